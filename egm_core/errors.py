@@ -1,0 +1,45 @@
+"""The errors that egm_core raises, and the helper that names labels in them."""
+
+from collections.abc import Sequence
+
+Place = tuple[str | int, ...]
+
+
+class EgmError(ValueError):
+    """Input that cannot be fitted. `place` is the path to the field at fault in a request."""
+
+    code = "invalid_input"
+
+    def __init__(self, message: str, place: Place = ()) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+class InvalidTableError(EgmError):
+    """The counts or their labels are malformed."""
+
+    code = "invalid_table"
+
+
+class InvalidModelError(EgmError):
+    """The model or the options do not suit this table."""
+
+    code = "invalid_model"
+
+
+class TableTooLargeError(EgmError):
+    """The table is past a stated limit."""
+
+    code = "table_too_large"
+
+
+class UnreadableFileError(EgmError):
+    """A file does not hold a table, or can be read in more than one way."""
+
+    code = "unreadable_file"
+
+
+def quoted(labels: Sequence[str], most: int = 8) -> str:
+    """List labels for a message. repr() keeps control characters out of terminals and logs."""
+    listed = ", ".join(repr(label) for label in labels[:most])
+    return listed if len(labels) <= most else f"{listed} and {len(labels) - most} more"

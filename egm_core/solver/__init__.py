@@ -1,0 +1,1 @@
+"""The search for the optimum. It knows nothing of labels."""
