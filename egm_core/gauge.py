@@ -39,11 +39,11 @@ def principal_axes(
         x -= centre[..., None]
         y -= centre[..., None]
 
-    weighted_x, weighted_y = x * np.sqrt(row_weights), y * np.sqrt(column_weights)
+    moments = np.array([(x * row_weights) @ x.mT, (y * column_weights) @ y.mT])
     if _stretches(structure):
-        x[...], y[...] = _split_evenly(x, y, weighted_x, weighted_y)
+        x[...], y[...] = _split_evenly(x, y, moments)
     else:
-        _, axes = np.linalg.eigh(weighted_x @ weighted_x.mT + weighted_y @ weighted_y.mT)
+        _, axes = np.linalg.eigh(moments[0] + moments[1])
         rotation = axes[..., ::-1].mT
         x[...], y[...] = rotation @ x, rotation @ y
     return points
@@ -71,12 +71,12 @@ def _shifts(structure: Structure) -> tuple[bool, bool]:
     return structure.column_effects, structure.row_effects
 
 
-def _split_evenly(
-    x: Floats, y: Floats, weighted_x: Floats, weighted_y: Floats
-) -> tuple[Floats, Floats]:
+def _split_evenly(x: Floats, y: Floats, moments: Floats) -> tuple[Floats, Floats]:
     """Give each side the root of each singular value of the weighted X Y', never forming it."""
-    row_factor = np.linalg.qr(weighted_x.mT, mode="r")
-    column_factor = np.linalg.qr(weighted_y.mT, mode="r")
+    variances, axes = np.linalg.eigh(moments)
+    # Any invertible factors keep X Y' exactly, so rounding here can only blur the balance.
+    variances = np.maximum(variances, 1e-16 * variances[..., -1:])
+    row_factor, column_factor = np.sqrt(variances)[..., None] * axes.mT
     left, singular, right = np.linalg.svd(row_factor @ column_factor.mT)
     # An axis at the level of rounding error would be blown up by the division.
     usable = singular > 1e-14 * singular[:, :1]

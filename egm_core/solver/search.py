@@ -70,7 +70,7 @@ class Search:
                 minimise(problem, runs, Stage(self._exploring, 0.06), Effort(1e-4, 40), budget)
         stage = Stage(self._exploring, EXPLORING_SMOOTHING)
         if problem.structure.dimensions or problem.penalised_effects:
-            minimise(problem, runs, stage, Effort(1e-6, 80), budget)
+            minimise(problem, runs, stage, Effort(3e-6, 80), budget)
 
         fresh = []
         for run in runs:

@@ -1,0 +1,28 @@
+"""The EGM_* variables that the workers and the API share."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    # An error must not print the URL, which may hold a password.
+    model_config = SettingsConfigDict(
+        env_prefix="EGM_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    redis_url: Annotated[str, Field(repr=False)]
+    lease_seconds: Annotated[float, Field(ge=1)] = 20
+
+    @field_validator("redis_url")
+    @classmethod
+    def _known_scheme(cls, url: str) -> str:
+        if not url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("must begin with redis://, rediss:// or unix://")
+        return url
+
+    @property
+    def tick_seconds(self) -> float:
+        """How often leases are renewed and swept."""
+        return self.lease_seconds / 10

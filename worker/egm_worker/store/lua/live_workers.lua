@@ -1,0 +1,1 @@
+return redis.call('ZCOUNT', WORKERS, now, '+inf')

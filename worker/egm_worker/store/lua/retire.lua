@@ -1,0 +1,1 @@
+redis.call('ZREM', WORKERS, ARGV[1])
