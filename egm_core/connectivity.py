@@ -37,5 +37,5 @@ def vanishing_cells(structure: Structure, observed: Mask, positive: Mask) -> Mas
 
 def _components(to_column: Mask, to_row: Mask) -> tuple[Indices, Indices]:
     arrows = block_array([[None, csr_array(to_column)], [csr_array(to_row.T), None]], format="csr")
-    numbers = connected_components(arrows, connection="strong")[1].astype(np.intp)
+    numbers = connected_components(arrows.astype(np.int8), connection="strong")[1].astype(np.intp)
     return numbers[: len(to_column)], numbers[len(to_column) :]

@@ -49,7 +49,7 @@ Label = Annotated[
 ]
 Offset = Annotated[float, Field(strict=True, ge=-limits.MAX_OFFSET, le=limits.MAX_OFFSET)]
 SideOffsets = Annotated[
-    list[Offset] | dict[str, Offset],
+    list[Offset] | dict[Label, Offset],
     one_message(
         "Give a list in the table's order or an object keyed by label, holding logarithms "
         f"between -{limits.MAX_OFFSET:g} and {limits.MAX_OFFSET:g}"

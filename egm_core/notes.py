@@ -91,8 +91,8 @@ def _escape(design: Design, found: Estimate, vanishing: Mask) -> Iterator[Note]:
     if vanishing.any():
         cause = (
             "the effects can drive some zero cells to a rate of 0 (rows "
-            f"{quoted(design.rows.names(vanishing.any(axis=1)))}; columns "
-            f"{quoted(design.columns.names(vanishing.any(axis=0)))})"
+            f"{quoted(design.rows.names(vanishing.sum(axis=1) > 0))}; columns "
+            f"{quoted(design.columns.names(vanishing.sum(axis=0) > 0))})"
         )
     elif found.escape is not None:
         far = [

@@ -151,7 +151,7 @@ def _number(labels: list[str], side: str) -> tuple[tuple[str, ...], Indices]:
 def _as_matrix(counts: object, rows: tuple[str, ...] | None) -> Floats:
     place = ("table", "counts")
     if isinstance(counts, np.ma.MaskedArray):
-        counts = counts.astype(float).filled(np.nan)
+        counts = np.ma.filled(counts.astype(float), np.nan)
     if isinstance(counts, list | tuple) and all(isinstance(row, list | tuple) for row in counts):
         for i, row in enumerate(counts):
             if len(row) != len(counts[0]):

@@ -5,12 +5,15 @@ import io
 import re
 from collections import Counter
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import charset_normalizer
 
 from egm_core.errors import UnreadableFileError, quoted
 from egm_core.result import Note
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # On a tie the earlier wins: commas and spaces also occur inside numbers and labels.
 _DELIMITERS = "\t;,| "
@@ -64,7 +67,7 @@ def read_grid(data: bytes) -> Grid:
     return Grid(_trimmed(lines[first : last + 1]), decoded.encoding, delimiter, notes)
 
 
-def _reader(text: str, delimiter: str) -> "csv._reader":
+def _reader(text: str, delimiter: str) -> "Reader":
     return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
 
 

@@ -44,7 +44,9 @@ def read_table(data: bytes, options: ReadOptions | None = None) -> tuple[Table, 
 def _rectangular(lines: list[Line], options: ReadOptions) -> list[Line]:
     first, *rest = lines
     if not rest and options.header is not False:
-        raise UnreadableFileError("The file has one line, and a table needs counts below its header.")
+        raise UnreadableFileError(
+            "The file has one line, and a table needs counts below its header."
+        )
     # R's write.table leaves the corner cell out.
     short = rest and all(len(line.fields) == len(first.fields) + 1 for line in rest)
     if short and options.header is not False:

@@ -17,7 +17,9 @@ _TOTAL = re.compile(
 )
 
 
-def without_totals(table: Table, choice: Literal["drop", "keep"] | None) -> tuple[Table, list[Note]]:
+def without_totals(
+    table: Table, choice: Literal["drop", "keep"] | None
+) -> tuple[Table, list[Note]]:
     notes: list[Note] = []
     if choice != "keep":
         for side in ("row", "column"):

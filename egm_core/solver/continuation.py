@@ -87,6 +87,7 @@ class Continuation:
         radii = {run: self._radii(run) for run in runs}
         horizons = {run: max(HORIZON, 2 * radii[run].max(initial=0)) for run in runs}
         before = dict.fromkeys(runs, np.inf)
+        rates = {run: self._rates(run) for run in runs}
         while runs:
             penalty /= 10
             last = penalty < 3 * self._lowest_penalty
@@ -100,7 +101,10 @@ class Continuation:
             for run in runs:
                 previous, radii[run] = radii[run], self._radii(run)
                 growing = (radii[run] - previous > _SETTLED_GROWTH * (previous + 0.1)).any()
-                growing |= self.problem.penalised_effects
+                # An inner product can escape as slowly as sqrt(log(1 / penalty)). It shows in a
+                # rate that falls in step with the penalty.
+                earlier, rates[run] = rates[run], self._rates(run)
+                growing |= (rates[run] < earlier / 3).any()
                 gain, before[run] = before[run] - run.half_deviance, run.half_deviance
                 spent = gain < max(1e-3 * run.half_deviance, 5e-5 * min(1, self.problem.unit))
                 far = radii[run].max(initial=0) > horizons[run] and (spent or not follow_escapes)
@@ -116,10 +120,15 @@ class Continuation:
             runs = going_on
 
     def _polish(self, runs: list[Run], smoothing: float) -> None:
+        """Drop the last of the penalty, which changes next to nothing at a finite optimum."""
+        before = [self._rates(run) for run in runs]
         self._sharpen(runs, 0.0, smoothing)
         self._minimise(runs, Stage(0.0, FINAL_SMOOTHING), _EXACT)
-        for run in runs:
-            run.status = Status.CONVERGED if run.converged else self._limit()
+        for run, rates in zip(runs, before, strict=True):
+            if (self._rates(run) < rates / 3).any():
+                run.status = Status.UNBOUNDED
+            else:
+                run.status = Status.CONVERGED if run.converged else self._limit()
 
     def _sharpen(self, runs: list[Run], penalty: float, smoothing: float) -> None:
         """Shrink the smoothing of the distance's kinks, from `smoothing` to its last value."""
@@ -138,6 +147,9 @@ class Continuation:
                     run.theta = both[int(ahead < plain)]
             earlier, smoothing = (smoothing, current), sharper
             self._minimise(runs, stage, Effort(1e-10, 40, 40))
+
+    def _rates(self, run: Run) -> Floats:
+        return self.problem.evaluate(run.theta[None].copy(), Stage(0.0, FINAL_SMOOTHING)).rates
 
     def _radii(self, run: Run) -> Floats:
         points = self.problem.layout.expand(self.problem.balanced(run.theta[None]))

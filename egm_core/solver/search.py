@@ -13,12 +13,12 @@ from egm_core.solver.newton import Effort, Run, minimise
 from egm_core.solver.problem import Problem, Stage
 from egm_core.solver.starts import Starts
 
-ROUND = 12
-MOST_STARTS = 120
-WORK_ALLOWED = 2e6
-UNSEEN_SHARE = 0.02
-WARM = 0.1
-_SAME_BASIN = 3e-6
+_ROUND = 12
+_MOST_STARTS = 120
+_WORK_ALLOWED = 2e6  # In the units of Problem.step_work: about two seconds.
+_UNSEEN_SHARE = 0.02  # The starts agree when fewer than this share would find something new.
+_WARM = 0.1  # The penalty that eased starts begin under, in the problem's unit.
+_SAME_BASIN = 3e-6  # Relative difference of two objectives.
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Search:
         """Take starts to their end. The `eased` begin on a much smoother problem."""
         problem, budget, runs = self.problem, self._budget, eased + direct
         if problem.structure.dimensions:
-            warm = Stage(max(WARM * problem.unit, self.penalty), 0.3)
+            warm = Stage(max(_WARM * problem.unit, self.penalty), 0.3)
             minimise(problem, eased, warm, Effort(1e-3, 15), budget)
             self._revive(eased)
             if problem.has_kinks:
@@ -104,17 +104,17 @@ class Search:
         if self.problem.structure.dimensions == 0:
             return 1 - done  # The problem is convex.
         if isinstance(self._options.starts, int):
-            return min(self._options.starts - done, 2 * ROUND)
+            return min(self._options.starts - done, 2 * _ROUND)
         if not done:
-            affordable = WORK_ALLOWED / (40 * self.problem.step_work(1))
-            return int(np.clip(affordable, 3, ROUND))
+            affordable = _WORK_ALLOWED / (40 * self.problem.step_work(1))
+            return int(np.clip(affordable, 3, _ROUND))
         # Boender and Rinnooy Kan's estimate of the share of starts that lead to an unseen basin.
         found = len(self.basins)
-        agreed = found * (found + 1) < UNSEEN_SHARE * done * (done - 1)
+        agreed = found * (found + 1) < _UNSEEN_SHARE * done * (done - 1)
         spent = self._budget.work - self._work_before
-        if agreed or done >= MOST_STARTS or spent * (done + ROUND) / done > WORK_ALLOWED:
+        if agreed or done >= _MOST_STARTS or spent * (done + _ROUND) / done > _WORK_ALLOWED:
             return 0
-        return ROUND
+        return _ROUND
 
     def _draw(self, count: int) -> tuple[list[Run], list[Run]]:
         if not self.starts:

@@ -1,5 +1,6 @@
 """Celery, configured to carry job ids and nothing else. The record in Redis is the truth."""
 
+import contextlib
 import logging
 from typing import Any
 
@@ -39,6 +40,15 @@ def make_celery(settings: Settings) -> Any:
         worker_proc_alive_timeout=60,
     )
     return app
+
+
+def warm_up(app: Any) -> None:
+    """The first message would otherwise spend most of a second on imports and set-up."""
+    with (
+        contextlib.suppress(KombuError, RedisError, OSError),
+        app.producer_or_acquire() as producer,
+    ):
+        producer.connection.ensure_connection(max_retries=0)
 
 
 def send(app: Any, job_id: str) -> None:

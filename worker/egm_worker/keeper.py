@@ -19,7 +19,6 @@ from redis import RedisError
 from egm_worker import broker
 from egm_worker.settings import Settings
 from egm_worker.store import Connection, Leases
-from egm_worker.store.records import new_id
 
 log = logging.getLogger("egm.worker")
 
@@ -27,12 +26,12 @@ log = logging.getLogger("egm.worker")
 class Keeper(threading.Thread):
     """A job's owner is the id of the Celery message that claimed it, which is never reused."""
 
-    def __init__(self, app: Any, settings: Settings) -> None:
+    def __init__(self, app: Any, settings: Settings, worker: str) -> None:
         super().__init__(name="keeper", daemon=True)
         self._app = app
         self._settings = settings
         self._leases = Leases(Connection(settings.redis_url), settings.lease_seconds)
-        self._worker = new_id()
+        self._worker = worker
         self._crashes: deque[tuple[str, str]] = deque()
         self._disowned_since: dict[str, float] = {}
         self._draining = False
@@ -78,7 +77,9 @@ class Keeper(threading.Thread):
     def _renew(self) -> None:
         now, disowned = time.monotonic(), {}
         # Copying the set of weak references is atomic; iterating the WeakSet is not.
-        for request in filter(None, [reference() for reference in state.active_requests.data.copy()]):
+        for request in filter(
+            None, [reference() for reference in state.active_requests.data.copy()]
+        ):
             job_id = request.args[0]
             if self._leases.renew(job_id, request.id):
                 continue

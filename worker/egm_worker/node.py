@@ -6,6 +6,7 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import WorkerLostError
+from redis import RedisError
 
 from egm_worker import broker
 from egm_worker.keeper import Keeper
@@ -34,9 +35,17 @@ def fit(task: Any, job_id: str) -> None:
 app.task(fit, name=broker.FIT_TASK, bind=True, lazy=False)
 
 
+def alive_here() -> bool:
+    try:
+        return any(name.endswith(f"@{socket.gethostname()}") for name in _leases().live_workers())
+    except RedisError:
+        return False
+
+
 def run(processes: int) -> int:
     """Work until SIGTERM, then let the running fits end. Returns the exit status."""
-    keeper = Keeper(app, settings)
+    name = f"egm-{new_id()[:8]}@{socket.gethostname()}"
+    keeper = Keeper(app, settings, name)
 
     def on_failure(task_id: str, exception: BaseException, args: list[str], **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
@@ -46,7 +55,7 @@ def run(processes: int) -> int:
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: keeper.drain(), weak=False)
     worker = app.Worker(
-        hostname=f"egm-{new_id()[:8]}@{socket.gethostname()}",
+        hostname=name,
         concurrency=processes,
         quiet=True,
         without_gossip=True,

@@ -1,7 +1,7 @@
 """Everything kept in Redis. Each change of state is one Lua script, and so is atomic."""
 
 from egm_worker.store.connection import Connection
-from egm_worker.store.jobs import JobStore
+from egm_worker.store.jobs import Idempotency, JobStore
 from egm_worker.store.leases import Leases
 from egm_worker.store.records import (
     FORMAT_VERSION,
@@ -12,6 +12,7 @@ from egm_worker.store.records import (
     JobStatus,
     NewerFormatError,
     NotFoundError,
+    StoreError,
     TableInfo,
 )
 from egm_worker.store.tables import TableStore
@@ -21,6 +22,7 @@ __all__ = [
     "Connection",
     "Failure",
     "FitSpec",
+    "Idempotency",
     "IdempotencyConflictError",
     "JobRecord",
     "JobStatus",
@@ -28,6 +30,7 @@ __all__ = [
     "Leases",
     "NewerFormatError",
     "NotFoundError",
+    "StoreError",
     "TableInfo",
     "TableStore",
 ]

@@ -32,13 +32,13 @@ class Connection:
     def run(self, script: str, *arguments: str | bytes | float) -> Any:
         return self._scripts[script](args=arguments)
 
-    def page(self, index: str, cursor: int | None, limit: int) -> tuple[list[str], int | None]:
+    def page(self, index: str, cursor: str | None, limit: int) -> tuple[list[str], str | None]:
         """Ids from an index, newest first, and the cursor that continues after them."""
         highest = "+inf" if cursor is None else f"({cursor}"
         found = self.client.zrevrangebyscore(
             PREFIX + index, highest, "-inf", start=0, num=limit + 1, withscores=True
         )
-        following = int(found[limit - 1][1]) if len(found) > limit else None
+        following = str(int(found[limit - 1][1])) if len(found) > limit else None
         return [record_id.decode() for record_id, _ in found[:limit]], following
 
     def close(self) -> None:

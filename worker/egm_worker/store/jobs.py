@@ -69,7 +69,7 @@ class JobStore:
         fields = (*_FIELDS, "result") if with_result else _FIELDS
         return _record(job_id, self._connection.client.hmget(f"{PREFIX}job:{job_id}", fields))
 
-    def page(self, cursor: int | None, limit: int) -> tuple[list[JobRecord], int | None]:
+    def page(self, cursor: str | None, limit: int) -> tuple[list[JobRecord], str | None]:
         ids, following = self._connection.page("jobs", cursor, limit)
         pipeline = self._connection.client.pipeline(transaction=False)
         for job_id in ids:

@@ -65,5 +65,5 @@ class Leases:
     def retire(self, worker: str) -> None:
         self._connection.run("retire", worker)
 
-    def live_workers(self) -> int:
-        return int(self._connection.run("live_workers"))
+    def live_workers(self) -> list[str]:
+        return [name.decode() for name in self._connection.run("live_workers")]

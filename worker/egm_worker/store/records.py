@@ -16,13 +16,19 @@ FORMAT_VERSION = 1
 class StoreError(Exception):
     """A request that the stored records rule out."""
 
+    code: str
+
 
 class NotFoundError(StoreError):
+    code = "not_found"
+
     def __init__(self, kind: str, record_id: str) -> None:
         super().__init__(f"There is no {kind} {record_id[:80]!r}. It may have been deleted.")
 
 
 class IdempotencyConflictError(StoreError):
+    code = "idempotency_conflict"
+
     def __init__(self) -> None:
         super().__init__(
             "This Idempotency-Key was first used with a different request. Use a new key."
@@ -30,6 +36,8 @@ class IdempotencyConflictError(StoreError):
 
 
 class NewerFormatError(StoreError):
+    code = "newer_format"
+
     def __init__(self, version: int) -> None:
         super().__init__(
             f"The record is in format {version}, and this release reads up to format "

@@ -37,7 +37,7 @@ class TableStore:
             raise NotFoundError("table", table_id)
         return unpack(data)
 
-    def page(self, cursor: int | None, limit: int) -> tuple[list[TableInfo], int | None]:
+    def page(self, cursor: str | None, limit: int) -> tuple[list[TableInfo], str | None]:
         ids, following = self._connection.page("tables", cursor, limit)
         tables = []
         for table_id in ids:

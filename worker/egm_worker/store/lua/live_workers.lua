@@ -1,1 +1,1 @@
-return redis.call('ZCOUNT', WORKERS, now, '+inf')
+return redis.call('ZRANGEBYSCORE', WORKERS, now, '+inf')

@@ -1,0 +1,1 @@
+"""Speed as ratios beside a peer. Run each from the repository's root: python -m benchmarks.NAME"""

@@ -1,0 +1,68 @@
+# docker compose up --build --scale worker=3
+name: egm
+
+x-hardened: &hardened
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-egm: &egm
+  <<: *hardened
+  build: .
+  init: true
+  tmpfs: [/tmp]
+  depends_on:
+    redis:
+      condition: service_healthy
+
+services:
+  redis:
+    <<: *hardened
+    image: redis:7.2-alpine
+    user: redis
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "", --maxmemory-policy, noeviction]
+    volumes: ["redis-data:/data"]
+    networks: [store]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 2s
+      timeout: 3s
+      retries: 30
+
+  api:
+    <<: *egm
+    command: [api, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      EGM_REDIS_URL: redis://redis:6379/0
+      EGM_ALLOWED_HOSTS: api,${EGM_ALLOWED_HOSTS:-}
+    ports: ["127.0.0.1:${EGM_PORT:-8000}:8000"]
+    networks: [default, store]
+    stop_grace_period: 15s
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8000/healthz', timeout=3)"]
+      interval: 10s
+      timeout: 5s
+      start_period: 20s
+
+  worker:
+    <<: *egm
+    command: [worker]
+    environment:
+      EGM_REDIS_URL: redis://redis:6379/0
+      EGM_WORKERS: ${EGM_WORKERS:-2}
+    networks: [store]
+    # A fit that outlasts this is taken over by another worker.
+    stop_grace_period: 60s
+    healthcheck:
+      test: [CMD, egm, worker, --check]
+      interval: 30s
+      timeout: 15s
+      start_period: 30s
+
+networks:
+  store:
+    internal: true
+
+volumes:
+  redis-data:

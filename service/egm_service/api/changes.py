@@ -1,0 +1,58 @@
+"""One subscription to Redis that wakes every client waiting on a job."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from redis import RedisError
+from redis.asyncio import Redis
+
+from egm_worker.store.connection import CHANGES
+
+_QUIET_SECONDS = 3.0
+
+
+class Changes:
+    def __init__(self, redis_url: str) -> None:
+        self.closed = False
+        self._url = redis_url
+        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+
+    @contextlib.contextmanager
+    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
+        """An event that is set whenever the job may have changed."""
+        self._watchers[job_id].add(event := asyncio.Event())
+        try:
+            yield event
+        finally:
+            self._watchers[job_id].remove(event)
+            if not self._watchers[job_id]:
+                del self._watchers[job_id]
+
+    def close(self) -> None:
+        """Release the waiting clients, so that they do not hold up a shutdown."""
+        self.closed = True
+        self._wake(*self._watchers)
+
+    async def listen(self) -> None:
+        while True:
+            with contextlib.suppress(RedisError, OSError):
+                await self._relay()
+            await asyncio.sleep(0.5)
+
+    async def _relay(self) -> None:
+        client = Redis.from_url(self._url, socket_connect_timeout=2, health_check_interval=15)
+        async with client, client.pubsub() as channel:
+            await channel.subscribe(CHANGES)
+            while True:
+                message = await channel.get_message(timeout=_QUIET_SECONDS)
+                if message and message["type"] == "subscribe":
+                    self._wake(*self._watchers)  # Changes before this moment were not heard.
+                elif message and message["type"] == "message":
+                    self._wake(message["data"].decode())
+
+    def _wake(self, *job_ids: str) -> None:
+        for job_id in job_ids:
+            for event in self._watchers.get(job_id, ()):
+                event.set()

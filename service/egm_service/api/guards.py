@@ -1,0 +1,64 @@
+"""Checks that every request passes before a route sees it."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from egm_service.api.problems import RefusedError, respond
+from egm_service.api.settings import ApiSettings
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, settings: ApiSettings) -> None:
+        self._app = app
+        self._host_names = settings.host_names
+        self._most_bytes = settings.max_body_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        try:
+            self._check_site(request.headers.get("host", ""), request.headers.get("origin"))
+            self._check_size(int(request.headers.get("content-length", 0)))
+        except RefusedError as error:
+            return await (await respond(request, error))(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check_size(received)
+            return message
+
+        return await self._app(scope, counted, send)
+
+    def _check_site(self, host: str, origin: str | None) -> None:
+        """Keep out web pages from elsewhere, also those whose name has been pointed at us."""
+        if not self._is_ours(host):
+            raise RefusedError(
+                "forbidden_host",
+                f"This service does not answer to the name {host[:100]!r}. "
+                "Its operator can add the name to EGM_ALLOWED_HOSTS.",
+            )
+        if origin is not None and origin.lower().partition("://")[2] != host.lower():
+            raise RefusedError("forbidden_origin", "Pages from another origin may not call this.")
+
+    def _is_ours(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._host_names or ip_address(name) is not None
+        except ValueError:
+            return False
+
+    def _check_size(self, size: int) -> None:
+        # Starlette's own limit answers in plain text.
+        if size > self._most_bytes:
+            raise RefusedError(
+                "body_too_large",
+                f"The body is past the limit of {self._most_bytes:,} bytes. Send a sparse table "
+                "as cells, or have the operator raise EGM_MAX_BODY_BYTES.",
+            )

@@ -1,0 +1,12 @@
+"""The `egm` command."""
+
+import click
+
+from egm_service.cli.fit import fit
+from egm_service.cli.serving import api, openapi, serve, worker
+
+
+@click.group(commands=[serve, api, worker, fit, openapi])
+@click.version_option(package_name="egm-service")
+def main() -> None:
+    """Turn a table of counts into a map with a likelihood behind it."""

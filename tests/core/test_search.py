@@ -1,0 +1,124 @@
+"""Local optima, missing maxima and limits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from egm_core import EgmError, Model, Options, fit, fit_model
+from tests import tables
+from tests.tables import GEOMETRIES, codes, deviance, fitted, message
+
+TWO_BLOCKS = [[9, 7, 0, 0], [6, 8, 0, 0], [0, 0, 5, 9], [0, 0, 8, 4]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_passes_the_optimum_that_the_first_start_stops_at(seed):
+    result = fit(tables.table("occupational_status"), seed=seed)
+    assert result.deviance == pytest.approx(49.89, abs=0.005)  # gnm's best; many stop at 50.67.
+
+
+def test_the_same_request_gives_the_same_digits():
+    one, other = (fit(tables.table("caith"), geometry="distance", starts=6) for _ in range(2))
+    assert (one.rows, one.columns, one.deviance) == (other.rows, other.columns, other.deviance)
+    assert len(one.convergence.starts) == 6
+
+
+def test_an_escape_is_reported_as_unbounded():
+    result = fit(TWO_BLOCKS, dimensions=1, penalty=0)
+    assert (result.estimator, result.convergence.status) == ("maximum_likelihood", "unbounded")
+    assert "no_finite_optimum" in codes(result)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_without_a_maximum_the_default_gives_a_usable_map(geometry):
+    result = fit(TWO_BLOCKS, dimensions=1, geometry=geometry)
+    assert (result.estimator, result.convergence.status) == ("penalized", "converged")
+    assert "no_finite_optimum" in codes(result)
+    x = np.ravel(result.rows.coordinates)
+    assert np.abs(x).max() < 10
+    assert np.sign(x[0]) == np.sign(x[1]) == -np.sign(x[2]) == -np.sign(x[3])
+
+
+def test_a_distant_finite_optimum_is_not_mistaken_for_an_escape():
+    off = {"row_effects": False, "column_effects": False}
+    result = fit(tables.table("mental_health"), dimensions=1, **off)
+    assert (result.estimator, result.convergence.status) == ("maximum_likelihood", "converged")
+    assert result.deviance == pytest.approx(47.398929, abs=1e-5)  # gnm, best of 20 starts.
+
+
+def test_effects_that_run_off_are_caught_without_a_map():
+    counts = [[5, 0], [None, 3]]
+    result = fit(counts, rows="ab", columns="xy", dimensions=0)
+    assert result.estimator == "penalized"
+    assert "rows 'a'; columns 'y'" in message(result, "no_finite_optimum")
+    assert fit(counts, dimensions=0, penalty=0).convergence.status == "unbounded"
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e9])
+def test_rescaling_the_counts_rescales_the_deviance_and_keeps_the_map(factor):
+    counts = tables.counts("caith")
+    plain, scaled = fit(counts), fit(counts * factor)
+    assert scaled.deviance == pytest.approx(plain.deviance * factor, rel=1e-6)
+    assert_allclose(scaled.rows.coordinates, plain.rows.coordinates, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "status"),
+    [({"max_iterations": 2}, "iteration_limit"), ({"time_limit": 1e-9}, "time_limit")],
+)
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_at_a_limit_the_best_point_so_far_is_returned(geometry, limit, status):
+    counts = tables.counts("friend")
+    result = fit(counts, geometry=geometry, **limit)
+    assert result.convergence.status == status
+    assert status in codes(result)
+    assert result.deviance == pytest.approx(deviance(counts, fitted(result)))
+    assert result.convergence.trace[-1].deviance == result.deviance
+
+
+def test_a_monitor_sees_progress_and_can_cancel():
+    def cancel(progress):
+        raise InterruptedError(progress.iterations)
+
+    with pytest.raises(InterruptedError, match=r"^[1-9]"):
+        fit_model(tables.table("friend"), Model(), Options(), cancel)
+
+
+def odd_request(seed):
+    random = np.random.default_rng(seed)
+    tied = random.random() < 0.3
+    shape = random.integers(1, 7, 2)
+    shape[1] = shape[0] if tied else shape[1]
+    counts = random.poisson(random.choice([0.3, 2, 30]), shape) * random.choice([1e-7, 0.5, 1, 1e9])
+    counts[random.random(shape) < random.choice([0, 0.2, 0.6])] = np.nan
+    settings = {
+        name: bool(random.random() < 0.7)
+        for name in ("main_effect", "row_effects", "column_effects")
+    }
+    settings |= {"geometry": str(random.choice(GEOMETRIES)), "starts": 2}
+    settings["penalty"] = ["auto", "auto", 0, 0.5][random.integers(4)]
+    settings["dimensions"] = [None, 0, 1][random.integers(3)]
+    if tied:
+        settings["tied_coordinates"] = bool(random.random() < 0.7)
+        both = settings["row_effects"] and settings["column_effects"]
+        settings["tied_effects"] = bool(both and random.random() < 0.5)
+        settings["diagonal"] = str(random.choice(["include", "exclude", "free"]))
+    return counts, settings
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_an_odd_table_gives_a_consistent_fit_or_a_reason(seed):
+    counts, settings = odd_request(seed)
+    try:
+        result = fit(counts, **settings)
+    except EgmError as error:
+        reason = str(error)
+    else:
+        if result.model.diagonal != "include":
+            np.fill_diagonal(counts, np.nan)
+        again = deviance(counts, fitted(result))
+        assert result.deviance == pytest.approx(again, rel=1e-6, abs=1e-9 * np.nansum(counts))
+        assert result.df >= 0
+        assert result.convergence.status != "unbounded" or settings["penalty"] == 0
+        return
+    assert "nothing to fit" in reason or "too many" in reason

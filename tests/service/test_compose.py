@@ -1,0 +1,21 @@
+"""What docker-compose.yml promises, as far as it can be seen without an engine."""
+
+import pytest
+import yaml
+
+from egm_service.cli import main
+from tests.tables import ROOT
+
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+
+
+def test_only_the_api_is_published_and_only_on_loopback():
+    assert [name for name, service in SERVICES.items() if "ports" in service] == ["api"]
+    assert all(port.startswith("127.0.0.1:") for port in SERVICES["api"]["ports"])
+    assert all("healthcheck" in service for service in SERVICES.values())
+
+
+@pytest.mark.parametrize("name", ["api", "worker"])
+def test_the_commands_are_ones_that_egm_takes(name):
+    command, *arguments = SERVICES[name]["command"]
+    assert main.commands[command].make_context(command, arguments).args == []

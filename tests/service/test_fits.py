@@ -1,0 +1,127 @@
+"""A job's life, through HTTP, Redis and a Celery worker."""
+
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from egm_core import fit
+from tests import tables
+from tests.harness import QUICK_DEVIANCE, QUICK_FIT, WAIT, slow_fit
+
+
+def test_a_waiting_client_gets_the_published_answer(api):
+    response = api.post("/v1/fits", json=QUICK_FIT, headers=WAIT)
+    job = response.json()
+    assert (response.status_code, job["status"], job["attempts"]) == (200, "succeeded", 1)
+    assert (job["result"]["deviance"], job["result"]["df"]) == (pytest.approx(QUICK_DEVIANCE), 8)
+    assert job["created_at"] <= job["started_at"] <= job["finished_at"]
+    assert api.get(response.headers["Location"]).json() == job
+
+
+def test_the_service_and_the_library_give_the_same_digits(api):
+    served = api.fit({"table": tables.as_json("caith")})
+    local = fit(tables.table("caith")).model_dump(mode="json")
+    assert served | {"convergence": None} == local | {"convergence": None}
+
+
+def test_cells_give_the_same_fit_as_a_matrix(api):
+    given = QUICK_FIT["table"]
+    cells = [
+        [row, column, count / 2]
+        for row, counts in zip(given["rows"], given["counts"], strict=True)
+        for column, count in zip(given["columns"], counts, strict=True)
+    ]
+    result = api.fit(QUICK_FIT | {"table": {"cells": cells * 2}})
+    assert result["rows"] == api.fit(QUICK_FIT)["rows"]
+
+
+def test_a_wait_that_runs_out_gives_202_and_a_cancel_frees_the_worker(api):
+    responses = [
+        api.post("/v1/fits", json=slow_fit(), headers={"Prefer": "wait=0.1"}) for _ in "ab"
+    ]
+    assert [response.status_code for response in responses] == [202, 202]
+    for response in responses:
+        job_id = api.under_way(response.json()["id"])
+        first, again = (api.post(f"/v1/fits/{job_id}/cancel").json() for _ in range(2))
+        assert (first["status"], first["result"]) == ("canceled", None)
+        assert again == first
+    assert api.fit(QUICK_FIT)["df"] == 8  # Both of the pool's processes were busy.
+
+
+def test_canceling_an_ended_job_leaves_it_alone(api):
+    job = api.ended(api.submit(QUICK_FIT))
+    assert api.post(f"/v1/fits/{job['id']}/cancel").json() == job
+
+
+def test_a_time_limit_succeeds_with_the_best_point_so_far(api):
+    assert api.fit(slow_fit(time_limit=0.2))["convergence"]["status"] == "time_limit"
+
+
+def test_deleting_removes_every_trace_and_may_be_repeated(service, api):
+    before = set(service.store.keys("egm:*:*"))
+    request = slow_fit() | {"table": {"counts": (tables.counts("friend") + 1).tolist()}}
+    job_id = api.under_way(api.submit(request, **{"Idempotency-Key": "deleted"}))
+    assert [api.delete(f"/v1/fits/{job_id}").status_code for _ in range(2)] == [204, 204]
+    assert api.get(f"/v1/fits/{job_id}").status_code == 404
+    assert set(service.store.keys("egm:*:*")) <= before
+
+
+def test_jobs_are_listed_newest_first_without_results(api):
+    ids = [api.submit(QUICK_FIT) for _ in range(5)]
+    api.ended(ids[-1])
+    first = api.get("/v1/fits", params={"limit": 3}).json()
+    api.submit(QUICK_FIT)  # A newcomer does not shift the pages.
+    second = api.get("/v1/fits", params={"limit": 2, "cursor": first["next_cursor"]}).json()
+    assert [job["id"] for job in first["items"] + second["items"]] == ids[::-1]
+    assert first["items"][0]["result"] is None
+    assert api.get("/v1/fits", params={"limit": 1000}).json()["next_cursor"] is None
+
+
+def test_an_idempotency_key_makes_one_job_even_in_a_race(api):
+    key = {"Idempotency-Key": str(uuid.uuid4())}
+    with ThreadPoolExecutor(8) as pool:
+        (job_id,) = set(pool.map(lambda _: api.submit(QUICK_FIT, **key), range(8)))
+    job = api.ended(job_id)
+    assert job["attempts"] == 1
+    assert api.post("/v1/fits", json=QUICK_FIT, headers=key).json() == job
+    other = api.post("/v1/fits", json=QUICK_FIT | {"options": {"seed": 1}}, headers=key)
+    assert (other.status_code, other.json()["code"]) == (422, "idempotency_conflict")
+
+
+def test_events_follow_a_fit_to_its_end(api):
+    job_id = api.submit(slow_fit(time_limit=1.5))
+    response = api.get(f"/v1/fits/{job_id}/events")
+    assert response.headers["content-type"].startswith("text/event-stream")
+    lines = response.text.splitlines()
+    names = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
+    jobs = [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: ")]
+    assert names == [job["status"] for job in jobs]
+    assert names[-2:] == ["running", "succeeded"]
+    iterations = [job["progress"]["iterations"] for job in jobs[:-1] if job["progress"]]
+    assert len(iterations) > 1
+    assert iterations == sorted(iterations)
+
+
+def test_an_uploaded_table_is_fitted_and_outlives_its_upload(api):
+    data = (tables.TABLES / "mental_health.csv").read_bytes()
+    response = api.post("/v1/tables", params={"filename": "health.csv"}, content=data)
+    table = response.json()
+    assert (response.status_code, table["shape"], table["filename"]) == (201, [6, 4], "health.csv")
+    assert api.get(response.headers["Location"]).json() == table
+    assert api.get("/v1/tables").json()["items"][0] == table
+
+    request, key = QUICK_FIT | {"table": {"id": table["id"]}}, {"Idempotency-Key": table["id"]}
+    job_id = api.submit(request, **key)
+    assert api.delete(response.headers["Location"]).status_code == 204
+    assert api.ended(job_id)["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
+    assert api.submit(request, **key) == job_id
+    assert api.post("/v1/fits", json=request).json()["errors"][0]["pointer"] == "/table/id"
+
+
+def test_the_service_describes_itself(api):
+    assert len(api.get("/v1/models").json()["models"]) == 24
+    assert api.get("/healthz").json() == {"status": "alive"}
+    assert api.get("/readyz").json() == {"status": "ready", "workers": 1}
+    assert "https://" not in api.get("/docs").text
