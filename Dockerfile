@@ -7,7 +7,7 @@ FROM python:3.12-slim
 COPY --from=build /opt/egm /opt/egm
 RUN useradd --create-home --uid 10001 egm
 USER 10001
-ENV PATH=/opt/egm/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/egm/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
 EXPOSE 8000
 ENTRYPOINT ["egm"]
 CMD ["--help"]

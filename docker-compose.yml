@@ -1,4 +1,5 @@
 # docker compose up --build --scale worker=3
+# The first start makes an API key: docker compose exec api cut -d: -f2 /home/egm/keys
 name: egm
 
 x-hardened: &hardened
@@ -21,7 +22,7 @@ services:
     <<: *hardened
     image: redis:7.2-alpine
     user: redis
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "", --maxmemory, "${EGM_REDIS_MEMORY:-2gb}", --maxmemory-policy, noeviction]
     volumes: ["redis-data:/data"]
     networks: [store]
     healthcheck:
@@ -35,7 +36,11 @@ services:
     command: [api, --host, 0.0.0.0, --port, "8000"]
     environment:
       EGM_REDIS_URL: redis://redis:6379/0
-      EGM_ALLOWED_HOSTS: api,${EGM_ALLOWED_HOSTS:-}
+      EGM_API_KEY_FILE: /home/egm/keys
+      EGM_API_KEYS: ${EGM_API_KEYS:-}
+      EGM_WEBHOOK_HOSTS: ${EGM_WEBHOOK_HOSTS:-}
+      EGM_WEBHOOK_SECRET: ${EGM_WEBHOOK_SECRET:-}
+    volumes: ["api-keys:/home/egm"]
     ports: ["127.0.0.1:${EGM_PORT:-8000}:8000"]
     networks: [default, store]
     stop_grace_period: 15s
@@ -51,9 +56,9 @@ services:
     environment:
       EGM_REDIS_URL: redis://redis:6379/0
       EGM_WORKERS: ${EGM_WORKERS:-2}
+      EGM_RETENTION_SECONDS: ${EGM_RETENTION_SECONDS:-}
     networks: [store]
-    # A fit that outlasts this is taken over by another worker.
-    stop_grace_period: 60s
+    stop_grace_period: 30s
     healthcheck:
       test: [CMD, egm, worker, --check]
       interval: 30s
@@ -66,3 +71,4 @@ networks:
 
 volumes:
   redis-data:
+  api-keys:

@@ -1,8 +1,41 @@
-"""Array types."""
+"""Array types, and the few operations on them that NumPy lacks."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
+
+
+def sums(index: Indices, values: Floats | Mask | None, size: int) -> Floats:
+    """The sum of the values at each index; without values, how often each index occurs."""
+    return np.bincount(index, values, size).astype(float, copy=False)
+
+
+def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
+    out = np.full(np.broadcast_shapes(np.shape(above), np.shape(below)), otherwise)
+    np.divide(above, below, out=out, where=below > 0)
+    return out
+
+
+def pieces(first: int, end: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, end)) for start in range(first, end, size)]
+
+
+def any_in_row(mask: Mask) -> Mask:
+    return np.asarray(mask.any(axis=1))
+
+
+def listed(values: Floats) -> Any:
+    """Nested lists for a report, with None for what is not finite. Adding 0 turns -0.0 into 0.0."""
+    finite = np.isfinite(values)
+    if finite.all():
+        return (values + 0.0).tolist()
+    return np.where(finite, (values + 0.0).astype(object), np.array(None)).tolist()
+
+
+def listed_points(points: Floats) -> list[list[float] | None]:
+    return [None if None in point else point for point in listed(points)]

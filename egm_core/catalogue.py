@@ -1,12 +1,14 @@
 """The families, and the papers' 24 models with their equivalences."""
 
-from collections import defaultdict
 from itertools import product
+from typing import Any
 
-from egm_core.model import Geometry, Model
-from egm_core.result import Report
-from egm_core.structure import Structure
+from egm_core.families import FAMILIES
+from egm_core.schema import Report
+from egm_core.specification import Geometry, Specification
+from egm_core.structure import Margin, Structure
 
+_EFFECTS = ("main_effect", "row_effects", "column_effects")
 _ABBREVIATIONS = {
     Geometry.INNER_PRODUCT: "IP",
     Geometry.SQUARED_DISTANCE: "SD",
@@ -14,9 +16,11 @@ _ABBREVIATIONS = {
 }
 
 
-class Family(Report):
+class FamilyEntry(Report):
     name: str
     description: str
+    fields: list[str]
+    """What its model takes beside `family`. The OpenAPI document describes each."""
 
 
 class NamedModel(Report):
@@ -31,34 +35,52 @@ class NamedModel(Report):
 
 
 class Catalogue(Report):
-    families: list[Family]
+    families: list[FamilyEntry]
     models: list[NamedModel]
 
 
+def papers_settings() -> list[dict[str, Any]]:
+    choices = product(Geometry, *[(True, False)] * 3)
+    return [dict(zip(("geometry", *_EFFECTS), choice, strict=True)) for choice in choices]
+
+
+def papers_name(model: Specification) -> str:
+    letters = (
+        letter if getattr(model, name) else "1"
+        for letter, name in zip("mab", _EFFECTS, strict=True)
+    )
+    return f"EGM-{_ABBREVIATIONS[model.geometry]}-({''.join(letters)})"
+
+
+def essence(model: Specification) -> tuple[Geometry, bool, bool, bool]:
+    """Models that differ only in geometry and effects have the same fit if they share this."""
+    margins = Margin(2, model.row_effects), Margin(2, model.column_effects)
+    ties = model.tied_coordinates, model.tied_effects
+    simplest = Structure(
+        model.geometry, int(model.dimensions != 0), model.main_effect, *margins, *ties
+    ).simplest()
+    return simplest.geometry, simplest.has_level, model.row_effects, model.column_effects
+
+
 def catalogue() -> Catalogue:
-    structures = {}
-    classes = defaultdict(list)
-    for geometry, effects in product(Geometry, product((True, False), repeat=3)):
-        letters = "".join(letter if on else "1" for letter, on in zip("mab", effects, strict=True))
-        name = f"EGM-{_ABBREVIATIONS[geometry]}-({letters})"
-        structures[name] = Structure(geometry, 1, *effects)
-        classes[_essence(structures[name])].append(name)
+    models = [(settings, Specification(**settings)) for settings in papers_settings()]
     return Catalogue(
-        families=[Family(name="egm", description=Model.__doc__ or "")],
+        families=[
+            FamilyEntry(
+                name=name,
+                description=kind.__doc__ or "",
+                fields=[f for f in kind.model_fields if f != "family"],
+            )
+            for name, kind in FAMILIES.items()
+        ],
         models=[
             NamedModel(
-                name=name,
-                geometry=structure.geometry,
-                main_effect=structure.main_effect,
-                row_effects=structure.row_effects,
-                column_effects=structure.column_effects,
-                equivalent_to=[other for other in classes[_essence(structure)] if other != name],
+                **settings,
+                name=papers_name(model),
+                equivalent_to=[
+                    papers_name(o) for _, o in models if o != model and essence(o) == essence(model)
+                ],
             )
-            for name, structure in structures.items()
+            for settings, model in models
         ],
     )
-
-
-def _essence(structure: Structure) -> tuple[Geometry, bool, bool, bool]:
-    simplest = structure.simplest()
-    return simplest.geometry, simplest.has_level, simplest.row_effects, simplest.column_effects

@@ -12,7 +12,18 @@ class EgmError(ValueError):
 
     def __init__(self, message: str, place: Place = ()) -> None:
         super().__init__(message)
-        self.place = place
+        self.faults = [(place, message)] if place else []
+
+
+class InvalidRequestError(EgmError):
+    """A request does not have the declared fields and types."""
+
+    code = "invalid_request"
+
+    def __init__(self, faults: list[tuple[Place, str]]) -> None:
+        texts = (f"{pointer(place) or 'The request'}: {text}" for place, text in faults)
+        super().__init__(" ".join(texts), faults[0][0])
+        self.faults = faults
 
 
 class InvalidTableError(EgmError):
@@ -37,6 +48,11 @@ class UnreadableFileError(EgmError):
     """A file does not hold a table, or can be read in more than one way."""
 
     code = "unreadable_file"
+
+
+def pointer(place: Place) -> str:
+    """As RFC 6901 writes it."""
+    return "".join("/" + str(step)[:100].replace("~", "~0").replace("/", "~1") for step in place)
 
 
 def quoted(labels: Sequence[str], most: int = 8) -> str:

@@ -1,68 +1,165 @@
 """The library's entry points."""
 
-import os
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable
 from typing import Any
 
-from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
+import numpy as np
+from scipy.special import kl_div
 
-from egm_core.connectivity import vanishing_cells
-from egm_core.design import prepare
-from egm_core.model import Model, Options
-from egm_core.result import Result
-from egm_core.solver.budget import Budget, Monitor
-from egm_core.solver.estimate import estimate
-from egm_core.summary import summarise
-from egm_core.table import Table
+from egm_core import limits, restoring
+from egm_core.design import Design, connectivity, prepare
+from egm_core.errors import InvalidModelError
+from egm_core.families import Family, model_from
+from egm_core.inference import caveats
+from egm_core.inference.asymptotic import asymptotic
+from egm_core.inference.resampling import Resampling, check_resampling
+from egm_core.options import Options
+from egm_core.report.normalisation import points_from
+from egm_core.report.summary import summarise
+from egm_core.result import HeldOut, Result
+from egm_core.solver import choice
+from egm_core.solver.budget import Budget, Host
+from egm_core.solver.estimate import Earlier, Estimate, estimate, layout_for
+from egm_core.solver.held_out import held_out, splits_counts
+from egm_core.tables import Table, as_table
+from egm_core.threads import one_blas_thread
 
 
 def fit(
-    table: Table | ArrayLike | Sequence[Sequence[float | None]],
+    table: Any,
     *,
     rows: Iterable[object] | None = None,
     columns: Iterable[object] | None = None,
+    start_from: Result | None = None,
     **settings: Any,
 ) -> Result:
-    """Fit a table, or a matrix with optional labels in which None or NaN is missing.
+    """Fit a Table, a matrix (dense or SciPy sparse; None or NaN is missing) or a pandas frame.
 
-    `settings` are the fields of `Model` and of `Options`, such as `dimensions=1, seed=3`.
+    `settings` are the fields of a family's model and of `Options`, such as `dimensions=1, seed=3`.
     """
-    if not isinstance(table, Table):
-        table = Table.from_counts(table, rows, columns)
-    elif rows is not None or columns is not None:
-        raise TypeError("A Table has its own labels; give rows and columns only with a matrix.")
     options = {name: settings.pop(name) for name in Options.model_fields if name in settings}
-    return fit_model(table, Model(**settings), Options(**options))
+    table = as_table(table, rows, columns)
+    return fit_model(table, model_from(settings), Options(**options), start_from=start_from)
 
 
 def fit_model(
-    table: Table, model: Model, options: Options, monitor: Monitor | None = None
+    table: Table,
+    model: Family,
+    options: Options,
+    host: Host | None = None,
+    *,
+    start_from: Result | None = None,
 ) -> Result:
-    """Fit a table. `monitor` is called about ten times a second, and may raise to cancel."""
-    budget = Budget(options.max_iterations, options.time_limit, monitor)
-    design = prepare(table, model, options)
-    vanishing = vanishing_cells(design.structure, design.observed, design.counts > 0)
-    # A fixed number of threads gives the same digits in a worker as in a user's own process.
-    with _thread_pools().limit(limits=min(options.threads, os.cpu_count() or 1)):
-        found = estimate(
-            design.structure.simplest(),
-            design.counts,
-            design.observed,
-            design.offsets,
-            options,
-            budget,
-            effects_escape=bool(vanishing.any()),
+    """Fit a table. With `start_from`, the first start is that earlier fit, matched by label."""
+    result = fit_once(table, model, options, host, start_from=start_from)
+    if not awaits_replicates(result):
+        return result
+    host = (host or Host())._replace(save=None, saved=())  # The journal is the fit's own.
+    resampling = Resampling(table, result, host)
+    return resampling.finish([resampling.replicate(k, host) for k in range(resampling.count)])
+
+
+def awaits_replicates(result: Result) -> bool:
+    return result.options.resamples and caveats.obstacle(result) is None
+
+
+def fit_once(
+    table: Table,
+    model: Family,
+    options: Options,
+    host: Host | None = None,
+    *,
+    start_from: Result | None = None,
+) -> Result:
+    """All but the replicates of a jackknife or a bootstrap, which `Resampling` adds."""
+    budget = Budget(options, host or Host())
+    with one_blas_thread():
+        result, found, design = _fit(table, model, options, budget, start_from)
+        if options.folds and not budget.timed_out:
+            result.held_out = _held_out(design, found, options.folds)
+        if budget.timed_out:  # Then some folds were not fitted.
+            result.held_out = None
+        if options.standard_errors and (note := caveats.obstacle(result)):
+            result.notes.append(note)
+        elif options.standard_errors == "asymptotic":
+            result.standard_errors, notes = asymptotic(restoring.Restored(table, result, host))
+            result.notes += notes
+    return result
+
+
+def check(
+    table: Table, model: Family, options: Options, *, start_from: Result | None = None
+) -> float:
+    """Raise the EgmError that a fit would, without fitting. Gives its cost in rough seconds."""
+    design = _checked(prepare(model.translate(table).task, options), start_from)
+    layout = layout_for(design.structure.simplest(), options, effects_escape=False)
+    starts = 1 if layout.structure.convex else 12 if options.starts == "auto" else options.starts
+    starts = starts * (1 + options.nested * layout.structure.dimensions) + (options.folds or 0)
+    return min(
+        60e-6 * starts * choice.step_work(layout, design.cells), options.time_limit or np.inf
+    )
+
+
+def _checked(design: Design, start_from: Result | None) -> Design:
+    options, cells = design.options, design.cells
+    if start_from:
+        restoring.check_overlap(start_from, design)
+    if options.resamples:
+        check_resampling(design)
+    if options.folds and cells.sizes.sum() > limits.MAX_LISTED_CELLS and not splits_counts(cells):
+        raise InvalidModelError(
+            "Binary and fractional cells are held out whole, which is limited to "
+            f"{limits.MAX_LISTED_CELLS:,} observed cells. Leave folds out.",
+            ("options", "folds"),
         )
-        return summarise(design, options, found, vanishing, budget)
+    return design
 
 
-def check(table: Table, model: Model, options: Options) -> None:
-    """Raise the EgmError that a fit would, without fitting."""
-    prepare(table, model, options)
+def _fit(
+    table: Table,
+    model: Family,
+    options: Options,
+    budget: Budget,
+    start_from: Result | None,
+    ceiling: float | None = None,
+) -> tuple[Result, Estimate, Design]:
+    translation = model.translate(table)
+    design = _checked(prepare(translation.task, options), start_from)
+    structure = design.structure.simplest()
+    if (
+        options.nested
+        and "dimensions" in type(model).model_fields
+        and not structure.convex
+        and not structure.fixes_points
+    ):
+        plain = options.model_copy(
+            update={"nested": False, "positive_labels": [], "standard_errors": None}
+        )
+        start_from = None
+        for dimensions in range(structure.dimensions):
+            smaller = model.model_copy(update={"dimensions": dimensions})
+            result = _fit(table, smaller, plain, budget, start_from, ceiling)[0]
+            if not (result.penalty and ceiling is not None):
+                start_from, ceiling = result, None if result.penalty else result.deviance
+    earlier = None
+    if start_from:
+        earlier = Earlier(
+            points_from(design, restoring.parameters_from(start_from, design)), ceiling
+        )
+    runaway = connectivity.runaway(structure, design.cells)
+    layout = layout_for(structure, options, effects_escape=bool(runaway))
+    found = estimate(layout, design.cells, options, budget, earlier)
+    return summarise(translation, design, found, runaway, budget), found, design
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _held_out(design: Design, found: Estimate, folds: int) -> HeldOut:
+    seed, exact = design.options.seed, np.rint(design.exact).astype(np.int64)
+    with np.errstate(all="ignore"):
+        deviances = held_out(found.method, found.theta, [found.penalty], folds, seed)[0]
+    if splits_counts(
+        design.cells
+    ):  # A count that is fitted exactly is predicted by its other part.
+        tests = np.random.default_rng(seed).multinomial(exact[exact > 0], np.full(folds, 1 / folds))
+        rest = np.maximum(exact[exact > 0, None] - tests, 0.5) / (folds - 1)
+        deviances += 2 * kl_div(tests, rest).sum(axis=0)
+    return HeldOut(deviance=deviances.sum(), folds=deviances.tolist())

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from egm_core.arrays import Floats
-from egm_core.model import Geometry
-from egm_core.structure import Points, Structure
+from egm_core.arrays import Floats, Indices, sums
+from egm_core.specification import Geometry
+from egm_core.structure import Margin, Points, Structure
 
 
 def principal_axes(
@@ -13,31 +13,23 @@ def principal_axes(
     """Centre, rotate and balance each start's map as far as the model allows.
 
     The result has the least weighted sum of squared coordinates among all equivalent maps, so
-    with equal weights it is also the one that a penalty prefers. Weights are positive.
+    with equal weights it is also the one that a penalty prefers. Weights are positive. Effects
+    that the solver minimises out are not kept up to date.
     """
     points = points.copy()
     if structure.dimensions == 0:
         return points
     x, y = points.x, points.y
-    inner_product = structure.geometry is Geometry.INNER_PRODUCT
-    shifts_rows, shifts_columns = _shifts(structure)
-    if inner_product:
-        if shifts_rows:
-            centre = (x @ row_weights / row_weights.sum())[:, None]
-            x -= centre.mT
-            points.column_effects[...] += (centre @ y)[:, 0]
-        if shifts_columns:
-            centre = (y @ column_weights / column_weights.sum())[:, None]
-            y -= centre.mT
-            points.row_effects[...] += (centre @ x)[:, 0]
-        if structure.tied_effects and shifts_rows:
-            # The two shifts left a constant between the sides' effects.
-            points.row_effects[...] = (points.row_effects + points.column_effects) / 2
-            points.column_effects[...] = points.row_effects
-    else:
+    if (copies := structure.copies) > 1:
+        column_weights = np.tile(column_weights / copies, copies)
+    if structure.geometry is Geometry.INNER_PRODUCT:
+        _centre_each_side(structure, points, row_weights, column_weights)
+    elif not structure.fixes_points:
         centre = (x @ row_weights + y @ column_weights) / (row_weights.sum() + column_weights.sum())
         x -= centre[..., None]
         y -= centre[..., None]
+    if structure.fixes_points:
+        return points
 
     moments = np.array([(x * row_weights) @ x.mT, (y * column_weights) @ y.mT])
     if _stretches(structure):
@@ -51,12 +43,24 @@ def principal_axes(
 
 def count_moves(structure: Structure) -> int:
     """How many independent moves of the coordinates there are."""
-    p = structure.dimensions
-    linear = p * p if _stretches(structure) else p * (p - 1) // 2
-    if structure.geometry is not Geometry.INNER_PRODUCT:
-        return linear + p
-    shifts = sum(_shifts(structure))
-    return linear + p * (min(shifts, 1) if structure.tied_coordinates else shifts)
+    p, margins = structure.dimensions, (structure.rows, structure.columns)
+    # Each fixed coordinate uses up one of the moves that would have changed it.
+    blocked = p * p if _stretches(structure) else p * (p - 1) // 2
+    untouched = 0
+    if structure.geometry is not Geometry.INNER_PRODUCT or structure.tied_coordinates:
+        blocked += p * (
+            structure.geometry is not Geometry.INNER_PRODUCT or structure.absorbs_squares
+        )
+    else:
+        for margin, paid in zip(margins, _shifts_are_paid(structure), strict=True):
+            blocked += p * margin.shifts * (paid and margin.fixes_points)
+            untouched += p * margin.shifts * (paid and not margin.fixes_points)
+    fixed = sum(
+        int((~np.isnan(margin.fixed[1:])).sum())
+        for margin in margins[structure.tied_coordinates :]
+        if margin.fixed is not None
+    )
+    return untouched + max(blocked - fixed, 0)
 
 
 def _stretches(structure: Structure) -> bool:
@@ -64,11 +68,49 @@ def _stretches(structure: Structure) -> bool:
     return structure.geometry is Geometry.INNER_PRODUCT and not structure.tied_coordinates
 
 
-def _shifts(structure: Structure) -> tuple[bool, bool]:
-    """Whether an inner product's X, and its Y, may be shifted: the other side's effects pay."""
+def _shifts_are_paid(structure: Structure) -> tuple[bool, bool]:
+    """Whether the other side's effects can pay for a shift of an inner product's X, and its Y."""
     if structure.tied:
         return structure.absorbs_squares, structure.absorbs_squares
-    return structure.column_effects, structure.row_effects
+    return structure.columns.free_effects, structure.rows.free_effects
+
+
+def _centre_each_side(structure: Structure, points: Points, r: Floats, c: Floats) -> None:
+    rows, columns = structure.rows, structure.columns
+    x, y = points.x, points.y
+    paid = _shifts_are_paid(structure)
+
+    def blocks(margin: Margin, copies: int = 1) -> Indices | None:
+        """Blocks shift apart, unless a tie or covariates hold them together."""
+        if margin.blocks is None or margin.basis is not None or structure.tied:
+            return None
+        return np.tile(margin.blocks, copies)
+
+    if paid[0] and not rows.fixes_points:
+        centres = _centre(x, r, blocks(rows), rows.n_blocks)
+        by_copy = y.reshape(*y.shape[:2], structure.copies, -1)
+        points.column_effects[...] += (centres[..., None] * by_copy).sum(axis=1).reshape(len(y), -1)
+    if paid[1] and not columns.fixes_points:
+        centres = _centre(y, c, blocks(columns, structure.copies), columns.n_blocks)
+        points.row_effects[...] += (centres[..., :1].mT @ x)[:, 0]
+    if structure.tied_effects and paid[0]:
+        # The two shifts left a constant between the sides' effects.
+        points.row_effects[...] = (points.row_effects + points.column_effects) / 2
+        points.column_effects[...] = points.row_effects
+
+
+def _centre(side: Floats, weights: Floats, blocks: Indices | None, n_blocks: int) -> Floats:
+    """Subtract each block's weighted mean in place, and return them: (starts, axes, blocks)."""
+    if blocks is None:
+        centres: Floats = (side @ weights / weights.sum())[..., None]
+        side -= centres
+        return centres
+    shares = weights / sums(blocks, weights, n_blocks)[blocks]
+    centres = np.array(
+        [[sums(blocks, axis * shares, n_blocks) for axis in start] for start in side]
+    )
+    side -= centres[..., blocks]
+    return centres
 
 
 def _split_evenly(x: Floats, y: Floats, moments: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.model import Geometry
+from egm_core.specification import Geometry
 from egm_core.structure import Points
 
 
@@ -22,6 +22,8 @@ class Derivatives(NamedTuple):
     columns: Floats  # (starts, q, q, m)
     cross: Floats  # (starts, q, n, q, m)
     fisher: Points  # The diagonal of the Hessian's expectation, which is never negative.
+    # (starts, q m, q m): subtract it from the columns' part, if groups' effects are minimised out.
+    coupling: Floats | None = None
 
 
 class Interaction(Protocol):
@@ -97,9 +99,10 @@ class Distance:
         if self.squared:
             return slopes, 1.0
         gaps = slopes[:, 1:]
-        steepness = 1 / np.sqrt(np.einsum("skij,skij->sij", gaps, gaps) + smoothing**2)
+        squares = np.einsum("skij,skij->sij", gaps, gaps)
+        steepness = 1 / np.sqrt(squares + smoothing**2)
         if self.tied:
-            np.einsum("sii->si", steepness)[...] = 0  # A point never moves away from itself.
+            steepness[squares == 0] = 0  # A point never moves away from itself.
         gaps *= steepness[:, None]
         return slopes, steepness
 
@@ -151,3 +154,15 @@ def log_rates(interaction: Interaction, points: Points, smoothing: float = 0.0) 
     values += points.row_effects[:, :, None]
     values += points.column_effects[:, None]
     return values
+
+
+def slopes_at(
+    geometry: Geometry, x: Floats, y: Floats, smoothing: float = 1e-7
+) -> tuple[Floats, Floats]:
+    """The interaction's slopes in x and in y, for pairs of points along the last axis."""
+    if geometry is Geometry.INNER_PRODUCT:
+        return y, x
+    gaps = y - x
+    if geometry is Geometry.DISTANCE:
+        gaps /= np.sqrt(np.vecdot(gaps, gaps) + smoothing**2)[..., None]
+    return gaps, -gaps

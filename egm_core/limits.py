@@ -4,14 +4,23 @@ MAX_LABEL_LENGTH = 1_000
 MAX_DIMENSIONS = 50
 MAX_STARTS = 1_000
 MAX_ITERATIONS = 100_000
+MAX_COVARIATES = 500
+MAX_SCORE = 100
 
 # Sums and squares of counts within this range stay far from overflow and underflow.
 MAX_COUNT = 1e15
 MIN_POSITIVE_COUNT = 1e-100
 MAX_OFFSET = 100.0
+MAX_COORDINATE = 1_000.0
 
-# A Newton step holds rows x columns x (dimensions + 1)^2 second derivatives, and factors a
-# dense matrix over the shorter side's parameters (over all of them, when the sides are tied).
-MAX_CELLS = 5_000_000
-MAX_SECOND_DERIVATIVES = 50_000_000
-MAX_DENSE_PARAMETERS = 6_000
+MAX_LABELS = 2_000_000  # On one side.
+MAX_STORED_CELLS = 50_000_000  # Those that are not zero; or all that are observed, if listed.
+MAX_SWEPT_CELLS = 20_000_000_000  # Rows x columns, when absent cells are zeros.
+MAX_BLOCK_EFFECTS = 20_000_000
+MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.
+MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
+
+MAX_REPLICATES = 100_000
+MAX_REPLICATE_VALUES = 25_000_000  # Replicates x the estimates in each.
+MAX_LISTED_CELLS = 5_000_000  # Observed cells, where resampling or validation must list them all.
+MAX_COMPARED_MODELS = 500

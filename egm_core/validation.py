@@ -4,9 +4,28 @@ import reprlib
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from egm_core.errors import Place
+from pydantic import TypeAdapter, ValidationError
 
+from egm_core.errors import InvalidRequestError, Place
+
+_MOST_FAULTS = 20
+_ADAPTERS: dict[int, tuple[Any, TypeAdapter[Any]]] = {}  # Not every type can be hashed.
 _NUMBER_ERRORS = ("float_type", "finite_number")
+
+
+def validated(kind: Any, document: Any, prefix: Place = ()) -> Any:
+    """`document` as that type, or an InvalidRequestError with every fault's place and cause."""
+    try:
+        return _adapter(kind).validate_python(document)
+    except ValidationError as error:
+        faults = [explain(entry, document) for entry in error.errors()[:_MOST_FAULTS]]
+        raise InvalidRequestError([((*prefix, *place), text) for place, text in faults]) from None
+
+
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    if id(kind) not in _ADAPTERS:
+        _ADAPTERS[id(kind)] = kind, TypeAdapter(kind)
+    return _ADAPTERS[id(kind)][1]
 
 
 def explain(error: Mapping[str, Any], document: Any) -> tuple[Place, str]:

@@ -40,14 +40,55 @@ def points(side, dimensions):
     return np.array(listed).reshape(len(listed), dimensions)
 
 
-def fitted(result):
-    """Rates from the reported parameters; NaN in what was set aside."""
+def effects(side, other):
+    """One for each cell, with this side down the rows."""
+    if side.effects is not None:
+        return np.array(side.effects, dtype=float)[:, None]
+    return np.array([side.block_effects[block] for block in other.blocks], dtype=float).T
+
+
+def log_rates(result):
+    """From the reported parameters; NaN in what was set aside."""
     x, y = (points(side, result.model.dimensions) for side in (result.rows, result.columns))
-    a, b = (np.array(side.effects, dtype=float) for side in (result.rows, result.columns))
+    a, b = effects(result.rows, result.columns), effects(result.columns, result.rows).T
+    return result.main_effect + a + b + interaction(result.model.geometry, x, y)
+
+
+def fitted(result):
     with np.errstate(over="ignore"):
-        return np.exp(
-            result.main_effect + a[:, None] + b + interaction(result.model.geometry, x, y)
-        )
+        return np.exp(log_rates(result))
+
+
+def glm(counts, *terms, offset=0.0):
+    """The deviance, df and fitted values of a log-linear model, by reweighted least squares.
+
+    A term is a covariate for each cell, or a level for each cell if it holds integers.
+    """
+    seen = ~np.isnan(counts)
+    cells = [np.broadcast_to(term, counts.shape)[seen] for term in terms]
+    design = (
+        np.column_stack([t[:, None] == np.unique(t) if t.dtype.kind == "i" else t for t in cells])
+        * 1.0
+    )
+    n, offset = counts[seen], np.broadcast_to(offset, counts.shape)[seen]
+    logs = np.log(n + 0.5)
+    for _ in range(50):
+        root = np.exp(logs / 2)
+        working = logs - offset + n / root**2 - 1
+        logs = offset + design @ np.linalg.lstsq(design * root[:, None], working * root)[0]
+    rates = np.full(counts.shape, np.nan)
+    rates[seen] = np.exp(logs)
+    return deviance(counts, rates), len(n) - np.linalg.matrix_rank(design), rates
+
+
+def records(name):
+    with (TABLES / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+        header, *lines = csv.reader(file)
+    return {
+        "records": [line[1:] for line in lines],
+        "rows": [line[0] for line in lines],
+        "columns": header[1:],
+    }
 
 
 def deviance(observed, rates):

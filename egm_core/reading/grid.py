@@ -3,21 +3,18 @@
 import csv
 import io
 import re
-from collections import Counter
-from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 import charset_normalizer
+import clevercsv
 
-from egm_core.errors import UnreadableFileError, quoted
-from egm_core.result import Note
+from egm_core.errors import TableTooLargeError, UnreadableFileError, quoted
+from egm_core.schema import Note
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-# On a tie the earlier wins: commas and spaces also occur inside numbers and labels.
-_DELIMITERS = "\t;,| "
-_SAMPLE_LINES = 200
+_MOST_FIELDS = 20_000_000
+_SAMPLE_LINES = 60
+_SAMPLE_CHARACTERS = 100_000
 
 
 class Line(NamedTuple):
@@ -27,67 +24,86 @@ class Line(NamedTuple):
 
 class Grid(NamedTuple):
     lines: list[Line]
-    encoding: str
-    delimiter: str
+    source: dict[str, Any]  # Fields of the Reading.
     notes: list[Note]
 
 
-def read_grid(data: bytes) -> Grid:
-    """The file's lines, without blank ones, a title above the table or a footnote below it."""
+def decode(data: bytes) -> tuple[str, str]:
     decoded = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise UnreadableFileError(
-            "The file is not text in UTF-8, UTF-16 or Windows-1252. If it is a workbook or an "
-            "archive, save the table as CSV."
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor an xlsx workbook. "
+            "Save the table as CSV or xlsx."
         )
+    return text, decoded.encoding
+
+
+def read_text(data: bytes) -> Grid:
+    text, encoding = decode(data)
     # Excel's hint line and a DOS end-of-file mark are not part of the table.
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text).rstrip("\x1a")
-    delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
-    reader = _reader(text, delimiter)
+    delimiter = _delimiter(text)
+    check_fields(text.count(delimiter) + max(text.count("\n"), text.count("\r")))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
-        lines = [Line(reader.line_num, [field.strip() for field in row]) for row in reader]
+        # A long table repeats its labels, and interning stores each once.
+        lines = [
+            Line(reader.line_num, [sys.intern(field.strip()) for field in row]) for row in reader
+        ]
     except csv.Error as error:
         raise UnreadableFileError(f"Line {reader.line_num} is not valid CSV: {error}.") from None
-    lines = [line for line in lines if any(line.fields)]
-    wide = [k for k, line in enumerate(lines) if sum(map(bool, line.fields)) > 1]
-    if not wide:
+    lines, notes = table_among([line for line in lines if any(line.fields)])
+    return Grid(lines, {"format": "text", "encoding": encoding, "delimiter": delimiter}, notes)
+
+
+def _delimiter(text: str) -> str:
+    """Commas and spaces also occur inside numbers and labels, so they are tried last."""
+    lines = [
+        line for line in text[:_SAMPLE_CHARACTERS].splitlines()[:_SAMPLE_LINES] if line.strip()
+    ]
+    for candidates in ("\t;|", ",", " "):
+        present = [
+            mark for mark in candidates if 2 * sum(mark in line for line in lines) > len(lines)
+        ]
+        if (
+            present
+            and (dialect := clevercsv.Detector().detect("\n".join(lines), delimiters=present))
+            and dialect.delimiter in present
+        ):
+            return str(dialect.delimiter)
+    return max(",;\t|", key=text.count)
+
+
+def check_fields(count: int) -> None:
+    if count > _MOST_FIELDS:
+        raise TableTooLargeError(
+            f"The file has more than {_MOST_FIELDS:,} fields. Save it as Matrix Market, which "
+            "leaves out the zeros."
+        )
+
+
+def table_among(lines: list[Line]) -> tuple[list[Line], list[Note]]:
+    """Without a title above the table, a footnote below it, or columns that are wholly empty."""
+    wide = (k for k, line in enumerate(lines) if sum(map(bool, line.fields)) > 1)
+    if (first := next((k for k in wide if not lines[k].fields[0].startswith("# ")), None)) is None:
         raise UnreadableFileError(
             "The file holds no table: no line has two fields. Separate them with commas, "
             "semicolons or tabs."
         )
     # Below the table, a lone label with its delimiters is a row of missing counts.
-    last = max(k for k, line in enumerate(lines) if len(line.fields) > 1)
-    first = next((k for k in wide if not lines[k].fields[0].startswith("# ")), wide[0])
+    last = next(k for k in reversed(range(len(lines))) if len(lines[k].fields) > 1)
     notes = []
     if skipped := lines[:first] + lines[last + 1 :]:
         texts = quoted([max(line.fields, key=len)[:60] for line in skipped])
         notes.append(Note(code="lines_skipped", message=f"Skipped as titles or notes: {texts}."))
-    return Grid(_trimmed(lines[first : last + 1]), decoded.encoding, delimiter, notes)
-
-
-def _reader(text: str, delimiter: str) -> "Reader":
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _regularity(text: str, delimiter: str) -> float:
-    """How many lines the delimiter cuts into the same number of fields."""
-    try:
-        widths = Counter(len(row) for row in islice(_reader(text, delimiter), _SAMPLE_LINES))
-    except csv.Error:
-        return 0
-    regular = max((lines for width, lines in widths.items() if width > 1), default=0)
-    # Labels often hold spaces, so spaces win only where nothing else comes close.
-    return regular * (0.3 if delimiter == " " else 1)
-
-
-def _trimmed(lines: list[Line]) -> list[Line]:
-    """Drop the columns that are empty from top to bottom."""
-    used = {k for line in lines for k, field in enumerate(line.fields) if field}
-    if len(used) == max(len(line.fields) for line in lines):
-        return lines
-    return [
-        Line(line.number, [field for k, field in enumerate(line.fields) if k in used])
-        for line in lines
-    ]
+    lines = lines[first : last + 1]
+    width = max(len(line.fields) for line in lines)
+    used = [any(k < len(line.fields) and line.fields[k] for line in lines) for k in range(width)]
+    if not all(used):
+        lines = [
+            Line(number, [field for field, keep in zip(fields, used, strict=False) if keep])
+            for number, fields in lines
+        ]
+    return lines, notes

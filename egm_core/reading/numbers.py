@@ -26,10 +26,14 @@ _CONVENTIONS = {
 
 def parse(text: str, decimal: Decimal) -> float | None:
     """The number, NaN for a missing count, or None if the text is neither."""
-    if text.lower() in _MISSING:
+    if is_missing(text):
         return math.nan
     pattern, plain = _CONVENTIONS[decimal]
     return float(text.translate(plain)) if pattern.fullmatch(text) else None
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING
 
 
 def is_number(text: str) -> bool:
@@ -37,11 +41,14 @@ def is_number(text: str) -> bool:
 
 
 def is_text(text: str) -> bool:
-    return not is_number(text) and text.lower() not in _MISSING
+    return not is_number(text) and not is_missing(text)
 
 
 def parse_all(
-    texts: Iterable[str], decimal: Decimal | None, delimiter: str, place: Callable[[str], str]
+    texts: Iterable[str],
+    decimal: Decimal | None,
+    delimiter: str | None,
+    place: Callable[[str], str],
 ) -> tuple[dict[str, float], Decimal]:
     """Each distinct text's value under the one convention that suits the whole file."""
     distinct = dict.fromkeys(texts)

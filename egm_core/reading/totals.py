@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from egm_core.errors import UnreadableFileError
-from egm_core.result import Note
-from egm_core.table import Table
+from egm_core.schema import Note
+from egm_core.tables import Table
 
 _TOTAL = re.compile(
     r"((grand|row|column|col)[ _.]?)?(totals?|sums?)( general| général)?:?"
@@ -21,10 +21,11 @@ def without_totals(
     table: Table, choice: Literal["drop", "keep"] | None
 ) -> tuple[Table, list[Note]]:
     notes: list[Note] = []
+    form = table.form
     if choice != "keep":
         for side in ("row", "column"):
-            table = _transposed(_without_total_row(table, side, choice == "drop", notes))
-    return table, notes
+            table = _without_total_row(table, side, choice == "drop", notes).transposed()
+    return replace(table, form=form), notes
 
 
 def _without_total_row(table: Table, side: str, forced: bool, notes: list[Note]) -> Table:
@@ -66,13 +67,3 @@ def _without_total_row(table: Table, side: str, forced: bool, notes: list[Note])
             )
         )
     return table
-
-
-def _transposed(table: Table) -> Table:
-    return replace(
-        table,
-        rows=table.columns,
-        columns=table.rows,
-        row_index=table.column_index,
-        column_index=table.row_index,
-    )

@@ -1,29 +1,48 @@
 """Counts the work done, watches the limits and reports progress."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from egm_core.result import Progress
-
-Monitor = Callable[[Progress], None]
+from egm_core.options import Options
+from egm_core.progress import Progress
+from egm_core.solver.journal import Journal
 
 _REPORT_EVERY_SECONDS = 0.1
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Host(NamedTuple):
+    """What a fit needs of the program that runs it."""
+
+    # Called about ten times a second. It may raise, to cancel.
+    monitor: Callable[[Progress], None] | None = None
+    # How many cores the fit may use just now, when the options leave that open.
+    idle_cores: Callable[[], int] = all_cores
+    # A long search hands `save` a page now and then. Given those pages, another goes on from there.
+    save: Callable[[bytes], None] | None = None
+    saved: Sequence[bytes] = ()
 
 
 class Budget:
     """The search is steered by `work` alone. The clock only ever stops it."""
 
-    def __init__(
-        self, max_iterations: int, time_limit: float | None, monitor: Monitor | None
-    ) -> None:
-        self.max_iterations = max_iterations
+    def __init__(self, options: Options, host: Host) -> None:
+        self.max_iterations = options.max_iterations
+        self.journal = Journal(host.saved, host.save)
         self.work = 0.0
         self.starts_done = 0
         self.starts_planned = 0
         self.timed_out = False
         self._began = time.perf_counter()
-        self._time_limit = time_limit
-        self._monitor = monitor
+        self._time_limit = options.time_limit
+        self._threads = options.threads
+        self._monitor = host.monitor
+        self._idle_cores = host.idle_cores
         self._iterations = 0
         self._lowest = float("inf")
         self._next_report = 0.0
@@ -31,6 +50,19 @@ class Budget:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._began
+
+    @property
+    def counters(self) -> list[float]:
+        return [self.work, self._iterations, self._lowest, self.seconds]
+
+    def restore(self, counters: list[float]) -> None:
+        self.work, iterations, self._lowest, seconds = counters
+        self._iterations, self._began = int(iterations), time.perf_counter() - seconds
+
+    @property
+    def threads(self) -> int:
+        wanted = self._idle_cores() if self._threads == "auto" else self._threads
+        return max(1, min(wanted, all_cores()))
 
     def spend(self, iterations: int, work: float, lowest_deviance: float) -> float:
         """Record one step of a batch and return the time. The monitor may raise, to cancel."""
@@ -47,7 +79,7 @@ class Budget:
                     starts_done=self.starts_done,
                     starts_planned=self.starts_planned,
                     iterations=self._iterations,
-                    deviance=max(self._lowest, 0),
+                    deviance=max(self._lowest, 0) if self._lowest < float("inf") else None,
                     seconds=seconds,
                 )
             )

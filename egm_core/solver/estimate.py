@@ -1,31 +1,49 @@
 """Choose the estimator: maximum likelihood where a maximum exists, else a penalised fit."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
-from egm_core.model import Options
-from egm_core.result import StartOutcome, Status
+from egm_core.arrays import Floats
+from egm_core.cells import Cells
+from egm_core.options import Options
+from egm_core.progress import StartOutcome, Status
 from egm_core.solver.budget import Budget
-from egm_core.solver.continuation import FINAL_SMOOTHING
-from egm_core.solver.newton import Run
-from egm_core.solver.problem import Problem, Stage
+from egm_core.solver.choice import method_for
+from egm_core.solver.held_out import held_out
+from egm_core.solver.layout import Layout
+from egm_core.solver.method import Method
+from egm_core.solver.problem import FINAL_SMOOTHING, Problem, Run, Stage
 from egm_core.solver.search import Search
+from egm_core.solver.swept.method import QuasiNewton
 from egm_core.structure import Points, Structure
+
+# The first is a standard normal prior. Held-out deviance chooses, where that takes seconds.
+_FALLBACKS = np.array([1.0, 0.3, 0.1])
+_FOLDS = 5
+_CHOICE_WORK = 2e6
+
+
+class Earlier(NamedTuple):
+    """Another fit to start from. Its points are NaN where it has nothing to say."""
+
+    points: Points
+    # If it is this model's maximum in fewer dimensions: its deviance, which this fit must match.
+    ceiling: float | None = None
 
 
 class Escape(NamedTuple):
     """Where the best start was when it was seen to run off."""
 
     deviance: float
-    points: Points
+    radii: Floats
 
 
 @dataclass(frozen=True)
 class Estimate:
-    points: Points  # Of the simplest equivalent structure, with a leading axis of one.
+    method: Method[Any]
+    theta: Floats
     penalty: float
     status: Status
     gradient_norm: float
@@ -33,72 +51,78 @@ class Estimate:
     starts: list[StartOutcome]
     escape: Escape | None
 
+    @property
+    def problem(self) -> Problem:
+        problem: Problem = self.method.problem
+        return problem
+
+
+def layout_for(structure: Structure, options: Options, *, effects_escape: bool) -> Layout:
+    """`effects_escape`: the effects alone can run off, so a penalty has to hold them too."""
+    explicit = options.penalty != "auto" and options.penalty > 0
+    return Layout(
+        structure, penalised_effects=effects_escape or (explicit and not structure.dimensions)
+    )
+
 
 def estimate(
-    structure: Structure,
-    counts: Floats,
-    observed: Mask,
-    offsets: Floats,
-    options: Options,
-    budget: Budget,
-    *,
-    effects_escape: bool,
+    layout: Layout, cells: Cells, options: Options, budget: Budget, earlier: Earlier | None = None
 ) -> Estimate:
-    """`effects_escape`: the effects alone can run off, so a penalty has to hold them too."""
-    if not structure.tied and counts.shape[0] < counts.shape[1]:
-        # The solver eliminates the rows, which should be the longer side.
-        flipped = structure.transposed(), counts.T, observed.T, offsets.T
-        found = estimate(*flipped, options, budget, effects_escape=effects_escape)
-        escape = found.escape and Escape(found.escape.deviance, found.escape.points.transposed())
-        return replace(found, points=found.points.transposed(), escape=escape)
-
-    explicit = options.penalty != "auto" and options.penalty > 0
-    penalised_effects = effects_escape or (explicit and structure.dimensions == 0)
-    problem = Problem(structure, counts, observed, offsets, penalised_effects=penalised_effects)
+    method = method_for(layout, cells, budget)
     # Trial steps overflow as a matter of course; they are rejected by their objective.
     with np.errstate(all="ignore"):
-        if options.penalty != "auto":
-            return _report(_searched(problem, options.penalty, options, budget))
-        if effects_escape:
-            return _report(_searched(problem, _fallback_penalty(problem), options, budget))
-        return _finite_or_penalised(problem, options, budget)
+        first = None if earlier is None else method.problem.resumed(earlier.points)
+        if options.penalty == "auto" and layout.penalised_effects:
+            return _report(_penalised(method, options, first))
+        plain = Search(
+            method, 0.0 if options.penalty == "auto" else options.penalty, options, first
+        ).run()
+        lowest, ceiling = plain.best(), np.inf
+        assert lowest is not None
+        if earlier and earlier.ceiling is not None and not plain.penalty:
+            ceiling = earlier.ceiling / 2 * (1 + 1e-9) + 1e-9 * method.problem.unit
+            if lowest.half_deviance > ceiling and layout.structure.dimensions:
+                plain.keep(layout.pack(Points(*map(np.nan_to_num, earlier.points)))[0])
+                lowest = plain.best() or lowest
+        if options.penalty != "auto" or lowest.status is not Status.UNBOUNDED:
+            return _report(plain)
+        if budget.timed_out:
+            return _report(plain, plain.best(bounded=True))
+        # Finding a large table's basin is most of the work.
+        first = plain.origin(lowest) if isinstance(method, QuasiNewton) else first
+        return _finite_or_penalised(plain, _penalised(method, options, first), ceiling)
 
 
-def _fallback_penalty(problem: Problem) -> float:
-    """A standard normal prior. On proportions it would flatten the map, so it shrinks with them."""
-    return min(1.0, problem.unit)
+def _penalised(method: Method[Any], options: Options, first: Floats | None) -> Search:
+    # On proportions a standard normal prior would flatten the map, so it shrinks with them.
+    penalties = (_FALLBACKS * min(1.0, method.problem.unit)).tolist()
+    if 20 * _FOLDS * len(penalties) * method.problem.step_work(1) > _CHOICE_WORK:
+        return Search(method, penalties[0], options, first).run()
+    pilot = Search(method, penalties[0], options.model_copy(update={"starts": 1}), first).run()
+    deviances = held_out(method, pilot.basins[0].run.theta, penalties, _FOLDS, options.seed)
+    return Search(method, penalties[deviances.sum(axis=1).argmin()], options, first).run()
 
 
-def _finite_or_penalised(problem: Problem, options: Options, budget: Budget) -> Estimate:
-    plain = _searched(problem, 0.0, options, budget)
-    lowest, finite = plain.best(), plain.best(bounded=True)
-    assert lowest is not None
-    if lowest.status is not Status.UNBOUNDED or budget.timed_out:
-        return _report(plain, finite)
-
-    penalised = _searched(problem, _fallback_penalty(problem), options, budget)
-    shrunk = penalised.best()
+def _finite_or_penalised(plain: Search, penalised: Search, ceiling: float) -> Estimate:
+    lowest, shrunk = plain.best(), penalised.best()
     assert shrunk is not None
-    if finite is None or shrunk.half_deviance < finite.half_deviance:
+
+    def finite() -> Run | None:
+        run = plain.best(bounded=True)
+        return run if run and run.half_deviance <= min(shrunk.half_deviance, ceiling) else None
+
+    if not (finite() or isinstance(plain.method, QuasiNewton)):
         # Its basin is better than any finite one so far, and may yet hold a maximum.
         plain.add([], [Run(shrunk.theta)])
-        finite = plain.best(bounded=True)
-    if finite is None or shrunk.half_deviance < finite.half_deviance or budget.timed_out:
-        return replace(_report(penalised), escape=_escape(problem, lowest))
-    return _report(plain, finite)
+    if finite() and not plain.timed_out:
+        return _report(plain, finite())
+    return replace(_report(penalised), escape=_escape(plain.problem, lowest))
 
 
 def _escape(problem: Problem, run: Run | None) -> Escape | None:
     if run is None or run.status is not Status.UNBOUNDED:
         return None
-    points = problem.layout.expand(problem.balanced(run.theta[None]))
-    return Escape(max(2 * run.half_deviance, 0), points)
-
-
-def _searched(problem: Problem, penalty: float, options: Options, budget: Budget) -> Search:
-    search = Search(problem, penalty, options, budget)
-    search.run()
-    return search
+    return Escape(max(2 * run.half_deviance, 0), problem.radii(run.theta))
 
 
 def _report(search: Search, run: Run | None = None) -> Estimate:
@@ -113,11 +137,15 @@ def _report(search: Search, run: Run | None = None) -> Estimate:
         )
         for start, basin in search.starts
     ]
+    norm = run.gradient_norm
+    if norm is None:
+        norm = problem.gradient_norm(run.theta, Stage(search.penalty, FINAL_SMOOTHING))
     return Estimate(
-        problem.layout.expand(run.theta[None]),
+        search.method,
+        run.theta,
         search.penalty,
         Status.TIME_LIMIT if search.timed_out else run.status,
-        problem.gradient_norm(run.theta, Stage(search.penalty, FINAL_SMOOTHING)),
+        norm,
         run.trace,
         starts,
         _escape(problem, search.best()),

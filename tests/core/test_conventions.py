@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import Table, fit, identification
+from egm_core import Table, fit
 from tests import tables
 from tests.tables import GEOMETRIES, codes, fitted, message, simulate
 
@@ -81,11 +81,9 @@ PARAMETERS = [
 ]
 
 
-@pytest.mark.parametrize("by_rank", [True, False])
+@pytest.mark.usefixtures("either_method")
 @pytest.mark.parametrize(("settings", "parameters"), PARAMETERS)
-def test_df_follows_the_known_counts(settings, parameters, by_rank, monkeypatch):
-    if not by_rank:
-        monkeypatch.setattr(identification, "_MOST_PARAMETERS_FOR_RANK", 0)
+def test_df_follows_the_known_counts(settings, parameters):
     shape = (N, N if settings.get("tied_coordinates") else M)
     counts = simulate("inner_product", 0, shape)[0] + 1
     counts[0, 1] = np.nan
@@ -95,10 +93,8 @@ def test_df_follows_the_known_counts(settings, parameters, by_rank, monkeypatch)
         assert fit(counts, geometry=geometry, **settings, **QUICK).df == counts.size - 1 - count
 
 
-@pytest.mark.parametrize("by_rank", [True, False])
-def test_a_row_with_too_few_cells_loses_parameters(by_rank, monkeypatch):
-    if not by_rank:
-        monkeypatch.setattr(identification, "_MOST_PARAMETERS_FOR_RANK", 0)
+@pytest.mark.usefixtures("either_method")
+def test_a_row_with_too_few_cells_loses_parameters():
     counts = simulate("inner_product", 0)[0] + 1
     without = fit(counts[1:], **QUICK)
     counts[0, 1:] = np.nan

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Model, Options, fit, fit_model
+from egm_core import EgmError, Host, Model, Options, fit, fit_model
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, message
 
@@ -50,7 +50,7 @@ def test_effects_that_run_off_are_caught_without_a_map():
     counts = [[5, 0], [None, 3]]
     result = fit(counts, rows="ab", columns="xy", dimensions=0)
     assert result.estimator == "penalized"
-    assert "rows 'a'; columns 'y'" in message(result, "no_finite_optimum")
+    assert "row 'a'; column 'x'" in message(result, "no_finite_optimum")
     assert fit(counts, dimensions=0, penalty=0).convergence.status == "unbounded"
 
 
@@ -81,7 +81,7 @@ def test_a_monitor_sees_progress_and_can_cancel():
         raise InterruptedError(progress.iterations)
 
     with pytest.raises(InterruptedError, match=r"^[1-9]"):
-        fit_model(tables.table("friend"), Model(), Options(), cancel)
+        fit_model(tables.table("friend"), Model(), Options(), Host(cancel))
 
 
 def odd_request(seed):

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -10,7 +11,7 @@ from kombu.transport.redis import QoS
 from redis import RedisError
 
 from egm_worker.settings import Settings
-from egm_worker.store.connection import QUEUE
+from egm_worker.store.connection import QUEUES, Connection, Lane
 
 FIT_TASK = "egm.fit"
 
@@ -26,8 +27,13 @@ def make_celery(settings: Settings) -> Any:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,  # Else a full Redis ends the worker.
-        broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 2},
-        task_default_queue=QUEUE,
+        broker_transport_options={
+            "socket_timeout": 10,
+            "socket_connect_timeout": 2,
+            "queue_order_strategy": "sorted",  # A free process takes from the first that has work.
+        },
+        broker_use_ssl=_tls_options(settings.redis_url),
+        task_default_queue=QUEUES["quick"],
         task_ignore_result=True,
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
         accept_content=["json"],
@@ -51,17 +57,32 @@ def warm_up(app: Any) -> None:
         producer.connection.ensure_connection(max_retries=0)
 
 
-def send(app: Any, job_id: str) -> None:
-    """A failure is only logged: the job is stored, and a sweep will send it again."""
-    try:
-        app.send_task(FIT_TASK, args=[job_id], ignore_result=True)
-    except (KombuError, RedisError, OSError) as error:
-        log.warning("send_failed job=%s error=%s", job_id, type(error).__name__)
+def connect(app: Any, settings: Settings) -> Connection:
+    """To the store. A job that it queues gets its message through this application."""
+
+    def send(job_id: str, lane: Lane) -> None:
+        try:
+            app.send_task(FIT_TASK, args=[job_id], queue=QUEUES[lane], ignore_result=True)
+        except (KombuError, RedisError, OSError) as error:
+            # The job is stored, and a sweep will send it again.
+            log.warning("send_failed", extra={"job": job_id, "error": type(error).__name__})
+
+    return Connection(settings.redis_url, send)
+
+
+def _tls_options(url: str) -> dict[str, Any] | None:
+    """Kombu would not check the server's certificate unless told to. redis-py does."""
+    if not url.startswith("rediss://"):
+        return None
+    given = {
+        name: value for name, value in parse_qsl(urlsplit(url).query) if name.startswith("ssl_")
+    }
+    return {"ssl_cert_reqs": "required", "ssl_check_hostname": True} | given
 
 
 def _kombu_url(url: str) -> str:
     """Kombu has its own spelling of a unix socket and its database."""
     if not url.startswith("unix://"):
-        return url
+        return url.partition("?")[0]
     path, separator, query = url.removeprefix("unix://").partition("?")
     return f"redis+socket://{path}{separator}{query.replace('db=', 'virtual_host=')}"

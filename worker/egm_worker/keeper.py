@@ -11,14 +11,12 @@ import signal
 import threading
 import time
 from collections import deque
-from typing import Any
 
 from celery.worker import state
 from redis import RedisError
 
-from egm_worker import broker
 from egm_worker.settings import Settings
-from egm_worker.store import Connection, Leases
+from egm_worker.store import Leases, Worker
 
 log = logging.getLogger("egm.worker")
 
@@ -26,12 +24,11 @@ log = logging.getLogger("egm.worker")
 class Keeper(threading.Thread):
     """A job's owner is the id of the Celery message that claimed it, which is never reused."""
 
-    def __init__(self, app: Any, settings: Settings, worker: str) -> None:
+    def __init__(self, leases: Leases, settings: Settings, name: str, processes: int) -> None:
         super().__init__(name="keeper", daemon=True)
-        self._app = app
         self._settings = settings
-        self._leases = Leases(Connection(settings.redis_url), settings.lease_seconds)
-        self._worker = worker
+        self._leases = leases
+        self._worker = Worker(name, processes)
         self._crashes: deque[tuple[str, str]] = deque()
         self._disowned_since: dict[str, float] = {}
         self._draining = False
@@ -54,7 +51,7 @@ class Keeper(threading.Thread):
                 self._tick()
             except RedisError as error:
                 self._disowned_since.clear()
-                log.warning("redis_unavailable error=%s", type(error).__name__)
+                log.warning("redis_unavailable", extra={"error": type(error).__name__})
             except Exception:  # Leases must outlive any one bad tick.
                 log.exception("keeper_error")
             time.sleep(self._settings.tick_seconds)
@@ -64,15 +61,13 @@ class Keeper(threading.Thread):
         while self._crashes:
             job_id, owner = self._crashes[0]
             if self._leases.crashed(job_id, owner):
-                log.warning("job_crashed job=%s", job_id)
-                broker.send(self._app, job_id)
+                log.warning("job_crashed", extra={"job": job_id})
             self._crashes.popleft()
         if self._draining:
             self._leases.retire(self._worker)
             return
         for job_id in self._leases.sweep(self._worker):
-            log.info("job_resent job=%s", job_id)
-            broker.send(self._app, job_id)
+            log.info("job_resent", extra={"job": job_id})
 
     def _renew(self) -> None:
         now, disowned = time.monotonic(), {}
@@ -86,7 +81,7 @@ class Keeper(threading.Thread):
             disowned[request.id] = since = self._disowned_since.get(request.id, now)
             # A fit notices a cancel between iterations. This is for one stuck inside a step.
             if now - since > self._settings.lease_seconds / 2 and request in state.active_requests:
-                log.warning("job_killed job=%s", job_id)
+                log.warning("job_killed", extra={"job": job_id})
                 disowned[request.id] = float("inf")
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(request.worker_pid, signal.SIGKILL)

@@ -1,17 +1,28 @@
-"""Run one job in a pool process: claim it, fit it, and commit the outcome."""
+"""Run one job in a pool process: a fit, or a chunk of a batch's members."""
 
 import logging
 import time
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TypeVar
 
+from pydantic_core import from_json
 from redis import RedisError
 
-from egm_core import EgmError, Progress, Result, fit_model
-from egm_worker.store import Failure, FitSpec, Leases
-from egm_worker.store.leases import Claim
-from egm_worker.store.packing import unpack
+from egm_core import EgmError, Host, Progress, Result, fit_model
+from egm_core.fitting import awaits_replicates, fit_once
+from egm_core.inference.resampling import Resampling
+from egm_core.solver.budget import all_cores
+from egm_core.validation import validated
+from egm_worker.requests import FitRequest
+from egm_worker.store import Failure, FitSpec, Lease, Leases, Outcome
+from egm_worker.store.packing import pack_vector, unpack_vector
+
+_T = TypeVar("_T")
 
 _REPORT_EVERY_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
+_CHUNK_SECONDS = 1.0
 
 log = logging.getLogger("egm.worker")
 
@@ -20,56 +31,149 @@ class _LeaseLostError(Exception):
     """The job was canceled, deleted or given to another worker."""
 
 
-def run_job(leases: Leases, job_id: str, owner: str) -> None:
-    claim = leases.claim(job_id, owner)
-    if claim is None:
-        return
-    try:
-        outcome = _fit(leases, job_id, owner, claim)
-    except _LeaseLostError:
-        log.info("job_stopped job=%s", job_id)
-        return
-    while True:
-        try:
-            committed = leases.finish(job_id, owner, outcome)
-        except RedisError:
-            time.sleep(_RETRY_SECONDS)  # The outcome is worth keeping until Redis is back.
-        else:
-            ending = outcome.code if isinstance(outcome, Failure) else "succeeded"
-            log.info("job_ended job=%s outcome=%s committed=%s", job_id, ending, committed)
+class _Watch:
+    """A fit's line to Redis: progress goes out, and a cancel and the machine's load come back."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.before_report: Callable[[Progress], None] = lambda _: None
+        self._lease = lease
+        self._busy = lease.busy
+        # A quick fit ends before its first report, and so costs no extra write.
+        self._next_report = time.monotonic() + _REPORT_EVERY_SECONDS
+
+    def host(self, saved: list[bytes]) -> Host:
+        return Host(self._monitor, lambda: all_cores() // self._busy, self._save, saved)
+
+    def _monitor(self, progress: Progress) -> None:
+        if (now := time.monotonic()) < self._next_report:
             return
-
-
-def _fit(leases: Leases, job_id: str, owner: str, claim: Claim) -> Result | Failure:
-    # A quick fit ends before its first report, and so costs no extra write.
-    next_report = _REPORT_EVERY_SECONDS
-
-    def monitor(progress: Progress) -> None:
-        nonlocal next_report
-        if progress.seconds < next_report:
-            return
-        next_report = progress.seconds + _REPORT_EVERY_SECONDS
+        self._next_report = now + _REPORT_EVERY_SECONDS
         try:
-            if not leases.report(job_id, owner, progress):
+            self.before_report(progress)
+            if not (busy := self._lease.report(progress)):
                 raise _LeaseLostError
+            self._busy = busy
         except RedisError:
-            next_report += 30  # The fit goes on while Redis is away, without waiting on it.
+            self._next_report += 10  # The fit goes on while Redis is away, without waiting on it.
 
+    def _save(self, page: bytes) -> None:
+        try:
+            self._lease.save(page)
+        except RedisError:
+            log.warning("checkpoint_lost", extra={"job": self._lease.id})
+
+
+def run_job(leases: Leases, job_id: str, owner: str) -> None:
     try:
-        spec = FitSpec.model_validate_json(claim.spec)
-        return fit_model(unpack(claim.table), spec.model, spec.options, monitor)
+        if lease := leases.claim(job_id, owner):
+            (_run_chunk if lease.members else _run_fit)(lease)
     except _LeaseLostError:
+        log.info("job_stopped", extra={"job": job_id})
+    except RedisError as error:  # Its lease runs out, and a sweep queues it again.
+        log.warning("redis_unavailable", extra={"job": job_id, "error": type(error).__name__})
+
+
+def _run_fit(lease: Lease) -> None:
+    host, replicates = _Watch(lease).host(lease.saved), 0
+
+    def work() -> str:
+        nonlocal replicates
+        table, spec = lease.table(), FitSpec.model_validate_json(lease.field("spec"))
+        if interim := lease.field("interim"):
+            vectors = [unpack_vector(data) for data in lease.replicates()]
+            return (
+                Resampling(table, Result.model_validate_json(interim), host)
+                .finish(vectors)
+                .model_dump_json()
+            )
+        result = fit_once(table, spec.model, spec.options, host, start_from=lease.start())
+        if awaits_replicates(result):
+            replicates = Resampling(table, result).count
+        return result.model_dump_json()
+
+    outcome = _attempt(lease.id, work)
+    if replicates and outcome.status == "succeeded":
+        _insist(partial(lease.fan_out, outcome, replicates))
+        log.info("job_fanned_out", extra={"job": lease.id, "replicates": replicates})
+        return
+    committed = _insist(partial(lease.finish, outcome))
+    log.info(
+        "job_ended", extra={"job": lease.id, "outcome": outcome.status, "committed": committed}
+    )
+
+
+def _run_chunk(lease: Lease) -> None:
+    watch, began = _Watch(lease), time.monotonic()
+    done: dict[int, Outcome] = {}
+    members, alone = lease.requests(), len(lease.members) == 1
+
+    def narrow(progress: Progress) -> None:
+        """A slow member gets the chunk to itself, and holds up none of the others."""
+        nonlocal alone
+        if not alone and progress.seconds > _CHUNK_SECONDS:
+            lease.advance(done, index, going_on=True)
+            done.clear()
+            alone = True
+
+    watch.before_report, following = narrow, lease.members.stop
+    for index, request in members.items():
+        work = (
+            partial(_member, lease, watch, request)
+            if request
+            else partial(_replicate, lease, watch, index)
+        )
+        done[index] = _attempt(f"{lease.batch}-{index}", work)
+        if alone or time.monotonic() - began > _CHUNK_SECONDS:
+            following = index + 1
+            break
+    committed = _insist(partial(lease.advance, done, following, going_on=False))
+    log.info("chunk_ended", extra={"job": lease.id, "members": len(done), "committed": committed})
+
+
+def _member(lease: Lease, watch: _Watch, text: bytes) -> str:
+    request: FitRequest = validated(FitRequest, from_json(text))
+    table = request.table.build(lease.held.table)
+    earlier = lease.held.result(request.start_from) if request.start_from else None
+    host = watch.host(lease.saved)
+    return fit_model(
+        table, request.model, request.options, host, start_from=earlier
+    ).model_dump_json()
+
+
+def _replicate(lease: Lease, watch: _Watch, number: int) -> bytes:
+    host = watch.host([])._replace(save=None)
+    return pack_vector(
+        _resampling(lease.leases, lease.field("parent").decode()).replicate(number, host)
+    )
+
+
+@lru_cache(maxsize=1)
+def _resampling(leases: Leases, job_id: str) -> Resampling:
+    return Resampling(*leases.interim(job_id))
+
+
+def _attempt(job_id: str, work: Callable[[], str | bytes]) -> Outcome:
+    began = time.monotonic()
+    try:
+        return Outcome("succeeded", work(), time.monotonic() - began)
+    except (_LeaseLostError, RedisError):
         raise
     except EgmError as error:
-        return Failure(code=error.code, message=str(error))
+        failure = Failure.of(error)
     except MemoryError:  # If it left the task, Celery would end the whole worker.
-        return Failure(
-            code="out_of_memory",
-            message="The fit ran out of memory. Use a smaller table or fewer dimensions.",
-        )
+        message = "The fit ran out of memory. Use a smaller table or fewer dimensions."
+        failure = Failure(code="out_of_memory", message=message)
     except Exception:
-        log.exception("job_error job=%s", job_id)
-        return Failure(
-            code="internal_error",
-            message="The fit met an unexpected error. The worker's log has it under this job's id.",
-        )
+        log.exception("job_error", extra={"job": job_id})
+        message = "The fit met an unexpected error. The worker's log has it under this job's id."
+        failure = Failure(code="internal_error", message=message)
+    return Outcome("failed", failure.model_dump_json(), time.monotonic() - began)
+
+
+def _insist(commit: Callable[[], _T]) -> _T:
+    """An outcome is worth keeping until Redis is back, or has room."""
+    while True:
+        try:
+            return commit()
+        except RedisError:
+            time.sleep(_RETRY_SECONDS)

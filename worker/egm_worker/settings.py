@@ -14,6 +14,8 @@ class Settings(BaseSettings):
 
     redis_url: Annotated[str, Field(repr=False)]
     lease_seconds: Annotated[float, Field(ge=1)] = 20
+    retention_seconds: Annotated[float, Field(ge=1)] | None = None
+    fit_memory_bytes: Annotated[int, Field(ge=1)] | None = None
 
     @field_validator("redis_url")
     @classmethod

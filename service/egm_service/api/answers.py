@@ -1,12 +1,20 @@
-"""What the API answers, apart from the core's own result."""
+"""What the API answers, apart from the core's own reports."""
 
 from datetime import datetime
 from typing import Literal, Self
 
-from egm_core import Progress, Result
-from egm_core.result import Report
-from egm_service.api.problems import Problem, problem
-from egm_worker.store import JobRecord, JobStatus, TableInfo
+from pydantic import Field
+
+from egm_core import Progress, Result, Summary
+from egm_core.schema import Report
+from egm_core.using.residuals import Cell
+from egm_service.api.problems import Problem, problem_of
+from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
+
+
+class Replicates(Report):
+    done: int
+    planned: int
 
 
 class Job(Report):
@@ -22,32 +30,89 @@ class Job(Report):
     """How many times a worker has taken it. It is taken again if its worker is lost."""
     progress: Progress | None
     """The latest report. A quick fit ends before its first."""
-    result: Result | None
-    """Once it has succeeded. Lists and events leave it out."""
+    replicates: Replicates | None
+    """Of a jackknife or a bootstrap, once the fit itself is done."""
     error: Problem | None
     """Once it has failed."""
+    result: Result | None = None
+    """Once it has succeeded. Lists and events leave it out."""
 
     @classmethod
     def of(cls, record: JobRecord) -> Self:
-        fields = record._asdict()
-        failure = fields.pop("failure")
-        return cls(**fields, error=failure and problem(failure.code, failure.message))
+        """Without its result."""
+        done, failure = record.replicates, record.failure
+        changes = {
+            "replicates": done and Replicates(done=done[0], planned=done[1]),
+            "error": failure and problem_of(failure),
+            "result": None,
+        }
+        return cls.model_validate(record._asdict() | changes)
+
+    @classmethod
+    def as_json(cls, record: JobRecord) -> bytes:
+        """A result can be large, so it is passed on as it was stored, unparsed."""
+        rest = cls.of(record).model_dump_json(exclude={"result"}).encode()
+        return b"".join([rest[:-1], b',"result":', record.result or b"null", b"}"])
 
 
-class JobPage(Report):
+class Counts(Report):
+    queued: int
+    running: int
+    succeeded: int
+    failed: int
+    canceled: int
+
+
+class Batch(Report):
+    """It has succeeded once every member has ended, even if some have failed."""
+
+    id: str
+    status: JobStatus
+    created_at: datetime
+    finished_at: datetime | None
+    counts: Counts
+    fits: list[str] | None
+    """The members' ids, in the request's order. A list of batches leaves them out."""
+
+    @classmethod
+    def of(cls, record: BatchRecord, *, with_fits: bool = True) -> Self:
+        fits = [f"{record.id}-{index}" for index in range(record.size)] if with_fits else None
+        return cls.model_validate(record._asdict() | {"fits": fits})
+
+
+class Comparison(Batch):
+    summary: Summary | None = None
+    """Once it has ended."""
+
+
+class _Page(Report):
+    next_cursor: str | None = Field(
+        description="Pass it as `cursor` for the next page. Null on the last."
+    )
+
+
+class JobPage(_Page):
     """Jobs without their results, newest first."""
 
     items: list[Job]
-    next_cursor: str | None
-    """Pass it as `cursor` for the next page. Null on the last."""
 
 
-class TablePage(Report):
+class BatchPage(_Page):
+    """Batches and comparisons, newest first."""
+
+    items: list[Batch]
+
+
+class TablePage(_Page):
     """Uploaded tables, newest first."""
 
     items: list[TableInfo]
-    next_cursor: str | None
-    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class CellPage(_Page):
+    total: int
+    """The cells that were fitted."""
+    items: list[Cell]
 
 
 class Health(Report):

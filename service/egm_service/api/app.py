@@ -1,5 +1,7 @@
 """Assemble the application, and serve it."""
 
+import contextlib
+import resource
 import socket
 from importlib.metadata import version
 
@@ -7,11 +9,18 @@ import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from egm_core.threads import one_blas_thread
+from egm_service import page
 from egm_service.api import problems, spec
+from egm_service.api.access import tenants_by_key
 from egm_service.api.backend import Backend
+from egm_service.api.exchanges import Exchanges
 from egm_service.api.guards import Guards
-from egm_service.api.routes import about, fits, tables
+from egm_service.api.metrics import Metrics
+from egm_service.api.routes import about, batches, fits, results, tables
 from egm_service.api.settings import ApiSettings
+
+_OPEN_FILES = 65_536
 
 
 def create_app(settings: ApiSettings) -> FastAPI:
@@ -22,14 +31,19 @@ def create_app(settings: ApiSettings) -> FastAPI:
         summary="Fit Exponential Geometric Models to tables of counts.",
         version=version("egm-service"),
         redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
         lifespan=lambda _: backend.running(),
         generate_unique_id_function=lambda route: route.name,
         responses=problems.declared(403),
     )
-    app.state.backend = backend
-    for module in (fits, tables, about):
+    app.state.backend, app.state.metrics = backend, Metrics(backend.overview)
+    app.state.tenants = tenants_by_key(settings)
+    for module in (fits, results, batches, tables, about):
         app.include_router(module.router)
-    app.add_middleware(Guards, settings=settings)
+    page.install(app)
+    app.add_middleware(Guards, settings=settings, keyed=bool(app.state.tenants))
+    app.add_middleware(Exchanges, seconds=app.state.metrics.request_seconds)
     problems.install(app)
     spec.install(app)
     return app
@@ -37,6 +51,13 @@ def create_app(settings: ApiSettings) -> FastAPI:
 
 def serve(settings: ApiSettings, listener: socket.socket) -> None:
     app = create_app(settings)
+    # Each waiting client is an open file, and the usual allowance is 1,024 or fewer.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (10_240, _OPEN_FILES, hard):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (soft := max(soft, min(wanted, _OPEN_FILES)), hard)
+            )
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -44,4 +65,5 @@ def serve(settings: ApiSettings, listener: socket.socket) -> None:
             await super().shutdown(sockets)
 
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=10)
-    Server(config).run([listener])
+    with one_blas_thread():
+        Server(config).run([listener])

@@ -2,101 +2,141 @@
 
 import asyncio
 import contextlib
+import json
+import sys
 import time
-from collections.abc import AsyncGenerator
-from typing import Annotated
+from collections.abc import AsyncGenerator, Callable
+from functools import lru_cache
+from typing import Annotated, Protocol, TypeVar
 
+import anyio
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from redis import RedisError
 
-from egm_core import InvalidTableError, Table, check
+from egm_core import Restored, Result
+from egm_service.api import webhooks
 from egm_service.api.changes import Changes
-from egm_service.api.requests import FitRequest, TableRequest, UploadedTable
+from egm_service.api.intake import Intake, Submission
+from egm_service.api.problems import Problem, RefusedError
+from egm_service.api.settings import ApiSettings
 from egm_worker import broker
-from egm_worker.settings import Settings
-from egm_worker.store import (
-    Connection,
-    FitSpec,
-    Idempotency,
-    JobRecord,
-    JobStore,
-    Leases,
-    NotFoundError,
-    TableStore,
-)
+from egm_worker.store import BatchStore, JobStatus, JobStore, Overview, TableStore
+
+
+class _Record(Protocol):
+    @property
+    def status(self) -> JobStatus: ...
+
+
+_R = TypeVar("_R", bound=_Record)
+_T = TypeVar("_T")
 
 # Redis does not promise to deliver a published change, so a waiter also looks now and then.
-_LOOK_EVERY_SECONDS = 5.0
+_LOOK_EVERY_SECONDS = 10.0
+_LARGE_BODY = 1_500_000
+_LARGE_PACKED_BODY = 100_000
+_HEAVY_AT_ONCE = 2
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
-        self._connection = Connection(settings.redis_url)
+    def __init__(self, settings: ApiSettings) -> None:
+        self._settings = settings
         self._celery = broker.make_celery(settings)
-        self.jobs = JobStore(self._connection)
-        self.tables = TableStore(self._connection)
-        self.leases = Leases(self._connection, settings.lease_seconds)
+        self._connection = broker.connect(self._celery, settings)
+        self.jobs, self.batches = JobStore(self._connection), BatchStore(self._connection)
+        self.tables, self.overview = TableStore(self._connection), Overview(self._connection)
+        self.intake = Intake(self._connection, settings)
         self.changes = Changes(settings.redis_url)
+        self._parsers, self._heavy = (
+            anyio.Semaphore(_HEAVY_AT_ONCE),
+            anyio.CapacityLimiter(_HEAVY_AT_ONCE),
+        )
+        self._restore = lru_cache(maxsize=2)(self._restored)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
-        listener = asyncio.create_task(self.changes.listen())
+        tasks = [asyncio.create_task(self.changes.listen())]
+        if self._settings.webhook_hosts:
+            tasks.append(
+                asyncio.create_task(webhooks.deliver_for_ever(self.overview, self._settings))
+            )
         await run_in_threadpool(broker.warm_up, self._celery)
         try:
             yield
         finally:
-            listener.cancel()
-            await asyncio.wait([listener])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
             self._celery.close()
             self._connection.close()
 
-    def submit(self, request: FitRequest, idempotency_key: str | None) -> JobRecord:
-        once = None
-        if idempotency_key is not None:
-            once = Idempotency.of(idempotency_key, request.model_dump_json(exclude_defaults=True))
-            # Before any check: a retry must find its job even if the upload has been deleted.
-            if earlier := self.jobs.replay(once):
-                return earlier
-        table = self._table(request.table)
-        check(table, request.model, request.options)
-        job = self.jobs.accept(table, FitSpec(model=request.model, options=request.options), once)
-        broker.send(self._celery, job.id)
-        return job
+    async def submit(self, submission: Submission, body: bytes) -> str:
+        """The id of what was stored."""
+        if len(body) < _LARGE_PACKED_BODY or (
+            len(body) < _LARGE_BODY and not body.startswith((b"\x1f\x8b", b"PK"))
+        ):
+            return await run_in_threadpool(self.intake.accept, submission, body)
+        heading = json.dumps([submission, self._settings.model_dump(mode="json")]).encode()
+        command = [sys.executable, "-P", "-m", Intake.__module__]
+        async with self._parsers:
+            ended = await anyio.run_process(
+                command, input=b"\n".join([heading, body]), stderr=None, check=False
+            )
+        if ended.returncode:
+            raise RefusedError("body_too_large", "The server ran out of memory reading this body.")
+        if not isinstance(answer := json.loads(ended.stdout), str):
+            raise RefusedError.of(Problem(**answer))
+        return answer
 
-    def _table(self, table: TableRequest) -> Table:
-        if not isinstance(table, UploadedTable):
-            return table.build()
-        try:
-            return self.tables.load(table.id)
-        except NotFoundError as error:
-            raise InvalidTableError(f"{error} Upload it again.", ("table", "id")) from None
+    async def compute(self, work: Callable[[], _T]) -> _T:
+        """In a thread, and only a few at once, so that other requests go on being served."""
+        return await anyio.to_thread.run_sync(work, limiter=self._heavy)
+
+    def result(self, tenant: str, job_id: str) -> Result:
+        job = self.jobs.get(tenant, job_id)
+        if job.result is None:
+            raise RefusedError(
+                "no_result", f"This needs a fit that has succeeded, and this one is {job.status}."
+            )
+        return Result.model_validate_json(job.result)
+
+    def restored(self, tenant: str, job_id: str) -> Restored:
+        self.jobs.get(tenant, job_id, with_result=False)  # The cache must not outlive a deletion.
+        return self._restore(tenant, job_id)
+
+    def _restored(self, tenant: str, job_id: str) -> Restored:
+        result = self.result(tenant, job_id)
+        return Restored(self.jobs.table(tenant, job_id), result)
 
     async def follow(
-        self, job_id: str, seconds: float, *, with_result: bool
-    ) -> AsyncGenerator[JobRecord]:
-        """The job now and after each change, until it ends or the time is up."""
+        self, record_id: str, read: Callable[[], _R], seconds: float, *, every_change: bool
+    ) -> AsyncGenerator[_R]:
+        """A job or a batch now and later, until it ends or the time is up."""
         deadline = time.monotonic() + seconds
-        with self.changes.watch(job_id) as changed:
+        batch_id, member, _ = record_id.partition("-")  # A member's changes are its batch's.
+        with self.changes.watch(batch_id, every_change=every_change or bool(member)) as changed:
             while True:
                 changed.clear()
-                job = await run_in_threadpool(self.jobs.get, job_id, with_result=with_result)
-                yield job
+                record = await run_in_threadpool(read)
+                yield record
                 left = deadline - time.monotonic()
-                if job.status.ended or left <= 0 or self.changes.closed:
+                if record.status.ended or left <= 0 or self.changes.closed:
                     return
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(left, _LOOK_EVERY_SECONDS)):
                         await changed.wait()
 
-    async def wait(self, job_id: str, seconds: float, known: JobRecord | None = None) -> JobRecord:
-        """The job once it has ended, or as it stands when the time is up."""
+    async def wait(
+        self, record_id: str, read: Callable[[], _R], seconds: float, known: _R | None = None
+    ) -> _R:
+        """Once it has ended, or as it stands when the time is up."""
         try:
-            async for job in self.follow(job_id, seconds, with_result=True):
-                known = job
+            async for record in self.follow(record_id, read, seconds, every_change=False):
+                known = record
         except RedisError:
-            # An accepted job is safe, and an error here would lead its client to submit it again.
-            if known is None or known.status.ended:
+            # Accepted work is safe, and an error here would lead its client to submit it again.
+            if known is None:
                 raise
         assert known is not None
         return known

@@ -17,16 +17,16 @@ class Changes:
     def __init__(self, redis_url: str) -> None:
         self.closed = False
         self._url = redis_url
-        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._watchers: defaultdict[str, dict[asyncio.Event, bool]] = defaultdict(dict)
 
     @contextlib.contextmanager
-    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
-        """An event that is set whenever the job may have changed."""
-        self._watchers[job_id].add(event := asyncio.Event())
+    def watch(self, job_id: str, *, every_change: bool) -> Iterator[asyncio.Event]:
+        """An event that is set whenever the job or batch may have ended, or just changed."""
+        self._watchers[job_id][event := asyncio.Event()] = every_change
         try:
             yield event
         finally:
-            self._watchers[job_id].remove(event)
+            del self._watchers[job_id][event]
             if not self._watchers[job_id]:
                 del self._watchers[job_id]
 
@@ -50,9 +50,11 @@ class Changes:
                 if message and message["type"] == "subscribe":
                     self._wake(*self._watchers)  # Changes before this moment were not heard.
                 elif message and message["type"] == "message":
-                    self._wake(message["data"].decode())
+                    job_id, how = message["data"].decode().split()
+                    self._wake(job_id, ended=how == "ended")
 
-    def _wake(self, *job_ids: str) -> None:
+    def _wake(self, *job_ids: str, ended: bool = True) -> None:
         for job_id in job_ids:
-            for event in self._watchers.get(job_id, ()):
-                event.set()
+            for event, every_change in self._watchers.get(job_id, {}).items():
+                if ended or every_change:
+                    event.set()

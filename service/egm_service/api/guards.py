@@ -3,29 +3,27 @@
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from fastapi import Request
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from egm_service.api.problems import RefusedError, respond
-from egm_service.api.settings import ApiSettings
+from egm_service.api.problems import RefusedError
+from egm_service.api.settings import ApiSettings, entries
 
 
 class Guards:
-    def __init__(self, app: ASGIApp, settings: ApiSettings) -> None:
+    def __init__(self, app: ASGIApp, settings: ApiSettings, *, keyed: bool) -> None:
         self._app = app
-        self._host_names = settings.host_names
+        self._keyed = keyed
+        self._host_names = {"localhost", *entries(settings.allowed_hosts.lower())}
         self._most_bytes = settings.max_body_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request = Request(scope)
-        try:
-            self._check_site(request.headers.get("host", ""), request.headers.get("origin"))
-            self._check_size(int(request.headers.get("content-length", 0)))
-        except RefusedError as error:
-            return await (await respond(request, error))(scope, receive, send)
-        received = 0
+        headers, received = Headers(scope=scope), 0
+        if not self._keyed:  # A page from elsewhere does not have a key.
+            self._check_site(headers.get("host", ""), headers.get("origin"))
+        self._check_size(int(headers.get("content-length", 0)))
 
         async def counted() -> Message:
             nonlocal received
@@ -50,7 +48,7 @@ class Guards:
     def _is_ours(self, host: str) -> bool:
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name in self._host_names or ip_address(name) is not None
+            return name in self._host_names or ip_address(name).is_loopback
         except ValueError:
             return False
 

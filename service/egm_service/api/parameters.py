@@ -1,9 +1,13 @@
 """The headers and query parameters that several routes take."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Depends, Header, Query
+from fastapi import Depends, Header, Query, Request
+from pydantic import BaseModel
+
+from egm_service.api.access import Tenant
+from egm_service.api.problems import RefusedError
 
 MOST_WAIT_SECONDS = 60
 
@@ -30,3 +34,30 @@ Cursor = Annotated[
     str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")
 ]
 Limit = Annotated[int, Query(ge=1, le=1_000, description="The most items on a page.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=255,
+        description="Repeating a request with its key returns what the first one made.",
+    ),
+]
+
+
+async def _json_body(request: Request, _: Tenant) -> bytes:
+    """It is not parsed here, since that could hold up every other request."""
+    if "json" not in request.headers.get("content-type", "").partition(";")[0].lower():
+        raise RefusedError(
+            "unsupported_media_type",
+            "Send the body as JSON, with the header 'Content-Type: application/json'. "
+            "A file goes to POST /v1/tables.",
+        )
+    return await request.body()
+
+
+JsonBody = Annotated[bytes, Depends(_json_body)]
+
+
+def takes(shape: type[BaseModel]) -> dict[str, Any]:
+    """A route's `openapi_extra`, which tells spec.py what its JsonBody holds."""
+    return {"x-body": shape.__name__}

@@ -6,16 +6,25 @@ from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 
+from egm_service.api import bodies
 from egm_service.api.problems import MEDIA_TYPE
 
+_BODIES = (
+    bodies.FitSubmission,
+    bodies.BatchSubmission,
+    bodies.ComparisonSubmission,
+    bodies.PredictRequest,
+    bodies.AlignRequest,
+)
 _JOB = {"$ref": "#/components/schemas/Job"}
 _LOCATION = {"description": "The path of what was made.", "schema": {"type": "string"}}
 
 
 def install(app: FastAPI) -> None:
-    derive = app.openapi
-    app.openapi = cache(lambda: _completed(derive()))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: _document(app))  # type: ignore[method-assign]
 
 
 def examples() -> dict[str, Any]:
@@ -24,10 +33,31 @@ def examples() -> dict[str, Any]:
     return dict(json.loads(text))
 
 
-def _completed(document: dict[str, Any]) -> dict[str, Any]:
+def _stand_in(shape: type) -> APIRoute:
+    """Routes read their bodies themselves. This one declares a body, to get FastAPI's schema."""
+
+    def endpoint(body: Any) -> None: ...
+
+    endpoint.__annotations__["body"] = shape
+    return APIRoute(f"/{shape.__name__}", endpoint, methods=["POST"])
+
+
+def _document(app: FastAPI) -> dict[str, Any]:
+    routes = [*app.routes, *map(_stand_in, _BODIES)]
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=routes)
+    declared = {
+        shape.__name__: document["paths"].pop(f"/{shape.__name__}")["post"]["requestBody"]
+        for shape in _BODIES
+    }
+    for unused in ("HTTPValidationError", "ValidationError"):
+        document["components"]["schemas"].pop(unused)
     recorded = examples()
     for path in document["paths"].values():
         for operation in path.values():
+            if shape := operation.pop("x-body", None):
+                operation["requestBody"] = declared[shape]
+            if "security" in operation:
+                operation["security"].append({})  # A service on loopback may have no keys.
             for status, response in operation["responses"].items():
                 _mend(operation["operationId"], int(status), response)
             # FastAPI would strip the nulls out of examples that were given to it.
@@ -39,12 +69,13 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _mend(operation: str, status: int, response: dict[str, Any]) -> None:
-    content = response.get("content", {})
     if status >= 400:
         response["content"] = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     elif operation.startswith("create_"):
         response["headers"] = {"Location": _LOCATION}
-    elif stream := content.get("text/event-stream"):
-        # OpenAPI 3.1 cannot describe a stream's items, so this is the schema of an event's data.
-        stream.clear()
-        stream["schema"] = {"type": "string", "contentSchema": _JOB}
+    for media_type in response.get("content", {}).keys() & {
+        "text/event-stream",
+        "application/jsonl",
+    }:
+        # OpenAPI 3.1 cannot describe a stream's items, so this is the schema of each one's JSON.
+        response["content"][media_type] = {"schema": {"type": "string", "contentSchema": _JOB}}

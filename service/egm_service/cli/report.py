@@ -1,39 +1,84 @@
-"""A result as a page for the terminal."""
+"""A result or a comparison as a page for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from egm_core import Reading, Result
-from egm_core.result import Side
+from egm_core import Note, Reading, Result, Summary
+from egm_core.output.listings import (
+    Listing,
+    Value,
+    comparison_listing,
+    detail_listings,
+    is_tied,
+    point_listings,
+)
 
 _MOST_LINES = 50
 
 
-def print_report(filename: str, reading: Reading, result: Result) -> None:
+def _console(filename: str, reading: Reading) -> Console:
     # Labels are users' text: never markup, and never control characters.
     console = Console(markup=False, emoji=False, highlight=False)
-    shape = f"{len(result.rows.labels)} rows by {len(result.columns.labels)} columns"
-    how = f"{reading.layout}, {reading.encoding}, separated by {reading.delimiter!r}"
-    console.print(f"{_plain(filename)}: {shape} ({how})", style="bold")
-    facts = Table.grid(padding=(0, 2))
+    if not console.is_terminal:
+        console.width = 160
+    how = [reading.layout, reading.encoding or reading.format.replace("_", " ")]
+    how += [
+        f"{name} {value!r}" for name in ("delimiter", "sheet") if (value := getattr(reading, name))
+    ]
+    console.print(f"{_plain(filename)} ({', '.join(how)})", style="bold")
+    return console
+
+
+def print_report(filename: str, reading: Reading, result: Result) -> None:
+    console, facts = _console(filename, reading), Table.grid(padding=(0, 2))
     for name, value in _facts(result):
-        facts.add_row(name, value)
+        facts.add_row(name, _plain(value))
     console.print(facts)
-    for name, side in (("row", result.rows), ("column", result.columns)):
-        console.print(_side(name, side, result.model.dimensions or 0))
-    for note in (*reading.notes, *result.notes):
-        console.print(f"Note ({note.code}): {note.message}")
+    own, points = list(detail_listings(result)), list(point_listings(result))
+    # A family with no geometry to choose has said everything in its own terms.
+    if (
+        own
+        and not (hasattr(result.model, "geometry") and "axis 1" in points[0].columns)
+        and result.model.family != "network"
+    ):
+        points = []
+    elif is_tied(result) and result.rows.effects == result.columns.effects:
+        points = points[:1]
+    for listing in (*own, *points):
+        if listing.columns:
+            console.print(_table(listing, _MOST_LINES))
+    _print_notes(console, (*reading.notes, *result.notes))
+
+
+def print_comparison(filename: str, reading: Reading, summary: Summary) -> None:
+    console, listing = _console(filename, reading), comparison_listing(summary)
+    console.print(_table(listing, len(listing.labels), digits=3))
+    for line in summary.models:
+        if line.error or not line.comparable:
+            console.print(
+                _plain(f"{line.name}: {line.error or 'Fitted to other counts, and not ranked.'}")
+            )
+    console.print(_plain(summary.reason), style="bold")
+    _print_notes(console, reading.notes)
+
+
+def _print_notes(console: Console, notes: Iterable[Note]) -> None:
+    for note in notes:
+        console.print(f"Note ({note.code}): {_plain(note.message)}")
 
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
-    model, convergence = result.model, result.convergence
-    effects = ("main_effect", "row_effects", "column_effects", "tied_coordinates", "tied_effects")
-    terms = [f"{model.geometry} in {model.dimensions} dimension{'s' * (model.dimensions != 1)}"]
-    terms += [name for name in effects if getattr(model, name)]
-    terms += [f"diagonal: {model.diagonal}"] * (model.diagonal != "include")
+    convergence, errors = result.convergence, result.standard_errors
+    yield "Table", f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
+    terms = [
+        name if value is True else f"{name}: {value}"
+        for name, value in result.model
+        if isinstance(value, str | int) and value is not False and value != "include"
+    ]
     yield "Model", ", ".join(terms).replace("_", " ")
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
     yield "Estimator", result.estimator.replace("_", " ") + penalty
@@ -42,29 +87,44 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     yield "Pearson", f"{result.pearson:.4f}"
     yield "AIC, BIC", f"{result.aic:.2f}, {result.bic:.2f}"
     yield "Dissimilarity", f"{result.dissimilarity:.2%}"
+    if result.held_out:
+        yield "Held-out deviance", _text(result.held_out.deviance)
     if result.association:
-        yield "Association", ", ".join(map(_number, result.association))
-    yield "Main effect", _number(result.main_effect)
+        spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
+        pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
+        yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
+    if result.main_effect:
+        yield "Main effect", _text(result.main_effect)
+    for name, value in result.details or ():
+        if isinstance(value, float):
+            yield name.replace("_", " ").capitalize(), _text(value)
+    if errors:
+        yield (
+            "Standard errors",
+            errors.method + (f", {errors.replicates} replicates" if errors.replicates else ""),
+        )
     starts = f"{len(convergence.starts)} start{'s' * (len(convergence.starts) != 1)}"
     yield "Search", f"{convergence.status}, {starts}, {convergence.seconds:.2f} s"
 
 
-def _side(name: str, side: Side, dimensions: int) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(name, overflow="fold")
-    for heading in ("effect", *(f"axis {k + 1}" for k in range(dimensions))):
+def _table(listing: Listing, most: int, digits: int = 4) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
+    table.add_column(listing.title, overflow="fold")
+    for heading in listing.columns:
         table.add_column(heading, justify="right", overflow="fold")
-    lines = zip(side.labels[:_MOST_LINES], side.effects, side.coordinates, strict=False)
-    for label, effect, point in lines:
-        place = ["-"] * dimensions if point is None else map(_number, point)
-        table.add_row(_plain(label), _number(effect), *place)
-    if len(side.labels) > _MOST_LINES:
-        table.caption = f"{len(side.labels) - _MOST_LINES:,} more with --json"
+    for line in islice(listing.lines(), most):
+        table.add_row(*(_text(value, digits) for value in line))
+    if len(listing.labels) > most:
+        table.caption = f"{len(listing.labels) - most:,} more with --export"
     return table
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.4f}"
+def _text(value: Value, digits: int = 4) -> str:
+    if isinstance(value, float):
+        return f"{value:z.{0 if value.is_integer() else digits}f}"
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    return "-" if value is None else _plain(str(value))
 
 
 def _plain(text: str) -> str:

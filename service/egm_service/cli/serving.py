@@ -1,22 +1,28 @@
 """The commands that run the service. Each imports only the part that it runs."""
 
+import contextlib
 import json
 import os
 import shlex
 import socket
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 import platformdirs
 from pydantic import ValidationError
 
+from egm_core.solver.budget import all_cores
+from egm_service.api.settings import ApiSettings
 from egm_service.local import StartError
-from egm_service.local.listener import listen, url_of
+from egm_service.local.listener import check_exposure, listen, url_of
 from egm_worker.logs import configure_logging
 from egm_worker.settings import Settings
 
 _S = TypeVar("_S", bound=Settings)
+
+_UNUSED = "unix:///unused"
 
 _host = click.option("--host", envvar="EGM_HOST", default="127.0.0.1", show_default=True)
 _port = click.option(
@@ -31,8 +37,19 @@ _processes = click.option(
     "--workers",
     envvar="EGM_WORKERS",
     type=click.IntRange(min=1),
-    default=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
-    help="Fits that run at once.  [default: one for each core]",
+    default=all_cores(),
+    help="Fits that run at once, beside one process kept for quick ones.  [default: one for each "
+    "core]",
+)
+
+
+_drain = click.option(
+    "--drain-seconds",
+    envvar="EGM_DRAIN_SECONDS",
+    type=click.FloatRange(min=0),
+    default=20,
+    show_default=True,
+    help="How long running fits get to end on a stop. The rest are taken up again later.",
 )
 
 
@@ -48,7 +65,8 @@ _processes = click.option(
     help="Where jobs and results are kept. Unused if EGM_REDIS_URL is set.",
 )
 @_processes
-def serve(host: str, port: int, data_dir: Path, workers: int) -> None:
+@_drain
+def serve(host: str, port: int, data_dir: Path, workers: int, drain_seconds: float) -> None:
     """Run everything on this machine: a private Redis, workers and the API."""
     from egm_service.api.spec import examples
     from egm_service.local.supervisor import Supervisor
@@ -57,19 +75,19 @@ def serve(host: str, port: int, data_dir: Path, workers: int) -> None:
         url = url_of(listener)
         request = json.dumps(examples()["create_fit"]["requestBody"]["mental_health"])
         headers = "-H 'Content-Type: application/json' -H 'Prefer: wait=30'"
+        headers += ' -H "Authorization: Bearer $EGM_API_KEY"' * keyed
         store = "the Redis at EGM_REDIS_URL" if os.environ.get("EGM_REDIS_URL") else data_dir
         click.echo(
             f"\negm is ready at {url}, and its API is described at {url}/docs\n"
-            f"Results are kept in {store}. Ctrl-C stops it. Try:\n\n"
+            f"Results are kept in {store}. Ctrl-C stops it. Open it in a browser, or try:\n\n"
             f"curl -s {shlex.quote(url + '/v1/fits')} {headers} -d {shlex.quote(request)}\n"
         )
 
     configure_logging()
-    try:
-        with listen(host, port) as listener:
-            Supervisor().run(listener, data_dir, workers, announce)
-    except StartError as error:
-        raise click.ClickException(str(error)) from None
+    with _starting():
+        keyed = _has_keys(_read(ApiSettings, redis_url=os.environ.get("EGM_REDIS_URL") or _UNUSED))
+        with listen(host, port, keyed=keyed) as listener:
+            Supervisor(drain_seconds).run_everything(listener, data_dir, workers, announce)
 
 
 @click.command()
@@ -79,14 +97,12 @@ def serve(host: str, port: int, data_dir: Path, workers: int) -> None:
 def api(host: str, port: int, fd: int | None) -> None:
     """Run the HTTP API alone, against EGM_REDIS_URL."""
     from egm_service.api import app
-    from egm_service.api.settings import ApiSettings
 
-    settings = _read(ApiSettings)
     configure_logging()
-    try:
-        listener = listen(host, port) if fd is None else socket.socket(fileno=fd)
-    except StartError as error:
-        raise click.ClickException(str(error)) from None
+    with _starting():
+        keyed = _has_keys(settings := _read(ApiSettings))
+        listener = listen(host, port, keyed=keyed) if fd is None else socket.socket(fileno=fd)
+        check_exposure(listener, keyed=keyed)
     if fd is None:
         click.echo(f"The API is at {url_of(listener)}")
     app.serve(settings, listener)
@@ -94,29 +110,70 @@ def api(host: str, port: int, fd: int | None) -> None:
 
 @click.command()
 @_processes
+@_drain
 @click.option("--check", is_flag=True, help="Only ask whether a worker on this host is alive.")
-def worker(workers: int, check: bool) -> None:
-    """Run one worker node, against EGM_REDIS_URL."""
-    _read(Settings)
+def worker(workers: int, drain_seconds: float, check: bool) -> None:
+    """Run the workers of one machine, against EGM_REDIS_URL."""
+    from redis import RedisError
+
+    from egm_service.local.supervisor import Supervisor
+    from egm_worker.store import Connection, Overview
+
+    with _starting():
+        settings = _read(Settings)
+    if not check:
+        configure_logging()
+        return Supervisor(drain_seconds).run_worker(workers)
+    with contextlib.suppress(RedisError):
+        live = Overview(Connection(settings.redis_url, lambda *_: None)).snapshot().workers
+        if any(one.processes and one.name.endswith(f"@{socket.gethostname()}") for one in live):
+            return None
+    raise click.ClickException("No worker on this host has been in touch with Redis lately.")
+
+
+@click.command(hidden=True)
+@click.option("--processes", type=int, required=True)
+@click.option("--reserved", is_flag=True)
+def node(processes: int, reserved: bool) -> None:
+    """One Celery worker. `egm worker` and `egm serve` each supervise two."""
     from egm_worker import node
 
-    if check and not node.alive_here():
-        raise click.ClickException("No worker on this host has been in touch with Redis lately.")
-    raise SystemExit(0 if check else node.run(workers))
+    raise SystemExit(node.run(processes, reserved=reserved))
 
 
 @click.command()
 def openapi() -> None:
     """Print the OpenAPI document."""
     from egm_service.api.app import create_app
-    from egm_service.api.settings import ApiSettings
 
-    click.echo(json.dumps(create_app(ApiSettings(redis_url="unix:///unused")).openapi(), indent=2))
+    click.echo(
+        json.dumps(create_app(ApiSettings.model_construct(redis_url=_UNUSED)).openapi(), indent=1)
+    )
 
 
-def _read(settings: type[_S]) -> _S:
+@contextlib.contextmanager
+def _starting() -> Iterator[None]:
     try:
-        return settings()
+        yield
+    except StartError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _read(settings: type[_S], **given: Any) -> _S:
+    try:
+        return settings(**given)
     except ValidationError as error:
-        faults = [f"EGM_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors()]
-        raise click.ClickException(" ".join(faults)) from None
+        faults = [
+            ("".join(f"EGM_{name}: ".upper() for name in e["loc"])) + f"{e['msg']}."
+            for e in error.errors()
+        ]
+        raise StartError(" ".join(faults)) from None
+
+
+def _has_keys(settings: ApiSettings) -> bool:
+    from egm_service.api.access import tenants_by_key
+
+    try:
+        return bool(tenants_by_key(settings))
+    except (ValueError, OSError) as error:
+        raise StartError(str(error)) from None

@@ -46,7 +46,7 @@ class Part:
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,
         )
         self._started_at, self._restart_at = time.monotonic(), None
-        log.info("part_started part=%s pid=%d", self.name, self._process.pid)
+        log.info("part_started", extra={"part": self.name, "pid": self._process.pid})
 
     @property
     def alive(self) -> bool:
@@ -56,7 +56,7 @@ class Part:
         """Start it again if it has died, after a pause that grows while it keeps dying."""
         now = time.monotonic()
         if self._restart_at is None and not self.alive:
-            log.warning("part_died part=%s status=%d", self.name, self._process.returncode)
+            log.warning("part_died", extra={"part": self.name, "status": self._process.returncode})
             self._kill_group()
             stable = now - self._started_at > _STABLE_SECONDS
             self._pause = 0.0 if stable else min(2 * self._pause + 0.1, _LONGEST_PAUSE_SECONDS)
@@ -68,9 +68,7 @@ class Part:
         """Only the leader is told: a signal to a worker's group would kill its running fits."""
         self._process.terminate()
 
-    def stop(self, patience: float) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(patience)
+    def kill(self) -> None:
         if self._restart_at is None:
             self._kill_group()
         self._process.wait()

@@ -1,17 +1,21 @@
 """Everything kept in Redis. Each change of state is one Lua script, and so is atomic."""
 
+from egm_worker.store.batches import BatchStore
 from egm_worker.store.connection import Connection
-from egm_worker.store.jobs import Idempotency, JobStore
-from egm_worker.store.leases import Leases
+from egm_worker.store.jobs import JobStore
+from egm_worker.store.leases import Lease, Leases, Worker
+from egm_worker.store.overview import Delivery, Overview
 from egm_worker.store.records import (
     FORMAT_VERSION,
+    Admission,
+    BatchRecord,
+    Blob,
     Failure,
     FitSpec,
-    IdempotencyConflictError,
     JobRecord,
     JobStatus,
-    NewerFormatError,
     NotFoundError,
+    Outcome,
     StoreError,
     TableInfo,
 )
@@ -19,18 +23,24 @@ from egm_worker.store.tables import TableStore
 
 __all__ = [
     "FORMAT_VERSION",
+    "Admission",
+    "BatchRecord",
+    "BatchStore",
+    "Blob",
     "Connection",
+    "Delivery",
     "Failure",
     "FitSpec",
-    "Idempotency",
-    "IdempotencyConflictError",
     "JobRecord",
     "JobStatus",
     "JobStore",
+    "Lease",
     "Leases",
-    "NewerFormatError",
     "NotFoundError",
+    "Outcome",
+    "Overview",
     "StoreError",
     "TableInfo",
     "TableStore",
+    "Worker",
 ]

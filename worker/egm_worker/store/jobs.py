@@ -1,25 +1,26 @@
-"""Jobs as a client sees them: accept, read, list, cancel and delete."""
+"""Jobs as a client sees them. A batch's member is one too, though its batch stores it."""
 
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from functools import partial
 
-from egm_core import Progress, Result, Table
-from egm_worker.store.connection import PREFIX, Connection
-from egm_worker.store.packing import digest, pack
+from egm_core import Progress, Table
+from egm_worker.store.batches import BatchStore
+from egm_worker.store.connection import PREFIX, Connection, Lane
+from egm_worker.store.held import stored_table
 from egm_worker.store.records import (
-    FORMAT_VERSION,
+    Admission,
+    Blob,
     Failure,
     FitSpec,
-    IdempotencyConflictError,
     JobRecord,
     JobStatus,
-    NotFoundError,
-    check_format,
+    StoreError,
+    member_of,
+    moment,
     new_id,
+    refusal,
 )
 
 _FIELDS = (
-    "format",
     "status",
     "created_at",
     "started_at",
@@ -27,82 +28,77 @@ _FIELDS = (
     "attempts",
     "progress",
     "failure",
+    "replicates_done",
+    "replicates",
 )
-
-
-class Idempotency(NamedTuple):
-    """Digests of a client's key, and of the request that came with it."""
-
-    key: str
-    fingerprint: str
-
-    @classmethod
-    def of(cls, key: str, request: str) -> "Idempotency":
-        return cls(digest(key.encode()), digest(request.encode()))
 
 
 class JobStore:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._batches = BatchStore(connection)
 
-    def accept(self, table: Table, spec: FitSpec, once: Idempotency | None = None) -> JobRecord:
-        """Store a queued job, or return the one that this idempotency key already made."""
-        data = pack(table)
+    def accept(
+        self, admission: Admission, lane: Lane, spec: FitSpec, table: Blob, start: Blob | None
+    ) -> str:
+        """Store a queued job, or give the one that this idempotency key already made."""
         # Defaults are stored too, so that an upgrade cannot change a job that is waiting.
-        job = new_id(), FORMAT_VERSION, spec.model_dump_json(), digest(data), data
-        accepted = self._connection.run("accept", *job, *(once or ("", "")), *_FIELDS)
-        if accepted is None:
-            raise IdempotencyConflictError
-        return _record(accepted[0].decode(), accepted[1])
+        arguments: list[str | bytes] = [lane, spec.model_dump_json(), *table]
+        arguments += start or ()
+        return str(self._connection.run("accept_job", new_id(), *admission, *arguments).decode())
 
-    def replay(self, once: Idempotency) -> JobRecord | None:
-        """The job that this idempotency key made, if there is one."""
-        key = f"{PREFIX}idempotency:{once.key}"
-        job_id, fingerprint = self._connection.client.hmget(key, "job", "fingerprint")
-        if job_id is None:
-            return None
-        if fingerprint.decode() != once.fingerprint:
-            raise IdempotencyConflictError
-        return self.get(job_id.decode(), with_result=False)
+    def replay(self, admission: Admission) -> str | None:
+        """The job or the batch that this idempotency key made, if there is one."""
+        key = f"{PREFIX}idempotency:{admission.idempotency}"
+        record_id, fingerprint = self._connection.client.hmget(key, "id", "fingerprint")
+        if record_id and fingerprint.decode() != admission.fingerprint:
+            raise refusal("idempotency_conflict")
+        return record_id.decode() if record_id else None
 
-    def get(self, job_id: str, *, with_result: bool = True) -> JobRecord:
-        fields = (*_FIELDS, "result") if with_result else _FIELDS
-        return _record(job_id, self._connection.client.hmget(f"{PREFIX}job:{job_id}", fields))
+    def get(self, tenant: str, job_id: str, *, with_result: bool = True) -> JobRecord:
+        if member := member_of(job_id):
+            record = self._batches.member(tenant, *member)
+            return record if with_result else record._replace(result=None)
+        own = self._connection.fields("job", tenant, job_id, *_FIELDS, *["result"] * with_result)
+        return JobRecord(
+            job_id,
+            JobStatus(own["status"].decode()),
+            moment(own["created_at"]),
+            own["started_at"] and moment(own["started_at"]),
+            own["finished_at"] and moment(own["finished_at"]),
+            int(own["attempts"]),
+            own["progress"] and Progress.model_validate_json(own["progress"]),
+            own["replicates"] and (int(own["replicates_done"]), int(own["replicates"])),
+            own["failure"] and Failure.model_validate_json(own["failure"]),
+            own.get("result"),
+        )
 
-    def page(self, cursor: str | None, limit: int) -> tuple[list[JobRecord], str | None]:
-        ids, following = self._connection.page("jobs", cursor, limit)
-        pipeline = self._connection.client.pipeline(transaction=False)
-        for job_id in ids:
-            pipeline.hmget(f"{PREFIX}job:{job_id}", _FIELDS)
-        found = zip(ids, pipeline.execute(), strict=True)
-        return [_record(job_id, values) for job_id, values in found if values[0]], following
+    def table(self, tenant: str, job_id: str) -> Table:
+        if member := member_of(job_id):
+            return self._batches.table(tenant, *member)
+        holds = self._connection.fields("job", tenant, job_id, "holds")["holds"]
+        return stored_table(self._connection, holds.decode().split()[0])
 
-    def cancel(self, job_id: str) -> JobRecord:
+    def page(
+        self, tenant: str, cursor: str | None, limit: int
+    ) -> tuple[list[JobRecord], str | None]:
+        return self._connection.page(
+            "job", tenant, cursor, limit, partial(self.get, tenant, with_result=False)
+        )
+
+    def cancel(self, tenant: str, job_id: str) -> JobRecord:
         """A job that has already ended stays as it is."""
-        self._connection.run("cancel", job_id)
-        return self.get(job_id)
+        self.get(tenant, job_id, with_result=False)
+        if member := member_of(job_id):
+            self._connection.run("cancel_member", *member)
+        else:
+            self._connection.run("cancel", "job", job_id)
+        return self.get(tenant, job_id)
 
-    def delete(self, job_id: str) -> None:
-        self._connection.run("delete_job", job_id)
-
-
-def _record(job_id: str, values: list[Any]) -> JobRecord:
-    version, status, created, started, finished, attempts, progress, failure, *result = values
-    if version is None:
-        raise NotFoundError("job", job_id)
-    check_format(version)
-    return JobRecord(
-        job_id,
-        JobStatus(status.decode()),
-        _time(created),
-        started and _time(started),
-        finished and _time(finished),
-        int(attempts),
-        progress and Progress.model_validate_json(progress),
-        failure and Failure.model_validate_json(failure),
-        Result.model_validate_json(result[0]) if any(result) else None,
-    )
-
-
-def _time(milliseconds: bytes) -> datetime:
-    return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)
+    def delete(self, tenant: str, job_id: str) -> None:
+        if member_of(job_id):
+            raise StoreError(
+                "batch_member",
+                "A batch's member is deleted with its batch. It can be canceled alone.",
+            )
+        self._connection.delete("job", tenant, job_id)

@@ -1,30 +1,34 @@
-"""A table as bytes: a NumPy .npz archive with no pickle in it."""
+"""Tables and replicates as bytes. A table is a NumPy .npz archive with no pickle in it."""
 
-import hashlib
 import io
 import json
+from typing import Any
 
 import numpy as np
 
 from egm_core import Table
+from egm_core.arrays import Floats
+from egm_core.tables import Covariates
 from egm_worker.store.records import FORMAT_VERSION, check_format
+
+_LABELS = ("rows", "columns", "column_blocks")
+_COVARIATES = ("row_covariates", "column_covariates")
 
 
 def pack(table: Table) -> bytes:
-    header = {
-        "format": FORMAT_VERSION,
-        "rows": table.rows,
-        "columns": table.columns,
-        "absent": table.absent,
-        "labels_inferred": table.labels_inferred,
-    }
-    buffer = io.BytesIO()
+    covariates = {name: own for name in _COVARIATES if (own := getattr(table, name))}
+    header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form")}
+    header |= {name: own.names for name, own in covariates.items()} | {"format": FORMAT_VERSION}
+    values: Any = table.values
+    if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
+        values = values.astype(np.min_scalar_type(int(values.max())))
     np.savez(
-        buffer,
+        buffer := io.BytesIO(),
         header=np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         row_index=table.row_index.astype(np.min_scalar_type(len(table.rows))),
         column_index=table.column_index.astype(np.min_scalar_type(len(table.columns))),
-        values=table.values,
+        values=values,
+        **{name: own.values for name, own in covariates.items()},
     )
     return buffer.getvalue()
 
@@ -32,17 +36,24 @@ def pack(table: Table) -> bytes:
 def unpack(data: bytes) -> Table:
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
         header = json.loads(arrays["header"].tobytes())
-        check_format(header["format"])
+        check_format(header.pop("format"))
+        header |= {name: header[name] and tuple(header[name]) for name in _LABELS}
+        header |= {
+            name: Covariates(tuple(header[name]), arrays[name])
+            for name in _COVARIATES
+            if name in header
+        }
         return Table(
-            tuple(header["rows"]),
-            tuple(header["columns"]),
-            arrays["row_index"].astype(np.intp),
-            arrays["column_index"].astype(np.intp),
-            arrays["values"],
-            header["absent"],
-            header["labels_inferred"],
+            row_index=arrays["row_index"].astype(np.int32),
+            column_index=arrays["column_index"].astype(np.int32),
+            values=arrays["values"].astype(float),
+            **header,
         )
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def pack_vector(vector: Floats | None) -> bytes:
+    return b"" if vector is None else vector.astype("<f8").tobytes()
+
+
+def unpack_vector(data: bytes) -> Floats | None:
+    return np.frombuffer(data, dtype="<f8") if data else None

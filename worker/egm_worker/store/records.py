@@ -1,62 +1,83 @@
 """The records that are stored. docs/architecture.md describes their keys and their format."""
 
+import hashlib
+import re
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 
-from egm_core import Model, Options, Progress, Reading, Result
-from egm_core.result import Report
+from egm_core import AnyModel, EgmError, Options, Progress, Reading
+from egm_core.errors import pointer
+from egm_core.schema import Report
 
 FORMAT_VERSION = 1
+
+Kind = Literal["job", "batch", "table"]
 
 
 class StoreError(Exception):
     """A request that the stored records rule out."""
 
-    code: str
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class NotFoundError(StoreError):
-    code = "not_found"
-
     def __init__(self, kind: str, record_id: str) -> None:
-        super().__init__(f"There is no {kind} {record_id[:80]!r}. It may have been deleted.")
-
-
-class IdempotencyConflictError(StoreError):
-    code = "idempotency_conflict"
-
-    def __init__(self) -> None:
         super().__init__(
-            "This Idempotency-Key was first used with a different request. Use a new key."
+            "not_found", f"There is no {kind} {record_id[:80]!r}. It may have been deleted."
         )
 
 
-class NewerFormatError(StoreError):
-    code = "newer_format"
-
-    def __init__(self, version: int) -> None:
-        super().__init__(
-            f"The record is in format {version}, and this release reads up to format "
-            f"{FORMAT_VERSION}. Upgrade egm."
-        )
+def refusal(code: str) -> StoreError:
+    """What a script refused with."""
+    messages = {
+        "idempotency_conflict": "This Idempotency-Key came first with another request. Use a new one.",
+        "queue_full": "Too many fits are waiting. Try again when some have ended.",
+        "store_full": "The store is nearly full. Delete jobs, batches or tables, and try again.",
+        "gone": "Something that this request needs has just been deleted.",
+    }
+    return StoreError("not_found" if code == "gone" else code, messages[code])
 
 
 def check_format(version: bytes | int) -> None:
     if int(version) > FORMAT_VERSION:
-        raise NewerFormatError(int(version))
+        raise StoreError(
+            "newer_format",
+            f"The record is in format {int(version)}, and this release reads up to format "
+            f"{FORMAT_VERSION}. Upgrade egm.",
+        )
 
 
 def new_id() -> str:
     return secrets.token_hex(16)
 
 
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None
+
+
+def member_of(job_id: str) -> tuple[str, int] | None:
+    """The batch and the position that a member's id names."""
+    match = re.fullmatch("([0-9a-f]{32})-(0|[1-9][0-9]{0,6})", job_id)
+    return (match[1], int(match[2])) if match else None
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def moment(milliseconds: bytes) -> datetime:
+    return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)
+
+
 class JobStatus(StrEnum):
     QUEUED = "queued"  # Waiting for a worker, perhaps after losing one.
-    RUNNING = "running"  # A worker holds its lease.
+    RUNNING = "running"  # A worker holds its lease, or the pool is fitting its replicates.
     SUCCEEDED = "succeeded"  # It has a result, which may be the best point at a limit.
     FAILED = "failed"  # It has an error, and will not be tried again.
     CANCELED = "canceled"  # A client stopped it before it ended.
@@ -66,28 +87,73 @@ class JobStatus(StrEnum):
         return self not in (JobStatus.QUEUED, JobStatus.RUNNING)
 
 
+class Blob(NamedTuple):
+    """A table or a result, stored once under its digest. Without `data`, it is there already."""
+
+    digest: str
+    data: bytes = b""
+
+    @classmethod
+    def of(cls, data: bytes) -> "Blob":
+        return cls(digest(data), data)
+
+
+class Admission(NamedTuple):
+    """Who asks for new work, and what may turn it away."""
+
+    tenant: str
+    most_waiting: int
+    most_bytes: int  # 0 leaves it to Redis's own maxmemory.
+    idempotency: str = ""  # Digests of the tenant's key, and of the request that came with it.
+    fingerprint: str = ""
+    callback: str = ""
+
+
 class FitSpec(BaseModel):
     """What a job is to fit its table with."""
 
-    model: Model
+    model: AnyModel
     options: Options
 
 
 class Failure(BaseModel):
     code: str
     message: str
+    faults: list[tuple[str, str]] = []  # A JSON Pointer into the request, and what is wrong there.
+
+    @classmethod
+    def of(cls, error: EgmError) -> Self:
+        faults = [(pointer(place), text) for place, text in error.faults]
+        return cls(code=error.code, message=str(error), faults=faults)
+
+
+class Outcome(NamedTuple):
+    status: Literal["succeeded", "failed"]
+    payload: str | bytes
+    seconds: float
 
 
 class JobRecord(NamedTuple):
     id: str
     status: JobStatus
     created_at: datetime
-    started_at: datetime | None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    attempts: int = 0
+    progress: Progress | None = None
+    replicates: tuple[int, int] | None = None  # Done and planned.
+    failure: Failure | None = None
+    result: bytes | None = None  # JSON, which most readers only pass on.
+
+
+class BatchRecord(NamedTuple):
+    id: str
+    status: JobStatus
+    created_at: datetime
     finished_at: datetime | None
-    attempts: int
-    progress: Progress | None
-    failure: Failure | None
-    result: Result | None
+    size: int
+    counts: dict[JobStatus, int]
+    plan: bytes | None  # If it is a comparison.
 
 
 class TableInfo(Report):
@@ -99,5 +165,10 @@ class TableInfo(Report):
     shape: tuple[int, int]
     """The numbers of rows and of columns."""
     rows: list[str]
+    """The first 1,000 labels."""
     columns: list[str]
+    """The first 1,000 labels."""
+    preview: list[list[float | None]]
+    """The first ten rows and columns."""
+    total: float
     reading: Reading

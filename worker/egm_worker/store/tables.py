@@ -1,59 +1,60 @@
 """Uploaded tables."""
 
 from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
 
 from egm_core import Reading, Table
-from egm_worker.store.connection import PREFIX, Connection
-from egm_worker.store.packing import digest, pack, unpack
-from egm_worker.store.records import FORMAT_VERSION, NotFoundError, TableInfo, check_format, new_id
+from egm_core.arrays import listed
+from egm_worker.store.connection import Connection
+from egm_worker.store.packing import pack
+from egm_worker.store.records import Admission, Blob, TableInfo, new_id
+
+_LABELS_SHOWN = 1_000
+_PREVIEW = 10
 
 
 class TableStore:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def add(self, table: Table, filename: str | None, reading: Reading) -> TableInfo:
+    def add(
+        self, admission: Admission, table: Table, filename: str | None, reading: Reading
+    ) -> str:
+        corner = table.only((table.row_index < _PREVIEW) & (table.column_index < _PREVIEW))
+        preview = np.full(np.minimum(table.shape, _PREVIEW), table.background)
+        preview[corner.row_index, corner.column_index] = corner.values
         info = TableInfo(
             id=new_id(),
             filename=filename,
             created_at=datetime.now(UTC),
             shape=table.shape,
-            rows=list(table.rows),
-            columns=list(table.columns),
+            rows=list(table.rows[:_LABELS_SHOWN]),
+            columns=list(table.columns[:_LABELS_SHOWN]),
+            preview=listed(preview),
+            total=np.nansum(table.values),
             reading=reading,
         )
-        data = pack(table)
-        self._connection.run(
-            "add_table", info.id, FORMAT_VERSION, info.model_dump_json(), digest(data), data
+        return str(
+            self._connection.run(
+                "add_table", info.id, *admission, info.model_dump_json(), *Blob.of(pack(table))
+            ).decode()
         )
-        return info
 
-    def info(self, table_id: str) -> TableInfo:
-        return TableInfo.model_validate_json(self._field(table_id, "info"))
+    def info(self, tenant: str, table_id: str) -> TableInfo:
+        return TableInfo.model_validate_json(
+            self._connection.fields("table", tenant, table_id, "info")["info"]
+        )
 
-    def load(self, table_id: str) -> Table:
-        key = f"{PREFIX}data:{self._field(table_id, 'data').decode()}"
-        if (data := self._connection.client.hget(key, "bytes")) is None:
-            raise NotFoundError("table", table_id)
-        return unpack(data)
+    def blob(self, tenant: str, table_id: str) -> Blob:
+        return Blob(self._connection.fields("table", tenant, table_id, "holds")["holds"].decode())
 
-    def page(self, cursor: str | None, limit: int) -> tuple[list[TableInfo], str | None]:
-        ids, following = self._connection.page("tables", cursor, limit)
-        tables = []
-        for table_id in ids:
-            try:
-                tables.append(self.info(table_id))
-            except NotFoundError:
-                continue  # Deleted since the index was read.
-        return tables, following
+    def page(
+        self, tenant: str, cursor: str | None, limit: int
+    ) -> tuple[list[TableInfo], str | None]:
+        return self._connection.page("table", tenant, cursor, limit, partial(self.info, tenant))
 
-    def delete(self, table_id: str) -> None:
+    def delete(self, tenant: str, table_id: str) -> None:
         """Jobs that were given this table keep their hold on its counts."""
-        self._connection.run("delete_table", table_id)
-
-    def _field(self, table_id: str, name: str) -> bytes:
-        version, value = self._connection.client.hmget(f"{PREFIX}table:{table_id}", "format", name)
-        if version is None:
-            raise NotFoundError("table", table_id)
-        check_format(version)
-        return bytes(value)
+        self._connection.delete("table", tenant, table_id)

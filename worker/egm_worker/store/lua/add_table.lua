@@ -1,7 +1,7 @@
-local id, format, info, digest, bytes = unpack(ARGV)
-local key = PREFIX .. 'table:' .. id
-if redis.call('EXISTS', key) == 0 then
-  hold(digest, bytes)
-  redis.call('HSET', key, 'format', format, 'info', info, 'data', digest)
-  enlist(TABLES, id)
+local other = turned_away('table', 0, #ARGV[ADMITTED + 2])
+if other then
+  return other
 end
+local id = create('table', ADMITTED + 1, 'info', ARGV[ADMITTED])
+call('ZADD', ENDED, now, 'table:' .. id)
+return id

@@ -1,5 +1,10 @@
-local id = ARGV[1]
-local status = redis.call('HGET', job(id), 'status')
-if status == 'queued' or status == 'running' then
+local kind, id = unpack(ARGV)
+if not is_open(get(kind, id, 'status')) then
+  return nil
+elseif kind == 'job' then
   conclude(id, 'canceled')
+else
+  close_batch(id)
+  count('canceled', nil, (members_left(id)))
+  mark_ended('batch', id, 'canceled')
 end

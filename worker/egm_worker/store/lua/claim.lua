@@ -1,17 +1,31 @@
-local id, owner, lease, readable = unpack(ARGV)
-local status, format, spec, digest =
-  unpack(redis.call('HMGET', job(id), 'status', 'format', 'spec', 'data'))
-if status == 'queued' and tonumber(format) <= tonumber(readable) then
-  redis.call('HSET', job(id), 'status', 'running', 'owner', owner, 'started_at', now)
-  redis.call('HINCRBY', job(id), 'attempts', 1)
-  local sent = redis.call('ZSCORE', QUEUED, id)
-  if tonumber(sent) > tonumber(redis.call('GET', CLAIMED_THROUGH) or 0) then
-    redis.call('SET', CLAIMED_THROUGH, sent)
+local id, owner, lease, machine = unpack(ARGV)
+local format, lane, batch, interim = get('job', id, 'format', 'lane', 'batch', 'interim')
+local sent = format and call('ZSCORE', key('queued', lane), id)
+if sent and tonumber(format) <= FORMAT then
+  -- Coming back for the replicates' summary is not another attempt.
+  local resumed = interim and get('job', id, 'status') == 'running'
+  call('HSET', key('job', id), 'status', 'running', 'owner', owner, 'machine', machine)
+  if not resumed then
+    call('HSET', key('job', id), 'started_at', now)
+    call('HINCRBY', key('job', id), 'attempts', 1)
   end
-  redis.call('ZREM', QUEUED, id)
-  redis.call('ZADD', LEASES, now + lease, id)
-  redis.call('PUBLISH', CHANGES, id)
+  if tonumber(sent) > tonumber(call('GET', key('claimed_through', lane)) or 0) then
+    call('SET', key('claimed_through', lane), sent)
+  end
+  call('ZREM', key('queued', lane), id)
+  call('ZADD', LEASES, now + lease, id)
+  call('SADD', key('busy', machine), id)
+  if batch then
+    call('HSET', key('batch', batch), 'status', 'running')
+  end
+  announce(batch or id, 'changed')
 elseif not owns(id, owner) then
   return nil
 end
-return { spec, redis.call('HGET', PREFIX .. 'data:' .. digest, 'bytes') }
+local shared = {}
+if batch then
+  local parent, references = get('batch', batch, 'parent', 'references')
+  shared = { 'parent', parent or '', 'references', references or '' }
+end
+local journal = call('LRANGE', key('journal', id), 0, -1)
+return { call('SCARD', key('busy', machine)), journal, shared, call('HGETALL', key('job', id)) }

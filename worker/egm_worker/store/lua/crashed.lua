@@ -1,10 +1,6 @@
 local id, owner, most, failure = unpack(ARGV)
 if not owns(id, owner) then
-  return 0
+  return nil
 end
-if redis.call('HINCRBY', job(id), 'crashes', 1) >= tonumber(most) then
-  conclude(id, 'failed', 'failure', failure)
-  return 0
-end
-requeue(id)
+lose(id, call('HINCRBY', key('job', id), 'crashes', 1) >= tonumber(most) and failure)
 return 1

@@ -1,6 +1,7 @@
-local id, owner, status, field, outcome = unpack(ARGV)
+local id, owner, status, payload, seconds = unpack(ARGV)
 if not owns(id, owner) then
-  return 0
+  return nil
 end
-conclude(id, status, field, outcome)
+call('HSET', key('job', id), status == 'succeeded' and 'result' or 'failure', payload)
+conclude(id, status, seconds)
 return 1

@@ -1,6 +1,6 @@
 local id, owner, lease = unpack(ARGV)
 if not owns(id, owner) then
-  return 0
+  return nil
 end
-redis.call('ZADD', LEASES, now + lease, id)
-return 1
+call('ZREM', LEASES, id) -- A full Redis would refuse a script that began by adding.
+return call('ZADD', LEASES, now + lease, id)

@@ -1,7 +1,8 @@
 local id, owner, progress = unpack(ARGV)
 if not owns(id, owner) then
-  return 0
+  return nil
 end
-redis.call('HSET', job(id), 'progress', progress)
-redis.call('PUBLISH', CHANGES, id)
-return 1
+local batch, machine = get('job', id, 'batch', 'machine')
+call('HSET', key('job', id), 'progress', progress)
+announce(batch or id, 'changed')
+return call('SCARD', key('busy', machine))

@@ -1,0 +1,166 @@
+"""The cells to fit, held sparsely. Nothing here is as large as rows times columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from egm_core.arrays import Floats, Indices, Mask, sums
+
+
+class Places(NamedTuple):
+    rows: Indices
+    columns: Indices
+
+    def only(self, chosen: Mask | Indices | slice) -> "Places":
+        return Places(self.rows[chosen], self.columns[chosen])
+
+    def within(self, rows: slice) -> slice:
+        """Where these rows' places are, if the places are sorted by row."""
+        bounds = np.array([rows.start, rows.stop], dtype=self.rows.dtype)
+        return slice(*np.searchsorted(self.rows, bounds).tolist())
+
+
+class Lines(NamedTuple):
+    """The rows or the columns. A group is one line's cells in one block of the other side."""
+
+    blocks: Indices
+    live: Mask  # (size, the other side's blocks): the groups that have not been set aside.
+    offsets: Floats
+
+    def only(self, chosen: Indices) -> "Lines":
+        return Lines(self.blocks[chosen], self.live[chosen], self.offsets[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    rows: Lines
+    columns: Lines
+    counted: Places  # The cells with a positive count.
+    counts: Floats
+    # When `full`, a cell of live groups is observed unless it is listed. Otherwise it is
+    # missing, unless it is counted or is listed as an observed zero.
+    listed: Places
+    full: bool
+    cell_offsets: Floats | None = None  # Dense, if a dense matrix of them was given.
+    binary: bool = False  # Each cell is one Bernoulli trial, and its log rate is a log odds.
+    weight: float = 1.0  # A half, if every observation stands in the table twice.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.blocks), len(self.columns.blocks)
+
+    @property
+    def complete(self) -> bool:
+        whole = self.rows.live.all() and self.columns.live.all()
+        return self.full and not len(self.listed.rows) and bool(whole)
+
+    @cached_property
+    def transposed(self) -> "Cells":
+        """Its places are no longer sorted by row."""
+        return replace(
+            self,
+            rows=self.columns,
+            columns=self.rows,
+            counted=Places(*self.counted[::-1]),
+            listed=Places(*self.listed[::-1]),
+            cell_offsets=None if self.cell_offsets is None else self.cell_offsets.T,
+        )
+
+    def groups(self, places: Places) -> Indices:
+        """Each place's position among the rows' flattened groups."""
+        if (n_blocks := self.rows.live.shape[1]) == 1:
+            return places.rows
+        groups: Indices = places.rows * n_blocks + self.columns.blocks[places.columns]
+        return groups
+
+    def by_group(self, places: Places, values: Floats | None = None) -> Floats:
+        return sums(self.groups(places), values, self.rows.live.size).reshape(self.rows.live.shape)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The count in each of the rows' groups, (rows, blocks of columns)."""
+        return self.by_group(self.counted, self.counts)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """How many cells are observed in each of the rows' groups."""
+        if not self.full:
+            return self.by_group(self.counted) + self.by_group(self.listed)
+        widths = np.zeros((self.rows.live.shape[1], self.columns.live.shape[1]))
+        np.add.at(widths, self.columns.blocks, self.columns.live * 1.0)
+        sizes: Floats = widths.T[self.rows.blocks] * self.rows.live - self.by_group(self.listed)
+        return sizes
+
+    def with_live(self, rows: Mask, columns: Mask) -> Self:
+        """With the other groups set aside."""
+
+        def alive(places: Places) -> Mask:
+            i, j = places
+            return rows[i, self.columns.blocks[j]] & columns[j, self.rows.blocks[i]]
+
+        kept = alive(self.counted)
+        chosen = slice(None) if kept.all() else kept
+        return replace(
+            self,
+            rows=self.rows._replace(live=rows),
+            columns=self.columns._replace(live=columns),
+            counted=self.counted.only(chosen),
+            counts=self.counts[chosen],
+            listed=self.listed.only(alive(self.listed)),
+        )
+
+    def take(self, rows: Indices, columns: Indices) -> Self:
+        """Some lines in a new order, with the places sorted by row. The rest must hold no count."""
+        moves = [np.full(size, -1, dtype=np.int32) for size in self.shape]
+        moves[0][rows], moves[1][columns] = np.arange(len(rows)), np.arange(len(columns))
+
+        def moved(places: Places) -> tuple[Places, Indices]:
+            places = Places(moves[0][places.rows], moves[1][places.columns])
+            order = np.argsort(places.rows * np.int64(len(columns)) + places.columns)
+            return places.only(order), order
+
+        counted, order = moved(self.counted)
+        listed, offsets = moved(self.listed)[0], self.cell_offsets
+        return replace(
+            self,
+            rows=self.rows.only(rows),
+            columns=self.columns.only(columns),
+            counted=counted,
+            counts=self.counts[order],
+            listed=listed.only((listed.rows >= 0) & (listed.columns >= 0)),
+            cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
+        )
+
+    def observed(self, rows: slice) -> Mask:
+        """Which of these rows' cells are observed, as a matrix."""
+        if self.full:
+            observed = self.rows.live[rows][:, self.columns.blocks]
+            observed &= self.columns.live.T[self.rows.blocks[rows]]
+        else:
+            observed = np.zeros((len(self.rows.blocks[rows]), self.shape[1]), dtype=bool)
+        for places in (self.listed,) if self.full else (self.listed, self.counted):
+            i, j = places.only(places.within(rows))
+            observed[i - rows.start, j] = not self.full
+        return observed
+
+    def sparse(self, places: Places, values: Floats, rows: slice | None = None) -> Any:
+        """Values at sorted places as a SciPy matrix, of all the rows or of some, with no copy."""
+        rows = rows or slice(0, self.shape[0])
+        starts = np.searchsorted(places.rows, np.arange(rows.start, rows.stop + 1, dtype=np.int32))
+        within = slice(starts[0], starts[-1])
+        arrays = values[within], places.columns[within], (starts - starts[0]).astype(np.int32)
+        return csr_array(arrays, shape=(rows.stop - rows.start, self.shape[1]))
+
+    def offsets(self, i: Indices, j: Indices) -> Floats:
+        """At indices that broadcast together."""
+        offsets: Floats = self.rows.offsets[i] + self.columns.offsets[j]
+        return offsets if self.cell_offsets is None else offsets + self.cell_offsets[i, j]
+
+    def copy_of(self, places: Places) -> Indices:
+        """Each place's column in `Points`, which holds them once for each block of rows."""
+        if self.columns.live.shape[1] == 1:
+            return places.columns
+        return self.rows.blocks[places.rows] * self.shape[1] + places.columns

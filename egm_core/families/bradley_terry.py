@@ -1,0 +1,118 @@
+"""Bradley and Terry's paired comparisons, and Luce's choices from sets."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from egm_core.arrays import Floats, Mask, listed, sums
+from egm_core.errors import quoted
+from egm_core.families import _pairs
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.parameters import Parameters
+from egm_core.schema import Note
+from egm_core.solution import Solution
+from egm_core.tables import Table
+
+_TIE = 1e-6
+
+
+class BradleyTerryDetails(Details):
+    """i beats j with chance 1 / (1 + exp(ability_j - ability_i)). Lists follow rows.labels."""
+
+    estimates = ("abilities",)
+    listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
+
+    family: Literal["bradley_terry"] = "bradley_terry"
+    abilities: list[float | None]
+    """On the log scale, with sum zero in each league."""
+    ranks: list[int | None]
+    """Within the league; 1 is the best, and equals share a rank."""
+    leagues: list[int | None]
+    """Players who are linked by contests share a number. Only their abilities compare."""
+    wins: list[float]
+    contests: list[float]
+
+
+class BradleyTerry(Family):
+    """Abilities from wins of row over column, from contests, or from choices among sets."""
+
+    family: Literal["bradley_terry"] = "bradley_terry"
+
+    def translate(self, table: Table) -> Translation:
+        self.refuse_covariates(table)
+        sets = table if table.form == "choices" else _pairs.pairs_of(self.square(table))
+        seen = sets.only(~np.isnan(sets.values))
+        wins = sums(seen.column_index, seen.values, len(sets.columns))
+        played = sums(seen.row_index, seen.values, len(sets.rows))[seen.row_index]
+        contests = sums(seen.column_index, played, len(sets.columns))
+
+        def interpret(solution: Solution) -> Interpretation:
+            abilities, kept = _pairs.strengths(solution), solution.design.columns.kept
+            leagues, ranks = np.zeros((2, len(abilities)), dtype=int)
+            leagues[kept] = np.unique(solution.parts[1], return_inverse=True)[1] + 1
+            ranks[kept] = _ranks(abilities[kept], leagues[kept])
+            details = BradleyTerryDetails(
+                abilities=listed(abilities),
+                ranks=[rank or None for rank in ranks.tolist()],
+                leagues=[league or None for league in leagues.tolist()],
+                wins=wins.tolist(),
+                contests=contests.tolist(),
+            )
+            return details, _half_known(sets) + _unbounded(solution, wins[kept], contests[kept])
+
+        task = replace(
+            _pairs.task_for(sets, "player"), samplings=("rows", "poisson"), keeps_empty_columns=True
+        )
+        return Translation(self, task, interpret, conditional=_errors)
+
+
+def _errors(solution: Solution, errors: Parameters) -> dict[str, Any]:
+    return {"abilities": listed(errors.columns.effects[:, 0])}
+
+
+def _ranks(abilities: Floats, leagues: np.ndarray) -> np.ndarray:
+    order = np.lexsort((-abilities, leagues))
+    new_league = np.diff(leagues[order], prepend=0) != 0
+    new_rank = new_league | (np.diff(abilities[order], prepend=np.inf) < -_TIE)
+    places, ranks = np.arange(len(order)), np.empty(len(order), dtype=int)
+    ranks[order] = np.maximum.accumulate(places * new_rank) - np.maximum.accumulate(
+        places * new_league
+    )
+    return ranks + 1
+
+
+def _half_known(sets: Table) -> list[Note]:
+    if not (unknown := np.isnan(sets.values)).any():
+        return []
+    names = [sets.columns[k] for k in np.unique(sets.column_index[unknown])]
+    message = (
+        "A pair says nothing when one player's wins are missing. If they are none, write 0 for "
+        f"{quoted(names)}."
+    )
+    return [Note(code="wins_missing", message=message)]
+
+
+def _unbounded(solution: Solution, wins: Floats, contests: Floats) -> list[Note]:
+    if not solution.runaway:
+        return []
+    unbeaten, winless = wins >= contests, wins == 0
+    cases: list[tuple[Mask, str]] = [
+        (unbeaten, "never lost"),
+        (winless, "never won"),
+        (solution.runaway.columns & ~unbeaten & ~winless, "won or lost all against another group"),
+    ]
+    cause = "; ".join(
+        f"{quoted(solution.design.columns.names(who))} {what}" for who, what in cases if who.any()
+    )
+    remedy = (
+        f"The abilities are penalised with rho = {solution.penalty:.3g}, which keeps them finite."
+        if solution.penalty
+        else "These are only where the search stopped; penalty 'auto' gives usable ones."
+    )
+    return [
+        Note(
+            code="no_finite_optimum",
+            message=f"No abilities maximise the likelihood: {cause}. {remedy}",
+        )
+    ]

@@ -1,0 +1,97 @@
+"""Gifi goes logistic: multiple correspondence analysis with a likelihood, and roll calls."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import StrictBool
+
+from egm_core.arrays import sums
+from egm_core.design import Task
+from egm_core.errors import InvalidTableError, quoted
+from egm_core.families._answers import shares_correct
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.schema import Note
+from egm_core.solution import Solution
+from egm_core.specification import Dimensions, FixedCoordinates, Geometry, Specification
+from egm_core.tables import Table, checks
+from egm_core.tables.records import as_records, only_variables
+
+# With fewer answers than this, all of them can differ by chance.
+_FEWEST_FOR_AN_ID = 8
+
+
+class CategoricalDetails(Details):
+    family: Literal["categorical"] = "categorical"
+    share_correct: float
+    """The share of answers that are their variable's most probable category for that row."""
+    share_correct_by_variable: dict[str, float | None]
+
+
+class Categorical(Family):
+    """Records of categorical answers: a point for each row, and one for each category."""
+
+    wants_records = True
+
+    family: Literal["categorical"] = "categorical"
+    geometry: Geometry = Geometry.INNER_PRODUCT
+    """How a row's point and a category's interact."""
+    dimensions: Dimensions | None = None
+    """Dimensions of the map. By default 2, or fewer if the data allow no more."""
+    column_effects: StrictBool = True
+    """Fit an effect for each category."""
+    fixed_coordinates: FixedCoordinates | None = None
+    """Points that are known, such as anchor legislators'."""
+
+    def new_rows(self, table: Table) -> Table:
+        return as_records(table)
+
+    def translate(self, table: Table) -> Translation:
+        table, notes = _without_ids(as_records(table))
+
+        def interpret(solution: Solution) -> Interpretation:
+            overall, by_variable = shares_correct(solution)
+            return CategoricalDetails(
+                share_correct=overall, share_correct_by_variable=by_variable
+            ), notes
+
+        model = Specification(**self.model_dump(exclude={"family"}))
+        return Translation(
+            self, Task(table, model, ("row", "category"), ("rows", "poisson")), interpret
+        )
+
+
+def _without_ids(table: Table) -> tuple[Table, list[Note]]:
+    variables, block = checks.numbered(table.column_blocks or (), ("table",))
+    chosen = sums(table.column_index, np.nan_to_num(table.values), len(block))
+    answers, used = (sums(block, values, len(variables)) for values in (chosen, chosen > 0))
+    many = (answers >= _FEWEST_FOR_AN_ID) & (table.form == "records")
+    ids = many & (used == answers)
+    if ids.all():
+        raise InvalidTableError(
+            "No two rows share an answer to any variable, so there is nothing to map. "
+            "If these are counts or measurements, use another family or group them.",
+            ("table",),
+        )
+    cases = {
+        "id_variable": (ids, "A variable on which no two rows agree is an id, and was left out"),
+        "many_categories": (
+            many & ~ids & (used > answers / 2),
+            "A variable with nearly as many categories as answers may be an id or a measurement, "
+            "and can distort the map. Group its answers or leave it out",
+        ),
+        "unanimous": (
+            used == 1,
+            "A variable that everyone answered alike says nothing, and its point means nothing",
+        ),
+    }
+    notes = [
+        Note(
+            code=code,
+            message=f"{text}: {quoted([variables[k] for k in np.flatnonzero(which)], 20)}.",
+        )
+        for code, (which, text) in cases.items()
+        if which.any()
+    ]
+    if ids.any():
+        table = only_variables(table, {variables[k] for k in np.flatnonzero(~ids)})
+    return table, notes

@@ -1,0 +1,121 @@
+"""Ideal-point discriminant analysis (Takane, Bozdogan and Shibayama)."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import StrictBool
+
+from egm_core.design import Task
+from egm_core.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.families._answers import most_probable
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.parameters import Weights
+from egm_core.schema import Label
+from egm_core.solution import Solution
+from egm_core.specification import Dimensions, Geometry, Specification
+from egm_core.tables import Table
+from egm_core.tables.records import answers_of, as_numbers, as_records, only_variables
+
+_MOST_CLASSES = 1_000
+
+
+class DiscriminantDetails(Details):
+    estimates = ("class_points", "weights")
+    listings = {"classes": ("class_points", "confusion")}
+
+    family: Literal["discriminant"] = "discriminant"
+    classes: list[str]
+    class_points: list[list[float] | None]
+    """Takane's coordinates are these over the square root of 2."""
+    weights: Weights
+    """From a case's covariates, in their own units, to its point."""
+    confusion: list[list[float]]
+    """Cases by their class (rows) and by the class that the fit finds most probable."""
+    share_correct: float
+
+
+class Discriminant(Family):
+    """Cases placed by their covariates, each most probably in the class whose point is nearest."""
+
+    wants_records = True
+
+    family: Literal["discriminant"] = "discriminant"
+    geometry: Geometry = Geometry.SQUARED_DISTANCE
+    """How a case's point and a class's interact."""
+    dimensions: Dimensions | None = None
+    """Dimensions of the map. By default 2, or fewer if the data allow no more."""
+    column_effects: StrictBool = True
+    """Fit a bias for each class."""
+    target: Label | None = None
+    """The class variable; the last by default. Without row_covariates, the others are those."""
+
+    def new_rows(self, table: Table) -> Table:
+        """Cases may come as they did for the fit: one variable for each covariate."""
+        if table.row_covariates:
+            return table
+        if table.form == "records":
+            table = as_numbers(
+                only_variables(table, set(table.column_blocks or ()) - {self.target})
+            )
+        return table.only(table.values == np.inf).with_covariates(
+            "rows", table.columns, table.dense()
+        )
+
+    def translate(self, table: Table) -> Translation:
+        if (
+            table.row_covariates
+            and table.column_blocks is None
+            and len(table.columns) > 1
+            and not self.target
+        ):
+            # Counts of each class, for rows that are groups of cases.
+            classes, target = table.columns, None
+            table = replace(table, column_blocks=("class",) * len(classes))
+        else:
+            table, target = self._classes_and_covariates(as_records(table))
+            classes = answers_of(table)
+        if not 2 <= len(classes) <= _MOST_CLASSES:
+            raise InvalidTableError(
+                f"There must be from 2 to {_MOST_CLASSES:,} classes, but {target or 'the table'!r} "
+                f"has {len(classes):,}. Set target to the class variable.",
+                ("table",),
+            )
+
+        def interpret(solution: Solution) -> Interpretation:
+            given, predicted, counts = most_probable(solution)
+            confusion = np.zeros((len(classes), len(classes)))
+            np.add.at(confusion, (given, predicted), counts)
+            assert solution.parameters.rows.weights
+            details = DiscriminantDetails(
+                classes=list(classes),
+                class_points=solution.parameters.columns.points,
+                weights=solution.parameters.rows.weights,
+                confusion=confusion.tolist(),
+                share_correct=confusion.trace() / confusion.sum(),
+            )
+            return details, []
+
+        model = Specification(**self.model_dump(exclude={"family", "target"}))
+        task = Task(table, model, ("case", "class"), ("rows", "poisson"))
+        return Translation(self.model_copy(update={"target": target}), task, interpret)
+
+    def _classes_and_covariates(self, table: Table) -> tuple[Table, str]:
+        variables = list(dict.fromkeys(table.column_blocks or ()))
+        target = variables[-1] if self.target is None else self.target
+        if target not in variables:
+            raise InvalidModelError(
+                f"There is no variable {target!r}. The table has {quoted(variables)}.",
+                ("model", "target"),
+            )
+        classes, others = only_variables(table, {target}), [v for v in variables if v != target]
+        if bool(others) == bool(table.row_covariates):
+            raise InvalidTableError(
+                "Give one class variable, and the predictors either as row_covariates or as the "
+                "other variables.",
+                ("table",),
+            )
+        if others:
+            numbers = as_numbers(only_variables(table, set(others)))
+            classes = classes.with_covariates("rows", numbers.columns, numbers.dense())
+        return classes, target

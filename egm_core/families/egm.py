@@ -1,0 +1,37 @@
+"""The model itself."""
+
+from typing import Literal
+
+from egm_core.design import Task
+from egm_core.families._answers import shares_correct
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.solution import Solution
+from egm_core.specification import Specification
+from egm_core.tables import Table
+
+
+class IndicatorDetails(Details):
+    """For a binary table that has a single 1 in each row of each block. Other tables have none."""
+
+    family: Literal["egm"] = "egm"
+    share_correct: float
+    """The share of the 1s that have the highest rate in their row and block."""
+    share_correct_by_block: dict[str, float | None]
+
+
+class Model(Specification, Family):
+    """log rate = offset + main effect + row effect + column effect + interaction."""
+
+    family: Literal["egm"] = "egm"
+
+    def translate(self, table: Table) -> Translation:
+        return Translation(self, Task(table, self), _interpret)
+
+
+def _interpret(solution: Solution) -> Interpretation:
+    design = solution.design
+    view = design.cells.transposed if design.transposed else design.cells
+    if view.totals.max() != 1 or view.counts.min() != 1:
+        return None, []
+    overall, by_block = shares_correct(solution)
+    return IndicatorDetails(share_correct=overall, share_correct_by_block=by_block), []

@@ -1,0 +1,202 @@
+"""Latent space models of a network: one point for each node."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import StrictBool
+from scipy.special import expit
+
+from egm_core import limits
+from egm_core.arrays import Floats, Mask, listed, sums
+from egm_core.design import Task
+from egm_core.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.schema import Note
+from egm_core.solution import Solution
+from egm_core.specification import Dimensions, Geometry, Specification
+from egm_core.tables import Table
+
+
+class NetworkDetails(Details):
+    """Lists follow rows.labels. Rows have the senders' effects, and columns the receivers'."""
+
+    estimates = ("fitted",)
+    listings = {"rows": ("out_degrees", "in_degrees")}
+
+    family: Literal["network"] = "network"
+    out_degrees: list[float]
+    in_degrees: list[float]
+    fitted: list[list[float | None]] | None
+    """With fitted_edges: each pair's probability of an edge, or its expected count."""
+
+
+class Network(Family):
+    """An adjacency matrix or an edge list. Nodes that are tied lie close together."""
+
+    family: Literal["network"] = "network"
+    geometry: Geometry = Geometry.DISTANCE
+    """How two nodes' points interact."""
+    dimensions: Dimensions | None = None
+    """Dimensions of the map. By default 2, or fewer if the data allow no more."""
+    edges: Literal["count", "binary"] = "count"
+    """Poisson counts, or ties that are present or absent."""
+    directed: StrictBool = True
+    """If not, each pair is one observation."""
+    node_effects: StrictBool = True
+    """Fit sender and receiver effects, which are one when the network is undirected."""
+    fitted_edges: StrictBool = False
+    """Report every pair's probability or rate."""
+
+    def translate(self, table: Table) -> Translation:
+        square = self.square(table)
+        if self.fitted_edges and len(square.rows) > limits.MAX_SQUARE_REPORT:
+            raise InvalidModelError(
+                f"fitted_edges is limited to {limits.MAX_SQUARE_REPORT:,} nodes. Ask for the pairs "
+                "that you need with predict.",
+                ("model", "fitted_edges"),
+            )
+        loops = square.row_index == square.column_index
+        notes = _naming(
+            "loops_ignored",
+            "Edges from a node to itself are ignored",
+            square,
+            square.row_index[loops & (square.values > 0)],
+        )
+        edges = square.only(~loops & (square.values != square.background))
+        notes += self._check_values(edges)
+        if not self.directed:
+            edges, more = self._undirected(edges)
+            notes += more
+        counts, n = np.nan_to_num(edges.values), len(edges.rows)
+        sent, received = sums(edges.row_index, counts, n), sums(edges.column_index, counts, n)
+        if not self.node_effects and self.dimensions != 0:
+            text = (
+                "Nothing places a node that has no edge, and it is only pushed away from the rest"
+            )
+            notes += _naming("isolated", text, edges, np.flatnonzero(sent + received == 0))
+
+        def interpret(solution: Solution) -> Interpretation:
+            fitted = None
+            if self.fitted_edges:
+                logs = solution.parameters.log_rates()
+                np.fill_diagonal(logs, np.nan)
+                fitted = listed(expit(logs) if self.edges == "binary" else np.exp(logs))
+            return NetworkDetails(
+                out_degrees=sent.tolist(), in_degrees=received.tolist(), fitted=fitted
+            ), notes
+
+        model = Specification(
+            geometry=self.geometry,
+            dimensions=self.dimensions,
+            row_effects=self.node_effects,
+            column_effects=self.node_effects,
+            tied_coordinates=True,
+            tied_effects=self.node_effects and not self.directed,
+            diagonal="exclude",
+        )
+        nouns = ("sender", "receiver") if self.directed else ("node", "node")
+        task = Task(
+            edges,
+            model,
+            nouns,
+            ("poisson",),
+            binary=self.edges == "binary",
+            symmetric=not self.directed,
+        )
+        return Translation(self, task, interpret)
+
+    def _check_values(self, edges: Table) -> list[Note]:
+        weighted, notes = (edges.values > 0) & (edges.values != 1), []
+        if self.edges == "binary" and weighted.any():
+            k = int(weighted.argmax())
+            raise InvalidTableError(
+                f"A binary edge is 0 or 1, but {edges.cell_name(k)} comes to {edges.values[k]:g}. "
+                "List each edge once, or set edges to 'count'.",
+                ("table",),
+            )
+        if self.edges == "count" and not weighted.any():
+            message = (
+                "Every edge is 0 or 1, and was fitted as a count. edges: 'binary' may suit it "
+                "better."
+            )
+            notes.append(Note(code="looks_binary", message=message))
+        if self.directed and _agree(edges.values, _mirrored(edges)).all():
+            message = (
+                "Every edge runs both ways, so each pair counts twice. Set directed to false if "
+                "it is one tie."
+            )
+            notes.append(Note(code="looks_undirected", message=message))
+        return notes
+
+    def _undirected(self, edges: Table) -> tuple[Table, list[Note]]:
+        """With each pair's value on both sides of the diagonal."""
+        i, j, values, mirror = edges.row_index, edges.column_index, edges.values, _mirrored(edges)
+        if _agree(values, mirror).all():
+            return edges, []
+        counted, notes = values > 0, []
+        if edges.form == "matrix" and len(np.unique((i < j)[counted])) == 1:
+            # One triangle holds the data, and the other only fills the matrix.
+            edges = edges.only((i < j) == (i < j)[counted][0])
+            notes.append(
+                Note(
+                    code="triangle_mirrored",
+                    message="Only one triangle holds edges, and it was mirrored.",
+                )
+            )
+        elif edges.form == "matrix" and (clash := np.abs(values - mirror) > 0).any():
+            k = int(clash.argmax())
+            raise InvalidTableError(
+                f"An undirected network's matrix must be symmetric, but {edges.cell_name(k)} holds "
+                f"{values[k]:g} and its mirror image {mirror[k]:g}. Correct it, or set directed "
+                "to true.",
+                ("table",),
+            )
+        else:
+            twice = counted & (mirror > 0)
+            if edges.form == "matrix" or self.edges == "binary":
+                merged = np.fmax(values, mirror)
+            else:
+                merged = np.where(twice, values + mirror, np.fmax(values, mirror))
+                notes = _naming(
+                    "edges_added",
+                    "Edges listed in both directions were added up, at",
+                    edges,
+                    i[twice],
+                )
+            keys = np.minimum(i, j) * np.int64(len(edges.rows)) + np.maximum(i, j)
+            first = np.zeros(len(keys), dtype=bool)
+            first[np.unique(keys, return_index=True)[1]] = True
+            # A list's null says that the pair is unobserved; a matrix's other half may know it.
+            merged[np.isnan(values) & (merged == 0) & (edges.form != "matrix")] = np.nan
+            edges = replace(edges, values=merged).only(first)
+        i, j = edges.row_index, edges.column_index
+        return replace(
+            edges,
+            row_index=np.append(i, j),
+            column_index=np.append(j, i),
+            values=np.tile(edges.values, 2),
+        ), notes
+
+
+def _mirrored(edges: Table) -> Floats:
+    """For each stored cell (i, j), the value of (j, i)."""
+    if not len(edges.values):
+        return edges.values
+    n = np.int64(len(edges.rows))
+    keys, wanted = (
+        edges.row_index * n + edges.column_index,
+        edges.column_index * n + edges.row_index,
+    )
+    order = np.argsort(keys)
+    found = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    return np.where(keys[found] == wanted, edges.values[found], edges.background)
+
+
+def _agree(one: Floats, other: Floats) -> Mask:
+    return np.isclose(one, other, rtol=0, atol=0, equal_nan=True)
+
+
+def _naming(code: str, text: str, table: Table, nodes: np.ndarray) -> list[Note]:
+    names = [table.rows[k] for k in np.unique(nodes)]
+    return [Note(code=code, message=f"{text}: {quoted(names, 20)}.")] if names else []

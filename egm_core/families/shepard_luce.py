@@ -1,0 +1,74 @@
+"""The similarity-choice model of Shepard and Luce, for confusion matrices."""
+
+from typing import Literal
+
+import numpy as np
+
+from egm_core.arrays import listed
+from egm_core.errors import InvalidModelError, quoted
+from egm_core.families import _squares
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.schema import Note
+from egm_core.solution import Solution
+from egm_core.specification import Diagonal, Dimensions, Geometry, Specification
+from egm_core.tables import Table
+
+
+class ShepardLuceDetails(Details):
+    """The chance of response j to stimulus i is proportional to bias_j * similarity_ij."""
+
+    estimates = ("biases", "similarities")
+    listings = {"rows": ("biases",)}
+
+    family: Literal["shepard_luce"] = "shepard_luce"
+    biases: list[float | None]
+    """Of the responses; they sum to 1."""
+    similarities: list[list[float | None]] | None
+    """Symmetric, and 1 on the diagonal."""
+
+
+class ShepardLuce(Family):
+    """How often each stimulus (row) was given each response (column)."""
+
+    family: Literal["shepard_luce"] = "shepard_luce"
+    dimensions: Dimensions | None = None
+    """Without it each pair has its own similarity (Luce); with it, they follow a map (Shepard)."""
+    geometry: Geometry = Geometry.DISTANCE
+    """With dimensions: 'distance' is exponential decay, and 'squared_distance' is Gaussian."""
+    diagonal: Diagonal = "include"
+    """With dimensions: whether correct answers are fitted by the map, missing, or free."""
+
+    def translate(self, table: Table) -> Translation:
+        square, model = self.square(table), None
+        if self.dimensions is not None:
+            model = Specification(tied_coordinates=True, **self.model_dump(exclude={"family"}))
+        else:
+            self.refuse_covariates(table)
+            if self.diagonal == "exclude" or self.geometry is not Geometry.DISTANCE:
+                raise InvalidModelError(
+                    "geometry and diagonal apply only to a map. Set dimensions too.",
+                    ("model", "dimensions"),
+                )
+
+        def interpret(solution: Solution) -> Interpretation:
+            own = _squares.log_diagonal(square, solution)
+            own[np.isinf(own)] = np.nan
+            biases = np.exp((own - _squares.asymmetry(solution)) / 2)
+            logs = _squares.log_symmetric(square, solution)
+            notes = [_squares.TOO_LARGE] * (logs is None)
+            if unknown := [square.rows[k] for k in np.flatnonzero(np.isnan(biases))]:
+                message = (
+                    "A bias and similarities need a stimulus that was both recognised and "
+                    "confused. "
+                    f"They are null for {quoted(unknown, 20)}."
+                )
+                notes.append(Note(code="no_bias", message=message))
+            details = ShepardLuceDetails(
+                biases=listed(biases / (np.nansum(biases) or 1)),
+                similarities=None
+                if logs is None
+                else listed(np.exp(logs - (own[:, None] + own) / 2)),
+            )
+            return details, notes
+
+        return Translation(self, _squares.task_for(square, model, "stimulus"), interpret)

@@ -1,0 +1,80 @@
+"""Wordfish (Slapin and Proksch): the inner product in one dimension, with both effects."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from egm_core.arrays import Floats, listed
+from egm_core.design import Task
+from egm_core.errors import InvalidTableError
+from egm_core.families.base import Details, Family, Interpretation, Translation
+from egm_core.parameters import Parameters
+from egm_core.solution import Solution
+from egm_core.specification import Specification
+from egm_core.tables import Table
+
+
+class WordfishDetails(Details):
+    """log rate = document effect + word effect + word weight * position."""
+
+    estimates = ("positions", "document_effects", "word_weights", "word_effects")
+    listings = {
+        "rows": ("positions", "document_effects"),
+        "columns": ("word_weights", "word_effects"),
+    }
+
+    family: Literal["wordfish"] = "wordfish"
+    positions: list[float | None]
+    """Of the documents: mean 0, and sample standard deviation 1."""
+    document_effects: list[float | None]
+    """Mean 0."""
+    word_weights: list[float | None]
+    word_effects: list[float | None]
+
+
+class Wordfish(Family):
+    """Documents (rows) placed on one scale by how often they use each word (columns)."""
+
+    family: Literal["wordfish"] = "wordfish"
+
+    def translate(self, table: Table) -> Translation:
+        used = (
+            len(np.unique(index[table.values > 0]))
+            for index in (table.row_index, table.column_index)
+        )
+        if table.column_blocks or min(used) < 2:
+            raise InvalidTableError(
+                "Wordfish needs one table of counts, with at least two documents and two words.",
+                ("table",),
+            )
+        task = Task(table, Specification(dimensions=1), ("document", "word"))
+        return Translation(self, task, _interpret, place=_place, conditional=_errors)
+
+
+def _scale(solution: Solution) -> tuple[float, float]:
+    x = solution.parameters.rows.coordinates
+    return float(np.nanmean(x)), float(np.nanstd(x, ddof=1))
+
+
+def _place(solution: Solution, table: Table, coordinates: Floats) -> dict[str, Any]:
+    centre, spread = _scale(solution)
+    return {"positions": listed((coordinates[:, 0] - centre) / (spread or np.nan))}
+
+
+def _errors(solution: Solution, errors: Parameters) -> dict[str, Any]:
+    spread = _scale(solution)[1] or np.nan
+    x, y = errors.rows.coordinates[:, 0], errors.columns.coordinates[:, 0]
+    return {"positions": listed(x / spread), "word_weights": listed(y * spread)}
+
+
+def _interpret(solution: Solution) -> Interpretation:
+    fit = solution.parameters
+    x, y = fit.rows.coordinates[:, 0], fit.columns.coordinates[:, 0]
+    (centre, spread), level = _scale(solution), np.nanmean(fit.rows.effects)
+    details = WordfishDetails(
+        positions=listed((x - centre) / (spread or np.nan)),
+        document_effects=listed(fit.rows.effects[:, 0] - level),
+        word_weights=listed(y * spread),
+        word_effects=listed(fit.main_effect + level + fit.columns.effects[:, 0] + centre * y),
+    )
+    return details, []

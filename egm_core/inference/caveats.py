@@ -1,0 +1,54 @@
+"""Where an error has no meaning, whichever way it was computed."""
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.errors import quoted
+from egm_core.inference.quantities import Quantities, no_errors
+from egm_core.progress import Status
+from egm_core.result import Result
+from egm_core.schema import Note
+
+
+def obstacle(result: Result) -> Note | None:
+    """Why a fit can have no errors at all."""
+    if result.convergence.status is Status.CONVERGED:
+        return None
+    cause = (
+        "has no maximum" if result.convergence.status is Status.UNBOUNDED else "stopped at a limit"
+    )
+    return no_errors(f"Standard errors describe an optimum, and this fit {cause}.")
+
+
+def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
+    """Set the errors that have no meaning to NaN, in place, and say why."""
+    result, notes = quantities.fit.result, []
+    if result.penalty:
+        message = (
+            "The errors are those of the penalised estimates. They leave out the bias of the "
+            "penalty, which shrinks the estimates towards zero."
+        )
+        notes.append(Note(code="errors_under_penalty", message=message))
+    points = np.vstack([quantities.points(quantities.values, k) for k in (0, 1)])
+    if (empty := np.nansum(np.abs(points), axis=0) == 0).any():
+        for k in (0, 1):
+            quantities.points(errors, k)[:, empty] = np.nan
+        if result.association:
+            quantities.association(errors)[empty] = np.nan
+        notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
+    if unidentified is not None and (lost := (unidentified > 0) & ~np.isnan(errors)).any():
+        errors[lost] = np.nan
+        names = names_with(quantities, lost * 1.0)
+        among = f", among them the points of {quoted(names)}" if names else ""
+        notes.append(
+            no_errors(f"{lost.sum()} estimates are not identified and have no errors{among}.")
+        )
+    return notes
+
+
+def names_with(quantities: Quantities, marks: Floats) -> list[str]:
+    sides = quantities.fit.result.rows, quantities.fit.result.columns
+    marked = (np.flatnonzero(quantities.points(marks, k).sum(axis=1)) for k in (0, 1))
+    return list(
+        dict.fromkeys(side.labels[i] for side, own in zip(sides, marked, strict=True) for i in own)
+    )

@@ -1,0 +1,148 @@
+"""The jackknife and the bootstrap. A replicate depends on its number alone, wherever it runs."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from egm_core import limits
+from egm_core.arrays import Floats
+from egm_core.design import Design, connectivity, prepare
+from egm_core.errors import EgmError, InvalidModelError
+from egm_core.inference import caveats
+from egm_core.inference.asymptotic import moving_freely
+from egm_core.inference.information import directions
+from egm_core.inference.quantities import Quantities, no_errors
+from egm_core.inference.samples import Samples
+from egm_core.progress import Status
+from egm_core.report.normalisation import Towards, normalise, points_from
+from egm_core.restoring import Restored, parameters_from
+from egm_core.result import Result
+from egm_core.schema import Note
+from egm_core.solution import Solution
+from egm_core.solver.budget import Budget, Host
+from egm_core.solver.estimate import Earlier, estimate, layout_for
+from egm_core.tables import Table
+from egm_core.threads import one_blas_thread
+
+
+def check_resampling(design: Design) -> None:
+    options, cells, place = design.options, design.cells, ("options", "standard_errors")
+    jackknife = options.standard_errors == "jackknife"
+    if jackknife and (cells.counts % 1).any():
+        raise InvalidModelError(
+            "The jackknife removes whole counts, and this table has fractions. Use the bootstrap.",
+            place,
+        )
+    count = options.replicates
+    if jackknife:
+        count = round(cells.weight * (cells.sizes.sum() if cells.binary else len(cells.counts)))
+    axes = design.axes[design.task.internal_rows :]
+    values = count * sum(len(axis.labels) for axis in axes) * (design.structure.dimensions + 2)
+    if (
+        count > limits.MAX_REPLICATES
+        or values > limits.MAX_REPLICATE_VALUES
+        or cells.sizes.sum() > limits.MAX_LISTED_CELLS
+    ):
+        raise InvalidModelError(
+            f"{count:,} replicates of this table are too many. The limits are "
+            f"{limits.MAX_REPLICATES:,} "
+            f"replicates, {limits.MAX_REPLICATE_VALUES:,} estimates in all, and "
+            f"{limits.MAX_LISTED_CELLS:,} "
+            "observed cells. Use fewer bootstrap replicates, or 'asymptotic'.",
+            place,
+        )
+
+
+class Resampling:
+    def __init__(self, table: Table, result: Result, host: Host | None = None) -> None:
+        with one_blas_thread():
+            self._fit = Restored(table, result, host)
+            self._quantities, self._samples = Quantities(self._fit), Samples(self._fit)
+        self._jackknife = result.options.standard_errors == "jackknife"
+        self.count = len(self._samples.removable) if self._jackknife else result.options.replicates
+        changes: dict[str, object] = {
+            "starts": 1,
+            "penalty": result.penalty,
+            "time_limit": None,
+            "positive_labels": [],
+        }
+        self._options = result.options.model_copy(update=changes)
+
+    def replicate(self, number: int, host: Host | None = None) -> Floats | None:
+        """Every estimate of one refit, aligned to the fit. None if it reached no maximum."""
+        fit, options = self._fit, self._options
+        random = np.random.default_rng([options.seed, number])
+        task = (
+            self._samples.without_one(number)
+            if self._jackknife
+            else self._samples.simulated(random)
+        )
+        with one_blas_thread():
+            try:
+                again = fit.translation.again
+                translation = again(task.table) if again else fit.translation._replace(task=task)
+                design = prepare(translation.task, options)
+            except EgmError:
+                return None
+            structure, cells = design.structure, design.cells
+            runaway = connectivity.runaway(structure, cells)
+            if runaway and not options.penalty:
+                return None
+            escape = bool(runaway) or fit.method.problem.penalised_effects
+            layout = layout_for(structure.simplest(), options, effects_escape=escape)
+            earlier = Earlier(points_from(design, parameters_from(fit.result, design)))
+            found = estimate(layout, cells, options, Budget(options, host or Host()), earlier)
+            if found.status is not Status.CONVERGED:
+                return None
+            normalised = normalise(
+                design, found.problem, found.theta, Towards(fit.parameters, True)
+            )
+            parts = connectivity.parts(structure, cells)
+            solution = Solution(design, normalised.parameters, found.penalty, parts, runaway)
+            return self._quantities.of(translation, solution, normalised.association)
+
+    def finish(self, replicates: Sequence[Floats | None]) -> Result:
+        """The result with its errors, from every replicate in order."""
+        result, quantities = self._fit.result, self._quantities
+        reached = np.array([vector is not None for vector in replicates])
+        failed, notes = int((~reached).sum()), []
+        if 2 * failed > self.count or self.count - failed < 2:
+            note = no_errors(
+                f"{failed} of the {self.count} replicates reached no maximum. A penalty would let "
+                "them."
+            )
+            return result.model_copy(update={"notes": [*result.notes, note]})
+        if failed:
+            message = (
+                f"{failed} of the {self.count} replicates reached no maximum and were left out, "
+                "so the errors may be too small."
+            )
+            notes.append(Note(code="replicates_failed", message=message))
+        vectors = np.array([vector for vector in replicates if vector is not None])
+        units = (
+            self._samples.units[self._samples.removable] if self._jackknife else np.ones(self.count)
+        )
+        weights = units[reached, None] * ~np.isnan(vectors)
+        totals = weights.sum(axis=0)
+        totals[(2 * totals < units[reached].sum()) | (totals <= 1)] = np.nan
+        gaps = np.nan_to_num(vectors - np.nansum(weights * vectors, axis=0) / totals)
+        factors = (totals - 1) / totals if self._jackknife else 1 / (totals - 1)
+        errors, covariances = quantities.from_deviations(gaps * np.sqrt(weights * factors))
+        bounds = None
+        if not self._jackknife:
+            tail = (1 - result.options.confidence) / 2
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All NaN.
+                # Of n draws, the k-th has k / (n + 1) of the distribution below it, on average.
+                bounds = np.nanquantile(vectors, [tail, 1 - tail], axis=0, method="weibull")
+        with one_blas_thread():
+            found = directions(self._fit)
+            notes += caveats.blank_out(
+                quantities, errors, found and moving_freely(quantities, found)
+            )
+        report = quantities.report(
+            errors, covariances, bounds, replicates=self.count, failed=failed
+        )
+        return result.model_copy(
+            update={"standard_errors": report, "notes": [*result.notes, *notes]}
+        )

@@ -1,0 +1,152 @@
+"""Pictures of a fit's convergence and residuals, and of a comparison."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from egm_core.inference.comparison import Summary
+from egm_core.output import captions
+from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
+from egm_core.restoring import Restored
+from egm_core.result import Result
+from egm_core.using.residuals import cells_of, contributions, residuals
+
+_MOST_LINES = 60
+
+
+@picture
+def draw_trace(result: Result) -> Figure:
+    convergence = result.convergence
+    caption = (
+        f"The search ended as {convergence.status.replace('_', ' ')}. The deviance can rise while "
+        "the penalty that steers a start is still on. Starts that end level found the same optimum."
+    )
+    figure = new_figure(8, 3.2, captions.title(result), caption)
+    winner, starts = figure.subplots(1, 2)
+    trace = np.array([(point.iteration, point.deviance) for point in convergence.trace])
+    winner.plot(*trace.T, color=ROWS, marker="o" if len(trace) < 40 else "", markersize=3.5)
+    winner.set(title="The winning start", xlabel="Iteration", ylabel="Deviance")
+    ends = sorted((start.deviance, start.status == "converged") for start in convergence.starts)
+    for converged, name, marker, colour in (
+        (True, "converged", "o", ROWS),
+        (False, "did not", "x", COLUMNS),
+    ):
+        if own := [
+            (k + 1, deviance) for k, (deviance, done) in enumerate(ends) if done == converged
+        ]:
+            starts.scatter(*np.transpose(own), s=16, marker=marker, color=colour, label=name)
+    starts.set(title="Where each start ended", xlabel="Starts, best first")
+    starts.legend(loc="upper left")
+    for panel in (winner, starts):
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        panel.grid(True, axis="y")
+        low, high = panel.get_ylim()
+        panel.set_ylim(low, max(high, low + 1e-3 * abs(low)))
+    return figure
+
+
+@picture
+def draw_residuals(fit: Restored) -> Figure:
+    shares, places, names = contributions(fit), [], []
+    for side, placement in (
+        (shares.rows, fit.parameters.rows),
+        (shares.columns, fit.parameters.columns),
+    ):
+        chosen = np.sort(np.argsort(-np.array(side.deviance), kind="stable")[:_MOST_LINES])
+        if placement.coordinates.shape[1] and not placement.block_names:
+            chosen = chosen[np.argsort(placement.coordinates[chosen, 0], kind="stable")]
+        places.append(np.full(len(side.labels), -1))
+        places[-1][chosen] = np.arange(len(chosen))
+        names.append([shown(side.labels[k], 24) for k in chosen])
+    matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
+    for part in cells_of(fit):
+        for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
+            matrix[places[0][i], places[1][j]] = residuals(part, "deviance")
+    matrix = matrix[:-1, :-1]
+    caption = (
+        "Red has more than the model expects, and blue less. A sign marks a residual past 2; "
+        "grey was not fitted."
+    )
+    if max(map(len, places)) > _MOST_LINES:
+        caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
+    cell = float(np.clip(5 / max(matrix.shape), 0.15, 0.5))
+    room = [0.5 + 0.07 * max(map(len, own)) for own in names]
+    figure = new_figure(
+        max(7.5, cell * matrix.shape[1] + room[0] + 1.2),
+        cell * matrix.shape[0] + room[1],
+        captions.title(fit.result),
+        caption,
+    )
+    panel = figure.add_subplot()
+    reach = max(3.0, float(np.nanquantile(np.abs(matrix), 0.99)))
+    image = panel.pcolormesh(
+        matrix,
+        cmap=colormaps["RdBu_r"].with_extremes(bad="#cfcfcf"),
+        vmin=-reach,
+        vmax=reach,
+        edgecolors="white",
+        linewidth=0.3,
+    )
+    for i, j in np.argwhere(np.abs(matrix) > 2):
+        colour = "white" if abs(matrix[i, j]) > 0.6 * reach else "black"
+        panel.text(
+            j + 0.5,
+            i + 0.5,
+            "+" if matrix[i, j] > 0 else "\u2212",
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=8,
+        )
+    panel.set_yticks(np.arange(len(names[0])) + 0.5, names[0], fontsize=8)
+    panel.set_xticks(
+        np.arange(len(names[1])) + 0.5, names[1], fontsize=8, rotation=90 * (room[1] > 0.5 + cell)
+    )
+    panel.invert_yaxis()
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(False)
+    figure.colorbar(image, label="Deviance residual", shrink=0.7, aspect=25).outline.set_visible(
+        False
+    )
+    return figure
+
+
+@picture
+def draw_comparison(summary: Summary) -> Figure:
+    lines = [summary.models[k] for k in summary.ranking[:_MOST_LINES]]
+    caption = (
+        f"{summary.reason} Further left is better; the scales are linear to 10 and then "
+        "logarithmic."
+    )
+    figure = new_figure(8, 0.22 * len(lines) + 1.1, "Models compared", caption)
+    panels = figure.subplots(1, 2, sharey=True)
+    for panel, field, name in zip(
+        panels, ("bic", "held_out_deviance"), ("BIC", "Held-out deviance"), strict=True
+    ):
+        values = np.array([getattr(line, field) for line in lines], dtype=float)
+        gaps = values - (np.nanmin(values) if np.isfinite(values).any() else 0)
+        panel.scatter(
+            gaps[:1],
+            range(len(gaps[:1])),
+            color=COLUMNS,
+            marker="*",
+            s=110,
+            zorder=3,
+            clip_on=False,
+        )
+        panel.scatter(gaps[1:], range(1, len(gaps)), color=ROWS, s=26, zorder=3, clip_on=False)
+        for k in np.flatnonzero(np.isnan(gaps)):
+            panel.text(0.5, k, "penalised", color=FAINT, va="center", fontsize=8)
+        panel.set_xscale("symlog", linthresh=10)
+        panel.xaxis.set_major_formatter("{x:,.0f}")
+        panel.set(
+            title=name,
+            xlabel="Above the lowest",
+            xlim=(-0.7, max(10, 1.5 * np.nanmax(gaps, initial=0))),
+        )
+        panel.grid(True)
+        panel.tick_params(axis="y", length=0)
+    panels[0].set_yticks(range(len(lines)), [shown(line.name, 48) for line in lines])
+    panels[0].set_ylim(max(len(lines), 1) - 0.4, -0.6)
+    return figure

@@ -1,0 +1,125 @@
+"""A result as CSV, xlsx or NumPy arrays. A label is text in all of them, never a formula."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from egm_core.output.listings import Listing, Value, detail_listings, facts, point_listings
+from egm_core.result import Result
+
+_MOST_SHEET_ROWS = 1_048_575
+_RUNS = re.compile(r"\s*[=+@-]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def as_csv(listings: Iterable[Listing]) -> bytes:
+    """One table, whose first column says which listing each line is from."""
+    listings = list(listings)
+    headings = list(dict.fromkeys(name for listing in listings for name in listing.columns))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["part", "label", *headings])
+    for listing in listings:
+        for label, *values in listing.lines():
+            own = dict(zip(listing.columns, values, strict=True))
+            writer.writerow(map(_inert, [listing.title, label, *map(own.get, headings)]))
+    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel does not read UTF-8.
+
+
+def _inert(value: Value) -> Value:
+    """CSV cannot mark a field as text, so a spreadsheet needs an apostrophe not to run it."""
+    runs = isinstance(value, str) and _RUNS.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if runs else value
+
+
+def all_listings(result: Result) -> Iterator[Listing]:
+    yield from point_listings(result)
+    for listing in detail_listings(result):
+        yield listing._replace(title=f"{result.model.family} {listing.title}")
+
+
+def result_csv(result: Result) -> bytes:
+    return as_csv(all_listings(result))
+
+
+def result_xlsx(result: Result) -> bytes:
+    names, values = zip(*facts(result), strict=True)
+    notes = Listing(
+        "notes",
+        [note.code for note in result.notes],
+        {"message": [note.message for note in result.notes]},
+    )
+    return as_xlsx(
+        [Listing("fit", list(names), {"value": list(values)}), *all_listings(result), notes]
+    )
+
+
+def as_xlsx(listings: Iterable[Listing]) -> bytes:
+    from openpyxl import Workbook  # It is slow to import.
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+
+    def cell(sheet: Any, value: Value) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = WriteOnlyCell(sheet, _NOT_XML.sub("\ufffd", value))
+        text.data_type = "s"
+        return text
+
+    for listing in listings:
+        for k, line in enumerate(listing.lines()):
+            if k % _MOST_SHEET_ROWS == 0:
+                sheet = book.create_sheet(listing.title[:28])
+                sheet.column_dimensions["A"].width = 28
+                sheet.freeze_panes = "B2"
+                sheet.append(["label", *listing.columns])
+            sheet.append([cell(sheet, value) for value in line])
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def result_npz(result: Result) -> bytes:
+    """Arrays under their paths in the JSON, with NaN for null. `summary` holds the rest as JSON."""
+    arrays: dict[str, Any] = {}
+
+    def without_arrays(value: Any, path: str) -> Any:
+        if isinstance(value, dict) and not path.endswith(("block_effects", "variable", "block")):
+            kept = {name: without_arrays(part, f"{path}.{name}") for name, part in value.items()}
+            return {name: part for name, part in kept.items() if f"{path}.{name}"[1:] not in arrays}
+        if isinstance(value, dict) and path.endswith("block_effects"):
+            arrays[path[1:]] = np.array(list(value.values()), dtype=float).T
+            arrays[f"{path[1:]}_blocks"] = np.array(list(value))
+        elif isinstance(value, list) and value and not isinstance(value[0], dict):
+            arrays[path[1:]] = _array(value)
+        return value
+
+    document = result.model_dump(mode="json")
+    settings = {name: document.pop(name) for name in ("model", "options")}
+    summary = to_json(settings | without_arrays(document, "")).decode()
+    np.savez_compressed(
+        file := io.BytesIO(), allow_pickle=False, summary=np.array(summary), **arrays
+    )
+    return file.getvalue()
+
+
+def _array(values: list[Any]) -> np.ndarray:
+    """Null and short entries are filled out with NaN."""
+    if isinstance(values[0], str):
+        return np.array(values)
+    try:
+        return np.array(values, dtype=float)
+    except ValueError:
+        parts = [np.array(value, dtype=float) for value in values if value is not None]
+        array = np.full((len(values), *max(part.shape for part in parts)), np.nan)
+        for k, part in zip(
+            (k for k, value in enumerate(values) if value is not None), parts, strict=True
+        ):
+            array[k, : len(part)] = part
+        return array

@@ -1,0 +1,97 @@
+"""Put labels beside their points, clear of each other. One that finds no room is left out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+
+from egm_core.arrays import Floats, Mask
+
+# Right, left, above and below come before the diagonals.
+_ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
+_REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
+_MARKER = 3.5
+
+
+class Label(NamedTuple):
+    text: str
+    point: Floats
+    colour: str
+    italic: bool
+
+
+def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size: float) -> int:
+    """Earlier labels choose first. None covers `markers`, nor `crowd` if it can help it.
+
+    Gives how many were placed.
+    """
+    canvas: Any = axes.figure.canvas
+    renderer, frame = canvas.get_renderer(), axes.get_window_extent().extents
+    centres = axes.transData.transform(markers).reshape(-1, 2)
+    taken = np.hstack([centres - _MARKER, centres + _MARKER])
+    directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_REACHES), 1))
+    reaches = np.repeat(_REACHES, len(_ANGLES))[:, None]
+    others, placed = axes.transData.transform(crowd[:: 1 + len(crowd) // 3_000]), 0
+    for label in labels:
+        font = FontProperties(size=size, style="italic" if label.italic else "normal")
+        if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
+            font = FontProperties(family=["monospace"], size=size + 2, weight="bold")
+        half = (
+            np.array(
+                [
+                    renderer.get_text_width_height_descent(label.text, font, False)[0] + 3,
+                    1.15 * size,
+                ]
+            )
+            / 2
+        )
+        origin = axes.transData.transform(label.point)
+        anchors = origin + directions * reaches
+        middles = anchors + np.clip(2 * directions, -1, 1) * half
+        boxes = np.hstack([middles - half, middles + half])
+        inside = (boxes[:, :2] >= frame[:2]).all(axis=1) & (boxes[:, 2:] <= frame[2:]).all(axis=1)
+        apart: Any = (
+            (boxes[:, None, :2] >= taken[:, 2:]) | (boxes[:, None, 2:] <= taken[:, :2])
+        ).any(axis=2)
+        free = inside & apart.all(axis=1)
+        # A line to a distant label must not run through another label.
+        texts = taken[len(centres) :]
+        along = origin + (anchors - origin)[:, None] * np.linspace(0.15, 1, 8)[:, None]
+        crossing = _within(along.reshape(-1, 2), texts).reshape(len(boxes), -1).any(axis=1)
+        if not (free := free & ~crossing).any():
+            continue
+        covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
+        costs = np.where(free, reaches[:, 0] + 6 * covered, np.inf)
+        k, to_data = int(costs.argmin()), axes.transData.inverted().transform
+        x, y = to_data(middles[k])
+        axes.text(
+            x,
+            y,
+            label.text,
+            fontproperties=font,
+            color=label.colour,
+            ha="center",
+            va="center_baseline",
+            zorder=5,
+            bbox={"boxstyle": "round,pad=0.08", "color": "white", "alpha": 0.65, "linewidth": 0},
+        )
+        if reaches[k, 0] > _REACHES[0]:
+            ends = to_data([origin + 3 * directions[k], anchors[k]])
+            axes.plot(
+                *ends.T,
+                color=label.colour,
+                linewidth=0.4,
+                alpha=0.7,
+                zorder=2,
+                scalex=False,
+                scaley=False,
+            )
+        taken, placed = np.vstack([taken, boxes[k]]), placed + 1
+    return placed
+
+
+def _within(points: Floats, boxes: Floats) -> Mask:
+    """(points, boxes)."""
+    inside = (points[:, None] > boxes[:, :2]) & (points[:, None] < boxes[:, 2:])
+    return inside[..., 0] & inside[..., 1]

@@ -1,0 +1,119 @@
+"""A result as plain tables, for the terminal and for spreadsheets."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from egm_core.inference.comparison import Summary
+from egm_core.result import Result
+
+Value = str | float | int | bool | None
+
+
+class Listing(NamedTuple):
+    title: str
+    labels: list[str]
+    columns: dict[str, list[Any]]
+
+    def lines(self) -> Iterator[list[Value]]:
+        for k, label in enumerate(self.labels):
+            yield [label, *(values[k] for values in self.columns.values())]
+
+
+def dimensions_of(result: Result) -> int:
+    return max(len(point or ()) for point in result.rows.coordinates)
+
+
+def is_tied(result: Result) -> bool:
+    """Whether the columns are the rows over again, with the same points."""
+    rows, columns = result.rows, result.columns
+    return rows.labels == columns.labels and rows.coordinates == columns.coordinates
+
+
+def point_listings(result: Result) -> Iterator[Listing]:
+    errors, p = result.standard_errors, dimensions_of(result)
+    for name in ("rows", "columns"):
+        side, own = getattr(result, name), errors and getattr(errors, name)
+        columns = {"block": side.blocks} if side.blocks else {}
+        if side.effects is not None:
+            columns |= _with_errors("effect", side.effects, own and own.effects, 0)
+        if p:
+            columns |= _with_errors("axis", side.coordinates, own and own.coordinates, p)
+        yield Listing(name, side.labels, columns)
+
+
+def detail_listings(result: Result) -> Iterator[Listing]:
+    details, errors = (
+        result.details,
+        (result.standard_errors and result.standard_errors.details) or {},
+    )
+    for source, fields in details.listings.items() if details else ():
+        labels = (
+            getattr(result, source).labels
+            if source in ("rows", "columns")
+            else getattr(details, source)
+        )
+        columns: dict[str, list[Any]] = {}
+        for field in fields:
+            if (values := getattr(details, field)) is not None:
+                width = max((len(value) for value in values if isinstance(value, list)), default=0)
+                columns |= _with_errors(field.replace("_", " "), values, errors.get(field), width)
+        yield Listing(source, labels, columns)
+    for side in (result.rows, result.columns):
+        if weights := side.weights:
+            lines = [weights.intercept, *weights.slopes]
+            yield Listing(
+                "weights",
+                ["(intercept)", *weights.names],
+                _with_errors("axis", lines, None, len(weights.intercept)),
+            )
+
+
+def _with_errors(name: str, values: list[Any], errors: Any, width: int) -> dict[str, list[Any]]:
+    """A column, or with a `width` one for each entry of the values, each followed by its errors."""
+    columns = {}
+    for k in range(width or 1):
+        heading = f"{name} {k + 1}" if width else name
+        for suffix, own in (("", values), (" se", errors)):
+            if own is not None:
+                columns[heading + suffix] = (
+                    [v[k] if v and k < len(v) else None for v in own] if width else own
+                )
+    return columns
+
+
+def facts(result: Result) -> Iterator[tuple[str, Value]]:
+    """Every single figure and setting."""
+    plain = (str, float, int, bool)
+    parts = {
+        "": result,
+        "model ": result.model,
+        "convergence ": result.convergence,
+        "details ": result.details or (),
+    }
+    for prefix, part in parts.items():
+        for name, value in part:
+            if isinstance(value, plain):
+                yield (
+                    prefix + name.replace("_", " "),
+                    str(value) if isinstance(value, str) else value,
+                )
+    for k, value in enumerate(result.association or ()):
+        yield f"association {k + 1}", value
+
+
+def comparison_listing(summary: Summary) -> Listing:
+    fields = (
+        "estimator",
+        "deviance",
+        "df",
+        "p_value",
+        "aic",
+        "bic",
+        "dissimilarity",
+        "explained",
+        "held_out_deviance",
+    )
+    columns = {
+        name.replace("_", " "): [getattr(line, name) for line in summary.models] for name in fields
+    }
+    return Listing("model", [line.name for line in summary.models], columns)

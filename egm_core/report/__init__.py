@@ -1,0 +1,1 @@
+"""From the solver's estimate to what a user reads."""

@@ -1,0 +1,22 @@
+"""Many tiny symmetric matrices at once, one for each point."""
+
+import numpy as np
+
+from egm_core.arrays import Floats
+
+
+def inverse_roots(blocks: Floats, diagonal: Floats) -> Floats:
+    """R with R' R = (block + diagonal)^-1 for every point: (starts, n, q, q).
+
+    Elimination across all points at once is several times faster than LAPACK on each tiny block.
+    A negative pivot is reflected, which keeps the step downhill.
+    """
+    starts, q, _, n = blocks.shape
+    work = np.zeros((q, 2 * q, starts, n))
+    work[:, :q] = blocks.transpose(1, 2, 0, 3)
+    for k in range(q):
+        work[k, q + k] = 1
+        work[k] /= np.sqrt(np.abs(work[k, k]) + diagonal[:, k])
+        if k + 1 < q:
+            work[k + 1 :] -= work[k, k + 1 : q, None] * work[k]
+    return np.ascontiguousarray(work[:, q:].transpose(2, 3, 0, 1))

@@ -1,0 +1,67 @@
+"""The inverse of the Hessian that ignores how one point's move affects the others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from egm_core.arrays import Floats
+from egm_core.solver.blocks import inverse_roots
+from egm_core.solver.layout import Layout
+from egm_core.solver.problem import Stage
+from egm_core.solver.swept.problem import Evaluation, SweptProblem
+from egm_core.structure import Points
+
+Preconditioner = Callable[[Floats], Floats]
+
+
+def preconditioner(problem: SweptProblem, at: Evaluation, stage: Stage) -> Preconditioner:
+    assert at.curvature
+    layout = problem.layout
+    # Single precision leaves a far point's block indefinite by about this share of its diagonal.
+    diagonals = Points(*(np.abs(np.einsum("kki->ki", side))[None] for side in at.curvature))
+    added = 1e-4 * layout.pull(diagonals, power=2)[0] + 1e-12 * problem.unit
+    # Where the gradient dwarfs the curvature, this holds the step to a few units.
+    added += 0.2 * np.abs(at.gradient) / np.maximum(layout.spread, 1)
+    added += problem.ridge(stage) + layout.stiffness
+    apart = not layout.structure.tied and layout.rows.one_to_one and layout.columns.one_to_one
+    return (_by_point if apart else _by_factoring)(layout, at.curvature, added)
+
+
+def _by_point(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
+    parts = []
+    for blocks, own in zip(
+        curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
+    ):
+        q, _, size = blocks.shape
+        if width := len(added[own]) // size:
+            kept = blocks[None, q - width :, q - width :]
+            roots = inverse_roots(kept, added[own].reshape(1, width, size))[0].transpose(1, 2, 0)
+            parts.append((own, np.einsum("hki,hli->kli", *[np.ascontiguousarray(roots)] * 2)))
+
+    def solve(right: Floats) -> Floats:
+        solution = np.empty_like(right)
+        for own, inverses in parts:
+            solution[own] = np.einsum(
+                "kli,li->ki", inverses, right[own].reshape(len(inverses), -1)
+            ).ravel()
+        return solution
+
+    return solve
+
+
+def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
+    """Ties, covariates and the level join the points' blocks into a sparse matrix."""
+    matrix: Any = sparse.diags_array(added)
+    for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
+        own = sparse.block_array([[sparse.diags_array(entry) for entry in line] for line in blocks])
+        slopes = side.matrix(layout.size)
+        matrix = matrix + slopes.T @ (own @ slopes)
+    # Reversed, the shared parameters come last, and eliminating in that order fills in nothing.
+    reverse = np.arange(layout.size)[::-1]
+    factors = splu(
+        matrix.tocsr()[reverse][:, reverse].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0
+    )
+    return lambda right: factors.solve(right[reverse])[reverse]

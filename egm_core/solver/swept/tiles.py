@@ -1,0 +1,248 @@
+"""The sweep of a table whose absent cells are zeros: matrix products over cache-sized tiles.
+
+A tile is (columns, some rows). Every derivative is a weighted sum, over the other side, of the
+products of (1, coordinates) with themselves, so it too is a matrix product.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from egm_core.arrays import Floats, Indices, pieces
+from egm_core.cells import Cells, Places
+from egm_core.solver.swept import likelihood
+from egm_core.solver.swept.likelihood import NOTHING, Array, Groups, Piece, Request, Sums
+from egm_core.specification import Geometry
+from egm_core.structure import Points, Structure
+from egm_core.threads import in_order
+
+_TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
+_FEWEST_ROWS = 16
+_STRIPES = 16  # The shares for threads. They depend on the table alone, and so do the digits.
+
+
+class _Tile(NamedTuple):
+    rows: slice
+    piece: Piece
+
+
+class _Stripe(NamedTuple):
+    rows: slice
+    columns: slice  # The copy that belongs to its block of rows.
+    tiles: list[_Tile]
+    counts: Any  # Sparse, if they are kept out of the tiles.
+
+
+class _Factors(NamedTuple):
+    """Two matrices whose product is wanted, one tile at a time."""
+
+    columns: Array  # (m, k)
+    rows: Array  # (k, n)
+
+    def cast(self, dtype: Any) -> "_Factors":
+        return _Factors(self.columns.astype(dtype, order="C"), self.rows.astype(dtype, order="C"))
+
+    def product(self, columns: slice, rows: slice, buffer: Array) -> Array:
+        left, right = self.columns[columns], self.rows[:, rows]
+        out = buffer[: len(left) * right.shape[1]].reshape(len(left), -1)
+        np.matmul(left, right, out=out)
+        return out
+
+
+class TileSweep:
+    def __init__(self, structure: Structure, cells: Cells, *, profiled: bool) -> None:
+        self.structure, self.cells, self._profiled = structure, cells, profiled
+        n, m = cells.shape
+        self.height = max(_FEWEST_ROWS, _TILE_CELLS // m)
+        # Where a log rate is a product of two factors, the counts enter through sparse products.
+        self._counts_apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
+        indicators = np.ones(m, np.float32), (cells.columns.blocks, np.arange(m))
+        self._by_block = csr_array(indicators, (cells.totals.shape[1], m))
+        self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
+        self.column_offsets = (cells.columns.offsets + NOTHING * ~cells.columns.live.T).ravel()
+        bounds = np.searchsorted(cells.rows.blocks, np.arange(structure.copies + 1)).tolist()
+        height = self.height * -(-n // (self.height * _STRIPES))
+        self._stripes = [
+            self._stripe(rows, slice(copy * m, (copy + 1) * m))
+            for copy, block in enumerate(pairwise(bounds))
+            for rows in pieces(*block, height)
+        ]
+
+    def _stripe(self, rows: slice, columns: slice) -> _Stripe:
+        tiles = [self._tile(part) for part in pieces(rows.start, rows.stop, self.height)]
+        counts = self.cells.sparse(self.cells.counted, self.cells.counts, rows)
+        return _Stripe(rows, columns, tiles, counts if self._counts_apart else None)
+
+    def _tile(self, rows: slice) -> _Tile:
+        cells, height = self.cells, rows.stop - rows.start
+
+        def positions(places: Places) -> Indices:
+            flat: Indices = places.columns * height + (places.rows - rows.start)
+            return flat
+
+        within, groups = cells.counted.within(rows), None
+        if self._profiled:
+            counted, blocks = cells.counted.only(within), cells.columns.blocks
+            totals = np.ascontiguousarray(cells.totals[rows].T)
+            anchors = np.zeros(totals.shape, dtype=np.int32)
+            anchors[blocks[counted.columns], counted.rows - rows.start] = positions(counted)
+            spread = partial(np.take, indices=blocks, axis=0)
+            groups = Groups(totals, anchors, self._by_block.dot, spread)
+        own = slice(0) if self._counts_apart else within
+        missing = positions(cells.listed.only(cells.listed.within(rows)))
+        return _Tile(
+            rows, Piece(positions(cells.counted.only(own)), cells.counts[own], missing, groups)
+        )
+
+    def __call__(self, request: Request) -> Sums:
+        one = _Pass(self, request)
+        loss, column_moments = (
+            0.0,
+            np.zeros((len(one.row_moments), request.points.columns.shape[1])),
+        )
+        outcomes = in_order(one.sweep, self._stripes, request.threads)
+        for stripe, (share, moments) in zip(self._stripes, outcomes, strict=True):
+            loss += share
+            column_moments[:, stripe.columns] += moments.T
+        geometry, both = self.structure.geometry, (one.row_moments, column_moments)
+        sides: list[tuple[list[Floats], Floats]] = [
+            ([side[slot] for slot in one.slots], points[1:])
+            for side, points in zip(both, request.points, strict=True)
+        ]
+        return Sums(
+            loss + (0 if self.cells.binary else one.row_moments[0].sum()),
+            Points(*(_gradient(geometry, *side) for side in sides)),
+            Points(*(_curvature(geometry, *side) for side in sides)) if request.curvature else None,
+            one.shifts,
+        )
+
+
+class _Pass:
+    """One sweep. Threads share it, and each writes only to its own stripes' rows."""
+
+    def __init__(self, table: TileSweep, request: Request) -> None:
+        self._table, self._request = table, request
+        self._dtype: Any = np.float32 if request.single else np.float64
+        self._exact, squares = self._factors()
+        self._rates = self._exact.cast(self._dtype)
+        self._squares = squares and squares.cast(self._dtype)
+        rows, columns = (_powers(side, request.curvature) for side in request.points)
+        self._row_powers = rows.T.astype(self._dtype, order="C")
+        self._column_powers = columns.astype(self._dtype)
+        # How many of the powers each kind of weight is summed with.
+        q = len(request.points.rows)
+        widths = [1, q, 1, q, len(rows)] if squares else [q, len(rows)]
+        widths = widths if request.curvature else widths[: 1 + bool(squares)]
+        self.slots = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]
+        self.row_moments = np.zeros((sum(widths), rows.shape[1]))
+        self.shifts = np.zeros(table.cells.totals.shape)
+
+    def _factors(self) -> tuple[_Factors, _Factors | None]:
+        """Of the log rates; for the distance, of the effects and of the squared distances."""
+        points, table = self._request.points, self._table
+        x, y = points.x, points.y
+        a, b = points.row_effects + table.row_offsets, points.column_effects + table.column_offsets
+
+        def factors(of_rows: Floats, of_columns: Floats, x: Floats, y: Floats) -> _Factors:
+            columns = np.column_stack([of_columns, np.ones(len(b)), y.T])
+            return _Factors(columns, np.vstack([np.ones(len(a)), of_rows, x]))
+
+        if table.structure.geometry is Geometry.INNER_PRODUCT:
+            return factors(a, b, x, y), None
+        xx, yy = (x * x).sum(axis=0), (y * y).sum(axis=0)
+        if table.structure.geometry is Geometry.SQUARED_DISTANCE:
+            return factors(a - xx / 2, b - yy / 2, x, y), None
+        # With this margin, rounding cannot leave a square below zero.
+        margin, least = 1 + (len(x) + 4) * np.finfo(self._dtype).eps, self._request.smoothing**2
+        squares = factors(margin * xx, margin * yy + least + 1e-30, x, -2 * y)
+        return factors(a, b, x[:0], y[:0]), squares
+
+    def sweep(self, stripe: _Stripe) -> tuple[float, Floats]:
+        """Its share of the loss, and of the columns' moments."""
+        cells, columns, loss = self._table.cells, stripe.columns, 0.0
+        respond = likelihood.bernoulli if cells.binary else likelihood.poisson
+        parts = [np.zeros((cells.shape[1], s.stop - s.start), self._dtype) for s in self.slots]
+        buffers = np.empty((2, self._table.height * cells.shape[1]), self._dtype)
+        for rows, piece in stripe.tiles:
+            logs = self._rates.product(columns, rows, buffers[0])
+            if cells.cell_offsets is not None:
+                logs += cells.cell_offsets[rows].T
+            if self._squares:
+                distances = self._distances(self._squares.product(columns, rows, buffers[1]), rows)
+                logs -= distances
+            share, residuals, variances, shifts = respond(piece, logs, self._request.curvature)
+            weights = [residuals] if variances is None else [residuals, variances]
+            if self._squares:
+                weights = self._steepened(weights, distances, rows)
+            for slot, part, weight in zip(self.slots, parts, weights, strict=True):
+                self.row_moments[slot, rows] = (
+                    self._column_powers[: part.shape[1], columns] @ weight
+                )
+                part += weight @ self._row_powers[rows, : part.shape[1]]
+            if shifts is not None:
+                self.shifts[rows] = shifts.T
+            loss += share
+        moments = np.hstack(parts, dtype=float)
+        return loss - (0 if stripe.counts is None else self._take_counts(stripe, moments)), moments
+
+    def _take_counts(self, stripe: _Stripe, moments: Floats) -> float:
+        """Turn moments of the rates into those of the residuals. Gives sum(count * log rate)."""
+        rows, cells = self._exact.rows[:, stripe.rows], self._table.cells
+        by_row = (stripe.counts @ self._exact.columns[stripe.columns]).T
+        self.row_moments[self.slots[0], stripe.rows] -= by_row[1:]
+        moments[:, self.slots[0]] -= stripe.counts.T @ np.delete(rows, 1, axis=0).T
+        known = 0.0
+        if cells.cell_offsets is not None:
+            known = stripe.counts.multiply(cells.cell_offsets[stripe.rows]).sum()
+        return float(np.vdot(by_row, rows) + known)
+
+    def _distances(self, squares: Array, rows: slice) -> Array:
+        if self._table.structure.tied_coordinates:
+            np.fill_diagonal(squares[rows], self._request.smoothing**2)
+        np.sqrt(squares, out=squares)
+        return squares
+
+    def _steepened(self, weights: list[Array], distances: Array, rows: slice) -> list[Array]:
+        """The distance's slope is (y - x) / d, so its sums need the weights over d and d^2."""
+        if self._table.structure.tied_coordinates:
+            np.fill_diagonal(distances[rows], np.inf)  # A point never moves away from itself.
+        residuals, *variances = weights
+        for _ in range(2 * len(variances)):
+            variances.append(variances[-1] / distances)
+        return [residuals, np.divide(residuals, distances, out=distances), *variances]
+
+
+def _powers(side: Floats, second: bool) -> Floats:
+    """1, the coordinates, and then if wanted their products."""
+    first = np.vstack([np.ones(side.shape[1]), side[1:]])
+    k, other = np.triu_indices(len(first))
+    return first[k] * first[other] if second else first
+
+
+def _gradient(geometry: Geometry, moments: list[Floats], own: Floats) -> Floats:
+    if geometry is Geometry.INNER_PRODUCT:
+        return moments[0]
+    pulls = moments[geometry is Geometry.DISTANCE]
+    return np.vstack([moments[0][0], pulls[1:] - own * pulls[0]])
+
+
+def _curvature(geometry: Geometry, moments: list[Floats], own: Floats) -> Floats:
+    q = 1 + len(own)
+    blocks = np.empty((q, q, own.shape[1]))
+    k, other = np.triu_indices(q)
+    blocks[k, other] = blocks[other, k] = moments[-1]
+    if geometry is Geometry.INNER_PRODUCT:
+        return blocks
+    # From moments about the origin to moments about the point itself.
+    blocks[1:] -= own[:, None] * blocks[0]
+    blocks[:, 1:] -= own * blocks[:, :1]
+    if geometry is Geometry.DISTANCE:
+        _, pulls, plain, once, _ = moments
+        blocks[0, 0] = plain[0]
+        blocks[0, 1:] = blocks[1:, 0] = once[1:] - own * once[0]
+        # Fisher's information misses the sharp bowl of a point that is drawn onto a kink.
+        blocks[range(1, q), range(1, q)] += np.maximum(-pulls[0], 0)
+    return blocks

@@ -1,0 +1,1 @@
+"""What can be done with a fit: its residuals, predictions from it, and aligning it to another."""

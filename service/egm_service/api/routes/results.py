@@ -1,0 +1,137 @@
+"""What a fit that has succeeded can be asked for."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+
+from egm_core import InvalidTableError, Table, align, contributions, fitted_cells, predict
+from egm_core.output import files
+from egm_core.using.alignment import Alignment
+from egm_core.using.prediction import Prediction
+from egm_core.using.residuals import Contributions, Order
+from egm_service.api.access import Tenant
+from egm_service.api.answers import CellPage
+from egm_service.api.backend import Service
+from egm_service.api.bodies import AlignRequest, PredictRequest, parsed
+from egm_service.api.parameters import JsonBody, takes
+from egm_service.api.problems import RefusedError, declared
+
+router = APIRouter(
+    prefix="/v1/fits/{id}", tags=["results"], responses=declared(401, 404, 409, 422, 503)
+)
+
+_MOST_PREDICT_BYTES = 10_000_000
+_WITH_BODY = declared(400, 413, 415)
+
+
+def file_route(*kinds: str) -> dict[str, Any]:
+    binary = {"schema": {"type": "string", "format": "binary"}}
+    content = {files.MEDIA_TYPES[kind]: binary for kind in kinds}
+    return {
+        "response_class": Response,
+        "responses": {200: {"description": "The file.", "content": content}},
+    }
+
+
+def file_response(data: bytes, name: str, kind: str) -> Response:
+    how = "inline" if kind in ("svg", "png") else "attachment"
+    headers = {"Content-Disposition": f'{how}; filename="{name}.{kind}"'}
+    return Response(data, headers=headers, media_type=files.MEDIA_TYPES[kind])
+
+
+@router.get("/cells")
+async def list_cells(
+    id: str,
+    tenant: Tenant,
+    service: Service,
+    sort: Annotated[
+        Order, Query(description="By position, or largest residual of that kind first.")
+    ] = "table",
+    cursor: Annotated[
+        str | None, Query(pattern="^[0-9]{1,7}$", description="The last page's `next_cursor`.")
+    ] = None,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 1_000,
+) -> CellPage:
+    """Observed and fitted values with their residuals."""
+    first = int(cursor or 0)
+    cells, total = await service.compute(
+        lambda: fitted_cells(service.restored(tenant, id), sort, first, limit)
+    )
+    return CellPage(
+        items=cells, total=total, next_cursor=str(first + limit) if first + limit < total else None
+    )
+
+
+@router.get("/contributions")
+async def get_contributions(id: str, tenant: Tenant, service: Service) -> Contributions:
+    """Each row's and each column's share of the deviance and of each axis."""
+    return await service.compute(lambda: contributions(service.restored(tenant, id)))
+
+
+@router.post("/predict", responses=_WITH_BODY, openapi_extra=takes(PredictRequest))
+async def predict_from_fit(id: str, body: JsonBody, tenant: Tenant, service: Service) -> Prediction:
+    """Place new rows or columns, classify new cases, or give the value of any cell."""
+    if len(body) > _MOST_PREDICT_BYTES:
+        raise RefusedError(
+            "body_too_large", f"Predict at most {_MOST_PREDICT_BYTES:,} bytes at a time."
+        )
+
+    def work() -> Prediction:
+        fit = service.restored(tenant, id)
+        request: PredictRequest = parsed(PredictRequest, body)
+        rows, columns = (
+            form.build(partial(service.intake.upload, tenant), (name,)) if form else None
+            for name, form in (("rows", request.rows), ("columns", request.columns))
+        )
+        if cases := request.cases:
+            if rows or not cases.values:
+                raise InvalidTableError(
+                    "Give at least one case, and no rows beside them.", ("cases",)
+                )
+            rows = Table.from_counts(
+                np.zeros((len(cases.values), 1)), cases.labels
+            ).with_covariates("rows", **dict(cases))
+        return predict(fit, rows=rows, columns=columns, cells=request.cells, blocks=request.blocks)
+
+    return await service.compute(work)
+
+
+@router.post("/align", responses=_WITH_BODY, openapi_extra=takes(AlignRequest))
+async def align_fit(id: str, body: JsonBody, tenant: Tenant, service: Service) -> Alignment:
+    """This fit's map, turned and shifted to match another's by the labels that they share."""
+
+    def work() -> Alignment:
+        request: AlignRequest = parsed(AlignRequest, body[:_MOST_PREDICT_BYTES])
+        return align(
+            service.result(tenant, id), service.result(tenant, request.to), scale=request.scale
+        )
+
+    return await service.compute(work)
+
+
+@router.get("/result.{format}", **file_route("csv", "xlsx", "npz"))
+async def export_fit(
+    id: str, format: Literal["csv", "xlsx", "npz"], tenant: Tenant, service: Service
+) -> Response:
+    """The result as a spreadsheet, or as NumPy arrays."""
+    data = await service.compute(lambda: files.EXPORTS[format](service.result(tenant, id)))
+    return file_response(data, "result", format)
+
+
+@router.get("/{picture}.{format}", **file_route("svg", "png"))
+async def draw_fit(
+    id: str,
+    picture: files.Picture,
+    format: Literal["svg", "png"],
+    tenant: Tenant,
+    service: Service,
+    x: Annotated[int, Query(ge=1, description="The map's horizontal axis.")] = 1,
+    y: Annotated[int, Query(ge=1, description="The map's vertical axis.")] = 2,
+) -> Response:
+    """The map, the convergence trace, or a heat map of the residuals."""
+    data = await service.compute(
+        lambda: files.fit_picture(service.restored(tenant, id), picture, format, (x, y))
+    )
+    return file_response(data, picture, format)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from egm_core import EgmError, fit, from_edges
+from tests import tables
+from tests.tables import codes, interaction, log_rates, message
+
+KARATE = tables.counts("karate")
+SIMPLE = {"edges": "binary", "directed": False}
+
+
+def network(table, **settings):
+    return fit(table, family="network", **settings)
+
+
+def test_the_degree_model_is_a_logistic_regression():
+    result = network(KARATE, dimensions=0, fitted_edges=True, **SIMPLE)
+    assert (result.deviance, result.df) == (pytest.approx(337.366503), 527)  # R's glm.
+    chances, upper = np.array(result.details.fitted, dtype=float), np.triu_indices(34, 1)
+    assert_allclose(np.nansum(chances, axis=1), result.details.out_degrees)
+    assert result.log_likelihood == pytest.approx(
+        stats.bernoulli.logpmf(KARATE[upper], chances[upper]).sum()
+    )
+    assert result.bic == pytest.approx(result.deviance - 527 * np.log(561))
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize(("edges", "nodes"), [("count", 25), ("binary", 70), ("binary", 500)])
+def test_simulated_positions_are_recovered(edges, nodes, directed):
+    random = np.random.default_rng(0)
+    x = random.normal(0, 1.3, (nodes, 2))
+    logs = 2.5 + interaction("distance", x, x)
+    counts = (
+        random.poisson(np.exp(logs))
+        if edges == "count"
+        else random.random(logs.shape) < special.expit(logs)
+    )
+    counts = (counts if directed else np.triu(counts, 1) + np.triu(counts, 1).T) * (
+        1.0 - np.eye(nodes)
+    )
+    result = network(counts, edges=edges, directed=directed, node_effects=False, starts=2)
+    upper = np.triu_indices(nodes, 1)
+    assert np.corrcoef(log_rates(result)[upper], logs[upper])[0, 1] > 0.85
+    assert result.df == len(upper[0]) * (1 + directed) - (1 + 2 * nodes - 3)
+    assert "avoids_own_kind" not in codes(result)
+
+
+def test_every_way_to_give_an_undirected_network_gives_the_same_fit():
+    labels, ties = [str(k + 1) for k in range(34)], np.argwhere(KARATE == 1) + 1
+    once = [
+        pair[:: 1 if k % 2 else -1] for k, pair in enumerate(ties.tolist()) if pair[0] < pair[1]
+    ]
+    upper = np.where(np.tri(34, dtype=bool), np.nan, KARATE)
+    forms = [from_edges(once, labels), from_edges(ties.tolist(), labels), np.tril(KARATE), upper]
+    for edges in ("binary", "count"):
+        settings = {"dimensions": 0, "edges": edges, "directed": False}
+        expected = network(KARATE, **settings)
+        assert [network(form, **settings).rows for form in forms] == [expected.rows] * 4
+
+
+def test_an_asymmetric_matrix_is_not_undirected():
+    counts = KARATE.copy()
+    counts[0, 1] = 0
+    with pytest.raises(EgmError, match="row '2', column '1' holds 1 and its mirror image 0"):
+        network(counts, **SIMPLE)
+
+
+def test_a_weighted_edge_is_not_binary_and_a_doubtful_default_is_noted():
+    with pytest.raises(EgmError, match="row 'a', column 'b' comes to 2"):
+        network(from_edges([("a", "b", 2), ("b", "c")]), edges="binary")
+    assert codes(network(KARATE, dimensions=0)) == ["looks_binary", "looks_undirected"]
+
+
+def test_an_isolated_node_and_one_tied_to_everyone_are_set_aside():
+    counts = np.pad(np.pad(KARATE, (0, 1), constant_values=1), (0, 1))
+    result = network(counts, dimensions=0, **SIMPLE)
+    assert (result.deviance, result.df) == (pytest.approx(337.366503), 527)
+    assert result.rows.effects[34:] == [None, None]
+    assert "'35', '36'" in message(result, "set_aside")
+
+
+def test_an_isolated_node_without_effects_stays_finite_and_is_named():
+    result = network(np.pad(KARATE, (0, 1)), node_effects=False, starts=2, **SIMPLE)
+    assert result.estimator == "penalized"
+    assert np.abs(result.rows.coordinates).max() < 20
+    assert "'35'" in message(result, "isolated")
+
+
+def test_degrees_that_no_finite_effects_give_are_caught():
+    path = from_edges([("a", "b"), ("b", "c"), ("c", "d")])
+    assert network(path, dimensions=0, **SIMPLE).estimator == "penalized"
+
+
+@pytest.mark.parametrize("nodes", [16, 240])
+def test_groups_that_avoid_their_own_kind_are_named(nodes):
+    kinds = np.arange(nodes) % 2
+    counts = np.random.default_rng(0).poisson(np.where(kinds[:, None] == kinds, 0.3, 3))
+    note = message(
+        network(counts, geometry="inner_product", starts=1, penalty=1), "avoids_own_kind"
+    )
+    assert "'1', '3', '5'" in note
+    assert "'2', '4', '6'" in note

@@ -1,0 +1,206 @@
+"""A fit request. The API checks a lone one, and the workers check a batch's members."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, StrictBool, Tag
+
+import egm_core
+from egm_core import AnyModel, EgmError, Model, Options, Table
+from egm_core.errors import Place
+from egm_core.schema import Label, Strict, one_message
+
+Number = Annotated[float, Field(strict=True)]
+Id = Annotated[str, Field(max_length=100)]
+_FAST = Field(fail_fast=True)  # A million bad cells make one error.
+Labels = Annotated[list[Label], _FAST] | None
+Matrix = Annotated[list[Annotated[list[Number | None], _FAST]], _FAST]
+Answer = Annotated[
+    Annotated[str, Field(strict=True, max_length=1_000)] | StrictBool | int | Number | None,
+    one_message("An answer is text of at most 1,000 characters, a number, a boolean or null"),
+]
+Pair = Annotated[
+    tuple[Label, Label] | tuple[Label, Label, Number | None],
+    one_message("Give two labels, and perhaps a number"),
+]
+Uploads = Callable[[str], Table]  # An uploaded table by its id.
+
+
+class Covariates(Strict):
+    """The points of this side become linear in these."""
+
+    names: list[Label]
+    values: Matrix
+    """One line for each label, and one number for each name."""
+    labels: Labels = None
+    """Whose each line is; by default the table's order."""
+
+
+class Form(Strict):
+    row_covariates: Covariates | None = None
+    column_covariates: Covariates | None = None
+
+    def plain(self, uploads: Uploads) -> Table:
+        raise NotImplementedError
+
+    def build(self, uploads: Uploads, place: Place = ("table",)) -> Table:
+        """`place` is where this table stands in its request, for errors."""
+        try:
+            table = self.plain(uploads)
+            if self.row_covariates:
+                table = table.with_covariates("rows", **dict(self.row_covariates))
+            if self.column_covariates:
+                table = table.with_covariates("columns", **dict(self.column_covariates))
+        except EgmError as error:
+            error.faults = [((*place, *own[1:]), text) for own, text in error.faults]
+            raise
+        return table
+
+
+class MatrixTable(Form):
+    """A matrix of counts."""
+
+    counts: Matrix
+    """One list for each row. Null is a missing cell, never a zero."""
+    rows: Labels = None
+    """Unique labels; "1", "2", ... by default."""
+    columns: Labels = None
+    """Unique labels; "1", "2", ... by default."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return Table.from_counts(self.counts, self.rows, self.columns)
+
+
+class CellsTable(Form):
+    """A sparse table."""
+
+    cells: Annotated[list[tuple[Label, Label, Number | None]], _FAST]
+    """[row, column, count]. Repeats add up, and a null count is a missing cell."""
+    absent: Literal["zero", "missing"] = "zero"
+    """What the cells that are not listed are."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return Table.from_cells(self.cells, self.absent)
+
+
+class RecordsTable(Form):
+    """Categorical answers. Each variable becomes a block of columns labelled variable:answer."""
+
+    records: Annotated[list[Annotated[list[Answer], _FAST]], _FAST]
+    """One list for each row, with one answer for each variable; null if unanswered."""
+    rows: Labels = None
+    columns: Labels = None
+    """The variables' names."""
+    categories: dict[Label, list[Answer]] | None = None
+    """For some variables, every possible answer in order. Otherwise those given are sorted."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return egm_core.from_records(self.records, self.rows, self.columns, self.categories)
+
+
+class ContestsTable(Form):
+    """Paired comparisons."""
+
+    contests: Annotated[list[Pair], _FAST]
+    """[winner, loser], or [a, b, a's score]: 1, 0, or 0.5 for a tie."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return egm_core.from_contests(self.contests)
+
+
+class Choice(Strict):
+    chosen: Label
+    offered: list[Label]
+    count: Number = 1
+
+
+class ChoicesTable(Form):
+    """Choices from sets."""
+
+    choices: Annotated[list[Choice], _FAST]
+
+    def plain(self, uploads: Uploads) -> Table:
+        return egm_core.from_choices((c.chosen, c.offered, c.count) for c in self.choices)
+
+
+class EdgesTable(Form):
+    """A network's edge list."""
+
+    edges: Annotated[list[Pair], _FAST]
+    """[from, to], or [from, to, count]. A null count is a pair that was not observed."""
+    nodes: Labels = None
+    """Every node, with those that have no edge."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return egm_core.from_edges(self.edges, self.nodes)
+
+
+class UploadedTable(Form):
+    """A table from POST /v1/tables."""
+
+    id: Id
+
+    def plain(self, uploads: Uploads) -> Table:
+        return uploads(self.id)
+
+
+def _by_key(*keys: str) -> Discriminator:
+    def tag(value: Any) -> str | None:
+        present = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
+        found = [key for key in keys if key in present]
+        return f"<{found[0]}>" if len(found) == 1 else None
+
+    message = f"Give an object with exactly one of {', '.join(map(repr, keys))}"
+    return Discriminator(tag, custom_error_type="table_form", custom_error_message=message)
+
+
+Counts = (
+    Annotated[MatrixTable, Tag("<counts>")]
+    | Annotated[CellsTable, Tag("<cells>")]
+    | Annotated[UploadedTable, Tag("<id>")]
+)
+
+
+class SeveralTables(Form):
+    """Tables that share their rows. Each becomes a block of columns labelled name:column."""
+
+    tables: dict[Label, Annotated[Counts, _by_key("counts", "cells", "id")]]
+
+    def plain(self, uploads: Uploads) -> Table:
+        parts = self.tables.items()
+        return egm_core.from_tables(
+            {name: part.build(uploads, ("table", "tables", name)) for name, part in parts}
+        )
+
+
+TableRequest = Annotated[
+    Counts
+    | Annotated[RecordsTable, Tag("<records>")]
+    | Annotated[SeveralTables, Tag("<tables>")]
+    | Annotated[ContestsTable, Tag("<contests>")]
+    | Annotated[ChoicesTable, Tag("<choices>")]
+    | Annotated[EdgesTable, Tag("<edges>")],
+    _by_key("counts", "cells", "records", "tables", "contests", "choices", "edges", "id"),
+]
+
+
+class FitRequest(Strict):
+    """A table, the model to fit to it, and how to search."""
+
+    table: TableRequest
+    model: AnyModel = Model()
+    options: Options = Options()
+    start_from: Id | None = None
+    """The id of a fit that has succeeded. The first start is its result, matched by label."""
+
+
+def references(request: Any) -> tuple[list[str], list[str]]:
+    """The ids of the uploads and of the fit that a request names, before it has been checked."""
+
+    def field(value: Any, name: str) -> Any:
+        return value.get(name) if isinstance(value, dict) else None
+
+    table = field(request, "table")
+    parts = several.values() if isinstance(several := field(table, "tables"), dict) else [table]
+    uploads = [own for part in parts if isinstance(own := field(part, "id"), str)]
+    return uploads, [earlier] if isinstance(earlier := field(request, "start_from"), str) else []

@@ -1,0 +1,38 @@
+"""The uploads and earlier results that a batch holds for its members."""
+
+import json
+from functools import lru_cache
+
+from egm_core import InvalidModelError, InvalidTableError, Result, Table
+from egm_worker.store.connection import Connection
+from egm_worker.store.packing import unpack
+
+
+def no_upload(table_id: str) -> InvalidTableError:
+    return InvalidTableError(f"There is no table {table_id!r}. Upload it again.", ("table", "id"))
+
+
+def no_result(job_id: str) -> InvalidModelError:
+    return InvalidModelError(f"There is no fit {job_id!r} that has succeeded.", ("start_from",))
+
+
+@lru_cache(maxsize=1)
+def stored_table(connection: Connection, digest: str) -> Table:
+    """Many fits in a row use the same one."""
+    return unpack(connection.blob(digest))
+
+
+class Held:
+    def __init__(self, connection: Connection, references: bytes | None) -> None:
+        self._connection = connection
+        self._digests: dict[str, str] = json.loads(references or "{}")
+
+    def table(self, table_id: str) -> Table:
+        if not (digest := self._digests.get(f"table:{table_id}")):
+            raise no_upload(table_id)
+        return stored_table(self._connection, digest)
+
+    def result(self, job_id: str) -> Result:
+        if not (digest := self._digests.get(f"job:{job_id}")):
+            raise no_result(job_id)
+        return Result.model_validate_json(self._connection.blob(digest))

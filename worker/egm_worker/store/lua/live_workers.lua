@@ -1,1 +1,0 @@
-return redis.call('ZRANGEBYSCORE', WORKERS, now, '+inf')

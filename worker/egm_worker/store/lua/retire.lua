@@ -1,1 +1,0 @@
-redis.call('ZREM', WORKERS, ARGV[1])
