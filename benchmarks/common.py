@@ -1,11 +1,13 @@
 """What the benchmarks share."""
 
+import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from egm_core import Table, read_table
 
@@ -13,6 +15,8 @@ _T = TypeVar("_T")
 
 ROOT = Path(__file__).parent.parent
 TABLES = ROOT / "examples" / "tables"
+# Tables that may not be redistributed. Without them, the benchmarks simulate their like.
+EXTRA_TABLES = Path(os.environ.get("EGM_TABLES", ROOT.parent / "shared" / "tables"))
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -39,7 +43,7 @@ class Gnm:
 
     def __enter__(self) -> Self:
         self._process = subprocess.Popen(
-            ["Rscript", Path(__file__).with_name("gnm.R")],
+            ["Rscript", Path(__file__).parent / "peers" / "gnm.R"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -58,3 +62,35 @@ class Gnm:
         print(TABLES / f"{name}.csv", dimensions, eliminate, sep="\t", file=self._process.stdin)
         seconds, deviance = self._process.stdout.readline().split()
         return float(seconds), float(deviance)
+
+
+def in_own_process(work: Callable[..., object], *arguments: object) -> Any:
+    """What a module's function returns as JSON, and the peak megabytes of a process that ran it."""
+    module = sys.modules[work.__module__].__spec__.name
+    program = (
+        f"import json, {module} as m; found = m.{work.__name__}(*{arguments!r}); "
+        "peak = [line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1]; "
+        "print(json.dumps([found, int(peak) // 1024]))"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program],
+        stdout=subprocess.PIPE,
+        check=True,
+        env=os.environ | ONE_THREAD,
+    )
+    return json.loads(ran.stdout.splitlines()[-1])
+
+
+def peer(script: str, *arguments: object) -> Any:
+    """What a script in benchmarks/peers prints as JSON. PEER_PYTHON is the Python that has them."""
+    command = [
+        os.environ.get("PEER_PYTHON", sys.executable),
+        Path(__file__).parent / "peers" / script,
+    ]
+    ran = subprocess.run(
+        [*command, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        check=True,
+        env=os.environ | ONE_THREAD,
+    )
+    return json.loads(ran.stdout.splitlines()[-1])

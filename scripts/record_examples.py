@@ -33,6 +33,22 @@ def record(client: httpx.Client, requests: dict[str, Any]) -> dict[str, Any]:
     call("list_fits", "first_page", "GET", "/v1/fits?limit=1")
     data = (ROOT / "examples" / "tables" / "caith.csv").read_bytes()
     call("create_table", "caith", "POST", "/v1/tables?filename=caith.csv", content=data)
+
+    def post(operation: str, name: str, path: str, request: Any) -> None:
+        recorded[operation] = {"requestBody": {name: request}}
+        call(operation, name, "POST", path, json=request, headers={"Prefer": "wait=60"})
+
+    health, path = requests["mental_health"], f"/v1/fits/{job['id']}"
+    post("create_batch", "two_fits", "/v1/batches", {"fits": [health, requests["contests"]]})
+    post(
+        "create_comparison",
+        "dimensions",
+        "/v1/comparisons",
+        {"table": health["table"], "grid": {"dimensions": [0, 1]}},
+    )
+    row = {"counts": [[30, 80, 50, 70]], "rows": ["G"], "columns": health["table"]["columns"]}
+    post("predict_from_fit", "new_row", f"{path}/predict", {"rows": row, "cells": [["A", "well"]]})
+    call("list_cells", "largest", "GET", f"{path}/cells?sort=pearson&limit=2")
     call("get_readiness", "ready", "GET", "/readyz")
     return recorded
 

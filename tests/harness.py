@@ -1,6 +1,7 @@
 """Real servers for the tests, each on a socket or a loopback port of its own."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -58,6 +59,19 @@ def is_running(pid):
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
+def children(pid):
+    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True)
+    pairs = [tuple(map(int, line.split())) for line in listed.stdout.splitlines()]
+    return [child for child, parent in pairs if parent == pid]
+
+
+def problem_in(response, status):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()
+
+
 class Process:
     def __init__(self, command, folder, **settings):
         descriptor, name = tempfile.mkstemp(dir=folder, suffix=".log")
@@ -74,6 +88,14 @@ class Process:
     @property
     def log(self):
         return self._log.read_text()
+
+    def events(self, name, **fields):
+        entries = [
+            json.loads(line)
+            for line in self.log.splitlines(keepends=True)
+            if line[:1] + line[-2:] == "{}\n"
+        ]
+        return [e for e in entries if e["event"] == name and fields.items() <= e.items()]
 
     def wait_for(self, pattern):
         def found():
@@ -113,26 +135,41 @@ class Cluster(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
-    def start_redis(self):
+    def start_redis(self, *more):
         program = shutil.which("redis-server") or get_binary_path()
         options = f"--port 0 --unixsocket {self.folder}/redis.sock --dir {self.folder} "
         options += "--appendonly yes --appendfsync always"
-        self.redis = self.start(program, *options.split())
+        self.redis = self.start(program, *options.split(), *more)
         self.redis.wait_for(r"(?i)ready to accept")
         return self
 
+    def start_node(self, processes=1, **settings):
+        """One Celery worker, in a process group of its own."""
+        return self._started(1, "node", "--processes", processes, **settings)
+
     def start_worker(self, processes=1, **settings):
-        before = set(self.store.zrange("egm:workers", 0, -1))
-        worker = self.start(*EGM, "worker", "--workers", processes, **settings)
-        eventually(lambda: set(self.store.zrange("egm:workers", 0, -1)) - before)
+        """As an operator does: a worker, and one more process for quick fits."""
+        worker = self._started(
+            2, "worker", "--workers", processes, "--drain-seconds", 8, **settings
+        )
+        self.callback(worker.stop)
         return worker
+
+    def _started(self, nodes, *arguments, **settings):
+        before = set(self.store.zrange("egm:workers", 0, -1))
+        process = self.start(*EGM, *arguments, **settings)
+        eventually(lambda: len(set(self.store.zrange("egm:workers", 0, -1)) - before) >= nodes)
+        return process
 
     def start_api(self, **settings):
         self.api = self.start(*EGM, "api", "--port", 0, **settings)
         return self.client(self.api.wait_for(r"is at (http\S+)\n")[1])
 
-    def client(self, url):
-        return self.enter_context(Client(base_url=url, trust_env=False, timeout=90))
+    def client(self, url, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return self.enter_context(
+            Client(base_url=url, headers=headers, trust_env=False, timeout=90)
+        )
 
 
 class Client(httpx.Client):
@@ -151,6 +188,20 @@ class Client(httpx.Client):
         job = self.ended(self.submit(request))
         assert job["status"] == "succeeded", job
         return job["result"]
+
+    def batch(self, *requests, **headers):
+        response = self.post("/v1/batches", json={"fits": requests}, headers=headers)
+        assert response.is_success, response.text
+        return response.json()
+
+    def members(self, batch_id):
+        """Once the batch has ended."""
+        lines = self.get(f"/v1/batches/{batch_id}/results", headers=WAIT).text.split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    def upload(self, name, **query):
+        data = (tables.TABLES / f"{name}.csv").read_bytes()
+        return {"id": self.post("/v1/tables", content=data, params=query).json()["id"]}
 
     def under_way(self, job_id):
         eventually(lambda: self.job(job_id)["progress"])

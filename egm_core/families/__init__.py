@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Discriminator, Field, Tag, TypeAdapter
 
-from egm_core.families.base import Details, Family, Translation
+from egm_core.families.base import DEFAULT, Details, Family, Translation
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-DEFAULT = "egm"
 FAMILIES: dict[str, type[Family]] = {
     kind.model_fields["family"].default: kind for kind in Family.__subclasses__()
 }

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+from pydantic import ConfigDict
+
 from egm_core.arrays import Floats
 from egm_core.design import Task
 from egm_core.errors import InvalidModelError
@@ -12,6 +14,8 @@ from egm_core.schema import Note, Report, Strict
 from egm_core.solution import Solution
 from egm_core.tables import Table
 from egm_core.tables.records import as_pairs
+
+DEFAULT = "egm"
 
 
 class Details(Report):
@@ -43,8 +47,16 @@ class Translation(NamedTuple):
     conditional: Callable[[Solution, Parameters], dict[str, Any]] | None = None
 
 
+def _require_name(schema: dict[str, Any]) -> None:
+    """Only the default family may leave its name out, so no request fits two of them."""
+    if schema["properties"]["family"].get("const") != DEFAULT:
+        schema["required"] = ["family"]
+
+
 class Family(Strict):
     """A subclass narrows `family` to its own name, and its docstring describes it to users."""
+
+    model_config = ConfigDict(json_schema_extra=_require_name)
 
     wants_records: ClassVar[bool] = False  # Whether a file of numbers holds answers, not counts.
 

@@ -71,7 +71,7 @@ def detail_listings(result: Result) -> Iterator[Listing]:
 def _with_errors(name: str, values: list[Any], errors: Any, width: int) -> dict[str, list[Any]]:
     """A column, or with a `width` one for each entry of the values, each followed by its errors."""
     columns = {}
-    for k in range(width or 1):
+    for k in range(width or [] not in values):
         heading = f"{name} {k + 1}" if width else name
         for suffix, own in (("", values), (" se", errors)):
             if own is not None:

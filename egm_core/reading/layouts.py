@@ -40,10 +40,9 @@ def read_grid(grid: Grid, options: ReadOptions) -> tuple[Table, Reading]:
 
 
 def _doubts(lines: list[Line], table: Table, layout: Layout) -> list[Note]:
-    scores = layout == "long" and {0.0} <= set(table.values[:_SAMPLE_LINES]) <= {0, 0.5, 1}
-    if (scores or (layout == "long" and 0.5 in table.values and table.values.max() <= 1)) and set(
-        table.rows
-    ) & set(table.columns):
+    scores = {line.fields[-1].replace(",", ".") for line in lines[1:_SAMPLE_LINES]}
+    outcomes = scores <= {"0", "0.0", "0.5", "1", "1.0"} and not scores <= {"1", "1.0"}
+    if layout == "long" and outcomes and set(table.rows) & set(table.columns):
         message = "If the numbers are outcomes of contests, set the option layout to 'contests'."
         return [Note(code="read_as_counts", message=message)]
     texts = _text_columns(lines)

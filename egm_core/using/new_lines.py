@@ -1,7 +1,7 @@
 """New rows and columns, matched to a fit by label and placed in its map."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

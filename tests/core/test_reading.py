@@ -1,11 +1,34 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
+import gzip
+import io
+import zipfile
+
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from egm_core import EgmError, ReadOptions, read_table
+from egm_core import EgmError, ReadOptions, fit, read_table
 
+
+def workbook(lines):
+    book = openpyxl.Workbook()
+    for line in lines:
+        book.active.append(line)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def archive(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
+        for name, data in files.items():
+            packed.writestr(name, data)
+    return file.getvalue()
+
+
+MATRIX_MARKET = b"%%MatrixMarket matrix coordinate real general\n"
 ROWS, COLUMNS = ("Zürich", "NA", "São Paulo"), ("wet", "dry", "snow")
 COUNTS = [[1200, 2.5, 0], [3, np.nan, 7], [5, 6, 1]]
 CLEAN = ",wet,dry,snow\nZürich,1200,2.5,0\nNA,3,,7\nSão Paulo,5,6,1\n"
@@ -30,6 +53,29 @@ SAVED = {
         "Total,1208,8.5,8,1224.5\n"
     ).encode(),
     "long": LONG.encode(),
+    "gzip": gzip.compress(LONG.encode()),
+    "xlsx": workbook(
+        [
+            ["Days of weather"],
+            [],
+            [None, *COLUMNS],
+            *(
+                [row, *(None if np.isnan(n) else n for n in own)]
+                for row, own in zip(ROWS, COUNTS, strict=True)
+            ),
+            ["Source: made up"],
+        ]
+    ),
+    "Matrix Market with labels": archive(
+        {
+            "days/matrix.mtx.gz": gzip.compress(
+                MATRIX_MARKET
+                + b"3 3 8\n1 1 1200\n1 2 2.5\n2 1 3\n2 2 nan\n2 3 7\n3 1 5\n3 2 6\n3 3 1\n"
+            ),
+            "days/features.tsv": "\n".join(f"{row}\tcity" for row in ROWS),
+            "days/columns.txt": "\r\n".join(COLUMNS),
+        }
+    ),
 }
 
 
@@ -64,6 +110,12 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option, value,
     ("data", "words"),
     [
         (b"", "no table"),
+        (MATRIX_MARKET + b"1000000 1000000 10\n" + b"1 1 1\n" * 10, "past the limit"),
+        (MATRIX_MARKET + b"1000 1000 900000\n1 1 1\n", "does not hold that many"),
+        (MATRIX_MARKET + b"2 2 1\n3 1 1\n", "not valid"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (archive({"a.csv": CLEAN, "b.csv": CLEAN}), "one table"),
+        (archive({"xl/workbook.xml": "<"}), "damaged"),
         (b",a,b,c\nx,1,2,3\ny,3,4\nz,1,1,1", "ragged: line 3"),
         (b",a,b\nx,1,2\ny,3,-4", "negative.*'y'.*'b'"),
         (b",a,a\nx,1,2\ny,3,4", "duplicate: 'a'"),
@@ -73,3 +125,60 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option, value,
 def test_a_broken_file_gets_its_cause(data, words):
     with pytest.raises(EgmError, match=words):
         read_table(data)
+
+
+@pytest.mark.parametrize(
+    "packed",
+    [gzip.compress(b"1," * 10_000), archive({"a.csv": "1," * 10_000})],
+    ids=["gzip", "zip"],
+)
+def test_a_file_is_unpacked_only_as_far_as_the_limit(packed):
+    with pytest.raises(EgmError, match="past the limit of 1,000 bytes"):
+        read_table(packed, most_bytes=1_000)
+
+
+RECORDS = [
+    ["person", "vote", "age"],
+    ["ann", "yes", 1.5],
+    ["bo", "no", None],
+    ["cy", None, 2],
+    ["di", "no", 2],
+]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"person,vote,age\nann,yes,1.5\nbo,no,\ncy,,2\ndi,no,2.0\n",
+        b"person;vote;age\nann;yes;1,5\nbo;no;NA\ncy;NA;2\ndi;no;2\n",
+        workbook(RECORDS),
+    ],
+    ids=["commas", "semicolons", "xlsx"],
+)
+def test_records_become_indicators(data):
+    table, _ = read_table(data, ReadOptions(layout="records"))
+    assert (table.rows, table.columns) == (
+        ("ann", "bo", "cy", "di"),
+        ("vote:no", "vote:yes", "age:1.5", "age:2"),
+    )
+    assert_array_equal(table.dense(), [[0, 1, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1], [1, 0, 0, 1]])
+
+
+def test_a_list_of_winners_and_losers_needs_no_option():
+    table, reading = read_table(b"winner,loser\nann,bo\nann,bo\nbo,ann\n")
+    assert reading.layout == "records"
+    assert fit(table, family="bradley_terry").details.wins == [2, 1]
+    scored = b"a,b,score\nann,bo,1\nann,bo,0.5\nbo,ann,0\n"
+    assert "contests" in read_table(scored)[1].notes[0].message
+    assert_array_equal(
+        read_table(scored, ReadOptions(layout="contests"))[0].dense(), [[0, 2.5], [0.5, 0]]
+    )
+
+
+def test_frames_keep_their_labels():
+    frame = pd.DataFrame(COUNTS, ROWS, COLUMNS)
+    expected = fit(COUNTS, rows=ROWS, columns=COLUMNS, dimensions=0)
+    for form in (frame, frame.convert_dtypes(), frame.astype(pd.SparseDtype(float, 0))):
+        assert fit(form, dimensions=0).rows == expected.rows
+    answers = pd.DataFrame(RECORDS[1:], columns=RECORDS[0]).set_index("person")
+    assert fit(answers, dimensions=0).columns.labels == ["vote:no", "vote:yes", "age:1.5", "age:2"]

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import EgmError, Host, Model, Options, fit, fit_model
+from egm_core.solver import journal
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, message
 
@@ -122,3 +123,17 @@ def test_an_odd_table_gives_a_consistent_fit_or_a_reason(seed):
         assert result.convergence.status != "unbounded" or settings["penalty"] == 0
         return
     assert "nothing to fit" in reason or "too many" in reason
+
+
+@pytest.mark.usefixtures("either_method")
+def test_a_search_goes_on_from_its_saved_pages_to_the_same_digits(monkeypatch):
+    monkeypatch.setattr(journal, "_SAVE_EVERY_SECONDS", 0)
+    request, pages, later = (
+        (tables.table("caith"), Model(geometry="distance"), Options(starts=4, penalty=1)),
+        [],
+        [],
+    )
+    whole = fit_model(*request, Host(save=pages.append))
+    resumed = fit_model(*request, Host(save=later.append, saved=pages[:5]))
+    assert (resumed.rows, resumed.deviance) == (whole.rows, whole.deviance)
+    assert len(later) == len(pages) - 5

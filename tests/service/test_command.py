@@ -2,10 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
+import scipy.io
 from click.testing import CliRunner
+from scipy import sparse
 
 from egm_service.cli import main
+from tests import tables
 from tests.harness import QUICK_DEVIANCE
 from tests.tables import TABLES
 
@@ -52,3 +56,65 @@ def test_labels_stay_text_in_the_terminal():
     printed = egm_fit("-", stdin=",a,b\n[bold]x:smile:,1,2\n\x1b[2Jy,3,9\n").stdout
     assert "[bold]x:smile:" in printed
     assert "\\x1b[2Jy" in printed
+
+
+def test_a_file_of_covariates_and_matrix_market_labels(tmp_path, api):
+    (tmp_path / "rank.csv").write_text(
+        "status,rank\n" + "".join(f"{s},{6 - k}\n" for k, s in enumerate("FEDCBA"))
+    )
+    scipy.io.mmwrite(tmp_path / "t.mtx", sparse.coo_array(tables.counts("mental_health")))
+    (tmp_path / "names").write_text("\n".join("ABCDEF"))
+    arguments = [
+        f"{tmp_path}/t.mtx",
+        "--row-names",
+        f"{tmp_path}/names",
+        "--row-covariates",
+        f"{tmp_path}/rank.csv",
+        "--json",
+    ]
+    i, j = np.indices((6, 4))
+    expected = tables.glm(
+        tables.counts("mental_health"), i, j, *[(j == k) * i * 1.0 for k in range(4)]
+    )[0]
+    for more in ([], ["--server", str(api.base_url)]):
+        assert json.loads(egm_fit(*arguments, *more).stdout)["deviance"] == pytest.approx(expected)
+
+
+def test_pictures_and_exports_are_saved_and_a_bad_name_is_refused_first(tmp_path):
+    names = {"--map": "m.svg", "--trace": "t.png", "--residuals": "r.svg", "--export": "e.xlsx"}
+    assert (
+        egm_fit(
+            HEALTH, *(part for o, name in names.items() for part in (o, f"{tmp_path}/{name}"))
+        ).exit_code
+        == 0
+    )
+    assert [(tmp_path / name).read_bytes()[1:3] for name in names.values()] == [
+        b"?x",
+        b"PN",
+        b"?x",
+        b"K\x03",
+    ]
+    refused = egm_fit(HEALTH, "--map", "map.jpg")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+
+
+def test_an_option_of_another_family_is_refused():
+    assert (
+        "rasch family does not take it"
+        in egm_fit(HEALTH, "--family", "rasch", "--dimensions", "2").stderr
+    )
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_compare_recommends_a_model(api, remote):
+    arguments = [
+        "compare",
+        str(TABLES / "caith.csv"),
+        "--dimensions",
+        "0,1,2",
+        *["--server", str(api.base_url)] * remote,
+    ]
+    assert (
+        "2 dimensions has the lowest BIC"
+        in CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
+    )

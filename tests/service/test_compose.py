@@ -15,6 +15,11 @@ def test_only_the_api_is_published_and_only_on_loopback():
     assert all("healthcheck" in service for service in SERVICES.values())
 
 
+def test_the_api_needs_a_key_and_redis_is_on_a_closed_network():
+    assert SERVICES["api"]["environment"]["EGM_API_KEY_FILE"]
+    assert SERVICES["redis"]["networks"] == ["store"]
+
+
 @pytest.mark.parametrize("name", ["api", "worker"])
 def test_the_commands_are_ones_that_egm_takes(name):
     command, *arguments = SERVICES[name]["command"]

@@ -2,66 +2,108 @@
 
 import os
 import signal
-import subprocess
+import sys
+import time
 
+import numpy as np
 import pytest
 
+from egm_core import fit
 from egm_worker.store import FORMAT_VERSION
-from egm_worker.store.connection import QUEUE
-from tests.harness import QUICK_DEVIANCE, QUICK_FIT, egm, eventually, slow_fit
+from egm_worker.store.connection import QUEUES
+from tests import tables
+from tests.harness import QUICK_DEVIANCE, QUICK_FIT, children, egm, eventually, problem_in, slow_fit
 
 
-def children(process):
-    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True)
-    pairs = [tuple(map(int, line.split())) for line in listed.stdout.splitlines()]
-    return [pid for pid, parent in pairs if parent == process.popen.pid]
+def kill_pool(node):
+    for pid in children(node.popen.pid):
+        os.kill(pid, signal.SIGKILL)
 
 
-def test_a_job_waits_for_a_worker_and_survives_the_loss_of_its_message(cluster):
+def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the_api(cluster):
     api = cluster.start_api()
     assert (api.get("/readyz").status_code, api.get("/healthz").status_code) == (503, 200)
     assert egm("worker", "--check", **cluster.settings).returncode == 1
-    job_id, canceled = api.submit(QUICK_FIT), api.submit(QUICK_FIT)
+    job_id, canceled, batch = api.submit(QUICK_FIT), api.submit(QUICK_FIT), api.batch(QUICK_FIT)
     api.post(f"/v1/fits/{canceled}/cancel")
-    assert cluster.store.delete(QUEUE) == 1
-    cluster.start_worker()
+    assert cluster.store.delete(*QUEUES.values()) == 2
+    cluster.api.kill()
+    cluster.start_node()
+    api = cluster.start_api()
     assert api.ended(job_id)["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
-    assert api.job(canceled)["attempts"] == 0
+    assert (api.job(canceled)["attempts"], api.members(batch["id"])[0]["status"]) == (
+        0,
+        "succeeded",
+    )
     assert egm("worker", "--check", **cluster.settings).returncode == 0
 
 
-def test_another_worker_takes_over_from_a_killed_one(cluster):
-    api, worker = cluster.start_api(), cluster.start_worker()
-    job_id = api.under_way(api.submit(slow_fit(time_limit=2)))
-    worker.kill()
-    cluster.start_worker()
+def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
+    api, first = cluster.start_api(), cluster.start_node()
+    request = slow_fit(starts=150, penalty=1)
+    job_id = api.submit(request)
+    eventually(lambda: cluster.store.exists(f"egm:journal:{job_id}"))
+    saved = api.job(job_id)["progress"]["iterations"]
+    first.kill()
+    cluster.start_node()
+    eventually(lambda: api.job(job_id)["attempts"] == 2)
+    assert eventually(lambda: api.job(job_id)["progress"])["iterations"] > 0.8 * saved
+    undisturbed = fit(tables.table("friend"), **request["model"], **request["options"])
+    assert api.ended(job_id)["result"]["rows"] == undisturbed.rows.model_dump()
+
+
+def test_a_worker_frozen_past_its_lease_cannot_commit_when_it_thaws(cluster):
+    api, frozen = cluster.start_api(), cluster.start_node()
+    job_id = api.under_way(api.submit(slow_fit(time_limit=1.5)))
+    frozen.signal_group(signal.SIGSTOP)
+    other = cluster.start_node()
     job = api.ended(job_id)
-    assert (job["status"], job["attempts"]) == ("succeeded", 2)
+    frozen.signal_group(signal.SIGCONT)
+    eventually(lambda: frozen.events("job_stopped") or frozen.events("job_ended", committed=False))
+    assert (job["attempts"], api.job(job_id)) == (2, job)
+    other.kill()
+    assert api.fit(QUICK_FIT)["df"] == 8
 
 
 def test_a_fit_longer_than_its_lease_runs_once_and_a_stopping_worker_finishes_it(cluster):
     api, worker = cluster.start_api(), cluster.start_worker()
-    job_id = api.under_way(api.submit(slow_fit(time_limit=6)))
-    cluster.start_worker()
+    job_id = api.under_way(api.submit(slow_fit(time_limit=5)))
     assert worker.stop() == 0
     job = api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
 
-def test_a_fit_that_keeps_killing_its_process_fails_and_the_worker_goes_on(cluster):
-    api, worker = cluster.start_api(), cluster.start_worker()
-    job_id = api.submit(slow_fit())
-    for attempt in (1, 2, 3):
-        eventually(lambda n=attempt: api.job(job_id)["attempts"] == n)
-        for pid in children(worker):
-            os.kill(pid, signal.SIGKILL)
-    job = api.ended(job_id)
-    assert (job["status"], job["error"]["code"]) == ("failed", "fit_crashed")
-    assert api.fit(QUICK_FIT)["df"] == 8
+def test_a_fit_or_a_member_that_keeps_killing_its_process_fails_alone(cluster):
+    api, node = cluster.start_api(), cluster.start_node()
+    for submit in (
+        lambda: api.submit(slow_fit()),
+        lambda: api.batch(QUICK_FIT, slow_fit(), QUICK_FIT)["fits"][1],
+    ):
+        job_id = submit()
+        for attempt in (1, 2, 3):
+            eventually(lambda n=attempt, own=job_id: api.job(own)["attempts"] == n)
+            kill_pool(node)
+        assert api.ended(job_id)["error"]["code"] == "fit_crashed"
+    members = api.members(job_id.partition("-")[0])
+    assert [member["status"] for member in members] == ["succeeded", "failed", "succeeded"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce the limit")
+def test_a_fit_that_exhausts_its_memory_fails_and_the_worker_goes_on(cluster):
+    api, node = (
+        cluster.start_api(),
+        cluster.start_node(EGM_FIT_MEMORY_BYTES="700000000", OPENBLAS_NUM_THREADS="1"),
+    )
+    cells = np.random.default_rng(0).integers(15_000, size=(60_000, 3)).tolist()
+    job = api.ended(
+        api.submit({"table": {"cells": cells, "absent": "missing"}, "model": {"dimensions": 50}})
+    )
+    assert (job["error"]["code"], job["attempts"]) == ("out_of_memory", 1)
+    assert (api.fit(QUICK_FIT)["df"], node.popen.poll()) == (8, None)
 
 
 def test_jobs_and_the_worker_survive_restarts_of_redis(cluster):
-    api, worker = cluster.start_api(), cluster.start_worker()
+    api, node = cluster.start_api(), cluster.start_node()
     ids = []
     for _ in range(3):
         ids += [api.submit(slow_fit(time_limit=0.2)) for _ in range(3)]
@@ -70,7 +112,35 @@ def test_jobs_and_the_worker_survive_restarts_of_redis(cluster):
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
         cluster.start_redis()
     assert {api.ended(job_id)["status"] for job_id in ids} == {"succeeded"}
-    assert worker.popen.poll() is None
+    assert node.popen.poll() is None
+
+
+def test_a_fit_goes_on_while_redis_is_away_for_30_seconds(cluster):
+    api = cluster.start_api()
+    cluster.start_node(EGM_LEASE_SECONDS="20")
+    job_id = api.under_way(api.submit(slow_fit(time_limit=3)))
+    cluster.redis.kill()
+    time.sleep(30)
+    cluster.start_redis()
+    job = api.ended(job_id)
+    assert (job["status"], job["attempts"]) == ("succeeded", 1)
+
+
+def test_a_full_redis_turns_new_work_away_and_loses_none(cluster):
+    api, node = cluster.start_api(), cluster.start_node()
+    old, job_id = api.submit(QUICK_FIT), api.under_way(api.submit(slow_fit(time_limit=1)))
+    cluster.store.config_set("maxmemory", 1)
+    refused = api.post("/v1/fits", json=QUICK_FIT)
+    assert (problem_in(refused, 503)["code"], "Retry-After" in refused.headers) == (
+        "store_full",
+        True,
+    )
+    assert api.delete(f"/v1/fits/{old}").status_code == 204
+    time.sleep(3)  # Longer than the fit and its lease.
+    cluster.store.config_set("maxmemory", 0)
+    job = api.ended(job_id)
+    assert (job["status"], job["attempts"], node.popen.poll()) == ("succeeded", 1, None)
+    assert api.fit(QUICK_FIT)["df"] == 8
 
 
 def test_a_record_from_a_newer_release_is_refused_and_kept(cluster):
@@ -78,7 +148,7 @@ def test_a_record_from_a_newer_release_is_refused_and_kept(cluster):
     key = f"egm:job:{(job_id := api.submit(QUICK_FIT))}"
     assert int(cluster.store.hget(key, "format")) == FORMAT_VERSION
     cluster.store.hset(key, "format", FORMAT_VERSION + 1)
-    cluster.start_worker()
+    cluster.start_node()
     assert api.fit(QUICK_FIT)["df"] == 8
     assert api.job(job_id)["code"] == "newer_format"
     assert cluster.store.hget(key, "status") == b"queued"

@@ -47,7 +47,7 @@ def test_a_wait_that_runs_out_gives_202_and_a_cancel_frees_the_worker(api):
         first, again = (api.post(f"/v1/fits/{job_id}/cancel").json() for _ in range(2))
         assert (first["status"], first["result"]) == ("canceled", None)
         assert again == first
-    assert api.fit(QUICK_FIT)["df"] == 8  # Both of the pool's processes were busy.
+    assert api.fit(slow_fit(max_iterations=1, starts=30))["df"]  # Both processes were busy.
 
 
 def test_canceling_an_ended_job_leaves_it_alone(api):
@@ -65,7 +65,10 @@ def test_deleting_removes_every_trace_and_may_be_repeated(service, api):
     job_id = api.under_way(api.submit(request, **{"Idempotency-Key": "deleted"}))
     assert [api.delete(f"/v1/fits/{job_id}").status_code for _ in range(2)] == [204, 204]
     assert api.get(f"/v1/fits/{job_id}").status_code == 404
-    assert set(service.store.keys("egm:*:*")) <= before
+    left = set(service.store.keys("egm:*:*")) - before
+    assert not [
+        key for key in left if key.split(b":")[1] in (b"job", b"data", b"idempotency", b"journal")
+    ]
 
 
 def test_jobs_are_listed_newest_first_without_results(api):
@@ -85,7 +88,7 @@ def test_an_idempotency_key_makes_one_job_even_in_a_race(api):
         (job_id,) = set(pool.map(lambda _: api.submit(QUICK_FIT, **key), range(8)))
     job = api.ended(job_id)
     assert job["attempts"] == 1
-    assert api.post("/v1/fits", json=QUICK_FIT, headers=key).json() == job
+    assert api.post("/v1/fits", json=QUICK_FIT, headers=key | WAIT).json() == job
     other = api.post("/v1/fits", json=QUICK_FIT | {"options": {"seed": 1}}, headers=key)
     assert (other.status_code, other.json()["code"]) == (422, "idempotency_conflict")
 

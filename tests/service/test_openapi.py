@@ -1,11 +1,14 @@
 """The committed document is current, and its examples and schemas are true of the service."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.harness import WAIT
+from tests.harness import WAIT, environment
 from tests.tables import ROOT
 
 DOCUMENT = json.loads((ROOT / "openapi" / "openapi.json").read_text(encoding="utf-8"))
@@ -46,3 +49,31 @@ def test_an_example_request_gets_its_example_answer(api, name):
     recorded = examples_of(operation["responses"]["200"])[name]["result"]
     assert job["result"].keys() == recorded.keys()
     assert job["result"]["deviance"] == pytest.approx(recorded["deviance"], abs=1e-5)
+
+
+def test_generated_requests_meet_no_server_error_and_no_answer_outside_its_schema(
+    cluster, tmp_path
+):
+    api = cluster.start_api()
+    cluster.start_node()
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    checks += ",response_schema_conformance"
+    # Events and waits last as long as their job, and a generated one may be slow.
+    options = (
+        f"--checks {checks} --seed 1 --max-examples 12 --phases examples,fuzzing "
+        "--exclude-path-regex events --suppress-health-check all"
+    )
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        ROOT / "openapi" / "openapi.json",
+        "--url",
+        str(api.base_url),
+        *options.split(),
+        "-H",
+        "Prefer: wait=0",
+    ]
+    ran = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, env=environment(no_proxy="*")
+    )
+    assert ran.returncode == 0, ran.stdout[-4000:] + ran.stderr[-2000:]

@@ -4,18 +4,11 @@ import json
 
 import pytest
 
-from tests.harness import QUICK_FIT
+from tests.harness import QUICK_FIT, problem_in
 
 JSON = {"Content-Type": "application/json"}
 LABELS = {"rows": ["north", "south"], "columns": ["wet", "dry"]}
 GOOD = {"counts": [[1, 2], [3, 4]], **LABELS}
-
-
-def problem_in(response, status):
-    assert response.status_code == status, response.text
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == status
-    return response.json()
 
 
 def holding(value):
@@ -35,7 +28,24 @@ def holding(value):
         ({"table": {"counts": [[1, 2], [3]], **LABELS}}, "/table/counts/1", ["ragged", "'south'"]),
         ({"table": GOOD | {"rows": ["a", "a"]}}, "/table/rows/1", ["duplicate", "'a'"]),
         ({"table": GOOD | {"rows": ["a"]}}, "/table/rows", ["2 rows", "1 label"]),
-        ({"table": GOOD | {"rows": ["a", "\ud800"]}}, "/table/rows/1", ["string"]),
+        ({"table": GOOD | {"rows": ["a", "b" * 1001]}}, "/table/rows/1", ["1000"]),
+        ({"table": {"records": [["a"], [["b"]]]}}, "/table/records/1/0", ["An answer"]),
+        ({"table": {"contests": [["a", "a"]]}}, "/table/contests/0", ["two different"]),
+        (
+            {"table": {"tables": {"t": {"counts": [[-1]]}}}},
+            "/table/tables/t/counts/0/0",
+            ["negative"],
+        ),
+        ({"table": GOOD, "model": {"family": "pca"}}, "/model", ["rasch"]),
+        (
+            {"table": GOOD, "model": {"family": "rasch", "geometry": "distance"}},
+            "/model/geometry",
+            ["no field"],
+        ),
+        ({"table": GOOD, "model": {"dimensions": 51}}, "/model/dimensions", ["50"]),
+        ({"table": GOOD, "options": {"starts": 1001}}, "/options/starts", ["1000"]),
+        ({"table": GOOD, "start_from": "0" * 32}, "/start_from", ["no fit"]),
+        ({"table": GOOD, "callback_url": "http://localhost/"}, "/callback_url", ["are off"]),
         ({"table": {"counts": []}}, "/table/counts", ["at least one cell"]),
         ({"table": {"counts": [[0, None]]}}, "/table", ["nothing to fit"]),
         ({"table": {"cells": [["a", "b", "x"]]}}, "/table/cells/0/2", ["'a'", "'b'", "'x'"]),

@@ -2,10 +2,10 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -15,23 +15,37 @@ from tests.harness import (
     QUICK_FIT,
     Client,
     Process,
+    children,
     egm,
     eventually,
     is_running,
     slow_fit,
 )
+from tests.tables import ROOT
 
 
 class Served(Process):
     def __init__(self, folder, *arguments, **settings):
         data = folder / "data folder"
-        command = [*EGM, "serve", "--port", 0, "--workers", 1, "--data-dir", data, *arguments]
+        command = [
+            *EGM,
+            "serve",
+            "--port",
+            0,
+            "--workers",
+            1,
+            "--drain-seconds",
+            3,
+            "--data-dir",
+            data,
+            *arguments,
+        ]
         super().__init__(command, folder, **settings)
         self.url = self.wait_for(r"ready at (\S+),")[1]
         self.api = Client(base_url=self.url, trust_env=False, timeout=90)
 
-    def pids(self, part=r"\w+"):
-        return [int(pid) for pid in re.findall(rf"part_started part={part} pid=(\d+)", self.log)]
+    def pids(self, **fields):
+        return [entry["pid"] for entry in self.events("part_started", **fields)]
 
 
 @pytest.fixture
@@ -73,8 +87,8 @@ def test_a_part_that_dies_is_started_again(serve):
     served = serve(EGM_LEASE_SECONDS="2")
     for part in ("redis", "api", "worker"):
         job_id = served.api.under_way(served.api.submit(slow_fit(time_limit=1)))
-        os.kill(served.pids(part)[0], signal.SIGKILL)
-        eventually(lambda part=part: len(served.pids(part)) == 2)
+        os.kill(served.pids(part=part)[0], signal.SIGKILL)
+        eventually(lambda part=part: len(served.pids(part=part)) == 2)
         eventually(lambda: served.api.get("/readyz").is_success)
         assert served.api.ended(job_id)["status"] == "succeeded"
 
@@ -99,3 +113,52 @@ def test_a_part_says_which_setting_is_wrong_without_printing_it(part):
     assert "EGM_REDIS_URL" in egm(part).stderr
     refused = egm(part, EGM_REDIS_URL="reddis://:hunter2@localhost")
     assert (refused.returncode, "hunter2" in refused.stderr) == (1, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux ends a child with its parent")
+def test_killing_everything_leaves_no_orphan_and_loses_no_job(serve):
+    first = serve(EGM_LEASE_SECONDS="2")
+    ids = [
+        first.api.under_way(first.api.submit(slow_fit(time_limit=2))),
+        first.api.submit(slow_fit(starts=30, max_iterations=3)),
+    ]
+    pids = [*first.pids(), *(child for pid in first.pids() for child in children(pid))]
+    first.kill()
+    eventually(lambda: not any(map(is_running, pids)))
+    second = serve(EGM_LEASE_SECONDS="2")
+    assert [second.api.ended(job_id)["status"] for job_id in ids] == ["succeeded"] * 2
+
+
+def test_sigterm_lets_a_running_fit_end(serve):
+    first = serve()
+    job_id = first.api.under_way(first.api.submit(slow_fit(time_limit=1.5)))
+    assert first.stop() == 0
+    job = serve().api.job(job_id)
+    assert (job["status"], job["attempts"]) == ("succeeded", 1)
+
+
+def test_a_data_folder_of_format_1_opens_whole(serve, tmp_path):
+    """tests/data/format_1/README.md says how it was made. It must never be changed."""
+    fixture = ROOT / "tests" / "data" / "format_1"
+    shutil.copytree(fixture / "data", tmp_path / "data folder")
+    api, recorded = (
+        serve(EGM_LEASE_SECONDS="2").api,
+        json.loads((fixture / "answers.json").read_text()),
+    )
+
+    def holds(now, then):
+        """A later release may add fields."""
+        if isinstance(then, dict):
+            return all(holds(now[name], value) for name, value in then.items())
+        return (
+            all(map(holds, now, then)) and len(now) == len(then)
+            if isinstance(then, list)
+            else now == then
+        )
+
+    for path, answer in recorded["answers"].items():
+        assert holds(api.get(path).json(), answer), path
+        if answer.get("result"):
+            assert api.get(f"{path}/cells").json()["items"]
+    assert api.ended(recorded["queued"])["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
+    assert api.members(recorded["queued_batch"])[0]["status"] == "succeeded"

@@ -32,6 +32,7 @@ class Groups:
 
     def __init__(self, cells: Cells, counts: Floats) -> None:
         self.totals = cells.totals
+        self.empty = (self.totals == 0) * 1.0
         self._blocks = np.tile(cells.columns.blocks, cells.columns.live.shape[1])
         self._indicators = (self._blocks[:, None] == np.arange(self.totals.shape[1])) * 1.0
         # A counted cell of each group. Rates relative to it cannot all underflow.

@@ -64,7 +64,9 @@ class DenseProblem(Problem):
         elif structure.columns.free_effects:
             self._closed = layout.column_effects, (1,)
         if self._closed:
-            self._totals = grid.counts[None].sum(axis=self._closed[1], keepdims=True)
+            totals = grid.counts[None].sum(axis=self._closed[1], keepdims=True)
+            self._empty = (totals == 0) * 1.0  # What has been set aside gets a factor of 1.
+            self._totals = totals + self._empty
 
     def with_layout(self, layout: Layout) -> Self:
         return type(self)(layout, self.cells)
@@ -91,13 +93,13 @@ class DenseProblem(Problem):
         rates = np.exp(np.maximum(log_ratios, _LOWEST_LOG_RATIO))
         rates *= self._reference
         if groups:
-            factors = np.where(groups.totals > 0, groups.totals / groups.sum(rates), 1.0)
+            factors = (groups.totals + groups.empty) / (groups.sum(rates) + groups.empty)
             rates *= groups.spread(factors)
             log_ratios += groups.spread(np.log(factors))
         elif self._closed:
             part, axes = self._closed
             fitted = rates.sum(axis=axes, keepdims=True)
-            factors = np.where(self._totals > 0, self._totals / fitted, 1.0)
+            factors = self._totals / (fitted + self._empty)
             rates *= factors
             log_factors = np.log(factors)
             log_ratios += log_factors

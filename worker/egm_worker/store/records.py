@@ -36,7 +36,7 @@ class NotFoundError(StoreError):
 def refusal(code: str) -> StoreError:
     """What a script refused with."""
     messages = {
-        "idempotency_conflict": "This Idempotency-Key came first with another request. Use a new one.",
+        "idempotency_conflict": "This Idempotency-Key belongs to another request. Use a new one.",
         "queue_full": "Too many fits are waiting. Try again when some have ended.",
         "store_full": "The store is nearly full. Delete jobs, batches or tables, and try again.",
         "gone": "Something that this request needs has just been deleted.",

@@ -1,0 +1,122 @@
+"""A single-cell table of 63 million cells, beside PyPI's fastglmpca. Add 10 for ten dimensions."""
+
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import scipy.io
+from scipy import sparse
+
+from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
+from egm_core import Host, Model, Options, Table, fit, read_table
+from egm_core.design import prepare
+from egm_core.solver.budget import Budget
+from egm_core.solver.layout import Layout
+from egm_core.solver.problem import Stage
+from egm_core.solver.swept.problem import SweptProblem
+
+SHAPE = (16_791, 3_774)
+COUNTED = 2_700_000
+REPEATS = 3
+
+
+def scattered(cells: float, counted: float) -> Table:
+    """For timing sweeps: these multiples of the cells, and of the cells that have a count."""
+    random, shape = np.random.default_rng(0), [round(size * cells**0.5) for size in SHAPE]
+    places = [
+        random.integers(size, size=round(COUNTED * counted), dtype=np.int32) for size in shape
+    ]
+    return Table.from_counts(sparse.coo_array((np.ones(len(places[0]), np.int8), places), shape))
+
+
+def simulate(path: Path) -> None:
+    random = np.random.default_rng(0)
+    a, b = random.normal(-4.6, 2, SHAPE[0]), random.normal(0, 0.5, SHAPE[1])
+    x, y = (random.normal(0, 0.6, (size, 4)) * [1, 0.8, 0.6, 0.4] for size in SHAPE)
+    parts = [
+        sparse.csr_array(random.poisson(np.exp(a[k : k + 500, None] + b + x[k : k + 500] @ y.T)))
+        for k in range(0, SHAPE[0], 500)
+    ]
+    scipy.io.mmwrite(path, sparse.vstack(parts))
+
+
+def whole_fit(path: str, dimensions: int, threads: int) -> tuple[float, float]:
+    table = read_table(Path(path).read_bytes())[0]
+    seconds, result = timed(fit, table, dimensions=dimensions, penalty=0, threads=threads)
+    return seconds, result.deviance
+
+
+def sweeps(cells: float, counted: float, geometries: list[str]) -> list[float]:
+    table, problems = scattered(cells, counted), []
+    for geometry in geometries:
+        design = prepare(Model(geometry=geometry).translate(table).task, Options())
+        problem = SweptProblem(
+            Layout(design.structure), design.cells, Budget(Options(threads=1), Host())
+        )
+        theta = problem.with_effects(
+            np.random.default_rng(0).normal(0, 0.5, (1, problem.layout.size))
+        )[0]
+        problems.append((problem, theta))
+    times = [
+        [
+            timed(problem.evaluate, theta, Stage(1, 0.03), single=True)[0]
+            for problem, theta in problems
+        ]
+        for _ in range(5)
+    ]
+    return np.min(times, axis=0).tolist()
+
+
+def fits(path: Path, dimensions: int) -> None:
+    theirs, runs = peer("glmpca.py", path, dimensions), {1: [], 2: []}
+    for _ in range(REPEATS if dimensions == 2 else 1):
+        for threads, own in runs.items():
+            own.append(in_own_process(whole_fit, str(path), dimensions, threads))
+    seconds = {threads: median(found[0] for found, _ in own) for threads, own in runs.items()}
+    print_table(
+        (f"{path.name}, {dimensions} dimensions", "seconds", "deviance", "peak MB", "times faster"),
+        [
+            ("fastglmpca, 15 iterations", f"{theirs:.1f}", "", "", ""),
+            *(
+                (
+                    f"whole fit, {threads} thread(s)",
+                    f"{seconds[threads]:.1f}",
+                    f"{own[0][0][1]:,.0f}",
+                    max(peak for _, peak in own),
+                    f"{theirs / seconds[threads]:.1f}",
+                )
+                for threads, own in runs.items()
+            ),
+        ],
+    )
+    print(f"\nTwo threads are {seconds[1] / seconds[2]:.2f} times as fast as one.")
+    if dimensions == 2:  # Shared cores give less than 2 to any program.
+        with ThreadPoolExecutor(2) as pool:
+            both = list(pool.map(lambda _: in_own_process(whole_fit, str(path), 2, 1)[0][0], "ab"))
+        print(f"Two separate processes get {2 * seconds[1] / max(both):.2f} times as much done.")
+
+
+def scaling() -> None:
+    (inner, distance), _ = in_own_process(sweeps, 1, 1, ["inner_product", "distance"])
+    print(f"\nA distance sweep takes {distance / inner:.1f} times an inner product's.")
+    sizes = [(1, 1), (10, 1), (10, 10)]
+    measured = [in_own_process(sweeps, *size, ["inner_product"]) for size in sizes]
+    print_table(
+        ("cells", "non-zeros", "seconds a sweep", "times the first", "peak MB"),
+        [
+            (f"{c} x", f"{n} x", f"{s:.2f}", f"{s / measured[0][0][0]:.1f}", peak)
+            for (c, n), ((s,), peak) in zip(sizes, measured, strict=True)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        if not (table := EXTRA_TABLES / "pbmc_facs.mtx.gz").exists():
+            simulate(table := Path(folder) / "simulated.mtx")
+        fits(table, int(sys.argv[1]) if sys.argv[1:] else 2)
+    if not sys.argv[1:]:
+        scaling()

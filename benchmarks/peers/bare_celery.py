@@ -1,0 +1,9 @@
+"""A Celery task that does nothing, with Celery's own defaults and its Redis result backend."""
+
+import os
+
+from celery import Celery
+
+url = os.environ["BARE_REDIS_URL"]
+app = Celery("bare", broker=url, backend=url)
+nothing = app.task(lambda: None, name="nothing")

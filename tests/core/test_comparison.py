@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from egm_core import Choices, EgmError, Options, Table, compare, fit
+from egm_core.inference.comparison import plan
+from tests import tables
+from tests.tables import simulate
+
+
+@pytest.mark.parametrize("dimensions", [0, 1, 2])
+def test_the_true_number_of_dimensions_is_recommended(dimensions):
+    table = Table.from_counts(simulate("inner_product", 1, dimensions=dimensions, mean=300)[0])
+    summary = compare(table, Choices(), Options(starts=3))
+    assert summary.models[summary.recommended].model.dimensions == dimensions
+    assert summary.ranking[0] == summary.recommended
+
+
+def test_a_line_holds_what_a_paper_prints():
+    lines = compare(
+        tables.table("mental_health"), Choices(grid={"dimensions": [0, 1, 7]}), Options()
+    ).models
+    assert [(round(line.deviance, 1), line.df) for line in lines[:2]] == [
+        (47.4, 15),
+        (3.6, 8),
+    ]  # Agresti (2002).
+    assert lines[1].explained == pytest.approx(1 - 3.570562 / 47.417847)
+    assert (lines[1].name, lines[1].aic) == (
+        "EGM-IP-(mab), 1 dimension",
+        pytest.approx(3.570562 - 16),
+    )
+    assert "too many" in lines[2].error
+
+
+def test_equivalent_models_are_fitted_once():
+    planned = plan(
+        tables.table("caith"), Choices(models="all", grid={"dimensions": [1]}), Options()
+    )
+    assert (len(planned.candidates), len(planned.fits)) == (24, 14 + 1)  # With the baseline.
+
+
+def test_a_penalised_fit_has_no_bic_and_can_win_only_on_held_out_counts():
+    table = Table.from_counts(np.kron(np.eye(2), [[9, 7, 8], [6, 8, 9], [7, 7, 5]]))
+    summary = compare(table, Choices(grid={"dimensions": [0, 1]}), Options(starts=3))
+    best = summary.models[summary.recommended]
+    assert (best.estimator, best.bic, best.aic, best.p_value) == ("penalized", None, None, None)
+    assert "held-out" in summary.reason
+
+
+def test_a_model_of_other_counts_is_not_ranked():
+    summary = compare(
+        tables.table("hauser79"),
+        Choices(grid={"diagonal": ["include", "free", "exclude"], "dimensions": [0]}),
+        Options(),
+    )
+    assert ([line.comparable for line in summary.models], summary.ranking) == (
+        [True, True, False],
+        [1, 0],
+    )
+
+
+@pytest.mark.parametrize("geometry", tables.GEOMETRIES)
+def test_more_dimensions_never_give_a_worse_maximum_even_from_one_start(geometry):
+    choices = Choices(
+        models=[{"geometry": geometry, "column_effects": False}], grid={"dimensions": [0, 1, 2, 3]}
+    )
+    lines = compare(tables.table("occupational_status"), choices, Options(starts=1)).models
+    deviances = [line.deviance for line in lines if line.estimator == "maximum_likelihood"]
+    assert len(deviances) > 1
+    assert (np.diff(deviances) <= 1e-6).all()
+
+
+def test_held_out_deviance_of_a_true_model_is_about_one_for_each_cell_and_fold():
+    counts = simulate("inner_product", 0, (30, 30), 0, mean=200)[0]
+    held = fit(counts, dimensions=0, folds=4).held_out
+    assert held.deviance == pytest.approx(4 * (900 + 59 / 3), rel=0.06)
+
+
+def test_held_out_deviance_chooses_a_lighter_penalty_where_one_shrinks_too_hard():
+    result = fit(tables.table("karate"), family="network", edges="binary", directed=False, starts=3)
+    assert result.estimator == "penalized"
+    assert result.penalty in (0.3, 0.1)
+
+
+def test_a_grid_that_is_too_large_or_wrong_is_refused():
+    with pytest.raises(EgmError, match="At most 500"):
+        plan(
+            tables.table("caith"),
+            Choices(models="all", grid={"dimensions": list(range(30))}),
+            Options(),
+        )
+    with pytest.raises(EgmError, match="/grid/dimension: There is no field"):
+        plan(tables.table("caith"), Choices(grid={"dimension": [1]}), Options())

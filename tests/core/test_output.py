@@ -1,0 +1,84 @@
+"""Pictures and exports."""
+
+import csv
+import io
+import json
+from itertools import combinations
+from xml.etree import ElementTree
+
+import numpy as np
+import openpyxl
+import pytest
+from numpy.testing import assert_allclose
+
+from egm_core import Restored, Table, fit, read_table
+from egm_core.output import maps
+from egm_core.output.files import EXPORTS, fit_picture
+from tests import tables
+
+HOSTILE = ["<script>alert(1)</script>", "$x$", "=1+1", "a\x00b"]
+
+
+def restored(table, **settings):
+    return Restored(table, fit(table, **({"starts": 2} | settings)))
+
+
+@pytest.mark.parametrize(("picture", "dimensions"), [("map", 2), ("map", 1), ("residuals", 1)])
+def test_labels_stay_text_in_a_picture(picture, dimensions):
+    own = restored(Table.from_counts(tables.counts("caith"), HOSTILE), dimensions=dimensions)
+    document = ElementTree.fromstring(fit_picture(own, picture, "svg"))
+    texts = [node.text for node in document.iter("{http://www.w3.org/2000/svg}text")]
+    assert {"$x$", "=1+1", "a b"} <= set(texts)
+    assert any(text.startswith("<script>alert(1)") for text in texts)
+    assert not [node for node in document.iter() if "script" in node.tag]
+
+
+def test_labels_stay_text_in_a_spreadsheet():
+    result = fit(tables.counts("caith"), rows=HOSTILE, standard_errors="asymptotic")
+    lines = list(csv.DictReader(io.StringIO(EXPORTS["csv"](result).decode("utf-8-sig"))))
+    assert [line["label"] for line in lines[:3]] == [*HOSTILE[:2], "'=1+1"]
+    assert float(lines[1]["axis 2 se"]) == result.standard_errors.rows.coordinates[1][1]
+    sheet = openpyxl.load_workbook(io.BytesIO(EXPORTS["xlsx"](result)))["rows"]
+    assert (sheet["A4"].value, sheet["A4"].data_type) == ("=1+1", "s")
+    assert sheet["B4"].value == pytest.approx(result.rows.effects[2])
+
+
+def test_arrays_hold_the_result_with_nan_for_null():
+    result = fit(np.vstack([tables.counts("caith"), np.zeros(5)]))
+    with np.load(io.BytesIO(EXPORTS["npz"](result)), allow_pickle=False) as arrays:
+        assert_allclose(arrays["rows.coordinates"], [*result.rows.coordinates[:4], [np.nan] * 2])
+        assert arrays["columns.labels"].tolist() == result.columns.labels
+        assert json.loads(arrays["summary"].item())["deviance"] == result.deviance
+
+
+@pytest.mark.parametrize("name", ["friend", "author"])
+def test_a_maps_axes_have_one_scale_and_its_labels_do_not_collide(name):
+    figure = maps.draw_map.__wrapped__(restored(tables.table(name)))
+    plane = figure.axes[0]
+    (x0, y0), (x1, y1) = plane.transData.transform([(0, 0), (1, 1)])
+    assert x1 - x0 == pytest.approx(y1 - y0, rel=0.01)
+    boxes = [text.get_window_extent().padded(-0.6) for text in plane.texts]
+    assert len(boxes) > 35
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("caith", {"dimensions": 0}),
+        ("baseball", {"family": "bradley_terry", "standard_errors": "asymptotic"}),
+        ("lsat6", {"family": "rasch"}),
+        ("wg93", {"family": "categorical", "penalty": 1, "starts": 1}),
+        ("karate", {"family": "network", "penalty": 1}),
+        ("hauser79", {"family": "quasi_symmetry", "dimensions": 1}),
+        ("confusions_simulated", {"family": "shepard_luce"}),
+        ("iris", {"family": "discriminant", "penalty": 1, "dimensions": 1}),
+        ("author", {"family": "wordfish"}),
+    ],
+)
+def test_every_family_has_every_picture_and_export(name, settings):
+    own = restored(read_table((tables.TABLES / f"{name}.csv").read_bytes())[0], **settings)
+    for picture in ("map", "trace", "residuals"):
+        assert f"on {own.result.df:,} df".encode() in fit_picture(own, picture, "svg")
+    assert own.result.rows.labels[0].encode() in EXPORTS["csv"](own.result)
+    assert EXPORTS["xlsx"](own.result)[:2] == EXPORTS["npz"](own.result)[:2] == b"PK"

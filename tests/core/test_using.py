@@ -1,0 +1,183 @@
+"""Residuals, predictions and alignment."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from egm_core import (
+    EgmError,
+    Restored,
+    Table,
+    align,
+    contributions,
+    fit,
+    fitted_cells,
+    from_records,
+    predict,
+)
+from tests import tables
+from tests.tables import GEOMETRIES, fitted, simulate
+
+
+def restored(table, **settings):
+    return Restored(table, fit(table, **({"starts": 6} | settings)))
+
+
+def test_cells_are_paged_and_sorted_and_their_squares_add_up():
+    counts, own = tables.counts("author"), restored(tables.table("author"))
+    cells, total = fitted_cells(own)
+    assert_allclose([cell.fitted for cell in cells], fitted(own.result).ravel())
+    assert ([cell.observed for cell in cells], total) == (counts.ravel().tolist(), 312)
+    for kind in ("pearson", "deviance"):
+        assert sum(getattr(cell, kind) ** 2 for cell in cells) == pytest.approx(
+            getattr(own.result, kind)
+        )
+        assert (
+            fitted_cells(own, kind, 5, 10)[0]
+            == sorted(cells, key=lambda cell: -abs(getattr(cell, kind)))[5:15]
+        )
+    shares = contributions(own).rows
+    assert_allclose(
+        shares.deviance,
+        np.square([c.deviance for c in cells]).reshape(12, 26).sum(axis=1) / own.result.deviance,
+    )
+    expected = (
+        counts.sum(axis=1)[:, None]
+        / counts.sum()
+        * np.square(own.result.rows.coordinates)
+        / own.result.association
+    )
+    assert_allclose(shares.axes, expected)
+
+
+def test_a_pair_familys_cells_are_those_of_the_users_table():
+    own = restored(tables.table("baseball"), family="bradley_terry")
+    cell, a = fitted_cells(own)[0][0], own.result.details.abilities
+    assert (cell.row, cell.column, cell.observed) == ("Baltimore", "Boston", 1)
+    assert cell.fitted == pytest.approx(13 * special.expit(a[0] - a[1]))
+    predicted = predict(own, cells=[("Baltimore", "Boston"), ("Boston", "Mars")])
+    assert (predicted.cells, predicted.unknown_labels) == (
+        [pytest.approx(cell.fitted / 13), None],
+        ["Mars"],
+    )
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.parametrize("penalty", ["auto", 3])
+@pytest.mark.parametrize(
+    "settings", [{}, {"row_effects": False}, {"column_blocks": list("aaabbbb")}]
+)
+def test_a_training_row_or_column_lands_on_its_own_point(geometry, penalty, settings):
+    counts = simulate(geometry, 2, mean=300)[0]
+    own = restored(Table.from_counts(counts), geometry=geometry, penalty=penalty, **settings)
+    for k in (0, 4):
+        placed = predict(own, rows=Table.from_counts(counts[[k]], ["new"])).rows
+        assert_allclose(placed.coordinates[0], own.result.rows.coordinates[k], atol=1e-3)
+        assert (
+            placed.effects is None
+            or placed.effects[0] == pytest.approx(own.result.rows.effects[k], abs=2e-3)
+            or not settings.get("row_effects", True)
+        )
+    if "column_blocks" not in settings:
+        placed = predict(own, columns=Table.from_counts(counts[:, :2], None, "ab")).columns
+        assert_allclose(placed.coordinates, own.result.columns.coordinates[:2], atol=1e-3)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_node_lands_on_its_own_point(directed):
+    table = tables.table("karate")
+    own = restored(
+        table,
+        family="network",
+        edges="binary",
+        directed=directed,
+        geometry="squared_distance",
+        penalty=0.5,
+    )
+    ties = table.dense()
+    rows, columns = (
+        Table.from_counts(ties[[2]], ["m3"], table.rows),
+        Table.from_counts(ties[:, [2]], table.rows, ["m3"]),
+    )
+    placed = predict(own, rows=rows, columns=columns if directed else None, cells=[("m1", "m2")])
+    assert_allclose(placed.rows.coordinates[0], own.result.rows.coordinates[2], atol=1e-3)
+    assert placed.cells == [pytest.approx(special.expit(tables.log_rates(own.result)[0, 1]))]
+
+
+def test_people_and_a_supplementary_variable_are_placed_by_label():
+    given = tables.records("senate109_first40")
+    own = restored(from_records(**given), family="categorical", dimensions=1, penalty=1)
+    new = from_records(
+        [[*given["records"][5][::-1], "maybe"]], ["new"], [*given["columns"][::-1], "later"]
+    )
+    placed = predict(own, rows=new)
+    assert_allclose(placed.rows.coordinates[0], own.result.rows.coordinates[5], atol=1e-4)
+    assert placed.unknown_labels == ["later:maybe"]
+    again = predict(
+        own, columns=from_records([line[:1] for line in given["records"]], given["rows"], ["copy"])
+    ).columns
+    assert_allclose(again.coordinates, own.result.columns.coordinates[:2], atol=1e-3)
+
+
+def test_new_documents_and_test_takers_get_their_familys_measures():
+    table = tables.table("author")
+    own = restored(table, family="wordfish")
+    cells = [
+        ("new", word, count) for word, count in zip(table.columns, table.dense()[3], strict=True)
+    ]
+    placed = predict(own, rows=Table.from_cells([*cells, ("new", "?", 5)]))
+    assert placed.details["positions"] == [pytest.approx(own.result.details.positions[3])]
+    table = tables.table("lsat6")
+    own = restored(table, family="rasch")
+    placed = predict(own, rows=Table.from_counts(table.dense()[[0, 500]], None, table.columns))
+    assert_allclose(
+        placed.details["abilities"], np.take(own.result.details.abilities, [0, 500]), atol=1e-5
+    )
+
+
+def test_new_cases_are_classified():
+    given = tables.records("iris")
+    own = restored(from_records(**given), family="discriminant", penalty=0.1)
+    placed = predict(
+        own,
+        rows=from_records(
+            [given["records"][k][:4] for k in (0, 60, 140)], None, given["columns"][:4]
+        ),
+    ).rows
+    assert placed.most_probable == ["setosa", "versicolor", "virginica"]
+    assert_allclose(
+        np.transpose(list(placed.probabilities.values())),
+        fitted(own.result)[[0, 60, 140]],
+        atol=1e-9,
+    )
+    with pytest.raises(EgmError, match=r"Give 'Petal\.Width'"):
+        predict(own, rows=from_records([given["records"][0][:3]], None, given["columns"][:3]))
+
+
+def test_a_missing_cell_is_filled_and_a_row_with_no_best_point_is_held():
+    rates = simulate("inner_product", 0, dimensions=1)[1]
+    own = restored(Table.from_counts(np.where(np.eye(9, 7), np.nan, rates)), dimensions=1)
+    assert predict(own, cells=[("3", "3")]).cells == [pytest.approx(rates[2, 2])]
+    farthest = str(np.argmax(own.result.columns.coordinates) + 1)
+    placed = predict(own, rows=Table.from_cells([("lone", farthest, 4), ("stranger", "?", 1)]))
+    assert 0 < placed.rows.coordinates[0][0] < 10
+    assert placed.rows.coordinates[1] is None
+    assert "'lone'" in placed.notes[0].message
+
+
+def test_a_turned_map_is_turned_back():
+    target = fit(tables.table("caith"))
+    turn = np.array([[0.6, 0.8], [0.8, -0.6]])
+    sides = {
+        name: side.model_copy(
+            update={"coordinates": (2 * np.array(side.coordinates) @ turn + 1).tolist()}
+        )
+        for name, side in (("rows", target.rows), ("columns", target.columns))
+    }
+    sides["rows"].labels = ["other", *target.rows.labels[1:]]
+    found = align(target.model_copy(update=sides), target, scale=True)
+    assert_allclose(found.rows.coordinates, target.rows.coordinates, atol=1e-12)
+    assert (found.shared, found.scale, found.rows.distances[0]) == (8, pytest.approx(0.5), None)
+    with pytest.raises(EgmError, match="share 0 labels"):
+        align(fit(tables.table("hauser79")), target)

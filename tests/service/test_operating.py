@@ -1,0 +1,280 @@
+"""Keys, limits, metrics, logs, retention, TLS and webhooks."""
+
+import asyncio
+import base64
+import gzip
+import json
+import queue
+import resource
+import shutil
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from standardwebhooks import Webhook
+
+from tests.harness import EGM, QUICK_FIT, WAIT, Cluster, egm, eventually, problem_in, slow_fit
+
+KEYS = {
+    "ann": "ann-0123456789abcdef",
+    "ann again": "ann-fedcba9876543210",
+    "bo": "bo-0123456789abcdef",
+}
+JSON = {"Content-Type": "application/json"}
+
+
+def test_each_key_sees_only_its_own_and_no_log_holds_a_secret(cluster):
+    nobody = cluster.start_api(
+        EGM_API_KEYS=f"ann:{KEYS['ann']},ann:{KEYS['ann again']},{KEYS['bo']}"
+    )
+    node = cluster.start_node()
+    ann, ann_again, bo = (cluster.client(nobody.base_url, key) for key in KEYS.values())
+    for client in (nobody, cluster.client(nobody.base_url, "x" * 20)):
+        for response in (
+            client.get("/v1/fits"),
+            client.post("/v1/fits", json=QUICK_FIT),
+            client.get("/metrics"),
+        ):
+            assert (problem_in(response, 401)["code"], response.headers["WWW-Authenticate"]) == (
+                "unauthorized",
+                "Bearer",
+            )
+    assert nobody.get("/readyz").is_success
+
+    request, once = (
+        QUICK_FIT | {"table": QUICK_FIT["table"] | {"rows": [f"secret {k}" for k in range(6)]}},
+        {"Idempotency-Key": "k"},
+    )
+    job_id, table, batch = (
+        ann.submit(request, **once),
+        ann.upload("caith", filename="secret.csv"),
+        ann.batch(request, {"table": {"counts": [["secret"]]}}),
+    )
+    ann.members(batch["id"]), ann.ended(job_id)
+    paths = [
+        f"/v1/fits/{job_id}",
+        f"/v1/fits/{batch['fits'][0]}",
+        f"/v1/tables/{table['id']}",
+        f"/v1/batches/{batch['id']}",
+    ]
+    for path in [
+        *paths,
+        *(f"{paths[0]}/{part}" for part in ("events", "cells", "map.svg", "result.csv")),
+        f"{paths[3]}/results",
+    ]:
+        assert (ann_again.get(path).status_code, bo.get(path).status_code) == (200, 404)
+    for path in paths:
+        assert bo.post(f"{path}/cancel").status_code == 404
+        bo.delete(path)
+        assert ann.get(path).status_code == 200
+    assert [bo.get(f"/v1/{kind}").json()["items"] for kind in ("fits", "tables", "batches")] == [
+        [],
+        [],
+        [],
+    ]
+    for borrowing in ({"table": table}, QUICK_FIT | {"start_from": job_id}):
+        assert bo.post("/v1/fits", json=borrowing).status_code == 422
+        assert bo.members(bo.batch(borrowing)["id"])[0]["status"] == "failed"
+    assert bo.submit(request, **once) != job_id
+
+    assert node.events("job_ended", job=job_id)
+    assert cluster.api.events("request", job=job_id, status=202)[0]["request"]
+    for secret in ("secret", *KEYS.values()):
+        assert secret not in cluster.api.log + node.log
+
+
+@pytest.mark.parametrize("command", ["api", "serve"])
+def test_it_refuses_to_listen_beyond_loopback_without_keys(cluster, command):
+    refused = egm(command, "--host", "0.0.0.0", "--port", 0, **cluster.settings)
+    assert (refused.returncode, "needs API keys" in refused.stderr) == (1, True)
+    weak = egm(command, "--port", 0, EGM_API_KEYS="hunter2", **cluster.settings)
+    assert ("at least 16" in weak.stderr, "hunter2" in weak.stderr) == (True, False)
+
+
+def test_a_key_file_is_made_private_and_works(cluster, tmp_path):
+    api = cluster.start_api(EGM_API_KEY_FILE=str(path := tmp_path / "keys"))
+    assert (api.get("/v1/fits").status_code, path.stat().st_mode & 0o777) == (401, 0o600)
+    assert (
+        cluster.client(api.base_url, path.read_text().strip().split(":")[1])
+        .get("/v1/fits")
+        .is_success
+    )
+
+
+def test_limits_refuse_at_once_and_say_when_to_try_again(cluster):
+    room = cluster.store.info("memory")["used_memory"] + 2_000_000
+    limits = {"QUEUED_JOBS": 2, "QUEUED_MEMBERS": 3, "STORE_BYTES": room, "BODY_BYTES": 5_000_000}
+    api = cluster.start_api(**{f"EGM_MAX_{name}": str(value) for name, value in limits.items()})
+    first, _, _ = api.submit(QUICK_FIT), api.submit(QUICK_FIT), api.batch(QUICK_FIT, QUICK_FIT)
+    for response in (
+        api.post("/v1/fits", json=QUICK_FIT),
+        api.post("/v1/batches", json={"fits": [QUICK_FIT] * 2}),
+    ):
+        assert (problem_in(response, 429)["code"], int(response.headers["Retry-After"]) > 0) == (
+            "queue_full",
+            True,
+        )
+    api.post(f"/v1/fits/{first}/cancel")
+    bomb = api.post(
+        "/v1/fits",
+        content=gzip.compress(b" " * 6_000_000),
+        headers=JSON | {"Content-Encoding": "gzip"},
+    )
+    assert "past the limit" in problem_in(bomb, 422)["detail"]
+    assert (
+        api.post(
+            "/v1/fits", content=gzip.compress(json.dumps(QUICK_FIT).encode()), headers=JSON
+        ).status_code
+        == 202
+    )
+    large = api.post("/v1/fits", json={"table": {"counts": [[1.5] * 500] * 500}})
+    assert problem_in(large, 503)["code"] == "store_full"
+
+
+def test_other_requests_are_served_while_a_large_body_is_parsed(api):
+    body = json.dumps({"table": {"counts": [[1] * 1500] * 1499 + [[-1] * 1500]}})
+    with ThreadPoolExecutor() as pool:
+        large, served = pool.submit(api.post, "/v1/fits", content=body, headers=JSON), 0
+        while not large.done():
+            served += api.get("/healthz").is_success
+    assert problem_in(large.result(), 422)["errors"][0]["pointer"] == "/table/counts/1499/0"
+    assert served > 30
+
+
+def test_a_thousand_waiting_clients_share_a_few_redis_connections(cluster):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    api = cluster.start_api()
+    job_id = api.submit(QUICK_FIT)
+    request = (
+        f"GET /v1/fits/{job_id} HTTP/1.1\r\nHost: localhost\r\nPrefer: wait=60\r\nConnection: "
+        "close\r\n\r\n"
+    )
+
+    async def wait_together():
+        streams = [
+            await asyncio.open_connection("127.0.0.1", api.base_url.port) for _ in range(1000)
+        ]
+        for _, writer in streams:
+            writer.write(request.encode())
+        eventually(lambda: cluster.store.info("commandstats")["cmdstat_hmget"]["calls"] > 1000)
+        connections = cluster.store.info("clients")["connected_clients"]
+        cluster.start_node()
+        answers = [await reader.read() for reader, _ in streams]
+        for _, writer in streams:
+            writer.close()
+        return connections, answers
+
+    connections, answers = asyncio.run(wait_together())
+    assert connections < 60
+    assert all(b'"status":"succeeded"' in answer for answer in answers)
+
+
+def test_metrics_count_the_work_and_retention_removes_it(cluster):
+    api = cluster.start_api()
+
+    def metrics():
+        families = text_string_to_metric_families(api.get("/metrics").text)
+        return {
+            (s.name, *s.labels.values()): s.value for family in families for s in family.samples
+        }
+
+    job_id, _, _ = api.submit(QUICK_FIT), api.batch(QUICK_FIT, {}), api.upload("caith")
+    api.post(f"/v1/fits/{api.submit(slow_fit())}/cancel")
+    waiting = metrics()
+    assert (
+        waiting["egm_queue_depth", "quick"],
+        waiting["egm_members_waiting",],
+        waiting["egm_workers",],
+    ) == (1, 2, 0)
+    assert waiting["egm_queue_age_seconds", "quick"] > 0
+    assert waiting["egm_request_seconds_count", "POST", "/v1/fits", "202"] == 2
+    cluster.start_node(EGM_RETENTION_SECONDS="1")
+    eventually(
+        lambda: (
+            not [
+                key
+                for kind in ("job", "batch", "table", "data")
+                for key in cluster.store.keys(f"egm:{kind}:*")
+            ]
+        )
+    )
+    ended = metrics()
+    assert [
+        ended["egm_jobs_total", outcome] for outcome in ("succeeded", "failed", "canceled")
+    ] == [2, 1, 1]
+    assert (ended["egm_fit_seconds_count",], ended["egm_workers",]) == (3, 1)
+    assert api.get(f"/v1/fits/{job_id}").status_code == 404
+
+
+@pytest.mark.skipif(
+    not (shutil.which("openssl") and shutil.which("redis-server")),
+    reason="Needs openssl and redis-server",
+)
+def test_redis_with_a_password_and_tls(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext "
+        f"subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+    )
+    subprocess.run(make.split(), check=True, capture_output=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"rediss://:hunter2@127.0.0.1:{port}/2"
+    with Cluster(EGM_REDIS_URL=f"{url}?ssl_ca_certs={certificate}") as cluster:
+        cluster.start_redis(
+            *f"--bind 127.0.0.1 --tls-port {port} --tls-auth-clients no".split(),
+            *f"--tls-cert-file {certificate} --tls-key-file {key} --requirepass hunter2".split(),
+        )
+        untrusting, node = (
+            cluster.start(*EGM, "node", "--processes", 1, EGM_REDIS_URL=url),
+            cluster.start_node(),
+        )
+        assert cluster.start_api().fit(QUICK_FIT)["df"] == 8
+        untrusting.wait_for("CERTIFICATE_VERIFY_FAILED")
+        assert "hunter2" not in cluster.api.log + node.log + untrusting.log
+
+
+def test_a_signed_webhook_is_retried_and_goes_only_to_a_listed_host(cluster):
+    received, statuses = queue.Queue(), iter([500])
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.put((dict(self.headers), self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(next(statuses, 204))
+            self.end_headers()
+
+    receiver = cluster.enter_context(HTTPServer(("127.0.0.1", 0), Receiver))
+    threading.Thread(target=receiver.serve_forever, daemon=True).start()
+    cluster.callback(receiver.shutdown)
+    host, secret = (
+        f"127.0.0.1:{receiver.server_port}",
+        "whsec_" + base64.b64encode(b"k" * 32).decode(),
+    )
+    api = cluster.start_api(EGM_WEBHOOK_HOSTS=host, EGM_WEBHOOK_SECRET=secret)
+    cluster.start_node()
+    # Each of these would reach the test's own receiver, if it reached anything.
+    for url in (
+        f"http://localhost:{receiver.server_port}/",
+        f"http://user:password@{host}/",
+        f"ftp://{host}/",
+    ):
+        assert (
+            problem_in(api.post("/v1/fits", json=QUICK_FIT | {"callback_url": url}), 422)["code"]
+            == "invalid_callback"
+        )
+
+    job_id = api.submit(QUICK_FIT | {"callback_url": f"http://{host}/done"})
+    attempts = [received.get(timeout=30) for _ in range(2)]
+    assert attempts[0][0]["webhook-id"] == attempts[1][0]["webhook-id"]
+    event = Webhook(secret).verify(*attempts[1][::-1])
+    assert (event["type"], event["data"]["id"]) == ("fit.succeeded", job_id)
+    api.post(
+        "/v1/batches", json={"fits": [QUICK_FIT], "callback_url": f"http://{host}/"}, headers=WAIT
+    )
+    assert json.loads(received.get(timeout=30)[1])["type"] == "batch.succeeded"
+    eventually(lambda: not cluster.store.exists("egm:deliveries"))
