@@ -67,24 +67,28 @@ def latency(cluster: Cluster, api: Client) -> None:
     )
 
 
-def bootstrap(api: Client) -> float:
+def bootstrap(one: Client, two: Client) -> None:
     request = {"table": tables.as_json("friend"), "options": {"standard_errors": "bootstrap"}}
-    return median(timed(api.fit, request)[0] for _ in range(5))
+    with Gnm() as gnm:
+        turns = [
+            (gnm.start("friend", 2)[0], timed(one.fit, request)[0], timed(two.fit, request)[0])
+            for _ in range(11)
+        ]
+    theirs, alone, shared = zip(*turns[1:], strict=True)
+    print(
+        f"\nA 200-replicate bootstrap of friend: {median(alone):.2f} s on one worker, against "
+        f"{5 * fmean(theirs):.2f} s for five gnm starts. Two workers are "
+        f"{median(np.divide(alone, shared)):.2f} times as fast."
+    )
 
 
 def main() -> None:
-    with Cluster() as cluster, Gnm() as gnm:
-        api = cluster.start_redis().start_api()
-        cluster.start_worker()
-        five, one = 5 * fmean(gnm.start("friend", 2)[0] for _ in range(10)), bootstrap(api)
-        latency(cluster, api)
-        cluster.start_worker()
-        two = bootstrap(api)
-        print(
-            f"\nA 200-replicate bootstrap of friend: {one:.2f} s on one worker, against "
-            f"{five:.2f} s "
-            f"for five gnm starts. Two workers are {one / two:.2f} times as fast."
-        )
+    with Cluster() as small, Cluster() as large:
+        one, two = (cluster.start_redis().start_api() for cluster in (small, large))
+        for cluster in (small, large, large):
+            cluster.start_worker()
+        latency(small, one)
+        bootstrap(one, two)
         headings = (
             f"{FITS:,} fits, two workers",
             "seconds",
@@ -92,7 +96,7 @@ def main() -> None:
             "Redis CPU, ms a fit",
             "Redis kB a fit",
         )
-        print_table(headings, [batch(cluster, api, options) for options in ({"starts": 1}, {})])
+        print_table(headings, [batch(large, two, options) for options in ({"starts": 1}, {})])
 
 
 if __name__ == "__main__":

@@ -113,24 +113,26 @@ class Cells:
         )
 
     def take(self, rows: Indices, columns: Indices) -> Self:
-        """Some lines in a new order, with the places sorted by row. The rest must hold no count."""
+        """Some lines in a new order, with the places sorted by row."""
         moves = [np.full(size, -1, dtype=np.int32) for size in self.shape]
         moves[0][rows], moves[1][columns] = np.arange(len(rows)), np.arange(len(columns))
 
         def moved(places: Places) -> tuple[Places, Indices]:
             places = Places(moves[0][places.rows], moves[1][places.columns])
-            order = np.argsort(places.rows * np.int64(len(columns)) + places.columns)
+            kept = np.flatnonzero(np.minimum(*places) >= 0)
+            keys = places.rows[kept] * np.int64(len(columns)) + places.columns[kept]
+            order = kept[np.argsort(keys)]
             return places.only(order), order
 
         counted, order = moved(self.counted)
-        listed, offsets = moved(self.listed)[0], self.cell_offsets
+        offsets = self.cell_offsets
         return replace(
             self,
             rows=self.rows.only(rows),
             columns=self.columns.only(columns),
             counted=counted,
             counts=self.counts[order],
-            listed=listed.only((listed.rows >= 0) & (listed.columns >= 0)),
+            listed=moved(self.listed)[0],
             cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
         )
 

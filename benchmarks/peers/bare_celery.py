@@ -6,4 +6,8 @@ from celery import Celery
 
 url = os.environ["BARE_REDIS_URL"]
 app = Celery("bare", broker=url, backend=url)
-nothing = app.task(lambda: None, name="nothing")
+
+
+@app.task(name="nothing")
+def nothing() -> None:
+    pass

@@ -62,7 +62,7 @@ def match_totals(
         sweep.append(((2,), points.row_effects))
     if structure.has_level and not sweep:
         sweep.append(((1, 2), points.column_effects))
-    for axes, effects in sweep * len(sweep):
+    for axes, effects in sweep * (1 if grid.observed.all() else len(sweep)):
         seen = np.where(grid.observed, logs, -1e300)
         peak = seen.max(axis=axes, keepdims=True)
         fitted = peak + np.log(np.exp(seen - peak).sum(axis=axes, keepdims=True))

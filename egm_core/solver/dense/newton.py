@@ -93,7 +93,7 @@ def _step(
         )
     agreement = (at.objective - trial.objective + problem.noise) / (gain + problem.noise)
 
-    if (eager := np.flatnonzero((agreement > 1) & (gain > 1e-5 * at.objective))).size:
+    if (eager := np.flatnonzero((agreement > 1.05) & (gain > 1e-5 * at.objective))).size:
         # Damping against a saddle holds the step back from a slope that goes on falling.
         longer = problem.evaluate(at.theta[eager] + 2 * change[eager], stage)
         better = longer.objective < trial.objective[eager]

@@ -38,7 +38,7 @@ class QuasiNewton(Method[SweptProblem]):
 
     @property
     def _rough_tolerance(self) -> float:
-        return 3e-5 if self._costly else 3e-6
+        return 1e-4 if self._costly else 3e-6
 
     @property
     def _costly(self) -> bool:

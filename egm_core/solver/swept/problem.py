@@ -64,8 +64,6 @@ class SweptProblem(Problem):
     def of_rows(self, rows: Indices) -> Self:
         """The same model on some of the rows, which must have no covariates and nothing fixed."""
         cells, margin = self.cells, self.structure.rows
-        chosen = np.isin(np.arange(margin.size), rows)[:, None]
-        cells = cells.with_live(cells.rows.live & chosen, cells.columns.live)
         cells = cells.take(rows, np.arange(cells.shape[1]))
         margin = replace(
             margin, size=len(rows), blocks=None if margin.blocks is None else margin.blocks[rows]

@@ -34,6 +34,8 @@ class _Stripe(NamedTuple):
     columns: slice  # The copy that belongs to its block of rows.
     tiles: list[_Tile]
     counts: Any  # Sparse, if they are kept out of the tiles.
+    row_totals: Floats
+    column_totals: Floats
 
 
 class _Factors(NamedTuple):
@@ -74,7 +76,14 @@ class TileSweep:
     def _stripe(self, rows: slice, columns: slice) -> _Stripe:
         tiles = [self._tile(part) for part in pieces(rows.start, rows.stop, self.height)]
         counts = self.cells.sparse(self.cells.counted, self.cells.counts, rows)
-        return _Stripe(rows, columns, tiles, counts if self._counts_apart else None)
+        return _Stripe(
+            rows,
+            columns,
+            tiles,
+            counts if self._counts_apart else None,
+            counts.sum(axis=1),
+            counts.sum(axis=0),
+        )
 
     def _tile(self, rows: slice) -> _Tile:
         cells, height = self.cells, rows.stop - rows.start
@@ -177,7 +186,8 @@ class _Pass:
             weights = [residuals] if variances is None else [residuals, variances]
             if self._squares:
                 weights = self._steepened(weights, distances, rows)
-            for slot, part, weight in zip(self.slots, parts, weights, strict=True):
+            same = variances is residuals and not self._squares  # Then one set of sums holds both.
+            for slot, part, weight in list(zip(self.slots, parts, weights, strict=True))[same:]:
                 self.row_moments[slot, rows] = (
                     self._column_powers[: part.shape[1], columns] @ weight
                 )
@@ -185,19 +195,25 @@ class _Pass:
             if shifts is not None:
                 self.shifts[rows] = shifts.T
             loss += share
+        if same:
+            q, own = parts[0].shape[1], self.row_moments[:, stripe.rows]
+            own[:q], parts[0] = own[q : 2 * q], parts[1][:, :q]
         moments = np.hstack(parts, dtype=float)
         return loss - (0 if stripe.counts is None else self._take_counts(stripe, moments)), moments
 
     def _take_counts(self, stripe: _Stripe, moments: Floats) -> float:
         """Turn moments of the rates into those of the residuals. Gives sum(count * log rate)."""
         rows, cells = self._exact.rows[:, stripe.rows], self._table.cells
-        by_row = (stripe.counts @ self._exact.columns[stripe.columns]).T
-        self.row_moments[self.slots[0], stripe.rows] -= by_row[1:]
-        moments[:, self.slots[0]] -= stripe.counts.T @ np.delete(rows, 1, axis=0).T
+        columns, first = self._exact.columns[stripe.columns], self.slots[0]
+        by_row = np.array([stripe.row_totals, *(stripe.counts @ axis for axis in columns.T[2:])])
+        flipped = stripe.counts.T
+        by_column = [stripe.column_totals, *(flipped @ axis for axis in rows[2:])]
+        self.row_moments[first, stripe.rows] -= by_row
+        moments[:, first] -= np.column_stack(by_column)
         known = 0.0
         if cells.cell_offsets is not None:
             known = stripe.counts.multiply(cells.cell_offsets[stripe.rows]).sum()
-        return float(np.vdot(by_row, rows) + known)
+        return float(np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0] + known)
 
     def _distances(self, squares: Array, rows: slice) -> Array:
         if self._table.structure.tied_coordinates:
