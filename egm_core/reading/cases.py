@@ -1,19 +1,27 @@
 """Files with one case on each line."""
 
+import math
 import re
+from collections import Counter
 
-from egm_core.errors import UnreadableFileError
-from egm_core.reading.grid import Grid
-from egm_core.reading.numbers import Decimal, is_missing, is_number, parse_all
+from egm_core.errors import UnreadableFileError, quoted
+from egm_core.reading.grid import Grid, Line
+from egm_core.reading.numbers import Decimal, is_missing, is_number, is_text, parse, parse_all
 from egm_core.reading.schema import ReadOptions
+from egm_core.reading.totals import TOTAL
+from egm_core.schema import Note
 from egm_core.tables import Table, from_records
 
-_ID = re.compile(r"|#|no\.?|nr\.?|(.*[ _.])?id|case|person|respondent|subject|row|index|name", re.I)
+ID = re.compile(r"|#|no\.?|nr\.?|(.*[ _.])?id|case|person|respondent|subject|row|index|name", re.I)
+_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 
 
-def read_records(grid: Grid, options: ReadOptions) -> tuple[Table, bool, bool, Decimal | None]:
+def read_records(
+    grid: Grid, options: ReadOptions, notes: list[Note]
+) -> tuple[Table, bool, bool, Decimal | None]:
     header = options.header is not False
     lines, names = grid.lines[header:], grid.lines[0].fields if header else None
+    lines = _without_total(lines, options, notes)
     columns: list[list[str | float | None]] = []
     texts = list(zip(*(line.fields for line in lines), strict=True))
     labelled = (
@@ -21,6 +29,8 @@ def read_records(grid: Grid, options: ReadOptions) -> tuple[Table, bool, bool, D
         if options.row_labels is None
         else options.row_labels
     )
+    for k in range(labelled, len(texts)):
+        texts[k] = _answers(texts[k], repr(names[k]) if names else f"Column {k + 1}", notes)
     numeric = [all(is_number(text) or is_missing(text) for text in set(own)) for own in texts]
     numbers = (
         text
@@ -47,6 +57,53 @@ def read_records(grid: Grid, options: ReadOptions) -> tuple[Table, bool, bool, D
     return table, header, labelled, decimal if values else None
 
 
+def _answers(texts: tuple[str, ...], name: str, notes: list[Note]) -> tuple[str, ...]:
+    """A variable's fields, with a spreadsheet's errors as unanswered."""
+    times = Counter(texts)
+    if errors := [text for text in times if _ERROR.fullmatch(text)]:
+        message = f"{name} holds {quoted(errors)}, which was read as unanswered."
+        notes.append(Note(code="errors_unanswered", message=message))
+        texts = tuple("" if text in errors else text for text in texts)
+    words = [text for text in times if is_text(text) and text not in errors]
+    numbers = sum(n for text, n in times.items() if is_number(text))
+    if 0 < 5 * sum(times[text] for text in words) <= numbers:
+        message = (
+            f"{name} holds numbers and also {quoted([text[:40] for text in words])}, which was "
+            "read as an answer. Empty the cell if it means unanswered."
+        )
+        notes.append(Note(code="text_among_numbers", message=message))
+    return texts
+
+
+def _without_total(lines: list[Line], options: ReadOptions, notes: list[Note]) -> list[Line]:
+    *cases, (number, (label, *fields)) = lines
+    if options.totals == "keep" or len(cases) < 2 or not TOTAL.fullmatch(label):
+        return lines
+    firsts, *columns = zip(*(line.fields for line in cases), strict=True)
+    if options.totals is None:
+        # "total" can be an answer too, as to a question about damage.
+        if label in firsts or any(map(is_text, fields)):
+            return lines
+        stated = [pair for pair in zip(fields, columns, strict=True) if is_number(pair[0])]
+        if not all(_adds_up(*pair) for pair in stated):
+            raise UnreadableFileError(
+                f"Line {number} ({label!r}) is named like a total, but is not the sum of the "
+                "others. Set the option totals to 'drop' or 'keep'."
+            )
+    notes.append(Note(code="total_dropped", message=f"Line {number} ({label!r}) is a total."))
+    return cases
+
+
+def _adds_up(total: str, texts: tuple[str, ...]) -> bool:
+    marks: tuple[Decimal, ...] = ("point", "comma")
+    for mark in marks:
+        stated, *values = (parse(text, mark) for text in (total, *texts))
+        own = sum(value for value in values if value and not math.isnan(value))
+        if stated is not None and math.isclose(stated, own, rel_tol=1e-3):
+            return True
+    return False
+
+
 def _is_id(firsts: tuple[str, ...], name: str | None) -> bool:
     if len(set(firsts)) < len(firsts):
         return False
@@ -54,7 +111,5 @@ def _is_id(firsts: tuple[str, ...], name: str | None) -> bool:
         firsts
     )
     return (
-        counting
-        or not all(map(is_number, firsts))
-        or bool(name is not None and _ID.fullmatch(name))
+        counting or not all(map(is_number, firsts)) or bool(name is not None and ID.fullmatch(name))
     )

@@ -10,11 +10,13 @@ import charset_normalizer
 import clevercsv
 
 from egm_core.errors import TableTooLargeError, UnreadableFileError, quoted
+from egm_core.reading.spellings import composed
 from egm_core.schema import Note
 
+SAMPLE_LINES = 5_000  # Enough to tell what a column holds.
 _MOST_FIELDS = 20_000_000
-_SAMPLE_LINES = 60
-_SAMPLE_CHARACTERS = 100_000
+_DIALECT_LINES = 60
+_DIALECT_CHARACTERS = 100_000
 
 
 class Line(NamedTuple):
@@ -43,7 +45,7 @@ def decode(data: bytes) -> tuple[str, str]:
 def read_text(data: bytes) -> Grid:
     text, encoding = decode(data)
     # Excel's hint line and a DOS end-of-file mark are not part of the table.
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", text).rstrip("\x1a")
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", composed(text)).rstrip("\x1a")
     delimiter = _delimiter(text)
     check_fields(text.count(delimiter) + max(text.count("\n"), text.count("\r")))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -61,7 +63,7 @@ def read_text(data: bytes) -> Grid:
 def _delimiter(text: str) -> str:
     """Commas and spaces also occur inside numbers and labels, so they are tried last."""
     lines = [
-        line for line in text[:_SAMPLE_CHARACTERS].splitlines()[:_SAMPLE_LINES] if line.strip()
+        line for line in text[:_DIALECT_CHARACTERS].splitlines()[:_DIALECT_LINES] if line.strip()
     ]
     for candidates in ("\t;|", ",", " "):
         present = [

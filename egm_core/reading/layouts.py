@@ -4,26 +4,32 @@ from itertools import pairwise
 
 from egm_core.errors import UnreadableFileError, quoted
 from egm_core.reading.cases import read_records
-from egm_core.reading.grid import Grid, Line
+from egm_core.reading.columns import as_long, count_column, with_labels_first, without_remarks
+from egm_core.reading.grid import SAMPLE_LINES, Grid, Line
+from egm_core.reading.headings import with_one_header
 from egm_core.reading.numbers import Decimal, is_number, is_text, parse_all
 from egm_core.reading.schema import Layout, Reading, ReadOptions
+from egm_core.reading.spellings import similar_labels
 from egm_core.reading.totals import without_totals
 from egm_core.schema import Note
 from egm_core.tables import Table, from_contests
 
 # The table, whether it had a header and row labels, and its decimal mark.
 _Parsed = tuple[Table, bool, bool, Decimal | None]
-_SAMPLE_LINES = 5_000
 
 
 def read_grid(grid: Grid, options: ReadOptions) -> tuple[Table, Reading]:
     grid = grid._replace(lines=_rectangular(grid.lines, options))
-    layout, notes = options.layout or _layout(grid.lines), list(grid.notes)
-    readers = {"wide": _wide, "records": read_records}
-    if layout in readers:
-        table, header, labelled, decimal = readers[layout](grid, options)
+    grid, layout = _settled(grid, options)
+    notes = list(grid.notes)
+    if layout == "wide":
+        table, header, labelled, decimal = _wide(grid, options)
+    elif layout == "records":
+        table, header, labelled, decimal = read_records(grid, options, notes)
+        notes += similar_labels(table.columns)
     else:
-        table, header, labelled, decimal = _listed(grid, options, layout)
+        table, header, labelled, decimal = _listed(grid, options, layout, notes)
+        notes += similar_labels(table.rows, table.columns)
     if layout in ("wide", "long"):
         table, more = without_totals(table, options.totals)
         notes += more
@@ -39,14 +45,37 @@ def read_grid(grid: Grid, options: ReadOptions) -> tuple[Table, Reading]:
     )
 
 
+def _settled(grid: Grid, options: ReadOptions) -> tuple[Grid, Layout]:
+    """The layout, and the grid with one line of names and its columns in that layout's order."""
+    asked = options.layout
+    if options.header is False:
+        return grid, asked or _layout(grid.lines)
+    grid = with_one_header(grid)
+    if asked != "records":
+        grid = without_remarks(grid)
+    if asked in (None, "long") and (long := as_long(grid, asked == "long")):
+        return long, "long"
+    layout = asked or _layout(grid.lines)
+    movable = layout in ("wide", "records") and options.row_labels is None
+    if movable and (moved := with_labels_first(grid)) is not grid:
+        return moved, asked or ("records" if _text_columns(moved.lines) else "wide")
+    return grid, layout
+
+
 def _doubts(lines: list[Line], table: Table, layout: Layout) -> list[Note]:
-    scores = {line.fields[-1].replace(",", ".") for line in lines[1:_SAMPLE_LINES]}
+    scores = {line.fields[-1].replace(",", ".") for line in lines[1:SAMPLE_LINES]}
     outcomes = scores <= {"0", "0.0", "0.5", "1", "1.0"} and not scores <= {"1", "1.0"}
     if layout == "long" and outcomes and set(table.rows) & set(table.columns):
         message = "If the numbers are outcomes of contests, set the option layout to 'contests'."
         return [Note(code="read_as_counts", message=message)]
+    if layout == "records" and (count := count_column(lines)) is not None:
+        message = (
+            f"Each line was read as one case, and {lines[0].fields[count]!r} as an answer. If it "
+            "holds counts, keep it and two columns of labels, and set the option layout to 'long'."
+        )
+        return [Note(code="read_as_records", message=message)]
     texts = _text_columns(lines)
-    if layout == "records" and 2 * len(texts) < len(lines[0].fields) - 1:
+    if layout == "records" and texts and 2 * len(texts) < len(lines[0].fields) - 1:
         names = quoted([lines[0].fields[k] for k in texts])
         message = (
             f"{names} holds text, so each line was read as a case and its numbers as answers. If "
@@ -78,7 +107,7 @@ def _rectangular(lines: list[Line], options: ReadOptions) -> list[Line]:
 
 def _text_columns(lines: list[Line]) -> list[int]:
     """Past the first, those that hold more text than numbers."""
-    columns = list(zip(*(line.fields for line in lines[1:_SAMPLE_LINES]), strict=True))
+    columns = list(zip(*(line.fields for line in lines[1:SAMPLE_LINES]), strict=True))
     return [
         k
         for k, own in enumerate(columns)
@@ -112,7 +141,7 @@ def _ascending(lines: list[Line]) -> bool:
     return whole and all(int(a) < int(b) for a, b in pairwise(firsts))
 
 
-def _listed(grid: Grid, options: ReadOptions, layout: Layout) -> _Parsed:
+def _listed(grid: Grid, options: ReadOptions, layout: Layout, notes: list[Note]) -> _Parsed:
     """Two labels on each line, and perhaps a number."""
     lines, width = grid.lines, len(grid.lines[0].fields)
     if layout == "pairs" or (layout == "contests" and width == 2):
@@ -140,12 +169,23 @@ def _listed(grid: Grid, options: ReadOptions, layout: Layout) -> _Parsed:
             f"A {layout} table has two labels and a number on each line, but line "
             f"{lines[0].number} has {width} fields."
         )
-    cells = []
+    cells, totals = [], []
     for number, (*_, row, column, text) in lines:
         if row and column:
             cells.append((row, column, values[text]))
-        elif not (row or column).lower().startswith(("total", "grand total", "sum")):
-            raise UnreadableFileError(f"Line {number} has an empty label. Fill it in.")
+        elif (row or column).lower().startswith(("total", "grand total", "sum")):
+            totals.append(f"line {number}")
+        else:
+            k = -2 if row else -3
+            own = k + (width == 2)  # The count of a pair is not in the file.
+            name = repr(grid.lines[0].fields[own]) if header else width + own + 1
+            raise UnreadableFileError(
+                f"Line {number} has an empty label in column {name}. Fill it in."
+                if any(line.fields[k] for line in lines)
+                else f"Column {name} is empty, but each line needs two labels. Fill it in."
+            )
+    if totals:
+        notes.append(Note(code="total_dropped", message=f"Skipped as totals: {quoted(totals)}."))
     table = (
         from_contests(cells)
         if layout == "contests"
@@ -192,6 +232,10 @@ def _has_header(lines: list[Line]) -> bool:
 
 def _has_row_labels(lines: list[Line], names: list[str] | None) -> bool:
     firsts = [line.fields[0] for line in lines]
+    if not any(firsts):
+        raise UnreadableFileError(
+            "The first column is empty. Fill in the row labels, or remove the column."
+        )
     if 2 * sum(map(is_text, firsts)) >= len(firsts):
         return True
     if names is None and all(map(is_number, firsts)):

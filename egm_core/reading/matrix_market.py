@@ -8,6 +8,7 @@ from typing import Any
 from egm_core.errors import UnreadableFileError, quoted
 from egm_core.reading.grid import decode
 from egm_core.reading.schema import Reading, ReadOptions
+from egm_core.reading.spellings import composed
 from egm_core.schema import Note
 from egm_core.tables import Table, checks
 
@@ -67,7 +68,7 @@ def _labels(name: str, data: bytes, size: int) -> list[str]:
     """One to a line. Of several fields, as in a features.tsv, the first."""
     labels = [
         line.partition("\t")[0].strip().strip('"')
-        for line in decode(data)[0].strip("\r\n").splitlines()
+        for line in composed(decode(data)[0]).strip("\r\n").splitlines()
     ]
     if len(labels) != size:
         raise UnreadableFileError(

@@ -9,7 +9,7 @@ from egm_core.errors import UnreadableFileError
 
 Decimal = Literal["point", "comma"]
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "null"})
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 
 
@@ -33,7 +33,7 @@ def parse(text: str, decimal: Decimal) -> float | None:
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING
+    return text.lower() in _MISSING and text != "Nan"  # That one is a name.
 
 
 def is_number(text: str) -> bool:

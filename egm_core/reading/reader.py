@@ -25,7 +25,7 @@ def _read(data: bytes, options: ReadOptions, most_bytes: int) -> tuple[Table, Re
     if unpacking.is_zip(data):
         files = unpacking.members(data, most_bytes)
         if "xl/workbook.xml" in files:
-            return layouts.read_grid(read_workbook(data, options.sheet), options)
+            return layouts.read_grid(read_workbook(data, files, options.sheet), options)
         for name, packed in files.items():
             others[name] = unpacking.gunzipped(packed, most_bytes - sum(map(len, others.values())))
         tables = [name for name in others if is_matrix_market(others[name])] or list(others)

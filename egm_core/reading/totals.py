@@ -10,7 +10,7 @@ from egm_core.errors import UnreadableFileError
 from egm_core.schema import Note
 from egm_core.tables import Table
 
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"((grand|row|column|col)[ _.]?)?(totals?|sums?)( general| général)?:?"
     r"|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|totalt|somme|suma|σ",  # noqa: RUF001
     re.IGNORECASE,
@@ -31,7 +31,7 @@ def without_totals(
 def _without_total_row(table: Table, side: str, forced: bool, notes: list[Note]) -> Table:
     if len(table.rows) < 2:
         return table
-    named = [k for k, label in enumerate(table.rows) if _TOTAL.fullmatch(label)]
+    named = [k for k, label in enumerate(table.rows) if TOTAL.fullmatch(label)]
     k = named[-1] if named else len(table.rows) - 1
     label, inside, values = table.rows[k], table.row_index == k, np.nan_to_num(table.values)
     own, others = (

@@ -2,15 +2,20 @@
 
 import datetime
 import io
+import re
 import warnings
 from typing import Any
 
 from egm_core.errors import EgmError, UnreadableFileError, quoted
 from egm_core.reading.grid import Grid, Line, check_fields, table_among
+from egm_core.reading.spellings import composed
 from egm_core.schema import Note
 
+# Scripts write formulas without computing them. With t="str", the value is an empty text.
+_UNCOMPUTED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
-def read_workbook(data: bytes, wanted: str | None) -> Grid:
+
+def read_workbook(data: bytes, parts: dict[str, bytes], wanted: str | None) -> Grid:
     import openpyxl  # It is slow to import, and most files are text.
 
     try:
@@ -25,7 +30,7 @@ def read_workbook(data: bytes, wanted: str | None) -> Grid:
             filled = (
                 (name, lines)
                 for name in ([wanted] if wanted else names)
-                if (lines := _lines(sheets[name]))
+                if _holds_table(lines := _lines(sheets[name]))
             )
             name, lines = next(filled, ("", []))
     except EgmError:
@@ -34,11 +39,26 @@ def read_workbook(data: bytes, wanted: str | None) -> Grid:
         raise UnreadableFileError(
             f"The workbook is damaged ({type(error).__name__}). Save it again."
         ) from None
+    if not lines:
+        raise UnreadableFileError(
+            f"There is no table in {quoted([wanted] if wanted else names)}: no row has two cells."
+        )
     lines, notes = table_among(lines)
+    if any(_UNCOMPUTED.search(part) for path, part in parts.items() if "worksheets/" in path):
+        message = (
+            "The workbook has formulas with no saved value, and such a cell is read as empty. "
+            "Open it in a spreadsheet program and save it again."
+        )
+        notes.append(Note(code="formulas_not_computed", message=message))
     if not wanted and (others := [other for other in names if other != name]):
         message = f"Sheet {name!r} was read, and not {quoted(others)}. The option sheet chooses."
         notes.append(Note(code="sheet_chosen", message=message))
     return Grid(lines, {"format": "xlsx", "sheet": name}, notes)
+
+
+def _holds_table(lines: list[Line]) -> bool:
+    """A sheet of notes has no line with two cells."""
+    return any(len(line.fields) > 1 for line in lines)
 
 
 def _lines(sheet: Any) -> list[Line]:
@@ -66,4 +86,4 @@ def _text(value: Any) -> str:
         return f"{text}0" if len(text.partition(".")[2]) == 3 and "e" not in text else text
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value).strip()
+    return "" if value is None else composed(str(value).strip())

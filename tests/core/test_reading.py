@@ -182,3 +182,120 @@ def test_frames_keep_their_labels():
         assert fit(form, dimensions=0).rows == expected.rows
     answers = pd.DataFrame(RECORDS[1:], columns=RECORDS[0]).set_index("person")
     assert fit(answers, dimensions=0).columns.labels == ["vote:no", "vote:yes", "age:1.5", "age:2"]
+
+
+def same(data, clean, *codes, **options):
+    table, reading = read_table(data.encode(), ReadOptions(**options))
+    expected, _ = read_table(clean.encode(), ReadOptions(**options))
+    assert (table.rows, table.columns) == (expected.rows, expected.columns)
+    assert_array_equal(table.dense(), expected.dense())
+    assert [note.code for note in reading.notes] == list(codes)
+
+
+def reordered(text, *order):
+    lines = [line.split(",") for line in text.splitlines()]
+    return "".join(",".join(line[k] for k in order) + "\n" for line in lines)
+
+
+def with_column(text, name, field):
+    first, *rest = text.splitlines()
+    return f"{first},{name}\n" + "".join(f"{x},{field.format(k)}\n" for k, x in enumerate(rest))
+
+
+WIDE = "site,a,b,n\nx,9,2,3\ny,4,5,6\nz,7,8,1\n"
+ANSWERS = "person,vote,age\n" + "".join(f"p{k},{'yn'[k % 2]},{k % 3}\n" for k in range(9))
+
+
+@pytest.mark.parametrize("layout", [None, "long"])
+def test_a_long_table_is_known_by_the_name_of_its_counts(layout):
+    same(reordered(LONG, 2, 0, 1), LONG, "columns_chosen", layout=layout)
+    same(reordered(LONG, 0, 2, 1), LONG, "columns_chosen", layout=layout)
+    for extra in ("source {}", "checked", "0.{}"):
+        data = with_column(LONG, "extra", extra)
+        same(data, LONG, "columns_chosen", "columns_skipped", layout=layout)
+
+
+def test_counts_are_not_taken_for_answers_in_silence():
+    cube = "a,b,c,Freq\n" + "".join(f"{a},{b},{c},3\n" for a in "pq" for b in "rs" for c in "tu")
+    with pytest.raises(EgmError, match=r"'Freq' holds counts by 'a', 'b'.*option layout"):
+        read_table(cube.encode())
+    reading = read_table(with_column(ANSWERS, "count", "{}").encode())[1]
+    assert (reading.layout, reading.notes[0].code) == ("records", "read_as_records")
+
+
+def test_labels_need_not_come_first():
+    same(reordered(WIDE, 1, 2, 3, 0), WIDE, "columns_chosen")
+    same(reordered(ANSWERS, 1, 2, 0), ANSWERS, "columns_chosen")
+    numbered = reordered(with_column(WIDE, "id", "{}"), 4, 0, 1, 2, 3)
+    same(numbered, WIDE, "columns_chosen", "columns_skipped")
+    assert read_table(b"x,y,class\n5,2,a\n3,4,b\n9,1,a\n")[1].layout == "records"
+
+
+@pytest.mark.parametrize(
+    ("clean", "groups", "units"),
+    [
+        (WIDE, "Place,Values,,", ",kg,kg,kg"),
+        (LONG, "Place,,Values", ",,days"),
+        (ANSWERS, "Who,,Values", ",,years"),
+    ],
+    ids=["wide", "long", "records"],
+)
+def test_remarks_group_names_and_units_are_skipped(clean, groups, units):
+    same(with_column(clean, "Remarks", "checked"), clean, "columns_skipped")
+    same(f"{groups}\n{clean}", clean, "lines_skipped")
+    same(clean.replace("\n", f"\n{units}\n", 1), clean, "lines_skipped")
+
+
+def test_a_total_below_records_or_a_long_table_is_dropped():
+    same(LONG + "Total,,1224.5\n", LONG, "total_dropped")
+    same(ANSWERS + "Total,,9\n", ANSWERS, "total_dropped")
+    same(ANSWERS + "Total,,5\n", ANSWERS, "total_dropped", totals="drop")
+    with pytest.raises(EgmError, match="option totals"):
+        read_table(f"{ANSWERS}Total,,5\n".encode())
+    assert len(read_table(b"damage,paid\nnone,no\nnone,yes\ntotal,yes\n")[0].rows) == 3
+
+
+def test_what_is_no_answer_is_no_category():
+    same(LONG.replace(",NA\n", ",NaN\n"), LONG)
+    for text, codes in (("NaN", []), ("#N/A", []), ("#DIV/0!", ["errors_unanswered"])):
+        same(f"{ANSWERS}q,{text},{text}\n", f"{ANSWERS}q,,\n", *codes * 2)
+    assert "'about 2'" in read_table(f"{ANSWERS}q,y,about 2\n".encode())[1].notes[0].message
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    apart = LONG.replace("ü", "u\u0308", 1)
+    same(apart, LONG)
+    assert read_table(workbook(line.split(",") for line in apart.splitlines()))[0].rows == ROWS
+
+
+@pytest.mark.parametrize("typed", ["WET", "wet."])
+def test_labels_that_nearly_agree_are_named(typed):
+    (note,) = read_table(LONG.replace("wet", typed, 1).encode())[1].notes
+    assert repr(typed) in note.message
+    assert "'wet'" in note.message
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("eye,hair,n\na,,1\na,,2\nb,,3\nb,,4\n", "Column 'hair' is empty"),
+        ("eye,hair,n\na,x,1\n,y,2\nb,x,3\nb,y,4\n", "Line 3 has an empty label in column 'eye'"),
+        ("eye,a,b,c\n,1,2,3\n,4,5,6\n", "first column is empty"),
+        ("eye;hair;n\na;x;2.064\na;y;2\nb;x;3\nb;y;4\n", "Line 2 holds '2.064'.*option decimal"),
+    ],
+)
+def test_a_refusal_names_the_place(text, words):
+    with pytest.raises(EgmError, match=words):
+        read_table(text.encode())
+
+
+def test_a_workbook_is_read_past_its_notes_and_tells_of_formulas_without_values():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    for line in ([None, "a", "b"], ["x", 1, 2], ["y", 3, "=1+3"]):
+        sheet.append(line)
+    book.save(file := io.BytesIO())
+    reading = read_table(file.getvalue())[1]
+    assert reading.sheet == "Data"
+    assert [note.code for note in reading.notes] == ["formulas_not_computed", "sheet_chosen"]
