@@ -2,6 +2,7 @@
 
 import re
 from itertools import pairwise
+from operator import itemgetter
 
 from egm_core.errors import UnreadableFileError, quoted
 from egm_core.reading.cases import ID
@@ -59,12 +60,10 @@ def as_long(grid: Grid, asked: bool) -> Grid | None:
 
 def with_labels_first(grid: Grid) -> Grid:
     lines, names = grid.lines, grid.lines[0].fields
-    if len(names) < 3 or len(lines) < 3:
+    if len(names) < 3 or len(lines) < 3 or (_holds_text(lines, 0) and _identify(lines, [0])):
         return grid
     texts = [k for k in range(len(names)) if _holds_text(lines, k)]
     labels = [k for k in texts if all(_column(lines, k)) and _identify(lines, [k])]
-    if 0 in labels:
-        return grid
     numbered = _numbers_the_lines(lines)
     if numbered:  # Numbers label the lines well enough, unless names follow them.
         found = [k for k in labels if texts == [k] == [1] and len(names) > 3]
@@ -89,7 +88,9 @@ def _holds_text(lines: list[Line], k: int) -> bool:
 
 def _identify(lines: list[Line], columns: list[int]) -> bool:
     """Whether no two lines agree in all of these columns."""
-    return len({tuple(line.fields[k] for k in columns) for line in lines[1:]}) == len(lines) - 1
+    key = itemgetter(*columns)
+    parts = (lines[1:100], lines[1:])  # Most repeats show early.
+    return all(len({key(line.fields) for line in part}) == len(part) for part in parts)
 
 
 def _numbers_the_lines(lines: list[Line]) -> bool:
