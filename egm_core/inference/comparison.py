@@ -166,7 +166,7 @@ def _name(model: Family, varying: list[str]) -> str:
         value = getattr(model, field)
         if field == "dimensions" and value is not None:
             parts.append(f"{value} dimension{'s' * (value != 1)}")
-        elif value:
+        elif value and value != "include":
             parts.append(field.replace("_", " ") + (f" {value}" if isinstance(value, str) else ""))
     return ", ".join(parts)
 

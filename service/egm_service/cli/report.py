@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from egm_core import Note, Reading, Result, Summary
+from egm_core import Model, Note, Reading, Result, Summary
 from egm_core.output.listings import (
     Listing,
     Value,
@@ -93,7 +93,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
         pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
         yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
-    if result.main_effect:
+    if result.main_effect and isinstance(result.model, Model):
         yield "Main effect", _text(result.main_effect)
     for name, value in result.details or ():
         if isinstance(value, float):
@@ -112,8 +112,13 @@ def _table(listing: Listing, most: int, digits: int = 4) -> Table:
     table.add_column(listing.title, overflow="fold")
     for heading in listing.columns:
         table.add_column(heading, justify="right", overflow="fold")
-    for line in islice(listing.lines(), most):
-        table.add_row(*(_text(value, digits) for value in line))
+    lines = list(islice(listing.lines(), most))
+    places = [
+        digits * any(isinstance(value, float) and not value.is_integer() for value in column)
+        for column in zip(*lines, strict=True)
+    ]
+    for line in lines:
+        table.add_row(*map(_text, line, places))
     if len(listing.labels) > most:
         table.caption = f"{len(listing.labels) - most:,} more with --export"
     return table
@@ -121,7 +126,7 @@ def _table(listing: Listing, most: int, digits: int = 4) -> Table:
 
 def _text(value: Value, digits: int = 4) -> str:
     if isinstance(value, float):
-        return f"{value:z.{0 if value.is_integer() else digits}f}"
+        return f"{value:z.{digits}f}"
     if isinstance(value, bool):
         return "yes" if value else ""
     return "-" if value is None else _plain(str(value))
