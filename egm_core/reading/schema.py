@@ -27,7 +27,7 @@ class ReadOptions(Strict):
     absent: Literal["zero", "missing"] | None = None
     """What the cells are that a long table or a Matrix Market file leaves out; zero by default."""
     sheet: Annotated[str, Field(max_length=100)] | None = None
-    """The sheet of a workbook; by default the first that is not empty."""
+    """The sheet of a workbook; by default the first that holds a table."""
 
 
 class Reading(Report):
