@@ -117,6 +117,19 @@ def test_an_example_is_compared_behind_a_key(page, cluster):
     assert f"{QUICK_DEVIANCE:.2f}" in page.texts("#statistics dd")
 
 
+def test_on_a_phone_one_press_brings_a_map_into_view(page, api):
+    screen = {"width": 390, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    page.get(str(api.base_url))
+    eventually(lambda: page.find_elements("css selector", "#model-form [disabled][name]"))
+    page.one("#try").click()
+    page.one("#downloads button")
+    assert len(page.texts("#map text.rows, #map text.columns")) == 4 + 5
+    box = page.execute_script("return document.getElementById('map').getBoundingClientRect()")
+    assert 0 <= box["top"] < box["bottom"] <= screen["height"]
+    assert page.execute_script("return document.documentElement.scrollWidth") <= screen["width"]
+
+
 def test_a_bad_file_shows_its_cause_and_the_reference_needs_no_network(page, api, tmp_path):
     (tmp_path / "bad.csv").write_text(",a,b\nx,1,2\ny,3,-4\n")
     page.get(str(api.base_url))

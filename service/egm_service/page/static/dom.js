@@ -27,7 +27,7 @@ export function number(value, digits = 3) {
   return value.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places });
 }
 
-export const pValue = (p) => (p !== null && p < 0.001 ? "< 0.001" : number(p));
+export const pValue = (p) => (p !== null && p < 0.001 ? "< 0.001" : p > 0.999 ? "> 0.999" : number(p));
 
 export const percent = (share) => (share === null ? "–" : `${(100 * share).toFixed(1)}%`);
 
@@ -39,11 +39,14 @@ export function table(headings, lines) {
   return html("div", { class: "scroll", tabindex: 0 }, body);
 }
 
+export const picture = (alt, src) => html("div", { class: "picture" }, html("img", { alt, src }));
+
 export const noteItems = (notes) => notes.map((note) => html("li", {}, note.message));
 
 export function showError(error) {
   byId("error").hidden = !error;
   byId("error").textContent = error?.message ?? "";
+  if (error) byId("error").scrollIntoView({ block: "nearest" });
 }
 
 /** A handler whose failure is shown to the user. */

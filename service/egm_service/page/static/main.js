@@ -1,16 +1,17 @@
 // From a file to a fit or a comparison. The address's fragment says which of those is shown.
 
 import { answer, call, downloadButton, fileUrl } from "./api.js";
-import { byId, guarded, html, noteItems, number, percent, pValue, table } from "./dom.js";
+import { byId, guarded, html, noteItems, number, percent, picture, pValue, table } from "./dom.js";
 import { showResult } from "./result.js";
 
 const EXAMPLES = {
   friend: ["Friendship between occupations", { tied_coordinates: true, diagonal: "free" }],
   caith: ["Eye colour by hair colour", {}],
-  mental_health: ["Mental health by parents' status", { dimensions: 1, standard_errors: "asymptotic" }],
+  mental_health: ["Mental health by status", { dimensions: 1, standard_errors: "asymptotic" }],
   author: ["Letters in twelve novels", {}],
   karate: ["Ties in a karate club", { family: "network", edges: "binary", directed: false, node_effects: false }],
   senate109_first40: ["Votes in the US Senate", { family: "categorical" }],
+  wg93: ["Opinions on science", { family: "categorical" }],
   baseball: ["Baseball wins", { family: "bradley_terry", standard_errors: "asymptotic" }],
   lsat6: ["Answers on a test", { family: "rasch" }],
   iris: ["Iris measurements", { family: "discriminant" }],
@@ -77,9 +78,9 @@ function showReading({ filename, shape, total, rows, columns, preview, reading }
     delimiter && `separated by ${delimiter}`,
     reading.decimal && `decimal ${reading.decimal}`,
   ];
-  byId("reading-summary").textContent = `${filename}: ${number(shape[0])} rows by ${number(shape[1])} columns, ${number(total)} in all`;
+  byId("reading-summary").textContent = `${filename}: ${number(shape[0])} rows by ${number(shape[1])} columns, total ${number(total)}`;
   byId("reading-body").replaceChildren(
-    html("p", {}, `${facts.filter(Boolean).join(", ")}.${Math.max(...shape) > 10 ? " Its first corner:" : ""}`),
+    html("p", {}, `${facts.filter(Boolean).join(", ")}.${Math.max(...shape) > 10 ? " The table begins:" : ""}`),
     table(["", ...columns.slice(0, preview[0].length)], preview.map((line, k) => [rows[k], ...line.map((value) => number(value))])),
     html("ul", { class: "notes" }, ...noteItems(reading.notes)),
   );
@@ -117,7 +118,15 @@ function showProgress({ status, progress, replicates, counts, fits }) {
   byId("status").textContent = text;
   if (done) Object.assign(byId("bar"), { max: planned, value: done });
   else byId("bar").removeAttribute("value");
+  if (!byId("working").hidden) return;
   byId("working").hidden = false;
+  byId("working").scrollIntoView({ block: "nearest" }); // On a phone it is below the form.
+}
+
+function reveal(id) {
+  byId(`${id}-title`).focus({ preventScroll: true });
+  const { top } = byId(id).getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) byId(id).scrollIntoView();
 }
 
 async function showComparison({ id, fits, summary }) {
@@ -134,13 +143,14 @@ async function showComparison({ id, fits, summary }) {
   const path = (format) => `v1/comparisons/${id}/summary.${format}`;
   const formats = { "Chart (PNG)": "png", Excel: "xlsx", CSV: "csv" };
   byId("comparison-body").replaceChildren(
-    html("p", {}, summary.reason, " A model's name opens its map. IP is direction, SD and ND are closeness."),
+    html("p", {}, summary.reason),
     table(["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance"], lines),
-    html("img", { alt: "A chart of the BIC and held-out deviance in the table", src: await fileUrl(path("svg")) }),
+    html("p", { class: "key" }, "★ is recommended, and a name opens its fit. IP is inner product, SD squared distance and ND distance. Lower AIC, BIC and held-out deviance are better."),
+    picture("A chart of the BIC and held-out deviance in the table", await fileUrl(path("svg"))),
     html("div", { class: "buttons" }, "Download", ...Object.entries(formats).map(([text, f]) => downloadButton(text, path(f), `comparison.${f}`))),
   );
   byId("comparison").hidden = false;
-  byId("comparison-title").focus();
+  reveal("comparison");
 }
 
 async function route() {
@@ -166,14 +176,19 @@ async function route() {
   const own = uploadsByFit.get(id);
   if (!own) setModel({ ...work.result.model, standard_errors: work.result.options.standard_errors });
   await showResult(work, own ?? (upload && { ...upload, request: null }));
-  byId("result-title").focus();
+  reveal("result");
 }
 
 byId("example").append(...Object.entries(EXAMPLES).map(([value, [text]]) => html("option", { value }, text)));
-byId("example").addEventListener("change", guarded(async ({ target: { value } }) => {
-  if (!value) return;
-  setModel(EXAMPLES[value][1]);
-  await read(new File([await (await call(`static/examples/${value}.csv`)).blob()], `${value}.csv`));
+async function readExample(name) {
+  byId("example").value = name;
+  setModel(EXAMPLES[name][1]);
+  await read(new File([await (await call(`static/examples/${name}.csv`)).blob()], `${name}.csv`));
+}
+byId("example").addEventListener("change", guarded(({ target: { value } }) => value && readExample(value)));
+byId("try").addEventListener("click", guarded(async () => {
+  await readExample("caith");
+  form.requestSubmit();
 }));
 const readOwn = (chosen) => {
   byId("example").value = "";

@@ -5,6 +5,9 @@ import { byId, number, svg } from "./dom.js";
 const CROWD = 110;
 const MOST_LABELS = 160;
 const NUDGES = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [-1, -1], [1, 1], [-1, 1]];
+const AROUND = Array.from({ length: 16 }, (_, k) => [+Math.cos((k * Math.PI) / 8).toFixed(2), Math.sin((k * Math.PI) / 8)]);
+const REACHES = [0, 12, 26, 42, 60]; // Pixels between a point and its label, nearest first.
+const TICK_ROOM = 16;
 
 const frame = byId("map");
 let scene = null; // { sides: [{ kind, points: [{ label, at, covariance }] }], edges, confidence }
@@ -97,7 +100,7 @@ function grid(width, height, toX, toY) {
   const line = (value, d) => svg("path", { class: value ? "grid" : "zero", d });
   const text = (value, x, y) => svg("text", { class: "tick", x, y }, String(value));
   return [
-    ...ticks(view.x, width).flatMap((x) => [line(x, `M${toX(x)} 0V${height}`), text(x, toX(x) + 3, height - 6)]),
+    ...ticks(view.x, width).filter((x) => toX(x) < width - 30).flatMap((x) => [line(x, `M${toX(x)} 0V${height}`), text(x, toX(x) + 3, height - 6)]),
     ...ticks(view.y, height - 40).flatMap((y) => [line(y, `M0 ${toY(y)}H${width}`), text(y, 4, toY(y) - 3)]),
   ];
 }
@@ -118,23 +121,40 @@ function ellipse({ covariance, kind, xy: [cx, cy] }) {
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = "italic 12px system-ui, sans-serif";
 
-/** Each beside its point, where there is room. Zooming in makes room for more. */
+/** Each beside its point, or else further off at the end of a line. Zooming in makes room for more. */
 function labels(width, height) {
   const named = drawn.filter((point) => point.found || !point.crowded).sort((a, b) => b.found - a.found);
   const taken = named.slice(0, 2 * MOST_LABELS).map(({ xy: [x, y] }) => [x - 4, y - 4, x + 4, y + 4]);
   const free = ([left, top, right, bottom]) =>
-    left > 0 && top > 0 && right < width && bottom < height &&
+    left > 0 && top > 0 && right < width && bottom < height - TICK_ROOM &&
     taken.every((box) => left >= box[2] || right <= box[0] || top >= box[3] || bottom <= box[1]);
-  return named.slice(0, MOST_LABELS).flatMap(({ label, kind, found, xy: [x, y] }) => {
-    const text = label.length > 32 ? `${label.slice(0, 31)}…` : label;
-    const half = ruler.measureText(text).width / 2 + 1;
-    const boxes = NUDGES.map(([dx, dy]) => [x + dx * (half + (found ? 11 : 6)), y + dy * 13])
-      .map(([cx, cy]) => [cx - half, cy - 7, cx + half, cy + 7]);
-    const box = boxes.find(free) ?? (found && boxes[0]);
-    if (!box) return [];
-    taken.push(box);
-    return [svg("text", { class: kind, x: box[0] + 1, y: box[3] - 3, "font-weight": found ? 700 : 400 }, text)];
-  });
+  const nodes = [];
+  let waiting = named.slice(0, MOST_LABELS);
+  let placed = 0;
+  for (const reach of REACHES) {
+    waiting = waiting.filter(({ label, kind, found, xy: [x, y] }) => {
+      const text = label.length > 32 ? `${label.slice(0, 31)}…` : label;
+      const half = ruler.measureText(text).width / 2 + 1;
+      const boxes = (reach ? AROUND : NUDGES)
+        .map(([dx, dy]) => [x + Math.sign(dx) * (half + (found ? 11 : 6)) + dx * reach, y + dy * (13 + reach)])
+        .map(([cx, cy]) => [cx - half, cy - 7, cx + half, cy + 7]);
+      const box = boxes.find(free) ?? (found && boxes[0]);
+      if (!box) return true;
+      taken.push(box);
+      placed += 1;
+      if (reach) nodes.unshift(leader(kind, x, y, box));
+      nodes.push(svg("text", { class: kind, x: box[0] + 1, y: box[3] - 3, "font-weight": found ? 700 : 400 }, text));
+      return false;
+    });
+  }
+  const left = drawn.length - placed;
+  byId("unlabelled").textContent = left ? `No room for ${number(left)} of the labels: zoom in, or search for one.` : "";
+  return nodes;
+}
+
+function leader(kind, x, y, [left, top, right, bottom]) {
+  const [x2, y2] = [Math.min(Math.max(x, left), right), Math.min(Math.max(y, top), bottom)];
+  return svg("line", { class: kind, x1: x, y1: y, x2, y2 });
 }
 
 function pointer(event) {

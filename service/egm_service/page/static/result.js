@@ -1,7 +1,7 @@
 // A fit that has succeeded: its map, statistics, notes and downloads.
 
 import { answer, curlFor, downloadButton, fileUrl } from "./api.js";
-import { byId, guarded, html, noteItems, number, percent, pValue, table, words } from "./dom.js";
+import { byId, guarded, html, noteItems, number, percent, picture, pValue, table, words } from "./dom.js";
 import * as map from "./map.js";
 
 const MOST_LINES = 200;
@@ -19,7 +19,7 @@ export async function showResult(job, upload) {
   const parts = [model.family !== "egm" && model.family, dimensions && model.geometry].filter(Boolean).map(words);
   parts.push(dimensions ? `${dimensions} dimension${dimensions > 1 ? "s" : ""}` : "no map");
   byId("result-title").textContent = parts.join(", ").replace(/^./, (letter) => letter.toUpperCase());
-  byId("statistics").replaceChildren(...statistics(result).flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]));
+  byId("statistics").replaceChildren(...statistics(result).map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))));
   byId("notes").replaceChildren(...noteItems(result.notes));
   byId("curl").textContent = curlFor(upload?.request ?? { model, options: result.options }, upload);
   byId("search").value = "";
@@ -49,8 +49,8 @@ function statistics(result) {
       .filter(([, value]) => typeof value === "number")
       .map(([name, value]) => [words(name).replace(/^./, (letter) => letter.toUpperCase()), number(value)]),
     ["Search", words(result.convergence.status)],
-    ["Starts", number(result.convergence.starts.length)],
-    ["Seconds", number(result.convergence.seconds, 2)],
+    ["Starts tried", number(result.convergence.starts.length)],
+    ["Time", `${number(result.convergence.seconds, 2)} s`],
   ];
 }
 
@@ -153,6 +153,6 @@ byId("diagnostics").addEventListener("toggle", guarded(async ({ target }) => {
   if (!target.open || byId("diagnostics-body").childElementCount) return;
   const pictures = { residuals: "A heat map of the residuals", trace: "The deviance at each iteration and of each start" };
   for (const [name, alt] of Object.entries(pictures)) {
-    byId("diagnostics-body").append(html("img", { alt, src: await fileUrl(`${shown.path}/${name}.svg`) }));
+    byId("diagnostics-body").append(picture(alt, await fileUrl(`${shown.path}/${name}.svg`)));
   }
 }));
