@@ -224,18 +224,22 @@ def _recommend(ranked: list[_Ranked]) -> tuple[int | None, str]:
         )
     best = min(maxima, key=lambda entry: entry.line.bic or 0.0)
     reason = f"{best.line.name} has the lowest BIC of the maximum-likelihood fits"
-    if penalised is None:
-        return best.position, f"{reason}."
-    gains = np.subtract(maxima[0].folds, penalised.folds)
-    if gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5:
+    if penalised and _predicts_better(penalised, maxima[0]):
         return penalised.position, (
             f"{penalised.line.name} is penalised, so it has no BIC, but its held-out deviance is "
             "more than two standard errors below that of every maximum-likelihood fit."
         )
-    return (
-        best.position,
-        f"{reason}, and no penalised fit predicts held-out counts clearly better than they do.",
-    )
+    if penalised:
+        reason += ", and no penalised fit predicts held-out counts clearly better than they do"
+    if _predicts_better(maxima[0], best):
+        reason += f". For prediction prefer {maxima[0].line.name}, which is clearly better there"
+    return best.position, f"{reason}."
+
+
+def _predicts_better(one: _Ranked, other: _Ranked) -> bool:
+    """By two standard errors of the difference over the folds."""
+    gains = np.subtract(other.folds, one.folds)
+    return bool(gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def compare(table: Table, choices: Choices, options: Options, host: Host | None = None) -> Summary:

@@ -16,11 +16,17 @@ from egm_core.report.identification import identify
 from egm_core.report.normalisation import normalise
 from egm_core.report.notes import notes
 from egm_core.result import Result
+from egm_core.schema import Note
 from egm_core.solution import Solution
 from egm_core.solver.budget import Budget
 from egm_core.solver.estimate import Estimate
 
 _LONGEST_TRACE = 2_000
+_SPARSE = Note(
+    code="sparse_counts",
+    message="With less than one count a cell the deviance is not chi-square, so the p-value is no "
+    "test of fit. Compare models by their held-out deviance.",
+)
 
 
 def summarise(
@@ -46,6 +52,9 @@ def summarise(
     general = [
         note for note in notes(solution, found, normalised, counted) if note.code not in said
     ]
+    p_value = float(chdtrc(df, fit.deviance)) if df and not found.penalty else None
+    if p_value is not None and (design.cells.binary or design.cells.counts.sum() < fit.observed):
+        general.append(_SPARSE)
     rows, columns = sides(design, parameters)
     return Result(
         model=model,
@@ -54,7 +63,7 @@ def summarise(
         penalty=found.penalty,
         deviance=fit.deviance,
         df=df,
-        p_value=float(chdtrc(df, fit.deviance)) if df and not found.penalty else None,
+        p_value=p_value,
         pearson=fit.pearson,
         log_likelihood=fit.log_likelihood,
         aic=fit.deviance - 2 * df,

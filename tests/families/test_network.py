@@ -70,7 +70,11 @@ def test_an_asymmetric_matrix_is_not_undirected():
 def test_a_weighted_edge_is_not_binary_and_a_doubtful_default_is_noted():
     with pytest.raises(EgmError, match="row 'a', column 'b' comes to 2"):
         network(from_edges([("a", "b", 2), ("b", "c")]), edges="binary")
-    assert codes(network(KARATE, dimensions=0)) == ["looks_binary", "looks_undirected"]
+    assert codes(network(KARATE, dimensions=0)) == [
+        "looks_binary",
+        "looks_undirected",
+        "sparse_counts",
+    ]
 
 
 def test_an_isolated_node_and_one_tied_to_everyone_are_set_aside():

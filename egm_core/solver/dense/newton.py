@@ -37,7 +37,7 @@ def _minimise_batch(
     for step in itertools.count():
         leaving = converged | (allowed <= step) | budget.timed_out
         if leaving.any():
-            for s in np.flatnonzero(leaving):
+            for s in leaving.nonzero()[0]:
                 run = runs[s]
                 run.theta, run.damping = at.theta[s].copy(), min(float(damping[s]), FIRST_DAMPING)
                 run.half_deviance, run.objective = at.half_deviance[s], at.objective[s]
@@ -93,7 +93,7 @@ def _step(
         )
     agreement = (at.objective - trial.objective + problem.noise) / (gain + problem.noise)
 
-    if (eager := np.flatnonzero((agreement > 1.05) & (gain > 1e-5 * at.objective))).size:
+    if (eager := ((agreement > 1.05) & (gain > 1e-5 * at.objective)).nonzero()[0]).size:
         # Damping against a saddle holds the step back from a slope that goes on falling.
         longer = problem.evaluate(at.theta[eager] + 2 * change[eager], stage)
         better = longer.objective < trial.objective[eager]
@@ -146,8 +146,9 @@ def _hold_back_rows(
 
 def _damping_scale(problem: DenseProblem, derivatives: Derivatives) -> Floats:
     """Fisher's diagonal, with a floor for the axes that have shrunk to nothing."""
-    rows, columns = (side + 0.03 * side[:, :1] for side in derivatives.fisher)
-    return problem.layout.pull(Points(rows, columns), power=2) + 1e-9 * problem.unit
+    rows, columns = derivatives.fisher
+    floored = Points(rows + 0.03 * rows[:, :1], columns + 0.03 * columns[:, :1])
+    return problem.layout.pull(floored, power=2) + 1e-9 * problem.unit
 
 
 def _keep_if_lower(
@@ -158,7 +159,7 @@ def _keep_if_lower(
     def rose(objective: Floats, before: Floats) -> Mask:
         return ~(np.isfinite(objective) & (objective <= before + problem.noise))
 
-    worse = np.flatnonzero(rose(trial.objective, at.objective))
+    worse = rose(trial.objective, at.objective).nonzero()[0]
     for fraction in _BACKTRACKS:
         if not len(worse):
             return trial

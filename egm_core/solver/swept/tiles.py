@@ -188,8 +188,9 @@ class _Pass:
                 weights = self._steepened(weights, distances, rows)
             same = variances is residuals and not self._squares  # Then one set of sums holds both.
             for slot, part, weight in list(zip(self.slots, parts, weights, strict=True))[same:]:
-                self.row_moments[slot, rows] = (
-                    self._column_powers[: part.shape[1], columns] @ weight
+                # Unlike dot, matmul keeps the interpreter's lock when its output is this small.
+                self.row_moments[slot, rows] = np.dot(
+                    self._column_powers[: part.shape[1], columns], weight
                 )
                 part += weight @ self._row_powers[rows, : part.shape[1]]
             if shifts is not None:
