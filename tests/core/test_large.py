@@ -8,12 +8,14 @@ from scipy import sparse
 
 from egm_core import EgmError, Table, fit
 from egm_core.solver import choice
+from egm_core.solver.swept import tiles
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
-def test_a_large_fit_beats_the_truth_with_the_same_digits_on_any_threads(geometry):
+def test_a_large_fit_beats_the_truth_with_the_same_digits_on_any_threads(geometry, monkeypatch):
+    monkeypatch.setattr(tiles, "_FEWEST_TILES", 1)  # So that there are shares for two threads.
     counts, rates = simulate(geometry, 0, (900, 400), mean=2)
     counts[np.random.default_rng(0).random(counts.shape) < 0.02] = np.nan
     one, two = (fit(counts, geometry=geometry, starts=1, threads=threads) for threads in (1, 2))

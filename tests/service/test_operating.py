@@ -125,12 +125,9 @@ def test_limits_refuse_at_once_and_say_when_to_try_again(cluster):
         headers=JSON | {"Content-Encoding": "gzip"},
     )
     assert "past the limit" in problem_in(bomb, 422)["detail"]
-    assert (
-        api.post(
-            "/v1/fits", content=gzip.compress(json.dumps(QUICK_FIT).encode()), headers=JSON
-        ).status_code
-        == 202
-    )
+    packed = gzip.compress(json.dumps(QUICK_FIT).encode())
+    accepted = api.post("/v1/fits", content=packed, headers=JSON).raise_for_status()
+    api.post(f"/v1/fits/{accepted.json()['id']}/cancel")
     large = api.post("/v1/fits", json={"table": {"counts": [[1.5] * 500] * 500}})
     assert problem_in(large, 503)["code"] == "store_full"
 

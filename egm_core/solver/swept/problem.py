@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import xlogy
 
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.cells import Cells
@@ -52,7 +51,7 @@ class SweptProblem(Problem):
         kind = TileSweep if cells.full else ListSweep
         self._sweep: Sweep = kind(self.structure, cells, profiled=layout.profiled)
         self._budget = budget
-        self._constant = float(xlogy(cells.counts, cells.counts).sum())
+        self._constant = float(cells.counts @ np.log(cells.counts))
         self._latest: tuple[Stage, Evaluation] | None = None
         self.noise = 1e-15 * (self.total + abs(self._constant))
 

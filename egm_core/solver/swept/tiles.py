@@ -22,6 +22,7 @@ from egm_core.threads import in_order
 _TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
 _FEWEST_ROWS = 16
 _STRIPES = 16  # The shares for threads. They depend on the table alone, and so do the digits.
+_FEWEST_TILES = 12  # In a stripe, whose own set-up holds the interpreter's lock.
 
 
 class _Tile(NamedTuple):
@@ -66,7 +67,7 @@ class TileSweep:
         self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
         self.column_offsets = (cells.columns.offsets + NOTHING * ~cells.columns.live.T).ravel()
         bounds = np.searchsorted(cells.rows.blocks, np.arange(structure.copies + 1)).tolist()
-        height = self.height * -(-n // (self.height * _STRIPES))
+        height = self.height * max(_FEWEST_TILES, -(-n // (self.height * _STRIPES)))
         self._stripes = [
             self._stripe(rows, slice(copy * m, (copy + 1) * m))
             for copy, block in enumerate(pairwise(bounds))
