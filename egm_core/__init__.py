@@ -1,6 +1,7 @@
 """Exponential Geometric Models: maps of count tables, with a likelihood behind them."""
 
 from egm_core.catalogue import Catalogue, catalogue
+from egm_core.comparison import Choices, Summary, compare
 from egm_core.errors import (
     EgmError,
     InvalidModelError,
@@ -11,7 +12,6 @@ from egm_core.errors import (
 from egm_core.families import FAMILIES, AnyModel, Family, model_from
 from egm_core.families.egm import Model
 from egm_core.fitting import check, fit, fit_model
-from egm_core.inference.comparison import Choices, Summary, compare
 from egm_core.options import Options
 from egm_core.progress import Progress, Status
 from egm_core.reading import Reading, ReadOptions, read_table

@@ -15,12 +15,12 @@ from egm_core.inference.asymptotic import asymptotic
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.options import Options
 from egm_core.report.normalisation import points_from
-from egm_core.report.summary import summarise
 from egm_core.result import HeldOut, Result
 from egm_core.solver import choice
 from egm_core.solver.budget import Budget, Host
 from egm_core.solver.estimate import Earlier, Estimate, estimate, layout_for
 from egm_core.solver.held_out import held_out, splits_counts
+from egm_core.summary import summarise
 from egm_core.tables import Table, as_table
 from egm_core.threads import one_blas_thread
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from egm_core.families import AnyDetails, AnyModel
-from egm_core.inference.figures import StandardErrors
+from egm_core.figures import StandardErrors
 from egm_core.options import Options
 from egm_core.parameters import Side
 from egm_core.progress import Convergence

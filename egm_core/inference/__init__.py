@@ -1,1 +1,1 @@
-"""How sure a fit is, and which model to prefer."""
+"""How sure a fit is."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.errors import quoted
+from egm_core.figures import StandardErrors
 from egm_core.inference import caveats, conditional
-from egm_core.inference.figures import StandardErrors
 from egm_core.inference.information import Directions, directions
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.report.normalisation import Towards, normalise

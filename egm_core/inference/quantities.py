@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from egm_core.arrays import Floats, listed
 from egm_core.families import Translation
-from egm_core.inference.figures import Figures, SideFigures, StandardErrors
+from egm_core.figures import Figures, SideFigures, StandardErrors
 from egm_core.parameters import Parameters, Placement
 from egm_core.restoring import Restored
 from egm_core.schema import Note

@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from egm_core.inference.comparison import Summary
+from egm_core.comparison import Summary
 from egm_core.output import captions
 from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
 from egm_core.restoring import Restored

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from egm_core.inference.comparison import Summary
+from egm_core.comparison import Summary
 from egm_core.output import exports
 from egm_core.output.listings import comparison_listing
 from egm_core.restoring import Restored

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from egm_core.inference.comparison import Summary
+from egm_core.comparison import Summary
 from egm_core.result import Result
 
 Value = str | float | int | bool | None

@@ -1,4 +1,4 @@
-"""Read a table from the bytes of a delimited text file."""
+"""Read a table from the bytes of a file."""
 
 from egm_core.reading.reader import read_table
 from egm_core.reading.schema import Reading, ReadOptions

@@ -10,8 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from egm_core import Result, Table, check, read_table
-from egm_core.inference import comparison
+from egm_core import Result, Table, check, comparison, read_table
 from egm_core.reading.unpacking import gunzipped
 from egm_core.validation import validated
 from egm_service.api import bodies, webhooks
