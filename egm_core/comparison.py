@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, JsonValue
+from pydantic_core import to_json
 
 from egm_core import limits
 from egm_core.catalogue import essence, papers_name, papers_settings
@@ -98,14 +99,24 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
             f"At most {limits.MAX_COMPARED_MODELS} models can be compared.",
             ("grid" if grid else "models",),
         )
+    cells = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    size = len(to_json(bases)) * len(cells) + len(bases) * len(cells) * sum(
+        len(to_json(values)) // len(values) for values in grid.values()
+    )
+    if size > limits.MAX_COMPARED_BYTES:
+        raise InvalidModelError(
+            f"Written out, these models take {size:,} bytes, past the limit of "
+            f"{limits.MAX_COMPARED_BYTES:,}. Compare fewer at a time.",
+            ("grid" if grid else "models",),
+        )
     models: list[Family] = [
         validated(
             AnyModel,
-            base | dict(zip(grid, values, strict=True)),
+            base | cell,
             ("grid",) if grid else ("models", k),
         )
         for k, base in enumerate(bases)
-        for values in product(*grid.values())
+        for cell in cells
     ]
     if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
         tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]

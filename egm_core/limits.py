@@ -24,3 +24,4 @@ MAX_REPLICATES = 100_000
 MAX_REPLICATE_VALUES = 25_000_000  # Replicates x the estimates in each.
 MAX_LISTED_CELLS = 5_000_000  # Observed cells, where resampling or validation must list them all.
 MAX_COMPARED_MODELS = 500
+MAX_COMPARED_BYTES = 20_000_000  # The models as JSON, once the grid has multiplied them.

@@ -69,12 +69,26 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
     return Table(rows, columns, i, j, values, "missing", "choices").added_up(place)
 
 
-def from_tables(tables: Mapping[str, Table]) -> Table:
-    """Tables that share their rows, matched by label. Each becomes a block of columns."""
-    place = ("table", "tables")
+def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Table:
+    """Tables that share their rows, matched by label. Each becomes a block of columns.
+
+    Pairs are drawn one at a time, and no further once they are past the limits together.
+    """
+    place, tables, width, stored = ("table", "tables"), {}, 0, 0
+    for name, table in named.items() if isinstance(named, Mapping) else named:
+        tables[name] = table
+        width, stored = width + len(table.columns), stored + len(table.values)
+        checks.check_size(len(table.rows), width, stored)
     if not tables:
         raise InvalidTableError("There are no tables, so there is nothing to fit.", place)
     listed = all(table.absent == "missing" for table in tables.values())
+    if not listed:  # Then the cells that a part leaves out have to be stored as missing.
+        stored += sum(
+            len(table.rows) * len(table.columns) - len(table.values)
+            for table in tables.values()
+            if table.absent == "missing"
+        )
+        checks.check_size(max(len(table.rows) for table in tables.values()), width, stored)
     rows: checks.Labels = ()
     columns: list[str] = []
     blocks: list[str] = []
@@ -87,11 +101,11 @@ def from_tables(tables: Mapping[str, Table]) -> Table:
         if table.absent == "missing" and not listed:
             table = Table.from_counts(table.dense(), table.rows, table.columns)
         rows, moved = checks.numbered(table.rows, place, known=rows)
+        checks.check_size(len(rows), width, stored)
         parts.append((moved[table.row_index], table.column_index + len(columns), table.values))
         columns += [f"{name}:{label}" for label in table.columns]
         blocks += [name] * len(table.columns)
     i, j, values = map(np.concatenate, zip(*parts, strict=True))
-    checks.check_size(len(rows), len(columns), len(values))
     labels = checks.unique_labels(columns, "columns")
     return Table(
         rows, labels, i, j, values, "missing" if listed else "zero", "matrix", tuple(blocks)

@@ -90,3 +90,10 @@ def test_a_grid_that_is_too_large_or_wrong_is_refused():
         )
     with pytest.raises(EgmError, match="/grid/dimension: There is no field"):
         plan(tables.table("caith"), Choices(grid={"dimension": [1]}), Options())
+
+
+def test_a_grid_may_not_multiply_a_large_model_without_bound():
+    model = {"offsets": {"cells": [[0.123456789] * 100] * 100}}
+    choices = Choices(models=[model], grid={"dimensions": list(range(400))})
+    with pytest.raises(EgmError, match="Compare fewer"):
+        compare(tables.table("caith"), choices, Options())

@@ -1,10 +1,12 @@
 """Blocks, covariates and fixed values."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Table, fit, from_records, from_tables
+from egm_core import EgmError, Table, fit, from_records, from_tables, limits
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, glm, interaction, message
 
@@ -202,3 +204,13 @@ def test_a_restriction_that_does_not_suit_the_table_is_refused(settings, words):
 def test_a_missing_covariate_is_named():
     with pytest.raises(EgmError, match="Covariate 'age' of 'b' is missing"):
         Table.from_counts([[1, 2], [3, 4]], "ab").with_covariates("rows", ["age"], [[30], [None]])
+
+
+def test_several_tables_are_refused_as_soon_as_they_are_too_large_together(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STORED_CELLS", 100)
+    full = Table.from_counts(np.ones((5, 5)))
+    with pytest.raises(EgmError, match="125 cells"):
+        from_tables((str(k), full) for k in itertools.count())
+    diagonal = Table.from_cells([(k, k, 1) for k in "abcdefghijk"], "missing")
+    with pytest.raises(EgmError, match="146 cells"):
+        from_tables({"full": full, "diagonal": diagonal})

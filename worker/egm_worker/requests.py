@@ -169,7 +169,7 @@ class SeveralTables(Form):
     def plain(self, uploads: Uploads) -> Table:
         parts = self.tables.items()
         return egm_core.from_tables(
-            {name: part.build(uploads, ("table", "tables", name)) for name, part in parts}
+            (name, part.build(uploads, ("table", "tables", name))) for name, part in parts
         )
 
 

@@ -39,9 +39,8 @@ class BatchStore:
     ) -> str:
         """`held` has what the members refer to, under "table:ID" and "job:ID"."""
         batch_id = new_id()
-        self._connection.run(
-            "admit_batch", batch_id, *admission, len(requests), sum(map(len, requests))
-        )
+        size = sum(map(len, requests)) + len(plan) + sum(len(blob.data) for blob in held.values())
+        self._connection.run("admit_batch", batch_id, *admission, len(requests), size)
         # One script for them all would stall Redis. If this is cut short, what it staged expires.
         key, pipeline = (
             f"{PREFIX}batch:{batch_id}:requests",

@@ -22,6 +22,7 @@ router = APIRouter(
     prefix="/v1/fits/{id}", tags=["results"], responses=declared(401, 404, 409, 422, 503)
 )
 
+_MOST_PAGED_CELLS = 10_000_000  # A page costs memory in proportion to its position.
 _MOST_PREDICT_BYTES = 10_000_000
 _WITH_BODY = declared(400, 413, 415)
 
@@ -54,14 +55,13 @@ async def list_cells(
     ] = None,
     limit: Annotated[int, Query(ge=1, le=100_000)] = 1_000,
 ) -> CellPage:
-    """Observed and fitted values with their residuals."""
+    """Observed and fitted values with their residuals. Paging ends after 10 million cells."""
     first = int(cursor or 0)
     cells, total = await service.compute(
         lambda: fitted_cells(service.restored(tenant, id), sort, first, limit)
     )
-    return CellPage(
-        items=cells, total=total, next_cursor=str(first + limit) if first + limit < total else None
-    )
+    more = first + limit < min(total, _MOST_PAGED_CELLS)
+    return CellPage(items=cells, total=total, next_cursor=str(first + limit) if more else None)
 
 
 @router.get("/contributions")
