@@ -34,6 +34,8 @@ def _minimise_batch(
     damping = np.array([run.damping for run in runs])
     allowed = np.array([min(effort.steps, budget.max_iterations - run.iterations) for run in runs])
     converged = np.zeros(len(runs), dtype=bool)
+    # A heavily damped step understates what is left to gain. A rough stage can leave that over.
+    caution = 1e4 if effort.tolerance <= _ROUGH else 3e2
     for step in itertools.count():
         leaving = converged | (allowed <= step) | budget.timed_out
         if leaving.any():
@@ -51,7 +53,8 @@ def _minimise_batch(
         if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
             at = problem.rebalanced(at, stage)
 
-        at, damping, gain = _step(problem, at, stage, damping, curved=step >= effort.straight_steps)
+        curved = step >= effort.straight_steps
+        at, damping, gain = _step(problem, at, stage, damping, caution, curved=curved)
         converged = gain < effort.tolerance * (at.objective + 1e-3 * problem.unit) + problem.noise
         halves = at.half_deviance.tolist()
         lowest = np.inf if problem.preparatory else 2 * min(halves)
@@ -61,7 +64,13 @@ def _minimise_batch(
 
 
 def _step(
-    problem: DenseProblem, at: Evaluation, stage: Stage, damping: Floats, *, curved: bool
+    problem: DenseProblem,
+    at: Evaluation,
+    stage: Stage,
+    damping: Floats,
+    caution: float,
+    *,
+    curved: bool,
 ) -> tuple[Evaluation, Floats, Floats]:
     """The next point, the next damping, and how much there was left to gain."""
     gradient, derivatives = problem.derivatives(at, stage)
@@ -103,8 +112,7 @@ def _step(
     # Nielsen's rule with a faster fall. A trial that overflowed has NaN, which fmax drops.
     factor = np.maximum(1 - (2 * np.fmax(agreement, -0.25) - 1) ** 3, 0.04)
     damping = np.maximum(system.damping * factor, _LEAST_DAMPING)
-    # A heavily damped step understates what is left to gain.
-    gain *= np.maximum(1, system.damping * 1e4)
+    gain *= np.maximum(1, system.damping * caution)
     return _keep_if_lower(problem, stage, at, trial, change), damping, gain
 
 
