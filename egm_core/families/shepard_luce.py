@@ -53,7 +53,8 @@ class ShepardLuce(Family):
         def interpret(solution: Solution) -> Interpretation:
             own = _squares.log_diagonal(square, solution)
             own[np.isinf(own)] = np.nan
-            biases = np.exp((own - _squares.asymmetry(solution)) / 2)
+            log_biases = (own - _squares.asymmetry(solution)) / 2
+            biases = np.exp(log_biases - np.fmax.reduce(log_biases))
             logs = _squares.log_symmetric(square, solution)
             notes = [_squares.TOO_LARGE] * (logs is None)
             if unknown := [square.rows[k] for k in np.flatnonzero(np.isnan(biases))]:
@@ -63,11 +64,11 @@ class ShepardLuce(Family):
                     f"They are null for {quoted(unknown, 20)}."
                 )
                 notes.append(Note(code="no_bias", message=message))
+            with np.errstate(over="ignore"):  # In an unbounded fit. They are then null.
+                similarities = None if logs is None else np.exp(logs - (own[:, None] + own) / 2)
             details = ShepardLuceDetails(
                 biases=listed(biases / (np.nansum(biases) or 1)),
-                similarities=None
-                if logs is None
-                else listed(np.exp(logs - (own[:, None] + own) / 2)),
+                similarities=None if similarities is None else listed(similarities),
             )
             return details, notes
 

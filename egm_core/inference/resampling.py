@@ -85,6 +85,8 @@ class Resampling:
                 design = prepare(translation.task, options)
             except EgmError:
                 return None
+            if translation.task.table.columns != fit.translation.task.table.columns:
+                return None  # Nobody gave some item's top score, so its threshold is infinite.
             structure, cells = design.structure, design.cells
             runaway = connectivity.runaway(structure, cells)
             if runaway and not options.penalty:

@@ -56,7 +56,8 @@ def normalise(
         empty = _empty_axes(solved.geometry, x, y)
         points.x[:, empty] = points.y[:, empty] = 0
         if solved.geometry is Geometry.INNER_PRODUCT:
-            association = np.sqrt((x**2 @ map_weights[0]) * (y**2 @ map_weights[1]))
+            # Differentiating in an empty line's total makes its weight slightly negative.
+            association = np.sqrt(np.abs((x**2 @ map_weights[0]) * (y**2 @ map_weights[1])))
 
     a, b = points.row_effects.T, points.column_effects.reshape(solved.copies, -1).T
     if problem.layout.profiled:

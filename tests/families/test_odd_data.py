@@ -50,7 +50,7 @@ def odd_request(family, seed):
     return table, settings | {"replicates": 20}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 42, 74])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_odd_data_gets_a_consistent_fit_or_a_reason(family, seed):
     table, settings = odd_request(family, seed)

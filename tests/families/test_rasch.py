@@ -143,3 +143,12 @@ def test_an_anchor_sets_the_origin():
 def test_bad_scores_are_refused(table, settings, words):
     with pytest.raises(EgmError, match=words):
         rasch(table, **settings)
+
+
+def test_a_replicate_that_loses_a_rare_top_score_is_counted_as_failed():
+    random = np.random.default_rng(0)
+    scores = random.binomial(2, 1 / (1 + np.exp(-random.normal(size=(80, 1)))), (80, 6))
+    scores[np.argsort(-scores.sum(axis=1))[[3, 8]], 0] = 3
+    result = fit(scores, family="rasch", standard_errors="bootstrap", replicates=40)
+    assert 0 < result.standard_errors.failed < 20
+    assert "replicates_failed" in [note.code for note in result.notes]
