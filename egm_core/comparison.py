@@ -121,11 +121,10 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
         tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]
         models = [model for model in tried if not _refusal(table, model, options)] or tried
-    if (
-        all(refusals := [_refusal(table, model, options) for model in models[:3]])
-        and len(models) <= 3
-    ):
-        raise refusals[0] or AssertionError
+    elif len(models) <= 3:
+        refusals = [error for model in models if (error := _refusal(table, model, options))]
+        if len(refusals) == len(models):
+            raise refusals[0]
     fits: dict[Any, tuple[int, Family]] = {}
 
     def position(model: Family) -> int:
