@@ -118,11 +118,13 @@ class Cells:
         moves[0][rows], moves[1][columns] = np.arange(len(rows)), np.arange(len(columns))
 
         def moved(places: Places) -> tuple[Places, Indices]:
-            places = Places(moves[0][places.rows], moves[1][places.columns])
-            kept = np.flatnonzero(np.minimum(*places) >= 0)
-            keys = places.rows[kept] * np.int64(len(columns)) + places.columns[kept]
-            order = kept[np.argsort(keys)]
-            return places.only(order), order
+            places = Places(moves[0].take(places.rows), moves[1].take(places.columns))
+            keys = places.rows * np.int64(len(columns))
+            keys += places.columns
+            dropped = np.minimum(*places) < 0
+            keys[dropped] = -1
+            order = keys.argsort()[np.count_nonzero(dropped) :]
+            return Places(places.rows.take(order), places.columns.take(order)), order
 
         counted, order = moved(self.counted)
         offsets = self.cell_offsets
@@ -134,6 +136,26 @@ class Cells:
             counts=self.counts[order],
             listed=moved(self.listed)[0],
             cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
+        )
+
+    def of_rows(self, rows: Indices) -> Self:
+        """As `take` with every column, for ascending rows. Sorted places then need no sorting."""
+
+        def moved(places: Places) -> tuple[Places, Mask]:
+            starts = np.searchsorted(places.rows, np.arange(self.shape[0] + 1, dtype=np.int32))
+            lengths, chosen = np.diff(starts), np.isin(np.arange(self.shape[0]), rows)
+            kept = chosen.repeat(lengths)
+            renumbered = np.arange(len(rows), dtype=np.int32).repeat(lengths[rows])
+            return Places(renumbered, places.columns[kept]), kept
+
+        counted, kept = moved(self.counted)
+        return replace(
+            self,
+            rows=self.rows.only(rows),
+            counted=counted,
+            counts=self.counts[kept],
+            listed=moved(self.listed)[0],
+            cell_offsets=None if self.cell_offsets is None else self.cell_offsets[rows],
         )
 
     def observed(self, rows: slice) -> Mask:

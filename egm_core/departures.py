@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, pieces, ratio
 from egm_core.cells import Cells, Places
+from egm_core.threads import in_order
+
+_PIECE_COUNTS = 300_000
 
 
-def departures(cells: Cells) -> Any:
+def departures(cells: Cells, threads: int = 1) -> Any:
     """Expected: the row's total in the block, times the column's, over the two blocks' total."""
     rows, columns = cells.rows, cells.columns
     row_totals, column_totals = cells.totals, cells.transposed.totals
@@ -22,11 +25,9 @@ def departures(cells: Cells) -> Any:
         i, j = places
         return row_totals[i, columns.blocks[j]] * shares[j, rows.blocks[i]]
 
-    counts, unseen = (
-        cells.sparse(cells.counted, cells.counts),
-        cells.sparse(cells.listed, expected(cells.listed)),
-    )
+    unseen = cells.sparse(cells.listed, expected(cells.listed))
     if not cells.full:
+        counts = cells.sparse(cells.counted, cells.counts)
         seen = unseen + cells.sparse(cells.counted, expected(cells.counted))
         return aslinearoperator(counts - seen * (counts.sum() / seen.sum()))
     (i, k), (j, r), width = np.nonzero(row_totals), np.nonzero(shares), panels.shape[1]
@@ -37,7 +38,25 @@ def departures(cells: Cells) -> Any:
         (shares[j, r], (r * width + columns.blocks[j], j)), (panels.size, cells.shape[1])
     )
     return (
-        aslinearoperator(counts)
+        _counts(cells, threads)
         + aslinearoperator(unseen)
         - aslinearoperator(left) @ aslinearoperator(right)
     )
+
+
+def _counts(cells: Cells, threads: int) -> Any:
+    """Multiplied a share of the rows at a time. The shares depend on the table alone."""
+    n, m = cells.shape
+    count = -(-len(cells.counts) // max(_PIECE_COUNTS, 20 * m))
+    shares = [
+        (rows, cells.sparse(cells.counted, cells.counts, rows))
+        for rows in pieces(0, n, -(-n // count))
+    ]
+
+    def forward(vectors: Floats) -> Floats:
+        return np.concatenate(list(in_order(lambda share: share[1] @ vectors, shares, threads)))
+
+    def backward(vectors: Floats) -> Any:
+        return sum(in_order(lambda share: share[1].T @ vectors[share[0]], shares, threads))
+
+    return LinearOperator((n, m), forward, backward, forward, float, backward)

@@ -1,12 +1,13 @@
 """Work spread over threads, with its outcomes in order so that sums of them never vary."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache
+from contextvars import copy_context
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _T = TypeVar("_T")
@@ -17,9 +18,14 @@ def in_order(work: Callable[[_T], _R], items: Sequence[_T], threads: int) -> Ite
     if threads == 1 or len(items) == 1:
         yield from map(work, items)
         return
-    errors = np.geterr()  # A new thread would start from NumPy's defaults.
-    with ThreadPoolExecutor(threads, initializer=lambda: np.seterr(**errors)) as pool:
-        yield from pool.map(work, items)
+    context = copy_context()  # It holds NumPy's error state.
+    yield from _workers(threads, os.getpid()).map(lambda one: context.copy().run(work, one), items)
+
+
+@lru_cache(maxsize=1)
+def _workers(threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept from one sweep to the next, but not across a fork, which leaves its threads behind."""
+    return ThreadPoolExecutor(threads)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

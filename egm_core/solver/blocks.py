@@ -6,7 +6,7 @@ from egm_core.arrays import Floats
 
 
 def inverse_roots(blocks: Floats, diagonal: Floats) -> Floats:
-    """R with R' R = (block + diagonal)^-1 for every point: (starts, n, q, q).
+    """R with R' R = (block + diagonal)^-1 for every point: (q, q, starts, n).
 
     Elimination across all points at once is several times faster than LAPACK on each tiny block.
     A negative pivot is reflected, which keeps the step downhill.
@@ -16,7 +16,8 @@ def inverse_roots(blocks: Floats, diagonal: Floats) -> Floats:
     work[:, :q] = blocks.transpose(1, 2, 0, 3)
     for k in range(q):
         work[k, q + k] = 1
-        work[k] /= np.sqrt(np.abs(work[k, k]) + diagonal[:, k])
+        live = slice(k + 1, q + k + 1)  # What lies before is done with, and what lies after is 0.
+        work[k, live] /= np.sqrt(np.abs(work[k, k]) + diagonal[:, k])
         if k + 1 < q:
-            work[k + 1 :] -= work[k, k + 1 : q, None] * work[k]
-    return np.ascontiguousarray(work[:, q:].transpose(2, 3, 0, 1))
+            work[k + 1 :, live] -= work[k, k + 1 : q, None] * work[k, live]
+    return work[:, q:]

@@ -106,7 +106,8 @@ class _RowsEliminated:
         first = q - (layout.size - shared) // n  # 1 when the rows have no effects.
 
         diagonal = (self.added + ridge)[:, shared:].reshape(starts, -1, n)
-        self._root = inverse_roots(derivatives.rows[:, first:, first:], diagonal)
+        roots = inverse_roots(derivatives.rows[:, first:, first:], diagonal)
+        self._root = np.ascontiguousarray(roots.transpose(2, 3, 0, 1))
         complement, self._whitened = schur_complement(layout, derivatives, self._root)
         self._reduced = _Cholesky(complement, ridge[:shared], scale[:, :shared], damping)
         self.damping = self._reduced.damping

@@ -18,7 +18,7 @@ _LONGEST_MOVE = 1.5
 _SINGLE_PRECISION_TOLERANCE = 1e-7
 _SHORTER_STEPS = 8
 
-Memory = deque[tuple[Floats, Floats]]  # Changes in the parameters, and in the gradient.
+Memory = deque[tuple[Floats, Floats, float]]  # Changes in parameters and gradient; their product.
 
 
 def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budget: Budget) -> None:
@@ -34,7 +34,7 @@ def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budg
         if run.converged or budget.timed_out:
             break
         if at.curvature:
-            solve = preconditioner(problem, at, stage)
+            solve = preconditioner(problem, at, stage, budget.threads)
         change = _capped(problem, _direction(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()
@@ -50,8 +50,8 @@ def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budg
             memory.clear()
             continue
         moved, turned = trial.theta - at.theta, trial.gradient - at.gradient
-        if moved @ turned > 1e-3 * abs(moved @ at.gradient):
-            memory.append((moved, turned))
+        if (product := float(moved @ turned)) > 1e-3 * abs(moved @ at.gradient):
+            memory.append((moved, turned, product))
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
         at = trial
         enough = effort.tolerance * (at.objective + 1e-3 * problem.unit) + problem.noise
@@ -63,17 +63,17 @@ def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budg
 def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
     """Nocedal's two loops."""
     direction, weights = -gradient, []
-    for moved, turned in reversed(memory):
-        weights.append((moved @ direction) / (moved @ turned))
+    for moved, turned, product in reversed(memory):
+        weights.append((moved @ direction) / product)
         direction -= weights[-1] * turned
     # Rows and columns each correct the whole error, so together they overshoot by two.
     scale = 0.5
     if memory:
-        moved, turned = memory[-1]
-        scale = float((moved @ turned) / (turned @ solve(turned)))
+        _, turned, product = memory[-1]
+        scale = float(product / (turned @ solve(turned)))
     direction = scale * solve(direction)
-    for (moved, turned), weight in zip(memory, reversed(weights), strict=True):
-        direction += (weight - (turned @ direction) / (moved @ turned)) * moved
+    for (moved, turned, product), weight in zip(memory, reversed(weights), strict=True):
+        direction += (weight - (turned @ direction) / product) * moved
     return direction
 
 

@@ -7,17 +7,23 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, pieces
 from egm_core.solver.blocks import inverse_roots
 from egm_core.solver.layout import Layout
 from egm_core.solver.problem import Stage
 from egm_core.solver.swept.problem import Evaluation, SweptProblem
 from egm_core.structure import Points
+from egm_core.threads import in_order
 
 Preconditioner = Callable[[Floats], Floats]
 
+_PIECE_ENTRIES = 60_000  # Their working copies stay in the cache.
+_FEWEST_POINTS = 100
 
-def preconditioner(problem: SweptProblem, at: Evaluation, stage: Stage) -> Preconditioner:
+
+def preconditioner(
+    problem: SweptProblem, at: Evaluation, stage: Stage, threads: int
+) -> Preconditioner:
     assert at.curvature
     layout = problem.layout
     # Single precision leaves a far point's block indefinite by about this share of its diagonal.
@@ -26,20 +32,19 @@ def preconditioner(problem: SweptProblem, at: Evaluation, stage: Stage) -> Preco
     # Where the gradient dwarfs the curvature, this holds the step to a few units.
     added += 0.2 * np.abs(at.gradient) / np.maximum(layout.spread, 1)
     added += problem.ridge(stage) + layout.stiffness
-    apart = not layout.structure.tied and layout.rows.one_to_one and layout.columns.one_to_one
-    return (_by_point if apart else _by_factoring)(layout, at.curvature, added)
+    if layout.structure.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
+        return _by_factoring(layout, at.curvature, added)
+    return _by_point(layout, at.curvature, added, threads)
 
 
-def _by_point(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
+def _by_point(layout: Layout, curvature: Points, added: Floats, threads: int) -> Preconditioner:
     parts = []
     for blocks, own in zip(
         curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
     ):
-        q, _, size = blocks.shape
-        if width := len(added[own]) // size:
-            kept = blocks[None, q - width :, q - width :]
-            roots = inverse_roots(kept, added[own].reshape(1, width, size))[0].transpose(1, 2, 0)
-            parts.append((own, np.einsum("hki,hli->kli", *[np.ascontiguousarray(roots)] * 2)))
+        if width := len(added[own]) // blocks.shape[-1]:
+            diagonal = added[own].reshape(width, -1)
+            parts.append((own, _inverses(blocks[-width:, -width:], diagonal, threads)))
 
     def solve(right: Floats) -> Floats:
         solution = np.empty_like(right)
@@ -50,6 +55,18 @@ def _by_point(layout: Layout, curvature: Points, added: Floats) -> Preconditione
         return solution
 
     return solve
+
+
+def _inverses(blocks: Floats, diagonal: Floats, threads: int) -> Floats:
+    """Of each point's block plus its diagonal, (width, width, points)."""
+
+    def invert(points: slice) -> Floats:
+        roots = inverse_roots(blocks[None, ..., points], diagonal[None, :, points])[:, :, 0]
+        return np.asarray(np.einsum("hki,hli->kli", roots, roots))
+
+    width, size = diagonal.shape
+    cached = pieces(0, size, max(_PIECE_ENTRIES // width**2, _FEWEST_POINTS))
+    return np.concatenate(list(in_order(invert, cached, threads)), axis=2)
 
 
 def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:

@@ -62,8 +62,7 @@ class SweptProblem(Problem):
 
     def of_rows(self, rows: Indices) -> Self:
         """The same model on some of the rows, which must have no covariates and nothing fixed."""
-        cells, margin = self.cells, self.structure.rows
-        cells = cells.take(rows, np.arange(cells.shape[1]))
+        cells, margin = self.cells.of_rows(rows), self.structure.rows
         margin = replace(
             margin, size=len(rows), blocks=None if margin.blocks is None else margin.blocks[rows]
         )
@@ -126,7 +125,7 @@ class SweptProblem(Problem):
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         """Correspondence analysis, roughly, by a few steps of subspace iteration."""
-        structure, operator = self.structure, departures(self.cells)
+        structure, operator = self.structure, departures(self.cells, self._budget.threads)
         points, p = structure.blank(), structure.dimensions
         r, c = (
             view.totals.sum(axis=1, keepdims=True) + 3 * self.unit

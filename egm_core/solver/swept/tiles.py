@@ -4,6 +4,7 @@ A tile is (columns, some rows). Every derivative is a weighted sum, over the oth
 products of (1, coordinates) with themselves, so it too is a matrix product.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -34,7 +35,7 @@ class _Stripe(NamedTuple):
     rows: slice
     columns: slice  # The copy that belongs to its block of rows.
     tiles: list[_Tile]
-    counts: Any  # Sparse, if they are kept out of the tiles.
+    counts: tuple[Any, Any] | None  # Sparse, and transposed, if they are kept out of the tiles.
     row_totals: Floats
     column_totals: Floats
 
@@ -67,7 +68,9 @@ class TileSweep:
         self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
         self.column_offsets = (cells.columns.offsets + NOTHING * ~cells.columns.live.T).ravel()
         bounds = np.searchsorted(cells.rows.blocks, np.arange(structure.copies + 1)).tolist()
-        height = self.height * max(_FEWEST_TILES, -(-n // (self.height * _STRIPES)))
+        # A power of two of equal stripes keeps every thread busy to the end.
+        most = min(max(n // (self.height * _FEWEST_TILES), 1), _STRIPES)
+        height = -(-n // 2 ** (most.bit_length() - 1))
         self._stripes = [
             self._stripe(rows, slice(copy * m, (copy + 1) * m))
             for copy, block in enumerate(pairwise(bounds))
@@ -81,7 +84,7 @@ class TileSweep:
             rows,
             columns,
             tiles,
-            counts if self._counts_apart else None,
+            (counts, counts.T) if self._counts_apart else None,
             counts.sum(axis=1),
             counts.sum(axis=0),
         )
@@ -116,7 +119,7 @@ class TileSweep:
         outcomes = in_order(one.sweep, self._stripes, request.threads)
         for stripe, (share, moments) in zip(self._stripes, outcomes, strict=True):
             loss += share
-            column_moments[:, stripe.columns] += moments.T
+            column_moments[:, stripe.columns] += moments
         geometry, both = self.structure.geometry, (one.row_moments, column_moments)
         sides: list[tuple[list[Floats], Floats]] = [
             ([side[slot] for slot in one.slots], points[1:])
@@ -200,21 +203,21 @@ class _Pass:
         if same:
             q, own = parts[0].shape[1], self.row_moments[:, stripe.rows]
             own[:q], parts[0] = own[q : 2 * q], parts[1][:, :q]
-        moments = np.hstack(parts, dtype=float)
-        return loss - (0 if stripe.counts is None else self._take_counts(stripe, moments)), moments
+        moments = np.vstack([part.T for part in parts]).astype(float, order="C")
+        if stripe.counts:
+            loss -= self._take_counts(stripe, *stripe.counts, moments)
+        return loss, moments
 
-    def _take_counts(self, stripe: _Stripe, moments: Floats) -> float:
+    def _take_counts(self, stripe: _Stripe, counts: Any, flipped: Any, moments: Floats) -> float:
         """Turn moments of the rates into those of the residuals. Gives sum(count * log rate)."""
         rows, cells = self._exact.rows[:, stripe.rows], self._table.cells
         columns, first = self._exact.columns[stripe.columns], self.slots[0]
-        by_row = np.array([stripe.row_totals, *(stripe.counts @ axis for axis in columns.T[2:])])
-        flipped = stripe.counts.T
-        by_column = [stripe.column_totals, *(flipped @ axis for axis in rows[2:])]
+        by_row = np.array([stripe.row_totals, *_products(counts, columns.T[2:])])
         self.row_moments[first, stripe.rows] -= by_row
-        moments[:, first] -= np.column_stack(by_column)
+        moments[first] -= np.array([stripe.column_totals, *_products(flipped, rows[2:])])
         known = 0.0
         if cells.cell_offsets is not None:
-            known = stripe.counts.multiply(cells.cell_offsets[stripe.rows]).sum()
+            known = counts.multiply(cells.cell_offsets[stripe.rows]).sum()
         return float(np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0] + known)
 
     def _distances(self, squares: Array, rows: slice) -> Array:
@@ -235,9 +238,14 @@ class _Pass:
 
 def _powers(side: Floats, second: bool) -> Floats:
     """1, the coordinates, and then if wanted their products."""
-    first = np.vstack([np.ones(side.shape[1]), side[1:]])
-    k, other = np.triu_indices(len(first))
-    return first[k] * first[other] if second else first
+    first = side.copy()
+    first[0] = 1
+    return np.vstack([line * first[k:] for k, line in enumerate(first)]) if second else first
+
+
+def _products(matrix: Any, vectors: Floats) -> Iterable[Floats]:
+    """SciPy's product with several vectors costs as much as three products with one."""
+    return [matrix @ vector for vector in vectors] if len(vectors) < 3 else (matrix @ vectors.T).T
 
 
 def _gradient(geometry: Geometry, moments: list[Floats], own: Floats) -> Floats:
