@@ -20,7 +20,7 @@ class Places(NamedTuple):
     def within(self, rows: slice) -> slice:
         """Where these rows' places are, if the places are sorted by row."""
         bounds = np.array([rows.start, rows.stop], dtype=self.rows.dtype)
-        return slice(*np.searchsorted(self.rows, bounds).tolist())
+        return slice(*self.rows.searchsorted(bounds).tolist())
 
 
 class Lines(NamedTuple):
@@ -52,7 +52,7 @@ class Cells:
     def shape(self) -> tuple[int, int]:
         return len(self.rows.blocks), len(self.columns.blocks)
 
-    @property
+    @cached_property
     def complete(self) -> bool:
         whole = self.rows.live.all() and self.columns.live.all()
         return self.full and not len(self.listed.rows) and bool(whole)
@@ -89,6 +89,8 @@ class Cells:
         """How many cells are observed in each of the rows' groups."""
         if not self.full:
             return self.by_group(self.counted) + self.by_group(self.listed)
+        if self.complete and self.rows.live.shape[1] == 1:
+            return np.full(self.rows.live.shape, float(self.shape[1]))
         widths = np.zeros((self.rows.live.shape[1], self.columns.live.shape[1]))
         np.add.at(widths, self.columns.blocks, self.columns.live * 1.0)
         sizes: Floats = widths.T[self.rows.blocks] * self.rows.live - self.by_group(self.listed)
@@ -160,6 +162,8 @@ class Cells:
 
     def observed(self, rows: slice) -> Mask:
         """Which of these rows' cells are observed, as a matrix."""
+        if self.complete:
+            return np.ones((len(self.rows.blocks[rows]), self.shape[1]), dtype=bool)
         if self.full:
             observed = self.rows.live[rows][:, self.columns.blocks]
             observed &= self.columns.live.T[self.rows.blocks[rows]]

@@ -1,6 +1,7 @@
 """Check a task, set aside what has no estimate, and put the rest in the solver's order."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -60,10 +61,10 @@ class Design:
     def columns(self) -> Axis:
         return self.axes[not self.transposed]
 
-    @property
+    @cached_property
     def exact(self) -> Floats:
         """The counts that are fitted exactly, outside the cells."""
-        return np.append(self.task.exact, np.nan_to_num(self.free_diagonal))
+        return np.append(self.task.exact, np.fmax(self.free_diagonal, 0))
 
 
 def prepare(task: Task, options: Options) -> Design:

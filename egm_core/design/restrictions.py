@@ -8,6 +8,7 @@ from egm_core.specification import FixedCoordinates, FixedEffects, Specification
 from egm_core.tables import Covariates, Table
 
 _DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
+_NO_POINTS, _NO_EFFECTS = FixedCoordinates(), FixedEffects()
 SIDES = ("rows", "columns")
 
 
@@ -63,15 +64,15 @@ def with_ties_applied(model: Specification) -> Specification:
 
 def fixed_dimensions(model: Specification) -> int | None:
     """The number of dimensions that the fixed points imply."""
-    fixed = model.fixed_coordinates or FixedCoordinates()
+    fixed = model.fixed_coordinates or _NO_POINTS
     lengths = [len(point) for side in SIDES for point in getattr(fixed, side).values()]
     return next(iter(lengths), None) if model.dimensions is None else model.dimensions
 
 
 def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Floats | None:
     """(1 + dimensions, labels), NaN where free. `blocked`: this side's effects differ by block."""
-    points = getattr(model.fixed_coordinates or FixedCoordinates(), side)
-    effects = getattr(model.fixed_effects or FixedEffects(), side)
+    points = getattr(model.fixed_coordinates or _NO_POINTS, side)
+    effects = getattr(model.fixed_effects or _NO_EFFECTS, side)
     if not (points or effects):
         return None
     position = {label: k for k, label in enumerate(getattr(table, side))}

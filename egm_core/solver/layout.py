@@ -37,9 +37,9 @@ class SideMap:
             self.run = run if run.stop - run.start == sizes == shape[0] * shape[1] else None
 
     def expand(self, theta: Floats) -> Floats:
-        """L theta, for each start."""
+        """L theta, for each start. It may share theta's memory."""
         if self.run:
-            return theta[:, self.run].copy().reshape(len(theta), *self.shape)
+            return theta[:, self.run].reshape(len(theta), *self.shape)
         flat = np.zeros((len(theta), self.shape[0] * self.shape[1]))
         for slots, parameters, design, copies in self.terms:
             part = theta[:, parameters] if design is None else theta[:, parameters] @ design.T
@@ -112,6 +112,10 @@ class Layout:
         width = columns.size * structure.copies
         level = Term(slice(0, width), self.level, np.ones((width, 1)))
         self.columns = self._side(columns, self.column_effects, self.y, structure.copies, level)
+        # Then the parameters are just the columns' points and effects, followed by the rows'.
+        self.side_by_side = self.columns.run == slice(0, self.shared) and self.rows.run == slice(
+            self.shared, self.size
+        )
 
         # The penalty is rho / 2 * sum(ridge * theta^2): a tied parameter counts on both sides.
         self.ridge = np.zeros(self.size)
@@ -163,13 +167,22 @@ class Layout:
         return SideMap([Term(slice(0, size), effects), *axes, *more], (p + 1, size))
 
     def expand(self, theta: Floats) -> Points:
+        return self.view(theta).copy()
+
+    def view(self, theta: Floats) -> Points:
+        """As `expand`, for reading only."""
         return Points(self.rows.expand(theta), self.columns.expand(theta))
 
     def pull(self, values: Points, power: int = 1) -> Floats:
         """Turn derivatives in the points' parameters into derivatives in the free ones."""
         starts = len(values.rows)
-        out = self.rows.pull(values.rows.reshape(starts, -1), np.zeros((starts, self.size)), power)
-        self.columns.pull(values.columns.reshape(starts, -1), out, power)
+        rows, columns = values.rows.reshape(starts, -1), values.columns.reshape(starts, -1)
+        out: Floats
+        if self.side_by_side:
+            out = np.concatenate((columns, rows), axis=1)
+        else:
+            out = self.rows.pull(rows, np.zeros((starts, self.size)), power)
+            self.columns.pull(columns, out, power)
         if len(self.fixed):
             out[:, self.fixed] = 0
         return out

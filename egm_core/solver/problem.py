@@ -34,6 +34,9 @@ class Effort(NamedTuple):
     # Following a valley's curve costs half a step more. It saves two steps in three on an
     # escape, and nothing on the way into an ordinary optimum.
     straight_steps: int = 10
+    # Far from an optimum the Hessian is indefinite, and the damping that mends it makes the steps
+    # short. With this, they use its expectation until they come near.
+    scoring: bool = False
 
 
 @dataclass(eq=False)

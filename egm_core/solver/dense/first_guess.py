@@ -23,7 +23,13 @@ def spectral_map(structure: Structure, grid: Grid, groups: Groups | None, unit: 
     r, c = (grid.counts.reshape(by_copy).sum(axis=axes) + unit for axes in ((1, 2), (0, 1)))
     if structure.tied_coordinates:
         r = c = r + c
-    r, c = np.sqrt(r / r.sum()), np.sqrt(c / c.sum())
+    r, c = r / r.sum(), c / c.sum()
+    # What the effects will take up must not use up an axis.
+    if structure.columns.free_effects:
+        ratios -= r @ ratios
+    if structure.rows.free_effects:
+        ratios -= (ratios @ c)[:, None]
+    r, c = np.sqrt(r), np.sqrt(c)
     if (basis := structure.rows.basis) is not None:
         ratios = basis @ (basis.T @ ratios)
     if (basis := structure.columns.basis) is not None:

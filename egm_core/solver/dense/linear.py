@@ -12,7 +12,8 @@ from egm_core.solver.layout import Layout, SideMap
 
 _DAMPING_GROWTH = 4.0
 _MOST_DAMPING = 1e12
-_MOST_WITHOUT_ELIMINATION = 60  # Below this, eliminating costs more in calls than it saves.
+# Of starts x parameters^3. Below this, eliminating costs more in calls than it saves.
+_MOST_WITHOUT_ELIMINATION = 2.5e6
 
 
 class NewtonSystem(Protocol):
@@ -59,7 +60,7 @@ def newton_system(
 ) -> NewtonSystem:
     """Factor Hessian + diag(ridge + damping * scale), raising the damping where it must."""
     ridge = ridge + layout.stiffness
-    if layout.rows_are_private and layout.size > _MOST_WITHOUT_ELIMINATION:
+    if layout.rows_are_private and len(damping) * layout.size**3 > _MOST_WITHOUT_ELIMINATION:
         return _RowsEliminated(layout, derivatives, ridge, scale, damping)
     return _Cholesky(dense_hessian(layout, derivatives), ridge, scale, damping)
 
@@ -83,7 +84,7 @@ class _Cholesky:
         self.added: Floats = damping[:, None] * scale
 
     def solve(self, right: Floats) -> Floats:
-        solution = np.zeros_like(right)
+        solution = np.zeros(right.shape)
         for s, factor in self._factors.items():
             solution[s] = dpotrs(factor, right[s], lower=1)[0]
         return solution

@@ -45,9 +45,11 @@ class Newton(Method[DenseProblem]):
         if problem.has_kinks:
             self.minimise(runs, Stage(penalty, 0.06), Effort(1e-4, 40))
         if problem.layout.ridge.any():
-            # A lone start is compared with no other, so it need only be near its optimum.
-            tolerance = 2e-3 if len(runs) == 1 and not problem.has_kinks else self.same_basin
-            self.minimise(runs, Stage(penalty, _EXPLORING_SMOOTHING), Effort(tolerance, 80))
+            effort = Effort(self.same_basin, 80)
+            if len(runs) == 1 and not problem.has_kinks:
+                # A lone start is compared with no other, so it need only be near its optimum.
+                effort = Effort(2e-3, 80, scoring=not runs[0].resumed)
+            self.minimise(runs, Stage(penalty, _EXPLORING_SMOOTHING), effort)
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
         rung = self.exploring_penalty / 10
@@ -70,8 +72,9 @@ class Newton(Method[DenseProblem]):
     def _release(self, runs: list[Run]) -> None:
         """The shortcut for an ordinary optimum: drop the whole penalty at once.
 
-        Newton then cuts the gradient a millionfold within a few steps. On an escape it gains
-        only a factor of e a step, so such a run is put back to go the long way.
+        Newton then cuts the gradient a millionfold within a few steps. A run that does not is
+        put back to go the long way. So is one in which a rate has vanished: that leaves no
+        gradient either, and only the long way can tell it from an escape.
         """
         saved = [(run.theta, run.damping, run.iterations) for run in runs]
         self._sharpen(runs, self.exploring_penalty, _EXPLORING_SMOOTHING)
@@ -79,10 +82,13 @@ class Newton(Method[DenseProblem]):
         flat, pending = max(self.lowest_penalty, 100 * self.problem.noise), runs
         for effort in (Effort(1e-8, 8), Effort(1e-13, 3)):
             self.minimise(pending, stage, effort)
-            for run in pending:
-                if run.converged and (norm := self.problem.gradient_norm(run.theta, stage)) < flat:
+            rested, pending = [run for run in pending if run.converged], []
+            for run in rested:
+                norm, least_variance = self.problem.flatness(run.theta, stage)
+                if not norm < flat:
+                    pending.append(run)
+                elif least_variance > 10 * flat:
                     run.status, run.gradient_norm = Status.CONVERGED, norm
-            pending = [run for run in pending if run.converged and not run.status]
         for run, (theta, damping, iterations) in zip(runs, saved, strict=True):
             if run.status:
                 continue

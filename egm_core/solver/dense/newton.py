@@ -1,10 +1,11 @@
 """Damped Newton on the exact Hessian, advancing many starts as one batch."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.geometry import Derivatives
 from egm_core.solver.budget import Budget
 from egm_core.solver.dense.linear import newton_system
@@ -16,8 +17,23 @@ _LEAST_DAMPING = 1e-15
 _BACKTRACKS = (0.4, 0.1)
 _REBALANCE_EVERY = 3
 _ROUGH = 1e-3  # Past this tolerance, the penalty that rebalancing saves goes unnoticed.
+_FAR = 0.2  # A step that promises this share of the objective is far from an optimum.
 _MANY_ROWS = 24
 _ROW_BACKTRACKS = (0.3, 0.0)
+
+
+class _Outcome(NamedTuple):
+    """Of one start's step."""
+
+    gain: float  # What it promised.
+    damping: float  # As used.
+    agreement: float  # The share of the promise that it kept; NaN if the trial overflowed.
+
+    @property
+    def next_damping(self) -> float:
+        """Nielsen's rule with a faster fall."""
+        agreement = min(self.agreement, 1) if self.agreement > -0.25 else -0.25
+        return max(self.damping * max(1 - (2 * agreement - 1) ** 3, 0.04), _LEAST_DAMPING)
 
 
 def minimise(
@@ -30,37 +46,50 @@ def minimise(
 def _minimise_batch(
     problem: DenseProblem, runs: list[Run], stage: Stage, effort: Effort, budget: Budget
 ) -> None:
+    """What is one number for each start is kept in plain floats, which cost less than arrays."""
     at = problem.evaluate(np.array([run.theta for run in runs]), stage)
-    damping = np.array([run.damping for run in runs])
-    allowed = np.array([min(effort.steps, budget.max_iterations - run.iterations) for run in runs])
-    converged = np.zeros(len(runs), dtype=bool)
+    halves, objectives = at.half_deviance.tolist(), at.objective.tolist()
     # A heavily damped step understates what is left to gain. A rough stage can leave that over.
     caution = 1e4 if effort.tolerance <= _ROUGH else 3e2
+    for run in runs:
+        run.converged = False
+    scoring = effort.scoring
     for step in itertools.count():
-        leaving = converged | (allowed <= step) | budget.timed_out
-        if leaving.any():
-            for s in leaving.nonzero()[0]:
-                run = runs[s]
-                run.theta, run.damping = at.theta[s].copy(), min(float(damping[s]), FIRST_DAMPING)
-                run.half_deviance, run.objective = at.half_deviance[s], at.objective[s]
-                run.converged = converged[s]
-            staying = ~leaving
+        ending = step >= effort.steps or budget.timed_out
+        staying = [
+            not (ending or run.converged or run.iterations >= budget.max_iterations) for run in runs
+        ]
+        if not all(staying):
+            for s, run in enumerate(runs):
+                if not staying[s]:
+                    run.theta, run.damping = at.theta[s].copy(), min(run.damping, FIRST_DAMPING)
+                    run.half_deviance, run.objective = halves[s], objectives[s]
             runs = list(itertools.compress(runs, staying))
             if not runs:
                 return
-            at = Evaluation(*(array[staying] for array in at))
-            damping, allowed = damping[staying], allowed[staying]
+            at = at.only(np.array(staying))
         if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
             at = problem.rebalanced(at, stage)
 
-        curved = step >= effort.straight_steps
-        at, damping, gain = _step(problem, at, stage, damping, caution, curved=curved)
-        converged = gain < effort.tolerance * (at.objective + 1e-3 * problem.unit) + problem.noise
-        halves = at.half_deviance.tolist()
+        at, outcomes = _step(
+            problem,
+            at,
+            stage,
+            np.array([run.damping for run in runs]),
+            scoring=scoring,
+            curved=step >= effort.straight_steps,
+        )
+        halves, objectives = at.half_deviance.tolist(), at.objective.tolist()
+        scoring = scoring and any(
+            one.gain > _FAR * z for one, z in zip(outcomes, objectives, strict=True)
+        )
         lowest = np.inf if problem.preparatory else 2 * min(halves)
         seconds = budget.spend(len(runs), problem.step_work(len(runs)), lowest)
-        for run, half_deviance in zip(runs, halves, strict=True):
-            run.trace.append((half_deviance, seconds))
+        for s, (run, outcome) in enumerate(zip(runs, outcomes, strict=True)):
+            enough = effort.tolerance * (objectives[s] + 1e-3 * problem.unit) + problem.noise
+            run.converged = outcome.gain * max(1, outcome.damping * caution) < enough
+            run.damping = outcome.next_damping
+            run.trace.append((halves[s], seconds))
 
 
 def _step(
@@ -68,15 +97,13 @@ def _step(
     at: Evaluation,
     stage: Stage,
     damping: Floats,
-    caution: float,
     *,
+    scoring: bool,
     curved: bool,
-) -> tuple[Evaluation, Floats, Floats]:
-    """The next point, the next damping, and how much there was left to gain."""
-    gradient, derivatives = problem.derivatives(at, stage)
+) -> tuple[Evaluation, list[_Outcome]]:
+    gradient, derivatives = problem.derivatives(at, stage, expected=scoring)
     scale = _damping_scale(problem, derivatives)
-    ridge = problem.ridge(stage)
-    system = newton_system(problem.layout, derivatives, ridge, scale, damping)
+    system = newton_system(problem.layout, derivatives, problem.ridge(stage), scale, damping)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
     if curved:
@@ -86,34 +113,63 @@ def _step(
         change += np.where(mild[:, None], turn, 0)
     if len(problem.layout.fixed):
         change[:, problem.layout.fixed] = 0
-    trial = problem.evaluate(at.theta + change, stage)
+    trial, noise = problem.evaluate(at.theta + change, stage), problem.noise
     if (
         problem.has_kinks
         and problem.layout.rows_are_private
         and problem.cells.shape[0] >= _MANY_ROWS
     ):
-        _hold_back_rows(
-            problem,
-            stage,
-            at,
-            trial,
-            change,
-            ~(at.objective - trial.objective > 0.5 * gain - problem.noise),
-        )
-    agreement = (at.objective - trial.objective + problem.noise) / (gain + problem.noise)
+        poor = ~(at.objective - trial.objective > 0.5 * gain - noise)
+        _hold_back_rows(problem, stage, at, trial, change, poor)
 
-    if (eager := ((agreement > 1.05) & (gain > 1e-5 * at.objective)).nonzero()[0]).size:
-        # Damping against a saddle holds the step back from a slope that goes on falling.
-        longer = problem.evaluate(at.theta[eager] + 2 * change[eager], stage)
-        better = longer.objective < trial.objective[eager]
-        for array, values in zip(trial, longer, strict=True):
-            array[eager[better]] = values[better]
+    outcomes, eager, worse = [], [], []
+    numbers = at.objective, trial.objective, gain, system.damping
+    for s, (before, after, promised, used) in enumerate(np.array(numbers).T.tolist()):
+        agreement = (before - after + noise) / (abs(promised) + noise)
+        outcomes.append(_Outcome(promised, used, agreement))
+        if not -np.inf < after <= before + noise:
+            worse.append(s)
+        elif agreement > 1.05 and promised > 1e-5 * before:
+            eager.append(s)
+    if eager:
+        _go_further(problem, stage, at, trial, change, np.array(eager))
+    if worse:
+        _backtrack(problem, stage, at, trial, change, np.array(worse))
+    return trial, outcomes
 
-    # Nielsen's rule with a faster fall. A trial that overflowed has NaN, which fmax drops.
-    factor = np.maximum(1 - (2 * np.fmax(agreement, -0.25) - 1) ** 3, 0.04)
-    damping = np.maximum(system.damping * factor, _LEAST_DAMPING)
-    gain *= np.maximum(1, system.damping * caution)
-    return _keep_if_lower(problem, stage, at, trial, change), damping, gain
+
+def _go_further(
+    problem: DenseProblem,
+    stage: Stage,
+    at: Evaluation,
+    trial: Evaluation,
+    change: Floats,
+    eager: Indices,
+) -> None:
+    """Damping against a saddle holds the step back from a slope that goes on falling."""
+    longer = problem.evaluate(at.theta[eager] + 2 * change[eager], stage)
+    better = longer.objective < trial.objective[eager]
+    if better.any():
+        trial.put(eager[better], longer.only(better))
+
+
+def _backtrack(
+    problem: DenseProblem,
+    stage: Stage,
+    at: Evaluation,
+    trial: Evaluation,
+    change: Floats,
+    worse: Indices,
+) -> None:
+    """Take a shorter step or none. That costs far less than a new Hessian."""
+    for fraction in _BACKTRACKS:
+        shorter = problem.evaluate(at.theta[worse] + fraction * change[worse], stage)
+        trial.put(worse, shorter)
+        lower = shorter.objective <= at.objective[worse] + problem.noise
+        worse = worse[~(lower & np.isfinite(shorter.objective))]
+        if not len(worse):
+            return
+    trial.put(worse, at.only(worse))
 
 
 def _hold_back_rows(
@@ -146,10 +202,7 @@ def _hold_back_rows(
     shorter = [problem.evaluate(at.theta[poor] + moved(part), stage) for part in _ROW_BACKTRACKS]
     best = np.argmin([losses(trial)[poor], *map(losses, shorter)], axis=0)
     change[poor] = moved(np.array([1, *_ROW_BACKTRACKS])[best][:, None])
-    for array, values in zip(
-        trial, problem.evaluate(at.theta[poor] + change[poor], stage), strict=True
-    ):
-        array[poor] = values
+    trial.put(poor, problem.evaluate(at.theta[poor] + change[poor], stage))
 
 
 def _damping_scale(problem: DenseProblem, derivatives: Derivatives) -> Floats:
@@ -157,24 +210,3 @@ def _damping_scale(problem: DenseProblem, derivatives: Derivatives) -> Floats:
     rows, columns = derivatives.fisher
     floored = Points(rows + 0.03 * rows[:, :1], columns + 0.03 * columns[:, :1])
     return problem.layout.pull(floored, power=2) + 1e-9 * problem.unit
-
-
-def _keep_if_lower(
-    problem: DenseProblem, stage: Stage, at: Evaluation, trial: Evaluation, change: Floats
-) -> Evaluation:
-    """The trial, a shorter step or no step. Backtracking costs far less than a new Hessian."""
-
-    def rose(objective: Floats, before: Floats) -> Mask:
-        return ~(np.isfinite(objective) & (objective <= before + problem.noise))
-
-    worse = rose(trial.objective, at.objective).nonzero()[0]
-    for fraction in _BACKTRACKS:
-        if not len(worse):
-            return trial
-        shorter = problem.evaluate(at.theta[worse] + fraction * change[worse], stage)
-        for array, values in zip(trial, shorter, strict=True):
-            array[worse] = values
-        worse = worse[rose(shorter.objective, at.objective[worse])]
-    for array, values in zip(trial, at, strict=True):
-        array[worse] = values[worse]
-    return trial

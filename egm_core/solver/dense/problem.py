@@ -1,11 +1,12 @@
 """The objective and its exact derivatives, for many starts at once."""
 
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.cells import Cells
 from egm_core.geometry import Derivatives, interaction_for, log_rates
 from egm_core.solver.dense import first_guess
@@ -27,6 +28,13 @@ class Evaluation(NamedTuple):
     by_row: Floats  # Half the deviance, (starts, n).
     half_deviance: Floats
     objective: Floats  # With the penalty.
+
+    def only(self, starts: Indices | Mask) -> "Evaluation":
+        return Evaluation(*(array[starts] for array in self))
+
+    def put(self, starts: Indices | Mask, other: "Evaluation") -> None:
+        for array, values in zip(self, other, strict=True):
+            array[starts] = values
 
 
 def second_derivatives(layout: Layout) -> int:
@@ -54,6 +62,8 @@ class DenseProblem(Problem):
         reference = np.where(grid.counts > 0, grid.counts, self.unit)
         self._shift = np.where(grid.observed, grid.offsets - np.log(reference), -1e300)
         self._reference = reference * grid.observed
+        self._ones = np.ones(reference.shape[1])  # A product sums short rows faster than sum does.
+        self._step_work = cache(partial(step_work, layout))
 
         # A parameter that is set to its closed form after every step.
         self._closed: tuple[slice, tuple[int, ...]] | None = None
@@ -73,7 +83,7 @@ class DenseProblem(Problem):
 
     def evaluate(self, theta: Floats, stage: Stage) -> Evaluation:
         """Updates the closed-form parameter in `theta`. A point that overflows gets NaN or inf."""
-        logs = log_rates(self.interaction, self.layout.expand(theta), stage.smoothing)
+        logs = log_rates(self.interaction, self.layout.view(theta), stage.smoothing)
         logs += self._shift
         if self.cells.binary:
             residuals, variances, by_row = self._bernoulli(logs)
@@ -98,7 +108,9 @@ class DenseProblem(Problem):
             log_ratios += groups.spread(np.log(factors))
         elif self._closed:
             part, axes = self._closed
-            fitted = rates.sum(axis=axes, keepdims=True)
+            fitted = (
+                (rates @ self._ones)[..., None] if axes == (2,) else rates.sum(axes, keepdims=True)
+            )
             factors = self._totals / (fitted + self._empty)
             rates *= factors
             log_factors = np.log(factors)
@@ -106,11 +118,7 @@ class DenseProblem(Problem):
             theta[:, part] += log_factors.reshape(len(theta), -1)
         residuals = rates - self.grid.counts
         log_ratios *= self.grid.counts
-        return (
-            residuals,
-            rates,
-            np.einsum("sij->si", np.subtract(residuals, log_ratios, out=log_ratios)),
-        )
+        return residuals, rates, np.subtract(residuals, log_ratios, out=log_ratios) @ self._ones
 
     def _bernoulli(self, log_odds: Floats) -> tuple[Floats, Floats, Floats]:
         """In the odds against what was observed, which keep their digits as they vanish."""
@@ -127,12 +135,20 @@ class DenseProblem(Problem):
         finally:
             self._closed = closed
 
-    def derivatives(self, at: Evaluation, stage: Stage) -> tuple[Floats, Derivatives]:
-        """The objective's gradient in the free parameters, and the deviance's derivatives."""
-        points = self.layout.expand(at.theta)
-        derivatives = self.interaction.derivatives(
-            points, at.variances, at.residuals, stage.smoothing
+    def derivatives(
+        self, at: Evaluation, stage: Stage, *, expected: bool = False
+    ) -> tuple[Floats, Derivatives]:
+        """The objective's gradient in the free parameters, and the deviance's derivatives.
+
+        With `expected`, Fisher's information stands in for the Hessian.
+        """
+        points, interaction = self.layout.view(at.theta), self.interaction
+        derivatives = interaction.derivatives(
+            points, at.variances, 0 * at.residuals if expected else at.residuals, stage.smoothing
         )
+        if expected:
+            slopes = interaction.gradient(points, at.residuals, stage.smoothing)
+            derivatives = derivatives._replace(gradient=slopes)
         if self.groups:
             derivatives = self.groups.minimised_out(derivatives, self.groups.totals)
         gradient = self.layout.pull(derivatives.gradient)
@@ -140,12 +156,18 @@ class DenseProblem(Problem):
         return gradient, derivatives
 
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:
+        return self.flatness(theta, stage)[0]
+
+    def flatness(self, theta: Floats, stage: Stage) -> tuple[float, float]:
+        """The gradient's norm, and the least variance of the cells that an escape could empty."""
         at = self.evaluate(theta[None].copy(), stage)
         gradient = self.interaction.gradient(
-            self.layout.expand(at.theta), at.residuals, stage.smoothing
+            self.layout.view(at.theta), at.residuals, stage.smoothing
         )
         total = self.layout.pull(gradient) + self.ridge(stage) * at.theta
-        return float(np.abs(total).max(initial=0))
+        emptiable = self.grid.observed & ((self.grid.counts == 0) | self.cells.binary)
+        least = at.variances[0][emptiable].min(initial=np.inf)
+        return float(np.abs(total).max(initial=0)), float(least)
 
     def bend(self, at: Evaluation, change: Floats, stage: Stage) -> Floats:
         """The gradient that a step creates only because the log rates are not linear in it."""
@@ -168,7 +190,7 @@ class DenseProblem(Problem):
         return at._replace(theta=theta, objective=at.half_deviance + self.penalty(theta, stage))
 
     def step_work(self, starts: int) -> float:
-        return step_work(self.layout, starts)
+        return self._step_work(starts)
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         return first_guess.spectral_map(self.structure, self.grid, self.groups, self.unit)
