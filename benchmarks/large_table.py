@@ -20,7 +20,7 @@ from egm_core.solver.swept.problem import SweptProblem
 
 SHAPE = (16_791, 3_774)
 COUNTED = 2_700_000
-REPEATS = 3
+REPEATS = 5
 
 
 def scattered(cells: float, counted: float) -> Table:

@@ -18,13 +18,16 @@ def measure(gnm: Gnm, name: str, dimensions: int) -> tuple[list[float], list[str
         plain.append(gnm.start(name, dimensions))
         eliminated.append(gnm.start(name, dimensions, eliminate=True)[0])
         for _ in range(REPEATS):
-            single.append(timed(fit, table, dimensions=dimensions, seed=seed, starts=1)[0])
+            single.append(timed(fit, table, dimensions=dimensions, seed=seed, starts=1))
         default.append(timed(fit, table, dimensions=dimensions, seed=seed))
     theirs, ours = fmean(seconds for seconds, _ in plain), fmean(seconds for seconds, _ in default)
-    ratios = [theirs / fmean(single), fmean(eliminated) / fmean(single), STARTS * theirs / ours]
-    times = [f"{1000 * seconds:,.1f} ms" for seconds in (theirs, fmean(single), ours)]
+    one = fmean(seconds for seconds, _ in single)
+    ratios = [theirs / one, fmean(eliminated) / one, STARTS * theirs / ours]
+    times = [f"{1000 * seconds:,.1f} ms" for seconds in (theirs, one, ours)]
     best, worst = min(d for _, d in plain), max(result.deviance for _, result in default)
-    return ratios, [f"`{name}` RC({dimensions})", *times, f"{best:.3f}", f"{worst:.3f}"]
+    lone = max(result.deviance for _, result in single)
+    deviances = [f"{deviance:.3f}" for deviance in (best, worst, lone)]
+    return ratios, [f"`{name}` RC({dimensions})", *times, *deviances]
 
 
 def main() -> None:
@@ -36,7 +39,8 @@ def main() -> None:
         "`starts: 1`",
         "default",
         "gnm's best of 10",
-        "our worst of 10",
+        "the default's worst",
+        "`starts: 1`'s worst",
     )
     print_table(headings, [line for _, line in measured])
     ratios = [(line[0], found) for found, line in measured]

@@ -108,5 +108,7 @@ def _fixed_totals(design: Design, total: float) -> Floats:
 
 def _saturated(counts: Floats) -> float:
     """The Poisson log-likelihood of counts at rates equal to themselves."""
+    if not counts.any():
+        return 0.0
     counts = counts[counts != 1] if (ones := int((counts == 1).sum())) else counts
     return float((xlogy(counts, counts) - counts - gammaln(counts + 1)).sum()) - ones

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from egm_core import Host, Model, Options, Table
 from egm_core.design import Task, prepare
 from egm_core.solver.budget import Budget
+from egm_core.solver.dense import linear
 from egm_core.solver.dense.linear import dense_hessian, newton_system
 from egm_core.solver.dense.problem import DenseProblem
 from egm_core.solver.layout import Layout
@@ -88,7 +89,9 @@ def test_gradient_and_hessian_are_exact(geometry, name, stage, scale):
     assert problem.gradient_norm(theta[0], stage) == pytest.approx(np.abs(gradient).max())
 
 
-def test_the_step_solves_the_damped_newton_equations(geometry, name):
+@pytest.mark.parametrize("eliminated", [False, True])
+def test_the_step_solves_the_damped_newton_equations(geometry, name, eliminated, monkeypatch):
+    monkeypatch.setattr(linear, "_MOST_WITHOUT_ELIMINATION", 0 if eliminated else np.inf)
     problem, theta, free = problem_at(geometry, name, 0.5)
     stage, layout = Stage(0.3, 0.3), problem.layout
     at = problem.evaluate(theta, stage)

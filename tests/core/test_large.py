@@ -1,16 +1,30 @@
 """Tables too large for a dense array, and starting from an earlier fit."""
 
+import subprocess
+import sys
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from egm_core import EgmError, Table, fit
+from egm_core import EgmError, Model, Options, Table, departures, fit
+from egm_core.design import Task, prepare
 from egm_core.solver import choice
 from egm_core.solver.swept import tiles
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
+
+
+def cells_of(counts, absent="zero"):
+    labels = [[f"{k:03}" for k in range(size)] for size in counts.shape]  # In the solver's order.
+    table = Table.from_counts(counts, *labels)
+    if absent == "missing":
+        i, j = np.nonzero(~np.isnan(counts))
+        table = replace(table, row_index=i, column_index=j, values=counts[i, j], absent=absent)
+    return prepare(Task(table, Model()), Options()).cells
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
@@ -33,6 +47,36 @@ def test_the_sweep_finds_the_optimum_that_newton_does(settings, monkeypatch):
     swept = fit(table, starts=3, **settings)
     assert (swept.deviance, swept.df) == (pytest.approx(exact.deviance), exact.df)
     assert (swept.estimator, swept.convergence.status) == ("maximum_likelihood", "converged")
+
+
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+def test_some_rows_of_the_cells_are_those_rows_of_the_matrix(absent):
+    counts = simulate("inner_product", 0, (30, 12), mean=3)[0]
+    counts[np.random.default_rng(0).random(counts.shape) < 0.2] = np.nan
+    cells = cells_of(counts, absent)
+    some = cells.of_rows(rows := np.array([0, 3, 4, 17, 29]))
+    found = some.sparse(some.counted, some.counts).toarray()
+    assert_array_equal(np.where(some.observed(slice(0, 5)), found, np.nan), counts[rows])
+
+
+def test_departures_in_shares_are_those_from_independence(monkeypatch):
+    monkeypatch.setattr(departures, "_PIECE_COUNTS", 1)
+    counts = simulate("inner_product", 0, (90, 12), mean=3)[0]
+    wanted = counts - np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    operator = departures.departures(cells_of(counts), threads=2)
+    assert_allclose(operator @ np.eye(12), wanted, atol=1e-9)
+    assert_allclose(operator.T @ np.eye(90), wanted.T, atol=1e-9)
+
+
+def test_threads_still_work_in_a_forked_process():
+    program = """
+import multiprocessing
+from egm_core.threads import in_order
+def total(_): return sum(in_order(abs, range(-50, 0), 2))
+print(total(0), *multiprocessing.get_context("fork").Pool(1).map_async(total, [0]).get(30))
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ran.stdout.split() == ["1275", "1275"], ran.stderr
 
 
 def test_a_large_escape_is_recognised():

@@ -40,6 +40,16 @@ def test_without_a_maximum_the_default_gives_a_usable_map(geometry):
     assert np.sign(x[0]) == np.sign(x[1]) == -np.sign(x[2]) == -np.sign(x[3])
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("geometry", ["distance", "squared_distance"])
+def test_a_point_that_has_run_off_is_no_maximum_though_no_gradient_is_left(geometry, seed):
+    counts = np.pad(tables.counts("caith"), ((0, 1), (0, 0)))  # No effect can empty the new row.
+    settings = {"geometry": geometry, "row_effects": False, "penalty": 0, "seed": seed}
+    escaped = fit(counts, starts=6, **settings)
+    assert escaped.convergence.status == "unbounded"
+    assert fit(counts, starts=1, start_from=escaped, **settings).convergence.status == "unbounded"
+
+
 def test_a_distant_finite_optimum_is_not_mistaken_for_an_escape():
     off = {"row_effects": False, "column_effects": False}
     result = fit(tables.table("mental_health"), dimensions=1, **off)

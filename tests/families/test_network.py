@@ -85,8 +85,11 @@ def test_an_isolated_node_and_one_tied_to_everyone_are_set_aside():
     assert "'35', '36'" in message(result, "set_aside")
 
 
-def test_an_isolated_node_without_effects_stays_finite_and_is_named():
-    result = network(np.pad(KARATE, (0, 1)), node_effects=False, starts=2, **SIMPLE)
+@pytest.mark.parametrize(("starts", "seed"), [(1, 0), (1, 1), (2, 0), (2, 3), (12, 0)])
+def test_an_isolated_node_without_effects_stays_finite_and_is_named(starts, seed):
+    """Moving it away always pays, so no start may be said to have reached a maximum."""
+    search = {"starts": starts, "seed": seed}
+    result = network(np.pad(KARATE, (0, 1)), node_effects=False, **search, **SIMPLE)
     assert result.estimator == "penalized"
     assert np.abs(result.rows.coordinates).max() < 20
     assert "'35'" in message(result, "isolated")

@@ -68,12 +68,15 @@ def match_totals(
         sweep.append(((2,), points.row_effects))
     if structure.has_level and not sweep:
         sweep.append(((1, 2), points.column_effects))
-    for axes, effects in sweep * (1 if grid.observed.all() else len(sweep)):
-        seen = np.where(grid.observed, logs, -1e300)
+    complete = grid.observed.all()
+    for axes, effects in sweep * (1 if complete else len(sweep)):
+        seen = logs if complete else np.where(grid.observed, logs, -1e300)
         peak = seen.max(axis=axes, keepdims=True)
-        fitted = peak + np.log(np.exp(seen - peak).sum(axis=axes, keepdims=True))
+        fitted = np.exp(seen - peak).sum(axis=axes, keepdims=True)
         totals = grid.counts[None].sum(axis=axes, keepdims=True)
-        wanted = np.log(np.where(totals > 0, totals, 0.1 * unit))
-        shift = np.where(peak > -1e300, wanted - fitted, 0)
+        totals[totals == 0] = 0.1 * unit
+        shift = np.log(totals / fitted) - peak
+        if not complete:
+            shift[peak <= -1e300] = 0
         logs += shift
         effects += shift.reshape(len(logs), -1)

@@ -71,7 +71,8 @@ class _Cholesky:
         self._factors = {}
         diagonals = np.einsum("sii->si", matrix)
         undamped = diagonals + ridge
-        diagonals[...] = undamped + damping[:, None] * scale
+        self.added: Floats = damping[:, None] * scale
+        diagonals[...] = undamped + self.added
         for s in range(len(matrix) if len(ridge) else 0):
             while damping[s] < _MOST_DAMPING:
                 # The transpose is the same matrix in the order that LAPACK wants.
@@ -80,8 +81,8 @@ class _Cholesky:
                     self._factors[s] = factor
                     break
                 damping[s] *= _DAMPING_GROWTH
-                diagonals[s] = undamped[s] + damping[s] * scale[s]
-        self.added: Floats = damping[:, None] * scale
+                self.added[s] = added = damping[s] * scale[s]
+                diagonals[s] = undamped[s] + added
 
     def solve(self, right: Floats) -> Floats:
         solution = np.zeros(right.shape)
@@ -149,7 +150,8 @@ def schur_complement(
 def _add_blocks(matrix: Floats, blocks: Floats) -> None:
     """Add each point's own (q, q) block to a matrix over one side's flattened parameters."""
     starts, q, _, size = blocks.shape
-    np.einsum("skili->skli", matrix.reshape(starts, q, size, q, size))[...] += blocks
+    own = np.einsum("skili->skli", matrix.reshape(starts, q, size, q, size))
+    own += blocks
 
 
 def _pull_twice(matrix: Floats, left: SideMap, right: SideMap, out: Floats) -> Floats:

@@ -53,7 +53,7 @@ def _minimise_batch(
     caution = 1e4 if effort.tolerance <= _ROUGH else 3e2
     for run in runs:
         run.converged = False
-    scoring = effort.scoring
+    scoring, work = effort.scoring, problem.step_work(len(runs))
     for step in itertools.count():
         ending = step >= effort.steps or budget.timed_out
         staying = [
@@ -67,7 +67,7 @@ def _minimise_batch(
             runs = list(itertools.compress(runs, staying))
             if not runs:
                 return
-            at = at.only(np.array(staying))
+            at, work = at.only(np.array(staying)), problem.step_work(len(runs))
         if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
             at = problem.rebalanced(at, stage)
 
@@ -84,7 +84,7 @@ def _minimise_batch(
             one.gain > _FAR * z for one, z in zip(outcomes, objectives, strict=True)
         )
         lowest = np.inf if problem.preparatory else 2 * min(halves)
-        seconds = budget.spend(len(runs), problem.step_work(len(runs)), lowest)
+        seconds = budget.spend(len(runs), work, lowest)
         for s, (run, outcome) in enumerate(zip(runs, outcomes, strict=True)):
             enough = effort.tolerance * (objectives[s] + 1e-3 * problem.unit) + problem.noise
             run.converged = outcome.gain * max(1, outcome.damping * caution) < enough

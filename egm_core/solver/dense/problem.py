@@ -1,6 +1,5 @@
 """The objective and its exact derivatives, for many starts at once."""
 
-from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,7 +62,6 @@ class DenseProblem(Problem):
         self._shift = np.where(grid.observed, grid.offsets - np.log(reference), -1e300)
         self._reference = reference * grid.observed
         self._ones = np.ones(reference.shape[1])  # A product sums short rows faster than sum does.
-        self._step_work = cache(partial(step_work, layout))
 
         # A parameter that is set to its closed form after every step.
         self._closed: tuple[slice, tuple[int, ...]] | None = None
@@ -190,7 +188,7 @@ class DenseProblem(Problem):
         return at._replace(theta=theta, objective=at.half_deviance + self.penalty(theta, stage))
 
     def step_work(self, starts: int) -> float:
-        return self._step_work(starts)
+        return step_work(self.layout, starts)
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         return first_guess.spectral_map(self.structure, self.grid, self.groups, self.unit)
