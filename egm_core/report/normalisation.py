@@ -1,5 +1,6 @@
 """Pick one set of parameters from all those that give the same fitted values."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,9 @@ def normalise(
     if shortest:
         map_weights = np.ones(len(r)), np.ones(len(c))
     points = problem.layout.expand(theta[None])
-    points.x[..., ~axes[0].has_point] = 0
-    points.y[..., np.tile(~axes[1].has_point, solved.copies)] = 0
+    if not (axes[0].has_point.all() and axes[1].has_point.all()):
+        points.x[..., ~axes[0].has_point] = 0
+        points.y[..., np.tile(~axes[1].has_point, solved.copies)] = 0
     # A point of weight 0 would drop out of the SVD, and its fitted values with it.
     points = principal_axes(solved, points, *(np.maximum(w, 1e-12) for w in map_weights))
     x, y = points.x[0], points.y[0, :, : len(c)]
@@ -116,20 +118,23 @@ def _empty_axes(geometry: Geometry, x: Floats, y: Floats) -> Mask:
 def _orient(rows: _Side, columns: _Side, named: list[str | None]) -> None:
     """Reverse axes in place: the label named, or else the farthest row, is to be positive."""
     for k in range(len(rows.coordinates)):
-        sides = [(side.axis, side.coordinates[k] * side.axis.has_point) for side in (rows, columns)]
-        label = named[k] if k < len(named) else None
-        candidates = [
-            values[position]
-            for axis, values in sides * (label is not None)
-            for position, index in enumerate(axis.kept)
-            if axis.labels[index] == label
-        ]
-        for axis, values in sides:
-            far = np.flatnonzero(np.abs(values) >= (1 - _NEAR_TIE) * np.abs(values).max())
-            candidates.append(min((axis.labels[axis.kept[i]], values[i]) for i in far)[1])
-        if next((value for value in candidates if value), 0) < 0:
+        deciders = _deciders((rows, columns), k, named[k] if k < len(named) else None)
+        if next((value for value in deciders if value), 0) < 0:
             rows.coordinates[k] *= -1
             columns.coordinates[k] *= -1
+
+
+def _deciders(sides: tuple[_Side, _Side], k: int, label: str | None) -> Iterator[float]:
+    """The coordinates that may set an axis's direction, in order of precedence."""
+    for side in sides if label is not None else ():
+        for position, index in enumerate(side.axis.kept):
+            if side.axis.labels[index] == label:
+                yield side.coordinates[k, position] * side.axis.has_point[position]
+    for side in sides:
+        axis, values = side.axis, side.coordinates[k] * side.axis.has_point
+        sizes = np.abs(values)
+        (far,) = (sizes >= (1 - _NEAR_TIE) * sizes.max()).nonzero()
+        yield min((axis.labels[axis.kept[i]], values[i]) for i in far)[1]
 
 
 def _turn(rows: _Side, columns: _Side, towards: Towards) -> None:

@@ -1,6 +1,8 @@
 """Bad input gets a problem that names the place and the cause."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -120,3 +122,13 @@ def test_a_large_body_is_refused_whether_or_not_it_declares_its_length(cluster):
             assert (
                 "1,000" in problem_in(api.post(path, content=body, headers=headers), 413)["detail"]
             )
+
+
+@pytest.mark.parametrize("action", ["predict", "align"])
+def test_a_small_body_past_its_limit_is_refused_before_it_is_all_sent(api, action):
+    path = f"/v1/fits/any/{action}"
+    undeclared = api.post(path, content=iter([b" " * 6_000_000] * 2), headers=JSON)
+    assert "10,000,000" in problem_in(undeclared, 413)["detail"]
+    with closing(HTTPConnection(api.base_url.host, api.base_url.port, timeout=20)) as connection:
+        connection.request("POST", path, headers=JSON | {"Content-Length": "10000001"})
+        assert connection.getresponse().status == 413

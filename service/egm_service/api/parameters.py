@@ -10,6 +10,7 @@ from egm_service.api.access import Tenant
 from egm_service.api.problems import RefusedError
 
 MOST_WAIT_SECONDS = 60
+_MOST_SMALL_BYTES = 10_000_000
 
 
 async def _wait_seconds(
@@ -44,18 +45,37 @@ IdempotencyKey = Annotated[
 ]
 
 
-async def _json_body(request: Request, _: Tenant) -> bytes:
-    """It is not parsed here, since that could hold up every other request."""
+def _check_json(request: Request) -> None:
     if "json" not in request.headers.get("content-type", "").partition(";")[0].lower():
         raise RefusedError(
             "unsupported_media_type",
             "Send the body as JSON, with the header 'Content-Type: application/json'. "
             "A file goes to POST /v1/tables.",
         )
+
+
+async def _json_body(request: Request, _: Tenant) -> bytes:
+    """It is not parsed here, since that could hold up every other request."""
+    _check_json(request)
     return await request.body()
 
 
+async def _small_json_body(request: Request, _: Tenant) -> bytes:
+    """For a body that the API's own process parses."""
+    _check_json(request)
+    body, parts = bytearray(), request.stream()
+    while max(len(body), int(request.headers.get("content-length", 0))) <= _MOST_SMALL_BYTES:
+        if not (part := await anext(parts, b"")):
+            return bytes(body)
+        body += part
+    raise RefusedError(
+        "body_too_large",
+        f"The body is past this path's limit of {_MOST_SMALL_BYTES:,} bytes. Send less at a time.",
+    )
+
+
 JsonBody = Annotated[bytes, Depends(_json_body)]
+SmallJsonBody = Annotated[bytes, Depends(_small_json_body)]
 
 
 def takes(shape: type[BaseModel]) -> dict[str, Any]:

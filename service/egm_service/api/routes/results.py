@@ -15,15 +15,14 @@ from egm_service.api.access import Tenant
 from egm_service.api.answers import CellPage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import AlignRequest, PredictRequest, parsed
-from egm_service.api.parameters import JsonBody, takes
-from egm_service.api.problems import RefusedError, declared
+from egm_service.api.parameters import SmallJsonBody, takes
+from egm_service.api.problems import declared
 
 router = APIRouter(
     prefix="/v1/fits/{id}", tags=["results"], responses=declared(401, 404, 409, 422, 503)
 )
 
 _MOST_PAGED_CELLS = 10_000_000  # A page costs memory in proportion to its position.
-_MOST_PREDICT_BYTES = 10_000_000
 _WITH_BODY = declared(400, 413, 415)
 
 
@@ -71,12 +70,10 @@ async def get_contributions(id: str, tenant: Tenant, service: Service) -> Contri
 
 
 @router.post("/predict", responses=_WITH_BODY, openapi_extra=takes(PredictRequest))
-async def predict_from_fit(id: str, body: JsonBody, tenant: Tenant, service: Service) -> Prediction:
+async def predict_from_fit(
+    id: str, body: SmallJsonBody, tenant: Tenant, service: Service
+) -> Prediction:
     """Place new rows or columns, classify new cases, or give the value of any cell."""
-    if len(body) > _MOST_PREDICT_BYTES:
-        raise RefusedError(
-            "body_too_large", f"Predict at most {_MOST_PREDICT_BYTES:,} bytes at a time."
-        )
 
     def work() -> Prediction:
         fit = service.restored(tenant, id)
@@ -99,11 +96,11 @@ async def predict_from_fit(id: str, body: JsonBody, tenant: Tenant, service: Ser
 
 
 @router.post("/align", responses=_WITH_BODY, openapi_extra=takes(AlignRequest))
-async def align_fit(id: str, body: JsonBody, tenant: Tenant, service: Service) -> Alignment:
+async def align_fit(id: str, body: SmallJsonBody, tenant: Tenant, service: Service) -> Alignment:
     """This fit's map, turned and shifted to match another's by the labels that they share."""
 
     def work() -> Alignment:
-        request: AlignRequest = parsed(AlignRequest, body[:_MOST_PREDICT_BYTES])
+        request: AlignRequest = parsed(AlignRequest, body)
         return align(
             service.result(tenant, id), service.result(tenant, request.to), scale=request.scale
         )
