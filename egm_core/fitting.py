@@ -137,6 +137,8 @@ def _fit(
         )
         start_from = None
         for dimensions in range(structure.dimensions):
+            if budget.timed_out:
+                break
             smaller = model.model_copy(update={"dimensions": dimensions})
             result = _fit(table, smaller, plain, budget, start_from, ceiling)[0]
             if not (result.penalty and ceiling is not None):

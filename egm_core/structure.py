@@ -130,6 +130,15 @@ class Structure:
         known = self.rows.fixes_all_points or self.columns.fixes_all_points
         return not self.dimensions or (known and self.geometry is Geometry.INNER_PRODUCT)
 
+    @cached_property
+    def stride(self) -> float:
+        """How far a free point must move to matter: 1, or more against tiny known scores."""
+        known = [side.fixed for side in (self.rows, self.columns) if side.fixes_all_points]
+        if not (known and self.dimensions and self.convex) or known[0] is None:
+            return 1.0
+        spreads = known[0][1:].std(axis=1)
+        return float(1 / (10 * spreads[spreads > 1e-12]).min(initial=1))
+
     @property
     def copies(self) -> int:
         """How many times `Points` holds the columns."""
@@ -145,6 +154,14 @@ class Structure:
         if absorbed or self.dimensions == 0:
             return replace(self, geometry=Geometry.INNER_PRODUCT)
         return self
+
+    def unpinned(self) -> Self:
+        """With no coordinate fixed."""
+        rows, columns = (
+            replace(margin, fixed=None if margin.fixed is None else margin.fixed[:1])
+            for margin in (self.rows, self.columns)
+        )
+        return replace(self, rows=rows, columns=columns) if self.fixes_points else self
 
     def transposed(self) -> Self:
         return replace(self, rows=self.columns, columns=self.rows)

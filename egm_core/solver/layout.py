@@ -119,12 +119,12 @@ class Layout:
 
         # The penalty is rho / 2 * sum(ridge * theta^2): a tied parameter counts on both sides.
         self.ridge = np.zeros(self.size)
-        self.spread = np.zeros(self.size)  # The size of change that moves the points by about 1.
+        self.spread = np.zeros(self.size)  # The size of change that moves the points by a stride.
         self._values = np.full(self.size, np.nan)
         for margin, effects, points in self._margins():
             self.ridge[points] += 1
             self.ridge[effects] += penalised_effects
-            self.spread[points] = (margin.size / margin.span) ** 0.5
+            self.spread[points] = structure.stride * (margin.size / margin.span) ** 0.5
             if margin.fixed is not None and margin.fixes_effects:
                 self._values[effects] = margin.fixed[0]
             if margin.fixed is not None and margin.fixes_points:

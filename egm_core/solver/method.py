@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from egm_core.arrays import Floats
 from egm_core.progress import Status
 from egm_core.solver import journal
 from egm_core.solver.budget import Budget
@@ -38,9 +39,8 @@ class Method(ABC, Generic[_P]):
         self.budget = budget
         # It must be negligible beside the smallest counts too, as far as rounding lets it be.
         smallest = float(problem.cells.counts.min())
-        self.lowest_penalty = max(
-            _LOWEST_PENALTY * min(problem.unit, 100 * smallest), 10 * problem.noise
-        )
+        lowest = max(_LOWEST_PENALTY * min(problem.unit, 100 * smallest), 10 * problem.noise)
+        self.lowest_penalty = lowest / problem.structure.stride**2
 
     @abstractmethod
     def explore(
@@ -75,6 +75,10 @@ class Method(ABC, Generic[_P]):
         self._advance(problem or self.problem, runs, stage, effort)
         if not budget.timed_out:
             budget.journal.record(call, runs, budget.counters)
+
+    def relocated(self, theta: Floats, random: np.random.Generator) -> Floats | None:
+        """A good map with some points in other basins, if this method has a way to find those."""
+        return None
 
     def squeeze_in(
         self, runs: list[Run], problem: _P, penalty: float, random: np.random.Generator

@@ -132,7 +132,13 @@ class Problem(ABC):
         return 0.5 * ((theta * theta) @ self.ridge(stage))
 
     def radii(self, theta: Floats) -> Floats:
-        """How far each of one start's points is from the centre."""
-        points = self.layout.expand(self.balanced(theta[None]))
+        """How far each of one start's points is from the centre, in the shortest map of its fit.
+
+        That map ignores what is fixed, whose scale would otherwise hide an escape.
+        """
+        weights = map(np.ones, self.cells.shape)
+        points = principal_axes(
+            self.structure.unpinned(), self.layout.expand(theta[None]), *weights
+        )
         radii: Floats = np.linalg.norm(np.concatenate([points.x[0], points.y[0]], axis=1), axis=0)
         return radii

@@ -26,6 +26,7 @@ class Basin:
     objective: float
     theta: Floats
     run: Run
+    varied: int = 0  # How many starts have been made from it.
 
 
 class Search:
@@ -64,6 +65,8 @@ class Search:
         """Take starts to their end. The `eased` begin on a much smoother problem."""
         problem, runs = self.problem, eased + direct
         self.method.explore(eased, direct, self.penalty, self._make.random)
+        if self.timed_out:  # Some may not have begun.
+            runs = [run for run in runs if np.isfinite(run.objective)] or runs[:1]
         fresh = []
         for run in runs:
             margin = self.method.same_basin * (run.objective + 1e-3 * problem.unit)
@@ -130,9 +133,7 @@ class Search:
                 direct.append(Run(self._make.spectral()[0]))
         else:
             # Good optima differ from better ones in a few points, so half the starts vary them.
-            leaders = self._leaders()
-            parents = np.array([leaders[k % len(leaders)] for k in range(count // 2 or 1)])
-            direct = [Run(theta) for theta in self._make.varied(parents)]
+            direct = self._varied(count // 2 or 1)
         if count == len(direct):
             return [], direct
         scattered = [Run(theta) for theta in self._make.scattered(count - len(direct))]
@@ -141,7 +142,22 @@ class Search:
         half = 0 if plain else (len(scattered) + 1) // 2
         return scattered[:half], direct + scattered[half:]
 
-    def _leaders(self) -> list[Floats]:
-        best = self.best(bounded=not self._follow_escapes)
+    def _varied(self, count: int) -> list[Run]:
+        """Two in three by relocation, where the method has it, and the others blindly."""
+        parents = self._parents(count)
+        varied = self._make.varied(parents)
+        for k in range(count - count // 3):
+            if (guided := self.method.relocated(parents[k], self._make.random)) is not None:
+                varied[k] = guided
+        return [Run(theta) for theta in varied]
+
+    def _parents(self, count: int) -> Floats:
+        """The k-th best basin is varied 1 / k as often as the best, which may be a dead end."""
+        best, parents = self.best(bounded=not self._follow_escapes), []
         ranked = sorted(self.basins, key=lambda basin: (basin.run is not best, basin.objective))
-        return [ranked[0].theta, *(basin.theta for basin in ranked[:2])]
+        for _ in range(count):
+            turns = [rank * (basin.varied + 1) for rank, basin in enumerate(ranked, 1)]
+            chosen = ranked[turns.index(min(turns))]
+            chosen.varied += 1
+            parents.append(chosen.theta)
+        return np.array(parents)

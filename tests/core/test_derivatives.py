@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from egm_core import Host, Model, Options, Table
 from egm_core.design import Task, prepare
 from egm_core.solver.budget import Budget
-from egm_core.solver.dense import linear
+from egm_core.solver.dense import linear, relocation
 from egm_core.solver.dense.linear import dense_hessian, newton_system
 from egm_core.solver.dense.problem import DenseProblem
 from egm_core.solver.layout import Layout
@@ -131,3 +131,12 @@ def test_a_sweep_gives_what_the_dense_arrays_do(geometry, name, as_list, monkeyp
         )
         assert_allclose(found.curvature.rows, fisher.rows[0], atol=1e-9)
         assert_allclose(found.curvature.columns, fisher.columns[0], atol=1e-9)
+
+
+def test_a_relocation_is_a_finite_start_that_keeps_what_is_fixed(geometry, name):
+    problem, theta, free = problem_at(geometry, name, 0.5)
+    with np.errstate(all="ignore"):
+        moved = relocation.relocated(problem, theta[0], np.random.default_rng(0))
+    assert np.isfinite(problem.evaluate(moved[None].copy(), Stage(1, 0.1)).objective).all()
+    assert_allclose(moved[~free], theta[0, ~free])
+    assert (moved != theta[0]).any() == (geometry != "inner_product")

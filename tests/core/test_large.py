@@ -3,17 +3,20 @@
 import subprocess
 import sys
 import tracemalloc
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from egm_core import EgmError, Model, Options, Table, departures, fit
 from egm_core.design import Task, prepare
 from egm_core.solver import choice
 from egm_core.solver.swept import tiles
+from egm_core.threads import one_blas_thread
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
 
@@ -77,6 +80,30 @@ print(total(0), *multiprocessing.get_context("fork").Pool(1).map_async(total, [0
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ran.stdout.split() == ["1275", "1275"], ran.stderr
+
+
+def test_overlapping_fits_keep_blas_on_one_thread_and_then_restore_it():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
+        before = threads()
+        first.enter_context(one_blas_thread())
+        second.enter_context(one_blas_thread())
+        first.close()
+        assert threads() == {1}
+        second.close()
+        assert threads() == before
+
+
+@pytest.mark.parametrize("settings", [{}, {"geometry": "distance", "starts": 6}])
+def test_after_its_time_limit_a_large_fit_begins_only_a_few_sweeps(settings, monkeypatch):
+    counts, sweeps, sweep = simulate("inner_product", 0, (900, 400), mean=2)[0], [], tiles._Pass
+    monkeypatch.setattr(tiles, "_Pass", lambda *given: sweeps.append(1) or sweep(*given))
+    result = fit(counts, time_limit=1e-9, **settings)
+    assert result.convergence.status == "time_limit"
+    assert result.deviance == pytest.approx(deviance(counts, fitted(result)))
+    assert len(sweeps) <= 8  # Four to its first step, and four to finish the start.
 
 
 def test_a_large_escape_is_recognised():

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Host, Model, Options, fit, fit_model
+from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model
+from egm_core.design import Task, prepare
 from egm_core.solver import journal
+from egm_core.solver.dense.problem import DenseProblem
+from egm_core.solver.dense.relocation import relocated
+from egm_core.solver.layout import Layout
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, message
 
@@ -48,6 +52,34 @@ def test_a_point_that_has_run_off_is_no_maximum_though_no_gradient_is_left(geome
     escaped = fit(counts, starts=6, **settings)
     assert escaped.convergence.status == "unbounded"
     assert fit(counts, starts=1, start_from=escaped, **settings).convergence.status == "unbounded"
+
+
+@pytest.mark.usefixtures("either_method")
+@pytest.mark.parametrize("scale", [1e-4, 1, 1000])
+def test_the_verdict_does_not_depend_on_the_units_of_known_scores(scale):
+    random, scores = np.random.default_rng(0), np.append(np.linspace(-0.5, 0.5, 59), 1)
+    counts = random.poisson(20 * np.exp(random.normal(size=(150, 1)) * scores))
+    known = {"columns": {str(k): [scale * score] for k, score in enumerate(scores, 1)}}
+    finite = fit(counts, fixed_coordinates=known)
+    assert (finite.estimator, finite.convergence.status) == ("maximum_likelihood", "converged")
+    counts[0, :-1] = 0  # A row that is all in the highest column gains by going ever higher.
+    assert fit(counts, fixed_coordinates=known).estimator == "penalized"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_relocation_brings_back_columns_from_the_wrong_side(seed):
+    """With no column effects a column's total sets its distance from the centre, not its side."""
+    random = np.random.default_rng(seed)
+    x, y = random.normal(0, 0.3, 50), random.choice([-1, 1], 40) * random.uniform(1, 2, 40)
+    counts = random.poisson(300 * np.exp(-0.5 * (x[:, None] - y) ** 2))
+    table = Table.from_counts(counts, columns=[f"{k:02}" for k in range(40)], rows=range(10, 60))
+    model = Model(geometry="squared_distance", dimensions=1, column_effects=False)
+    design = prepare(Task(table, model), Options())
+    problem, points = DenseProblem(Layout(design.structure), design.cells), design.structure.blank()
+    points.x[...], points.y[...] = x, y * np.repeat([-1, 1], [8, 32])
+    start = problem.with_effects(problem.layout.pack(points))[0]
+    moved = problem.layout.expand(relocated(problem, start, random)[None]).y.ravel()
+    assert (np.sign(moved[:8]) == np.sign(y[:8])).all()
 
 
 def test_a_distant_finite_optimum_is_not_mistaken_for_an_escape():

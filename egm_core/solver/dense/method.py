@@ -5,7 +5,7 @@ import numpy as np
 from egm_core import limits
 from egm_core.arrays import Floats
 from egm_core.progress import Status
-from egm_core.solver.dense import newton
+from egm_core.solver.dense import newton, relocation
 from egm_core.solver.dense.problem import DenseProblem
 from egm_core.solver.method import HORIZON, Method
 from egm_core.solver.problem import FINAL_SMOOTHING, Effort, Run, Stage
@@ -29,7 +29,7 @@ class Newton(Method[DenseProblem]):
 
     @property
     def exploring_penalty(self) -> float:
-        return _EXPLORING_PENALTY * self.problem.unit
+        return _EXPLORING_PENALTY * self.problem.unit / self.problem.structure.stride**2
 
     def _advance(
         self, problem: DenseProblem, runs: list[Run], stage: Stage, effort: Effort
@@ -50,6 +50,10 @@ class Newton(Method[DenseProblem]):
                 # A lone start is compared with no other, so it need only be near its optimum.
                 effort = Effort(2e-3, 80, scoring=not runs[0].resumed)
             self.minimise(runs, Stage(penalty, _EXPLORING_SMOOTHING), effort)
+
+    def relocated(self, theta: Floats, random: np.random.Generator) -> Floats | None:
+        movable = relocation.movable_sides(self.problem)
+        return relocation.relocated(self.problem, theta, random) if movable else None
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
         rung = self.exploring_penalty / 10

@@ -22,6 +22,9 @@ Memory = deque[tuple[Floats, Floats, float]]  # Changes in parameters and gradie
 
 
 def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budget: Budget) -> None:
+    if budget.timed_out and (problem.preparatory or np.isfinite(run.objective)):
+        run.converged = False
+        return  # Only a run that has no deviance yet is worth a sweep more.
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
     theta = problem.balanced(run.theta[None])[0] if problem.gains_from_balance(stage) else run.theta
     at = problem.evaluate(theta, stage, single=single, curvature=True)
@@ -84,7 +87,9 @@ def _capped(problem: SweptProblem, change: Floats) -> Floats:
     moves, capped = layout.expand(change[None]), False
     for side in moves:
         lengths = (
-            np.linalg.norm(side[0, 1:], axis=0) if side.shape[1] > 1 else np.abs(side[0, 0]) / 2
+            np.linalg.norm(side[0, 1:], axis=0) / layout.structure.stride
+            if side.shape[1] > 1
+            else np.abs(side[0, 0]) / 2
         )
         if lengths.max() > _LONGEST_MOVE:
             side /= np.maximum(lengths / _LONGEST_MOVE, 1)

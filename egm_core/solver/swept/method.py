@@ -27,7 +27,7 @@ class QuasiNewton(Method[SweptProblem]):
 
     @property
     def exploring_penalty(self) -> float:
-        return min(1.0, self.problem.unit)
+        return min(1.0, self.problem.unit) / self.problem.structure.stride**2
 
     @property
     def _tolerance(self) -> float:
@@ -64,7 +64,9 @@ class QuasiNewton(Method[SweptProblem]):
         self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
         problem, stage = self.problem, Stage(max(penalty, self.exploring_penalty), 0.03)
-        for run in eased + direct:
+        for k, run in enumerate(eased + direct):
+            if k and self.budget.timed_out:
+                return
             if not (run.resumed or problem.structure.convex):
                 run.theta = self._from_heavy_rows(run.theta, stage, random)
             run.theta = problem.matched(run.theta)
@@ -88,8 +90,10 @@ class QuasiNewton(Method[SweptProblem]):
         (rows, heavy), layout = self._heavy_rows, self.problem.layout
         points = layout.expand(theta[None])
         theta = heavy.layout.pack(Points(points.rows[..., rows], points.columns))[0]
-        run = Run(heavy.matched(self._squeezed(heavy, theta, stage, random)))
-        self._converge(run, stage, 1e-5, heavy)
+        run = Run(self._squeezed(heavy, theta, stage, random))
+        if not self.budget.timed_out:
+            run.theta = heavy.matched(run.theta)
+            self._converge(run, stage, 1e-5, heavy)
         found = heavy.layout.expand(run.theta[None])
         points.x[...] = np.median(found.x, axis=2, keepdims=True)
         points.rows[..., rows], points.columns[...] = found
