@@ -70,11 +70,20 @@ def sweeps(cells: float, counted: float, geometries: list[str]) -> list[float]:
     return np.min(times, axis=0).tolist()
 
 
+def two_processes(path: Path) -> float:
+    """The seconds of two fits at once. Shared cores give less than double to any program."""
+    with ThreadPoolExecutor(2) as pool:
+        return max(pool.map(lambda _: in_own_process(whole_fit, str(path), 2, 1)[0][0], "ab"))
+
+
 def fits(path: Path, dimensions: int) -> None:
     theirs, runs = peer("glmpca.py", path, dimensions), {1: [], 2: []}
+    side_by_side = []
     for _ in range(REPEATS if dimensions == 2 else 1):
         for threads, own in runs.items():
             own.append(in_own_process(whole_fit, str(path), dimensions, threads))
+        if dimensions == 2:
+            side_by_side.append(two_processes(path))
     seconds = {threads: median(found[0] for found, _ in own) for threads, own in runs.items()}
     print_table(
         (f"{path.name}, {dimensions} dimensions", "seconds", "deviance", "peak MB", "times faster"),
@@ -93,10 +102,9 @@ def fits(path: Path, dimensions: int) -> None:
         ],
     )
     print(f"\nTwo threads are {seconds[1] / seconds[2]:.2f} times as fast as one.")
-    if dimensions == 2:  # Shared cores give less than 2 to any program.
-        with ThreadPoolExecutor(2) as pool:
-            both = list(pool.map(lambda _: in_own_process(whole_fit, str(path), 2, 1)[0][0], "ab"))
-        print(f"Two separate processes get {2 * seconds[1] / max(both):.2f} times as much done.")
+    if side_by_side:
+        most = 2 * seconds[1] / median(side_by_side)
+        print(f"Two separate processes get {most:.2f} times as much done.")
 
 
 def scaling() -> None:
