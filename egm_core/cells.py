@@ -142,10 +142,11 @@ class Cells:
 
     def of_rows(self, rows: Indices) -> Self:
         """As `take` with every column, for ascending rows. Sorted places then need no sorting."""
+        chosen = np.isin(np.arange(self.shape[0]), rows)
 
         def moved(places: Places) -> tuple[Places, Mask]:
             starts = np.searchsorted(places.rows, np.arange(self.shape[0] + 1, dtype=np.int32))
-            lengths, chosen = np.diff(starts), np.isin(np.arange(self.shape[0]), rows)
+            lengths = np.diff(starts)
             kept = chosen.repeat(lengths)
             renumbered = np.arange(len(rows), dtype=np.int32).repeat(lengths[rows])
             return Places(renumbered, places.columns[kept]), kept

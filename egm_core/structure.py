@@ -133,10 +133,13 @@ class Structure:
     @cached_property
     def stride(self) -> float:
         """How far a free point must move to matter: 1, or more against tiny known scores."""
-        known = [side.fixed for side in (self.rows, self.columns) if side.fixes_all_points]
-        if not (known and self.dimensions and self.convex) or known[0] is None:
+        sides = self.rows, self.columns
+        known = [
+            side.fixed[1:] for side in sides if side.fixed is not None and side.fixes_all_points
+        ]
+        if not (known and self.dimensions and self.convex):
             return 1.0
-        spreads = known[0][1:].std(axis=1)
+        spreads = known[0].std(axis=1)
         return float(1 / (10 * spreads[spreads > 1e-12]).min(initial=1))
 
     @property

@@ -27,8 +27,8 @@ def dense_hessian(layout: Layout, derivatives: Derivatives) -> Floats:
     """The Hessian in the free parameters, (starts, parameters, parameters)."""
     starts, q, n, _, m = derivatives.cross.shape
     hessian = np.zeros((starts, layout.size, layout.size))
-    rows, columns = layout.rows.run, layout.columns.run
-    if rows and columns and rows != columns and derivatives.coupling is None:
+    if layout.side_by_side and derivatives.coupling is None:
+        columns, rows = slice(layout.shared), slice(layout.shared, None)
         hessian[:, rows, columns] = cross = derivatives.cross.reshape(starts, q * n, q * m)
         hessian[:, columns, rows] = cross.mT
         _add_blocks(hessian[:, rows, rows], derivatives.rows)
