@@ -9,10 +9,16 @@ Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
+_LONGEST_INDEX = 200_000  # bincount widens its index, and a copy this long stays in the cache.
+
 
 def sums(index: Indices, values: Floats | Mask | None, size: int) -> Floats:
     """The sum of the values at each index; without values, how often each index occurs."""
-    return np.bincount(index, values, size).astype(float, copy=False)
+    if len(index) <= (longest := max(_LONGEST_INDEX, 8 * size)):
+        return np.bincount(index, values, size).astype(float, copy=False)
+    parts = pieces(0, len(index), longest)
+    shares = (sums(index[part], None if values is None else values[part], size) for part in parts)
+    return sum(shares, np.zeros(size))
 
 
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.threads import Crew
+
+_BAND_PLACES = 200_000
+_MOST_BANDS = 16  # Each looks through all the places for its own.
 
 
 class Places(NamedTuple):
@@ -85,6 +90,10 @@ class Cells:
         return self.by_group(self.counted, self.counts)
 
     @cached_property
+    def least_count(self) -> float:
+        return float(self.counts.min())
+
+    @cached_property
     def sizes(self) -> Floats:
         """How many cells are observed in each of the rows' groups."""
         if not self.full:
@@ -114,29 +123,19 @@ class Cells:
             listed=self.listed.only(alive(self.listed)),
         )
 
-    def take(self, rows: Indices, columns: Indices) -> Self:
+    def take(self, rows: Indices, columns: Indices, crew: Crew) -> Self:
         """Some lines in a new order, with the places sorted by row."""
-        moves = [np.full(size, -1, dtype=np.int32) for size in self.shape]
-        moves[0][rows], moves[1][columns] = np.arange(len(rows)), np.arange(len(columns))
-
-        def moved(places: Places) -> tuple[Places, Indices]:
-            places = Places(moves[0].take(places.rows), moves[1].take(places.columns))
-            keys = places.rows * np.int64(len(columns))
-            keys += places.columns
-            dropped = np.minimum(*places) < 0
-            keys[dropped] = -1
-            order = keys.argsort()[np.count_nonzero(dropped) :]
-            return Places(places.rows.take(order), places.columns.take(order)), order
-
-        counted, order = moved(self.counted)
+        moves = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
+        moves.rows[rows], moves.columns[columns] = np.arange(len(rows)), np.arange(len(columns))
+        counted, counts = _moved(self.counted, self.counts, moves, crew)
         offsets = self.cell_offsets
         return replace(
             self,
             rows=self.rows.only(rows),
             columns=self.columns.only(columns),
             counted=counted,
-            counts=self.counts[order],
-            listed=moved(self.listed)[0],
+            counts=counts,
+            listed=_moved(self.listed, np.empty(0), moves, crew)[0],
             cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
         )
 
@@ -180,8 +179,12 @@ class Cells:
         rows = rows or slice(0, self.shape[0])
         starts = np.searchsorted(places.rows, np.arange(rows.start, rows.stop + 1, dtype=np.int32))
         within = slice(starts[0], starts[-1])
-        arrays = values[within], places.columns[within], (starts - starts[0]).astype(np.int32)
-        return csr_array(arrays, shape=(rows.stop - rows.start, self.shape[1]))
+        # SciPy would copy what it can see to be a small part of a larger array.
+        stored = (np.asarray(whole[within].data) for whole in (values, places.columns))
+        return csr_array(
+            (*stored, (starts - starts[0]).astype(np.int32)),
+            shape=(rows.stop - rows.start, self.shape[1]),
+        )
 
     def offsets(self, i: Indices, j: Indices) -> Floats:
         """At indices that broadcast together."""
@@ -193,3 +196,30 @@ class Cells:
         if self.columns.live.shape[1] == 1:
             return places.columns
         return self.rows.blocks[places.rows] * self.shape[1] + places.columns
+
+
+def _moved(places: Places, values: Floats, moves: Places, crew: Crew) -> tuple[Places, Floats]:
+    """Renumbered and sorted, a band of rows at a time, with their values if they have any.
+
+    `moves` holds each line's new number, or -1 to drop it.
+    """
+    if not len(places.rows):
+        return places, values
+    count = min(1 + len(places.rows) // _BAND_PLACES, _MOST_BANDS)
+    bands = (moves.rows * count // (moves.rows.max() + 1)).astype(np.int8)[places.rows]
+    if (dropped := moves.columns < 0).any():
+        bands[dropped[places.columns]] = -1
+    edges = [0, *accumulate(int(np.count_nonzero(bands == band)) for band in range(count))]
+    moved = Places(*(np.empty(edges[-1], dtype=np.int32) for _ in places))
+    moved_values = np.empty(min(edges[-1], len(values)))
+
+    def fill(band: int) -> None:
+        own, into = np.flatnonzero(bands == band), slice(edges[band], edges[band + 1])
+        i, j = (move.take(old.take(own)) for move, old in zip(moves, places, strict=True))
+        order = (i * np.int64(len(moves.columns)) + j).argsort()
+        moved.rows[into], moved.columns[into] = i.take(order), j.take(order)
+        if len(values):
+            moved_values[into] = values.take(own.take(order))
+
+    list(crew.in_order(fill, range(count)))
+    return moved, moved_values

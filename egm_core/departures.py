@@ -8,12 +8,12 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from egm_core.arrays import Floats, pieces, ratio
 from egm_core.cells import Cells, Places
-from egm_core.threads import in_order
+from egm_core.threads import ALONE, Crew
 
 _PIECE_COUNTS = 300_000
 
 
-def departures(cells: Cells, threads: int = 1) -> Any:
+def departures(cells: Cells, crew: Crew = ALONE) -> Any:
     """Expected: the row's total in the block, times the column's, over the two blocks' total."""
     rows, columns = cells.rows, cells.columns
     row_totals, column_totals = cells.totals, cells.transposed.totals
@@ -38,13 +38,13 @@ def departures(cells: Cells, threads: int = 1) -> Any:
         (shares[j, r], (r * width + columns.blocks[j], j)), (panels.size, cells.shape[1])
     )
     return (
-        _counts(cells, threads)
+        _counts(cells, crew)
         + aslinearoperator(unseen)
         - aslinearoperator(left) @ aslinearoperator(right)
     )
 
 
-def _counts(cells: Cells, threads: int) -> Any:
+def _counts(cells: Cells, crew: Crew) -> Any:
     """Multiplied a share of the rows at a time. The shares depend on the table alone."""
     n, m = cells.shape
     count = -(-len(cells.counts) // max(_PIECE_COUNTS, 20 * m))
@@ -54,9 +54,9 @@ def _counts(cells: Cells, threads: int) -> Any:
     ]
 
     def forward(vectors: Floats) -> Floats:
-        return np.concatenate(list(in_order(lambda share: share[1] @ vectors, shares, threads)))
+        return np.concatenate(list(crew.in_order(lambda share: share[1] @ vectors, shares)))
 
     def backward(vectors: Floats) -> Any:
-        return sum(in_order(lambda share: share[1].T @ vectors[share[0]], shares, threads))
+        return sum(crew.in_order(lambda share: share[1].T @ vectors[share[0]], shares))
 
     return LinearOperator((n, m), forward, backward, forward, float, backward)

@@ -124,7 +124,7 @@ def _fit(
     ceiling: float | None = None,
 ) -> tuple[Result, Estimate, Design]:
     translation = model.translate(table)
-    design = _checked(prepare(translation.task, options), start_from)
+    design = _checked(prepare(translation.task, options, budget.crew), start_from)
     structure = design.structure.simplest()
     if (
         options.nested
@@ -136,6 +136,7 @@ def _fit(
             update={"nested": False, "positive_labels": [], "standard_errors": None}
         )
         start_from = None
+        budget.results_owed = 3  # This smaller fit's, the next one's if it has begun, and the last.
         for dimensions in range(structure.dimensions):
             if budget.timed_out:
                 break
@@ -143,6 +144,7 @@ def _fit(
             result = _fit(table, smaller, plain, budget, start_from, ceiling)[0]
             if not (result.penalty and ceiling is not None):
                 start_from, ceiling = result, None if result.penalty else result.deviance
+        budget.results_owed = 1
     earlier = None
     if start_from:
         earlier = Earlier(

@@ -40,7 +40,7 @@ def summarise(
     parameters, association = normalised.parameters, normalised.association
     parts = connectivity.parts(design.structure, design.cells)
     solution = Solution(design, parameters, found.penalty, parts, runaway)
-    fit = goodness(design, parameters, budget.threads)
+    fit = goodness(design, parameters, budget.crew)
     counted = identify(design, found.problem, found.theta, parts)
     df = fit.observed - counted.identified
     model: Any = translation.model

@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,12 +16,57 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 
-def in_order(work: Callable[[_T], _R], items: Sequence[_T], threads: int) -> Iterator[_R]:
-    if threads == 1 or len(items) == 1:
-        yield from map(work, items)
-        return
-    context = copy_context()  # It holds NumPy's error state.
-    yield from _helpers.pool(threads).map(lambda item: context.copy().run(work, item), items)
+class Crew(NamedTuple):
+    """Who does the pieces of a large pass. The pieces must not depend on it."""
+
+    threads: int = 1
+    # Called in the caller's thread after each piece of several. It may raise, to abandon the rest.
+    check_in: Callable[[], object] = lambda: None
+
+    def in_order(self, work: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[_R]:
+        if len(items) < 2:
+            yield from map(work, items)
+            return
+        with closing(_shared_out(work, items, self.threads - 1)) as outcomes:
+            for outcome in outcomes:
+                self.check_in()
+                yield outcome
+
+
+ALONE = Crew()
+
+
+def _shared_out(
+    work: Callable[[_T], _R], items: Sequence[_T], helpers: int
+) -> Generator[_R, None, None]:
+    """The caller works too. If it only waited, its every waking would stall a helper."""
+    outcomes: deque[Future[_R]] = deque(Future() for _ in items)
+    waiting = deque(zip(items, outcomes, strict=True))
+
+    def did_one() -> bool:
+        try:
+            item, outcome = waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            outcome.set_result(work(item))
+        except Exception as error:
+            outcome.set_exception(error)
+        return True
+
+    def help_out() -> None:
+        while did_one():
+            pass
+
+    try:
+        for _ in range(min(helpers, len(items) - 1)):
+            # The context holds NumPy's error state.
+            _helpers.pool(helpers).submit(copy_context().run, help_out)
+        while outcomes:
+            if outcomes[0].done() or not did_one():
+                yield outcomes.popleft().result()
+    finally:
+        waiting.clear()
 
 
 class _Helpers(threading.local):

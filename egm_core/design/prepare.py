@@ -16,6 +16,7 @@ from egm_core.options import Options
 from egm_core.structure import Margin, Structure
 from egm_core.tables import Covariates
 from egm_core.tables.checks import Labels, check_grid
+from egm_core.threads import ALONE, Crew
 
 DEFAULT_DIMENSIONS = 2
 
@@ -67,7 +68,7 @@ class Design:
         return np.append(self.task.exact, np.fmax(self.free_diagonal, 0))
 
 
-def prepare(task: Task, options: Options) -> Design:
+def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     """Raise an EgmError for whatever can be known to be wrong without fitting."""
     model = restrictions.with_ties_applied(task.model)
     table, cells, partitions, free_diagonal = gather(task)
@@ -112,7 +113,7 @@ def prepare(task: Task, options: Options) -> Design:
     transposed = not (structure.tied or task.internal_rows) and effects[0] < effects[1]
     if transposed:
         structure, cells, axes = structure.transposed(), cells.transposed, axes[::-1]
-    cells = _with_known_offsets(cells.take(axes[0].kept, axes[1].kept), axes, transposed)
+    cells = _with_known_offsets(cells.take(axes[0].kept, axes[1].kept, crew), axes, transposed)
     if cells.full:
         check_grid(*cells.shape)
     return Design(task, options, structure, cells, (axes[0], axes[1]), transposed, free_diagonal)

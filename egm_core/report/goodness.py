@@ -9,7 +9,7 @@ from egm_core.arrays import Floats, pieces
 from egm_core.cells import Cells
 from egm_core.design import Design
 from egm_core.parameters import Parameters
-from egm_core.threads import in_order
+from egm_core.threads import Crew
 
 _PIECE_CELLS = 250_000
 
@@ -23,7 +23,7 @@ class Goodness(NamedTuple):
     observed: int
 
 
-def goodness(design: Design, parameters: Parameters, threads: int) -> Goodness:
+def goodness(design: Design, parameters: Parameters, crew: Crew) -> Goodness:
     """Every figure comes from the parameters as reported, so the two cannot disagree."""
     cells, weight = design.cells, design.cells.weight
     oriented = parameters.transposed() if design.transposed else parameters
@@ -32,8 +32,8 @@ def goodness(design: Design, parameters: Parameters, threads: int) -> Goodness:
     height = max(1, int(_PIECE_CELLS / (cells.shape[1] if cells.full else observed / n)))
     terms = _bernoulli if cells.binary else _poisson
     with np.errstate(over="ignore"):
-        shares = in_order(
-            lambda rows: terms(*_log_rates(cells, kept, rows)), pieces(0, n, height), threads
+        shares = crew.in_order(
+            lambda rows: terms(*_log_rates(cells, kept, rows)), pieces(0, n, height)
         )
         deviance, pearson, misplaced, saturated = (weight * sum(shares, np.zeros(4))).tolist()
     total = weight * (observed if cells.binary else cells.counts.sum()) + design.exact.sum()

@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from egm_core.options import Options
 from egm_core.progress import Progress
 from egm_core.solver.journal import Journal
+from egm_core.threads import Crew
 
 _REPORT_EVERY_SECONDS = 0.1
 
@@ -36,8 +38,9 @@ class Budget:
         self.journal = Journal(host.saved, host.save)
         self.work = 0.0
         self.starts_done = 0
-        self.starts_planned = 0
+        self.starts_planned = 1
         self.timed_out = False
+        self.results_owed = 1  # The most that may have to be made if the search stops soon.
         self._began = time.perf_counter()
         self._time_limit = options.time_limit
         self._threads = options.threads
@@ -46,6 +49,8 @@ class Budget:
         self._iterations = 0
         self._lowest = float("inf")
         self._next_report = 0.0
+        self._pace = float("inf")  # Seconds for a unit of work, at the quickest.
+        self._reserve = 0.0
 
     @property
     def seconds(self) -> float:
@@ -60,17 +65,30 @@ class Budget:
         self._iterations, self._began = int(iterations), time.perf_counter() - seconds
 
     @property
-    def threads(self) -> int:
+    def crew(self) -> Crew:
         wanted = self._idle_cores() if self._threads == "auto" else self._threads
-        return max(1, min(wanted, all_cores()))
+        return Crew(max(1, min(wanted, all_cores())), self.check_in)
+
+    @contextmanager
+    def timing(self, work: float, *, to_finish: float) -> Iterator[None]:
+        """Time some work, and have the limit allow for that between stopping and a result."""
+        began = time.thread_time()  # On the wall clock, a pause would pass for a slow pace.
+        yield
+        self._pace = min(self._pace, (time.thread_time() - began) / work)
+        self._reserve = self._pace * to_finish * self.results_owed
+        self.check_in()
 
     def spend(self, iterations: int, work: float, lowest_deviance: float) -> float:
-        """Record one step of a batch and return the time. The monitor may raise, to cancel."""
+        """Record one step of a batch, and check in."""
         self._iterations += iterations
         self.work += work
         self._lowest = min(self._lowest, lowest_deviance)
+        return self.check_in()
+
+    def check_in(self) -> float:
+        """Look at the clock and return the time. The monitor may raise, to cancel."""
         seconds = self.seconds
-        if self._time_limit is not None and seconds >= self._time_limit:
+        if self._time_limit is not None and seconds + self._reserve >= self._time_limit:
             self.timed_out = True
         if self._monitor and seconds >= self._next_report:
             self._next_report = seconds + _REPORT_EVERY_SECONDS

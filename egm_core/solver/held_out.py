@@ -35,6 +35,8 @@ def held_out(
     placed = layout.profiled and layout.structure.rows.basis is not None
     splits = (_by_unit if splits_counts(cells) else _by_cell)(cells, folds, random, placed)
     for fold, parts in enumerate(splits):
+        if budget.timed_out:
+            break
         if not all(len(part.counts) for part in parts):
             continue
         if layout.profiled:

@@ -38,7 +38,7 @@ class Method(ABC, Generic[_P]):
         self.problem = problem
         self.budget = budget
         # It must be negligible beside the smallest counts too, as far as rounding lets it be.
-        smallest = float(problem.cells.counts.min())
+        smallest = problem.cells.least_count
         lowest = max(_LOWEST_PENALTY * min(problem.unit, 100 * smallest), 10 * problem.noise)
         self.lowest_penalty = lowest / problem.structure.stride**2
 

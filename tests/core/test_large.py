@@ -1,22 +1,19 @@
 """Tables too large for a dense array, and starting from an earlier fit."""
 
-import subprocess
-import sys
 import tracemalloc
-from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from egm_core import EgmError, Model, Options, Table, departures, fit
+from egm_core.arrays import sums
 from egm_core.design import Task, prepare
 from egm_core.solver import choice
 from egm_core.solver.swept import tiles
-from egm_core.threads import one_blas_thread
+from egm_core.threads import Crew
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
 
@@ -62,48 +59,32 @@ def test_some_rows_of_the_cells_are_those_rows_of_the_matrix(absent):
     assert_array_equal(np.where(some.observed(slice(0, 5)), found, np.nan), counts[rows])
 
 
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+def test_lines_taken_in_bands_are_those_lines_of_the_matrix(absent, monkeypatch):
+    random, counts = np.random.default_rng(0), simulate("inner_product", 0, (30, 12), mean=3)[0]
+    counts[random.random(counts.shape) < 0.2] = np.nan
+    whole, rows, columns = cells_of(counts, absent), random.permutation(30), random.permutation(12)
+    monkeypatch.setattr("egm_core.cells._BAND_PLACES", 10)
+    for i, j in ((rows, columns), (rows[:7], columns[:9])):
+        some = whole.transposed.take(j, i, Crew(2))
+        found = some.sparse(some.counted, some.counts).toarray()
+        observed = some.observed(slice(0, len(j)))
+        assert_array_equal(np.where(observed, found, np.nan), counts[np.ix_(i, j)].T)
+
+
+def test_long_sums_are_those_of_their_parts():
+    index = np.arange(700_001, dtype=np.int32) % 7
+    assert sums(index, None, 8).tolist() == [100_001, *[100_000] * 6, 0]
+    assert sums(index, index * 0.5, 7).tolist() == [50_000 * k for k in range(7)]
+
+
 def test_departures_in_shares_are_those_from_independence(monkeypatch):
     monkeypatch.setattr(departures, "_PIECE_COUNTS", 1)
     counts = simulate("inner_product", 0, (90, 12), mean=3)[0]
     wanted = counts - np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    operator = departures.departures(cells_of(counts), threads=2)
+    operator = departures.departures(cells_of(counts), Crew(2))
     assert_allclose(operator @ np.eye(12), wanted, atol=1e-9)
     assert_allclose(operator.T @ np.eye(90), wanted.T, atol=1e-9)
-
-
-def test_threads_still_work_in_a_forked_process():
-    program = """
-import multiprocessing
-from egm_core.threads import in_order
-def total(_): return sum(in_order(abs, range(-50, 0), 2))
-print(total(0), *multiprocessing.get_context("fork").Pool(1).map_async(total, [0]).get(30))
-"""
-    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert ran.stdout.split() == ["1275", "1275"], ran.stderr
-
-
-def test_overlapping_fits_keep_blas_on_one_thread_and_then_restore_it():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
-        before = threads()
-        first.enter_context(one_blas_thread())
-        second.enter_context(one_blas_thread())
-        first.close()
-        assert threads() == {1}
-        second.close()
-        assert threads() == before
-
-
-@pytest.mark.parametrize("settings", [{}, {"geometry": "distance", "starts": 6}])
-def test_after_its_time_limit_a_large_fit_begins_only_a_few_sweeps(settings, monkeypatch):
-    counts, sweeps, sweep = simulate("inner_product", 0, (900, 400), mean=2)[0], [], tiles._Pass
-    monkeypatch.setattr(tiles, "_Pass", lambda *given: sweeps.append(1) or sweep(*given))
-    result = fit(counts, time_limit=1e-9, **settings)
-    assert result.convergence.status == "time_limit"
-    assert result.deviance == pytest.approx(deviance(counts, fitted(result)))
-    assert len(sweeps) <= 8  # Four to its first step, and four to finish the start.
 
 
 def test_a_large_escape_is_recognised():

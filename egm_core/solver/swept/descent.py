@@ -27,7 +27,7 @@ def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budg
         return  # Only a run that has no deviance yet is worth a sweep more.
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
     theta = problem.balanced(run.theta[None])[0] if problem.gains_from_balance(stage) else run.theta
-    at = problem.evaluate(theta, stage, single=single, curvature=True)
+    at = problem.evaluate(theta, stage, single=single, curvature=not budget.timed_out)
     if not np.isfinite(at.objective) and single:
         at = problem.evaluate(theta, stage, single=(single := False), curvature=True)
     memory: Memory = deque(maxlen=_MEMORY)
@@ -37,7 +37,7 @@ def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budg
         if run.converged or budget.timed_out:
             break
         if at.curvature:
-            solve = preconditioner(problem, at, stage, budget.threads)
+            solve = preconditioner(problem, at, stage, budget.crew)
         change = _capped(problem, _direction(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.structure import Points
+from egm_core.threads import Crew
 
 Array = NDArray[Any]  # Single or double precision.
 
@@ -37,7 +38,7 @@ class Request(NamedTuple):
     smoothing: float
     single: bool  # Whether single precision will do.
     curvature: bool
-    threads: int
+    crew: Crew
 
 
 class Sums(NamedTuple):
@@ -60,6 +61,8 @@ class Response(NamedTuple):
 
 def poisson(piece: Piece, logs: Array, curvature: bool) -> Response:
     """It overwrites `logs`."""
+    if not (piece.groups or len(piece.counted) or len(piece.missing)):
+        return Response(0.0, np.exp(logs, logs), logs if curvature else None, None)
     flat, groups, shifts = logs.reshape(-1), piece.groups, None
     counted = piece.counted.astype(np.intp, copy=False)
     loss = -float(piece.counts @ flat.take(counted)) if len(counted) else 0.0

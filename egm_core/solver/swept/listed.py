@@ -12,7 +12,7 @@ from egm_core.solver.swept import likelihood
 from egm_core.solver.swept.likelihood import Groups, Piece, Request, Sums
 from egm_core.specification import Geometry
 from egm_core.structure import Points, Structure
-from egm_core.threads import in_order
+from egm_core.threads import Crew
 
 _CHUNK_CELLS = 40_000
 
@@ -26,13 +26,14 @@ class _Chunk(NamedTuple):
 
 
 class ListSweep:
-    def __init__(self, structure: Structure, cells: Cells, *, profiled: bool) -> None:
+    def __init__(self, structure: Structure, cells: Cells, crew: Crew, *, profiled: bool) -> None:
         self._structure, self._cells = structure, cells
         # Each chunk adds up sums for all the columns, which must not be its main cost.
         size = max(_CHUNK_CELLS, 4 * cells.shape[1] * structure.copies)
         numbers = np.cumsum(cells.sizes.sum(axis=1)) // size
         edges = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), cells.shape[0]]
-        self._chunks = [self._chunk(slice(*pair), profiled) for pair in pairwise(edges)]
+        shares = [slice(*pair) for pair in pairwise(edges)]
+        self._chunks = list(crew.in_order(partial(self._chunk, profiled=profiled), shares))
 
     def _chunk(self, rows: slice, profiled: bool) -> _Chunk:
         cells, groups = self._cells, None
@@ -94,7 +95,7 @@ class ListSweep:
             return loss, totals(chunk.j, slopes.columns, width)
 
         loss, column_sums = 0.0, np.zeros((len(row_sums), width))
-        for share, part in in_order(sweep, self._chunks, request.threads):
+        for share, part in request.crew.in_order(sweep, self._chunks):
             loss += share
             column_sums += part
 

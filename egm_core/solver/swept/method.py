@@ -63,14 +63,17 @@ class QuasiNewton(Method[SweptProblem]):
     def explore(
         self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
-        problem, stage = self.problem, Stage(max(penalty, self.exploring_penalty), 0.03)
+        problem, budget = self.problem, self.budget
+        stage, convex = Stage(max(penalty, self.exploring_penalty), 0.03), problem.structure.convex
         for k, run in enumerate(eased + direct):
-            if k and self.budget.timed_out:
+            if not budget.timed_out:
+                if not (run.resumed or convex):
+                    run.theta = self._from_heavy_rows(run.theta, stage, random)
+                if not (k and budget.timed_out):
+                    run.theta = problem.matched(run.theta)
+            if k and budget.timed_out:  # Only the first is needed for a result.
                 return
-            if not (run.resumed or problem.structure.convex):
-                run.theta = self._from_heavy_rows(run.theta, stage, random)
-            run.theta = problem.matched(run.theta)
-            if not problem.structure.convex:
+            if not convex:
                 self._converge(run, stage, self._rough_tolerance)
 
     @cached_property
@@ -119,8 +122,9 @@ class QuasiNewton(Method[SweptProblem]):
     def _descend(self, run: Run, follow_escapes: bool) -> Status:
         """Lower the penalty tenfold at a time, until the map settles or has plainly not."""
         problem, penalty, growths = self.problem, self.exploring_penalty, [np.inf]
-        if problem.structure.convex:
-            self._converge(run, Stage(penalty), 1e-7)
+        # A run that has had no step still needs its deviance.
+        if problem.structure.convex or self.budget.timed_out:
+            self._converge(run, Stage(penalty, 0.01 * problem.has_kinks), 1e-7)
         radii = problem.radii(run.theta)
         horizon = max(HORIZON, 2 * radii.max(initial=0))
         while not self.stopped(run):

@@ -13,7 +13,7 @@ from egm_core.solver.layout import Layout
 from egm_core.solver.problem import Stage
 from egm_core.solver.swept.problem import Evaluation, SweptProblem
 from egm_core.structure import Points
-from egm_core.threads import in_order
+from egm_core.threads import Crew
 
 Preconditioner = Callable[[Floats], Floats]
 
@@ -22,7 +22,7 @@ _FEWEST_POINTS = 100
 
 
 def preconditioner(
-    problem: SweptProblem, at: Evaluation, stage: Stage, threads: int
+    problem: SweptProblem, at: Evaluation, stage: Stage, crew: Crew
 ) -> Preconditioner:
     assert at.curvature
     layout = problem.layout
@@ -34,17 +34,17 @@ def preconditioner(
     added += problem.ridge(stage) + layout.stiffness
     if layout.structure.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
         return _by_factoring(layout, at.curvature, added)
-    return _by_point(layout, at.curvature, added, threads)
+    return _by_point(layout, at.curvature, added, crew)
 
 
-def _by_point(layout: Layout, curvature: Points, added: Floats, threads: int) -> Preconditioner:
+def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:
     parts = []
     for blocks, own in zip(
         curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
     ):
         if width := len(added[own]) // blocks.shape[-1]:
             diagonal = added[own].reshape(width, -1)
-            parts.append((own, _inverses(blocks[-width:, -width:], diagonal, threads)))
+            parts.append((own, _inverses(blocks[-width:, -width:], diagonal, crew)))
 
     def solve(right: Floats) -> Floats:
         solution = np.empty_like(right)
@@ -57,7 +57,7 @@ def _by_point(layout: Layout, curvature: Points, added: Floats, threads: int) ->
     return solve
 
 
-def _inverses(blocks: Floats, diagonal: Floats, threads: int) -> Floats:
+def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
     """Of each point's block plus its diagonal, (width, width, points)."""
 
     def invert(points: slice) -> Floats:
@@ -66,7 +66,7 @@ def _inverses(blocks: Floats, diagonal: Floats, threads: int) -> Floats:
 
     width, size = diagonal.shape
     cached = pieces(0, size, max(_PIECE_ENTRIES // width**2, _FEWEST_POINTS))
-    return np.concatenate(list(in_order(invert, cached, threads)), axis=2)
+    return np.concatenate(list(crew.in_order(invert, cached)), axis=2)
 
 
 def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio
+from egm_core.arrays import Floats, Indices, pieces, ratio
 from egm_core.cells import Cells
 from egm_core.departures import departures
 from egm_core.solver.budget import Budget
@@ -21,6 +21,11 @@ from egm_core.structure import Points
 LEAST_SMOOTHING = 1e-3
 _SINGLE_PRECISION_SMOOTHING = 0.01
 _POWER_STEPS = 4
+_PIECE_COUNTS = 200_000
+# What a result takes, in sweeps of the whole table: a last gradient and the summary, and before
+# them, for a start that is still being prepared, its effects and its deviance.
+_SUMMARY_SWEEPS = 5
+_PLACING_SWEEPS = 3
 
 
 class Evaluation(NamedTuple):
@@ -49,9 +54,11 @@ class SweptProblem(Problem):
     def __init__(self, layout: Layout, cells: Cells, budget: Budget) -> None:
         super().__init__(layout, cells)
         kind = TileSweep if cells.full else ListSweep
-        self._sweep: Sweep = kind(self.structure, cells, profiled=layout.profiled)
+        self._sweep: Sweep = kind(self.structure, cells, budget.crew, profiled=layout.profiled)
         self._budget = budget
-        self._constant = float(cells.counts @ np.log(cells.counts))
+        shares = [cells.counts[part] for part in pieces(0, len(cells.counts), _PIECE_COUNTS)]
+        self._constant = float(sum(budget.crew.in_order(lambda n: n @ np.log(n), shares)))
+        self._whole_sweep = step_work(layout, cells)  # It stays that of the model asked for.
         self._latest: tuple[Stage, Evaluation] | None = None
         self.noise = 1e-15 * (self.total + abs(self._constant))
 
@@ -70,7 +77,7 @@ class SweptProblem(Problem):
             replace(self.structure, rows=margin), penalised_effects=self.penalised_effects
         )
         other = type(self)(layout, cells, self._budget)
-        other.preparatory = True
+        other.preparatory, other._whole_sweep = True, self._whole_sweep
         return other
 
     def _sums(
@@ -79,7 +86,9 @@ class SweptProblem(Problem):
         single &= 1e-6 < self.unit < 1e12
         single &= not self.has_kinks or smoothing >= _SINGLE_PRECISION_SMOOTHING
         one = Points(points.rows[0], points.columns[0])
-        return self._sweep(Request(one, smoothing, single, curvature, self._budget.threads))
+        to_finish = (_SUMMARY_SWEEPS + _PLACING_SWEEPS * self.preparatory) * self._whole_sweep
+        with self._budget.timing(self.step_work(1), to_finish=to_finish):
+            return self._sweep(Request(one, smoothing, single, curvature, self._budget.crew))
 
     def evaluate(
         self, theta: Floats, stage: Stage, *, single: bool = False, curvature: bool = False
@@ -91,12 +100,15 @@ class SweptProblem(Problem):
         )
         half_deviance = weight * (found.loss + self._constant)
         gradient = weight * layout.pull(Points(*(side[None] for side in found.gradient)))[0]
+        if found.curvature and weight != 1:
+            for side in found.curvature:
+                side *= weight
         at = Evaluation(
             theta,
             half_deviance,
             half_deviance + float(self.penalty(theta, stage)),
             gradient + self.ridge(stage) * theta,
-            found.curvature and Points(*(weight * side for side in found.curvature)),
+            found.curvature,
         )
         self._latest = stage, at._replace(curvature=None)
         return at
@@ -125,7 +137,7 @@ class SweptProblem(Problem):
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         """Correspondence analysis, roughly, by a few steps of subspace iteration."""
-        structure, operator = self.structure, departures(self.cells, self._budget.threads)
+        structure, operator = self.structure, departures(self.cells, self._budget.crew)
         points, p = structure.blank(), structure.dimensions
         r, c = (
             view.totals.sum(axis=1, keepdims=True) + 3 * self.unit
@@ -139,6 +151,8 @@ class SweptProblem(Problem):
         for _ in range(_POWER_STEPS):
             left = np.linalg.qr(operator @ (right / c) / r).Q
             right = operator.T @ (left / r) / c
+            if self._budget.timed_out:
+                break
         if structure.tied_coordinates:
             strengths, turn = np.linalg.eigh(left.T @ right)
             strengths, right = np.abs(strengths[::-1]), (left := left @ turn[:, ::-1])
@@ -165,6 +179,8 @@ class SweptProblem(Problem):
         """One start, after a round of proportional fitting."""
         points, margins = self.layout.expand(theta[None]), self._margins()
         for k in [k for k in (0, 1) if margins[k].free] or [1]:
+            if self.preparatory and self._budget.timed_out:
+                break
             free, totals, sizes, _ = margins[k]
             surplus = self._sums(points, 0.3, single=True).gradient[k][0]
             if not np.isfinite(surplus).all():
@@ -176,7 +192,7 @@ class SweptProblem(Problem):
         return self._packed(points)[0, :]
 
     def _margins(self) -> tuple[_Margin, _Margin]:
-        cells, structure, least = self.cells, self.structure, 0.1 * self.cells.counts.min()
+        cells, structure, least = self.cells, self.structure, 0.1 * self.cells.least_count
         return _Margin(
             structure.rows.effects and not self.layout.profiled,
             np.maximum(cells.totals.sum(axis=1), least),

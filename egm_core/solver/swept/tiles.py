@@ -4,7 +4,7 @@ A tile is (columns, some rows). Every derivative is a weighted sum, over the oth
 products of (1, coordinates) with themselves, so it too is a matrix product.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -18,12 +18,12 @@ from egm_core.solver.swept import likelihood
 from egm_core.solver.swept.likelihood import NOTHING, Array, Groups, Piece, Request, Sums
 from egm_core.specification import Geometry
 from egm_core.structure import Points, Structure
-from egm_core.threads import in_order
+from egm_core.threads import Crew
 
 _TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
 _FEWEST_ROWS = 16
 _STRIPES = 16  # The shares for threads. They depend on the table alone, and so do the digits.
-_FEWEST_TILES = 12  # In a stripe, whose own set-up holds the interpreter's lock.
+_FEWEST_TILES = 6  # In a stripe, whose own set-up holds the interpreter's lock.
 
 
 class _Tile(NamedTuple):
@@ -49,16 +49,22 @@ class _Factors(NamedTuple):
     def cast(self, dtype: Any) -> "_Factors":
         return _Factors(self.columns.astype(dtype, order="C"), self.rows.astype(dtype, order="C"))
 
-    def product(self, columns: slice, rows: slice, buffer: Array) -> Array:
-        left, right = self.columns[columns], self.rows[:, rows]
-        out = buffer[: len(left) * right.shape[1]].reshape(len(left), -1)
-        np.matmul(left, right, out=out)
-        return out
+    def products(self, stripe: _Stripe) -> Iterator[Array]:
+        """Each tile's, in the place of the one before."""
+        left, heights = (
+            self.columns[stripe.columns],
+            [t.rows.stop - t.rows.start for t in stripe.tiles],
+        )
+        whole = np.empty((len(left), heights[0]), left.dtype)
+        last = whole.reshape(-1)[: len(left) * heights[-1]].reshape(len(left), -1)
+        for tile in stripe.tiles[:-1]:
+            yield np.matmul(left, self.rows[:, tile.rows], whole)
+        yield np.matmul(left, self.rows[:, stripe.tiles[-1].rows], last)
 
 
 class TileSweep:
-    def __init__(self, structure: Structure, cells: Cells, *, profiled: bool) -> None:
-        self.structure, self.cells, self._profiled = structure, cells, profiled
+    def __init__(self, structure: Structure, cells: Cells, crew: Crew, *, profiled: bool) -> None:
+        self.structure, self.cells, self.profiled = structure, cells, profiled
         n, m = cells.shape
         self.height = max(_FEWEST_ROWS, _TILE_CELLS // m)
         # Where a log rate is a product of two factors, the counts enter through sparse products.
@@ -71,11 +77,12 @@ class TileSweep:
         # A power of two of equal stripes keeps every thread busy to the end.
         most = min(max(n // (self.height * _FEWEST_TILES), 1), _STRIPES)
         height = -(-n // 2 ** (most.bit_length() - 1))
-        self._stripes = [
-            self._stripe(rows, slice(copy * m, (copy + 1) * m))
+        shares = [
+            (rows, slice(copy * m, (copy + 1) * m))
             for copy, block in enumerate(pairwise(bounds))
             for rows in pieces(*block, height)
         ]
+        self._stripes = list(crew.in_order(lambda share: self._stripe(*share), shares))
 
     def _stripe(self, rows: slice, columns: slice) -> _Stripe:
         tiles = [self._tile(part) for part in pieces(rows.start, rows.stop, self.height)]
@@ -97,7 +104,7 @@ class TileSweep:
             return flat
 
         within, groups = cells.counted.within(rows), None
-        if self._profiled:
+        if self.profiled:
             counted, blocks = cells.counted.only(within), cells.columns.blocks
             totals = np.ascontiguousarray(cells.totals[rows].T)
             anchors = np.zeros(totals.shape, dtype=np.int32)
@@ -116,7 +123,7 @@ class TileSweep:
             0.0,
             np.zeros((len(one.row_moments), request.points.columns.shape[1])),
         )
-        outcomes = in_order(one.sweep, self._stripes, request.threads)
+        outcomes = request.crew.in_order(one.sweep, self._stripes)
         for stripe, (share, moments) in zip(self._stripes, outcomes, strict=True):
             loss += share
             column_moments[:, stripe.columns] += moments
@@ -174,29 +181,40 @@ class _Pass:
         return factors(a, b, x[:0], y[:0]), squares
 
     def sweep(self, stripe: _Stripe) -> tuple[float, Floats]:
-        """Its share of the loss, and of the columns' moments."""
-        cells, columns, loss = self._table.cells, stripe.columns, 0.0
+        """Its share of the loss, and of the columns' moments.
+
+        Threads stall each other while they run Python, so the loop over tiles holds little of it.
+        """
+        cells, curvature, loss = self._table.cells, self._request.curvature, 0.0
         respond = likelihood.bernoulli if cells.binary else likelihood.poisson
-        parts = [np.zeros((cells.shape[1], s.stop - s.start), self._dtype) for s in self.slots]
-        buffers = np.empty((2, self._table.height * cells.shape[1]), self._dtype)
-        for rows, piece in stripe.tiles:
-            logs = self._rates.product(columns, rows, buffers[0])
+        widths = [slot.stop - slot.start for slot in self.slots]
+        parts = [np.zeros((cells.shape[1], width), self._dtype) for width in widths]
+        # If the variances are the residuals, one set of sums holds both.
+        same = curvature and stripe.counts is not None and not self._table.profiled
+        sums = [
+            (
+                k,
+                self.row_moments[self.slots[k]],
+                self._column_powers[:width, stripe.columns],
+                parts[k],
+                self._row_powers[:, :width],
+            )
+            for k, width in enumerate(widths)
+        ][same:]
+        squares = self._squares and self._squares.products(stripe)
+        for (rows, piece), logs in zip(stripe.tiles, self._rates.products(stripe), strict=True):
             if cells.cell_offsets is not None:
                 logs += cells.cell_offsets[rows].T
-            if self._squares:
-                distances = self._distances(self._squares.product(columns, rows, buffers[1]), rows)
-                logs -= distances
-            share, residuals, variances, shifts = respond(piece, logs, self._request.curvature)
+            if squares:
+                logs -= (distances := self._distances(next(squares), rows))
+            share, residuals, variances, shifts = respond(piece, logs, curvature)
             weights = [residuals] if variances is None else [residuals, variances]
-            if self._squares:
+            if squares:
                 weights = self._steepened(weights, distances, rows)
-            same = variances is residuals and not self._squares  # Then one set of sums holds both.
-            for slot, part, weight in list(zip(self.slots, parts, weights, strict=True))[same:]:
+            for k, row_sums, column_powers, column_sums, row_powers in sums:
                 # Unlike dot, matmul keeps the interpreter's lock when its output is this small.
-                self.row_moments[slot, rows] = np.dot(
-                    self._column_powers[: part.shape[1], columns], weight
-                )
-                part += weight @ self._row_powers[rows, : part.shape[1]]
+                row_sums[:, rows] = column_powers.dot(weights[k])
+                column_sums += weights[k] @ row_powers[rows]
             if shifts is not None:
                 self.shifts[rows] = shifts.T
             loss += share
