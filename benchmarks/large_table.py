@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -11,7 +12,7 @@ import scipy.io
 from scipy import sparse
 
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
-from egm_core import Host, Model, Options, Table, fit, read_table
+from egm_core import Host, Model, Options, Table, fit, fit_model, read_table
 from egm_core.design import prepare
 from egm_core.solver.budget import Budget
 from egm_core.solver.layout import Layout
@@ -20,7 +21,8 @@ from egm_core.solver.swept.problem import SweptProblem
 
 SHAPE = (16_791, 3_774)
 COUNTED = 2_700_000
-REPEATS = 5
+REPEATS = 9
+TIME_LIMITS = (0.01, 1, 2, 3, 4)
 
 
 def scattered(cells: float, counted: float) -> Table:
@@ -47,6 +49,15 @@ def whole_fit(path: str, dimensions: int, threads: int) -> tuple[float, float]:
     table = read_table(Path(path).read_bytes())[0]
     seconds, result = timed(fit, table, dimensions=dimensions, penalty=0, threads=threads)
     return seconds, result.deviance
+
+
+def limited_fit(path: str, limit: float) -> tuple[float, float]:
+    """The seconds to a result, and the most between two chances to cancel."""
+    table, times = read_table(Path(path).read_bytes())[0], [time.perf_counter()]
+    options = Options(penalty=0, threads=1, time_limit=limit)
+    fit_model(table, Model(), options, Host(lambda _: times.append(time.perf_counter())))
+    times.append(time.perf_counter())
+    return times[-1] - times[0], float(np.diff(times).max())
 
 
 def sweeps(cells: float, counted: float, geometries: list[str]) -> list[float]:
@@ -107,6 +118,17 @@ def fits(path: Path, dimensions: int) -> None:
         print(f"Two separate processes get {most:.2f} times as much done.")
 
 
+def stopping(path: Path) -> None:
+    found = [in_own_process(limited_fit, str(path), limit)[0] for limit in TIME_LIMITS]
+    print_table(
+        ("time_limit", "seconds to the result", "longest wait for a cancel"),
+        [
+            (limit, f"{seconds:.2f}", f"{wait:.2f}")
+            for limit, (seconds, wait) in zip(TIME_LIMITS, found, strict=True)
+        ],
+    )
+
+
 def scaling() -> None:
     (inner, distance), _ = in_own_process(sweeps, 1, 1, ["inner_product", "distance"])
     print(f"\nA distance sweep takes {distance / inner:.1f} times an inner product's.")
@@ -126,5 +148,6 @@ if __name__ == "__main__":
         if not (table := EXTRA_TABLES / "pbmc_facs.mtx.gz").exists():
             simulate(table := Path(folder) / "simulated.mtx")
         fits(table, int(sys.argv[1]) if sys.argv[1:] else 2)
-    if not sys.argv[1:]:
-        scaling()
+        if not sys.argv[1:]:
+            stopping(table)
+            scaling()

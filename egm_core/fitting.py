@@ -16,6 +16,7 @@ from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.options import Options
 from egm_core.report.normalisation import points_from
 from egm_core.result import HeldOut, Result
+from egm_core.schema import Note
 from egm_core.solver import choice
 from egm_core.solver.budget import Budget, Host
 from egm_core.solver.estimate import Earlier, Estimate, estimate, layout_for
@@ -23,6 +24,12 @@ from egm_core.solver.held_out import held_out, splits_counts
 from egm_core.summary import summarise
 from egm_core.tables import Table, as_table
 from egm_core.threads import one_blas_thread
+
+_NO_FOLDS = Note(
+    code="no_held_out",
+    message="Time ran out before every fold was fitted, so there is no held-out deviance. "
+    "A larger time_limit gives one.",
+)
 
 
 def fit(
@@ -77,8 +84,9 @@ def fit_once(
         result, found, design = _fit(table, model, options, budget, start_from)
         if options.folds and not budget.timed_out:
             result.held_out = _held_out(design, found, options.folds)
-        if budget.timed_out:  # Then some folds were not fitted.
+        if options.folds and budget.timed_out:  # Then some folds were not fitted.
             result.held_out = None
+            result.notes.append(_NO_FOLDS)
         if options.standard_errors and (note := caveats.obstacle(result)):
             result.notes.append(note)
         elif options.standard_errors == "asymptotic":

@@ -28,7 +28,7 @@ class Options(Strict):
     max_iterations: Annotated[int, Field(strict=True, ge=1, le=limits.MAX_ITERATIONS)] = 2_000
     """The most iterations for any one start."""
     time_limit: Annotated[float, Field(strict=True, gt=0)] | None = None
-    """Seconds after which the best point so far is returned."""
+    """Seconds after which the best point so far is returned. A large fit stops in time for it."""
     threads: Annotated[
         Literal["auto"] | Annotated[int, Field(strict=True, ge=1, le=1_024)],
         one_message("Give 'auto' or a whole number from 1 to 1024"),

@@ -11,7 +11,7 @@ from egm_core.design import Design
 from egm_core.parameters import Parameters
 from egm_core.threads import Crew
 
-_PIECE_CELLS = 250_000
+_PIECE_CELLS = 500_000
 
 
 class Goodness(NamedTuple):

@@ -107,7 +107,7 @@ def test_the_step_solves_the_damped_newton_equations(geometry, name, eliminated,
 @pytest.mark.parametrize("as_list", [False, True])
 def test_a_sweep_gives_what_the_dense_arrays_do(geometry, name, as_list, monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_CELLS", 1)
-    monkeypatch.setattr(tiles, "_FEWEST_ROWS", 2)
+    monkeypatch.setattr(tiles, "_LANES", 2)
     monkeypatch.setattr(tiles, "_FEWEST_TILES", 1)
     monkeypatch.setattr(listed, "_CHUNK_CELLS", 1)
     dense, theta, _ = problem_at(geometry, name, 0.5, as_list=as_list)

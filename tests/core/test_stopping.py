@@ -38,7 +38,7 @@ def clock(monkeypatch):
     monkeypatch.setattr(choice, "fits_densely", lambda *_: False)
     monkeypatch.setattr(problem, "step_work", lambda _, cells: 1e5 * cells.shape[0] / ROWS)
     monkeypatch.setattr(method, "_FEWEST_HEAVY_ROWS", ROWS // 2)
-    for name, value in (("_TILE_CELLS", 1), ("_FEWEST_ROWS", ROWS // 8), ("_FEWEST_TILES", 1)):
+    for name, value in (("_TILE_CELLS", 1), ("_LANES", ROWS // 8), ("_FEWEST_TILES", 1)):
         monkeypatch.setattr(tiles, name, value)
     monkeypatch.setattr(goodness, "_PIECE_CELLS", COUNTS.size // 8)
     slowed(tiles._Pass, "sweep", lambda _, stripe: share(stripe.rows))
@@ -66,6 +66,8 @@ def test_a_large_fit_has_its_result_within_a_sweep_of_any_time_limit(settings, c
         result = fit(COUNTS, threads=1, time_limit=limit, **settings)
         assert result.deviance == pytest.approx(deviance(COUNTS, fitted(result)))
         assert clock.now <= max(limit + 1, least) + 1e-9
+        noted = "no_held_out" in [note.code for note in result.notes]
+        assert noted == ("folds" in settings and result.held_out is None)
         if result.convergence.status == "time_limit":
             assert clock.now > limit - least, "It gave up time that it could have used."
         else:

@@ -21,9 +21,9 @@ from egm_core.structure import Points, Structure
 from egm_core.threads import Crew
 
 _TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
-_FEWEST_ROWS = 16
+_LANES = 16  # A tile has a multiple of this many rows, which fills the vector registers.
 _STRIPES = 16  # The shares for threads. They depend on the table alone, and so do the digits.
-_FEWEST_TILES = 6  # In a stripe, whose own set-up holds the interpreter's lock.
+_FEWEST_TILES = 12  # In a stripe, whose own set-up holds the interpreter's lock.
 
 
 class _Tile(NamedTuple):
@@ -66,7 +66,7 @@ class TileSweep:
     def __init__(self, structure: Structure, cells: Cells, crew: Crew, *, profiled: bool) -> None:
         self.structure, self.cells, self.profiled = structure, cells, profiled
         n, m = cells.shape
-        self.height = max(_FEWEST_ROWS, _TILE_CELLS // m)
+        self.height = _LANES * max(1, _TILE_CELLS // (_LANES * m))
         # Where a log rate is a product of two factors, the counts enter through sparse products.
         self._counts_apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
         indicators = np.ones(m, np.float32), (cells.columns.blocks, np.arange(m))
@@ -82,7 +82,8 @@ class TileSweep:
             for copy, block in enumerate(pairwise(bounds))
             for rows in pieces(*block, height)
         ]
-        self._stripes = list(crew.in_order(lambda share: self._stripe(*share), shares))
+        alone = crew._replace(threads=1)  # This is mostly Python, which threads would only slow.
+        self._stripes = list(alone.in_order(lambda share: self._stripe(*share), shares))
 
     def _stripe(self, rows: slice, columns: slice) -> _Stripe:
         tiles = [self._tile(part) for part in pieces(rows.start, rows.stop, self.height)]
