@@ -82,6 +82,7 @@ def fit_once(
     budget = Budget(options, host or Host())
     with one_blas_thread():
         result, found, design = _fit(table, model, options, budget, start_from)
+        budget.results_owed = 0
         if options.folds and not budget.timed_out:
             result.held_out = _held_out(design, found, options.folds)
         if options.folds and budget.timed_out:  # Then some folds were not fitted.

@@ -30,6 +30,12 @@ class Restored:
             result.options.model_copy(update={"time_limit": None}),
             (host or Host())._replace(save=None, saved=()),
         )
+        # Progress goes on from where the fit ended.
+        starts, seconds = result.convergence.starts, result.convergence.seconds
+        self.budget.starts_done = self.budget.starts_planned = len(starts)
+        self.budget.restore(
+            [0, sum(start.iterations for start in starts), result.deviance, seconds]
+        )
 
     @cached_property
     def parameters(self) -> Parameters:

@@ -77,7 +77,7 @@ def _deviations(quantities: Quantities, moves: Floats, *, exact_counts: bool = T
     before = totals(fit.theta)
 
     def at(theta: Floats, exact: Floats = design.task.exact) -> Floats:
-        fit.budget.spend(0, 0, fit.result.deviance)  # So that it can be canceled.
+        fit.budget.check_in()  # So that it can be canceled.
         rows, columns = map(np.subtract, totals(theta), before)
         normalised = normalise(
             design, problem, theta, Towards(fit.parameters, False, (rows, columns))

@@ -36,6 +36,13 @@ def identify(
     ordered = structure.geometry is Geometry.DISTANCE and structure.dimensions == 1
     noise = np.random.default_rng(0).normal(size=layout.size) * layout.spread
     generic = theta + 1e-11 * noise if ordered else np.where(layout.spread > 0, noise, theta)
+    if structure.geometry is Geometry.INNER_PRODUCT and structure.fixes_points:
+        # The units of known scores leave the rank alone, but could take it past the tolerance.
+        for side in (layout.x, layout.y):
+            values = generic[side].reshape(structure.dimensions, -1)
+            known = layout.stiffness[side].reshape(values.shape) > 0
+            units = np.abs(values * known).max(axis=1, keepdims=True)
+            np.divide(values, units, out=values, where=known & (units > 0))
     return Identification(_rank(problem, generic), nominal)
 
 

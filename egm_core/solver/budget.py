@@ -50,7 +50,7 @@ class Budget:
         self._lowest = float("inf")
         self._next_report = 0.0
         self._pace = float("inf")  # Seconds for a unit of work, at the quickest.
-        self._reserve = 0.0
+        self._reserve = 0.0  # The seconds that one result would take from here.
 
     @property
     def seconds(self) -> float:
@@ -75,7 +75,7 @@ class Budget:
         began = time.thread_time()  # On the wall clock, a pause would pass for a slow pace.
         yield
         self._pace = min(self._pace, (time.thread_time() - began) / work)
-        self._reserve = self._pace * to_finish * self.results_owed
+        self._reserve = self._pace * to_finish
         self.check_in()
 
     def spend(self, iterations: int, work: float, lowest_deviance: float) -> float:
@@ -88,7 +88,8 @@ class Budget:
     def check_in(self) -> float:
         """Look at the clock and return the time. The monitor may raise, to cancel."""
         seconds = self.seconds
-        if self._time_limit is not None and seconds + self._reserve >= self._time_limit:
+        ready = seconds + self._reserve * self.results_owed
+        if self._time_limit is not None and ready >= self._time_limit:
             self.timed_out = True
         if self._monitor and seconds >= self._next_report:
             self._next_report = seconds + _REPORT_EVERY_SECONDS

@@ -100,12 +100,25 @@ def _penalised(method: Method[Any], options: Options, first: Floats | None) -> S
         return Search(method, penalties[0], options, first).run()
     pilot = Search(method, penalties[0], options.model_copy(update={"starts": 1}), first).run()
     deviances = held_out(method, pilot.basins[0].run.theta, penalties, _FOLDS, options.seed)
-    return Search(method, penalties[deviances.sum(axis=1).argmin()], options, first).run()
+    if pilot.timed_out:
+        return pilot
+    chosen = Search(method, penalties[deviances.sum(axis=1).argmin()], options, first).run()
+    return pilot if _stopped_short_of(chosen, pilot.best()) else chosen
+
+
+def _stopped_short_of(search: Search, earlier: Run | None) -> bool:
+    """Whether time ran out while an earlier search's point was still better, by its own measure."""
+    if not (search.timed_out and earlier and (own := search.best())):
+        return False
+    penalty = float(search.problem.penalty(earlier.theta, Stage(search.penalty)))
+    return earlier.half_deviance + penalty < own.objective
 
 
 def _finite_or_penalised(plain: Search, penalised: Search, ceiling: float) -> Estimate:
     lowest, shrunk = plain.best(), penalised.best()
     assert shrunk is not None
+    if _stopped_short_of(penalised, so_far := plain.best(bounded=True) or lowest):
+        return _report(plain, so_far)
 
     def finite() -> Run | None:
         run = plain.best(bounded=True)

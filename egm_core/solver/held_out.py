@@ -28,7 +28,10 @@ def splits_counts(cells: Cells) -> bool:
 def held_out(
     method: Method[Any], theta: Floats, penalties: Sequence[float], folds: int, seed: int
 ) -> Floats:
-    """The deviance of each fold under each penalty in turn, (penalties, folds)."""
+    """The deviance of each fold under each penalty in turn, (penalties, folds).
+
+    They mean nothing if time has run out.
+    """
     layout, cells, budget = method.problem.layout, method.problem.cells, method.budget
     random, deviances = np.random.default_rng([seed, folds]), np.zeros((len(penalties), folds))
     # A row that its covariates place needs no count of its own.
@@ -50,6 +53,8 @@ def held_out(
         for k, penalty in enumerate(penalties):
             stage = Stage(max(penalty, _LEAST_PENALTY * min(1, method.problem.unit)), 0.01)
             trainer.minimise([run], stage, Effort(1e-6, 60))
+            if budget.timed_out:
+                return deviances
             deviances[k, fold] = 2 * judge.evaluate(run.theta, Stage(0.0, 1e-7)).half_deviance
     return np.clip(np.nan_to_num(deviances, nan=np.inf), 0, 1e100)
 

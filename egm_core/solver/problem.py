@@ -61,6 +61,8 @@ class Run:
 class Problem(ABC):
     """Half the deviance plus the penalty, as a function of the layout's parameters."""
 
+    rough_effects = False  # Whether `with_effects` ignores the map.
+
     def __init__(self, layout: Layout, cells: Cells) -> None:
         self.layout = layout
         self.structure: Structure = layout.structure
@@ -109,6 +111,8 @@ class Problem(ABC):
             return known[0, :]
         # A new axis that is empty would be a saddle.
         noise = np.random.default_rng(0).normal(0, 0.01, known.shape) * self.layout.spread
+        if self.rough_effects and not any(np.isnan(side[:, 0]).any() for side in points):
+            return (known + noise)[0, :]
         return self.with_effects(known + noise)[0, :]
 
     def balanced(self, theta: Floats) -> Floats:

@@ -66,6 +66,14 @@ def test_the_verdict_does_not_depend_on_the_units_of_known_scores(scale):
     assert fit(counts, fixed_coordinates=known).estimator == "penalized"
 
 
+@pytest.mark.parametrize("units", [[1, 1], [1e-7, 1e-7], [300, 1e-6]])
+def test_df_does_not_depend_on_the_units_of_known_scores(units):
+    random = np.random.default_rng(0)
+    known = dict(zip("1234567", (random.normal(size=(7, 2)) * units).tolist(), strict=True))
+    result = fit(random.poisson(20, (9, 7)), fixed_coordinates={"columns": known})
+    assert result.df == (9 - 1) * (7 - 1 - 2)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_relocation_brings_back_columns_from_the_wrong_side(seed):
     """With no column effects a column's total sets its distance from the centre, not its side."""

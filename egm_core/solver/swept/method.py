@@ -66,13 +66,11 @@ class QuasiNewton(Method[SweptProblem]):
         problem, budget = self.problem, self.budget
         stage, convex = Stage(max(penalty, self.exploring_penalty), 0.03), problem.structure.convex
         for k, run in enumerate(eased + direct):
-            if not budget.timed_out:
-                if not (run.resumed or convex):
-                    run.theta = self._from_heavy_rows(run.theta, stage, random)
-                if not (k and budget.timed_out):
-                    run.theta = problem.matched(run.theta)
+            if not (run.resumed or convex or budget.timed_out):
+                run.theta = self._from_heavy_rows(run.theta, stage, random)
             if k and budget.timed_out:  # Only the first is needed for a result.
                 return
+            run.theta = problem.matched(run.theta)
             if not convex:
                 self._converge(run, stage, self._rough_tolerance)
 

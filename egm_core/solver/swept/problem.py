@@ -51,6 +51,8 @@ def step_work(layout: Layout, cells: Cells) -> float:
 
 
 class SweptProblem(Problem):
+    rough_effects = True
+
     def __init__(self, layout: Layout, cells: Cells, budget: Budget) -> None:
         super().__init__(layout, cells)
         kind = TileSweep if cells.full else ListSweep
