@@ -40,6 +40,9 @@ def _shared_out(
     work: Callable[[_T], _R], items: Sequence[_T], helpers: int
 ) -> Generator[_R, None, None]:
     """The caller works too. If it only waited, its every waking would stall a helper."""
+    if not helpers:
+        yield from map(work, items)
+        return
     outcomes: deque[Future[_R]] = deque(Future() for _ in items)
     waiting = deque(zip(items, outcomes, strict=True))
 

@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from egm_core import Host, Model, Options, Table, fit, fit_model
+from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.report import goodness
 from egm_core.solver import budget, choice
 from egm_core.solver.swept import method, problem, tiles
-from egm_core.tables.records import from_records
 from tests.tables import deviance, fitted, records, simulate
 
 ROWS = 48

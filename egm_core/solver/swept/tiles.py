@@ -18,7 +18,7 @@ from egm_core.solver.swept import likelihood
 from egm_core.solver.swept.likelihood import NOTHING, Array, Groups, Piece, Request, Sums
 from egm_core.specification import Geometry
 from egm_core.structure import Points, Structure
-from egm_core.threads import Crew
+from egm_core.threads import ALONE, Crew
 
 _TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
 _LANES = 16  # A tile has a multiple of this many rows, which fills the vector registers.
@@ -35,7 +35,8 @@ class _Stripe(NamedTuple):
     rows: slice
     columns: slice  # The copy that belongs to its block of rows.
     tiles: list[_Tile]
-    counts: tuple[Any, Any] | None  # Sparse, and transposed, if they are kept out of the tiles.
+    counts: Any  # Sparse.
+    transposed_counts: Any
     row_totals: Floats
     column_totals: Floats
 
@@ -68,7 +69,7 @@ class TileSweep:
         n, m = cells.shape
         self.height = _LANES * max(1, _TILE_CELLS // (_LANES * m))
         # Where a log rate is a product of two factors, the counts enter through sparse products.
-        self._counts_apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
+        self.counts_apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
         indicators = np.ones(m, np.float32), (cells.columns.blocks, np.arange(m))
         self._by_block = csr_array(indicators, (cells.totals.shape[1], m))
         self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
@@ -92,7 +93,8 @@ class TileSweep:
             rows,
             columns,
             tiles,
-            (counts, counts.T) if self._counts_apart else None,
+            counts,
+            counts.T,
             counts.sum(axis=1),
             counts.sum(axis=0),
         )
@@ -112,22 +114,24 @@ class TileSweep:
             anchors[blocks[counted.columns], counted.rows - rows.start] = positions(counted)
             spread = partial(np.take, indices=blocks, axis=0)
             groups = Groups(totals, anchors, self._by_block.dot, spread)
-        own = slice(0) if self._counts_apart else within
+        own = slice(0) if self.counts_apart else within
         missing = positions(cells.listed.only(cells.listed.within(rows)))
         return _Tile(
             rows, Piece(positions(cells.counted.only(own)), cells.counts[own], missing, groups)
         )
 
     def __call__(self, request: Request) -> Sums:
-        one = _Pass(self, request)
-        loss, column_moments = (
-            0.0,
-            np.zeros((len(one.row_moments), request.points.columns.shape[1])),
-        )
-        outcomes = request.crew.in_order(one.sweep, self._stripes)
-        for stripe, (share, moments) in zip(self._stripes, outcomes, strict=True):
+        one, loss = _Pass(self, request), 0.0
+        column_moments = np.zeros((len(one.row_moments), request.points.columns.shape[1]))
+        # The counts' products are short and run no Python, so they fill the gaps between threads.
+        kinds = [one.sweep, *([one.row_counts, one.column_counts] if self.counts_apart else [])]
+        jobs = [(kind, stripe) for stripe in self._stripes for kind in kinds]
+        crew = request.crew if len(self._stripes) > 1 else ALONE
+        outcomes = crew.in_order(lambda job: job[0](job[1]), jobs)
+        for (_, stripe), (share, moments) in zip(jobs, outcomes, strict=True):
             loss += share
-            column_moments[:, stripe.columns] += moments
+            column_moments[: len(moments), stripe.columns] += moments
+        one.row_moments[: len(one.counted_moments)] -= one.counted_moments
         geometry, both = self.structure.geometry, (one.row_moments, column_moments)
         sides: list[tuple[list[Floats], Floats]] = [
             ([side[slot] for slot in one.slots], points[1:])
@@ -159,6 +163,7 @@ class _Pass:
         widths = widths if request.curvature else widths[: 1 + bool(squares)]
         self.slots = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]
         self.row_moments = np.zeros((sum(widths), rows.shape[1]))
+        self.counted_moments = np.zeros((widths[0], rows.shape[1]))  # Of counts kept apart.
         self.shifts = np.zeros(table.cells.totals.shape)
 
     def _factors(self) -> tuple[_Factors, _Factors | None]:
@@ -191,7 +196,7 @@ class _Pass:
         widths = [slot.stop - slot.start for slot in self.slots]
         parts = [np.zeros((cells.shape[1], width), self._dtype) for width in widths]
         # If the variances are the residuals, one set of sums holds both.
-        same = curvature and stripe.counts is not None and not self._table.profiled
+        same = curvature and self._table.counts_apart and not self._table.profiled
         sums = [
             (
                 k,
@@ -222,22 +227,21 @@ class _Pass:
         if same:
             q, own = parts[0].shape[1], self.row_moments[:, stripe.rows]
             own[:q], parts[0] = own[q : 2 * q], parts[1][:, :q]
-        moments = np.vstack([part.T for part in parts]).astype(float, order="C")
-        if stripe.counts:
-            loss -= self._take_counts(stripe, *stripe.counts, moments)
-        return loss, moments
+        return loss, np.vstack([part.T for part in parts])
 
-    def _take_counts(self, stripe: _Stripe, counts: Any, flipped: Any, moments: Floats) -> float:
-        """Turn moments of the rates into those of the residuals. Gives sum(count * log rate)."""
-        rows, cells = self._exact.rows[:, stripe.rows], self._table.cells
-        columns, first = self._exact.columns[stripe.columns], self.slots[0]
-        by_row = np.array([stripe.row_totals, *_products(counts, columns.T[2:])])
-        self.row_moments[first, stripe.rows] -= by_row
-        moments[first] -= np.array([stripe.column_totals, *_products(flipped, rows[2:])])
-        known = 0.0
-        if cells.cell_offsets is not None:
-            known = counts.multiply(cells.cell_offsets[stripe.rows]).sum()
-        return float(np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0] + known)
+    def row_counts(self, stripe: _Stripe) -> tuple[float, Floats]:
+        """Counts that are kept apart turn the rates' sums into the residuals'. The rows' part."""
+        rows, columns = self._exact.rows[:, stripe.rows], self._exact.columns[stripe.columns]
+        by_row = np.array([stripe.row_totals, *_products(stripe.counts, columns.T[2:])])
+        self.counted_moments[:, stripe.rows] = by_row
+        explained = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]
+        if (offsets := self._table.cells.cell_offsets) is not None:
+            explained += stripe.counts.multiply(offsets[stripe.rows]).sum()
+        return -float(explained), np.empty((0, len(columns)))
+
+    def column_counts(self, stripe: _Stripe) -> tuple[float, Floats]:
+        products = _products(stripe.transposed_counts, self._exact.rows[2:, stripe.rows])
+        return 0.0, -np.array([stripe.column_totals, *products])
 
     def _distances(self, squares: Array, rows: slice) -> Array:
         if self._table.structure.tied_coordinates:
