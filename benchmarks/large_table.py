@@ -114,6 +114,8 @@ def fits(path: Path, dimensions: int) -> None:
     )
     print(f"\nTwo threads are {seconds[1] / seconds[2]:.2f} times as fast as one.")
     if side_by_side:
+        pairs = sorted(one[0][0] / two[0][0] for one, two in zip(runs[1], runs[2], strict=True))
+        print("Pair by pair:", *(f"{ratio:.2f}" for ratio in pairs))
         most = 2 * seconds[1] / median(side_by_side)
         print(f"Two separate processes get {most:.2f} times as much done.")
 

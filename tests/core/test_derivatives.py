@@ -14,7 +14,7 @@ from egm_core.solver.dense.linear import dense_hessian, newton_system
 from egm_core.solver.dense.problem import DenseProblem
 from egm_core.solver.layout import Layout
 from egm_core.solver.problem import Stage
-from egm_core.solver.swept import listed, tiles
+from egm_core.solver.swept import listed, tiling
 from egm_core.solver.swept.problem import SweptProblem
 from tests.tables import GEOMETRIES
 
@@ -106,9 +106,10 @@ def test_the_step_solves_the_damped_newton_equations(geometry, name, eliminated,
 
 @pytest.mark.parametrize("as_list", [False, True])
 def test_a_sweep_gives_what_the_dense_arrays_do(geometry, name, as_list, monkeypatch):
-    monkeypatch.setattr(tiles, "_TILE_CELLS", 1)
-    monkeypatch.setattr(tiles, "_LANES", 2)
-    monkeypatch.setattr(tiles, "_FEWEST_TILES", 1)
+    monkeypatch.setattr(tiling, "_TILE_CELLS", 1)
+    monkeypatch.setattr(tiling, "_LANES", 2)
+    monkeypatch.setattr(tiling, "_WIDEST_PANEL", 3)
+    monkeypatch.setattr(tiling, "_FEWEST_TILES", 1)
     monkeypatch.setattr(listed, "_CHUNK_CELLS", 1)
     dense, theta, _ = problem_at(geometry, name, 0.5, as_list=as_list)
     swept, stage = (

@@ -12,7 +12,7 @@ from egm_core import EgmError, Model, Options, Table, departures, fit
 from egm_core.arrays import sums
 from egm_core.design import Task, prepare
 from egm_core.solver import choice
-from egm_core.solver.swept import tiles
+from egm_core.solver.swept import tiling
 from egm_core.threads import Crew
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
@@ -29,7 +29,8 @@ def cells_of(counts, absent="zero"):
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_a_large_fit_beats_the_truth_with_the_same_digits_on_any_threads(geometry, monkeypatch):
-    monkeypatch.setattr(tiles, "_FEWEST_TILES", 1)  # So that there are shares for two threads.
+    monkeypatch.setattr(tiling, "_FEWEST_TILES", 1)  # So that there are shares for two threads.
+    monkeypatch.setattr(tiling, "_WIDEST_PANEL", 150)
     counts, rates = simulate(geometry, 0, (900, 400), mean=2)
     counts[np.random.default_rng(0).random(counts.shape) < 0.02] = np.nan
     one, two = (fit(counts, geometry=geometry, starts=1, threads=threads) for threads in (1, 2))

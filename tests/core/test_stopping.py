@@ -9,7 +9,7 @@ import pytest
 from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.report import goodness
 from egm_core.solver import budget, choice
-from egm_core.solver.swept import method, problem, tiles
+from egm_core.solver.swept import method, problem, tiles, tiling
 from tests.tables import deviance, fitted, records, simulate
 
 ROWS = 48
@@ -40,7 +40,7 @@ def clock(monkeypatch):
     monkeypatch.setattr(problem, "step_work", lambda _, cells: 1e5 * cells.shape[0] / ROWS)
     monkeypatch.setattr(method, "_FEWEST_HEAVY_ROWS", ROWS // 2)
     for name, value in (("_TILE_CELLS", 1), ("_LANES", ROWS // 8), ("_FEWEST_TILES", 1)):
-        monkeypatch.setattr(tiles, name, value)
+        monkeypatch.setattr(tiling, name, value)
     monkeypatch.setattr(goodness, "_PIECE_CELLS", COUNTS.size // 8)
     slowed(tiles._Pass, "sweep", lambda _, stripe: share(stripe.rows))
     slowed(goodness, "_log_rates", lambda *given: SUMMARY * share(given[-1]))

@@ -1,44 +1,23 @@
 """The sweep of a table whose absent cells are zeros: matrix products over cache-sized tiles.
 
-A tile is (columns, some rows). Every derivative is a weighted sum, over the other side, of the
-products of (1, coordinates) with themselves, so it too is a matrix product.
+Every derivative is a weighted sum, over the other side, of the products of (1, coordinates) with
+themselves, so it too is a matrix product.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices, pieces
-from egm_core.cells import Cells, Places
+from egm_core.arrays import Floats
+from egm_core.cells import Cells
 from egm_core.solver.swept import likelihood
-from egm_core.solver.swept.likelihood import NOTHING, Array, Groups, Piece, Request, Sums
+from egm_core.solver.swept.likelihood import NOTHING, Array, Request, Sums
+from egm_core.solver.swept.tiling import Panel, Stripe, Tiling
 from egm_core.specification import Geometry
 from egm_core.structure import Points, Structure
 from egm_core.threads import ALONE, Crew
-
-_TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
-_LANES = 16  # A tile has a multiple of this many rows, which fills the vector registers.
-_STRIPES = 16  # The shares for threads. They depend on the table alone, and so do the digits.
-_FEWEST_TILES = 12  # In a stripe, whose own set-up holds the interpreter's lock.
-
-
-class _Tile(NamedTuple):
-    rows: slice
-    piece: Piece
-
-
-class _Stripe(NamedTuple):
-    rows: slice
-    columns: slice  # The copy that belongs to its block of rows.
-    tiles: list[_Tile]
-    counts: Any  # Sparse.
-    transposed_counts: Any
-    row_totals: Floats
-    column_totals: Floats
 
 
 class _Factors(NamedTuple):
@@ -50,87 +29,36 @@ class _Factors(NamedTuple):
     def cast(self, dtype: Any) -> "_Factors":
         return _Factors(self.columns.astype(dtype, order="C"), self.rows.astype(dtype, order="C"))
 
-    def products(self, stripe: _Stripe) -> Iterator[Array]:
+    def products(self, panel: Panel) -> Iterator[Array]:
         """Each tile's, in the place of the one before."""
-        left, heights = (
-            self.columns[stripe.columns],
-            [t.rows.stop - t.rows.start for t in stripe.tiles],
-        )
-        whole = np.empty((len(left), heights[0]), left.dtype)
-        last = whole.reshape(-1)[: len(left) * heights[-1]].reshape(len(left), -1)
-        for tile in stripe.tiles[:-1]:
-            yield np.matmul(left, self.rows[:, tile.rows], whole)
-        yield np.matmul(left, self.rows[:, stripe.tiles[-1].rows], last)
+        left, (*others, last) = self.columns[panel.points], (tile.rows for tile in panel.tiles)
+        whole = np.empty((len(left), _size(panel.tiles[0].rows)), left.dtype)
+        for rows in others:
+            yield np.matmul(left, self.rows[:, rows], whole)
+        shorter = whole.reshape(-1)[: len(left) * _size(last)].reshape(len(left), -1)
+        yield np.matmul(left, self.rows[:, last], shorter)
 
 
 class TileSweep:
     def __init__(self, structure: Structure, cells: Cells, crew: Crew, *, profiled: bool) -> None:
-        self.structure, self.cells, self.profiled = structure, cells, profiled
-        n, m = cells.shape
-        self.height = _LANES * max(1, _TILE_CELLS // (_LANES * m))
+        self.structure, self.cells = structure, cells
         # Where a log rate is a product of two factors, the counts enter through sparse products.
-        self.counts_apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
-        indicators = np.ones(m, np.float32), (cells.columns.blocks, np.arange(m))
-        self._by_block = csr_array(indicators, (cells.totals.shape[1], m))
+        apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
+        self.tiling = Tiling(cells, crew, counts_apart=apart, profiled=profiled)
         self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
         self.column_offsets = (cells.columns.offsets + NOTHING * ~cells.columns.live.T).ravel()
-        bounds = np.searchsorted(cells.rows.blocks, np.arange(structure.copies + 1)).tolist()
-        # A power of two of equal stripes keeps every thread busy to the end.
-        most = min(max(n // (self.height * _FEWEST_TILES), 1), _STRIPES)
-        height = -(-n // 2 ** (most.bit_length() - 1))
-        shares = [
-            (rows, slice(copy * m, (copy + 1) * m))
-            for copy, block in enumerate(pairwise(bounds))
-            for rows in pieces(*block, height)
-        ]
-        alone = crew._replace(threads=1)  # This is mostly Python, which threads would only slow.
-        self._stripes = list(alone.in_order(lambda share: self._stripe(*share), shares))
-
-    def _stripe(self, rows: slice, columns: slice) -> _Stripe:
-        tiles = [self._tile(part) for part in pieces(rows.start, rows.stop, self.height)]
-        counts = self.cells.sparse(self.cells.counted, self.cells.counts, rows)
-        return _Stripe(
-            rows,
-            columns,
-            tiles,
-            counts,
-            counts.T,
-            counts.sum(axis=1),
-            counts.sum(axis=0),
-        )
-
-    def _tile(self, rows: slice) -> _Tile:
-        cells, height = self.cells, rows.stop - rows.start
-
-        def positions(places: Places) -> Indices:
-            flat: Indices = places.columns * height + (places.rows - rows.start)
-            return flat
-
-        within, groups = cells.counted.within(rows), None
-        if self.profiled:
-            counted, blocks = cells.counted.only(within), cells.columns.blocks
-            totals = np.ascontiguousarray(cells.totals[rows].T)
-            anchors = np.zeros(totals.shape, dtype=np.int32)
-            anchors[blocks[counted.columns], counted.rows - rows.start] = positions(counted)
-            spread = partial(np.take, indices=blocks, axis=0)
-            groups = Groups(totals, anchors, self._by_block.dot, spread)
-        own = slice(0) if self.counts_apart else within
-        missing = positions(cells.listed.only(cells.listed.within(rows)))
-        return _Tile(
-            rows, Piece(positions(cells.counted.only(own)), cells.counts[own], missing, groups)
-        )
 
     def __call__(self, request: Request) -> Sums:
-        one, loss = _Pass(self, request), 0.0
+        one, tiling, loss = _Pass(self, request), self.tiling, 0.0
         column_moments = np.zeros((len(one.row_moments), request.points.columns.shape[1]))
         # The counts' products are short and run no Python, so they fill the gaps between threads.
-        kinds = [one.sweep, *([one.row_counts, one.column_counts] if self.counts_apart else [])]
-        jobs = [(kind, stripe) for stripe in self._stripes for kind in kinds]
-        crew = request.crew if len(self._stripes) > 1 else ALONE
+        kinds = [one.sweep, *([one.row_counts, one.column_counts] if tiling.counts_apart else [])]
+        jobs = [(kind, stripe) for stripe in tiling.stripes for kind in kinds]
+        crew = request.crew if len(tiling.stripes) > 1 else ALONE
         outcomes = crew.in_order(lambda job: job[0](job[1]), jobs)
         for (_, stripe), (share, moments) in zip(jobs, outcomes, strict=True):
             loss += share
-            column_moments[: len(moments), stripe.columns] += moments
+            column_moments[: len(moments), stripe.points] += moments
         one.row_moments[: len(one.counted_moments)] -= one.counted_moments
         geometry, both = self.structure.geometry, (one.row_moments, column_moments)
         sides: list[tuple[list[Floats], Floats]] = [
@@ -186,52 +114,60 @@ class _Pass:
         squares = factors(margin * xx, margin * yy + least + 1e-30, x, -2 * y)
         return factors(a, b, x[:0], y[:0]), squares
 
-    def sweep(self, stripe: _Stripe) -> tuple[float, Floats]:
-        """Its share of the loss, and of the columns' moments.
+    def sweep(self, stripe: Stripe) -> tuple[float, Floats]:
+        """Its share of the loss, and of the columns' moments."""
+        tiling = self._table.tiling
+        # If the variances are the residuals, one set of sums holds both.
+        same = self._request.curvature and tiling.counts_apart and not tiling.profiled
+        losses, parts = zip(*(self._panel(panel, same) for panel in stripe.panels), strict=True)
+        moments = np.hstack(parts)
+        if same:
+            q = _size(self.slots[0])
+            for side in (self.row_moments[:, stripe.rows], moments):
+                side[:q] = side[q : 2 * q]
+        return sum(losses), moments
 
-        Threads stall each other while they run Python, so the loop over tiles holds little of it.
-        """
+    def _panel(self, panel: Panel, first_slot: int) -> tuple[float, Array]:
+        """Threads stall each other while they run Python, so the loop over tiles has little."""
         cells, curvature, loss = self._table.cells, self._request.curvature, 0.0
         respond = likelihood.bernoulli if cells.binary else likelihood.poisson
-        widths = [slot.stop - slot.start for slot in self.slots]
-        parts = [np.zeros((cells.shape[1], width), self._dtype) for width in widths]
-        # If the variances are the residuals, one set of sums holds both.
-        same = curvature and self._table.counts_apart and not self._table.profiled
-        sums = [
+        parts = [np.zeros((_size(panel.columns), _size(slot)), self._dtype) for slot in self.slots]
+        sums: list[tuple[int, Array, Array, list[Array]]] = [
             (
                 k,
-                self.row_moments[self.slots[k]],
-                self._column_powers[:width, stripe.columns],
-                parts[k],
-                self._row_powers[:, :width],
+                self._column_powers[: _size(slot), panel.points],
+                self._row_powers[:, : _size(slot)],
+                [],
             )
-            for k, width in enumerate(widths)
-        ][same:]
-        squares = self._squares and self._squares.products(stripe)
-        for (rows, piece), logs in zip(stripe.tiles, self._rates.products(stripe), strict=True):
+            for k, slot in enumerate(self.slots)
+            if k >= first_slot
+        ]
+        squares = self._squares and self._squares.products(panel)
+        for (rows, piece), logs in zip(panel.tiles, self._rates.products(panel), strict=True):
             if cells.cell_offsets is not None:
-                logs += cells.cell_offsets[rows].T
+                logs += cells.cell_offsets[rows, panel.columns].T
             if squares:
-                logs -= (distances := self._distances(next(squares), rows))
+                distances = self._distances(next(squares), rows, panel.columns)
+                logs -= distances
             share, residuals, variances, shifts = respond(piece, logs, curvature)
             weights = [residuals] if variances is None else [residuals, variances]
             if squares:
-                weights = self._steepened(weights, distances, rows)
-            for k, row_sums, column_powers, column_sums, row_powers in sums:
+                weights = self._steepened(weights, distances, rows, panel.columns)
+            for k, column_powers, row_powers, by_row in sums:
                 # Unlike dot, matmul keeps the interpreter's lock when its output is this small.
-                row_sums[:, rows] = column_powers.dot(weights[k])
-                column_sums += weights[k] @ row_powers[rows]
+                by_row.append(column_powers.dot(weights[k]))
+                parts[k] += weights[k] @ row_powers[rows]
             if shifts is not None:
                 self.shifts[rows] = shifts.T
             loss += share
-        if same:
-            q, own = parts[0].shape[1], self.row_moments[:, stripe.rows]
-            own[:q], parts[0] = own[q : 2 * q], parts[1][:, :q]
+        rows = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop)
+        for k, *_, by_row in sums:
+            self.row_moments[self.slots[k], rows] += np.concatenate(by_row, axis=1)
         return loss, np.vstack([part.T for part in parts])
 
-    def row_counts(self, stripe: _Stripe) -> tuple[float, Floats]:
+    def row_counts(self, stripe: Stripe) -> tuple[float, Floats]:
         """Counts that are kept apart turn the rates' sums into the residuals'. The rows' part."""
-        rows, columns = self._exact.rows[:, stripe.rows], self._exact.columns[stripe.columns]
+        rows, columns = self._exact.rows[:, stripe.rows], self._exact.columns[stripe.points]
         by_row = np.array([stripe.row_totals, *_products(stripe.counts, columns.T[2:])])
         self.counted_moments[:, stripe.rows] = by_row
         explained = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]
@@ -239,24 +175,36 @@ class _Pass:
             explained += stripe.counts.multiply(offsets[stripe.rows]).sum()
         return -float(explained), np.empty((0, len(columns)))
 
-    def column_counts(self, stripe: _Stripe) -> tuple[float, Floats]:
+    def column_counts(self, stripe: Stripe) -> tuple[float, Floats]:
         products = _products(stripe.transposed_counts, self._exact.rows[2:, stripe.rows])
         return 0.0, -np.array([stripe.column_totals, *products])
 
-    def _distances(self, squares: Array, rows: slice) -> Array:
+    def _distances(self, squares: Array, rows: slice, columns: slice) -> Array:
         if self._table.structure.tied_coordinates:
-            np.fill_diagonal(squares[rows], self._request.smoothing**2)
+            _fill_diagonal(squares, rows, columns, self._request.smoothing**2)
         np.sqrt(squares, out=squares)
         return squares
 
-    def _steepened(self, weights: list[Array], distances: Array, rows: slice) -> list[Array]:
+    def _steepened(
+        self, weights: list[Array], distances: Array, rows: slice, columns: slice
+    ) -> list[Array]:
         """The distance's slope is (y - x) / d, so its sums need the weights over d and d^2."""
         if self._table.structure.tied_coordinates:
-            np.fill_diagonal(distances[rows], np.inf)  # A point never moves away from itself.
+            _fill_diagonal(distances, rows, columns, np.inf)  # A point never leaves itself.
         residuals, *variances = weights
         for _ in range(2 * len(variances)):
             variances.append(variances[-1] / distances)
         return [residuals, np.divide(residuals, distances, out=distances), *variances]
+
+
+def _size(part: slice) -> int:
+    return int(part.stop - part.start)
+
+
+def _fill_diagonal(tile: Array, rows: slice, columns: slice, value: float) -> None:
+    """The table's own diagonal, where it crosses this tile."""
+    first = max(rows.start, columns.start)
+    np.fill_diagonal(tile[first - columns.start :, first - rows.start :], value)
 
 
 def _powers(side: Floats, second: bool) -> Floats:
