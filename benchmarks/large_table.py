@@ -60,9 +60,11 @@ def limited_fit(path: str, limit: float) -> tuple[float, float]:
     return times[-1] - times[0], float(np.diff(times).max())
 
 
-def sweeps(cells: float, counted: float, geometries: list[str]) -> list[float]:
-    table, problems = scattered(cells, counted), []
-    for geometry in geometries:
+def sweeps(cases: list[tuple[float, float, str]]) -> list[float]:
+    """The quickest of five for each case. They take turns, since the machine's speed drifts."""
+    problems = []
+    for cells, counted, geometry in cases:
+        table = scattered(cells, counted)
         design = prepare(Model(geometry=geometry).translate(table).task, Options())
         problem = SweptProblem(
             Layout(design.structure), design.cells, Budget(Options(threads=1), Host())
@@ -90,7 +92,7 @@ def two_processes(path: Path) -> float:
 def fits(path: Path, dimensions: int) -> None:
     theirs, runs = peer("glmpca.py", path, dimensions), {1: [], 2: []}
     side_by_side = []
-    for _ in range(REPEATS if dimensions == 2 else 1):
+    for _ in range(REPEATS if dimensions == 2 else 3):
         for threads, own in runs.items():
             own.append(in_own_process(whole_fit, str(path), dimensions, threads))
         if dimensions == 2:
@@ -132,15 +134,15 @@ def stopping(path: Path) -> None:
 
 
 def scaling() -> None:
-    (inner, distance), _ = in_own_process(sweeps, 1, 1, ["inner_product", "distance"])
-    print(f"\nA distance sweep takes {distance / inner:.1f} times an inner product's.")
-    sizes = [(1, 1), (10, 1), (10, 10)]
-    measured = [in_own_process(sweeps, *size, ["inner_product"]) for size in sizes]
+    cases = [(*size, "inner_product") for size in ((1, 1), (10, 1), (10, 10))]
+    (*seconds, distance), _ = in_own_process(sweeps, [*cases, (1, 1, "distance")])
+    print(f"\nA distance sweep takes {distance / seconds[0]:.1f} times an inner product's.")
+    peaks = [in_own_process(sweeps, [case])[1] for case in cases]
     print_table(
         ("cells", "non-zeros", "seconds a sweep", "times the first", "peak MB"),
         [
-            (f"{c} x", f"{n} x", f"{s:.2f}", f"{s / measured[0][0][0]:.1f}", peak)
-            for (c, n), ((s,), peak) in zip(sizes, measured, strict=True)
+            (f"{c} x", f"{n} x", f"{s:.2f}", f"{s / seconds[0]:.1f}", peak)
+            for (c, n, _), s, peak in zip(cases, seconds, peaks, strict=True)
         ],
     )
 
