@@ -10,7 +10,7 @@ from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.report import goodness
 from egm_core.solver import budget, choice
 from egm_core.solver.swept import method, problem, tiles, tiling
-from tests.tables import deviance, fitted, records, simulate
+from tests.tables import codes, deviance, fitted, records, simulate
 
 ROWS = 48
 COUNTS = simulate("inner_product", 0, (ROWS, 12), mean=3)[0]
@@ -69,7 +69,7 @@ def test_a_large_fit_has_its_result_within_a_sweep_of_any_time_limit(settings, c
         assert result.deviance == pytest.approx(deviance(COUNTS, fitted(result)))
         assert result.deviance <= no_map * (1 + 1e-6)
         assert clock.now <= max(limit + 1, least) + 1e-9
-        noted = "no_held_out" in [note.code for note in result.notes]
+        noted = "no_held_out" in codes(result)
         assert noted == ("folds" in settings and result.held_out is None)
         if result.convergence.status == "time_limit":
             assert clock.now > limit - least, "It gave up time that it could have used."

@@ -91,10 +91,8 @@ class QuasiNewton(Method[SweptProblem]):
         (rows, heavy), layout = self._heavy_rows, self.problem.layout
         points = layout.expand(theta[None])
         theta = heavy.layout.pack(Points(points.rows[..., rows], points.columns))[0]
-        run = Run(self._squeezed(heavy, theta, stage, random))
-        if not self.budget.timed_out:
-            run.theta = heavy.matched(run.theta)
-            self._converge(run, stage, 1e-5, heavy)
+        run = Run(heavy.matched(self._squeezed(heavy, theta, stage, random)))
+        self._converge(run, stage, 1e-5, heavy)
         found = heavy.layout.expand(run.theta[None])
         points.x[...] = np.median(found.x, axis=2, keepdims=True)
         points.rows[..., rows], points.columns[...] = found
