@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 from selenium import webdriver
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
@@ -20,11 +22,14 @@ pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromiu
 class Page(webdriver.Chrome):
     def one(self, selector):
         """Once it can be seen."""
-        return eventually(
-            lambda: next(
-                (e for e in self.find_elements("css selector", selector) if e.is_displayed()), None
-            )
-        )
+
+        def visible():
+            # The map is drawn anew when its size settles, which can fall between the two calls.
+            with suppress(StaleElementReferenceException):
+                found = self.find_elements("css selector", selector)
+                return next((element for element in found if element.is_displayed()), None)
+
+        return eventually(visible)
 
     def texts(self, selector):
         return self.execute_script(
