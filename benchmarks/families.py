@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
 from egm_core import fit, from_contests, from_records, read_table
-from egm_core.tables.records import only_variables
+from egm_core.data.records import only_variables
 
 
 def roll_calls(share: float) -> tuple[float, str]:

@@ -13,11 +13,11 @@ from scipy import sparse
 
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
 from egm_core import Host, Model, Options, Table, fit, fit_model, read_table
-from egm_core.design import prepare
-from egm_core.solver.budget import Budget
-from egm_core.solver.layout import Layout
-from egm_core.solver.problem import Stage
-from egm_core.solver.swept.problem import SweptProblem
+from egm_core.kernels.base import Stage
+from egm_core.kernels.swept.kernel import SweptProblem
+from egm_core.model.design import prepare
+from egm_core.model.layout import Layout
+from egm_core.runtime.monitor import Budget
 
 SHAPE = (16_791, 3_774)
 COUNTED = 2_700_000

@@ -1,36 +1,29 @@
 """Exponential Geometric Models: maps of count tables, with a likelihood behind them."""
 
-from egm_core.catalogue import Catalogue, catalogue
-from egm_core.comparison import Choices, Summary, compare
-from egm_core.errors import (
+from egm_core.analysis.alignment import align
+from egm_core.analysis.catalogue import Catalogue, catalogue
+from egm_core.analysis.comparison import Choices, Summary, compare
+from egm_core.analysis.fitting import check, fit, fit_model
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.data import Table, from_choices, from_contests, from_edges, from_records, from_tables
+from egm_core.data.reading import Reading, ReadOptions, read_table
+from egm_core.families import FAMILIES, AnyModel, Family, model_from
+from egm_core.families.egm import Model
+from egm_core.fitted.prediction.predict import predict
+from egm_core.fitted.residuals import contributions, fitted_cells
+from egm_core.runtime.monitor import Host
+from egm_core.schema.base import Note
+from egm_core.schema.errors import (
     EgmError,
     InvalidModelError,
     InvalidTableError,
     TableTooLargeError,
     UnreadableFileError,
 )
-from egm_core.families import FAMILIES, AnyModel, Family, model_from
-from egm_core.families.egm import Model
-from egm_core.fitting import check, fit, fit_model
-from egm_core.options import Options
-from egm_core.progress import Progress, Status
-from egm_core.reading import Reading, ReadOptions, read_table
-from egm_core.restoring import Restored
-from egm_core.result import Result
-from egm_core.schema import Note
-from egm_core.solver.budget import Host
-from egm_core.specification import Geometry
-from egm_core.tables import (
-    Table,
-    from_choices,
-    from_contests,
-    from_edges,
-    from_records,
-    from_tables,
-)
-from egm_core.using.alignment import align
-from egm_core.using.prediction import predict
-from egm_core.using.residuals import contributions, fitted_cells
+from egm_core.schema.options import Options
+from egm_core.schema.progress import Progress, Status
+from egm_core.schema.specification import Geometry
 
 __all__ = [
     "FAMILIES",

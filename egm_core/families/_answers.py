@@ -3,8 +3,8 @@
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, sums
-from egm_core.report.observed import joined, observed_cells
-from egm_core.solution import Solution
+from egm_core.fitted.fit import Solution
+from egm_core.kernels.observed import joined, observed_cells
 
 _TIE = 1e-9
 

@@ -6,18 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from egm_core import limits
 from egm_core.arrays import Floats, Mask, listed, ratio, sums
-from egm_core.design import Task
-from egm_core.errors import InvalidTableError, quoted
+from egm_core.data import Table
+from egm_core.data.records import as_numbers
 from egm_core.families._scores import Answers, Scale, extreme_difficulty
 from egm_core.families.base import Details, Interpretation
-from egm_core.parameters import Parameters
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.specification import FixedCoordinates, FixedEffects, Specification
-from egm_core.tables import Table
-from egm_core.tables.records import as_numbers
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Parameters
+from egm_core.model.task import Task
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
 Numbers = list[float | None]
 

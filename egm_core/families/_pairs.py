@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from egm_core.arrays import Floats, sums
-from egm_core.design import Task
-from egm_core.errors import InvalidTableError
-from egm_core.solution import Solution
-from egm_core.specification import Specification
-from egm_core.tables import Table
+from egm_core.data import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.task import Task
+from egm_core.schema.errors import InvalidTableError
+from egm_core.schema.specification import Specification
 
 
 def pairs_of(square: Table) -> Table:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from egm_core import limits
 from egm_core.arrays import Floats
-from egm_core.design import Task
+from egm_core.data import Table
 from egm_core.families import _pairs
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.specification import Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.task import Task
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.specification import Specification
 
 TOO_LARGE = Note(
     code="matrix_left_out",

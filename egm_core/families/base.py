@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import ConfigDict
 
 from egm_core.arrays import Floats
-from egm_core.design import Task
-from egm_core.errors import InvalidModelError
-from egm_core.parameters import Parameters
-from egm_core.schema import Note, Report, Strict
-from egm_core.solution import Solution
-from egm_core.tables import Table
-from egm_core.tables.records import as_pairs
+from egm_core.data import Table
+from egm_core.data.records import as_pairs
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Parameters
+from egm_core.model.task import Task
+from egm_core.schema.base import Note, Report, Strict
+from egm_core.schema.errors import InvalidModelError
 
 DEFAULT = "egm"
 

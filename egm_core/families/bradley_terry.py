@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from egm_core.arrays import Floats, Mask, listed, sums
-from egm_core.errors import quoted
+from egm_core.data import Table
 from egm_core.families import _pairs
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.parameters import Parameters
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Parameters
+from egm_core.schema.base import Note
+from egm_core.schema.errors import quoted
 
 _TIE = 1e-6
 

@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import StrictBool
 
 from egm_core.arrays import sums
-from egm_core.design import Task
-from egm_core.errors import InvalidTableError, quoted
+from egm_core.data import Table, checks
+from egm_core.data.records import as_records, only_variables
 from egm_core.families._answers import shares_correct
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.specification import Dimensions, FixedCoordinates, Geometry, Specification
-from egm_core.tables import Table, checks
-from egm_core.tables.records import as_records, only_variables
+from egm_core.fitted.fit import Solution
+from egm_core.model.task import Task
+from egm_core.schema.base import Note
+from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema.specification import Dimensions, FixedCoordinates, Geometry, Specification
 
 # With fewer answers than this, all of them can differ by chance.
 _FEWEST_FOR_AN_ID = 8

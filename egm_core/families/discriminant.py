@@ -6,16 +6,16 @@ from typing import Literal
 import numpy as np
 from pydantic import StrictBool
 
-from egm_core.design import Task
-from egm_core.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.data import Table
+from egm_core.data.records import answers_of, as_numbers, as_records, only_variables
 from egm_core.families._answers import most_probable
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.parameters import Weights
-from egm_core.schema import Label
-from egm_core.solution import Solution
-from egm_core.specification import Dimensions, Geometry, Specification
-from egm_core.tables import Table
-from egm_core.tables.records import answers_of, as_numbers, as_records, only_variables
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Weights
+from egm_core.model.task import Task
+from egm_core.schema.base import Label
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.specification import Dimensions, Geometry, Specification
 
 _MOST_CLASSES = 1_000
 

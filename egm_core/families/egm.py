@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from egm_core.design import Task
+from egm_core.data import Table
 from egm_core.families._answers import shares_correct
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.solution import Solution
-from egm_core.specification import Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.task import Task
+from egm_core.schema.specification import Specification
 
 
 class IndicatorDetails(Details):

@@ -7,15 +7,15 @@ import numpy as np
 from pydantic import StrictBool
 from scipy.special import expit
 
-from egm_core import limits
 from egm_core.arrays import Floats, Mask, listed, sums
-from egm_core.design import Task
-from egm_core.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.data import Table
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.specification import Dimensions, Geometry, Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.task import Task
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.specification import Dimensions, Geometry, Specification
 
 
 class NetworkDetails(Details):

@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import StrictBool
 
 from egm_core.arrays import listed
-from egm_core.errors import InvalidModelError
+from egm_core.data import Table
 from egm_core.families import _squares
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.solution import Solution
-from egm_core.specification import Diagonal, Dimensions, Geometry, Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
 
 
 class QuasiSymmetryDetails(Details):

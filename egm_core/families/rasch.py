@@ -5,16 +5,16 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, StrictBool
 
-from egm_core import limits
 from egm_core.arrays import Floats, Mask
-from egm_core.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.data import Table, checks
+from egm_core.data.records import as_numbers, as_records
 from egm_core.families._measures import ScoredTest, answers_in
 from egm_core.families._scores import Answers, informative
 from egm_core.families.base import Family, Translation
-from egm_core.schema import Label, one_message
-from egm_core.specification import Coordinate
-from egm_core.tables import Table, checks
-from egm_core.tables.records import as_numbers, as_records
+from egm_core.schema import limits
+from egm_core.schema.base import Label, one_message
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.specification import Coordinate
 
 Loads = Annotated[
     Label | Annotated[list[Label], Field(min_length=1)],

@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 
 from egm_core.arrays import listed
-from egm_core.errors import InvalidModelError, quoted
+from egm_core.data import Table
 from egm_core.families import _squares
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.specification import Diagonal, Dimensions, Geometry, Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.schema.base import Note
+from egm_core.schema.errors import InvalidModelError, quoted
+from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
 
 
 class ShepardLuceDetails(Details):

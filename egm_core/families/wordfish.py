@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 
 from egm_core.arrays import Floats, listed
-from egm_core.design import Task
-from egm_core.errors import InvalidTableError
+from egm_core.data import Table
 from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.parameters import Parameters
-from egm_core.solution import Solution
-from egm_core.specification import Specification
-from egm_core.tables import Table
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Parameters
+from egm_core.model.task import Task
+from egm_core.schema.errors import InvalidTableError
+from egm_core.schema.specification import Specification
 
 
 class WordfishDetails(Details):

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
-from egm_core.errors import quoted
-from egm_core.figures import StandardErrors
+from egm_core.fitted.normalisation import Towards, normalise
 from egm_core.inference import caveats, conditional
 from egm_core.inference.information import Directions, directions
 from egm_core.inference.quantities import Quantities, no_errors
-from egm_core.report.normalisation import Towards, normalise
-from egm_core.report.observed import observed_cells
-from egm_core.restoring import Restored
-from egm_core.schema import Note
-from egm_core.solver.dense.problem import DenseProblem
-from egm_core.solver.problem import FINAL_SMOOTHING, Stage
-from egm_core.specification import Geometry
+from egm_core.kernels.base import FINAL_SMOOTHING, Stage
+from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.kernels.observed import observed_cells
+from egm_core.schema.base import Note
+from egm_core.schema.errors import quoted
+from egm_core.schema.specification import Geometry
+from egm_core.schema.uncertainty import StandardErrors
 
 _STEP = 1e-6
 _KINK = 1e-4

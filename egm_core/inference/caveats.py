@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
-from egm_core.errors import quoted
 from egm_core.inference.quantities import Quantities, no_errors
-from egm_core.progress import Status
-from egm_core.result import Result
-from egm_core.schema import Note
+from egm_core.schema.base import Note
+from egm_core.schema.errors import quoted
+from egm_core.schema.progress import Status
 
 
 def obstacle(result: Result) -> Note | None:

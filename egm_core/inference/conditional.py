@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, Indices, ratio, sums
-from egm_core.geometry import slopes_at
 from egm_core.inference.quantities import Quantities
-from egm_core.parameters import Placement
-from egm_core.report.observed import observed_cells
-from egm_core.restoring import Restored
+from egm_core.kernels.observed import observed_cells
+from egm_core.model.geometry import slopes_at
+from egm_core.model.parameters import Placement
 
 
 class _Information:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
-from egm_core.restoring import Restored
-from egm_core.solver.dense.linear import dense_hessian
-from egm_core.solver.dense.problem import DenseProblem
-from egm_core.solver.problem import FINAL_SMOOTHING, Stage
-from egm_core.solver.swept.problem import SweptProblem
+from egm_core.kernels.base import FINAL_SMOOTHING, Stage
+from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.kernels.dense.linear import dense_hessian
+from egm_core.kernels.swept.kernel import SweptProblem
 
 _MOST_PARAMETERS = 2_500
 _MOST_WORK = 1e7

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, listed
 from egm_core.families import Translation
-from egm_core.figures import Figures, SideFigures, StandardErrors
-from egm_core.parameters import Parameters, Placement
-from egm_core.restoring import Restored
-from egm_core.schema import Note
-from egm_core.solution import Solution
+from egm_core.fitted.fit import Solution
+from egm_core.model.parameters import Parameters, Placement
+from egm_core.schema.base import Note
+from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
 
 
 class Quantities:

@@ -5,25 +5,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egm_core import limits
+from egm_core.analysis.restoring import Restored, parameters_from
+from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
-from egm_core.design import Design, connectivity, prepare
-from egm_core.errors import EgmError, InvalidModelError
+from egm_core.data import Table
+from egm_core.fitted.fit import Solution
+from egm_core.fitted.normalisation import Towards, normalise, points_from
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
 from egm_core.inference.information import directions
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.inference.samples import Samples
-from egm_core.progress import Status
-from egm_core.report.normalisation import Towards, normalise, points_from
-from egm_core.restoring import Restored, parameters_from
-from egm_core.result import Result
-from egm_core.schema import Note
-from egm_core.solution import Solution
-from egm_core.solver.budget import Budget, Host
+from egm_core.model import connectivity
+from egm_core.model.design import Design, prepare
+from egm_core.runtime.monitor import Budget, Host
+from egm_core.runtime.threads import one_blas_thread
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.errors import EgmError, InvalidModelError
+from egm_core.schema.progress import Status
 from egm_core.solver.estimate import Earlier, estimate, layout_for
-from egm_core.tables import Table
-from egm_core.threads import one_blas_thread
 
 
 def check_resampling(design: Design) -> None:

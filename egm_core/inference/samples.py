@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, Indices
-from egm_core.design import Task
-from egm_core.report.observed import joined, observed_cells
-from egm_core.restoring import Restored
+from egm_core.kernels.observed import joined, observed_cells
+from egm_core.model.task import Task
 
 
 class Samples:

@@ -1,8 +1,8 @@
 """A fit's title, and the line that says how to read its map."""
 
+from egm_core.analysis.result import Result
 from egm_core.output.listings import dimensions_of, is_tied
-from egm_core.result import Result
-from egm_core.specification import Geometry
+from egm_core.schema.specification import Geometry
 
 
 def title(result: Result) -> str:

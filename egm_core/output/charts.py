@@ -5,12 +5,12 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from egm_core.comparison import Summary
+from egm_core.analysis.comparison import Summary
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.fitted.residuals import cells_of, contributions, residuals
 from egm_core.output import captions
 from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
-from egm_core.restoring import Restored
-from egm_core.result import Result
-from egm_core.using.residuals import cells_of, contributions, residuals
 
 _MOST_LINES = 60
 

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
 from egm_core.output import captions
 from egm_core.output.canvas import COLUMNS, ROWS, new_figure, shown
 from egm_core.output.listings import dimensions_of, is_tied
-from egm_core.restoring import Restored
 
 _MOST_LINES = 50
 _LINE_INCHES = 0.19

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
+from egm_core.analysis.result import Result
 from egm_core.output.listings import Listing, Value, detail_listings, facts, point_listings
-from egm_core.result import Result
 
 _MOST_SHEET_ROWS = 1_048_575
 _RUNS = re.compile(r"\s*[=+@-]|[\t\r]")

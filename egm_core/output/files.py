@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Literal
 
-from egm_core.comparison import Summary
+from egm_core.analysis.comparison import Summary
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
 from egm_core.output import exports
 from egm_core.output.listings import comparison_listing
-from egm_core.restoring import Restored
-from egm_core.result import Result
 
 Picture = Literal["map", "trace", "residuals"]
 MEDIA_TYPES = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from egm_core.comparison import Summary
-from egm_core.result import Result
+from egm_core.analysis.comparison import Summary
+from egm_core.analysis.result import Result
 
 Value = str | float | int | bool | None
 

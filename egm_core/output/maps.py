@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 
+from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
-from egm_core.errors import InvalidModelError
 from egm_core.output import captions, labelling
 from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
 from egm_core.output.dots import dot_chart
 from egm_core.output.listings import dimensions_of, is_tied
-from egm_core.restoring import Restored
+from egm_core.schema.errors import InvalidModelError
 
 _CROWD = 110  # More points than this on a side are drawn small, and only the outermost named.
 _NAMED_IN_A_CROWD = 12

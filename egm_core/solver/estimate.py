@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.cells import Cells
-from egm_core.options import Options
-from egm_core.progress import StartOutcome, Status
-from egm_core.solver.budget import Budget
-from egm_core.solver.choice import method_for
+from egm_core.kernels.base import FINAL_SMOOTHING, Problem, Run, Stage
+from egm_core.kernels.choice import method_for
+from egm_core.model.cells import Cells
+from egm_core.model.layout import Layout
+from egm_core.model.structure import Points, Structure
+from egm_core.runtime.monitor import Budget
+from egm_core.schema.options import Options
+from egm_core.schema.progress import StartOutcome, Status
 from egm_core.solver.held_out import held_out
-from egm_core.solver.layout import Layout
 from egm_core.solver.method import Method
-from egm_core.solver.problem import FINAL_SMOOTHING, Problem, Run, Stage
+from egm_core.solver.quasi_newton.method import QuasiNewton
 from egm_core.solver.search import Search
-from egm_core.solver.swept.method import QuasiNewton
-from egm_core.structure import Points, Structure
 
 # The first is a standard normal prior. Held-out deviance chooses, where that takes seconds.
 _FALLBACKS = np.array([1.0, 0.3, 0.1])

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
-from egm_core.cells import Cells, Places
-from egm_core.solver.choice import method_for
+from egm_core.kernels.base import Effort, Run, Stage
+from egm_core.kernels.choice import method_for
+from egm_core.kernels.swept.kernel import SweptProblem
+from egm_core.model.cells import Cells, Places
 from egm_core.solver.method import Method
-from egm_core.solver.problem import Effort, Run, Stage
-from egm_core.solver.swept.problem import SweptProblem
 
 # It stands in for no penalty, since part of a table can lack a maximum that the whole has.
 _LEAST_PENALTY = 1e-3

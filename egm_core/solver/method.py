@@ -11,12 +11,12 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.progress import Status
-from egm_core.solver import journal
-from egm_core.solver.budget import Budget
-from egm_core.solver.layout import Layout
-from egm_core.solver.problem import Effort, Problem, Run, Stage
-from egm_core.structure import Points
+from egm_core.kernels.base import Effort, Problem, Run, Stage
+from egm_core.model.layout import Layout
+from egm_core.model.structure import Points
+from egm_core.runtime import journal
+from egm_core.runtime.monitor import Budget
+from egm_core.schema.progress import Status
 
 _P = TypeVar("_P", bound=Problem)
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.options import Options
-from egm_core.progress import Status
+from egm_core.kernels.base import Problem, Run
+from egm_core.schema.options import Options
+from egm_core.schema.progress import Status
+from egm_core.schema.specification import Geometry
 from egm_core.solver.method import Method
-from egm_core.solver.problem import Problem, Run
 from egm_core.solver.starts import Starts
-from egm_core.specification import Geometry
 
 _ROUND = 12
 _MOST_STARTS = 120

@@ -3,7 +3,7 @@
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.solver.problem import Problem
+from egm_core.kernels.base import Problem
 
 
 class Starts:

@@ -1,6 +1,6 @@
 import pytest
 
-from egm_core.solver import choice
+from egm_core.kernels import choice
 
 
 @pytest.fixture(params=["dense", "swept"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from egm_core import Choices, EgmError, Options, Table, compare, fit
-from egm_core.comparison import plan
+from egm_core.analysis.comparison import plan
 from tests import tables
 from tests.tables import simulate
 

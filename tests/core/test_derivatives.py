@@ -7,15 +7,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import Host, Model, Options, Table
-from egm_core.design import Task, prepare
-from egm_core.solver.budget import Budget
-from egm_core.solver.dense import linear, relocation
-from egm_core.solver.dense.linear import dense_hessian, newton_system
-from egm_core.solver.dense.problem import DenseProblem
-from egm_core.solver.layout import Layout
-from egm_core.solver.problem import Stage
-from egm_core.solver.swept import listed, tiling
-from egm_core.solver.swept.problem import SweptProblem
+from egm_core.kernels.base import Stage
+from egm_core.kernels.dense import linear
+from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.kernels.dense.linear import dense_hessian, newton_system
+from egm_core.kernels.swept import listed, tiling
+from egm_core.kernels.swept.kernel import SweptProblem
+from egm_core.model.design import prepare
+from egm_core.model.layout import Layout
+from egm_core.model.task import Task
+from egm_core.runtime.monitor import Budget
+from egm_core.solver.newton import relocation
 from tests.tables import GEOMETRIES
 
 N = 7

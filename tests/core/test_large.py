@@ -8,12 +8,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from egm_core import EgmError, Model, Options, Table, departures, fit
+from egm_core import EgmError, Model, Options, Table, fit
 from egm_core.arrays import sums
-from egm_core.design import Task, prepare
-from egm_core.solver import choice
-from egm_core.solver.swept import tiling
-from egm_core.threads import Crew
+from egm_core.kernels import choice, departures
+from egm_core.kernels.swept import tiling
+from egm_core.model.design import prepare
+from egm_core.model.task import Task
+from egm_core.runtime.threads import Crew
 from tests import tables
 from tests.tables import GEOMETRIES, deviance, fitted, simulate
 
@@ -65,7 +66,7 @@ def test_lines_taken_in_bands_are_those_lines_of_the_matrix(absent, monkeypatch)
     random, counts = np.random.default_rng(0), simulate("inner_product", 0, (30, 12), mean=3)[0]
     counts[random.random(counts.shape) < 0.2] = np.nan
     whole, rows, columns = cells_of(counts, absent), random.permutation(30), random.permutation(12)
-    monkeypatch.setattr("egm_core.cells._BAND_PLACES", 10)
+    monkeypatch.setattr("egm_core.model.cells._BAND_PLACES", 10)
     for i, j in ((rows, columns), (rows[:7], columns[:9])):
         some = whole.transposed.take(j, i, Crew(2))
         found = some.sparse(some.counted, some.counts).toarray()

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Table, fit, from_records, from_tables, limits
+from egm_core import EgmError, Table, fit, from_records, from_tables
+from egm_core.schema import limits
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, glm, interaction, message
 

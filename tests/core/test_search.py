@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model
-from egm_core.design import Task, prepare
-from egm_core.solver import journal
-from egm_core.solver.dense.problem import DenseProblem
-from egm_core.solver.dense.relocation import relocated
-from egm_core.solver.layout import Layout
+from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.model.design import prepare
+from egm_core.model.layout import Layout
+from egm_core.model.task import Task
+from egm_core.runtime import journal
+from egm_core.solver.newton.relocation import relocated
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, message
 

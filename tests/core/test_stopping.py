@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
-from egm_core.report import goodness
-from egm_core.solver import budget, choice
-from egm_core.solver.swept import method, problem, tiles, tiling
+from egm_core.fitted import goodness
+from egm_core.kernels import choice
+from egm_core.kernels.swept import kernel as problem
+from egm_core.kernels.swept import tiles, tiling
+from egm_core.runtime import monitor as budget
+from egm_core.solver.quasi_newton import method
 from tests.tables import codes, deviance, fitted, records, simulate
 
 ROWS = 48

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from egm_core.threads import Crew, one_blas_thread
+from egm_core.runtime.threads import Crew, one_blas_thread
 
 
 def test_the_caller_and_a_helper_work_at_once_and_outcomes_keep_their_order():
@@ -40,7 +40,7 @@ def test_a_failure_in_any_piece_reaches_the_caller(threads, failing):
 def test_threads_still_work_in_a_forked_process():
     program = """
 import multiprocessing, threading
-from egm_core.threads import Crew
+from egm_core.runtime.threads import Crew
 def total(_):
     both = threading.Barrier(2, timeout=20)
     return sum(Crew(2).in_order(lambda _: both.wait(), range(50)))

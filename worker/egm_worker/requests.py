@@ -7,8 +7,8 @@ from pydantic import Discriminator, Field, StrictBool, Tag
 
 import egm_core
 from egm_core import AnyModel, EgmError, Model, Options, Table
-from egm_core.errors import Place
-from egm_core.schema import Label, Strict, one_message
+from egm_core.schema.base import Label, Strict, one_message
+from egm_core.schema.errors import Place
 
 Number = Annotated[float, Field(strict=True)]
 Id = Annotated[str, Field(max_length=100)]

@@ -10,10 +10,10 @@ from pydantic_core import from_json
 from redis import RedisError
 
 from egm_core import EgmError, Host, Progress, Result, fit_model
-from egm_core.fitting import awaits_replicates, fit_once
+from egm_core.analysis.fitting import awaits_replicates, fit_once
 from egm_core.inference.resampling import Resampling
-from egm_core.solver.budget import all_cores
-from egm_core.validation import validated
+from egm_core.runtime.monitor import all_cores
+from egm_core.schema.validation import validated
 from egm_worker.requests import FitRequest
 from egm_worker.store import Failure, FitSpec, Lease, Leases, Outcome
 from egm_worker.store.packing import pack_vector, unpack_vector

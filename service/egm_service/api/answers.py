@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field
 
 from egm_core import Progress, Result, Summary
-from egm_core.schema import Report
-from egm_core.using.residuals import Cell
+from egm_core.fitted.residuals import Cell
+from egm_core.schema.base import Report
 from egm_service.api.problems import Problem, problem_of
 from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
 

@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from egm_core.threads import one_blas_thread
+from egm_core.runtime.threads import one_blas_thread
 from egm_service import page
 from egm_service.api import problems, spec
 from egm_service.api.access import tenants_by_key

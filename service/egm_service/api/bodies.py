@@ -6,8 +6,8 @@ from pydantic import Field, SkipValidation, StrictBool
 from pydantic_core import from_json
 
 from egm_core import Choices, Options, ReadOptions
-from egm_core.schema import Label, Strict
-from egm_core.validation import validated
+from egm_core.schema.base import Label, Strict
+from egm_core.schema.validation import validated
 from egm_service.api.problems import RefusedError
 from egm_worker.requests import Covariates, FitRequest, Id, TableRequest
 

@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from egm_core import Result, Table, check, comparison, read_table
-from egm_core.reading.unpacking import gunzipped
-from egm_core.validation import validated
+from egm_core import Result, Table, check, read_table
+from egm_core.analysis import comparison
+from egm_core.data.reading.unpacking import gunzipped
+from egm_core.schema.validation import validated
 from egm_service.api import bodies, webhooks
 from egm_service.api.problems import problem_for
 from egm_service.api.settings import ApiSettings

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from egm_core import EgmError
-from egm_core.schema import Report
-from egm_core.validation import explain
+from egm_core.schema.base import Report
+from egm_core.schema.validation import explain
 from egm_worker.store import Failure, StoreError
 
 MEDIA_TYPE = "application/problem+json"

@@ -8,8 +8,8 @@ import click
 from pydantic import BaseModel, ValidationError
 
 from egm_core import Result
-from egm_core.errors import InvalidRequestError
-from egm_core.validation import validated
+from egm_core.schema.errors import InvalidRequestError
+from egm_core.schema.validation import validated
 
 
 def options_for(models: Iterable[type[BaseModel]]) -> Iterator[click.Option]:

@@ -22,7 +22,7 @@ from egm_core import (
     Restored,
 )
 from egm_core.output import files
-from egm_core.schema import Report
+from egm_core.schema.base import Report
 from egm_service.cli import fields, inputs
 from egm_service.cli.remote import Remote
 from egm_service.cli.report import print_comparison, print_report

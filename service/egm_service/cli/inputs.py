@@ -10,7 +10,7 @@ import click
 
 from egm_core import Reading, ReadOptions, Table, read_table
 from egm_core.arrays import listed
-from egm_core.tables.records import as_numbers
+from egm_core.data.records import as_numbers
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
 

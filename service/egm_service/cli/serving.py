@@ -13,7 +13,7 @@ import click
 import platformdirs
 from pydantic import ValidationError
 
-from egm_core.solver.budget import all_cores
+from egm_core.runtime.monitor import all_cores
 from egm_service.api.settings import ApiSettings
 from egm_service.local import StartError
 from egm_service.local.listener import check_exposure, listen, url_of

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from egm_core import Progress, Table
 from egm_core.arrays import pieces
-from egm_core.validation import validated
+from egm_core.schema.validation import validated
 from egm_worker.requests import FitRequest
 from egm_worker.store.connection import PREFIX, Connection
 from egm_worker.store.held import Held

@@ -8,7 +8,7 @@ import numpy as np
 
 from egm_core import Table
 from egm_core.arrays import Floats
-from egm_core.tables import Covariates
+from egm_core.data import Covariates
 from egm_worker.store.records import FORMAT_VERSION, check_format
 
 _LABELS = ("rows", "columns", "column_blocks")

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel
 
 from egm_core import AnyModel, EgmError, Options, Progress, Reading
-from egm_core.errors import pointer
-from egm_core.schema import Report
+from egm_core.schema.base import Report
+from egm_core.schema.errors import pointer
 
 FORMAT_VERSION = 1
 

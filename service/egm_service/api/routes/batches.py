@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from egm_core import Result, Summary
-from egm_core.comparison import Plan, summarise
+from egm_core.analysis.comparison import Plan, summarise
 from egm_core.output import files
 from egm_service.api.access import Tenant
 from egm_service.api.answers import Batch, BatchPage, Comparison, Job

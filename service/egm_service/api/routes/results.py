@@ -7,10 +7,10 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 
 from egm_core import InvalidTableError, Table, align, contributions, fitted_cells, predict
+from egm_core.analysis.alignment import Alignment
+from egm_core.fitted.prediction.predict import Prediction
+from egm_core.fitted.residuals import Contributions, Order
 from egm_core.output import files
-from egm_core.using.alignment import Alignment
-from egm_core.using.prediction import Prediction
-from egm_core.using.residuals import Contributions, Order
 from egm_service.api.access import Tenant
 from egm_service.api.answers import CellPage
 from egm_service.api.backend import Service

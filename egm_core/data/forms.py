@@ -1,0 +1,112 @@
+"""Lists of contests, choices and edges, and several tables side by side, each as one table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from egm_core.data import checks
+from egm_core.data.table import Table
+from egm_core.schema.errors import InvalidTableError, quoted
+
+
+def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = None) -> Table:
+    """From (from, to) or (from, to, count). `nodes` lists every node, with those that have none."""
+    known = () if nodes is None else checks.unique_labels(nodes, "nodes")
+    table = _pairs(list(edges), "edges", known).added_up(("table", "edges"))
+    if known and (unknown := table.rows[len(known) :]):
+        raise InvalidTableError(
+            f"The edges name {quoted(unknown)}, which the nodes do not. Add or correct them.",
+            ("table", "nodes"),
+        )
+    return table
+
+
+def from_contests(contests: Iterable[Sequence[Any]]) -> Table:
+    """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie."""
+    table = _pairs(list(contests), "contests", ())
+    i, j, shares = table.row_index, table.column_index, table.values
+    if (bad := ~((shares >= 0) & (shares <= 1)) | (i == j)).any():
+        k = int(bad.argmax())
+        raise InvalidTableError(
+            f"The contest of {table.rows[i[k]]!r} and {table.rows[j[k]]!r} needs two different "
+            "players, and an outcome from 0 to 1: 1 if the first won, 0.5 for a tie.",
+            ("table", "contests", k),
+        )
+    wins = np.concatenate([shares, 1 - shares])
+    both = replace(table, row_index=np.append(i, j), column_index=np.append(j, i), values=wins)
+    return both.only(wins > 0).added_up(("table", "contests"))
+
+
+def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
+    place = ("table", field)
+    if bad := [k for k, line in enumerate(lines) if len(line) not in (2, 3)]:
+        raise InvalidTableError("Each needs two labels, and may add a number.", (*place, bad[0]))
+    labels, index = checks.numbered((label for line in lines for label in line[:2]), place, known)
+    values = checks.as_floats([line[2] if len(line) > 2 else 1 for line in lines], place)
+    return Table(labels, labels, index[::2], index[1::2], values, form="cells")
+
+
+def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
+    """From (chosen, offered) or (chosen, offered, count). Each distinct set becomes a row."""
+    sets: dict[tuple[str, ...], dict[str, float]] = {}
+    for k, (chosen, offered, *count) in enumerate(choices):
+        items = list(map(str, offered))
+        times = count[0] if count else 1
+        if str(chosen) not in items or len(set(items)) < len(items) or not times >= 0:
+            raise InvalidTableError(
+                f"{str(chosen)!r} is chosen from {quoted(items)}. The set must hold the choice, "
+                "and each item once, and the count cannot be negative.",
+                ("table", "choices", k),
+            )
+        sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))[str(chosen)] += times
+    place = ("table", "choices")
+    columns, j = checks.numbered((item for counts in sets.values() for item in counts), place)
+    i = np.repeat(np.arange(len(sets), dtype=np.int32), [len(items) for items in sets])
+    values = np.array([count for counts in sets.values() for count in counts.values()])
+    rows = tuple(quoted(items, len(items)) for items in sets)
+    return Table(rows, columns, i, j, values, "missing", "choices").added_up(place)
+
+
+def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Table:
+    """Tables that share their rows, matched by label. Each becomes a block of columns.
+
+    Pairs are drawn one at a time, and no further once they are past the limits together.
+    """
+    place, tables, width, stored = ("table", "tables"), {}, 0, 0
+    for name, table in named.items() if isinstance(named, Mapping) else named:
+        tables[name] = table
+        width, stored = width + len(table.columns), stored + len(table.values)
+        checks.check_size(len(table.rows), width, stored)
+    if not tables:
+        raise InvalidTableError("There are no tables, so there is nothing to fit.", place)
+    listed = all(table.absent == "missing" for table in tables.values())
+    if not listed:  # Then the cells that a part leaves out have to be stored as missing.
+        stored += sum(
+            len(table.rows) * len(table.columns) - len(table.values)
+            for table in tables.values()
+            if table.absent == "missing"
+        )
+        checks.check_size(max(len(table.rows) for table in tables.values()), width, stored)
+    rows: checks.Labels = ()
+    columns: list[str] = []
+    blocks: list[str] = []
+    parts = []
+    for name, table in tables.items():
+        if table.column_blocks or table.row_covariates or table.column_covariates:
+            raise InvalidTableError(
+                f"Table {name!r} must be plain counts. Covariates go on the whole.", (*place, name)
+            )
+        if table.absent == "missing" and not listed:
+            table = Table.from_counts(table.dense(), table.rows, table.columns)
+        rows, moved = checks.numbered(table.rows, place, known=rows)
+        checks.check_size(len(rows), width, stored)
+        parts.append((moved[table.row_index], table.column_index + len(columns), table.values))
+        columns += [f"{name}:{label}" for label in table.columns]
+        blocks += [name] * len(table.columns)
+    i, j, values = map(np.concatenate, zip(*parts, strict=True))
+    labels = checks.unique_labels(columns, "columns")
+    return Table(
+        rows, labels, i, j, values, "missing" if listed else "zero", "matrix", tuple(blocks)
+    )

@@ -1,0 +1,207 @@
+"""A labelled table of counts, held as the cells that differ from its background."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from egm_core.arrays import Floats, Indices, Mask
+from egm_core.data import checks
+from egm_core.data.checks import Labels
+from egm_core.schema import limits
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
+
+Absent = Literal["zero", "missing"]
+# How it was given. A list of cells may leave out a whole row or column, and a matrix cannot.
+Form = Literal["matrix", "cells", "records", "choices"]
+Cell = tuple[Any, Any, float | None]
+Matrix = ArrayLike | Sequence[Sequence[float | None]]
+
+
+class Covariates(NamedTuple):
+    names: Labels
+    values: Floats  # (labels, names)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Build one with a `from_` function, which checks its input. No cell is stored twice."""
+
+    rows: Labels
+    columns: Labels
+    row_index: Indices
+    column_index: Indices
+    values: Floats  # NaN is a missing cell.
+    absent: Absent = "zero"
+    form: Form = "matrix"
+    column_blocks: Labels | None = None  # Each column's variable, or the table that it came from.
+    row_covariates: Covariates | None = None
+    column_covariates: Covariates | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    @property
+    def background(self) -> float:
+        return 0.0 if self.absent == "zero" else np.nan
+
+    def dense(self) -> Floats:
+        """The counts as a matrix, NaN where a cell is missing."""
+        checks.check_size(*self.shape, len(self.rows) * len(self.columns))
+        counts = np.full(self.shape, self.background)
+        counts[self.row_index, self.column_index] = self.values
+        return counts
+
+    def cell_name(self, position: int) -> str:
+        row, column = self.row_index[position], self.column_index[position]
+        return f"row {self.rows[row]!r}, column {self.columns[column]!r}"
+
+    def transposed(self) -> Self:
+        covariates = self.column_covariates, self.row_covariates
+        places = self.column_index, self.row_index
+        form: Form = "matrix" if self.form == "matrix" else "cells"
+        return type(self)(
+            self.columns, self.rows, *places, self.values, self.absent, form, None, *covariates
+        )
+
+    def only(self, stored: Mask) -> Self:
+        """With some of its stored cells."""
+        i, j, values = self.row_index[stored], self.column_index[stored], self.values[stored]
+        return replace(self, row_index=i, column_index=j, values=values)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Matrix,
+        rows: Iterable[object] | None = None,
+        columns: Iterable[object] | None = None,
+    ) -> Self:
+        """From a matrix, dense or SciPy sparse, in which None or NaN is missing.
+
+        Labels default to "1", "2", ...; a square table labelled on one side uses them for both.
+        """
+        place = ("table", "counts")
+        rows = None if rows is None else checks.unique_labels(rows, "rows")
+        columns = None if columns is None else checks.unique_labels(columns, "columns")
+        checks.check_rectangular(counts, rows, place)
+        sparse = hasattr(counts, "tocoo")
+        matrix: Any = counts if sparse else checks.as_floats(counts, place)
+        if len(matrix.shape) != 2 or 0 in matrix.shape:
+            raise InvalidTableError("Counts must be a matrix with at least one cell.", place)
+        n, m = matrix.shape
+        checks.check_size(n, m, matrix.nnz if sparse else int(np.count_nonzero(matrix)))
+        checks.check_grid(n, m)
+        if n == m and len(given := rows or columns or ()) == n:
+            rows, columns = rows or given, columns or given
+        row_labels = checks.one_label_each(rows, n, "rows")
+        column_labels = checks.one_label_each(columns, m, "columns")
+        if sparse:
+            matrix = matrix.tocsr().astype(float)
+            matrix.sum_duplicates()
+            matrix = matrix.tocoo(copy=False)
+            i, j, values = matrix.row, matrix.col, matrix.data
+        else:
+            i, j = np.nonzero(matrix)
+            values = matrix[i, j]
+        checks.check_counts(
+            values,
+            lambda k: (row_labels[i[k]], column_labels[j[k]], (*place, int(i[k]), int(j[k]))),
+        )
+        i, j = i.astype(np.int32, copy=False), j.astype(np.int32, copy=False)
+        return cls(row_labels, column_labels, i, j, values)
+
+    @classmethod
+    def from_cells(cls, cells: Iterable[Cell], absent: Absent = "zero") -> Self:
+        """From (row, column, count) triples. Repeats add up, and a count of None is missing."""
+        listed, place = list(cells), ("table", "cells")
+        rows, i = checks.numbered((cell[0] for cell in listed), place)
+        columns, j = checks.numbered((cell[1] for cell in listed), place)
+        values = checks.as_floats([cell[2] for cell in listed], place)
+        return cls(rows, columns, i, j, values, absent, "cells").added_up(place)
+
+    def added_up(self, place: Place) -> Self:
+        """Check the cells, which are as listed at `place`, and merge those that repeat."""
+        i, j, values = self.row_index, self.column_index, self.values
+        if not len(values):
+            raise InvalidTableError("The list is empty, so there is nothing to fit.", place)
+        checks.check_size(*self.shape, len(values))
+        checks.check_counts(values, lambda k: (self.rows[i[k]], self.columns[j[k]], (*place, k, 2)))
+        keys = i.astype(np.int64) * len(self.columns) + j
+        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        totals = np.bincount(which, weights=values).astype(float)
+        if (clash := np.isnan(totals[which]) & ~np.isnan(values)).any():
+            raise InvalidTableError(
+                f"The cell in {self.cell_name(int(clash.argmax()))} is listed both as missing and "
+                "with a count. Remove one of the two.",
+                (*place, int(clash.argmax())),
+            )
+        return replace(self, row_index=i[first], column_index=j[first], values=totals)
+
+    def with_covariates(
+        self,
+        side: Literal["rows", "columns"],
+        names: Iterable[object],
+        values: Matrix,
+        labels: Iterable[object] | None = None,
+    ) -> Self:
+        """Make that side's points linear in these. `labels` says whose each line of values is."""
+        field, own = f"{side[:-1]}_covariates", getattr(self, side)
+        place = ("table", field, "values")
+        given = own if labels is None else checks.unique_labels(labels, field)
+        covariates = checks.unique_labels(names, field)
+        checks.check_rectangular(values, given, place)
+        matrix = checks.as_floats(values, place)
+        if matrix.shape != (len(given), len(covariates)):
+            raise InvalidTableError(
+                f"The covariates need {len(given)} lines of {len(covariates)} values: one line for "
+                f"each of the {side}, and one value for each name.",
+                place,
+            )
+        if not 1 <= len(covariates) <= limits.MAX_COVARIATES:
+            raise InvalidTableError(f"Give from 1 to {limits.MAX_COVARIATES} covariates.", place)
+        position = {label: k for k, label in enumerate(given)}
+        if lacking := [label for label in own if label not in position]:
+            raise InvalidTableError(f"There are no covariates for {quoted(lacking)}.", place)
+        matrix = matrix[[position[label] for label in own]]
+        if (bad := np.argwhere(~(np.abs(matrix) < 1e100))).size:
+            label, k = own[bad[0][0]], int(bad[0][1])
+            raise InvalidTableError(
+                f"Covariate {covariates[k]!r} of {label!r} is missing or not finite. "
+                f"Fill it in, or leave {label!r} out.",
+                (*place, position[label], k),
+            )
+        change: dict[str, Any] = {field: Covariates(covariates, matrix)}
+        return replace(self, **change)
+
+    def squared(self, needer: str, place: Place) -> Self:
+        """With the same labels on both sides, in the rows' order."""
+        if self.rows == self.columns:
+            return self
+        rows, columns = set(self.rows), set(self.columns)
+        only_rows = [label for label in self.rows if label not in columns]
+        only_columns = [label for label in self.columns if label not in rows]
+        unmatched = " ".join(
+            f"Only the {side} have {quoted(labels)}."
+            for side, labels in (("rows", only_rows), ("columns", only_columns))
+            if labels
+        )
+        plain = not (self.row_covariates or self.column_covariates or self.column_blocks)
+        if unmatched and not (self.form == "cells" and plain):
+            raise InvalidModelError(
+                f"{needer} needs a square table whose rows and columns carry the same labels, and "
+                f"this one is {len(rows)} by {len(columns)}. {unmatched} Make the labels agree.",
+                place,
+            )
+        labels, moved = checks.numbered(self.columns, place, known=self.rows)
+        order, blocks, covariates = np.argsort(moved), self.column_blocks, self.column_covariates
+        return replace(
+            self,
+            rows=labels,
+            columns=labels,
+            column_index=moved[self.column_index],
+            column_blocks=blocks and tuple(blocks[k] for k in order),
+            column_covariates=covariates and Covariates(covariates.names, covariates.values[order]),
+        )

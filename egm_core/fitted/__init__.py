@@ -1,0 +1,1 @@
+"""The fitted object, and what can be asked of it."""

@@ -1,0 +1,56 @@
+"""A shared point can only draw like to like. Say so when the data's main pattern is the reverse."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
+
+from egm_core.arrays import Floats
+from egm_core.kernels.departures import departures
+from egm_core.model.design import Design
+from egm_core.schema.base import Note
+from egm_core.schema.errors import quoted
+
+_MOST_FOR_A_FULL_DECOMPOSITION = 200
+_MARGIN = 1.25
+
+
+def avoidance(design: Design) -> Iterator[Note]:
+    cells, n = design.cells, design.cells.shape[0]
+    if not (design.structure.tied_coordinates and design.structure.dimensions and n > 2):
+        return
+    operator = departures(cells)
+    totals = (cells.totals.sum(axis=1) + cells.transposed.totals.sum(axis=1)) / 2
+    roots = np.sqrt(totals + 0.5 * totals.mean())[:, None]
+
+    def symmetric(vectors: Floats) -> Floats:
+        scaled = vectors.reshape(n, -1) / roots
+        return np.asarray((operator @ scaled + operator.T @ scaled) / (2 * roots))
+
+    if n <= _MOST_FOR_A_FULL_DECOMPOSITION:
+        values, vectors = np.linalg.eigh(symmetric(np.eye(n)))
+    else:
+        start = np.random.default_rng(0).normal(size=n)
+        try:
+            values, vectors = eigsh(
+                LinearOperator((n, n), symmetric, dtype=float),
+                2,
+                which="BE",
+                v0=start,
+                tol=0.01,
+                maxiter=20,
+            )
+        except ArpackNoConvergence:
+            return  # No pattern stands out.
+    # Poisson noise alone reaches about this far.
+    noise = (2 * n / (cells.weight * cells.counts.sum())) ** 0.5 / 1.5
+    if -values[0] > _MARGIN * max(values[-1], noise):
+        pattern = vectors[:, 0] * np.sign(vectors[np.abs(vectors[:, 0]).argmax(), 0])
+        groups = [design.axes[0].names(side > 0.3 * side.max()) for side in (pattern, -pattern)]
+        yield Note(
+            code="avoids_own_kind",
+            message=f"The strongest pattern is that {quoted(groups[0])} go with "
+            f"{quoted(groups[1])} "
+            "and avoid their own kind. Tied coordinates put together what goes together, so this "
+            "map cannot show it. Fit the egm family with untied coordinates.",
+        )

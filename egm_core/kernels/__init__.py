@@ -1,0 +1,1 @@
+"""Ways to sum over cells. They own the speed, and take every formula from the model."""

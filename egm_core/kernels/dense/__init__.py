@@ -1,0 +1,1 @@
+"""Tables small enough for the exact Hessian, with many starts as one array."""

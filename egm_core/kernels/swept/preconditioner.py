@@ -1,0 +1,84 @@
+"""The inverse of the Hessian that ignores how one point's move affects the others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from egm_core.arrays import Floats, pieces
+from egm_core.kernels.base import Stage
+from egm_core.kernels.blocks import inverse_roots
+from egm_core.kernels.swept.kernel import Evaluation, SweptProblem
+from egm_core.model.layout import Layout
+from egm_core.model.structure import Points
+from egm_core.runtime.threads import Crew
+
+Preconditioner = Callable[[Floats], Floats]
+
+_PIECE_ENTRIES = 60_000  # Their working copies stay in the cache.
+_FEWEST_POINTS = 100
+
+
+def preconditioner(
+    problem: SweptProblem, at: Evaluation, stage: Stage, crew: Crew
+) -> Preconditioner:
+    assert at.curvature
+    layout = problem.layout
+    # Single precision leaves a far point's block indefinite by about this share of its diagonal.
+    diagonals = Points(*(np.abs(np.einsum("kki->ki", side))[None] for side in at.curvature))
+    added = 1e-4 * layout.pull(diagonals, power=2)[0] + 1e-12 * problem.unit
+    # Where the gradient dwarfs the curvature, this holds the step to a few units.
+    added += 0.2 * np.abs(at.gradient) / np.maximum(layout.spread, 1)
+    added += problem.ridge(stage) + layout.stiffness
+    if layout.structure.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
+        return _by_factoring(layout, at.curvature, added)
+    return _by_point(layout, at.curvature, added, crew)
+
+
+def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:
+    parts = []
+    for blocks, own in zip(
+        curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
+    ):
+        if width := len(added[own]) // blocks.shape[-1]:
+            diagonal = added[own].reshape(width, -1)
+            parts.append((own, _inverses(blocks[-width:, -width:], diagonal, crew)))
+
+    def solve(right: Floats) -> Floats:
+        solution = np.empty_like(right)
+        for own, inverses in parts:
+            solution[own] = np.einsum(
+                "kli,li->ki", inverses, right[own].reshape(len(inverses), -1)
+            ).ravel()
+        return solution
+
+    return solve
+
+
+def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
+    """Of each point's block plus its diagonal, (width, width, points)."""
+
+    def invert(points: slice) -> Floats:
+        roots = inverse_roots(blocks[None, ..., points], diagonal[None, :, points])[:, :, 0]
+        return np.asarray(np.einsum("hki,hli->kli", roots, roots))
+
+    width, size = diagonal.shape
+    cached = pieces(0, size, max(_PIECE_ENTRIES // width**2, _FEWEST_POINTS))
+    return np.concatenate(list(crew.in_order(invert, cached)), axis=2)
+
+
+def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
+    """Ties, covariates and the level join the points' blocks into a sparse matrix."""
+    matrix: Any = sparse.diags_array(added)
+    for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
+        own = sparse.block_array([[sparse.diags_array(entry) for entry in line] for line in blocks])
+        slopes = side.matrix(layout.size)
+        matrix = matrix + slopes.T @ (own @ slopes)
+    # Reversed, the shared parameters come last, and eliminating in that order fills in nothing.
+    reverse = np.arange(layout.size)[::-1]
+    factors = splu(
+        matrix.tocsr()[reverse][:, reverse].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0
+    )
+    return lambda right: factors.solve(right[reverse])[reverse]

@@ -1,0 +1,1 @@
+"""Terms and likelihoods, and the problem that they make of a table's cells."""

@@ -1,0 +1,225 @@
+"""The cells to fit, held sparsely. Nothing here is as large as rows times columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.runtime.threads import Crew
+
+_BAND_PLACES = 200_000
+_MOST_BANDS = 16  # Each looks through all the places for its own.
+
+
+class Places(NamedTuple):
+    rows: Indices
+    columns: Indices
+
+    def only(self, chosen: Mask | Indices | slice) -> "Places":
+        return Places(self.rows[chosen], self.columns[chosen])
+
+    def within(self, rows: slice) -> slice:
+        """Where these rows' places are, if the places are sorted by row."""
+        bounds = np.array([rows.start, rows.stop], dtype=self.rows.dtype)
+        return slice(*self.rows.searchsorted(bounds).tolist())
+
+
+class Lines(NamedTuple):
+    """The rows or the columns. A group is one line's cells in one block of the other side."""
+
+    blocks: Indices
+    live: Mask  # (size, the other side's blocks): the groups that have not been set aside.
+    offsets: Floats
+
+    def only(self, chosen: Indices) -> "Lines":
+        return Lines(self.blocks[chosen], self.live[chosen], self.offsets[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    rows: Lines
+    columns: Lines
+    counted: Places  # The cells with a positive count.
+    counts: Floats
+    # When `full`, a cell of live groups is observed unless it is listed. Otherwise it is
+    # missing, unless it is counted or is listed as an observed zero.
+    listed: Places
+    full: bool
+    cell_offsets: Floats | None = None  # Dense, if a dense matrix of them was given.
+    binary: bool = False  # Each cell is one Bernoulli trial, and its log rate is a log odds.
+    weight: float = 1.0  # A half, if every observation stands in the table twice.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.blocks), len(self.columns.blocks)
+
+    @cached_property
+    def complete(self) -> bool:
+        whole = self.rows.live.all() and self.columns.live.all()
+        return self.full and not len(self.listed.rows) and bool(whole)
+
+    @cached_property
+    def transposed(self) -> "Cells":
+        """Its places are no longer sorted by row."""
+        return replace(
+            self,
+            rows=self.columns,
+            columns=self.rows,
+            counted=Places(*self.counted[::-1]),
+            listed=Places(*self.listed[::-1]),
+            cell_offsets=None if self.cell_offsets is None else self.cell_offsets.T,
+        )
+
+    def groups(self, places: Places) -> Indices:
+        """Each place's position among the rows' flattened groups."""
+        if (n_blocks := self.rows.live.shape[1]) == 1:
+            return places.rows
+        groups: Indices = places.rows * n_blocks + self.columns.blocks[places.columns]
+        return groups
+
+    def by_group(self, places: Places, values: Floats | None = None) -> Floats:
+        return sums(self.groups(places), values, self.rows.live.size).reshape(self.rows.live.shape)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The count in each of the rows' groups, (rows, blocks of columns)."""
+        return self.by_group(self.counted, self.counts)
+
+    @cached_property
+    def least_count(self) -> float:
+        return float(self.counts.min())
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """How many cells are observed in each of the rows' groups."""
+        if not self.full:
+            return self.by_group(self.counted) + self.by_group(self.listed)
+        if self.complete and self.rows.live.shape[1] == 1:
+            return np.full(self.rows.live.shape, float(self.shape[1]))
+        widths = np.zeros((self.rows.live.shape[1], self.columns.live.shape[1]))
+        np.add.at(widths, self.columns.blocks, self.columns.live * 1.0)
+        sizes: Floats = widths.T[self.rows.blocks] * self.rows.live - self.by_group(self.listed)
+        return sizes
+
+    def with_live(self, rows: Mask, columns: Mask) -> Self:
+        """With the other groups set aside."""
+
+        def alive(places: Places) -> Mask:
+            i, j = places
+            return rows[i, self.columns.blocks[j]] & columns[j, self.rows.blocks[i]]
+
+        kept = alive(self.counted)
+        chosen = slice(None) if kept.all() else kept
+        return replace(
+            self,
+            rows=self.rows._replace(live=rows),
+            columns=self.columns._replace(live=columns),
+            counted=self.counted.only(chosen),
+            counts=self.counts[chosen],
+            listed=self.listed.only(alive(self.listed)),
+        )
+
+    def take(self, rows: Indices, columns: Indices, crew: Crew) -> Self:
+        """Some lines in a new order, with the places sorted by row."""
+        moves = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
+        moves.rows[rows], moves.columns[columns] = np.arange(len(rows)), np.arange(len(columns))
+        counted, counts = _moved(self.counted, self.counts, moves, crew)
+        offsets = self.cell_offsets
+        return replace(
+            self,
+            rows=self.rows.only(rows),
+            columns=self.columns.only(columns),
+            counted=counted,
+            counts=counts,
+            listed=_moved(self.listed, np.empty(0), moves, crew)[0],
+            cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
+        )
+
+    def of_rows(self, rows: Indices) -> Self:
+        """As `take` with every column, for ascending rows. Sorted places then need no sorting."""
+        chosen = np.isin(np.arange(self.shape[0]), rows)
+
+        def moved(places: Places) -> tuple[Places, Mask]:
+            starts = np.searchsorted(places.rows, np.arange(self.shape[0] + 1, dtype=np.int32))
+            lengths = np.diff(starts)
+            kept = chosen.repeat(lengths)
+            renumbered = np.arange(len(rows), dtype=np.int32).repeat(lengths[rows])
+            return Places(renumbered, places.columns[kept]), kept
+
+        counted, kept = moved(self.counted)
+        return replace(
+            self,
+            rows=self.rows.only(rows),
+            counted=counted,
+            counts=self.counts[kept],
+            listed=moved(self.listed)[0],
+            cell_offsets=None if self.cell_offsets is None else self.cell_offsets[rows],
+        )
+
+    def observed(self, rows: slice) -> Mask:
+        """Which of these rows' cells are observed, as a matrix."""
+        if self.complete:
+            return np.ones((len(self.rows.blocks[rows]), self.shape[1]), dtype=bool)
+        if self.full:
+            observed = self.rows.live[rows][:, self.columns.blocks]
+            observed &= self.columns.live.T[self.rows.blocks[rows]]
+        else:
+            observed = np.zeros((len(self.rows.blocks[rows]), self.shape[1]), dtype=bool)
+        for places in (self.listed,) if self.full else (self.listed, self.counted):
+            i, j = places.only(places.within(rows))
+            observed[i - rows.start, j] = not self.full
+        return observed
+
+    def sparse(self, places: Places, values: Floats, rows: slice | None = None) -> Any:
+        """Values at sorted places as a SciPy matrix, of all the rows or of some, with no copy."""
+        rows = rows or slice(0, self.shape[0])
+        starts = np.searchsorted(places.rows, np.arange(rows.start, rows.stop + 1, dtype=np.int32))
+        within = slice(starts[0], starts[-1])
+        # SciPy would copy what it can see to be a small part of a larger array.
+        stored = (np.asarray(whole[within].data) for whole in (values, places.columns))
+        return csr_array(
+            (*stored, (starts - starts[0]).astype(np.int32)),
+            shape=(rows.stop - rows.start, self.shape[1]),
+        )
+
+    def offsets(self, i: Indices, j: Indices) -> Floats:
+        """At indices that broadcast together."""
+        offsets: Floats = self.rows.offsets[i] + self.columns.offsets[j]
+        return offsets if self.cell_offsets is None else offsets + self.cell_offsets[i, j]
+
+    def copy_of(self, places: Places) -> Indices:
+        """Each place's column in `Points`, which holds them once for each block of rows."""
+        if self.columns.live.shape[1] == 1:
+            return places.columns
+        return self.rows.blocks[places.rows] * self.shape[1] + places.columns
+
+
+def _moved(places: Places, values: Floats, moves: Places, crew: Crew) -> tuple[Places, Floats]:
+    """Renumbered and sorted, a band of rows at a time, with their values if they have any.
+
+    `moves` holds each line's new number, or -1 to drop it.
+    """
+    if not len(places.rows):
+        return places, values
+    count = min(1 + len(places.rows) // _BAND_PLACES, _MOST_BANDS)
+    bands = (moves.rows * count // (moves.rows.max() + 1)).astype(np.int8)[places.rows]
+    if (dropped := moves.columns < 0).any():
+        bands[dropped[places.columns]] = -1
+    edges = [0, *accumulate(int(np.count_nonzero(bands == band)) for band in range(count))]
+    moved = Places(*(np.empty(edges[-1], dtype=np.int32) for _ in places))
+    moved_values = np.empty(min(edges[-1], len(values)))
+
+    def fill(band: int) -> None:
+        own, into = np.flatnonzero(bands == band), slice(edges[band], edges[band + 1])
+        i, j = (move.take(old.take(own)) for move, old in zip(moves, places, strict=True))
+        order = (i * np.int64(len(moves.columns)) + j).argsort()
+        moved.rows[into], moved.columns[into] = i.take(order), j.take(order)
+        if len(values):
+            moved_values[into] = values.take(own.take(order))
+
+    list(crew.in_order(fill, range(count)))
+    return moved, moved_values

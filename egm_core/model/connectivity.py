@@ -1,0 +1,145 @@
+"""What the pattern of observed and of positive cells says, before anything is fitted.
+
+Both questions are about a graph with an arrow for every observed cell. The zeros among those
+are too many to list, so nodes are first merged along the cells that are stored, and the zeros
+are then only counted between the merged nodes.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from egm_core.arrays import Indices, Mask
+from egm_core.model.cells import Cells, Places
+from egm_core.model.structure import Structure
+
+Arrows = tuple[Indices, Indices]
+Numbers = tuple[Indices, Indices]  # One for each group of the rows, and of the columns.
+
+_MOST_PAIRS = 20_000_000
+
+
+class Runaway(NamedTuple):
+    """The effects alone can fit some cells ever better, at no cost elsewhere."""
+
+    rows: Mask  # Those that hold such a cell.
+    columns: Mask
+    tiers: Indices  # By column. Effects in one tier stay a finite distance apart.
+
+
+def parts(structure: Structure, cells: Cells) -> tuple[Indices, Indices]:
+    """A number for each row and column, shared by those that observed cells or ties link."""
+    n, m = cells.shape
+    if cells.complete:
+        return np.zeros(n, dtype=int), np.zeros(m, dtype=int)
+    stored = [cells.counted] if cells.full else [cells.counted, cells.listed]
+    arrows = [(i, n + j) for i, j in stored]
+    if structure.tied:
+        arrows.append((np.arange(n), n + np.arange(n)))
+    numbers = _components(n + m, arrows, "weak")
+    if cells.full and numbers.any():
+        by_group = (
+            np.broadcast_to(numbers[:n, None], cells.rows.live.shape).ravel(),
+            np.broadcast_to(numbers[n:, None], cells.columns.live.shape).ravel(),
+        )
+        zeros = _zeros_between(cells, by_group)
+        numbers = _components(n + m, [zeros], "weak")[numbers] if zeros else 0 * numbers
+    return numbers[:n], numbers[n:]
+
+
+def runaway(structure: Structure, cells: Cells) -> Runaway | None:
+    """Let a_i and -b_j move. A zero's rate may not grow (a_i <= b_j), a binary one's may not
+    shrink (a_i >= b_j), and any other count's may do neither. Each inequality is an arrow, and
+    one can be strict only if it joins two strongly connected components.
+    """
+    gaps = len(cells.listed.rows) or cells.binary or (structure.tied_effects and cells.full)
+    if not (structure.both_effects and gaps):
+        return None
+    n, size = cells.rows.live.size, cells.rows.live.size + cells.columns.live.size
+
+    def nodes(places: Places) -> Arrows:
+        return cells.groups(places), n + cells.transposed.groups(Places(*places[::-1]))
+
+    counted = nodes(cells.counted)
+    arrows = [counted[::-1]] if cells.binary else [counted, counted[::-1]]
+    if not cells.full or cells.binary:
+        arrows.append(nodes(_some_zeros(cells) if cells.full else cells.listed))
+    if structure.tied_effects:
+        arrows += [((head + n) % size, (tail + n) % size) for tail, head in arrows]
+    arrows += _anchors(structure, n)
+    numbers = _components(size, arrows, "strong")
+    arrows = [(numbers[tail], numbers[head]) for tail, head in arrows]
+    if cells.full:
+        for view in (cells, cells.transposed) if structure.tied_effects else (cells,):
+            if (zeros := _zeros_between(view, (numbers[:n], numbers[n:]))) is None:
+                return None
+            arrows.append(zeros)
+    merged = _components(size, arrows, "strong")
+    strict = np.zeros(size, dtype=bool)
+    for tail, head in arrows:
+        crossing = merged[tail] != merged[head]
+        strict[merged[tail[crossing]]] = strict[merged[head[crossing]]] = True
+    if not strict.any():
+        return None
+    # The largest tier is the body of the table, and it is the others that run off.
+    tiers = merged[numbers]
+    leaving = strict[tiers] & (tiers != np.bincount(tiers[strict[tiers]]).argmax())
+    return Runaway(
+        leaving[:n].reshape(cells.rows.live.shape).sum(axis=1) > 0,
+        leaving[n:].reshape(cells.columns.live.shape).sum(axis=1) > 0,
+        tiers[n:].reshape(cells.columns.live.shape)[:, 0],
+    )
+
+
+def _anchors(structure: Structure, n: int) -> list[Arrows]:
+    """Fixed effects cannot move apart, and without a main effect they cannot move at all."""
+    fixed = [
+        first + np.flatnonzero(~np.isnan(margin.fixed[0]))
+        for first, margin in ((0, structure.rows), (n, structure.columns))
+        if margin.fixed is not None
+    ]
+    rings = fixed if structure.main_effect or not fixed else [np.concatenate(fixed)]
+    return [(ring, np.roll(ring, 1)) for ring in rings]
+
+
+def _some_zeros(cells: Cells) -> Places:
+    """Enough of a binary table's zeros that nearly all its nodes merge."""
+    n, m = cells.shape
+    keys = np.random.default_rng(0).integers(n * m, size=12 * (n + m))
+    stored = np.concatenate([i * np.int64(m) + j for i, j in (cells.counted, cells.listed)])
+    i, j = np.divmod(np.setdiff1d(keys, stored), m)
+    return Places(i, j).only(cells.rows.live[i, 0] & cells.columns.live[j, 0])
+
+
+def _zeros_between(cells: Cells, numbers: Numbers) -> Arrows | None:
+    """The pairs of numbers that share an observed zero. None if there are too many to try."""
+    size = max(numbers[0].max(), numbers[1].max()) + 1
+    width, height = cells.rows.live.shape[1], cells.columns.live.shape[1]
+    (i, k), (j, r) = np.nonzero(cells.rows.live), np.nonzero(cells.columns.live)
+
+    def counts(tails: Indices, heads: Indices, columns: int) -> coo_array:
+        return coo_array((np.ones(len(tails)), (tails, heads)), shape=(size, columns))
+
+    # A panel is one block of rows by one block of columns.
+    rows = counts(numbers[0][i * width + k], cells.rows.blocks[i] * width + k, width * height)
+    columns = counts(
+        numbers[1][j * height + r], r * width + cells.columns.blocks[j], width * height
+    )
+    left, right = rows.tocsc(), columns.tocsc()
+    if np.diff(left.indptr).astype(float) @ np.diff(right.indptr) > _MOST_PAIRS:
+        return None
+    zeros = left @ right.T
+    for places in (cells.counted, cells.listed):
+        flipped = cells.transposed.groups(Places(*places[::-1]))
+        zeros = zeros - counts(numbers[0][cells.groups(places)], numbers[1][flipped], size)
+    tails, heads = zeros.nonzero()
+    return tails, heads
+
+
+def _components(size: int, arrows: list[Arrows], connection: Literal["weak", "strong"]) -> Indices:
+    tails, heads = (np.concatenate(ends) for ends in zip(*arrows, strict=True))
+    graph = coo_array((np.ones(len(tails), dtype=np.float32), (tails, heads)), shape=(size, size))
+    numbers: Indices = connected_components(graph.tocsr(), connection=connection)[1]
+    return numbers

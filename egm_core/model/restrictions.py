@@ -1,0 +1,113 @@
+"""Covariates and fixed values, from labels to arrays."""
+
+import numpy as np
+
+from egm_core.arrays import Floats, Mask, ratio
+from egm_core.data import Covariates, Table
+from egm_core.schema.errors import InvalidModelError, quoted
+from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
+
+_DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
+_NO_POINTS, _NO_EFFECTS = FixedCoordinates(), FixedEffects()
+SIDES = ("rows", "columns")
+
+
+def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """The covariates centred and of unit length, so that their units do not matter."""
+    means = values.mean(axis=0)
+    lengths = np.linalg.norm(values - means, axis=0)
+    lengths[lengths < 1e-12 * np.linalg.norm(values, axis=0)] = 0  # Constant but for rounding.
+    return ratio(values - means, lengths), means, lengths
+
+
+def basis_for(values: Floats) -> tuple[Floats, Mask]:
+    """An orthonormal basis of the constant and the covariates, and which of them add to it."""
+    basis = np.full((len(values), 1), len(values) ** -0.5)
+    used = np.zeros(values.shape[1], dtype=bool)
+    for k, column in enumerate(standardised(values)[0].T):
+        for _ in range(2):  # Once leaves rounding error in a nearly dependent column.
+            column = column - basis @ (basis.T @ column)
+        if (length := np.linalg.norm(column)) > _DEPENDENT:
+            basis, used[k] = np.column_stack([basis, column / length]), True
+    return basis, used
+
+
+def covariates_for(
+    table: Table, model: Specification
+) -> tuple[Covariates | None, Covariates | None]:
+    rows, columns = table.row_covariates, table.column_covariates
+    if not model.tied_coordinates:
+        return rows, columns
+    if rows and columns and not np.array_equal(rows.values, columns.values):
+        raise InvalidModelError(
+            "Tied points have one set of covariates. Give them for the rows only.",
+            ("table", "column_covariates"),
+        )
+    return (rows or columns,) * 2
+
+
+def with_ties_applied(model: Specification) -> Specification:
+    """What is fixed on one side of a tie is fixed on the other."""
+    changes = {}
+    for kind, tied in (("coordinates", model.tied_coordinates), ("effects", model.tied_effects)):
+        if tied and (fixed := getattr(model, f"fixed_{kind}")):
+            both = fixed.rows | fixed.columns
+            if clashing := [label for label, value in fixed.rows.items() if both[label] != value]:
+                raise InvalidModelError(
+                    f"The {kind} are tied, but those of {quoted(clashing)} are fixed at two "
+                    "values. Fix them for the rows only.",
+                    ("model", f"fixed_{kind}"),
+                )
+            changes[f"fixed_{kind}"] = fixed.model_copy(update={"rows": both, "columns": both})
+    return model.model_copy(update=changes) if changes else model
+
+
+def fixed_dimensions(model: Specification) -> int | None:
+    """The number of dimensions that the fixed points imply."""
+    fixed = model.fixed_coordinates or _NO_POINTS
+    lengths = [len(point) for side in SIDES for point in getattr(fixed, side).values()]
+    return next(iter(lengths), None) if model.dimensions is None else model.dimensions
+
+
+def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Floats | None:
+    """(1 + dimensions, labels), NaN where free. `blocked`: this side's effects differ by block."""
+    points = getattr(model.fixed_coordinates or _NO_POINTS, side)
+    effects = getattr(model.fixed_effects or _NO_EFFECTS, side)
+    if not (points or effects):
+        return None
+    position = {label: k for k, label in enumerate(getattr(table, side))}
+    for field, given in (("fixed_coordinates", points), ("fixed_effects", effects)):
+        if unknown := [label for label in given if label not in position]:
+            raise InvalidModelError(
+                f"The table's {side} do not include {quoted(unknown)}.", ("model", field, side)
+            )
+    if effects and (blocked or not getattr(model, f"{side[:-1]}_effects")):
+        raise InvalidModelError(
+            f"The {side}' effects are off or differ by block, so none can be fixed. "
+            "Use offsets for what is known of them.",
+            ("model", "fixed_effects", side),
+        )
+    if points and covariates_for(table, model)[SIDES.index(side)]:
+        raise InvalidModelError(
+            f"The {side}' points follow their covariates, so none can be fixed.",
+            ("model", "fixed_coordinates", side),
+        )
+    dimensions = (fixed_dimensions(model) or 0) if points else 0
+    fixed = np.full((1 + dimensions, len(position)), np.nan)
+    for label, point in points.items():
+        if len(point) != dimensions:
+            raise InvalidModelError(
+                f"{label!r} is given {len(point)} coordinates, but the map has {dimensions} "
+                "dimensions. Use null for one that is free.",
+                ("model", "fixed_coordinates", side, label),
+            )
+        fixed[1:, position[label]] = np.array(point, dtype=float)
+    fixed[0, [position[label] for label in effects]] = list(effects.values())
+    return fixed
+
+
+def widened(fixed: Floats | None, dimensions: int) -> Floats | None:
+    """With a free axis for each dimension that it lacks."""
+    if fixed is None:
+        return None
+    return np.vstack([fixed, np.full((1 + dimensions - len(fixed), fixed.shape[1]), np.nan)])

@@ -1,6 +1,0 @@
-"""Read a table from the bytes of a file."""
-
-from egm_core.reading.reader import read_table
-from egm_core.reading.schema import Reading, ReadOptions
-
-__all__ = ["ReadOptions", "Reading", "read_table"]

@@ -1,1 +1,0 @@
-"""From the solver's estimate to what a user reads."""

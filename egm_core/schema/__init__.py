@@ -1,0 +1,1 @@
+"""What users send and get, the errors that they may meet, and the limits."""

@@ -1,0 +1,63 @@
+"""What every declaration of input and of output is built from."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from egm_core.schema import limits
+
+
+class Strict(BaseModel):
+    """Input that refuses unknown fields, NaN and infinity."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
+    )
+
+
+def one_message(message: str) -> WrapValidator:
+    """Report a union's failure once, rather than once for each of its members."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return WrapValidator(validate)
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Label = Annotated[
+    str,
+    Field(max_length=limits.MAX_LABEL_LENGTH),
+    BeforeValidator(_integer_as_text, json_schema_input_type=str | int),
+]
+
+
+class Report(BaseModel):
+    """Output. A NaN or an infinity in it is a fault, and fails here rather than at a client."""
+
+    model_config = ConfigDict(
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+
+class Note(Report):
+    """Something to know before using the result."""
+
+    code: str
+    message: str

@@ -1,0 +1,45 @@
+"""Standard errors and intervals, in the shape of the result that they belong to."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from egm_core.schema.base import Report
+
+Numbers = list[float | None]
+
+
+class SideFigures(Report):
+    coordinates: list[Numbers]
+    effects: Numbers | None
+    """Null when the effects differ by block."""
+    weights: dict[str, JsonValue] | None
+
+
+class Figures(Report):
+    """One figure for each estimate. Null where it has no meaning; the notes say why."""
+
+    association: Numbers | None
+    main_effect: float | None
+    rows: SideFigures
+    columns: SideFigures
+    details: dict[str, JsonValue] | None
+    """The family's estimates, under their own names."""
+
+
+class StandardErrors(Figures):
+    method: Literal["asymptotic", "jackknife", "bootstrap"]
+    conditional: bool
+    """The table is large, so each point's errors take the other side's points as known."""
+    dispersion: float
+    """What the variances were multiplied by."""
+    replicates: int | None
+    failed: int | None
+    """Replicates that did not reach a maximum, and were left out."""
+    confidence: float
+    lower: Figures
+    """The intervals' ends: the bootstrap's percentiles, and otherwise normal."""
+    upper: Figures
+    row_covariances: list[list[list[float]] | None]
+    """Of each point's coordinates, for confidence ellipses."""
+    column_covariances: list[list[list[float]] | None]

@@ -1,1 +1,0 @@
-"""Tables small enough for the exact Hessian."""

@@ -1,0 +1,1 @@
+"""Minimising with the dense kernel."""
