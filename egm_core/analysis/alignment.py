@@ -5,9 +5,9 @@ from scipy.linalg import orthogonal_procrustes
 
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, listed, listed_points
-from egm_core.model.parameters import Side
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.sides import Side
 
 
 class Moved(Report):

@@ -4,16 +4,9 @@ from itertools import product
 from typing import Any
 
 from egm_core.families import FAMILIES
-from egm_core.model.structure import Margin, Structure
+from egm_core.families.egm import EFFECTS, Model
 from egm_core.schema.base import Report
-from egm_core.schema.specification import Geometry, Specification
-
-_EFFECTS = ("main_effect", "row_effects", "column_effects")
-_ABBREVIATIONS = {
-    Geometry.INNER_PRODUCT: "IP",
-    Geometry.SQUARED_DISTANCE: "SD",
-    Geometry.DISTANCE: "ND",
-}
+from egm_core.schema.specification import Geometry
 
 
 class FamilyEntry(Report):
@@ -41,29 +34,11 @@ class Catalogue(Report):
 
 def papers_settings() -> list[dict[str, Any]]:
     choices = product(Geometry, *[(True, False)] * 3)
-    return [dict(zip(("geometry", *_EFFECTS), choice, strict=True)) for choice in choices]
-
-
-def papers_name(model: Specification) -> str:
-    letters = (
-        letter if getattr(model, name) else "1"
-        for letter, name in zip("mab", _EFFECTS, strict=True)
-    )
-    return f"EGM-{_ABBREVIATIONS[model.geometry]}-({''.join(letters)})"
-
-
-def essence(model: Specification) -> tuple[Geometry, bool, bool, bool]:
-    """Models that differ only in geometry and effects have the same fit if they share this."""
-    margins = Margin(2, model.row_effects), Margin(2, model.column_effects)
-    ties = model.tied_coordinates, model.tied_effects
-    simplest = Structure(
-        model.geometry, int(model.dimensions != 0), model.main_effect, *margins, *ties
-    ).simplest()
-    return simplest.geometry, simplest.has_level, model.row_effects, model.column_effects
+    return [dict(zip(("geometry", *EFFECTS), choice, strict=True)) for choice in choices]
 
 
 def catalogue() -> Catalogue:
-    models = [(settings, Specification(**settings)) for settings in papers_settings()]
+    models = [(settings, Model(**settings)) for settings in papers_settings()]
     return Catalogue(
         families=[
             FamilyEntry(
@@ -76,9 +51,9 @@ def catalogue() -> Catalogue:
         models=[
             NamedModel(
                 **settings,
-                name=papers_name(model),
+                name=model.name,
                 equivalent_to=[
-                    papers_name(o) for _, o in models if o != model and essence(o) == essence(model)
+                    o.name for _, o in models if o != model and o.essence == model.essence
                 ],
             )
             for settings, model in models

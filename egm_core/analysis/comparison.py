@@ -9,23 +9,27 @@ import numpy as np
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
 
-from egm_core.analysis.catalogue import essence, papers_name, papers_settings
+from egm_core.analysis.catalogue import papers_settings
 from egm_core.analysis.fitting import fit_model
 from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.families import AnyModel, Family
-from egm_core.families.egm import Model
+from egm_core.families.egm import EFFECTS
 from egm_core.model.design import prepare
 from egm_core.runtime.monitor import Host
 from egm_core.schema import limits
 from egm_core.schema.base import Report, Strict, one_message
 from egm_core.schema.errors import EgmError, InvalidModelError
-from egm_core.schema.options import Options
+from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.progress import Status
 from egm_core.schema.validation import validated
 
 _FOLDS = 5
 _DEFAULT_DIMENSIONS = range(4)
+_MOST_CHECKED = 3  # So few models are checked at once, and refused if none suits the table.
+# Convergence leaves two fits of one optimum this far apart, as a share of their deviance or of 1.
+_TIE = 1e-6
+_CLEAR = 2  # Standard errors, over the folds, that make a difference clear.
 
 
 class Choices(Strict):
@@ -64,7 +68,7 @@ class Plan(Report):
 class Line(Candidate):
     error: str | None = None
     """Why it could not be fitted."""
-    estimator: Literal["maximum_likelihood", "penalized"] | None = None
+    estimator: EstimatorName | None = None
     status: Status | None = None
     deviance: float | None = None
     df: int | None = None
@@ -121,14 +125,14 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
         tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]
         models = [model for model in tried if not _refusal(table, model, options)] or tried
-    elif len(models) <= 3:
+    elif len(models) <= _MOST_CHECKED:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
         if len(refusals) == len(models):
             raise refusals[0]
     fits: dict[Any, tuple[int, Family]] = {}
 
     def position(model: Family) -> int:
-        return fits.setdefault(_identity(model), (len(fits), model))[0]
+        return fits.setdefault(model.essence, (len(fits), model))[0]
 
     varying = [
         f
@@ -140,9 +144,7 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     ]
     baseline = None
     if "dimensions" in (fields := type(models[0]).model_fields):
-        effects = dict.fromkeys(
-            fields.keys() & {"main_effect", "row_effects", "column_effects"}, True
-        )
+        effects = dict.fromkeys(fields.keys() & set(EFFECTS), True)
         baseline = position(models[0].model_copy(update={"dimensions": 0, **effects}))
     options = options.model_copy(update={"folds": options.folds or _FOLDS, "nested": True})
     return Plan(
@@ -161,18 +163,11 @@ def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
     return None
 
 
-def _identity(model: Family) -> Any:
-    if not isinstance(model, Model) or model.fixed_effects:
-        return model.model_dump_json()
-    return essence(model), model.model_dump_json(exclude={"geometry", "main_effect"})
-
-
 def _name(model: Family, varying: list[str]) -> str:
-    named = {"family"}
-    if isinstance(model, Model):
-        named |= {"geometry", "main_effect", "row_effects", "column_effects"}
-    parts = [papers_name(model) if isinstance(model, Model) else model.family]
-    for field in [field for field in varying if field not in named and hasattr(model, field)]:
+    parts = [model.name]
+    for field in [
+        field for field in varying if field not in model.in_name and hasattr(model, field)
+    ]:
         value = getattr(model, field)
         if field == "dimensions" and value is not None:
             parts.append(f"{value} dimension{'s' * (value != 1)}")
@@ -185,6 +180,7 @@ class _Ranked(NamedTuple):
     position: int
     line: Line
     folds: list[float]
+    size: tuple[int, int, int]  # Of two models that fit alike, the simpler has the lower.
 
 
 def summarise(plan: Plan, outcomes: Sequence[Result | str]) -> Summary:
@@ -211,7 +207,9 @@ def summarise(plan: Plan, outcomes: Sequence[Result | str]) -> Summary:
         )
         lines.append(line)
         if line.comparable and line.status is Status.CONVERGED and outcome.held_out:
-            ranked.append(_Ranked(position, line, outcome.held_out.folds))
+            dimensions = max(len(point or ()) for point in outcome.rows.coordinates)
+            size = -outcome.df, dimensions, position
+            ranked.append(_Ranked(position, line, outcome.held_out.folds, size))
     ranked.sort(key=lambda entry: sum(entry.folds))
     best, reason = _recommend(ranked)
     order = sorted((entry.position for entry in ranked), key=lambda position: position != best)
@@ -227,12 +225,15 @@ def _recommend(ranked: list[_Ranked]) -> tuple[int | None, str]:
     maxima = [entry for entry in ranked if entry.line.bic is not None]
     penalised = next((entry for entry in ranked if entry.line.bic is None), None)
     if not maxima:
+        best = _simplest_like(ranked[0], ranked)
         return (
-            ranked[0].position,
-            f"{ranked[0].line.name} has the lowest held-out deviance. Every fit is penalised, so "
+            best.position,
+            f"{best.line.name} has the lowest held-out deviance. Every fit is penalised, so "
             "AIC and BIC do not apply.",
         )
-    best = min(maxima, key=lambda entry: entry.line.bic or 0.0)
+    best = _simplest_like(min(maxima, key=lambda entry: entry.line.bic or 0.0), maxima)
+    predictor = _simplest_like(maxima[0], maxima)
+    penalised = penalised and _simplest_like(penalised, [e for e in ranked if e.line.bic is None])
     reason = f"{best.line.name} has the lowest BIC of the maximum-likelihood fits"
     if penalised and _predicts_better(penalised, maxima[0]):
         return penalised.position, (
@@ -241,15 +242,22 @@ def _recommend(ranked: list[_Ranked]) -> tuple[int | None, str]:
         )
     if penalised:
         reason += ", and no penalised fit predicts held-out counts clearly better than they do"
-    if _predicts_better(maxima[0], best):
-        reason += f". For prediction prefer {maxima[0].line.name}, which is clearly better there"
+    if _predicts_better(predictor, best):
+        reason += f". For prediction prefer {predictor.line.name}, which is clearly better there"
     return best.position, f"{reason}."
 
 
+def _simplest_like(one: _Ranked, others: list[_Ranked]) -> _Ranked:
+    """Of those that fit exactly as well, such as the same map with an empty axis more."""
+    deviance = one.line.deviance or 0.0
+    margin = _TIE * max(deviance, 1)
+    alike = (other for other in others if abs((other.line.deviance or 0.0) - deviance) <= margin)
+    return min(alike, key=lambda other: other.size)
+
+
 def _predicts_better(one: _Ranked, other: _Ranked) -> bool:
-    """By two standard errors of the difference over the folds."""
     gains = np.subtract(other.folds, one.folds)
-    return bool(gains.mean() > 2 * gains.std(ddof=1) / len(gains) ** 0.5)
+    return bool(gains.mean() > _CLEAR * gains.std(ddof=1) / len(gains) ** 0.5)
 
 
 def compare(table: Table, choices: Choices, options: Options, host: Host | None = None) -> Summary:

@@ -1,37 +1,34 @@
-"""The library's entry points."""
+"""The library's entry points. A table goes down the layers once, and comes back as a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import kl_div
 
-from egm_core.analysis import restoring
-from egm_core.analysis.reporting import summarise
-from egm_core.analysis.result import HeldOut, Result
+from egm_core.analysis.reporting import report
+from egm_core.analysis.restoring import estimates_in
+from egm_core.analysis.result import Result
+from egm_core.arrays import Floats
 from egm_core.data import Table, as_table
-from egm_core.families import Family, model_from
-from egm_core.fitted.normalisation import points_from
+from egm_core.families import Family, Translation, model_from
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.normalisation import normalise
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
+from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.kernels import choice
-from egm_core.model import connectivity
 from egm_core.model.design import Design, prepare
-from egm_core.runtime.monitor import Budget, Host
-from egm_core.runtime.threads import one_blas_thread
-from egm_core.schema import limits
-from egm_core.schema.base import Note
+from egm_core.runtime.monitor import Host, Monitor
+from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
-from egm_core.solver.estimate import Earlier, Estimate, estimate, layout_for
-from egm_core.solver.held_out import held_out, splits_counts
+from egm_core.schema.validation import validated
+from egm_core.solver import nested
+from egm_core.solver.estimators import Earlier
+from egm_core.solver.search import ROUND
 
-_NO_FOLDS = Note(
-    code="no_held_out",
-    message="Time ran out before every fold was fitted, so there is no held-out deviance. "
-    "A larger time_limit gives one.",
-)
+_SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
 
 
 def fit(
@@ -47,8 +44,8 @@ def fit(
     `settings` are the fields of a family's model and of `Options`, such as `dimensions=1, seed=3`.
     """
     options = {name: settings.pop(name) for name in Options.model_fields if name in settings}
-    table = as_table(table, rows, columns)
-    return fit_model(table, model_from(settings), Options(**options), start_from=start_from)
+    table, model = as_table(table, rows, columns), model_from(settings)
+    return fit_model(table, model, validated(Options, options), start_from=start_from)
 
 
 def fit_model(
@@ -60,16 +57,12 @@ def fit_model(
     start_from: Result | None = None,
 ) -> Result:
     """Fit a table. With `start_from`, the first start is that earlier fit, matched by label."""
-    result = fit_once(table, model, options, host, start_from=start_from)
-    if not awaits_replicates(result):
+    result, resampling = fit_once(table, model, options, host, start_from=start_from)
+    if not resampling:
         return result
     host = (host or Host())._replace(save=None, saved=())  # The journal is the fit's own.
-    resampling = Resampling(table, result, host)
-    return resampling.finish([resampling.replicate(k, host) for k in range(resampling.count)])
-
-
-def awaits_replicates(result: Result) -> bool:
-    return result.options.resamples and caveats.obstacle(result) is None
+    replicates = [resampling.replicate(number, host) for number in range(resampling.count)]
+    return with_replicates(result, resampling, replicates)
 
 
 def fit_once(
@@ -79,102 +72,62 @@ def fit_once(
     host: Host | None = None,
     *,
     start_from: Result | None = None,
-) -> Result:
-    """All but the replicates of a jackknife or a bootstrap, which `Resampling` adds."""
-    budget = Budget(options, host or Host())
+) -> tuple[Result, Resampling | None]:
+    """All but the replicates of a jackknife or a bootstrap, and what makes those if any are due."""
+    monitor, resampling = Monitor(options, host), None
     with one_blas_thread():
-        result, found, design = _fit(table, model, options, budget, start_from)
-        budget.results_owed = 0
-        if options.folds and not budget.timed_out:
-            result.held_out = _held_out(design, found, options.folds)
-        if options.folds and budget.timed_out:  # Then some folds were not fitted.
-            result.held_out = None
-            result.notes.append(_NO_FOLDS)
-        if options.standard_errors and (note := caveats.obstacle(result)):
-            result.notes.append(note)
-        elif options.standard_errors == "asymptotic":
-            result.standard_errors, notes = asymptotic(restoring.Restored(table, result, host))
+        translation = model.translate(table)
+        design, given = _prepared(translation, options, start_from, monitor.crew)
+        found = nested.estimate(design.problem, design.options, monitor, given)
+        normalised = normalise(design, found.kernel, found.run.theta)
+        fitted = Fit(translation, design, found.estimator, monitor, normalised, found.kernel)
+        result = report(fitted, found)
+        if options.folds:
+            result.held_out, notes = cross_validate(design, found, options.folds)
             result.notes += notes
-    return result
+        if options.standard_errors and (note := caveats.obstacle(found.status)):
+            result.notes.append(note)
+        elif options.resamples:
+            resampling = Resampling(fitted)
+        elif options.standard_errors:
+            result.standard_errors, notes = asymptotic(fitted, result.pearson, result.df)
+            result.notes += notes
+    return result, resampling
+
+
+def with_replicates(
+    result: Result, resampling: Resampling, replicates: Sequence[Floats | None]
+) -> Result:
+    errors, notes = resampling.finish(replicates)
+    return result.model_copy(update={"standard_errors": errors, "notes": [*result.notes, *notes]})
 
 
 def check(
     table: Table, model: Family, options: Options, *, start_from: Result | None = None
 ) -> float:
     """Raise the EgmError that a fit would, without fitting. Gives its cost in rough seconds."""
-    design = _checked(prepare(model.translate(table).task, options), start_from)
-    layout = layout_for(design.structure.simplest(), options, effects_escape=False)
-    starts = 1 if layout.structure.convex else 12 if options.starts == "auto" else options.starts
-    starts = starts * (1 + options.nested * layout.structure.dimensions) + (options.folds or 0)
-    return min(
-        60e-6 * starts * choice.step_work(layout, design.cells), options.time_limit or np.inf
+    problem = _prepared(model.translate(table), options, start_from)[0].problem.solved()
+    starts = (
+        1 if problem.predictor.convex else ROUND if options.starts == "auto" else options.starts
     )
+    starts = starts * (1 + options.nested * problem.predictor.map.dimensions) + (options.folds or 0)
+    seconds = _SECONDS_FOR_A_START * starts * choice.step_work(problem)
+    return min(seconds, options.time_limit or np.inf)
 
 
-def _checked(design: Design, start_from: Result | None) -> Design:
-    options, cells = design.options, design.cells
-    if start_from:
-        restoring.check_overlap(start_from, design)
+def _prepared(
+    translation: Translation, options: Options, start_from: Result | None, crew: Crew = ALONE
+) -> tuple[Design, list[Earlier]]:
+    design = prepare(translation.task, options, crew)
     if options.resamples:
         check_resampling(design)
-    if options.folds and cells.sizes.sum() > limits.MAX_LISTED_CELLS and not splits_counts(cells):
+    if options.folds:
+        check_folds(design)
+    if not start_from:
+        return design, []
+    earlier = {*start_from.rows.labels, *start_from.columns.labels}
+    if all(earlier.isdisjoint(axis.labels) for axis in design.axes if axis.noun):
         raise InvalidModelError(
-            "Binary and fractional cells are held out whole, which is limited to "
-            f"{limits.MAX_LISTED_CELLS:,} observed cells. Leave folds out.",
-            ("options", "folds"),
+            "The fit to start from has no label in common with this table.", ("start_from",)
         )
-    return design
-
-
-def _fit(
-    table: Table,
-    model: Family,
-    options: Options,
-    budget: Budget,
-    start_from: Result | None,
-    ceiling: float | None = None,
-) -> tuple[Result, Estimate, Design]:
-    translation = model.translate(table)
-    design = _checked(prepare(translation.task, options, budget.crew), start_from)
-    structure = design.structure.simplest()
-    if (
-        options.nested
-        and "dimensions" in type(model).model_fields
-        and not structure.convex
-        and not structure.fixes_points
-    ):
-        plain = options.model_copy(
-            update={"nested": False, "positive_labels": [], "standard_errors": None}
-        )
-        start_from = None
-        budget.results_owed = 3  # This smaller fit's, the next one's if it has begun, and the last.
-        for dimensions in range(structure.dimensions):
-            if budget.timed_out:
-                break
-            smaller = model.model_copy(update={"dimensions": dimensions})
-            result = _fit(table, smaller, plain, budget, start_from, ceiling)[0]
-            if not (result.penalty and ceiling is not None):
-                start_from, ceiling = result, None if result.penalty else result.deviance
-        budget.results_owed = 1
-    earlier = None
-    if start_from:
-        earlier = Earlier(
-            points_from(design, restoring.parameters_from(start_from, design)), ceiling
-        )
-    runaway = connectivity.runaway(structure, design.cells)
-    layout = layout_for(structure, options, effects_escape=bool(runaway))
-    found = estimate(layout, design.cells, options, budget, earlier)
-    return summarise(translation, design, found, runaway, budget), found, design
-
-
-def _held_out(design: Design, found: Estimate, folds: int) -> HeldOut:
-    seed, exact = design.options.seed, np.rint(design.exact).astype(np.int64)
-    with np.errstate(all="ignore"):
-        deviances = held_out(found.method, found.theta, [found.penalty], folds, seed)[0]
-    if splits_counts(
-        design.cells
-    ):  # A count that is fitted exactly is predicted by its other part.
-        tests = np.random.default_rng(seed).multinomial(exact[exact > 0], np.full(folds, 1 / folds))
-        rest = np.maximum(exact[exact > 0, None] - tests, 0.5) / (folds - 1)
-        deviances += 2 * kl_div(tests, rest).sum(axis=0)
-    return HeldOut(deviance=deviances.sum(), folds=deviances.tolist())
+    return design, [Earlier(translation.view.unshown(estimates_in(start_from)).start(design))]

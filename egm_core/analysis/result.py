@@ -1,28 +1,23 @@
 """What a fit reports."""
 
-from typing import Literal
-
 from egm_core.families import AnyDetails, AnyModel
-from egm_core.model.parameters import Side
-from egm_core.schema.base import Note, Report
-from egm_core.schema.options import Options
+from egm_core.schema.base import Note, Report, absent_from_older
+from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.progress import Convergence
-from egm_core.schema.uncertainty import StandardErrors
-
-
-class HeldOut(Report):
-    """The deviance of data that the fit did not see. It compares any two fits of one table."""
-
-    deviance: float
-    folds: list[float]
+from egm_core.schema.sides import Side
+from egm_core.schema.uncertainty import HeldOut, StandardErrors
 
 
 class Result(Report):
     """A fitted model. Its parameters, put into the model's formula, reproduce its deviance."""
 
+    model_config = absent_from_older("version", "parameters", "likelihood_aic", "likelihood_bic")
+
+    version: str | None = None
+    """Of the release that made it. A request's digits repeat only within one."""
     model: AnyModel
     options: Options
-    estimator: Literal["maximum_likelihood", "penalized"]
+    estimator: EstimatorName
     penalty: float
     deviance: float
     df: int
@@ -31,10 +26,16 @@ class Result(Report):
     """Null at df 0 and under a penalty."""
     pearson: float
     log_likelihood: float
-    aic: float
-    """deviance - 2 df."""
-    bic: float
+    parameters: int | None = None
+    """k: those that the data identify, less one for each total that the sampling fixed."""
+    aic: float | None
+    """deviance - 2 df. Null under a penalty, like the other three criteria."""
+    bic: float | None
     """deviance - df ln N, with N the total count."""
+    likelihood_aic: float | None = None
+    """-2 log_likelihood + 2 k, as most programs give it."""
+    likelihood_bic: float | None = None
+    """-2 log_likelihood + k ln N."""
     dissimilarity: float
     """The share of N that the fit puts in the wrong cell."""
     total: float

@@ -66,6 +66,12 @@ def numbered(labels: Iterable[object], place: Place, known: Labels = ()) -> tupl
     return tuple(positions), np.array(index, dtype=np.int32)
 
 
+def positions(labels: Iterable[str], among: Iterable[str]) -> Indices:
+    """Where each label is among others, or -1."""
+    position = {label: k for k, label in enumerate(among)}
+    return np.array([position.get(label, -1) for label in labels], dtype=int)
+
+
 def _check_lengths(labels: Iterable[str], place: Place) -> None:
     if len(longest := max(labels, key=len, default="")) > limits.MAX_LABEL_LENGTH:
         raise InvalidTableError(

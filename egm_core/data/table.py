@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -54,6 +55,20 @@ class Table:
         counts = np.full(self.shape, self.background)
         counts[self.row_index, self.column_index] = self.values
         return counts
+
+    def at(self, i: Indices, j: Indices) -> Floats:
+        """The counts of the cells (i[k], j[k])."""
+        m, (order, keys) = np.int64(len(self.columns)), self._sorted
+        found = keys.searchsorted(wanted := i * m + j)
+        stored = np.append(self.values, np.nan)[order[found]]
+        return np.where(keys[found] == wanted, stored, self.background)
+
+    @cached_property
+    def _sorted(self) -> tuple[Indices, Indices]:
+        """The stored cells in order, and their keys. One more is past every cell."""
+        n, m = self.shape
+        keys = np.append(self.row_index * np.int64(m) + self.column_index, n * m)
+        return (order := np.argsort(keys)), keys[order]
 
     def cell_name(self, position: int) -> str:
         row, column = self.row_index[position], self.column_index[position]

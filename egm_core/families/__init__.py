@@ -6,9 +6,11 @@ import pkgutil
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Discriminator, Field, Tag, TypeAdapter
+from pydantic import Discriminator, Field, Tag
 
-from egm_core.families.base import DEFAULT, Details, Family, Translation
+from egm_core.families.base import DEFAULT, Family
+from egm_core.fitted.translation import Details, Translation
+from egm_core.schema.validation import validated
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
@@ -43,11 +45,10 @@ else:
         reduce(operator.or_, Details.__subclasses__()), Field(discriminator="family")
     ]
 
-_MODELS: TypeAdapter[Family] = TypeAdapter(AnyModel)
-
 
 def model_from(fields: dict[str, Any]) -> Family:
-    return _MODELS.validate_python(fields)
+    model: Family = validated(AnyModel, fields)
+    return model
 
 
 __all__ = ["FAMILIES", "AnyDetails", "AnyModel", "Details", "Family", "Translation", "model_from"]

@@ -10,9 +10,9 @@ from egm_core.arrays import Floats, Mask, listed, ratio, sums
 from egm_core.data import Table
 from egm_core.data.records import as_numbers
 from egm_core.families._scores import Answers, Scale, extreme_difficulty
-from egm_core.families.base import Details, Interpretation
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Parameters
+from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -20,6 +20,8 @@ from egm_core.schema.errors import InvalidTableError, quoted
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
 Numbers = list[float | None]
+
+_LEAST_VARIANCE = 1e-12  # Abilities that vary less are equal but for rounding.
 
 
 class RaschDetails(Details):
@@ -111,7 +113,8 @@ class ScoredTest:
             [sums(fitted.persons, own[fitted.items], len(persons)) > 0 for own in self.pattern.T]
         )
         partly = np.flatnonzero(measured.any(axis=1) & ~measured.all(axis=1))
-        points = FixedCoordinates(
+        # A label with its score may be longer than one that a user may give.
+        points = FixedCoordinates.model_construct(
             rows={persons[i]: [None if free else 0.0 for free in measured[i]] for i in partly},
             columns=dict(
                 zip(columns, (level[:, None] * self.pattern[item] * 1.0).tolist(), strict=True)
@@ -126,15 +129,15 @@ class ScoredTest:
         )
         return Task(table, model, ("person", "score"), ("rows", "poisson"))
 
-    def interpret(self, solution: Solution) -> Interpretation:
-        scale, start = self._scale(solution)
+    def interpret(self, fit: Fit) -> Interpretation:
+        scale, start = self._scale(fit)
         steps = scale.effects[:, :-1] - np.where(
             np.isfinite(scale.effects[:, 1:]), scale.effects[:, 1:], np.nan
         )
         difficulties = _difficulties(scale.effects)
         fitted = ~np.isnan(difficulties)
         abilities, errors, extreme = scale.measure(
-            self.answers.only(fitted[self.answers.items]), start, solution.penalty
+            self.answers.only(fitted[self.answers.items]), start, fit.penalty
         )
         for item in np.flatnonzero(~fitted).tolist():
             difficulties[item] = self._extreme_difficulty(item, abilities)
@@ -177,15 +180,15 @@ class ScoredTest:
         )
         return details, list(self._notes(scale, fitted, abilities, extreme_persons))
 
-    def place(self, solution: Solution, table: Table, coordinates: Floats) -> dict[str, Any]:
-        scale, scores = self._scale(solution)[0], as_numbers(table)
+    def place(self, fit: Fit, table: Table, coordinates: Floats) -> dict[str, Any]:
+        scale, scores = self._scale(fit)[0], as_numbers(table)
         fitted = np.flatnonzero(~np.isnan(_difficulties(scale.effects)))
         position = {self.scores.columns[j]: j for j in fitted}
         given = answers_in(scores)
         items = np.array([position.get(item, -1) for item in scores.columns])[given.items]
         answers = given._replace(items=items).only(items >= 0)
         abilities, errors, extreme = scale.measure(
-            answers, np.zeros(coordinates.shape), solution.penalty
+            answers, np.zeros(coordinates.shape), fit.penalty
         )
         return {
             "abilities": self._by_person(abilities),
@@ -193,10 +196,10 @@ class ScoredTest:
             "extreme_persons": (np.abs(extreme) == 1).any(axis=1).tolist(),
         }
 
-    def errors(self, solution: Solution, _: Parameters) -> dict[str, Any]:
-        scale, start = self._scale(solution)
+    def errors(self, fit: Fit, _: Estimates) -> dict[str, Any]:
+        scale, start = self._scale(fit)
         answers = self.answers.only(self.used)
-        abilities, errors, _extreme = scale.measure(answers, start, solution.penalty)
+        abilities, errors, _extreme = scale.measure(answers, start, fit.penalty)
         variances = scale.moments(answers, np.nan_to_num(abilities))[1]
         information = sums(answers.items, variances, len(self.scores.columns))
         return {
@@ -207,12 +210,12 @@ class ScoredTest:
     def _by_person(self, values: Floats) -> Any:
         return listed(values[:, 0] if len(self.dimensions) == 1 else values)
 
-    def _scale(self, solution: Solution) -> tuple[Scale, Floats]:
+    def _scale(self, fit: Fit) -> tuple[Scale, Floats]:
         """The items as they are reported, and the persons' fitted abilities on that scale."""
         levels, pattern = self._levels, self.pattern * 1.0
         effects = np.full(levels.shape, -np.inf)
-        effects[levels] = np.nan_to_num(solution.parameters.columns.effects[:, 0], nan=-np.inf)
-        abilities = solution.parameters.rows.coordinates
+        effects[levels] = np.nan_to_num(fit.columns.effects[:, 0], nan=-np.inf)
+        abilities = fit.rows.coordinates
         fitted = ~np.isnan(_difficulties(effects))
 
         def centred(effects: Floats) -> tuple[Floats, Floats]:
@@ -291,6 +294,6 @@ def _difficulties(effects: Floats) -> Floats:
 
 def _reliability(abilities: Floats, errors: Floats, extreme: Floats) -> float:
     usual = extreme == 0
-    if usual.sum() < 2 or not (variance := abilities[usual].var(ddof=1)) > 1e-12:
+    if usual.sum() < 2 or not (variance := abilities[usual].var(ddof=1)) > _LEAST_VARIANCE:
         return np.nan
     return max(0.0, float(1 - (errors[usual] ** 2).mean() / variance))

@@ -7,13 +7,55 @@ outweighs the other one. That is Bradley and Terry's model, and it is quasi-symm
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
-from egm_core.arrays import Floats, sums
+from egm_core.arrays import Floats, Indices, sums
 from egm_core.data import Table
-from egm_core.fitted.fit import Solution
+from egm_core.data.checks import Labels
+from egm_core.fitted.estimates import Estimates, Placement
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import View
+from egm_core.kernels.observed import Observed
+from egm_core.model.design import Design
+from egm_core.model.points import COLUMNS
 from egm_core.model.task import Task
 from egm_core.schema.errors import InvalidTableError
 from egm_core.schema.specification import Specification
+
+
+class SetView(View):
+    """Each row is a set of the user's categories. The result has only the categories."""
+
+    has_map = False
+
+    def sides(self, design: Design) -> tuple[int, int]:
+        return COLUMNS, COLUMNS
+
+    def shown(self, estimates: Estimates) -> Estimates:
+        """In the user's own table, a category's effect is its row's, beside one for each pair."""
+        own = estimates.columns._replace(block_names=None)
+        columns = own._replace(effects=0 * own.effects)
+        return estimates._replace(rows=own, columns=columns, main_effect=0.0)
+
+    def unshown(self, estimates: Estimates) -> Estimates:
+        unknown = Placement((), np.zeros((0, 0)), np.zeros((0, 1)), np.zeros(0, dtype=int))
+        return estimates._replace(rows=unknown, columns=estimates.rows)
+
+    def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
+        """The first one's share of what passes between the two."""
+        effects, parts = fit.columns.effects[:, 0], fit.parts[COLUMNS]
+        return np.where(parts[i] == parts[j], expit(effects[i] - effects[j]), np.nan)
+
+
+class PairView(SetView):
+    """The sets are pairs, and their cells are those of the user's square table."""
+
+    def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
+        return design.columns.labels, design.columns.labels
+
+    def cells(self, design: Design, part: Observed) -> Observed:
+        both = design.task.table.column_index.reshape(-1, 2).sum(axis=1)
+        return part._replace(i=part.j, j=both[part.i] - part.j)
 
 
 def pairs_of(square: Table) -> Table:
@@ -41,13 +83,13 @@ def task_for(sets: Table, noun: str, *, effects: bool = True) -> Task:
     """Each row is a pair or a set, and its effect is minimised out."""
     table = replace(sets, column_blocks=("all",) * len(sets.columns))
     model = Specification(dimensions=0, column_effects=effects)
-    return Task(table, model, ("pair", noun), ("poisson", "multinomial"), internal_rows=True)
+    return Task(table, model, (None, noun), ("poisson", "multinomial"))
 
 
-def strengths(solution: Solution) -> Floats:
+def strengths(fit: Fit) -> Floats:
     """The columns' effects, with sum zero in each part that can be compared."""
-    kept, parts = solution.design.columns.kept, solution.parts[1]
-    effects = solution.parameters.columns.effects[:, 0].copy()
+    kept, parts = fit.design.columns.kept, fit.design.problem.parts[COLUMNS]
+    effects = fit.columns.effects[:, 0].copy()
     size = parts.max() + 1
     effects[kept] -= sums(parts, effects[kept], size)[parts] / sums(parts, None, size)[parts]
     return effects

@@ -10,7 +10,9 @@ from egm_core.arrays import Floats, Indices, Mask, sums
 
 # An extreme total is moved this far in before it is measured, as is usual in the field.
 _ADJUSTMENT = 0.3
-_MOST_STEPS = 60
+_MOST_STEPS, _SETTLED = 60, 1e-6  # Newton's last step squares this error.
+_LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
+_WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 
 
 class Answers(NamedTuple):
@@ -92,7 +94,7 @@ class Scale(NamedTuple):
         abilities = np.nan_to_num(start)
         for _ in range(_MOST_STEPS):
             means, variances = self.moments(answers, abilities)
-            information = np.tile((ridge + 1e-10) * np.eye(p), (n, 1, 1))
+            information = np.tile((ridge + _LEAST_RIDGE) * np.eye(p), (n, 1, 1))
             for k, h in np.ndindex(p, p):
                 information[:, k, h] += sums(
                     answers.persons, variances * (loads[:, k] & loads[:, h]), n
@@ -103,7 +105,7 @@ class Scale(NamedTuple):
             inverses = np.linalg.inv(information)
             steps = np.vecdot(inverses, (gaps - ridge * abilities)[:, None])
             abilities = abilities + steps / np.maximum(1, np.abs(steps).max(axis=1, keepdims=True))
-            if np.abs(steps).max() < 1e-6:
+            if np.abs(steps).max() < _SETTLED:
                 break
         unknown = np.where(np.isnan(extreme), np.nan, 1)
         return abilities * unknown, np.sqrt(np.einsum("ikk->ik", inverses)) * unknown, extreme
@@ -112,5 +114,5 @@ class Scale(NamedTuple):
 def extreme_difficulty(abilities: Floats, *, passed: bool) -> float:
     """Of an item that all of these people passed, or all failed."""
     total = len(abilities) - _ADJUSTMENT if passed else _ADJUSTMENT
-    bounds = abilities.min() - 50, abilities.max() + 50
+    bounds = abilities.min() - _WIDEST_GAP, abilities.max() + _WIDEST_GAP
     return float(brentq(lambda difficulty: expit(abilities - difficulty).sum() - total, *bounds))

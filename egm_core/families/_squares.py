@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.families import _pairs
-from egm_core.fitted.fit import Solution
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import View
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -19,52 +20,68 @@ TOO_LARGE = Note(
 )
 
 
-def task_for(
-    square: Table, model: Specification | None, noun: str, *, tied_effects: bool = False
-) -> Task:
-    """Without a model of the points, each pair has its own effect and the diagonal is exact."""
-    if model:
-        return Task(square, model, (noun, noun))
-    task = _pairs.task_for(_pairs.pairs_of(square), noun, effects=not tied_effects)
-    return replace(task, exact=np.nan_to_num(_diagonal(square)))
+class Mapped(View):
+    """A square table whose association follows a tied map."""
 
+    def __init__(self, square: Table, task: Task) -> None:
+        self.square, self.task = square, task
 
-def _diagonal(square: Table) -> Floats:
-    on, counts = (
-        square.row_index == square.column_index,
-        np.full(len(square.rows), square.background),
-    )
-    counts[square.row_index[on]] = square.values[on]
-    return counts
+    def log_rates(self, fit: Fit, i: Indices, j: Indices) -> Floats:
+        return fit.log_rates_at(i, j)
 
+    def asymmetry(self, fit: Fit) -> Floats:
+        """d, where log(rate_ij / rate_ji) = d_i - d_j."""
+        gaps = (fit.rows.effects - fit.columns.effects)[:, 0]
+        return gaps - (np.nanmean(gaps) if np.isfinite(gaps).any() else 0)
 
-def asymmetry(solution: Solution) -> Floats:
-    """d, where log(rate_ij / rate_ji) = d_i - d_j."""
-    if solution.design.task.internal_rows:
-        return _pairs.strengths(solution)
-    gaps = (solution.parameters.rows.effects - solution.parameters.columns.effects)[:, 0]
-    return gaps - (np.nanmean(gaps) if np.isfinite(gaps).any() else 0)
+    def log_diagonal(self, fit: Fit) -> Floats:
+        return self.log_rates(fit, *[np.arange(len(self.square.rows))] * 2)
 
-
-def log_diagonal(square: Table, solution: Solution) -> Floats:
-    if solution.design.task.internal_rows:
-        with np.errstate(divide="ignore"):
-            return np.log(solution.design.task.exact + 0 * _diagonal(square))
-    every = np.arange(len(square.rows))
-    return solution.parameters.log_rates_at(every, every)
-
-
-def log_symmetric(square: Table, solution: Solution) -> Floats | None:
-    """The mean of each cell's log rate and its mirror image's. None if the table is too large."""
-    if len(square.rows) > limits.MAX_SQUARE_REPORT:
-        return None
-    if not solution.design.task.internal_rows:
-        logs = solution.parameters.log_rates()
+    def log_symmetric(self, fit: Fit) -> Floats | None:
+        """The mean of each log rate and its mirror image. None if the table is too large."""
+        if len(self.square.rows) > limits.MAX_SQUARE_REPORT:
+            return None
+        logs = self._every_log_rate(fit)
         return (logs + logs.T) / 2
-    pairs, unseen = solution.design.task.table, np.isnan(square.dense())
-    i, j = pairs.column_index.reshape(-1, 2).T
-    logs = np.where(unseen & unseen.T, np.nan, -np.inf)
-    both = solution.parameters.log_rates_at(pairs.row_index, pairs.column_index)
-    logs[i, j] = logs[j, i] = both.reshape(-1, 2).mean(axis=1)
-    np.fill_diagonal(logs, log_diagonal(square, solution))
-    return logs
+
+    def _every_log_rate(self, fit: Fit) -> Floats:
+        return fit.log_rates()
+
+
+class Paired(_pairs.PairView, Mapped):
+    """One in which each pair has its own effect, and the diagonal is exact."""
+
+    def log_rates(self, fit: Fit, i: Indices, j: Indices) -> Floats:
+        """A pair with no count has a rate of 0, unless both of its cells are missing."""
+        n, members = np.int64(len(self.square.rows)), self.task.table.column_index
+        keys, wanted = members[::2] * n + members[1::2], np.minimum(i, j) * n + np.maximum(i, j)
+        pairs = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+        counts = np.fmax(self.square.at(i, j), self.square.at(j, i))
+        with np.errstate(divide="ignore"):
+            own = np.log(np.where(i == j, fit.design.task.exact[i], 0) + 0 * counts)
+        return np.where(keys[pairs] == wanted, fit.log_rates_at(pairs, i), own)
+
+    def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
+        return fit.design.problem.likelihood.means(self.log_rates(fit, i, j))
+
+    def asymmetry(self, fit: Fit) -> Floats:
+        return _pairs.strengths(fit)
+
+    def _every_log_rate(self, fit: Fit) -> Floats:
+        pairs, unseen = self.task.table, np.isnan(self.square.dense())
+        logs, members = np.where(unseen & unseen.T, np.nan, -np.inf), pairs.column_index
+        others = members.reshape(-1, 2)[:, ::-1].ravel()
+        logs[members, others] = fit.log_rates_at(pairs.row_index, members)
+        np.fill_diagonal(logs, self.log_diagonal(fit))
+        return logs
+
+
+def view_of(
+    square: Table, model: Specification | None, noun: str, *, tied_effects: bool = False
+) -> Mapped:
+    """With a model of the points, or else by pairs."""
+    if model:
+        return Mapped(square, Task(square, model, (noun, noun)))
+    task = _pairs.task_for(_pairs.pairs_of(square), noun, effects=not tied_effects)
+    diagonal = square.at(*[np.arange(len(square.rows))] * 2)
+    return Paired(square, replace(task, exact=np.nan_to_num(diagonal)))

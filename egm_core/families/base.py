@@ -1,50 +1,18 @@
 """A family is a translation into the one model, and of the answer back into its field's terms."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Hashable
+from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from egm_core.arrays import Floats
 from egm_core.data import Table
 from egm_core.data.records import as_pairs
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Parameters
-from egm_core.model.task import Task
-from egm_core.schema.base import Note, Report, Strict
+from egm_core.fitted.translation import Translation
+from egm_core.schema.base import Strict
 from egm_core.schema.errors import InvalidModelError
 
 DEFAULT = "egm"
-
-
-class Details(Report):
-    """A subclass narrows `family` to its own name."""
-
-    estimates: ClassVar[tuple[str, ...]] = ()  # The fields that get standard errors.
-    # An estimate that is measured from the data afresh, and the field that has its own error.
-    measured: ClassVar[dict[str, str]] = {}
-    # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
-    # first of each is the one to chart.
-    listings: ClassVar[dict[str, tuple[str, ...]]] = {}
-
-    family: str
-
-
-# A note here replaces the general notes that have its code.
-Interpretation = tuple[Details | None, list[Note]]
-
-
-class Translation(NamedTuple):
-    model: "Family"  # With the defaults that depend on the table filled in.
-    task: Task
-    interpret: Callable[[Solution], Interpretation]
-    # From a resampled copy of the task's table, if swapping that in would not do.
-    again: "Callable[[Table], Translation] | None" = None
-    # Details for new rows, from their table and their coordinates in the fit's map.
-    place: Callable[[Solution, Table, Floats], dict[str, Any]] | None = None
-    # The details' errors on a large table, from the errors of each point on its own.
-    conditional: Callable[[Solution, Parameters], dict[str, Any]] | None = None
 
 
 def _require_name(schema: dict[str, Any]) -> None:
@@ -59,6 +27,10 @@ class Family(Strict):
     model_config = ConfigDict(json_schema_extra=_require_name)
 
     wants_records: ClassVar[bool] = False  # Whether a file of numbers holds answers, not counts.
+    title: ClassVar[str] = ""  # Its name in a picture.
+    has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
+    has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
+    in_name: ClassVar[tuple[str, ...]] = ("family",)  # The fields that `name` stands for.
 
     family: str
 
@@ -66,9 +38,15 @@ class Family(Strict):
     def translate(self, table: Table) -> Translation:
         """Raise an EgmError if the table does not suit the family."""
 
-    def new_rows(self, table: Table) -> Table:
-        """Rows to place in a fitted map, with the columns that the fit has."""
-        return table
+    @property
+    def name(self) -> str:
+        """In a comparison."""
+        return self.family
+
+    @property
+    def essence(self) -> Hashable:
+        """Models that share this have the same fit."""
+        return self.model_dump_json()
 
     def refuse_covariates(self, table: Table) -> None:
         if table.row_covariates or table.column_covariates:

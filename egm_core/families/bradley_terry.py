@@ -8,13 +8,14 @@ import numpy as np
 from egm_core.arrays import Floats, Mask, listed, sums
 from egm_core.data import Table
 from egm_core.families import _pairs
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Parameters
+from egm_core.families.base import Family
+from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
-_TIE = 1e-6
+_TIE = 1e-6  # Convergence leaves equal abilities closer than this.
 
 
 class BradleyTerryDetails(Details):
@@ -37,6 +38,8 @@ class BradleyTerryDetails(Details):
 class BradleyTerry(Family):
     """Abilities from wins of row over column, from contests, or from choices among sets."""
 
+    title = "Bradley-Terry"
+
     family: Literal["bradley_terry"] = "bradley_terry"
 
     def translate(self, table: Table) -> Translation:
@@ -47,10 +50,10 @@ class BradleyTerry(Family):
         played = sums(seen.row_index, seen.values, len(sets.rows))[seen.row_index]
         contests = sums(seen.column_index, played, len(sets.columns))
 
-        def interpret(solution: Solution) -> Interpretation:
-            abilities, kept = _pairs.strengths(solution), solution.design.columns.kept
+        def interpret(fit: Fit) -> Interpretation:
+            abilities, kept = _pairs.strengths(fit), fit.design.columns.kept
             leagues, ranks = np.zeros((2, len(abilities)), dtype=int)
-            leagues[kept] = np.unique(solution.parts[1], return_inverse=True)[1] + 1
+            leagues[kept] = np.unique(fit.parts[1][kept], return_inverse=True)[1] + 1
             ranks[kept] = _ranks(abilities[kept], leagues[kept])
             details = BradleyTerryDetails(
                 abilities=listed(abilities),
@@ -59,15 +62,16 @@ class BradleyTerry(Family):
                 wins=wins.tolist(),
                 contests=contests.tolist(),
             )
-            return details, _half_known(sets) + _unbounded(solution, wins[kept], contests[kept])
+            return details, _half_known(sets) + _unbounded(fit, wins[kept], contests[kept])
 
         task = replace(
             _pairs.task_for(sets, "player"), samplings=("rows", "poisson"), keeps_empty_columns=True
         )
-        return Translation(self, task, interpret, conditional=_errors)
+        view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()
+        return Translation(self, task, interpret, conditional=_errors, view=view)
 
 
-def _errors(solution: Solution, errors: Parameters) -> dict[str, Any]:
+def _errors(fit: Fit, errors: Estimates) -> dict[str, Any]:
     return {"abilities": listed(errors.columns.effects[:, 0])}
 
 
@@ -93,21 +97,21 @@ def _half_known(sets: Table) -> list[Note]:
     return [Note(code="wins_missing", message=message)]
 
 
-def _unbounded(solution: Solution, wins: Floats, contests: Floats) -> list[Note]:
-    if not solution.runaway:
+def _unbounded(fit: Fit, wins: Floats, contests: Floats) -> list[Note]:
+    if not (escapes := list(fit.design.problem.escapes.values())):
         return []
     unbeaten, winless = wins >= contests, wins == 0
     cases: list[tuple[Mask, str]] = [
         (unbeaten, "never lost"),
         (winless, "never won"),
-        (solution.runaway.columns & ~unbeaten & ~winless, "won or lost all against another group"),
+        (escapes[0].columns & ~unbeaten & ~winless, "won or lost all against another group"),
     ]
     cause = "; ".join(
-        f"{quoted(solution.design.columns.names(who))} {what}" for who, what in cases if who.any()
+        f"{quoted(fit.design.columns.names(who))} {what}" for who, what in cases if who.any()
     )
     remedy = (
-        f"The abilities are penalised with rho = {solution.penalty:.3g}, which keeps them finite."
-        if solution.penalty
+        f"The abilities are penalised with rho = {fit.penalty:.3g}, which keeps them finite."
+        if fit.penalty
         else "These are only where the search stopped; penalty 'auto' gives usable ones."
     )
     return [

@@ -9,8 +9,9 @@ from egm_core.arrays import sums
 from egm_core.data import Table, checks
 from egm_core.data.records import as_records, only_variables
 from egm_core.families._answers import shares_correct
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, quoted
@@ -30,6 +31,7 @@ class CategoricalDetails(Details):
 class Categorical(Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
+    title = "Categorical"
     wants_records = True
 
     family: Literal["categorical"] = "categorical"
@@ -42,22 +44,18 @@ class Categorical(Family):
     fixed_coordinates: FixedCoordinates | None = None
     """Points that are known, such as anchor legislators'."""
 
-    def new_rows(self, table: Table) -> Table:
-        return as_records(table)
-
     def translate(self, table: Table) -> Translation:
         table, notes = _without_ids(as_records(table))
 
-        def interpret(solution: Solution) -> Interpretation:
-            overall, by_variable = shares_correct(solution)
+        def interpret(fit: Fit) -> Interpretation:
+            overall, by_variable = shares_correct(fit)
             return CategoricalDetails(
                 share_correct=overall, share_correct_by_variable=by_variable
             ), notes
 
         model = Specification(**self.model_dump(exclude={"family"}))
-        return Translation(
-            self, Task(table, model, ("row", "category"), ("rows", "poisson")), interpret
-        )
+        task = Task(table, model, ("row", "category"), ("rows", "poisson"))
+        return Translation(self, task, interpret, new_rows=as_records)
 
 
 def _without_ids(table: Table) -> tuple[Table, list[Note]]:

@@ -6,15 +6,17 @@ from typing import Literal
 import numpy as np
 from pydantic import StrictBool
 
+from egm_core.arrays import listed_points
 from egm_core.data import Table
 from egm_core.data.records import answers_of, as_numbers, as_records, only_variables
 from egm_core.families._answers import most_probable
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Weights
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Label
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.sides import Weights
 from egm_core.schema.specification import Dimensions, Geometry, Specification
 
 _MOST_CLASSES = 1_000
@@ -38,6 +40,7 @@ class DiscriminantDetails(Details):
 class Discriminant(Family):
     """Cases placed by their covariates, each most probably in the class whose point is nearest."""
 
+    title = "Discriminant"
     wants_records = True
 
     family: Literal["discriminant"] = "discriminant"
@@ -50,7 +53,7 @@ class Discriminant(Family):
     target: Label | None = None
     """The class variable; the last by default. Without row_covariates, the others are those."""
 
-    def new_rows(self, table: Table) -> Table:
+    def _new_rows(self, table: Table) -> Table:
         """Cases may come as they did for the fit: one variable for each covariate."""
         if table.row_covariates:
             return table
@@ -82,15 +85,15 @@ class Discriminant(Family):
                 ("table",),
             )
 
-        def interpret(solution: Solution) -> Interpretation:
-            given, predicted, counts = most_probable(solution)
+        def interpret(fit: Fit) -> Interpretation:
+            given, predicted, counts = most_probable(fit)
             confusion = np.zeros((len(classes), len(classes)))
             np.add.at(confusion, (given, predicted), counts)
-            assert solution.parameters.rows.weights
+            assert fit.rows.weights
             details = DiscriminantDetails(
                 classes=list(classes),
-                class_points=solution.parameters.columns.points,
-                weights=solution.parameters.rows.weights,
+                class_points=listed_points(fit.columns.coordinates),
+                weights=fit.rows.weights,
                 confusion=confusion.tolist(),
                 share_correct=confusion.trace() / confusion.sum(),
             )
@@ -98,7 +101,8 @@ class Discriminant(Family):
 
         model = Specification(**self.model_dump(exclude={"family", "target"}))
         task = Task(table, model, ("case", "class"), ("rows", "poisson"))
-        return Translation(self.model_copy(update={"target": target}), task, interpret)
+        filled = self.model_copy(update={"target": target})
+        return Translation(filled, task, interpret, new_rows=filled._new_rows, column_names=classes)
 
     def _classes_and_covariates(self, table: Table) -> tuple[Table, str]:
         variables = list(dict.fromkeys(table.column_blocks or ()))

@@ -1,13 +1,18 @@
 """The model itself."""
 
+from collections.abc import Hashable
 from typing import Literal
 
 from egm_core.data import Table
 from egm_core.families._answers import shares_correct
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
+from egm_core.model.terms import GEOMETRIES, Effects, Margin
 from egm_core.schema.specification import Specification
+
+EFFECTS = ("main_effect", "row_effects", "column_effects")
 
 
 class IndicatorDetails(Details):
@@ -22,16 +27,35 @@ class IndicatorDetails(Details):
 class Model(Specification, Family):
     """log rate = offset + main effect + row effect + column effect + interaction."""
 
+    in_name = ("family", "geometry", *EFFECTS)
+
     family: Literal["egm"] = "egm"
 
     def translate(self, table: Table) -> Translation:
         return Translation(self, Task(table, self), _interpret)
 
+    @property
+    def name(self) -> str:
+        """As in the papers: m, a and b are the effects, and 1 is one that is left out."""
+        effects = zip("mab", EFFECTS, strict=True)
+        letters = "".join(letter if getattr(self, name) else "1" for letter, name in effects)
+        return f"EGM-{GEOMETRIES[self.geometry].abbreviation}-({letters})"
 
-def _interpret(solution: Solution) -> Interpretation:
-    design = solution.design
+    @property
+    def essence(self) -> Hashable:
+        if self.fixed_effects:
+            return self.model_dump_json()
+        margins = Margin(2, self.row_effects), Margin(2, self.column_effects)
+        effects = Effects(margins, self.main_effect, self.tied_effects)
+        own = GEOMETRIES[self.geometry](effects, self.dimensions != 0, tied=self.tied_coordinates)
+        rest = self.model_dump_json(exclude={"geometry", "main_effect"})
+        return type(own.solved()), effects.scales, rest
+
+
+def _interpret(fit: Fit) -> Interpretation:
+    design = fit.design
     view = design.cells.transposed if design.transposed else design.cells
     if view.totals.max() != 1 or view.counts.min() != 1:
         return None, []
-    overall, by_block = shares_correct(solution)
+    overall, by_block = shares_correct(fit)
     return IndicatorDetails(share_correct=overall, share_correct_by_block=by_block), []

@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 from pydantic import StrictBool
-from scipy.special import expit
 
 from egm_core.arrays import Floats, Mask, listed, sums
 from egm_core.data import Table
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.model.likelihoods import Bernoulli, Poisson
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -33,6 +34,9 @@ class NetworkDetails(Details):
 
 class Network(Family):
     """An adjacency matrix or an edge list. Nodes that are tied lie close together."""
+
+    title = "Network"
+    has_edges = True
 
     family: Literal["network"] = "network"
     geometry: Geometry = Geometry.DISTANCE
@@ -76,12 +80,12 @@ class Network(Family):
             )
             notes += _naming("isolated", text, edges, np.flatnonzero(sent + received == 0))
 
-        def interpret(solution: Solution) -> Interpretation:
+        def interpret(fit: Fit) -> Interpretation:
             fitted = None
             if self.fitted_edges:
-                logs = solution.parameters.log_rates()
+                logs = fit.log_rates()
                 np.fill_diagonal(logs, np.nan)
-                fitted = listed(expit(logs) if self.edges == "binary" else np.exp(logs))
+                fitted = listed(fit.design.problem.likelihood.means(logs))
             return NetworkDetails(
                 out_degrees=sent.tolist(), in_degrees=received.tolist(), fitted=fitted
             ), notes
@@ -101,7 +105,7 @@ class Network(Family):
             model,
             nouns,
             ("poisson",),
-            binary=self.edges == "binary",
+            likelihood=Bernoulli() if self.edges == "binary" else Poisson(),
             symmetric=not self.directed,
         )
         return Translation(self, task, interpret)
@@ -181,16 +185,7 @@ class Network(Family):
 
 def _mirrored(edges: Table) -> Floats:
     """For each stored cell (i, j), the value of (j, i)."""
-    if not len(edges.values):
-        return edges.values
-    n = np.int64(len(edges.rows))
-    keys, wanted = (
-        edges.row_index * n + edges.column_index,
-        edges.column_index * n + edges.row_index,
-    )
-    order = np.argsort(keys)
-    found = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
-    return np.where(keys[found] == wanted, edges.values[found], edges.background)
+    return edges.at(edges.column_index, edges.row_index)
 
 
 def _agree(one: Floats, other: Floats) -> Mask:

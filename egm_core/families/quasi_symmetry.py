@@ -8,8 +8,9 @@ from pydantic import StrictBool
 from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.families import _squares
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
 
@@ -28,6 +29,8 @@ class QuasiSymmetryDetails(Details):
 
 class QuasiSymmetry(Family):
     """A square table whose association is the same in both directions."""
+
+    title = "Quasi symmetry"
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
     dimensions: Dimensions | None = None
@@ -52,13 +55,14 @@ class QuasiSymmetry(Family):
                     ("model", "diagonal"),
                 )
 
-        def interpret(solution: Solution) -> Interpretation:
-            logs = _squares.log_symmetric(square, solution)
+        view = _squares.view_of(square, model, "category", tied_effects=self.tied_effects)
+
+        def interpret(fit: Fit) -> Interpretation:
+            logs = view.log_symmetric(fit)
             details = QuasiSymmetryDetails(
                 symmetric=None if logs is None else listed(np.exp(logs)),
-                asymmetry=listed(_squares.asymmetry(solution)),
+                asymmetry=listed(view.asymmetry(fit)),
             )
             return details, [_squares.TOO_LARGE] * (logs is None)
 
-        task = _squares.task_for(square, model, "category", tied_effects=self.tied_effects)
-        return Translation(self, task, interpret)
+        return Translation(self, view.task, interpret, view=view)

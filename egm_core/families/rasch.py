@@ -10,7 +10,8 @@ from egm_core.data import Table, checks
 from egm_core.data.records import as_numbers, as_records
 from egm_core.families._measures import ScoredTest, answers_in
 from egm_core.families._scores import Answers, informative
-from egm_core.families.base import Family, Translation
+from egm_core.families.base import Family
+from egm_core.fitted.translation import Translation
 from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
@@ -24,6 +25,9 @@ Loads = Annotated[
 
 class Rasch(Family):
     """Persons (rows) by items (columns), scored 0, 1, ... or missing."""
+
+    title = "Rasch"
+    has_plane = False
 
     family: Literal["rasch"] = "rasch"
     pattern: dict[Label, Loads] | None = None
@@ -66,10 +70,9 @@ class Rasch(Family):
             values = np.append(aside.scores, new.values).astype(float)
             return self.translate(Table(scores.rows, scores.columns, i, j, values, "missing"))
 
-        return Translation(self, test.task(), test.interpret, again, test.place, test.errors)
-
-    def new_rows(self, table: Table) -> Table:
-        return as_records(as_numbers(table))
+        return Translation(
+            self, test.task(), test.interpret, again, test.place, test.errors, new_rows=_as_answers
+        )
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:
         if self.pattern is None:
@@ -102,3 +105,7 @@ class Rasch(Family):
                 ("model", "anchors"),
             )
         return np.array([self.anchors.get(item, np.nan) for item in items])
+
+
+def _as_answers(table: Table) -> Table:
+    return as_records(as_numbers(table))

@@ -7,8 +7,9 @@ import numpy as np
 from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.families import _squares
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
+from egm_core.families.base import Family
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
@@ -30,6 +31,8 @@ class ShepardLuceDetails(Details):
 class ShepardLuce(Family):
     """How often each stimulus (row) was given each response (column)."""
 
+    title = "Shepard-Luce"
+
     family: Literal["shepard_luce"] = "shepard_luce"
     dimensions: Dimensions | None = None
     """Without it each pair has its own similarity (Luce); with it, they follow a map (Shepard)."""
@@ -50,12 +53,14 @@ class ShepardLuce(Family):
                     ("model", "dimensions"),
                 )
 
-        def interpret(solution: Solution) -> Interpretation:
-            own = _squares.log_diagonal(square, solution)
+        view = _squares.view_of(square, model, "stimulus")
+
+        def interpret(fit: Fit) -> Interpretation:
+            own = view.log_diagonal(fit)
             own[np.isinf(own)] = np.nan
-            log_biases = (own - _squares.asymmetry(solution)) / 2
+            log_biases = (own - view.asymmetry(fit)) / 2
             biases = np.exp(log_biases - np.fmax.reduce(log_biases))
-            logs = _squares.log_symmetric(square, solution)
+            logs = view.log_symmetric(fit)
             notes = [_squares.TOO_LARGE] * (logs is None)
             if unknown := [square.rows[k] for k in np.flatnonzero(np.isnan(biases))]:
                 message = (
@@ -72,4 +77,4 @@ class ShepardLuce(Family):
             )
             return details, notes
 
-        return Translation(self, _squares.task_for(square, model, "stimulus"), interpret)
+        return Translation(self, view.task, interpret, view=view)

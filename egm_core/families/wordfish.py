@@ -6,9 +6,10 @@ import numpy as np
 
 from egm_core.arrays import Floats, listed
 from egm_core.data import Table
-from egm_core.families.base import Details, Family, Interpretation, Translation
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Parameters
+from egm_core.families.base import Family
+from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.errors import InvalidTableError
 from egm_core.schema.specification import Specification
@@ -22,6 +23,7 @@ class WordfishDetails(Details):
         "rows": ("positions", "document_effects"),
         "columns": ("word_weights", "word_effects"),
     }
+    one_scale = False
 
     family: Literal["wordfish"] = "wordfish"
     positions: list[float | None]
@@ -34,6 +36,8 @@ class WordfishDetails(Details):
 
 class Wordfish(Family):
     """Documents (rows) placed on one scale by how often they use each word (columns)."""
+
+    title = "Wordfish"
 
     family: Literal["wordfish"] = "wordfish"
 
@@ -51,30 +55,31 @@ class Wordfish(Family):
         return Translation(self, task, _interpret, place=_place, conditional=_errors)
 
 
-def _scale(solution: Solution) -> tuple[float, float]:
-    x = solution.parameters.rows.coordinates
+def _scale(fit: Fit) -> tuple[float, float]:
+    x = fit.rows.coordinates
     return float(np.nanmean(x)), float(np.nanstd(x, ddof=1))
 
 
-def _place(solution: Solution, table: Table, coordinates: Floats) -> dict[str, Any]:
-    centre, spread = _scale(solution)
+def _place(fit: Fit, table: Table, coordinates: Floats) -> dict[str, Any]:
+    centre, spread = _scale(fit)
     return {"positions": listed((coordinates[:, 0] - centre) / (spread or np.nan))}
 
 
-def _errors(solution: Solution, errors: Parameters) -> dict[str, Any]:
-    spread = _scale(solution)[1] or np.nan
+def _errors(fit: Fit, errors: Estimates) -> dict[str, Any]:
+    spread = _scale(fit)[1] or np.nan
     x, y = errors.rows.coordinates[:, 0], errors.columns.coordinates[:, 0]
     return {"positions": listed(x / spread), "word_weights": listed(y * spread)}
 
 
-def _interpret(solution: Solution) -> Interpretation:
-    fit = solution.parameters
+def _interpret(fit: Fit) -> Interpretation:
     x, y = fit.rows.coordinates[:, 0], fit.columns.coordinates[:, 0]
-    (centre, spread), level = _scale(solution), np.nanmean(fit.rows.effects)
+    (centre, spread), level = _scale(fit), np.nanmean(fit.rows.effects)
     details = WordfishDetails(
         positions=listed((x - centre) / (spread or np.nan)),
         document_effects=listed(fit.rows.effects[:, 0] - level),
         word_weights=listed(y * spread),
-        word_effects=listed(fit.main_effect + level + fit.columns.effects[:, 0] + centre * y),
+        word_effects=listed(
+            fit.parameters.main_effect + level + fit.columns.effects[:, 0] + centre * y
+        ),
     )
     return details, []

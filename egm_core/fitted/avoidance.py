@@ -11,17 +11,21 @@ from egm_core.model.design import Design
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
-_MOST_FOR_A_FULL_DECOMPOSITION = 200
-_MARGIN = 1.25
+_MOST_FOR_A_FULL_DECOMPOSITION = 200  # Past this, Lanczos's iteration is quicker.
+_TOLERANCE, _MOST_RESTARTS = 0.01, 20  # A pattern that stands out is found well within them.
+_MARGIN = 1.25  # By which avoidance must beat both attraction and noise.
+_PRIOR_SHARE = 0.5  # Of the mean total, added to each so that rare lines do not lead.
+_NOISE = 2 / 3  # Poisson noise alone reaches about this share of sqrt(2 n / N).
+_MEMBER = 0.3  # The share of the pattern's peak that puts a label in a group.
 
 
 def avoidance(design: Design) -> Iterator[Note]:
-    cells, n = design.cells, design.cells.shape[0]
-    if not (design.structure.tied_coordinates and design.structure.dimensions and n > 2):
+    cells, n, own = design.cells, design.cells.shape[0], design.problem.predictor.map
+    if not (own.tied and own.present and n > 2):
         return
     operator = departures(cells)
     totals = (cells.totals.sum(axis=1) + cells.transposed.totals.sum(axis=1)) / 2
-    roots = np.sqrt(totals + 0.5 * totals.mean())[:, None]
+    roots = np.sqrt(totals + _PRIOR_SHARE * totals.mean())[:, None]
 
     def symmetric(vectors: Floats) -> Floats:
         scaled = vectors.reshape(n, -1) / roots
@@ -37,16 +41,15 @@ def avoidance(design: Design) -> Iterator[Note]:
                 2,
                 which="BE",
                 v0=start,
-                tol=0.01,
-                maxiter=20,
+                tol=_TOLERANCE,
+                maxiter=_MOST_RESTARTS,
             )
         except ArpackNoConvergence:
             return  # No pattern stands out.
-    # Poisson noise alone reaches about this far.
-    noise = (2 * n / (cells.weight * cells.counts.sum())) ** 0.5 / 1.5
+    noise = _NOISE * (2 * n / (cells.weight * cells.total)) ** 0.5
     if -values[0] > _MARGIN * max(values[-1], noise):
         pattern = vectors[:, 0] * np.sign(vectors[np.abs(vectors[:, 0]).argmax(), 0])
-        groups = [design.axes[0].names(side > 0.3 * side.max()) for side in (pattern, -pattern)]
+        groups = [design.axes[0].names(side > _MEMBER * side.max()) for side in (pattern, -pattern)]
         yield Note(
             code="avoids_own_kind",
             message=f"The strongest pattern is that {quoted(groups[0])} go with "

@@ -1,17 +1,131 @@
-"""What a family is given to interpret."""
+"""The fitted object. Fitted values, errors, predictions and pictures all ask it."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
 
-from egm_core.arrays import Indices
-from egm_core.model.connectivity import Runaway
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, Mask
+from egm_core.fitted.estimates import Estimates, Placement
+from egm_core.fitted.normalisation import Normalised, Towards, normalise
+from egm_core.fitted.translation import Interpretation, Translation
+from egm_core.kernels.base import Kernel
+from egm_core.kernels.choice import kernel_for
+from egm_core.kernels.observed import Observed, observed_cells
 from egm_core.model.design import Design
-from egm_core.model.parameters import Parameters
+from egm_core.model.pairs import Grid, Listed
+from egm_core.model.points import Points
+from egm_core.runtime.monitor import Monitor
+from egm_core.schema.base import Report
+from egm_core.solver.estimators import Estimator
 
 
-class Solution(NamedTuple):
-    design: Design
-    parameters: Parameters
-    penalty: float
-    # These two are over the kept lines, as the solver sees them.
-    parts: tuple[Indices, Indices]
-    runaway: Runaway | None
+class Fit:
+    """`parameters` are over the problem's lines. All else is in the order of the task's table."""
+
+    def __init__(
+        self,
+        translation: Translation,
+        design: Design,
+        estimator: Estimator,
+        monitor: Monitor,
+        normalised: Normalised,
+        kernel: Kernel | None = None,
+    ) -> None:
+        self.translation, self.design, self.estimator = translation, design, estimator
+        self.parameters, self.association, self.weights = normalised
+        self.penalty, self.monitor = estimator.penalty, monitor
+        if kernel:
+            self.kernel = kernel
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return kernel_for(self.estimator.solved(self.design.problem), self.monitor)
+
+    @cached_property
+    def theta(self) -> Floats:
+        """From the parameters as reported, so that a restored fit has the very same."""
+        points = self.estimates.start(self.design)
+        return self.kernel.layout.pack(Points(*map(np.nan_to_num, points)))[0, :]
+
+    def at(
+        self,
+        theta: Floats,
+        towards: Towards | None = None,
+        *,
+        design: Design | None = None,
+        shortest: bool = False,
+    ) -> "Fit":
+        """The same model at other parameters, or in another frame."""
+        normalised = normalise(self.design, self.kernel, theta, towards, shortest=shortest)
+        given = self.translation, design or self.design, self.estimator, self.monitor
+        return Fit(*given, normalised, self.kernel)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        parameters, design = self.parameters, self.design
+        reports: dict[str, Report] = {}
+        rows, columns = (Placement.of(parameters, k, design.axes[k]) for k in design.order)
+        for seat in parameters.predictor.further:
+            reports |= seat.term.report(seat.of(parameters.slots))
+        return Estimates(rows, columns, parameters.main_effect, self.association, reports)
+
+    @property
+    def shown(self) -> Estimates:
+        """As the result has them."""
+        return self.translation.view.shown(self.estimates)
+
+    @property
+    def rows(self) -> Placement:
+        return self.estimates.rows
+
+    @property
+    def columns(self) -> Placement:
+        return self.estimates.columns
+
+    @property
+    def dimensions(self) -> int:
+        return self.parameters.predictor.map.dimensions
+
+    @cached_property
+    def interpretation(self) -> Interpretation:
+        return self.translation.interpret(self)
+
+    @property
+    def parts(self) -> tuple[Indices, Indices]:
+        """A number for each row and column, shared by those that can be compared, or -1."""
+        axes, parts = self.design.axes, self.design.problem.parts
+        rows, columns = (np.append(parts[k], -1)[axes[k].positions] for k in self.design.order)
+        return rows, columns
+
+    def observed(self) -> Iterator[Observed]:
+        """A piece at a time. A symmetric table's pairs come twice."""
+        axes, (first, second) = self.design.axes, self.design.order
+        for part in observed_cells(self.design.cells, self.parameters):
+            places = axes[0].kept[part.i], axes[1].kept[part.j]
+            yield Observed(places[first], places[second], part.counts, part.logs)
+
+    def log_rates(self) -> Floats:
+        """Of every cell. NaN where a line has no estimate."""
+        design, (n, m) = self.design, self.design.cells.shape
+        logs = np.full((len(design.axes[0].labels), len(design.axes[1].labels)), np.nan)
+        own = self.parameters.log_rates(Grid(slice(0, n), slice(0, m)))
+        logs[design.axes[0].kept[:, None], design.axes[1].kept] = own
+        return logs.T if design.transposed else logs
+
+    def log_rates_at(self, i: Indices, j: Indices) -> Floats:
+        """Of the cells (i[k], j[k])."""
+        pairs, kept = self._pairs(i, j)
+        return np.where(kept, self.parameters.log_rates(pairs)[0], np.nan)
+
+    def knows(self, i: Indices, j: Indices) -> Mask:
+        """Whether every term has the data that it needs for each of these cells."""
+        pairs, known = self._pairs(i, j)
+        for term in self.parameters.predictor.terms:
+            known &= np.ravel(term.has_data(pairs))
+        return known
+
+    def _pairs(self, i: Indices, j: Indices) -> tuple[Listed, Mask]:
+        places = self.design.rows.positions[i], self.design.columns.positions[j]
+        rows, columns = (places[k].clip(min=0) for k in self.design.order)
+        return Listed(rows, columns), (places[0] >= 0) & (places[1] >= 0)

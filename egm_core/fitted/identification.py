@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
-from egm_core.kernels.base import Problem
-from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.arrays import Floats, Mask
+from egm_core.kernels.base import Kernel
+from egm_core.kernels.chain import Chain, Hessian
+from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian, schur_complement
-from egm_core.model.design import Design
-from egm_core.model.gauge import count_moves
-from egm_core.model.geometry import Derivatives
-from egm_core.schema.specification import Geometry
+from egm_core.model.problem import Problem
 
-_MOST_PARAMETERS_AT_ONCE = 600
+_MOST_PARAMETERS_AT_ONCE = 600  # Past this, it pays to eliminate the rows first.
+_NUDGE = 1e-11  # It parts points that coincide, and leaves the order of the others.
+_NO_SMOOTHING = 1e-100
+# Smaller eigenvalues are rounding error: as shares of the largest diagonal entry, of that once
+# the rows are eliminated, and of the largest eigenvalue in a row's own block.
+_ZERO, _ZERO_IF_ELIMINATED, _ZERO_IN_A_ROW = 1e-12, 1e-10, 1e-11
 
 
 class Identification(NamedTuple):
@@ -21,103 +24,46 @@ class Identification(NamedTuple):
     nominal: int  # Free parameters less the moves that leave any table's fit alone.
 
 
-def identify(
-    design: Design, problem: Problem, theta: Floats, parts: tuple[Indices, Indices]
-) -> Identification:
-    structure, cells = problem.structure, design.cells
-    nominal, observed = nominal_count(design), round(cells.weight * cells.sizes.sum())
-    plain = structure.rows.plain and structure.columns.plain and not structure.tied
-    if plain and structure.geometry is Geometry.INNER_PRODUCT and cells.complete:
+def identify(problem: Problem, kernel: Kernel, theta: Floats) -> Identification:
+    """`kernel` has the problem's solved form, and `theta` is the solution."""
+    terms, cells = kernel.predictor.terms, problem.cells
+    nominal = sum(term.count(cells) for term in terms)
+    observed = round(cells.weight * cells.n_observed)
+    if all(term.count_is_rank(cells) for term in terms):
         return Identification(min(nominal, observed), nominal)
-    if not isinstance(problem, DenseProblem):
-        return Identification(min(nominal - _evident_losses(design, parts), observed), nominal)
-    layout = problem.layout
-    # In one dimension a distance is piecewise linear, so its rank depends on the points' order.
-    ordered = structure.geometry is Geometry.DISTANCE and structure.dimensions == 1
+    if not isinstance(kernel, DenseKernel):
+        lost = sum(term.lost(cells, problem.parts) for term in terms)
+        return Identification(min(nominal - lost, observed), nominal)
+    return Identification(_rank(kernel, theta), nominal)
+
+
+def _rank(kernel: DenseKernel, theta: Floats) -> int:
+    """Of the log rates' Jacobian J at a generic point, as that of J'J, which is far smaller."""
+    layout, predictor = kernel.layout, kernel.predictor
     noise = np.random.default_rng(0).normal(size=layout.size) * layout.spread
-    generic = theta + 1e-11 * noise if ordered else np.where(layout.spread > 0, noise, theta)
-    if structure.geometry is Geometry.INNER_PRODUCT and structure.fixes_points:
-        # The units of known scores leave the rank alone, but could take it past the tolerance.
-        for side in (layout.x, layout.y):
-            values = generic[side].reshape(structure.dimensions, -1)
-            known = layout.stiffness[side].reshape(values.shape) > 0
-            units = np.abs(values * known).max(axis=1, keepdims=True)
-            np.divide(values, units, out=values, where=known & (units > 0))
-    return Identification(_rank(problem, generic), nominal)
-
-
-def nominal_count(design: Design) -> int:
-    structure, cells = design.structure.simplest(), design.cells
-    sides = list(zip((structure.rows, structure.columns), design.axes, strict=True))
-    count = -count_moves(structure)
-    for margin, axis in sides[structure.tied_coordinates :]:
-        known = 0 if margin.fixed is None else (~np.isnan(margin.fixed[1:])).sum()
-        count += min(axis.has_point.sum(), margin.span) * structure.dimensions - known
-    for margin, axis in sides[structure.tied_effects :]:
-        known = 0 if margin.fixed is None else (~np.isnan(margin.fixed[0])).sum()
-        count += axis.has_effect.sum() * margin.effects - known
-    free = [margin.free_effects for margin, _ in sides]
-    if all(free) and not structure.tied_effects:
-        # A constant can pass between the two sides' effects in each pair of blocks.
-        pairs = np.zeros((structure.rows.n_blocks, structure.columns.n_blocks), dtype=bool)
-        np.logical_or.at(pairs, cells.rows.blocks, design.axes[0].has_effect)
-        count -= pairs.sum()
-    return int(count + (structure.main_effect and not any(free)))
-
-
-def _rank(problem: DenseProblem, theta: Floats) -> int:
-    """The rank of the log rates' Jacobian J, as that of J'J, which is far smaller."""
-    layout, weights = problem.layout, problem.grid.observed[None].astype(float)
-    derivatives = problem.interaction.derivatives(
-        layout.expand(theta[None]), weights, 0 * weights, 1e-100
-    )
-    scale = max(float(layout.pull(derivatives.fisher, power=2).max(initial=0)), 1)
-    rank = 0
-    if problem.groups:
-        derivatives = problem.groups.minimised_out(derivatives, problem.cells.sizes)
-        rank = int((problem.cells.sizes > 0).sum())
-    free = layout.stiffness == 0
+    ordered = predictor.map.rank_depends_on_order
+    generic = theta + _NUDGE * noise if ordered else np.where(layout.spread > 0, noise, theta)
+    predictor.map.to_common_units(predictor.coordinates(points := layout.expand(generic[None])))
+    chain = Chain(predictor, points, kernel.grid, _NO_SMOOTHING)
+    hessian = kernel.hessian(chain, kernel.observed[None].astype(float), None)
+    scale = max(float(layout.pull(hessian.fisher, power=2).max(initial=0)), 1)
+    rank, free = int((kernel.cells.sizes > 0).sum()) if kernel.groups else 0, layout.stiffness == 0
     if layout.rows_are_private and layout.size > _MOST_PARAMETERS_AT_ONCE:
-        roots, own = _pseudo_inverse_roots(derivatives, free[layout.shared :])
-        matrix, free = schur_complement(layout, derivatives, roots)[0][0], free[: layout.shared]
-        rank, scale = rank + own, 100 * scale
+        roots, own = _pseudo_inverse_roots(hessian, free[layout.shared :])
+        matrix, free = schur_complement(layout, hessian, roots)[0][0], free[: layout.shared]
+        rank, zero = rank + own, _ZERO_IF_ELIMINATED
     else:
-        matrix = dense_hessian(layout, derivatives)[0]
-    return rank + int((np.linalg.eigvalsh(matrix[np.ix_(free, free)]) > 1e-12 * scale).sum())
+        matrix, zero = dense_hessian(layout, hessian)[0], _ZERO
+    return rank + int((np.linalg.eigvalsh(matrix[np.ix_(free, free)]) > zero * scale).sum())
 
 
-def _pseudo_inverse_roots(derivatives: Derivatives, free: np.ndarray) -> tuple[Floats, int]:
+def _pseudo_inverse_roots(hessian: Hessian, free: Mask) -> tuple[Floats, int]:
     """Of each row's own block, and the sum of their ranks."""
-    _, q, _, n = derivatives.rows.shape
+    _, slots, _, n = hessian.rows.shape
     free = free.reshape(-1, n).T
-    first = q - free.shape[1]
-    blocks = (
-        derivatives.rows[0, first:, first:].transpose(2, 0, 1) * free[:, None] * free[..., None]
-    )
+    first = slots - free.shape[1]
+    blocks = hessian.rows[0, first:, first:].transpose(2, 0, 1) * free[:, None] * free[..., None]
     values, vectors = np.linalg.eigh(blocks)
-    real = values > 1e-11 * np.maximum(values[:, -1:], 1)
-    return ((real / np.sqrt(np.where(real, values, 1)))[..., None] * vectors.mT)[None], int(
-        real.sum()
-    )
-
-
-def _evident_losses(design: Design, parts: tuple[Indices, Indices]) -> int:
-    """On a large table: points with fewer cells than parameters, and parts that move apart."""
-    structure, cells = design.structure.simplest(), design.cells
-    p, count = structure.dimensions, 1 + max(side.max() for side in parts)
-    big = np.minimum(*(np.bincount(side, minlength=count) for side in parts)) > p
-    moves = count_moves(structure) + (structure.both_effects and not structure.tied_effects)
-    lost = max(int(big.sum()) - 1, 0) * moves
-    for margin, view in ((structure.rows, cells), (structure.columns, cells.transposed)):
-        if not structure.tied and margin.basis is None:
-            own = p if margin.fixed is None else np.isnan(margin.fixed[1:]).sum(axis=0)
-            spare = view.sizes.sum(axis=1) - margin.effects * (view.sizes > 0).sum(axis=1)
-            lost += int(np.maximum(own - spare, 0).sum())
-    if structure.columns.blocks is not None and structure.geometry is not Geometry.INNER_PRODUCT:
-        # A column that is alone in its block has nothing to be compared with.
-        lost += (
-            p
-            * int((np.bincount(cells.columns.blocks) == 1).sum())
-            * (structure.columns.fixed is None)
-        )
-    return lost
+    real = values > _ZERO_IN_A_ROW * np.maximum(values[:, -1:], 1)
+    roots = (real / np.sqrt(np.where(real, values, 1)))[..., None] * vectors.mT
+    return roots[None], int(real.sum())

@@ -1,39 +1,36 @@
 """What a reader should know before using a fit, in words that name the labels concerned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from egm_core.arrays import Indices, Mask, any_in_row
 from egm_core.fitted.avoidance import avoidance
-from egm_core.fitted.fit import Solution
+from egm_core.fitted.fit import Fit
 from egm_core.fitted.identification import Identification
-from egm_core.fitted.normalisation import Normalised
 from egm_core.model.design import Axis, Design
-from egm_core.model.structure import Margin
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.progress import Status
-from egm_core.schema.specification import Geometry
-from egm_core.solver.estimate import Estimate
+from egm_core.solver.estimators import Estimate
+
+_MOST_LABELS, _MOST_PARTS, _FARTHEST = 20, 5, 3  # So many are named, which keeps a note readable.
 
 
-def notes(
-    solution: Solution, found: Estimate, normalised: Normalised, counted: Identification
-) -> Iterator[Note]:
-    design, structure = solution.design, solution.design.structure
-    sides = list(zip(design.axes, (structure.rows, structure.columns), strict=True))
-    for axis, margin in (sides[::-1] if design.transposed else sides)[design.task.internal_rows :]:
-        yield from _set_aside(design, axis, margin)
-        if margin.independent is not None and axis.covariates and not margin.independent.all():
-            names = [axis.covariates.names[k] for k in np.flatnonzero(~margin.independent)]
+def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
+    design, predictor = fit.design, fit.design.problem.predictor
+    for side in _named_sides(design):
+        axis = design.axes[side]
+        yield from _set_aside(design, axis, predictor.effects.margins[side].on)
+        if axis.independent is not None and axis.covariates and not axis.independent.all():
+            names = [axis.covariates.names[k] for k in np.flatnonzero(~axis.independent)]
             yield Note(
                 code="redundant_covariate",
                 message=f"A covariate that is constant, or a combination of those before it, adds "
-                f"nothing and gets no weight: {quoted(names, 20)}.",
+                f"nothing and gets no weight: {quoted(names, _MOST_LABELS)}.",
             )
-    yield from _disconnected(solution)
-    yield from _escape(solution, found)
+    yield from _disconnected(design)
+    yield from escape(design, found)
     yield from avoidance(design)
     if found.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT):
         option = "time_limit" if found.status is Status.TIME_LIMIT else "max_iterations"
@@ -42,12 +39,12 @@ def notes(
             message=f"The search stopped before it converged; this is its best point so far. "
             f"A larger {option} lets it go on.",
         )
-    if normalised.empty_axes.any():
-        axes = ", ".join(str(k + 1) for k in np.flatnonzero(normalised.empty_axes))
+    if (empty := empty_axes(fit)).any() and not predictor.map.fixes_points:
+        axes = ", ".join(str(k + 1) for k in np.flatnonzero(empty))
         yield Note(
             code="empty_dimension",
             message=f"Every coordinate is 0 on axis {axes}: fewer dimensions fit as well"
-            f"{' under this penalty' if found.penalty else ''}.",
+            f"{' under this penalty' if fit.penalty else ''}.",
         )
     if counted.identified < counted.nominal:
         yield Note(
@@ -55,75 +52,76 @@ def notes(
             message=f"The model has {counted.nominal} parameters, and the observed cells identify "
             f"{counted.identified}. Other parameters give the same fitted values as these.",
         )
-    squared = structure.geometry is Geometry.SQUARED_DISTANCE and structure.dimensions
-    if (
-        squared
-        and structure.absorbs_squares
-        and not (structure.tied_coordinates or structure.fixes_points)
-    ):
-        yield Note(
-            code="distances_are_conventional",
-            message="With both effects this is the inner-product model. The rows' scale against "
-            "the columns' is a convention, so row-to-column distances are not estimates.",
-        )
+    for term in predictor.terms:
+        yield from term.notes()
 
 
-def _set_aside(design: Design, axis: Axis, margin: Margin) -> Iterator[Note]:
+def empty_axes(fit: Fit) -> Mask:
+    return ~any_in_row(np.abs(np.hstack(fit.parameters.coordinates)) > 0)
+
+
+def _named_sides(design: Design) -> list[int]:
+    return [side for side in design.order if design.axes[side].noun]
+
+
+def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
     if len(axis.kept) == len(axis.labels) and axis.has_effect.all() and axis.has_point.all():
         return
-    dropped = np.setdiff1d(np.arange(len(axis.labels)), axis.kept, assume_unique=True)
+    dropped = np.flatnonzero(axis.positions < 0)
     none, gaps = ~any_in_row(axis.has_effect), any_in_row(~axis.has_effect)
     gaps &= design.task.table.form != "records"  # There it is only an unanswered variable.
     cases = (
         ([axis.labels[k] for k in dropped], "has no estimates and changes nothing else"),
-        (axis.names(none & margin.effects), "has no effect; the tie gives it its point"),
+        (axis.names(none & has_effects), "has no effect; the tie gives it its point"),
         (axis.names(gaps & ~none), "in some block has no effect in that block"),
         (axis.names(~axis.has_point), "has no point; the tie gives it its effect"),
     )
-    empty = "that is tied to none or to all" if design.cells.binary else "with no counts to fit"
+    line = f"A {axis.noun} {design.problem.likelihood.extreme}"
     for labels, outcome in cases:
         if labels:
             yield Note(
-                code="set_aside", message=f"A {axis.noun} {empty} {outcome}: {quoted(labels, 20)}."
+                code="set_aside", message=f"{line} {outcome}: {quoted(labels, _MOST_LABELS)}."
             )
 
 
-def _disconnected(solution: Solution) -> Iterator[Note]:
-    design, structure = solution.design, solution.design.structure
-    side = design.task.internal_rows or design.transposed
-    axis, parts = design.axes[side], solution.parts[side]
-    if (structure.dimensions or structure.both_effects) and parts.max() > parts.min():
+def _disconnected(design: Design) -> Iterator[Note]:
+    side, predictor = _named_sides(design)[0], design.problem.predictor
+    axis, parts = design.axes[side], design.problem.parts[side]
+    if (predictor.map.present or predictor.effects.both) and parts.max() > parts.min():
         numbers = np.unique(parts)
-        listed = "; ".join(quoted(axis.names(parts == k), 5) for k in numbers[:5])
+        listed = "; ".join(
+            quoted(axis.names(parts == k), _MOST_PARTS) for k in numbers[:_MOST_PARTS]
+        )
         yield Note(
             code="disconnected",
             message=f"The data fall into {len(numbers)} parts that share no observation, so "
             f"estimates compare only within a part. They are: {listed}"
-            f"{'; and more' if len(numbers) > 5 else ''}.",
+            f"{'; and more' if len(numbers) > _MOST_PARTS else ''}.",
         )
 
 
-def _escape(solution: Solution, found: Estimate) -> Iterator[Note]:
-    design = solution.design
-    chosen: list[Mask | Indices]
-    if solution.runaway:
-        chosen = list(solution.runaway[:2])
-        cause = "the effects can fit some cells ever better by running off"
-    elif found.escape is not None:
-        n, m = design.cells.shape
-        chosen = [np.argsort(-radii)[:3] for radii in np.split(found.escape.radii[: n + m], [n])]
-        cause = f"the deviance falls to {found.escape.deviance:.6g} and on as points run off"
+def escape(design: Design, found: Estimate) -> Iterator[Note]:
+    def naming(cause: str, chosen: Sequence[Mask | Indices]) -> str:
+        named = (
+            (design.axes[k].noun, design.axes[k].names(chosen[k])) for k in _named_sides(design)
+        )
+        phrases = dict.fromkeys(f"{noun} {quoted(names)}" for noun, names in named if names)
+        return f"{cause} ({'; '.join(phrases)})"
+
+    if escapes := design.problem.escapes.values():
+        cause = ", and ".join(naming(own.cause, (own.rows, own.columns)) for own in escapes)
+    elif run := found.escaping:
+        (n, m), radii = design.cells.shape, found.kernel.radii(run.theta)
+        farthest = [np.argsort(-side)[:_FARTHEST] for side in np.split(radii[: n + m], [n])]
+        deviance = max(2 * run.half_deviance, 0)
+        cause = naming(f"the deviance falls to {deviance:.6g} and on as points run off", farthest)
     else:
         return
-    named = [(axis.noun, axis.names(own)) for axis, own in zip(design.axes, chosen, strict=True)]
-    named = (named[::-1] if design.transposed else named)[design.task.internal_rows :]
-    phrases = dict.fromkeys(f"{noun} {quoted(names)}" for noun, names in named if names)
-    cause += f" ({'; '.join(phrases)})"
-    if found.penalty:
+    if penalty := found.estimator.penalty:
         yield Note(
             code="no_finite_optimum",
             message=f"The likelihood has no usable maximum: {cause}. This fit is penalised with "
-            f"rho = {found.penalty:.3g}, which keeps it finite.",
+            f"rho = {penalty:.3g}, which keeps it finite.",
         )
     elif found.status is Status.CONVERGED:
         yield Note(

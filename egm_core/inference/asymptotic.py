@@ -4,42 +4,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
-from egm_core.fitted.normalisation import Towards, normalise
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats, conditional
-from egm_core.inference.information import Directions, directions
+from egm_core.inference.information import Directions, directions, shared_directions
 from egm_core.inference.quantities import Quantities, no_errors
-from egm_core.kernels.base import FINAL_SMOOTHING, Stage
-from egm_core.kernels.dense.kernel import DenseProblem
-from egm_core.kernels.observed import observed_cells
+from egm_core.kernels.dense.kernel import DenseKernel
+from egm_core.model.points import Points
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
-from egm_core.schema.specification import Geometry
 from egm_core.schema.uncertainty import StandardErrors
 
-_STEP = 1e-6
-_KINK = 1e-4
+_STEP = 1e-6  # It leaves a derivative about six digits.
+_MOVING = 1e-3  # Far above that error, and far below any real slope.
+_KINK = 1e-4  # Smoothing leaves points that coincide closer than this.
+_CONDITIONAL = Note(
+    code="conditional_errors",
+    message="The table is too large for the whole information matrix. Each point's errors take the "
+    "other side's points as known, so they are somewhat too small.",
+)
 
 
-def asymptotic(fit: Restored) -> tuple[StandardErrors, list[Note]]:
-    quantities, result, notes = Quantities(fit), fit.result, []
-    found, unidentified = directions(fit), None
-    if found:
+def asymptotic(fit: Fit, pearson: float, df: int) -> tuple[StandardErrors, list[Note]]:
+    quantities, notes, unidentified = Quantities(fit), [], None
+    if found := directions(fit):
         errors, covariances = quantities.from_deviations(_deviations(quantities, found.sampled))
         unidentified = moving_freely(quantities, found)
     else:
         errors, covariances = conditional.errors(quantities)
-        message = (
-            "The table is too large for the whole information matrix. Each point's errors take the "
-            "other side's points as known, so they are somewhat too small."
-        )
-        notes.append(Note(code="conditional_errors", message=message))
+        if len(shared := shared_directions(fit)):
+            exact = quantities.from_deviations(_deviations(quantities, shared))[0]
+            errors[quantities.of_terms] = exact[quantities.of_terms]
+        notes.append(_CONDITIONAL)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     dispersion = 1.0
-    if result.options.overdispersion and result.df:
-        dispersion = result.pearson / result.df
-    elif result.options.overdispersion:
+    if fit.design.options.overdispersion and df:
+        dispersion = pearson / df
+    elif fit.design.options.overdispersion:
         notes.append(
             no_errors("With no degrees of freedom, there is no dispersion to correct for.")
         )
@@ -55,57 +57,51 @@ def moving_freely(quantities: Quantities, found: Directions) -> Floats:
     if not moves.any():
         return np.zeros(len(quantities.values))
     slopes = _deviations(quantities, moves / np.abs(moves).max(), exact_counts=False)
-    return np.where(
-        np.abs(slopes).max(axis=0) > 1e-3 * np.maximum(1, np.abs(quantities.values)), 1.0, 0.0
-    )
+    moving = np.abs(slopes).max(axis=0) > _MOVING * np.maximum(1, np.abs(quantities.values))
+    return np.where(moving, 1.0, 0.0)
 
 
 def _deviations(quantities: Quantities, moves: Floats, *, exact_counts: bool = True) -> Floats:
     """The derivative of every estimate along each move."""
     fit = quantities.fit
-    design, problem = fit.design, fit.method.problem
+    design, kernel = fit.design, fit.kernel
 
-    def totals(theta: Floats) -> tuple[Floats, Floats]:
+    def totals(theta: Floats) -> Points:
         """The weights are totals, and so are uncertain too."""
-        if not (isinstance(problem, DenseProblem) and design.options.weighting == "marginal"):
-            return np.zeros(1), np.zeros(1)
-        residuals = problem.residuals(theta, Stage(0.0, FINAL_SMOOTHING)) / design.cells.weight
-        return residuals.sum(axis=1), residuals.sum(axis=0).reshape(-1, design.cells.shape[1]).sum(
-            axis=0
-        )
+        if not (isinstance(kernel, DenseKernel) and design.options.weighting == "marginal"):
+            return Points(np.zeros(1), np.zeros(1))
+        means = design.problem.likelihood.means(kernel.log_rates(kernel.layout.view(theta[None])))[
+            0
+        ]
+        return Points(means.sum(axis=1), means.reshape(-1, design.cells.shape[1]).sum(axis=0))
 
     before = totals(fit.theta)
 
-    def at(theta: Floats, exact: Floats = design.task.exact) -> Floats:
-        fit.budget.check_in()  # So that it can be canceled.
-        rows, columns = map(np.subtract, totals(theta), before)
-        normalised = normalise(
-            design, problem, theta, Towards(fit.parameters, False, (rows, columns))
-        )
-        changed = replace(design, task=replace(design.task, exact=exact))
-        solution = fit.solution._replace(design=changed, parameters=normalised.parameters)
-        return quantities.of(fit.translation, solution, normalised.association)
+    def at(theta: Floats, exact: Floats | None = None) -> Floats:
+        fit.monitor.check_in()  # So that it can be canceled.
+        towards = Towards(fit.estimates, False, Points(*map(np.subtract, totals(theta), before)))
+        changed = None if exact is None else replace(design, task=replace(design.task, exact=exact))
+        return quantities.of(fit.at(theta, towards, design=changed))
 
     centre = at(fit.theta)
-    steps = _STEP / np.maximum(np.abs(moves).max(axis=1, initial=0), 1e-300)
+    steps = _STEP / np.maximum(np.abs(moves).max(axis=1, initial=0), np.finfo(float).tiny)
     slopes = [
         (at(fit.theta + step * move) - centre) / step
         for step, move in zip(steps, moves, strict=True)
     ]
     exact = design.task.exact
-    for k in np.flatnonzero(exact * exact_counts):  # Each is a Poisson count of its own.
+    for k in np.flatnonzero(exact * exact_counts):  # Each is a count of its own.
         moved = exact * (1 + _STEP * (np.arange(len(exact)) == k))
-        slopes.append((at(fit.theta, moved) - centre) / (_STEP * exact[k] ** 0.5))
+        spread = design.problem.likelihood.variances(np.log(exact[k])) ** 0.5
+        slopes.append((at(fit.theta, moved) - centre) * (spread / (_STEP * exact[k])))
     return np.array(slopes).reshape(len(slopes), len(centre))
 
 
 def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:
     fit, marks = quantities.fit, np.zeros(len(errors))
-    parameters, tied = fit.parameters, fit.design.structure.tied_coordinates
-    if parameters.geometry is not Geometry.DISTANCE or not fit.design.structure.dimensions:
-        return []
-    for part in observed_cells(fit.design, parameters):
-        gaps = parameters.rows.coordinates[part.i] - parameters.columns.coordinates[part.j]
+    tied = fit.parameters.predictor.map.tied
+    for part in fit.observed() if fit.parameters.predictor.kinked else ():
+        gaps = fit.rows.coordinates[part.i] - fit.columns.coordinates[part.j]
         touching = part.only(
             (np.linalg.norm(gaps, axis=1) < _KINK) & ((part.i != part.j) | (not tied))
         )

@@ -2,38 +2,35 @@
 
 import numpy as np
 
-from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
+from egm_core.fitted.notes import empty_axes
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.progress import Status
 
 
-def obstacle(result: Result) -> Note | None:
+def obstacle(status: Status) -> Note | None:
     """Why a fit can have no errors at all."""
-    if result.convergence.status is Status.CONVERGED:
+    if status is Status.CONVERGED:
         return None
-    cause = (
-        "has no maximum" if result.convergence.status is Status.UNBOUNDED else "stopped at a limit"
-    )
+    cause = "has no maximum" if status is Status.UNBOUNDED else "stopped at a limit"
     return no_errors(f"Standard errors describe an optimum, and this fit {cause}.")
 
 
 def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
     """Set the errors that have no meaning to NaN, in place, and say why."""
-    result, notes = quantities.fit.result, []
-    if result.penalty:
+    fit, notes = quantities.fit, []
+    if fit.penalty:
         message = (
             "The errors are those of the penalised estimates. They leave out the bias of the "
             "penalty, which shrinks the estimates towards zero."
         )
         notes.append(Note(code="errors_under_penalty", message=message))
-    points = np.vstack([quantities.points(quantities.values, k) for k in (0, 1)])
-    if (empty := np.nansum(np.abs(points), axis=0) == 0).any():
+    if (empty := empty_axes(fit)).any():
         for k in (0, 1):
             quantities.points(errors, k)[:, empty] = np.nan
-        if result.association:
+        if fit.association is not None:
             quantities.association(errors)[empty] = np.nan
         notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
     if unidentified is not None and (lost := (unidentified > 0) & ~np.isnan(errors)).any():
@@ -47,7 +44,7 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
 
 
 def names_with(quantities: Quantities, marks: Floats) -> list[str]:
-    sides = quantities.fit.result.rows, quantities.fit.result.columns
+    sides = quantities.fit.shown.sides
     marked = (np.flatnonzero(quantities.points(marks, k).sum(axis=1)) for k in (0, 1))
     return list(
         dict.fromkeys(side.labels[i] for side, own in zip(sides, marked, strict=True) for i in own)

@@ -1,102 +1,100 @@
 """Errors of each point on its own, with the other side's points held fixed."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.fitted.fit import Fit
 from egm_core.inference.quantities import Quantities
+from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.observed import observed_cells
-from egm_core.model.geometry import slopes_at
-from egm_core.model.parameters import Placement
+from egm_core.model.cells import Places
+from egm_core.model.likelihoods import Counts
+from egm_core.model.pairs import Listed
+from egm_core.model.points import COLUMNS, ROWS, Points
+
+_SINGULAR = 1e-10  # Of a point's largest precision.
 
 
 class _Information:
     """Of one side: each point's with itself, with each of its effects, and those effects' own."""
 
-    def __init__(self, side: Placement) -> None:
-        (size, p), self._groups = side.coordinates.shape, side.effects.shape[1]
-        self.points = np.zeros((size, p, p))
-        self.cross = np.zeros((size, self._groups, p))
-        self.effects = np.zeros((size, self._groups))
+    def __init__(self, effects: Floats, dimensions: int) -> None:
+        self.points = np.zeros((len(effects), dimensions, dimensions))
+        self.cross = np.zeros((*effects.shape, dimensions))
+        self.effects = np.zeros(effects.shape)
 
-    def add(self, index: Indices, blocks: Indices, weights: Floats, slopes: Floats) -> None:
-        groups, size = index * self._groups + blocks, self.effects.size
-        self.effects += sums(groups, weights, size).reshape(self.effects.shape)
-        for k, slope in enumerate(slopes.T):
-            self.cross[..., k] += sums(groups, weights * slope, size).reshape(self.effects.shape)
+    def add(self, index: Indices, groups: Indices, weights: Floats, slopes: Floats) -> None:
+        shape, size = self.effects.shape, self.effects.size
+        self.effects += sums(groups, weights, size).reshape(shape)
+        for k, slope in enumerate(slopes):
+            self.cross[..., k] += sums(groups, weights * slope, size).reshape(shape)
             for h in range(k + 1):
-                self.points[:, k, h] += sums(
-                    index, weights * slope * slopes[:, h], len(self.points)
-                )
+                self.points[:, k, h] += sums(index, weights * slope * slopes[h], len(self.points))
                 self.points[:, h, k] = self.points[:, k, h]
 
 
-def _information(fit: Restored) -> tuple[_Information, _Information]:
-    design, parameters = fit.design, fit.parameters
-    rows, columns = parameters.rows, parameters.columns
-    sides = _Information(rows), _Information(columns)
-    totals = np.zeros((len(design.axes[0].labels), design.cells.totals.shape[1]))
-    totals[design.axes[0].kept] = design.cells.totals
-    for part in observed_cells(design, parameters):
-        slopes = slopes_at(
-            parameters.geometry, rows.coordinates[part.i], columns.coordinates[part.j]
-        )
-        places, blocks = (part.i, part.j), (columns.blocks[part.j], rows.blocks[part.i])
-        own = int(design.transposed)
-        for k, side in enumerate(sides):
-            weights = design.cells.weight * part.variances
-            if k != own and fit.method.problem.layout.profiled:
-                # Those effects are not held fixed: they follow, to keep their totals.
-                weights *= 1 - part.fitted / totals[places[own], blocks[own]]
-            side.add(places[k], blocks[k], weights, slopes[k])
+def _information(fit: Fit) -> list[_Information]:
+    cells, parameters, predictor = fit.design.cells, fit.parameters, fit.parameters.predictor
+    sides = [_Information(effects, fit.dimensions) for effects in parameters.effects]
+    for i, j, counts, logs in observed_cells(cells, parameters):
+        slopes = predictor.slopes(parameters.points, Listed(i, j), FINAL_SMOOTHING)[0]
+        x, y = predictor.coordinates(Points(slopes.rows[:, 0], slopes.columns[:, 0]))
+        weights = cells.weight * fit.design.problem.likelihood.at(logs, Counts(counts)).curvatures
+        sides[ROWS].add(i, groups := cells.groups(Places(i, j)), weights, x)
+        if predictor.effects.profiled:  # Those effects are not held fixed: they follow.
+            weights = weights * (1 - ratio(weights, sides[ROWS].effects.ravel()[groups]))
+        sides[COLUMNS].add(j, cells.transposed.groups(Places(j, i)), weights, y)
     return sides
 
 
 def errors(quantities: Quantities) -> tuple[Floats, list[Floats]]:
     fit = quantities.fit
-    design, parameters, structure = fit.design, fit.parameters, fit.design.structure
-    margins = (
-        (structure.columns, structure.rows)
-        if design.transposed
-        else (structure.rows, structure.columns)
+    design, own, effects = (
+        fit.design,
+        fit.parameters.predictor.map,
+        fit.parameters.predictor.effects,
     )
-    sides, p = _information(fit), structure.dimensions
+    sides = _information(fit)
     pulls = [
-        ratio(side.cross, side.effects[..., None]) * margin.effects
-        for side, margin in zip(sides, margins, strict=True)
+        ratio(side.cross, side.effects[..., None]) * margin.on
+        for side, margin in zip(sides, effects.margins, strict=True)
     ]
     precisions = [
-        side.points - pull.mT @ side.cross + fit.result.penalty * np.eye(p)
+        side.points - pull.mT @ side.cross + fit.penalty * np.eye(own.dimensions)
         for side, pull in zip(sides, pulls, strict=True)
     ]
-    if structure.tied_coordinates:
+    if own.tied:
         precisions = [precisions[0] + precisions[1]] * 2
-    placements, covariances = [], []
-    for k, placement in enumerate((parameters.rows, parameters.columns)):
-        covariance = _inverses(precisions[k]) * (np.nan if margins[k].basis is not None else 1)
-        if margins[k].fixes_all_points:
+    placements, covariances = [], {}
+    for k, placement in zip(design.order, fit.estimates.sides, strict=True):
+        covariance = _inverses(precisions[k]) * (1 if own.restrictions[k].basis is None else np.nan)
+        if own.restrictions[k].known:
             covariance = np.zeros_like(covariance)
-        own = (
-            sides[k].effects + sides[1 - k].effects if structure.tied_effects else sides[k].effects
+        weights = sides[k].effects + sides[1 - k].effects if effects.tied else sides[k].effects
+        variances = ratio(np.ones(1), weights, np.nan) + np.vecdot(pulls[k] @ covariance, pulls[k])
+        covariances[k], variances = (
+            np.concatenate([values, np.full((1, *values.shape[1:]), np.nan)])[
+                design.axes[k].positions
+            ]
+            for values in (covariance, variances)
         )
-        variances = ratio(np.ones(1), own, np.nan) + np.vecdot(pulls[k] @ covariance, pulls[k])
-        spreads = np.sqrt(np.einsum("ikk->ik", covariance))
-        placements.append(
-            placement._replace(coordinates=spreads, effects=np.sqrt(variances) * margins[k].effects)
+        spreads = (
+            np.sqrt(np.einsum("ikk->ik", covariances[k])),
+            np.sqrt(variances) * effects.margins[k].on,
         )
-        covariances.append(covariance)
-    found = replace(parameters, main_effect=np.nan, rows=placements[0], columns=placements[1])
-    details = fit.translation.conditional and fit.translation.conditional(fit.solution, found)
-    return quantities.of_points(found, details), covariances[
-        1:
-    ] * 2 if design.task.internal_rows else covariances
+        placements.append(placement._replace(coordinates=spreads[0], effects=spreads[1]))
+    unknown = None if fit.association is None else np.nan * fit.association
+    found = fit.estimates._replace(
+        rows=placements[0], columns=placements[1], main_effect=np.nan, association=unknown
+    )
+    details, view = fit.translation.conditional, fit.translation.view
+    vector = quantities.of_points(view.shown(found), details and details(fit, found))
+    return vector, [covariances[side] for side in view.sides(design)]
 
 
 def _inverses(matrices: Floats) -> Floats:
     """NaN for one that is singular."""
     values, vectors = np.linalg.eigh(matrices)
-    real = values > 1e-10 * np.maximum(values[:, -1:], 1e-100)
+    real = values > _SINGULAR * np.maximum(values[:, -1:], np.finfo(float).tiny ** 0.5)
     inverses: Floats = (vectors / np.where(real, values, np.nan)[:, None]) @ vectors.mT
     return inverses

@@ -7,73 +7,41 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, listed
-from egm_core.families import Translation
-from egm_core.fitted.fit import Solution
-from egm_core.model.parameters import Parameters, Placement
+from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Details
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
 
+_LACKING = 2  # An estimate whose own error is this many times the computed one has lost its own.
+
 
 class Quantities:
-    def __init__(self, fit: Restored) -> None:
-        self.fit = fit
-        result = fit.result
-        association = None if result.association is None else np.array(result.association)
+    def __init__(self, fit: Fit) -> None:
+        self.fit, shown = fit, fit.shown
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
-        self._template = self._nested(result.details, fit.parameters)
-        arrays = self._arrays(fit.parameters, association)
+        self._template = _nested(shown, fit.interpretation[0])
+        arrays = _arrays(shown)
         self._shapes = [array.shape for array in arrays]
-        self._slices = [
-            slice(*pair) for pair in pairwise(np.cumsum([0, *(a.size for a in arrays)]))
-        ]
+        ends = np.cumsum([0, *(array.size for array in arrays)])
+        self._slices = [slice(*pair) for pair in pairwise(ends)]
         self.values = self._vector(arrays, self._template)
-
-    def _sides(self, parameters: Parameters) -> tuple[Placement, Placement]:
-        if self.fit.design.task.internal_rows:
-            own = parameters.columns
-            return own, own._replace(effects=0 * own.effects)
-        return parameters.rows, parameters.columns
-
-    def _arrays(self, parameters: Parameters, association: Floats | None) -> list[Floats]:
-        rows, columns = self._sides(parameters)
-        reported = self.fit.result.rows, self.fit.result.columns
-        effects = [
-            side.effects[:, : int(own.effects is not None)]
-            for side, own in zip((rows, columns), reported, strict=True)
-        ]
-        level = 0.0 if self.fit.design.task.internal_rows else parameters.main_effect
-        strengths = np.zeros(0) if association is None else association
-        return [rows.coordinates, columns.coordinates, *effects, strengths, np.array([level])]
-
-    def _nested(self, details: Any, parameters: Parameters) -> dict[str, Any]:
-        rows, columns = (
-            side.weights and side.weights.model_dump() for side in self._sides(parameters)
-        )
-        own = (
-            details.model_dump(include=set(details.estimates))
-            if details and details.estimates
-            else None
-        )
-        return {"rows": rows, "columns": columns, "details": own}
+        reported = len(list(_leaves(*[self._template["terms"]] * 2)))
+        self.of_terms = slice(len(self.values) - reported, None)
 
     def _vector(self, arrays: list[Floats], nested: dict[str, Any]) -> Floats:
         leaves = np.array(list(_leaves(self._template, nested)), dtype=float)
         return np.concatenate([*(array.ravel() for array in arrays), leaves])
 
-    def of(
-        self, translation: Translation, solution: Solution, association: Floats | None
-    ) -> Floats:
+    def of(self, other: Fit) -> Floats:
         """Of another fit of the same labels. NaN where it has no estimate."""
-        details = translation.interpret(solution)[0] if self._template["details"] else None
-        arrays = self._arrays(solution.parameters, association)
-        return self._vector(arrays, self._nested(details, solution.parameters))
+        details, shown = other.interpretation[0] if self._template["details"] else None, other.shown
+        return self._vector(_arrays(shown), _nested(shown, details))
 
-    def of_points(self, parameters: Parameters, details: dict[str, Any] | None) -> Floats:
-        """With only the points, their effects and these details known."""
-        strengths = np.full(self._shapes[4], np.nan)
-        return self._vector(self._arrays(parameters, strengths), {"details": details})
+    def of_points(self, shown: Estimates, details: dict[str, Any] | None) -> Floats:
+        """With nothing else known of the nested parts."""
+        return self._vector(_arrays(shown), {"details": details})
 
     def points(self, vector: Floats, side: int) -> Floats:
         """A view of one side's coordinates, (..., labels, dimensions)."""
@@ -97,27 +65,28 @@ class Quantities:
             for k, name in enumerate(("rows", "columns"))
         )
         return Figures(
-            association=None if self.fit.result.association is None else listed(parts[4]),
+            association=None if self.fit.association is None else listed(parts[4]),
             main_effect=listed(parts[5])[0],
             rows=rows,
             columns=columns,
             details=nested["details"],
+            **nested["terms"],
         )
 
     def report(
         self, errors: Floats, covariances: list[Floats], bounds: Floats | None = None, **facts: Any
     ) -> StandardErrors:
-        options = self.fit.result.options
+        options = self.fit.design.options
         errors = np.where(np.isnan(self.values), np.nan, errors)
         # What is measured afresh does not move with the parameters, so its own error is missing.
-        details: Any = self.fit.result.details
+        details = self.fit.interpretation[0]
         known = (
             {name: getattr(details, own) for name, own in details.measured.items()}
             if details
             else {}
         )
         own = self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": known})
-        errors = np.where(lacking := own > 2 * errors, np.hypot(own, errors), errors)
+        errors = np.where(lacking := own > _LACKING * errors, np.hypot(own, errors), errors)
         normal = self.values + np.outer([-1, 1], errors) * ndtri(0.5 + options.confidence / 2)
         bounds = normal if bounds is None else np.where(lacking, normal, bounds)
         lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
@@ -151,6 +120,33 @@ class Quantities:
 
 def no_errors(reason: str) -> Note:
     return Note(code="no_standard_errors", message=reason)
+
+
+def _arrays(shown: Estimates) -> list[Floats]:
+    rows, columns = shown.sides
+    # Effects that differ by block get no errors.
+    effects = [
+        own.effects[:, : not other.block_names] for own, other in ((rows, columns), (columns, rows))
+    ]
+    strengths = np.zeros(0) if shown.association is None else shown.association
+    return [
+        rows.coordinates,
+        columns.coordinates,
+        *effects,
+        strengths,
+        np.array([shown.main_effect]),
+    ]
+
+
+def _nested(shown: Estimates, details: Details | None) -> dict[str, Any]:
+    rows, columns = (side.weights and side.weights.model_dump() for side in shown.sides)
+    own = (
+        details.model_dump(include=set(details.estimates))
+        if details and details.estimates
+        else None
+    )
+    terms = {name: report.model_dump() for name, report in shown.reports.items()}
+    return {"rows": rows, "columns": columns, "details": own, "terms": terms}
 
 
 def _leaves(template: Any, value: Any) -> Iterator[float | None]:

@@ -5,26 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egm_core.analysis.restoring import Restored, parameters_from
-from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
-from egm_core.data import Table
-from egm_core.fitted.fit import Solution
-from egm_core.fitted.normalisation import Towards, normalise, points_from
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.normalisation import Towards, normalise
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
 from egm_core.inference.information import directions
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.inference.samples import Samples
-from egm_core.model import connectivity
 from egm_core.model.design import Design, prepare
-from egm_core.runtime.monitor import Budget, Host
+from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import one_blas_thread
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import EgmError, InvalidModelError
 from egm_core.schema.progress import Status
-from egm_core.solver.estimate import Earlier, estimate, layout_for
+from egm_core.schema.uncertainty import StandardErrors
+from egm_core.solver.estimators import Earlier
 
 
 def check_resampling(design: Design) -> None:
@@ -37,13 +34,14 @@ def check_resampling(design: Design) -> None:
         )
     count = options.replicates
     if jackknife:
-        count = round(cells.weight * (cells.sizes.sum() if cells.binary else len(cells.counts)))
-    axes = design.axes[design.task.internal_rows :]
-    values = count * sum(len(axis.labels) for axis in axes) * (design.structure.dimensions + 2)
+        units = design.problem.likelihood.units(np.array([0.0, 1.0]))  # A zero may hold one too.
+        count = round(cells.weight * (cells.n_observed if units[0] else len(cells.counts)))
+    labels = sum(len(axis.labels) for axis in design.axes if axis.noun)
+    values = count * labels * (design.problem.predictor.map.dimensions + 2)
     if (
         count > limits.MAX_REPLICATES
         or values > limits.MAX_REPLICATE_VALUES
-        or cells.sizes.sum() > limits.MAX_LISTED_CELLS
+        or cells.n_observed > limits.MAX_LISTED_CELLS
     ):
         raise InvalidModelError(
             f"{count:,} replicates of this table are too many. The limits are "
@@ -56,58 +54,43 @@ def check_resampling(design: Design) -> None:
 
 
 class Resampling:
-    def __init__(self, table: Table, result: Result, host: Host | None = None) -> None:
+    def __init__(self, fit: Fit) -> None:
+        self._fit, options = fit, fit.design.options
         with one_blas_thread():
-            self._fit = Restored(table, result, host)
-            self._quantities, self._samples = Quantities(self._fit), Samples(self._fit)
-        self._jackknife = result.options.standard_errors == "jackknife"
-        self.count = len(self._samples.removable) if self._jackknife else result.options.replicates
-        changes: dict[str, object] = {
-            "starts": 1,
-            "penalty": result.penalty,
-            "time_limit": None,
-            "positive_labels": [],
-        }
-        self._options = result.options.model_copy(update=changes)
+            self._quantities, self._samples = Quantities(fit), Samples(fit)
+        self._jackknife = options.standard_errors == "jackknife"
+        self.count = len(self._samples.removable) if self._jackknife else options.replicates
+        self._estimator = fit.estimator.for_replicates(fit.design.problem)
 
     def replicate(self, number: int, host: Host | None = None) -> Floats | None:
         """Every estimate of one refit, aligned to the fit. None if it reached no maximum."""
-        fit, options = self._fit, self._options
-        random = np.random.default_rng([options.seed, number])
-        task = (
-            self._samples.without_one(number)
-            if self._jackknife
-            else self._samples.simulated(random)
-        )
+        fit, estimator, samples = self._fit, self._estimator, self._samples
+        random = np.random.default_rng([estimator.options.seed, number])
+        task = samples.without_one(number) if self._jackknife else samples.simulated(random)
         with one_blas_thread():
             try:
                 again = fit.translation.again
                 translation = again(task.table) if again else fit.translation._replace(task=task)
-                design = prepare(translation.task, options)
+                design = prepare(translation.task, estimator.options)
             except EgmError:
                 return None
             if translation.task.table.columns != fit.translation.task.table.columns:
                 return None  # Nobody gave some item's top score, so its threshold is infinite.
-            structure, cells = design.structure, design.cells
-            runaway = connectivity.runaway(structure, cells)
-            if runaway and not options.penalty:
+            if design.problem.escapes and not estimator.penalty:
                 return None
-            escape = bool(runaway) or fit.method.problem.penalised_effects
-            layout = layout_for(structure.simplest(), options, effects_escape=escape)
-            earlier = Earlier(points_from(design, parameters_from(fit.result, design)))
-            found = estimate(layout, cells, options, Budget(options, host or Host()), earlier)
+            monitor, start = Monitor(estimator.options, host), translation.view.unshown(fit.shown)
+            found = estimator.estimate(design.problem, monitor, [Earlier(start.start(design))])
             if found.status is not Status.CONVERGED:
                 return None
-            normalised = normalise(
-                design, found.problem, found.theta, Towards(fit.parameters, True)
-            )
-            parts = connectivity.parts(structure, cells)
-            solution = Solution(design, normalised.parameters, found.penalty, parts, runaway)
-            return self._quantities.of(translation, solution, normalised.association)
+            towards = Towards(fit.estimates, True)
+            normalised = normalise(design, found.kernel, found.run.theta, towards)
+            return self._quantities.of(Fit(translation, design, estimator, monitor, normalised))
 
-    def finish(self, replicates: Sequence[Floats | None]) -> Result:
-        """The result with its errors, from every replicate in order."""
-        result, quantities = self._fit.result, self._quantities
+    def finish(
+        self, replicates: Sequence[Floats | None]
+    ) -> tuple[StandardErrors | None, list[Note]]:
+        """From every replicate, in order."""
+        quantities = self._quantities
         reached = np.array([vector is not None for vector in replicates])
         failed, notes = int((~reached).sum()), []
         if 2 * failed > self.count or self.count - failed < 2:
@@ -115,7 +98,7 @@ class Resampling:
                 f"{failed} of the {self.count} replicates reached no maximum. A penalty would let "
                 "them."
             )
-            return result.model_copy(update={"notes": [*result.notes, note]})
+            return None, [note]
         if failed:
             message = (
                 f"{failed} of the {self.count} replicates reached no maximum and were left out, "
@@ -134,7 +117,7 @@ class Resampling:
         errors, covariances = quantities.from_deviations(gaps * np.sqrt(weights * factors))
         bounds = None
         if not self._jackknife:
-            tail = (1 - result.options.confidence) / 2
+            tail = (1 - self._fit.design.options.confidence) / 2
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All NaN.
                 # Of n draws, the k-th has k / (n + 1) of the distribution below it, on average.
                 bounds = np.nanquantile(vectors, [tail, 1 - tail], axis=0, method="weibull")
@@ -146,6 +129,4 @@ class Resampling:
         report = quantities.report(
             errors, covariances, bounds, replicates=self.count, failed=failed
         )
-        return result.model_copy(
-            update={"standard_errors": report, "notes": [*result.notes, *notes]}
-        )
+        return report, notes

@@ -1,21 +1,16 @@
-"""The function to minimise, whichever way it is computed, and a start's progress on it."""
+"""The function to minimise, whichever way it is summed."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.model.cells import Cells
-from egm_core.model.gauge import principal_axes
-from egm_core.model.layout import Layout
-from egm_core.model.structure import Points, Structure
-from egm_core.schema.progress import Status
-from egm_core.schema.specification import Geometry
+from egm_core.model.points import Points
+from egm_core.model.problem import Problem
 
-FIRST_DAMPING = 0.02
-FINAL_SMOOTHING = 1e-7
+FINAL_SMOOTHING = 1e-7  # It changes no digit of a deviance that anyone reads.
+ROUNDING = 1e-15  # Of a long sum, as a share of its terms' sizes.
 
 
 class Stage(NamedTuple):
@@ -26,59 +21,22 @@ class Stage(NamedTuple):
     squeeze: float = 0.0  # A further penalty on the last axis alone.
 
 
-class Effort(NamedTuple):
-    """How hard to work on one stage."""
+class Kernel(ABC):
+    """Half the deviance plus the penalty, as a function of the layout's parameters, theta."""
 
-    tolerance: float  # Stop when a step promises less than this share of the objective.
-    steps: int
-    # Following a valley's curve costs half a step more. It saves two steps in three on an
-    # escape, and nothing on the way into an ordinary optimum.
-    straight_steps: int = 10
-    # Far from an optimum the Hessian is indefinite, and the damping that mends it makes the steps
-    # short. With this, they use its expectation until they come near.
-    scoring: bool = False
-
-
-@dataclass(eq=False)
-class Run:
-    """One start on its way through the stages."""
-
-    theta: Floats
-    resumed: bool = False  # It begins at an earlier optimum, and needs no help to find a basin.
-    damping: float = FIRST_DAMPING
-    half_deviance: float = float("inf")
-    objective: float = float("inf")
-    converged: bool = False  # In the latest stage.
-    gradient_norm: float | None = None  # If it was needed for the verdict.
-    status: Status | None = None  # The verdict, once there is one.
-    trace: list[tuple[float, float]] = field(default_factory=list)  # Half deviance and seconds.
-
-    @property
-    def iterations(self) -> int:
-        return len(self.trace)
-
-
-class Problem(ABC):
-    """Half the deviance plus the penalty, as a function of the layout's parameters."""
-
-    rough_effects = False  # Whether `with_effects` ignores the map.
-
-    def __init__(self, layout: Layout, cells: Cells) -> None:
-        self.layout = layout
-        self.structure: Structure = layout.structure
-        self.cells = cells
-        self.penalised_effects = layout.penalised_effects
-        self.preparatory = False  # If so, its deviance is not that of the model asked for.
-        self.has_kinks = self.structure.geometry is Geometry.DISTANCE
-        self.total = float(cells.counts.sum())
+    def __init__(self, problem: Problem) -> None:
+        self._take(problem)
         # Tolerances and trial penalties are in this unit, so that rescaling the counts does
         # not change the path to the maximum.
-        self.unit = self.total / len(cells.counts)
-        self.noise = 1e-15 * self.total  # The objective's rounding error.
+        self.unit = problem.cells.total / len(problem.cells.counts)
+        self.noise = ROUNDING * problem.cells.total  # The objective's rounding error.
+
+    def _take(self, problem: Problem) -> None:
+        self.problem, self.cells = problem, problem.cells
+        self.predictor, self.layout = problem.predictor, problem.layout
 
     @abstractmethod
-    def with_layout(self, layout: Layout) -> Self:
-        """The same cells under another number of dimensions, for preparing a start."""
+    def with_dimensions(self, dimensions: int) -> Self: ...
 
     @abstractmethod
     def step_work(self, starts: int) -> float:
@@ -89,43 +47,8 @@ class Problem(ABC):
         """The objective's largest absolute derivative at one start's parameters."""
 
     @abstractmethod
-    def spectral_map(self, random: np.random.Generator) -> Points:
-        """The leading singular vectors of the counts' departure from the model without a map."""
-
-    @abstractmethod
-    def with_effects(self, theta: Floats) -> Floats:
-        """Each start's map, with effects that roughly reproduce the totals."""
-
-    @abstractmethod
     def profiled_effects(self, points: Points) -> Floats:
-        """What to add to each row's effect in each block of columns to reproduce its total."""
-
-    def matched(self, theta: Floats) -> Floats:
-        """One start, with its effects brought closer if `with_effects` left them rough."""
-        return theta
-
-    def resumed(self, points: Points) -> Floats:
-        """An earlier fit's points as a start. They are NaN where it had nothing to say."""
-        known = self.layout.pack(Points(*map(np.nan_to_num, points)))
-        if not any(np.isnan(side).any() for side in points):
-            return known[0, :]
-        # A new axis that is empty would be a saddle.
-        noise = np.random.default_rng(0).normal(0, 0.01, known.shape) * self.layout.spread
-        if self.rough_effects and not any(np.isnan(side[:, 0]).any() for side in points):
-            return (known + noise)[0, :]
-        return self.with_effects(known + noise)[0, :]
-
-    def balanced(self, theta: Floats) -> Floats:
-        """The same fitted values from the shortest coordinates."""
-        weights = map(np.ones, self.cells.shape)
-        return self.layout.pack(principal_axes(self.structure, self.layout.expand(theta), *weights))
-
-    def gains_from_balance(self, stage: Stage) -> bool:
-        """An inner product's stretches are curves, along which steps would crawl."""
-        inner_product = self.structure.geometry is Geometry.INNER_PRODUCT
-        return (
-            inner_product and bool(stage.penalty) and not (self.penalised_effects or stage.squeeze)
-        )
+        """The best effect of each row in each block of columns, for a batch of one start."""
 
     def ridge(self, stage: Stage) -> Floats:
         """The penalty is half the sum of this times each parameter's square."""
@@ -135,14 +58,28 @@ class Problem(ABC):
     def penalty(self, theta: Floats, stage: Stage) -> Floats:
         return 0.5 * ((theta * theta) @ self.ridge(stage))
 
+    def balanced(self, theta: Floats) -> Floats:
+        """The same fitted values from the shortest coordinates."""
+        return self.layout.pack(self.predictor.normalised(self.layout.view(theta), self._equal))
+
+    def gains_from_balance(self, stage: Stage) -> bool:
+        curved = self.predictor.map.curved_moves and self.predictor.map.present
+        return curved and bool(stage.penalty) and not (self.predictor.held or stage.squeeze)
+
     def radii(self, theta: Floats) -> Floats:
         """How far each of one start's points is from the centre, in the shortest map of its fit.
 
         That map ignores what is fixed, whose scale would otherwise hide an escape.
         """
-        weights = map(np.ones, self.cells.shape)
-        points = principal_axes(
-            self.structure.unpinned(), self.layout.expand(theta[None]), *weights
+        predictor, own = self.predictor, self.predictor.map
+        if own.fixes_points:
+            predictor = predictor.replacing(own, own.unpinned())
+        x, y = predictor.coordinates(
+            predictor.normalised(self.layout.view(theta[None]), self._equal)
         )
-        radii: Floats = np.linalg.norm(np.concatenate([points.x[0], points.y[0]], axis=1), axis=0)
+        radii: Floats = np.linalg.norm(np.concatenate([x[0], y[0]], axis=1), axis=0)
         return radii
+
+    @property
+    def _equal(self) -> Points:
+        return Points(*map(np.ones, self.cells.shape))

@@ -1,37 +1,28 @@
-"""Choose the way of minimising from the sizes alone."""
+"""Choose the kernel from the sizes alone."""
 
-from typing import Any
-
+from egm_core.kernels.base import Kernel
 from egm_core.kernels.dense import kernel as dense
 from egm_core.kernels.swept import kernel as swept
-from egm_core.model.cells import Cells
-from egm_core.model.layout import Layout
-from egm_core.runtime.monitor import Budget
-from egm_core.solver.method import Method
-from egm_core.solver.newton.method import Newton
-from egm_core.solver.quasi_newton.method import QuasiNewton
+from egm_core.model.problem import Problem
+from egm_core.runtime.monitor import Monitor
 
 # Newton needs far fewer steps than a sweep does, and judges an escape more surely.
 _SWEEPS_FOR_A_NEWTON_STEP = 15
-_CHEAP_STEP = 10_000
-_MOST_SECOND_DERIVATIVES = 3_000_000
+_CHEAP_STEP = 10_000  # A fit of such steps takes about a second, and is worth its sureness.
+_MOST_SECOND_DERIVATIVES = 3_000_000  # With their working copies, about 100 MB.
 
 
-def fits_densely(layout: Layout, cells: Cells) -> bool:
-    affordable = max(_CHEAP_STEP, _SWEEPS_FOR_A_NEWTON_STEP * swept.step_work(layout, cells))
-    small = dense.second_derivatives(layout) <= _MOST_SECOND_DERIVATIVES
-    return small and dense.step_work(layout, 1) <= affordable
+def fits_densely(problem: Problem) -> bool:
+    affordable = max(_CHEAP_STEP, _SWEEPS_FOR_A_NEWTON_STEP * swept.step_work(problem))
+    small = dense.second_derivatives(problem.layout) <= _MOST_SECOND_DERIVATIVES
+    return small and dense.step_work(problem.layout, 1) <= affordable
 
 
-def step_work(layout: Layout, cells: Cells) -> float:
-    return (
-        dense.step_work(layout, 1)
-        if fits_densely(layout, cells)
-        else swept.step_work(layout, cells)
-    )
+def step_work(problem: Problem) -> float:
+    return dense.step_work(problem.layout, 1) if fits_densely(problem) else swept.step_work(problem)
 
 
-def method_for(layout: Layout, cells: Cells, budget: Budget) -> Method[Any]:
-    if fits_densely(layout, cells):
-        return Newton(dense.DenseProblem(layout, cells), budget)
-    return QuasiNewton(swept.SweptProblem(layout, cells, budget), budget)
+def kernel_for(problem: Problem, monitor: Monitor) -> Kernel:
+    if fits_densely(problem):
+        return dense.DenseKernel(problem)
+    return swept.SweptKernel(problem, monitor)

@@ -1,73 +1,73 @@
-"""The observed cells with their fitted values, a few rows at a time, in the table's own terms."""
+"""A model's log rates at the observed cells, a band of rows at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, xlogy
 
-from egm_core.arrays import Floats, Indices, Mask, pieces
-from egm_core.model.design import Design
+from egm_core.arrays import Floats, Indices, Mask
+from egm_core.model.cells import Cells
+from egm_core.model.likelihoods import Likelihood
+from egm_core.model.pairs import Grid, Listed
 from egm_core.model.parameters import Parameters
+from egm_core.runtime.threads import Crew
 
-_PIECE_CELLS = 250_000
+_BAND_CELLS = 250_000  # Their working copies stay in the cache.
 
 
 class Observed(NamedTuple):
-    i: Indices  # Positions among the rows' labels.
+    i: Indices
     j: Indices
     counts: Floats
-    logs: Floats  # Log rates, or log odds if `binary`.
-    binary: bool
+    logs: Floats
 
     def only(self, chosen: Mask | Indices) -> "Observed":
-        return Observed(
-            self.i[chosen], self.j[chosen], self.counts[chosen], self.logs[chosen], self.binary
-        )
+        return Observed(self.i[chosen], self.j[chosen], self.counts[chosen], self.logs[chosen])
 
-    @property
-    def fitted(self) -> Floats:
-        return expit(self.logs) if self.binary else np.exp(self.logs)
 
-    @property
-    def variances(self) -> Floats:
-        return self.fitted * expit(-self.logs) if self.binary else self.fitted
-
-    @property
-    def deviances(self) -> Floats:
-        n = self.counts
-        if self.binary:
-            return 2 * np.logaddexp(0, (1 - 2 * n) * self.logs)
-        return np.maximum(2 * (xlogy(n, n) - n * self.logs - n + self.fitted), 0)
+class Misfit(NamedTuple):
+    deviance: float
+    pearson: float
+    misplaced: float
+    saturated: float  # The log-likelihood of a perfect fit.
 
 
 def joined(parts: list[Observed]) -> Observed:
-    i, j, counts, logs = (np.concatenate([part[k] for part in parts]) for k in range(4))
-    return Observed(i, j, counts, logs, parts[0].binary)
+    return Observed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def observed_cells(design: Design, parameters: Parameters) -> Iterator[Observed]:
-    """A piece holds whole rows of the solver's. A symmetric table's pairs come twice."""
-    cells, n = design.cells, design.cells.shape[0]
-    oriented = parameters.transposed() if design.transposed else parameters
-    kept = oriented.take(design.axes[0].kept, design.axes[1].kept)
-    width = cells.shape[1] if cells.full else cells.sizes.sum() / n
-    for rows in pieces(0, n, max(1, int(_PIECE_CELLS / width))):
-        within = cells.counted.within(rows)
+def observed_cells(cells: Cells, parameters: Parameters) -> Iterator[Observed]:
+    """A symmetric table's pairs come twice."""
+    for rows in cells.bands(_BAND_CELLS):
+        i, j = cells.observed_places(rows)
         if cells.full:
-            observed = cells.observed(rows)
-            matrix = cells.sparse(cells.counted, cells.counts, rows).toarray()
-            i, j = np.nonzero(observed)
-            i, counts, logs = i + rows.start, matrix[observed], kept.log_rates(rows)[observed]
+            logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))[i - rows.start, j]
         else:
-            zeros = cells.listed.only(cells.listed.within(rows))
-            i, j = map(np.append, cells.counted.only(within), zeros)
-            counts, logs = (
-                np.pad(cells.counts[within], (0, len(zeros.rows))),
-                kept.log_rates_at(i, j),
-            )
-        places = design.axes[0].kept[i], design.axes[1].kept[j]
-        logs += cells.offsets(i, j)
-        yield Observed(
-            places[design.transposed], places[not design.transposed], counts, logs, cells.binary
-        )
+            logs = parameters.log_rates(Listed(i, j))[0]
+        yield Observed(i, j, cells.observed_counts(rows), logs)
+
+
+def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: Crew) -> Misfit:
+    def of_band(rows: slice) -> Floats:
+        counts, counted, zeros = _log_rates(cells, parameters, rows)
+        sums = likelihood.misfit(counted, counts) + likelihood.misfit(zeros, None)
+        return np.append(sums, likelihood.saturated(counts))
+
+    with np.errstate(over="ignore"):
+        sums = sum(crew.in_order(of_band, cells.bands(2 * _BAND_CELLS)), np.zeros(4))
+    return Misfit(*(cells.weight * sums).tolist())
+
+
+def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Floats, Floats, Floats]:
+    """Some rows' positive counts, their log rates, and the zeros' among any number of -inf."""
+    within = cells.counted.within(rows)
+    counts, (i, j) = cells.counts[within], cells.counted.only(within)
+    if not cells.full:
+        logs = parameters.log_rates(Listed(*cells.observed_places(rows)))[0]
+        return counts, logs[: len(counts)], logs[len(counts) :]
+    logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))
+    if not cells.complete:
+        logs[~cells.observed(rows)] = -np.inf
+    counted = logs[i - rows.start, j]
+    logs[i - rows.start, j] = -np.inf
+    return counts, counted, logs

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.runtime.threads import Crew
 
-_BAND_PLACES = 200_000
+_BAND_PLACES = 200_000  # Their working copies stay in the cache.
 _MOST_BANDS = 16  # Each looks through all the places for its own.
 
 
@@ -33,10 +33,11 @@ class Lines(NamedTuple):
 
     blocks: Indices
     live: Mask  # (size, the other side's blocks): the groups that have not been set aside.
-    offsets: Floats
+    # A row's key plus a column's orders the cells by their labels, however the lines are arranged.
+    keys: Indices
 
     def only(self, chosen: Indices) -> "Lines":
-        return Lines(self.blocks[chosen], self.live[chosen], self.offsets[chosen])
+        return Lines(self.blocks[chosen], self.live[chosen], self.keys[chosen])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +50,6 @@ class Cells:
     # missing, unless it is counted or is listed as an observed zero.
     listed: Places
     full: bool
-    cell_offsets: Floats | None = None  # Dense, if a dense matrix of them was given.
-    binary: bool = False  # Each cell is one Bernoulli trial, and its log rate is a log odds.
     weight: float = 1.0  # A half, if every observation stands in the table twice.
 
     @property
@@ -71,7 +70,6 @@ class Cells:
             columns=self.rows,
             counted=Places(*self.counted[::-1]),
             listed=Places(*self.listed[::-1]),
-            cell_offsets=None if self.cell_offsets is None else self.cell_offsets.T,
         )
 
     def groups(self, places: Places) -> Indices:
@@ -90,6 +88,14 @@ class Cells:
         return self.by_group(self.counted, self.counts)
 
     @cached_property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def n_observed(self) -> float:
+        return float(self.sizes.sum())
+
+    @cached_property
     def least_count(self) -> float:
         return float(self.counts.min())
 
@@ -105,22 +111,23 @@ class Cells:
         sizes: Floats = widths.T[self.rows.blocks] * self.rows.live - self.by_group(self.listed)
         return sizes
 
+    def alive(self, places: Places) -> Mask:
+        """Whether neither of each place's groups has been set aside."""
+        (i, j), rows, columns = places, self.rows, self.columns
+        return rows.live[i, columns.blocks[j]] & columns.live[j, rows.blocks[i]]
+
     def with_live(self, rows: Mask, columns: Mask) -> Self:
         """With the other groups set aside."""
-
-        def alive(places: Places) -> Mask:
-            i, j = places
-            return rows[i, self.columns.blocks[j]] & columns[j, self.rows.blocks[i]]
-
-        kept = alive(self.counted)
+        other = replace(
+            self, rows=self.rows._replace(live=rows), columns=self.columns._replace(live=columns)
+        )
+        kept = other.alive(self.counted)
         chosen = slice(None) if kept.all() else kept
         return replace(
-            self,
-            rows=self.rows._replace(live=rows),
-            columns=self.columns._replace(live=columns),
+            other,
             counted=self.counted.only(chosen),
             counts=self.counts[chosen],
-            listed=self.listed.only(alive(self.listed)),
+            listed=self.listed.only(other.alive(self.listed)),
         )
 
     def take(self, rows: Indices, columns: Indices, crew: Crew) -> Self:
@@ -128,7 +135,6 @@ class Cells:
         moves = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
         moves.rows[rows], moves.columns[columns] = np.arange(len(rows)), np.arange(len(columns))
         counted, counts = _moved(self.counted, self.counts, moves, crew)
-        offsets = self.cell_offsets
         return replace(
             self,
             rows=self.rows.only(rows),
@@ -136,7 +142,6 @@ class Cells:
             counted=counted,
             counts=counts,
             listed=_moved(self.listed, np.empty(0), moves, crew)[0],
-            cell_offsets=None if offsets is None else offsets[np.ix_(rows, columns)],
         )
 
     def of_rows(self, rows: Indices) -> Self:
@@ -157,7 +162,6 @@ class Cells:
             counted=counted,
             counts=self.counts[kept],
             listed=moved(self.listed)[0],
-            cell_offsets=None if self.cell_offsets is None else self.cell_offsets[rows],
         )
 
     def observed(self, rows: slice) -> Mask:
@@ -174,6 +178,28 @@ class Cells:
             observed[i - rows.start, j] = not self.full
         return observed
 
+    def bands(self, cells: int = _BAND_PLACES) -> list[slice]:
+        """Runs of rows that each take about this many cells to go through."""
+        n, m = self.shape
+        width = m if self.full else (len(self.counts) + len(self.listed.rows)) / n
+        return pieces(0, n, max(1, int(cells / max(width, 1))))
+
+    def observed_places(self, rows: slice) -> Places:
+        """These rows' observed cells: by row if `full`, and otherwise with the counted first."""
+        if self.full:
+            i, j = np.nonzero(self.observed(rows))
+            return Places(i + rows.start, j)
+        counted, zeros = (own.only(own.within(rows)) for own in (self.counted, self.listed))
+        return Places(*map(np.append, counted, zeros))
+
+    def observed_counts(self, rows: slice) -> Floats:
+        """At `observed_places`."""
+        if self.full:
+            matrix: Floats = self.sparse(self.counted, self.counts, rows).toarray()
+            return matrix[self.observed(rows)]
+        zeros = self.listed.within(rows)
+        return np.append(self.counts[self.counted.within(rows)], np.zeros(zeros.stop - zeros.start))
+
     def sparse(self, places: Places, values: Floats, rows: slice | None = None) -> Any:
         """Values at sorted places as a SciPy matrix, of all the rows or of some, with no copy."""
         rows = rows or slice(0, self.shape[0])
@@ -185,11 +211,6 @@ class Cells:
             (*stored, (starts - starts[0]).astype(np.int32)),
             shape=(rows.stop - rows.start, self.shape[1]),
         )
-
-    def offsets(self, i: Indices, j: Indices) -> Floats:
-        """At indices that broadcast together."""
-        offsets: Floats = self.rows.offsets[i] + self.columns.offsets[j]
-        return offsets if self.cell_offsets is None else offsets + self.cell_offsets[i, j]
 
     def copy_of(self, places: Places) -> Indices:
         """Each place's column in `Points`, which holds them once for each block of rows."""

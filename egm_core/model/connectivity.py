@@ -5,7 +5,7 @@ are too many to list, so nodes are first merged along the cells that are stored,
 are then only counted between the merged nodes.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -13,30 +13,22 @@ from scipy.sparse.csgraph import connected_components
 
 from egm_core.arrays import Indices, Mask
 from egm_core.model.cells import Cells, Places
-from egm_core.model.structure import Structure
 
 Arrows = tuple[Indices, Indices]
 Numbers = tuple[Indices, Indices]  # One for each group of the rows, and of the columns.
 
-_MOST_PAIRS = 20_000_000
+_MOST_PAIRS = 20_000_000  # Of merged nodes; more would take gigabytes to list.
+_ZEROS_FOR_A_LINE = 12  # Enough that nearly all the nodes of a binary table merge.
 
 
-class Runaway(NamedTuple):
-    """The effects alone can fit some cells ever better, at no cost elsewhere."""
-
-    rows: Mask  # Those that hold such a cell.
-    columns: Mask
-    tiers: Indices  # By column. Effects in one tier stay a finite distance apart.
-
-
-def parts(structure: Structure, cells: Cells) -> tuple[Indices, Indices]:
+def parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:
     """A number for each row and column, shared by those that observed cells or ties link."""
     n, m = cells.shape
     if cells.complete:
         return np.zeros(n, dtype=int), np.zeros(m, dtype=int)
     stored = [cells.counted] if cells.full else [cells.counted, cells.listed]
     arrows = [(i, n + j) for i, j in stored]
-    if structure.tied:
+    if tied:
         arrows.append((np.arange(n), n + np.arange(n)))
     numbers = _components(n + m, arrows, "weak")
     if cells.full and numbers.any():
@@ -49,13 +41,17 @@ def parts(structure: Structure, cells: Cells) -> tuple[Indices, Indices]:
     return numbers[:n], numbers[n:]
 
 
-def runaway(structure: Structure, cells: Cells) -> Runaway | None:
-    """Let a_i and -b_j move. A zero's rate may not grow (a_i <= b_j), a binary one's may not
-    shrink (a_i >= b_j), and any other count's may do neither. Each inequality is an arrow, and
-    one can be strict only if it joins two strongly connected components.
+def runaway(
+    cells: Cells, ceiling: float, fixed: list[Indices | None], main: bool, tied: bool
+) -> tuple[Mask, Mask] | None:
+    """The rows and the columns whose effects can run off, if each side has effects.
+
+    Let a_i and -b_j move. A zero's rate may not grow (a_i <= b_j), that of a count at its ceiling
+    may not shrink (a_i >= b_j), and any other count's may do neither. Each inequality is an arrow,
+    and one can be strict only if it joins two strongly connected components.
     """
-    gaps = len(cells.listed.rows) or cells.binary or (structure.tied_effects and cells.full)
-    if not (structure.both_effects and gaps):
+    capped = ceiling < np.inf
+    if not (len(cells.listed.rows) or capped or (tied and cells.full)):
         return None
     n, size = cells.rows.live.size, cells.rows.live.size + cells.columns.live.size
 
@@ -63,16 +59,17 @@ def runaway(structure: Structure, cells: Cells) -> Runaway | None:
         return cells.groups(places), n + cells.transposed.groups(Places(*places[::-1]))
 
     counted = nodes(cells.counted)
-    arrows = [counted[::-1]] if cells.binary else [counted, counted[::-1]]
-    if not cells.full or cells.binary:
+    below = cells.counts < ceiling if capped else slice(None)
+    arrows = [(counted[0][below], counted[1][below]), counted[::-1]]
+    if not cells.full or capped:
         arrows.append(nodes(_some_zeros(cells) if cells.full else cells.listed))
-    if structure.tied_effects:
+    if tied:
         arrows += [((head + n) % size, (tail + n) % size) for tail, head in arrows]
-    arrows += _anchors(structure, n)
+    arrows += _anchors(fixed, main, n)
     numbers = _components(size, arrows, "strong")
     arrows = [(numbers[tail], numbers[head]) for tail, head in arrows]
     if cells.full:
-        for view in (cells, cells.transposed) if structure.tied_effects else (cells,):
+        for view in (cells, cells.transposed) if tied else (cells,):
             if (zeros := _zeros_between(view, (numbers[:n], numbers[n:]))) is None:
                 return None
             arrows.append(zeros)
@@ -86,31 +83,25 @@ def runaway(structure: Structure, cells: Cells) -> Runaway | None:
     # The largest tier is the body of the table, and it is the others that run off.
     tiers = merged[numbers]
     leaving = strict[tiers] & (tiers != np.bincount(tiers[strict[tiers]]).argmax())
-    return Runaway(
+    return (
         leaving[:n].reshape(cells.rows.live.shape).sum(axis=1) > 0,
         leaving[n:].reshape(cells.columns.live.shape).sum(axis=1) > 0,
-        tiers[n:].reshape(cells.columns.live.shape)[:, 0],
     )
 
 
-def _anchors(structure: Structure, n: int) -> list[Arrows]:
+def _anchors(fixed: list[Indices | None], main: bool, n: int) -> list[Arrows]:
     """Fixed effects cannot move apart, and without a main effect they cannot move at all."""
-    fixed = [
-        first + np.flatnonzero(~np.isnan(margin.fixed[0]))
-        for first, margin in ((0, structure.rows), (n, structure.columns))
-        if margin.fixed is not None
-    ]
-    rings = fixed if structure.main_effect or not fixed else [np.concatenate(fixed)]
+    nodes = [first + own for first, own in zip((0, n), fixed, strict=True) if own is not None]
+    rings = nodes if main or not nodes else [np.concatenate(nodes)]
     return [(ring, np.roll(ring, 1)) for ring in rings]
 
 
 def _some_zeros(cells: Cells) -> Places:
-    """Enough of a binary table's zeros that nearly all its nodes merge."""
     n, m = cells.shape
-    keys = np.random.default_rng(0).integers(n * m, size=12 * (n + m))
+    keys = np.random.default_rng(0).integers(n * m, size=_ZEROS_FOR_A_LINE * (n + m))
     stored = np.concatenate([i * np.int64(m) + j for i, j in (cells.counted, cells.listed)])
     i, j = np.divmod(np.setdiff1d(keys, stored), m)
-    return Places(i, j).only(cells.rows.live[i, 0] & cells.columns.live[j, 0])
+    return Places(i, j).only(cells.alive(Places(i, j)))
 
 
 def _zeros_between(cells: Cells, numbers: Numbers) -> Arrows | None:

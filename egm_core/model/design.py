@@ -1,6 +1,6 @@
-"""Check a task, set aside what has no estimate, and put the rest in the solver's order."""
+"""Check a task, set aside what has no estimate, and make a problem of the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,21 @@ from egm_core.data.checks import Labels, check_grid
 from egm_core.model import restrictions
 from egm_core.model.cells import Cells
 from egm_core.model.gathering import Partition, gather
-from egm_core.model.structure import Margin, Structure
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.predictor import Predictor
+from egm_core.model.problem import Problem
+from egm_core.model.restrictions import Fixed
 from egm_core.model.task import Task
+from egm_core.model.terms import (
+    GEOMETRIES,
+    CellTerm,
+    Effects,
+    LineOffsets,
+    Map,
+    Margin,
+    Restriction,
+)
+from egm_core.model.terms.by_cell import Orientation
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, TableTooLargeError
@@ -25,10 +38,11 @@ DEFAULT_DIMENSIONS = 2
 class Axis:
     """The rows or the columns: all that are reported, and those that are fitted."""
 
-    noun: str
+    noun: str | None  # None if the family made these lines up.
     labels: Labels
     partition: Partition | None
     covariates: Covariates | None
+    independent: Mask | None  # The covariates that add to those before them.
     # Positions in `labels` of the fitted ones. They are sorted by block and label, so that the
     # order of the table has no influence on the starts, the rounding or the signs.
     kept: Indices
@@ -40,19 +54,38 @@ class Axis:
         """The labels of some of the kept."""
         return [self.labels[k] for k in np.sort(self.kept[chosen])]
 
+    @cached_property
+    def kept_labels(self) -> list[str]:
+        return [self.labels[k] for k in self.kept.tolist()]
+
+    @cached_property
+    def positions(self) -> Indices:
+        """Each label's among the kept, or -1."""
+        positions = np.full(len(self.labels), -1)
+        positions[self.kept] = np.arange(len(self.kept))
+        return positions
+
 
 @dataclass(frozen=True)
 class Design:
-    """A checked request. `structure`, `cells` and `axes` are as the solver sees them."""
+    """A problem, and the labels of its lines. `axes` are in the problem's order."""
 
     task: Task
     options: Options  # With `sampling` filled in.
-    structure: Structure
-    cells: Cells
+    problem: Problem
     axes: tuple[Axis, Axis]
-    # The solver minimises out the rows' effects, so its rows are the side that has more of them.
+    # A kernel minimises out the rows' effects, so its rows are the side that has more of them.
     transposed: bool
     free_diagonal: Floats  # By row label: the count that is fitted exactly, else NaN.
+
+    @property
+    def cells(self) -> Cells:
+        return self.problem.cells
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """The problem's sides that are the table's rows and its columns, and the reverse."""
+        return (COLUMNS, ROWS) if self.transposed else SIDES
 
     @property
     def rows(self) -> Axis:
@@ -71,7 +104,7 @@ class Design:
 def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     """Raise an EgmError for whatever can be known to be wrong without fitting."""
     model = restrictions.with_ties_applied(task.model)
-    table, cells, partitions, free_diagonal = gather(task)
+    table, cells, partitions, offsets, free_diagonal = gather(task)
     covariates = restrictions.covariates_for(table, model)
     fixed = [
         restrictions.fixed_values(model, table, side, partitions[1 - k] is not None)
@@ -80,134 +113,125 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     cells = _set_aside(task, cells, fixed)
     seen = cells.sizes > 0, cells.transposed.sizes > 0
     present = [any_in_row(groups) for groups in seen]
-    either = (
-        [present[0] | present[1]] * 2 if model.tied_coordinates or model.tied_effects else present
-    )
+    tied = model.tied_coordinates or model.tied_effects
+    either = [present[0] | present[1]] * 2 if tied else present
 
-    axes, margins = [], []
+    axes, margins, restricted, keys = [], [], [], []
     for k, labels in enumerate((table.rows, table.columns)):
         kept = np.array(sorted(np.flatnonzero(either[k]).tolist(), key=labels.__getitem__))
-        # Tied sides must agree in their order, and the solver needs it only for its rows.
+        keys.append(np.arange(len(kept)) * (1 if k else len(table.columns)))
+        # Tied sides must agree in their order, and a kernel needs it only for its rows.
         if ordering := partitions[0 if model.tied_coordinates else k]:
-            kept = kept[np.argsort(ordering.numbers[kept], kind="stable")]
+            by_block = np.argsort(ordering.numbers[kept], kind="stable")
+            kept, keys[k] = kept[by_block], keys[k][by_block]
+        own, partition, known = covariates[k], partitions[k], fixed[k].only(kept)
+        basis, independent = restrictions.basis_for(own.values[kept]) if own else (None, None)
         has_point = (either if model.tied_coordinates else present)[k][kept]
         has_effect = (either[k][:, None] if model.tied_effects else seen[k])[kept]
-        axis = Axis(
-            task.nouns[k], labels, partitions[k], covariates[k], kept, has_point, has_effect
+        axes.append(
+            Axis(task.nouns[k], labels, partition, own, independent, kept, has_point, has_effect)
         )
-        axes.append(axis)
-        margins.append(_margin(axis, (model.row_effects, model.column_effects)[k], fixed[k]))
-    structure = Structure(
-        model.geometry,
-        0,
-        model.main_effect,
-        margins[0],
-        margins[1],
-        model.tied_coordinates,
-        model.tied_effects,
-    )
-    structure = _with_dimensions(structure, restrictions.fixed_dimensions(model), axes)
-    options = _checked_options(task, options, structure, axes)
+        blocks, n_blocks = (
+            (partition.numbers[kept], len(partition.names)) if partition else (None, 1)
+        )
+        on = (model.row_effects, model.column_effects)[k]
+        margins.append(Margin(len(kept), on, blocks, n_blocks, known.effects))
+        restricted.append(Restriction(basis, known.points))
 
-    effects = [axis.has_effect.size for axis in axes]
-    transposed = not (structure.tied or task.internal_rows) and effects[0] < effects[1]
+    def map_over(first: int, second: int, dimensions: int) -> Map:
+        # The rows' effects are minimised out when they outnumber the rows' other parameters.
+        crowded = margins[second].blocks is not None or restricted[first].basis is not None
+        profiled = margins[first].free and crowded and not model.tied_effects
+        sides = margins[first], margins[second]
+        effects = Effects(sides, model.main_effect, model.tied_effects, profiled)
+        held = restricted[first], restricted[second]
+        return GEOMETRIES[model.geometry](effects, dimensions, held, model.tied_coordinates)
+
+    dimensions = _dimensions(map_over(*SIDES, 0), restrictions.fixed_dimensions(model), axes)
+    points = map_over(*SIDES, dimensions)
+    options = _checked_options(task, options, points, axes)
+
+    more_columns = axes[ROWS].has_effect.size < axes[COLUMNS].has_effect.size
+    transposed = more_columns and not tied and axes[ROWS].noun is not None
+    offsets = Points(*(own[axis.kept] for own, axis in zip(offsets, axes, strict=True)))
     if transposed:
-        structure, cells, axes = structure.transposed(), cells.transposed, axes[::-1]
-    cells = _with_known_offsets(cells.take(axes[0].kept, axes[1].kept, crew), axes, transposed)
+        points, cells = map_over(COLUMNS, ROWS, dimensions), cells.transposed
+        axes, keys, offsets = axes[::-1], keys[::-1], Points(*offsets[::-1])
+    cells = cells.take(axes[0].kept, axes[1].kept, crew)
+    cells.rows.keys[:], cells.columns.keys[:] = keys
     if cells.full:
         check_grid(*cells.shape)
-    return Design(task, options, structure, cells, (axes[0], axes[1]), transposed, free_diagonal)
+    lines = Orientation((axes[0].labels, axes[0].kept), (axes[1].labels, axes[1].kept), transposed)
+    further = (kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__())
+    predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, further))
+    _check_size(predictor, axes)
+    problem = Problem(cells, predictor, task.likelihood)
+    return Design(task, options, problem, (axes[0], axes[1]), transposed, free_diagonal)
 
 
-def _set_aside(task: Task, cells: Cells, fixed: list[Floats | None]) -> Cells:
-    """Drop the groups whose effect would be infinite: all zeros, or all ones if they are binary."""
-    model = task.model
+def _set_aside(task: Task, cells: Cells, fixed: list[Fixed]) -> Cells:
+    """Drop the groups whose effect would be infinite: all zeros, or all at the counts' ceiling."""
+    model, ceiling = task.model, task.likelihood.ceiling
     free = model.row_effects, model.column_effects and not task.keeps_empty_columns
+    filled = False
     while len(cells.counts):
         views, live = (cells, cells.transposed), []
         totals, sizes = [view.totals for view in views], [view.sizes for view in views]
         if model.tied_effects:
             totals, sizes = [totals[0] + totals[1]] * 2, [sizes[0] + sizes[1]] * 2
-        for k, known in enumerate(fixed):
-            finite = (totals[k] > 0) & ((totals[k] < sizes[k]) | (not cells.binary))
+        for k, (known, _) in enumerate(fixed):
+            finite = (totals[k] > 0) & (totals[k] / ceiling < sizes[k])
             if known is not None:
-                finite |= ~np.isnan(known[0])[:, None]
+                finite |= ~np.isnan(known)[:, None]
             live.append(views[k].rows.live & (finite | (not free[k])))
         if all((now == view.rows.live).all() for now, view in zip(live, views, strict=True)):
             return cells
-        cells = cells.with_live(live[0], live[1])
+        cells, filled = cells.with_live(live[0], live[1]), ceiling < np.inf
     where = "" if model.diagonal == "include" else " off the diagonal"
     cause = f"Every count{where} is zero or missing"
-    if cells.binary and not cells.rows.live.all():
+    if filled:
         cause = f"In turn, each {task.nouns[0]} is tied to all the others or to none"
     raise InvalidTableError(f"{cause}, so there is nothing to fit.", ("table",))
 
 
-def _margin(axis: Axis, effects: bool, fixed: Floats | None) -> Margin:
-    kept, basis, independent = axis.kept, None, None
-    if axis.covariates:
-        basis, independent = restrictions.basis_for(axis.covariates.values[kept])
-    blocks, n_blocks = None, 1
-    if axis.partition:
-        blocks, n_blocks = axis.partition.numbers[kept], len(axis.partition.names)
-    fixed = None if fixed is None else fixed[:, kept]
-    return Margin(len(kept), effects, blocks, n_blocks, basis, independent, fixed)
-
-
-def _with_dimensions(structure: Structure, wanted: int | None, axes: list[Axis]) -> Structure:
+def _dimensions(own: Map, wanted: int | None, axes: list[Axis]) -> int:
     n_rows, n_columns = (int(axis.has_point.sum()) for axis in axes)
-    most = max(structure.most_dimensions(n_rows, n_columns), 0)
-    dimensions = min(DEFAULT_DIMENSIONS, most) if wanted is None else wanted
-    if dimensions > most and not structure.fixes_points:
+    most = max(own.most_dimensions(n_rows, n_columns), 0)
+    if wanted is None:
+        return min(DEFAULT_DIMENSIONS, most)
+    if wanted > most and not own.fixes_points:
         whole = [n_rows, n_columns] == [len(axis.labels) for axis in axes]
         asides = ["without its empty rows and columns"] * (not whole)
         asides += ["with these blocks"] * any(axis.partition for axis in axes)
         asides += ["with these covariates"] * any(axis.covariates for axis in axes)
         aside = f" ({', '.join(asides)})" if asides else ""
         raise InvalidModelError(
-            f"{dimensions} dimensions are too many: on a {n_rows} by {n_columns} table{aside} "
+            f"{wanted} dimensions are too many: on a {n_rows} by {n_columns} table{aside} "
             f"this model can use at most {most}. Set dimensions to {most} or fewer.",
             ("model", "dimensions"),
         )
-    points = min(axis.has_effect.size for axis in axes) + max(n_rows, n_columns)
-    if points * (dimensions + 1) ** 2 > limits.MAX_CURVATURE_ENTRIES:
+    return wanted
+
+
+def _check_size(predictor: Predictor, axes: list[Axis]) -> None:
+    n_rows, n_columns = (int(axis.has_point.sum()) for axis in axes)
+    lines, widths = (n_rows, n_columns * predictor.effects.copies), predictor.widths
+    if lines[0] * widths[0] ** 2 + lines[1] * widths[1] ** 2 > limits.MAX_CURVATURE_ENTRIES:
         raise TableTooLargeError(
-            f"A {n_rows:,} by {n_columns:,} table is too large for {dimensions} dimensions: points "
-            f"x (dimensions + 1)^2 may not pass {limits.MAX_CURVATURE_ENTRIES:,}. Use fewer.",
+            f"A table of {n_rows:,} by {n_columns:,} is too large for {predictor.map.dimensions} "
+            "dimensions: points x (dimensions + 1)^2, with each further parameter of a point as a "
+            f"dimension, may not pass {limits.MAX_CURVATURE_ENTRIES:,}. Use fewer.",
             ("model", "dimensions"),
         )
-    rows, columns = (
-        margin
-        if margin.fixed is None
-        else replace(margin, fixed=restrictions.widened(margin.fixed, dimensions))
-        for margin in (structure.rows, structure.columns)
-    )
-    return replace(structure, dimensions=dimensions, rows=rows, columns=columns)
 
 
-def _with_known_offsets(cells: Cells, axes: list[Axis], transposed: bool) -> Cells:
-    if cells.cell_offsets is None:
-        return cells
-    unknown = np.argwhere(np.isnan(cells.cell_offsets) & cells.observed(slice(0, cells.shape[0])))
-    if len(unknown):
-        labels = [axis.labels[axis.kept[k]] for axis, k in zip(axes, unknown[0], strict=True)]
-        raise InvalidModelError(
-            f"Row {labels[transposed]!r}, column {labels[not transposed]!r} is observed, but its "
-            "offset is null. Give it one, or mark the cell as missing.",
-            ("model", "offsets", "cells"),
-        )
-    return replace(cells, cell_offsets=np.nan_to_num(cells.cell_offsets))
-
-
-def _checked_options(
-    task: Task, options: Options, structure: Structure, axes: list[Axis]
-) -> Options:
-    untied = not structure.tied_effects
+def _checked_options(task: Task, options: Options, own: Map, axes: list[Axis]) -> Options:
+    effects = own.effects
     reproduced = {
         "poisson": True,
-        "multinomial": structure.has_level,
-        "rows": structure.rows.free_effects and untied,
-        "columns": structure.columns.free_effects and untied,
+        "multinomial": effects.scales,
+        "rows": effects.margins[ROWS].free and not effects.tied,
+        "columns": effects.margins[COLUMNS].free and not effects.tied,
     }
     allowed = [name for name in task.samplings if reproduced[name]]
     if options.sampling is None:
@@ -218,15 +242,15 @@ def _checked_options(
             f"Use {' or '.join(map(repr, allowed))}, or change the model.",
             ("options", "sampling"),
         )
-    if options.positive_labels and structure.fixes_points:
+    if options.positive_labels and own.fixes_points:
         raise InvalidModelError(
             "The fixed coordinates already set each axis's direction. Leave positive_labels out.",
             ("options", "positive_labels"),
         )
-    if len(options.positive_labels) > structure.dimensions:
+    if len(options.positive_labels) > own.dimensions:
         raise InvalidModelError(
             f"positive_labels has {len(options.positive_labels)} entries, but the map has "
-            f"{structure.dimensions} axes. Give at most one for each.",
+            f"{own.dimensions} axes. Give at most one for each.",
             ("options", "positive_labels"),
         )
     for k, label in enumerate(options.positive_labels):

@@ -9,10 +9,10 @@ from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.model.cells import Cells, Lines, Places
+from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, Place, TableTooLargeError, quoted
-from egm_core.schema.specification import Offsets
 
 _T = TypeVar("_T")
 
@@ -26,6 +26,7 @@ class Gathered(NamedTuple):
     table: Table  # Made square, if the model needs that.
     cells: Cells
     partitions: tuple[Partition | None, Partition | None]
+    offsets: Points
     free_diagonal: Floats  # By row: the count that is fitted exactly, else NaN.
 
 
@@ -41,15 +42,11 @@ def gather(task: Task) -> Gathered:
             f"{limits.MAX_BLOCK_EFFECTS:,}. Use fewer blocks.",
             ("table",),
         )
-    offsets = model.offsets or Offsets()
 
-    def lines(k: int, side: str) -> Lines:
-        labels, partition = getattr(table, side), partitions[k]
-        values = np.zeros(len(labels))
-        if (own := getattr(offsets, side)) is not None:
-            values[:] = _per_label(own, getattr(given, side), labels, ("model", "offsets", side))
-        blocks = partition.numbers if partition else np.zeros(len(labels), dtype=np.int32)
-        return Lines(blocks, np.ones((len(labels), n_blocks[1 - k]), dtype=bool), values)
+    def lines(k: int) -> Lines:
+        size, partition = table.shape[k], partitions[k]
+        blocks = partition.numbers if partition else np.zeros(size, dtype=np.int32)
+        return Lines(blocks, np.ones((size, n_blocks[1 - k]), dtype=bool), np.zeros(size, int))
 
     places, values = Places(table.row_index, table.column_index), table.values
     free_diagonal, full = np.full(len(table.rows), np.nan), table.absent == "zero"
@@ -63,17 +60,20 @@ def gather(task: Task) -> Gathered:
     positive = values > 0
     counted = slice(None) if positive.all() else positive
     cells = Cells(
-        lines(0, "rows"),
-        lines(1, "columns"),
+        lines(ROWS),
+        lines(COLUMNS),
         places.only(counted),
         values[counted],
         places.only(np.isnan(values) if full else values == 0),
         full,
-        _cell_offsets(offsets.cells, given, table),
-        task.binary,
         0.5 if task.symmetric else 1.0,
     )
-    return Gathered(table, cells, partitions, free_diagonal)
+    offsets = Points(np.zeros(len(table.rows)), np.zeros(len(table.columns)))
+    for values, side in zip(offsets, ("rows", "columns"), strict=True):
+        if (own := getattr(model.offsets, side, None)) is not None:
+            labels = getattr(given, side), getattr(table, side)
+            values[:] = per_label(own, *labels, ("model", "offsets", side))
+    return Gathered(table, cells, partitions, offsets, free_diagonal)
 
 
 def _matched(table: Table, field: str | None) -> Table:
@@ -98,7 +98,7 @@ def _partitions(task: Task, table: Table) -> tuple[Partition | None, Partition |
     def partition(side: str, other: str, names: Sequence[str] | None) -> Partition | None:
         if (given := getattr(model, f"{side}_blocks")) is not None:
             labels = getattr(task.table, f"{side}s"), getattr(table, f"{side}s")
-            names = _per_label(given, *labels, ("model", f"{side}_blocks"))
+            names = per_label(given, *labels, ("model", f"{side}_blocks"))
         if names is None:
             return None
         if not getattr(model, f"{other}_effects") or model.tied_effects:
@@ -113,7 +113,7 @@ def _partitions(task: Task, table: Table) -> tuple[Partition | None, Partition |
     return partition("row", "column", None), partition("column", "row", table.column_blocks)
 
 
-def _per_label(
+def per_label(
     given: list[_T] | Mapping[str, _T], as_given: Labels, labels: Labels, place: Place
 ) -> list[_T]:
     """One value for each of `labels`, from a mapping or from a list in the order `as_given`."""
@@ -133,20 +133,3 @@ def _per_label(
             place,
         )
     return [given[label] for label in labels]
-
-
-def _cell_offsets(
-    given: list[list[float | None]] | None, before: Table, table: Table
-) -> Floats | None:
-    if given is None:
-        return None
-    n_rows, n_columns = before.shape
-    if len(given) != n_rows or any(len(row) != n_columns for row in given):
-        raise InvalidModelError(
-            f"Cell offsets must have the table's shape, {n_rows} by {n_columns}.",
-            ("model", "offsets", "cells"),
-        )
-    position = {label: k for k, label in enumerate(table.columns)}
-    offsets = np.full(table.shape, np.nan)
-    offsets[:n_rows, [position[label] for label in before.columns]] = np.array(given, dtype=float)
-    return offsets

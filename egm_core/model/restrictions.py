@@ -1,13 +1,16 @@
 """Covariates and fixed values, from labels to arrays."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from egm_core.arrays import Floats, Mask, ratio
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.data import Covariates, Table
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
 _DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
+_CONSTANT = 1e-12  # The share of its size by which a constant covariate may vary through rounding.
 _NO_POINTS, _NO_EFFECTS = FixedCoordinates(), FixedEffects()
 SIDES = ("rows", "columns")
 
@@ -16,7 +19,7 @@ def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
     """The covariates centred and of unit length, so that their units do not matter."""
     means = values.mean(axis=0)
     lengths = np.linalg.norm(values - means, axis=0)
-    lengths[lengths < 1e-12 * np.linalg.norm(values, axis=0)] = 0  # Constant but for rounding.
+    lengths[lengths < _CONSTANT * np.linalg.norm(values, axis=0)] = 0
     return ratio(values - means, lengths), means, lengths
 
 
@@ -69,12 +72,23 @@ def fixed_dimensions(model: Specification) -> int | None:
     return next(iter(lengths), None) if model.dimensions is None else model.dimensions
 
 
-def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Floats | None:
-    """(1 + dimensions, labels), NaN where free. `blocked`: this side's effects differ by block."""
+class Fixed(NamedTuple):
+    """Of one side, NaN where free."""
+
+    effects: Floats | None = None
+    points: Floats | None = None  # (dimensions, labels)
+
+    def only(self, kept: Indices) -> "Fixed":
+        parts = (None if own is None else own[..., kept] for own in self)
+        return Fixed(*(None if own is None or np.isnan(own).all() else own for own in parts))
+
+
+def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Fixed:
+    """`blocked`: this side's effects differ by block."""
     points = getattr(model.fixed_coordinates or _NO_POINTS, side)
     effects = getattr(model.fixed_effects or _NO_EFFECTS, side)
     if not (points or effects):
-        return None
+        return Fixed()
     position = {label: k for k, label in enumerate(getattr(table, side))}
     for field, given in (("fixed_coordinates", points), ("fixed_effects", effects)):
         if unknown := [label for label in given if label not in position]:
@@ -103,11 +117,4 @@ def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -
             )
         fixed[1:, position[label]] = np.array(point, dtype=float)
     fixed[0, [position[label] for label in effects]] = list(effects.values())
-    return fixed
-
-
-def widened(fixed: Floats | None, dimensions: int) -> Floats | None:
-    """With a free axis for each dimension that it lacks."""
-    if fixed is None:
-        return None
-    return np.vstack([fixed, np.full((1 + dimensions - len(fixed), fixed.shape[1]), np.nan)])
+    return Fixed(fixed[0], fixed[1:])

@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.data import Table
+from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.schema.options import Sampling
 from egm_core.schema.specification import Specification
 
@@ -15,12 +16,11 @@ from egm_core.schema.specification import Specification
 class Task:
     table: Table
     model: Specification
-    nouns: tuple[str, str] = ("row", "column")  # What the field calls them, for messages.
+    # What the field calls the rows and the columns. Lines that the family made up have no name.
+    nouns: tuple[str | None, str] = ("row", "column")
     samplings: tuple[Sampling, ...] = get_args(Sampling)  # The first is the default.
-    binary: bool = False  # A cell is a two-column block, "yes" and "no", written as its "yes".
+    likelihood: Likelihood = field(default_factory=Poisson)
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
-    # The rows are pairs or sets that the family made up, and the result does not list them.
-    internal_rows: bool = False
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False
     # Counts outside the table that the model fits exactly. They belong to N.

@@ -50,8 +50,8 @@ def draw_trace(result: Result) -> Figure:
 def draw_residuals(fit: Restored) -> Figure:
     shares, places, names = contributions(fit), [], []
     for side, placement in (
-        (shares.rows, fit.parameters.rows),
-        (shares.columns, fit.parameters.columns),
+        (shares.rows, fit.shown.rows),
+        (shares.columns, fit.shown.columns),
     ):
         chosen = np.sort(np.argsort(-np.array(side.deviance), kind="stable")[:_MOST_LINES])
         if placement.coordinates.shape[1] and not placement.block_names:
@@ -62,7 +62,7 @@ def draw_residuals(fit: Restored) -> Figure:
     matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
     for part in cells_of(fit):
         for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
-            matrix[places[0][i], places[1][j]] = residuals(part, "deviance")
+            matrix[places[0][i], places[1][j]] = residuals(fit, part, "deviance")
     matrix = matrix[:-1, :-1]
     caption = (
         "Red has more than the model expects, and blue less. A sign marks a residual past 2; "

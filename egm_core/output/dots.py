@@ -29,7 +29,7 @@ def dot_chart(fit: Restored) -> Figure:
     scales = own or list(_plain_scales(fit))
     caption = "A higher value is to the right."
     if not own and dimensions_of(result):
-        caption = captions.how_to_read(result)
+        caption = fit.parameters.predictor.map.how_to_read()
     if result.standard_errors:
         caption += f" Lines are {result.standard_errors.confidence:.0%} confidence intervals."
     heights = [
@@ -40,7 +40,7 @@ def dot_chart(fit: Restored) -> Figure:
         for scale in scales
     ]
     figure = new_figure(8, sum(heights), captions.title(result), caption)
-    shared = bool(dimensions_of(result)) and result.model.family != "wordfish"
+    shared = bool(dimensions_of(result)) and (not result.details or result.details.one_scale)
     panels = figure.subplots(len(scales), squeeze=False, sharex=shared, height_ratios=heights)
     for k, (panel, scale) in enumerate(zip(panels[:, 0], scales, strict=True)):
         _draw(panel, scale, bool(k % 2))
@@ -72,7 +72,7 @@ def _plain_scales(fit: Restored) -> Iterator[_Scale]:
     result, errors, p = fit.result, fit.result.standard_errors, dimensions_of(fit.result)
     field = "coordinates" if p else "effects"
     for noun, name in zip(
-        fit.design.task.nouns,
+        [fit.design.axes[side].noun or "" for side in fit.translation.view.sides(fit.design)],
         ["rows"] if p and is_tied(result) else ["rows", "columns"],
         strict=False,
     ):

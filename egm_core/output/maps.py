@@ -40,7 +40,7 @@ class _Side(NamedTuple):
 def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
     """`axes` are counted from 1."""
     result, p = fit.result, dimensions_of(fit.result)
-    if p < 2 or result.model.family == "rasch":
+    if p < 2 or not result.model.has_plane:
         return dot_chart(fit)
     if max(axes) > p or axes[0] == axes[1]:
         raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
@@ -49,7 +49,7 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
     every = np.vstack([side.points for side in sides])
     low, high = every.min(axis=0), every.max(axis=0)
     spans = np.maximum(high - low, 0.05 * (high - low).max() + 1e-3)
-    caption = captions.how_to_read(result)
+    caption = fit.parameters.predictor.map.how_to_read()
     if result.standard_errors and not all(side.crowded for side in sides):
         caption += f" Ellipses are {result.standard_errors.confidence:.0%} confidence regions."
     if any(side.crowded for side in sides):
@@ -75,7 +75,7 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
     plane.set(xlabel=names[0], ylabel=names[1])
     for draw_line in (plane.axhline, plane.axvline) if result.association else ():
         draw_line(0, color="#d5d5d5", linewidth=0.7, zorder=0)
-    if result.model.family == "network":
+    if result.model.has_edges:
         _draw_edges(plane, fit, chosen)
     for side in sides:
         _draw_points(plane, side, result.options.confidence)
@@ -107,9 +107,9 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
 
 
 def _side(fit: Restored, k: int, chosen: list[int]) -> _Side:
-    placement, errors = (fit.parameters.rows, fit.parameters.columns)[k], fit.result.standard_errors
+    placement, errors = fit.shown.sides[k], fit.result.standard_errors
     placed = np.flatnonzero(~np.isnan(placement.coordinates).any(axis=1))
-    labels = getattr(fit.result.details, "classes", placement.labels) if k else placement.labels
+    labels = (k and fit.translation.column_names) or placement.labels
     covariances = None
     if errors:
         listed, blank = (
@@ -118,7 +118,7 @@ def _side(fit: Restored, k: int, chosen: list[int]) -> _Side:
         )
         covariances = np.array([listed[i] or blank for i in placed])[:, chosen][:, :, chosen]
     return _Side(
-        fit.design.task.nouns[k],
+        fit.design.task.nouns[k] or "",
         [labels[i] for i in placed],
         placement.coordinates[placed][:, chosen],
         covariances,
@@ -179,7 +179,7 @@ def _draw_points(plane: Axes, side: _Side, confidence: float) -> None:
 def _draw_edges(plane: Axes, fit: Restored, chosen: list[int]) -> None:
     cells, points = (
         fit.design.cells,
-        fit.parameters.rows.coordinates[fit.design.rows.kept][:, chosen],
+        fit.parameters.coordinates.rows.T[:, chosen],
     )
     edges = np.flatnonzero((cells.counted.rows < cells.counted.columns) | (cells.weight == 1))
     edges = edges[:: 1 + len(edges) // _MOST_EDGES]

@@ -8,13 +8,12 @@ import io
 import json
 from collections import deque
 from collections.abc import Callable, Iterable
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.kernels.base import Run, Stage
+from egm_core.schema.base import VERSION
 
 _SAVE_EVERY_SECONDS = 3.0
 _MOST_BYTES = 200_000_000
@@ -22,13 +21,9 @@ _MOST_BYTES = 200_000_000
 
 class Entry(NamedTuple):
     call: list[Any]  # What was asked, to tell a journal that does not belong to this search.
-    runs: list[list[Any]]
-    spent: list[float]  # The budget's counters, afterwards.
-    thetas: Floats
-
-
-def describe(runs: list[Run], stage: Stage) -> list[Any]:
-    return [len(runs), len(runs[0].theta), *map(float, stage), *(run.iterations for run in runs)]
+    states: list[Any]
+    spent: list[float]  # The monitor's counters afterwards. The last is the seconds so far.
+    vectors: Floats
 
 
 class Journal:
@@ -44,44 +39,37 @@ class Journal:
     def _read(self, page: bytes) -> None:
         with np.load(io.BytesIO(page), allow_pickle=False) as arrays:
             release, position, entries = json.loads(arrays["header"].tobytes())
-            if release == version("egm-service") and position <= len(self._earlier):
+            if release == VERSION and position <= len(self._earlier):
                 self._earlier = deque(list(self._earlier)[:position])
                 self._earlier.extend(
-                    Entry(call, runs, spent, arrays[f"arr_{k}"])
-                    for k, (call, runs, spent) in enumerate(entries)
+                    Entry(call, states, spent, arrays[f"arr_{k}"])
+                    for k, (call, states, spent) in enumerate(entries)
                 )
         self._bytes += len(page)
 
-    def replay(self, call: list[Any], runs: list[Run]) -> list[float] | None:
-        """Advance the runs as this call did before. None if it has to be computed."""
+    def replay(self, call: list[Any]) -> Entry | None:
+        """What this call gave before. None if it has to be computed."""
         if not self._earlier or self._earlier[0].call != call:
             self._earlier.clear()
             return None
         entry = self._earlier.popleft()
-        for run, theta, state in zip(runs, entry.thetas, entry.runs, strict=True):
-            run.theta = theta
-            run.damping, run.half_deviance, run.objective, run.converged, trace = state
-            run.trace += map(tuple, trace)
         self._position += 1
         self._saved_at = entry.spent[-1]
-        return entry.spent
+        return entry
 
-    def record(self, call: list[Any], runs: list[Run], spent: list[float]) -> None:
-        """`spent` ends with the seconds so far."""
-        if self._save is None or self._bytes > _MOST_BYTES:
+    @property
+    def is_kept(self) -> bool:
+        return self._save is not None and self._bytes <= _MOST_BYTES
+
+    def record(self, entry: Entry) -> None:
+        self._unsaved.append(entry)
+        if self._save is None or entry.spent[-1] - self._saved_at < _SAVE_EVERY_SECONDS:
             return
-        states = [
-            [run.damping, run.half_deviance, run.objective, bool(run.converged), run.trace[before:]]
-            for run, before in zip(runs, call[-len(runs) :], strict=True)
-        ]
-        self._unsaved.append(Entry(call, states, spent, np.array([run.theta for run in runs])))
-        if spent[-1] - self._saved_at < _SAVE_EVERY_SECONDS:
-            return
-        header = [version("egm-service"), self._position, [entry[:3] for entry in self._unsaved]]
+        header = [VERSION, self._position, [own[:3] for own in self._unsaved]]
         page = io.BytesIO()
         text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-        np.savez(page, *(entry.thetas for entry in self._unsaved), header=text)
+        np.savez(page, *(own.vectors for own in self._unsaved), header=text)
         self._save(page.getvalue())
         self._position += len(self._unsaved)
         self._bytes += page.tell()
-        self._unsaved, self._saved_at = [], spent[-1]
+        self._unsaved, self._saved_at = [], entry.spent[-1]

@@ -1,5 +1,6 @@
-"""Counts the work done, watches the limits and reports progress."""
+"""The work done, the clock, cancellation, progress and the journal, in one object."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,10 @@ from egm_core.schema.options import Options
 from egm_core.schema.progress import Progress
 
 _REPORT_EVERY_SECONDS = 0.1
+# What a result takes, in sweeps of the whole table: a last gradient and the summary, and before
+# them, for a start that is still being prepared, its effects and its deviance.
+_SUMMARY_SWEEPS = 5
+_PLACING_SWEEPS = 3
 
 
 def all_cores() -> int:
@@ -30,27 +35,28 @@ class Host(NamedTuple):
     saved: Sequence[bytes] = ()
 
 
-class Budget:
-    """The search is steered by `work` alone. The clock only ever stops it."""
+class OutOfTimeError(Exception):
+    """Raised only inside `Monitor.limited`, whose caller makes do with what it has."""
 
-    def __init__(self, options: Options, host: Host) -> None:
-        self.max_iterations = options.max_iterations
+
+class Monitor:
+    """The search is steered by `work` alone. The clock only ever stops it, by raising."""
+
+    def __init__(self, options: Options, host: Host | None = None) -> None:
+        self._host = host = host or Host()
         self.journal = Journal(host.saved, host.save)
         self.work = 0.0
         self.starts_done = 0
         self.starts_planned = 1
-        self.timed_out = False
-        self.results_owed = 1  # The most that may have to be made if the search stops soon.
         self._began = time.perf_counter()
         self._time_limit = options.time_limit
         self._threads = options.threads
-        self._monitor = host.monitor
-        self._idle_cores = host.idle_cores
         self._iterations = 0
-        self._lowest = float("inf")
+        self._lowest = math.inf
         self._next_report = 0.0
-        self._pace = float("inf")  # Seconds for a unit of work, at the quickest.
-        self._reserve = 0.0  # The seconds that one result would take from here.
+        self._pace: float | None = None  # Seconds for a unit of work, at the quickest.
+        self._sweep: float | None = None  # The work of one, while the limit applies.
+        self._has_point = False
 
     @property
     def seconds(self) -> float:
@@ -66,40 +72,49 @@ class Budget:
 
     @property
     def crew(self) -> Crew:
-        wanted = self._idle_cores() if self._threads == "auto" else self._threads
+        wanted = self._host.idle_cores() if self._threads == "auto" else self._threads
         return Crew(max(1, min(wanted, all_cores())), self.check_in)
 
     @contextmanager
-    def timing(self, work: float, *, to_finish: float) -> Iterator[None]:
-        """Time some work, and have the limit allow for that between stopping and a result."""
+    def limited(self, sweep: float = 0.0) -> Iterator[None]:
+        """Apply the time limit, early enough for a result of a table whose sweep is this work."""
+        self._sweep, self._has_point = sweep, False
+        try:
+            yield
+        finally:
+            self._sweep = None
+
+    @contextmanager
+    def timing(self, work: float) -> Iterator[None]:
+        """Learn from some work how long a result will take."""
+        self.check_in()
         began = time.thread_time()  # On the wall clock, a pause would pass for a slow pace.
         yield
-        self._pace = min(self._pace, (time.thread_time() - began) / work)
-        self._reserve = self._pace * to_finish
-        self.check_in()
+        self._pace = min(self._pace or math.inf, (time.thread_time() - began) / work)
 
-    def spend(self, iterations: int, work: float, lowest_deviance: float) -> float:
+    def spend(self, iterations: int, work: float, lowest_deviance: float = math.inf) -> None:
         """Record one step of a batch, and check in."""
         self._iterations += iterations
         self.work += work
         self._lowest = min(self._lowest, lowest_deviance)
-        return self.check_in()
+        self._has_point |= lowest_deviance < math.inf
+        self.check_in()
 
-    def check_in(self) -> float:
-        """Look at the clock and return the time. The monitor may raise, to cancel."""
+    def check_in(self) -> None:
+        """Look at the clock. The host may raise, to cancel."""
         seconds = self.seconds
-        ready = seconds + self._reserve * self.results_owed
-        if self._time_limit is not None and ready >= self._time_limit:
-            self.timed_out = True
-        if self._monitor and seconds >= self._next_report:
+        if self._host.monitor and seconds >= self._next_report:
             self._next_report = seconds + _REPORT_EVERY_SECONDS
-            self._monitor(
+            self._host.monitor(
                 Progress(
                     starts_done=self.starts_done,
                     starts_planned=self.starts_planned,
                     iterations=self._iterations,
-                    deviance=max(self._lowest, 0) if self._lowest < float("inf") else None,
+                    deviance=max(self._lowest, 0) if self._lowest < math.inf else None,
                     seconds=seconds,
                 )
             )
-        return seconds
+        if self._time_limit is not None and self._sweep is not None:
+            sweeps = _SUMMARY_SWEEPS + _PLACING_SWEEPS * (not self._has_point)
+            if seconds + (self._pace or 0) * self._sweep * sweeps >= self._time_limit:
+                raise OutOfTimeError

@@ -1,5 +1,6 @@
 """What every declaration of input and of output is built from."""
 
+from importlib.metadata import version
 from typing import Annotated, Any
 
 from pydantic import (
@@ -13,6 +14,8 @@ from pydantic import (
 )
 
 from egm_core.schema import limits
+
+VERSION = version("egm-service")
 
 
 class Strict(BaseModel):
@@ -54,6 +57,15 @@ class Report(BaseModel):
         use_attribute_docstrings=True,
         json_schema_serialization_defaults_required=True,
     )
+
+
+def absent_from_older(*names: str) -> ConfigDict:
+    """For a report whose stored copies may lack these fields, and are served as they are."""
+
+    def relax(schema: dict[str, Any]) -> None:
+        schema["required"] = [name for name in schema["required"] if name not in names]
+
+    return ConfigDict(json_schema_extra=relax)
 
 
 class Note(Report):

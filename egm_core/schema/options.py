@@ -8,6 +8,7 @@ from egm_core.schema import limits
 from egm_core.schema.base import Label, Strict, one_message
 
 Sampling = Literal["poisson", "multinomial", "rows", "columns"]
+EstimatorName = Literal["maximum_likelihood", "penalized"]
 
 
 class Options(Strict):

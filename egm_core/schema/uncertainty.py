@@ -43,3 +43,10 @@ class StandardErrors(Figures):
     row_covariances: list[list[list[float]] | None]
     """Of each point's coordinates, for confidence ellipses."""
     column_covariances: list[list[list[float]] | None]
+
+
+class HeldOut(Report):
+    """The deviance of data that the fit did not see. It compares any two fits of one table."""
+
+    deviance: float
+    folds: list[float]

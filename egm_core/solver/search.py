@@ -1,22 +1,25 @@
 """Rounds of starts at one penalty, until they agree or the work allowed is spent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.kernels.base import Problem, Run
+from egm_core.kernels.base import Kernel
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
-from egm_core.schema.specification import Geometry
 from egm_core.solver.method import Method
+from egm_core.solver.runs import LEAST_OBJECTIVE, Run
 from egm_core.solver.starts import Starts
 
-_ROUND = 12
+ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _MOST_STARTS = 120
-_WORK_ALLOWED = 2e6  # In the units of Problem.step_work: about two seconds.
+WORK_ALLOWED = 2e6  # In the units of Kernel.step_work: about two seconds.
 _UNSEEN_SHARE = 0.02  # The starts agree when fewer than this share would find something new.
+_SAME_OPTIMUM = 1e-8  # The relative difference that convergence leaves between two runs to it.
+_ABOVE_NOISE = 10
 
 
 @dataclass
@@ -30,64 +33,65 @@ class Basin:
 
 
 class Search:
-    """A penalty of 0 is maximum likelihood, where a start may turn out to be unbounded."""
+    """A penalty of 0 is maximum likelihood, where a start may turn out to be unbounded.
+
+    `firsts` are always among the starts. Without `follow_escapes`, an escape is only recognised.
+    """
 
     def __init__(
-        self, method: Method[Any], penalty: float, options: Options, first: Floats | None
+        self,
+        method: Method[Any],
+        penalty: float,
+        options: Options,
+        firsts: Sequence[Floats],
+        *,
+        follow_escapes: bool = True,
     ) -> None:
-        self.problem: Problem = method.problem
-        self.penalty = penalty
+        self.kernel: Kernel = method.kernel
+        self.method, self.penalty = method, penalty
         self.basins: list[Basin] = []
         self.starts: list[tuple[Run, Basin]] = []
-        self.method = method
-        self._options = options
-        self._first = first
-        self._budget = budget = method.budget
-        self._make = Starts(self.problem, options.seed)
-        self._work_before = budget.work
-        # For "auto", an escape only has to be recognised; its deviance is never reported.
-        self._follow_escapes = options.penalty != "auto"
-
-    @property
-    def timed_out(self) -> bool:
-        return self._budget.timed_out
+        self._wanted, self._firsts, self._follow_escapes = options.starts, firsts, follow_escapes
+        self._make = Starts(method, options.seed)
+        self._work_before = method.monitor.work
+        # Runs under way: those that have no basin yet, and those that have no verdict.
+        self._exploring: list[Run] = []
+        self._finishing: list[Run] = []
 
     def run(self) -> Self:
-        while (count := self._next_round()) and not (self._budget.timed_out and self.starts):
-            self._budget.starts_planned = self._budget.starts_done + count
-            if isinstance(self._options.starts, int):
-                self._budget.starts_planned += self._options.starts - len(self.starts) - count
-            self.add(*self._draw(count))
-            self._budget.starts_done += count
+        monitor = self.method.monitor
+        while count := self._next_round():
+            ahead = self._wanted - len(self.starts) if isinstance(self._wanted, int) else 0
+            monitor.starts_planned = monitor.starts_done + max(count, ahead)
+            try:
+                self._add(*self._draw(count))
+            finally:
+                monitor.starts_done += count
         return self
 
-    def add(self, eased: list[Run], direct: list[Run]) -> None:
-        """Take starts to their end. The `eased` begin on a much smoother problem."""
-        problem, runs = self.problem, eased + direct
-        self.method.explore(eased, direct, self.penalty, self._make.random)
-        if self.timed_out:  # Some may not have begun.
-            runs = [run for run in runs if np.isfinite(run.objective)] or runs[:1]
-        fresh = []
-        for run in runs:
-            margin = self.method.same_basin * (run.objective + 1e-3 * problem.unit)
-            same = (b for b in self.basins if abs(b.objective - run.objective) < margin)
-            if (basin := next(same, None)) is None:
-                self.basins.append(basin := Basin(run.objective, run.theta, run))
-                fresh.append(run)
-            self.starts.append((run, basin))
-        if self.penalty or not problem.layout.ridge.any():
-            self.method.to_penalty(fresh, self.penalty)
-        else:
-            best = self.best(bounded=not self._follow_escapes)
-            to_beat = best.half_deviance if best else np.inf
-            self.method.to_likelihood(fresh, to_beat, follow_escapes=self._follow_escapes)
+    def add(self, theta: Floats) -> None:
+        """One start more."""
+        self._add([], [Run(theta, self.penalty)])
 
     def keep(self, theta: Floats) -> None:
         """Add the likelihood's maximum that is nearest to a point, without exploring from it."""
-        run = Run(theta, converged=True)
+        self._exploring = [run := Run(theta, self.penalty, converged=True)]
         self.method.to_likelihood([run], np.inf, follow_escapes=self._follow_escapes)
-        self.basins.append(basin := Basin(run.objective, theta, run))
-        self.starts.append((run, basin))
+        self._found(run, theta)
+        self._rewind_stopped([run])
+
+    def stop(self, *, needs_a_point: bool) -> None:
+        """Time has run out. Each run that is under way ends at its best point."""
+        runs = [run for run in self._exploring if run.best]
+        if needs_a_point and not (runs or self.basins):
+            firsts = self._firsts or self._make.plain()
+            runs = self._exploring[:1] or [Run(firsts[0], self.penalty, bool(self._firsts))]
+        for run in runs:
+            self._found(run, run.theta)
+        for run in runs + self._finishing:
+            if run.status in (None, Status.ITERATION_LIMIT):
+                run.status = Status.TIME_LIMIT
+                self.method.rewind(run, self.penalty)
 
     def best(self, *, bounded: bool = False) -> Run | None:
         """The lowest run. One that converged wins against others that only match it."""
@@ -98,47 +102,93 @@ class Search:
         if not runs:
             return None
         loss = {run: run.objective if self.penalty else run.half_deviance for run in runs}
-        lowest = min(loss.values())
-        close = lowest + 1e-8 * (abs(lowest) + 1e-3 * self.problem.unit) + 10 * self.problem.noise
-        level = [run for run in runs if not loss[run] > close]
+        lowest, kernel = min(loss.values()), self.kernel
+        margin = _SAME_OPTIMUM * (abs(lowest) + LEAST_OBJECTIVE * kernel.unit)
+        level = [
+            run for run in runs if not loss[run] > lowest + margin + _ABOVE_NOISE * kernel.noise
+        ]
         return next((run for run in level if run.status is Status.CONVERGED), level[0])
+
+    def candidate(self) -> Run | None:
+        """The best run to report. An escape that was not followed is the last resort."""
+        lowest = self.best()
+        if lowest and lowest.status is Status.UNBOUNDED and not self._follow_escapes:
+            return self.best(bounded=True) or lowest
+        return lowest
 
     def origin(self, run: Run) -> Floats:
         """Where a run stood when its basin was found."""
         return next(basin.theta for basin in self.basins if basin.run is run)
 
+    def _add(self, eased: list[Run], direct: list[Run]) -> None:
+        """Take starts to their end. The `eased` begin on a much smoother problem."""
+        method, self._exploring, fresh = self.method, direct + eased, []
+        method.explore(eased, direct, self.penalty, self._make.random)
+        for run in eased + direct:
+            margin = method.same_basin * (run.objective + LEAST_OBJECTIVE * self.kernel.unit)
+            same = (b for b in self.basins if abs(b.objective - run.objective) < margin)
+            if basin := next(same, None):
+                self.starts.append((run, basin))
+            else:
+                self._found(run, run.theta)
+                fresh.append(run)
+        self._exploring, self._finishing = [], fresh
+        if self.penalty or not self.kernel.layout.ridge.any():
+            method.to_penalty(fresh, self.penalty)
+        else:
+            best = self.best(bounded=not self._follow_escapes)
+            to_beat = best.half_deviance if best else np.inf
+            method.to_likelihood(fresh, to_beat, follow_escapes=self._follow_escapes)
+        self._rewind_stopped(fresh)
+
+    def _found(self, run: Run, theta: Floats) -> None:
+        self.basins.append(basin := Basin(run.objective, theta, run))
+        self.starts.append((run, basin))
+
+    def _rewind_stopped(self, runs: list[Run]) -> None:
+        self._exploring, self._finishing = [], []
+        for run in runs:
+            if run.status is Status.ITERATION_LIMIT:
+                self.method.rewind(run, self.penalty)
+
     def _next_round(self) -> int:
         done = len(self.starts)
-        if self.problem.structure.convex:
+        if self.kernel.predictor.convex:
             return max(1 - done, 0)
-        if isinstance(self._options.starts, int):
-            return min(self._options.starts - done, 2 * _ROUND)
+        if isinstance(self._wanted, int):
+            return min(max(self._wanted, len(self._firsts)) - done, 2 * ROUND)
         if not done:
             steps = self.method.steps_for_a_start
             steps += self.method.steps_for_a_verdict * (not self.penalty)
-            affordable = _WORK_ALLOWED / (steps * self.problem.step_work(1))
-            return int(np.clip(affordable, self.method.fewest_starts, _ROUND))
+            affordable = WORK_ALLOWED / (steps * self.kernel.step_work(1))
+            return max(
+                int(np.clip(affordable, self.method.fewest_starts, ROUND)), len(self._firsts)
+            )
         # Boender and Rinnooy Kan's estimate of the share of starts that lead to an unseen basin.
         found = len(self.basins)
         agreed = found * (found + 1) < _UNSEEN_SHARE * done * (done - 1)
-        spent = self._budget.work - self._work_before
-        if agreed or done >= _MOST_STARTS or spent * (done + _ROUND) / done > _WORK_ALLOWED:
+        spent = self.method.monitor.work - self._work_before
+        if agreed or done >= _MOST_STARTS or spent * (done + ROUND) / done > WORK_ALLOWED:
             return 0
-        return _ROUND
+        return ROUND
 
     def _draw(self, count: int) -> tuple[list[Run], list[Run]]:
         if not self.starts:
-            direct = [] if self._first is None else [Run(self._first.copy(), resumed=True)]
+            direct = [
+                Run(theta.copy(), self.penalty, resumed=True) for theta in self._firsts[:count]
+            ]
             if len(direct) < count:
-                direct.append(Run(self._make.spectral()[0]))
+                direct.append(Run(self._make.spectral()[0], self.penalty))
         else:
             # Good optima differ from better ones in a few points, so half the starts vary them.
             direct = self._varied(count // 2 or 1)
         if count == len(direct):
             return [], direct
-        scattered = [Run(theta) for theta in self._make.scattered(count - len(direct))]
-        # An inner product's plain starts mostly agree, so it pays for more only once they have not.
-        plain = self.problem.structure.geometry is Geometry.INNER_PRODUCT and not self.starts
+        scattered = [
+            Run(theta, self.penalty) for theta in self._make.scattered(count - len(direct))
+        ]
+        # Where each point has one basin, plain starts mostly agree. Pay for more if they do not.
+        plain = self.kernel.predictor.map.one_basin and not self.starts
         half = 0 if plain else (len(scattered) + 1) // 2
         return scattered[:half], direct + scattered[half:]
 
@@ -149,7 +199,7 @@ class Search:
         for k in range(count - count // 3):
             if (guided := self.method.relocated(parents[k], self._make.random)) is not None:
                 varied[k] = guided
-        return [Run(theta) for theta in varied]
+        return [Run(theta, self.penalty) for theta in varied]
 
     def _parents(self, count: int) -> Floats:
         """The k-th best basin is varied 1 / k as often as the best, which may be a dead end."""

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model
-from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.design import prepare
-from egm_core.model.layout import Layout
 from egm_core.model.task import Task
 from egm_core.runtime import journal
+from egm_core.solver.newton.first_guess import with_effects
 from egm_core.solver.newton.relocation import relocated
 from tests import tables
 from tests.tables import GEOMETRIES, codes, deviance, fitted, message
@@ -84,10 +84,10 @@ def test_relocation_brings_back_columns_from_the_wrong_side(seed):
     table = Table.from_counts(counts, columns=[f"{k:02}" for k in range(40)], rows=range(10, 60))
     model = Model(geometry="squared_distance", dimensions=1, column_effects=False)
     design = prepare(Task(table, model), Options())
-    problem, points = DenseProblem(Layout(design.structure), design.cells), design.structure.blank()
-    points.x[...], points.y[...] = x, y * np.repeat([-1, 1], [8, 32])
-    start = problem.with_effects(problem.layout.pack(points))[0]
-    moved = problem.layout.expand(relocated(problem, start, random)[None]).y.ravel()
+    kernel, points = DenseKernel(design.problem), design.problem.predictor.blank()
+    points.rows[:, 1:], points.columns[:, 1:] = x, y * np.repeat([-1, 1], [8, 32])
+    start = with_effects(kernel, kernel.layout.pack(points))[0]
+    moved = kernel.layout.expand(relocated(kernel, start, random)[None]).columns[0, 1]
     assert (np.sign(moved[:8]) == np.sign(y[:8])).all()
 
 

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 
 from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
-from egm_core.fitted import goodness
-from egm_core.kernels import choice
-from egm_core.kernels.swept import kernel as problem
-from egm_core.kernels.swept import tiles, tiling
-from egm_core.runtime import monitor as budget
+from egm_core.kernels import choice, observed
+from egm_core.kernels.swept import kernel, tiles, tiling
+from egm_core.runtime import monitor
 from egm_core.solver.quasi_newton import method
 from tests.tables import codes, deviance, fitted, records, simulate
 
@@ -38,15 +36,15 @@ def clock(monkeypatch):
     def share(rows):
         return (rows.stop - rows.start) / ROWS
 
-    monkeypatch.setattr(budget, "time", clock)
+    monkeypatch.setattr(monitor, "time", clock)
     monkeypatch.setattr(choice, "fits_densely", lambda *_: False)
-    monkeypatch.setattr(problem, "step_work", lambda _, cells: 1e5 * cells.shape[0] / ROWS)
+    monkeypatch.setattr(kernel, "step_work", lambda problem: 1e5 * problem.cells.shape[0] / ROWS)
     monkeypatch.setattr(method, "_FEWEST_HEAVY_ROWS", ROWS // 2)
     for name, value in (("_TILE_CELLS", 1), ("_LANES", ROWS // 8), ("_FEWEST_TILES", 1)):
         monkeypatch.setattr(tiling, name, value)
-    monkeypatch.setattr(goodness, "_PIECE_CELLS", COUNTS.size // 8)
+    monkeypatch.setattr(observed, "_BAND_CELLS", COUNTS.size // 16)
     slowed(tiles._Pass, "sweep", lambda _, stripe: share(stripe.rows))
-    slowed(goodness, "_log_rates", lambda *given: SUMMARY * share(given[-1]))
+    slowed(observed, "_log_rates", lambda *given: SUMMARY * share(given[-1]))
     return clock
 
 
@@ -96,7 +94,7 @@ def test_folds_that_fit_within_the_limit_are_kept(clock):
 def test_a_limit_during_the_choice_of_a_penalty_keeps_what_was_found(monkeypatch):
     steps = count()
     monkeypatch.setattr(
-        budget, "time", SimpleNamespace(perf_counter=steps.__next__, thread_time=int)
+        monitor, "time", SimpleNamespace(perf_counter=steps.__next__, thread_time=int)
     )
     iris = from_records(**records("iris"))
     settings = {"family": "discriminant", "dimensions": 1}

@@ -9,8 +9,8 @@ from typing import TypeVar
 from pydantic_core import from_json
 from redis import RedisError
 
-from egm_core import EgmError, Host, Progress, Result, fit_model
-from egm_core.analysis.fitting import awaits_replicates, fit_once
+from egm_core import EgmError, Host, Progress, Restored, Result, fit_model
+from egm_core.analysis.fitting import fit_once, with_replicates
 from egm_core.inference.resampling import Resampling
 from egm_core.runtime.monitor import all_cores
 from egm_core.schema.validation import validated
@@ -81,14 +81,11 @@ def _run_fit(lease: Lease) -> None:
         table, spec = lease.table(), FitSpec.model_validate_json(lease.field("spec"))
         if interim := lease.field("interim"):
             vectors = [unpack_vector(data) for data in lease.replicates()]
-            return (
-                Resampling(table, Result.model_validate_json(interim), host)
-                .finish(vectors)
-                .model_dump_json()
-            )
-        result = fit_once(table, spec.model, spec.options, host, start_from=lease.start())
-        if awaits_replicates(result):
-            replicates = Resampling(table, result).count
+            result = Result.model_validate_json(interim)
+            finishing = Resampling(Restored.unchecked(table, result, host))
+            return with_replicates(result, finishing, vectors).model_dump_json()
+        result, due = fit_once(table, spec.model, spec.options, host, start_from=lease.start())
+        replicates = due.count if due else 0
         return result.model_dump_json()
 
     outcome = _attempt(lease.id, work)
@@ -149,7 +146,7 @@ def _replicate(lease: Lease, watch: _Watch, number: int) -> bytes:
 
 @lru_cache(maxsize=1)
 def _resampling(leases: Leases, job_id: str) -> Resampling:
-    return Resampling(*leases.interim(job_id))
+    return Resampling(Restored.unchecked(*leases.interim(job_id)))
 
 
 def _attempt(job_id: str, work: Callable[[], str | bytes]) -> Outcome:

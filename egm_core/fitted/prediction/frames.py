@@ -2,42 +2,32 @@
 
 import numpy as np
 
-from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
-from egm_core.fitted.normalisation import normalise
-from egm_core.schema.specification import Geometry
+from egm_core.fitted.fit import Fit
 
 
 class Frame:
     """A penalty pulls a point towards this frame's origin, and so must pull a newcomer there."""
 
-    def __init__(self, fit: Restored) -> None:
-        self._reported = self.parameters = fit.parameters
-        if fit.result.penalty and not fit.design.structure.fixes_points:
-            self.parameters = normalise(
-                fit.design, fit.method.problem, fit.theta, shortest=True
-            ).parameters
+    def __init__(self, fit: Fit) -> None:
+        self._reported = self.fit = fit
+        if fit.penalty and not fit.parameters.predictor.map.fixes_points:
+            self.fit = fit.at(fit.theta, shortest=True)
 
-    def reported(self, points: Floats, side: int, *, shift: bool = True) -> Floats:
+    def reported(self, points: Floats, side: int, *, new_block: bool = False) -> Floats:
         """The two frames differ by a linear map and a shift on each side.
 
-        Without `shift`, an inner product's points are of a block that is centred on its own.
+        Where the effects pay for shifts, each block has its own, and a new block needs none.
         """
-        if self.parameters is self._reported:
+        if self.fit is self._reported:
             return points
-        own, goal = (
-            (parameters.rows, parameters.columns)[side]
-            for parameters in (self.parameters, self._reported)
-        )
+        own, goal = self.fit.estimates.sides[side], self._reported.estimates.sides[side]
         placed = ~np.isnan(own.coordinates).any(axis=1)
-        apart = not shift and self._reported.geometry is not Geometry.DISTANCE
-        blocks = (
-            own.blocks[placed, None] == np.unique(own.blocks[placed])
-            if apart
-            else np.ones((placed.sum(), 1))
-        )
+        apart = new_block and self.fit.kernel.predictor.map.shifts_apart
+        blocks = own.blocks[placed, None] == np.unique(own.blocks[placed])
+        shifts = blocks if apart else np.ones((placed.sum(), 1))
         moves = np.linalg.lstsq(
-            np.hstack([own.coordinates[placed], blocks]), goal.coordinates[placed]
+            np.hstack([own.coordinates[placed], shifts]), goal.coordinates[placed]
         )[0]
         moved: Floats = points @ moves[: points.shape[1]] + moves[-1] * (not apart)
         return moved

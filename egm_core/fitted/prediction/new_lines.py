@@ -1,27 +1,26 @@
 """New rows and columns, matched to a fit by label and placed in its map."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.analysis.fitting import fit_model
-from egm_core.analysis.restoring import Restored
-from egm_core.arrays import Floats, Indices, listed, listed_points, pieces, ratio
+from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_points, pieces, ratio
 from egm_core.data import Table
-from egm_core.families.egm import Model
+from egm_core.data.checks import Labels, positions
+from egm_core.fitted.fit import Fit
 from egm_core.fitted.prediction.frames import Frame
+from egm_core.fitted.prediction.known import SIDE_NAMES, KnownTerms
+from egm_core.fitted.prediction.new_blocks import place_blocks
 from egm_core.fitted.prediction.placing import Newcomers
-from egm_core.model.design import Axis
-from egm_core.model.parameters import Parameters
 from egm_core.schema import limits
 from egm_core.schema.base import Note, Report
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
-from egm_core.schema.options import Options
-from egm_core.schema.specification import FixedCoordinates
+from egm_core.schema.specification import Offsets
 
-_PIECE_CELLS = 200_000
-_CANDIDATES = 40
+_PIECE_CELLS = 200_000  # Their working copies stay in the cache.
+_CANDIDATES = 40  # So many of the fitted points are tried as a newcomer's start.
 
 
 class Placed(Report):
@@ -40,221 +39,178 @@ class _Half(NamedTuple):
 
     table: Table
     side: int  # 0 for new rows.
+    counts: Floats  # (new labels, the other side's kept lines), NaN where missing.
+    known: KnownTerms
 
 
 class NewLines:
-    def __init__(self, fit: Restored, blocks: dict[str, str]) -> None:
+    def __init__(self, fit: Fit, blocks: dict[str, str], offsets: Offsets) -> None:
         self.unknown: list[str] = []
         self.notes: list[Note] = []
-        self._fit, self._blocks = fit, blocks
+        self._fit, self._blocks, self._offsets = fit, blocks, offsets
         self._axes = fit.design.rows, fit.design.columns
 
-    def place(
-        self, rows: Table | None, columns: Table | None
-    ) -> tuple[Placed | None, Placed | None]:
-        if (rows or columns) and self._fit.design.task.internal_rows:
+    @cached_property
+    def _frame(self) -> Frame:
+        return Frame(self._fit)
+
+    def place(self, rows: Table | None, columns: Table | None) -> list[Placed | None]:
+        tables = {side: table for side, table in enumerate((rows, columns)) if table}
+        if tables and not self._fit.translation.view.has_map:
             raise InvalidModelError(
                 "This model has no map to place anything in. Ask for cells.",
-                ("rows" if rows else "columns",),
+                (SIDE_NAMES[min(tables)],),
             )
-        halves = [_Half(rows, 0)] if rows else []
-        if columns and not self._axes[1].partition:
-            halves.append(_Half(columns.transposed(), 1))
-        tied = self._fit.design.structure.tied_coordinates
         placed: list[Placed | None] = [None, None]
-        for together in [halves] if tied and halves else [[half] for half in halves]:
-            for half, own in zip(together, self._placed(together), strict=True):
-                placed[half.side] = own
         if columns and self._axes[1].partition:
-            placed[1] = self._new_blocks(columns)
-        return placed[0], placed[1]
+            placed[1] = self._new_blocks(tables.pop(1))
+        # In a tied map, a label's row and its column together place its one point.
+        tied = self._fit.parameters.predictor.map.tied and tables
+        for together in [tables] if tied else [{side: tables[side]} for side in tables]:
+            for side, own in zip(together, self._placed(together), strict=True):
+                placed[side] = own
+        return placed
 
-    def _placed(self, halves: list[_Half]) -> list[Placed]:
-        """In a tied map, a label's row and its column together place its one point."""
-        fit, side = self._fit, halves[0].side
-        labels = tuple(dict.fromkeys(label for half in halves for label in half.table.rows))
-        if (
-            len(labels) * sum(len(self._axes[1 - h.side].labels) for h in halves)
-            > limits.MAX_STORED_CELLS
-        ):
-            raise InvalidTableError(
-                "There are too many to place at once. Send them in parts.",
-                (("rows", "columns")[side],),
+    def _placed(self, tables: dict[int, Table]) -> list[Placed]:
+        side = min(tables)
+        labels = tuple(
+            dict.fromkeys(
+                own for k, table in tables.items() for own in getattr(table, SIDE_NAMES[k])
             )
-        reported = self._newcomers(halves, labels, fit.parameters)
+        )
+        halves = [self._half(table, k, labels, len(tables)) for k, table in tables.items()]
+        reported = self._newcomers(halves, labels, self._fit)
         by_covariates = self._axes[side].covariates is not None
         points = (
             self._from_covariates(halves[0], labels)
             if by_covariates
             else self._best(halves, labels)
         )
-        effects = reported.at(np.nan_to_num(points)).effects + 0 * points.sum(axis=1, keepdims=True)
-        position, found = {label: k for k, label in enumerate(labels)}, []
+        effects = reported.effects(np.nan_to_num(points)) + 0 * points.sum(axis=1, keepdims=True)
+        found = []
         for k, half in enumerate(halves):
-            own = [position[label] for label in half.table.rows]
-            effect = effects[own, min(k, effects.shape[1] - 1)]
-            by_block = self._axes[1 - half.side].partition
+            own = positions(half.table.rows, labels)
+            effect = listed(effects[own, min(k, effects.shape[1] - 1)])
             found.append(
                 Placed(
                     labels=list(half.table.rows),
                     coordinates=listed_points(points[own]),
-                    effects=None if by_block else listed(effect),
+                    effects=None if self._axes[1 - half.side].partition else effect,
                 )
             )
         if by_covariates and side == 0:
-            self._classify(found[0], points)
+            self._classify(found[0], halves[0], reported.interactions(points))
         return found
 
-    def _best(self, halves: list[_Half], labels: tuple[str, ...]) -> Floats:
-        frame, side = Frame(self._fit), halves[0].side
-        newcomers = self._newcomers(halves, labels, frame.parameters, noting=False)
-        trained = (frame.parameters.rows, frame.parameters.columns)[side]
-        position = {label: k for k, label in enumerate(trained.labels)}
-        padded = np.vstack([trained.coordinates, np.full(trained.coordinates.shape[1], np.nan)])
-        preferred = padded[[position.get(label, -1) for label in labels]]
-        candidates = trained.coordinates[self._axes[side].kept[self._axes[side].has_point]]
-        candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
-        points, lost = preferred.copy(), np.zeros(len(labels), dtype=bool)
-        informed = (
-            newcomers.counts.any(axis=1)
-            if newcomers.groups is not None
-            else np.isfinite(newcomers.known).any(axis=1)
+    def _half(self, given: Table, side: int, labels: Labels, halves: int = 1) -> _Half:
+        table, axis = given.transposed() if side else given, self._axes[1 - side]
+        if len(labels) * len(axis.labels) * halves > limits.MAX_STORED_CELLS:
+            raise InvalidTableError(
+                "There are too many to place at once. Send them in parts.", (SIDE_NAMES[side],)
+            )
+        # What a matrix does not list is missing. The last column takes the labels that are unknown.
+        i, j = positions(table.rows, labels), positions(table.columns, axis.kept_labels)
+        counts = np.full((len(labels), len(axis.kept) + 1), np.nan)
+        counts[np.ix_(i, j if table.form == "matrix" else np.arange(len(axis.kept)))] = (
+            table.background
         )
-        points[~informed] = np.nan
-        chosen = np.flatnonzero(informed & bool(points.shape[1]))
+        counts[i[table.row_index], j[table.column_index]] = table.values
+        if self._fit.design.task.model.diagonal != "include":
+            counts[np.arange(len(labels)), positions(labels, axis.kept_labels)] = np.nan
+        if len(table.values):
+            used = np.unique(table.column_index) if table.form == "records" else range(len(j))
+            self.unknown += [table.columns[k] for k in used if j[k] < 0]
+            absent = sorted({*axis.kept_labels} - {*table.columns, *labels})
+            if absent and table.form == "matrix":
+                message = (
+                    f"No counts were given for {quoted(absent)}. They were taken as missing, not "
+                    "as zeros."
+                )
+                self.notes.append(Note(code="taken_as_missing", message=message))
+        counts, known = counts[:, :-1], KnownTerms(self._fit, given, side, labels, self._offsets)
+        needed = ~np.isnan(counts) & (bool(len(table.values)) or not self._axes[side].covariates)
+        known.require(needed)
+        self.notes += known.require_offsets(any_in_row(needed))
+        return _Half(table, side, counts, known)
+
+    def _rest(self, half: _Half, labels: Labels, fit: Fit) -> Floats:
+        """Each log rate, but for the map and the newcomer's own effect. NaN if it has none."""
+        other, kept = fit.estimates.sides[1 - half.side], self._axes[1 - half.side].kept
+        effects = other.effects[kept].T[self._block_numbers(labels, half.side)]
+        unplaced = 0 * other.coordinates[kept].sum(axis=1)
+        rest: Floats = fit.parameters.main_effect + effects + half.known.logs + unplaced
+        return rest
+
+    def _newcomers(self, halves: list[_Half], labels: Labels, fit: Fit) -> Newcomers:
+        design, predictor = fit.design, fit.parameters.predictor
+        others: list[Floats] = []
+        blocks: list[Indices] = []
+        for half in halves:
+            other, kept = fit.estimates.sides[1 - half.side], self._axes[1 - half.side].kept
+            others.append(np.nan_to_num(other.coordinates[kept]))
+            own_effect = bool(blocks) and not predictor.effects.tied
+            blocks.append(other.blocks[kept] + (1 + blocks[0].max() if own_effect else 0))
+        rest = np.hstack([self._rest(half, labels, fit) for half in halves])
+        counts = np.hstack([half.counts for half in halves]) + 0 * rest
+        free = predictor.effects.margins[design.order[halves[0].side]].on
+        # A tied point is penalised on both sides, and a symmetric pair is one observation.
+        ridge = (
+            fit.penalty * (1 + predictor.map.tied) * (len(halves) if design.task.symmetric else 1)
+        )
+        grouped = np.concatenate(blocks) if free else None
+        return Newcomers(
+            design.problem, np.vstack(others), counts, np.nan_to_num(rest), grouped, ridge
+        )
+
+    def _best(self, halves: list[_Half], labels: Labels) -> Floats:
+        side, axis = halves[0].side, self._axes[halves[0].side]
+        newcomers = self._newcomers(halves, labels, self._frame.fit)
+        trained = self._frame.fit.estimates.sides[side].coordinates
+        padded = np.vstack([trained, np.full(trained.shape[1], np.nan)])
+        preferred, candidates = (
+            padded[positions(labels, axis.labels)],
+            trained[axis.kept[axis.has_point]],
+        )
+        candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
+        points, lost = np.full(preferred.shape, np.nan), np.zeros(len(labels), dtype=bool)
+        chosen = np.flatnonzero(newcomers.informed & bool(self._fit.dimensions))
         for piece in pieces(0, len(chosen), max(1, _PIECE_CELLS // len(newcomers.others))):
             own = chosen[piece]
             points[own], lost[own] = newcomers.only(own).best_points(candidates, preferred[own])
             if (own := own[lost[own]]).size:
-                held = replace(
-                    newcomers.only(own), ridge=min(1.0, newcomers.counts[own].max()) or 1.0
-                )
+                ridge = min(1.0, float(np.nanmax(newcomers.counts[own]))) or 1.0
+                held = replace(newcomers.only(own), ridge=ridge)
                 points[own] = held.best_points(candidates, np.nan * preferred[own])[0]
         if lost.any():
             names = quoted([labels[k] for k in np.flatnonzero(lost)])
-            self.notes.append(
-                Note(
-                    code="no_finite_optimum",
-                    message=f"No finite point fits {names} best, so a penalty holds them.",
-                )
-            )
-        return frame.reported(points, side)
+            message = f"No finite point fits {names} best, so a penalty holds them."
+            self.notes.append(Note(code="no_finite_optimum", message=message))
+        return self._frame.reported(points, side)
 
-    def _newcomers(
-        self,
-        halves: list[_Half],
-        labels: tuple[str, ...],
-        parameters: Parameters,
-        *,
-        noting: bool = True,
-    ) -> Newcomers:
-        design, model = self._fit.design, self._fit.design.task.model
-        others, counts, known = [], [], []
-        groups: list[Indices] = []
-        for table, side in halves:
-            other, axis = (parameters.columns, parameters.rows)[side], self._axes[1 - side]
-            kept, lines = (
-                axis.kept,
-                (design.cells.rows, design.cells.columns)[bool(1 - side) != design.transposed],
-            )
-            matrix = self._matched(table, labels, axis, noting)
-            if model.diagonal != "include":
-                matrix[
-                    np.equal.outer(
-                        np.array(labels, dtype=object), np.array(axis.labels, dtype=object)[kept]
-                    )
-                ] = np.nan
-            rest = (
-                parameters.main_effect
-                + lines.offsets
-                + other.effects[kept].T[self._block_numbers(labels, side)]
-            )
-            seen = ~np.isnan(matrix + rest + other.coordinates[kept].sum(axis=1))
-            others.append(np.nan_to_num(other.coordinates[kept]))
-            counts.append(np.where(seen, matrix, 0))
-            known.append(np.where(seen, rest, -np.inf))
-            groups.append(
-                other.blocks[kept]
-                + (len(groups) if not model.tied_effects else 0) * (1 + other.blocks.max())
-            )
-        free = (model.row_effects, model.column_effects)[halves[0].side]
-        # A tied point is penalised on both sides, and a symmetric pair is one observation.
-        ridge = (
-            self._fit.result.penalty
-            * (1 + model.tied_coordinates)
-            * (len(halves) if design.task.symmetric else 1)
-        )
-        return Newcomers(
-            parameters.geometry,
-            np.vstack(others),
-            np.hstack(counts),
-            np.hstack(known),
-            np.concatenate(groups) if free else None,
-            design.task.binary,
-            ridge,
-        )
-
-    def _matched(self, table: Table, labels: tuple[str, ...], axis: Axis, noting: bool) -> Floats:
-        """The counts, (labels, kept lines). What a matrix does not list is missing."""
-        position = {axis.labels[index]: k for k, index in enumerate(axis.kept)}
-        j = np.array([position.get(label, -1) for label in table.columns])
-        line = {label: k for k, label in enumerate(labels)}
-        i = np.array([line[label] for label in table.rows])
-        matrix = np.full((len(labels), len(position) + 1), np.nan)
-        matrix[np.ix_(i, j if table.form == "matrix" else np.arange(len(position)))] = (
-            table.background
-        )
-        matrix[i[table.row_index], j[table.column_index]] = table.values
-        if noting and len(table.values):
-            used = np.unique(table.column_index) if table.form == "records" else range(len(j))
-            self.unknown += [table.columns[k] for k in used if j[k] < 0]
-            if table.form == "matrix" and (
-                absent := sorted(position.keys() - set(table.columns) - set(labels))
-            ):
-                self.notes.append(
-                    Note(
-                        code="taken_as_missing",
-                        message=f"No counts were given for {quoted(absent)}. They were taken as "
-                        "missing, not as zeros.",
-                    )
-                )
-        return matrix[:, :-1]
-
-    def _block_numbers(self, labels: tuple[str, ...], side: int) -> Indices:
-        if not (partition := self._axes[side].partition):
+    def _block_numbers(self, labels: Labels, side: int) -> Indices:
+        axis = self._axes[side]
+        if not (partition := axis.partition):
             return np.zeros(len(labels), dtype=int)
-        given = (
-            dict(
-                zip(
-                    self._axes[side].labels,
-                    (partition.names[k] for k in partition.numbers),
-                    strict=True,
-                )
-            )
-            | self._blocks
-        )
+        names = (partition.names[k] for k in partition.numbers)
+        given = dict(zip(axis.labels, names, strict=True)) | self._blocks
         if lacking := [label for label in labels if given.get(label) not in partition.names]:
             raise InvalidModelError(
                 f"Say which of the blocks {quoted(partition.names)} each of {quoted(lacking)} is "
                 "in.",
                 ("blocks",),
             )
-        return np.array([partition.names.index(given[label]) for label in labels])
+        return positions((given[label] for label in labels), partition.names)
 
-    def _from_covariates(self, half: _Half, labels: tuple[str, ...]) -> Floats:
-        weights = (self._fit.parameters.rows, self._fit.parameters.columns)[half.side].weights
+    def _from_covariates(self, half: _Half, labels: Labels) -> Floats:
+        weights, given = self._fit.estimates.sides[half.side].weights, half.table.row_covariates
         assert weights
-        given = half.table.row_covariates
         names = given.names if given and labels == half.table.rows else ()
-        needed = {
-            name: slope
-            for name, slope in zip(weights.names, weights.slopes, strict=True)
-            if slope is not None
-        }
+        slopes = zip(weights.names, weights.slopes, strict=True)
+        needed = {name: slope for name, slope in slopes if slope is not None}
         if lacking := [name for name in needed if name not in names]:
             raise InvalidTableError(
                 f"Points in this map follow covariates. Give {quoted(lacking)}.",
-                (("rows", "columns")[half.side],),
+                (SIDE_NAMES[half.side],),
             )
         self.unknown += [name for name in names if name not in weights.names]
         points = np.tile(weights.intercept, (len(labels), 1))
@@ -263,65 +219,27 @@ class NewLines:
             points += np.outer(given.values[:, names.index(name)], slope)
         return points
 
-    def _classify(self, placed: Placed, points: Floats) -> None:
-        parameters, labels = self._fit.parameters, tuple(placed.labels)
-        rows = parameters.rows._replace(
-            coordinates=points,
-            effects=np.zeros((len(points), 1)),
-            blocks=self._block_numbers(labels, 0),
-        )
-        columns, logs = (
-            parameters.columns,
-            np.nan_to_num(replace(parameters, rows=rows).log_rates(), nan=-np.inf),
-        )
-        chances = np.zeros(logs.shape)
+    def _classify(self, placed: Placed, half: _Half, interactions: Floats) -> None:
+        """A cell whose offset is null is one that the row cannot be in."""
+        columns, kept, lacking = self._fit.columns, self._axes[1].kept, half.known.lacking
+        half.known.require(lacking & lacking.all(axis=1, keepdims=True))
+        own = self._rest(half, tuple(placed.labels), self._fit) + interactions[:, : len(kept)]
+        logs, chances = np.full((2, len(own), len(columns.labels)), -np.inf)
+        logs[:, kept] = np.where(lacking | np.isnan(own), -np.inf, own)
         for block in np.unique(columns.blocks):
-            own = np.exp(
-                logs[:, columns.blocks == block]
-                - logs[:, columns.blocks == block].max(axis=1, keepdims=True)
-            )
-            chances[:, columns.blocks == block] = ratio(own, own.sum(axis=1, keepdims=True))
-        names = getattr(self._fit.result.details, "classes", columns.labels)
+            within = logs[:, columns.blocks == block]
+            rates = np.exp(within - within.max(axis=1, keepdims=True))
+            chances[:, columns.blocks == block] = ratio(rates, rates.sum(axis=1, keepdims=True))
+        names = self._fit.translation.column_names or columns.labels
         placed.probabilities = dict(zip(names, listed(chances.T), strict=True))
         if not columns.blocks.any():
             placed.most_probable = [names[k] for k in chances.argmax(axis=1)]
 
     def _new_blocks(self, table: Table) -> Placed:
-        """A new block's columns share each row's effect, so they are fitted together."""
-        frame = Frame(self._fit)
-        rows, result = frame.parameters.rows, self._fit.result
-        fixed = {
-            label: point
-            for label, point in zip(rows.labels, rows.points, strict=True)
-            if point is not None
-        }
-        self.unknown += [label for label in table.rows if label not in fixed]
-        known = np.array([label in fixed for label in table.rows])
-        table = replace(
-            table.only(known[table.row_index]),
-            row_covariates=None,
-            column_blocks=table.column_blocks or ("new",) * len(table.columns),
-        )
-        known_points: dict[str, Any] = {
-            label: fixed[label] for label in table.rows if label in fixed
-        }
-        anchors = FixedCoordinates.model_construct(rows=known_points, columns={})
-        model = Model(
-            geometry=frame.parameters.geometry,
-            dimensions=self._fit.design.structure.dimensions,
-            column_effects=self._fit.design.task.model.column_effects,
-            fixed_coordinates=anchors,
-        )
-        found = fit_model(
-            table,
-            model,
-            Options(penalty=result.penalty or "auto", starts=4, seed=result.options.seed),
-        )
-        blank = [np.nan] * (model.dimensions or 0)
-        points = np.array([point or blank for point in found.columns.coordinates])
-        self.notes += [note for note in found.notes if note.code == "no_finite_optimum"]
-        return Placed(
-            labels=found.columns.labels,
-            coordinates=listed_points(frame.reported(points, 1, shift=False)),
-            effects=None,
-        )
+        known = KnownTerms(self._fit, table, 1, table.columns, self._offsets)
+        self.notes += known.require_offsets(np.ones(len(table.columns), dtype=bool))
+        points, unknown, notes = place_blocks(self._frame.fit, table, known)
+        self.unknown += unknown
+        self.notes += notes
+        coordinates = listed_points(self._frame.reported(points, 1, new_block=True))
+        return Placed(labels=list(table.columns), coordinates=coordinates, effects=None)

@@ -1,158 +1,152 @@
 """Put new points in a map whose other points stay where they are. Each is a fit of its own."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import expit
 
-from egm_core.arrays import Floats, Indices, Mask, ratio
-from egm_core.model.geometry import slopes_at
-from egm_core.schema.specification import Geometry
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio
+from egm_core.kernels.base import FINAL_SMOOTHING
+from egm_core.kernels.chain import Chain
+from egm_core.kernels.groups import groups_of
+from egm_core.model.likelihoods import Counts, Groups, Response
+from egm_core.model.pairs import Grid
+from egm_core.model.points import ROWS, Points
+from egm_core.model.predictor import Predictor
+from egm_core.model.problem import Problem
+from egm_core.model.terms import LineOffsets
 
-_SMOOTHINGS = (0.03, 1e-3, 1e-5, 1e-7)
-_STEPS = 60
-_STARTS = 5
+_SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
+_STARTS = 5  # Where a point can have several basins.
+_STEPS, _SETTLED = 60, 1e-9  # A point that still moves this far after so many is running off.
+_LONGEST_STEP = 2  # Along each of the Hessian's axes. Further off, exp() is no parabola.
+_SHORTER_STEPS, _SHORTENING = 25, 3
+# As shares of a newcomer's loss and counts: the rounding error, and what another basin must gain.
+_ROUNDING, _OTHER_BASIN = 1e-13, 1e-7
+_SINGULAR = 1e-12  # Of the largest curvature.
+_FAR = 10  # Times the map's own reach.
+# Far out the loss is flat to rounding, and a descent stops there as if it had arrived.
+_VANISHED, _FLAT = 1e-11, 1e-6
 
 
-class Tried(NamedTuple):
-    loss: Floats  # (new points,)
-    residuals: Floats  # (new points, cells)
-    variances: Floats
-    effects: Floats  # (new points, groups)
+class _Tried(NamedTuple):
+    loss: Floats  # (newcomers,), with the penalty.
+    response: Response
 
 
 @dataclass(frozen=True)
 class Newcomers:
-    geometry: Geometry
+    problem: Problem  # The fit's, for its geometry and its likelihood.
     others: Floats  # (cells, dimensions): the point that each cell pairs a newcomer with.
-    counts: Floats  # (newcomers, cells); 0 where not observed.
-    known: Floats  # The rest of each log rate; minus infinity where not observed.
-    groups: Indices | None  # Cells that share one of the newcomer's own effects, if it has any.
-    binary: bool
+    counts: Floats  # (newcomers, cells), NaN where not observed.
+    rest: Floats  # Each log rate, but for the map and the newcomer's own effect.
+    blocks: Indices | None  # Cells that share one of the newcomer's own effects, if it has any.
     ridge: float
 
     def only(self, chosen: Indices | Mask) -> "Newcomers":
-        return replace(self, counts=self.counts[chosen], known=self.known[chosen])
+        return replace(self, counts=self.counts[chosen], rest=self.rest[chosen])
 
-    def _sum(self, values: Floats) -> Floats:
-        assert self.groups is not None
-        indicators = csr_array(
-            (np.ones(len(self.groups)), (self.groups, np.arange(len(self.groups))))
-        )
-        return np.asarray(indicators @ values.T).T
+    @cached_property
+    def _predictor(self) -> Predictor:
+        own, no_offsets = self.problem.predictor, LineOffsets(Points(np.zeros(0), np.zeros(0)))
+        return Predictor(own.effects, replace(own.map, tied=False), no_offsets)
 
-    def at(self, x: Floats, smoothing: float = 0.0) -> Tried:
-        if self.geometry is Geometry.INNER_PRODUCT:
-            logs: Floats = x @ self.others.T
-        else:
-            squares = ((x[:, None] - self.others) ** 2).sum(axis=2)
-            logs = (
-                -np.sqrt(squares + smoothing**2)
-                if self.geometry is Geometry.DISTANCE
-                else -squares / 2
-            )
-        logs = logs + self.known
-        effects: Floats = np.zeros((len(x), 1))
-        if self.groups is not None:
-            effects = self._effects(logs)
-            logs = logs + effects[:, self.groups]
-        fitted = expit(logs) if self.binary else np.exp(logs)
-        costs = np.logaddexp(0, logs) if self.binary else fitted
-        loss = (costs - self.counts * np.where(self.counts > 0, logs, 0)).sum(
-            axis=1
-        ) + self.ridge / 2 * np.vecdot(x, x)
-        variances = fitted * (1 - fitted) if self.binary else fitted
-        return Tried(np.nan_to_num(loss, nan=np.inf), fitted - self.counts, variances, effects)
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid(*(slice(0, size) for size in self.counts.shape))
 
-    def _effects(self, logs: Floats) -> Floats:
-        """Those that reproduce each group's total; minus infinity for a total of 0."""
-        assert self.groups is not None
-        totals = self._sum(self.counts)
-        peaks = np.full(totals.shape, -1e300)
-        np.maximum.at(peaks.T, self.groups, logs.T)
-        effects: Floats = (
-            np.log(ratio(totals, self._sum(np.exp(logs - peaks[:, self.groups])))) - peaks
-        )
-        for _ in range(25 * self.binary):
-            chances = expit(logs + effects[:, self.groups])
-            effects += np.clip(
-                ratio(totals - self._sum(chances), self._sum(chances * (1 - chances))), -2, 2
-            )
-        return effects
+    @cached_property
+    def _counts(self) -> Counts:
+        return Counts(np.nan_to_num(self.counts), ~np.isnan(self.counts))
 
-    def _step(self, x: Floats, tried: Tried, smoothing: float) -> Floats:
-        slopes = slopes_at(self.geometry, x[:, None], self.others[None], smoothing)[0]
-        slopes, eye = np.broadcast_to(slopes, (*self.counts.shape, x.shape[1])), np.eye(x.shape[1])
-        gradient = np.einsum("ic,ick->ik", tried.residuals, slopes) + self.ridge * x
-        weights, pull = tried.variances, np.zeros(1)
-        if self.geometry is Geometry.SQUARED_DISTANCE:
-            pull = tried.residuals.sum(axis=1)
-        elif self.geometry is Geometry.DISTANCE:
-            pulls = tried.residuals / np.sqrt(
-                ((x[:, None] - self.others) ** 2).sum(axis=2) + smoothing**2
-            )
-            weights, pull = weights + pulls, pulls.sum(axis=1)
-        hessian = (slopes * weights[..., None]).mT @ slopes + (self.ridge - pull)[
-            :, None, None
-        ] * eye
-        if self.groups is not None:
-            cross = np.stack(
-                [self._sum(tried.variances * slope) for slope in np.moveaxis(slopes, 2, 0)], axis=2
-            )
-            hessian -= ratio(cross, self._sum(tried.variances)[..., None]).mT @ cross
-        values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
-        along = np.vecdot(vectors.mT, np.nan_to_num(gradient)[:, None]) / (np.abs(values) + 1e-30)
-        along[np.abs(values) < 1e-12 * np.abs(values).max(axis=1, keepdims=True)] = 0
-        return -np.asarray(np.vecdot(vectors, np.clip(along, -2, 2)[:, None]))
+    @cached_property
+    def _groups(self) -> Groups | None:
+        if self.blocks is None:
+            return None
+        return groups_of(self._counts.values, self.blocks, int(self.blocks.max()) + 1)
 
-    def descend(self, x: Floats, smoothings: tuple[float, ...]) -> tuple[Floats, Mask]:
+    @property
+    def informed(self) -> Mask:
+        """Those that have something to be placed by."""
+        return any_in_row(~np.isnan(self.counts) if self.blocks is None else self.counts > 0)
+
+    def _points(self, x: Floats) -> Points:
+        return Points(*(np.vstack([np.zeros(len(own)), own.T])[None] for own in (x, self.others)))
+
+    def interactions(self, x: Floats, smoothing: float = 0.0) -> Floats:
+        return self._predictor.log_rates(self._points(x), self._grid, smoothing)[0, :, :]
+
+    def _at(self, x: Floats, smoothing: float = 0.0) -> _Tried:
+        logs = self.interactions(x, smoothing) + self.rest
+        response = self.problem.likelihood.respond(logs, self._counts, self._groups)
+        loss = response.losses.sum(axis=1) + self.ridge / 2 * np.vecdot(x, x)
+        return _Tried(np.nan_to_num(loss, nan=np.inf), response)
+
+    def effects(self, x: Floats) -> Floats:
+        """(newcomers, blocks): NaN where there is no count, and 0 if there are no effects."""
+        shifts = self._at(x).response.shifts
+        if not self._groups or shifts is None:
+            return np.zeros((len(x), 1))
+        return np.where(self._groups.totals > 0, shifts, np.nan)
+
+    def _step(self, x: Floats, response: Response, smoothing: float) -> Floats:
+        chain = Chain(self._predictor, self._points(x), self._grid, smoothing)
+        residuals, curvatures = response.slopes[None], response.curvatures[None]
+        gradient = chain.side_gradient(ROWS, residuals)[0, 1:].T + self.ridge * x
+        hessian = chain.own_blocks(ROWS, curvatures, residuals)[0, 1:, 1:].transpose(2, 0, 1)
+        if groups := self._groups:
+            cross = groups.add_up(curvatures * chain.slopes.rows[0]).transpose(1, 2, 0)
+            hessian = hessian - ratio(cross[..., 1:], cross[..., :1]).mT @ cross[..., 1:]
+        values, vectors = np.linalg.eigh(np.nan_to_num(hessian) + self.ridge * np.eye(x.shape[1]))
+        values = np.abs(values)
+        values[values < _SINGULAR * values.max(axis=1, keepdims=True)] = 0
+        along = ratio(np.vecdot(vectors.mT, np.nan_to_num(gradient)[:, None]), values)
+        return -np.asarray(np.vecdot(vectors, along.clip(-_LONGEST_STEP, _LONGEST_STEP)[:, None]))
+
+    def _descend(self, x: Floats, smoothings: tuple[float, ...]) -> tuple[Floats, Mask]:
         """Newton's method from each point, and whether it was still on its way at the end."""
         x = x.copy()
         for smoothing in smoothings:
-            moving = np.arange(len(x))
+            moving, own = np.arange(len(x)), self
             for _ in range(_STEPS):
-                own, here = self.only(moving), x[moving]
-                tried = own.at(here, smoothing)
-                step = own._step(here, tried, smoothing)
-                for _ in range(25):
-                    if not (
-                        worse := own.at(here + step, smoothing).loss
-                        > tried.loss + 1e-13 * np.abs(tried.loss)
-                    ).any():
+                here = x[moving]
+                loss, response = own._at(here, smoothing)
+                step, allowed = (
+                    own._step(here, response, smoothing),
+                    loss + _ROUNDING * own._size(loss),
+                )
+                for _ in range(_SHORTER_STEPS):
+                    if not (worse := own._at(here + step, smoothing).loss > allowed).any():
                         break
-                    step[worse] /= 3
+                    step[worse] /= _SHORTENING
                 x[moving] += step
-                if not len(moving := moving[np.abs(step).max(axis=1) > 1e-9]):
+                going = np.abs(step).max(axis=1) > _SETTLED
+                if not len(moving := moving[going]):
                     break
+                own = own if going.all() else own.only(going)
         return x, np.isin(np.arange(len(x)), moving)
+
+    def _size(self, loss: Floats) -> Floats:
+        return np.asarray(1 + loss + self._counts.values.sum(axis=1))
 
     def best_points(self, candidates: Floats, preferred: Floats) -> tuple[Floats, Mask]:
         """The best of several descents, and which newcomers have no finite best.
 
         They begin at the most promising `candidates`, and at `preferred` where that is not NaN.
         """
-        size, p = preferred.shape
-        smoothings = _SMOOTHINGS if self.geometry is Geometry.DISTANCE else (0.0,)
-        losses = np.array([self.at(np.tile(point, (size, 1))).loss for point in candidates])
-        order = np.argsort(losses, axis=0, kind="stable")[
-            : 1 if self.geometry is Geometry.INNER_PRODUCT else _STARTS
-        ]
-        x, running = self.descend(
-            np.where(np.isnan(preferred), candidates[order[0]], preferred), smoothings[-2:]
-        )
-        loss = self.at(x).loss
+        (size, p), own = preferred.shape, self._predictor.map
+        smoothings = _SMOOTHINGS if own.kinked else (0.0,)
+        losses = np.array([self._at(np.tile(point, (size, 1))).loss for point in candidates])
+        order = np.argsort(losses, axis=0, kind="stable")[: 1 if own.one_basin else _STARTS]
+        first = np.where(np.isnan(preferred), candidates[order[0]], preferred)
+        x, running = self._descend(first, smoothings[-2:])
+        loss = self._at(x).loss
         for chosen in order:
-            other, still = self.descend(candidates[chosen], smoothings)
-            better = (lower := self.at(other).loss) < loss - 1e-7 * np.maximum(1, np.abs(loss))
+            other, still = self._descend(candidates[chosen], smoothings)
+            better = (lower := self._at(other).loss) < loss - _OTHER_BASIN * self._size(loss)
             x[better], running[better], loss[better] = other[better], still[better], lower[better]
-        reach = 10 * np.sqrt(p) * (1 + np.abs(candidates).max())
-        # Far out the loss is flat to rounding, and a descent stops there as if it had arrived.
-        vanished = (
-            (self.at(x).variances < 1e-11) & np.isfinite(self.known) & (self.counts == 0)
-        ).any(axis=1)
-        flat = np.abs(self.at(2 * x).loss - loss) < 1e-6
-        return x, (running | (np.linalg.norm(x, axis=1) > reach) | (vanished & flat)) & (
-            not self.ridge
-        )
+        far = np.linalg.norm(x, axis=1) > _FAR * np.sqrt(p) * (1 + np.abs(candidates).max())
+        vanished = any_in_row((self._at(x).response.curvatures < _VANISHED) & (self.counts == 0))
+        flat = np.abs(self._at(2 * x).loss - loss) < _FLAT
+        return x, (running | far | (vanished & flat)) & (not self.ridge)

@@ -1,29 +1,34 @@
 """The objective and its exact derivatives, for many starts at once."""
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from egm_core.arrays import Floats, Indices, Mask, ratio
-from egm_core.kernels.base import Problem, Stage
-from egm_core.kernels.dense.groups import Grid, Groups
-from egm_core.model.cells import Cells
-from egm_core.model.geometry import Derivatives, interaction_for, log_rates
+from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.chain import Chain, Hessian
+from egm_core.kernels.groups import groups_of
 from egm_core.model.layout import Layout
-from egm_core.model.structure import Points
-from egm_core.solver.newton import first_guess
+from egm_core.model.likelihoods import Counts, Groups
+from egm_core.model.pairs import Grid
+from egm_core.model.points import Points
+from egm_core.model.problem import Problem
+from egm_core.model.terms.effects import LEVEL, NAMES
 
-# Smaller rates make no difference to any sum, and would become slow subnormals in products.
-_LOWEST_LOG_RATIO = -150.0
 # Past this many second derivatives a batch leaves the cache, and gains nothing from being one.
 _BATCH_ENTRIES = 150_000
+_PROBE = 0.2  # The share of a step over which its bend is measured.
+
+# Measured costs, in microseconds: of a step's calls, of each start's, of forming a second
+# derivative, of eliminating one for each parameter that stays, and of each cube in a factoring.
+_CALLS, _START, _FORMING, _ELIMINATING, _FACTORING = 200, 10, 0.008, 2e-5, 1e-5
 
 
 class Evaluation(NamedTuple):
     theta: Floats  # (starts, parameters)
-    residuals: Floats  # (starts, n, m): fitted less observed; 0 in cells that are not observed.
-    variances: Floats  # The fitted counts', which are the rates unless the cells are binary.
+    residuals: Floats  # (starts, n, m): each loss's slope in its log rate; 0 if not observed.
+    curvatures: Floats
     by_row: Floats  # Half the deviance, (starts, n).
     half_deviance: Floats
     objective: Floats  # With the penalty.
@@ -37,148 +42,135 @@ class Evaluation(NamedTuple):
 
 
 def second_derivatives(layout: Layout) -> int:
-    return layout.rows.shape[0] ** 2 * layout.rows.shape[1] * layout.columns.shape[1]
+    (a, n), (b, m) = layout.rows.shape, layout.columns.shape
+    return a * n * b * m
 
 
 def step_work(layout: Layout, starts: int) -> float:
-    dense = layout.shared if layout.rows_are_private else layout.size
-    width = max(dense, layout.columns.shape[0] * layout.columns.shape[1]) * (1 + layout.profiled)
-    return 200 + starts * (
-        10 + second_derivatives(layout) * (0.008 + 2e-5 * width) + 1e-5 * dense**3
-    )
+    width = dense = layout.shared if layout.rows_are_private else layout.size
+    if layout.predictor.effects.profiled:
+        width = 2 * max(dense, layout.columns.shape[0] * layout.columns.shape[1])
+    each = second_derivatives(layout) * (_FORMING + _ELIMINATING * width) + _FACTORING * dense**3
+    return _CALLS + starts * (_START + each)
 
 
-class DenseProblem(Problem):
-    def __init__(self, layout: Layout, cells: Cells) -> None:
-        super().__init__(layout, cells)
-        structure = self.structure
-        self.grid = grid = Grid.of(cells)
-        self.groups = Groups(cells, grid.counts) if layout.profiled else None
-        self.interaction = interaction_for(structure.geometry, tied=structure.tied_coordinates)
-        self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(layout))
-        # Rates are computed as ratios to the counts. The deviance is then a sum of small terms,
-        # not a difference of large sums.
-        reference = np.where(grid.counts > 0, grid.counts, self.unit)
-        self._shift = np.where(grid.observed, grid.offsets - np.log(reference), -1e300)
-        self._reference = reference * grid.observed
-        self._ones = np.ones(reference.shape[1])  # A product sums short rows faster than sum does.
+class DenseKernel(Kernel):
+    """Its matrices hold the columns once for each block of rows, as `Points` does."""
 
-        # A parameter that is set to its closed form after every step.
-        self._closed: tuple[slice, tuple[int, ...]] | None = None
-        if layout.has_level:
-            self._closed = layout.level, (1, 2)
-        elif structure.rows.free_effects:
-            self._closed = layout.row_effects, (2,)
-        elif structure.columns.free_effects:
-            self._closed = layout.column_effects, (1,)
-        if self._closed:
-            totals = grid.counts[None].sum(axis=self._closed[1], keepdims=True)
-            self._empty = (totals == 0) * 1.0  # What has been set aside gets a factor of 1.
-            self._totals = totals + self._empty
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        cells, effects = self.cells, self.predictor.effects
+        (n, m), copies = cells.shape, effects.copies
+        self.grid = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
+        counts, self.observed = np.zeros((n, copies * m)), cells.observed(slice(0, n))
+        counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
+        if copies > 1:
+            own = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
+            self.observed = np.tile(self.observed, copies) & own
+        self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
+        self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
+        self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
+        self.groups = self._followers = None
+        if effects.profiled:
+            blocks = np.tile(cells.columns.blocks, copies)
+            self.groups = self._followers = groups_of(counts, blocks, cells.totals.shape[1])
+        # Parameters that are set to their closed form at every evaluation.
+        self._closed: slice | None = None
+        if (name := effects.level_holder) and problem.likelihood.loglinear:
+            self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
 
-    def with_layout(self, layout: Layout) -> Self:
-        return type(self)(layout, self.cells)
+    def _groups_of(self, block: str) -> Groups:
+        axes, ones = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block], self._ones[:, None]
+
+        def add_up(values: Floats) -> Floats:
+            return values @ ones if axes == (2,) else values.sum(axes, keepdims=True)
+
+        return Groups(add_up(self.counts.values[None]), add_up, lambda by_group: by_group)
+
+    def with_dimensions(self, dimensions: int) -> Self:
+        return type(self)(self.problem.with_dimensions(dimensions))
+
+    def step_work(self, starts: int) -> float:
+        return step_work(self.layout, starts)
 
     def evaluate(self, theta: Floats, stage: Stage) -> Evaluation:
-        """Updates the closed-form parameter in `theta`. A point that overflows gets NaN or inf."""
-        logs = log_rates(self.interaction, self.layout.view(theta), stage.smoothing)
-        logs += self._shift
-        if self.cells.binary:
-            residuals, variances, by_row = self._bernoulli(logs)
-        else:
-            residuals, variances, by_row = self._poisson(logs, theta)
+        """Updates the closed-form parameters in `theta`. A point that overflows gets NaN or inf."""
+        logs = self.predictor.log_rates(self.layout.view(theta), self.grid, stage.smoothing)
+        losses, residuals, curvatures, shifts = self.problem.likelihood.respond(
+            logs, self.counts, self._followers
+        )
+        if self._closed and shifts is not None:
+            theta[:, self._closed] += shifts.reshape(len(theta), -1)
+        by_row = losses @ self._ones
         if (weight := self.cells.weight) != 1:
-            residuals, variances = weight * residuals, weight * variances
-            by_row *= weight
+            residuals, curvatures, by_row = weight * residuals, weight * curvatures, weight * by_row
         half_deviance = by_row.sum(axis=1)
         objective = half_deviance + self.penalty(theta, stage)
-        return Evaluation(theta, residuals, variances, by_row, half_deviance, objective)
+        return Evaluation(theta, residuals, curvatures, by_row, half_deviance, objective)
 
-    def _poisson(self, log_ratios: Floats, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Half the deviance is sum(count * log(count / rate) - count + rate)."""
-        if groups := self.groups:
-            log_ratios -= groups.spread(groups.at_anchors(log_ratios))
-        rates = np.exp(np.maximum(log_ratios, _LOWEST_LOG_RATIO))
-        rates *= self._reference
-        if groups:
-            factors = (groups.totals + groups.empty) / (groups.sum(rates) + groups.empty)
-            rates *= groups.spread(factors)
-            log_ratios += groups.spread(np.log(factors))
-        elif self._closed:
-            part, axes = self._closed
-            fitted = (
-                (rates @ self._ones)[..., None] if axes == (2,) else rates.sum(axes, keepdims=True)
-            )
-            factors = self._totals / (fitted + self._empty)
-            rates *= factors
-            log_factors = np.log(factors)
-            log_ratios += log_factors
-            theta[:, part] += log_factors.reshape(len(theta), -1)
-        residuals = rates - self.grid.counts
-        log_ratios *= self.grid.counts
-        return residuals, rates, np.subtract(residuals, log_ratios, out=log_ratios) @ self._ones
+    def log_rates(self, points: Points, smoothing: float = 0.0) -> Floats:
+        """With the effects that are minimised out. Minus infinity where not observed."""
+        logs = self.predictor.log_rates(points, self.grid, smoothing)
+        if self.groups:
+            logs += self.groups.spread(self._shifts(logs.copy()))
+        return self.counts.masked(logs, -np.inf)
 
-    def _bernoulli(self, log_odds: Floats) -> tuple[Floats, Floats, Floats]:
-        """In the odds against what was observed, which keep their digits as they vanish."""
-        signs = 1 - 2 * self.grid.counts
-        against = np.maximum(signs * log_odds, _LOWEST_LOG_RATIO)
-        misses = expit(against) * self.grid.observed
-        return signs * misses, misses * (1 - misses), np.logaddexp(0, against).sum(axis=2)
+    def profiled_effects(self, points: Points) -> Floats:
+        return self._shifts(self.predictor.log_rates(points, self.grid))[0, :, :]
 
-    def residuals(self, theta: Floats, stage: Stage) -> Floats:
-        """At exactly these parameters of one start, with none set to its closed form."""
-        closed, self._closed = self._closed, None
-        try:
-            return self.evaluate(theta[None], stage).residuals[0, :, :]
-        finally:
-            self._closed = closed
+    def _shifts(self, logs: Floats) -> Floats:
+        shifts = self.problem.likelihood.respond(logs, self.counts, self.groups).shifts
+        assert shifts is not None
+        return shifts
 
     def derivatives(
         self, at: Evaluation, stage: Stage, *, expected: bool = False
-    ) -> tuple[Floats, Derivatives]:
-        """The objective's gradient in the free parameters, and the deviance's derivatives.
+    ) -> tuple[Floats, Hessian]:
+        """The objective's gradient in the free parameters, and half the deviance's Hessian.
 
         With `expected`, Fisher's information stands in for the Hessian.
         """
-        points, interaction = self.layout.view(at.theta), self.interaction
-        derivatives = interaction.derivatives(
-            points, at.variances, 0 * at.residuals if expected else at.residuals, stage.smoothing
-        )
-        if expected:
-            slopes = interaction.gradient(points, at.residuals, stage.smoothing)
-            derivatives = derivatives._replace(gradient=slopes)
-        if self.groups:
-            derivatives = self.groups.minimised_out(derivatives, self.groups.totals)
-        gradient = self.layout.pull(derivatives.gradient)
+        chain = Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
+        hessian = self.hessian(chain, at.curvatures, None if expected else at.residuals)
+        return self._gradient(chain, at, stage), hessian
+
+    def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:
+        hessian = chain.hessian(curvatures, residuals)
+        return hessian.minimised_out(self.groups, self._same_block) if self.groups else hessian
+
+    @cached_property
+    def _same_block(self) -> Floats:
+        blocks = np.resize(self.cells.columns.blocks, len(self._ones))
+        return np.asarray(blocks[:, None] == blocks, dtype=float)
+
+    def _gradient(self, chain: Chain, at: Evaluation, stage: Stage) -> Floats:
+        gradient = self.layout.pull(chain.gradient(at.residuals))
         gradient += self.ridge(stage) * at.theta
-        return gradient, derivatives
+        return gradient
 
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:
         return self.flatness(theta, stage)[0]
 
     def flatness(self, theta: Floats, stage: Stage) -> tuple[float, float]:
-        """The gradient's norm, and the least variance of the cells that an escape could empty."""
-        at = self.evaluate(theta[None].copy(), stage)
-        gradient = self.interaction.gradient(
-            self.layout.view(at.theta), at.residuals, stage.smoothing
-        )
-        total = self.layout.pull(gradient) + self.ridge(stage) * at.theta
-        emptiable = self.grid.observed & ((self.grid.counts == 0) | self.cells.binary)
-        least = at.variances[0][emptiable].min(initial=np.inf)
-        return float(np.abs(total).max(initial=0)), float(least)
+        """The gradient's norm, and the least curvature of the cells that could escape."""
+        at, counts = self.evaluate(theta[None].copy(), stage), self.counts.values
+        chain = Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
+        extreme = self.observed & ((counts == 0) | (counts == self.problem.likelihood.ceiling))
+        least = at.curvatures[0][extreme].min(initial=np.inf)
+        return float(np.abs(self._gradient(chain, at, stage)).max(initial=0)), float(least)
 
     def bend(self, at: Evaluation, change: Floats, stage: Stage) -> Floats:
         """The gradient that a step creates only because the log rates are not linear in it."""
-        starts, probe = len(change), 0.2
-        theta = np.concatenate([at.theta, at.theta + probe * change, at.theta - probe * change])
-        points = self.layout.expand(theta)
-        values = self.interaction.values(points.x, points.y, stage.smoothing)
-        here, ahead, behind = values.reshape(3, *at.variances.shape)
-        weights = (ahead + behind - 2 * here) * (at.variances * (0.5 / probe**2))
+        theta = np.concatenate([at.theta, at.theta + _PROBE * change, at.theta - _PROBE * change])
+        points = self.layout.view(theta)
+        logs = self.predictor.log_rates(points, self.grid, stage.smoothing)
+        here, ahead, behind = logs.reshape(3, *at.curvatures.shape)
+        weights = (ahead + behind - 2 * here) * (at.curvatures * (0.5 / _PROBE**2))
         if groups := self.groups:
-            weights -= at.variances * groups.spread(ratio(groups.sum(weights), groups.totals))
-        points = Points(points.rows[:starts], points.columns[:starts])
-        return self.layout.pull(self.interaction.gradient(points, weights, stage.smoothing))
+            means = ratio(groups.add_up(weights), groups.add_up(at.curvatures))
+            weights -= at.curvatures * groups.spread(means)
+        chain = Chain(self.predictor, points.at(slice(len(change))), self.grid, stage.smoothing)
+        return self.layout.pull(chain.gradient(weights))
 
     def rebalanced(self, at: Evaluation, stage: Stage) -> Evaluation:
         """Take the part of the penalty that costs no deviance, in one jump."""
@@ -186,23 +178,3 @@ class DenseProblem(Problem):
             return at
         theta = self.balanced(at.theta)
         return at._replace(theta=theta, objective=at.half_deviance + self.penalty(theta, stage))
-
-    def step_work(self, starts: int) -> float:
-        return step_work(self.layout, starts)
-
-    def spectral_map(self, random: np.random.Generator) -> Points:
-        return first_guess.spectral_map(self.structure, self.grid, self.groups, self.unit)
-
-    def with_effects(self, theta: Floats) -> Floats:
-        points = self.layout.expand(theta)
-        points.row_effects[...] = points.column_effects[...] = 0
-        for first in range(0, len(theta), self.batch_size):
-            part = Points(*(side[first : first + self.batch_size] for side in points))
-            logs = log_rates(self.interaction, part) + self.grid.offsets
-            first_guess.match_totals(self.structure, self.grid, logs, part, self.unit)
-        return self.layout.pack(points)
-
-    def profiled_effects(self, points: Points) -> Floats:
-        assert self.groups
-        logs = log_rates(self.interaction, points) + self.grid.offsets
-        return self.groups.shifts(np.where(self.grid.observed, logs, -np.inf))[0, :, :]

@@ -7,11 +7,11 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from egm_core.arrays import Floats
 from egm_core.kernels.blocks import inverse_roots
-from egm_core.model.geometry import Derivatives
+from egm_core.kernels.chain import Hessian
 from egm_core.model.layout import Layout, SideMap
 
-_DAMPING_GROWTH = 4.0
-_MOST_DAMPING = 1e12
+_DAMPING_GROWTH = 4.0  # After each failure to factor.
+_MOST_DAMPING = 1e12  # A matrix that fails even then holds a NaN, and its start takes no step.
 # Of starts x parameters^3. Below this, eliminating costs more in calls than it saves.
 _MOST_WITHOUT_ELIMINATION = 2.5e6
 
@@ -23,46 +23,30 @@ class NewtonSystem(Protocol):
     def solve(self, right: Floats) -> Floats: ...
 
 
-def dense_hessian(layout: Layout, derivatives: Derivatives) -> Floats:
-    """The Hessian in the free parameters, (starts, parameters, parameters)."""
-    starts, q, n, _, m = derivatives.cross.shape
-    hessian = np.zeros((starts, layout.size, layout.size))
-    if layout.side_by_side and derivatives.coupling is None:
-        columns, rows = slice(layout.shared), slice(layout.shared, None)
-        hessian[:, rows, columns] = cross = derivatives.cross.reshape(starts, q * n, q * m)
-        hessian[:, columns, rows] = cross.mT
-        _add_blocks(hessian[:, rows, rows], derivatives.rows)
-        _add_blocks(hessian[:, columns, columns], derivatives.columns)
-        return hessian
-    _pull_twice(
-        derivatives.cross.reshape(starts, q * n, q * m), layout.rows, layout.columns, hessian
-    )
-    hessian += hessian.mT.copy()
-    for blocks, side in ((derivatives.rows, layout.rows), (derivatives.columns, layout.columns)):
-        size = q * blocks.shape[-1]
-        if size > layout.size:  # Few parameters feed many points, so form nothing points by points.
-            slopes = side.expand(np.eye(layout.size))
-            weighted = np.einsum("skli,tli->stki", blocks, slopes).reshape(
-                starts, layout.size, size
-            )
-            side.pull(weighted, hessian)
-        else:
-            own = np.zeros((starts, size, size))
-            _add_blocks(own, blocks)
-            _pull_twice(own, side, side, hessian)
-    if derivatives.coupling is not None:
-        _pull_twice(-derivatives.coupling, layout.columns, layout.columns, hessian)
-    return hessian
+def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
+    """In the free parameters, (starts, parameters, parameters)."""
+    starts, a, n, b, m = hessian.cross.shape
+    matrix = np.zeros((starts, layout.size, layout.size))
+    cross = hessian.cross.reshape(starts, a * n, b * m)
+    if layout.side_by_side:
+        matrix[:, layout.shared :, : layout.shared] = cross
+        matrix[:, : layout.shared, layout.shared :] = cross.mT
+    else:
+        _pull_twice(cross, layout.rows, layout.columns, matrix)
+        matrix += matrix.mT.copy()
+    _add_own(layout.rows, hessian.rows, None, matrix)
+    _add_own(layout.columns, hessian.columns, hessian.coupling, matrix)
+    return matrix
 
 
 def newton_system(
-    layout: Layout, derivatives: Derivatives, ridge: Floats, scale: Floats, damping: Floats
+    layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats
 ) -> NewtonSystem:
     """Factor Hessian + diag(ridge + damping * scale), raising the damping where it must."""
     ridge = ridge + layout.stiffness
     if layout.rows_are_private and len(damping) * layout.size**3 > _MOST_WITHOUT_ELIMINATION:
-        return _RowsEliminated(layout, derivatives, ridge, scale, damping)
-    return _Cholesky(dense_hessian(layout, derivatives), ridge, scale, damping)
+        return _RowsEliminated(layout, hessian, ridge, scale, damping)
+    return _Cholesky(dense_hessian(layout, hessian), ridge, scale, damping)
 
 
 class _Cholesky:
@@ -97,54 +81,63 @@ class _RowsEliminated:
     def __init__(
         self,
         layout: Layout,
-        derivatives: Derivatives,
+        hessian: Hessian,
         ridge: Floats,
         scale: Floats,
         damping: Floats,
     ) -> None:
         self._layout, shared = layout, layout.shared
         self.added: Floats = damping[:, None] * scale
-        starts, q, n, _, _ = derivatives.cross.shape
+        starts, q, n, _, _ = hessian.cross.shape
         first = q - (layout.size - shared) // n  # 1 when the rows have no effects.
 
         diagonal = (self.added + ridge)[:, shared:].reshape(starts, -1, n)
-        roots = inverse_roots(derivatives.rows[:, first:, first:], diagonal)
+        roots = inverse_roots(hessian.rows[:, first:, first:], diagonal)
         self._root = np.ascontiguousarray(roots.transpose(2, 3, 0, 1))
-        complement, self._whitened = schur_complement(layout, derivatives, self._root)
+        complement, self._whitened = schur_complement(layout, hessian, self._root)
         self._reduced = _Cholesky(complement, ridge[:shared], scale[:, :shared], damping)
         self.damping = self._reduced.damping
         self.added[:, :shared] = self._reduced.added
 
     def solve(self, right: Floats) -> Floats:
-        columns, shared = self._layout.columns, self._layout.shared
-        starts, n, width, _ = self._root.shape
+        shared, (starts, n, width, _) = self._layout.shared, self._root.shape
         own = self._root @ right[:, shared:].reshape(starts, width, n).mT[..., None]
         own = own.reshape(starts, 1, -1)
-        solution = right.copy()
-        columns.pull(-(own @ self._whitened)[:, 0], solution)
-        solution[:, :shared] = self._reduced.solve(solution[:, :shared])
-        remainder = own.mT - self._whitened @ columns.expand(solution).reshape(starts, -1, 1)
+        columns = self._reduced.solve(right[:, :shared] - (own @ self._whitened)[:, 0])
+        remainder = own.mT - self._whitened @ columns[..., None]
         rows = remainder.reshape(starts, n, 1, width) @ self._root
-        solution[:, shared:] = rows[:, :, 0].mT.reshape(starts, -1)
-        return solution
+        return np.concatenate([columns, rows[:, :, 0].mT.reshape(starts, -1)], axis=1)
 
 
-def schur_complement(
-    layout: Layout, derivatives: Derivatives, roots: Floats
-) -> tuple[Floats, Floats]:
+def schur_complement(layout: Layout, hessian: Hessian, roots: Floats) -> tuple[Floats, Floats]:
     """C - B' A^-1 B and R B, given each row's R with R' R = A^-1: (starts, n, width, width)."""
-    starts, q, n, _, m = derivatives.cross.shape
-    cross = derivatives.cross.reshape(starts, q, n, q * m)[:, q - roots.shape[-1] :]
-    whitened = (roots @ cross.swapaxes(1, 2)).reshape(starts, -1, q * m)
+    starts, a, n, b, m = hessian.cross.shape
+    width = roots.shape[-1]
+    cross = hessian.cross.reshape(starts, a, n, b * m)[:, a - width :]
+    if layout.columns.run != slice(0, layout.shared):
+        cross = layout.columns.pull(cross, np.zeros((starts, width, n, layout.shared)))
+    whitened = (roots @ cross.swapaxes(1, 2)).reshape(starts, n * width, layout.shared)
     complement: Floats = whitened.mT @ whitened
     complement *= -1
-    _add_blocks(complement, derivatives.columns)
-    if derivatives.coupling is not None:
-        complement -= derivatives.coupling
-    if not layout.columns.one_to_one or layout.shared != q * m:
-        reduced = np.zeros((starts, layout.shared, layout.shared))
-        complement = _pull_twice(complement, layout.columns, layout.columns, reduced)
+    _add_own(layout.columns, hessian.columns, hessian.coupling, complement)
     return complement, whitened
+
+
+def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats) -> None:
+    """Add what one side's slots have with themselves to a matrix over the free parameters."""
+    starts, size, free = len(blocks), side.shape[0] * side.shape[1], out.shape[-1]
+    if side.run:
+        own = out[:, side.run, side.run]
+        _add_blocks(own, blocks)
+        if coupling is not None:
+            own -= coupling
+    elif coupling is None and size > free:  # Few parameters feed many slots.
+        weighted = np.einsum("skli,tli->stki", blocks, side.expand(np.eye(free)))
+        side.pull(weighted.reshape(starts, free, size), out)
+    else:
+        own = np.zeros((starts, size, size)) if coupling is None else -coupling
+        _add_blocks(own, blocks)
+        _pull_twice(own, side, side, out)
 
 
 def _add_blocks(matrix: Floats, blocks: Floats) -> None:

@@ -10,29 +10,29 @@ from scipy.sparse.linalg import splu
 from egm_core.arrays import Floats, pieces
 from egm_core.kernels.base import Stage
 from egm_core.kernels.blocks import inverse_roots
-from egm_core.kernels.swept.kernel import Evaluation, SweptProblem
+from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.model.layout import Layout
-from egm_core.model.structure import Points
+from egm_core.model.points import Points
 from egm_core.runtime.threads import Crew
 
 Preconditioner = Callable[[Floats], Floats]
 
 _PIECE_ENTRIES = 60_000  # Their working copies stay in the cache.
-_FEWEST_POINTS = 100
+_FEWEST_POINTS = 100  # In a piece, whose calls would otherwise cost more than its arithmetic.
+# Single precision leaves a far point's block indefinite by about this share of its diagonal.
+_BLUR = 1e-4
+_LEAST_CURVATURE = 1e-12  # In the kernel's unit. A line that is set aside has none.
+_LONGEST_STEP = 5.0  # Where the gradient dwarfs the curvature.
 
 
-def preconditioner(
-    problem: SweptProblem, at: Evaluation, stage: Stage, crew: Crew
-) -> Preconditioner:
+def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew) -> Preconditioner:
     assert at.curvature
-    layout = problem.layout
-    # Single precision leaves a far point's block indefinite by about this share of its diagonal.
+    layout = kernel.layout
     diagonals = Points(*(np.abs(np.einsum("kki->ki", side))[None] for side in at.curvature))
-    added = 1e-4 * layout.pull(diagonals, power=2)[0] + 1e-12 * problem.unit
-    # Where the gradient dwarfs the curvature, this holds the step to a few units.
-    added += 0.2 * np.abs(at.gradient) / np.maximum(layout.spread, 1)
-    added += problem.ridge(stage) + layout.stiffness
-    if layout.structure.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
+    added = _BLUR * layout.pull(diagonals, power=2)[0] + _LEAST_CURVATURE * kernel.unit
+    added += np.abs(at.gradient) / (_LONGEST_STEP * np.maximum(layout.spread, 1))
+    added += kernel.ridge(stage) + layout.stiffness
+    if layout.predictor.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
         return _by_factoring(layout, at.curvature, added)
     return _by_point(layout, at.curvature, added, crew)
 
@@ -73,7 +73,8 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
     """Ties, covariates and the level join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
-        own = sparse.block_array([[sparse.diags_array(entry) for entry in line] for line in blocks])
+        (k, h, line), size = np.indices(blocks.shape).reshape(3, -1), blocks.shape[-1]
+        own = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
         slopes = side.matrix(layout.size)
         matrix = matrix + slopes.T @ (own @ slopes)
     # Reversed, the shared parameters come last, and eliminating in that order fills in nothing.

@@ -1,35 +1,56 @@
 """The sweep of a table whose absent cells are zeros: matrix products over cache-sized tiles.
 
-Every derivative is a weighted sum, over the other side, of the products of (1, coordinates) with
-themselves, so it too is a matrix product.
+A product's slopes are linear in (1, the other side's factors). So each derivative follows from
+weighted sums of those and of their products, which are matrix products too.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats
-from egm_core.kernels.swept import sums as likelihood
-from egm_core.kernels.swept.sums import NOTHING, Array, Request, Sums
-from egm_core.kernels.swept.tiling import Panel, Stripe, Tiling
-from egm_core.model.cells import Cells
-from egm_core.model.structure import Points, Structure
+from egm_core.arrays import Floats, pieces
+from egm_core.kernels.swept.moments import Moments
+from egm_core.kernels.swept.sums import Request, Sums, beyond_groups
+from egm_core.kernels.swept.tiling import Panel, Stripe, Tile, Tiling
+from egm_core.model.likelihoods import NOTHING, Counts, Response
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.predictor import Predictor, Seat
+from egm_core.model.problem import Problem
+from egm_core.model.terms import Product
 from egm_core.runtime.threads import ALONE, Crew
-from egm_core.schema.specification import Geometry
+
+_PIECE_COUNTS = 100_000  # Their working copies stay in the cache.
+_FEWEST_VECTORS = 3  # SciPy's product with several vectors costs as much as this many with one.
+
+
+def suits(predictor: Predictor) -> bool:
+    """Each term that has slots must be a product, and only one may have a kink."""
+    terms = [seat.term for seat in predictor.seats]
+    products = all(term.is_product or term.widths == (0, 0) for term in terms)
+    return products and sum(term.kinked for term in terms) <= 1
 
 
 class _Factors(NamedTuple):
     """Two matrices whose product is wanted, one tile at a time."""
 
-    columns: Array  # (m, k)
-    rows: Array  # (k, n)
+    columns: Floats  # (m, k): the constants, ones, and then the factors.
+    rows: Floats  # (k, n): ones, the constants, and then the factors.
+
+    @classmethod
+    def of(cls, products: list[Product], start: Points) -> "_Factors":
+        a, b = (
+            sum((own.constants[side] for own in products if own.constants), start[side])
+            for side in SIDES
+        )
+        x, y = ([own.factors[side] for own in products] for side in SIDES)
+        columns = np.vstack([b, np.ones(len(b)), *y])
+        return cls(np.ascontiguousarray(columns.T), np.vstack([np.ones(len(a)), a, *x]))
 
     def cast(self, dtype: Any) -> "_Factors":
-        return _Factors(self.columns.astype(dtype, order="C"), self.rows.astype(dtype, order="C"))
+        return _Factors(*(side.astype(dtype, copy=False) for side in self))
 
-    def products(self, panel: Panel) -> Iterator[Array]:
+    def products(self, panel: Panel) -> Iterator[Floats]:
         """Each tile's, in the place of the one before."""
         left, (*others, last) = self.columns[panel.points], (tile.rows for tile in panel.tiles)
         whole = np.empty((len(left), _size(panel.tiles[0].rows)), left.dtype)
@@ -40,37 +61,43 @@ class _Factors(NamedTuple):
 
 
 class TileSweep:
-    def __init__(self, structure: Structure, cells: Cells, crew: Crew, *, profiled: bool) -> None:
-        self.structure, self.cells = structure, cells
+    def __init__(self, problem: Problem, crew: Crew) -> None:
+        self.cells, self.likelihood = cells, likelihood = problem.cells, problem.likelihood
+        terms = [seat.term for seat in problem.predictor.seats]
         # Where a log rate is a product of two factors, the counts enter through sparse products.
-        apart = structure.geometry is not Geometry.DISTANCE and not cells.binary
+        apart = likelihood.loglinear and all(term.is_product and not term.kinked for term in terms)
+        profiled = problem.predictor.effects.profiled
         self.tiling = Tiling(cells, crew, counts_apart=apart, profiled=profiled)
-        self.row_offsets = cells.rows.offsets + NOTHING * ~cells.rows.live.any(axis=1)
-        self.column_offsets = (cells.columns.offsets + NOTHING * ~cells.columns.live.T).ravel()
+        self.set_aside = Points(
+            np.where(cells.rows.live.any(axis=1), 0, NOTHING),
+            np.where(cells.columns.live.T.ravel(), 0, NOTHING),
+        )
+        # A log-linear loss is its own slope, less count * log rate, plus a constant.
+        parts = pieces(0, len(cells.counts) * likelihood.loglinear, _PIECE_COUNTS)
+        self.constant = float(sum(crew.in_order(self._constant, parts)))
+        self.cancelling = abs(self.constant)
+
+    def _constant(self, part: slice) -> float:
+        counts = self.cells.counts[part]
+        losses, slopes, *_ = self.likelihood.at(np.zeros(len(counts)), Counts(counts))
+        return float((losses - slopes).sum())
 
     def __call__(self, request: Request) -> Sums:
         one, tiling, loss = _Pass(self, request), self.tiling, 0.0
-        column_moments = np.zeros((len(one.row_moments), request.points.columns.shape[1]))
+        rows, columns = one.moments
         # The counts' products are short and run no Python, so they fill the gaps between threads.
         kinds = [one.sweep, *([one.row_counts, one.column_counts] if tiling.counts_apart else [])]
         jobs = [(kind, stripe) for stripe in tiling.stripes for kind in kinds]
         crew = request.crew if len(tiling.stripes) > 1 else ALONE
         outcomes = crew.in_order(lambda job: job[0](job[1]), jobs)
-        for (_, stripe), (share, moments) in zip(jobs, outcomes, strict=True):
+        for (_, stripe), (share, sums) in zip(jobs, outcomes, strict=True):
             loss += share
-            column_moments[: len(moments), stripe.points] += moments
-        one.row_moments[: len(one.counted_moments)] -= one.counted_moments
-        geometry, both = self.structure.geometry, (one.row_moments, column_moments)
-        sides: list[tuple[list[Floats], Floats]] = [
-            ([side[slot] for slot in one.slots], points[1:])
-            for side, points in zip(both, request.points, strict=True)
-        ]
-        return Sums(
-            loss + (0 if self.cells.binary else one.row_moments[0].sum()),
-            Points(*(_gradient(geometry, *side) for side in sides)),
-            Points(*(_curvature(geometry, *side) for side in sides)) if request.curvature else None,
-            one.shifts,
-        )
+            columns.sums[: len(sums), stripe.points] += sums
+        rows.sums[: len(one.counted_sums)] -= one.counted_sums
+        if self.likelihood.loglinear:
+            loss += rows.sums[0].sum() + self.constant
+        curvature = Points(rows.curvature(), columns.curvature()) if request.curvature else None
+        return Sums(loss, Points(rows.gradient(), columns.gradient()), curvature, one.shifts)
 
 
 class _Pass:
@@ -78,168 +105,120 @@ class _Pass:
 
     def __init__(self, table: TileSweep, request: Request) -> None:
         self._table, self._request = table, request
+        points, smoothing = request.points, request.smoothing
         self._dtype: Any = np.float32 if request.single else np.float64
-        self._exact, squares = self._factors()
-        self._rates = self._exact.cast(self._dtype)
-        self._squares = squares and squares.cast(self._dtype)
-        rows, columns = (_powers(side, request.curvature) for side in request.points)
-        self._row_powers = rows.T.astype(self._dtype, order="C")
-        self._column_powers = columns.astype(self._dtype)
-        # How many of the powers each kind of weight is summed with.
-        q = len(request.points.rows)
-        widths = [1, q, 1, q, len(rows)] if squares else [q, len(rows)]
-        widths = widths if request.curvature else widths[: 1 + bool(squares)]
-        self.slots = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]
-        self.row_moments = np.zeros((sum(widths), rows.shape[1]))
-        self.counted_moments = np.zeros((widths[0], rows.shape[1]))  # Of counts kept apart.
+        rounding, seats = float(np.finfo(self._dtype).eps), request.predictor.seats
+        plain: list[tuple[Seat, Product]] = []
+        kinked: list[tuple[Seat, Product]] = []
+        for seat in seats:
+            if seat.term.is_product:
+                product = seat.term.product(*seat.of(points), smoothing, rounding)
+                (kinked if seat.term.kinked else plain).append((seat, product))
+        self._others = [seat for seat in seats if not seat.term.is_product]
+        self._exact = _Factors.of([product for _, product in plain], table.set_aside)
+        self._logs, self._kinked = self._exact.cast(self._dtype), None
+        for seat, product in kinked:
+            factors = _Factors.of([product], Points(*(0 * side for side in table.set_aside)))
+            self._kinked = seat.term, factors.cast(self._dtype)
+        strands = [strand for strand in (plain, kinked) if strand]
+        self.moments = [Moments(side, points, strands, request.curvature) for side in SIDES]
+        # Tiles are (columns, rows), so these meet them with no transposing.
+        self._features: tuple[list[Floats], list[Floats]] = (
+            [own.astype(self._dtype) for own in self.moments[ROWS].features],
+            [own.T.astype(self._dtype, order="C") for own in self.moments[COLUMNS].features],
+        )
+        self.counted_sums = np.zeros((len(self._features[ROWS][0]), points.rows.shape[1]))
         self.shifts = np.zeros(table.cells.totals.shape)
 
-    def _factors(self) -> tuple[_Factors, _Factors | None]:
-        """Of the log rates; for the distance, of the effects and of the squared distances."""
-        points, table = self._request.points, self._table
-        x, y = points.x, points.y
-        a, b = points.row_effects + table.row_offsets, points.column_effects + table.column_offsets
-
-        def factors(of_rows: Floats, of_columns: Floats, x: Floats, y: Floats) -> _Factors:
-            columns = np.column_stack([of_columns, np.ones(len(b)), y.T])
-            return _Factors(columns, np.vstack([np.ones(len(a)), of_rows, x]))
-
-        if table.structure.geometry is Geometry.INNER_PRODUCT:
-            return factors(a, b, x, y), None
-        xx, yy = (x * x).sum(axis=0), (y * y).sum(axis=0)
-        if table.structure.geometry is Geometry.SQUARED_DISTANCE:
-            return factors(a - xx / 2, b - yy / 2, x, y), None
-        # With this margin, rounding cannot leave a square below zero.
-        margin, least = 1 + (len(x) + 4) * np.finfo(self._dtype).eps, self._request.smoothing**2
-        squares = factors(margin * xx, margin * yy + least + 1e-30, x, -2 * y)
-        return factors(a, b, x[:0], y[:0]), squares
-
     def sweep(self, stripe: Stripe) -> tuple[float, Floats]:
-        """Its share of the loss, and of the columns' moments."""
-        tiling = self._table.tiling
-        # If the variances are the residuals, one set of sums holds both.
+        """Its share of the loss, and of the columns' sums."""
+        tiling, (rows, columns) = self._table.tiling, self.moments
+        # If the curvatures are the residuals, one set of sums holds both.
         same = self._request.curvature and tiling.counts_apart and not tiling.profiled
         losses, parts = zip(*(self._panel(panel, same) for panel in stripe.panels), strict=True)
-        moments = np.hstack(parts)
+        sums = np.hstack(parts)
         if same:
-            q = _size(self.slots[0])
-            for side in (self.row_moments[:, stripe.rows], moments):
-                side[:q] = side[q : 2 * q]
-        return sum(losses), moments
+            for side, own in ((rows.sums[:, stripe.rows], rows), (sums, columns)):
+                side[own.runs[0]] = side[own.runs[1]][: _size(own.runs[0])]
+        return sum(losses), sums
 
-    def _panel(self, panel: Panel, first_slot: int) -> tuple[float, Array]:
+    def _panel(self, panel: Panel, first: int) -> tuple[float, Floats]:
         """Threads stall each other while they run Python, so the loop over tiles has little."""
-        cells, curvature, loss = self._table.cells, self._request.curvature, 0.0
-        respond = likelihood.bernoulli if cells.binary else likelihood.poisson
-        parts = [np.zeros((_size(panel.columns), _size(slot)), self._dtype) for slot in self.slots]
-        sums: list[tuple[int, Array, Array, list[Array]]] = [
-            (
-                k,
-                self._column_powers[: _size(slot), panel.points],
-                self._row_powers[:, : _size(slot)],
-                [],
-            )
-            for k, slot in enumerate(self.slots)
-            if k >= first_slot
+        request, loss, (of_columns, of_rows) = self._request, 0.0, self._features
+        parts = [np.zeros((_size(panel.points), own.shape[1]), self._dtype) for own in of_rows]
+        wanted: list[tuple[int, Floats, Floats, list[Floats]]] = [
+            (k, of_columns[k][:, panel.points], of_rows[k], []) for k in range(first, len(parts))
         ]
-        squares = self._squares and self._squares.products(panel)
-        for (rows, piece), logs in zip(panel.tiles, self._rates.products(panel), strict=True):
-            if cells.cell_offsets is not None:
-                logs += cells.cell_offsets[rows, panel.columns].T
-            if squares:
-                distances = self._distances(next(squares), rows, panel.columns)
-                logs -= distances
-            share, residuals, variances, shifts = respond(piece, logs, curvature)
-            weights = [residuals] if variances is None else [residuals, variances]
-            if squares:
-                weights = self._steepened(weights, distances, rows, panel.columns)
-            for k, column_powers, row_powers, by_row in sums:
+        kinks = self._kinked and self._kinked[1].products(panel)
+        for tile, logs in zip(panel.tiles, self._logs.products(panel), strict=True):
+            for seat in self._others:
+                x, y = tile.grid.spread(seat.of(request.points))
+                logs += seat.term.values(x, y, tile.grid, request.smoothing).T
+            if self._kinked and kinks:
+                term, products = self._kinked[0], next(kinks)
+                divisors = term.add_kinked(products.T, logs.T, tile.grid, request.smoothing).T
+            share, (_, residuals, curvatures, shifts) = self._respond(tile, logs)
+            weights = [residuals, curvatures] if request.curvature else [residuals]
+            if kinks:  # In the order that `Moments` has.
+                for _ in range(2 * request.curvature):
+                    weights.append(weights[-1] / divisors)
+                weights.insert(1, np.divide(residuals, divisors, out=divisors))
+            for k, column_features, row_features, by_row in wanted:
                 # Unlike dot, matmul keeps the interpreter's lock when its output is this small.
-                by_row.append(column_powers.dot(weights[k]))
-                parts[k] += weights[k] @ row_powers[rows]
+                by_row.append(column_features.dot(weights[k]))
+                parts[k] += weights[k] @ row_features[tile.rows]
             if shifts is not None:
-                self.shifts[rows] = shifts.T
+                self.shifts[tile.rows] = shifts.T
             loss += share
-        rows = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop)
-        for k, *_, by_row in sums:
-            self.row_moments[self.slots[k], rows] += np.concatenate(by_row, axis=1)
+        rows, own = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop), self.moments[ROWS]
+        for k, *_, by_row in wanted:
+            own.sums[own.runs[k], rows] += np.concatenate(by_row, axis=1)
         return loss, np.vstack([part.T for part in parts])
+
+    def _respond(self, tile: Tile, logs: Floats) -> tuple[float, Response]:
+        """A log-linear loss lacks the sum of the residuals, which comes for nothing later."""
+        likelihood, flat, groups = self._table.likelihood, logs.reshape(-1), tile.groups
+        if len(tile.missing):
+            flat[tile.missing] = NOTHING
+        if not likelihood.loglinear:
+            counts = np.zeros_like(logs)
+            counts.reshape(-1)[tile.counted] = tile.counts
+            response = likelihood.respond(logs, Counts(counts), groups)
+            if groups and self._request.curvature:
+                response = response._replace(curvatures=beyond_groups(response.curvatures, groups))
+            return float(response.losses.sum(dtype=float)), response
+        if not (groups or len(tile.counted)):
+            return 0.0, likelihood.respond(logs, None)
+        counted = tile.counted.astype(np.intp, copy=False)
+        loss = -float(tile.counts @ flat.take(counted))
+        rates, _, curvatures, shifts = likelihood.respond(logs, None, groups)
+        if groups and shifts is not None:
+            loss -= float(np.vdot(groups.totals, shifts))
+        if self._request.curvature:
+            curvatures = beyond_groups(rates, groups) if groups else rates.copy()
+        flat = rates.reshape(-1)
+        flat[counted] = (flat.take(counted) - tile.counts).astype(rates.dtype, copy=False)
+        return loss, Response(rates, rates, curvatures, shifts)
 
     def row_counts(self, stripe: Stripe) -> tuple[float, Floats]:
         """Counts that are kept apart turn the rates' sums into the residuals'. The rows' part."""
         rows, columns = self._exact.rows[:, stripe.rows], self._exact.columns[stripe.points]
         by_row = np.array([stripe.row_totals, *_products(stripe.counts, columns.T[2:])])
-        self.counted_moments[:, stripe.rows] = by_row
+        self.counted_sums[:, stripe.rows] = by_row
         explained = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]
-        if (offsets := self._table.cells.cell_offsets) is not None:
-            explained += stripe.counts.multiply(offsets[stripe.rows]).sum()
         return -float(explained), np.empty((0, len(columns)))
 
     def column_counts(self, stripe: Stripe) -> tuple[float, Floats]:
         products = _products(stripe.transposed_counts, self._exact.rows[2:, stripe.rows])
         return 0.0, -np.array([stripe.column_totals, *products])
 
-    def _distances(self, squares: Array, rows: slice, columns: slice) -> Array:
-        if self._table.structure.tied_coordinates:
-            _fill_diagonal(squares, rows, columns, self._request.smoothing**2)
-        np.sqrt(squares, out=squares)
-        return squares
-
-    def _steepened(
-        self, weights: list[Array], distances: Array, rows: slice, columns: slice
-    ) -> list[Array]:
-        """The distance's slope is (y - x) / d, so its sums need the weights over d and d^2."""
-        if self._table.structure.tied_coordinates:
-            _fill_diagonal(distances, rows, columns, np.inf)  # A point never leaves itself.
-        residuals, *variances = weights
-        for _ in range(2 * len(variances)):
-            variances.append(variances[-1] / distances)
-        return [residuals, np.divide(residuals, distances, out=distances), *variances]
-
 
 def _size(part: slice) -> int:
     return int(part.stop - part.start)
 
 
-def _fill_diagonal(tile: Array, rows: slice, columns: slice, value: float) -> None:
-    """The table's own diagonal, where it crosses this tile."""
-    first = max(rows.start, columns.start)
-    np.fill_diagonal(tile[first - columns.start :, first - rows.start :], value)
-
-
-def _powers(side: Floats, second: bool) -> Floats:
-    """1, the coordinates, and then if wanted their products."""
-    first = side.copy()
-    first[0] = 1
-    return np.vstack([line * first[k:] for k, line in enumerate(first)]) if second else first
-
-
 def _products(matrix: Any, vectors: Floats) -> Iterable[Floats]:
-    """SciPy's product with several vectors costs as much as three products with one."""
-    return [matrix @ vector for vector in vectors] if len(vectors) < 3 else (matrix @ vectors.T).T
-
-
-def _gradient(geometry: Geometry, moments: list[Floats], own: Floats) -> Floats:
-    if geometry is Geometry.INNER_PRODUCT:
-        return moments[0]
-    pulls = moments[geometry is Geometry.DISTANCE]
-    return np.vstack([moments[0][0], pulls[1:] - own * pulls[0]])
-
-
-def _curvature(geometry: Geometry, moments: list[Floats], own: Floats) -> Floats:
-    q = 1 + len(own)
-    blocks = np.empty((q, q, own.shape[1]))
-    k, other = np.triu_indices(q)
-    blocks[k, other] = blocks[other, k] = moments[-1]
-    if geometry is Geometry.INNER_PRODUCT:
-        return blocks
-    # From moments about the origin to moments about the point itself.
-    blocks[1:] -= own[:, None] * blocks[0]
-    blocks[:, 1:] -= own * blocks[:, :1]
-    if geometry is Geometry.DISTANCE:
-        _, pulls, plain, once, _ = moments
-        blocks[0, 0] = plain[0]
-        blocks[0, 1:] = blocks[1:, 0] = once[1:] - own * once[0]
-        # Fisher's information misses the sharp bowl of a point that is drawn onto a kink.
-        blocks[range(1, q), range(1, q)] += np.maximum(-pulls[0], 0)
-    return blocks
+    if len(vectors) < _FEWEST_VECTORS:
+        return [matrix @ vector for vector in vectors]
+    products: Floats = (matrix @ vectors.T).T
+    return products

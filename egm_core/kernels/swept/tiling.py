@@ -11,27 +11,31 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from egm_core.arrays import Floats, Indices, Mask, pieces
-from egm_core.kernels.swept.sums import Groups, Piece
 from egm_core.model.cells import Cells, Places
+from egm_core.model.likelihoods import Groups
+from egm_core.model.pairs import Grid
 from egm_core.runtime.threads import Crew
 
 _TILE_CELLS = 160_000  # Smaller ones spend their time in Python, and larger ones leave the cache.
 _LANES = 16  # A tile has a multiple of this many rows, which fills the vector registers.
-_WIDEST_PANEL = 5_000
-_STRIPES = 16
+_WIDEST_PANEL = 5_000  # A wider one would leave its tiles too few rows.
+_STRIPES = 16  # Each adds up sums for all the columns, so more would cost more than they share.
 _FEWEST_TILES = 12  # In a stripe, whose own set-up holds the interpreter's lock.
 
 
 class Tile(NamedTuple):
-    """Its cells are laid out as (the panel's columns, its rows)."""
+    """Its cells are laid out as (the panel's columns, its rows), and positions are into those."""
 
     rows: slice
-    piece: Piece
+    grid: Grid
+    counted: Indices
+    counts: Floats
+    missing: Indices
+    groups: Groups | None
 
 
 class Panel(NamedTuple):
-    columns: slice
-    points: slice  # Those columns in `Points`, in the copy that belongs to its block of rows.
+    points: slice  # Its columns in `Points`, in the copy that belongs to its block of rows.
     tiles: list[Tile]
 
 
@@ -70,22 +74,18 @@ class Tiling:
 
     def _stripe(self, rows: slice, first_point: int) -> Stripe:
         cells, parts = self._cells, pieces(rows.start, rows.stop, self._height)
-        panels = [
-            Panel(
-                columns,
-                slice(first_point + columns.start, first_point + columns.stop),
-                [self._tile(part, columns) for part in parts],
-            )
-            for columns in self._panels
-        ]
+        panels = []
+        for columns in self._panels:
+            own = slice(first_point + columns.start, first_point + columns.stop)
+            panels.append(Panel(own, [self._tile(Grid(part, columns, own)) for part in parts]))
         points = slice(first_point, first_point + cells.shape[1])
         counts = cells.sparse(cells.counted, cells.counts, rows)
         return Stripe(
             rows, points, panels, counts, counts.T, counts.sum(axis=1), counts.sum(axis=0)
         )
 
-    def _tile(self, rows: slice, columns: slice) -> Tile:
-        cells, height = self._cells, rows.stop - rows.start
+    def _tile(self, grid: Grid) -> Tile:
+        cells, rows, columns, height = self._cells, grid.rows, grid.columns, grid.shape[0]
 
         def positions(places: Places) -> Indices:
             flat: Indices = (places.columns - columns.start) * height + (places.rows - rows.start)
@@ -103,17 +103,13 @@ class Tiling:
             anchors = np.zeros(totals.shape, dtype=np.int32)
             anchors[blocks[counted.columns], counted.rows - rows.start] = positions(counted)
             spread = partial(np.take, indices=blocks, axis=0)
-            groups = Groups(totals, anchors, self._by_block.dot, spread)
+            groups = Groups(totals, self._by_block.dot, spread, partial(np.take, indices=anchors))
         within = slice(0) if self.counts_apart else within
         counted, missing = cells.counted.only(within), cells.listed.only(cells.listed.within(rows))
-        own = inside(counted)
-        piece = Piece(
-            positions(counted.only(own)),
-            cells.counts[within][own],
-            positions(missing.only(inside(missing))),
-            groups,
+        own, gaps = inside(counted), positions(missing.only(inside(missing)))
+        return Tile(
+            rows, grid, positions(counted.only(own)), cells.counts[within][own], gaps, groups
         )
-        return Tile(rows, piece)
 
 
 def _equal_share(size: int, shares: int) -> int:

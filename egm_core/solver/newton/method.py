@@ -3,71 +3,99 @@
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.kernels.base import FINAL_SMOOTHING, Effort, Run, Stage
-from egm_core.kernels.dense.kernel import DenseProblem
+from egm_core.kernels.base import FINAL_SMOOTHING, Stage
+from egm_core.kernels.dense.kernel import DenseKernel
+from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
-from egm_core.solver.method import HORIZON, Method
-from egm_core.solver.newton import relocation
-from egm_core.solver.newton import steps as newton
+from egm_core.solver.method import HORIZON, NEAR_CENTRE, RUNG, Method
+from egm_core.solver.newton import first_guess, relocation, steps
+from egm_core.solver.runs import Effort, Run
 
-# Basins are found under this penalty, in the problem's unit, so that every start comes to rest.
+# Basins are found under this penalty, in the kernel's unit, so that every start comes to rest.
 _EXPLORING_PENALTY = 1e-3
-_EXPLORING_SMOOTHING = 0.01
-_EASED_PENALTY = 0.01
-
+_EASED_PENALTY = 0.01  # An extra axis needs a firmer hold.
+# Kinks are first so round that points slide past each other, and then sharpened in steps.
+_ROUND_SMOOTHING, _EXPLORING_SMOOTHING = 0.06, 0.01
 _SMOOTHINGS = (1e-3, 1e-4, 1e-5, FINAL_SMOOTHING)
-_SETTLED_GROWTH = 0.01
-_MOST_CRAWLS = 2
+_FADING_SMOOTHING = 0.03  # Times the root of the penalty. Smoothing itself pushes points apart.
+
+_SAME_BASIN = 3e-6
+_WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40), Effort(_SAME_BASIN, 80)
+_NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
+_ON_A_RUNG, _SHARPENING = Effort(1e-7, 60, 1), Effort(1e-10, 40, 40)
+_RELEASES = Effort(1e-8, 8), Effort(1e-13, 3)  # Near an optimum, Newton needs no more steps.
 _EXACT = Effort(1e-11, limits.MAX_ITERATIONS)
+_RUNG_ERROR = (
+    1e-4  # A rung is solved only if its error is this small beside what the penalty moves.
+)
+
+_SETTLED_GROWTH = 0.01  # On the tables tried, escapes grew by 15% a rung or more.
+_VANISHING = 3  # A curvature that falls by this factor in a rung is following the penalty down.
+_MOST_CRAWLS = 2
+_GAINS_TO_COME = 5  # A run is dropped if so many more gains like its last would not do.
+_FLAT = 100  # A gradient of so many times the rounding error is as good as none.
+_ALIVE = 10  # A curvature of so many times a flat gradient has not vanished.
 
 
-class Newton(Method[DenseProblem]):
-    same_basin = 3e-6
+class Newton(Method[DenseKernel]):
+    same_basin = _SAME_BASIN
     fewest_starts = 3
     steps_for_a_start = 40
     steps_for_a_verdict = 150
+    basins_are_dear = False
 
     @property
     def exploring_penalty(self) -> float:
-        return _EXPLORING_PENALTY * self.problem.unit / self.problem.structure.stride**2
+        return _EXPLORING_PENALTY * self.kernel.unit / self.predictor.map.stride**2
 
-    def _advance(
-        self, problem: DenseProblem, runs: list[Run], stage: Stage, effort: Effort
-    ) -> None:
-        newton.minimise(problem, runs, stage, effort, self.budget)
+    def spectral_map(self, random: np.random.Generator) -> Points:
+        return first_guess.spectral_map(self.kernel)
+
+    def with_effects(self, theta: Floats, kernel: DenseKernel | None = None) -> Floats:
+        return first_guess.with_effects(kernel or self.kernel, theta)
+
+    def relocated(self, theta: Floats, random: np.random.Generator) -> Floats | None:
+        movable = relocation.movable_sides(self.kernel)
+        return relocation.relocated(self.kernel, theta, random) if movable else None
+
+    def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
+        for first in range(0, len(runs), kernel.batch_size):
+            batch = runs[first : first + kernel.batch_size]
+            steps.minimise(kernel, batch, stage, effort, self.monitor, self.max_iterations)
+
+    def rewind(self, run: Run, penalty: float) -> None:
+        thetas = np.array([run.theta, *(mark.theta for mark in run.best.values())])
+        at = self.kernel.evaluate(thetas, stage := Stage(penalty, FINAL_SMOOTHING))
+        k = np.nan_to_num(at.objective, nan=np.inf).argmin()
+        run.reach(at.theta[k], float(at.half_deviance[k]), float(at.objective[k]), stage)
 
     def explore(
         self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
-        problem, runs = self.problem, eased + direct
+        kernel, runs, kinked = self.kernel, eased + direct, self.predictor.kinked
         penalty = max(penalty, self.exploring_penalty)
-        self.squeeze_in(eased, problem, max(_EASED_PENALTY * problem.unit, penalty), random)
-        if problem.has_kinks:
-            self.minimise(runs, Stage(penalty, 0.06), Effort(1e-4, 40))
-        if problem.layout.ridge.any():
-            effort = Effort(self.same_basin, 80)
-            if len(runs) == 1 and not problem.has_kinks:
-                # A lone start is compared with no other, so it need only be near its optimum.
-                effort = Effort(2e-3, 80, scoring=not runs[0].resumed)
+        self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.unit, penalty), random)
+        if kinked:
+            self.minimise(runs, Stage(penalty, _ROUND_SMOOTHING), _WHILE_ROUND)
+        if self.layout.ridge.any():
+            effort = _INTO_A_BASIN
+            if len(runs) == 1 and not kinked:
+                effort = _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed)
             self.minimise(runs, Stage(penalty, _EXPLORING_SMOOTHING), effort)
 
-    def relocated(self, theta: Floats, random: np.random.Generator) -> Floats | None:
-        movable = relocation.movable_sides(self.problem)
-        return relocation.relocated(self.problem, theta, random) if movable else None
-
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
-        rung = self.exploring_penalty / 10
-        while rung > max(penalty, self.lowest_penalty) and self.problem.structure.dimensions:
-            self.minimise(runs, Stage(rung, _EXPLORING_SMOOTHING), Effort(1e-7, 60, 1))
-            rung /= 10
+        rung = self.exploring_penalty / RUNG
+        while rung > max(penalty, self.lowest_penalty) and self.predictor.map.present:
+            self.minimise(runs, Stage(rung, _EXPLORING_SMOOTHING), _ON_A_RUNG)
+            rung /= RUNG
         self._sharpen(runs, penalty, _EXPLORING_SMOOTHING)
         self.minimise(runs, Stage(penalty, FINAL_SMOOTHING), _EXACT)
         for run in runs:
             run.status = self.ending(run)
 
     def to_likelihood(self, runs: list[Run], to_beat: float, *, follow_escapes: bool) -> None:
-        if not self.problem.penalised_effects:
+        if not self.predictor.held:
             self._release([run for run in runs if run.converged])
         finite = [run.half_deviance for run in runs if run.status is Status.CONVERGED]
         doubtful = [run for run in runs if run.status is None]
@@ -84,51 +112,49 @@ class Newton(Method[DenseProblem]):
         saved = [(run.theta, run.damping, run.iterations) for run in runs]
         self._sharpen(runs, self.exploring_penalty, _EXPLORING_SMOOTHING)
         stage = Stage(0.0, FINAL_SMOOTHING)
-        flat, pending = max(self.lowest_penalty, 100 * self.problem.noise), runs
-        for effort in (Effort(1e-8, 8), Effort(1e-13, 3)):
+        flat, pending = max(self.lowest_penalty, _FLAT * self.kernel.noise), runs
+        for effort in _RELEASES:
             self.minimise(pending, stage, effort)
             rested, pending = [run for run in pending if run.converged], []
             for run in rested:
-                norm, least_variance = self.problem.flatness(run.theta, stage)
+                norm, least_curvature = self.kernel.flatness(run.theta, stage)
                 if not norm < flat:
                     pending.append(run)
-                elif least_variance > 10 * flat:
+                elif least_curvature > _ALIVE * flat:
                     run.status, run.gradient_norm = Status.CONVERGED, norm
         for run, (theta, damping, iterations) in zip(runs, saved, strict=True):
             if run.status:
                 continue
             if self.stopped(run):
-                run.status = self.limit
+                run.status = Status.ITERATION_LIMIT
             else:
                 run.theta, run.damping = theta, damping
                 del run.trace[iterations:]
 
     def _descend(self, runs: list[Run], to_beat: float, follow_escapes: bool) -> None:
-        """Lower the penalty tenfold at a time and watch how far each point is from the centre."""
-        penalty = self.exploring_penalty
-        radii = {run: self.problem.radii(run.theta) for run in runs}
+        """Lower the penalty a rung at a time and watch how far each point is from the centre."""
+        penalty, kernel = self.exploring_penalty, self.kernel
+        radii = {run: kernel.radii(run.theta) for run in runs}
         horizons = {run: max(HORIZON, 2 * radii[run].max(initial=0)) for run in runs}
         before = dict.fromkeys(runs, np.inf)
         crawls = dict.fromkeys(runs, 0)
-        rates = {run: self._rates(run) for run in runs}
+        curvatures = {run: self._curvatures(run) for run in runs}
         while runs:
-            penalty /= 10
-            last = penalty < 3 * self.lowest_penalty
-            # Smoothing itself pushes points apart, so it has to fade along with the penalty.
-            smoothing = max(0.03 * (penalty / self.problem.unit) ** 0.5, FINAL_SMOOTHING)
-            # The stage is solved only if the error is small beside what the penalty can move.
-            tolerance = min(1e-7, 1e-4 * penalty / (min(r.objective for r in runs) + penalty))
-            self.minimise(runs, Stage(penalty, smoothing), Effort(tolerance, 60, 1))
+            penalty /= RUNG
+            last = self.is_last(penalty)
+            smoothing = max(_FADING_SMOOTHING * (penalty / kernel.unit) ** 0.5, FINAL_SMOOTHING)
+            error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
+            effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
+            self.minimise(runs, Stage(penalty, smoothing), effort)
 
             settled, going_on = [], []
             for run in runs:
-                previous, radii[run] = radii[run], self.problem.radii(run.theta)
-                growing = (radii[run] - previous > _SETTLED_GROWTH * (previous + 0.1)).any()
+                previous, radii[run] = radii[run], kernel.radii(run.theta)
+                growing = (radii[run] - previous > _SETTLED_GROWTH * (previous + NEAR_CENTRE)).any()
                 # An inner product can escape as slowly as sqrt(log(1 / penalty)). It shows in a
                 # rate that falls in step with the penalty.
-                earlier, rates[run] = rates[run], self._rates(run)
-                growing |= (rates[run] < earlier / 3).any()
-                growing |= self.problem.penalised_effects
+                earlier, curvatures[run] = curvatures[run], self._curvatures(run)
+                growing |= (curvatures[run] < earlier / _VANISHING).any() or self.predictor.held
                 gain, before[run] = before[run] - run.half_deviance, run.half_deviance
                 spent = self.is_spent(run, gain)
                 growing |= last and not spent
@@ -137,30 +163,28 @@ class Newton(Method[DenseProblem]):
                 crawls[run] = (crawls[run] + 1) * (not (run.converged or spent))
                 far |= crawls[run] >= _MOST_CRAWLS and not follow_escapes
                 if self.stopped(run):
-                    run.status = self.limit
+                    run.status = Status.ITERATION_LIMIT
                 elif growing and (last or far):
                     run.status = Status.UNBOUNDED
                 elif last:
                     settled.append(run)
-                elif run.half_deviance - 5 * max(gain, 0) < to_beat:
+                elif run.half_deviance - _GAINS_TO_COME * max(gain, 0) < to_beat:
                     going_on.append(run)
             self._polish(settled, smoothing)
             runs = going_on
 
     def _polish(self, runs: list[Run], smoothing: float) -> None:
         """Drop the last of the penalty, which changes next to nothing at a finite optimum."""
-        before = [self._rates(run) for run in runs]
+        before = [self._curvatures(run) for run in runs]
         self._sharpen(runs, 0.0, smoothing)
         self.minimise(runs, Stage(0.0, FINAL_SMOOTHING), _EXACT)
-        for run, rates in zip(runs, before, strict=True):
-            if (self._rates(run) < rates / 3).any():
-                run.status = Status.UNBOUNDED
-            else:
-                run.status = self.ending(run)
+        for run, earlier in zip(runs, before, strict=True):
+            vanishing = (self._curvatures(run) < earlier / _VANISHING).any()
+            run.status = Status.UNBOUNDED if vanishing else self.ending(run)
 
     def _sharpen(self, runs: list[Run], penalty: float, smoothing: float) -> None:
-        """Shrink the smoothing of the distance's kinks, from `smoothing` to its last value."""
-        if not (self.problem.has_kinks and runs):
+        """Shrink the smoothing of the kinks, from `smoothing` to its last value."""
+        if not (self.predictor.kinked and runs):
             return
         earlier: tuple[float, list[Floats]] | None = None
         for sharper in (value for value in _SMOOTHINGS if value < smoothing):
@@ -171,10 +195,10 @@ class Newton(Method[DenseProblem]):
                 share = (smoothing - sharper) / (earlier[0] - smoothing)
                 for run, old in zip(runs, earlier[1], strict=True):
                     both = np.array([run.theta, run.theta + share * (run.theta - old)])
-                    plain, ahead = self.problem.evaluate(both, stage).objective
+                    plain, ahead = self.kernel.evaluate(both, stage).objective
                     run.theta = both[int(ahead < plain)]
             earlier, smoothing = (smoothing, current), sharper
-            self.minimise(runs, stage, Effort(1e-10, 40, 40))
+            self.minimise(runs, stage, _SHARPENING)
 
-    def _rates(self, run: Run) -> Floats:
-        return self.problem.evaluate(run.theta[None].copy(), Stage(0.0, FINAL_SMOOTHING)).variances
+    def _curvatures(self, run: Run) -> Floats:
+        return self.kernel.evaluate(run.theta[None].copy(), Stage(0.0, FINAL_SMOOTHING)).curvatures

@@ -6,20 +6,32 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
-from egm_core.kernels.base import FIRST_DAMPING, Effort, Run, Stage
-from egm_core.kernels.dense.kernel import DenseProblem, Evaluation
+from egm_core.kernels.base import Stage
+from egm_core.kernels.chain import Hessian
+from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
 from egm_core.kernels.dense.linear import newton_system
-from egm_core.model.geometry import Derivatives
-from egm_core.model.structure import Points
-from egm_core.runtime.monitor import Budget
+from egm_core.model.points import Points
+from egm_core.runtime.monitor import Monitor
+from egm_core.solver.runs import FIRST_DAMPING, LEAST_OBJECTIVE, Effort, Run
 
-_LEAST_DAMPING = 1e-15
-_BACKTRACKS = (0.4, 0.1)
-_REBALANCE_EVERY = 3
+_LEAST_DAMPING = 1e-15  # It can rise again from here.
+_FASTEST_FALL = 0.04  # Of the damping in one step. Nielsen's 1/3 wastes steps near an optimum.
+_WORST_AGREEMENT = -0.25  # It makes the damping about four times as large.
+# A heavily damped step understates what is left to gain. A rough stage can leave that over.
+_CAUTION, _ROUGH_CAUTION = 1e4, 3e2
 _ROUGH = 1e-3  # Past this tolerance, the penalty that rebalancing saves goes unnoticed.
+_REBALANCE_EVERY = 3  # It costs a third of a step.
 _FAR = 0.2  # A step that promises this share of the objective is far from an optimum.
-_MANY_ROWS = 24
+_MILD_TURN = 0.25  # Of the step's squared length. A larger turn is no longer a correction.
+# A step that gains this share of its promise is doubled, unless it promised next to nothing.
+_EAGER, _NEXT_TO_NOTHING = 1.05, 1e-5
+_BACKTRACKS = (0.4, 0.1)
+_MANY_ROWS = 24  # With fewer, damping all of them for one that overshoots costs little.
+_POOR = 0.5  # The share of its promise below which a step's rows are looked at one by one.
 _ROW_BACKTRACKS = (0.3, 0.0)
+# An axis that has shrunk to nothing is damped by this share of its line's weight, and a line that
+# has been set aside by this many of the kernel's units.
+_SHRUNK_AXIS, _NO_CELLS = 0.03, 1e-9
 
 
 class _Outcome(NamedTuple):
@@ -32,68 +44,63 @@ class _Outcome(NamedTuple):
     @property
     def next_damping(self) -> float:
         """Nielsen's rule with a faster fall."""
-        agreement = min(self.agreement, 1) if self.agreement > -0.25 else -0.25
-        return max(self.damping * max(1 - (2 * agreement - 1) ** 3, 0.04), _LEAST_DAMPING)
+        agreement = (
+            min(self.agreement, 1) if self.agreement > _WORST_AGREEMENT else _WORST_AGREEMENT
+        )
+        return max(self.damping * max(1 - (2 * agreement - 1) ** 3, _FASTEST_FALL), _LEAST_DAMPING)
 
 
 def minimise(
-    problem: DenseProblem, runs: list[Run], stage: Stage, effort: Effort, budget: Budget
-) -> None:
-    for first in range(0, len(runs), problem.batch_size):
-        _minimise_batch(problem, runs[first : first + problem.batch_size], stage, effort, budget)
-
-
-def _minimise_batch(
-    problem: DenseProblem, runs: list[Run], stage: Stage, effort: Effort, budget: Budget
+    kernel: DenseKernel,
+    runs: list[Run],
+    stage: Stage,
+    effort: Effort,
+    monitor: Monitor,
+    max_iterations: int,
 ) -> None:
     """What is one number for each start is kept in plain floats, which cost less than arrays."""
-    at = problem.evaluate(np.array([run.theta for run in runs]), stage)
-    halves, objectives = at.half_deviance.tolist(), at.objective.tolist()
-    # A heavily damped step understates what is left to gain. A rough stage can leave that over.
-    caution = 1e4 if effort.tolerance <= _ROUGH else 3e2
+    at = kernel.evaluate(np.array([run.theta for run in runs]), stage)
+    _reach(runs, at, stage)
+    caution = _CAUTION if effort.tolerance <= _ROUGH else _ROUGH_CAUTION
     for run in runs:
         run.converged = False
-    scoring, work = effort.scoring, problem.step_work(len(runs))
+    scoring, work = effort.scoring, kernel.step_work(len(runs))
     for step in itertools.count():
-        ending = step >= effort.steps or budget.timed_out
         staying = [
-            not (ending or run.converged or run.iterations >= budget.max_iterations) for run in runs
+            not (step >= effort.steps or run.converged or run.iterations >= max_iterations)
+            for run in runs
         ]
         if not all(staying):
-            for s, run in enumerate(runs):
-                if not staying[s]:
-                    run.theta, run.damping = at.theta[s].copy(), min(run.damping, FIRST_DAMPING)
-                    run.half_deviance, run.objective = halves[s], objectives[s]
-            runs = list(itertools.compress(runs, staying))
-            if not runs:
+            for run, stays in zip(runs, staying, strict=True):
+                run.damping = run.damping if stays else min(run.damping, FIRST_DAMPING)
+            if not (runs := list(itertools.compress(runs, staying))):
                 return
-            at, work = at.only(np.array(staying)), problem.step_work(len(runs))
+            at, work = at.only(np.array(staying)), kernel.step_work(len(runs))
         if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
-            at = problem.rebalanced(at, stage)
+            at = kernel.rebalanced(at, stage)
 
-        at, outcomes = _step(
-            problem,
-            at,
-            stage,
-            np.array([run.damping for run in runs]),
-            scoring=scoring,
-            curved=step >= effort.straight_steps,
-        )
-        halves, objectives = at.half_deviance.tolist(), at.objective.tolist()
-        scoring = scoring and any(
-            one.gain > _FAR * z for one, z in zip(outcomes, objectives, strict=True)
-        )
-        lowest = np.inf if problem.preparatory else 2 * min(halves)
-        seconds = budget.spend(len(runs), work, lowest)
-        for s, (run, outcome) in enumerate(zip(runs, outcomes, strict=True)):
-            enough = effort.tolerance * (objectives[s] + 1e-3 * problem.unit) + problem.noise
+        damping, curved = np.array([run.damping for run in runs]), step >= effort.straight_steps
+        at, outcomes = _step(kernel, at, stage, damping, scoring=scoring, curved=curved)
+        _reach(runs, at, stage)
+        far, seconds, floor = False, monitor.seconds, LEAST_OBJECTIVE * kernel.unit
+        for run, outcome in zip(runs, outcomes, strict=True):
+            enough = effort.tolerance * (run.objective + floor) + kernel.noise
             run.converged = outcome.gain * max(1, outcome.damping * caution) < enough
             run.damping = outcome.next_damping
-            run.trace.append((halves[s], seconds))
+            run.trace.append((run.half_deviance, seconds))
+            far = far or outcome.gain > _FAR * run.objective
+        scoring = scoring and far
+        monitor.spend(len(runs), work, min(run.reported_deviance for run in runs))
+
+
+def _reach(runs: list[Run], at: Evaluation, stage: Stage) -> None:
+    numbers = at.half_deviance.tolist(), at.objective.tolist()
+    for run, theta, half, objective in zip(runs, at.theta, *numbers, strict=True):
+        run.reach(theta, half, objective, stage)
 
 
 def _step(
-    problem: DenseProblem,
+    kernel: DenseKernel,
     at: Evaluation,
     stage: Stage,
     damping: Floats,
@@ -101,26 +108,26 @@ def _step(
     scoring: bool,
     curved: bool,
 ) -> tuple[Evaluation, list[_Outcome]]:
-    gradient, derivatives = problem.derivatives(at, stage, expected=scoring)
-    scale = _damping_scale(problem, derivatives)
-    system = newton_system(problem.layout, derivatives, problem.ridge(stage), scale, damping)
+    gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
+    scale = _damping_scale(kernel, hessian)
+    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
     if curved:
-        # Geodesic acceleration (Transtrum and Sethna), trusted only while it is a correction.
-        turn = system.solve(-problem.bend(at, change, stage))
-        mild = np.vecdot(turn, scale * turn) < 0.25 * np.vecdot(change, scale * change)
+        # Geodesic acceleration (Transtrum and Sethna).
+        turn = system.solve(-kernel.bend(at, change, stage))
+        mild = np.vecdot(turn, scale * turn) < _MILD_TURN * np.vecdot(change, scale * change)
         change += np.where(mild[:, None], turn, 0)
-    if len(problem.layout.fixed):
-        change[:, problem.layout.fixed] = 0
-    trial, noise = problem.evaluate(at.theta + change, stage), problem.noise
+    if len(kernel.layout.fixed):
+        change[:, kernel.layout.fixed] = 0
+    trial, noise = kernel.evaluate(at.theta + change, stage), kernel.noise
     if (
-        problem.has_kinks
-        and problem.layout.rows_are_private
-        and problem.cells.shape[0] >= _MANY_ROWS
+        kernel.predictor.kinked
+        and kernel.layout.rows_are_private
+        and kernel.cells.shape[0] >= _MANY_ROWS
     ):
-        poor = ~(at.objective - trial.objective > 0.5 * gain - noise)
-        _hold_back_rows(problem, stage, at, trial, change, poor)
+        poor = ~(at.objective - trial.objective > _POOR * gain - noise)
+        _hold_back_rows(kernel, stage, at, trial, change, poor)
 
     outcomes, eager, worse = [], [], []
     numbers = at.objective, trial.objective, gain, system.damping
@@ -129,17 +136,17 @@ def _step(
         outcomes.append(_Outcome(promised, used, agreement))
         if not -np.inf < after <= before + noise:
             worse.append(s)
-        elif agreement > 1.05 and promised > 1e-5 * before:
+        elif agreement > _EAGER and promised > _NEXT_TO_NOTHING * before:
             eager.append(s)
     if eager:
-        _go_further(problem, stage, at, trial, change, np.array(eager))
+        _go_further(kernel, stage, at, trial, change, np.array(eager))
     if worse:
-        _backtrack(problem, stage, at, trial, change, np.array(worse))
+        _backtrack(kernel, stage, at, trial, change, np.array(worse))
     return trial, outcomes
 
 
 def _go_further(
-    problem: DenseProblem,
+    kernel: DenseKernel,
     stage: Stage,
     at: Evaluation,
     trial: Evaluation,
@@ -147,14 +154,14 @@ def _go_further(
     eager: Indices,
 ) -> None:
     """Damping against a saddle holds the step back from a slope that goes on falling."""
-    longer = problem.evaluate(at.theta[eager] + 2 * change[eager], stage)
+    longer = kernel.evaluate(at.theta[eager] + 2 * change[eager], stage)
     better = longer.objective < trial.objective[eager]
     if better.any():
         trial.put(eager[better], longer.only(better))
 
 
 def _backtrack(
-    problem: DenseProblem,
+    kernel: DenseKernel,
     stage: Stage,
     at: Evaluation,
     trial: Evaluation,
@@ -163,9 +170,9 @@ def _backtrack(
 ) -> None:
     """Take a shorter step or none. That costs far less than a new Hessian."""
     for fraction in _BACKTRACKS:
-        shorter = problem.evaluate(at.theta[worse] + fraction * change[worse], stage)
+        shorter = kernel.evaluate(at.theta[worse] + fraction * change[worse], stage)
         trial.put(worse, shorter)
-        lower = shorter.objective <= at.objective[worse] + problem.noise
+        lower = shorter.objective <= at.objective[worse] + kernel.noise
         worse = worse[~(lower & np.isfinite(shorter.objective))]
         if not len(worse):
             return
@@ -173,7 +180,7 @@ def _backtrack(
 
 
 def _hold_back_rows(
-    problem: DenseProblem,
+    kernel: DenseKernel,
     stage: Stage,
     at: Evaluation,
     trial: Evaluation,
@@ -187,8 +194,8 @@ def _hold_back_rows(
     """
     if not poor.any():
         return
-    own, n = slice(problem.layout.shared, None), problem.cells.shape[0]
-    ridge = 0.5 * problem.ridge(stage)[own]
+    own, n = slice(kernel.layout.shared, None), kernel.cells.shape[0]
+    ridge = 0.5 * kernel.ridge(stage)[own]
 
     def losses(tried: Evaluation) -> Floats:
         penalties = (ridge * tried.theta[:, own] ** 2).reshape(len(tried.theta), -1, n).sum(axis=1)
@@ -199,14 +206,14 @@ def _hold_back_rows(
         move[:, own] = (move[:, own].reshape(len(move), -1, n) * fractions).reshape(len(move), -1)
         return move
 
-    shorter = [problem.evaluate(at.theta[poor] + moved(part), stage) for part in _ROW_BACKTRACKS]
+    shorter = [kernel.evaluate(at.theta[poor] + moved(part), stage) for part in _ROW_BACKTRACKS]
     best = np.argmin([losses(trial)[poor], *map(losses, shorter)], axis=0)
     change[poor] = moved(np.array([1, *_ROW_BACKTRACKS])[best][:, None])
-    trial.put(poor, problem.evaluate(at.theta[poor] + change[poor], stage))
+    trial.put(poor, kernel.evaluate(at.theta[poor] + change[poor], stage))
 
 
-def _damping_scale(problem: DenseProblem, derivatives: Derivatives) -> Floats:
-    """Fisher's diagonal, with a floor for the axes that have shrunk to nothing."""
-    rows, columns = derivatives.fisher
-    floored = Points(rows + 0.03 * rows[:, :1], columns + 0.03 * columns[:, :1])
-    return problem.layout.pull(floored, power=2) + 1e-9 * problem.unit
+def _damping_scale(kernel: DenseKernel, hessian: Hessian) -> Floats:
+    """Fisher's diagonal, with floors."""
+    rows, columns = hessian.fisher
+    floored = Points(rows + _SHRUNK_AXIS * rows[:, :1], columns + _SHRUNK_AXIS * columns[:, :1])
+    return kernel.layout.pull(floored, power=2) + _NO_CELLS * kernel.unit

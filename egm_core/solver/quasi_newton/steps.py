@@ -5,62 +5,73 @@ from collections import deque
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.kernels.base import Effort, Run, Stage
-from egm_core.kernels.swept.kernel import Evaluation, SweptProblem
+from egm_core.kernels.base import Stage
+from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.kernels.swept.preconditioner import Preconditioner, preconditioner
-from egm_core.runtime.monitor import Budget
+from egm_core.runtime.monitor import Monitor
+from egm_core.solver.runs import LEAST_OBJECTIVE, Effort, Run
 
 _MEMORY = 12
-_REFRESH_EVERY = 6
+_REFRESH_EVERY = 6  # A sweep with the curvature costs about two without.
 _LONG_STEP = 0.01  # After a step that promises this share of the objective, the curvature is stale.
 _WINDOW = 3  # Steps whose gains are averaged, because a single one's is erratic.
-_LONGEST_MOVE = 1.5
-_SINGLE_PRECISION_TOLERANCE = 1e-7
-_SHORTER_STEPS = 8
+_LONGEST_MOVE = 1.5  # Of a point, or twice this of an effect. Further off, exp() is no parabola.
+_FIRST_SCALE = 0.5  # Rows and columns each correct the whole error, so they overshoot by two.
+_LEAST_TURN = 1e-3  # A step over which the slope changes by less shows no curvature to remember.
+# Single precision serves tolerances down to the first, and cannot see gains below the second.
+_SINGLE_PRECISION_TOLERANCE, _SINGLE_PRECISION_NOISE = 1e-7, 1e-9
+_ARMIJO = 1e-4
+_SHORTER_STEPS, _SHORTENING = 8, (0.1, 0.5)
 
 Memory = deque[tuple[Floats, Floats, float]]  # Changes in parameters and gradient; their product.
 
 
-def minimise(problem: SweptProblem, run: Run, stage: Stage, effort: Effort, budget: Budget) -> None:
-    if budget.timed_out and (problem.preparatory or np.isfinite(run.objective)):
-        run.converged = False
-        return  # Only a run that has no deviance yet is worth a sweep more.
+def minimise(
+    kernel: SweptKernel,
+    run: Run,
+    stage: Stage,
+    effort: Effort,
+    monitor: Monitor,
+    max_iterations: int,
+) -> None:
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
-    theta = problem.balanced(run.theta[None])[0] if problem.gains_from_balance(stage) else run.theta
-    at = problem.evaluate(theta, stage, single=single, curvature=not budget.timed_out)
+    theta = kernel.balanced(run.theta[None])[0] if kernel.gains_from_balance(stage) else run.theta
+    at = kernel.evaluate(theta, stage, single=single, curvature=True)
     if not np.isfinite(at.objective) and single:
-        at = problem.evaluate(theta, stage, single=(single := False), curvature=True)
+        at = kernel.evaluate(theta, stage, single=(single := False), curvature=True)
+    run.reach(at.theta, at.half_deviance, at.objective, stage)
     memory: Memory = deque(maxlen=_MEMORY)
     gains: deque[float] = deque(maxlen=_WINDOW)
     run.converged = not at.gradient.any()
-    for step in range(min(effort.steps, budget.max_iterations - run.iterations)):
-        if run.converged or budget.timed_out:
+    for step in range(min(effort.steps, max_iterations - run.iterations)):
+        if run.converged:
             break
         if at.curvature:
-            solve = preconditioner(problem, at, stage, budget.crew)
-        change = _capped(problem, _direction(at.gradient, memory, solve))
+            solve = preconditioner(kernel, at, stage, monitor.crew)
+        change = _capped(kernel, _direction(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()
-            change = -0.5 * solve(at.gradient)
+            change = -_FIRST_SCALE * solve(at.gradient)
         refresh = (
             float(-change @ at.gradient) > _LONG_STEP * at.objective
             or (step + 1) % _REFRESH_EVERY == 0
         )
-        trial = _line_search(problem, at, change, stage, budget, single=single, curvature=refresh)
+        trial = _line_search(kernel, at, change, stage, monitor, single=single, curvature=refresh)
         if trial is None:
             # Nothing is lower along even the plain gradient: rounding is all that is left.
-            run.converged = not (memory or budget.timed_out)
+            run.converged = not memory
             memory.clear()
             continue
         moved, turned = trial.theta - at.theta, trial.gradient - at.gradient
-        if (product := float(moved @ turned)) > 1e-3 * abs(moved @ at.gradient):
+        if (product := float(moved @ turned)) > _LEAST_TURN * abs(moved @ at.gradient):
             memory.append((moved, turned, product))
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
         at = trial
-        enough = effort.tolerance * (at.objective + 1e-3 * problem.unit) + problem.noise
+        enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
         run.converged = len(gains) == _WINDOW and sum(gains) < _WINDOW * enough
-        run.trace.append((at.half_deviance, problem.spend(1, at)))
-    run.theta, run.half_deviance, run.objective = at.theta, at.half_deviance, at.objective
+        run.reach(at.theta, at.half_deviance, at.objective, stage)
+        run.trace.append((at.half_deviance, monitor.seconds))
+        monitor.spend(1, kernel.step_work(1), run.reported_deviance)
 
 
 def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
@@ -69,8 +80,7 @@ def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Float
     for moved, turned, product in reversed(memory):
         weights.append((moved @ direction) / product)
         direction -= weights[-1] * turned
-    # Rows and columns each correct the whole error, so together they overshoot by two.
-    scale = 0.5
+    scale = _FIRST_SCALE
     if memory:
         _, turned, product = memory[-1]
         scale = float(product / (turned @ solve(turned)))
@@ -80,17 +90,14 @@ def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Float
     return direction
 
 
-def _capped(problem: SweptProblem, change: Floats) -> Floats:
+def _capped(kernel: SweptKernel, change: Floats) -> Floats:
     """One rare point's wild step would otherwise shorten the step of all the others."""
-    layout = problem.layout
+    layout = kernel.layout
     change[layout.fixed] = 0
     moves, capped = layout.expand(change[None]), False
-    for side in moves:
-        lengths = (
-            np.linalg.norm(side[0, 1:], axis=0) / layout.structure.stride
-            if side.shape[1] > 1
-            else np.abs(side[0, 0]) / 2
-        )
+    for side, points in zip(moves, kernel.predictor.coordinates(moves.at(0)), strict=True):
+        stride = kernel.predictor.map.stride
+        lengths = np.linalg.norm(points, axis=0) / stride if len(points) else np.abs(side[0, 0]) / 2
         if lengths.max() > _LONGEST_MOVE:
             side /= np.maximum(lengths / _LONGEST_MOVE, 1)
             capped = True
@@ -98,26 +105,27 @@ def _capped(problem: SweptProblem, change: Floats) -> Floats:
 
 
 def _line_search(
-    problem: SweptProblem,
+    kernel: SweptKernel,
     at: Evaluation,
     change: Floats,
     stage: Stage,
-    budget: Budget,
+    monitor: Monitor,
     *,
     single: bool,
     curvature: bool,
 ) -> Evaluation | None:
     slope, length = change @ at.gradient, 1.0
     for _ in range(_SHORTER_STEPS):
-        trial = problem.evaluate(
+        trial = kernel.evaluate(
             at.theta + length * change, stage, single=single, curvature=curvature
         )
         rise = trial.objective - at.objective
-        if np.isfinite(rise) and rise <= 1e-4 * length * slope + problem.noise:
+        if np.isfinite(rise) and rise <= _ARMIJO * length * slope + kernel.noise:
             return trial
-        problem.spend(0, at)
+        monitor.spend(0, kernel.step_work(1))
         # The minimum of the parabola through both ends. A trial that overflowed has NaN.
-        length *= float(np.fmin(np.fmax(0.5 * length * slope / (length * slope - rise), 0.1), 0.5))
-        if budget.timed_out or -length * slope < (1e-9 * at.objective if single else problem.noise):
+        share = 0.5 * length * slope / (length * slope - rise)
+        length *= float(np.fmin(np.fmax(share, _SHORTENING[0]), _SHORTENING[1]))
+        if -length * slope < (_SINGLE_PRECISION_NOISE * at.objective if single else kernel.noise):
             break
     return None

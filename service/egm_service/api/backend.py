@@ -107,7 +107,7 @@ class Backend:
 
     def _restored(self, tenant: str, job_id: str) -> Restored:
         result = self.result(tenant, job_id)
-        return Restored(self.jobs.table(tenant, job_id), result)
+        return Restored.unchecked(self.jobs.table(tenant, job_id), result)
 
     async def follow(
         self, record_id: str, read: Callable[[], _R], seconds: float, *, every_change: bool

@@ -7,6 +7,7 @@ from pydantic_core import from_json
 
 from egm_core import Choices, Options, ReadOptions
 from egm_core.schema.base import Label, Strict
+from egm_core.schema.specification import Offsets
 from egm_core.schema.validation import validated
 from egm_service.api.problems import RefusedError
 from egm_worker.requests import Covariates, FitRequest, Id, TableRequest
@@ -55,6 +56,8 @@ class PredictRequest(Strict):
     """[row, column] pairs whose value is wanted."""
     blocks: dict[Label, Label] | None = None
     """The block of each new row, if the fit's rows have blocks."""
+    offsets: Offsets | None = None
+    """Of the new rows or columns, and of their cells. A label that the fit has keeps its own."""
 
 
 class AlignRequest(Strict):

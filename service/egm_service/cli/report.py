@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from egm_core import Model, Note, Reading, Result, Summary
+from egm_core import Note, Reading, Result, Summary
 from egm_core.output.listings import (
     Listing,
     Value,
@@ -43,7 +43,7 @@ def print_report(filename: str, reading: Reading, result: Result) -> None:
     if (
         own
         and not (hasattr(result.model, "geometry") and "axis 1" in points[0].columns)
-        and result.model.family != "network"
+        and not result.model.has_edges
     ):
         points = []
     elif is_tied(result) and result.rows.effects == result.columns.effects:
@@ -85,7 +85,8 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
     yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
     yield "Pearson", f"{result.pearson:.4f}"
-    yield "AIC, BIC", f"{result.aic:.2f}, {result.bic:.2f}"
+    if result.aic is not None and result.bic is not None:
+        yield "AIC, BIC", f"{result.aic:.2f}, {result.bic:.2f}"
     yield "Dissimilarity", f"{result.dissimilarity:.2%}"
     if result.held_out:
         yield "Held-out deviance", _text(result.held_out.deviance)
@@ -93,7 +94,7 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
         pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
         yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
-    if result.main_effect and isinstance(result.model, Model):
+    if result.main_effect and getattr(result.model, "main_effect", False):
         yield "Main effect", _text(result.main_effect)
     for name, value in result.details or ():
         if isinstance(value, float):

@@ -90,7 +90,8 @@ async def predict_from_fit(
             rows = Table.from_counts(
                 np.zeros((len(cases.values), 1)), cases.labels
             ).with_covariates("rows", **dict(cases))
-        return predict(fit, rows=rows, columns=columns, cells=request.cells, blocks=request.blocks)
+        others = {name: getattr(request, name) for name in ("cells", "blocks", "offsets")}
+        return predict(fit, rows=rows, columns=columns, **others)
 
     return await service.compute(work)
 

@@ -1,0 +1,83 @@
+"""What a family hands over: its task for the one model, and how to read the fit in its terms."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices
+from egm_core.data import Table
+from egm_core.data.checks import Labels
+from egm_core.fitted.estimates import Estimates
+from egm_core.kernels.observed import Observed
+from egm_core.model.design import Design
+from egm_core.model.task import Task
+from egm_core.schema.base import Note, Report, Strict
+
+if TYPE_CHECKING:
+    from egm_core.fitted.fit import Fit
+
+
+class Details(Report):
+    """A subclass narrows `family` to its own name."""
+
+    estimates: ClassVar[tuple[str, ...]] = ()  # The fields that get standard errors.
+    # An estimate that is measured from the data afresh, and the field that has its own error.
+    measured: ClassVar[dict[str, str]] = {}
+    # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
+    # first of each is the one to chart.
+    listings: ClassVar[dict[str, tuple[str, ...]]] = {}
+    one_scale: ClassVar[bool] = True  # Whether those that are charted have the same units.
+
+    family: str
+
+
+# A note here replaces the general notes that have its code.
+Interpretation = tuple[Details | None, list[Note]]
+
+
+class View:
+    """How the task's table stands to the user's own. Here they have the same rows and columns."""
+
+    has_map: ClassVar[bool] = True
+
+    def sides(self, design: Design) -> tuple[int, int]:
+        """The problem's sides whose labels the result's rows and columns have."""
+        return design.order
+
+    def shown(self, estimates: Estimates) -> Estimates:
+        """As the result has them."""
+        return estimates
+
+    def unshown(self, estimates: Estimates) -> Estimates:
+        return estimates
+
+    def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
+        return design.rows.labels, design.columns.labels
+
+    def cells(self, design: Design, part: Observed) -> Observed:
+        """From the task's table to positions among `cell_labels`."""
+        return part
+
+    def predicted(self, fit: "Fit", i: Indices, j: Indices) -> Floats:
+        """For these rows and columns of the result, all of which have estimates."""
+        design, (own, other) = fit.design, fit.parts
+        values = design.problem.likelihood.means(fit.log_rates_at(i, j))
+        values[(own[i] != other[j]) | ~fit.knows(i, j)] = np.nan
+        exact = design.free_diagonal[i]
+        return np.where((i == j) & ~np.isnan(exact), exact, values)
+
+
+class Translation(NamedTuple):
+    model: Strict  # The family, with the defaults that depend on the table filled in.
+    task: Task
+    interpret: Callable[["Fit"], Interpretation] = lambda _: (None, [])
+    # From a resampled copy of the task's table, if swapping that in would not do.
+    again: "Callable[[Table], Translation] | None" = None
+    # Details for new rows, from their table and their coordinates in the fit's map.
+    place: Callable[["Fit", Table, Floats], dict[str, Any]] | None = None
+    # The details' errors on a large table, from the errors of each point on its own.
+    conditional: Callable[["Fit", Estimates], dict[str, Any]] | None = None
+    new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
+    column_names: Labels | None = None  # If users know them by others than the table's labels.
+    view: View = View()

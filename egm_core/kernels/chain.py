@@ -1,0 +1,119 @@
+"""The chain rule on a grid of cells: from derivatives in the log rates to those in the slots.
+
+Arrays by cell are (starts, rows, columns). `residuals` and `curvatures` are the likelihood's first
+and second derivatives. Without the terms' bends, a Hessian is Fisher's information.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egm_core.arrays import Floats, ratio
+from egm_core.model.likelihoods import Groups
+from egm_core.model.pairs import Grid
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.predictor import Predictor
+
+_FIRST = "skij,sij->ski", "skij,sij->skj"
+_SECOND = "skij,slij->skli", "skij,slij->sklj"
+
+
+class Hessian(NamedTuple):
+    """With a slots in each of n rows, and b in each of m columns. Two rows share no cell."""
+
+    rows: Floats  # (starts, a, a, n): each row's own block.
+    columns: Floats  # (starts, b, b, m)
+    cross: Floats  # (starts, a, n, b, m)
+    fisher: Points  # The diagonal of the Hessian's expectation, which is never negative.
+    # (starts, b m, b m): subtract it from the columns' part, if groups' effects are minimised out.
+    coupling: Floats | None = None
+
+    def minimised_out(self, groups: Groups, same_block: Floats) -> "Hessian":
+        """Once each group's effect follows the other parameters. It overwrites `cross`.
+
+        It is the Schur complement H - sum(s s' / curvature), where s, a group's cross derivatives
+        with its own effect, can be read from those with the row's and the columns' effects.
+        """
+        cross = self.cross
+        starts, _, n, b, m = cross.shape
+        with_row, with_columns = groups.add_up(cross[:, :, :, 0]), cross[:, 0].copy()
+        inverse = ratio(np.ones(1), with_row[:, 0])
+        scaled = with_row * inverse[:, None]
+        rows = self.rows - np.einsum("skib,slib->skli", scaled, with_row)
+        cross -= groups.spread(scaled)[:, :, :, None] * with_columns[:, None]
+        with_columns *= groups.spread(np.sqrt(inverse))[:, :, None]
+        flat = with_columns.reshape(starts, n, b * m)
+        coupling = (flat.mT @ flat).reshape(starts, b, m, b, m) * same_block[:, None]
+        return self._replace(rows=rows, coupling=coupling.reshape(starts, b * m, b * m))
+
+
+class Chain:
+    def __init__(self, predictor: Predictor, points: Points, grid: Grid, smoothing: float) -> None:
+        self.slopes, self._bends = predictor.slopes(points, grid, smoothing)
+        self._separable = predictor.separable
+
+    def side_gradient(self, side: int, residuals: Floats) -> Floats:
+        """Of the sum of these times the log rates."""
+        slopes = self.slopes[side]
+        if self._separable:
+            return slopes[..., 0] @ residuals if side else slopes[:, :, 0] @ residuals.mT
+        sums: Floats = np.einsum(_FIRST[side], slopes, residuals)
+        return sums
+
+    def gradient(self, residuals: Floats) -> Points:
+        return Points(self.side_gradient(ROWS, residuals), self.side_gradient(COLUMNS, residuals))
+
+    def own_blocks(self, side: int, curvatures: Floats, residuals: Floats | None) -> Floats:
+        """Each line's second derivatives in its own slots."""
+        blocks = self._outer(side, self.slopes[side], curvatures)
+        if residuals is not None:
+            self._bend_own(side, blocks, residuals)
+        return blocks
+
+    def hessian(self, curvatures: Floats, residuals: Floats | None) -> Hessian:
+        rows, columns = (self._outer(side, self.slopes[side], curvatures) for side in SIDES)
+        fisher = Points(rows.diagonal(0, 1, 2).mT.copy(), columns.diagonal(0, 1, 2).mT.copy())
+        cross = _cross(self.slopes, curvatures)
+        if residuals is not None:
+            self._bend_cross(cross, residuals)
+            if not self._separable:
+                self._bend_own(ROWS, rows, residuals)
+                self._bend_own(COLUMNS, columns, residuals)
+        return Hessian(rows, columns, cross, fisher)
+
+    def _outer(self, side: int, slopes: Floats, weights: Floats) -> Floats:
+        if not self._separable:
+            blocks: Floats = np.einsum(_SECOND[side], weights[:, None] * slopes, slopes)
+            return blocks
+        starts, width = slopes.shape[:2]
+        products = (slopes[:, :, None] * slopes[:, None]).reshape(starts, width * width, -1)
+        return (products @ (weights if side else weights.mT)).reshape(starts, width, width, -1)
+
+    def _bend_own(self, side: int, blocks: Floats, residuals: Floats) -> None:
+        for seat, (diagonal, along) in self._bends:
+            if along is not None:
+                own = seat.columns if side else seat.rows
+                blocks[:, own, own] += self._outer(
+                    side, self.slopes[side][:, own], residuals * along
+                )
+            for sides, slots, values in diagonal:
+                if sides == (side, side):
+                    pulls = (residuals * values).sum(axis=2 - side)
+                    for k, h in seat.slot_pairs(sides, slots):
+                        blocks[:, k, h] += pulls
+
+    def _bend_cross(self, cross: Floats, residuals: Floats) -> None:
+        for seat, (diagonal, along) in self._bends:
+            if along is not None:
+                own = Points(self.slopes.rows[:, seat.rows], self.slopes.columns[:, seat.columns])
+                cross[:, seat.rows, :, seat.columns] += _cross(own, residuals * along)
+            for sides, slots, values in diagonal:
+                if sides == SIDES:
+                    pulls = residuals * values
+                    for k, h in seat.slot_pairs(sides, slots):
+                        cross[:, k, :, h] += pulls
+
+
+def _cross(slopes: Points, weights: Floats) -> Floats:
+    weighted = (weights[:, None] * slopes.rows)[:, :, :, None]
+    return np.multiply(weighted, slopes.columns.swapaxes(1, 2)[:, None], order="C")

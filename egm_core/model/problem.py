@@ -1,0 +1,56 @@
+"""Cells, terms and a likelihood, with no labels: all that an estimator needs."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from egm_core.arrays import Indices
+from egm_core.model import connectivity
+from egm_core.model.cells import Cells
+from egm_core.model.layout import Layout
+from egm_core.model.likelihoods import Likelihood
+from egm_core.model.predictor import Predictor
+from egm_core.model.terms import Escape
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    cells: Cells
+    predictor: Predictor
+    likelihood: Likelihood
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.predictor)
+
+    @cached_property
+    def parts(self) -> tuple[Indices, Indices]:
+        """A number for each row and column, shared by those that observed cells or ties link."""
+        return connectivity.parts(self.cells, self.predictor.tied)
+
+    @cached_property
+    def escapes(self) -> dict[int, Escape]:
+        """By position among the terms."""
+        found = (term.escape(self.cells, self.likelihood) for term in self.predictor.terms)
+        return {position: escape for position, escape in enumerate(found) if escape}
+
+    def solved(self, held: Container[int] = ()) -> "Problem":
+        """The equivalent problem that is easiest to solve. A penalty is to hold these terms."""
+        terms = self.predictor.terms
+        holding = [term for position, term in enumerate(terms) if position in held]
+        predictor = self.predictor.changed(
+            lambda term: replace(term.solved(), held=True) if term in holding else term.solved()
+        )
+        return self if predictor is self.predictor else replace(self, predictor=predictor)
+
+    def with_dimensions(self, dimensions: int) -> "Problem":
+        own = self.predictor.map
+        other = replace(own, dimensions=dimensions).solved()
+        return replace(self, predictor=self.predictor.replacing(own, other))
+
+    def of_rows(self, rows: Indices) -> "Problem | None":
+        """The same model on some ascending rows, unless a term holds the rows together."""
+        terms = {term: term.of_rows(rows) for term in self.predictor.terms}
+        if None in terms.values():
+            return None
+        return Problem(self.cells.of_rows(rows), self.predictor.changed(terms.get), self.likelihood)

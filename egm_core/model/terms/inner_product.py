@@ -1,0 +1,145 @@
+"""x . y"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, sums
+from egm_core.model.cells import Cells
+from egm_core.model.pairs import Pairs
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.terms.base import Bend, Bends, Product
+from egm_core.model.terms.maps import Map
+from egm_core.schema.specification import Geometry
+
+_USUAL_SPREAD = 0.1  # Against known scores that vary less than this, a point must move further.
+_CONSTANT_SCORES = 1e-12
+_LEAST_VARIANCE_SHARE = 1e-16  # Rounding error, beside the strongest axis.
+_LEAST_STRENGTH_SHARE = 1e-14  # An axis weaker than this would be blown up by a division.
+
+
+@dataclass(frozen=True, eq=False)
+class InnerProduct(Map):
+    geometry, abbreviation = Geometry.INNER_PRODUCT, "IP"
+    separable = is_product = one_basin = mimics_effects = shifts_apart = curved_moves = True
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        return pairs.dot(x, y)
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        out.rows[...], out.columns[...] = y, x
+        return self._bends
+
+    @cached_property
+    def _bends(self) -> Bends:
+        axes = slice(0, self.dimensions)
+        return Bends([Bend(SIDES, (axes, axes), 1.0)])
+
+    def product(self, x: Floats, y: Floats, smoothing: float, rounding: float) -> Product:
+        return Product(Points(x, y))
+
+    @cached_property
+    def linear(self) -> bool:
+        return not self.dimensions or any(own.known for own in self.restrictions)
+
+    @cached_property
+    def stride(self) -> float:
+        known = [own.fixed for own in self.restrictions if own.fixed is not None and own.known]
+        if not known:
+            return 1.0
+        spreads = known[0].std(axis=1)
+        return float(1 / (spreads[spreads > _CONSTANT_SCORES] / _USUAL_SPREAD).min(initial=1))
+
+    def most_dimensions(self, n_rows: int, n_columns: int) -> int:
+        """Each set of the other side's effects takes up one."""
+        return min(
+            min(size, self.span(side)) - self.shifts(side) * self.effects.margins[1 - side].on
+            for side, size in enumerate((n_rows, n_columns))
+        )
+
+    def _paid(self, side: int) -> bool:
+        """Whether the other side's effects can pay for a shift of this side's points."""
+        if self.tied or self.effects.tied:
+            return self.absorbs_squares
+        return self.effects.margins[1 - side].free
+
+    def moves(self) -> int:
+        """Untied, X may be mapped by any invertible matrix, with Y making up for it."""
+        p = self.dimensions
+        if self.tied:
+            return self._unblocked(p * (p - 1) // 2 + p * self.absorbs_squares)
+        effects = self.effects
+        shifts = [
+            max(p * self.shifts(side) - effects.blocked_moves(1 - side), 0)
+            * (effects.margins[1 - side].on and not effects.tied)
+            for side in SIDES
+        ]
+        pinned = sum(shifts[side] for side in SIDES if self.restrictions[side].fixed is not None)
+        return sum(shifts) - pinned + self._unblocked(p * p + pinned)
+
+    def count_is_rank(self, cells: Cells) -> bool:
+        free = all(own.basis is None and own.fixed is None for own in self.restrictions)
+        return free and not self.tied and cells.complete
+
+    def to_common_units(self, own: Points) -> None:
+        for points, (_, fixed) in zip(own, self.restrictions, strict=True):
+            if fixed is not None:
+                known = np.tile(~np.isnan(fixed), points.shape[-1] // fixed.shape[-1])
+                units = np.abs(points * known).max(axis=-1, keepdims=True)
+                np.divide(points, units, out=points, where=known & (units > 0))
+
+    def _centre(self, own: Points, effects: Points, weights: Points) -> None:
+        (x, y), copies = own, self.effects.copies
+        if self._paid(ROWS) and self.restrictions[ROWS].fixed is None:
+            centres = self._centred(ROWS, x, weights.rows)
+            by_copy = y.reshape(*y.shape[:2], copies, -1)
+            effects.columns[...] += (centres[..., None] * by_copy).sum(axis=1).reshape(len(y), -1)
+        if self._paid(COLUMNS) and self.restrictions[COLUMNS].fixed is None:
+            centres = self._centred(COLUMNS, y, weights.columns)
+            effects.rows[...] += (centres[..., :1].mT @ x)[:, 0]
+        if self.effects.tied and self._paid(ROWS):
+            # The two shifts left a constant between the sides' effects.
+            effects.rows[...] = effects.columns[...] = (effects.rows + effects.columns) / 2
+
+    def _centred(self, side: int, points: Floats, weights: Floats) -> Floats:
+        """Subtract the weighted means in place, and return them: (starts, axes, blocks)."""
+        margin, tied = self.effects.margins[side], self.tied or self.effects.tied
+        # Blocks shift apart, unless a tie or covariates hold them together.
+        if margin.blocks is None or self.restrictions[side].basis is not None or tied:
+            centres: Floats = (points @ weights / weights.sum())[..., None]
+            points -= centres
+            return centres
+        blocks: Indices = np.resize(margin.blocks, len(weights))
+        shares = weights / sums(blocks, weights, margin.n_blocks)[blocks]
+        centres = np.array(
+            [[sums(blocks, axis * shares, margin.n_blocks) for axis in start] for start in points]
+        )
+        points -= centres[..., blocks]
+        return centres
+
+    def _principal_axes(self, x: Floats, y: Floats, moments: Floats) -> tuple[Floats, Floats]:
+        """Give each side the root of each singular value of the weighted X Y', never forming it."""
+        if self.tied:
+            return super()._principal_axes(x, y, moments)
+        variances, axes = np.linalg.eigh(moments)
+        # Any invertible factors keep X Y' exactly, so rounding here can only blur the balance.
+        variances = np.maximum(variances, _LEAST_VARIANCE_SHARE * variances[..., -1:])
+        row_factor, column_factor = np.sqrt(variances)[..., None] * axes.mT
+        left, singular, right = np.linalg.svd(row_factor @ column_factor.mT)
+        usable = singular > _LEAST_STRENGTH_SHARE * singular[:, :1]
+        scale = (usable / np.sqrt(np.where(usable, singular, 1)))[..., None]
+        return (scale * right @ column_factor) @ x, (scale * left.mT @ row_factor) @ y
+
+    def reach(self, x: Floats, y: Floats) -> Floats:
+        return x * y
+
+    def association(self, own: Points, weights: Points) -> Floats:
+        # Differentiating in an empty line's total makes its weight slightly negative.
+        return np.sqrt(np.abs((own.rows**2 @ weights.rows) * (own.columns**2 @ weights.columns)))
+
+    def how_to_read(self) -> str:
+        return (
+            f"{self._pair} go together more when they lie far out in the same direction from the "
+            "origin, and less when opposite."
+        )

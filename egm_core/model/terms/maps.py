@@ -1,0 +1,201 @@
+"""The map: a point for each row and each column. A geometry says how two points interact."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, Mask
+from egm_core.model.cells import Cells
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.terms.base import Block, Term
+from egm_core.model.terms.effects import Effects
+from egm_core.schema.specification import Geometry
+
+_M = TypeVar("_M", bound="Map")
+
+NAMES = ("row points", "column points")
+_SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
+
+
+class Restriction(NamedTuple):
+    """What holds one side's points."""
+
+    basis: Floats | None = None  # Orthonormal columns that span the constant and the covariates.
+    fixed: Floats | None = None  # (dimensions, lines), NaN where free.
+
+    @property
+    def known(self) -> bool:
+        return self.fixed is not None and not np.isnan(self.fixed).any()
+
+    @property
+    def n_fixed(self) -> int:
+        return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Term):
+    effects: Effects  # They pay for some of its moves.
+    dimensions: int
+    restrictions: tuple[Restriction, Restriction] = (Restriction(), Restriction())
+    tied: bool = False
+
+    geometry: ClassVar[Geometry]
+    abbreviation: ClassVar[str]  # As in the papers.
+    one_basin: ClassVar[bool] = False  # Given the other side, a point's loss is convex.
+    mimics_effects: ClassVar[bool] = False  # One axis can stand in for effects that are off.
+    shifts_apart: ClassVar[bool] = False  # Each side, and each block, has an origin of its own.
+    curved_moves: ClassVar[bool] = False  # Steps would crawl along the moves that leave it alone.
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.dimensions, self.dimensions
+
+    @property
+    def present(self) -> bool:
+        return self.dimensions > 0
+
+    @property
+    def linear(self) -> bool:
+        return not self.dimensions
+
+    @property
+    def stride(self) -> float:
+        """How far a free point must move to matter."""
+        return 1.0
+
+    @property
+    def rank_depends_on_order(self) -> bool:
+        """If so, it is taken at the solution and not at a random point."""
+        return False
+
+    @cached_property
+    def fixes_points(self) -> bool:
+        return any(own.fixed is not None for own in self.restrictions)
+
+    @property
+    def absorbs_squares(self) -> bool:
+        """Whether the effects can take up a term in x alone and the same term in y alone."""
+        return self.effects.both_free and (self.tied or not self.effects.tied)
+
+    def span(self, side: int) -> int:
+        """A side's free parameters on one axis."""
+        basis = self.restrictions[side].basis
+        return self.effects.margins[side].size if basis is None else basis.shape[1]
+
+    def shifts(self, side: int) -> int:
+        """How many independent shifts of whole blocks keep the points linear in the covariates."""
+        blocks, basis = self.effects.margins[side].blocks, self.restrictions[side].basis
+        if blocks is None:
+            return 1
+        present = np.unique(blocks)
+        if basis is None:
+            return len(present)
+        indicators = (blocks[:, None] == present) * 1.0
+        outside = indicators - basis @ (basis.T @ indicators)
+        return len(present) - int(np.linalg.matrix_rank(outside, tol=_SPANNED))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        found = []
+        for sides in [SIDES] if self.tied else [(COLUMNS,), (ROWS,)]:
+            side, span = sides[-1], self.span(sides[-1])
+            spread = self.stride * (self.effects.margins[side].size / span) ** 0.5
+            basis, fixed = self.restrictions[side]
+            found.append(Block(NAMES[side], sides, self.dimensions, span, basis, fixed, 1, spread))
+        return found
+
+    def determined(self, cells: Cells) -> tuple[Mask, Mask]:
+        """For each side, the points that have cells to be fitted to."""
+        rows, columns = (view.sizes.sum(axis=1) > 0 for view in (cells, cells.transposed))
+        return (rows | columns,) * 2 if self.tied else (rows, columns)
+
+    @abstractmethod
+    def most_dimensions(self, n_rows: int, n_columns: int) -> int:
+        """The highest rank that it can have, given how many lines have a point."""
+
+    @abstractmethod
+    def moves(self) -> int:
+        """How many independent moves of the coordinates leave every fitted value alone."""
+
+    def _unblocked(self, moves: int) -> int:
+        """Each fixed coordinate uses up one of the moves that would have changed it."""
+        return max(moves - sum(own.n_fixed for own in self.restrictions[self.tied :]), 0)
+
+    def count(self, cells: Cells) -> int:
+        placed = self.determined(cells)
+        return -self.moves() + sum(
+            min(int(placed[side].sum()), self.span(side)) * self.dimensions
+            - self.restrictions[side].n_fixed
+            for side in SIDES[self.tied :]
+        )
+
+    def lost(self, cells: Cells, parts: tuple[Indices, Indices]) -> int:
+        """Points with fewer cells than parameters, and parts of the table that move apart."""
+        p, effects = self.dimensions, self.effects
+        count = 1 + max(side.max() for side in parts)
+        big = np.minimum(*(np.bincount(side, minlength=count) for side in parts)) > p
+        lost = max(int(big.sum()) - 1, 0) * (self.moves() + (effects.both and not effects.tied))
+        for side, view in enumerate((cells, cells.transposed)):
+            basis, fixed = self.restrictions[side]
+            if not (self.tied or effects.tied) and basis is None:
+                own = p if fixed is None else np.isnan(fixed).sum(axis=0)
+                taken = effects.margins[side].on * (view.sizes > 0).sum(axis=1)
+                lost += int(np.maximum(own - (view.sizes.sum(axis=1) - taken), 0).sum())
+        return lost
+
+    def to_common_units(self, own: Points) -> None:
+        """Rescale what is fixed, in place, as far as that leaves the rank alone."""
+
+    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
+        """Centre and turn each start's map as far as the model allows.
+
+        The result has the least weighted sum of squared coordinates among all equivalent maps, so
+        with equal weights it is also the one that a penalty prefers. Weights are positive. Effects
+        that a kernel minimises out are not kept up to date.
+        """
+        self._centre(own, effects, weights)
+        if not self.fixes_points:
+            x, y = own
+            moments = np.array([(x * weights.rows) @ x.mT, (y * weights.columns) @ y.mT])
+            x[...], y[...] = self._principal_axes(x, y, moments)
+
+    @abstractmethod
+    def _centre(self, own: Points, effects: Points, weights: Points) -> None: ...
+
+    def _principal_axes(self, x: Floats, y: Floats, moments: Floats) -> tuple[Floats, Floats]:
+        rotation = np.linalg.eigh(moments[0] + moments[1])[1][..., ::-1].mT
+        return rotation @ x, rotation @ y
+
+    @abstractmethod
+    def reach(self, x: Floats, y: Floats) -> Floats:
+        """The most that each axis can add to a log rate, from its farthest row and column."""
+
+    def association(self, own: Points, weights: Points) -> Floats | None:
+        """The strength of each normalised axis, if the geometry defines one."""
+        return None
+
+    @abstractmethod
+    def how_to_read(self) -> str:
+        """A caption for its picture."""
+
+    def as_geometry(self, kind: type[_M]) -> _M:
+        given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        return kind(**given)
+
+    def unpinned(self) -> Self:
+        """With no coordinate fixed."""
+        rows, columns = (own._replace(fixed=None) for own in self.restrictions)
+        return replace(self, restrictions=(rows, columns))
+
+    def of_rows(self, rows: Indices) -> Self | None:
+        own, effects = self.restrictions[ROWS], self.effects.of_rows(rows)
+        if self.tied or effects is None or own.basis is not None or own.fixed is not None:
+            return None
+        return replace(self, effects=effects)
+
+    @property
+    def _pair(self) -> str:
+        return "Two points" if self.tied else "A row and a column"

@@ -1,0 +1,27 @@
+"""The parameters of a result."""
+
+from egm_core.schema.base import Report
+
+
+class Weights(Report):
+    """A point is the intercept plus each covariate, in its own units, times its slopes."""
+
+    names: list[str]
+    intercept: list[float]
+    slopes: list[list[float] | None]
+    """For each covariate, one for each axis. Null if it is constant or repeats the others."""
+
+
+class Side(Report):
+    """The rows or the columns. Null marks what the data do not determine."""
+
+    labels: list[str]
+    coordinates: list[list[float] | None]
+    effects: list[float | None] | None
+    """On the log scale; 0 when the effects are off, and null when they differ by block."""
+    blocks: list[str] | None = None
+    """Each label's block, if this side is partitioned."""
+    block_effects: dict[str, list[float | None]] | None = None
+    """For each block of the other side, each label's effect in it."""
+    weights: Weights | None = None
+    """If the points are linear in covariates."""

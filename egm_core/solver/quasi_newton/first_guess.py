@@ -1,0 +1,108 @@
+"""A first map and first effects for a large table."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egm_core.arrays import Floats, ratio
+from egm_core.kernels.departures import departures
+from egm_core.kernels.swept.kernel import SweptKernel
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.runtime.threads import Crew
+
+_POWER_STEPS, _SPARE_VECTORS = 4, 4  # Enough for the leading axes, which are all that is wanted.
+_PRIOR_COUNTS = 3  # In the kernel's unit, added to each total so that rare lines do not lead.
+_WILDEST = 2  # Rare rows get wild scores, and exp() would make them wilder.
+_EMPTY_TOTAL = 0.1  # Of the least count. It stands in for a total of 0, which has no log.
+_SMOOTHING = 0.3  # Round enough for single precision.
+_LEAST_FITTED = 1e-6  # Of the observed total. A smaller one is lost to rounding in the surplus.
+
+
+class _Margin(NamedTuple):
+    free: bool  # Whether its effects are parameters.
+    totals: Floats
+    sizes: Floats
+    offsets: Floats
+
+
+def spectral_map(kernel: SweptKernel, random: np.random.Generator, crew: Crew) -> Points:
+    """Correspondence analysis, roughly, by a few steps of subspace iteration."""
+    cells, own, points = kernel.cells, kernel.predictor.map, kernel.predictor.blank()
+    operator, p = departures(cells, crew), own.dimensions
+    r, c = (
+        view.totals.sum(axis=1, keepdims=True) + _PRIOR_COUNTS * kernel.unit
+        for view in (cells, cells.transposed)
+    )
+    if own.tied:
+        r = c = (r + c) / 2
+        operator = (operator + operator.T) * 0.5
+    r, c = np.sqrt(r), np.sqrt(c)
+    right = random.normal(size=(len(c), min(p + _SPARE_VECTORS, len(r), len(c))))
+    for _ in range(_POWER_STEPS):
+        left = np.linalg.qr(operator @ (right / c) / r).Q
+        right = operator.T @ (left / r) / c
+        crew.check_in()
+    if own.tied:
+        strengths, turn = np.linalg.eigh(left.T @ right)
+        strengths, right = np.abs(strengths[::-1]), (left := left @ turn[:, ::-1])
+    else:
+        right, strengths, turn = np.linalg.svd(right, full_matrices=False)
+        left = left @ turn.T
+    for side, scores in zip(
+        kernel.predictor.coordinates(points), (left / r, right / c), strict=True
+    ):
+        scores = (scores * np.sqrt(strengths * cells.total)).T[:p]
+        tamed = scores / np.maximum(1, np.linalg.norm(scores, axis=0) / _WILDEST)
+        side[0, : len(scores), : scores.shape[1]] = tamed
+    return points
+
+
+def with_effects(kernel: SweptKernel, theta: Floats) -> Floats:
+    """Those of independence, which cost no sweep. `matched` allows for the map."""
+    points, level = (
+        kernel.layout.expand(theta),
+        np.log(kernel.cells.total / kernel.cells.n_observed),
+    )
+    for side, (free, totals, sizes, offsets) in zip(points, _margins(kernel), strict=True):
+        own = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
+        side[:, 0] = (own if free else -offsets.mean()) + level / 2
+    return _packed(kernel, points)
+
+
+def matched(kernel: SweptKernel, theta: Floats) -> Floats:
+    """One start, after a round of proportional fitting."""
+    points, margins = kernel.layout.expand(theta[None]), _margins(kernel)
+    for k in [k for k in SIDES if margins[k].free] or [COLUMNS]:
+        free, totals, sizes, _ = margins[k]
+        surplus = kernel.sums(points, _SMOOTHING, single=True).gradient[k][0]
+        if not np.isfinite(surplus).all():
+            surplus = kernel.sums(points, _SMOOTHING, single=False).gradient[k][0]
+        fitted = np.maximum(totals + surplus, _LEAST_FITTED * totals)
+        shares = totals / fitted if free else kernel.cells.total / fitted.sum()
+        points[k][0, 0] += np.log(shares) * ((sizes > 0) | (not free))
+    return _packed(kernel, points)[0, :]
+
+
+def _margins(kernel: SweptKernel) -> tuple[_Margin, _Margin]:
+    cells, effects, offsets = kernel.cells, kernel.predictor.effects, kernel.predictor.offsets.known
+    least = _EMPTY_TOTAL * cells.least_count
+    return _Margin(
+        effects.margins[ROWS].on and not effects.profiled,
+        np.maximum(cells.totals.sum(axis=1), least),
+        cells.sizes.sum(axis=1),
+        offsets.rows,
+    ), _Margin(
+        effects.margins[COLUMNS].on,
+        np.maximum(cells.transposed.totals.T.ravel(), least),
+        cells.transposed.sizes.T.ravel(),
+        np.tile(offsets.columns, effects.copies),
+    )
+
+
+def _packed(kernel: SweptKernel, points: Points) -> Floats:
+    """A constant on a side with no effects goes to the other, unless the level takes it."""
+    effects = kernel.predictor.effects
+    if not (effects.has_level or effects.both):
+        holder = int(effects.margins[COLUMNS].on)
+        points[holder][:, 0] += points[1 - holder][:, 0, :1]
+    return kernel.layout.pack(points)
