@@ -7,7 +7,7 @@ from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, listed, listed_points
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError
-from egm_core.schema.sides import Side
+from egm_core.schema.parameters import Side
 
 
 class Moved(Report):

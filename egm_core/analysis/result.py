@@ -3,15 +3,17 @@
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
+from egm_core.schema.parameters import Coefficients, Side
 from egm_core.schema.progress import Convergence
-from egm_core.schema.sides import Side
 from egm_core.schema.uncertainty import HeldOut, StandardErrors
 
 
 class Result(Report):
     """A fitted model. Its parameters, put into the model's formula, reproduce its deviance."""
 
-    model_config = absent_from_older("version", "parameters", "likelihood_aic", "likelihood_bic")
+    model_config = absent_from_older(
+        "version", "coefficients", "parameters", "likelihood_aic", "likelihood_bic"
+    )
 
     version: str | None = None
     """Of the release that made it. A request's digits repeat only within one."""
@@ -47,6 +49,7 @@ class Result(Report):
     columns: Side
     diagonal_effects: list[float | None] | None
     """With a free diagonal, what each row's diagonal cell adds to its log rate."""
+    coefficients: Coefficients | None = None
     details: AnyDetails | None
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None

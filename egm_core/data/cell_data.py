@@ -1,13 +1,16 @@
 """Numbers that belong to cells, kept by label so that they outlast any rearranging of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices
+from egm_core.data import checks
 from egm_core.data.checks import Labels, positions
+from egm_core.schema import limits
+from egm_core.schema.errors import InvalidTableError, TableTooLargeError
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,61 @@ class CellData:
         given = np.flatnonzero(~np.isnan(values).any(axis=1))
         i, j = (index.astype(np.int32) for index in np.divmod(given, len(columns)))
         return cls(names, rows, columns, i, j, values[given])
+
+    @classmethod
+    def checked(
+        cls,
+        names: Iterable[object],
+        values: Any,
+        rows: Labels,
+        columns: Labels,
+        cells: Iterable[Sequence[Any]] | None,
+    ) -> Self:
+        """From a user's cell covariates. A cell that is listed twice must have the same ones."""
+        place, own = (
+            ("table", "cell_covariates", "values"),
+            checks.unique_labels(names, "cell_covariates"),
+        )
+        pairs = None if cells is None else [cell[:2] for cell in cells]
+        size = len(rows) * len(columns) if pairs is None else len(pairs)
+        if not 1 <= len(own) <= limits.MAX_CELL_COVARIATES:
+            raise InvalidTableError(
+                f"Give from 1 to {limits.MAX_CELL_COVARIATES} cell covariates.", place
+            )
+        checks.check_rectangular(values, None, place)
+        if (matrix := checks.as_floats(values, place)).shape != (size, len(own)):
+            which = "cell of the table, row by row" if pairs is None else "cell that is listed"
+            raise InvalidTableError(
+                f"The cell covariates need {size:,} lines of {len(own)} values: one line for each "
+                f"{which}, and one value for each name.",
+                place,
+            )
+        if matrix.size > limits.MAX_STORED_CELLS:
+            raise TableTooLargeError(
+                f"The cell covariates have {matrix.size:,} values, past the limit of "
+                f"{limits.MAX_STORED_CELLS:,}. Use fewer of them.",
+                place,
+            )
+        if (bad := np.argwhere(np.abs(matrix) >= limits.MAX_COVARIATE)).size:
+            line, k = map(int, bad[0])
+            message = f"Covariate {own[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
+            raise InvalidTableError(message, (*place, line, k))
+        if pairs is None:
+            return cls.row_by_row(own, rows, columns, matrix)
+        rows, i = checks.numbered((pair[0] for pair in pairs), place)
+        columns, j = checks.numbered((pair[1] for pair in pairs), place)
+        _, first, same_cell = np.unique(
+            i * np.int64(len(columns)) + j, return_index=True, return_inverse=True
+        )
+        if not (same := np.isclose(matrix, matrix[first[same_cell]], 0, 0, True).all(axis=1)).all():
+            line = int(same.argmin())
+            raise InvalidTableError(
+                f"The cell in row {rows[i[line]]!r}, column {columns[j[line]]!r} is listed with "
+                "two different lines of covariates. List it once.",
+                (*place, line),
+            )
+        first = first[~np.isnan(matrix[first]).any(axis=1)]
+        return cls(own, rows, columns, i[first], j[first], matrix[first])
 
     def transposed(self) -> Self:
         places = self.column_index, self.row_index

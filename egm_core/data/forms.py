@@ -94,7 +94,8 @@ def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Tab
     blocks: list[str] = []
     parts = []
     for name, table in tables.items():
-        if table.column_blocks or table.row_covariates or table.column_covariates:
+        covariates = table.row_covariates or table.column_covariates or table.cell_covariates
+        if table.column_blocks or covariates:
             raise InvalidTableError(
                 f"Table {name!r} must be plain counts. Covariates go on the whole.", (*place, name)
             )

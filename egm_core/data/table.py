@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
+from egm_core.data.cell_data import CellData
 from egm_core.data.checks import Labels
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
@@ -40,6 +41,7 @@ class Table:
     column_blocks: Labels | None = None  # Each column's variable, or the table that it came from.
     row_covariates: Covariates | None = None
     column_covariates: Covariates | None = None
+    cell_covariates: CellData | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -75,11 +77,17 @@ class Table:
         return f"row {self.rows[row]!r}, column {self.columns[column]!r}"
 
     def transposed(self) -> Self:
-        covariates = self.column_covariates, self.row_covariates
-        places = self.column_index, self.row_index
-        form: Form = "matrix" if self.form == "matrix" else "cells"
-        return type(self)(
-            self.columns, self.rows, *places, self.values, self.absent, form, None, *covariates
+        return replace(
+            self,
+            rows=self.columns,
+            columns=self.rows,
+            row_index=self.column_index,
+            column_index=self.row_index,
+            form="matrix" if self.form == "matrix" else "cells",
+            column_blocks=None,
+            row_covariates=self.column_covariates,
+            column_covariates=self.row_covariates,
+            cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
         )
 
     def only(self, stored: Mask) -> Self:
@@ -181,7 +189,7 @@ class Table:
         if lacking := [label for label in own if label not in position]:
             raise InvalidTableError(f"There are no covariates for {quoted(lacking)}.", place)
         matrix = matrix[[position[label] for label in own]]
-        if (bad := np.argwhere(~(np.abs(matrix) < 1e100))).size:
+        if (bad := np.argwhere(~(np.abs(matrix) < limits.MAX_COVARIATE))).size:
             label, k = own[bad[0][0]], int(bad[0][1])
             raise InvalidTableError(
                 f"Covariate {covariates[k]!r} of {label!r} is missing or not finite. "
@@ -190,6 +198,16 @@ class Table:
             )
         change: dict[str, Any] = {field: Covariates(covariates, matrix)}
         return replace(self, **change)
+
+    def with_cell_covariates(
+        self, names: Iterable[object], values: Matrix, cells: Iterable[Sequence[Any]] | None = None
+    ) -> Self:
+        """A line of values for each of `cells`, which begin with a row's and a column's label.
+
+        Without them, a line for each cell of the table, row by row.
+        """
+        data = CellData.checked(names, values, self.rows, self.columns, cells)
+        return replace(self, cell_covariates=data)
 
     def squared(self, needer: str, place: Place) -> Self:
         """With the same labels on both sides, in the rows' order."""

@@ -27,6 +27,7 @@ class Family(Strict):
     model_config = ConfigDict(json_schema_extra=_require_name)
 
     wants_records: ClassVar[bool] = False  # Whether a file of numbers holds answers, not counts.
+    takes_cell_covariates: ClassVar[bool] = False
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
     has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
@@ -34,9 +35,17 @@ class Family(Strict):
 
     family: str
 
-    @abstractmethod
     def translate(self, table: Table) -> Translation:
         """Raise an EgmError if the table does not suit the family."""
+        if table.cell_covariates and not self.takes_cell_covariates:
+            raise InvalidModelError(
+                f"The {self.family} family takes no cell covariates. Leave them out, or use egm.",
+                ("table", "cell_covariates"),
+            )
+        return self._translate(table)
+
+    @abstractmethod
+    def _translate(self, table: Table) -> Translation: ...
 
     @property
     def name(self) -> str:

@@ -42,7 +42,7 @@ class BradleyTerry(Family):
 
     family: Literal["bradley_terry"] = "bradley_terry"
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         self.refuse_covariates(table)
         sets = table if table.form == "choices" else _pairs.pairs_of(self.square(table))
         seen = sets.only(~np.isnan(sets.values))

@@ -44,7 +44,7 @@ class Categorical(Family):
     fixed_coordinates: FixedCoordinates | None = None
     """Points that are known, such as anchor legislators'."""
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         table, notes = _without_ids(as_records(table))
 
         def interpret(fit: Fit) -> Interpretation:

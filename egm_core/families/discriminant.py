@@ -16,7 +16,7 @@ from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Label
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
-from egm_core.schema.sides import Weights
+from egm_core.schema.parameters import Weights
 from egm_core.schema.specification import Dimensions, Geometry, Specification
 
 _MOST_CLASSES = 1_000
@@ -65,7 +65,7 @@ class Discriminant(Family):
             "rows", table.columns, table.dense()
         )
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         if (
             table.row_covariates
             and table.column_blocks is None

@@ -27,11 +27,12 @@ class IndicatorDetails(Details):
 class Model(Specification, Family):
     """log rate = offset + main effect + row effect + column effect + interaction."""
 
+    takes_cell_covariates = True
     in_name = ("family", "geometry", *EFFECTS)
 
     family: Literal["egm"] = "egm"
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         return Translation(self, Task(table, self), _interpret)
 
     @property

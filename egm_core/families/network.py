@@ -52,7 +52,7 @@ class Network(Family):
     fitted_edges: StrictBool = False
     """Report every pair's probability or rate."""
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         square = self.square(table)
         if self.fitted_edges and len(square.rows) > limits.MAX_SQUARE_REPORT:
             raise InvalidModelError(

@@ -40,7 +40,7 @@ class QuasiSymmetry(Family):
     diagonal: Diagonal = "include"
     """With dimensions: whether the diagonal is fitted by the map, missing, or free."""
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         square, model = self.square(table), None
         if self.dimensions is not None:
             settings = self.model_dump(exclude={"family"})

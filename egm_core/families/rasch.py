@@ -37,7 +37,7 @@ class Rasch(Family):
     bias_correction: StrictBool = True
     """Multiply the difficulties by (K - 1) / K for K items. It is not applied beside anchors."""
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         if table.column_covariates or table.row_covariates:
             raise InvalidModelError(
                 "The rasch family takes no covariates. Leave them out.", ("table",)

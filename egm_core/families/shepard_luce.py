@@ -41,7 +41,7 @@ class ShepardLuce(Family):
     diagonal: Diagonal = "include"
     """With dimensions: whether correct answers are fitted by the map, missing, or free."""
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         square, model = self.square(table), None
         if self.dimensions is not None:
             model = Specification(tied_coordinates=True, **self.model_dump(exclude={"family"}))

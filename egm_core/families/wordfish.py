@@ -41,7 +41,7 @@ class Wordfish(Family):
 
     family: Literal["wordfish"] = "wordfish"
 
-    def translate(self, table: Table) -> Translation:
+    def _translate(self, table: Table) -> Translation:
         used = (
             len(np.unique(index[table.values > 0]))
             for index in (table.row_index, table.column_index)

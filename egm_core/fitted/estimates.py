@@ -11,7 +11,7 @@ from egm_core.model import restrictions
 from egm_core.model.design import Axis, Design
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import SIDES, Points
-from egm_core.schema.sides import Side, Weights
+from egm_core.schema.parameters import Side, Weights
 
 
 class Placement(NamedTuple):

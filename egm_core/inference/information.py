@@ -12,7 +12,6 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
 from egm_core.kernels.swept.preconditioner import preconditioner
-from egm_core.model.points import COLUMNS, ROWS
 from egm_core.model.terms.effects import NAMES
 
 # Each of the two takes about ten seconds: the eigenvectors, and the sweeps for the differences.
@@ -109,7 +108,7 @@ def _fixed_totals(fit: Fit) -> Floats:
     sampling = design.options.sampling
     if sampling == "multinomial" and not effects.profiled:
         points = layout.predictor.blank()
-        points.effects[ROWS if effects.margins[ROWS].free else COLUMNS][...] = 1
+        points.effects[effects.level_side][...] = 1
         if effects.tied:
             points.rows[:, 0] = points.columns[:, 0] = 0.5
         return layout.pack(points, change=True)

@@ -51,6 +51,7 @@ class Cells:
     listed: Places
     full: bool
     weight: float = 1.0  # A half, if every observation stands in the table twice.
+    empty_groups: int = 0  # Those of these lines that were set aside for holding only zeros.
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Check a task, set aside what has no estimate, and make a problem of the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -110,11 +110,15 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         restrictions.fixed_values(model, table, side, partitions[1 - k] is not None)
         for k, side in enumerate(restrictions.SIDES)
     ]
+    given = cells.sizes > 0, cells.transposed.sizes > 0
     cells = _set_aside(task, cells, fixed)
     seen = cells.sizes > 0, cells.transposed.sizes > 0
     present = [any_in_row(groups) for groups in seen]
     tied = model.tied_coordinates or model.tied_effects
     either = [present[0] | present[1]] * 2 if tied else present
+    if table.form != "records":  # There an empty group is only an unanswered variable.
+        empty = sum(int((given[k] & ~seen[k])[present[k]].sum()) for k in SIDES)
+        cells = replace(cells, empty_groups=empty) if empty else cells
 
     axes, margins, restricted, keys = [], [], [], []
     for k, labels in enumerate((table.rows, table.columns)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.model.pairs import Pairs
-from egm_core.model.points import COLUMNS, ROWS, Points
+from egm_core.model.points import COLUMNS, Points
 from egm_core.model.predictor import Predictor
 
 
@@ -48,8 +48,7 @@ class Parameters:
             rows, columns = rows - surplus.rows[:, None], columns - surplus.columns[:, None]
         points = Points(self.slots.rows.copy(), np.tile(self.slots.columns, effects.copies))
         points.rows[0], points.columns[0] = rows[:, 0], columns.T.ravel()
-        holder = ROWS if effects.margins[ROWS].free and not effects.tied else COLUMNS
-        points[holder][0] += self.main_effect
+        points[effects.level_side][0] += self.main_effect
         if effects.profiled:
             points.rows[0] = 0
         return points.at(None)

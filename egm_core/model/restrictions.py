@@ -9,7 +9,7 @@ from egm_core.data import Covariates, Table
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
-_DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
+DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
 _CONSTANT = 1e-12  # The share of its size by which a constant covariate may vary through rounding.
 _NO_POINTS, _NO_EFFECTS = FixedCoordinates(), FixedEffects()
 SIDES = ("rows", "columns")
@@ -25,12 +25,16 @@ def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
 
 def basis_for(values: Floats) -> tuple[Floats, Mask]:
     """An orthonormal basis of the constant and the covariates, and which of them add to it."""
-    basis = np.full((len(values), 1), len(values) ** -0.5)
-    used = np.zeros(values.shape[1], dtype=bool)
-    for k, column in enumerate(standardised(values)[0].T):
+    return independent_of(standardised(values)[0], np.full((len(values), 1), len(values) ** -0.5))
+
+
+def independent_of(columns: Floats, basis: Floats) -> tuple[Floats, Mask]:
+    """Extend an orthonormal basis by each column that adds to it. None is longer than about 1."""
+    used = np.zeros(columns.shape[1], dtype=bool)
+    for k, column in enumerate(columns.T):
         for _ in range(2):  # Once leaves rounding error in a nearly dependent column.
             column = column - basis @ (basis.T @ column)
-        if (length := np.linalg.norm(column)) > _DEPENDENT:
+        if (length := np.linalg.norm(column)) > DEPENDENT:
             basis, used[k] = np.column_stack([basis, column / length]), True
     return basis, used
 

@@ -58,6 +58,10 @@ def detail_listings(result: Result) -> Iterator[Listing]:
                 width = max((len(value) for value in values if isinstance(value, list)), default=0)
                 columns |= _with_errors(field.replace("_", " "), values, errors.get(field), width)
         yield Listing(source, labels, columns)
+    if own := result.coefficients:
+        spreads = result.standard_errors and result.standard_errors.coefficients
+        columns = _with_errors("coefficient", own.values, spreads and spreads.values, 0)
+        yield Listing("covariates", own.names, columns)
     for side in (result.rows, result.columns):
         if weights := side.weights:
             lines = [weights.intercept, *weights.slopes]

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from egm_core.schema.base import Report
+from egm_core.schema.base import Report, absent_from_older
+from egm_core.schema.parameters import Coefficients
 
 Numbers = list[float | None]
 
@@ -19,10 +20,13 @@ class SideFigures(Report):
 class Figures(Report):
     """One figure for each estimate. Null where it has no meaning; the notes say why."""
 
+    model_config = absent_from_older("coefficients")
+
     association: Numbers | None
     main_effect: float | None
     rows: SideFigures
     columns: SideFigures
+    coefficients: Coefficients | None = None
     details: dict[str, JsonValue] | None
     """The family's estimates, under their own names."""
 

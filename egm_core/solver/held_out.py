@@ -60,6 +60,9 @@ def held_out(
             learnt = _parameters(trainer.kernel, run.theta, whole.cells)
             judged = replace(learnt, predictor=test.predictor(whole.predictor))
             deviances[k, fold] = misfit(test.cells, whole.likelihood, judged, monitor.crew).deviance
+    # That a group has no count at all is not known to a fold, so it too gets a small one.
+    unseen = np.log([UNSEEN_COUNT * min(1, method.kernel.unit) / (folds - 1)])
+    deviances += whole.cells.empty_groups * whole.likelihood.misfit(unseen, None)[0]
     return np.clip(np.nan_to_num(deviances, nan=np.inf), 0, _WORST)
 
 

@@ -97,3 +97,46 @@ def test_a_grid_may_not_multiply_a_large_model_without_bound():
     choices = Choices(models=[model], grid={"dimensions": list(range(400))})
     with pytest.raises(EgmError, match="Compare fewer"):
         compare(tables.table("caith"), choices, Options())
+
+
+@pytest.mark.parametrize("dimensions", [[2, 3], [3, 2]])
+def test_of_two_models_that_fit_alike_the_simpler_is_recommended(dimensions):
+    tied = Choices(
+        models=[{"tied_coordinates": True, "diagonal": "free"}], grid={"dimensions": dimensions}
+    )
+    for options in (Options(), Options(seed=1), Options(penalty=5)):
+        summary = compare(tables.table("hauser79"), tied, options)
+        assert summary.models[0].deviance == pytest.approx(summary.models[1].deviance)
+        assert summary.models[summary.recommended].model.dimensions == 2
+        assert "3 dimensions" not in summary.reason
+
+
+@pytest.mark.parametrize("mean", [20, 1])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_blocks_predict_noise_worse(mean, transposed, either_method):
+    noise = np.random.default_rng(0).poisson(mean, (30, 12))
+    own, other = ("row_blocks", "column_blocks")[:: 1 if transposed else -1]
+    models = [
+        {},
+        {own: list("aaaaaabbbbbb")},
+        {own: list("aaaaaabbbbbb"), other: list("abcde") * 6},
+        {own: list("abcdefghijkl")},
+    ]
+    losses = [
+        fit(noise.T if transposed else noise, dimensions=0, folds=5, **model).held_out.deviance
+        for model in models
+    ]
+    assert losses[0] < losses[1] < losses[2]
+    assert losses[0] < losses[3]
+    if mean == 20:  # Each fold's deviance is about its cells, and what the fitting adds to them.
+        assert losses[0] == pytest.approx(5 * (360 + 41 / 4), rel=0.1)
+        assert losses[3] == pytest.approx(5 * (360 + 360 / 4), rel=0.1)
+
+
+def test_two_forms_of_one_model_hold_out_the_same_counts():
+    counts = tables.counts("caith")
+    plain = fit(counts, dimensions=0, folds=4).held_out
+    one_block = fit(counts, dimensions=0, folds=4, row_blocks=list("aaaa")).held_out
+    reordered = fit(counts[::-1], rows="4321", dimensions=0, folds=4).held_out
+    assert one_block.folds == pytest.approx(plain.folds, rel=1e-4)
+    assert reordered.folds == pytest.approx(plain.folds)

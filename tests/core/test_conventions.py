@@ -1,10 +1,13 @@
 """Normalisation, degrees of freedom, the diagonal and empty margins."""
 
+from importlib.metadata import version
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
-from egm_core import Table, fit
+from egm_core import EgmError, Table, fit
 from tests import tables
 from tests.tables import GEOMETRIES, codes, fitted, message, simulate
 
@@ -152,3 +155,40 @@ def test_cells_add_up_and_come_in_order_of_first_appearance():
     assert (table.rows, table.columns) == (("z", "a"), ("q", "p"))
     assert_allclose(table.dense(), [[6, 0], [np.nan, 3]])
     assert np.isnan(Table.from_cells(cells, absent="missing").dense()[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"dimension": 1}, "no field 'dimension'"),
+        ({"starts": 0}, "/starts: Give 'auto' or a whole number"),
+        ({"family": "rash"}, "family is one of"),
+    ],
+)
+def test_a_wrong_keyword_is_named(settings, words):
+    with pytest.raises(EgmError, match=words):
+        fit(tables.table("caith"), **settings)
+
+
+def test_the_usual_criteria_count_the_parameters_of_the_likelihood():
+    counts = tables.counts("mental_health")
+    result = fit(counts, dimensions=0)
+    log_likelihood = stats.poisson.logpmf(counts, fitted(result)).sum()
+    assert result.parameters == 9
+    assert result.likelihood_aic == pytest.approx(18 - 2 * log_likelihood)
+    assert result.likelihood_bic == pytest.approx(9 * np.log(1660) - 2 * log_likelihood)
+    assert fit(counts, dimensions=0, sampling="rows").parameters == 3
+    assert fit(tables.table("baseball"), family="bradley_terry").parameters == 6
+    assert fit(tables.table("hauser79"), family="quasi_symmetry").parameters == 25 - 6
+    assert result.version == version("egm-service")
+
+
+def test_a_penalised_fit_has_no_criteria():
+    result = fit(tables.table("mental_health"), penalty=5)
+    assert {
+        result.p_value,
+        result.aic,
+        result.bic,
+        result.likelihood_aic,
+        result.likelihood_bic,
+    } == {None}

@@ -47,6 +47,12 @@ TERMS = {
     },
     "line offsets": {"offsets": {"rows": OFFSETS[0], "columns": OFFSETS[1]}},
     "cell offsets": {"offsets": {"cells": OFFSETS}, "row_blocks": BATCHES},
+    "cell covariates": {"covariates": "cells"},
+    "cell covariates and blocks": {
+        "covariates": "cells",
+        "column_blocks": BLOCKS,
+        "row_blocks": BATCHES,
+    },
 }
 LIKELIHOODS = {kind.__name__: kind for kind in Likelihood.__subclasses__()}
 KERNELS = "dense", "tiles", "bands", "list"

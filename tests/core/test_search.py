@@ -188,3 +188,32 @@ def test_a_search_goes_on_from_its_saved_pages_to_the_same_digits(monkeypatch):
     resumed = fit_model(*request, Host(save=later.append, saved=pages[:5]))
     assert (resumed.rows, resumed.deviance) == (whole.rows, whole.deviance)
     assert len(later) == len(pages) - 5
+
+
+def test_a_nested_fit_still_starts_from_the_fit_that_it_is_given():
+    table, model = tables.table("author"), {"dimensions": 2, "geometry": "distance", "penalty": 1}
+    good, alone = fit(table, **model, starts=12), fit(table, **model, starts=1, nested=True)
+    both = fit(table, **model, starts=1, nested=True, start_from=good)
+    assert both.deviance == pytest.approx(good.deviance, rel=1e-6)
+    assert good.deviance < alone.deviance - 1
+
+
+@pytest.mark.parametrize("geometry", ["inner_product", "squared_distance"])
+def test_a_limit_gives_the_best_point_so_far(geometry, either_method):
+    for limit in range(1, 16):
+        settings = {"geometry": geometry, "penalty": 0, "starts": 1, "max_iterations": limit}
+        result = fit(tables.table("caith"), dimensions=2, **settings)
+        lowest = min(point.deviance for point in result.convergence.trace)
+        assert result.deviance <= lowest * (1 + 1e-3)
+        assert result.deviance == pytest.approx(deviance(tables.counts("caith"), fitted(result)))
+    assert (
+        fit(
+            tables.table("caith"), dimensions=2, penalty=0, starts=1, max_iterations=7
+        ).convergence.iterations
+        == 7
+    )
+
+
+def test_a_limit_that_falls_on_a_rise_goes_back():
+    result = fit(tables.table("caith"), dimensions=2, penalty=0, starts=1, max_iterations=7)
+    assert result.deviance == pytest.approx(5.4333, abs=1e-4)  # The seventh step is at 5.4471.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import sparse, special
 
 from egm_core import (
     EgmError,
@@ -181,3 +181,92 @@ def test_a_turned_map_is_turned_back():
     assert (found.shared, found.scale, found.rows.distances[0]) == (8, pytest.approx(0.5), None)
     with pytest.raises(EgmError, match="share 0 labels"):
         align(fit(tables.table("hauser79")), target)
+
+
+@pytest.mark.parametrize("family", ["quasi_symmetry", "shepard_luce"])
+def test_a_square_table_without_a_map_predicts_counts(family):
+    own = restored(tables.table("hauser79"), family=family)
+    pairs = [("UpNM", "LoNM"), ("LoNM", "UpNM"), ("UpNM", "UpNM")]
+    counts, (i, j) = tables.counts("hauser79"), np.indices((5, 5))
+    rates = tables.glm(counts, i, j, np.minimum(i, j) * 5 + np.maximum(i, j))[2]
+    assert_allclose(predict(own, cells=pairs).cells, [rates[0, 1], rates[1, 0], 1414], rtol=1e-6)
+
+
+def test_a_pair_with_no_count_is_predicted_to_have_none_and_a_missing_one_is_unknown():
+    counts = [[5, 0, 3, None], [0, None, 4, 2], [1, 6, 7, 3], [None, 5, 2, 8]]
+    own = restored(Table.from_counts(counts, "abcd"), family="quasi_symmetry")
+    assert predict(own, cells=["ab", "ad", "bb", "dd"]).cells == [0, None, None, pytest.approx(8)]
+
+
+@pytest.mark.parametrize("offsets", [{"columns": [0, 0, 3]}, {"cells": [[0, 1, 3]] * 4}])
+def test_classes_allow_for_offsets(offsets):
+    table = Table.from_counts([[30, 10, 5], [20, 20, 10], [10, 25, 20], [5, 15, 40]], "abcd", "xyz")
+    table = table.with_covariates("rows", ["v"], [[0], [1], [2], [3]])
+    own = restored(table, dimensions=1, offsets=offsets)
+    rates = np.array([cell.fitted for cell in fitted_cells(own)[0][-3:]])
+    case = Table.from_counts([[0, 0, 0]], ["new"], "xyz").with_covariates("rows", ["v"], [[3]])
+    given = {"cells": [[0, 1, 3]]} if "cells" in offsets else None
+    placed = predict(own, rows=case, offsets=given).rows
+    assert_allclose(np.ravel(list(placed.probabilities.values())), rates / rates.sum())
+    assert placed.most_probable == ["z"]
+    if given:
+        with pytest.raises(EgmError, match="has offsets, and some cells of 'new' have none"):
+            predict(own, rows=case)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.parametrize("side", ["rows", "columns"])
+def test_a_line_is_placed_at_its_own_point_under_every_offset(geometry, side):
+    counts, random = simulate(geometry, 3)[0], np.random.default_rng(0)
+    offsets = {
+        name: random.normal(0, 0.3, shape)
+        for name, shape in {"rows": 9, "columns": 7, "cells": (9, 7)}.items()
+    }
+    lists = {name: values.tolist() for name, values in offsets.items()}
+    own = restored(Table.from_counts(counts), geometry=geometry, offsets=lists)
+    first, wanted = np.s_[:1] if side == "rows" else np.s_[:, :1], getattr(own.result, side)
+    given = {side: lists[side][:1], "cells": offsets["cells"][first].tolist()}
+    for label, known in (("1", None), ("new", given)):
+        table = Table.from_counts(counts[first], **{side: [label]})
+        placed = getattr(predict(own, **{side: table}, offsets=known), side)
+        assert_allclose(placed.coordinates[0], wanted.coordinates[0], atol=1e-4)
+        assert placed.effects[0] == pytest.approx(wanted.effects[0], abs=1e-4)
+    with pytest.raises(EgmError, match="some cells of 'new' have none") as refusal:
+        predict(own, **{side: table})
+    assert refusal.value.faults[0][0] == ("offsets", "cells")
+    noted = predict(own, **{side: table}, offsets={"cells": given["cells"]})
+    assert [note.code for note in noted.notes] == ["offsets_in_effects"]
+    assert getattr(noted, side).effects[0] == pytest.approx(placed.effects[0] + lists[side][0])
+
+
+def test_a_row_with_no_effect_to_take_up_its_offset_needs_that_offset():
+    settings = {"dimensions": 1, "row_effects": False, "offsets": {"rows": [0, 1, 0, 1, 0, 1]}}
+    own = restored(tables.table("mental_health"), **settings)
+    with pytest.raises(EgmError, match="none was given for 'new'"):
+        predict(own, rows=Table.from_counts([[5, 6, 7, 8]], ["new"], own.result.columns.labels))
+
+
+def test_a_fit_is_restored_from_what_it_was_fitted_to_and_from_nothing_else():
+    counts, labels = tables.counts("mental_health"), {"rows": "ABCDEF", "columns": "wxyz"}
+    result = fit(counts, **labels, dimensions=1)
+    for same in (counts, counts.tolist(), sparse.csr_array(counts)):
+        cells = fitted_cells(Restored(same, result, **labels))[0]
+        assert_allclose([cell.fitted for cell in cells], fitted(result).ravel())
+    others = {
+        "has the total 16600, and the fit has 1660": Table.from_counts(10 * counts, **labels),
+        "has the deviance": Table.from_counts(counts[::-1], **labels),
+        "only one of the two has": tables.table("caith"),
+        "in another order": Table.from_counts(counts[::-1], "FEDCBA", "wxyz"),
+    }
+    for cause, other in others.items():
+        with pytest.raises(EgmError, match=f"not the table that was fitted: .*{cause}"):
+            Restored(other, result)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_contributions_use_the_weights_that_normalised_the_map(tied):
+    counts, settings = tables.counts("occupational_status"), {"dimensions": 1, "diagonal": "free"}
+    own = restored(tables.table("occupational_status"), **settings, tied_coordinates=tied)
+    weights = (counts.sum(axis=1) + counts.sum(axis=1 - tied)) / (2 * counts.sum())
+    squares = weights[:, None] * np.square(own.result.rows.coordinates)
+    assert_allclose(contributions(own).rows.axes, squares / own.result.association)

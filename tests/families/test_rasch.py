@@ -152,3 +152,11 @@ def test_a_replicate_that_loses_a_rare_top_score_is_counted_as_failed():
     result = fit(scores, family="rasch", standard_errors="bootstrap", replicates=40)
     assert 0 < result.standard_errors.failed < 20
     assert "replicates_failed" in [note.code for note in result.notes]
+
+
+def test_an_item_may_have_the_longest_label():
+    scores = np.random.default_rng(0).integers(0, 2, (30, 4))
+    long, short = (
+        fit(scores, columns=[name, *"bcd"], family="rasch") for name in ("a" * 1000, "a")
+    )
+    assert long.details.difficulties == short.details.difficulties

@@ -118,3 +118,23 @@ def test_compare_recommends_a_model(api, remote):
         "2 dimensions has the lowest BIC"
         in CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
     )
+
+
+def test_cell_covariates_come_from_a_list_here_and_on_a_server(api, tmp_path):
+    table, path = tables.as_json("mental_health"), tmp_path / "scores.csv"
+    lines = [
+        f"{row},{column},{i * j}"
+        for j, column in enumerate(table["columns"])
+        for i, row in enumerate(table["rows"])
+    ]
+    path.write_text("\n".join(["status,health,uniform", *lines]))
+    arguments = HEALTH, "--dimensions", "0", "--cell-covariates", str(path)
+    for where in ((), ("--server", str(api.base_url))):
+        printed = egm_fit(*arguments, "--standard-errors", "asymptotic", *where).stdout
+        for text in ("9.8951 on 14 df", "uniform", "0.0907", "0.0150"):  # Agresti (2002).
+            assert text in printed
+
+
+def test_a_penalised_fit_prints_no_criteria():
+    assert "AIC" in egm_fit(HEALTH).stdout
+    assert "AIC" not in egm_fit(HEALTH, "--penalty", "5").stdout

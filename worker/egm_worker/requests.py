@@ -1,6 +1,6 @@
 """A fit request. The API checks a lone one, and the workers check a batch's members."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, StrictBool, Tag
@@ -36,12 +36,29 @@ class Covariates(Strict):
     """Whose each line is; by default the table's order."""
 
 
+class CellCovariates(Strict):
+    """Each adds its value times a coefficient to a cell's log rate."""
+
+    names: list[Label]
+    values: Matrix
+    """One line for each cell as the table lists them, and a matrix's row by row. One number for
+    each name, or null where the cell is not fitted."""
+    cells: Annotated[list[tuple[Label, Label]], _FAST] | None = None
+    """[row, column] for each line, if they are not the table's."""
+
+
 class Form(Strict):
     row_covariates: Covariates | None = None
     column_covariates: Covariates | None = None
+    cell_covariates: CellCovariates | None = None
 
     def plain(self, uploads: Uploads) -> Table:
         raise NotImplementedError
+
+    @property
+    def listed(self) -> Sequence[Sequence[Any]] | None:
+        """The cells in the order given, if it is a list of them."""
+        return None
 
     def build(self, uploads: Uploads, place: Place = ("table",)) -> Table:
         """`place` is where this table stands in its request, for errors."""
@@ -51,8 +68,10 @@ class Form(Strict):
                 table = table.with_covariates("rows", **dict(self.row_covariates))
             if self.column_covariates:
                 table = table.with_covariates("columns", **dict(self.column_covariates))
+            if own := self.cell_covariates:
+                table = table.with_cell_covariates(own.names, own.values, own.cells or self.listed)
         except EgmError as error:
-            error.faults = [((*place, *own[1:]), text) for own, text in error.faults]
+            error.faults = [((*place, *at[1:]), text) for at, text in error.faults]
             raise
         return table
 
@@ -81,6 +100,10 @@ class CellsTable(Form):
 
     def plain(self, uploads: Uploads) -> Table:
         return Table.from_cells(self.cells, self.absent)
+
+    @property
+    def listed(self) -> Sequence[Sequence[Any]]:
+        return self.cells
 
 
 class RecordsTable(Form):
@@ -133,6 +156,10 @@ class EdgesTable(Form):
 
     def plain(self, uploads: Uploads) -> Table:
         return egm_core.from_edges(self.edges, self.nodes)
+
+    @property
+    def listed(self) -> Sequence[Sequence[Any]]:
+        return self.edges
 
 
 class UploadedTable(Form):

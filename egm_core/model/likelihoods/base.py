@@ -163,7 +163,8 @@ class Likelihood(ABC):
     def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
         """The deviance, Pearson's statistic and the misplaced. Zeros' `logs` are overwritten."""
         if counts is None and self.loglinear:
-            return np.array([2, 1, 0.5]) * float(self.respond(logs, None).losses.sum())
+            rates = float(self.respond(logs, None).losses.sum())
+            return np.array([2 * rates, rates, rates / 2])
         counts = np.zeros(logs.shape) if counts is None else counts
         residuals = self.pearson(logs, counts)
         parts = self.deviances(logs, counts), residuals * residuals, self.misplaced(logs, counts)

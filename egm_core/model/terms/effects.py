@@ -6,16 +6,20 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsmr
 
 from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.model import connectivity
-from egm_core.model.cells import Cells
+from egm_core.model.cells import Cells, Places
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Product, Term
 
 LEVEL, NAMES = "level", ("row effects", "column effects")
+# Least squares on the effects take a few iterations, or one for each effect on a chain of cells.
+_SOLVED, _MOST_PASSES = 1e-12, 4
 
 
 class Margin(NamedTuple):
@@ -71,6 +75,11 @@ class Effects(Term):
         return self.scales and (self.held or not absorbed) and not self.profiled
 
     @property
+    def level_side(self) -> int:
+        """The side whose effects a constant is to be added to."""
+        return ROWS if self.margins[ROWS].free and not self.tied else COLUMNS
+
+    @property
     def level_holder(self) -> str | None:
         """The block that can scale every rate at once."""
         if self.profiled or not self.scales:
@@ -113,6 +122,29 @@ class Effects(Term):
         """For each side, the effects that have cells to be fitted to: (lines, blocks)."""
         rows, columns = cells.sizes > 0, cells.transposed.sizes > 0
         return (rows | columns,) * 2 if self.tied else (rows, columns)
+
+    def unexplained(
+        self, cells: Cells, places: Places, values: Floats, fitted: Mask | slice = slice(None)
+    ) -> Floats:
+        """What is left of each column of `values`, after least squares on some of the places."""
+        groups = cells.groups(places), cells.transposed.groups(Places(*places[::-1]))
+        sizes, every = (cells.rows.live.size, cells.columns.live.size), np.arange(len(values))
+        sides = []
+        for margin, own, size in zip(self.margins, groups, sizes, strict=True):
+            free = (
+                np.ones(len(own)) * margin.on
+                if margin.fixed is None
+                else np.isnan(margin.fixed)[own]
+            )
+            sides.append(sparse.csr_array((free * 1.0, (every, own)), (len(own), size)))
+        level = sparse.csr_array(np.full((len(values), 1), self.main * 1.0))
+        design = sparse.hstack([*([sides[0] + sides[1]] if self.tied else sides), level], "csr")
+        design = design @ sparse.diags_array(ratio(np.ones(1), design[fitted].sum(axis=0)) ** 0.5)
+        own, most = design[fitted], _MOST_PASSES * design.shape[1]
+        solved = [
+            lsmr(own, one[fitted], atol=_SOLVED, btol=_SOLVED, maxiter=most)[0] for one in values.T
+        ]
+        return np.asarray(values - design @ np.transpose(solved))
 
     def count(self, cells: Cells) -> int:
         count, determined = int(self.main and not any(m.free for m in self.margins)), 0

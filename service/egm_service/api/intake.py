@@ -85,7 +85,7 @@ class Intake:
 
     def _table(self, tenant: str, form: TableRequest) -> tuple[Table, Blob]:
         table = form.build(lambda table_id: self.upload(tenant, table_id))
-        if isinstance(form, UploadedTable) and not (form.row_covariates or form.column_covariates):
+        if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):
             return table, self._tables.blob(tenant, form.id)
         return table, Blob.of(pack(table))
 

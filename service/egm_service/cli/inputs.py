@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from egm_core import Reading, ReadOptions, Table, read_table
+from egm_core import InvalidTableError, Reading, ReadOptions, Table, read_table
 from egm_core.arrays import listed
-from egm_core.data.records import as_numbers
+from egm_core.data.records import answers_of, as_numbers, only_variables
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
 
@@ -29,6 +29,11 @@ OPTIONS = [
     ),
     click.Option(
         ["--column-covariates"], type=_FILE, help="The same, with a line for each column."
+    ),
+    click.Option(
+        ["--cell-covariates"],
+        type=_FILE,
+        help="A line for each cell: its row's label, its column's, and the covariates.",
     ),
 ]
 
@@ -54,6 +59,8 @@ class Source:
             self.data = packed.getvalue()
         sides = "row_covariates", "column_covariates"
         self.covariates = {side: _covariates(values[side].read()) for side in sides if values[side]}
+        if by_cell := values["cell_covariates"]:
+            self.covariates["cell_covariates"] = _cell_covariates(by_cell.read())
 
     @cached_property
     def read(self) -> tuple[Table, Reading]:
@@ -66,3 +73,15 @@ class Source:
 def _covariates(data: bytes) -> dict[str, Any]:
     table = as_numbers(read_table(data, ReadOptions(layout="records", row_labels=True))[0])
     return {"names": table.columns, "labels": table.rows, "values": listed(table.dense())}
+
+
+def _cell_covariates(data: bytes) -> dict[str, Any]:
+    table = read_table(data, ReadOptions(layout="records", row_labels=False))[0]
+    variables = list(dict.fromkeys(table.column_blocks or ()))
+    sides = [only_variables(table, {name}) for name in variables[:2]]
+    if len(variables) < 3 or any(len(side.values) < len(table.rows) for side in sides):
+        raise InvalidTableError("Each line of the cell covariates needs two labels and a number.")
+    numbers = as_numbers(only_variables(table, variables[2:]))
+    labels = (map(answers_of(side).__getitem__, side.column_index) for side in sides)
+    cells = list(zip(*labels, strict=True))
+    return {"names": numbers.columns, "values": listed(numbers.dense()), "cells": cells}

@@ -8,17 +8,22 @@ import numpy as np
 
 from egm_core import Table
 from egm_core.arrays import Floats
-from egm_core.data import Covariates
+from egm_core.data import CellData, Covariates
 from egm_worker.store.records import FORMAT_VERSION, check_format
 
 _LABELS = ("rows", "columns", "column_blocks")
 _COVARIATES = ("row_covariates", "column_covariates")
+_BY_CELL = ("row_index", "column_index", "values")
 
 
 def pack(table: Table) -> bytes:
     covariates = {name: own for name in _COVARIATES if (own := getattr(table, name))}
     header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form")}
     header |= {name: own.names for name, own in covariates.items()} | {"format": FORMAT_VERSION}
+    arrays = {name: own.values for name, own in covariates.items()}
+    if by_cell := table.cell_covariates:
+        header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
+        arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -28,7 +33,7 @@ def pack(table: Table) -> bytes:
         row_index=table.row_index.astype(np.min_scalar_type(len(table.rows))),
         column_index=table.column_index.astype(np.min_scalar_type(len(table.columns))),
         values=values,
-        **{name: own.values for name, own in covariates.items()},
+        **arrays,
     )
     return buffer.getvalue()
 
@@ -43,6 +48,10 @@ def unpack(data: bytes) -> Table:
             for name in _COVARIATES
             if name in header
         }
+        if labels := header.get("cell_covariates"):
+            stored = (arrays[f"cell_{name}"] for name in _BY_CELL)
+            names, rows, columns = map(tuple, labels)
+            header["cell_covariates"] = CellData(names, rows, columns, *stored)
         return Table(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),

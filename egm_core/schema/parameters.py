@@ -25,3 +25,11 @@ class Side(Report):
     """For each block of the other side, each label's effect in it."""
     weights: Weights | None = None
     """If the points are linear in covariates."""
+
+
+class Coefficients(Report):
+    """Of the cell covariates, in their own units."""
+
+    names: list[str]
+    values: list[float | None]
+    """Null for one that the effects and the covariates before it account for."""

@@ -1,0 +1,140 @@
+"""Cell covariates: z_ij . gamma, as in uniform association and gravity models.
+
+Each coefficient is a slot that all the columns share, in units near the covariate's spread.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import linprog
+
+from egm_core.arrays import Floats, Indices, Mask, listed
+from egm_core.data import CellData
+from egm_core.model.cells import Cells
+from egm_core.model.likelihoods import Likelihood
+from egm_core.model.pairs import Listed, Pairs, sum_of_products
+from egm_core.model.points import COLUMNS, Points
+from egm_core.model.restrictions import DEPENDENT, independent_of
+from egm_core.model.task import Task
+from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape
+from egm_core.model.terms.by_cell import CellTerm, CellValues
+from egm_core.model.terms.effects import Effects
+from egm_core.schema.base import Note, Report
+from egm_core.schema.errors import quoted
+from egm_core.schema.parameters import Coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class CellCovariates(CellTerm):
+    effects: Effects
+    used: Indices  # Those that add to the effects and to the covariates before them.
+    scales: Floats  # Powers of two, so that a coefficient is reported to the last digit.
+    means: Floats
+    separating: Mask  # Together these can empty some cells, at no cost elsewhere.
+    emptied: tuple[Mask, Mask]  # The rows and the columns of those cells.
+    centred: bool = False
+
+    noun = "cell covariates"
+    place = ("table", "cell_covariates")
+
+    @staticmethod
+    def source(task: Task) -> CellData | None:
+        return task.table.cell_covariates
+
+    @classmethod
+    def suited(cls, data: CellValues, cells: Cells, effects: Effects) -> Self:
+        every = slice(0, cells.shape[0])
+        places, zero = cells.observed_places(every), cells.observed_counts(every) == 0
+        values = data.at(Listed(*places))[:, 0].T
+        means = values.mean(axis=0) * effects.scales
+        spreads = np.sqrt(((values - means) ** 2).mean(axis=0))
+        spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
+        standard = (values - means) / spreads
+        left = effects.unexplained(cells, places, standard)
+        used = np.flatnonzero(independent_of(left / len(left) ** 0.5, left[:, :0])[1])
+        separating, gains = np.zeros(len(used), dtype=bool), np.zeros(len(zero))
+        if zero.any() and len(used):
+            left = effects.unexplained(cells, places, standard[:, used], ~zero)
+            direction = _separation(left[~zero], left[zero])
+            separating, gains[zero] = np.abs(direction) > DEPENDENT**0.5, -left[zero] @ direction
+        i, j = places.only(gains > DEPENDENT**0.5)
+        emptied = np.isin(np.arange(cells.shape[0]), i), np.isin(np.arange(cells.shape[1]), j)
+        scales = 2 ** np.rint(np.log2(spreads[used]))
+        return cls(data, effects, used, scales, means[used], separating, emptied)
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return 0, len(self.used)
+
+    @property
+    def present(self) -> bool:
+        return bool(len(self.used))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        ones, ridges = np.ones((self.data.shape[1], 1)), self.held * self.separating
+        return [
+            Block(f"covariate {k}", (COLUMNS,), 1, 1, ones, ridge=ridge, first=(0, k))
+            for k, ridge in enumerate(ridges.tolist())
+        ]
+
+    def _standard(self, pairs: Pairs) -> Floats:
+        centres, scales = (own[:, None, None] for own in (self.means * self.centred, self.scales))
+        return np.asarray((self.data.at(pairs)[self.used] - centres) / scales)
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        return sum_of_products(y, pairs.constant(self, self._standard))
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        out.columns[...] = pairs.constant(self, self._standard)
+        return STRAIGHT
+
+    def solved(self) -> Self:
+        """A covariate far from 0, such as a year, would otherwise be nearly the level itself."""
+        return replace(self, centred=True)
+
+    def surplus(self, own: Points) -> Points:
+        lines = Points(*(np.zeros(side.shape[1]) for side in own))
+        lines[self.effects.level_side][:] = -(self.means / self.scales) @ own.columns[:, 0]
+        return lines
+
+    def escape(self, cells: Cells, likelihood: Likelihood) -> Escape | None:
+        if not (names := [self.data.names[k] for k in self.used[self.separating]]):
+            return None
+        cause = f"the cell covariate{'s' * (len(names) > 1)} {quoted(names)} can single out zeros"
+        return Escape(cause, *self.emptied)
+
+    def report(self, own: Points) -> dict[str, Report]:
+        values = np.full(len(self.data.names), np.nan)
+        values[self.used] = own.columns[:, 0] / self.scales
+        return {"coefficients": Coefficients(names=list(self.data.names), values=listed(values))}
+
+    def restore(self, reports: Mapping[str, Any], out: Points) -> None:
+        if given := reports.get("coefficients"):
+            values = dict(zip(given.names, given.values, strict=True))
+            known = [values.get(self.data.names[k]) or 0.0 for k in self.used]
+            out.columns[...] = (known * self.scales)[:, None]
+
+    def notes(self) -> Iterator[Note]:
+        if names := [name for k, name in enumerate(self.data.names) if k not in self.used]:
+            message = (
+                "A cell covariate that the effects and the covariates before it account for adds "
+                f"nothing, and gets no coefficient: {quoted(names, 20)}."
+            )
+            yield Note(code="redundant_covariate", message=message)
+
+
+def _separation(counted: Floats, zeros: Floats) -> Floats:
+    """Coefficients that change no counted cell, and lower some zeros and raise none. Or zeros."""
+    root = np.linalg.qr(counted, mode="r") / (len(counted) + len(zeros)) ** 0.5
+    # The last line sets the scale, in case the counted cells leave nothing at all.
+    free = null_space(np.block([[root, 0 * root[:, :1]], [0 * root[:1], 1]]), DEPENDENT)[:-1]
+    moves = np.unique(np.round(zeros @ free / DEPENDENT**0.5) * DEPENDENT**0.5, axis=0)
+    if not moves.any():
+        return np.zeros(counted.shape[1])
+    best = linprog(moves.sum(axis=0), moves, np.zeros(len(moves)), bounds=(-1, 1))
+    return np.asarray(free @ best.x * (best.fun < -(DEPENDENT**0.5)))
