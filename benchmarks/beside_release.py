@@ -55,7 +55,8 @@ def votes():
 
 def answers():
     random = np.random.default_rng(0)
-    return random.random((20_000, 50)) < expit(random.normal(size=(20_000, 1)) - np.linspace(-2, 2, 50))
+    logits = random.normal(size=(20_000, 1)) - np.linspace(-2, 2, 50)
+    return random.random(logits.shape) < expit(logits)
 
 
 def contests():

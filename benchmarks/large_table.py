@@ -14,10 +14,10 @@ from scipy import sparse
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
 from egm_core import Host, Model, Options, Table, fit, fit_model, read_table
 from egm_core.kernels.base import Stage
-from egm_core.kernels.swept.kernel import SweptProblem
+from egm_core.kernels.swept.kernel import SweptKernel
 from egm_core.model.design import prepare
-from egm_core.model.layout import Layout
-from egm_core.runtime.monitor import Budget
+from egm_core.runtime.monitor import Monitor
+from egm_core.solver.quasi_newton.first_guess import with_effects
 
 SHAPE = (16_791, 3_774)
 COUNTED = 2_700_000
@@ -62,22 +62,15 @@ def limited_fit(path: str, limit: float) -> tuple[float, float]:
 
 def sweeps(cases: list[tuple[float, float, str]]) -> list[float]:
     """The quickest of five for each case. They take turns, since the machine's speed drifts."""
-    problems = []
+    kernels = []
     for cells, counted, geometry in cases:
         table = scattered(cells, counted)
         design = prepare(Model(geometry=geometry).translate(table).task, Options())
-        problem = SweptProblem(
-            Layout(design.structure), design.cells, Budget(Options(threads=1), Host())
-        )
-        theta = problem.with_effects(
-            np.random.default_rng(0).normal(0, 0.5, (1, problem.layout.size))
-        )[0]
-        problems.append((problem, theta))
+        kernel = SweptKernel(design.problem, Monitor(Options(threads=1)))
+        start = np.random.default_rng(0).normal(0, 0.5, (1, kernel.layout.size))
+        kernels.append((kernel, with_effects(kernel, start)[0]))
     times = [
-        [
-            timed(problem.evaluate, theta, Stage(1, 0.03), single=True)[0]
-            for problem, theta in problems
-        ]
+        [timed(kernel.evaluate, theta, Stage(1, 0.03), single=True)[0] for kernel, theta in kernels]
         for _ in range(5)
     ]
     return np.min(times, axis=0).tolist()
