@@ -96,7 +96,8 @@ WORK = {
 def measure(name):
     """The mean over seeds, since the seed changes how much a search has to do."""
     make, settings = WORK[name]
-    table, times = egm_core.data.as_table(make()), []
+    table, times = make(), []
+    table = table if isinstance(table, egm_core.Table) else egm_core.Table.from_counts(table)
     egm_core.fit([[9, 2, 4], [3, 8, 4], [5, 5, 9]], dimensions=1)  # Pays for lazy imports.
     while sum(times) < SECONDS / 10 or (len(times) % 10 and times[0] < SECONDS):
         began = time.process_time()

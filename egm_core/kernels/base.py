@@ -34,6 +34,7 @@ class Kernel(ABC):
     def _take(self, problem: Problem) -> None:
         self.problem, self.cells = problem, problem.cells
         self.predictor, self.layout = problem.predictor, problem.layout
+        self._ridge: tuple[Stage | None, Floats] = None, self.layout.ridge
 
     @abstractmethod
     def with_dimensions(self, dimensions: int) -> Self: ...
@@ -52,8 +53,13 @@ class Kernel(ABC):
 
     def ridge(self, stage: Stage) -> Floats:
         """The penalty is half the sum of this times each parameter's square."""
-        ridge = stage.penalty * self.layout.ridge
-        return ridge + stage.squeeze * self.layout.last_axis if stage.squeeze else ridge
+        if stage is not self._ridge[0]:
+            ridge = stage.penalty * self.layout.ridge
+            self._ridge = (
+                stage,
+                ridge + stage.squeeze * self.layout.last_axis if stage.squeeze else ridge,
+            )
+        return self._ridge[1]
 
     def penalty(self, theta: Floats, stage: Stage) -> Floats:
         return 0.5 * ((theta * theta) @ self.ridge(stage))

@@ -15,6 +15,8 @@ from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
 
 _FIRST = "skij,sij->ski", "skij,sij->skj"
+_TOTAL = "sij->si", "sij->sj"
+_DIAGONAL = "skij,skij->ski", "skij,skij->skj"
 _SECOND = "skij,slij->skli", "skij,slij->sklj"
 
 
@@ -65,55 +67,59 @@ class Chain:
 
     def own_blocks(self, side: int, curvatures: Floats, residuals: Floats | None) -> Floats:
         """Each line's second derivatives in its own slots."""
-        blocks = self._outer(side, self.slopes[side], curvatures)
-        if residuals is not None:
-            self._bend_own(side, blocks, residuals)
-        return blocks
+        return self._own(side, curvatures, residuals)[0]
 
     def hessian(self, curvatures: Floats, residuals: Floats | None) -> Hessian:
-        rows, columns = (self._outer(side, self.slopes[side], curvatures) for side in SIDES)
-        fisher = Points(rows.diagonal(0, 1, 2).mT.copy(), columns.diagonal(0, 1, 2).mT.copy())
-        cross = _cross(self.slopes, curvatures)
-        if residuals is not None:
-            self._bend_cross(cross, residuals)
-            if not self._separable:
-                self._bend_own(ROWS, rows, residuals)
-                self._bend_own(COLUMNS, columns, residuals)
-        return Hessian(rows, columns, cross, fisher)
-
-    def _outer(self, side: int, slopes: Floats, weights: Floats) -> Floats:
-        if not self._separable:
-            blocks: Floats = np.einsum(_SECOND[side], weights[:, None] * slopes, slopes)
-            return blocks
-        starts, width = slopes.shape[:2]
-        products = (slopes[:, :, None] * slopes[:, None]).reshape(starts, width * width, -1)
-        return (products @ (weights if side else weights.mT)).reshape(starts, width, width, -1)
-
-    def _bend_own(self, side: int, blocks: Floats, residuals: Floats) -> None:
+        rows, row_fisher, left = self._own(ROWS, curvatures, residuals)
+        columns, column_fisher, _ = self._own(COLUMNS, curvatures, residuals)
+        right = self.slopes.columns.swapaxes(1, 2)[:, None]
+        cross = np.multiply(left[:, :, :, None], right, order="C")
+        hessian = Hessian(rows, columns, cross, Points(row_fisher, column_fisher))
+        if residuals is None:
+            return hessian
         for seat, (diagonal, along) in self._bends:
-            if along is not None:
-                own = seat.columns if side else seat.rows
-                blocks[:, own, own] += self._outer(
-                    side, self.slopes[side][:, own], residuals * along
-                )
-            for sides, slots, values in diagonal:
-                if sides == (side, side):
-                    pulls = (residuals * values).sum(axis=2 - side)
-                    for k, h in seat.slot_pairs(sides, slots):
-                        blocks[:, k, h] += pulls
-
-    def _bend_cross(self, cross: Floats, residuals: Floats) -> None:
-        for seat, (diagonal, along) in self._bends:
-            if along is not None:
-                own = Points(self.slopes.rows[:, seat.rows], self.slopes.columns[:, seat.columns])
-                cross[:, seat.rows, :, seat.columns] += _cross(own, residuals * along)
+            if along is not None:  # `left` holds it, but it applies only within the term's slots.
+                plain = (curvatures[:, None] * self.slopes.rows[:, seat.rows])[:, :, :, None]
+                for rest in _outside(seat.columns, len(right[0, 0, 0])):
+                    np.multiply(plain, right[:, :, :, rest], out=cross[:, seat.rows, :, rest])
             for sides, slots, values in diagonal:
                 if sides == SIDES:
                     pulls = residuals * values
                     for k, h in seat.slot_pairs(sides, slots):
                         cross[:, k, :, h] += pulls
+        return hessian
+
+    def _own(
+        self, side: int, curvatures: Floats, residuals: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The blocks, Fisher's diagonal, and on the rows' side the slopes times their weights."""
+        slopes = self.slopes[side]
+        if self._separable:
+            starts, width = slopes.shape[:2]
+            products = (slopes[:, :, None] * slopes[:, None]).reshape(starts, width * width, -1)
+            flat = products @ (curvatures if side else curvatures.mT)
+            left = slopes if side else curvatures[:, None] * slopes
+            return flat.reshape(starts, width, width, -1), flat[:, :: width + 1], left
+        left = curvatures[:, None] * slopes
+        fisher = np.einsum(_DIAGONAL[side], left, slopes)
+        if residuals is None:
+            return np.einsum(_SECOND[side], left, slopes), fisher, left
+        for seat, (_, along) in self._bends:
+            if along is not None:
+                own = seat.columns if side else seat.rows
+                left[:, own] += (residuals * along)[:, None] * slopes[:, own]
+        blocks = np.einsum(_SECOND[side], left, slopes)
+        for seat, (diagonal, along) in self._bends:
+            own = seat.columns if side else seat.rows
+            for rest in _outside(own, len(slopes[0])) if along is not None else ():
+                blocks[:, own, rest] = blocks[:, rest, own].swapaxes(1, 2)
+            for sides, slots, values in diagonal:
+                if sides == (side, side):
+                    pulls = np.einsum(_TOTAL[side], residuals * values)
+                    for k, h in seat.slot_pairs(sides, slots):
+                        blocks[:, k, h] += pulls
+        return blocks, fisher, left
 
 
-def _cross(slopes: Points, weights: Floats) -> Floats:
-    weighted = (weights[:, None] * slopes.rows)[:, :, :, None]
-    return np.multiply(weighted, slopes.columns.swapaxes(1, 2)[:, None], order="C")
+def _outside(own: slice, width: int) -> list[slice]:
+    return [slice(own.start), slice(own.stop, width)][: 1 + (own.stop < width)]

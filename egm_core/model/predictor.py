@@ -87,14 +87,9 @@ class Predictor:
 
     def log_rates(self, points: Points, pairs: Pairs, smoothing: float = 0.0) -> Floats:
         x, y = pairs.spread(points)
-        logs = None
-        for seat, rows, columns in self._cuts:
-            share = seat.term.values(x[rows], y[columns], pairs, smoothing)
-            if logs is None:
-                logs = share  # The effects', which is a new array with every cell in it.
-            else:
-                logs += share
-        assert logs is not None
+        logs = self.effects.values(x, y, pairs, smoothing)  # A new array, with every cell in it.
+        for seat, rows, columns in self._cuts[1:]:
+            logs += seat.term.values(x[rows], y[columns], pairs, smoothing)
         return logs
 
     def slopes(

@@ -61,6 +61,10 @@ class Journal:
     def is_kept(self) -> bool:
         return self._save is not None and self._bytes <= _MOST_BYTES
 
+    @property
+    def is_used(self) -> bool:
+        return self.is_kept or bool(self._earlier)
+
     def record(self, entry: Entry) -> None:
         self._unsaved.append(entry)
         if self._save is None or entry.spent[-1] - self._saved_at < _SAVE_EVERY_SECONDS:

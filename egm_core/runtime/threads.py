@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -94,7 +94,10 @@ class _BlasLimit:
         """BLAS's own threads would make the digits depend on how many there are."""
         own = ExitStack()  # Some libraries have a setting for each thread.
         with self._lock:
-            (own if self._holders else self._undo).enter_context(_libraries().limit(limits=1))
+            for library in _libraries():  # Its `limit` is slow beside a small fit.
+                if (before := library.get_num_threads()) != 1:
+                    (own if self._holders else self._undo).callback(library.set_num_threads, before)
+                    library.set_num_threads(1)
             self._holders += 1
         try:
             yield
@@ -107,8 +110,8 @@ class _BlasLimit:
 
 
 @cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 _helpers = _Helpers()

@@ -116,7 +116,10 @@ class Method(ABC, Generic[_K]):
             return
         if not self.predictor.kinked:
             stage = Stage(stage.penalty, 0.0, stage.squeeze)
-        journal, before = self.monitor.journal, [run.iterations for run in runs]
+        if not (journal := self.monitor.journal).is_used:
+            self._advance(kernel or self.kernel, runs, stage, effort)
+            return
+        before = [run.iterations for run in runs]
         call = [len(runs[0].theta), *map(float, stage), *before]
         if entry := journal.replay(call):
             vectors = list(entry.vectors)

@@ -104,8 +104,8 @@ class DenseKernel(Kernel):
         by_row = losses @ self._ones
         if (weight := self.cells.weight) != 1:
             residuals, curvatures, by_row = weight * residuals, weight * curvatures, weight * by_row
-        half_deviance = by_row.sum(axis=1)
-        objective = half_deviance + self.penalty(theta, stage)
+        half_deviance = np.add.reduce(by_row, 1)
+        objective = half_deviance + (self.penalty(theta, stage) if stage.penalty else 0)
         return Evaluation(theta, residuals, curvatures, by_row, half_deviance, objective)
 
     def log_rates(self, points: Points, smoothing: float = 0.0) -> Floats:
@@ -145,7 +145,8 @@ class DenseKernel(Kernel):
 
     def _gradient(self, chain: Chain, at: Evaluation, stage: Stage) -> Floats:
         gradient = self.layout.pull(chain.gradient(at.residuals))
-        gradient += self.ridge(stage) * at.theta
+        if stage.penalty:
+            gradient += self.ridge(stage) * at.theta
         return gradient
 
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:

@@ -143,7 +143,8 @@ def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats
 def _add_blocks(matrix: Floats, blocks: Floats) -> None:
     """Add each point's own (q, q) block to a matrix over one side's flattened parameters."""
     starts, q, _, size = blocks.shape
-    own = np.einsum("skili->skli", matrix.reshape(starts, q, size, q, size))
+    own = matrix.reshape(starts, q, size, q, size).diagonal(0, 2, 4)
+    own.setflags(write=True)
     own += blocks
 
 

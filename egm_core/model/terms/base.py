@@ -45,7 +45,9 @@ class Bends(NamedTuple):
     """A term's second derivatives, as a sum of parts."""
 
     diagonal: Sequence[Bend] = ()
-    along: Floats | None = None  # This multiple of the outer product of its slopes.
+    along: Floats | None = (
+        None  # This multiple of the outer product of its slopes. One term at most.
+    )
 
 
 STRAIGHT = Bends()

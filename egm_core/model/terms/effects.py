@@ -100,7 +100,7 @@ class Effects(Term):
         return found
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
-        return (x + y)[..., 0, :, :]
+        return x[..., 0, :, :] + y[..., 0, :, :]
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
         out.rows.fill(1)
@@ -154,9 +154,9 @@ class Effects(Term):
             determined -= 0 if margin.fixed is None else int((~np.isnan(margin.fixed)).sum())
         if self.both_free and not self.tied:
             # A constant can pass between the two sides' effects in each pair of blocks.
-            panels = np.zeros([margin.n_blocks for margin in self.margins], dtype=bool)
-            np.logical_or.at(panels, cells.rows.blocks, masks[ROWS])
-            count -= int(panels.sum())
+            i, k = masks[ROWS].nonzero()
+            panels = cells.rows.blocks[i] * masks[ROWS].shape[1] + k
+            count -= int(np.count_nonzero(np.bincount(panels)))
         return count + determined
 
     def count_is_rank(self, cells: Cells) -> bool:
