@@ -3,12 +3,15 @@
 import gzip
 import io
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.io
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from egm_core import EgmError, ReadOptions, fit, read_table
 
@@ -135,6 +138,109 @@ def test_a_broken_file_gets_its_cause(data, words):
 def test_a_file_is_unpacked_only_as_far_as_the_limit(packed):
     with pytest.raises(EgmError, match="past the limit of 1,000 bytes"):
         read_table(packed, most_bytes=1_000)
+
+
+def market(kind, body):
+    return f"%%MatrixMarket matrix {kind}\n{body}"
+
+
+DIAGONAL = market("coordinate integer general", "% Zürich\n2 2 2\n1 1 3\n2 2 5")
+DIAGONALS = {
+    "no last newline": DIAGONAL.encode(),
+    "a last space": f"{DIAGONAL} ".encode(),
+    "a last tab": f"{DIAGONAL}\t".encode(),
+    "a last carriage return": f"{DIAGONAL}\r".encode(),
+    "a DOS end mark": f"{DIAGONAL}\r\n\x1a".encode(),
+    "carriage returns": DIAGONAL.replace("\n", "\r").encode(),
+    "empty lines": ("\n" + DIAGONAL.replace("\n", "\n \n")).encode(),
+    "tabs": DIAGONAL.replace(" ", "\t").encode(),
+    "capitals": DIAGONAL.upper().encode(),
+    "comments among the entries": DIAGONAL.replace("3\n", "3 % first\n% next\n").encode(),
+    "exponents": DIAGONAL.replace("2 2 ", "2e+00 2.0 ").encode(),
+    "a repeated cell": DIAGONAL.replace("2 2 2\n1 1 3", "2 2 3\n1 1 1\n1 1 +2").encode(),
+    **{name: DIAGONAL.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("way", DIAGONALS)
+def test_matrix_market_is_read_however_it_is_typed(way):
+    table, reading = read_table(DIAGONALS[way])
+    assert (reading.format, table.dense().tolist()) == ("matrix_market", [[3, 0], [0, 5]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "counts"),
+    [
+        ("array integer general", "2 3\n1\n2\n3\n4\n5\n6 ", [[1, 3, 5], [2, 4, 6]]),
+        ("array real symmetric", "3 3\n1\n2\n3\n4\n5\n6", [[1, 2, 3], [2, 4, 5], [3, 5, 6]]),
+        ("coordinate pattern general", "1 2 1\n1 2 ", [[0, 1]]),
+        ("coordinate real symmetric", "2 2 2\n1 1 3\n1 2 4", [[3, 4], [4, 0]]),
+        ("coordinate integer general", "1 2 2\n1 1 2.5\n1 2 1e+05", [[2.5, 100_000]]),
+        ("coordinate real general", "1 3 2\n1 1 NA\n1 3 nan", [[np.nan, 0, np.nan]]),
+        ("coordinate real general", "1 2 0", [[0, 0]]),
+    ],
+)
+def test_each_kind_of_matrix_market_file_gives_its_counts(kind, body, counts):
+    assert_array_equal(read_table(market(kind, body).encode())[0].dense(), counts)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+def test_a_long_matrix_market_file_is_read_as_scipy_wrote_it(form, symmetry):
+    counts = np.random.default_rng(0).poisson(1, (300, 300)) / 3
+    counts = counts + counts.T if symmetry == "symmetric" else counts[:250]
+    scipy.io.mmwrite(file := io.BytesIO(), form(counts), symmetry=symmetry)
+    assert_array_equal(read_table(data := file.getvalue())[0].dense(), counts)
+    with pytest.raises(EgmError, match=f"Line {len(data.splitlines()) + 1} .*'the end'"):
+        read_table(data + b"the end")
+
+
+def test_a_listed_zero_is_observed_when_absent_cells_are_missing():
+    data = market("coordinate real general", "1 3 2\n1 1 0\n1 2 4").encode()
+    assert_array_equal(read_table(data, ReadOptions(absent="missing"))[0].dense(), [[0, 4, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "words"),
+    [
+        ("array integer general", "0 3\n", "Line 2 .*at least one row"),
+        ("array integer general", "3 0\n1\n", "Line 2 .*at least one row"),
+        ("array real general", "2 2\n1 2\n3 4\n", "Line 3 .*one entry"),
+        ("array real general", "1 1\n1\n2\n", "declares 1 entries.*holds more: it has 2"),
+        ("array real symmetric", "2 3\n1\n2\n3\n4\n5\n", "Line 2 .*square"),
+        ("array pattern general", "1 1\n", "Line 1 .*coordinate"),
+        ("coordinate real", "1 1 1\n1 1 1\n", "Line 1 .*five words"),
+        ("coordinate complex general", "1 1 1\n1 1 1 1\n", "Line 1 .*field"),
+        ("coordinate real skew-symmetric", "2 2 1\n2 1 1\n", "Line 1 .*symmetry"),
+        ("coordinate real general", "% nothing\n", "ends before"),
+        ("coordinate real general", "2 2\n", "Line 2 .*rows, columns, entries"),
+        ("coordinate real general", "-2 2 1\n1 1 1\n", "Line 2 .*whole numbers"),
+        ("coordinate real general", "2 2 2\n1 1 1\n2 2", "Line 4 .*row column count"),
+        ("coordinate real general", "2 2 1\n1 1 1 200\n", "Line 3 .*one entry"),
+        ("coordinate real general", "2 2 1\n0 1 1\n", "Line 3 .*row .*from 1 to 2"),
+        ("coordinate real general", "2 3 1\n1 1.5 1\n", "Line 3 .*column .*from 1 to 3"),
+        ("coordinate real general", "2 2 1\n1 1 2,5\n", "Line 3 .*'1 1 2,5'.*decimal point"),
+        ("coordinate real general", "2 2 1\n1 1 2\0\n", "Line 3 .*must be a number"),
+        ("coordinate real general", "2 2 2\n1 1 3\n1 1 -1\n", "Line 4 .*negative"),
+        ("coordinate real general", "2 2 1\n1 2 inf\n", "row '1', column '2' holds inf"),
+        ("coordinate real general", "2 2 2\n1 2 3\n1 2 nan\n", "row 1, column 2 both as missing"),
+        ("coordinate real symmetric", "2 2 2\n1 2 3\n2 1 3\n", "row 2, column 1 and its mirror"),
+    ],
+)
+def test_a_broken_matrix_market_file_gets_its_place_and_cause(kind, body, words):
+    with pytest.raises(EgmError, match=words):
+        read_table(market(kind, body).encode())
+
+
+@pytest.mark.parametrize(
+    "whole", [DIAGONAL, market("array real symmetric", "2 2\n1\n2.5\n3")], ids=["listed", "array"]
+)
+def test_a_matrix_market_file_damaged_anywhere_is_read_or_refused(whole):
+    for k in range(len("%%MatrixMarket"), len(whole) + 1):
+        for slip in ("", *" \n\r\0\x1a%-.09e", "nan", "1e999"):
+            for rest in ("", whole[k:], whole[k + 1 :]):
+                with suppress(EgmError):
+                    read_table((whole[:k] + slip + rest).encode())
 
 
 RECORDS = [

@@ -1,12 +1,12 @@
 """Matrix Market files, alone or in a zip archive with their labels."""
 
-import io
 import re
 from dataclasses import replace
-from typing import Any
 
-from egm_core.data import Table, checks
+from egm_core.data import Table
 from egm_core.data.reading.grid import decode
+from egm_core.data.reading.matrix_entries import read_entries
+from egm_core.data.reading.matrix_header import read_header, text_of
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.reading.spellings import composed
 from egm_core.schema.base import Note
@@ -15,34 +15,14 @@ from egm_core.schema.errors import UnreadableFileError, quoted
 _LABEL_FILES = {"rows": "row|feature|gene", "columns": "col|barcode"}
 
 
-def is_matrix_market(data: bytes) -> bool:
-    return data[:40].lstrip(b"\xef\xbb\xbf").lower().startswith(b"%%matrixmarket")
-
-
 def read_matrix_market(
     data: bytes, others: dict[str, bytes], options: ReadOptions
 ) -> tuple[Table, Reading]:
     """`others` are the files that came with it, by name."""
-    import scipy.io
-
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    try:
-        n_rows, n_columns, entries, _, field, _ = scipy.io.mminfo(io.BytesIO(data))
-    except (ValueError, OverflowError) as error:
-        raise UnreadableFileError(f"The Matrix Market header is not valid: {error}") from None
-    checks.check_size(n_rows, n_columns, entries)
-    checks.check_grid(n_rows, n_columns)
-    if field == "complex" or entries > len(data):
-        raise UnreadableFileError(
-            f"The header declares {entries:,} {field} entries, and the file does not hold that "
-            "many counts."
-        )
-    try:
-        matrix: Any = scipy.io.mmread(io.BytesIO(data), spmatrix=False)
-    except (ValueError, OverflowError) as error:
-        raise UnreadableFileError(f"The Matrix Market file is not valid: {error}") from None
+    header = read_header(text := text_of(data))
+    matrix = read_entries(text, header)
     notes, labels = [], []
-    for side, size in (("rows", n_rows), ("columns", n_columns)):
+    for side, size in zip(("rows", "columns"), header.shape, strict=True):
         names = [
             name
             for name in others

@@ -3,7 +3,8 @@
 from egm_core.data import Table
 from egm_core.data.reading import layouts, unpacking
 from egm_core.data.reading.grid import read_text
-from egm_core.data.reading.matrix_market import is_matrix_market, read_matrix_market
+from egm_core.data.reading.matrix_header import is_matrix_market
+from egm_core.data.reading.matrix_market import read_matrix_market
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.reading.workbook import read_workbook
 from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
