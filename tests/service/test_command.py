@@ -1,6 +1,8 @@
 """`egm fit`"""
 
 import json
+import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from scipy import sparse
 
 from egm_service.cli import main
 from tests import tables
-from tests.harness import QUICK_DEVIANCE
+from tests.harness import EGM, QUICK_DEVIANCE, environment
 from tests.tables import TABLES
 
 HEALTH = str(TABLES / "mental_health.csv")
@@ -96,6 +98,40 @@ def test_pictures_and_exports_are_saved_and_a_bad_name_is_refused_first(tmp_path
     ]
     refused = egm_fit(HEALTH, "--map", "map.jpg")
     assert (refused.exit_code, refused.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("printed", [[], ["--json"]], ids=["report", "json"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit --map m.svg --trace t.svg --residuals r.png --export e.csv",
+        "compare --dimensions 0,1 --export c.svg --export c.csv",
+    ],
+)
+def test_a_closed_pipe_loses_no_file(tmp_path, command, printed):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        ended = subprocess.run(
+            [*EGM, *command.split(), HEALTH, *printed],
+            cwd=tmp_path,
+            env=environment(),
+            stdout=closed,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert "Traceback" not in ended.stderr
+    ends = {"svg": b"</svg>\n", "png": b"IEND\xaeB`\x82", "csv": b"\r\n"}
+    for name in (word for word in command.split() if "." in word):
+        assert (tmp_path / name).read_bytes().endswith(ends[name[-3:]])
+
+
+def test_a_file_that_cannot_be_written_costs_neither_the_report_nor_another_file(tmp_path):
+    (blocked := tmp_path / "e.csv").mkdir()
+    outcome = egm_fit(HEALTH, "--export", str(blocked), "--map", f"{tmp_path}/m.svg")
+    assert (outcome.exit_code, (tmp_path / "m.svg").exists()) == (1, True)
+    assert f"{blocked} was not written: Is a directory" in outcome.stderr
+    assert "6 rows by 4 columns" in outcome.stdout
 
 
 def test_an_option_of_another_family_is_refused():

@@ -1,7 +1,8 @@
 """`egm fit` and `egm compare`"""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,20 +97,19 @@ def fit(**values: Any) -> None:
             earlier = values["start_from"] and fields.result_in(values["start_from"].read())
             table, reading = source.read
             result = egm_core.fit_model(table, model, options, Host(monitor), start_from=earlier)
-    if values["as_json"]:
-        _print_json(reading, result)
-    else:
-        print_report(source.name, reading, result)
-    with _working():
-        for path in values["export"]:
-            path.write_bytes(files.EXPORTS[_kind(path)](result))
-        for name in _PICTURES:
-            if path := values[name]:
-                path.write_bytes(
-                    files.fit_picture(
-                        Restored(source.read[0], result), name, _kind(path), values["axes"]
-                    )
-                )
+
+    def picture(name: files.Picture, path: Path) -> bytes:
+        restored = Restored(source.read[0], result)
+        return files.fit_picture(restored, name, _kind(path), values["axes"])
+
+    outputs = {path: partial(files.EXPORTS[_kind(path)], result) for path in values["export"]}
+    outputs |= {path: partial(picture, name, path) for name in _PICTURES if (path := values[name])}
+    _save_and_print(
+        outputs,
+        partial(_print_json, reading, result)
+        if values["as_json"]
+        else partial(print_report, source.name, reading, result),
+    )
 
 
 @click.command(params=[*fields.options_for([Choices]), *_SHARED])
@@ -148,13 +148,32 @@ def compare(**values: Any) -> None:
         else:
             table, reading = source.read
             summary = egm_core.compare(table, choices, options, Host(monitor))
-    if values["as_json"]:
-        _print_json(reading, summary)
-    else:
-        print_comparison(source.name, reading, summary)
-    with _working():
-        for path in values["export"]:
-            path.write_bytes(files.comparison_file(summary, _kind(path)))
+    _save_and_print(
+        {path: partial(files.comparison_file, summary, _kind(path)) for path in values["export"]},
+        partial(_print_json, reading, summary)
+        if values["as_json"]
+        else partial(print_comparison, source.name, reading, summary),
+    )
+
+
+def _save_and_print(outputs: Mapping[Path, Callable[[], bytes]], show: Callable[[], None]) -> None:
+    """Files come first, because a pipe may close or block. No failure costs another output."""
+    failures = []
+    try:
+        for path, content in outputs.items():
+            try:
+                path.write_bytes(content())
+            except (EgmError, OSError) as error:
+                cause = getattr(error, "strerror", None) or error
+                failures.append(click.ClickException(f"{path} was not written: {cause}"))
+    finally:
+        try:
+            show()
+        finally:  # A closed pipe ends the command silently.
+            for failure in failures:
+                failure.show()
+    if failures:
+        raise click.exceptions.Exit(1)
 
 
 def _print_json(reading: Reading, answer: Report) -> None:
