@@ -270,6 +270,7 @@ def test_a_signed_webhook_is_retried_and_goes_only_to_a_listed_host(cluster):
     assert attempts[0][0]["webhook-id"] == attempts[1][0]["webhook-id"]
     event = Webhook(secret).verify(*attempts[1][::-1])
     assert (event["type"], event["data"]["id"]) == ("fit.succeeded", job_id)
+    assert event["timestamp"] == api.job(job_id)["finished_at"]
     api.post(
         "/v1/batches", json={"fits": [QUICK_FIT], "callback_url": f"http://{host}/"}, headers=WAIT
     )

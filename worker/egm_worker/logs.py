@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
+from egm_worker.timestamps import timestamp
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 _USUAL = vars(logging.makeLogRecord({})).keys() | {"message", "asctime"}
@@ -15,7 +17,7 @@ _USUAL = vars(logging.makeLogRecord({})).keys() | {"message", "asctime"}
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry: dict[str, Any] = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "time": timestamp(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname.lower(),
             "logger": record.name,
             "event": record.getMessage(),

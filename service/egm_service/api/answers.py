@@ -1,6 +1,5 @@
 """What the API answers, apart from the core's own reports."""
 
-from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from egm_core.fitted.residuals import Cell
 from egm_core.schema.base import Report
 from egm_service.api.problems import Problem, problem_of
 from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
+from egm_worker.timestamps import Timestamp
 
 
 class Replicates(Report):
@@ -22,10 +22,10 @@ class Job(Report):
 
     id: str
     status: JobStatus
-    created_at: datetime
-    started_at: datetime | None
+    created_at: Timestamp
+    started_at: Timestamp | None
     """When the latest attempt began."""
-    finished_at: datetime | None
+    finished_at: Timestamp | None
     attempts: int
     """How many times a worker has taken it. It is taken again if its worker is lost."""
     progress: Progress | None
@@ -68,8 +68,8 @@ class Batch(Report):
 
     id: str
     status: JobStatus
-    created_at: datetime
-    finished_at: datetime | None
+    created_at: Timestamp
+    finished_at: Timestamp | None
     counts: Counts
     fits: list[str] | None
     """The members' ids, in the request's order. A list of batches leaves them out."""

@@ -14,6 +14,7 @@ from standardwebhooks import Webhook
 from egm_core import EgmError
 from egm_service.api.settings import ApiSettings, entries
 from egm_worker.store import Delivery, Overview
+from egm_worker.timestamps import timestamp
 
 _RETRY_SECONDS = (1, 5, 30, 300, 1_800, 7_200, 18_000, 36_000, 36_000)
 _TIMEOUT_SECONDS = 10
@@ -95,7 +96,7 @@ async def _post(client: httpx.AsyncClient, secret: str, delivery: Delivery) -> i
     body = json.dumps(
         {
             "type": f"{delivery.kind}.{delivery.status}",
-            "timestamp": datetime.fromtimestamp(delivery.ended_at / 1000, UTC).isoformat(),
+            "timestamp": timestamp(datetime.fromtimestamp(delivery.ended_at / 1000, UTC)),
             "data": {
                 "id": delivery.id,
                 "status": delivery.status,

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from egm_core import AnyModel, EgmError, Options, Progress, Reading
 from egm_core.schema.base import Report
 from egm_core.schema.errors import pointer
+from egm_worker.timestamps import Timestamp
 
 FORMAT_VERSION = 1
 
@@ -161,7 +162,7 @@ class TableInfo(Report):
 
     id: str
     filename: str | None
-    created_at: datetime
+    created_at: Timestamp
     shape: tuple[int, int]
     """The numbers of rows and of columns."""
     rows: list[str]
