@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import json
-import sys
 import time
 from collections.abc import AsyncGenerator, Callable
 from functools import lru_cache
@@ -18,7 +16,8 @@ from egm_core import Restored, Result
 from egm_service.api import webhooks
 from egm_service.api.changes import Changes
 from egm_service.api.intake import Intake, Submission
-from egm_service.api.problems import Problem, RefusedError
+from egm_service.api.parsers import Parsers
+from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
 from egm_worker import broker
 from egm_worker.store import BatchStore, JobStatus, JobStore, Overview, TableStore
@@ -48,10 +47,8 @@ class Backend:
         self.tables, self.overview = TableStore(self._connection), Overview(self._connection)
         self.intake = Intake(self._connection, settings)
         self.changes = Changes(settings.redis_url)
-        self._parsers, self._heavy = (
-            anyio.Semaphore(_HEAVY_AT_ONCE),
-            anyio.CapacityLimiter(_HEAVY_AT_ONCE),
-        )
+        self._parsers = Parsers(settings)
+        self._heavy = anyio.CapacityLimiter(_HEAVY_AT_ONCE)
         self._restore = lru_cache(maxsize=2)(self._restored)
 
     @contextlib.asynccontextmanager
@@ -61,10 +58,12 @@ class Backend:
             tasks.append(
                 asyncio.create_task(webhooks.deliver_for_ever(self.overview, self._settings))
             )
+        self._parsers.start()
         await run_in_threadpool(broker.warm_up, self._celery)
         try:
             yield
         finally:
+            self._parsers.close()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
@@ -73,21 +72,12 @@ class Backend:
 
     async def submit(self, submission: Submission, body: bytes) -> str:
         """The id of what was stored."""
-        if len(body) < _LARGE_PACKED_BODY or (
-            len(body) < _LARGE_BODY and not body.startswith((b"\x1f\x8b", b"PK"))
-        ):
-            return await run_in_threadpool(self.intake.accept, submission, body)
-        heading = json.dumps([submission, self._settings.model_dump(mode="json")]).encode()
-        command = [sys.executable, "-P", "-m", Intake.__module__]
-        async with self._parsers:
-            ended = await anyio.run_process(
-                command, input=b"\n".join([heading, body]), stderr=None, check=False
-            )
-        if ended.returncode:
-            raise RefusedError("body_too_large", "The server ran out of memory reading this body.")
-        if not isinstance(answer := json.loads(ended.stdout), str):
-            raise RefusedError.of(Problem(**answer))
-        return answer
+        packed = body.startswith((b"\x1f\x8b", b"PK"))
+        large = len(body) >= (_LARGE_PACKED_BODY if packed else _LARGE_BODY)
+        # A large body would hold the interpreter's lock, and a file of any size may crash a parser.
+        if large or submission.kind == "table":
+            return await self._parsers.accept(submission, body, large=large)
+        return await run_in_threadpool(self.intake.accept, submission, body)
 
     async def compute(self, work: Callable[[], _T]) -> _T:
         """In a thread, and only a few at once, so that other requests go on being served."""

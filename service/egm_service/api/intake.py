@@ -1,11 +1,6 @@
-"""From a request's bytes to a stored record.
-
-Parsing holds the interpreter's lock, so a large body is handed to a process of its own, which
-runs this module: a line of JSON and the body come in, and an id or a problem goes out.
-"""
+"""From a request's bytes to a stored record."""
 
 import json
-import sys
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
@@ -15,10 +10,7 @@ from egm_core.analysis import comparison
 from egm_core.data.reading.unpacking import gunzipped
 from egm_core.schema.validation import validated
 from egm_service.api import bodies, webhooks
-from egm_service.api.problems import problem_for
 from egm_service.api.settings import ApiSettings
-from egm_worker import broker
-from egm_worker.logs import configure_logging
 from egm_worker.requests import TableRequest, UploadedTable, references
 from egm_worker.store import (
     Admission,
@@ -133,18 +125,3 @@ class Intake:
         return self._batches.accept(
             admission, members, {"table:compared": blob}, plan.model_dump_json()
         )
-
-
-def main() -> None:
-    configure_logging()
-    submission, given = json.loads(sys.stdin.buffer.readline())
-    settings = ApiSettings(**given)
-    try:
-        intake = Intake(broker.connect(broker.make_celery(settings), settings), settings)
-        print(json.dumps(intake.accept(Submission(*submission), sys.stdin.buffer.read())))
-    except Exception as error:
-        print(json.dumps(problem_for(error).model_dump()))
-
-
-if __name__ == "__main__":
-    main()

@@ -15,6 +15,7 @@ class ApiSettings(Settings):
     api_key_file: Path | None = None  # More of them. It is made, with one key, if it is not there.
     allowed_hosts: str = ""  # Names beside localhost that a service without keys answers to.
     max_body_bytes: Positive = 200_000_000
+    max_parse_seconds: Annotated[int, Field(ge=1, le=86_400)] = 600  # Of processor time.
     max_queued_jobs: Positive = 10_000
     max_queued_members: Positive = 1_000_000
     max_store_bytes: Annotated[int, Field(ge=0)] = 0

@@ -22,7 +22,7 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 @router.post(
     "",
     status_code=201,
-    responses=declared(413, 415),
+    responses=declared(413, 415, 500),
     openapi_extra={
         "requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}
     },
