@@ -221,3 +221,29 @@ class Client(httpx.Client):
     def under_way(self, job_id):
         eventually(lambda: self.job(job_id)["progress"])
         return job_id
+
+
+class Served(Process):
+    """`egm serve`, once it is ready."""
+
+    def __init__(self, folder, *arguments, **settings):
+        data = folder / "data folder"
+        command = [
+            *EGM,
+            "serve",
+            "--port",
+            0,
+            "--workers",
+            1,
+            "--drain-seconds",
+            3,
+            "--data-dir",
+            data,
+            *arguments,
+        ]
+        super().__init__(command, folder, **settings)
+        self.url = self.wait_for(r"ready at (\S+),")[1]
+        self.api = Client(base_url=self.url, trust_env=False, timeout=90)
+
+    def pids(self, **fields):
+        return [entry["pid"] for entry in self.events("part_started", **fields)]

@@ -11,10 +11,12 @@ import openpyxl
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import Restored, Table, fit, read_table
+from egm_core import FAMILIES, Restored, Table, fit
 from egm_core.output import maps
 from egm_core.output.files import EXPORTS, fit_picture
 from tests import tables
+from tests.harness import fit_by_command
+from tests.service import saved_files
 
 HOSTILE = ["<script>alert(1)</script>", "$x$", "=1+1", "a\x00b"]
 
@@ -62,23 +64,47 @@ def test_a_maps_axes_have_one_scale_and_its_labels_do_not_collide(name):
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("caith", {"dimensions": 0}),
-        ("baseball", {"family": "bradley_terry", "standard_errors": "asymptotic"}),
-        ("lsat6", {"family": "rasch"}),
-        ("wg93", {"family": "categorical", "penalty": 1, "starts": 1}),
-        ("karate", {"family": "network", "penalty": 1}),
-        ("hauser79", {"family": "quasi_symmetry", "dimensions": 1}),
-        ("confusions_simulated", {"family": "shepard_luce"}),
-        ("iris", {"family": "discriminant", "penalty": 1, "dimensions": 1}),
-        ("author", {"family": "wordfish"}),
-    ],
-)
-def test_every_family_has_every_picture_and_export(name, settings):
-    own = restored(read_table((tables.TABLES / f"{name}.csv").read_bytes())[0], **settings)
-    for picture in ("map", "trace", "residuals"):
-        assert f"on {own.result.df:,} df".encode() in fit_picture(own, picture, "svg")
-    assert own.result.rows.labels[0].encode() in EXPORTS["csv"](own.result)
-    assert EXPORTS["xlsx"](own.result)[:2] == EXPORTS["npz"](own.result)[:2] == b"PK"
+# A table, how to fit it, and a list in the family's details with its sheet and heading.
+FAMILY_CASES = {
+    "egm": ("caith", {"dimensions": 0}, None),
+    "bradley_terry": (
+        "baseball",
+        {"standard_errors": "asymptotic"},
+        ("abilities", "rows", "abilities"),
+    ),
+    "rasch": ("lsat6", {}, ("difficulties", "items", "difficulties")),
+    "categorical": ("wg93", {"penalty": 1, "starts": 1}, None),
+    "network": ("karate", {"penalty": 1}, ("out_degrees", "rows", "out degrees")),
+    "quasi_symmetry": ("hauser79", {"dimensions": 1}, ("asymmetry", "rows", "asymmetry")),
+    "shepard_luce": ("confusions_simulated", {}, ("biases", "rows", "biases")),
+    "discriminant": (
+        "iris",
+        {"penalty": 1, "dimensions": 1},
+        ("class_points", "classes", "class points 1"),
+    ),
+    "wordfish": ("author", {}, ("word_weights", "columns", "word weights")),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_has_every_picture_and_export(family, tmp_path):
+    name, settings, detail = FAMILY_CASES[family]
+    outcome = fit_by_command(
+        tables.TABLES / f"{name}.csv",
+        *(f"--{picture}={tmp_path / picture}.svg" for picture in saved_files.PICTURES),
+        *(f"--export={tmp_path}/result.{kind}" for kind in saved_files.EXPORT_CHECKS),
+        **({"family": family, "starts": 2} | settings),
+    )
+    assert outcome.exit_code == 0, outcome.stderr
+    result = json.loads(outcome.stdout)
+    saved = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    for picture in saved_files.PICTURES:
+        saved_files.check_picture(saved[f"{picture}.svg"], result)
+    for kind, check in saved_files.EXPORT_CHECKS.items():
+        check(saved[f"result.{kind}"], result)
+    if detail:
+        field, sheet, heading = detail
+        values = result["details"][field]
+        assert saved_files.arrays_in(saved["result.npz"])[f"details.{field}"].tolist() == values
+        sheets = saved_files.sheets_in(saved["result.xlsx"])
+        assert_allclose(sheets[f"{family} {sheet}"][heading], np.ravel(values))

@@ -10,42 +10,15 @@ import sys
 import pytest
 
 from tests.harness import (
-    EGM,
     QUICK_DEVIANCE,
     QUICK_FIT,
-    Client,
-    Process,
+    Served,
     children,
     egm,
     eventually,
     is_running,
     slow_fit,
 )
-from tests.tables import ROOT
-
-
-class Served(Process):
-    def __init__(self, folder, *arguments, **settings):
-        data = folder / "data folder"
-        command = [
-            *EGM,
-            "serve",
-            "--port",
-            0,
-            "--workers",
-            1,
-            "--drain-seconds",
-            3,
-            "--data-dir",
-            data,
-            *arguments,
-        ]
-        super().__init__(command, folder, **settings)
-        self.url = self.wait_for(r"ready at (\S+),")[1]
-        self.api = Client(base_url=self.url, trust_env=False, timeout=90)
-
-    def pids(self, **fields):
-        return [entry["pid"] for entry in self.events("part_started", **fields)]
 
 
 @pytest.fixture
@@ -135,30 +108,3 @@ def test_sigterm_lets_a_running_fit_end(serve):
     assert first.stop() == 0
     job = serve().api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
-
-
-def test_a_data_folder_of_format_1_opens_whole(serve, tmp_path):
-    """tests/data/format_1/README.md says how it was made. It must never be changed."""
-    fixture = ROOT / "tests" / "data" / "format_1"
-    shutil.copytree(fixture / "data", tmp_path / "data folder")
-    api, recorded = (
-        serve(EGM_LEASE_SECONDS="2").api,
-        json.loads((fixture / "answers.json").read_text()),
-    )
-
-    def holds(now, then):
-        """A later release may add fields."""
-        if isinstance(then, dict):
-            return all(holds(now[name], value) for name, value in then.items())
-        return (
-            all(map(holds, now, then)) and len(now) == len(then)
-            if isinstance(then, list)
-            else now == then
-        )
-
-    for path, answer in recorded["answers"].items():
-        assert holds(api.get(path).json(), answer), path
-        if answer.get("result"):
-            assert api.get(f"{path}/cells").json()["items"]
-    assert api.ended(recorded["queued"])["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
-    assert api.members(recorded["queued_batch"])[0]["status"] == "succeeded"

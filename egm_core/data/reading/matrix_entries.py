@@ -117,8 +117,8 @@ def _in_both(
     """The name of a cell that is in both lists."""
     if not (len(some[0]) and len(others[0])):
         return None
-    keys = (np.ravel_multi_index(cells, header.shape) for cells in (some, others))
-    if not len(shared := np.intersect1d(*keys)):
+    first, second = (np.ravel_multi_index(cells, header.shape) for cells in (some, others))
+    if not len(shared := np.intersect1d(first, second)):
         return None
     row, column = divmod(int(shared[0]), header.shape[1])
     return f"row {row + 1}, column {column + 1}"
