@@ -222,6 +222,7 @@ def test_a_listed_zero_is_observed_when_absent_cells_are_missing():
         ("coordinate real general", "2 2 1\n1 1 2,5\n", "Line 3 .*'1 1 2,5'.*decimal point"),
         ("coordinate real general", "2 2 1\n1 1 2\0\n", "Line 3 .*must be a number"),
         ("coordinate real general", "2 2 2\n1 1 3\n1 1 -1\n", "Line 4 .*negative"),
+        ("coordinate integer general", f"2 2 1\n1 2 {10**30}\n", r"column '2' holds 1e\+30"),
         ("coordinate real general", "2 2 1\n1 2 inf\n", "row '1', column '2' holds inf"),
         ("coordinate real general", "2 2 2\n1 2 3\n1 2 nan\n", "row 1, column 2 both as missing"),
         ("coordinate real symmetric", "2 2 2\n1 2 3\n2 1 3\n", "row 2, column 1 and its mirror"),

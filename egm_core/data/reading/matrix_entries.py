@@ -4,9 +4,7 @@ scipy.io.mmread (1.17) is not used: it crashes the process on some files, and re
 """
 
 import contextlib
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from scipy import sparse
@@ -16,19 +14,19 @@ from egm_core.data.reading.matrix_header import Header, invalid, words_in
 from egm_core.data.reading.numbers import is_missing
 from egm_core.schema.errors import UnreadableFileError
 
-_LINES_AT_ONCE = 20_000
+_CHARACTERS_AT_ONCE = 250_000
 
 
-def read_entries(text: Iterator[str], header: Header) -> Any:
+def read_entries(text: TextIO, header: Header) -> Any:
     """A sparse matrix from the coordinate format, and a dense one from the array format."""
     listed = "row" in header.fields
     places = np.empty((2, header.entries * listed), dtype=np.int32)
     counts = np.empty(header.entries)
     found, number = 0, header.size_line + 1
-    while lines := list(islice(text, _LINES_AT_ONCE)):
-        entries = _parsed(lines, number, header)
+    while block := text.read(_CHARACTERS_AT_ONCE) + text.readline():
+        entries = _parsed(block, number, header)
         own = slice(found, found + len(entries))
-        found, number = own.stop, number + len(lines)
+        found, number = own.stop, number + block.count("\n")
         if found <= header.entries:
             counts[own] = entries[:, -1] if "count" in header.fields else 1
             if listed:
@@ -43,11 +41,13 @@ def read_entries(text: Iterator[str], header: Header) -> Any:
     return _sparse(places[0], places[1], counts, header) if listed else _dense(counts, header)
 
 
-def _parsed(lines: list[str], first: int, header: Header) -> Floats:
+def _parsed(block: str, first: int, header: Header) -> Floats:
     """NumPy is quick. Whatever it does not take is read line by line, to name the place."""
+    lines = block.split("\n")
     if any(map(words_in, lines)):
+        whole = not block.encode().translate(None, b"0123456789 \t\n")  # Three times as quick.
         with contextlib.suppress(ValueError):
-            entries = np.loadtxt(lines, comments="%", ndmin=2)
+            entries = np.loadtxt(lines, np.int64 if whole else float, "%", ndmin=2).astype(float)
             if entries.shape[1] == len(header.fields) and _are_sound(entries, header):
                 return entries
     read = [_entry(line, k, header) for k, line in enumerate(lines, first) if words_in(line)]
