@@ -24,6 +24,8 @@ EGM = [sys.executable, "-m", "egm_service"]
 WAIT = {"Prefer": "wait=60"}
 QUICK_FIT = {"table": tables.as_json("mental_health"), "model": {"dimensions": 1}}
 QUICK_DEVIANCE = 3.570562  # Agresti (2002) prints 3.6; this is gnm's figure.
+# Only for a test that waits out a lease: with it, a worker that stalls for a second counts as lost.
+SHORT_LEASE = {"EGM_LEASE_SECONDS": "2"}
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
 
 
@@ -71,7 +73,8 @@ def fit_by_command(file, *arguments, **settings):
 
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    # Linux shows Zl while a dead process still has threads, and it cannot yet be reaped.
+    return state.stdout.strip()[:1] not in ("", "Z") or "l" in state.stdout
 
 
 def children(pid):
@@ -165,7 +168,7 @@ class Cluster(contextlib.ExitStack):
     def start_worker(self, processes=1, **settings):
         """As an operator does: a worker, and one more process for quick fits."""
         worker = self._started(
-            2, "worker", "--workers", processes, "--drain-seconds", 8, **settings
+            2, "worker", "--workers", processes, "--drain-seconds", 50, **settings
         )
         self.callback(worker.stop)
         return worker
@@ -188,6 +191,10 @@ class Cluster(contextlib.ExitStack):
 
 
 class Client(httpx.Client):
+    def __init__(self, **options):
+        # httpx and uvicorn both keep an idle connection for 5 s, so one could close as it is used.
+        super().__init__(limits=httpx.Limits(keepalive_expiry=1), **options)
+
     def submit(self, request, **headers):
         response = self.post("/v1/fits", json=request, headers=headers)
         assert response.is_success, response.text

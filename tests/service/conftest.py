@@ -20,5 +20,5 @@ def api(service):
 @pytest.fixture
 def cluster():
     """A Redis for one test to start parts against, and to break."""
-    with Cluster(EGM_LEASE_SECONDS="2") as own:
+    with Cluster() as own:
         yield own.start_redis()

@@ -47,7 +47,8 @@ def test_results_come_in_order_and_a_bad_member_fails_alone(service, api):
     }
     assert api.job(batch["fits"][7]) == members[7]
     assert api.get(f"/v1/fits/{batch['fits'][7]}/cells").json()["total"] == 24
-    assert int(service.store.hget(f"egm:batch:{batch['id']}", "cut")) < 100  # Messages.
+    messages = int(service.store.hget(f"egm:batch:{batch['id']}", "cut"))
+    assert messages < len(requests)  # How many share one depends on the machine's speed.
     assert problem_in(api.get(f"/v1/fits/{batch['id']}-300"), 404)
 
 

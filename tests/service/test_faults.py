@@ -12,7 +12,16 @@ from egm_core import fit
 from egm_worker.store import FORMAT_VERSION
 from egm_worker.store.connection import QUEUES
 from tests import tables
-from tests.harness import QUICK_DEVIANCE, QUICK_FIT, children, egm, eventually, problem_in, slow_fit
+from tests.harness import (
+    QUICK_DEVIANCE,
+    QUICK_FIT,
+    SHORT_LEASE,
+    children,
+    egm,
+    eventually,
+    problem_in,
+    slow_fit,
+)
 
 
 def kill_pool(node):
@@ -39,11 +48,16 @@ def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the
 
 
 def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
-    api, first = cluster.start_api(), cluster.start_node()
+    api, first = cluster.start_api(), cluster.start_node(**SHORT_LEASE)
     request = slow_fit(starts=150, penalty=1)
-    job_id = api.submit(request)
-    eventually(lambda: cluster.store.exists(f"egm:journal:{job_id}"))
-    saved = api.job(job_id)["progress"]["iterations"]
+    job_id, reports = api.submit(request), []
+
+    def is_saved():
+        reports.append(api.job(job_id)["progress"])
+        return cluster.store.exists(f"egm:journal:{job_id}")
+
+    eventually(is_saved)
+    saved = reports[-2]["iterations"]  # The last report may be from after the save.
     first.kill()
     cluster.start_node()
     eventually(lambda: api.job(job_id)["attempts"] == 2)
@@ -53,8 +67,8 @@ def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
 
 
 def test_a_worker_frozen_past_its_lease_cannot_commit_when_it_thaws(cluster):
-    api, frozen = cluster.start_api(), cluster.start_node()
-    job_id = api.under_way(api.submit(slow_fit(time_limit=1.5)))
+    api, frozen = cluster.start_api(), cluster.start_node(**SHORT_LEASE)
+    job_id = api.under_way(api.submit(slow_fit(time_limit=4)))
     frozen.signal_group(signal.SIGSTOP)
     other = cluster.start_node()
     job = api.ended(job_id)
@@ -66,8 +80,8 @@ def test_a_worker_frozen_past_its_lease_cannot_commit_when_it_thaws(cluster):
 
 
 def test_a_fit_longer_than_its_lease_runs_once_and_a_stopping_worker_finishes_it(cluster):
-    api, worker = cluster.start_api(), cluster.start_worker()
-    job_id = api.under_way(api.submit(slow_fit(time_limit=5)))
+    api, worker = cluster.start_api(), cluster.start_worker(EGM_LEASE_SECONDS="4")
+    job_id = api.under_way(api.submit(slow_fit(time_limit=9)))
     assert worker.stop() == 0
     job = api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
@@ -103,7 +117,7 @@ def test_a_fit_that_exhausts_its_memory_fails_and_the_worker_goes_on(cluster):
 
 
 def test_jobs_and_the_worker_survive_restarts_of_redis(cluster):
-    api, node = cluster.start_api(), cluster.start_node()
+    api, node = cluster.start_api(), cluster.start_node(**SHORT_LEASE)
     ids = []
     for _ in range(3):
         ids += [api.submit(slow_fit(time_limit=0.2)) for _ in range(3)]
@@ -117,8 +131,8 @@ def test_jobs_and_the_worker_survive_restarts_of_redis(cluster):
 
 def test_a_fit_goes_on_while_redis_is_away_for_30_seconds(cluster):
     api = cluster.start_api()
-    cluster.start_node(EGM_LEASE_SECONDS="20")
-    job_id = api.under_way(api.submit(slow_fit(time_limit=3)))
+    cluster.start_node()
+    job_id = api.under_way(api.submit(slow_fit(time_limit=10)))
     cluster.redis.kill()
     time.sleep(30)
     cluster.start_redis()
@@ -127,8 +141,8 @@ def test_a_fit_goes_on_while_redis_is_away_for_30_seconds(cluster):
 
 
 def test_a_full_redis_turns_new_work_away_and_loses_none(cluster):
-    api, node = cluster.start_api(), cluster.start_node()
-    old, job_id = api.submit(QUICK_FIT), api.under_way(api.submit(slow_fit(time_limit=1)))
+    api, node = cluster.start_api(), cluster.start_node(EGM_LEASE_SECONDS="4")
+    old, job_id = api.submit(QUICK_FIT), api.under_way(api.submit(slow_fit(time_limit=4)))
     cluster.store.config_set("maxmemory", 1)
     refused = api.post("/v1/fits", json=QUICK_FIT)
     assert (problem_in(refused, 503)["code"], "Retry-After" in refused.headers) == (
@@ -136,7 +150,7 @@ def test_a_full_redis_turns_new_work_away_and_loses_none(cluster):
         True,
     )
     assert api.delete(f"/v1/fits/{old}").status_code == 204
-    time.sleep(3)  # Longer than the fit and its lease.
+    time.sleep(6)  # Longer than the fit and its lease.
     cluster.store.config_set("maxmemory", 0)
     job = api.ended(job_id)
     assert (job["status"], job["attempts"], node.popen.poll()) == ("succeeded", 1, None)

@@ -3,6 +3,7 @@
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
@@ -93,17 +94,35 @@ def test_an_idempotency_key_makes_one_job_even_in_a_race(api):
     assert (other.status_code, other.json()["code"]) == (422, "idempotency_conflict")
 
 
-def test_events_follow_a_fit_to_its_end(api):
-    job_id = api.submit(slow_fit(time_limit=1.5))
-    response = api.get(f"/v1/fits/{job_id}/events")
-    assert response.headers["content-type"].startswith("text/event-stream")
-    lines = response.text.splitlines()
-    names = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
-    jobs = [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: ")]
-    assert names == [job["status"] for job in jobs]
-    assert names[-2:] == ["running", "succeeded"]
-    iterations = [job["progress"]["iterations"] for job in jobs[:-1] if job["progress"]]
-    assert len(iterations) > 1
+def jobs_in(events):
+    assert events.headers["content-type"].startswith("text/event-stream")
+    for line in events.iter_lines():
+        if line.startswith("event: "):
+            name = line.removeprefix("event: ")
+        elif line.startswith("data: "):
+            job = json.loads(line.removeprefix("data: "))
+            assert job["status"] == name
+            yield job
+
+
+def test_events_follow_a_fit_to_its_end(cluster):
+    api = cluster.start_api()
+    with api.stream("GET", f"/v1/fits/{api.submit(QUICK_FIT)}/events") as events:
+        jobs = jobs_in(events)
+        assert next(jobs)["status"] == "queued"
+        cluster.start_node()
+        assert [job["status"] for job in jobs][-1] == "succeeded"
+
+
+def test_events_report_progress_until_a_cancel(api):
+    path = f"/v1/fits/{api.submit(slow_fit())}"
+    with api.stream("GET", f"{path}/events") as events:
+        jobs = jobs_in(events)
+        reports = list(islice((job for job in jobs if job["progress"]), 3))
+        api.post(f"{path}/cancel")
+        assert [job["status"] for job in jobs][-1] == "canceled"
+    assert [job["status"] for job in reports] == ["running"] * 3
+    iterations = [job["progress"]["iterations"] for job in reports]
     assert iterations == sorted(iterations)
 
 

@@ -30,7 +30,7 @@ UPLOAD = "8f6a7985700aacea00027d0eb1b22aa7"
 def api(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format_1")
     shutil.copytree(FOLDER / "data", folder / "data folder")
-    served = Served(folder, EGM_LEASE_SECONDS="2")
+    served = Served(folder)
     with served.api:
         yield served.api
     served.stop()

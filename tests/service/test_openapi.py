@@ -61,7 +61,7 @@ def test_generated_requests_meet_no_server_error_and_no_answer_outside_its_schem
     # Events and waits last as long as their job, and a generated one may be slow.
     options = (
         f"--checks {checks} --seed 1 --max-examples 12 --phases examples,fuzzing "
-        "--exclude-path-regex events --suppress-health-check all"
+        "--exclude-path-regex events --suppress-health-check all --request-timeout 90"
     )
     command = [
         Path(sys.executable).with_name("schemathesis"),

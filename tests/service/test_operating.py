@@ -9,8 +9,8 @@ import resource
 import shutil
 import socket
 import subprocess
+import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -132,16 +132,6 @@ def test_limits_refuse_at_once_and_say_when_to_try_again(cluster):
     assert problem_in(large, 503)["code"] == "store_full"
 
 
-def test_other_requests_are_served_while_a_large_body_is_parsed(api):
-    body = json.dumps({"table": {"counts": [[1] * 1500] * 1499 + [[-1] * 1500]}})
-    with ThreadPoolExecutor() as pool:
-        large, served = pool.submit(api.post, "/v1/fits", content=body, headers=JSON), 0
-        while not large.done():
-            served += api.get("/healthz").is_success
-    assert problem_in(large.result(), 422)["errors"][0]["pointer"] == "/table/counts/1499/0"
-    assert served > 30
-
-
 def test_a_thousand_waiting_clients_share_a_few_redis_connections(cluster):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
@@ -208,19 +198,29 @@ def test_metrics_count_the_work_and_retention_removes_it(cluster):
     assert api.get(f"/v1/fits/{job_id}").status_code == 404
 
 
+@pytest.fixture
+def port():
+    """A free one. Linux lets a server take it while it is held, and gives it to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        number = holder.getsockname()[1]
+        if sys.platform != "linux":
+            holder.close()
+        yield number
+
+
 @pytest.mark.skipif(
     not (shutil.which("openssl") and shutil.which("redis-server")),
     reason="Needs openssl and redis-server",
 )
-def test_redis_with_a_password_and_tls(tmp_path):
+def test_redis_with_a_password_and_tls(tmp_path, port):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = (
         "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext "
         f"subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
     )
     subprocess.run(make.split(), check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     url = f"rediss://:hunter2@127.0.0.1:{port}/2"
     with Cluster(EGM_REDIS_URL=f"{url}?ssl_ca_certs={certificate}") as cluster:
         cluster.start_redis(

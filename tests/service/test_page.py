@@ -31,6 +31,11 @@ class Page(webdriver.Chrome):
 
         return eventually(visible)
 
+    def settle(self):
+        """A change of layout resets the map and draws it anew, in the next frame."""
+        two_frames = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
+        self.execute_async_script(two_frames)
+
     def texts(self, selector):
         return self.execute_script(
             "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
@@ -80,9 +85,11 @@ def test_from_a_file_to_a_map_that_has_its_own_link(page, api, tmp_path):
     assert "utf-16, separated by semicolons" in page.one("#reading-body p").text
     page.one("[name=dimensions]").send_keys("3", Keys.ENTER)
     page.one("#map path.rows")
+    page.settle()
     assert set(given["rows"]) <= set(page.texts("#map text.rows"))
 
     page.one("#search").send_keys("dark eyes")
+    page.settle()
     ActionChains(page).move_to_element(page.one("#map .found")).perform()
     assert "dark eyes" in page.one("#tooltip").text
     for change in (
@@ -91,6 +98,7 @@ def test_from_a_file_to_a_map_that_has_its_own_link(page, api, tmp_path):
     ):
         before = page.one("#map path.columns").get_attribute("d")
         change()
+        page.settle()
         assert page.one("#map path.columns").get_attribute("d") != before
     page.one("#downloads button").send_keys(Keys.ENTER)
     assert "Axis 3" in eventually(
@@ -129,6 +137,7 @@ def test_on_a_phone_one_press_brings_a_map_into_view(page, api):
     eventually(lambda: page.find_elements("css selector", "#model-form [disabled][name]"))
     page.one("#try").click()
     page.one("#downloads button")
+    page.settle()
     assert len(page.texts("#map text.rows, #map text.columns")) == 4 + 5
     box = page.execute_script("return document.getElementById('map').getBoundingClientRect()")
     assert 0 <= box["top"] < box["bottom"] <= screen["height"]

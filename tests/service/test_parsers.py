@@ -20,7 +20,7 @@ FAULTY_READER = """
 import csv, ctypes, os, pathlib, resource, time
 
 def reader(text, *arguments, sound=csv.reader, **options):
-    word, _, rest = text.getvalue().partition(" ")
+    word = getattr(text, "getvalue", str)().partition(" ")[0]
     if word == "segfault":
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         ctypes.string_at(0)
@@ -37,9 +37,7 @@ def reader(text, *arguments, sound=csv.reader, **options):
             time.sleep(0.01)
     return sound(text, *arguments, **options)
 
-csv.reader = lambda text, *arguments, sound=csv.reader, **options: (
-    reader if hasattr(text, "getvalue") else sound
-)(text, *arguments, **options)
+csv.reader = reader
 """
 
 
@@ -114,6 +112,26 @@ def test_a_crash_spares_the_upload_beside_it(start_faulty, tmp_path):
         finally:
             (tmp_path / "go").touch()
     assert held.result().status_code == 201
+
+
+def test_other_requests_are_served_while_a_large_body_is_parsed(start_faulty, tmp_path):
+    api = start_faulty()
+    with ThreadPoolExecutor() as pool:
+        held = [pool.submit(upload, api, b"wait " + GOOD + LARGE) for _ in range(2)]
+        try:
+            eventually(lambda: len(list(tmp_path.glob("waiting.*"))) == 2)
+            assert api.get("/healthz").is_success
+            assert reads_a_table(api)
+        finally:
+            (tmp_path / "go").touch()
+    assert [one.result().status_code for one in held] == [201, 201]
+
+
+def test_large_json_is_parsed_in_a_process_of_its_own(service, api):
+    before = len(parsers(service))
+    large = api.post("/v1/fits", json={"table": {"counts": [[1] * 1000] * 999 + [[-1] * 1000]}})
+    assert problem_in(large, 422)["errors"][0]["pointer"] == "/table/counts/999/0"
+    assert len(parsers(service)) == before + 1
 
 
 def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faulty, tmp_path):

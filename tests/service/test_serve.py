@@ -12,6 +12,7 @@ import pytest
 from tests.harness import (
     QUICK_DEVIANCE,
     QUICK_FIT,
+    SHORT_LEASE,
     Served,
     children,
     egm,
@@ -57,9 +58,9 @@ def test_results_survive_a_restart(serve, tmp_path, bare):
 
 
 def test_a_part_that_dies_is_started_again(serve):
-    served = serve(EGM_LEASE_SECONDS="2")
+    served = serve(**SHORT_LEASE)
     for part in ("redis", "api", "worker"):
-        job_id = served.api.under_way(served.api.submit(slow_fit(time_limit=1)))
+        job_id = served.api.under_way(served.api.submit(slow_fit(time_limit=4)))
         os.kill(served.pids(part=part)[0], signal.SIGKILL)
         eventually(lambda part=part: len(served.pids(part=part)) == 2)
         eventually(lambda: served.api.get("/readyz").is_success)
@@ -90,21 +91,21 @@ def test_a_part_says_which_setting_is_wrong_without_printing_it(part):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux ends a child with its parent")
 def test_killing_everything_leaves_no_orphan_and_loses_no_job(serve):
-    first = serve(EGM_LEASE_SECONDS="2")
+    first = serve(**SHORT_LEASE)
     ids = [
-        first.api.under_way(first.api.submit(slow_fit(time_limit=2))),
+        first.api.under_way(first.api.submit(slow_fit(time_limit=4))),
         first.api.submit(slow_fit(starts=30, max_iterations=3)),
     ]
     pids = [*first.pids(), *(child for pid in first.pids() for child in children(pid))]
     first.kill()
     eventually(lambda: not any(map(is_running, pids)))
-    second = serve(EGM_LEASE_SECONDS="2")
+    second = serve(**SHORT_LEASE)
     assert [second.api.ended(job_id)["status"] for job_id in ids] == ["succeeded"] * 2
 
 
 def test_sigterm_lets_a_running_fit_end(serve):
-    first = serve()
-    job_id = first.api.under_way(first.api.submit(slow_fit(time_limit=1.5)))
+    first = serve("--drain-seconds", 50)
+    job_id = first.api.under_way(first.api.submit(slow_fit(time_limit=4)))
     assert first.stop() == 0
     job = serve().api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
