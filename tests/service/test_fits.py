@@ -147,3 +147,30 @@ def test_the_service_describes_itself(api):
     assert api.get("/healthz").json() == {"status": "alive"}
     assert api.get("/readyz").json() == {"status": "ready", "workers": 1}
     assert "https://" not in api.get("/docs").text
+
+
+def test_cell_covariates_go_with_a_list_or_an_upload_and_are_kept_for_prediction(api):
+    table = tables.as_json("mental_health")
+    cells = [
+        [row, column, table["counts"][i][j], i * j]
+        for j, column in enumerate(table["columns"])
+        for i, row in enumerate(table["rows"])
+    ]
+    upload = api.post("/v1/tables", content=(tables.TABLES / "mental_health.csv").read_bytes())
+    forms = (
+        ({"cells": [cell[:3] for cell in cells]}, [cell[3:] for cell in cells]),
+        ({"id": upload.json()["id"]}, [[i * j] for i in range(6) for j in range(4)]),
+    )
+    for form, values in forms:
+        request = {
+            "table": form | {"cell_covariates": {"names": ["uniform"], "values": values}},
+            "model": {"dimensions": 0},
+        }
+        job = api.post("/v1/fits", json=request, headers={"Prefer": "wait=60"}).json()
+        assert job["result"]["coefficients"]["values"] == [pytest.approx(0.0907, abs=1e-4)]
+        asked = {"cells": [cell[:2] for cell in cells]}
+        rates = api.post(f"/v1/fits/{job['id']}/predict", json=asked).json()["cells"]
+        assert sum(rate * cell[3] for rate, cell in zip(rates, cells, strict=True)) == pytest.approx(
+            sum(cell[2] * cell[3] for cell in cells)
+        )
+        assert "covariates,uniform" in api.get(f"/v1/fits/{job['id']}/result.csv").text
