@@ -170,7 +170,6 @@ def test_cell_covariates_go_with_a_list_or_an_upload_and_are_kept_for_prediction
         assert job["result"]["coefficients"]["values"] == [pytest.approx(0.0907, abs=1e-4)]
         asked = {"cells": [cell[:2] for cell in cells]}
         rates = api.post(f"/v1/fits/{job['id']}/predict", json=asked).json()["cells"]
-        assert sum(rate * cell[3] for rate, cell in zip(rates, cells, strict=True)) == pytest.approx(
-            sum(cell[2] * cell[3] for cell in cells)
-        )
+        gaps = [(rate - cell[2]) * cell[3] for rate, cell in zip(rates, cells, strict=True)]
+        assert sum(gaps) == pytest.approx(0, abs=1e-4)
         assert "covariates,uniform" in api.get(f"/v1/fits/{job['id']}/result.csv").text
