@@ -2,8 +2,9 @@
 
 from egm_core.analysis.alignment import align
 from egm_core.analysis.catalogue import Catalogue, catalogue
-from egm_core.analysis.comparison import Choices, Summary, compare
+from egm_core.analysis.comparison import Choices, compare
 from egm_core.analysis.fitting import check, fit, fit_model
+from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.data import Table, from_choices, from_contests, from_edges, from_records, from_tables

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.analysis.reporting import report
-from egm_core.analysis.restoring import estimates_in
+from egm_core.analysis.reporting import report, words_for
+from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
 from egm_core.data import Table, as_table
 from egm_core.families import Family, Translation, model_from
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import normalise
+from egm_core.fitted.overdispersion import spread
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
 from egm_core.inference.cross_validation import check_folds, cross_validate
@@ -21,11 +21,13 @@ from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
+from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
+from egm_core.schema.uncertainty import StandardErrors
 from egm_core.schema.validation import validated
 from egm_core.solver import nested
-from egm_core.solver.estimators import Earlier
+from egm_core.solver.estimators import Earlier, estimator_for
 from egm_core.solver.search import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
@@ -76,37 +78,47 @@ def fit_once(
     """All but the replicates of a jackknife or a bootstrap, and what makes those if any are due."""
     monitor, resampling = Monitor(options, host), None
     with one_blas_thread():
-        translation = model.translate(table)
+        translation = model.under(options).translate(table)
         design, given = _prepared(translation, options, start_from, monitor.crew)
-        found = nested.estimate(design.problem, design.options, monitor, given)
-        normalised = normalise(design, found.kernel, found.run.theta)
-        fitted = Fit(translation, design, found.estimator, monitor, normalised, found.kernel)
-        result = report(fitted, found)
+        found = nested.estimate(design, monitor, given)
+        result = report(fitted := Fit.of(translation, design, found, monitor), found)
         if options.folds:
-            result.held_out, notes = cross_validate(design, found, options.folds)
+            result.held_out, notes = cross_validate(design, found, options.folds, monitor)
             result.notes += notes
         if options.standard_errors and (note := caveats.obstacle(found.status)):
             result.notes.append(note)
         elif options.resamples:
-            resampling = Resampling(fitted)
+            resampling = resampling_of(fitted, result)
         elif options.standard_errors:
-            result.standard_errors, notes = asymptotic(fitted, result.pearson, result.df)
-            result.notes += notes
+            result = _with_errors(
+                result, *asymptotic(fitted, spread(fitted, result.overdispersion, result.df))
+            )
     return result, resampling
+
+
+def resampling_of(fitted: Fit, result: Result) -> Resampling:
+    return Resampling(fitted, spread(fitted, result.overdispersion, result.df))
 
 
 def with_replicates(
     result: Result, resampling: Resampling, replicates: Sequence[Floats | None]
 ) -> Result:
-    errors, notes = resampling.finish(replicates)
-    return result.model_copy(update={"standard_errors": errors, "notes": [*result.notes, *notes]})
+    return _with_errors(result, *resampling.finish(replicates))
+
+
+def _with_errors(result: Result, errors: StandardErrors | None, notes: list[Note]) -> Result:
+    methods = f"{result.methods} {words_for(errors, notes)}" if errors else result.methods
+    changes = {"standard_errors": errors, "notes": [*result.notes, *notes], "methods": methods}
+    return result.model_copy(update=changes)
 
 
 def check(
     table: Table, model: Family, options: Options, *, start_from: Result | None = None
 ) -> float:
     """Raise the EgmError that a fit would, without fitting. Gives its cost in rough seconds."""
-    problem = _prepared(model.translate(table), options, start_from)[0].problem.solved()
+    problem = _prepared(model.under(options).translate(table), options, start_from)[
+        0
+    ].problem.solved()
     starts = (
         1 if problem.predictor.convex else ROUND if options.starts == "auto" else options.starts
     )
@@ -119,8 +131,15 @@ def _prepared(
     translation: Translation, options: Options, start_from: Result | None, crew: Crew = ALONE
 ) -> tuple[Design, list[Earlier]]:
     design = prepare(translation.task, options, crew)
+    estimator = estimator_for(design)
     if options.resamples:
-        check_resampling(design)
+        check_resampling(design, by_row=estimator.by_row)
+    if options.standard_errors == "robust" and not estimator.has_sandwich:
+        raise InvalidModelError(
+            "The conditional method has no robust errors. Use 'jackknife', which leaves out one "
+            "row at a time and is robust too.",
+            ("options", "standard_errors"),
+        )
     if options.folds:
         check_folds(design)
     if not start_from:
@@ -130,4 +149,8 @@ def _prepared(
         raise InvalidModelError(
             "The fit to start from has no label in common with this table.", ("start_from",)
         )
-    return design, [Earlier(translation.view.unshown(estimates_in(start_from)).start(design))]
+    return design, [
+        Earlier(
+            translation.view.unshown(estimates_in(start_from)).start(design), law=law_in(start_from)
+        )
+    ]

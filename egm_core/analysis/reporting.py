@@ -6,12 +6,15 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
+from egm_core.fitted import overdispersion
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
 from egm_core.schema.base import VERSION, Note
+from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, TracePoint
+from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
 
 _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
@@ -25,9 +28,21 @@ _SPARSE = Note(
 def report(fit: Fit, found: Estimate) -> Result:
     design, problem, shown, figures = fit.design, fit.design.problem, fit.shown, goodness(fit)
     counted = identify(problem, found.kernel, found.run.theta)
-    df, size = figures.observed - counted.identified, counted.identified + figures.other_parameters
-    criteria = fit.estimator.criteria(
-        Totals(figures.deviance, figures.log_likelihood, df, size, figures.total)
+    df, likelihood = figures.observed - counted.identified, problem.likelihood
+    size, log_likelihood = found.parameters, found.log_likelihood
+    if size is None or log_likelihood is None:
+        size = (
+            counted.identified
+            + figures.other_parameters
+            + bool(likelihood.estimated and likelihood.dispersion)
+        )
+        log_likelihood = figures.log_likelihood
+    totals = Totals(
+        figures.deviance, log_likelihood, df, size, figures.total, design.cells.shape[0]
+    )
+    criteria, measured = (
+        fit.estimator.criteria(totals),
+        overdispersion.measure(fit, figures.pearson, df),
     )
     model: Any = fit.translation.model
     if "dimensions" in type(model).model_fields and fit.translation.view.has_map:
@@ -47,10 +62,15 @@ def report(fit: Fit, found: Estimate) -> Result:
         options=design.options,
         estimator=fit.estimator.name,
         penalty=fit.penalty,
+        methods=f"The data were modelled as {_words_of_the_data(fit)}, and fitted by "
+        f"{fit.estimator.words}.",
         deviance=figures.deviance,
+        cells=figures.observed,
         df=df,
         pearson=figures.pearson,
-        log_likelihood=figures.log_likelihood,
+        overdispersion=measured,
+        dispersion=likelihood.dispersion,
+        log_likelihood=log_likelihood,
         parameters=size,
         **criteria._asdict(),
         dissimilarity=figures.dissimilarity,
@@ -60,10 +80,41 @@ def report(fit: Fit, found: Estimate) -> Result:
         rows=shown.rows.report(shown.columns),
         columns=shown.columns.report(shown.rows),
         diagonal_effects=_diagonal_effects(fit),
+        law=_law(fit),
         **shown.reports,
         details=details,
-        notes=[*own_notes, *general],
+        notes=[*own_notes, *general, *overdispersion.notes(fit, measured)],
         convergence=_convergence(fit, found, figures.deviance),
+    )
+
+
+def words_for(errors: StandardErrors, notes: list[Note]) -> str:
+    sources = {
+        "asymptotic": "the information matrix",
+        "robust": "the sandwich estimator (HC0)",
+        "jackknife": "the jackknife",
+        "bootstrap": f"{errors.replicates} parametric bootstrap replicates, with "
+        "bias-corrected percentile intervals",
+    }
+    source = sources[errors.method]
+    if any(note.code == "sandwich_errors" for note in notes):
+        source = "the sandwich estimator, corrected for leverage (HC3)"
+    scaled = f", at {errors.dispersion:.3g} times the model's variance" * (errors.dispersion != 1)
+    return f"Standard errors are from {source}{scaled}."
+
+
+def _words_of_the_data(fit: Fit) -> str:
+    problem = fit.design.problem
+    single = problem.likelihood.loglinear and not problem.can_clump
+    return "single choices with multinomial logit chances" if single else problem.likelihood.words
+
+
+def _law(fit: Fit) -> RowLaw | None:
+    if not fit.law:
+        return None
+    mean, root, spacing = fit.law
+    return RowLaw(
+        mean=listed(mean), covariance=listed(root.T @ root), root=listed(root), spacing=spacing
     )
 
 

@@ -17,6 +17,7 @@ from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import one_blas_thread
 from egm_core.schema.errors import InvalidTableError, quoted
 from egm_core.solver.estimators import estimator_behind
+from egm_core.solver.reduced.quadrature import Law
 
 # Another machine's rounding moves a deviance far less than this share of it, or of N's root.
 _SAME = 1e-7
@@ -26,6 +27,11 @@ def estimates_in(result: Result) -> Estimates:
     association = None if result.association is None else np.array(result.association)
     sides = Placement.read(result.rows), Placement.read(result.columns)
     return Estimates(*sides, result.main_effect, association, dict(result))
+
+
+def law_in(result: Result) -> Law | None:
+    law = result.law
+    return Law(np.array(law.mean), np.array(law.root), law.spacing) if law else None
 
 
 class Restored(Fit):
@@ -57,6 +63,7 @@ class Restored(Fit):
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
         self.result, translation = result, result.model.translate(table)
         design, view = prepare(translation.task, result.options), translation.view
+        design = design.under(design.problem.likelihood.reported(result.dispersion))
         for side, own in zip(view.sides(design), (result.rows, result.columns), strict=True):
             if differing := sorted({*design.axes[side].labels} ^ {*own.labels}):
                 raise _another_table(f"only one of the two has {quoted(differing)}")
@@ -69,9 +76,9 @@ class Restored(Fit):
         monitor.restore([0, sum(start.iterations for start in starts), result.deviance, seconds])
         estimates = view.unshown(estimates_in(result))
         normalised = Normalised(
-            estimates.parameters(design), estimates.association, map_weights(design)
+            estimates.parameters(design), estimates.association, map_weights(design), law_in(result)
         )
-        estimator = estimator_behind(result.options, design.problem, result.penalty)
+        estimator = estimator_behind(design, result.estimator, result.penalty)
         super().__init__(translation, design, estimator, monitor, normalised)
         self.interpretation = result.details, []
         if not view.has_map:  # The result leaves out the effects of the rows that were made up.

@@ -3,16 +3,17 @@
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
-from egm_core.schema.parameters import Coefficients, Side
+from egm_core.schema.parameters import Coefficients, RowLaw, Side
 from egm_core.schema.progress import Convergence
-from egm_core.schema.uncertainty import HeldOut, StandardErrors
+from egm_core.schema.uncertainty import HeldOut, Overdispersion, StandardErrors
 
 
 class Result(Report):
     """A fitted model. Its parameters, put into the model's formula, reproduce its deviance."""
 
     model_config = absent_from_older(
-        "version", "coefficients", "parameters", "likelihood_aic", "likelihood_bic"
+        *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
+        *("likelihood_aic", "likelihood_bic", "law", "coefficients"),
     )
 
     version: str | None = None
@@ -21,17 +22,28 @@ class Result(Report):
     options: Options
     estimator: EstimatorName
     penalty: float
+    methods: str | None = None
+    """How it was fitted, in words for a methods section."""
     deviance: float
+    cells: int | None = None
+    """Those that were observed and fitted."""
     df: int
     """Observed cells less identified parameters."""
     p_value: float | None
     """Null at df 0 and under a penalty."""
     pearson: float
+    overdispersion: Overdispersion | None = None
+    """Null at df 0, and where the cells are single trials."""
+    dispersion: float | None = None
+    """The negative binomial's theta."""
     log_likelihood: float
     parameters: int | None = None
     """k: those that the data identify, less one for each total that the sampling fixed."""
     aic: float | None
-    """deviance - 2 df. Null under a penalty, like the other three criteria."""
+    """deviance - 2 df. Null under a penalty, like the other three criteria.
+
+    A marginal or conditional fit has them all from its likelihood, with N the rows.
+    """
     bic: float | None
     """deviance - df ln N, with N the total count."""
     likelihood_aic: float | None = None
@@ -49,6 +61,7 @@ class Result(Report):
     columns: Side
     diagonal_effects: list[float | None] | None
     """With a free diagonal, what each row's diagonal cell adds to its log rate."""
+    law: RowLaw | None = None
     coefficients: Coefficients | None = None
     details: AnyDetails | None
     """The answer in the family's own terms."""
@@ -56,3 +69,7 @@ class Result(Report):
     held_out: HeldOut | None = None
     convergence: Convergence
     notes: list[Note]
+
+    @property
+    def dimensions(self) -> int:
+        return max(len(point or ()) for point in self.rows.coordinates)

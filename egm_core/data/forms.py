@@ -36,6 +36,7 @@ def from_contests(contests: Iterable[Sequence[Any]]) -> Table:
         )
     wins = np.concatenate([shares, 1 - shares])
     both = replace(table, row_index=np.append(i, j), column_index=np.append(j, i), values=wins)
+    both = replace(both, evenness=float(shares @ (1 - shares)))
     return both.only(wins > 0).added_up(("table", "contests"))
 
 

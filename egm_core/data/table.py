@@ -42,6 +42,7 @@ class Table:
     row_covariates: Covariates | None = None
     column_covariates: Covariates | None = None
     cell_covariates: CellData | None = None
+    evenness: float = 0.0  # Of a list of contests: the sum of share * (1 - share), 1/4 for a tie.
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict
 
@@ -11,6 +11,7 @@ from egm_core.data.records import as_pairs
 from egm_core.fitted.translation import Translation
 from egm_core.schema.base import Strict
 from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.options import Options
 
 DEFAULT = "egm"
 
@@ -34,6 +35,10 @@ class Family(Strict):
     in_name: ClassVar[tuple[str, ...]] = ("family",)  # The fields that `name` stands for.
 
     family: str
+
+    def under(self, options: Options) -> Self:
+        """With what the options settle filled in."""
+        return self
 
     def translate(self, table: Table) -> Translation:
         """Raise an EgmError if the table does not suit the family."""

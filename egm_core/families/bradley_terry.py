@@ -1,7 +1,7 @@
 """Bradley and Terry's paired comparisons, and Luce's choices from sets."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -9,19 +9,19 @@ from egm_core.arrays import Floats, Mask, listed, sums
 from egm_core.data import Table
 from egm_core.families import _pairs
 from egm_core.families.base import Family
-from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
 _TIE = 1e-6  # Convergence leaves equal abilities closer than this.
+_LEAST_SPREAD = 0.05  # A season of nothing but ties does not fix the abilities exactly.
 
 
 class BradleyTerryDetails(Details):
     """i beats j with chance 1 / (1 + exp(ability_j - ability_i)). Lists follow rows.labels."""
 
-    estimates = ("abilities",)
+    estimates = centred = ("abilities",)
     listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
 
     family: Literal["bradley_terry"] = "bradley_terry"
@@ -47,8 +47,8 @@ class BradleyTerry(Family):
         sets = table if table.form == "choices" else _pairs.pairs_of(self.square(table))
         seen = sets.only(~np.isnan(sets.values))
         wins = sums(seen.column_index, seen.values, len(sets.columns))
-        played = sums(seen.row_index, seen.values, len(sets.rows))[seen.row_index]
-        contests = sums(seen.column_index, played, len(sets.columns))
+        games = sums(seen.row_index, seen.values, len(sets.rows))
+        contests = sums(seen.column_index, games[seen.row_index], len(sets.columns))
 
         def interpret(fit: Fit) -> Interpretation:
             abilities, kept = _pairs.strengths(fit), fit.design.columns.kept
@@ -64,15 +64,19 @@ class BradleyTerry(Family):
             )
             return details, _half_known(sets) + _unbounded(fit, wins[kept], contests[kept])
 
+        def spread(fit: Fit) -> float:
+            """A tie, as half a win, varies less than a game that is won or lost."""
+            if not table.evenness:
+                return 1.0
+            parts = ((np.exp(part.logs), games[part.i]) for part in fit.observed())
+            variance = sum(wins @ (1 - wins / played) for wins, played in parts) / 2
+            return float(max(1 - table.evenness / variance, _LEAST_SPREAD))
+
         task = replace(
             _pairs.task_for(sets, "player"), samplings=("rows", "poisson"), keeps_empty_columns=True
         )
         view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()
-        return Translation(self, task, interpret, conditional=_errors, view=view)
-
-
-def _errors(fit: Fit, errors: Estimates) -> dict[str, Any]:
-    return {"abilities": listed(errors.columns.effects[:, 0])}
+        return Translation(self, task, interpret, spread=spread, view=view)
 
 
 def _ranks(abilities: Floats, leagues: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from egm_core.families._answers import shares_correct
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
 from egm_core.model.terms import GEOMETRIES, Effects, Margin
 from egm_core.schema.specification import Specification
@@ -33,7 +34,7 @@ class Model(Specification, Family):
     family: Literal["egm"] = "egm"
 
     def _translate(self, table: Table) -> Translation:
-        return Translation(self, Task(table, self), _interpret)
+        return Translation(self, Task(table, self, likelihood=of_counts(self)), _interpret)
 
     @property
     def name(self) -> str:

@@ -11,12 +11,12 @@ from egm_core.data import Table
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
-from egm_core.model.likelihoods import Bernoulli, Poisson
+from egm_core.model.likelihoods import Bernoulli, of_counts
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
-from egm_core.schema.specification import Dimensions, Geometry, Specification
+from egm_core.schema.specification import Dimensions, Distribution, Geometry, Specification
 
 
 class NetworkDetails(Details):
@@ -32,15 +32,15 @@ class NetworkDetails(Details):
     """With fitted_edges: each pair's probability of an edge, or its expected count."""
 
 
-class Network(Family):
+class Network(Distribution, Family):
     """An adjacency matrix or an edge list. Nodes that are tied lie close together."""
 
     title = "Network"
     has_edges = True
 
     family: Literal["network"] = "network"
-    geometry: Geometry = Geometry.DISTANCE
-    """How two nodes' points interact."""
+    geometry: Geometry = Geometry.SQUARED_DISTANCE
+    """How two nodes' points interact. Plain distance draws many of them onto each other."""
     dimensions: Dimensions | None = None
     """Dimensions of the map. By default 2, or fewer if the data allow no more."""
     edges: Literal["count", "binary"] = "count"
@@ -54,6 +54,11 @@ class Network(Family):
 
     def _translate(self, table: Table) -> Translation:
         square = self.square(table)
+        if self.edges == "binary" and self.distribution != "poisson":
+            raise InvalidModelError(
+                "Binary edges cannot be negative binomial. Leave distribution out.",
+                ("model", "distribution"),
+            )
         if self.fitted_edges and len(square.rows) > limits.MAX_SQUARE_REPORT:
             raise InvalidModelError(
                 f"fitted_edges is limited to {limits.MAX_SQUARE_REPORT:,} nodes. Ask for the pairs "
@@ -105,7 +110,7 @@ class Network(Family):
             model,
             nouns,
             ("poisson",),
-            likelihood=Bernoulli() if self.edges == "binary" else Poisson(),
+            likelihood=Bernoulli() if self.edges == "binary" else of_counts(self),
             symmetric=not self.directed,
         )
         return Translation(self, task, interpret)

@@ -19,6 +19,7 @@ class QuasiSymmetryDetails(Details):
     """rate_ij = symmetric_ij * exp((asymmetry_i - asymmetry_j) / 2)."""
 
     estimates = ("symmetric", "asymmetry")
+    centred = ("asymmetry",)
     listings = {"rows": ("asymmetry",)}
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"

@@ -1,26 +1,42 @@
-"""Rasch's model, partial credit and their multidimensional form, by joint maximum likelihood."""
+"""Rasch's model, partial credit, their multidimensional form, and a slope for each item."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, model_validator
 
 from egm_core.arrays import Floats, Mask
 from egm_core.data import Table, checks
 from egm_core.data.records import as_numbers, as_records
-from egm_core.families._measures import ScoredTest, answers_in
+from egm_core.families._measures import Method, ScoredTest, answers_in
 from egm_core.families._scores import Answers, informative
+from egm_core.families._split import Split
 from egm_core.families.base import Family
 from egm_core.fitted.translation import Translation
 from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.options import Options
 from egm_core.schema.specification import Coordinate
+from egm_core.solver.reduced import conditional
 
 Loads = Annotated[
     Label | Annotated[list[Label], Field(min_length=1)],
     one_message("Give the name of a dimension, or a list of them"),
 ]
+Anchor = Annotated[
+    Coordinate | Annotated[list[Coordinate], Field(min_length=1, max_length=limits.MAX_SCORE)],
+    one_message("Give a difficulty, or a list of thresholds"),
+]
+Groups = Annotated[
+    Literal["median", "mean"] | list[Label] | dict[Label, Label],
+    one_message("Give 'median', 'mean', or each person's group in a list or by label"),
+]
+
+# A conditional fit takes a few hundred evaluations with its errors, so more would take minutes.
+_MOST_WORK, _HIGHEST_TOTAL = 5e5, 2_000
 
 
 class Rasch(Family):
@@ -30,49 +46,103 @@ class Rasch(Family):
     has_plane = False
 
     family: Literal["rasch"] = "rasch"
+    method: Method | None = None
+    """By default conditional, or marginal where that cannot serve."""
     pattern: dict[Label, Loads] | None = None
     """For each item, the dimension or the dimensions that it measures. By default there is one."""
-    anchors: dict[Label, Coordinate] = {}
-    """Known difficulties of items scored 0 or 1. They set the scale's origin."""
-    bias_correction: StrictBool = True
-    """Multiply the difficulties by (K - 1) / K for K items. It is not applied beside anchors."""
+    anchors: dict[Label, Anchor] = {}
+    """Known difficulties, or lists of thresholds for partial credit. They set the origin."""
+    discriminations: StrictBool = False
+    """Give each item its own slope: the 2PL and generalised partial credit models."""
+    split: Groups | None = None
+    """Test whether the items are the same below and above a score, or in groups of persons."""
+    bias_correction: StrictBool | None = None
+    """For the joint method: multiply difficulties by (K - 1) / K for K items, unless anchored."""
+
+    @model_validator(mode="after")
+    def _fields_agree(self) -> Self:
+        if len({method for _, method in self._needs}) > 1:
+            needs = ", and ".join(f"{field} needs {method!r}" for field, method in self._needs)
+            raise ValueError(f"These need different methods: {needs}. Leave one out")
+        if self.discriminations and (self.anchors or self.pattern):
+            raise ValueError(
+                "discriminations set their own scale, on one axis. Leave anchors and pattern out"
+            )
+        return self
+
+    @property
+    def _needs(self) -> list[tuple[str, Method]]:
+        fields: list[tuple[str, Method | None]] = [
+            ("method", self.method),
+            ("discriminations", "marginal" if self.discriminations else None),
+            ("split", None if self.split is None else "conditional"),
+            ("bias_correction", None if self.bias_correction is None else "joint"),
+        ]
+        return [(field, method) for field, method in fields if method]
+
+    def under(self, options: Options) -> Self:
+        asked: Method | None = None
+        if options.estimator != "auto":
+            asked = "marginal" if options.estimator == "marginal" else "joint"
+        for field, method in self._needs:
+            if asked not in (None, method):
+                raise InvalidModelError(
+                    f"The model's {field} needs the {method} method, and estimator "
+                    f"{options.estimator!r} is the {asked} one. Leave estimator out.",
+                    ("options", "estimator"),
+                )
+            return self
+        return self.model_copy(
+            update={"method": asked or (None if options.penalty == "auto" else "joint")}
+        )
 
     def _translate(self, table: Table) -> Translation:
         if table.column_covariates or table.row_covariates:
             raise InvalidModelError(
                 "The rasch family takes no covariates. Leave them out.", ("table",)
             )
-        scores = as_numbers(table)
-        answers = answers_in(scores)
-        dimensions, pattern = self._pattern(scores.columns)
-        anchors = self._anchors(scores.columns, answers)
-        lowest, highest = answers.ranges()
-        if not (varied := (lowest < highest)[answers.items]).any():
-            raise InvalidTableError(
-                "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
-            )
-        # A perfect scale leaves nothing; it is fitted whole, and a penalty keeps it finite.
-        used = left if (left := informative(answers, pattern)).any() else varied
+        answers = answers_in(scores := as_numbers(table))
+        anchors, (dimensions, pattern) = (
+            self._anchors(scores.columns, answers),
+            self._pattern(scores.columns),
+        )
+        tops = np.maximum(answers.ranges((~np.isnan(anchors)).sum(axis=1))[1], 1)
+        used, method = _to_fit(
+            answers, pattern, anchors, next((own for _, own in self._needs), None)
+        )
+        correction = self.bias_correction is not False if method == "joint" else None
+        corrected = bool(correction and not self.anchors)
         test = ScoredTest(
             scores,
             answers,
             used,
+            tops,
             dimensions,
             pattern,
             anchors,
-            self.bias_correction and not self.anchors,
+            method,
+            corrected,
+            self.discriminations,
         )
+        filled = self.model_copy(update={"method": method, "bias_correction": correction})
+        if self.split is not None:
+            plain = Rasch(method="conditional").translate
+            return filled._of(
+                replace(test, split=partial(Split(scores, answers, self.split).test, plain))
+            )
+        return filled._of(test)
 
+    def _of(self, test: ScoredTest) -> Translation:
         def again(indicators: Table) -> Translation:
             """The answers that were fitted are replaced, and the extreme ones stay."""
-            aside, new = answers.only(~used), as_numbers(indicators)
-            i, j = np.append(aside.persons, new.row_index), np.append(aside.items, new.column_index)
-            values = np.append(aside.scores, new.values).astype(float)
-            return self.translate(Table(scores.rows, scores.columns, i, j, values, "missing"))
+            aside, new = test.answers.only(~test.used), answers_in(as_numbers(indicators))
+            persons, items, scores = map(np.append, aside[:3], new[:3])
+            answers = Answers(persons, items, scores, aside.shape)
+            used = _to_fit(answers, test.pattern, test.anchors, test.method)[0]
+            return self._of(replace(test, answers=answers, used=used, split=None))
 
-        return Translation(
-            self, test.task(), test.interpret, again, test.place, test.errors, new_rows=_as_answers
-        )
+        own = self, test.task(), test.interpret, again, test.place, test.estimated
+        return Translation(*own, corrects_bias=test.corrected, new_rows=_as_answers)
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:
         if self.pattern is None:
@@ -98,13 +168,45 @@ class Rasch(Family):
         return names, pattern
 
     def _anchors(self, items: checks.Labels, answers: Answers) -> Floats:
-        binary = {item for item, top in zip(items, answers.ranges()[1], strict=True) if top <= 1}
-        if unknown := [item for item in self.anchors if item not in binary]:
+        steps = {item: np.atleast_1d(own) for item, own in self.anchors.items()}
+        tops = dict(zip(items, answers.ranges()[1].tolist(), strict=True))
+        if wrong := [item for item, own in steps.items() if tops.get(item, np.inf) > len(own)]:
             raise InvalidModelError(
-                f"An anchor must be an item scored 0 or 1, and {quoted(unknown)} is not.",
+                "An anchor must be an item, with a threshold for each score above 0, and "
+                f"{quoted(wrong)} is not.",
                 ("model", "anchors"),
             )
-        return np.array([self.anchors.get(item, np.nan) for item in items])
+        anchors = np.full((len(items), max(1, *tops.values(), *map(len, steps.values()))), np.nan)
+        for j, own in zip(checks.positions(steps, items), steps.values(), strict=True):
+            anchors[j, : len(own)] = own
+        return anchors
+
+
+def _to_fit(
+    answers: Answers, pattern: Mask, anchors: Floats, method: Method | None
+) -> tuple[Mask, Method]:
+    """The answers that are fitted, and the method if none is named."""
+    known = (~np.isnan(anchors)).sum(axis=1)
+    lowest, highest = answers.ranges(known)
+    if not (varied := (lowest < highest)[answers.items]).any():
+        raise InvalidTableError(
+            "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
+        )
+    left, several = informative(answers, pattern, known), pattern.shape[1] > 1
+    # A perfect scale leaves nothing. It is fitted whole, and a penalty keeps it finite.
+    perfect = not (left.any() or known[answers.items][varied].all())
+    if method == "conditional" and (several or perfect):
+        cause = "there are several dimensions" if several else "the answers form a perfect scale"
+        raise InvalidModelError(
+            f"The conditional method cannot serve, because {cause}. Leave method and split out.",
+            ("model", "method"),
+        )
+    if not method:
+        most = int(np.bincount(answers.persons).max())
+        patterns, top = len(np.unique(answers.keys())), int(highest.max())
+        dear = conditional.work_for(patterns, most, top) > _MOST_WORK or most * top > _HIGHEST_TOTAL
+        method = "joint" if perfect else "marginal" if several or dear else "conditional"
+    return left if left.any() and method != "marginal" else varied, method
 
 
 def _as_answers(table: Table) -> Table:

@@ -7,12 +7,12 @@ import numpy as np
 from egm_core.arrays import Floats, listed
 from egm_core.data import Table
 from egm_core.families.base import Family
-from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
 from egm_core.schema.errors import InvalidTableError
-from egm_core.schema.specification import Specification
+from egm_core.schema.specification import Distribution, Specification
 
 
 class WordfishDetails(Details):
@@ -34,7 +34,7 @@ class WordfishDetails(Details):
     word_effects: list[float | None]
 
 
-class Wordfish(Family):
+class Wordfish(Distribution, Family):
     """Documents (rows) placed on one scale by how often they use each word (columns)."""
 
     title = "Wordfish"
@@ -51,8 +51,10 @@ class Wordfish(Family):
                 "Wordfish needs one table of counts, with at least two documents and two words.",
                 ("table",),
             )
-        task = Task(table, Specification(dimensions=1), ("document", "word"))
-        return Translation(self, task, _interpret, place=_place, conditional=_errors)
+        task = Task(
+            table, Specification(dimensions=1), ("document", "word"), likelihood=of_counts(self)
+        )
+        return Translation(self, task, _interpret, place=_place)
 
 
 def _scale(fit: Fit) -> tuple[float, float]:
@@ -63,12 +65,6 @@ def _scale(fit: Fit) -> tuple[float, float]:
 def _place(fit: Fit, table: Table, coordinates: Floats) -> dict[str, Any]:
     centre, spread = _scale(fit)
     return {"positions": listed((coordinates[:, 0] - centre) / (spread or np.nan))}
-
-
-def _errors(fit: Fit, errors: Estimates) -> dict[str, Any]:
-    spread = _scale(fit)[1] or np.nan
-    x, y = errors.rows.coordinates[:, 0], errors.columns.coordinates[:, 0]
-    return {"positions": listed(x / spread), "word_weights": listed(y * spread)}
 
 
 def _interpret(fit: Fit) -> Interpretation:

@@ -7,17 +7,20 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.fitted.estimates import Estimates, Placement
-from egm_core.fitted.normalisation import Normalised, Towards, normalise
+from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.choice import kernel_for
 from egm_core.kernels.observed import Observed, observed_cells
 from egm_core.model.design import Design
 from egm_core.model.pairs import Grid, Listed
+from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.base import Report
-from egm_core.solver.estimators import Estimator
+from egm_core.solver.estimators import Estimate, Estimator
+from egm_core.solver.reduced.base import Reduced
+from egm_core.solver.reduced.quadrature import Law
 
 
 class Fit:
@@ -33,10 +36,39 @@ class Fit:
         kernel: Kernel | None = None,
     ) -> None:
         self.translation, self.design, self.estimator = translation, design, estimator
-        self.parameters, self.association, self.weights = normalised
+        self.parameters, self.association, self.weights, self.law = normalised
         self.penalty, self.monitor = estimator.penalty, monitor
         if kernel:
             self.kernel = kernel
+
+    @staticmethod
+    def of(
+        translation: Translation,
+        design: Design,
+        found: Estimate,
+        monitor: Monitor,
+        towards: Towards | None = None,
+    ) -> "Fit":
+        design = design.under(found.kernel.problem.likelihood)
+        normalised = normalise(design, found.kernel, found.run.theta, towards, law=found.law)
+        return Fit(translation, design, found.estimator, monitor, normalised, found.kernel)
+
+    def of_rows(self, rows: Indices) -> "Fit":
+        """On some of the problem's rows, with the same parameters."""
+        own = self.parameters
+        slots, effects = (
+            own.slots._replace(rows=own.slots.rows[:, rows]),
+            own.effects._replace(rows=own.effects.rows[rows]),
+        )
+        design = self.design.of_rows(rows)
+        parameters = Parameters(design.problem.predictor, slots, effects, own.main_effect)
+        normalised = Normalised(parameters, self.association, map_weights(design), self.law)
+        return Fit(self.translation, design, self.estimator, self.monitor, normalised)
+
+    @cached_property
+    def reduced(self) -> Reduced | None:
+        """The likelihood that was maximised, if the rows' points were not among its parameters."""
+        return self.estimator.reduced(self.kernel.problem, self.law)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -54,10 +86,11 @@ class Fit:
         towards: Towards | None = None,
         *,
         design: Design | None = None,
+        law: Law | None = None,
         shortest: bool = False,
     ) -> "Fit":
         """The same model at other parameters, or in another frame."""
-        normalised = normalise(self.design, self.kernel, theta, towards, shortest=shortest)
+        normalised = normalise(self.design, self.kernel, theta, towards, law=law, shortest=shortest)
         given = self.translation, design or self.design, self.estimator, self.monitor
         return Fit(*given, normalised, self.kernel)
 

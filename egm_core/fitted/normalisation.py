@@ -12,6 +12,7 @@ from egm_core.kernels.base import Kernel
 from egm_core.model.design import Design
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
+from egm_core.solver.reduced.quadrature import Law
 
 # An axis whose interaction never reaches this changes no fitted value in its first 8 digits.
 _EMPTY = 1e-8
@@ -23,6 +24,7 @@ class Normalised(NamedTuple):
     parameters: Parameters
     association: Floats | None
     weights: Points  # Of the points, as they centred and scaled the map.
+    law: Law | None = None
 
 
 class Towards(NamedTuple):
@@ -39,6 +41,7 @@ def normalise(
     theta: Floats,
     towards: Towards | None = None,
     *,
+    law: Law | None = None,
     shortest: bool = False,
 ) -> Normalised:
     """With `shortest`, the map is the one that a penalty prefers, and not the one to report."""
@@ -67,6 +70,8 @@ def normalise(
         _turn(design, maps, margins, towards)
     elif turns:
         _orient(design, maps)
+    if law:
+        law = law.moved(solved.coordinates(kernel.layout.view(theta[None]).at(0)).rows, maps.rows)
     shares = _shared(margins, solved.tied)
     level = solved.effects.centre(effects, shares, design.cells, design.order[0])
     for side, axis in enumerate(design.axes):
@@ -74,7 +79,7 @@ def normalise(
             maps[side][:, ~axis.has_point] = np.nan
         if solved.effects.margins[side].on:
             effects[side][~axis.has_effect] = np.nan
-    return Normalised(replace(found, main_effect=level), association, weights)
+    return Normalised(replace(found, main_effect=level), association, weights, law)
 
 
 def map_weights(design: Design) -> Points:

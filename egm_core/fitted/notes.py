@@ -8,13 +8,14 @@ from egm_core.arrays import Indices, Mask, any_in_row
 from egm_core.fitted.avoidance import avoidance
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.identification import Identification
+from egm_core.model import connectivity
 from egm_core.model.design import Axis, Design
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.progress import Status
 from egm_core.solver.estimators import Estimate
 
-_MOST_LABELS, _MOST_PARTS, _FARTHEST = 20, 5, 3  # So many are named, which keeps a note readable.
+_MOST_LABELS, _MOST_PARTS = 20, 5  # So many are named, which keeps a note readable.
 
 
 def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
@@ -30,6 +31,7 @@ def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
                 f"nothing and gets no weight: {quoted(names, _MOST_LABELS)}.",
             )
     yield from _disconnected(design)
+    yield from _separate_parts(design)
     yield from escape(design, found)
     yield from avoidance(design)
     if found.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT):
@@ -46,7 +48,7 @@ def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
             message=f"Every coordinate is 0 on axis {axes}: fewer dimensions fit as well"
             f"{' under this penalty' if fit.penalty else ''}.",
         )
-    if counted.identified < counted.nominal:
+    if counted.identified < counted.nominal and not fit.estimator.by_row:
         yield Note(
             code="not_identified",
             message=f"The model has {counted.nominal} parameters, and the observed cells identify "
@@ -100,6 +102,26 @@ def _disconnected(design: Design) -> Iterator[Note]:
         )
 
 
+def _separate_parts(design: Design) -> Iterator[Note]:
+    predictor, cells, side = design.problem.predictor, design.cells, _named_sides(design)[0]
+    by_covariates = any(own.basis is not None for own in predictor.map.restrictions)
+    if predictor.convex or by_covariates or len(cells.counts) == cells.n_observed:
+        return
+    axis, view = design.axes[side], (cells, cells.transposed)[side]
+    parts = np.where(
+        view.totals.any(axis=1), connectivity.counted_parts(cells, predictor.map.tied)[side], -1
+    )
+    numbers, sizes = np.unique(parts[parts >= 0], return_counts=True)
+    if len(numbers) > len(np.unique(design.problem.parts[side][parts >= 0])):
+        others = axis.names((parts >= 0) & (parts != numbers[sizes.argmax()]))
+        yield Note(
+            code="separate_parts",
+            message=f"The counts fall into {len(numbers)} parts with only zeros between them, and "
+            "the first axes only tell those apart. Fit each part on its own. Outside the largest "
+            f"are {quoted(others, _MOST_LABELS)}.",
+        )
+
+
 def escape(design: Design, found: Estimate) -> Iterator[Note]:
     def naming(cause: str, chosen: Sequence[Mask | Indices]) -> str:
         named = (
@@ -110,11 +132,8 @@ def escape(design: Design, found: Estimate) -> Iterator[Note]:
 
     if escapes := design.problem.escapes.values():
         cause = ", and ".join(naming(own.cause, (own.rows, own.columns)) for own in escapes)
-    elif run := found.escaping:
-        (n, m), radii = design.cells.shape, found.kernel.radii(run.theta)
-        farthest = [np.argsort(-side)[:_FARTHEST] for side in np.split(radii[: n + m], [n])]
-        deviance = max(2 * run.half_deviance, 0)
-        cause = naming(f"the deviance falls to {deviance:.6g} and on as points run off", farthest)
+    elif own := found.escape:
+        cause = naming(own.cause, (own.rows, own.columns))
     else:
         return
     if penalty := found.estimator.penalty:

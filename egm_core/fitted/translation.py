@@ -22,6 +22,7 @@ class Details(Report):
     """A subclass narrows `family` to its own name."""
 
     estimates: ClassVar[tuple[str, ...]] = ()  # The fields that get standard errors.
+    centred: ClassVar[tuple[str, ...]] = ()  # Those of them that are effects less their mean.
     # An estimate that is measured from the data afresh, and the field that has its own error.
     measured: ClassVar[dict[str, str]] = {}
     # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
@@ -76,8 +77,12 @@ class Translation(NamedTuple):
     again: "Callable[[Table], Translation] | None" = None
     # Details for new rows, from their table and their coordinates in the fit's map.
     place: Callable[["Fit", Table, Floats], dict[str, Any]] | None = None
-    # The details' errors on a large table, from the errors of each point on its own.
-    conditional: Callable[["Fit", Estimates], dict[str, Any]] | None = None
+    # The details' estimates alone, if that is much quicker. It may lack those that are measured.
+    estimated: Callable[["Fit"], dict[str, Any]] | None = None
+    corrects_bias: bool = False  # Whether those have had their bias taken out already.
+    spread: Callable[["Fit"], float] = lambda _: (
+        1.0
+    )  # The counts' known variance, over the model's.
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()

@@ -21,7 +21,7 @@ def obstacle(status: Status) -> Note | None:
 def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
     """Set the errors that have no meaning to NaN, in place, and say why."""
     fit, notes = quantities.fit, []
-    if fit.penalty:
+    if fit.penalty and not fit.law:
         message = (
             "The errors are those of the penalised estimates. They leave out the bias of the "
             "penalty, which shrinks the estimates towards zero."

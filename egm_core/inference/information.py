@@ -1,105 +1,147 @@
-"""The information matrix, split into directions of known variance and directions of none."""
+"""How a fit's parameters vary from sample to sample, as directions in which to move them."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, ratio, sums
 from egm_core.fitted.fit import Fit
-from egm_core.kernels.base import FINAL_SMOOTHING, Stage
+from egm_core.fitted.normalisation import Towards
+from egm_core.inference.iterative import sampled_directions
+from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel
-from egm_core.kernels.dense.linear import dense_hessian
-from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
-from egm_core.kernels.swept.preconditioner import preconditioner
+from egm_core.kernels.jacobian import Directions, Jacobian
+from egm_core.model.likelihoods import Counts
+from egm_core.model.points import Points
 from egm_core.model.terms.effects import NAMES
+from egm_core.solver.reduced.base import Reduced
+from egm_core.solver.reduced.marginal import Marginal
 
-# Each of the two takes about ten seconds: the eigenvectors, and the sweeps for the differences.
-_MOST_PARAMETERS, _MOST_WORK = 2_500, 1e7
-_EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
-_FLAT, _FLAT_BY_DIFFERENCES = 1e-10, 1e-7  # Eigenvalues, at a diagonal of ones, that are.
-_CENTRAL_STEP, _FORWARD_STEP = 1e-4, 1e-6  # Each leaves about the least error in its difference.
-# A variance's error is the square of the solution's. Scores of iterations reach this.
-_SOLVED, _MOST_ITERATIONS = 1e-4, 500
-
-
-class Directions(NamedTuple):
-    sampled: Floats  # (rank, parameters). Their outer products add up to the covariance.
-    flat: Floats  # Those along which the fit does not change.
+_HIGHEST_LEVERAGE = 0.95  # A cell that is fitted exactly has no residual to enlarge.
+# Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
+_FLAT_IF_REDUCED = 1e-4
+_ROWS_TO_NORMALISE = 1_000  # So many show how the normalisation answers a move, to a few per cent.
 
 
-def directions(fit: Fit) -> Directions | None:
-    """None if the table is too large."""
-    kernel, stage = fit.kernel, Stage(fit.penalty, FINAL_SMOOTHING)
-    layout, free = kernel.layout, np.flatnonzero(kernel.layout.stiffness == 0)
-    if len(free) > _MOST_PARAMETERS:
-        return None
-    affordable = kernel.predictor.convex and len(free) * kernel.step_work(1) <= _MOST_WORK
-    if isinstance(kernel, DenseKernel):
-        at = kernel.evaluate(fit.theta[None].copy(), stage)
-        matrix = dense_hessian(layout, kernel.derivatives(at, stage, expected=True)[1])[0]
-        matrix, flat = matrix[np.ix_(free, free)], _FLAT
-    elif isinstance(kernel, SweptKernel) and affordable:
-        matrix, flat = _by_differences(kernel, fit.theta, free), _FLAT_BY_DIFFERENCES
-    else:
-        return None
-    matrix += np.diag(kernel.ridge(stage)[free])
-    diagonal, largest = matrix.diagonal(), matrix.diagonal().max(initial=0)
-    scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    every, real = np.zeros((len(free), layout.size)), values > flat
-    every[:, free] = vectors.T / scale
-    sampled = every[real] / np.sqrt(values[real, None])
-    if len(fixed := _fixed_totals(fit)) and real.any():
+class Sandwich(NamedTuple):
+    by_leverage: bool  # Each residual over 1 - its leverage, as in HC3. Otherwise it is HC0.
+
+
+class Variation:
+    """Of a fit in which every point is a parameter."""
+
+    blur = 1.0  # How far its flat directions are from flat, beside those of an exact matrix.
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.origin = fit, fit.theta
+        if fit.penalty and fit.dimensions and not fit.kernel.predictor.held:
+            self.origin = fit.kernel.balanced(fit.theta[None])[0]  # Where the penalty is least.
+
+    @cached_property
+    def _jacobian(self) -> Jacobian:
+        return Jacobian(self.fit.kernel, self.origin)
+
+    @property
+    def is_exact(self) -> bool:
+        return self._jacobian.is_small
+
+    def directions(self, sandwich: Sandwich | None = None) -> Directions:
+        fit, jacobian = self.fit, self._jacobian
+        if not self.is_exact:
+            found = sampled_directions(fit, self.origin)
+            return self._sandwiched(found, sandwich) if sandwich else found
+        matrix = jacobian.information() + np.diag(fit.kernel.ridge(Stage(fit.penalty)))
+        found = Directions.of(matrix, jacobian.free)
+        if sandwich:
+            return self._sandwiched(found, sandwich)
+        if not (len(fixed := _fixed_totals(fit)) and len(found.sampled)):
+            return found
         # Conditioning on a total takes away the variance of the effect that would follow it.
-        basis = np.linalg.qr(sampled[:, free] @ matrix @ fixed[:, free].T).Q
-        sampled -= basis @ (basis.T @ sampled)
-    return Directions(sampled, every[~real])
+        basis = np.linalg.qr(found.sampled @ matrix @ fixed.T).Q
+        return found._replace(sampled=found.sampled - basis @ (basis.T @ found.sampled))
 
-
-def shared_directions(fit: Fit) -> Floats:
-    """As `sampled`, on a table of any size, but right only for the further terms' parameters.
-
-    Each column of the inverse that belongs to one of those is found by conjugate gradients.
-    """
-    layout, own = fit.kernel.layout, np.zeros(fit.kernel.layout.size, dtype=bool)
-    for seat in layout.predictor.further:
-        for block in seat.term.blocks:
-            own[layout.slices[block.name]] = True
-    if not len(wanted := np.flatnonzero(own & (layout.stiffness == 0))):
-        return np.zeros((0, layout.size))
-    kernel, stage = (
-        SweptKernel(fit.kernel.problem, fit.monitor),
-        Stage(fit.penalty, LEAST_SMOOTHING),
-    )
-    at, shape = kernel.evaluate(fit.theta, stage, curvature=True), (layout.size, layout.size)
-
-    def times(move: Floats) -> Floats:
-        step = _FORWARD_STEP / (np.abs(move).max() or 1)
-        return np.asarray(
-            (kernel.evaluate(at.theta + step * move, stage).gradient - at.gradient) / step
+    def _sandwiched(self, found: Directions, sandwich: Sandwich) -> Directions:
+        """Directions that are only a sample are stretched line by line."""
+        problem, layout, exact = (
+            self.fit.kernel.problem,
+            self.fit.kernel.layout,
+            found.sampled[: found.whole],
+        )
+        filling = np.zeros((len(exact), len(exact)))
+        lines = Points(*(np.zeros((2, size)) for size in problem.cells.shape))
+        for band, along, leverages in self._jacobian.leverages(found):
+            self.fit.monitor.check_in()
+            scores = problem.likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes
+            scores /= 1 - sandwich.by_leverage * leverages.clip(0, _HIGHEST_LEVERAGE)
+            squares = problem.cells.weight * scores**2
+            filling += along.T @ (along * squares[:, None])
+            for side, index in zip(lines, band.cells[:2], strict=True):
+                side += [sums(index, own, side.shape[1]) for own in (squares, band.weights)]
+        values, vectors = np.linalg.eigh(filling)
+        slots = layout.predictor.blank(2)
+        for side, own in zip(slots, lines, strict=True):
+            side[...] = np.tile(own, side.shape[2] // own.shape[1])[:, None]
+        stretched = found.sampled[len(exact) :] * np.sqrt(ratio(*layout.pull(slots, power=2)))
+        return found._replace(
+            sampled=np.vstack([(vectors * np.sqrt(values.clip(0))).T @ exact, stretched])
         )
 
-    hessian = LinearOperator(shape, times, dtype=float)
-    guess = LinearOperator(shape, preconditioner(kernel, at, stage, fit.monitor.crew), dtype=float)
-    columns = np.empty((len(wanted), layout.size))
-    for column, k in zip(columns, wanted, strict=True):
-        unit = np.eye(1, layout.size, int(k))[0]
-        column[:], failed = cg(hessian, unit, rtol=_SOLVED, maxiter=_MOST_ITERATIONS, M=guess)
-        if failed:
-            return columns[:0]
-    values, vectors = np.linalg.eigh(columns[:, wanted])
-    return np.asarray((vectors / np.sqrt(values)).T @ columns) if values.min() > 0 else columns[:0]
+    def at(self, move: Floats | float) -> Fit:
+        """The weights are totals, and so move too."""
+        theta = self.origin + move
+        extra = Points(*map(np.subtract, self._totals(theta), self._first_totals))
+        return self.fit.at(theta, Towards(self.fit.estimates, False, extra))
+
+    @cached_property
+    def _first_totals(self) -> Points:
+        return self._totals(self.origin)
+
+    def _totals(self, theta: Floats) -> Points:
+        design, kernel = self.fit.design, self.fit.kernel
+        if not (isinstance(kernel, DenseKernel) and design.options.weighting == "marginal"):
+            return Points(np.zeros(1), np.zeros(1))
+        means = design.problem.likelihood.means(kernel.log_rates(kernel.layout.view(theta[None])))[
+            0
+        ]
+        return Points(means.sum(axis=1), means.reshape(-1, design.cells.shape[1]).sum(axis=0))
 
 
-def _by_differences(kernel: SweptKernel, theta: Floats, free: Indices) -> Floats:
-    """Where the log rates are linear in the parameters, the Hessian is Fisher's information."""
-    matrix = np.empty((len(free), len(free)))
-    for row, k in zip(matrix, free, strict=True):
-        move = _CENTRAL_STEP * (np.arange(len(theta)) == k)
-        ahead, behind = (kernel.evaluate(theta + own, Stage(0.0)).gradient for own in (move, -move))
-        row[:] = (ahead - behind)[free] / (2 * _CENTRAL_STEP)
-    return (matrix + matrix.T) / 2
+class ReducedVariation(Variation):
+    """Of one that maximised a likelihood of the columns alone. The rows follow each move."""
+
+    is_exact, blur = True, 100.0
+
+    def __init__(self, fit: Fit, likelihood: Reduced) -> None:
+        self.fit, self._likelihood, self.origin = fit, likelihood, likelihood.phi(fit.theta)
+
+    def directions(self, sandwich: Sandwich | None = None) -> Directions:
+        likelihood = self._likelihood
+        matrix = likelihood.information(self.origin, self.fit.penalty)
+        found = Directions.of(matrix, likelihood.free, _FLAT_IF_REDUCED)
+        if not (sandwich and isinstance(likelihood, Marginal)):
+            return found
+        values, vectors = np.linalg.eigh(
+            found.sampled @ likelihood.cross_product(self.origin) @ found.sampled.T
+        )
+        return found._replace(sampled=(vectors * np.sqrt(values.clip(0))).T @ found.sampled)
+
+    @cached_property
+    def _of_some_rows(self) -> Callable[[Floats], Fit]:
+        fit, n = self.fit, self.fit.design.cells.shape[0]
+        if n > _ROWS_TO_NORMALISE:
+            fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n)[:_ROWS_TO_NORMALISE]))
+        likelihood, towards = fit.reduced, Towards(self.fit.estimates, False)
+        assert likelihood
+        return lambda phi: fit.at(likelihood.theta(phi), towards, law=likelihood.law(phi))
+
+    def at(self, move: Floats | float) -> Fit:
+        return self._of_some_rows(self.origin + move)
+
+
+def variation_of(fit: Fit) -> Variation:
+    return ReducedVariation(fit, fit.reduced) if fit.reduced else Variation(fit)
 
 
 def _fixed_totals(fit: Fit) -> Floats:

@@ -10,25 +10,31 @@ from scipy.special import ndtri
 from egm_core.arrays import Floats, listed
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.overdispersion import Spread
 from egm_core.fitted.translation import Details
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
 
-_LACKING = 2  # An estimate whose own error is this many times the computed one has lost its own.
-
 
 class Quantities:
     def __init__(self, fit: Fit) -> None:
-        self.fit, shown = fit, fit.shown
+        self.fit, shown, details = fit, fit.shown, fit.interpretation[0]
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
-        self._template = _nested(shown, fit.interpretation[0])
+        self._template = _nested(shown, _estimated(details))
         arrays = _arrays(shown)
         self._shapes = [array.shape for array in arrays]
         ends = np.cumsum([0, *(array.size for array in arrays)])
         self._slices = [slice(*pair) for pair in pairwise(ends)]
         self.values = self._vector(arrays, self._template)
-        reported = len(list(_leaves(*[self._template["terms"]] * 2)))
-        self.of_terms = slice(len(self.values) - reported, None)
+        self.effects = slice(self._slices[2].start, self._slices[3].stop)
+        # The positions of each set of effects that is known only up to a constant.
+        self.centred = [np.arange(own.start, own.stop) for own in self._slices[2:4]]
+        for name in details.centred if details else ():
+            own = self._of_details({name: getattr(details, name)})
+            self.centred.append(np.flatnonzero(~np.isnan(own)))
+
+    def _of_details(self, some: dict[str, Any]) -> Floats:
+        return self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": some})
 
     def _vector(self, arrays: list[Floats], nested: dict[str, Any]) -> Floats:
         leaves = np.array(list(_leaves(self._template, nested)), dtype=float)
@@ -36,12 +42,11 @@ class Quantities:
 
     def of(self, other: Fit) -> Floats:
         """Of another fit of the same labels. NaN where it has no estimate."""
-        details, shown = other.interpretation[0] if self._template["details"] else None, other.shown
+        shown, details = other.shown, None
+        if self._template["details"]:
+            quick = other.translation.estimated
+            details = quick(other) if quick else _estimated(other.interpretation[0])
         return self._vector(_arrays(shown), _nested(shown, details))
-
-    def of_points(self, shown: Estimates, details: dict[str, Any] | None) -> Floats:
-        """With nothing else known of the nested parts."""
-        return self._vector(_arrays(shown), {"details": details})
 
     def points(self, vector: Floats, side: int) -> Floats:
         """A view of one side's coordinates, (..., labels, dimensions)."""
@@ -74,21 +79,25 @@ class Quantities:
         )
 
     def report(
-        self, errors: Floats, covariances: list[Floats], bounds: Floats | None = None, **facts: Any
+        self,
+        errors: Floats,
+        covariances: list[Floats],
+        spread: Spread,
+        bounds: Floats | None = None,
+        **facts: Any,
     ) -> StandardErrors:
-        options = self.fit.design.options
-        errors = np.where(np.isnan(self.values), np.nan, errors)
-        # What is measured afresh does not move with the parameters, so its own error is missing.
-        details = self.fit.interpretation[0]
-        known = (
-            {name: getattr(details, own) for name, own in details.measured.items()}
-            if details
-            else {}
-        )
-        own = self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": known})
-        errors = np.where(lacking := own > _LACKING * errors, np.hypot(own, errors), errors)
-        normal = self.values + np.outer([-1, 1], errors) * ndtri(0.5 + options.confidence / 2)
-        bounds = normal if bounds is None else np.where(lacking, normal, bounds)
+        fit, options, details = self.fit, self.fit.design.options, self.fit.interpretation[0]
+        # What is measured afresh, given the columns, has errors of its own.
+        measured = details.measured if details else {}
+        own = self._of_details({name: getattr(details, its) for name, its in measured.items()})
+        if reduced := fit.reduced:
+            kept, covariances[0] = fit.design.rows.kept, np.full(covariances[0].shape, np.nan)
+            covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
+            self.points(own, 0)[...] = np.sqrt(np.einsum("ikk->ik", covariances[0]).clip(0))
+        errors = np.where(np.isnan(own), errors, own) + 0 * self.values
+        tail = (1 - options.confidence) / 2
+        normal = self.values + np.outer([1, -1], errors) * ndtri(tail) * spread.widening(tail)
+        bounds = normal if bounds is None else np.where(np.isnan(own), bounds, normal)
         lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
         rows, columns = (
             [
@@ -99,7 +108,12 @@ class Quantities:
             ]
             for k, side in enumerate(covariances)
         )
-        defaults = {"conditional": False, "dispersion": 1.0, "replicates": None, "failed": None}
+        defaults = {
+            "conditional": False,
+            "dispersion": spread.factor,
+            "replicates": None,
+            "failed": None,
+        }
         return StandardErrors(
             **dict(self.figures(errors)),
             **(defaults | facts),
@@ -138,15 +152,18 @@ def _arrays(shown: Estimates) -> list[Floats]:
     ]
 
 
-def _nested(shown: Estimates, details: Details | None) -> dict[str, Any]:
-    rows, columns = (side.weights and side.weights.model_dump() for side in shown.sides)
-    own = (
+def _estimated(details: Details | None) -> dict[str, Any] | None:
+    return (
         details.model_dump(include=set(details.estimates))
         if details and details.estimates
         else None
     )
+
+
+def _nested(shown: Estimates, details: dict[str, Any] | None) -> dict[str, Any]:
+    rows, columns = (side.weights and side.weights.model_dump() for side in shown.sides)
     terms = {name: report.model_dump() for name, report in shown.reports.items()}
-    return {"rows": rows, "columns": columns, "details": own, "terms": terms}
+    return {"rows": rows, "columns": columns, "details": details, "terms": terms}
 
 
 def _leaves(template: Any, value: Any) -> Iterator[float | None]:

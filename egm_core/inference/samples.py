@@ -7,15 +7,15 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data.checks import positions
 from egm_core.fitted.fit import Fit
-from egm_core.kernels.observed import joined
+from egm_core.kernels.observed import joined, observed_cells
 from egm_core.model.task import Task
 
 
 class Samples:
     """Over a list of the observations: the fitted cells, and then the counts fitted exactly."""
 
-    def __init__(self, fit: Fit) -> None:
-        self._design = design = fit.design
+    def __init__(self, fit: Fit, spread: float) -> None:
+        self._fit, self._spread, self._design = fit, spread, (design := fit.design)
         cells = joined(list(fit.observed()))
         cells = cells.only(cells.i < cells.j) if design.task.symmetric else cells
         free = np.flatnonzero(~np.isnan(design.free_diagonal))
@@ -24,8 +24,11 @@ class Samples:
         self._likelihood = likelihood = design.problem.likelihood
         self.counts = np.append(cells.counts, exact)
         self._means = np.append(likelihood.means(cells.logs), exact)
-        self.units = likelihood.units(self.counts)
-        self.removable = np.flatnonzero(self.units)
+        self._removable = np.flatnonzero(units := likelihood.units(self.counts))
+        # What each of the jackknife's replicates stands for.
+        self.units = (
+            np.ones(len(design.rows.kept)) if fit.estimator.by_row else units[self._removable]
+        )
         self._groups = self._fixed_groups(fit)
 
     def _fixed_groups(self, fit: Fit) -> Indices | None:
@@ -35,17 +38,37 @@ class Samples:
             "multinomial": np.zeros(len(self.counts), dtype=int),
             "rows": self._i * rows.effects.shape[1] + columns.blocks[self._j],
             "columns": self._j * columns.effects.shape[1] + rows.blocks[self._i],
-        }[self._design.options.sampling or "poisson"]
+        }["rows" if fit.estimator.by_row else self._design.options.sampling or "poisson"]
         return None if groups is None else np.unique(groups, return_inverse=True)[1]
 
     def without_one(self, number: int) -> Task:
-        counts, k = self.counts.copy(), self.removable[number]
-        counts[k] = self._likelihood.without_one(counts[k])
+        counts = self.counts.copy()
+        if self._fit.estimator.by_row:
+            counts[self._i == self._design.rows.kept[number]] = 0
+        else:
+            counts[self._removable[number]] = self._likelihood.without_one(
+                counts[self._removable[number]]
+            )
         return self._task(counts)
 
     def simulated(self, random: np.random.Generator) -> Task:
-        """From the fitted model, keeping the totals that the sampling fixed."""
-        return self._task(self._likelihood.simulate(self._means, self.counts, self._groups, random))
+        """From the fitted model with the counts' own spread, keeping the totals that were fixed."""
+        means, excess = (
+            self._of_new_rows(random) if self._fit.law else self._means,
+            self._spread - 1,
+        )
+        rates = random.gamma(means / excess, excess) if excess > 0 else means
+        counts = self._likelihood.simulate(rates, self.counts, self._groups, random)
+        return self._task(means + (counts - means) * self._spread**0.5 if excess < 0 else counts)
+
+    def _of_new_rows(self, random: np.random.Generator) -> Floats:
+        """The rates of rows drawn from their law. Posterior means would be too close together."""
+        fit, law = self._fit, self._fit.law
+        assert law
+        drawn = replace(fit.parameters, slots=fit.parameters.slots.copy())
+        x = drawn.coordinates.rows
+        x[...] = (law.mean + random.normal(size=x.T.shape) @ law.root).T
+        return self._likelihood.means(joined(list(observed_cells(fit.design.cells, drawn))).logs)
 
     def _task(self, counts: Floats) -> Task:
         design, task, table = self._design, self._design.task, self._design.task.table

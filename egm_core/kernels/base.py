@@ -48,6 +48,10 @@ class Kernel(ABC):
         """The objective's largest absolute derivative at one start's parameters."""
 
     @abstractmethod
+    def diagonal(self, theta: Floats, smoothing: float) -> tuple[float, Floats]:
+        """Half the deviance, and the diagonal of Fisher's information."""
+
+    @abstractmethod
     def profiled_effects(self, points: Points) -> Floats:
         """The best effect of each row in each block of columns, for a batch of one start."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells
-from egm_core.model.likelihoods import Likelihood
+from egm_core.model.likelihoods import NOTHING, Likelihood
 from egm_core.model.pairs import Grid, Listed
 from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
@@ -36,9 +36,11 @@ def joined(parts: list[Observed]) -> Observed:
     return Observed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def observed_cells(cells: Cells, parameters: Parameters) -> Iterator[Observed]:
+def observed_cells(
+    cells: Cells, parameters: Parameters, size: int = _BAND_CELLS
+) -> Iterator[Observed]:
     """A symmetric table's pairs come twice."""
-    for rows in cells.bands(_BAND_CELLS):
+    for rows in cells.bands(size):
         i, j = cells.observed_places(rows)
         if cells.full:
             logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))[i - rows.start, j]
@@ -59,7 +61,7 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
 
 
 def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Floats, Floats, Floats]:
-    """Some rows' positive counts, their log rates, and the zeros' among any number of -inf."""
+    """Some rows' positive counts, their log rates, and the zeros' among any number of nothings."""
     within = cells.counted.within(rows)
     counts, (i, j) = cells.counts[within], cells.counted.only(within)
     if not cells.full:
@@ -67,7 +69,7 @@ def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Float
         return counts, logs[: len(counts)], logs[len(counts) :]
     logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))
     if not cells.complete:
-        logs[~cells.observed(rows)] = -np.inf
+        logs[~cells.observed(rows)] = NOTHING
     counted = logs[i - rows.start, j]
-    logs[i - rows.start, j] = -np.inf
+    logs[i - rows.start, j] = NOTHING
     return counts, counted, logs

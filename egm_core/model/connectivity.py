@@ -8,7 +8,7 @@ are then only counted between the merged nodes.
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from egm_core.arrays import Indices, Mask
@@ -134,3 +134,15 @@ def _components(size: int, arrows: list[Arrows], connection: Literal["weak", "st
     graph = coo_array((np.ones(len(tails), dtype=np.float32), (tails, heads)), shape=(size, size))
     numbers: Indices = connected_components(graph.tocsr(), connection=connection)[1]
     return numbers
+
+
+def counted_parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:
+    """As `parts`, of the lines that positive counts link."""
+    (n, m), own = cells.shape, cells.sparse(cells.counted, cells.counts)
+    if tied:
+        numbers = connected_components(own, directed=False)[1]
+        return numbers, numbers
+    starts = np.append(own.indptr, np.full(m, own.indptr[-1]))
+    graph = csr_array((own.data, own.indices + n, starts), (n + m, n + m))
+    numbers = connected_components(graph, connection="weak")[1]
+    return numbers[:n], numbers[n:]

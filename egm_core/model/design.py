@@ -11,6 +11,7 @@ from egm_core.data.checks import Labels, check_grid
 from egm_core.model import restrictions
 from egm_core.model.cells import Cells
 from egm_core.model.gathering import Partition, gather
+from egm_core.model.likelihoods import Likelihood
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
@@ -95,6 +96,22 @@ class Design:
     def columns(self) -> Axis:
         return self.axes[not self.transposed]
 
+    def under(self, likelihood: Likelihood) -> "Design":
+        if likelihood is self.problem.likelihood:
+            return self
+        task, problem = (
+            replace(self.task, likelihood=likelihood),
+            replace(self.problem, likelihood=likelihood),
+        )
+        return replace(self, task=task, problem=problem)
+
+    def of_rows(self, rows: Indices) -> "Design":
+        """On some of the problem's rows, which nothing may hold together."""
+        own, problem = self.axes[ROWS], self.problem.of_rows(rows)
+        assert problem
+        parts = {name: getattr(own, name)[rows] for name in ("kept", "has_point", "has_effect")}
+        return replace(self, problem=problem, axes=(replace(own, **parts), self.axes[COLUMNS]))
+
     @cached_property
     def exact(self) -> Floats:
         """The counts that are fitted exactly, outside the cells."""
@@ -140,7 +157,12 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         )
         on = (model.row_effects, model.column_effects)[k]
         margins.append(Margin(len(kept), on, blocks, n_blocks, known.effects))
-        restricted.append(Restriction(basis, known.points))
+        if k == COLUMNS and task.scores is not None and blocks is not None:
+            basis = (blocks[:, None] == np.unique(blocks)) * task.scores[kept, None]
+            basis = basis / np.linalg.norm(basis, axis=0)
+        restricted.append(
+            Restriction(basis, known.points, k == COLUMNS and task.scores is not None)
+        )
 
     def map_over(first: int, second: int, dimensions: int) -> Map:
         # The rows' effects are minimised out when they outnumber the rows' other parameters.
@@ -156,7 +178,8 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     options = _checked_options(task, options, points, axes)
 
     more_columns = axes[ROWS].has_effect.size < axes[COLUMNS].has_effect.size
-    transposed = more_columns and not tied and axes[ROWS].noun is not None
+    answers = more_columns and margins[COLUMNS].blocks is not None and cells.totals.max() <= 1
+    transposed = more_columns and not (tied or answers) and axes[ROWS].noun is not None
     offsets = Points(*(own[axis.kept] for own, axis in zip(offsets, axes, strict=True)))
     if transposed:
         points, cells = map_over(COLUMNS, ROWS, dimensions), cells.transposed
@@ -238,6 +261,8 @@ def _checked_options(task: Task, options: Options, own: Map, axes: list[Axis]) -
         "columns": effects.margins[COLUMNS].free and not effects.tied,
     }
     allowed = [name for name in task.samplings if reproduced[name]]
+    if not task.likelihood.loglinear:  # Then no effect reproduces a total.
+        allowed = ["poisson"]
     if options.sampling is None:
         options = options.model_copy(update={"sampling": allowed[0]})
     elif options.sampling not in allowed:

@@ -34,6 +34,12 @@ class Problem:
         found = (term.escape(self.cells, self.likelihood) for term in self.predictor.terms)
         return {position: escape for position, escape in enumerate(found) if escape}
 
+    @cached_property
+    def can_clump(self) -> bool:
+        """Whether the counts could vary more than they should. Single trials cannot."""
+        single = self.predictor.effects.profiled and self.cells.totals.max() <= 1
+        return not (single or self.likelihood.ceiling == 1)
+
     def solved(self, held: Container[int] = ()) -> "Problem":
         """The equivalent problem that is easiest to solve. A penalty is to hold these terms."""
         terms = self.predictor.terms

@@ -1,7 +1,7 @@
 """What a family asks of the one model."""
 
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class Task:
     nouns: tuple[str | None, str] = ("row", "column")
     samplings: tuple[Sampling, ...] = get_args(Sampling)  # The first is the default.
     likelihood: Likelihood = field(default_factory=Poisson)
+    # If the family has its own method. Under a joint one, the options choose the estimator.
+    method: Literal["conditional", "marginal", "joint"] | None = None
+    # Each column's score. Its point is that times a slope that its block shares.
+    scores: Floats | None = None
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False

@@ -1,13 +1,10 @@
 """A fit's title in a picture."""
 
 from egm_core.analysis.result import Result
-from egm_core.output.listings import dimensions_of
 
 
 def title(result: Result) -> str:
-    geometry = (
-        getattr(result.model, "geometry", "").replace("_", " ") if dimensions_of(result) else ""
-    )
+    geometry = getattr(result.model, "geometry", "").replace("_", " ") if result.dimensions else ""
     name = ", ".join(filter(None, [result.model.title, geometry])) or "no map"
     penalised = f", penalty {result.penalty:.2g}" if result.penalty else ""
     fit = f"deviance {result.deviance:,.1f} on {result.df:,} df{penalised}"

@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from egm_core.analysis.comparison import Summary
+from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.fitted.residuals import cells_of, contributions, residuals
@@ -122,7 +122,10 @@ def draw_comparison(summary: Summary) -> Figure:
     figure = new_figure(8, 0.22 * len(lines) + 1.1, "Models compared", caption)
     panels = figure.subplots(1, 2, sharey=True)
     for panel, field, name in zip(
-        panels, ("bic", "held_out_deviance"), ("BIC", "Held-out deviance"), strict=True
+        panels,
+        ("criterion" if summary.dispersion else "bic", "held_out_deviance"),
+        ("BIC", "Held-out deviance"),
+        strict=True,
     ):
         values = np.array([getattr(line, field) for line in lines], dtype=float)
         gaps = values - (np.nanmin(values) if np.isfinite(values).any() else 0)

@@ -11,7 +11,7 @@ from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
 from egm_core.output import captions
 from egm_core.output.canvas import COLUMNS, ROWS, new_figure, shown
-from egm_core.output.listings import dimensions_of, is_tied
+from egm_core.output.listings import is_tied
 
 _MOST_LINES = 50
 _LINE_INCHES = 0.19
@@ -28,7 +28,7 @@ def dot_chart(fit: Restored) -> Figure:
     own = list(_family_scales(fit)) if result.details and not result.rows.weights else []
     scales = own or list(_plain_scales(fit))
     caption = "A higher value is to the right."
-    if not own and dimensions_of(result):
+    if not own and result.dimensions:
         caption = fit.parameters.predictor.map.how_to_read()
     if result.standard_errors:
         caption += f" Lines are {result.standard_errors.confidence:.0%} confidence intervals."
@@ -40,7 +40,7 @@ def dot_chart(fit: Restored) -> Figure:
         for scale in scales
     ]
     figure = new_figure(8, sum(heights), captions.title(result), caption)
-    shared = bool(dimensions_of(result)) and (not result.details or result.details.one_scale)
+    shared = bool(result.dimensions) and (not result.details or result.details.one_scale)
     panels = figure.subplots(len(scales), squeeze=False, sharex=shared, height_ratios=heights)
     for k, (panel, scale) in enumerate(zip(panels[:, 0], scales, strict=True)):
         _draw(panel, scale, bool(k % 2))
@@ -52,7 +52,7 @@ def _family_scales(fit: Restored) -> Iterator[_Scale]:
     assert result.details
     for source, (field, *_) in result.details.listings.items():
         if field in result.details.estimates and not (
-            "dimensions" in type(result.model).model_fields and dimensions_of(result)
+            "dimensions" in type(result.model).model_fields and result.dimensions
         ):
             labels = (
                 getattr(result, source).labels
@@ -69,7 +69,7 @@ def _family_scales(fit: Restored) -> Iterator[_Scale]:
 
 
 def _plain_scales(fit: Restored) -> Iterator[_Scale]:
-    result, errors, p = fit.result, fit.result.standard_errors, dimensions_of(fit.result)
+    result, errors, p = fit.result, fit.result.standard_errors, fit.result.dimensions
     field = "coordinates" if p else "effects"
     for noun, name in zip(
         [fit.design.axes[side].noun or "" for side in fit.translation.view.sides(fit.design)],

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from egm_core.analysis.comparison import Summary
+from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.output import exports

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from egm_core.analysis.comparison import Summary
+from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 
 Value = str | float | int | bool | None
@@ -19,10 +19,6 @@ class Listing(NamedTuple):
             yield [label, *(values[k] for values in self.columns.values())]
 
 
-def dimensions_of(result: Result) -> int:
-    return max(len(point or ()) for point in result.rows.coordinates)
-
-
 def is_tied(result: Result) -> bool:
     """Whether the columns are the rows over again, with the same points."""
     rows, columns = result.rows, result.columns
@@ -30,7 +26,7 @@ def is_tied(result: Result) -> bool:
 
 
 def point_listings(result: Result) -> Iterator[Listing]:
-    errors, p = result.standard_errors, dimensions_of(result)
+    errors, p = result.standard_errors, result.dimensions
     for name in ("rows", "columns"):
         side, own = getattr(result, name), errors and getattr(errors, name)
         columns = {"block": side.blocks} if side.blocks else {}
@@ -113,6 +109,8 @@ def comparison_listing(summary: Summary) -> Listing:
         "p_value",
         "aic",
         "bic",
+        *["criterion"]
+        * any(line.criterion != line.bic for line in summary.models if line.criterion),
         "dissimilarity",
         "explained",
         "held_out_deviance",

@@ -12,7 +12,7 @@ from egm_core.arrays import Floats
 from egm_core.output import captions, labelling
 from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
 from egm_core.output.dots import dot_chart
-from egm_core.output.listings import dimensions_of, is_tied
+from egm_core.output.listings import is_tied
 from egm_core.schema.errors import InvalidModelError
 
 _CROWD = 110  # More points than this on a side are drawn small, and only the outermost named.
@@ -39,7 +39,7 @@ class _Side(NamedTuple):
 @picture
 def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
     """`axes` are counted from 1."""
-    result, p = fit.result, dimensions_of(fit.result)
+    result, p = fit.result, fit.result.dimensions
     if p < 2 or not result.model.has_plane:
         return dot_chart(fit)
     if max(axes) > p or axes[0] == axes[1]:
@@ -114,7 +114,7 @@ def _side(fit: Restored, k: int, chosen: list[int]) -> _Side:
     if errors:
         listed, blank = (
             (errors.row_covariances, errors.column_covariances)[k],
-            np.zeros((dimensions_of(fit.result),) * 2),
+            np.zeros((fit.result.dimensions,) * 2),
         )
         covariances = np.array([listed[i] or blank for i in placed])[:, chosen][:, :, chosen]
     return _Side(

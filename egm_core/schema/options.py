@@ -8,7 +8,7 @@ from egm_core.schema import limits
 from egm_core.schema.base import Label, Strict, one_message
 
 Sampling = Literal["poisson", "multinomial", "rows", "columns"]
-EstimatorName = Literal["maximum_likelihood", "penalized"]
+EstimatorName = Literal["maximum_likelihood", "penalized", "marginal", "conditional"]
 
 
 class Options(Strict):
@@ -21,11 +21,13 @@ class Options(Strict):
         one_message(f"Give 'auto' or a whole number from 1 to {limits.MAX_STARTS}"),
     ] = "auto"
     """The number of starts. 'auto' goes on until they agree or the work allowed is spent."""
+    estimator: Literal["auto", "maximum_likelihood", "penalized", "marginal"] = "auto"
+    """'auto' suits it to the data, unless a number in penalty decides it."""
     penalty: Annotated[
         Literal["auto"] | Annotated[float, Field(strict=True, ge=0, le=limits.MAX_COUNT)],
         one_message(f"Give 'auto' or a number from 0 to {limits.MAX_COUNT:g}"),
     ] = "auto"
-    """Ridge on the coordinates; 0 is maximum likelihood. 'auto' adds one if no maximum exists."""
+    """Ridge on the coordinates; 0 is maximum likelihood. 'auto' chooses one if needed."""
     max_iterations: Annotated[int, Field(strict=True, ge=1, le=limits.MAX_ITERATIONS)] = 2_000
     """The most iterations for any one start."""
     time_limit: Annotated[float, Field(strict=True, gt=0)] | None = None
@@ -39,14 +41,16 @@ class Options(Strict):
     """The weights that centre and scale the map. They never change the fitted values."""
     sampling: Sampling | None = None
     """Which totals were fixed by design; by default the family's own scheme, else 'poisson'."""
-    standard_errors: Literal["asymptotic", "jackknife", "bootstrap"] | None = None
-    """From the information matrix, from leaving out each count, or from simulated tables."""
+    standard_errors: Literal["asymptotic", "robust", "jackknife", "bootstrap"] | None = None
+    """From the information matrix or its sandwich, from leaving counts out, or by simulation."""
     replicates: Annotated[int, Field(strict=True, ge=20, le=limits.MAX_REPLICATES)] = 200
     """The number of tables that the bootstrap simulates."""
     confidence: Annotated[float, Field(strict=True, ge=0.5, le=0.9999)] = 0.95
     """The level of the intervals."""
-    overdispersion: StrictBool = False
-    """Multiply asymptotic variances by Pearson's chi-square over its df."""
+    overdispersion: Annotated[
+        Literal["auto"] | StrictBool, one_message("Give 'auto', true or false")
+    ] = "auto"
+    """Multiply variances by Pearson's chi-square over its df. 'auto' does if that test rejects."""
     folds: Annotated[int, Field(strict=True, ge=2, le=100)] | None = None
     """Report the held-out deviance of a cross-validation with this many folds."""
     nested: StrictBool = False
@@ -55,9 +59,15 @@ class Options(Strict):
     """For each axis in turn, a row (else a column) to put on its positive side."""
 
     @model_validator(mode="after")
-    def _overdispersion_applies(self) -> Self:
-        if self.overdispersion and self.standard_errors != "asymptotic":
-            raise ValueError("overdispersion needs standard_errors to be 'asymptotic'")
+    def _fields_agree(self) -> Self:
+        if self.overdispersion is True and self.standard_errors == "robust":
+            raise ValueError("Robust errors allow for overdispersion already. Leave that out")
+        if self.estimator == "maximum_likelihood" and self.penalty not in ("auto", 0):
+            raise ValueError("Maximum likelihood has no penalty. Leave penalty or estimator out")
+        if self.estimator == "penalized" and self.penalty == 0:
+            raise ValueError(
+                "A penalized fit needs a penalty above 0. Leave penalty or estimator out"
+            )
         return self
 
     @property

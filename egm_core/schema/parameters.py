@@ -33,3 +33,14 @@ class Coefficients(Report):
     names: list[str]
     values: list[float | None]
     """Null for one that the effects and the covariates before it account for."""
+
+
+class RowLaw(Report):
+    """The normal law over which the rows' points were integrated, in the reported coordinates."""
+
+    mean: list[float]
+    covariance: list[list[float]]
+    root: list[list[float]]
+    """A node of the integral is at mean + z . root."""
+    spacing: float
+    """Of the nodes in z, which is standard normal."""

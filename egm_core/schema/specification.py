@@ -60,7 +60,20 @@ class FixedEffects(Strict):
     columns: dict[Label, Offset] = {}
 
 
-class Specification(Strict):
+class Distribution(Strict):
+    distribution: Literal["poisson", "negative_binomial"] = "poisson"
+    """Of a count. The negative binomial's variance is mean + mean^2 / dispersion."""
+    dispersion: Annotated[float, Field(strict=True, ge=1e-4, le=limits.MAX_COUNT)] | None = None
+    """The negative binomial's theta, if it is known. By default it is estimated."""
+
+    @model_validator(mode="after")
+    def _dispersion_applies(self) -> Self:
+        if self.dispersion and self.distribution == "poisson":
+            raise ValueError("dispersion needs distribution to be 'negative_binomial'")
+        return self
+
+
+class Specification(Distribution):
     geometry: Geometry = Geometry.INNER_PRODUCT
     """How a row point and a column point interact."""
     dimensions: Dimensions | None = None

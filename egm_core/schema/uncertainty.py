@@ -32,17 +32,20 @@ class Figures(Report):
 
 
 class StandardErrors(Figures):
-    method: Literal["asymptotic", "jackknife", "bootstrap"]
+    method: Literal["asymptotic", "robust", "jackknife", "bootstrap"]
     conditional: bool
-    """The table is large, so each point's errors take the other side's points as known."""
+    """False, but in results of 0.1.2 and before whose errors took the other side as known."""
     dispersion: float
     """What the variances were multiplied by."""
     replicates: int | None
     failed: int | None
-    """Replicates that did not reach a maximum, and were left out."""
+    """Replicates that gave no estimates, and were left out."""
     confidence: float
     lower: Figures
-    """The intervals' ends: the bootstrap's percentiles, and otherwise normal."""
+    """The intervals' ends: the bootstrap's percentiles less its bias, and otherwise normal or t.
+
+    An end that is null beside an error is infinite.
+    """
     upper: Figures
     row_covariances: list[list[list[float]] | None]
     """Of each point's coordinates, for confidence ellipses."""
@@ -52,5 +55,15 @@ class StandardErrors(Figures):
 class HeldOut(Report):
     """The deviance of data that the fit did not see. It compares any two fits of one table."""
 
+    model_config = absent_from_older("whole_cells")
+
     deviance: float
     folds: list[float]
+    whole_cells: bool = False
+    """If not, each count was split, and the loss cannot see that counts are clumped."""
+
+
+class Overdispersion(Report):
+    ratio: float
+    """Pearson's chi-square over its df. It is near 1 if the counts vary as the model says."""
+    p_value: float

@@ -1,39 +1,45 @@
-"""Fit each smaller number of dimensions first, so that the deviance is no worse than theirs."""
+"""From a design to its estimate. Smaller numbers of dimensions may be fitted first, as starts."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from egm_core.model.design import Design
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
-from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
 from egm_core.solver.estimators import Earlier, Estimate, estimator_for
+from egm_core.solver.tuning import with_tuned_likelihood
 
 
-def estimate(
-    problem: Problem, options: Options, monitor: Monitor, given: Sequence[Earlier] = ()
-) -> Estimate:
+def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) -> Estimate:
     """By the estimator that the options ask for. `given` are starts too."""
-    own, smaller = problem.predictor.map, None
-    if options.nested and not (problem.predictor.convex or own.fixes_points):
-        for dimensions in range(own.dimensions):
+
+    def search(problem: Problem) -> Estimate:
+        own, smaller = problem.predictor.map, None
+        nested = design.options.nested and not (problem.predictor.convex or own.fixes_points)
+        for dimensions in range(own.dimensions * nested):
             step = problem.with_dimensions(dimensions)
-            found = estimator_for(options, step).estimate(step, monitor, _start(smaller, step))
-            # A penalised fit is no maximum, so it does not replace one.
-            if not (found.estimator.penalty and smaller and not smaller.estimator.penalty):
+            found = estimator_for(design, step).estimate(step, monitor, _start(smaller, step))
+            # A fit that is no maximum of any likelihood does not replace one that is.
+            if not (
+                found.estimator.name == "penalized" and smaller and not smaller.estimator.penalty
+            ):
                 smaller = found
             if found.status is Status.TIME_LIMIT:
                 break
-    starts = [*_start(smaller, problem), *given]
-    return estimator_for(options, problem).estimate(problem, monitor, starts)
+        starts = [*_start(smaller, problem), *given]
+        return estimator_for(design, problem).estimate(problem, monitor, starts)
+
+    if design.problem.likelihood.estimated:
+        return with_tuned_likelihood(search, design.problem, design.options, monitor)
+    return search(design.problem)
 
 
 def _start(smaller: Estimate | None, problem: Problem) -> list[Earlier]:
     if smaller is None:
         return []
-    kernel, run = smaller.kernel, smaller.run
     # With no time left to fill the new axes, noise on them would only make the fit worse.
     fill = 0.0 if smaller.status is Status.TIME_LIMIT else np.nan
-    points = problem.predictor.carried(kernel.predictor, kernel.layout.view(run.theta[None]), fill)
-    return [Earlier(points, np.inf if smaller.estimator.penalty else run.half_deviance)]
+    points = problem.predictor.carried(smaller.kernel.predictor, smaller.as_start.points, fill)
+    return [Earlier(points, np.inf if smaller.estimator.penalty else smaller.run.half_deviance)]

@@ -128,9 +128,19 @@ def test_blocks_predict_noise_worse(mean, transposed, either_method):
     ]
     assert losses[0] < losses[1] < losses[2]
     assert losses[0] < losses[3]
-    if mean == 20:  # Each fold's deviance is about its cells, and what the fitting adds to them.
-        assert losses[0] == pytest.approx(5 * (360 + 41 / 4), rel=0.1)
-        assert losses[3] == pytest.approx(5 * (360 + 360 / 4), rel=0.1)
+    if mean == 20:  # A hidden cell's deviance is about 1, and what the fitting adds to that.
+        assert losses[0] == pytest.approx(360 * (1 + 41 / (288 - 41)), rel=0.1)
+
+
+def test_a_small_table_is_held_out_count_by_count():
+    noise = np.random.default_rng(0).poisson(20, (40, 4))
+    plain, exact = (
+        fit(noise, dimensions=0, folds=5, **model).held_out
+        for model in ({}, {"column_blocks": list("abcd")})
+    )
+    assert not plain.whole_cells
+    assert plain.deviance == pytest.approx(5 * (160 + 43 / 4), rel=0.1)
+    assert exact.deviance == pytest.approx(5 * (160 + 160 / 4), rel=0.1)
 
 
 def test_two_forms_of_one_model_hold_out_the_same_counts():

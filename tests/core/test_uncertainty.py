@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import EgmError, fit, from_contests, from_records
-from egm_core.inference import information
+from egm_core.kernels import jacobian
 from tests import tables
 from tests.tables import codes, message, simulate
 
@@ -132,38 +132,32 @@ def test_a_rasch_ability_has_the_error_of_its_measurement():
     )
 
 
-@pytest.mark.parametrize(
-    ("table", "settings", "pick"),
-    [
-        (simulate("inner_product", 0, (60, 50))[0], {}, lambda e: e.rows.effects),
-        (
-            simulate("inner_product", 1, (30, 90), 1)[0],
-            {"family": "wordfish"},
-            lambda e: e.details["word_weights"],
-        ),
-        (
-            np.random.default_rng(0).poisson(5, (60, 60)),
-            {"family": "bradley_terry"},
-            lambda e: e.details["abilities"],
-        ),
-        (
-            np.random.default_rng(0).integers(2, size=(120, 40)),
-            {"family": "rasch"},
-            lambda e: e.details["difficulties"],
-        ),
-    ],
-    ids=["egm", "wordfish", "bradley_terry", "rasch"],
-)
-def test_a_large_tables_errors_are_conditional_and_close_to_the_whole_ones(
-    table, settings, pick, monkeypatch
-):
-    whole = fit(table, starts=1, **settings, **FORMULA)
-    monkeypatch.setattr(information, "_MOST_PARAMETERS", 0)
-    apart = fit(table, starts=1, **settings, **FORMULA)
-    assert (apart.standard_errors.conditional, "conditional_errors" in codes(apart)) == (True, True)
-    assert np.median(
-        np.divide(pick(apart.standard_errors), pick(whole.standard_errors))
-    ) == pytest.approx(1, abs=0.1)
+LARGE = {
+    "egm": (simulate("inner_product", 0, (30, 25))[0], {}),
+    "penalised": (simulate("inner_product", 0, (30, 25), 1)[0], {"dimensions": 1, "penalty": 20}),
+    "wordfish": (simulate("inner_product", 1, (30, 90), 1)[0], {"family": "wordfish"}),
+    "bradley_terry": (np.random.default_rng(0).poisson(5, (60, 60)), {"family": "bradley_terry"}),
+    "network": (directed(40), {"family": "network", "dimensions": 1}),
+    "rasch": (
+        np.random.default_rng(0).integers(2, size=(120, 40)),
+        {"family": "rasch", "method": "joint"},
+    ),
+}
+
+
+def every_error(errors):
+    sides = [side.coordinates for side in (errors.rows, errors.columns)]
+    parts = [errors.association, errors.rows.effects, *sides, *(errors.details or {}).values()]
+    return np.concatenate([np.array(part or [], dtype=float).ravel() for part in parts])
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_errors_without_the_whole_matrix_are_those_with_it(name, monkeypatch):
+    table, settings = LARGE[name]
+    whole = fit(table, starts=1, **settings, **FORMULA).standard_errors
+    monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
+    solved = fit(table, starts=1, **settings, **FORMULA).standard_errors
+    assert_allclose(every_error(solved), every_error(whole), rtol=0.08, atol=1e-6)
 
 
 def test_an_unbounded_fit_gets_a_reason_and_no_numbers():
@@ -194,6 +188,7 @@ def test_points_on_a_kink_get_no_asymptotic_error():
         family="network",
         edges="binary",
         directed=False,
+        geometry="distance",
         node_effects=False,
         starts=6,
         penalty=0.3,
@@ -208,14 +203,43 @@ def test_points_on_a_kink_get_no_asymptotic_error():
     assert "kink" in message(result, "no_standard_errors")
 
 
-def test_replicates_without_a_maximum_are_counted():
-    result = fit(
-        from_contests([("a", "b")] * 6 + [("b", "a")] * 2),
-        family="bradley_terry",
-        standard_errors="bootstrap",
+def test_replicates_without_a_maximum_leave_the_interval_open():
+    games = from_contests([("a", "b")] * 6 + [("b", "a")] * 2)
+    result = fit(games, family="bradley_terry", standard_errors="bootstrap")
+    errors = result.standard_errors  # In one replicate of ten, a wins all eight.
+    assert (errors.failed, errors.upper.details["abilities"][0]) == (0, None)
+    assert errors.lower.details["abilities"][0] < 0
+    assert "replicates_unbounded" in codes(result)
+
+
+def test_a_player_with_three_games_is_not_surer_than_those_with_forty():
+    counts = [[0, 12, 14, 1], [8, 0, 11, 1], [6, 9, 0, 0], [1, 0, 0, 0]]
+    errors = fit(counts, family="bradley_terry", standard_errors="bootstrap").standard_errors
+    *others, fourth = errors.lower.details["abilities"]
+    assert fourth is None
+    assert all(-1.5 < limit < 0.5 for limit in others)
+
+
+def test_bootstrap_intervals_of_a_biased_estimator_hold_its_estimates():
+    settings = {"family": "rasch", "method": "joint", "replicates": 60}
+    result = fit(tables.table("lsat6"), standard_errors="bootstrap", **settings)
+    lower, upper = (
+        np.array(end.details["difficulties"])
+        for end in (result.standard_errors.lower, result.standard_errors.upper)
     )
-    assert result.standard_errors.failed == pytest.approx(200 * 0.75**8, abs=13)
-    assert "replicates_failed" in codes(result)
+    shares = (result.details.difficulties - lower) / (upper - lower)
+    assert ((shares > 0.25) & (shares < 0.75)).all()
+
+
+def test_ties_narrow_the_errors_by_their_share():
+    games = from_contests([("a", "b", 1.0), ("a", "b", 0.0), ("a", "b", 0.5), ("b", "a", 0.5)] * 50)
+    plain, allowed = (
+        fit(games, family="bradley_terry", overdispersion=on, **FORMULA).standard_errors
+        for on in (False, "auto")
+    )
+    # Half the gap has the variance 1 / n of a fair coin, and half of that when half are ties.
+    assert_allclose(plain.details["abilities"], 200**-0.5, rtol=1e-4)
+    assert_allclose(allowed.details["abilities"], 400**-0.5, rtol=0.01)
 
 
 def test_the_jackknife_refuses_fractions():

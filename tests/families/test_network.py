@@ -40,7 +40,8 @@ def test_simulated_positions_are_recovered(edges, nodes, directed):
     counts = (counts if directed else np.triu(counts, 1) + np.triu(counts, 1).T) * (
         1.0 - np.eye(nodes)
     )
-    result = network(counts, edges=edges, directed=directed, node_effects=False, starts=2)
+    settings = {"edges": edges, "directed": directed, "node_effects": False}
+    result = network(counts, geometry="distance", starts=2, **settings)
     upper = np.triu_indices(nodes, 1)
     assert np.corrcoef(log_rates(result)[upper], logs[upper])[0, 1] > 0.85
     assert result.df == len(upper[0]) * (1 + directed) - (1 + 2 * nodes - 3)

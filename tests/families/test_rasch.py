@@ -25,7 +25,7 @@ def test_the_lsat_difficulties_are_those_of_a_logistic_regression():
     plain = rasch(tables.table("lsat6"), bias_correction=False)
     assert (plain.deviance, plain.df) == (pytest.approx(3403.467327), 2792)
     assert_allclose(plain.details.difficulties, LSAT, atol=1e-5)
-    corrected = rasch(from_records(**tables.records("lsat6")))
+    corrected = rasch(from_records(**tables.records("lsat6")), method="joint")
     assert_allclose(corrected.details.difficulties, np.multiply(LSAT, 4 / 5), atol=1e-5)
 
 
@@ -75,7 +75,8 @@ def test_dimensions_with_items_of_their_own_are_separate_tests():
         np.repeat(random.normal(size=(300, 2)), 6, axis=1), random.normal(size=(12, 1))
     )
     pattern = {str(k + 1): "words" if k < 6 else "sums" for k in range(12)}
-    both, halves = rasch(scores, pattern=pattern), [rasch(half) for half in np.hsplit(scores, 2)]
+    both = rasch(scores, pattern=pattern, method="joint")
+    halves = [rasch(half, method="joint") for half in np.hsplit(scores, 2)]
     assert both.deviance == pytest.approx(sum(half.deviance for half in halves))
     assert (both.df, both.details.dimensions) == (
         sum(half.df for half in halves),
@@ -125,7 +126,7 @@ def test_a_perfect_scale_gets_finite_ordered_estimates():
 
 
 def test_an_anchor_sets_the_origin():
-    result = rasch(tables.table("lsat6"), anchors={"Q2": 3.0})
+    result = rasch(tables.table("lsat6"), anchors={"Q2": 3.0}, method="joint")
     assert_allclose(result.details.difficulties, np.add(LSAT, 3 - LSAT[1]), atol=1e-5)
     assert result.df == 2792
 
@@ -145,13 +146,13 @@ def test_bad_scores_are_refused(table, settings, words):
         rasch(table, **settings)
 
 
-def test_a_replicate_that_loses_a_rare_top_score_is_counted_as_failed():
+def test_a_replicate_that_loses_a_rare_top_score_still_counts():
     random = np.random.default_rng(0)
     scores = random.binomial(2, 1 / (1 + np.exp(-random.normal(size=(80, 1)))), (80, 6))
     scores[np.argsort(-scores.sum(axis=1))[[3, 8]], 0] = 3
-    result = fit(scores, family="rasch", standard_errors="bootstrap", replicates=40)
-    assert 0 < result.standard_errors.failed < 20
-    assert "replicates_failed" in [note.code for note in result.notes]
+    errors = rasch(scores, standard_errors="bootstrap", replicates=40).standard_errors
+    assert errors.failed == 0
+    assert all(0.1 < error < 0.5 for error in errors.details["difficulties"][1:])
 
 
 def test_an_item_may_have_the_longest_label():

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from redis import RedisError
 
 from egm_core import EgmError, Host, Progress, Restored, Result, fit_model
-from egm_core.analysis.fitting import fit_once, with_replicates
+from egm_core.analysis.fitting import fit_once, resampling_of, with_replicates
 from egm_core.inference.resampling import Resampling
 from egm_core.runtime.monitor import all_cores
 from egm_core.schema.validation import validated
@@ -82,7 +82,7 @@ def _run_fit(lease: Lease) -> None:
         if interim := lease.field("interim"):
             vectors = [unpack_vector(data) for data in lease.replicates()]
             result = Result.model_validate_json(interim)
-            finishing = Resampling(Restored.unchecked(table, result, host))
+            finishing = resampling_of(Restored.unchecked(table, result, host), result)
             return with_replicates(result, finishing, vectors).model_dump_json()
         result, due = fit_once(table, spec.model, spec.options, host, start_from=lease.start())
         replicates = due.count if due else 0
@@ -146,7 +146,8 @@ def _replicate(lease: Lease, watch: _Watch, number: int) -> bytes:
 
 @lru_cache(maxsize=1)
 def _resampling(leases: Leases, job_id: str) -> Resampling:
-    return Resampling(Restored.unchecked(*leases.interim(job_id)))
+    table, result = leases.interim(job_id)
+    return resampling_of(Restored.unchecked(table, result), result)
 
 
 def _attempt(job_id: str, work: Callable[[], str | bytes]) -> Outcome:

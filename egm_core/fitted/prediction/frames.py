@@ -11,7 +11,7 @@ class Frame:
 
     def __init__(self, fit: Fit) -> None:
         self._reported = self.fit = fit
-        if fit.penalty and not fit.parameters.predictor.map.fixes_points:
+        if fit.penalty and not (fit.law or fit.parameters.predictor.map.fixes_points):
             self.fit = fit.at(fit.theta, shortest=True)
 
     def reported(self, points: Floats, side: int, *, new_block: bool = False) -> Floats:

@@ -14,6 +14,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import normalise
 from egm_core.fitted.prediction.known import KnownTerms
 from egm_core.model.design import prepare
+from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.base import Note
@@ -37,16 +38,19 @@ def place_blocks(fit: Fit, table: Table, known: KnownTerms) -> tuple[Floats, lis
         needed[:, rows[placed]] = ~np.isnan(table.dense()[placed]).T
         known.require(needed)
         offsets = Offsets.model_construct(cells=listed(known.logs.T[rows]))
+    theta = fit.design.problem.likelihood.dispersion
     model = Specification(
         geometry=fit.design.task.model.geometry,
         dimensions=fit.dimensions,
         column_effects=fit.design.task.model.column_effects,
         fixed_coordinates=FixedCoordinates.model_construct(rows=fixed, columns={}),
         offsets=offsets,
+        distribution="negative_binomial" if theta else "poisson",
+        dispersion=theta,
     )
     options = Options(penalty=fit.penalty or "auto", starts=_STARTS, seed=fit.design.options.seed)
-    design = prepare(Task(table, model), options)
-    found = estimator_for(options, design.problem).estimate(design.problem, Monitor(options))
+    design = prepare(Task(table, model, likelihood=of_counts(model)), options)
+    found = estimator_for(design).estimate(design.problem, Monitor(options))
     parameters = normalise(design, found.kernel, found.run.theta).parameters
     return (
         Placement.of(parameters, design.order[1], design.columns).coordinates,

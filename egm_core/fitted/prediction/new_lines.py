@@ -174,6 +174,9 @@ class NewLines:
         candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
         points, lost = np.full(preferred.shape, np.nan), np.zeros(len(labels), dtype=bool)
         chosen = np.flatnonzero(newcomers.informed & bool(self._fit.dimensions))
+        if self._fit.law and not side and len(chosen):
+            points[chosen] = newcomers.only(chosen).posterior_means(self._fit.law)
+            return points
         for piece in pieces(0, len(chosen), max(1, _PIECE_CELLS // len(newcomers.others))):
             own = chosen[piece]
             points[own], lost[own] = newcomers.only(own).best_points(candidates, preferred[own])

@@ -16,6 +16,8 @@ from egm_core.model.points import ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
+from egm_core.solver.reduced import marginal
+from egm_core.solver.reduced.quadrature import Law
 
 _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
 _STARTS = 5  # Where a point can have several basins.
@@ -89,6 +91,19 @@ class Newcomers:
         if not self._groups or shifts is None:
             return np.zeros((len(x), 1))
         return np.where(self._groups.totals > 0, shifts, np.nan)
+
+    def posterior_means(self, law: Law) -> Floats:
+        """Where the rows have a law. Every answer in a block is taken to have been on offer."""
+        assert self.blocks is not None
+        (z, weights), rest = law.nodes, self.rest[0]
+        nodes = law.mean + z @ law.root
+        at_nodes = replace(self, counts=np.ones((len(nodes), len(rest))))
+        logs, blocks = at_nodes.interactions(nodes, marginal.SMOOTHING) + rest, at_nodes._groups
+        assert blocks
+        parts = marginal.posteriors(
+            self._counts.values, marginal.log_chances(logs, blocks), weights
+        )
+        return np.vstack([chances @ nodes for _, _, chances, _ in parts])
 
     def _step(self, x: Floats, response: Response, smoothing: float) -> Floats:
         chain = Chain(self._predictor, self._points(x), self._grid, smoothing)

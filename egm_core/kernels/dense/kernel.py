@@ -149,6 +149,11 @@ class DenseKernel(Kernel):
             gradient += self.ridge(stage) * at.theta
         return gradient
 
+    def diagonal(self, theta: Floats, smoothing: float) -> tuple[float, Floats]:
+        at = self.evaluate(theta[None].copy(), stage := Stage(0.0, smoothing))
+        fisher = self.derivatives(at, stage, expected=True)[1].fisher
+        return float(at.half_deviance[0]), self.layout.pull(fisher, power=2)[0, :]
+
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:
         return self.flatness(theta, stage)[0]
 

@@ -10,6 +10,7 @@ from egm_core.kernels.base import ROUNDING, Kernel, Stage
 from egm_core.kernels.swept import tiles
 from egm_core.kernels.swept.cellwise import CellSweep
 from egm_core.kernels.swept.sums import Request, Sums, Sweep
+from egm_core.model.layout import Layout
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
@@ -30,6 +31,11 @@ class Evaluation(NamedTuple):
     objective: float
     gradient: Floats
     curvature: Points | None
+
+    def diagonal(self, layout: Layout) -> Floats:
+        assert self.curvature
+        sides = (np.abs(np.einsum("kki->ki", side))[None] for side in self.curvature)
+        return layout.pull(Points(*sides), power=2)[0, :]
 
 
 def _is_tiled(problem: Problem) -> bool:
@@ -96,6 +102,10 @@ class SweptKernel(Kernel):
         )
         self._latest = stage, at._replace(curvature=None)
         return at
+
+    def diagonal(self, theta: Floats, smoothing: float) -> tuple[float, Floats]:
+        at = self.evaluate(theta, Stage(0.0, smoothing), single=True, curvature=True)
+        return at.half_deviance, at.diagonal(self.layout)
 
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:
         if self._latest and self._latest[1].theta is theta:

@@ -28,8 +28,7 @@ _LONGEST_STEP = 5.0  # Where the gradient dwarfs the curvature.
 def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew) -> Preconditioner:
     assert at.curvature
     layout = kernel.layout
-    diagonals = Points(*(np.abs(np.einsum("kki->ki", side))[None] for side in at.curvature))
-    added = _BLUR * layout.pull(diagonals, power=2)[0] + _LEAST_CURVATURE * kernel.unit
+    added = _BLUR * at.diagonal(layout) + _LEAST_CURVATURE * kernel.unit
     added += np.abs(at.gradient) / (_LONGEST_STEP * np.maximum(layout.spread, 1))
     added += kernel.ridge(stage) + layout.stiffness
     if layout.predictor.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):

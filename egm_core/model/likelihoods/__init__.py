@@ -2,6 +2,24 @@
 
 from egm_core.model.likelihoods.base import NOTHING, Counts, Groups, Likelihood, Response
 from egm_core.model.likelihoods.bernoulli import Bernoulli
+from egm_core.model.likelihoods.negative_binomial import NegativeBinomial
 from egm_core.model.likelihoods.poisson import Poisson
+from egm_core.schema.specification import Distribution
 
-__all__ = ["NOTHING", "Bernoulli", "Counts", "Groups", "Likelihood", "Poisson", "Response"]
+
+def of_counts(model: Distribution) -> Likelihood:
+    if model.distribution == "poisson":
+        return Poisson()
+    return NegativeBinomial(model.dispersion, False) if model.dispersion else NegativeBinomial()
+
+
+__all__ = [
+    "NOTHING",
+    "Bernoulli",
+    "Counts",
+    "Groups",
+    "Likelihood",
+    "Poisson",
+    "Response",
+    "of_counts",
+]

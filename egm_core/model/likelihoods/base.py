@@ -92,6 +92,16 @@ class Likelihood(ABC):
     loglinear: ClassVar[bool] = False
     ceiling: ClassVar[float] = np.inf  # The highest count. A cell that has it can escape upwards.
     extreme: ClassVar[str] = "with no counts to fit"  # A line whose effect would be infinite.
+    estimated: bool = False  # Whether it has a parameter of its own to estimate: its `dispersion`.
+
+    @property
+    def dispersion(self) -> float | None:
+        return None
+
+    @property
+    @abstractmethod
+    def words(self) -> str:
+        """What it takes the data to be, for a methods section."""
 
     def respond(
         self, logs: Floats, counts: Counts | None, groups: Groups | None = None
@@ -118,6 +128,18 @@ class Likelihood(ABC):
 
     @abstractmethod
     def variances(self, logs: Floats) -> Floats: ...
+
+    def information(self, logs: Floats) -> Floats:
+        """The curvature's expectation."""
+        return self.variances(logs)
+
+    def tuned(self, logs: Floats, counts: Floats, leverages: Floats) -> "Likelihood":
+        """With its own parameter at its best for these cells."""
+        return self
+
+    def reported(self, dispersion: float | None) -> "Likelihood":
+        """As a stored result has it."""
+        return self
 
     @abstractmethod
     def saturated(self, counts: Floats) -> float:

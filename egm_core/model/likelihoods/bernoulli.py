@@ -10,6 +10,7 @@ _CERTAIN = 40.0  # Past these log odds, log(1 + odds) is the log odds to the las
 
 
 class Bernoulli(Likelihood):
+    words = "binary ties with a logistic link"
     ceiling = 1.0
     extreme = "that is tied to none or to all"
 

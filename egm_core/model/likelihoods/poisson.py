@@ -13,6 +13,10 @@ _ROUNDING = 1e-12  # NumPy refuses chances whose sum is a hair above 1.
 class Poisson(Likelihood):
     loglinear = True
 
+    @property
+    def words(self) -> str:
+        return "Poisson counts"
+
     def respond(
         self, logs: Floats, counts: Counts | None, groups: Groups | None = None
     ) -> Response:

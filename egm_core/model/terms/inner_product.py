@@ -83,7 +83,7 @@ class InnerProduct(Map):
         return free and not self.tied and cells.complete
 
     def to_common_units(self, own: Points) -> None:
-        for points, (_, fixed) in zip(own, self.restrictions, strict=True):
+        for points, (_, fixed, _) in zip(own, self.restrictions, strict=True):
             if fixed is not None:
                 known = np.tile(~np.isnan(fixed), points.shape[-1] // fixed.shape[-1])
                 units = np.abs(points * known).max(axis=-1, keepdims=True)
@@ -95,7 +95,8 @@ class InnerProduct(Map):
             centres = self._centred(ROWS, x, weights.rows)
             by_copy = y.reshape(*y.shape[:2], copies, -1)
             effects.columns[...] += (centres[..., None] * by_copy).sum(axis=1).reshape(len(y), -1)
-        if self._paid(COLUMNS) and self.restrictions[COLUMNS].fixed is None:
+        _, fixed, scores = self.restrictions[COLUMNS]
+        if self._paid(COLUMNS) and fixed is None and not scores:
             centres = self._centred(COLUMNS, y, weights.columns)
             effects.rows[...] += (centres[..., :1].mT @ x)[:, 0]
         if self.effects.tied and self._paid(ROWS):

@@ -25,6 +25,8 @@ class Restriction(NamedTuple):
 
     basis: Floats | None = None  # Orthonormal columns that span the constant and the covariates.
     fixed: Floats | None = None  # (dimensions, lines), NaN where free.
+    # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
+    scores: bool = False
 
     @property
     def known(self) -> bool:
@@ -73,7 +75,7 @@ class Map(Term):
 
     @cached_property
     def fixes_points(self) -> bool:
-        return any(own.fixed is not None for own in self.restrictions)
+        return any(own.fixed is not None or own.scores for own in self.restrictions)
 
     @property
     def absorbs_squares(self) -> bool:
@@ -103,7 +105,7 @@ class Map(Term):
         for sides in [SIDES] if self.tied else [(COLUMNS,), (ROWS,)]:
             side, span = sides[-1], self.span(sides[-1])
             spread = self.stride * (self.effects.margins[side].size / span) ** 0.5
-            basis, fixed = self.restrictions[side]
+            basis, fixed, _ = self.restrictions[side]
             found.append(Block(NAMES[side], sides, self.dimensions, span, basis, fixed, 1, spread))
         return found
 
@@ -139,7 +141,7 @@ class Map(Term):
         big = np.minimum(*(np.bincount(side, minlength=count) for side in parts)) > p
         lost = max(int(big.sum()) - 1, 0) * (self.moves() + (effects.both and not effects.tied))
         for side, view in enumerate((cells, cells.transposed)):
-            basis, fixed = self.restrictions[side]
+            basis, fixed, _ = self.restrictions[side]
             if not (self.tied or effects.tied) and basis is None:
                 own = p if fixed is None else np.isnan(fixed).sum(axis=0)
                 taken = effects.margins[side].on * (view.sizes > 0).sum(axis=1)

@@ -1,27 +1,57 @@
-"""The ways from a problem to its estimates, one to a file."""
+"""The ways from a problem to its estimates, one to a file, and which one a fit gets."""
 
+from dataclasses import replace
+
+from egm_core.model.design import Design
 from egm_core.model.problem import Problem
-from egm_core.schema.options import Options
+from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.options import EstimatorName
+from egm_core.solver.estimators import marginal
 from egm_core.solver.estimators.automatic import Automatic
 from egm_core.solver.estimators.base import Criteria, Earlier, Estimate, Estimator, Totals
+from egm_core.solver.estimators.conditional import ConditionalLikelihood
 from egm_core.solver.estimators.maximum_likelihood import MaximumLikelihood
 from egm_core.solver.estimators.penalised import Penalised
+from egm_core.solver.estimators.reduced import WEAK_RIDGE
+
+_KINDS: dict[EstimatorName, type[Estimator]] = {
+    kind.name: kind
+    for kind in (MaximumLikelihood, Penalised, marginal.MarginalLikelihood, ConditionalLikelihood)
+}
 
 
-def estimator_for(options: Options, problem: Problem) -> Estimator:
-    if options.penalty == "auto":
+def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
+    """For the design's own problem, or for that in fewer dimensions."""
+    options, problem, own = design.options, problem or design.problem, design.task.method
+    name = options.estimator if own is None or own == "joint" else own
+    has_map = problem.predictor.map.present
+    given = None if options.penalty == "auto" else options.penalty
+    may_integrate = has_map and not (own or design.transposed)
+    if name == "auto" and given is not None:
+        name = "penalized" if given else "maximum_likelihood"
+    elif name == "auto" and may_integrate and marginal.is_wanted(problem):
+        name = "marginal"
+    elif name == "marginal" and not has_map:
+        name, given = "auto", None
+    elif name == "marginal" and (cause := marginal.obstacle(problem)):
+        raise InvalidModelError(
+            f"The marginal estimator is for rows of answers, and here {cause}. "
+            "Leave estimator out.",
+            ("options", "estimator"),
+        )
+    if name == "auto":
         return Automatic(options)
-    if not options.penalty:
-        return MaximumLikelihood(options)
-    # With no map to fall on, the penalty holds the effects, which are the first term.
-    return Penalised(options, options.penalty, () if problem.predictor.map.present else (0,))
+    # With no map to fall on, a penalty holds the effects, which are the first term.
+    held = (0,) * (name == "penalized" and not has_map)
+    weak = WEAK_RIDGE * (name == "marginal" and not own)
+    return _KINDS[name](options, weak if given is None else given, held)
 
 
-def estimator_behind(options: Options, problem: Problem, penalty: float) -> Estimator:
+def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Estimator:
     """The one that gave a stored result."""
-    if options.penalty != "auto":
-        return estimator_for(options, problem)
-    return Penalised(options, penalty) if penalty else MaximumLikelihood(options)
+    asked = design.options.penalty != "auto" or design.options.estimator == "penalized"
+    held = (0,) * (name == "penalized" and asked and not design.problem.predictor.map.present)
+    return replace(_KINDS[name](design.options), penalty=penalty, held=held)
 
 
 __all__ = [
@@ -29,6 +59,7 @@ __all__ = [
     "Earlier",
     "Estimate",
     "Estimator",
+    "Penalised",
     "Totals",
     "estimator_behind",
     "estimator_for",

@@ -7,15 +7,17 @@ import numpy as np
 from scipy.special import chdtrc
 
 from egm_core.model.points import Points
-from egm_core.solver.estimators.base import Attempt, Criteria, Estimate, Estimator, Totals
+from egm_core.solver.estimators.base import Criteria, Estimate, Totals
+from egm_core.solver.estimators.joint import Attempt, Joint
 from egm_core.solver.search import Search
 
 _CONVERGENCE = 1e-9  # The share by which two runs to one maximum may differ.
 
 
 @dataclass(frozen=True)
-class MaximumLikelihood(Estimator):
+class MaximumLikelihood(Joint):
     name = "maximum_likelihood"
+    words = "maximum likelihood"
 
     def carry_out(self, attempt: Attempt) -> Estimate:
         return attempt.estimate(self.search(attempt, follow_escapes=True))
@@ -32,7 +34,7 @@ class MaximumLikelihood(Estimator):
         return search
 
     def criteria(self, totals: Totals) -> Criteria:
-        deviance, log_likelihood, df, parameters, observations = totals
+        deviance, log_likelihood, df, parameters, observations, _ = totals
         return Criteria(
             float(chdtrc(df, deviance)) if df else None,
             deviance - 2 * df,

@@ -1,15 +1,38 @@
-"""Half the deviance plus a ridge of a known strength."""
+"""Half the deviance plus a ridge, whose strength is given or is chosen from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from egm_core.solver.estimators.base import Attempt, Estimate, Estimator
+from egm_core.arrays import Floats
+from egm_core.solver import penalties
+from egm_core.solver.estimators.base import Estimate
+from egm_core.solver.estimators.joint import Attempt, Joint
 
 
 @dataclass(frozen=True)
-class Penalised(Estimator):
+class Penalised(Joint):
     """Its df are not what the penalty leaves free, so it has no test and no criteria."""
 
     name = "penalized"
 
+    @property
+    def words(self) -> str:
+        return f"maximum likelihood with a ridge penalty of {self.penalty:.3g}, {self.chosen}"
+
     def carry_out(self, attempt: Attempt) -> Estimate:
-        return attempt.estimate(attempt.search(self))
+        if self.penalty:
+            return attempt.estimate(attempt.search(self))
+        light = attempt.search(self.light(attempt, 1)).best()
+        assert light
+        return self.at_its_best(attempt, light.theta)
+
+    def light(self, attempt: Attempt, starts: int) -> "Penalised":
+        options = self.options.model_copy(update={"starts": starts})
+        penalty = penalties.light(attempt.method.kernel)
+        return replace(self, options=options, penalty=penalty, chosen="a standard normal prior")
+
+    def at_its_best(self, attempt: Attempt, light: Floats) -> Estimate:
+        """Choose the penalty, from the fit under a light one."""
+        penalty, words, theta = penalties.chosen(attempt.method, light, self.options.seed)
+        if attempt.method.basins_are_dear:
+            attempt.firsts = [theta]
+        return attempt.estimate(attempt.search(replace(self, penalty=penalty, chosen=words)))

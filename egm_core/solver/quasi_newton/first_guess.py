@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats, ratio
+from egm_core.kernels.base import Kernel
 from egm_core.kernels.departures import departures
 from egm_core.kernels.swept.kernel import SweptKernel
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
@@ -25,7 +26,7 @@ class _Margin(NamedTuple):
     offsets: Floats
 
 
-def spectral_map(kernel: SweptKernel, random: np.random.Generator, crew: Crew) -> Points:
+def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Points:
     """Correspondence analysis, roughly, by a few steps of subspace iteration."""
     cells, own, points = kernel.cells, kernel.predictor.map, kernel.predictor.blank()
     operator, p = departures(cells, crew), own.dimensions

@@ -37,7 +37,7 @@ def options_for(models: Iterable[type[BaseModel]]) -> Iterator[click.Option]:
             yield click.Option(
                 [f"--{flag}"], type=click.Choice(choices), help=f"The family of models.{text}"
             )
-        elif [form.get("type") for form in forms] == ["boolean"]:
+        elif [form.get("type") for form in forms if form.get("const") != "auto"] == ["boolean"]:
             yield click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
         elif len(forms) == 1 and "enum" in forms[0]:
             yield click.Option([f"--{flag}"], type=click.Choice(forms[0]["enum"]), help=text)

@@ -51,6 +51,7 @@ def print_report(filename: str, reading: Reading, result: Result) -> None:
     for listing in (*own, *points):
         if listing.columns:
             console.print(_table(listing, _MOST_LINES))
+    console.print(result.methods or "")
     _print_notes(console, (*reading.notes, *result.notes))
 
 
@@ -77,14 +78,19 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     terms = [
         name if value is True else f"{name}: {value}"
         for name, value in result.model
-        if isinstance(value, str | int) and value is not False and value != "include"
+        if isinstance(value, str | int)
+        and value is not False
+        and value not in ("include", "poisson")
     ]
     yield "Model", ", ".join(terms).replace("_", " ")
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
     yield "Estimator", result.estimator.replace("_", " ") + penalty
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
     yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
-    yield "Pearson", f"{result.pearson:.4f}"
+    ratio = f", {own.ratio:.3g} times its df" if (own := result.overdispersion) else ""
+    yield "Pearson", f"{result.pearson:.4f}{ratio}"
+    if result.dispersion:
+        yield "Dispersion", f"theta = {result.dispersion:.4g}"
     if result.aic is not None and result.bic is not None:
         yield "AIC, BIC", f"{result.aic:.2f}, {result.bic:.2f}"
     yield "Dissimilarity", f"{result.dissimilarity:.2%}"
@@ -99,6 +105,8 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     for name, value in result.details or ():
         if isinstance(value, float):
             yield name.replace("_", " ").capitalize(), _text(value)
+    if split := getattr(result.details, "split", None):
+        yield "Andersen's test", f"{split.statistic:.2f} on {split.df} df, p = {split.p_value:.3g}"
     if errors:
         yield (
             "Standard errors",

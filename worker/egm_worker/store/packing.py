@@ -18,7 +18,7 @@ _BY_CELL = ("row_index", "column_index", "values")
 
 def pack(table: Table) -> bytes:
     covariates = {name: own for name in _COVARIATES if (own := getattr(table, name))}
-    header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form")}
+    header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form", "evenness")}
     header |= {name: own.names for name, own in covariates.items()} | {"format": FORMAT_VERSION}
     arrays = {name: own.values for name, own in covariates.items()}
     if by_cell := table.cell_covariates:

@@ -1,34 +1,31 @@
-"""Cross-validation: fit part of the data, and take the deviance of the rest.
+"""Cross-validation's folds: a part of the data to fit, and the loss on the rest.
 
-Where the likelihood allows it, counts are split unit by unit, which holds out single answers or
-contests. Otherwise cells are held out whole. Every effect comes from the training part alone, and
-the folds depend on the labels and not on the model, so any two models of a table compare.
+Every effect comes from the training part alone. The folds depend on the labels and not on the
+model, so any two models of a table compare.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
-from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.base import Kernel
 from egm_core.kernels.observed import misfit, observed_cells
 from egm_core.model.cells import Cells, Places
+from egm_core.model.likelihoods import Poisson
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import COLUMNS, ROWS, SIDES
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
-from egm_core.solver.choice import method_for
-from egm_core.solver.method import Method
-from egm_core.solver.runs import Effort, Run
+from egm_core.runtime.monitor import Monitor
+from egm_core.schema import limits
 
-# It stands in for no penalty, since part of a table can lack a maximum that the whole has.
-_LEAST_PENALTY = 1e-3
-# A fold starts at the whole table's fit, and its loss is far noisier than this leaves it.
-_SMOOTHING, _EFFORT = 0.01, Effort(1e-6, 60)
 UNSEEN_COUNT = 0.5  # What is expected where the training part has no count: Jeffreys's prior.
 _WORST = 1e100  # A deviance that overflowed can still be added up and reported.
+# With fewer cells, in all or in a typical line, too little is left to place the points by.
+_FEWEST_CELLS, _FEWEST_IN_A_LINE = 100, 6
 
 
 class _Part(NamedTuple):
@@ -39,31 +36,50 @@ class _Part(NamedTuple):
         return whole.replacing(whole.offsets, whole.offsets.scaled(self.share))
 
 
-def held_out(
-    method: Method[Any], theta: Floats, penalties: Sequence[float], folds: int, seed: int
-) -> Floats:
-    """The deviance of each fold under each penalty in turn, (penalties, folds)."""
-    whole, monitor = method.kernel.problem, method.monitor
-    random, deviances = np.random.default_rng([seed, folds]), np.zeros((len(penalties), folds))
-    split = _by_unit if whole.likelihood.splits(whole.cells.counts) else _by_cell
-    for fold, (training, test) in enumerate(split(whole, folds, random)):
-        if not len(training.cells.counts):
-            continue
-        predictor = training.predictor(whole.predictor)
-        problem = Problem(
-            _without_empty_groups(training.cells, predictor), predictor, whole.likelihood
+class Fold(NamedTuple):
+    whole: Problem
+    training: Problem
+    test: _Part
+    folds: int
+
+    def loss(self, kernel: Kernel, theta: Floats, monitor: Monitor) -> float:
+        """The test part's deviance, from the same perfect fit whatever the likelihood."""
+        cells, likelihood = self.whole.cells, self.whole.likelihood
+        judged = replace(
+            _parameters(kernel, theta, cells), predictor=self.test.predictor(self.whole.predictor)
         )
-        trainer, run = method_for(problem, monitor, method.max_iterations), Run(theta)
-        for k, penalty in enumerate(penalties):
-            stage = Stage(max(penalty, _LEAST_PENALTY * min(1, method.kernel.unit)), _SMOOTHING)
-            trainer.minimise([run], stage, _EFFORT)
-            learnt = _parameters(trainer.kernel, run.theta, whole.cells)
-            judged = replace(learnt, predictor=test.predictor(whole.predictor))
-            deviances[k, fold] = misfit(test.cells, whole.likelihood, judged, monitor.crew).deviance
-    # That a group has no count at all is not known to a fold, so it too gets a small one.
-    unseen = np.log([UNSEEN_COUNT * min(1, method.kernel.unit) / (folds - 1)])
-    deviances += whole.cells.empty_groups * whole.likelihood.misfit(unseen, None)[0]
-    return np.clip(np.nan_to_num(deviances, nan=np.inf), 0, _WORST)
+        found = misfit(self.test.cells, likelihood, judged, monitor.crew)
+        loss = found.deviance
+        if likelihood.dispersion:
+            loss += 2 * (
+                cells.weight * Poisson().saturated(self.test.cells.counts) - found.saturated
+            )
+        if cells.empty_groups:  # That a group has no count at all is not known to a fold.
+            unseen = np.log([UNSEEN_COUNT * min(1, kernel.unit) / (self.folds - 1)])
+            loss += cells.empty_groups * likelihood.misfit(unseen, None)[0]
+        return max(loss, 0) if loss < _WORST else _WORST
+
+
+def spares_cells(problem: Problem) -> bool:
+    """Whether to hold out whole cells. The parts of a split count share that cell's own noise.
+
+    A single answer is a count of 1, so splitting holds it out whole.
+    """
+    cells = problem.cells
+    if not problem.likelihood.splits(cells.counts):
+        return True
+    enough = max(_FEWEST_CELLS, _FEWEST_IN_A_LINE * max(cells.shape))
+    return bool(enough <= cells.n_observed <= limits.MAX_LISTED_CELLS and cells.counts.max() > 1)
+
+
+def made(whole: Problem, count: int, seed: int, whole_cells: bool) -> Iterator[Fold]:
+    """Of a solved problem. One that leaves nothing to fit is passed over."""
+    random = np.random.default_rng([seed, count])
+    for training, test in (_by_cell if whole_cells else _by_unit)(whole, count, random):
+        if len(training.cells.counts):
+            predictor = training.predictor(whole.predictor)
+            cells = _without_empty_groups(training.cells, predictor)
+            yield Fold(whole, Problem(cells, predictor, whole.likelihood), test, count)
 
 
 def _without_empty_groups(cells: Cells, predictor: Predictor) -> Cells:
@@ -131,9 +147,19 @@ def _by_cell(
         )
 
     for fold in range(folds):
-        test = counted_fold == fold
+        test, hidden = counted_fold == fold, zero_fold == fold
         test &= ~_would_empty(problem, cells.counts * ~test)
-        yield part(~test, zero_fold != fold), part(test, zero_fold == fold)
+        training = part(~test, ~hidden)
+        if cells.full:  # Tiles with gaps are far quicker than a list.
+            gaps = Places(
+                *map(
+                    np.concatenate,
+                    zip(cells.listed, cells.counted.only(test), zeros.only(hidden), strict=True),
+                )
+            )
+            gaps = gaps.only(np.argsort(gaps.rows, kind="stable"))
+            training = _Part(replace(training.cells, listed=gaps, full=True))
+        yield training, part(test, hidden)
 
 
 def _by_label(cells: Cells, places: Places) -> tuple[Indices, Indices]:

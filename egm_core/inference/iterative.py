@@ -1,0 +1,124 @@
+"""The variation of a fit whose information matrix is too large to form.
+
+What all the points share, such as the association or a coefficient, gets an exact direction from
+an iterative solve. The rest comes from probes. Each moves one slot of many far-apart lines by that
+line's own error, and the inverse root of the information then adds what the others pass on to it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from egm_core.arrays import Floats
+from egm_core.fitted.fit import Fit
+from egm_core.kernels.base import Stage
+from egm_core.kernels.jacobian import Directions
+from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
+from egm_core.kernels.swept.preconditioner import preconditioner
+from egm_core.model.points import SIDES, Points
+
+_STEP = 1e-6  # It leaves a product with the Hessian about six digits.
+_FLAT = 1e-5  # Of a line's own curvature. Less is the differences' error.
+_SINGULAR = 1e-10  # Of the largest curvature in a line's own block.
+_SOLVED, _PROBED, _MOST_STEPS = 1e-3, 5e-3, 300  # The last change in a direction, as a share of it.
+# The probes of a side are as many as this work allows, at so many sweeps each, up to the most.
+_WORK_WANTED, _SWEEPS, _MOST_PROBES = 1e6, 12, 240
+_MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
+
+
+class _Hessian:
+    def __init__(self, fit: Fit, theta: Floats) -> None:
+        self.kernel = kernel = SweptKernel(fit.kernel.problem, fit.monitor)
+        self._stage = Stage(fit.penalty, LEAST_SMOOTHING)
+        self.at = at = kernel.evaluate(theta, self._stage, curvature=True)
+        at_rest = at._replace(gradient=0 * at.gradient)
+        self._solve = preconditioner(kernel, at_rest, self._stage, fit.monitor.crew)
+
+    def _times(self, move: Floats) -> Floats:
+        step = _STEP / (np.abs(move).max() or 1)
+        ahead = self.kernel.evaluate(self.at.theta + step * move, self._stage)
+        return np.asarray((ahead.gradient - self.at.gradient) / step)
+
+    def power(self, pull: Floats, exponent: float, tolerance: float) -> Floats:
+        """(M^-1 H)^exponent M^-1 pull by Lanczos's method, with M the lines' own blocks.
+
+        It begins with one product more, which clears the directions that are flat.
+        """
+        pulls, basis, diagonal = [0 * pull], [], []
+        beside: list[float] = []
+        pull, mix = self._times(self._solve(pull)), np.zeros(0)
+        for _ in range(_MOST_STEPS):
+            move = self._solve(pull)
+            if not (length := max(float(move @ pull), 0) ** 0.5) > _FLAT * bool(beside):
+                break
+            beside.append(length)
+            basis.append(move / length)
+            pulls = [pulls[-1], pull / length]
+            diagonal.append((pull := self._times(basis[-1])) @ basis[-1])
+            pull = pull - diagonal[-1] * pulls[1] - length * pulls[0]
+            values, vectors = eigh_tridiagonal(diagonal, beside[1:])
+            powers = (values > _FLAT) * values.clip(_FLAT) ** (exponent - 1)
+            before, mix = np.append(mix, 0), beside[0] * vectors @ (powers * vectors[0])
+            if np.linalg.norm(mix - before) < tolerance * np.linalg.norm(mix):
+                break
+        return np.asarray(mix @ np.reshape(basis, (len(mix), len(pull))))
+
+
+def sampled_directions(fit: Fit, theta: Floats) -> Directions:
+    hessian, shared = _Hessian(fit, theta), np.array(list(_shared(fit, theta)))
+    solved = np.array([hessian.power(pull, -1, _SOLVED) for pull in shared])
+    unit = Directions.of(
+        (shared @ solved.T + solved @ shared.T) / 2, np.ones(len(shared), bool), _SOLVED
+    ).sampled
+    exact, shared = unit @ solved, unit @ shared
+    roots, flat = _roots(hessian, fit.penalty)
+    probes = np.array([hessian.power(pull, -0.5, _PROBED) for pull in _probes(hessian, roots)])
+    return Directions(np.vstack([exact, probes - probes @ shared.T @ exact]), flat, len(exact))
+
+
+def _shared(fit: Fit, theta: Floats) -> Iterator[Floats]:
+    """The gradients of each side's weighted mean effect and moments, and of the further terms."""
+    layout, predictor = fit.kernel.layout, fit.kernel.predictor
+    maps, p = predictor.coordinates(layout.view(theta[None]).at(0)), fit.dimensions
+    pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
+    for side in SIDES:
+        weights = np.resize(fit.weights[side], maps[side].shape[1])
+        for k, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
+            (slots := predictor.blank())[side][0, k] = weights * values
+            yield layout.pull(slots)[0]
+    for block in (block for seat in predictor.further for block in seat.term.blocks):
+        own = layout.slices[block.name]
+        yield from np.eye(own.stop - own.start, layout.size, own.start)
+
+
+def _roots(hessian: _Hessian, penalty: float) -> tuple[Points, Floats]:
+    """Of each line's own block, (lines, slots, slots), and a move that those cannot see."""
+    layout, roots, random = hessian.kernel.layout, [], np.random.default_rng(0)
+    held, unseen = layout.view((layout.ridge[None] > 0) * 1.0), layout.predictor.blank()
+    assert hessian.at.curvature
+    for blocks, ridge, side in zip(hessian.at.curvature, held, unseen, strict=True):
+        ridges = penalty * np.eye(len(blocks))[..., None] * (ridge[0] != 0)
+        values, vectors = np.linalg.eigh((blocks + ridges).T)
+        roots.append(vectors * np.sqrt(values.clip(0))[:, None])
+        singular = (values < _SINGULAR * values[:, -1:]) * random.normal(size=values.shape)
+        side[0] = np.vecdot(vectors, singular[:, None]).T * layout.side_by_side
+    return Points(*roots), layout.pack(unseen, change=True)
+
+
+def _probes(hessian: _Hessian, roots: Points) -> Iterator[Floats]:
+    """Their outer products add up to each line's own block, and to noise between lines."""
+    layout, random = hessian.kernel.layout, np.random.default_rng(0)
+    count = min(_WORK_WANTED / (_SWEEPS * hessian.kernel.step_work(1)), _MOST_PROBES)
+    for side, root in enumerate(roots):
+        lines, width, _ = root.shape
+        colours, signs = (
+            random.permutation(lines) % max(int(count // width), 1),
+            random.choice([-1, 1], lines),
+        )
+        for colour, k in np.ndindex(colours.max() + 1, width):
+            (slots := layout.predictor.blank())[side][0] = (
+                root[:, :, k].T * signs * (colours == colour)
+            )
+            if (pull := layout.pull(slots)[0]).any():
+                yield pull

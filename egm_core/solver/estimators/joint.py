@@ -1,0 +1,103 @@
+"""Estimators in which every point is a parameter. They differ in the searches that they make."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.kernels.base import Kernel, Stage
+from egm_core.model.problem import Problem
+from egm_core.runtime.monitor import Monitor, OutOfTimeError
+from egm_core.schema.progress import StartOutcome, Status
+from egm_core.solver.choice import method_for
+from egm_core.solver.estimators.base import Earlier, Estimate, Estimator, RunningOff
+from egm_core.solver.method import Method
+from egm_core.solver.runs import Effort, Run
+from egm_core.solver.search import Search
+
+_FARTHEST = 3  # So many points of each side are named for an escape.
+# It stands in for no penalty, since part of a table can lack a maximum that the whole has.
+_LEAST_PENALTY = 1e-3
+# A part starts at the whole table's fit, and its loss is far noisier than this leaves it.
+_SMOOTHING, _EFFORT = 0.01, Effort(1e-6, 60)
+
+
+class Attempt:
+    """The searches of one problem so far. If time runs out, the answer is among them."""
+
+    def __init__(self, method: Method[Any], earlier: Sequence[Earlier]) -> None:
+        self.method, self.earlier = method, earlier
+        self.firsts: Sequence[Floats] = [method.resumed(own.points) for own in earlier]
+        self._made: list[tuple[Estimator, Search]] = []
+
+    def search(self, estimator: Estimator, *, follow_escapes: bool = True) -> Search:
+        options, penalty = estimator.options, estimator.penalty
+        search = Search(self.method, penalty, options, self.firsts, follow_escapes=follow_escapes)
+        self._made.append((estimator, search))
+        return search.run()
+
+    def estimate(self, search: Search, run: Run | None = None) -> Estimate:
+        """That search's best run, unless another of its runs is named."""
+        estimator = next(estimator for estimator, own in self._made if own is search)
+        run = run or search.best()
+        assert run
+        assert run.status
+        starts = [
+            StartOutcome(
+                deviance=max(2 * basin.run.half_deviance, 0),
+                iterations=start.iterations,
+                status=basin.run.status or "abandoned",
+            )
+            for start, basin in search.starts
+        ]
+        return Estimate(estimator, search.kernel, run, run.status, starts, self._escape())
+
+    def _escape(self) -> RunningOff | None:
+        if not (run := self._made[0][1].best()) or run.status is not Status.UNBOUNDED:
+            return None
+        (n, m), radii = self.method.kernel.cells.shape, self.method.kernel.radii(run.theta)
+        cause = (
+            f"the deviance falls to {max(2 * run.half_deviance, 0):.6g} and on as points run off"
+        )
+        return RunningOff(
+            cause, *(np.argsort(-side)[:_FARTHEST] for side in np.split(radii[: n + m], [n]))
+        )
+
+    def best_so_far(self) -> Estimate:
+        """By the objective of the latest search, which is the one that was wanted."""
+        for k, (_, search) in enumerate(self._made):
+            search.stop(needs_a_point=not k)
+        stage, found = Stage(self._made[-1][1].penalty), []
+        for _, search in self._made:
+            if run := search.candidate():
+                objective = run.half_deviance + float(self.method.kernel.penalty(run.theta, stage))
+                found.append((objective, self.estimate(search, run)))
+        return replace(min(reversed(found), key=lambda pair: pair[0])[1], status=Status.TIME_LIMIT)
+
+
+@dataclass(frozen=True)
+class Joint(Estimator):
+    def estimate(
+        self, problem: Problem, monitor: Monitor, earlier: Sequence[Earlier] = ()
+    ) -> Estimate:
+        method = method_for(self.solved(problem), monitor, self.options.max_iterations)
+        # Trial steps overflow as a matter of course; they are rejected by their objective.
+        with np.errstate(all="ignore"):
+            attempt = Attempt(method, earlier)
+            try:
+                with monitor.limited(method.kernel.step_work(1)):
+                    return self.carry_out(attempt)
+            except OutOfTimeError:
+                return attempt.best_so_far()
+
+    @abstractmethod
+    def carry_out(self, attempt: Attempt) -> Estimate: ...
+
+    def refit(self, found: Estimate, part: Problem, monitor: Monitor) -> tuple[Kernel, Floats]:
+        method, run = method_for(part, monitor, self.options.max_iterations), Run(found.run.theta)
+        penalty = max(self.penalty, _LEAST_PENALTY * min(1, found.kernel.unit))
+        method.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
+        return method.kernel, run.theta

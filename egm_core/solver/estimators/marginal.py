@@ -1,0 +1,172 @@
+"""Marginal maximum likelihood, for rows that have too few answers to fix their own points."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.kernels.base import Kernel
+from egm_core.model.points import COLUMNS, ROWS, Points
+from egm_core.model.problem import Problem
+from egm_core.runtime.monitor import Monitor
+from egm_core.solver.estimators.base import Earlier
+from egm_core.solver.estimators.reduced import ROUGH, OfColumns, Progress
+from egm_core.solver.quasi_newton.first_guess import spectral_map
+from egm_core.solver.reduced.base import Reduced
+from egm_core.solver.reduced.marginal import Marginal
+from egm_core.solver.reduced.quadrature import Law
+from egm_core.solver.runs import Run
+
+_FEWEST_BLOCKS = 3  # With fewer, the answers cannot tell a map from the law's shape.
+_MOST_ANSWERS = 100  # So many fix a row's point, and would need a very fine grid.
+_SAMPLE = 4_000  # So many patterns find the basin and the spacing.
+# A grid may be this many of the narrower posteriors' standard deviations apart, which loses under
+# 1e-5 of a row's likelihood. Beside a kink it may be no wider than the last.
+_WIDEST, _AIMED_AT, _NARROWER, _BESIDE_A_KINK = 1.25, 1.1, 0.1, 0.5
+# Starts, where each point has one basin and otherwise; their steps; and the work for them all.
+_MOST_STARTS, _STEPS, _WORK_ALLOWED = (12, 2), 80, 1e6
+_SCATTER, _NEW_AXIS = 0.7, 0.1  # The sizes of random coordinates.
+_STEP_LIKE = 12  # A log rate that changes by this much over the law's spread is a step.
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Why the rows' points cannot be integrated out."""
+    predictor, cells = problem.predictor, problem.cells
+    rows, columns = predictor.effects.margins
+    widths = np.bincount(cells.columns.blocks, minlength=columns.n_blocks)
+    causes = {
+        "the columns have no blocks": columns.blocks is None,
+        "the rows have blocks": rows.blocks is not None,
+        "the rows' points are tied, fixed or follow covariates": predictor.tied
+        or any(part is not None for part in predictor.map.restrictions[ROWS][:2]),
+        "some cells have offsets or covariates of their own": bool(predictor.further),
+        "the counts are not Poisson": not problem.likelihood.loglinear,
+        "some row lacks only a part of a block": ((cells.sizes > 0) & (cells.sizes < widths)).any(),
+    }
+    return next((cause for cause, holds in causes.items() if holds), None)
+
+
+def is_wanted(problem: Problem) -> bool:
+    """Whether the rows have a few single answers each."""
+    cells = problem.cells
+    if not problem.predictor.effects.profiled or cells.totals.shape[1] < _FEWEST_BLOCKS:
+        return False
+    single = cells.totals.max() == cells.least_count == 1
+    return bool(single and cells.total < _MOST_ANSWERS * cells.shape[0] and not obstacle(problem))
+
+
+@dataclass(frozen=True)
+class MarginalLikelihood(OfColumns):
+    name = "marginal"
+
+    @property
+    def words(self) -> str:
+        ridge = f", with a ridge penalty of {self.penalty:.3g} on the columns' points"
+        return (
+            "marginal maximum likelihood, with the rows' points integrated out over a normal law "
+            f"and reported at their posterior means{ridge * bool(self.penalty)}"
+        )
+
+    def reduced(self, solved: Problem, law: Law | None) -> Marginal:
+        return Marginal(solved, law or Law.standard(solved.predictor.map.dimensions))
+
+    def begin(
+        self, kernel: Kernel, earlier: Sequence[Earlier], monitor: Monitor
+    ) -> tuple[Reduced, Iterator[Floats]]:
+        own, random = kernel.predictor.map, np.random.default_rng(self.options.seed)
+        likelihood = self.reduced(kernel.problem, None)
+        if own.kinked:
+            likelihood = likelihood.with_spacing(_BESIDE_A_KINK)
+        if laws := [
+            start.law for start in earlier if start.law and len(start.law.mean) == own.dimensions
+        ]:
+            likelihood = likelihood.with_spacing(laws[0].spacing)
+        count = self.options.starts
+        if count == "auto":
+            affordable = _WORK_ALLOWED / (_STEPS * likelihood.sample(_SAMPLE).work)
+            count = int(np.clip(affordable, 1, _MOST_STARTS[own.one_basin]))
+        if own.restrictions[COLUMNS].known or own.restrictions[COLUMNS].scores:
+            count = 1
+        resumed = (self._resumed(likelihood, start, random) for start in earlier)
+        return likelihood, islice(
+            chain(resumed, self._fresh(kernel, likelihood, random, monitor)),
+            max(count, len(earlier)),
+        )
+
+    def _resumed(self, likelihood: Marginal, start: Earlier, random: np.random.Generator) -> Floats:
+        """An earlier fit's map, in the frame in which its rows have the standard law."""
+        predictor, points = likelihood.problem.predictor, start.points.copy()
+        x, y = predictor.coordinates(points.at(0))
+        y[np.isnan(y)] = random.normal(0, _NEW_AXIS, np.isnan(y).sum())
+        own, law, fixed = predictor.map, start.law, predictor.map.restrictions[COLUMNS].fixed
+        if law and len(law.mean) == len(y) and own.shifts_apart and fixed is None:
+            points.columns[0, 0] += law.mean @ y
+            y[...] = law.root @ y
+        if np.isnan(points.columns).any():
+            return likelihood.plain(Points(np.nan_to_num(points.rows), points.columns))
+        x[...] = 0
+        return likelihood.phi(likelihood.layout.pack(points)[0])
+
+    def _fresh(
+        self, kernel: Kernel, likelihood: Marginal, random: np.random.Generator, monitor: Monitor
+    ) -> Iterator[Floats]:
+        own, points = kernel.predictor.map, kernel.predictor.blank()
+        if (basis := own.restrictions[COLUMNS].basis) is not None and own.restrictions[
+            COLUMNS
+        ].scores:
+            kernel.predictor.coordinates(points).columns[...] = (
+                basis / np.where(basis, basis, np.inf).min(axis=0)
+            ).sum(axis=1)
+        elif not own.restrictions[COLUMNS].known:
+            points = spectral_map(kernel, random, monitor.crew._replace(check_in=lambda: None))
+            x, y = kernel.predictor.coordinates(points)
+            y *= x.std(axis=2, keepdims=True)
+        while True:
+            yield likelihood.plain(points)
+            y = kernel.predictor.coordinates(points := kernel.predictor.blank()).columns
+            y[...] = random.normal(0, _SCATTER, y.shape)
+
+    def explore(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        whole = progress.likelihood
+        assert isinstance(whole, Marginal)
+        whole.sample(_SAMPLE).minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
+
+    def descend(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        """On a grid that is fine enough for the posteriors."""
+        likelihood = progress.likelihood
+        assert isinstance(likelihood, Marginal)
+        while True:
+            sample, law = likelihood.sample(_SAMPLE), likelihood.law(run.theta)
+            variances = np.linalg.eigvalsh(sample.moments(run.theta)[1])[:, 0]
+            spread = float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
+            if law.spacing <= max(_WIDEST * spread, law.finest):
+                break
+            # On a grid that is too coarse, a posterior seems narrower than it is.
+            spacing = max(_AIMED_AT * spread, law.spacing / 2, law.finest)
+            progress.likelihood = likelihood = likelihood.with_spacing(spacing)
+            self.explore(progress, run, strength or self.penalty, monitor)
+        super().descend(progress, run, strength, monitor)
+
+    def parameters(self, likelihood: Reduced) -> int:
+        """Those of the columns and of the law, less the moves that leave the likelihood alone."""
+        own, effects, cells = (
+            likelihood.problem.predictor.map,
+            likelihood.problem.predictor.effects,
+            likelihood.problem.cells,
+        )
+        p, blocks = own.dimensions, len(np.unique(cells.columns.blocks))
+        fixed = effects.margins[COLUMNS].fixed
+        anchored = 0 if fixed is None else len(np.unique(cells.columns.blocks[~np.isnan(fixed)]))
+        moves = (blocks - anchored) * effects.margins[COLUMNS].on
+        if own.shifts_apart and not own.fixes_points:
+            moves += p * own.shifts(COLUMNS) + p * (p - 1) // 2
+        return int(likelihood.free.sum()) - moves
+
+    def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:
+        law = likelihood.law(after)
+        assert law
+        y = likelihood.columns(after)[0, 1:]
+        steps = np.diff(np.linalg.norm(law.root @ y, axis=0), prepend=0)
+        return super().runs_off(likelihood, before, after) or bool(steps.max() > _STEP_LIKE)

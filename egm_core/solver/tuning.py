@@ -1,0 +1,62 @@
+"""Estimate a likelihood's own parameter, by turns with the rest of the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from egm_core.kernels.base import Stage
+from egm_core.kernels.jacobian import Directions, Jacobian
+from egm_core.model.likelihoods import Likelihood
+from egm_core.model.problem import Problem
+from egm_core.runtime.monitor import Monitor
+from egm_core.schema.options import Options
+from egm_core.schema.progress import Status
+from egm_core.solver.estimators import Estimate, Estimator, Penalised
+
+_MOST_CELLS = 500_000  # A sample of so many fixes one parameter to a fraction of a per cent.
+# The two are nearly orthogonal, so each turn leaves a tenth of the error or less. The search needs
+# the parameter only roughly, and the result to a small share of its standard error.
+_MOST_TURNS, _ROUGHLY, _CLOSELY = 12, 0.1, 1e-3
+
+
+def with_tuned_likelihood(
+    search: Callable[[Problem], Estimate], problem: Problem, options: Options, monitor: Monitor
+) -> Estimate:
+    """The estimate's kernel has the likelihood that was settled on."""
+    quick = options.model_copy(update={"starts": 1})
+    pilot = Penalised(quick, min(1, problem.cells.total / len(problem.cells.counts)))
+    first = _by_turns(pilot, pilot.estimate(problem, monitor), problem, monitor, _ROUGHLY)
+    found = search(replace(problem, likelihood=first.kernel.problem.likelihood))
+    last = _by_turns(replace(found.estimator, options=quick), found, problem, monitor, _CLOSELY)
+    return replace(last, estimator=found.estimator, starts=found.starts, escape=found.escape)
+
+
+def _by_turns(
+    estimator: Estimator, found: Estimate, problem: Problem, monitor: Monitor, change: float
+) -> Estimate:
+    for _ in range(_MOST_TURNS):
+        if found.status not in (Status.CONVERGED, Status.UNBOUNDED):
+            break
+        before, after = found.kernel.problem.likelihood.dispersion, _tuned(found)
+        if (
+            before == after.dispersion
+            or abs((after.dispersion or 0) / (before or np.inf) - 1) < change
+        ):
+            break
+        found = estimator.estimate(replace(problem, likelihood=after), monitor, [found.as_start])
+    return found
+
+
+def _tuned(found: Estimate) -> Likelihood:
+    kernel, directions, parts = found.kernel, None, []
+    with np.errstate(all="ignore"):
+        jacobian = Jacobian(kernel, found.run.theta)
+        if jacobian.is_small:
+            ridge = np.diag(kernel.ridge(Stage(found.estimator.penalty)))
+            directions = Directions.of(jacobian.information() + ridge, jacobian.free)
+        share, random = _MOST_CELLS / kernel.cells.n_observed, np.random.default_rng(0)
+        for band, _, leverages in jacobian.leverages(directions):
+            chosen = random.random(len(leverages)) < share
+            parts.append(np.array([band.cells.logs, band.cells.counts, leverages])[:, chosen])
+        return kernel.problem.likelihood.tuned(*np.hstack(parts))
