@@ -9,7 +9,7 @@ from egm_core.analysis.reporting import report, words_for
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
-from egm_core.data import Table, as_table
+from egm_core.data import Table, as_table, split_settings
 from egm_core.families import Family, Translation, model_from
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import spread
@@ -41,12 +41,14 @@ def fit(
     start_from: Result | None = None,
     **settings: Any,
 ) -> Result:
-    """Fit a Table, a matrix (dense or SciPy sparse; None or NaN is missing) or a pandas frame.
+    """Fit a Table, a matrix (dense or sparse; None or NaN is missing), or what `read_table` takes.
 
-    `settings` are the fields of a family's model and of `Options`, such as `dimensions=1, seed=3`.
+    `settings` are the fields of a family's model, of `Options` and of `ReadOptions`, such as
+    `dimensions=1, seed=3, count="n"`.
     """
     options = {name: settings.pop(name) for name in Options.model_fields if name in settings}
-    table, model = as_table(table, rows, columns), model_from(settings)
+    roles, settings = split_settings(table, settings)
+    model, table = model_from(settings), as_table(table, rows, columns, **roles)
     return fit_model(table, model, validated(Options, options), start_from=start_from)
 
 

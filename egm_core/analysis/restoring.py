@@ -46,7 +46,7 @@ class Restored(Fit):
         rows: Iterable[object] | None = None,
         columns: Iterable[object] | None = None,
     ) -> None:
-        self._restore(as_table(table, rows, columns), result, host)
+        self._restore(as_table(table, rows, columns, family=result.model.family), result, host)
         with one_blas_thread(), np.errstate(all="ignore"):
             found = goodness(self)
         for name in ("total", "deviance"):

@@ -1,9 +1,16 @@
 """Tables of counts, and the other forms of data that become one."""
 
 from egm_core.data.cell_data import CellData
-from egm_core.data.forms import from_choices, from_contests, from_edges, from_tables
-from egm_core.data.frames import as_table
-from egm_core.data.records import from_records
+from egm_core.data.inputs import (
+    as_table,
+    from_choices,
+    from_contests,
+    from_edges,
+    from_records,
+    from_tables,
+    read_input,
+    split_settings,
+)
 from egm_core.data.table import Covariates, Table
 
 __all__ = [
@@ -16,4 +23,6 @@ __all__ = [
     "from_edges",
     "from_records",
     "from_tables",
+    "read_input",
+    "split_settings",
 ]

@@ -1,14 +1,33 @@
 """Lists of contests, choices and edges, and several tables side by side, each as one table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
 from egm_core.data.table import Table
 from egm_core.schema.errors import InvalidTableError, quoted
+
+
+class Contests(NamedTuple):
+    """As they were listed, and so with who was named first."""
+
+    players: checks.Labels
+    first: Indices
+    second: Indices
+    shares: Floats  # The first one's, of the win.
+    times: Floats
+
+    def table(self) -> Table:
+        """The wins of row over column."""
+        players, i, j, shares, times = self
+        wins = np.concatenate([times * shares, times * (1 - shares)])
+        evenness = float((times * shares) @ (1 - shares))
+        places = np.append(i, j), np.append(j, i)
+        both = Table(players, players, *places, wins, form="cells", evenness=evenness)
+        return both.only(wins > 0).added_up(("table", "contests"))
 
 
 def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = None) -> Table:
@@ -34,10 +53,7 @@ def from_contests(contests: Iterable[Sequence[Any]]) -> Table:
             "players, and an outcome from 0 to 1: 1 if the first won, 0.5 for a tie.",
             ("table", "contests", k),
         )
-    wins = np.concatenate([shares, 1 - shares])
-    both = replace(table, row_index=np.append(i, j), column_index=np.append(j, i), values=wins)
-    both = replace(both, evenness=float(shares @ (1 - shares)))
-    return both.only(wins > 0).added_up(("table", "contests"))
+    return Contests(table.rows, i, j, shares, np.ones(len(i))).table()
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:

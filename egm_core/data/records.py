@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import compress
 from typing import Any
 
@@ -39,16 +40,27 @@ def from_records(
         _coded(name, answers, categories.get(name))
         for name, answers in zip(variables, zip(*lines, strict=True), strict=True)
     ]
-    return _indicators(row_labels, variables, coded)
+    return indicators(row_labels, variables, coded)
+
+
+def with_categories(table: Table, categories: Mapping[str, Sequence[Any]]) -> Table:
+    """Records with the possible answers that `from_records` would have been given."""
+    variables, block = checks.numbered(table.column_blocks or (), ("table",))
+    lines = np.full((len(table.rows), len(variables)), None)
+    lines[table.row_index, block[table.column_index]] = np.array(answers_of(table))[
+        table.column_index
+    ]
+    declared = from_records(lines.tolist(), table.rows, variables, categories)
+    return replace(declared, row_covariates=table.row_covariates)
 
 
 def as_records(table: Table) -> Table:
     """A table of numbers, read as answers. One that has blocks is taken as it is."""
     if table.column_blocks is not None:
         return table
-    coded = [_coded_numbers(answers) for answers in table.dense().T]
+    coded = [coded_numbers(answers) for answers in table.dense().T]
     return replace(
-        _indicators(table.rows, table.columns, coded), row_covariates=table.row_covariates
+        indicators(table.rows, table.columns, coded), row_covariates=table.row_covariates
     )
 
 
@@ -65,7 +77,7 @@ def as_numbers(table: Table) -> Table:
     variables, block = checks.numbered(table.column_blocks or (), ("table",))
     used, numbers = set(table.column_index.tolist()), np.zeros(len(table.columns))
     for j, answer in enumerate(answers_of(table)):
-        if (number := {"true": 1.0, "false": 0.0}.get(answer, _number(answer))) is not None:
+        if (number := {"true": 1.0, "false": 0.0}.get(answer.lower(), _number(answer))) is not None:
             numbers[j] = number
         elif j in used:
             row = table.rows[table.row_index[table.column_index == j][0]]
@@ -92,12 +104,14 @@ def as_pairs(table: Table) -> Table:
     return Table.from_cells((answers[i], answers[j], 1) for i, j in pairs.tolist())
 
 
-def _text(answer: Any) -> str:
+def text_of(answer: Any) -> str:
     if isinstance(answer, bool | np.bool_):
         return str(answer).lower()
     if isinstance(answer, float | np.floating):
         return "" if np.isnan(answer) else repr(float(answer)).removesuffix(".0")
-    return "" if answer is None else str(answer)
+    if isinstance(answer, datetime):
+        return answer.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if answer is None or isinstance(answer, dict | list) else str(answer)
 
 
 def _number(text: str) -> float | None:
@@ -107,12 +121,24 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None) -> Coded:
-    texts = [answer if type(answer) is str else _text(answer) for answer in answers]
+def in_order(texts: Iterable[str]) -> list[str]:
+    """The distinct answers: by size if all are numbers, and otherwise by the alphabet."""
     given = sorted(set(texts) - {""})
-    if None not in map(_number, given):
-        given.sort(key=float)
-    names = tuple(given if declared is None else dict.fromkeys(map(_text, declared)))
+    return given if None in map(_number, given) else sorted(given, key=float)
+
+
+def recoded(texts: Sequence[str], codes: Indices) -> Coded:
+    """With only the answers that are given, in order."""
+    used, which = np.unique(codes, return_inverse=True)
+    given = [texts[k] if k >= 0 else "" for k in used.tolist()]
+    names = tuple(in_order(given))
+    return names, checks.positions(given, names).astype(np.int32)[which]
+
+
+def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None) -> Coded:
+    texts = [answer if type(answer) is str else text_of(answer) for answer in answers]
+    given = in_order(texts)
+    names = tuple(given if declared is None else dict.fromkeys(map(text_of, declared)))
     if undeclared := sorted(set(given) - set(names)):
         raise InvalidTableError(
             f"Variable {variable!r} has the answer {quoted(undeclared)}, which is not among its "
@@ -123,28 +149,47 @@ def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None
     return names, np.array([position[text] for text in texts], dtype=np.int32)
 
 
-def _coded_numbers(answers: Floats) -> Coded:
+def coded_numbers(answers: Floats) -> Coded:
     numbers = np.unique(answers[~np.isnan(answers)])
     codes = np.where(np.isnan(answers), -1, np.searchsorted(numbers, answers))
-    return tuple(map(_text, numbers)), codes.astype(np.int32)
+    return tuple(map(text_of, numbers)), codes.astype(np.int32)
 
 
-def _indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
+def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
+    checks.check_size(len(rows), len(variables), len(rows) * len(variables))
+    codes = np.column_stack([codes for _, codes in coded])
+    i, k = np.nonzero(codes >= 0)
+    return _blocks(rows, variables, [names for names, _ in coded], i, k, codes[i, k])
+
+
+def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answers: Coded) -> Table:
+    """From a list in which row i[n] gives the nth of the answers to variable k[n]."""
+    order, (texts, codes) = np.argsort(k, kind="stable"), answers
+    parts = np.split(codes[order], np.cumsum(np.bincount(k))[:-1])
+    coded = [recoded(texts, part) for part in parts]
+    codes = np.concatenate([codes for _, codes in coded])
+    given = order[codes >= 0]
+    return _blocks(
+        rows, variables, [own for own, _ in coded], i[given], k[given], codes[codes >= 0]
+    )
+
+
+def _blocks(
+    rows: Labels, variables: Labels, names: list[Labels], i: Indices, k: Indices, codes: Indices
+) -> Table:
     # A variable that nobody answered keeps one empty column, and so its place in the result.
+    firsts = np.cumsum([0, *(len(own) or 1 for own in names)])
+    checks.check_size(len(rows), int(firsts[-1]), len(i))
     pairs = [
         (variable, answer)
-        for variable, (names, _) in zip(variables, coded, strict=True)
-        for answer in names or ("",)
+        for variable, own in zip(variables, names, strict=True)
+        for answer in own or ("",)
     ]
-    codes = np.column_stack([codes for _, codes in coded])
-    checks.check_size(len(rows), len(pairs), codes.size)
-    firsts = np.cumsum([0, *(len(names) or 1 for names, _ in coded)])
-    i, k = np.nonzero(codes >= 0)
     return Table(
         rows,
         checks.unique_labels((f"{variable}:{answer}" for variable, answer in pairs), "columns"),
         i.astype(np.int32),
-        (firsts[k] + codes[i, k]).astype(np.int32),
+        (firsts[k] + codes).astype(np.int32),
         np.ones(len(i)),
         form="records",
         column_blocks=tuple(variable for variable, _ in pairs),

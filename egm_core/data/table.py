@@ -140,6 +140,8 @@ class Table:
     @classmethod
     def from_cells(cls, cells: Iterable[Cell], absent: Absent = "zero") -> Self:
         """From (row, column, count) triples. Repeats add up, and a count of None is missing."""
+        if hasattr(cells, "columns"):  # Its lines would be its columns' names.
+            raise InvalidTableError("Read a frame with read_table(frame, layout='long').")
         listed, place = list(cells), ("table", "cells")
         rows, i = checks.numbered((cell[0] for cell in listed), place)
         columns, j = checks.numbered((cell[1] for cell in listed), place)

@@ -27,7 +27,6 @@ class Family(Strict):
 
     model_config = ConfigDict(json_schema_extra=_require_name)
 
-    wants_records: ClassVar[bool] = False  # Whether a file of numbers holds answers, not counts.
     takes_cell_covariates: ClassVar[bool] = False
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.

@@ -32,7 +32,6 @@ class Categorical(Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
     title = "Categorical"
-    wants_records = True
 
     family: Literal["categorical"] = "categorical"
     geometry: Geometry = Geometry.INNER_PRODUCT

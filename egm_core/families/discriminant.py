@@ -41,7 +41,6 @@ class Discriminant(Family):
     """Cases placed by their covariates, each most probably in the class whose point is nearest."""
 
     title = "Discriminant"
-    wants_records = True
 
     family: Literal["discriminant"] = "discriminant"
     geometry: Geometry = Geometry.SQUARED_DISTANCE

@@ -17,6 +17,8 @@ MAX_COORDINATE = 1_000.0
 
 MAX_LABELS = 2_000_000  # On one side.
 MAX_STORED_CELLS = 50_000_000  # Those that are not zero; or all that are observed, if listed.
+MAX_FIELDS = 50_000_000  # Of a file that has columns.
+MAX_DISTINCT_FIELDS = 10_000_000
 MAX_SWEPT_CELLS = 20_000_000_000  # Rows x columns, when absent cells are zeros.
 MAX_BLOCK_EFFECTS = 20_000_000
 MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -14,22 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from egm_core import EgmError, ReadOptions, fit, read_table
-
-
-def workbook(lines):
-    book = openpyxl.Workbook()
-    for line in lines:
-        book.active.append(line)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
-
-
-def archive(files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
-        for name, data in files.items():
-            packed.writestr(name, data)
-    return file.getvalue()
-
+from tests.files import archive, workbook
 
 MATRIX_MARKET = b"%%MatrixMarket matrix coordinate real general\n"
 ROWS, COLUMNS = ("Zürich", "NA", "São Paulo"), ("wet", "dry", "snow")
@@ -273,7 +257,7 @@ def test_records_become_indicators(data):
 
 def test_a_list_of_winners_and_losers_needs_no_option():
     table, reading = read_table(b"winner,loser\nann,bo\nann,bo\nbo,ann\n")
-    assert reading.layout == "records"
+    assert reading.layout == "contests"
     assert fit(table, family="bradley_terry").details.wins == [2, 1]
     scored = b"a,b,score\nann,bo,1\nann,bo,0.5\nbo,ann,0\n"
     assert "contests" in read_table(scored)[1].notes[0].message

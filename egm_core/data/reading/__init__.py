@@ -1,4 +1,4 @@
-"""Read a table from the bytes of a file."""
+"""Read a table from a file or a frame."""
 
 from egm_core.data.reading.reader import read_table
 from egm_core.data.reading.schema import Reading, ReadOptions

@@ -1,43 +1,107 @@
-"""The one reader: from any file's bytes to a table, and an account of how it was read."""
+"""The one way in: from any file or frame to a table, and an account of how it was read."""
 
-from egm_core.data import Table
-from egm_core.data.reading import layouts, unpacking
-from egm_core.data.reading.grid import read_text
-from egm_core.data.reading.matrix_header import is_matrix_market
-from egm_core.data.reading.matrix_market import read_matrix_market
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from egm_core.arrays import Floats
+from egm_core.data.reading.annotated import Annotated, read_annotated
+from egm_core.data.reading.formats import unpacking
+from egm_core.data.reading.formats.arrow import read_parquet
+from egm_core.data.reading.formats.hdf5 import read_hdf5
+from egm_core.data.reading.formats.headings import framed
+from egm_core.data.reading.formats.json_text import is_json, read_json
+from egm_core.data.reading.formats.matrix_header import is_matrix_market
+from egm_core.data.reading.formats.matrix_market import read_matrix_market
+from egm_core.data.reading.formats.objects import read_object
+from egm_core.data.reading.formats.text import decode, read_text
+from egm_core.data.reading.formats.workbook import read_workbook
+from egm_core.data.reading.frame import Frame
+from egm_core.data.reading.layouts.choosing import read_frame
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.schema import Reading, ReadOptions
-from egm_core.data.reading.workbook import read_workbook
+from egm_core.data.table import Table
+from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
+from egm_core.schema.validation import validated
+
+_ABOUT = re.compile(r"(.*/)?(readme|licen[cs]e|citation)[^/]*", re.I)
 
 
 def read_table(
-    data: bytes, options: ReadOptions | None = None, *, most_bytes: int = unpacking.MOST_BYTES
+    data: Any,
+    options: ReadOptions | None = None,
+    *,
+    most_bytes: int = unpacking.MOST_BYTES,
+    **choices: Any,
 ) -> tuple[Table, Reading]:
-    """Delimited text, an xlsx workbook or Matrix Market; plain, gzipped or in a zip archive."""
+    """Read a file's bytes, the path of a file or a folder, a frame, AnnData or a graph.
+
+    `choices` are fields of `ReadOptions`, such as `row="eye"`, and override those of `options`.
+    """
+    given = {name: getattr(options, name) for name in ReadOptions.model_fields} if options else {}
+    settled: ReadOptions = validated(ReadOptions, given | choices)
     try:
-        return _read(unpacking.gunzipped(data, most_bytes), options or ReadOptions(), most_bytes)
+        opened = _opened(data, settled, most_bytes)
+        if isinstance(opened, Frame):
+            return read_frame(opened, settled)
+        return read_annotated(opened, settled)
     except InvalidTableError as error:
         error.faults = []  # Its path is into a JSON request, and there is none.
         raise
 
 
-def _read(data: bytes, options: ReadOptions, most_bytes: int) -> tuple[Table, Reading]:
-    others: dict[str, bytes] = {}
-    if unpacking.is_zip(data):
+def read_covariates(
+    data: bytes, n_labels: int, beside: ReadOptions
+) -> tuple[list[list[str]], list[str], Floats, list[Note]]:
+    """A file whose first columns hold labels. Gives those, the covariates, and what to know."""
+    options = ReadOptions(header=True, encoding=beside.encoding, decimal=beside.decimal)
+    frame = _opened(data, options, unpacking.MOST_BYTES)
+    if not isinstance(frame, Frame) or len(frame.columns) <= n_labels:
+        raise UnreadableFileError(
+            f"Each line of the covariates needs {('a label', 'two labels')[n_labels - 1]} and a value."
+        )
+    labels = [list(map(own.text, range(len(frame.lines)))) for own in frame.columns[:n_labels]]
+    return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
+
+
+def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated:
+    """The format is told from the content, and never from a name."""
+    if isinstance(data, str | os.PathLike):
+        data = unpacking.bytes_at(Path(data), most_bytes)
+    if not isinstance(data, bytes | bytearray | memoryview):
+        return read_object(data, options)
+    data, others = unpacking.gunzipped(bytes(data), most_bytes), {}
+    files = unpacking.members(data, most_bytes)
+    if files is not None and "xl/workbook.xml" not in files:
+        data, others = _table_among(files, most_bytes)
         files = unpacking.members(data, most_bytes)
-        if "xl/workbook.xml" in files:
-            return layouts.read_grid(read_workbook(data, files, options.sheet), options)
-        for name, packed in files.items():
-            others[name] = unpacking.gunzipped(packed, most_bytes - sum(map(len, others.values())))
-        tables = [name for name in others if is_matrix_market(others[name])] or list(others)
-        if len(tables) != 1:
-            raise UnreadableFileError(
-                "An archive must hold one table, or one Matrix Market file and its labels, but "
-                "this "
-                f"has {quoted(tables) or 'nothing'}. If it is a spreadsheet, save it as xlsx or "
-                "CSV."
-            )
-        data = others.pop(tables[0])
+    if files and "xl/workbook.xml" in files:
+        return framed(read_workbook(data, files, options.sheet), options)
+    if data.startswith(b"\x89HDF\r\n\x1a\n"):
+        return read_hdf5(data, options, most_bytes)
+    if data.startswith(b"PAR1") and b"\0" in data[:1_000]:
+        return read_parquet(data, most_bytes)
     if is_matrix_market(data):
         return read_matrix_market(data, others, options)
-    return layouts.read_grid(read_text(data), options)
+    text = decode(data, options.encoding)
+    return read_json(text) if is_json(text.text) else framed(read_text(text, options), options)
+
+
+def _table_among(files: dict[str, bytes], most_bytes: int) -> tuple[bytes, dict[str, bytes]]:
+    """An archive's one table, and its other files."""
+    plain, size = {}, 0
+    for name, packed in files.items():
+        plain[name] = unpacking.gunzipped(packed, most_bytes)
+        unpacking.check_bytes(size := size + len(plain[name]), most_bytes)
+    tables = [name for name in plain if is_matrix_market(plain[name])]
+    tables = tables or [name for name in plain if not _ABOUT.fullmatch(name)]
+    if len(tables) != 1:
+        raise UnreadableFileError(
+            "An archive or a folder must hold one table, or one Matrix Market file and its labels, "
+            f"but this has {quoted(tables) or 'nothing'}. If it is a spreadsheet, save it as xlsx "
+            "or CSV."
+        )
+    return plain.pop(tables[0]), plain

@@ -1,44 +1,190 @@
-"""The options that settle an ambiguous file, and the account of how a file was read."""
+"""The options that say how a file or a frame is to be read, and the account of how it was."""
 
-from typing import Annotated, Literal
+import codecs
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from egm_core.data.records import text_of
 from egm_core.schema.base import Note, Report, Strict
 
 Layout = Literal["wide", "long", "records", "pairs", "contests"]
+Decimal = Literal["point", "comma"]
+Format = Literal[
+    "text", "xlsx", "json", "parquet", "matrix_market", "10x_h5", "h5ad", "biom", "frame", "graph"
+]
+FamilyName = Literal[
+    "egm",
+    "bradley_terry",
+    "categorical",
+    "discriminant",
+    "network",
+    "quasi_symmetry",
+    "rasch",
+    "shepard_luce",
+    "wordfish",
+]
+
+CONTEST_ROLES = (
+    *("winner", "loser", "first", "second", "outcome"),
+    *("first_score", "second_score", "first_wins", "second_wins", "draws"),
+)
+ROLES = ("row", "column", "count", "answer", *CONTEST_ROLES, "id", "ignore", "covariates")
+
+# Python lists these among its encodings, but they can yield what is not text.
+_ESCAPES = ("unicode-escape", "raw-unicode-escape", "utf-7", "punycode", "idna")
+
+
+def listed(value: Any) -> list[Any]:
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return list(value) if several else [] if value is None else [value]
+
+
+def _texts(value: Any) -> list[str]:
+    return [text_of(own) for own in listed(value)]
+
+
+def _one_or_more(value: Any) -> str | list[str] | None:
+    return texts[0] if len(texts := _texts(value)) == 1 else texts or None
+
+
+def _conditions(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{name}={text}" for name, own in value.items() for text in _texts(own)]
+    if not all("=" in text for text in _texts(value)):
+        raise ValueError("Write a condition as COLUMN=VALUE or COLUMN!=VALUE")
+    return _texts(value)
+
+
+def _delimiter(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(text) != 1 or text in '"\r\n\0':
+        raise ValueError("Give one character, or 'tab' or 'space'")
+    return text
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        if (known := codecs.lookup(name).name) not in _ESCAPES:
+            return known.replace("-", "_")
+    except (LookupError, ValueError):
+        pass
+    raise ValueError("Name an encoding of text, such as utf-8, cp1250 or shift_jis")
+
+
+One = Annotated[str | None, BeforeValidator(_one_or_more)]
+OneOrMore = Annotated[str | list[str] | None, BeforeValidator(_one_or_more)]
+Several = Annotated[list[str], BeforeValidator(_texts)]
 
 
 class ReadOptions(Strict):
-    """Each is worked out from the file unless given."""
+    """Each is worked out unless given. A column is named by its header, or its number from 1."""
 
+    family: FamilyName | None = None
+    """What the table is for. It sets the layout that is expected."""
     layout: Layout | None = None
     """What a line holds. wide: a row of counts. long: row, column and count.
-    records: one case's answers. pairs: a row and a column, counted once.
-    contests: two players and the first one's score."""
-    header: bool | None = None
-    """Whether the first line holds names rather than counts."""
-    row_labels: bool | None = None
-    """Whether the first column of a wide table or of records holds labels."""
-    decimal: Literal["point", "comma"] | None = None
-    """The decimal mark."""
+    records: one case's answers, or one answer. pairs: a row and a column, counted once.
+    contests: two players and how they fared."""
+    row: OneOrMore = None
+    """The column of a list that holds the row, the sender or the case. Several make one label."""
+    column: OneOrMore = None
+    """The one that holds the column, the receiver or the variable. Several make one label."""
+    count: One = None
+    """The column of counts. In contests and records, how many times the line occurs."""
+    answer: One = None
+    """The column of answers, where a line holds one case's answer to one variable."""
+    winner: One = None
+    """The column of winners."""
+    loser: One = None
+    """The column of losers."""
+    first: One = None
+    """The column of the player who is named first, such as the home team."""
+    second: One = None
+    """The column of the other player."""
+    outcome: One = None
+    """The column that says which of the two won."""
+    first_won: OneOrMore = None
+    """The outcome that means that the first player won. May be repeated."""
+    second_won: OneOrMore = None
+    """The outcome that means that the second player won. May be repeated."""
+    tie: OneOrMore = None
+    """The outcome that means a tie. May be repeated."""
+    first_score: One = None
+    """The column of the first player's score. The higher score wins."""
+    second_score: One = None
+    """The column of the second player's score."""
+    first_wins: One = None
+    """The column with the number of the pair's contests that the first player won."""
+    second_wins: One = None
+    """The column with the number that the second player won."""
+    draws: One = None
+    """The column with the number that were tied."""
+    id: OneOrMore = None
+    """The column of row labels in a wide table or records. Several make one label."""
+    ignore: Several = []
+    """A column to leave out. May be repeated."""
+    covariates: Several = []
+    """A column that is a covariate: of the cell in a list, and otherwise of the row. Text becomes
+    indicators. May be repeated."""
+    factors: Several = []
+    """A covariate whose numbers are codes, and become indicators. May be repeated."""
+    where: Annotated[list[str], BeforeValidator(_conditions)] = []
+    """COLUMN=VALUE or COLUMN!=VALUE: only such lines are read. May be repeated."""
+    missing: Several = []
+    """A value that means missing, such as 9. May be repeated."""
+    not_missing: Several = []
+    """A value that only looks as if it meant missing, such as NA. May be repeated."""
+    blank: Literal["zero", "missing"] | None = None
+    """What an empty count is; zero in a pivot table. With missing, a line of a list that lacks a
+    label or an outcome is skipped."""
+    absent: Literal["zero", "missing"] | None = None
+    """What the cells are that a list or a sparse matrix leaves out; zero by default."""
     totals: Literal["drop", "keep"] | None = None
     """What to do with a row or column that looks like a total."""
-    absent: Literal["zero", "missing"] | None = None
-    """What the cells are that a long table or a Matrix Market file leaves out; zero by default."""
+    transpose: bool | None = None
+    """Exchange the rows and the columns."""
+    nodes: Several = []
+    """A node of the network, even if it has no edge. May be repeated."""
+    two_mode: bool | None = None
+    """Whether the two ends of an edge are different kinds of node."""
+    header: bool | None = None
+    """Whether the first line holds names."""
+    row_labels: bool | None = None
+    """Whether a wide table or records have row labels: in the first column, unless id says."""
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    """The character between fields, or 'tab' or 'space'."""
+    encoding: Annotated[str, Field(max_length=100), AfterValidator(_encoding)] | None = None
+    """Of text with no byte order mark. By default UTF-8, and failing that Windows-1252."""
+    decimal: Decimal | None = None
+    """The decimal mark."""
     sheet: Annotated[str, Field(max_length=100)] | None = None
     """The sheet of a workbook; by default the first that holds a table."""
+    matrix: Annotated[str, Field(max_length=1_000)] | None = None
+    """Where an AnnData object has its counts: X, raw, or the name of one of its layers."""
 
 
-class Reading(Report):
-    """How a file was read. Null marks what does not apply to its format."""
+class ColumnPreview(Report):
+    """A column of the file, as it was found."""
 
-    format: Literal["text", "xlsx", "matrix_market"]
-    encoding: str | None = None
-    delimiter: str | None = None
-    sheet: str | None = None
+    name: str
+    """What the options call it."""
+    role: str | None
+    """The option that names it. Null for the counts of a wide table, and for answers."""
+    holds: Literal["numbers", "text"]
+    values: list[str]
+    """The first five."""
+
+
+class Reading(ReadOptions):
+    """Every choice that was made, under the options' names. Null marks what does not apply."""
+
+    model_config = ConfigDict(extra="ignore", json_schema_serialization_defaults_required=True)
+
+    format: Format
     layout: Layout
-    header: bool | None = None
-    row_labels: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
+    preview: list[ColumnPreview] = []
+    """The first 100 columns of a file that has columns."""
     notes: list[Note] = []

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from egm_core import Result, Table, check, read_table
 from egm_core.analysis import comparison
-from egm_core.data.reading.unpacking import gunzipped
+from egm_core.data.reading.formats.unpacking import gunzipped
 from egm_core.schema.validation import validated
 from egm_service.api import bodies, webhooks
 from egm_service.api.settings import ApiSettings

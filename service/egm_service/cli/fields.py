@@ -12,8 +12,13 @@ from egm_core.schema.errors import InvalidRequestError
 from egm_core.schema.validation import validated
 
 
-def options_for(models: Iterable[type[BaseModel]]) -> Iterator[click.Option]:
-    """An option that is left out is None, and so gets the field's own default."""
+def options_for(
+    models: Iterable[type[BaseModel]], *, repeated: bool = False
+) -> Iterator[click.Option]:
+    """An option that is left out is None, and so gets the field's own default.
+
+    With `repeated`, a list is given by repeating its option, and not as JSON.
+    """
     declared: dict[str, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
     for schema in sorted(
         (model.model_json_schema() for model in models), key=lambda s: s["title"] != "Model"
@@ -43,6 +48,8 @@ def options_for(models: Iterable[type[BaseModel]]) -> Iterator[click.Option]:
             yield click.Option([f"--{flag}"], type=click.Choice(forms[0]["enum"]), help=text)
         elif {form.get("type") for form in forms} == {"string"} or name == "target":
             yield click.Option([f"--{flag}"], help=text)
+        elif repeated:
+            yield click.Option([f"--{flag}"], multiple=True, help=text)
         else:
             nested = any(form.get("type") in ("array", "object") for form in forms)
             yield click.Option(
@@ -55,7 +62,7 @@ def given(models: Iterable[type[BaseModel]], values: dict[str, Any]) -> dict[str
         name: values[name]
         for model in models
         for name in model.model_fields
-        if values.get(name) is not None
+        if values.get(name) not in (None, ())
     }
 
 

@@ -79,7 +79,7 @@ _SHARED = [
     "--export", type=_Output(*files.EXPORTS), multiple=True, help="Save as .csv, .xlsx or .npz."
 )
 def fit(**values: Any) -> None:
-    """Fit the table in a CSV, xlsx or Matrix Market file, or in standard input if FILE is -."""
+    """Fit the table in a file or a 10x folder, or in standard input if FILE is -."""
     model = fields.validated_from(AnyModel, fields.given(FAMILIES.values(), values))
     options = fields.validated_from(Options, fields.given([Options], values))
     if values["start_from"] and values["server"]:
@@ -87,7 +87,7 @@ def fit(**values: Any) -> None:
             "--start-from is for a fit in this process. The API's start_from takes an id."
         )
     with _working() as monitor:
-        source = inputs.Source(values, wants_records=model.wants_records)
+        source = inputs.Source(values, family=model.family)
         if values["server"]:
             job, reading = Remote(values["server"], source, monitor).run(
                 "fits", model=model, options=options
@@ -137,9 +137,7 @@ def compare(**values: Any) -> None:
     choices = choices.model_copy(update={"models": [common | own for own in choices.bases]})
     options = fields.validated_from(Options, fields.given([Options], values))
     with _working() as monitor:
-        source = inputs.Source(
-            values, wants_records=FAMILIES[common.get("family", "egm")].wants_records
-        )
+        source = inputs.Source(values, family=common.get("family", "egm"))
         if values["server"]:
             batch, reading = Remote(values["server"], source, monitor).run(
                 "comparisons", **dict(choices), options=options

@@ -1,16 +1,16 @@
 """The files that `egm fit` and `egm compare` are given."""
 
-import io
-import zipfile
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
 
-from egm_core import InvalidTableError, Reading, ReadOptions, Table, read_table
+from egm_core import Reading, ReadOptions, Table, read_table
 from egm_core.arrays import listed
-from egm_core.data.records import answers_of, as_numbers, only_variables
+from egm_core.data.reading.formats.unpacking import bytes_at, zipped
+from egm_core.data.reading.reader import read_covariates
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
 
@@ -18,14 +18,16 @@ _FILE = click.File("rb")
 _MOST_BYTES = 2_000_000_000
 
 OPTIONS = [
-    click.Argument(["file"], type=_FILE),
-    *fields.options_for([ReadOptions]),
+    click.Argument(["file"], type=click.Path(exists=True, allow_dash=True, path_type=Path)),
+    *(own for own in fields.options_for([ReadOptions], repeated=True) if own.name != "family"),
     click.Option(
         ["--row-names"], type=_FILE, help="A Matrix Market file's row labels, one to a line."
     ),
     click.Option(["--column-names"], type=_FILE, help="Its column labels."),
     click.Option(
-        ["--row-covariates"], type=_FILE, help="A table of numbers, with a line for each row."
+        ["--row-covariates"],
+        type=_FILE,
+        help="A label and the covariates of each row, one to a line.",
     ),
     click.Option(
         ["--column-covariates"], type=_FILE, help="The same, with a line for each column."
@@ -39,28 +41,26 @@ OPTIONS = [
 
 
 class Source:
-    def __init__(self, values: dict[str, Any], *, wants_records: bool) -> None:
-        file = values["file"]
-        self.name, self.data = Path(getattr(file, "name", "-")).name, file.read()
+    def __init__(self, values: dict[str, Any], *, family: str) -> None:
+        path: Path = values["file"]
+        piped = str(path) == "-"
+        self.name = "<stdin>" if piped else path.name or str(path)
+        self.data = sys.stdin.buffer.read() if piped else bytes_at(path, _MOST_BYTES)
         self.options: ReadOptions = fields.validated_from(
-            ReadOptions, fields.given([ReadOptions], values)
+            ReadOptions, fields.given([ReadOptions], values) | {"family": family}
         )
-        if wants_records and not self.options.layout and not self.data.startswith(b"%%"):
-            self.options = self.options.model_copy(update={"layout": "records"})
         names = {
             f"{side}s.txt": own.read()
             for side in ("row", "column")
             if (own := values[f"{side}_names"])
         }
         if names:
-            with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-                for name, data in {"matrix": self.data, **names}.items():
-                    archive.writestr(name, data)
-            self.data = packed.getvalue()
-        sides = "row_covariates", "column_covariates"
-        self.covariates = {side: _covariates(values[side].read()) for side in sides if values[side]}
-        if by_cell := values["cell_covariates"]:
-            self.covariates["cell_covariates"] = _cell_covariates(by_cell.read())
+            self.data = zipped({"matrix": self.data, **names})
+        self.covariates = {
+            f"{side}_covariates": self._covariates(own.read(), side)
+            for side in ("row", "column", "cell")
+            if (own := values[f"{side}_covariates"])
+        }
 
     @cached_property
     def read(self) -> tuple[Table, Reading]:
@@ -69,19 +69,11 @@ class Source:
             lambda _: table
         ), reading
 
-
-def _covariates(data: bytes) -> dict[str, Any]:
-    table = as_numbers(read_table(data, ReadOptions(layout="records", row_labels=True))[0])
-    return {"names": table.columns, "labels": table.rows, "values": listed(table.dense())}
-
-
-def _cell_covariates(data: bytes) -> dict[str, Any]:
-    table = read_table(data, ReadOptions(layout="records", row_labels=False))[0]
-    variables = list(dict.fromkeys(table.column_blocks or ()))
-    sides = [only_variables(table, {name}) for name in variables[:2]]
-    if len(variables) < 3 or any(len(side.values) < len(table.rows) for side in sides):
-        raise InvalidTableError("Each line of the cell covariates needs two labels and a number.")
-    numbers = as_numbers(only_variables(table, variables[2:]))
-    labels = (map(answers_of(side).__getitem__, side.column_index) for side in sides)
-    cells = list(zip(*labels, strict=True))
-    return {"names": numbers.columns, "values": listed(numbers.dense()), "cells": cells}
+    def _covariates(self, data: bytes, side: str) -> dict[str, Any]:
+        labels, names, values, notes = read_covariates(data, 1 + (side == "cell"), self.options)
+        for note in notes:
+            click.echo(note.message, err=True)
+        whose = (
+            {"cells": list(zip(*labels, strict=True))} if side == "cell" else {"labels": labels[0]}
+        )
+        return {"names": names, "values": listed(values), **whose}

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from egm_core import Note, Reading, Result, Summary
+from egm_core.data.reading.schema import CONTEST_ROLES
 from egm_core.output.listings import (
     Listing,
     Value,
@@ -26,9 +27,8 @@ def _console(filename: str, reading: Reading) -> Console:
     if not console.is_terminal:
         console.width = 160
     how = [reading.layout, reading.encoding or reading.format.replace("_", " ")]
-    how += [
-        f"{name} {value!r}" for name in ("delimiter", "sheet") if (value := getattr(reading, name))
-    ]
+    shown = ("delimiter", "sheet", "matrix", "row", "column", "count", "answer", *CONTEST_ROLES)
+    how += [f"{name} {value!r}" for name in shown if (value := getattr(reading, name))]
     console.print(f"{_plain(filename)} ({', '.join(how)})", style="bold")
     return console
 

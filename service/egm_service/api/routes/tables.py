@@ -34,7 +34,10 @@ async def create_table(
     tenant: Tenant,
     service: Service,
 ) -> TableInfo:
-    """Upload CSV, TSV, xlsx or Matrix Market as the body. Fit it with `{"table": {"id": ...}}`."""
+    """Upload a file as the body, and fit it with `{"table": {"id": ...}}`.
+
+    It may be CSV, xlsx, Parquet, JSON Lines, Matrix Market, 10x, h5ad or BIOM.
+    """
     if request.headers.get("content-type", "").startswith(("multipart/", "application/json")):
         raise RefusedError(
             "unsupported_media_type",

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from egm_core.arrays import Floats, Indices
-from egm_core.data.reading.matrix_header import Header, invalid, words_in
-from egm_core.data.reading.numbers import is_missing
+from egm_core.data.reading.formats.matrix_header import Header, invalid, words_in
+from egm_core.data.reading.words import is_missing
 from egm_core.schema.errors import UnreadableFileError
 
 _CHARACTERS_AT_ONCE = 250_000

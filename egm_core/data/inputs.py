@@ -1,0 +1,123 @@
+"""Whatever a Python user has in hand, as a table."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from egm_core.data import checks, forms
+from egm_core.data import records as answers
+from egm_core.data.reading import Reading, ReadOptions, read_table
+from egm_core.data.reading.formats.objects import is_graph, is_readable
+from egm_core.data.table import Table
+from egm_core.schema.errors import InvalidTableError, quoted
+
+Labels = Iterable[object] | None
+
+
+def read_input(
+    data: Any, rows: Labels = None, columns: Labels = None, **roles: Any
+) -> tuple[Table, Reading | None]:
+    """A Table, a matrix, or what `read_table` takes. Only the last has a Reading, and roles."""
+    if is_readable(data) or isinstance(data, bytes | str | os.PathLike):
+        if isinstance(rows, str) or isinstance(columns, str):
+            raise InvalidTableError("rows and columns are lists of labels. Use row and column.")
+        if columns is not None and hasattr(data, "set_axis"):
+            data, columns = data.set_axis(list(map(str, columns)), axis=1), None
+        table, reading = read_table(data, **roles)
+        return _relabelled(table, rows, columns), reading
+    if names := sorted(roles.keys() - {"family"}):
+        raise InvalidTableError(f"{quoted(names)} is for a frame or a file, and this is neither.")
+    if not isinstance(data, Table):
+        return Table.from_counts(data, rows, columns), None
+    if rows is not None or columns is not None:
+        raise TypeError("A Table has its own labels; give rows and columns only with a matrix.")
+    return data, None
+
+
+def as_table(data: Any, rows: Labels = None, columns: Labels = None, **roles: Any) -> Table:
+    return read_input(data, rows, columns, **roles)[0]
+
+
+def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that say how to read the data, and the others. Both have the family."""
+    if is_graph(data) and settings.get("family", "network") == "network":
+        settings = {"family": "network", "directed": data.is_directed(), **settings}
+    roles = {name: own for name, own in settings.items() if name in ReadOptions.model_fields}
+    return roles, {
+        name: own for name, own in settings.items() if name not in roles or name == "family"
+    }
+
+
+def _relabelled(table: Table, rows: Labels, columns: Labels) -> Table:
+    if rows is not None:
+        table = replace(table, rows=checks.one_label_each(rows, len(table.rows), "rows"))
+    if columns is not None:
+        if table.column_blocks:
+            raise InvalidTableError("Rename the frame's variables, and leave columns out.")
+        table = replace(
+            table, columns=checks.one_label_each(columns, len(table.columns), "columns")
+        )
+    return table
+
+
+def _without_roles(roles: Mapping[str, Any]) -> None:
+    if roles:
+        raise InvalidTableError(f"{quoted(sorted(roles))} is for a frame, and this is a list.")
+
+
+def from_contests(contests: Iterable[Sequence[Any]] | Any, **roles: Any) -> Table:
+    """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie. Or a frame."""
+    if is_readable(contests):
+        return as_table(contests, **{"family": "bradley_terry", "layout": "contests"} | roles)
+    _without_roles(roles)
+    return forms.from_contests(contests)
+
+
+def from_edges(edges: Iterable[Sequence[Any]] | Any, nodes: Labels = None, **roles: Any) -> Table:
+    """From (from, to) or (from, to, count), a frame or a graph. `nodes` adds those with no edge."""
+    if is_readable(edges):
+        return as_table(edges, **{"family": "network", "nodes": nodes} | roles)
+    _without_roles(roles)
+    return forms.from_edges(edges, nodes)
+
+
+def from_records(
+    records: Iterable[Sequence[Any]] | Any,
+    rows: Labels = None,
+    columns: Labels = None,
+    categories: Mapping[str, Sequence[Any]] | None = None,
+    **roles: Any,
+) -> Table:
+    """From one answer for each row and variable, or a frame. None, NaN and "" are unanswered.
+
+    `categories` lists a variable's possible answers in order. Otherwise those given are sorted.
+    """
+    if not is_readable(records):
+        _without_roles(roles)
+        return answers.from_records(records, rows, columns, categories)
+    table = as_table(records, rows, columns, **{"layout": "records"} | roles)
+    return answers.with_categories(table, categories) if categories else table
+
+
+def from_choices(choices: Iterable[Sequence[Any]] | Any) -> Table:
+    """From (chosen, offered) or (chosen, offered, count), or a frame with columns of those names.
+
+    Each distinct set becomes a row.
+    """
+    if not is_readable(choices):
+        return forms.from_choices(choices)
+    there = list(getattr(choices, "column_names", choices.columns))
+    if not {"chosen", "offered"} <= set(there):
+        raise InvalidTableError(
+            f"The frame needs columns chosen and offered, and has {quoted(there)}."
+        )
+    columns = (choices[name] for name in ("chosen", "offered", "count") if name in there)
+    lists = (own.to_pylist() if hasattr(own, "to_pylist") else own.to_list() for own in columns)
+    return forms.from_choices(zip(*lists, strict=True))
+
+
+def from_tables(named: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Table:
+    """Tables or frames that share their rows, matched by label. Each becomes a block of columns."""
+    pairs = named.items() if isinstance(named, Mapping) else named
+    return forms.from_tables((name, as_table(table)) for name, table in pairs)

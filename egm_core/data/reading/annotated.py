@@ -1,0 +1,132 @@
+"""A matrix whose rows and columns carry labels, and perhaps facts about them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from egm_core.data import checks
+from egm_core.data.reading.frame import Column, Frame
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.roles import Roles, conditions, numbers_among, selected
+from egm_core.data.reading.schema import ROLES, Reading, ReadOptions
+from egm_core.data.table import Table
+from egm_core.schema.base import Note
+from egm_core.schema.errors import UnreadableFileError, quoted
+
+_FEATURE_TYPES = {"feature_type", "feature_types"}
+_GENES = "Gene Expression"
+
+
+class Side(NamedTuple):
+    labels: Sequence[str] | None
+    columns: Sequence[Column] = ()  # The facts that are asked for.
+    names: Sequence[str] = ()  # Of all that there are.
+
+    @staticmethod
+    def asked_for(options: ReadOptions) -> set[str]:
+        return {*options.covariates, *options.factors, *conditions(options.where), *_FEATURE_TYPES}
+
+
+@dataclass
+class Annotated:
+    counts: Any  # Dense, or SciPy sparse.
+    rows: Side
+    columns: Side
+    source: dict[str, Any]  # Fields of the Reading.
+    notes: list[Note] = field(default_factory=list)
+
+
+def chosen_matrix(
+    matrices: Mapping[str, Callable[[], Any]], wanted: str | None
+) -> tuple[str, Any, list[Note]]:
+    """AnnData's X is often normalised, and the counts are then kept beside it."""
+    name, others = wanted or "X", [name for name in matrices if name != "X"]
+    if name not in matrices:
+        raise UnreadableFileError(
+            f"There is no matrix {name!r}. Set the option matrix to one of "
+            f"{quoted(list(matrices)) or 'none'}."
+        )
+    matrix = matrices[name]()
+    values = np.asarray(matrix.tocsr().data if sparse.issparse(matrix) else matrix)
+    if wanted or values.dtype.kind != "f" or not (np.floor(values) < values).any():
+        return name, matrix, []
+    doubt = "X holds fractions, so it may be normalised and not counts"
+    if others:
+        raise UnreadableFileError(
+            f"{doubt}. Set the option matrix to the layer that has them, of {quoted(others)}, or "
+            "to 'X'."
+        )
+    return name, matrix, [Note(code="not_counts", message=f"{doubt}.")]
+
+
+def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Reading]:
+    applies = ("covariates", *data.source)
+    if roles := [role for role in ROLES if role not in applies and getattr(options, role)]:
+        raise UnreadableFileError(f"This is a matrix, with no columns for {quoted(roles)} to name.")
+    sides, notes = (data.rows, data.columns), list(data.notes)
+    facts = [own for side in sides for own in side.columns]
+    where = options.where + _only_genes(facts, options, notes)
+    if unknown := Side.asked_for(options) - _FEATURE_TYPES - {own.name for own in facts}:
+        there = quoted([name for side in sides for name in side.names], 30) or "none"
+        raise UnreadableFileError(
+            f"There is no annotation {quoted(sorted(unknown))}, only {there}."
+        )
+    counts, labels = data.counts, [side.labels for side in sides]
+    for axis, side in enumerate(sides):
+        if any(len(own.cells) != counts.shape[axis] for own in side.columns):
+            raise UnreadableFileError("The annotations and the matrix differ in length.")
+        if (kept := selected({own.name: own for own in side.columns}, where)) is not None:
+            counts = counts.tocsr() if sparse.issparse(counts) else counts
+            counts = counts[:, kept] if axis else counts[kept]
+            labels[axis] = list(compress(side.labels or (), kept))
+    table = Table.from_counts(counts, *labels)
+    if options.missing:
+        gaps = np.isin(table.values, numbers_among(options.missing))
+        table = replace(table, values=np.where(gaps, np.nan, table.values))
+    if options.absent == "missing" and sparse.issparse(counts):
+        table = replace(table, absent="missing")
+    table = _with_covariates(table, data, options, notes)
+    chosen = {
+        "layout": "long" if sparse.issparse(counts) else "wide",
+        "absent": table.absent,
+        "row_labels": bool(data.rows.labels),
+        "where": where,
+        "notes": notes,
+    }
+    reading = Reading(**dict(options) | chosen | data.source)
+    return table.transposed() if options.transpose else table, reading
+
+
+def _with_covariates(
+    table: Table, data: Annotated, options: ReadOptions, notes: list[Note]
+) -> Table:
+    """Each goes to the side that has it, and to the rows if both do."""
+    left = {*options.covariates, *options.factors}
+    sides: dict[Literal["rows", "columns"], Side] = {"rows": data.rows, "columns": data.columns}
+    for name, side in sides.items():
+        if columns := [column for column in side.columns if column.name in left]:
+            left -= (own := {column.name for column in columns})
+            frame = Frame(columns, np.arange(1, len(columns[0].cells) + 1), {}, notes, typed=True)
+            frame.keep(checks.positions(getattr(table, name), side.labels or ()))
+            roles = Roles(frame, ReadOptions(factors=list(own.intersection(options.factors))))
+            table = table.with_covariates(name, *covariates_of(roles, columns))
+    return table
+
+
+def _only_genes(facts: list[Column], options: ReadOptions, notes: list[Note]) -> list[str]:
+    """Antibodies and guides are counted on another scale, and the field's tools leave them out."""
+    for column in facts:
+        if column.name in _FEATURE_TYPES - conditions(options.where).keys():
+            others = [kind for kind in column.coded[0] if kind != _GENES]
+            if 0 < len(others) < column.distinct:
+                message = (
+                    f"Only the genes were read, and not {quoted(others)}. The option where "
+                    f"chooses, as in '{column.name}={others[0]}'."
+                )
+                notes.append(Note(code="features_skipped", message=message))
+                return [f"{column.name}={_GENES}"]
+    return []

@@ -1,0 +1,141 @@
+"""Lines of text fields, and where among them the table is."""
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+
+from egm_core.arrays import Indices, Mask
+from egm_core.data.reading.frame import SAMPLE_LINES, Column, check_fields
+from egm_core.data.reading.words import NUMBER, Words, tidy
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.errors import TableTooLargeError, UnreadableFileError, quoted
+
+Line = tuple[int, list[str]]  # Its number in the file, and its fields.
+
+_MOST_FOOTNOTES = 100
+_FOOTNOTE = re.compile(
+    r"[*†#]|(sources?|notes?|quelle|fuente|fonte)\b|.*: |(\S+ ){5}|[a-z]\. ", re.I
+)
+
+
+@dataclass
+class Grid:
+    codes: Indices  # (lines, fields): positions among the words. Short lines are padded with 0.
+    words: Words
+    numbers: Indices
+    widths: Indices  # Before the padding.
+    source: dict[str, Any]  # Fields of the Reading.
+    notes: list[Note]
+    comments: list[str] = field(default_factory=list)  # Those above the first line.
+    titles: list[str] = field(default_factory=list)  # The fields of lines that were skipped.
+
+    @classmethod
+    def of(cls, lines: Iterable[Line], source: dict[str, Any], notes: list[Note]) -> Self:
+        """Without its empty lines."""
+        positions: dict[str, int] = defaultdict(count().__next__)
+        codes, numbers, widths = array("i"), array("i"), array("i")
+        position, widest = positions.__getitem__, 1
+        for number, fields in lines:
+            codes.extend(map(position, fields))
+            numbers.append(number)
+            widths.append(width := len(fields))
+            if width > widest or not len(widths) % 1024:
+                check_fields(len(widths) * (widest := max(widest, width)))
+                _check_distinct(len(positions))
+        check_fields(len(widths) * widest)
+        words, tidied = Words.of(map(tidy, positions))
+        padded = np.zeros((len(widths), widest), dtype=np.int32)
+        padded[np.arange(widest) < np.asarray(widths)[:, None]] = tidied[np.asarray(codes)]
+        grid = cls(padded, words, np.asarray(numbers), np.asarray(widths), source, list(notes))
+        grid.keep(padded.any(axis=1))
+        return grid
+
+    @property
+    def width(self) -> int:
+        """That of most lines. The first, which may be a header, has no say."""
+        widths = self.widths[len(self.widths) > 1 : SAMPLE_LINES]
+        return int(np.bincount(widths[widths > 1], minlength=1).argmax())
+
+    def texts(self, line: int) -> list[str]:
+        return [self.words.texts[code] for code in self.codes[line].tolist()]
+
+    def columns(self, names: list[str], start: int) -> list[Column]:
+        cells = np.ascontiguousarray(self.codes[start:].T)
+        return [Column(name, own, self.words) for name, own in zip(names, cells, strict=True)]
+
+    def keep(self, lines: Mask | slice) -> None:
+        self.codes, self.numbers = self.codes[lines], self.numbers[lines]
+        self.widths = self.widths[lines]
+
+    def skip(self, lines: Iterable[int], kind: str = "titles or notes") -> None:
+        if not (skipped := list(lines)):
+            return
+        texts = [text for k in skipped[:_MOST_FOOTNOTES] for text in self.texts(k) if text]
+        self.titles += texts
+        self.note_skipped(texts, kind)
+        self.keep(~np.isin(np.arange(len(self.codes)), skipped))
+
+    def note_skipped(self, texts: list[str], kind: str) -> None:
+        shown = quoted([text[:60] for text in dict.fromkeys(texts)])
+        self.notes.append(Note(code="lines_skipped", message=f"Skipped as {kind}: {shown}."))
+
+    def trim(self) -> None:
+        """Skip titles above the table, comments in it and footnotes below it."""
+        filled = self.codes > 0
+        if not (several := filled.sum(axis=1) > 1).any():
+            raise UnreadableFileError(
+                "The file holds no table: no line has two fields. Separate them with commas, "
+                "semicolons or tabs, or set the option delimiter."
+            )
+        if self.source.get("delimiter") == " ":  # Spaces at the end of a line part no fields.
+            self.widths = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
+        first, width = int(several.argmax()), self.width
+        hashed = np.array([text[:1] == "#" for text in self.words.texts])[self.codes[:, 0]]
+        comments = hashed & (self.widths != width)
+        if self.source.get("delimiter") == " " and "#" in self.words.texts:
+            comments |= self.codes[:, 0] == self.words.texts.index("#")
+        comments[first] = False  # A header may begin so.
+        comments[:first] = comments[self._end(several, width) :] = True
+        self.skip(np.flatnonzero(comments).tolist())
+
+    def _end(self, several: Mask, width: int) -> int:
+        """A lone label with its delimiters is a row of missing counts, unless it stands apart."""
+        end = len(several)
+        for k in range(end - 1, max(end - _MOST_FOOTNOTES, int(several.argmax())), -1):
+            numbers = (self.words.kinds[self.codes[k, 1:]] == NUMBER).sum()
+            if several[k] and (self.widths[k] == width or numbers > 1):
+                break
+            apart = self.numbers[k] > self.numbers[k - 1] + 1 and not (several[k] and numbers)
+            if self.widths[k] == 1 or apart or _FOOTNOTE.match(next(filter(None, self.texts(k)))):
+                end = k
+        return end
+
+    def make_rectangular(self) -> None:
+        """Refuse lines of unequal length, and drop the columns that are wholly empty."""
+        used, width = self.codes.any(axis=0), self.width
+        if "delimiter" in self.source:
+            needed = np.flatnonzero(used[:width]).max(initial=0) + 1
+            if (ragged := (self.widths < needed) | self.codes[:, width:].any(axis=1)).any():
+                k, sound = int(ragged.argmax()), int((self.widths == width).argmax())
+                raise UnreadableFileError(
+                    f"The table is ragged: line {self.numbers[k]} ({self.texts(k)[0][:40]!r}) has "
+                    f"{self.widths[k]} fields, but line {self.numbers[sound]} has {width}. Give "
+                    "every line the same number, with an empty field for a missing count."
+                )
+        if not used.all():
+            self.codes = self.codes[:, used]
+
+
+def _check_distinct(count: int) -> None:
+    if count > limits.MAX_DISTINCT_FIELDS:
+        raise TableTooLargeError(
+            f"The file has more than {limits.MAX_DISTINCT_FIELDS:,} different fields. Remove the "
+            "columns that are not needed, or save it as Parquet."
+        )

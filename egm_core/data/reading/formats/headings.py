@@ -1,0 +1,243 @@
+"""From a grid to a frame: which lines are headings, and what they call the columns."""
+
+import re
+from itertools import accumulate, compress, pairwise
+
+import numpy as np
+
+from egm_core.arrays import Mask
+from egm_core.data.reading import names as known
+from egm_core.data.reading.formats.grid import Grid
+from egm_core.data.reading.frame import SAMPLE_LINES, Frame, key_of
+from egm_core.data.reading.schema import ROLES, ReadOptions, listed
+from egm_core.data.reading.words import BLANK, NUMBER, TEXT
+from egm_core.schema.errors import UnreadableFileError
+
+_MOST_HEADINGS = 30
+_PIVOT = re.compile(
+    r"(row|column) labels|(count|counta|sum) (of|-) .+|(zeilen|spalten)beschriftungen"
+    r"|(anzahl|summe) von .+|étiquettes de \w+|etiquetas de \w+",
+    re.I,
+)
+
+
+def framed(grid: Grid, options: ReadOptions) -> Frame:
+    grid.trim()
+    levels, names = 0, []
+    if options.header is not False:
+        levels = _align_ftable(grid)
+        _align_short_header(grid)
+        names = _Headings(grid).names()
+    grid.make_rectangular()
+    body = _Headings(grid)
+    commented = options.header is not False and body.names_in_comment()
+    if grid.comments:
+        grid.note_skipped(grid.comments, "comments")
+    header = bool(commented) or body.has_header(options)
+    start = int(header and not commented)
+    if len(grid.codes) == start:
+        raise UnreadableFileError(
+            "The file has one line, and a table needs counts below its header."
+        )
+    numbers = [str(k + 1) for k in range(grid.codes.shape[1])]
+    names = commented or (header and names) or numbers
+    return Frame(
+        grid.columns(names, start),
+        grid.numbers[start:],
+        grid.source | {"header": header},
+        grid.notes,
+        named=header,
+        levels=levels,
+        is_pivot=any(map(_PIVOT.fullmatch, [*grid.titles, names[0]])),
+    )
+
+
+def _align_ftable(grid: Grid) -> int:
+    """R's ftable leaves repeated labels out. Gives the number of its row variables, or 0."""
+    if grid.source.get("delimiter") != " " or len(grid.codes) < 4:
+        return 0
+    columns, levels, widths = int(grid.widths[0]) - 1, int(grid.widths[1]), grid.widths[2:]
+    width = columns + levels
+    if widths[0] != width or widths.max() > width or widths.min() <= columns:
+        return 0
+    grid.codes[1, levels:width] = grid.codes[0, 1 : columns + 1]
+    for k in np.flatnonzero(widths < width) + 2:
+        grid.codes[k, :width] = np.roll(grid.codes[k, :width], width - grid.widths[k])
+    grid.widths[:] = width
+    grid.keep(slice(1, None))
+    return levels
+
+
+def _align_short_header(grid: Grid) -> None:
+    """R's write.table leaves the corner cell out."""
+    k, width = int((grid.widths == grid.width).argmax()), grid.width
+    short = k and grid.widths[k - 1] == width - 1 and grid.codes[k:, width - 1].any()
+    if short and not _Headings(grid).holds_names(k):
+        grid.codes[k - 1] = np.roll(grid.codes[k - 1], 1)
+        grid.widths[k - 1] = width
+        grid.skip(range(k - 1))
+
+
+def _ascending(texts: list[str]) -> bool:
+    """Numeric names, such as years or codes, come in order; counts seldom do."""
+    whole = all(text.isdecimal() and len(text) < 20 for text in texts)
+    return whole and all(int(a) < int(b) for a, b in pairwise(texts))
+
+
+class _Headings:
+    """The first lines, held against what the columns hold further down."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, sample = grid, grid.codes[:SAMPLE_LINES]
+        kinds = grid.words.kinds[sample[min(len(sample) // 2, _MOST_HEADINGS) :]]
+        numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT))
+        self.numeric, self.textual = (numbers > 0) & (numbers >= texts), texts > numbers
+        self.busy = (kinds != BLANK).any(axis=0)
+
+    def _is(self, line: int, kind: int) -> Mask:
+        found: Mask = self.grid.words.kinds[self.grid.codes[line]] == kind
+        return found
+
+    def _recurs(self, line: int, *, anywhere: bool = False) -> Mask:
+        """Which of its words come again below it: in their own column, or in any."""
+        own, below = self.grid.codes[line], self.grid.codes[line + 1 :]
+        again = np.isin(own, below) if anywhere else (below[:SAMPLE_LINES] == own).any(axis=0)
+        return again & self._is(line, TEXT)  # type: ignore[no-any-return]
+
+    def holds_names(self, line: int) -> bool:
+        if self._recurs(line).any():
+            return False
+        if self.numeric.any():
+            return bool(2 * (self._is(line, TEXT) & self.numeric).sum() >= self.numeric.sum())
+        return line + 1 < len(self.grid.codes) and bool(self._recurs(line + 1).any())
+
+    def names(self) -> list[str]:
+        """Reduce the headings to one line, and give the names of the columns that are in use."""
+        grid = self.grid
+        lines = range(min(len(grid.codes) - 1, _MOST_HEADINGS))
+        k = next((k for k in lines if self._is_full(k)), 0)
+        k = k if k and (self.holds_names(k) or self._holds_codes(k)) else 0
+        names, top, end = grid.texts(k), k, k + 1
+        if k:  # "Total" often stands a line higher than the other names.
+            for j, name in enumerate(grid.texts(k - 1)):
+                if not names[j] and self.numeric[j]:
+                    names[j], grid.codes[k, j] = name, grid.codes[k - 1, j]
+        while self._repeat(names) and top:
+            top -= 1
+            groups = accumulate(grid.texts(top), lambda left, own: own or left)
+            names = self._joined(list(groups), names)
+        while self._repeat(names) and end + 1 < len(grid.codes) and self._is_level(end):
+            names, end = self._joined(names, grid.texts(end)), end + 1
+        if end - top > 1 and end < len(grid.codes) and not grid.codes[end, self.numeric].any():
+            # pandas names the row labels on a line of their own.
+            names = [own or name for own, name in zip(grid.texts(end), names, strict=True)]
+            end += 1
+        kept = np.ones(len(grid.codes), dtype=bool)
+        kept[top:k] = kept[k + 1 : end] = False
+        grid.keep(kept)
+        grid.skip(range(top), "titles or group names")
+        self._skip_descriptions(names)
+        return list(compress(names, grid.codes.any(axis=0)))
+
+    def _is_full(self, line: int) -> bool:
+        filled = self.grid.codes[line] > 0
+        stub = np.arange(len(filled)) < filled.argmax()
+        stub[1:] &= ~self.numeric[1:]
+        return bool((filled | stub | ~self.busy | self._totals(line - 1)).all())
+
+    def _totals(self, line: int) -> Mask:
+        texts = self.grid.texts(line) if line >= 0 else [""]
+        return np.array([bool(known.ANY_TOTAL.fullmatch(text)) for text in texts])
+
+    def _holds_codes(self, line: int) -> bool:
+        """Names that are numbers, below one heading for them all."""
+        own = self.numeric & ~self._totals(line - 1) & self._is(line, NUMBER)
+        names = list(compress(self.grid.texts(line), own))
+        plain = _ascending(names) or not self.grid.codes[line, 0]
+        return plain and len(names) > 1 >= np.count_nonzero(self.grid.codes[line - 1, own])
+
+    def _is_level(self, line: int) -> bool:
+        return self.holds_names(line) or not self.grid.codes[line + 1, self.numeric].any()
+
+    def _repeat(self, names: list[str]) -> bool:
+        own = list(compress(names, self.numeric))
+        return len(set(own)) < len(own)
+
+    def _joined(self, upper: list[str], lower: list[str]) -> list[str]:
+        return [
+            ":".join(filter(None, dict.fromkeys(levels))) if numeric else levels[1]
+            for *levels, numeric in zip(upper, lower, self.numeric, strict=True)
+        ]
+
+    def _skip_descriptions(self, names: list[str]) -> None:
+        """Below the names: a survey's questions and its import codes, or units."""
+        grid = self.grid
+        if len(grid.codes) < 4:
+            return
+        second = grid.texts(1)
+        coded = [k for k in (1, 2) if grid.texts(k)[0].startswith('{"ImportId"')]
+        again = sum(key_of(a) == key_of(b) != "" for a, b in zip(names, second, strict=True))
+        if coded or (again > 1 and known.QUALTRICS & set(map(key_of, names))):
+            grid.skip(range(1, max(coded, default=1) + 1), "the wording of the questions")
+        elif (self._is(1, TEXT) & self.numeric)[1:].any() and not self._is(1, NUMBER).any():
+            only_over_numbers = not (self.textual & (grid.codes[1] > 0)).any()
+            if second[0].lower() in ("unit", "units") or only_over_numbers:
+                grid.skip([1], "units")
+
+    def names_in_comment(self) -> list[str] | None:
+        """The last comment may name the columns, if the first line does not."""
+        grid, delimiter = self.grid, self.grid.source.get("delimiter")
+        if not grid.comments or (self._is(0, TEXT) & self.numeric).any():
+            return None
+        comment = grid.comments[-1].lstrip("#%/ \t")
+        names = [name.strip() for name in comment.split(None if delimiter == " " else delimiter)]
+        keys = list(map(key_of, names))
+        is_data = self._is(0, NUMBER).any() or self._recurs(0, anywhere=True).any()
+        plain = delimiter == "\t" or any(known.pairs(keys, (*known.ENDS, *known.VERDICTS)))
+        if len(names) != grid.codes.shape[1] or not (all(names) and is_data):
+            return None
+        if not (plain or (delimiter != " " and f"{delimiter} " not in comment)):
+            return None
+        grid.comments.pop()
+        return names
+
+    def has_header(self, options: ReadOptions) -> bool:
+        if options.header is not None:
+            return options.header
+        grid, (corner, *names) = self.grid, self.grid.texts(0)
+        numbers, texts = self._is(0, NUMBER), self._is(0, TEXT)
+        columns = [name for role in ROLES for name in listed(getattr(options, role))]
+        by_name = not all(map(str.isdecimal, columns))
+        unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
+        if by_name or unlike or not corner or len(grid.codes) == 1:
+            return True
+        expected = known.EXPECTED.get(options.family)
+        is_list = expected in ("contests", "edges") or options.layout in (
+            "long",
+            "pairs",
+            "contests",
+        )
+        is_list |= bool(options.row or options.winner or options.first)
+        if not numbers.any():
+            again = self._recurs(0, anywhere=is_list)
+            keys = list(map(key_of, (corner, *names)))
+            if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))) or not again.any():
+                return True
+            # An outcome may repeat a column's name, but both players' names come again.
+            named = is_list and any(map(known.OUTCOME.fullmatch, keys))
+            return named or not (is_list or again.all())
+        firsts = {grid.words.texts[code] for code in grid.codes[1:SAMPLE_LINES, 0].tolist()}
+        if texts[0] and set(names) == firsts:
+            return True
+        if self._recurs(0).any() or self.textual[1:].any() or (is_list and len(names) < 4):
+            return False
+        if _ascending(names) and (texts[0] or expected == "records" or options.layout == "records"):
+            return True
+        if len(set(names)) < len(names) and (expected or options.layout):
+            return False
+        if len(names) == 2 and 3 * len(firsts) <= 2 * len(grid.codes) and corner in firsts:
+            return False  # A long table whose labels are numbers.
+        raise UnreadableFileError(
+            f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. "
+            "Set the option header to true or false."
+        )

@@ -1,0 +1,127 @@
+"""Python's frames, AnnData and graphs. Each is known by its shape, so none has to be installed."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from egm_core.data import checks
+from egm_core.data.reading.annotated import Annotated, Side, chosen_matrix
+from egm_core.data.reading.formats.arrow import read_arrow
+from egm_core.data.reading.frame import Column, Frame
+from egm_core.data.reading.schema import ROLES, ReadOptions
+from egm_core.schema.errors import UnreadableFileError
+
+
+def is_graph(data: Any) -> bool:
+    return hasattr(data, "is_directed") and hasattr(data, "nodes")
+
+
+def _is_anndata(data: Any) -> bool:
+    return hasattr(data, "obs_names")
+
+
+def is_readable(data: Any) -> bool:
+    kind = type(data)
+    frames = any(hasattr(kind, name) for name in ("__arrow_c_stream__", "iloc", "collect"))
+    return frames or is_graph(data) or _is_anndata(data)
+
+
+def read_object(data: Any, options: ReadOptions) -> Frame | Annotated:
+    if not is_readable(data):
+        raise UnreadableFileError(
+            f"A {type(data).__name__} cannot be read. Give bytes, a path, a frame, AnnData or a graph."
+        )
+    if is_graph(data):
+        return _graph(data, options.count)
+    if _is_anndata(data):
+        return _anndata(data, options)
+    if hasattr(type(data), "iloc"):
+        return _pandas(data.to_frame(data.name or "count") if data.ndim == 1 else data, options)
+    return read_arrow(data.collect() if hasattr(type(data), "collect") else data)
+
+
+def _labels(index: Iterable[Any]) -> list[str]:
+    return [
+        ":".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+        for label in index
+    ]
+
+
+def _column(name: str, values: Any) -> Column:
+    """From a pandas Series or Index."""
+    if values.dtype.kind in "iuf":
+        whole = values.dtype.kind != "f" and not values.hasnans
+        cells = np.asarray(values) if whole else values.to_numpy(dtype=float, na_value=np.nan)
+        return Column(name, cells)
+    try:
+        codes, distinct = values.factorize()
+    except TypeError:  # Lists and the like are no fields.
+        return Column(name, np.full(len(values), np.nan))
+    column = Column.of(name, distinct.tolist(), codes)
+    column.typed_as_text |= values.dtype.name == "category"
+    return column
+
+
+def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
+    names, kinds = _labels(data.columns), set(data.dtypes)
+    zeros = all(type(kind).__name__ == "SparseDtype" and kind.fill_value == 0 for kind in kinds)
+    if kinds and zeros and not any(getattr(options, role) for role in (*ROLES, "where")):
+        sides = Side(_labels(data.index)), Side(names)
+        return Annotated(data.sparse.to_coo(), *sides, {"format": "frame"})
+    if any(kind.kind == "O" for kind in kinds):
+        kinds = set((data := data.infer_objects()).dtypes)
+    counts = all(kind.kind in "biuf" for kind in kinds)  # Among numbers, True counts as 1.
+    columns = [
+        _column(name, own.astype(float) if counts and own.dtype.kind == "b" else own)
+        for name, (_, own) in zip(names, data.items(), strict=True)
+    ]
+    levels = [data.index.get_level_values(k) for k in range(data.index.nlevels)]
+    index = [
+        _column(name, own) if own.dtype.kind in "iu" else _column(name, own.map(str))
+        for own in levels
+        for name in ["" if own.name is None else str(own.name)]
+    ]
+    frame = Frame.indexed(index, columns, len(data))
+    frame.named = type(data.columns).__name__ != "RangeIndex"
+    return frame
+
+
+def _anndata(data: Any, options: ReadOptions) -> Annotated:
+    def side(frame: Any) -> Side:
+        names, asked = _labels(frame.columns), Side.asked_for(options)
+        columns = [_column(name, frame[name]) for name in names if name in asked]
+        return Side(_labels(frame.index), columns, names)
+
+    def loaded(matrix: Any) -> Any:
+        """A backed object has its matrix on disk."""
+        return matrix if sparse.issparse(matrix) else matrix[:]
+
+    there = dict(data.layers) | {"X": data.X, "raw": None if data.raw is None else data.raw.X}
+    matrices = {
+        name: partial(loaded, own) for name, own in there.items() if name and own is not None
+    }
+    name, matrix, notes = chosen_matrix(matrices, options.matrix)
+    variables = side(data.raw.var if name == "raw" else data.var)
+    return Annotated(matrix, side(data.obs), variables, {"format": "h5ad", "matrix": name}, notes)
+
+
+def _graph(graph: Any, count: str | None) -> Annotated:
+    """An undirected edge runs both ways. The nodes' attributes annotate both sides."""
+    weight, position = count or "weight", {node: k for k, node in enumerate(graph.nodes)}
+    edges = [(position[a], position[b], own) for a, b, own in graph.edges(data=weight)]
+    weighted = any(own is not None for *_, own in edges)
+    if count and not weighted:
+        raise UnreadableFileError(f"No edge has the attribute {count!r}, which count names.")
+    if not graph.is_directed():
+        edges += [(j, i, own) for i, j, own in edges if i != j]
+    values = checks.as_floats([1 if own is None else own for *_, own in edges], ("table",))
+    i, j = (np.array([edge[k] for edge in edges], dtype=int) for k in (0, 1))
+    counts = sparse.coo_array((values, (i, j)), shape=(len(position), len(position)))
+    facts = [own for _, own in graph.nodes(data=True)]
+    names = list(dict.fromkeys(name for own in facts for name in own))
+    columns = [Column.of(str(name), [own.get(name) for own in facts]) for name in names]
+    side = Side(_labels(graph.nodes), columns, _labels(names))
+    return Annotated(counts, side, side, {"format": "graph", "count": weight if weighted else None})

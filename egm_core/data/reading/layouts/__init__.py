@@ -1,0 +1,1 @@
+"""Roles turn a frame of columns into a table."""

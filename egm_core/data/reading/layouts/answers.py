@@ -1,0 +1,110 @@
+"""The fields of a variable as its answers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.data import records
+from egm_core.data.reading.frame import Column
+from egm_core.data.reading.layouts.roles import Roles, holding, numbers_among
+from egm_core.data.reading.words import NUMBER, TEXT, values_of
+from egm_core.schema.errors import UnreadableFileError, quoted
+
+_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
+_SCORES = {
+    **dict.fromkeys(("true", "t", "yes", "y", "correct", "right"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "incorrect", "wrong"), 0.0),
+}
+_CODES_FOR_MISSING = (
+    8,
+    9,
+    77,
+    88,
+    97,
+    98,
+    99,
+    997,
+    998,
+    999,
+    9999,
+    -7,
+    -8,
+    -9,
+    -77,
+    -88,
+    -99,
+    -999,
+)
+_MOST_CODES = 12  # A variable with more values is a measurement.
+
+
+def answers_in(roles: Roles, columns: Sequence[Column]) -> list[records.Coded]:
+    for column in columns:
+        _drop_errors(roles, column)
+    numeric = [own for own in columns if not (own.typed_as_text or TEXT in own.kinds())]
+    numbers = dict(zip(numeric, roles.numbers(numeric), strict=True))
+    if roles.options.family == "rasch":
+        numbers |= {own: _scores(roles, own) for own in columns if own not in numbers}
+    coded = {own: records.coded_numbers(values) for own, values in numbers.items()}
+    if roles.options.family in ("rasch", "categorical"):
+        _check_codes(roles, {own: np.array(texts, float) for own, (texts, _) in coded.items()})
+    return [coded.get(column) or _words(roles, column) for column in columns]
+
+
+def _drop_errors(roles: Roles, column: Column) -> None:
+    if TEXT in column.kinds() and (errors := [*filter(_ERROR.fullmatch, column.coded[0])]):
+        message = f"{roles.show([column])} holds {quoted(errors)}, which was read as unanswered."
+        roles.note("errors_unanswered", message)
+        column.change(np.where(column.among(errors), 0, column.cells))
+
+
+def _unanswered(roles: Roles, column: Column) -> np.ndarray:
+    return (column.kinds() < NUMBER) | holding(column, roles.options.missing)
+
+
+def _words(roles: Roles, column: Column) -> records.Coded:
+    (labels, which), kinds, gaps = column.coded, column.kinds(), _unanswered(roles, column)
+    if 0 < 5 * (kinds == TEXT).sum() <= (kinds == NUMBER).sum():
+        words = quoted([labels[k][:40] for k in np.unique(which[kinds == TEXT])])
+        roles.note(
+            "text_among_numbers",
+            f"{roles.show([column])} holds numbers and also {words}, which was read as an answer. "
+            "List it in the option missing if it means unanswered.",
+        )
+    return records.recoded(labels, np.where(gaps, -1, which))
+
+
+def _scores(roles: Roles, column: Column) -> Floats:
+    labels, which = column.coded
+    scores = np.array([_SCORES.get(label.lower(), values_of(label)[0]) for label in labels])[which]
+    gaps = _unanswered(roles, column)
+    if (bad := np.isnan(scores) & ~gaps).any():
+        cause = "is not a score. Name the column in the option ignore, or the value in missing"
+        raise roles.fault(column, int(bad.argmax()), cause)
+    return np.where(gaps, np.nan, scores)
+
+
+def _check_codes(roles: Roles, values: dict[Column, Floats]) -> None:
+    """A 9 beside 0 and 1 is seldom an answer, and an age is no item of a test."""
+    codes = {column: own for column, own in values.items() if 0 < len(own) <= _MOST_CODES}
+    seen = set(np.concatenate([[], *codes.values()]).tolist())
+    for code in sorted(seen & {*_CODES_FOR_MISSING} - {*numbers_among(roles.options.not_missing)}):
+        for column, own in codes.items():
+            others = np.abs(own[~np.isin(own, _CODES_FOR_MISSING)])
+            apart = code - np.sign(code) not in seen and not (code == 8 and 6 in seen)
+            if code in own and apart and len(others) and others.max() < min(abs(code), _MOST_CODES):
+                raise UnreadableFileError(
+                    f"{roles.show([column])} holds {code:g}, far from the other answers. If it "
+                    "means unanswered, list it in the option missing, and otherwise in not_missing."
+                )
+    tops = {column: own.max() for column, own in values.items() if len(own)}
+    if roles.options.family == "rasch" and not roles.options.layout and tops:
+        usual = max(4 * np.median(list(tops.values())), _MOST_CODES)
+        if large := [column for column, top in tops.items() if top > usual]:
+            raise UnreadableFileError(
+                f"{roles.show(large)} holds much larger numbers than the other items. Name it in "
+                "the option ignore or id, list the value in missing, or set layout to 'records' if "
+                "it is an item."
+            )

@@ -1,0 +1,131 @@
+"""Settle the layout from the roles, the family and the columns, and read the frame in it."""
+
+import re
+
+import numpy as np
+
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Frame
+from egm_core.data.reading.layouts import (
+    contests,
+    list_roles,
+    lists,
+    outline,
+    records,
+    row_labels,
+    wide,
+)
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.spellings import similar_labels
+from egm_core.data.reading.schema import CONTEST_ROLES, ROLES, Layout, Reading, ReadOptions
+from egm_core.data.reading.words import NUMBER
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+_TAKES = {
+    "wide": ("id",),
+    "long": ("row", "column", "count"),
+    "pairs": ("row", "column"),
+    "records": ("id", "count", "row", "column", "answer"),
+    "contests": ("count", *CONTEST_ROLES),
+}
+_READERS = {
+    "wide": wide.read_wide,
+    "long": lists.read_list,
+    "pairs": lists.read_list,
+    "records": records.read_records,
+    "contests": contests.read_contests,
+}
+
+
+def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
+    if not (len(frame.lines) and frame.columns):
+        raise UnreadableFileError(
+            "The table has no rows or no columns, so there is nothing to fit."
+        )
+    roles = Roles(frame, options)
+    if roles.expected not in ("records", "contests") and not frame.typed:
+        outline.fill_down(roles)
+    roles.take_given()
+    _skip_annotations(roles)
+    layout = options.layout or _implied(roles) or _guessed(roles)
+    if extra := [
+        r for r in ROLES if roles[r] and r not in (*_TAKES[layout], "ignore", "covariates")
+    ]:
+        raise UnreadableFileError(
+            f"The option {extra[0]} does not apply to the layout {layout!r}, which takes "
+            f"{', '.join(_TAKES[layout])}. Remove it, or set the option layout."
+        )
+    roles.chosen |= {"layout": layout, "row_labels": True}
+    table = _READERS[layout](roles)
+    if layout != "wide":
+        roles.notes += similar_labels(*[table.rows] * (layout != "records"), table.columns)
+    if options.transpose and layout != "records":
+        table = table.transposed()
+    return table, Reading(**dict(options) | roles.account())
+
+
+def _skip_annotations(roles: Roles) -> None:
+    if roles.options.layout == "records" and roles.expected != "records":
+        return
+    keys = {column.key for column in roles.frame.columns}
+    for signs, label, others in names.EXPORTS:
+        if signs <= keys and not roles["row"]:
+            if not roles["id"] and roles.options.row_labels is not False:
+                roles.assign("id", *roles.named(re.compile(label))[:1])
+            roles.skip(roles.named(re.compile(others)))
+            break
+    free, labelled = roles.free, len(roles["id"])
+    remarks = [
+        column
+        for column in roles.named(names.ANNOTATION)
+        if (labelled or column is not free[0]) and not (column.kinds() == NUMBER).any()
+    ]
+    others = [column for column in free if column not in remarks] if remarks else free
+    # Alone among numbers, such a column is what labels them.
+    has_labels = labelled or any(column.holds_text for column in others) or roles.expected
+    if len(others) + labelled >= 3 and roles.options.layout != "records":
+        if has_labels or not any(column.is_unique for column in remarks):
+            roles.skip(remarks)
+
+
+def _implied(roles: Roles) -> Layout | None:
+    """By the roles that were given."""
+    options = roles.options
+    if any(roles[role] for role in CONTEST_ROLES) or options.first_won or options.second_won:
+        return "contests"
+    if roles["answer"]:
+        return "records"
+    if roles["row"] or roles["column"]:
+        return "records" if options.family in ("rasch", "categorical") else "long"
+    return None
+
+
+def _guessed(roles: Roles) -> Layout:
+    if roles.expected == "records":
+        return "records"
+    if not roles["id"]:
+        if _is_square(roles):
+            return "wide"
+        if roles.expected == "contests":
+            return "long" if contests.are_counted_pairs(roles) else "contests"
+        if not roles.expected and contests.are_named(roles):
+            return "contests"
+        if not roles.expected and records.are_listed_by_name(roles):
+            return "records"
+        if list_roles.is_list(roles):
+            return "long"
+    if roles["count"]:
+        return "records"
+    return "records" if row_labels.leaves_answers(roles) else "wide"
+
+
+def _is_square(roles: Roles) -> bool:
+    """A matrix whose columns are named for its rows, or one of bare numbers."""
+    free, frame = roles.free, roles.frame
+    if len(frame.lines) > len(free) or any(column.holds_text for column in free[1:]):
+        return False
+    if len(free) == len(frame.lines) and not free[0].holds_text:
+        diagonal = np.array([column.text(k) in ("", "0") for k, column in enumerate(free)])
+        return bool(roles.expected) and (len(free) > 3 or diagonal.all())
+    return {column.name for column in free[1:]} == set(free[0].coded[0])

@@ -1,0 +1,220 @@
+"""Lists of contests: two players on each line, and how they fared."""
+
+import re
+from itertools import combinations
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.data import checks
+from egm_core.data.forms import Contests
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, first_seen
+from egm_core.data.reading.layouts import outcomes
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.list_roles import count_column
+from egm_core.data.reading.layouts.lists import check_labels
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.words import BLANK
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+Two = tuple[Column, Column]
+
+_PAIRED = (
+    *(("winner", "loser"), ("first", "second")),
+    *(("first_score", "second_score"), ("first_wins", "second_wins")),
+)
+_MOST_TEXTS = 30
+_SET_ROLES = (
+    "Set the options winner and loser; or first and second, with outcome, with first_score and "
+    "second_score, or with first_wins and second_wins."
+)
+
+
+def _meet(first: Column, second: Column) -> bool:
+    return bool(set(first.coded[0]) & set(second.coded[0]) - {""})
+
+
+def _named_pair(roles: Roles, sides: names.Sides, *stems: re.Pattern[str]) -> Two | None:
+    """The only one with the first of these stems that any has."""
+    free = roles.free
+    found = [(a, b, stem) for a, b, stem in roles.pairs(sides) if a in free and b in free]
+    for pattern in stems:
+        own = list(dict.fromkeys((a, b) for a, b, stem in found if pattern.fullmatch(stem)))
+        if pattern is names.PLAYER:  # Beside columns of names, "home" and "away" hold scores.
+            own = [pair for pair in own if pair[0].holds_text] or own
+        if own:
+            return own[0] if len(own) == 1 else None
+    return None
+
+
+def _players(roles: Roles, sides: names.Sides) -> Two | None:
+    pair = _named_pair(roles, sides, names.PLAYER, names.PLAYER_ID)
+    # Beside a column of names, "W" and "L" hold the numbers of wins and losses.
+    texts = [own for own in roles.free if own.holds_text]
+    if (
+        pair
+        and not pair[0].holds_text
+        and any(_meet(*own) for own in combinations(texts[:_MOST_TEXTS], 2))
+    ):
+        return None
+    return pair if pair and pair[0].holds_text == pair[1].holds_text else None
+
+
+def are_named(roles: Roles) -> bool:
+    """Whether the header alone shows that these are contests."""
+    if pair := _players(roles, names.VERDICTS):
+        plain = pair[0].holds_text or (len(roles.free) == 2 and len(pair[0].key) > 4)
+        return plain and _meet(*pair) and not are_counted_pairs(roles)
+    if not ((pair := _players(roles, names.PLAYERS)) and pair[0].holds_text and _meet(*pair)):
+        return False
+    return bool(
+        roles.named(names.OUTCOME) or _named_pair(roles, names.PLAYERS, names.SCORE, names.WINS)
+    )
+
+
+def are_counted_pairs(roles: Roles) -> bool:
+    """A long table of how often the row beat the column."""
+    count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
+    others = [own for own in roles.free if own is not count]
+    return bool(count) and len(others) == 2 and not _players(roles, names.PLAYERS)
+
+
+def _settle(roles: Roles) -> None:
+    for pair in _PAIRED:
+        if bool(roles[pair[0]]) != bool(roles[pair[1]]):
+            raise UnreadableFileError(f"The options {pair[0]} and {pair[1]} go together. Set both.")
+    told = [role for role in ("winner", "outcome", "first_score", "first_wins") if roles[role]]
+    if count := count_column(roles):
+        roles.assign("count", count)
+    if not (roles["winner"] or roles["first"]):
+        _settle_players(roles, told)
+    if roles["first"] and not told:
+        _settle_result(roles)
+    if (roles["winner"] or roles["first_wins"]) and not roles["draws"]:
+        roles.assign("draws", *roles.named(names.DRAWS)[:1])
+    tied_twice = roles["draws"] and (roles["outcome"] or roles["first_score"])
+    if len(told) > 1 or tied_twice or (roles["winner"] and roles["first"]):
+        raise UnreadableFileError(f"The winner cannot be told in two ways. {_SET_ROLES}")
+
+
+def _assign(roles: Roles, both: tuple[str, str], pair: Two | None) -> bool:
+    for role, column in zip(both, pair or (), strict=False):
+        roles.assign(role, column)
+    return bool(pair)
+
+
+def _settle_players(roles: Roles, told: list[str]) -> None:
+    if not told and _assign(roles, ("winner", "loser"), _players(roles, names.VERDICTS)):
+        return
+    if _assign(roles, ("first", "second"), _players(roles, names.PLAYERS)):
+        return
+    free, named = roles.free, roles.frame.named
+    others = [own for own in free if not names.OUTCOME.fullmatch(own.key)]
+    texts = [own for own in others if own.holds_text][:_MOST_TEXTS]
+    pairs = [pair for pair in combinations(texts, 2) if _meet(*pair)]
+    if len(free) in (2, 3) and len(others) > 1 and (not pairs or len(pairs) == len(free) == 3):
+        pairs = [(others[0], others[1])] if len(texts) != 2 else [(texts[0], texts[1])]
+    # Without a header the winner comes first. Under names that say nothing, that must be asked for.
+    decided = not told and (
+        len(free) == 2 or (not named and all(map(_is_date, set(free) - set(*pairs[:1]))))
+    )
+    if len(pairs) != 1 or (decided and named and not roles.options.layout):
+        raise UnreadableFileError(
+            f"It is not plain which of {roles.show(free, 20)} hold the players, and who won. {_SET_ROLES}"
+        )
+    _assign(roles, ("winner", "loser") if decided else ("first", "second"), pairs[0])
+
+
+def _is_date(column: Column) -> bool:
+    return bool(re.match(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d\d", column.text(0)))
+
+
+def _settle_result(roles: Roles) -> None:
+    sides = outcomes.sides_of(roles["first"][0], roles["second"][0])
+    sides += [(one[0], other[0]) for one, other in sides]  # FTHG goes with HomeTeam.
+    scores = _named_pair(roles, sides, names.SCORE)
+    wins = _named_pair(roles, sides, names.WINS)
+    named = roles.named(names.CHOSEN) or roles.named(names.OUTCOME) or outcomes.flags(roles)
+    left = [own for own in roles.free if not (names.TIME.fullmatch(own.key) or _is_date(own))]
+    if not (named or scores or wins):
+        named = roles.named(names.SCORE) or (left if len(left) == 1 else [])
+    if len(named) == 1 and (not scores or outcomes.are_plain(roles, named[0])):
+        if not (wins and named[0] in wins):
+            return roles.assign("outcome", named[0])
+    if not (
+        _assign(roles, ("first_score", "second_score"), scores)
+        or _assign(roles, ("first_wins", "second_wins"), wins)
+    ):
+        players = roles.show(roles["first"] + roles["second"])
+        raise UnreadableFileError(f"It is not plain which of {players} won. {_SET_ROLES}")
+    return None
+
+
+def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floats:
+    values = roles.numbers(columns, blank=blank)
+    for column, own in zip(columns, values, strict=True):
+        if (bad := ~(own >= 0)).any():
+            raise roles.fault(column, int(bad.argmax()), "is not a number of contests")
+    return values
+
+
+def _shares(roles: Roles) -> tuple[Floats, Floats, Floats]:
+    """Each line's wins for either player, and its draws. NaN where it was not played."""
+    draws = np.zeros(len(roles.frame.lines))
+    if roles["draws"]:
+        own = roles["draws"][0]
+        draws = outcomes.truths(roles, own) if own.holds_text else _amounts(roles, [own], 0)[0]
+    if roles["first_wins"]:
+        columns = roles["first_wins"] + roles["second_wins"]
+        wins = _amounts(roles, columns, 0 if roles.options.blank == "zero" else np.nan)
+        return wins[0], wins[1], draws
+    if roles["winner"]:
+        if (bad := ~np.isin(draws, (0, 1))).any():
+            raise roles.fault(roles["draws"][0], int(bad.argmax()), "must be 1 for a tie, or 0")
+        return 1 - draws, 0 * draws, draws
+    if roles["outcome"]:
+        shares, chosen = outcomes.shares_in(roles, roles["outcome"][0])
+        roles.chosen |= chosen
+    else:
+        scores = roles.numbers(columns := roles["first_score"] + roles["second_score"])
+        if (half := np.isnan(scores).sum(axis=0) == 1).any():
+            k = int(half.argmax())
+            cause = "is no score, though the other player has one. Fill it in, or empty both"
+            raise roles.fault(columns[int(np.isnan(scores[1, k]))], k, cause)
+        shares = 0.5 + (scores[0] > scores[1]) / 2 - (scores[0] < scores[1]) / 2
+        shares[np.isnan(scores[0])] = np.nan
+    return shares, 1 - shares, draws
+
+
+def read_contests(roles: Roles) -> Table:
+    _settle(roles)
+    roles.skip(roles.free)
+    first, second = roles["winner"] + roles["loser"] + roles["first"] + roles["second"]
+    if roles["winner"]:
+        unplayed = (first.kinds() == BLANK) & (second.kinds() == BLANK)
+        roles.skip_lines(unplayed, "has neither a winner nor a loser")
+    check_labels(roles, [[first], [second]])
+    won, lost, drawn = _shares(roles)
+    if (unplayed := np.isnan(won)).any():
+        roles.skip_lines(unplayed, "has no result", "contests_unplayed")
+        won, lost, drawn = won[~unplayed], lost[~unplayed], drawn[~unplayed]
+    times = _amounts(roles, roles["count"])[0] if roles["count"] else np.ones(len(won))
+    labels, among = checks.numbered(first.coded[0] + second.coded[0], ("table",))
+    ends = np.column_stack([among[first.coded[1]], among[first.distinct + second.coded[1]]])
+    firsts, order = first_seen(ends.ravel())
+    players, (i, j) = tuple(labels[k] for k in ends.ravel()[firsts]), order.reshape(-1, 2).T
+    if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
+        cause = "is also the other player. Correct the line, or remove it"
+        raise roles.fault(second, int(alone.argmax()), cause)
+    if roles["outcome"] or roles["first_score"]:
+        contests = Contests(players, i, j, won, times)
+    else:
+        shares, times = np.repeat([1, 0, 0.5], len(i)), np.ravel([won, lost, drawn] * times)
+        contests = Contests(players, np.tile(i, 3), np.tile(j, 3), shares, times)
+    table = contests.table()
+    if roles["covariates"]:
+        cells = zip(map(players.__getitem__, i), map(players.__getitem__, j), strict=True)
+        table = table.with_cell_covariates(*covariates_of(roles, roles["covariates"]), cells)
+    return table

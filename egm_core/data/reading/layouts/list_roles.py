@@ -1,0 +1,193 @@
+"""Whether a frame is a list of cells, and which columns hold its labels and its counts."""
+
+import math
+
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, identify
+from egm_core.data.reading.layouts import row_labels
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.words import BLANK
+from egm_core.schema.errors import UnreadableFileError
+
+_MOST_BESIDE_ENDS = 8  # Among more numbers, "from" and "to" are words of a wide table.
+_FEWEST_CROSSED = 8  # Fewer cases may all differ by chance.
+_CLOCK = 1e8  # Seconds since 1970.
+_SET_ROLES = "Set the options row, column and count"
+
+
+def count_column(roles: Roles) -> Column | None:
+    """The one that is named like counts. Beside other letters, n is a letter or a compass point."""
+    if roles["count"]:
+        return roles["count"][0]
+    letters = sum(len(own.key) == 1 and not own.holds_text for own in roles.free) > 1
+    named = [own for own in roles.named(names.COUNT) if not (letters and own.key == "n")]
+    return named[0] if len(named) == 1 and not named[0].holds_text else None
+
+
+def _is_indexed(roles: Roles) -> bool:
+    """Whether a frame's index has a label for each line, and so is neither side of a list."""
+    first = roles.frame.columns[0]
+    return roles.frame.levels == 1 and first in roles.free[:1] and first.is_unique
+
+
+def _candidates(roles: Roles) -> list[Column]:
+    """For the labels and the count."""
+    free = roles.free
+    if _is_indexed(roles) and len(free) + len(roles["count"]) > 2:
+        return free[1:]
+    if len(free) + len(roles["count"]) > 3 and row_labels.numbers_the_lines(free[0]):
+        repeated = sum(not own.is_unique for own in free[1:3]) == 2
+        if repeated and (not free[0].name or count_column(roles) or _named_ends(roles)):
+            return free[1:]
+    return free
+
+
+def _named_ends(roles: Roles) -> list[Column]:
+    sides = (*names.ENDS, *names.VERDICTS, *names.ORDERED * (roles.expected == "edges"))
+    found = [
+        (a, b)
+        for a, b, stem in roles.pairs(sides)
+        if names.NODE.fullmatch(stem) and a in roles.free and b in roles.free
+    ]
+    found = [pair for pair in found if pair[0].holds_text] or found
+    return list(found[0]) if len(found) == 1 else []
+
+
+def _label_columns(columns: list[Column]) -> list[Column]:
+    """Those of text, without any that only repeats a constant or annotates each line."""
+    texts = [own for own in columns if own.holds_text]
+    varied = [own for own in texts if not own.is_constant]
+    repeated = [own for own in varied if not own.is_unique]
+    return next((own for own in (repeated, varied) if len(own) > 1), texts)
+
+
+def is_list(roles: Roles) -> bool:
+    """Refuses what may as well be a list as something else."""
+    free, count = _candidates(roles), count_column(roles)
+    others = [own for own in free if own is not count]
+    texts, numeric = _label_columns(others), [own for own in others if not own.holds_text]
+    if len(others) < 2 or (_is_indexed(roles) and not (texts and (count or roles.expected))):
+        return False
+    if ends := _named_ends(roles):
+        labelled = free[0].holds_text and free[0] not in ends and not ends[0].holds_text
+        plain = ends[0].holds_text or (len(numeric) <= _MOST_BESIDE_ENDS and not labelled)
+        amounts = count or roles.named(names.AMOUNT) or not (ends[0].holds_text or len(free) > 2)
+        if plain and (amounts or roles.expected):
+            return True
+    if roles.expected == "edges":
+        return len(others) == 2 or len(texts) > 1 or not (texts or free[0].is_unique)
+    if roles["count"] and len(others) == 2:
+        return True
+    if roles.expected and len(free) == len(texts) == 2:
+        return True
+    if len(free) == 3 and not free[2].holds_text and _is_plainly_long(roles, free, count):
+        return True
+    if count and len(numeric) <= 2 and len(texts) < 2 and (texts or len(others) == 2):
+        sides = _by_content(others)
+        return not any(own.is_unique for own in sides) and identify(sides)
+    return _is_crossed(roles, texts, numeric, count)
+
+
+def _is_plainly_long(roles: Roles, free: list[Column], count: Column | None) -> bool:
+    first, second, last = free
+    if count not in (None, last) or names.PERSON.fullmatch(last.name):
+        return False
+    lines = len(first.cells)
+    if roles.frame.typed and not (count or (first.holds_text and identify([first, second]))):
+        return False
+    if second.holds_text:
+        apart = not set(first.coded[0]) & set(second.coded[0])
+        return not (first.distinct == lines > 2 * second.distinct and apart)
+    # With numeric codes on the second side, a long table shows itself by repeating its labels.
+    return 3 * first.distinct <= 2 * lines and second.distinct < lines
+
+
+def _is_crossed(
+    roles: Roles, texts: list[Column], numeric: list[Column], count: Column | None
+) -> bool:
+    """Whether each line is one combination of some labels, with numbers beside it."""
+    if len(texts) < 2 or any(own.is_unique for own in texts):
+        return False
+    if not count and (roles.free[0].is_unique and names.ID.fullmatch(roles.free[0].name)):
+        if roles.free[0].name or len(numeric) > 2:
+            return False
+    varied = [own for own in numeric if not own.is_constant]
+    if count and identify(texts[:2]):
+        return True
+    if count:
+        raise UnreadableFileError(
+            f"{roles.show([count])} holds counts by {roles.show(texts + varied)}, but a table has "
+            f"two sides. {_SET_ROLES}, and the others are added up; several columns can make one "
+            "label. If each line is one case, set the option layout to 'records'."
+        )
+    lines = len(roles.frame.lines)
+    full = lines >= _FEWEST_CROSSED and 2 * lines > math.prod(own.distinct for own in texts)
+    if not (varied and identify(texts) and (len(texts) == 2 or full)):
+        return False
+    if len(texts) == 2 and len(varied) == 1:
+        return not names.PERSON.fullmatch(varied[0].name)
+    if row_labels.levels_in(roles):
+        return False
+    raise UnreadableFileError(
+        f"Each line is one combination of {roles.show(texts)}, with numbers in "
+        f"{roles.show(varied)}. {_SET_ROLES} for a long table, id once for each column of labels "
+        "for a wide one, or layout to 'records' if each line is one case."
+    )
+
+
+def _by_content(columns: list[Column]) -> list[Column]:
+    """The two that are likeliest to hold labels."""
+    texts = _label_columns(columns)
+    plain = [own for own in columns if not (own.is_constant or names.TIME.fullmatch(own.key))]
+    return next((own[:2] for own in (texts, plain) if len(own) > 1), columns[:2])
+
+
+def settle(roles: Roles) -> None:
+    given, free, layout = roles["row"] + roles["column"], _candidates(roles), roles.options.layout
+    if roles["row"] and roles["column"] and layout != "long":
+        return  # With no count, each line counts once.
+    count = None if layout == "pairs" else count_column(roles)
+    others = [own for own in free if own is not count]
+    if given:
+        sides = _by_content(others)
+        if len(_label_columns(others) or others) > 1 and not (roles["row"] and roles["column"]):
+            raise UnreadableFileError(f"{_SET_ROLES}: one of row and column is not enough here.")
+    else:
+        sides = _named_ends(roles) or _by_content(others)
+        if not _named_ends(roles) and len(_label_columns(others)) > 2 and not identify(sides):
+            raise UnreadableFileError(
+                f"Any two of {roles.show(_label_columns(others))} may be the labels. {_SET_ROLES}."
+            )
+    for role in ("row", "column"):
+        if not roles[role] and not sides:
+            raise UnreadableFileError(f"A list has two labels on each line. {_SET_ROLES}.")
+        roles.assign(role, *(roles[role] or [sides.pop(0)]))
+    if layout != "pairs" and (count := count or _only_amount(roles, free)):
+        roles.assign("count", count)
+    parts = {"rows": roles["row"], "columns": roles["column"], "counts": roles["count"]}
+    if [own for columns in parts.values() for own in columns] != free and not given:
+        told = (f"{roles.show(own)} gives the {part}" for part, own in parts.items() if own)
+        roles.note("columns_chosen", f"{', '.join(told)}.")
+
+
+def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
+    left = [own for own in candidates if own in roles.free]
+    named = [own for own in left if names.AMOUNT.fullmatch(own.key) and not own.holds_text]
+    numeric = [own for own in left if not own.holds_text and (own.kinds() != BLANK).any()]
+    if len(candidates) > 3 or roles.expected == "edges":
+        numeric = [
+            own
+            for own in numeric
+            if not (names.TIME.fullmatch(own.key) or names.ID.fullmatch(own.name))
+        ]
+    found = named or [own for own in numeric if not own.is_constant] or numeric
+    if len(found) > 1 or (found and not roles.frame.named and (found[0].values > _CLOCK).all()):
+        raise UnreadableFileError(
+            f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only row and column if "
+            "each line counts once."
+        )
+    if not found and roles.options.layout == "long":
+        if len(left) != 1:
+            raise UnreadableFileError(f"No column holds the counts of a long table. {_SET_ROLES}.")
+        return left[0]
+    return found[0] if found else None

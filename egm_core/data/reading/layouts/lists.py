@@ -1,0 +1,98 @@
+"""Long tables, pairs and edges: two labels on each line, and perhaps a count."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from egm_core.data import checks
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, joined
+from egm_core.data.reading.layouts import list_roles, outline
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.totals import without_totals
+from egm_core.data.reading.words import BLANK
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+
+def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
+    """Skip the lines of totals, and refuse any other that lacks a label."""
+    if roles.options.totals != "keep":
+        levels = [column for side in sides for column in side]
+        roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
+    for side in sides:
+        blank = np.all([column.kinds() == BLANK for column in side], axis=0)
+        if blank.all():
+            raise UnreadableFileError(
+                f"Column {roles.show(side)} is empty, but each line needs two labels. Fill it in."
+            )
+        if blank.any() and roles.options.blank != "missing":
+            raise UnreadableFileError(
+                f"{roles.frame.place(int(blank.argmax()))} has an empty label in column "
+                f"{roles.show(side)}. Fill it in, or set the option blank to 'missing' to skip "
+                "such lines."
+            )
+        roles.skip_lines(blank, "lacks a label")
+
+
+def _lone_nodes(roles: Roles) -> list[str]:
+    """In an edge list, a line with only its first end declares a node."""
+    start, *more, end = roles["row"] + roles["column"]
+    alone = (end.kinds() == BLANK) & (start.kinds() != BLANK)
+    if roles.expected != "edges" or more or not alone.any() or alone.all():
+        return []
+    alone &= ~start.matches(names.TOTAL)
+    nodes = [start.text(int(k)) for k in np.flatnonzero(alone)]
+    roles.skip_lines(alone, "names a node and no edge", "nodes_without_edges")
+    return nodes
+
+
+def read_list(roles: Roles) -> Table:
+    list_roles.settle(roles)
+    roles.skip(roles.free)
+    options, nodes = roles.options, [*roles.options.nodes, *_lone_nodes(roles)]
+    check_labels(roles, sides := [roles["row"], roles["column"]])
+    (rows, i), (columns, j) = map(joined, sides)
+    if options.two_mode and set(rows) & set(columns):  # User 1 is not film 1.
+        rows, columns = (
+            tuple(f"{roles.name_of(side[0])}:{label}" for label in labels)
+            for side, labels in zip(sides, (rows, columns), strict=True)
+        )
+    rows, columns = checks.unique_labels(rows, "rows"), checks.unique_labels(columns, "columns")
+    counts, blank = np.ones(len(i)), 0 if options.blank == "zero" else np.nan
+    if roles["count"]:
+        counts = roles.numbers(roles["count"], blank=blank)[0]
+        if (counts < 0).any():
+            raise roles.fault(roles["count"][0], int((counts < 0).argmax()), "is a negative count")
+    roles.chosen |= {
+        "layout": "long" if roles["count"] else "pairs",
+        "absent": options.absent or "zero",
+    }
+    table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells").added_up(
+        ("table",)
+    )
+    if roles["count"]:
+        _note_outcomes(roles, table, counts)
+        table = without_totals(table, roles)
+    if roles["covariates"]:
+        cells = zip(map(rows.__getitem__, i), map(columns.__getitem__, j), strict=True)
+        table = table.with_cell_covariates(*covariates_of(roles, roles["covariates"]), cells)
+    if options.two_mode:
+        return replace(table, form="matrix")
+    if nodes or roles.expected == "edges":
+        first, moved = checks.numbered(table.rows, ("table",), tuple(dict.fromkeys(nodes)))
+        table = replace(table, rows=first, row_index=moved[table.row_index])
+        return table.squared("A network", ("table",))
+    return table
+
+
+def _note_outcomes(roles: Roles, table: Table, counts: np.ndarray) -> None:
+    shares = np.isin(counts, (0, 0.5, 1)).all() and (counts != 1).any()
+    if (
+        shares
+        and not (roles.expected or roles.options.layout)
+        and set(table.rows) & set(table.columns)
+    ):
+        message = "If the numbers are outcomes of contests, set the option layout to 'contests'."
+        roles.note("read_as_counts", message)

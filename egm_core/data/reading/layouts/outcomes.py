@@ -1,0 +1,192 @@
+"""What a column of outcomes says about who won."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from egm_core.arrays import Floats, Mask
+from egm_core.data.checks import positions
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, key_of
+from egm_core.data.reading.layouts.roles import Roles, holding
+from egm_core.data.reading.schema import listed
+from egm_core.data.reading.words import BLANK, NUMBER, values_of
+from egm_core.schema.errors import UnreadableFileError, quoted
+
+Vocabulary = Callable[[str], float | None]  # The first player's share, if the value is one of its.
+
+_MEANINGS = {"first_won": 1.0, "second_won": 0.0, "tie": 0.5}
+_TIE = re.compile(
+    r"(tie|draw)[dn]?(both(bad|good)|game|match)?|both(are)?(bad|good)?|neither|equal|same"
+    r"|nopreference|remis|unentschieden|nul|empate|[dtx]"
+)
+_UNPLAYED = re.compile(r"\*|-+|no result|abandoned|postponed|cancell?ed|not played|tbd", re.I)
+_YES = re.compile(r"w|win|won|wins|victory|true|t|yes|y")
+_NO = re.compile(r"l|loss|lost|lose|loses|defeat|false|f|no|n")
+_POINTS = r"(1/2|½|\d{1,9}(?:[.,]5)?)"
+_SCORE = re.compile(rf"{_POINTS} ?[-:\u2013\u2212] ?{_POINTS}")
+_SIDE = "(?:model|player|team|option|item|response|p)?(?:{})(?:team)?(?:wins?|won|(?:is)?better)?"
+_SET_VALUES = "Set the options first_won, second_won and tie to the values that mean those"
+
+
+def sides_of(first: Column, second: Column) -> list[tuple[str, str]]:
+    """The words that tell the two players' columns apart, and others that mean the same."""
+    both = (*names.PLAYERS, *((other, one) for one, other in names.PLAYERS))
+    found = [own.sides for own in names.pairs([first.key, second.key], both) if not own.first]
+    for group in (names.ORDERED, names.HOME):
+        for way in (group, tuple((other, one) for one, other in group)):
+            found += way if set(found) & set(way) else ()
+    return list(dict.fromkeys(found))
+
+
+def _players(roles: Roles) -> tuple[Column, Column]:
+    return roles["first"][0], roles["second"][0]
+
+
+def _side_patterns(roles: Roles, *, digits: bool) -> list[re.Pattern[str]]:
+    players = _players(roles)
+    sides = [own for own in sides_of(*players) if digits or not own[0].isdecimal()]
+    # Under "player" and "opponent", or "one" and "two", an initial could be anything.
+    initials = [(a[0], b[0]) for a, b in sides if {a, b} & {"white", "left"}]
+    words = ([own[k] for own in sides + initials] for k in (0, 1))
+    return [
+        re.compile(
+            _SIDE.format("|".join([re.escape(column.key) if roles.frame.named else "$.", *own]))
+        )
+        for column, own in zip(players, words, strict=True)
+    ]
+
+
+def flags(roles: Roles) -> list[Column]:
+    """Columns such as home_win, which say whether one of the two won."""
+    patterns = _side_patterns(roles, digits=True)
+    named = [own for own in roles.free if re.search("(wins?|won)$", own.key)]
+    return [own for own in named if any(pattern.fullmatch(own.key) for pattern in patterns)]
+
+
+def truths(roles: Roles, column: Column) -> Floats:
+    labels, which = column.coded
+    values = np.array([_yes_or_no(label) if label else 0 for label in labels], dtype=float)[which]
+    if np.isnan(values).any():
+        raise roles.fault(column, int(np.isnan(values).argmax()), "is neither true nor false")
+    return values
+
+
+def _yes_or_no(value: str) -> float | None:
+    key = key_of(value)
+    return 1.0 if _YES.fullmatch(key) else 0.0 if _NO.fullmatch(key) else None
+
+
+def _share(value: str) -> float | None:
+    return next((own for own in values_of(value.replace("½", "0.5")) if 0 <= own <= 1), None)
+
+
+def _score(value: str) -> float | None:
+    if not (found := _SCORE.fullmatch(value)):
+        return None
+    one, other = (
+        0.5 if own in ("1/2", "½") else float(own.replace(",", ".")) for own in found.groups()
+    )
+    return 0.5 + ((one > other) - (one < other)) / 2
+
+
+def _vocabularies(roles: Roles, outcome: Column) -> Iterator[Vocabulary]:
+    """A column is read in one of them: L is the left player in one, and a loss in another."""
+    names_winner = bool(names.CHOSEN.fullmatch(outcome.key))
+    first, second = _side_patterns(roles, digits=names_winner or "X" in outcome.coded[0])
+
+    def side(value: str) -> float | None:
+        key = key_of(value.removesuffix(".0"))
+        return 1.0 if first.fullmatch(key) else 0.0 if second.fullmatch(key) else None
+
+    if side(outcome.name) is not None:  # Such as away_win.
+        flip = side(outcome.name) == 0
+        for own in (_yes_or_no, _share):
+            yield lambda value, own=own: None if (x := own(value)) is None else abs(flip - x)  # type: ignore[misc]
+        return
+    yield side
+    # These speak of the first player. Who that is, is in doubt if the visitor is listed first.
+    players = _players(roles)
+    order = [roles.frame.columns.index(column) for column in players]
+    if roles.options.first or order[0] < order[1] or not set(sides_of(*players)) & set(names.HOME):
+        yield _score
+        if not names_winner:  # A winner of 0 may be the first of two that are counted from 0.
+            yield from (_share, _yes_or_no)
+
+
+def _by_name(roles: Roles, outcome: Column) -> Floats:
+    """1 or 0 where it is the name of one of that line's players."""
+    labels, which = outcome.coded
+    first, second = (
+        positions(labels, column.coded[0])[which] == column.coded[1] for column in _players(roles)
+    )
+    return np.where(first, 1, np.where(second, 0, np.nan))
+
+
+def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
+    """The first player's share of each win, NaN if unplayed, and the values that were so read."""
+    options, (labels, which) = roles.options, outcome.coded
+    shares = np.full(len(which), np.nan)
+    for option, share in _MEANINGS.items():
+        shares[holding(outcome, listed(getattr(options, option)))] = share
+    unplayed = (
+        (outcome.kinds() < NUMBER) | outcome.matches(_UNPLAYED) | holding(outcome, options.missing)
+    )
+    open_ = np.isnan(shares) & ~unplayed
+    ties = outcome.among(label for label in labels if _TIE.fullmatch(key_of(label)))
+    if {key_of(label) for label in labels} - {""} == {"t", "f"}:
+        ties[:] = False
+    named, told = _by_name(roles, outcome), bool(options.first_won or options.second_won)
+    by_name = not told and 2 * (~np.isnan(named) & open_).sum() > (open_ & ~ties).sum()
+    if by_name:
+        shares = np.where(open_, named, shares)
+    shares[open_ & ties & np.isnan(shares)] = 0.5
+    if (open_ := open_ & np.isnan(shares)).any():
+        if by_name:
+            cause = f"is neither of the players. Correct it. {_SET_VALUES}, if it is not a name"
+            raise roles.fault(outcome, int(open_.argmax()), cause)
+        shares[open_] = _decoded(roles, outcome, open_)[which[open_]]
+    blank = (outcome.kinds() == BLANK) & np.isnan(shares)
+    chosen = by_name or names.CHOSEN.fullmatch(outcome.key)
+    if chosen and blank.any() and not ((shares == 0.5).any() or options.blank == "missing"):
+        cause = "may be a tie or a contest that was not played. Set the option tie to an empty text"
+        raise roles.fault(outcome, int(blank.argmax()), f"{cause}, or blank to 'missing'")
+    read = {
+        option: [labels[k] for k in np.unique(which[shares == share])]
+        for option, share in _MEANINGS.items()
+        if option == "tie" or not by_name
+    }
+    return shares, read if len(labels) <= 20 or by_name else {}
+
+
+def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
+    """The share for each of the column's values."""
+    options, (labels, which) = roles.options, outcome.coded
+    used = np.unique(which[lines])
+    values, shares = [labels[k] for k in used], np.full(len(labels), np.nan)
+    if options.first_won or options.second_won:
+        if len(values) == 1 and not (options.first_won and options.second_won):
+            shares[used] = 0.0 if options.first_won else 1.0
+            return shares
+        raise roles.fault(outcome, int(lines.argmax()), f"is not a known outcome. {_SET_VALUES}")
+    readings = [np.array([*map(own, values)], dtype=float) for own in _vocabularies(roles, outcome)]
+    shares[used] = min(
+        readings, key=lambda own: int(np.isnan(own[np.searchsorted(used, which[lines])]).sum())
+    )
+    if (unknown := lines & np.isnan(shares[which])).any():
+        raise UnreadableFileError(
+            f"The outcome {roles.show([outcome])} holds {quoted([own[:40] for own in values])}, and "
+            f"it is not plain what {outcome.text(k := int(unknown.argmax()))[:40]!r} on "
+            f"{roles.frame.place(k).lower()} means. {_SET_VALUES}."
+        )
+    return shares
+
+
+def are_plain(roles: Roles, outcome: Column) -> bool:
+    try:
+        shares_in(roles, outcome)
+    except UnreadableFileError:
+        return False
+    return True

@@ -1,0 +1,204 @@
+"""Answers: a case on each line, or one case's answer to one variable."""
+
+import re
+
+import numpy as np
+
+from egm_core.arrays import Indices
+from egm_core.data import checks, records
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, first_seen, identify, joined
+from egm_core.data.reading.layouts import answers, row_labels
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.list_roles import count_column
+from egm_core.data.reading.layouts.lists import check_labels
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.words import NUMBER, TEXT
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+_FEWEST_LISTED = 8  # Fewer cases may all differ in two variables by chance.
+_VALUE = re.compile("value|score|rating|points|result|outcome")
+_SUM = re.compile(r"(raw|sum|total)?scores?|(grand)?(totals?|sums?)")
+_SET_ROLES = "Set the options row to the case, column to the variable and answer to the answer"
+
+
+def _listed_by_name(roles: Roles) -> list[Column]:
+    """The case, the variable and the answer."""
+    variable = roles["column"] or roles.named(names.VARIABLE)[:1]
+    answer = (
+        roles["answer"] or roles.named(names.ANSWER) or roles.named(_VALUE) * bool(roles.expected)
+    )
+    if not (variable and answer) or variable[0].is_unique:
+        return []
+    others = [own for own in roles.free if own not in variable + answer and not own.is_unique]
+    named = [own for own in others if names.ID.fullmatch(own.name) or names.CASE.fullmatch(own.key)]
+    case = roles["row"] or named[:1] or (others if len(others) == 1 else [])
+    # Cases on a line each may have variables of these names, but they would not tell them apart.
+    alone = len(answer) == 1 and case and (named or identify(case + variable))
+    return [case[0], variable[0], answer[0]] if alone else []
+
+
+def are_listed_by_name(roles: Roles) -> bool:
+    found = _listed_by_name(roles)
+    return bool(found) and not count_column(roles) and identify(found[:2])
+
+
+def _settle_list(roles: Roles) -> bool:
+    """Whether each line holds one answer."""
+    given, free = [roles[role] for role in ("row", "column", "answer")], roles.free
+    if all(given) or roles["id"] or roles.options.family == "discriminant":
+        return all(given)
+    found = _listed_by_name(roles)
+    if not found and any(given):
+        if not (given[0] and given[1] and len(free) == 1):
+            raise UnreadableFileError(f"{_SET_ROLES}.")
+        found = free * 3
+    if roles.options.layout == "records" and not (roles.expected or any(given)):
+        return False
+    if not found and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
+        if count_column(roles) or any(own.is_unique for own in free[:2]) or not identify(free[:2]):
+            return False
+        if not (roles.options.family == "rasch" or names.ID.fullmatch(free[0].name)):
+            if roles.options.layout:
+                return False
+            raise UnreadableFileError(
+                f"Each line is one combination of {roles.show(free[:2])}. {_SET_ROLES}, or layout "
+                "to 'records' if each line is one case."
+            )
+        found = free
+    for role, column in zip(("row", "column", "answer"), found, strict=False):
+        roles.assign(role, *(roles[role] or [column]))
+    return bool(found)
+
+
+def read_records(roles: Roles) -> Table:
+    if _settle_list(roles):
+        return _read_list(roles)
+    if roles["row"] or roles["column"] or roles["answer"]:
+        raise UnreadableFileError(f"{_SET_ROLES}, and leave id out.")
+    row_labels.settle(roles, "records")
+    _skip_total_line(roles)
+    _check_for_counts(roles)
+    _skip_sums(roles)
+    if not (columns := roles.free):
+        raise UnreadableFileError(
+            "The records have labels and no variables. Set row_labels to false."
+        )
+    rows = row_labels.labels_of(roles)
+    if roles["count"]:
+        rows = _repeated(roles, rows)
+    headings = [own.name for own in columns] if roles.frame.named or roles.frame.typed else None
+    variables = checks.one_label_each(headings, len(columns), "columns")
+    checks.check_size(len(rows), len(columns), len(rows) * len(columns))
+    coded = answers.answers_in(roles, columns)
+    if roles.options.transpose:
+        return _transposed(rows, variables, coded)
+    table = records.indicators(rows, variables, coded)
+    if roles["covariates"]:
+        table = table.with_covariates("rows", *covariates_of(roles, roles["covariates"]))
+    return table
+
+
+def _transposed(
+    variables: checks.Labels, cases: checks.Labels, coded: list[records.Coded]
+) -> Table:
+    texts, among = checks.numbered((text for own, _ in coded for text in (*own, "")), ("table",))
+    ends = np.cumsum([len(own) + 1 for own, _ in coded])
+    codes = [
+        among[end - len(own) - 1 : end][which]
+        for end, (own, which) in zip(ends, coded, strict=True)
+    ]
+    i, k = np.indices((len(cases), len(variables))).reshape(2, -1)
+    return records.from_answers(cases, variables, i, k, (texts, np.ravel(codes)))
+
+
+def _read_list(roles: Roles) -> Table:
+    if roles["count"] or roles["id"]:
+        raise UnreadableFileError(f"{_SET_ROLES}, and leave count and id out.")
+    roles.skip(roles.free)
+    sides = [roles["row"], roles["column"]][:: -1 if roles.options.transpose else 1]
+    check_labels(roles, sides)
+    (cases, i), (variables, k) = map(joined, sides)
+    if not identify(sides[0] + sides[1]):
+        line = _first_repeat(joined(sides[0] + sides[1])[1])
+        raise UnreadableFileError(
+            f"{roles.frame.place(line)} gives a second answer of {cases[i[line]][:100]!r} to "
+            f"{variables[k[line]][:100]!r}. Remove one, choose lines with the option where, or "
+            "name in row or column the further column that tells them apart."
+        )
+    (coded,) = answers.answers_in(roles, roles["answer"])
+    table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
+    if roles["covariates"]:
+        own, values = covariates_of(roles, roles["covariates"])
+        by_case = values[first_seen(i)[0]]
+        if (differ := ~np.isclose(values, by_case[i], 0, 0, equal_nan=True).all(axis=1)).any():
+            raise UnreadableFileError(
+                f"{roles.frame.place(line := int(differ.argmax()))} gives {cases[i[line]]!r} other "
+                "covariates than its first line does. They must be the same for a case."
+            )
+        table = table.with_covariates("rows", own, by_case)
+    return table
+
+
+def _first_repeat(which: Indices) -> int:
+    return int((which != np.arange(len(which))).argmax())
+
+
+def _repeated(roles: Roles, rows: checks.Labels) -> checks.Labels:
+    """Repeat each line for as many cases as it stands for, and label those."""
+    times = roles.numbers(roles["count"])[0]
+    if (bad := ~((times >= 0) & (np.floor(times) == times) & np.isfinite(times))).any():
+        raise roles.fault(roles["count"][0], int(bad.argmax()), "is not a whole number of cases")
+    if not (cases := int(np.minimum(times, 2**53).sum())):
+        raise UnreadableFileError("Every line stands for no case, so there is nothing to fit.")
+    checks.check_size(cases, len(roles.free), cases * len(roles.frame.columns))
+    roles.frame.keep(np.repeat(np.arange(len(times)), times.astype(int)))
+    if not roles["id"]:
+        return checks.one_label_each(None, cases, "rows")
+    numbered = (f"{row}:{k + 1}" for row, n in zip(rows, times, strict=True) for k in range(int(n)))
+    return checks.unique_labels(numbered, "rows")
+
+
+def _check_for_counts(roles: Roles) -> None:
+    if roles["count"] or roles.options.layout or not (count := count_column(roles)):
+        return
+    doubt = (
+        f"{roles.show([count])} may be the number of cases that a line stands for. If so, name it "
+        "in the option count"
+    )
+    others = [own for own in roles.free if own is not count]
+    if roles.expected and others and (identify(others) or not roles["id"]):
+        raise UnreadableFileError(f"{doubt}. If it is an answer, set layout to 'records'.")
+    roles.note("read_as_records", f"{doubt}. It was read as an answer.")
+
+
+def _skip_sums(roles: Roles) -> None:
+    """A test's total score is not one of its items."""
+    numeric = [own for own in roles.free if not own.holds_text]
+    if roles.options.totals != "keep" and len(numeric) > 2:
+        for column in set(roles.named(_SUM)) & set(numeric):
+            others = np.nansum([own.values for own in numeric if own is not column], axis=0)
+            if np.array_equal(column.values, others):
+                roles.assign("ignore", column)
+                roles.note("total_dropped", f"The column {roles.show([column])} is a total.")
+
+
+def _skip_total_line(roles: Roles) -> None:
+    choice, (first, *others) = roles.options.totals, roles["id"] + roles.free or roles.frame.columns
+    last = np.arange(len(first.cells)) == len(first.cells) - 1
+    if choice == "keep" or len(last) < 3 or not names.TOTAL.fullmatch(first.text(-1)):
+        return
+    kinds = [column.kinds()[-1] for column in others]
+    if choice is None:
+        # "total" can be an answer too, as to a question about damage.
+        if first.cells[-1] in first.cells[:-1] or TEXT in kinds:
+            return
+        stated = [own for own, kind in zip(others, kinds, strict=True) if kind == NUMBER]
+        values = roles.numbers([own for own in stated if TEXT not in own.kinds()])
+        if not np.allclose(values[:, -1], np.nansum(values[:, :-1], axis=1), rtol=1e-3):
+            raise UnreadableFileError(
+                f"{roles.frame.place(-1)} ({first.text(-1)!r}) is named like a total, but is not "
+                "the sum of the others. Set the option totals to 'drop' or 'keep'."
+            )
+    roles.skip_lines(last, "is a total", "total_dropped")

@@ -1,0 +1,232 @@
+"""A frame while it is being read: what each column is for, and which choices have been made."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from egm_core.arrays import Floats, Mask
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, Frame, key_of
+from egm_core.data.reading.schema import ROLES, ColumnPreview, Decimal, ReadOptions, listed
+from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, tidy, values_of
+from egm_core.data.records import text_of
+from egm_core.schema.base import Note
+from egm_core.schema.errors import UnreadableFileError, quoted
+
+_PREVIEW_COLUMNS, _PREVIEW_LINES, _PREVIEW_CHARACTERS = 100, 5, 100
+
+
+def conditions(where: Iterable[str]) -> dict[str, list[tuple[bool, str]]]:
+    """By column: whether a value is wanted, and the value."""
+    found = defaultdict(list)
+    for condition in where:
+        name, _, value = condition.partition("=")
+        found[tidy(name.removesuffix("!"))].append((not name.endswith("!"), tidy(value)))
+    return dict(found)
+
+
+def selected(columns: Mapping[str, Column], where: Sequence[str]) -> Mask | None:
+    """The lines that meet those conditions that are about these columns, if any are."""
+    masks = []
+    for name, values in conditions(where).items():
+        if column := columns.get(name):
+            wanted, unwanted = ([v for keep, v in values if keep == own] for own in (True, False))
+            masks.append((holding(column, wanted) | (not wanted)) & ~holding(column, unwanted))
+            if not np.all(masks, axis=0).any():
+                raise UnreadableFileError(
+                    f"No line meets the option where. {name!r} holds {quoted(column.coded[0])}."
+                )
+    return np.all(masks, axis=0) if masks else None
+
+
+def holding(column: Column, values: Iterable[str]) -> Mask:
+    """1 is also 1.0, and true is also TRUE."""
+    wanted = set(map(_plain, values))
+    return column.among(label for label in column.coded[0] if wanted and _plain(label) in wanted)
+
+
+def _plain(text: str) -> str:
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text if text.isdecimal() else text_of(values_of(text)[0]) or text
+
+
+def numbers_among(texts: Iterable[str]) -> list[float]:
+    return [value for text in texts if not np.isnan(value := values_of(text)[0])]
+
+
+class Roles:
+    def __init__(self, frame: Frame, options: ReadOptions) -> None:
+        self.frame, self.options, self.notes = frame, options, frame.notes
+        self.expected = names.EXPECTED.get(options.family)
+        self.chosen: dict[str, Any] = {}  # Fields of the Reading, beside the roles.
+        self._decimal: Decimal | None = options.decimal
+        self._roles: dict[Column, str] = {}
+        self._numbers = {column: k for k, column in enumerate(frame.columns, 1)}
+        self._by_name = defaultdict(list)
+        for column in frame.columns:
+            self._by_name[column.name].append(column)
+        self._starts = [
+            [column.text(k)[:_PREVIEW_CHARACTERS] for k in range(len(frame.lines))[:_PREVIEW_LINES]]
+            for column in frame.columns[:_PREVIEW_COLUMNS]
+        ]
+        if options.missing or options.not_missing:
+            for words in {column.words for column in frame.columns if column.words}:
+                words.mark(options.missing, MISSING)
+                words.mark(options.not_missing, TEXT)
+
+    def take_given(self) -> None:
+        """The roles and the conditions that the options name."""
+        options = self.options
+        for role in ROLES:
+            for name in listed(getattr(options, role)):
+                self.assign(role, self.find(name, role))
+        self.assign("covariates", *(self.find(name, "factors") for name in options.factors))
+        tested = {name: self.find(name, "where") for name in conditions(options.where)}
+        if (kept := selected(tested, options.where)) is not None:
+            self.frame.keep(kept)
+            self.assign(
+                "ignore", *(own for own in self.free if own in tested.values() and own.is_constant)
+            )
+
+    def find(self, name: str, option: str) -> Column:
+        columns = self.frame.columns
+        found = self._by_name.get(name) or self._by_name.get(tidy(name))
+        if not found and re.fullmatch("[1-9][0-9]{0,8}", name):
+            found = columns[int(name) - 1 : int(name)]
+        found = found or [column for column in columns if column.key == key_of(name) != ""]
+        if len(found) > 1:
+            raise UnreadableFileError(
+                f"The option {option} names {name!r}, and {len(found)} columns are called that. "
+                "Give the number of one, from 1."
+            )
+        if not found:
+            raise UnreadableFileError(
+                f"The option {option} names {name[:100]!r}, but there is no such column. There are "
+                f"{self.show(columns, 30)}."
+            )
+        return found[0]
+
+    def assign(self, role: str, *columns: Column) -> None:
+        for column in columns:
+            if (other := self._roles.setdefault(column, role)) != role:
+                raise UnreadableFileError(
+                    f"{self.show([column])} is named both by {other} and by {role}. Remove one."
+                )
+
+    def skip(self, columns: Sequence[Column]) -> None:
+        if columns:
+            self.assign("ignore", *columns)
+            self.note("columns_skipped", f"Columns not read: {self.show(columns, 20)}.")
+
+    def skip_lines(self, lines: Mask, cause: str, code: str = "lines_skipped") -> None:
+        if lines.all():
+            raise UnreadableFileError(f"Every line {cause}, so there is nothing to fit.")
+        if lines.any():
+            first, more = self.frame.place(int(lines.argmax())), int(lines.sum()) - 1
+            self.note(
+                code, f"{first} {cause}, and was skipped{f', with {more:,} more' * (more > 0)}."
+            )
+            self.frame.keep(~lines)
+
+    def __getitem__(self, role: str) -> list[Column]:
+        return [column for column, own in self._roles.items() if own == role]
+
+    @property
+    def free(self) -> list[Column]:
+        return [column for column in self.frame.columns if column not in self._roles]
+
+    def named(self, pattern: re.Pattern[str]) -> list[Column]:
+        return [column for column in self.free if pattern.fullmatch(column.key)]
+
+    def pairs(self, sides: names.Sides) -> list[tuple[Column, Column, str]]:
+        """Columns whose names differ only in a side, and what their names share."""
+        columns = [column for column in self.frame.columns if self._roles.get(column) != "ignore"]
+        found = names.pairs([column.key for column in columns if self.frame.named], sides)
+        return list(dict.fromkeys((columns[i], columns[j], stem) for i, j, stem, _ in found))
+
+    def name_of(self, column: Column) -> str:
+        """As an option would name it."""
+        plain = column.name and len(self._by_name[column.name]) == 1
+        return column.name if plain else str(self._numbers[column])
+
+    def show(self, columns: Sequence[Column], most: int = 8) -> str:
+        return quoted([self.name_of(column)[:100] for column in columns], most)
+
+    def note(self, code: str, message: str) -> None:
+        self.notes.append(Note(code=code, message=message))
+
+    def fault(self, column: Column, line: int, cause: str) -> UnreadableFileError:
+        row = "".join(f" (row {own.text(line)[:40]!r})" for own in self["id"][-1:])
+        return UnreadableFileError(
+            f"{self.frame.place(line)}{row}, column {self.show([column])} holds "
+            f"{column.text(line)[:40]!r}, which {cause}."
+        )
+
+    def numbers(self, columns: Sequence[Column], *, blank: float = np.nan) -> Floats:
+        """(columns, lines), under the one decimal mark that suits them all. NaN is missing."""
+        values = np.empty((len(columns), len(self.frame.lines)))
+        mark = self._mark(columns)
+        for own, column in zip(values, columns, strict=True):
+            kinds = column.kinds()
+            own[:] = (
+                column.words.values[int(mark == "comma"), column.cells]
+                if column.words
+                else column.cells
+            )
+            if column.words and (bad := np.isnan(own) & (kinds >= NUMBER)).any():
+                line = int(bad.argmax())
+                cause = f" with a decimal {mark}" if kinds[line] == NUMBER else ""
+                remedy = "Correct it, or list it in the option missing if it means that"
+                raise self.fault(column, line, f"is not a number{cause}. {remedy}")
+            own[kinds == BLANK] = blank
+        if self.options.missing:
+            values[np.isin(values, numbers_among(self.options.missing))] = np.nan
+        return values
+
+    def _mark(self, columns: Sequence[Column]) -> Decimal:
+        used: dict[Any, Mask] = {}
+        for column in columns:
+            if column.words and not self._decimal:
+                if column.words not in used:
+                    used[column.words] = np.zeros(len(column.words.texts), dtype=bool)
+                used[column.words][column.cells] = True
+        point, comma = np.hstack([np.empty((2, 0)), *(own.values[:, k] for own, k in used.items())])
+        if lead := np.isnan(comma).sum() - np.isnan(point).sum():
+            self._decimal = "point" if lead > 0 else "comma"
+        # Where the comma is the decimal mark, spreadsheets do not use it between fields.
+        plain = (
+            self.frame.source.get("delimiter") == "," or self.frame.source.get("format") == "json"
+        )
+        if not (self._decimal or plain) and ((point < comma) | (point > comma)).any():
+            self._refuse_either_mark(columns)
+        if any(column.words for column in columns):
+            self.chosen["decimal"] = self._decimal or "point"
+        return self._decimal or "point"
+
+    def _refuse_either_mark(self, columns: Sequence[Column]) -> None:
+        for column in columns:
+            point, comma = column.words.values[:, column.cells] if column.words else np.ones((2, 1))
+            if (differ := (point < comma) | (point > comma)).any():
+                k = int(differ.argmax())
+                raise UnreadableFileError(
+                    f"{self.frame.place(k)} holds {column.text(k)!r}, which may mean {point[k]:g} "
+                    f"or {comma[k]:g}. Set the option decimal to 'point' or 'comma'."
+                )
+
+    def account(self) -> dict[str, Any]:
+        """Fields of the Reading."""
+        roles = {role: [self.name_of(column) for column in self[role]] for role in ROLES}
+        preview = [
+            ColumnPreview(
+                name=self.name_of(column)[:1_000],
+                role=self._roles.get(column),
+                holds="text" if column.holds_text else "numbers",
+                values=values,
+            )
+            for column, values in zip(self.frame.columns, self._starts, strict=False)
+        ]
+        return self.frame.source | roles | self.chosen | {"preview": preview, "notes": self.notes}

@@ -1,0 +1,185 @@
+"""Which columns label the rows of a wide table or of records."""
+
+from itertools import takewhile
+
+import numpy as np
+
+from egm_core.data import checks
+from egm_core.data.checks import Labels
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column, identify, joined
+from egm_core.data.reading.layouts import outline
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.words import BLANK, NUMBER, TEXT
+from egm_core.schema.errors import UnreadableFileError
+
+_LARGEST_CODE = 10  # Answers are seldom coded with larger numbers.
+_FEWEST_IN_A_RUN = 5  # Fewer counts in a frame may go up by one by chance.
+
+
+def numbers_the_lines(column: Column) -> bool:
+    """As R, pandas and databases do."""
+    named = names.ID.fullmatch(column.name)
+    return bool(named) and not column.holds_text and column.is_unique
+
+
+def levels_in(roles: Roles) -> list[Column]:
+    """The first columns, where the source or their totals show that they label the rows."""
+    frame, free = roles.frame, roles.free
+    if frame.levels:
+        known = [column for column in frame.columns[: frame.levels] if column in free]
+        return known if not frame.typed or (known and identify(known)) else []
+    texts = list(takewhile(lambda column: column.holds_text, free))
+    if not 2 <= len(texts) < len(free) or texts[0].is_unique or not identify(texts):
+        return []
+    unnamed = not any(column.name for column in texts)
+    return texts if frame.is_pivot or unnamed or outline.total_lines(texts).any() else []
+
+
+def _by_name_or_text(roles: Roles) -> list[Column]:
+    """What both layouts would take for the labels."""
+    if roles["id"] or roles.options.row_labels is False or not (free := roles.free):
+        return roles["id"]
+    if levels := levels_in(roles):
+        return levels
+    if roles.options.row_labels or (free[0].holds_text and free[0].is_unique):
+        return free[:1]
+    texts = [column for column in free if column.holds_text]
+    labels = [own for own in texts if own.is_unique and (own.kinds() != BLANK).all()]
+    if numbers_the_lines(free[0]) and (free[0].name or not roles.frame.typed):
+        # Numbers label the lines well enough, unless names follow them.
+        return labels if texts == labels == free[1:2] and len(free) > 3 else free[:1]
+    named = [own for own in labels if own.name and names.ID.fullmatch(own.name)]
+    if len(named) == 1:
+        return named
+    alone = len(texts) == 1 and len(free) > 2 and len(roles.frame.lines) > 1
+    if alone and labels and not _evenly_spaced(free[0]):
+        return labels
+    # Among counts of words, "id" and "name" are words.
+    if roles.expected == "records" or roles.options.layout == "records" or texts:
+        return [own for own in free if names.PERSON.fullmatch(own.name) and own.is_unique][:1]
+    return []
+
+
+def _steps(column: Column) -> np.ndarray:
+    """From each whole number to the next. Words, such as a total's label, are passed over."""
+    values = column.values[column.kinds() != TEXT]
+    return np.diff(values) if (np.floor(values) == values).all() else np.array([np.nan])
+
+
+def _evenly_spaced(column: Column) -> bool:
+    """As years and codes are, and counts are not."""
+    steps = _steps(column)
+    return len(steps) > 1 and bool((steps == steps[0]).all()) and steps[0] != 0
+
+
+def leaves_answers(roles: Roles) -> bool:
+    """Whether the columns beside the labels are answers, and not counts with an annotation."""
+    labels = _by_name_or_text(roles) or roles.free[:1]
+    rest = [column for column in roles.free if column not in labels]
+    texts = [column for column in rest if column.holds_text]
+    numeric = [column for column in rest if not column.holds_text]
+    if roles.frame.typed and labels and labels[0].holds_text and not labels[0].is_unique:
+        texts = texts if len(labels) > 1 else labels + texts
+    if not texts:
+        return False
+    counts = len(numeric) > 1 and all(map(_holds_words, texts))
+    if counts and (roles.expected or all(map(_says_nothing, texts))) and labels[0] not in texts:
+        roles.assign("id", *_by_name_or_text(roles))
+        roles.skip(texts)
+        return False
+    if 2 * len(texts) < len(numeric):
+        if _look_like_counts(numeric):
+            raise UnreadableFileError(
+                f"{roles.show(texts)} holds text, among numbers that look like counts. Name it in "
+                "the option ignore, covariates or id. If each line is one case's answers, set "
+                "layout to 'records'."
+            )
+        roles.note(
+            "read_as_records",
+            f"{roles.show(texts)} holds text, so each line was read as a case and its numbers as "
+            "answers. If they are counts, name it in the option ignore.",
+        )
+    return True
+
+
+def _holds_words(column: Column) -> bool:
+    """A column of dashes may be one of zeros."""
+    return any(map(str.isalpha, "".join(column.coded[0][:10])))
+
+
+def _says_nothing(column: Column) -> bool:
+    """As a variable, that is: all of its lines agree, or none do."""
+    return len(column.cells) > 2 and (column.is_constant or column.is_unique)
+
+
+def _look_like_counts(columns: list[Column]) -> bool:
+    large = 0
+    for column in columns:
+        values = column.values
+        if ((np.floor(values) < values) | (values < 0)).any():
+            return False
+        large += bool((values > _LARGEST_CODE).any())
+    return 2 * large >= len(columns)
+
+
+def settle(roles: Roles, layout: str) -> None:
+    """Give the role of id, if any column has it."""
+    if roles["id"]:
+        return
+    labels, free = _by_name_or_text(roles), roles.free
+    if not labels and free and roles.options.row_labels is None:
+        first = _labels_counts if layout == "wide" else _labels_cases
+        labels = free[:1] if first(roles, free[0]) else []
+    roles.assign("id", *labels)
+    if labels and labels[0] is not free[0]:
+        roles.note("columns_chosen", f"{roles.show(labels)} gives the row labels.")
+        roles.skip(free[:1] if numbers_the_lines(free[0]) else [])
+
+
+def _labels_counts(roles: Roles, first: Column) -> bool:
+    frame, kinds = roles.frame, first.kinds()
+    if first.holds_text or 2 * (kinds == TEXT).sum() >= len(kinds):
+        return True
+    if frame.typed:
+        return frame.named and len(kinds) >= _FEWEST_IN_A_RUN and bool((_steps(first) == 1).all())
+    if (kinds == BLANK).all():
+        raise UnreadableFileError(
+            "The first column is empty. Fill in the row labels, or remove the column."
+        )
+    if not frame.named and (kinds != TEXT).all():
+        return False
+    square = {column.name for column in roles.free[1:]} == set(first.coded[0])
+    if frame.named and (not first.name or frame.is_pivot or square or (_steps(first) == 1).all()):
+        return True
+    raise UnreadableFileError(
+        "The first column holds numbers, which may be row labels or counts. "
+        "Set the option row_labels to true or false."
+    )
+
+
+def _labels_cases(roles: Roles, first: Column) -> bool:
+    if not first.is_unique:  # An id that repeats is then refused, and not taken for an answer.
+        return bool(names.PERSON.fullmatch(first.name)) and 2 * first.distinct > len(first.cells)
+    if roles.frame.typed:
+        return False
+    return bool((first.kinds() != NUMBER).any() or (_steps(first) > 0).all())
+
+
+def labels_of(roles: Roles) -> Labels:
+    levels, frame = roles["id"], roles.frame
+    roles.chosen["row_labels"] = bool(levels)
+    if not levels:
+        numbered = frame.row_numbers and frame.row_numbers.is_unique
+        given = frame.row_numbers.coded[0] if frame.row_numbers and numbered else None
+        return checks.one_label_each(given, len(frame.lines), "rows")
+    # SPSS gives the variable's name a column of its own.
+    varied = [own for own in levels if own.name or not own.is_constant] or levels
+    labels, which = joined(varied)
+    if len(labels) < len(which):
+        line = int((which != np.arange(len(which))).argmax())
+        raise UnreadableFileError(
+            f"{frame.place(line)} has a duplicate of the row label {labels[which[line]][:100]!r}. "
+            "Rename it, or name the columns that tell the rows apart in the option id."
+        )
+    return checks.unique_labels(labels, "rows")

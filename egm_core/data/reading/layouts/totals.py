@@ -1,0 +1,104 @@
+"""Recognise totals and subtotals, which would otherwise be fitted as categories."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from scipy import sparse
+
+from egm_core.arrays import Mask
+from egm_core.data.reading import names
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+_ROUNDED, _EXACT = 1e-3, 1e-9
+_VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a word.
+_MOST_SUBTOTALS = 2_000
+
+
+def without_totals(table: Table, roles: Roles) -> Table:
+    form = table.form
+    if roles.options.totals != "keep":
+        for side in ("row", "column"):
+            table = _without_total(_without_subtotals(table, side, roles), side, roles).transposed()
+    return replace(table, form=form)
+
+
+def _without_rows(table: Table, dropped: Mask) -> Table:
+    table = table.only(~dropped[table.row_index])
+    index = (np.cumsum(~dropped, dtype=np.int32) - 1)[table.row_index]
+    return replace(table, rows=tuple(compress(table.rows, ~dropped)), row_index=index)
+
+
+def _is_total(label: str) -> bool:
+    return label == "All" or bool(names.TOTAL.fullmatch(label))
+
+
+def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
+    """Such as "Town Total", which sums the lines next to it, and "Total:young"."""
+    rows = table.rows
+    marks = [
+        k
+        for k, own in enumerate(rows)
+        if (" " in own or ":" in own) and names.ANY_TOTAL.fullmatch(own)
+    ]
+    marks = sorted({*marks, *(k for k, own in enumerate(rows) if len(own) < 20 and _is_total(own))})
+    if all(_is_total(rows[k]) for k in marks) or len(marks) > _MOST_SUBTOTALS:
+        return table
+    counts = sparse.csr_array(
+        (np.nan_to_num(table.values), (table.row_index, table.column_index)), table.shape
+    )
+    dropped, edges = np.zeros(len(rows), dtype=bool), [-1, *marks, len(rows)]
+    for before, k, after in zip(edges, marks, edges[2:], strict=False):
+        outer, _, inner = rows[k].partition(":")
+        groups = [list(range(before + 1, k)), list(range(k + 1, after))]
+        if inner and _is_total(outer):
+            groups = [
+                [i for i, own in enumerate(rows) if i != k and own.partition(":")[2] == inner]
+            ]
+        own = counts[[k]].toarray()[0]
+        sums = (counts[group].sum(axis=0) for group in groups if group)
+        dropped[k] = not _is_total(rows[k]) and any(np.allclose(own, s, _ROUNDED) for s in sums)
+    for label in list(compress(rows, dropped))[:20]:
+        roles.note("total_dropped", f"The {side} {label!r} is a subtotal.")
+    return _without_rows(table, dropped)
+
+
+def _without_total(table: Table, side: str, roles: Roles) -> Table:
+    rows, forced = table.rows, roles.options.totals == "drop"
+    if len(rows) < 2:
+        return table
+    found = [k for k, label in enumerate(rows) if len(label) < 20 and _is_total(label)]
+    named = [k for k in found if rows[k] != "All"]
+    for k in reversed(found[-10:] or [len(rows) - 1]):
+        adds_up = _adds_up(table, k, _ROUNDED if k in named else _EXACT)
+        # pandas calls its margins "All", and some sheets leave the label out.
+        if (forced and k in named) or (adds_up and (forced or found or not rows[k])):
+            roles.note("total_dropped", f"The {side} {rows[k]!r} is a total.")
+            return _without_rows(table, np.arange(len(rows)) == k)
+    inside = len(rows) > _VOCABULARY and not {0, len(rows) - 1} & set(named)
+    if named and not (inside or roles.options.family == "wordfish"):
+        raise UnreadableFileError(
+            f"The {side} {rows[named[-1]]!r} is named like a total, but is not the sum of the "
+            "others. Set the option totals to 'drop' or 'keep'."
+        )
+    if adds_up and len(rows) > 2:
+        roles.note(
+            "possible_total",
+            f"The {side} {rows[-1]!r} is the sum of the others, and was kept. "
+            "If it is a total, set the option totals to 'drop'.",
+        )
+    return table
+
+
+def _adds_up(table: Table, row: int, tolerance: float) -> bool:
+    inside, values = table.row_index == row, np.nan_to_num(table.values)
+    own, others = (
+        np.bincount(table.column_index[part], values[part], len(table.columns))
+        for part in (inside, ~inside)
+    )
+    # A grand total is often left blank.
+    stated = np.ones(len(own), dtype=bool)
+    stated[table.column_index[inside & np.isnan(table.values)]] = False
+    return bool(own.any()) and np.allclose(own[stated], others[stated], rtol=tolerance)

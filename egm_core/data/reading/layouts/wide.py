@@ -1,0 +1,66 @@
+"""A label and a row of counts on each line."""
+
+import re
+
+import numpy as np
+
+from egm_core.data.reading import names
+from egm_core.data.reading.frame import Column
+from egm_core.data.reading.layouts import outline, row_labels
+from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.totals import without_totals
+from egm_core.data.reading.words import BLANK
+from egm_core.data.table import Table
+from egm_core.schema.errors import UnreadableFileError
+
+_SPSS_STATISTIC = re.compile(r"% (within .*|of Total)|Expected Count|.*Residual")
+_YEARS = 1800, 2100
+
+
+def read_wide(roles: Roles) -> Table:
+    row_labels.settle(roles, "wide")
+    frame, options, levels = roles.frame, roles.options, roles["id"]
+    if len(levels) > 1:
+        roles.skip_lines(levels[-1].matches(_SPSS_STATISTIC), "is not a count")
+    pivot = frame.is_pivot or any(map(names.PIVOT_TOTAL.fullmatch, _last_labels(roles)))
+    if len(levels) > 1 and options.totals != "keep":
+        totals = outline.total_lines(levels)
+        if not levels[-1].name and levels[-1].is_constant:  # SPSS's column of "Count".
+            totals = outline.total_lines(levels[:-1])
+        roles.skip_lines(totals, "is a total", "total_dropped")
+    if levels and not options.layout:
+        _check_for_annotations(roles)
+    columns, blank = roles.free, options.blank or ("zero" if pivot else "missing")
+    if pivot and not options.blank and any((own.kinds() == BLANK).any() for own in columns):
+        message = "This is a pivot table, so its empty cells are zeros. The option blank chooses."
+        roles.note("blanks_are_zero", message)
+    roles.chosen["blank"] = blank
+    counts = roles.numbers(columns, blank=0 if blank == "zero" else np.nan).T
+    rows = row_labels.labels_of(roles)
+    headings = [column.name for column in columns] if frame.named or frame.typed else None
+    # Without labels, the rows of a square table are named for its columns.
+    table = Table.from_counts(counts, rows if levels or frame.row_numbers else None, headings)
+    labels, table = table.rows, without_totals(table, roles)
+    if roles["covariates"]:
+        table = table.with_covariates("rows", *covariates_of(roles, roles["covariates"]), labels)
+    return table
+
+
+def _last_labels(roles: Roles) -> list[str]:
+    return [roles.frame.columns[-1].name, *(column.text(-1) for column in roles["id"])]
+
+
+def _check_for_annotations(roles: Roles) -> None:
+    """Numbers that describe a row would otherwise be fitted as its counts."""
+    if doubtful := [column for column in roles.free if _describes_rows(column)]:
+        raise UnreadableFileError(
+            f"{roles.show(doubtful)} may describe the rows, and not hold counts. Name it in the "
+            "option ignore, covariates or id, or set layout to 'wide' if it does."
+        )
+
+
+def _describes_rows(column: Column) -> bool:
+    if column.key == "year":
+        return bool(((column.values >= _YEARS[0]) & (column.values <= _YEARS[1])).all())
+    return column.key.endswith("id") and column.key != "id" and row_labels.numbers_the_lines(column)

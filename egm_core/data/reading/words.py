@@ -1,0 +1,80 @@
+"""What a field holds. Numbers may have either decimal mark, and separators between thousands."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from egm_core.arrays import Indices
+
+BLANK, MISSING, NUMBER, TEXT = range(4)
+
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
+_GAPS = " '\u2019\u00a0\u202f\u2009"
+_NEITHER = math.nan, math.nan
+
+
+def _pattern(mark: str, separators: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+|\d+"
+    return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+
+
+_CONVENTIONS = (
+    (_pattern(".", "," + _GAPS), str.maketrans("", "", "," + _GAPS)),
+    (_pattern(",", "." + _GAPS), str.maketrans(",", ".", "." + _GAPS)),
+)
+
+
+def values_of(text: str) -> tuple[float, float]:
+    """With a decimal point, and with a decimal comma. NaN where it is no such number."""
+    if text.isdecimal():
+        return float(text), float(text)
+    if not text or text[0].isalpha():
+        return _NEITHER
+    if text[-4:-3] != "." and text.replace(".", "", 1).isdecimal():
+        return float(text), math.nan
+    point, comma = (
+        float(text.translate(plain)) if pattern.fullmatch(text) else math.nan
+        for pattern, plain in _CONVENTIONS
+    )
+    return point, comma
+
+
+def is_number(text: str) -> bool:
+    return not all(map(math.isnan, values_of(text)))
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING and text != "Nan"  # That one is a name.
+
+
+def tidy(text: str) -> str:
+    """macOS stores an accent apart from its letter, and the two forms look the same."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Words:
+    """Distinct fields, each looked at once however often it occurs. The first is the empty one."""
+
+    def __init__(self, texts: list[str], *, has_nulls: bool) -> None:
+        self.texts = texts
+        self.values = np.fromiter(map(values_of, texts), np.dtype((float, 2)), len(texts)).T
+        self.kinds = np.where(np.isnan(self.values).all(axis=0), TEXT, NUMBER).astype(np.uint8)
+        if not has_nulls:  # Where a format has nulls of its own, "NA" is text.
+            self.kinds[np.fromiter(map(is_missing, texts), bool, len(texts))] = MISSING
+        self.kinds[0] = BLANK
+
+    @classmethod
+    def of(cls, texts: Iterable[str], *, has_nulls: bool = False) -> tuple[Self, Indices]:
+        """And each text's position among them."""
+        positions = {"": 0}
+        codes = np.fromiter((positions.setdefault(t, len(positions)) for t in texts), np.int32)
+        return cls(list(positions), has_nulls=has_nulls), codes
+
+    def mark(self, texts: Iterable[str], kind: int) -> None:
+        """Numbers stay numbers: 9 may be a missing answer in one column and an id in the next."""
+        if words := {text for text in texts if text and not is_number(text)}:
+            self.kinds[[k for k, text in enumerate(self.texts) if text in words]] = kind
