@@ -156,6 +156,7 @@ class Frame:
     typed: bool = False  # Whether its source tells text from numbers, and labels from both.
     levels: int = 0  # How many of the first columns are known to hold labels.
     is_pivot: bool = False
+    is_merged: bool = False  # Whether a cell spanned several lines.
     row_numbers: Column | None = None  # Labels for rows that have no others.
 
     @classmethod

@@ -24,7 +24,11 @@ def read_parquet(data: bytes, most_bytes: int) -> Frame:
         check_fields(sum(chunk.num_values for chunk in chunks))
         check_bytes(sum(chunk.total_uncompressed_size for chunk in chunks), most_bytes)
         # As a dictionary, a long text that many lines share is unpacked only once.
-        file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=names)
+        deltas = [own for own in chunks if any("_BYTE_ARRAY" in name for name in own.encodings)]
+        coded = wanted - {chunk.path_in_schema for chunk in deltas}
+        file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=list(coded))
+        if deltas:
+            _check_texts(file, deltas, most_bytes)
         table = file.read(names, use_threads=False)
         table.validate(full=True)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
@@ -36,6 +40,15 @@ def read_parquet(data: bytes, most_bytes: int) -> Frame:
     frame.columns = [column.tidied() for column in frame.columns]
     frame.source = {"format": "parquet"}
     return frame
+
+
+def _check_texts(file: Any, chunks: list[Any], most_bytes: int) -> None:
+    """Texts that are stored by how they differ show their size only when they are unpacked."""
+    longest_line = 1 + sum(chunk.total_uncompressed_size for chunk in chunks)
+    size, step = 0, max(1, min(5 * most_bytes // longest_line, 65_536))
+    names = list({chunk.path_in_schema for chunk in chunks})
+    for batch in file.iter_batches(step, columns=names, use_threads=False):
+        check_bytes(size := size + batch.nbytes, most_bytes)
 
 
 def read_arrow(data: Any) -> Frame:

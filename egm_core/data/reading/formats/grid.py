@@ -34,6 +34,7 @@ class Grid:
     source: dict[str, Any]  # Fields of the Reading.
     notes: list[Note]
     comments: list[str] = field(default_factory=list)  # Those above the first line.
+    is_merged: bool = False
     titles: list[str] = field(default_factory=list)  # The fields of lines that were skipped.
 
     @classmethod

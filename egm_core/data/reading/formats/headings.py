@@ -14,6 +14,10 @@ from egm_core.data.reading.words import BLANK, NUMBER, TEXT
 from egm_core.schema.errors import UnreadableFileError
 
 _MOST_HEADINGS = 30
+_MOST_LEVELS = 6
+_STATISTIC = re.compile(
+    r"% (within .*|of Total)|Expected Count|(Std\. |Standardized |Adjusted )?Residual"
+)
 _PIVOT = re.compile(
     r"(row|column) labels|(count|counta|sum) (of|-) .+|(zeilen|spalten)beschriftungen"
     r"|(anzahl|summe) von .+|étiquettes de \w+|etiquetas de \w+",
@@ -22,6 +26,7 @@ _PIVOT = re.compile(
 
 
 def framed(grid: Grid, options: ReadOptions) -> Frame:
+    _skip_statistics(grid)
     grid.trim()
     levels, names = 0, []
     if options.header is not False:
@@ -48,8 +53,17 @@ def framed(grid: Grid, options: ReadOptions) -> Frame:
         grid.notes,
         named=header,
         levels=levels,
+        is_merged=grid.is_merged,
         is_pivot=any(map(_PIVOT.fullmatch, [*grid.titles, names[0]])),
     )
+
+
+def _skip_statistics(grid: Grid) -> None:
+    """Below each line of counts, an SPSS crosstab may have percentages and residuals."""
+    starts = grid.codes[:, :_MOST_LEVELS]
+    if "Count" in (grid.words.texts[code] for code in starts[:_MOST_HEADINGS].flat):
+        codes = [k for k, text in enumerate(grid.words.texts) if _STATISTIC.fullmatch(text)]
+        grid.skip(np.flatnonzero(np.isin(starts[:, 1:], codes).any(axis=1)).tolist(), "not counts")
 
 
 def _align_ftable(grid: Grid) -> int:
@@ -231,7 +245,13 @@ class _Headings:
             return True
         if self._recurs(0).any() or self.textual[1:].any() or (is_list and len(names) < 4):
             return False
-        if _ascending(names) and (texts[0] or expected == "records" or options.layout == "records"):
+        if texts[0] and (
+            _ascending(names)
+            or known.ID.fullmatch(corner)
+            or known.VARIABLE.fullmatch(key_of(corner))
+        ):
+            return True
+        if "records" in (expected, options.layout) and _ascending([corner, *names]):
             return True
         if len(set(names)) < len(names) and (expected or options.layout):
             return False

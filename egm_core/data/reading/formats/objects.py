@@ -97,7 +97,7 @@ def _anndata(data: Any, options: ReadOptions) -> Annotated:
 
     def loaded(matrix: Any) -> Any:
         """A backed object has its matrix on disk."""
-        return matrix if sparse.issparse(matrix) else matrix[:]
+        return matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[:]
 
     there = dict(data.layers) | {"X": data.X, "raw": None if data.raw is None else data.raw.X}
     matrices = {

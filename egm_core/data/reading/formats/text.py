@@ -114,7 +114,7 @@ def _delimiter(sample: str) -> str:
     best = max(scores, key=scores.__getitem__)
     (alike, numbers), spaced = scores[best], _score(sample.replace("\t", " "), " ")
     # Spaces also occur inside labels, so they must do much better.
-    if spaced[0] > 2 * alike or (
+    if spaced[0] > (1 if spaced[1] == 1 else 2) * alike or (
         spaced[0] >= alike and spaced[1] > numbers + _CLEARLY_MORE_NUMBERS
     ):
         return " "

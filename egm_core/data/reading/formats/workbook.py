@@ -60,6 +60,7 @@ def _grid(sheet: Any, parts: dict[str, bytes]) -> Grid:
         first, last = grid.numbers.searchsorted(np.array([int(top), int(bottom) + 1], np.int32))
         if k < grid.codes.shape[1] and first < last and grid.numbers[first] == int(top):
             grid.codes[first:last, k] = grid.codes[first, k]
+            grid.is_merged = True
     grid.codes = grid.codes[:, grid.codes.any(axis=0)]
     # In text, a lone cell would have no delimiters.
     grid.widths = np.where((grid.codes > 0).sum(axis=1) > 1, grid.codes.shape[1], 1)

@@ -95,7 +95,9 @@ def _score(value: str) -> float | None:
 def _vocabularies(roles: Roles, outcome: Column) -> Iterator[Vocabulary]:
     """A column is read in one of them: L is the left player in one, and a loss in another."""
     names_winner = bool(names.CHOSEN.fullmatch(outcome.key))
-    first, second = _side_patterns(roles, digits=names_winner or "X" in outcome.coded[0])
+    first, second = _side_patterns(roles, digits=names_winner)
+    if set(outcome.coded[0]) - {""} == {"1", "X", "2"}:  # As on a betting slip.
+        yield {"1": 1.0, "2": 0.0}.get
 
     def side(value: str) -> float | None:
         key = key_of(value.removesuffix(".0"))

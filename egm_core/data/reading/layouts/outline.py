@@ -19,6 +19,8 @@ def fill_down(roles: Roles) -> None:
         return
     for depth in range(2, len(columns) + 1):
         levels = columns[:depth]
+        if identify(levels[:-1]) and (levels[0].kinds()[:-1] != BLANK).all():
+            return
         if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
             continue
         if (filled := _filled(levels, frame.is_pivot or bool(frame.levels))) is None:

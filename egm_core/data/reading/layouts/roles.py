@@ -95,8 +95,8 @@ class Roles:
     def find(self, name: str, option: str) -> Column:
         columns = self.frame.columns
         found = self._by_name.get(name) or self._by_name.get(tidy(name))
-        if not found and re.fullmatch("[1-9][0-9]{0,8}", name):
-            found = columns[int(name) - 1 : int(name)]
+        if not found and (number := re.fullmatch("#?([1-9][0-9]{0,8})", name)):
+            found = columns[int(number[1]) - 1 : int(number[1])]
         found = found or [column for column in columns if column.key == key_of(name) != ""]
         if len(found) > 1:
             raise UnreadableFileError(
@@ -150,8 +150,10 @@ class Roles:
 
     def name_of(self, column: Column) -> str:
         """As an option would name it."""
-        plain = column.name and len(self._by_name[column.name]) == 1
-        return column.name if plain else str(self._numbers[column])
+        if column.name and len(self._by_name[column.name]) == 1:
+            return column.name
+        number = str(self._numbers[column])
+        return f"#{number}" if number in self._by_name else number
 
     def show(self, columns: Sequence[Column], most: int = 8) -> str:
         return quoted([self.name_of(column)[:100] for column in columns], most)

@@ -32,8 +32,8 @@ def levels_in(roles: Roles) -> list[Column]:
     texts = list(takewhile(lambda column: column.holds_text, free))
     if not 2 <= len(texts) < len(free) or texts[0].is_unique or not identify(texts):
         return []
-    unnamed = not any(column.name for column in texts)
-    return texts if frame.is_pivot or unnamed or outline.total_lines(texts).any() else []
+    shown = frame.is_pivot or frame.is_merged or not any(column.name for column in texts)
+    return texts if shown or outline.total_lines(texts).any() else []
 
 
 def _by_name_or_text(roles: Roles) -> list[Column]:

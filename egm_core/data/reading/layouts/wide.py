@@ -1,7 +1,5 @@
 """A label and a row of counts on each line."""
 
-import re
-
 import numpy as np
 
 from egm_core.data.reading import names
@@ -14,21 +12,15 @@ from egm_core.data.reading.words import BLANK
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
-_SPSS_STATISTIC = re.compile(r"% (within .*|of Total)|Expected Count|.*Residual")
 _YEARS = 1800, 2100
 
 
 def read_wide(roles: Roles) -> Table:
     row_labels.settle(roles, "wide")
     frame, options, levels = roles.frame, roles.options, roles["id"]
-    if len(levels) > 1:
-        roles.skip_lines(levels[-1].matches(_SPSS_STATISTIC), "is not a count")
     pivot = frame.is_pivot or any(map(names.PIVOT_TOTAL.fullmatch, _last_labels(roles)))
     if len(levels) > 1 and options.totals != "keep":
-        totals = outline.total_lines(levels)
-        if not levels[-1].name and levels[-1].is_constant:  # SPSS's column of "Count".
-            totals = outline.total_lines(levels[:-1])
-        roles.skip_lines(totals, "is a total", "total_dropped")
+        roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
     if levels and not options.layout:
         _check_for_annotations(roles)
     columns, blank = roles.free, options.blank or ("zero" if pivot else "missing")
