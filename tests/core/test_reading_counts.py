@@ -249,3 +249,15 @@ def test_a_network_may_have_lone_nodes_or_two_modes():
     assert (table.rows, table.columns) == (("user:1", "user:2"), ("film:1", "film:2", "film:3"))
     with pytest.raises(EgmError, match="counts may be in 'calls', 'km'"):
         read("from,to,calls,km\na,b,1,7\nb,c,2,9\n", family="network")
+
+
+def test_layers_are_not_added_up_unasked():
+    text = FRAME.set_axis(["layer", "row", "column", "count"], axis=1).to_csv(index=False)
+    with pytest.raises(EgmError, match="'count' holds counts by 'row', 'column', 'layer'"):
+        read(text)
+
+
+def test_ranks_and_gene_names_beside_counts_are_left_out():
+    for names, fields in (("Phylum,Class,Genus", "p,c,g"), ("gene_name", "A")):
+        text = f"id,tea,coffee,juice,{names}\nyoung,9,4,0,{fields}\nold,3,15,7,{fields}\n"
+        assert read(text) == TOWN

@@ -235,8 +235,11 @@ class _Headings:
         if not numbers.any():
             again = self._recurs(0, anywhere=is_list)
             keys = list(map(key_of, (corner, *names)))
-            if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))) or not again.any():
+            if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
                 return True
+            if not again.any():  # Labels such as u17 may occur only once.
+                coded = is_list and all(re.search(r"\d", key) for key in keys[:2])
+                return not coded or any(known.pairs(keys, known.ORDERED))
             # An outcome may repeat a column's name, but both players' names come again.
             named = is_list and any(map(known.OUTCOME.fullmatch, keys))
             return named or not (is_list or again.all())

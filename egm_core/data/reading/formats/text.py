@@ -20,7 +20,7 @@ from egm_core.schema.errors import UnreadableFileError
 _SAMPLE_LINES = 60
 _SAMPLE_CHARACTERS = 1_000_000
 _CLEARLY_MORE_NUMBERS = 0.3  # As a share of the fields.
-_PREAMBLE = re.compile(r"(?:(?:(?:[#%]+[ \t]|##|//|```).*|[#%]| *)\n)*+")
+_PREAMBLE = re.compile(r"(?:(?:(?:[#%]+[^\S\n]|##|//|```).*|[#%]| *)\n)*+")
 _EDGE_DATA = re.compile(r" \{(?:(?:'[^{}\n]*)?'weight': ([^,{}\n]+)|'|(?=\}))[^{}\n]*\}$", re.M)
 
 

@@ -75,18 +75,27 @@ def _skip_annotations(roles: Roles) -> None:
                 roles.assign("id", *roles.named(re.compile(label))[:1])
             roles.skip(roles.named(re.compile(others)))
             break
-    free, labelled = roles.free, len(roles["id"])
-    remarks = [
-        column
-        for column in roles.named(names.ANNOTATION)
-        if (labelled or column is not free[0]) and not (column.kinds() == NUMBER).any()
-    ]
-    others = [column for column in free if column not in remarks] if remarks else free
-    # Alone among numbers, such a column is what labels them.
-    has_labels = labelled or any(column.holds_text for column in others) or roles.expected
-    if len(others) + labelled >= 3 and roles.options.layout != "records":
-        if has_labels or not any(column.is_unique for column in remarks):
-            roles.skip(remarks)
+    remarks = roles.named(names.ANNOTATION)
+    if roles.expected == "records":
+        remarks += [own for own in roles.named(re.compile("timestamp")) if not own.is_unique]
+    elif roles.free and roles.free[0].is_unique:
+        ranks = roles.named(names.RANKS)
+        remarks += [
+            own
+            for own in roles.named(names.BIOLOGY) + ranks * (len(ranks) > 2)
+            if own is not roles.free[0]
+        ]
+    remarks = [own for own in remarks if not (own.kinds() == NUMBER).any()]
+    if not remarks or roles.options.layout == "records" or roles["row"] or roles["column"]:
+        return
+    others = roles["id"] + [column for column in roles.free if column not in remarks]
+    # With no other labels, such a column is what labels the rows.
+    if not (
+        roles["id"] or any(own.holds_text or row_labels.numbers_the_lines(own) for own in others)
+    ):
+        remarks = [own for own in remarks if not (own.is_unique or own is roles.free[0])]
+    if len(others) >= 3:
+        roles.skip(remarks)
 
 
 def _implied(roles: Roles) -> Layout | None:

@@ -9,7 +9,7 @@ from egm_core.arrays import Floats
 from egm_core.data import checks
 from egm_core.data.forms import Contests
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, first_seen
+from egm_core.data.reading.frame import Column, first_seen, identify
 from egm_core.data.reading.layouts import outcomes
 from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.list_roles import count_column
@@ -67,8 +67,10 @@ def are_named(roles: Roles) -> bool:
     if pair := _players(roles, names.VERDICTS):
         plain = pair[0].holds_text or (len(roles.free) == 2 and len(pair[0].key) > 4)
         return plain and _meet(*pair) and not are_counted_pairs(roles)
-    if not ((pair := _players(roles, names.PLAYERS)) and pair[0].holds_text and _meet(*pair)):
+    if not ((pair := _players(roles, names.PLAYERS)) and pair[0].holds_text):
         return False
+    if not _meet(*pair):
+        return any(pair[0].name in own.coded[0] for own in roles.named(names.OUTCOME))
     return bool(
         roles.named(names.OUTCOME) or _named_pair(roles, names.PLAYERS, names.SCORE, names.WINS)
     )
@@ -78,6 +80,12 @@ def are_counted_pairs(roles: Roles) -> bool:
     """A long table of how often the row beat the column."""
     count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
     others = [own for own in roles.free if own is not count]
+    if not count and len(others) == 3 and not _players(roles, names.VERDICTS):
+        *others, last = others
+        wins = (last.values > 2).any() and not (names.TIME.fullmatch(last.key) or last.holds_text)
+        count = (
+            last if wins and not names.OUTCOME.fullmatch(last.key) and identify(others) else None
+        )
     return bool(count) and len(others) == 2 and not _players(roles, names.PLAYERS)
 
 
@@ -139,7 +147,9 @@ def _settle_result(roles: Roles) -> None:
     named = roles.named(names.CHOSEN) or roles.named(names.OUTCOME) or outcomes.flags(roles)
     left = [own for own in roles.free if not (names.TIME.fullmatch(own.key) or _is_date(own))]
     if not (named or scores or wins):
-        named = roles.named(names.SCORE) or (left if len(left) == 1 else [])
+        named = roles.named(names.SCORE) or [
+            own for own in left if len(left) == 1 and outcomes.are_plain(roles, own)
+        ]
     if len(named) == 1 and (not scores or outcomes.are_plain(roles, named[0])):
         if not (wins and named[0] in wins):
             return roles.assign("outcome", named[0])

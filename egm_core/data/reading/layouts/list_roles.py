@@ -73,6 +73,7 @@ def is_list(roles: Roles) -> bool:
         plain = ends[0].holds_text or (len(numeric) <= _MOST_BESIDE_ENDS and not labelled)
         amounts = count or roles.named(names.AMOUNT) or not (ends[0].holds_text or len(free) > 2)
         if plain and (amounts or roles.expected):
+            _check_for_layers(roles, ends, count or next(iter(roles.named(names.AMOUNT)), None))
             return True
     if roles.expected == "edges":
         return len(others) == 2 or len(texts) > 1 or not (texts or free[0].is_unique)
@@ -86,6 +87,22 @@ def is_list(roles: Roles) -> bool:
         sides = _by_content(others)
         return not any(own.is_unique for own in sides) and identify(sides)
     return _is_crossed(roles, texts, numeric, count)
+
+
+def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) -> None:
+    """The edges of a network add up over time, but the layers of a table may not."""
+    further = [own for own in roles.free if own not in (*ends, count) and not own.is_unique]
+    further = [own for own in further if not own.is_constant]
+    if count and further and roles.expected != "edges" and not identify(ends):
+        raise _more_sides(roles, count, ends + further)
+
+
+def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableFileError:
+    return UnreadableFileError(
+        f"{roles.show([count])} holds counts by {roles.show(sides)}, but a table has two sides. "
+        f"{_SET_ROLES}, and the others are added up; several columns can make one label. If each "
+        "line is one case, set the option layout to 'records'."
+    )
 
 
 def _is_plainly_long(roles: Roles, free: list[Column], count: Column | None) -> bool:
@@ -112,14 +129,10 @@ def _is_crossed(
         if roles.free[0].name or len(numeric) > 2:
             return False
     varied = [own for own in numeric if not own.is_constant]
-    if count and identify(texts[:2]):
+    if count and (len(texts + varied) == 2 or identify(texts[:2])):
         return True
     if count:
-        raise UnreadableFileError(
-            f"{roles.show([count])} holds counts by {roles.show(texts + varied)}, but a table has "
-            f"two sides. {_SET_ROLES}, and the others are added up; several columns can make one "
-            "label. If each line is one case, set the option layout to 'records'."
-        )
+        raise _more_sides(roles, count, texts + varied)
     lines = len(roles.frame.lines)
     full = lines >= _FEWEST_CROSSED and 2 * lines > math.prod(own.distinct for own in texts)
     if not (varied and identify(texts) and (len(texts) == 2 or full)):

@@ -20,7 +20,10 @@ def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
     """Skip the lines of totals, and refuse any other that lacks a label."""
     if roles.options.totals != "keep":
         levels = [column for side in sides for column in side]
-        roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
+        totals = outline.total_lines(levels)
+        if (bare := np.all([column.kinds() == BLANK for column in levels], axis=0)).any():
+            totals |= bare & roles.frame.columns[0].matches(names.TOTAL)
+        roles.skip_lines(totals, "is a total", "total_dropped")
     for side in sides:
         blank = np.all([column.kinds() == BLANK for column in side], axis=0)
         if blank.all():

@@ -88,13 +88,13 @@ def leaves_answers(roles: Roles) -> bool:
         roles.assign("id", *_by_name_or_text(roles))
         roles.skip(texts)
         return False
+    if len(numeric) > max(len(texts), 2) and _look_like_counts(numeric):
+        raise UnreadableFileError(
+            f"{roles.show(texts)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers that "
+            "look like counts. Name it in the option ignore, covariates or id. If each line is one "
+            "case's answers, set layout to 'records'."
+        )
     if 2 * len(texts) < len(numeric):
-        if _look_like_counts(numeric):
-            raise UnreadableFileError(
-                f"{roles.show(texts)} holds text, among numbers that look like counts. Name it in "
-                "the option ignore, covariates or id. If each line is one case's answers, set "
-                "layout to 'records'."
-            )
         roles.note(
             "read_as_records",
             f"{roles.show(texts)} holds text, so each line was read as a case and its numbers as "
@@ -119,7 +119,7 @@ def _look_like_counts(columns: list[Column]) -> bool:
         values = column.values
         if ((np.floor(values) < values) | (values < 0)).any():
             return False
-        large += bool((values > _LARGEST_CODE).any())
+        large += bool((values > (1 if (values == 0).any() else _LARGEST_CODE)).any())
     return 2 * large >= len(columns)
 
 
@@ -147,10 +147,15 @@ def _labels_counts(roles: Roles, first: Column) -> bool:
         raise UnreadableFileError(
             "The first column is empty. Fill in the row labels, or remove the column."
         )
-    if not frame.named and (kinds != TEXT).all():
+    square = (
+        roles.expected in ("edges", "contests")
+        and len(roles.free) == len(kinds)
+        and bool(first.name)
+    )
+    if (square or not frame.named) and (kinds != TEXT).all():
         return False
-    square = {column.name for column in roles.free[1:]} == set(first.coded[0])
-    if frame.named and (not first.name or frame.is_pivot or square or (_steps(first) == 1).all()):
+    matched = {column.name for column in roles.free[1:]} == set(first.coded[0])
+    if frame.named and (not first.name or frame.is_pivot or matched or (_steps(first) == 1).all()):
         return True
     raise UnreadableFileError(
         "The first column holds numbers, which may be row labels or counts. "

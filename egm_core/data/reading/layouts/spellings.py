@@ -8,23 +8,19 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
 
-def composed(text: str) -> str:
-    """macOS stores an accent apart from its letter, and the two forms look the same."""
-    return unicodedata.normalize("NFC", text)
-
-
 def similar_labels(*sides: Iterable[str]) -> list[Note]:
     """They are not merged, because "a" and "A" can be two things."""
     alike: dict[str, None] = {}
     for labels in sides:
         groups = defaultdict(list)
         for label in labels:
-            groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
+            plain = unicodedata.normalize("NFKC", label).casefold()
+            groups[plain.removesuffix(".0").rstrip(".")].append(label)
         alike |= {label: None for group in groups.values() if len(group) > 1 for label in group}
     if not alike:
         return []
     message = (
-        f"{quoted(list(alike))} differ only in case, letter width or a final period, and were "
+        f"{quoted(list(alike))} differ only in case, letter width or a final period or .0, and were "
         "kept apart. Where they mean the same, spell them alike."
     )
     return [Note(code="similar_labels", message=message)]

@@ -76,7 +76,8 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
         # pandas calls its margins "All", and some sheets leave the label out.
         if (forced and k in named) or (adds_up and (forced or found or not rows[k])):
             roles.note("total_dropped", f"The {side} {rows[k]!r} is a total.")
-            return _without_rows(table, np.arange(len(rows)) == k)
+            table = _without_rows(table, np.arange(len(rows)) == k)
+            return _without_total(table, side, roles) if len(named) > 1 and not forced else table
     inside = len(rows) > _VOCABULARY and not {0, len(rows) - 1} & set(named)
     if named and not (inside or roles.options.family == "wordfish"):
         raise UnreadableFileError(

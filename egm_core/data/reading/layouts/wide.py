@@ -53,6 +53,8 @@ def _check_for_annotations(roles: Roles) -> None:
 
 
 def _describes_rows(column: Column) -> bool:
+    if names.PLACE.fullmatch(column.key):
+        return bool((np.floor(column.values) < column.values).any())
     if column.key == "year":
         return bool(((column.values >= _YEARS[0]) & (column.values <= _YEARS[1])).all())
     return column.key.endswith("id") and column.key != "id" and row_labels.numbers_the_lines(column)
