@@ -22,8 +22,12 @@ def read_input(
     if is_readable(data) or isinstance(data, bytes | str | os.PathLike):
         if isinstance(rows, str) or isinstance(columns, str):
             raise InvalidTableError("rows and columns are lists of labels. Use row and column.")
-        if columns is not None and hasattr(data, "set_axis"):
-            data, columns = data.set_axis(list(map(str, columns)), axis=1), None
+        if hasattr(data, "set_axis") and data.ndim == 2:  # They replace a pandas frame's own.
+            for axis, (side, given) in enumerate((("rows", rows), ("columns", columns))):
+                if given is not None:
+                    labels = checks.one_label_each(given, data.shape[axis], side)
+                    data = data.set_axis(list(labels), axis=axis)
+            rows = columns = None
         table, reading = read_table(data, **roles)
         return _relabelled(table, rows, columns), reading
     if names := sorted(roles.keys() - {"family"}):
@@ -100,7 +104,7 @@ def from_records(
     return answers.with_categories(table, categories) if categories else table
 
 
-def from_choices(choices: Iterable[Sequence[Any]] | Any) -> Table:
+def from_choices(choices: Any) -> Table:
     """From (chosen, offered) or (chosen, offered, count), or a frame with columns of those names.
 
     Each distinct set becomes a row.

@@ -11,7 +11,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
 from egm_core.data.checks import Labels
-from egm_core.data.table import Table
+from egm_core.data.table import Covariates, Table
 from egm_core.schema.errors import InvalidTableError, quoted
 
 Coded = tuple[Labels, Indices]  # A variable's answers, and each row's among them; -1 for none.
@@ -77,7 +77,7 @@ def as_numbers(table: Table) -> Table:
     variables, block = checks.numbered(table.column_blocks or (), ("table",))
     used, numbers = set(table.column_index.tolist()), np.zeros(len(table.columns))
     for j, answer in enumerate(answers_of(table)):
-        if (number := {"true": 1.0, "false": 0.0}.get(answer.lower(), _number(answer))) is not None:
+        if (number := _score(answer)) is not None:
             numbers[j] = number
         elif j in used:
             row = table.rows[table.row_index[table.column_index == j][0]]
@@ -88,6 +88,39 @@ def as_numbers(table: Table) -> Table:
             )
     given = table.column_index
     return Table(table.rows, variables, table.row_index, block[given], numbers[given], "missing")
+
+
+def text_variables(table: Table) -> dict[str, list[str]]:
+    """Those whose answers are words that recur, with those answers."""
+    answers: dict[str, list[str]] = {}
+    for variable, answer in zip(table.column_blocks or (), answers_of(table), strict=True):
+        answers.setdefault(variable, []).append(answer)
+    return {
+        variable: own
+        for variable, own in answers.items()
+        if 2 * len(own) <= len(table.rows) and all(x and _score(x) is None for x in own)
+    }
+
+
+def as_covariates(table: Table, texts: Mapping[str, Sequence[str]]) -> Covariates:
+    """Records as numbers. Each of `texts` gives an indicator for every answer but its first."""
+    variables = dict.fromkeys(table.column_blocks or ())
+    names: list[str] = []
+    parts = []
+    numeric = variables.keys() - texts.keys()
+    numbers = iter(as_numbers(only_variables(table, numeric)).dense().T if numeric else ())
+    for variable in variables:
+        if variable in texts:
+            own = only_variables(table, {variable})
+            values = (own := with_categories(own, {variable: texts[variable]})).dense()
+            values[~values.any(axis=1)] = np.nan
+            first = int(len(own.columns) > 1)  # A constant one stays, and the fit names it.
+            names += own.columns[first:]
+            parts.append(values[:, first:])
+        else:
+            names.append(variable)
+            parts.append(next(numbers)[:, None])
+    return Covariates(tuple(names), np.hstack(parts or [np.empty((len(table.rows), 0))]))
 
 
 def as_pairs(table: Table) -> Table:
@@ -112,6 +145,10 @@ def text_of(answer: Any) -> str:
     if isinstance(answer, datetime):
         return answer.isoformat(" ").removesuffix(" 00:00:00")
     return "" if answer is None or isinstance(answer, dict | list) else str(answer)
+
+
+def _score(text: str) -> float | None:
+    return {"true": 1.0, "false": 0.0}.get(text.lower(), _number(text))
 
 
 def _number(text: str) -> float | None:

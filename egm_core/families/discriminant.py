@@ -1,6 +1,7 @@
 """Ideal-point discriminant analysis (Takane, Bozdogan and Shibayama)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,13 @@ from pydantic import StrictBool
 
 from egm_core.arrays import listed_points
 from egm_core.data import Table
-from egm_core.data.records import answers_of, as_numbers, as_records, only_variables
+from egm_core.data.records import (
+    answers_of,
+    as_covariates,
+    as_records,
+    only_variables,
+    text_variables,
+)
 from egm_core.families._answers import most_probable
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
@@ -52,19 +59,22 @@ class Discriminant(Family):
     target: Label | None = None
     """The class variable; the last by default. Without row_covariates, the others are those."""
 
-    def _new_rows(self, table: Table) -> Table:
+    def _new_rows(self, texts: dict[str, list[str]], table: Table) -> Table:
         """Cases may come as they did for the fit: one variable for each covariate."""
         if table.row_covariates:
             return table
         if table.form == "records":
-            table = as_numbers(
-                only_variables(table, set(table.column_blocks or ()) - {self.target})
+            table = only_variables(table, set(table.column_blocks or ()) - {self.target})
+            names, values = as_covariates(table, texts)
+            table = replace(
+                table, columns=names, column_blocks=None, form="matrix", absent="missing"
             )
-        return table.only(table.values == np.inf).with_covariates(
-            "rows", table.columns, table.dense()
-        )
+        else:
+            names, values = table.columns, table.dense()
+        return table.only(table.values == np.inf).with_covariates("rows", names, values)
 
     def _translate(self, table: Table) -> Translation:
+        texts = text_variables(table) if table.form == "records" else {}
         if (
             table.row_covariates
             and table.column_blocks is None
@@ -75,7 +85,7 @@ class Discriminant(Family):
             classes, target = table.columns, None
             table = replace(table, column_blocks=("class",) * len(classes))
         else:
-            table, target = self._classes_and_covariates(as_records(table))
+            table, target = self._classes_and_covariates(as_records(table), texts)
             classes = answers_of(table)
         if not 2 <= len(classes) <= _MOST_CLASSES:
             raise InvalidTableError(
@@ -101,9 +111,12 @@ class Discriminant(Family):
         model = Specification(**self.model_dump(exclude={"family", "target"}))
         task = Task(table, model, ("case", "class"), ("rows", "poisson"))
         filled = self.model_copy(update={"target": target})
-        return Translation(filled, task, interpret, new_rows=filled._new_rows, column_names=classes)
+        new_rows = partial(filled._new_rows, texts)
+        return Translation(filled, task, interpret, new_rows=new_rows, column_names=classes)
 
-    def _classes_and_covariates(self, table: Table) -> tuple[Table, str]:
+    def _classes_and_covariates(
+        self, table: Table, texts: dict[str, list[str]]
+    ) -> tuple[Table, str]:
         variables = list(dict.fromkeys(table.column_blocks or ()))
         target = variables[-1] if self.target is None else self.target
         if target not in variables:
@@ -119,6 +132,6 @@ class Discriminant(Family):
                 ("table",),
             )
         if others:
-            numbers = as_numbers(only_variables(table, set(others)))
-            classes = classes.with_covariates("rows", numbers.columns, numbers.dense())
+            predictors = as_covariates(only_variables(table, set(others)), texts)
+            classes = classes.with_covariates("rows", *predictors)
         return classes, target

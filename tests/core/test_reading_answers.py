@@ -3,9 +3,11 @@
 from collections import Counter
 from itertools import permutations
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from egm_core import EgmError, read_table
+from egm_core import EgmError, Restored, fit, from_records, predict, read_table
 from tests.files import cells_of, notes_on, read, text_of
 
 ITEMS = ("q1", "q2", "q3")
@@ -92,7 +94,7 @@ def test_what_is_no_item_is_not_fitted_as_one():
 
 def test_a_line_may_stand_for_several_cases():
     text = "size,colour,Freq\nsmall,red,2\nsmall,blue,0\nlarge,red,1\nlarge,blue,3\n"
-    with pytest.raises(EgmError, match="'Freq'.*option count"):
+    with pytest.raises(EgmError, match=r"'Freq'.*option count"):
         read(text, family="categorical")
     chosen = Counter(answer for _, answer in read(text, family="categorical", count="Freq"))
     assert chosen == {"size:small": 2, "size:large": 4, "colour:red": 3, "colour:blue": 3}
@@ -132,3 +134,26 @@ def test_covariates_of_records_belong_to_the_cases():
         ].row_covariates
         assert (names, values.ravel().tolist()) == (("sex:m",), [0, 1, 1, 0])
     assert "'f'" in notes_on(text, family="categorical", covariates="sex")["covariate_indicators"]
+
+
+def test_a_discriminant_takes_text_predictors_as_indicators():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=60), "soil": rng.choice(["clay", "loam", "sand"], 60)}
+    )
+    frame["kind"] = np.where(rng.logistic(frame.x + (frame.soil == "sand")) > 0, "a", "b")
+    dummies = pd.get_dummies(frame, columns=["soil"], drop_first=True, dtype=float)
+    fits = [(own, fit(own, family="discriminant", target="kind")) for own in (frame, dummies)]
+    assert fits[0][1].deviance == pytest.approx(fits[1][1].deviance)
+    chances = [
+        predict(Restored(own, result), rows=from_records(own[:1])).rows.probabilities["a"]
+        for own, result in fits
+    ]
+    assert chances[0] == pytest.approx(chances[1])
+
+
+def test_an_unanswered_question_is_not_filled_from_the_line_above():
+    text = "vote,town,age\nno,a,31\n,b,45\nyes,a,22\n,b,60\nno,c,31\n"
+    assert ("2", "vote:no") not in read(text, layout="records")
+    with pytest.raises(EgmError, match="Line 3 has an empty label in column 'vote'"):
+        read(text)

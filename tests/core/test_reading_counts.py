@@ -170,7 +170,7 @@ def test_a_long_table_is_read_in_any_order_of_columns():
 
 def test_more_than_two_sides_must_be_chosen_among():
     text = FRAME.to_csv()
-    with pytest.raises(EgmError, match="'n' holds counts by 'area', 'age', 'drink'.*row, column"):
+    with pytest.raises(EgmError, match=r"'n' holds counts by 'area', 'age', 'drink'.*row, column"):
         read(text)
     with pytest.raises(EgmError, match="row, column and count"):
         read(text.replace(",n\n", ",orders\n"))
@@ -183,7 +183,7 @@ def test_more_than_two_sides_must_be_chosen_among():
 
 def test_two_label_columns_beside_several_numbers_may_be_long_or_wide():
     text = text_of(["area", "age", *DRINKS], ((*row, *own) for row, own in ROWS.items()))
-    with pytest.raises(EgmError, match="row, column and count.*id once for each"):
+    with pytest.raises(EgmError, match=r"row, column and count.*id once for each"):
         read(text)
     assert read(text, id=["area", "age"]) == LEVELS
     assert read(text, row="area", column="age", count="tea")["Country", "young"] == 21

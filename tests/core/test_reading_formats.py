@@ -152,7 +152,7 @@ def test_anndata_is_read_from_memory_and_from_its_file(form, tmp_path):
             [[1], [8]],
         )
         assert read_table(data, covariates="batch")[0].row_covariates.names == ("batch:b",)
-        with pytest.raises(EgmError, match="no annotation 'age', only 'batch', 'depth'|'_index'"):
+        with pytest.raises(EgmError, match=r"no annotation 'age', only .*'batch', 'depth'"):
             read(data, covariates="age")
 
 
@@ -160,7 +160,7 @@ def test_normalised_values_are_not_taken_for_the_counts_beside_them(tmp_path):
     held = annotated(np.log1p(COUNTS), layers={"counts": COUNTS})
     held.raw = annotated(COUNTS)
     for data in (held, h5ad(held, tmp_path)):
-        with pytest.raises(EgmError, match="option matrix.*'counts', 'raw'"):
+        with pytest.raises(EgmError, match=r"option matrix.*'counts', 'raw'"):
             read(data)
         assert read(data, matrix="counts") == read(data, matrix="raw") == EXPECTED
 

@@ -51,7 +51,7 @@ def chosen_matrix(
             f"{quoted(list(matrices)) or 'none'}."
         )
     matrix = matrices[name]()
-    values = np.asarray(matrix.tocsr().data if sparse.issparse(matrix) else matrix)
+    values = np.asarray(matrix.tocsr().data if hasattr(matrix, "tocsr") else matrix)
     if wanted or values.dtype.kind != "f" or not (np.floor(values) < values).any():
         return name, matrix, []
     doubt = "X holds fractions, so it may be normalised and not counts"
@@ -80,7 +80,7 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         if any(len(own.cells) != counts.shape[axis] for own in side.columns):
             raise UnreadableFileError("The annotations and the matrix differ in length.")
         if (kept := selected({own.name: own for own in side.columns}, where)) is not None:
-            counts = counts.tocsr() if sparse.issparse(counts) else counts
+            counts = counts.tocsr() if hasattr(counts, "tocsr") else counts
             counts = counts[:, kept] if axis else counts[kept]
             labels[axis] = list(compress(side.labels or (), kept))
     table = Table.from_counts(counts, *labels)

@@ -107,7 +107,8 @@ class Pair(NamedTuple):
 
 def pairs(keys: Sequence[str], sides: Iterable[tuple[str, str]]) -> Iterator[Pair]:
     positions = {key: k for k, key in enumerate(keys)} if len(keys) <= _MOST_NAMES else {}
-    for one, other in sides:
+    together = " ".join(positions)
+    for one, other in (own for own in sides if own[0] in together and own[1] in together):
         for key, k in positions.items():
             for found in re.finditer(one, key[:100]):
                 before, after = key[: found.start()], key[found.end() :]

@@ -60,9 +60,8 @@ def read_covariates(
     options = ReadOptions(header=True, encoding=beside.encoding, decimal=beside.decimal)
     frame = _opened(data, options, unpacking.MOST_BYTES)
     if not isinstance(frame, Frame) or len(frame.columns) <= n_labels:
-        raise UnreadableFileError(
-            f"Each line of the covariates needs {('a label', 'two labels')[n_labels - 1]} and a value."
-        )
+        needed = "a label" if n_labels == 1 else "two labels"
+        raise UnreadableFileError(f"Each line of the covariates needs {needed} and a value.")
     labels = [list(map(own.text, range(len(frame.lines)))) for own in frame.columns[:n_labels]]
     return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
@@ -73,7 +72,8 @@ def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotat
         data = unpacking.bytes_at(Path(data), most_bytes)
     if not isinstance(data, bytes | bytearray | memoryview):
         return read_object(data, options)
-    data, others = unpacking.gunzipped(bytes(data), most_bytes), {}
+    data = unpacking.gunzipped(bytes(data), most_bytes)
+    others: dict[str, bytes] = {}
     files = unpacking.members(data, most_bytes)
     if files is not None and "xl/workbook.xml" not in files:
         data, others = _table_among(files, most_bytes)

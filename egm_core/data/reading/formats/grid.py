@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from egm_core.arrays import Indices, Mask
+from egm_core.data import checks
 from egm_core.data.reading.frame import SAMPLE_LINES, Column, check_fields
 from egm_core.data.reading.words import NUMBER, Words, tidy
 from egm_core.schema import limits
@@ -51,11 +52,12 @@ class Grid:
                 check_fields(len(widths) * (widest := max(widest, width)))
                 _check_distinct(len(positions))
         check_fields(len(widths) * widest)
+        checks.check_size(min(len(widths), limits.MAX_LABELS), widest - 1, 0)
         words, tidied = Words.of(map(tidy, positions))
         padded = np.zeros((len(widths), widest), dtype=np.int32)
         padded[np.arange(widest) < np.asarray(widths)[:, None]] = tidied[np.asarray(codes)]
         grid = cls(padded, words, np.asarray(numbers), np.asarray(widths), source, list(notes))
-        grid.keep(padded.any(axis=1))
+        grid.keep(np.count_nonzero(padded, axis=1) > 0)
         return grid
 
     @property
@@ -63,6 +65,11 @@ class Grid:
         """That of most lines. The first, which may be a header, has no say."""
         widths = self.widths[len(self.widths) > 1 : SAMPLE_LINES]
         return int(np.bincount(widths[widths > 1], minlength=1).argmax())
+
+    @property
+    def used(self) -> Mask:
+        """The columns that are not wholly empty."""
+        return np.asarray(self.codes.any(axis=0))
 
     def texts(self, line: int) -> list[str]:
         return [self.words.texts[code] for code in self.codes[line].tolist()]
@@ -120,7 +127,7 @@ class Grid:
 
     def make_rectangular(self) -> None:
         """Refuse lines of unequal length, and drop the columns that are wholly empty."""
-        used, width = self.codes.any(axis=0), self.width
+        used, width = self.used, self.width
         if "delimiter" in self.source:
             needed = np.flatnonzero(used[:width]).max(initial=0) + 1
             if (ragged := (self.widths < needed) | self.codes[:, width:].any(axis=1)).any():

@@ -157,5 +157,5 @@ def _cell_ranger(file: _File, options: ReadOptions) -> Annotated:
     group = chosen[0]
     ids = f"{group}/features/id" if "features" in file.names(group) else f"{group}/genes"
     rows, columns = file.side(ids, f"{group}/features", options), file.labels(f"{group}/barcodes")
-    counts = file.matrix(group, sparse.csc_array, len(rows.labels), len(columns))
+    counts = file.matrix(group, sparse.csc_array, len(rows.labels or ()), len(columns))
     return Annotated(counts, rows, Side(columns), {"format": "10x_h5", "matrix": group})

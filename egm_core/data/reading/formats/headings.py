@@ -1,7 +1,7 @@
 """From a grid to a frame: which lines are headings, and what they call the columns."""
 
 import re
-from itertools import accumulate, compress, pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from egm_core.data.reading import names as known
 from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.frame import SAMPLE_LINES, Frame, key_of
 from egm_core.data.reading.schema import ROLES, ReadOptions, listed
-from egm_core.data.reading.words import BLANK, NUMBER, TEXT
+from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, is_missing
 from egm_core.schema.errors import UnreadableFileError
 
 _MOST_HEADINGS = 30
@@ -92,6 +92,11 @@ def _align_short_header(grid: Grid) -> None:
         grid.skip(range(k - 1))
 
 
+def _filled_right(groups: list[str]) -> list[str]:
+    latest = np.maximum.accumulate([k * bool(own) for k, own in enumerate(groups)])
+    return [groups[k] for k in latest]
+
+
 def _ascending(texts: list[str]) -> bool:
     """Numeric names, such as years or codes, come in order; counts seldom do."""
     whole = all(text.isdecimal() and len(text) < 20 for text in texts)
@@ -104,7 +109,7 @@ class _Headings:
     def __init__(self, grid: Grid) -> None:
         self.grid, sample = grid, grid.codes[:SAMPLE_LINES]
         kinds = grid.words.kinds[sample[min(len(sample) // 2, _MOST_HEADINGS) :]]
-        numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT))
+        numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT, is_missing))
         self.numeric, self.textual = (numbers > 0) & (numbers >= texts), texts > numbers
         self.busy = (kinds != BLANK).any(axis=0)
 
@@ -116,7 +121,7 @@ class _Headings:
         """Which of its words come again below it: in their own column, or in any."""
         own, below = self.grid.codes[line], self.grid.codes[line + 1 :]
         again = np.isin(own, below) if anywhere else (below[:SAMPLE_LINES] == own).any(axis=0)
-        return again & self._is(line, TEXT)  # type: ignore[no-any-return]
+        return again & self._is(line, TEXT)
 
     def holds_names(self, line: int) -> bool:
         if self._recurs(line).any():
@@ -138,8 +143,7 @@ class _Headings:
                     names[j], grid.codes[k, j] = name, grid.codes[k - 1, j]
         while self._repeat(names) and top:
             top -= 1
-            groups = accumulate(grid.texts(top), lambda left, own: own or left)
-            names = self._joined(list(groups), names)
+            names = self._joined(_filled_right(grid.texts(top)), names)
         while self._repeat(names) and end + 1 < len(grid.codes) and self._is_level(end):
             names, end = self._joined(names, grid.texts(end)), end + 1
         if end - top > 1 and end < len(grid.codes) and not grid.codes[end, self.numeric].any():
@@ -151,7 +155,7 @@ class _Headings:
         grid.keep(kept)
         grid.skip(range(top), "titles or group names")
         self._skip_descriptions(names)
-        return list(compress(names, grid.codes.any(axis=0)))
+        return list(compress(names, grid.used))
 
     def _is_full(self, line: int) -> bool:
         filled = self.grid.codes[line] > 0
@@ -168,7 +172,7 @@ class _Headings:
         own = self.numeric & ~self._totals(line - 1) & self._is(line, NUMBER)
         names = list(compress(self.grid.texts(line), own))
         plain = _ascending(names) or not self.grid.codes[line, 0]
-        return plain and len(names) > 1 >= np.count_nonzero(self.grid.codes[line - 1, own])
+        return plain and len(names) > 1 >= int(np.count_nonzero(self.grid.codes[line - 1, own]))
 
     def _is_level(self, line: int) -> bool:
         return self.holds_names(line) or not self.grid.codes[line + 1, self.numeric].any()
@@ -232,7 +236,7 @@ class _Headings:
             "contests",
         )
         is_list |= bool(options.row or options.winner or options.first)
-        if not numbers.any():
+        if not (numbers | (self._is(0, MISSING) & self.numeric)).any():
             again = self._recurs(0, anywhere=is_list)
             keys = list(map(key_of, (corner, *names)))
             if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
@@ -246,20 +250,21 @@ class _Headings:
         firsts = {grid.words.texts[code] for code in grid.codes[1:SAMPLE_LINES, 0].tolist()}
         if texts[0] and set(names) == firsts:
             return True
+        is_list |= len(names) == 2 and 3 * len(firsts) <= 2 * (
+            min(len(grid.codes), SAMPLE_LINES) - 1
+        )
         if self._recurs(0).any() or self.textual[1:].any() or (is_list and len(names) < 4):
             return False
         if texts[0] and (
-            _ascending(names)
+            _ascending([name for name in names if not is_missing(name)])
             or known.ID.fullmatch(corner)
             or known.VARIABLE.fullmatch(key_of(corner))
         ):
             return True
         if "records" in (expected, options.layout) and _ascending([corner, *names]):
             return True
-        if len(set(names)) < len(names) and (expected or options.layout):
+        if len({corner, *names}) <= len(names) and (expected or options.layout):
             return False
-        if len(names) == 2 and 3 * len(firsts) <= 2 * len(grid.codes) and corner in firsts:
-            return False  # A long table whose labels are numbers.
         raise UnreadableFileError(
             f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. "
             "Set the option header to true or false."

@@ -32,7 +32,7 @@ def is_readable(data: Any) -> bool:
 def read_object(data: Any, options: ReadOptions) -> Frame | Annotated:
     if not is_readable(data):
         raise UnreadableFileError(
-            f"A {type(data).__name__} cannot be read. Give bytes, a path, a frame, AnnData or a graph."
+            f"A {type(data).__name__} cannot be read. Give a file, a frame, AnnData or a graph."
         )
     if is_graph(data):
         return _graph(data, options.count)

@@ -110,7 +110,7 @@ def _are_whole_lines(record: str, delimiter: str, width: int) -> bool:
 
 def _delimiter(sample: str) -> str:
     """The one that splits the most lines alike, and then the one that leaves the most numbers."""
-    scores = {mark: _score(sample, mark) for mark in "\t;,|"}
+    scores = {mark: _score(sample, mark) if mark in sample else (0, 0) for mark in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
     (alike, numbers), spaced = scores[best], _score(sample.replace("\t", " "), " ")
     # Spaces also occur inside labels, so they must do much better.

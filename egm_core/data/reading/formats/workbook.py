@@ -61,7 +61,7 @@ def _grid(sheet: Any, parts: dict[str, bytes]) -> Grid:
         if k < grid.codes.shape[1] and first < last and grid.numbers[first] == int(top):
             grid.codes[first:last, k] = grid.codes[first, k]
             grid.is_merged = True
-    grid.codes = grid.codes[:, grid.codes.any(axis=0)]
+    grid.codes = grid.codes[:, grid.used]
     # In text, a lone cell would have no delimiters.
     grid.widths = np.where((grid.codes > 0).sum(axis=1) > 1, grid.codes.shape[1], 1)
     if _UNCOMPUTED.search(xml):

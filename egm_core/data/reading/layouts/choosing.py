@@ -44,7 +44,7 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
             "The table has no rows or no columns, so there is nothing to fit."
         )
     roles = Roles(frame, options)
-    if roles.expected not in ("records", "contests") and not frame.typed:
+    if not ({roles.expected, options.layout} & {"records", "contests"} or frame.typed):
         outline.fill_down(roles)
     roles.take_given()
     _skip_annotations(roles)
@@ -69,11 +69,11 @@ def _skip_annotations(roles: Roles) -> None:
     if roles.options.layout == "records" and roles.expected != "records":
         return
     keys = {column.key for column in roles.frame.columns}
-    for signs, label, others in names.EXPORTS:
+    for signs, label, beside in names.EXPORTS:
         if signs <= keys and not roles["row"]:
             if not roles["id"] and roles.options.row_labels is not False:
                 roles.assign("id", *roles.named(re.compile(label))[:1])
-            roles.skip(roles.named(re.compile(others)))
+            roles.skip(roles.named(re.compile(beside)))
             break
     remarks = roles.named(names.ANNOTATION)
     if roles.expected == "records":
@@ -136,5 +136,5 @@ def _is_square(roles: Roles) -> bool:
         return False
     if len(free) == len(frame.lines) and not free[0].holds_text:
         diagonal = np.array([column.text(k) in ("", "0") for k, column in enumerate(free)])
-        return bool(roles.expected) and (len(free) > 3 or diagonal.all())
+        return bool(roles.expected) and (len(free) > 3 or bool(diagonal.all()))
     return {column.name for column in free[1:]} == set(free[0].coded[0])

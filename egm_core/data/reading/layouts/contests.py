@@ -130,7 +130,8 @@ def _settle_players(roles: Roles, told: list[str]) -> None:
     )
     if len(pairs) != 1 or (decided and named and not roles.options.layout):
         raise UnreadableFileError(
-            f"It is not plain which of {roles.show(free, 20)} hold the players, and who won. {_SET_ROLES}"
+            f"It is not plain which of {roles.show(free, 20)} hold the players, and who won. "
+            + _SET_ROLES
         )
     _assign(roles, ("winner", "loser") if decided else ("first", "second"), pairs[0])
 
@@ -150,16 +151,15 @@ def _settle_result(roles: Roles) -> None:
         named = roles.named(names.SCORE) or [
             own for own in left if len(left) == 1 and outcomes.are_plain(roles, own)
         ]
-    if len(named) == 1 and (not scores or outcomes.are_plain(roles, named[0])):
-        if not (wins and named[0] in wins):
-            return roles.assign("outcome", named[0])
-    if not (
+    alone = len(named) == 1 and named[0] not in (wins or ())
+    if alone and (not scores or outcomes.are_plain(roles, named[0])):
+        roles.assign("outcome", named[0])
+    elif not (
         _assign(roles, ("first_score", "second_score"), scores)
         or _assign(roles, ("first_wins", "second_wins"), wins)
     ):
         players = roles.show(roles["first"] + roles["second"])
         raise UnreadableFileError(f"It is not plain which of {players} won. {_SET_ROLES}")
-    return None
 
 
 def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floats:
@@ -172,7 +172,7 @@ def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floa
 
 def _shares(roles: Roles) -> tuple[Floats, Floats, Floats]:
     """Each line's wins for either player, and its draws. NaN where it was not played."""
-    draws = np.zeros(len(roles.frame.lines))
+    draws: Floats = np.zeros(len(roles.frame.lines))
     if roles["draws"]:
         own = roles["draws"][0]
         draws = outcomes.truths(roles, own) if own.holds_text else _amounts(roles, [own], 0)[0]
@@ -221,7 +221,10 @@ def read_contests(roles: Roles) -> Table:
     if roles["outcome"] or roles["first_score"]:
         contests = Contests(players, i, j, won, times)
     else:
-        shares, times = np.repeat([1, 0, 0.5], len(i)), np.ravel([won, lost, drawn] * times)
+        shares, times = (
+            np.repeat([1, 0, 0.5], len(i)),
+            np.ravel(np.array([won, lost, drawn]) * times),
+        )
         contests = Contests(players, np.tile(i, 3), np.tile(j, 3), shares, times)
     table = contests.table()
     if roles["covariates"]:

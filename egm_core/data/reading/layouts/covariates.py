@@ -16,7 +16,8 @@ from egm_core.schema.errors import TableTooLargeError
 def covariates_of(roles: Roles, columns: Sequence[Column]) -> tuple[list[str], Floats]:
     """Their names, and a line of values for each of the frame's. NaN is missing."""
     factors = [roles.find(name, "factors") for name in roles.options.factors]
-    names, parts = [], []
+    names: list[str] = []
+    parts = []
     for column in columns:
         name = roles.name_of(column)
         if column.holds_text or column in factors:
@@ -42,7 +43,8 @@ def _indicators(roles: Roles, column: Column, others: int) -> tuple[list[str], F
     if width > limits.MAX_COVARIATES or width * len(which) > limits.MAX_STORED_CELLS:
         raise TableTooLargeError(
             f"The covariate {name} has {len(levels):,} levels, and their indicators pass the limit "
-            f"of {limits.MAX_COVARIATES} covariates or {limits.MAX_STORED_CELLS:,} values. Group them."
+            f"of {limits.MAX_COVARIATES} covariates or {limits.MAX_STORED_CELLS:,} values. "
+            "Group them."
         )
     if len(levels) > 1:
         message = (

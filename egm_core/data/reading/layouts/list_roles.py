@@ -125,22 +125,25 @@ def _is_crossed(
     """Whether each line is one combination of some labels, with numbers beside it."""
     if len(texts) < 2 or any(own.is_unique for own in texts):
         return False
-    if not count and (roles.free[0].is_unique and names.ID.fullmatch(roles.free[0].name)):
-        if roles.free[0].name or len(numeric) > 2:
-            return False
-    varied = [own for own in numeric if not own.is_constant]
+    first = roles.free[0]
+    varied = [own for own in numeric if not (own.is_constant or row_labels.numbers_the_lines(own))]
     if count and (len(texts + varied) == 2 or identify(texts[:2])):
         return True
     if count:
         raise _more_sides(roles, count, texts + varied)
-    lines = len(roles.frame.lines)
-    full = lines >= _FEWEST_CROSSED and 2 * lines > math.prod(own.distinct for own in texts)
-    if not (varied and identify(texts) and (len(texts) == 2 or full)):
+    if row_labels.levels_in(roles) and len(varied) > 1:
+        return False
+    has_ids = first.is_unique and (
+        first.holds_text or (first.name and names.ID.fullmatch(first.name))
+    )
+    if has_ids or any((own.kinds() == BLANK).any() for own in texts):
+        return False
+    lines, combinations = len(roles.frame.lines), math.prod(own.distinct for own in texts)
+    many = lines >= _FEWEST_CROSSED and (len(texts) == 2 or 2 * lines > combinations)
+    if not (varied and identify(texts) and (many or 4 * lines > 3 * combinations)):
         return False
     if len(texts) == 2 and len(varied) == 1:
         return not names.PERSON.fullmatch(varied[0].name)
-    if row_labels.levels_in(roles):
-        return False
     raise UnreadableFileError(
         f"Each line is one combination of {roles.show(texts)}, with numbers in "
         f"{roles.show(varied)}. {_SET_ROLES} for a long table, id once for each column of labels "
@@ -166,7 +169,10 @@ def settle(roles: Roles) -> None:
         if len(_label_columns(others) or others) > 1 and not (roles["row"] and roles["column"]):
             raise UnreadableFileError(f"{_SET_ROLES}: one of row and column is not enough here.")
     else:
-        sides = _named_ends(roles) or _by_content(others)
+        in_order = len(others) == 3 and not (
+            count or others[2].holds_text or roles.expected == "edges"
+        )
+        sides = _named_ends(roles) or (others[:2] if in_order else _by_content(others))
         if not _named_ends(roles) and len(_label_columns(others)) > 2 and not identify(sides):
             raise UnreadableFileError(
                 f"Any two of {roles.show(_label_columns(others))} may be the labels. {_SET_ROLES}."
@@ -184,7 +190,7 @@ def settle(roles: Roles) -> None:
 
 
 def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
-    left = [own for own in candidates if own in roles.free]
+    left = list(filter(set(roles.free).__contains__, candidates))
     named = [own for own in left if names.AMOUNT.fullmatch(own.key) and not own.holds_text]
     numeric = [own for own in left if not own.holds_text and (own.kinds() != BLANK).any()]
     if len(candidates) > 3 or roles.expected == "edges":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,10 @@ def _share(value: str) -> float | None:
     return next((own for own in values_of(value.replace("½", "0.5")) if 0 <= own <= 1), None)
 
 
+def _flipped(vocabulary: Vocabulary, value: str) -> float | None:
+    return None if (share := vocabulary(value)) is None else 1 - share
+
+
 def _score(value: str) -> float | None:
     if not (found := _SCORE.fullmatch(value)):
         return None
@@ -105,8 +110,7 @@ def _vocabularies(roles: Roles, outcome: Column) -> Iterator[Vocabulary]:
 
     if side(outcome.name) is not None:  # Such as away_win.
         flip = side(outcome.name) == 0
-        for own in (_yes_or_no, _share):
-            yield lambda value, own=own: None if (x := own(value)) is None else abs(flip - x)  # type: ignore[misc]
+        yield from (partial(_flipped, own) if flip else own for own in (_yes_or_no, _share))
         return
     yield side
     # These speak of the first player. Who that is, is in doubt if the visitor is listed first.
@@ -178,9 +182,10 @@ def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
         readings, key=lambda own: int(np.isnan(own[np.searchsorted(used, which[lines])]).sum())
     )
     if (unknown := lines & np.isnan(shares[which])).any():
+        k = int(unknown.argmax())
         raise UnreadableFileError(
-            f"The outcome {roles.show([outcome])} holds {quoted([own[:40] for own in values])}, and "
-            f"it is not plain what {outcome.text(k := int(unknown.argmax()))[:40]!r} on "
+            f"The outcome {roles.show([outcome])} holds {quoted([own[:40] for own in values])}, "
+            f"and it is not plain what {outcome.text(k)[:40]!r} on "
             f"{roles.frame.place(k).lower()} means. {_SET_VALUES}."
         )
     return shares

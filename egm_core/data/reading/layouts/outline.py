@@ -12,54 +12,51 @@ _MOST_LEVELS = 6
 
 
 def fill_down(roles: Roles) -> None:
-    """Only if no label is stated twice running, and the filled labels tell all lines apart."""
-    frame = roles.frame
-    columns = frame.columns[: min(_MOST_LEVELS, len(frame.columns) - 1)]
-    if all(column.holds_text for column in frame.columns):
-        return
-    for depth in range(2, len(columns) + 1):
-        levels = columns[:depth]
-        if identify(levels[:-1]) and (levels[0].kinds()[:-1] != BLANK).all():
-            return
+    """Only where the blanks cannot well be unanswered questions, or labels that were forgotten."""
+    frame, first = roles.frame, roles.frame.columns[0]
+    is_known = frame.is_pivot or bool(frame.levels)
+    for depth in range(2, min(_MOST_LEVELS, len(frame.columns) - 1) + 1):
+        levels, rest = frame.columns[:depth], frame.columns[depth:]
+        if identify(levels[:-1]) and (first.kinds()[:-1] != BLANK).all():
+            return None
         if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
             continue
-        if (filled := _filled(levels, frame.is_pivot or bool(frame.levels))) is None:
-            continue
-        for column, own in zip(levels, filled, strict=True):
-            column.change(own.cells)
-        frame.levels = depth
-        message = f"An empty label in {roles.show(levels[:-1])} was taken from the line above."
-        roles.note("labels_filled", message)
-        return
+        if (is_known or _is_outline(levels, rest)) and (filled := _filled(levels)):
+            for column, own in zip(levels, filled, strict=True):
+                column.change(own.cells)
+            frame.levels = depth
+            message = f"An empty label in {roles.show(levels[:-1])} was taken from the line above."
+            return roles.note("labels_filled", message)
 
 
-def _filled(levels: list[Column], is_pivot: bool) -> list[Column] | None:
-    inner = levels[-1]
-    repeats = 3 * inner.distinct <= 2 * len(inner.cells) and (levels[0].kinds() == BLANK).sum() > 1
-    if not (inner.holds_text or is_pivot or repeats):
-        return None
-    filled, lines = [inner], np.arange(len(inner.cells))
-    for k, column in reversed(list(enumerate(levels[:-1]))):
-        stated, below = column.cells > 0, filled[0].cells > 0
-        restarts = np.any([lines < 0, *(own.cells > 0 for own in levels[:k])], axis=0)
-        latest = np.maximum.accumulate(np.where(stated, lines, 0))
-        again = stated[1:] & (column.cells[1:] == column.cells[latest[:-1]]) & ~restarts[1:]
-        gaps = below & ~stated
-        if not stated[0] or (gaps.any() and (again & below[1:]).any()):
-            return None
-        filled.insert(
-            0, Column(column.name, column.cells[np.where(gaps, latest, lines)], column.words)
-        )
-    changed = any(
-        (own.cells != column.cells).any() for own, column in zip(filled, levels, strict=True)
+def _is_outline(levels: list[Column], rest: list[Column]) -> bool:
+    """Each outer label is stated once, the inner ones repeat, and there are numbers beside them."""
+    outer, inner = levels[0].cells, levels[-1]
+    stated = outer[(outer > 0) & (levels[1].cells > 0)]
+    once = len(np.unique(stated)) == len(stated) and (outer == 0).any()
+    repeat = 3 * inner.distinct <= 2 * len(outer)
+    labels = all(own.holds_text for own in levels[1:-1]) and (inner.holds_text or repeat)
+    counts = not any(own.holds_text for own in rest) or any(
+        names.COUNT.fullmatch(own.key) for own in rest
     )
-    return filled if changed and identify(filled) else None
+    return bool(once and labels and counts and ((outer == 0).sum() > 1 or repeat or not inner.name))
+
+
+def _filled(levels: list[Column]) -> list[Column] | None:
+    """If that changes them, and makes them tell all lines apart. A total has nothing below it."""
+    filled, lines = levels[-1:], np.arange(len(levels[0].cells))
+    for column in reversed(levels[:-1]):
+        latest = np.maximum.accumulate(np.where(column.cells > 0, lines, 0))
+        cells = column.cells[np.where(filled[0].cells > 0, latest, lines)]
+        filled.insert(0, Column(column.name, cells, column.words))
+    changed = any((a.cells != b.cells).any() for a, b in zip(filled, levels, strict=True))
+    return filled if changed and all(own.cells[0] for own in filled) and identify(filled) else None
 
 
 def total_lines(levels: list[Column]) -> Mask:
     """Those that have a label named like a total, and another that is blank."""
     blank = np.any([column.kinds() == BLANK for column in levels], axis=0)
     if len(levels) < 2 or not blank.any():
-        return np.zeros_like(blank)
+        return np.zeros(len(blank), dtype=bool)
     found: Mask = blank & np.any([column.matches(names.ANY_TOTAL) for column in levels], axis=0)
     return found

@@ -56,7 +56,7 @@ def _settle_list(roles: Roles) -> bool:
         found = free * 3
     if roles.options.layout == "records" and not (roles.expected or any(given)):
         return False
-    if not found and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
+    if not found and roles.expected and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
         if count_column(roles) or any(own.is_unique for own in free[:2]) or not identify(free[:2]):
             return False
         if not (roles.options.family == "rasch" or names.ID.fullmatch(free[0].name)):

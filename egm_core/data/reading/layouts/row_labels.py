@@ -64,7 +64,8 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
 def _steps(column: Column) -> np.ndarray:
     """From each whole number to the next. Words, such as a total's label, are passed over."""
     values = column.values[column.kinds() != TEXT]
-    return np.diff(values) if (np.floor(values) == values).all() else np.array([np.nan])
+    whole = np.isfinite(values).all() and (np.floor(values) == values).all()
+    return np.diff(values) if whole else np.array([np.nan])
 
 
 def _evenly_spaced(column: Column) -> bool:
@@ -84,15 +85,15 @@ def leaves_answers(roles: Roles) -> bool:
     if not texts:
         return False
     counts = len(numeric) > 1 and all(map(_holds_words, texts))
-    if counts and (roles.expected or all(map(_says_nothing, texts))) and labels[0] not in texts:
+    if counts and (roles.expected or all(map(_says_nothing, texts))) and _by_name_or_text(roles):
         roles.assign("id", *_by_name_or_text(roles))
         roles.skip(texts)
         return False
     if len(numeric) > max(len(texts), 2) and _look_like_counts(numeric):
         raise UnreadableFileError(
-            f"{roles.show(texts)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers that "
-            "look like counts. Name it in the option ignore, covariates or id. If each line is one "
-            "case's answers, set layout to 'records'."
+            f"{roles.show(texts)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers "
+            "that look like counts. Name it in the option ignore, covariates or id. If each line "
+            "is one case's answers, set layout to 'records'."
         )
     if 2 * len(texts) < len(numeric):
         roles.note(
@@ -110,7 +111,7 @@ def _holds_words(column: Column) -> bool:
 
 def _says_nothing(column: Column) -> bool:
     """As a variable, that is: all of its lines agree, or none do."""
-    return len(column.cells) > 2 and (column.is_constant or column.is_unique)
+    return len(column.cells) > 3 and (column.is_constant or column.is_unique)
 
 
 def _look_like_counts(columns: list[Column]) -> bool:

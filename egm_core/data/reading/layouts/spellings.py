@@ -2,16 +2,15 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
 
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
 
-def similar_labels(*sides: Iterable[str]) -> list[Note]:
+def similar_labels(*sides: tuple[str, ...]) -> list[Note]:
     """They are not merged, because "a" and "A" can be two things."""
     alike: dict[str, None] = {}
-    for labels in sides:
+    for labels in dict.fromkeys(sides):
         groups = defaultdict(list)
         for label in labels:
             plain = unicodedata.normalize("NFKC", label).casefold()
@@ -20,7 +19,7 @@ def similar_labels(*sides: Iterable[str]) -> list[Note]:
     if not alike:
         return []
     message = (
-        f"{quoted(list(alike))} differ only in case, letter width or a final period or .0, and were "
-        "kept apart. Where they mean the same, spell them alike."
+        f"{quoted(list(alike))} differ only in case, letter width or a final period or .0, and "
+        "were kept apart. Where they mean the same, spell them alike."
     )
     return [Note(code="similar_labels", message=message)]

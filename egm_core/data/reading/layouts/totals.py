@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Mask
+from egm_core.arrays import Floats, Mask
 from egm_core.data.reading import names
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.table import Table
@@ -58,7 +58,7 @@ def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
                 [i for i, own in enumerate(rows) if i != k and own.partition(":")[2] == inner]
             ]
         own = counts[[k]].toarray()[0]
-        sums = (counts[group].sum(axis=0) for group in groups if group)
+        sums: list[Floats] = [np.ravel(counts[group].sum(axis=0)) for group in groups if group]
         dropped[k] = not _is_total(rows[k]) and any(np.allclose(own, s, _ROUNDED) for s in sums)
     for label in list(compress(rows, dropped))[:20]:
         roles.note("total_dropped", f"The {side} {label!r} is a subtotal.")
@@ -94,7 +94,7 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
 
 
 def _adds_up(table: Table, row: int, tolerance: float) -> bool:
-    inside, values = table.row_index == row, np.nan_to_num(table.values)
+    inside, values = table.row_index == row, np.where(np.isnan(table.values), 0, table.values)
     own, others = (
         np.bincount(table.column_index[part], values[part], len(table.columns))
         for part in (inside, ~inside)
@@ -102,4 +102,4 @@ def _adds_up(table: Table, row: int, tolerance: float) -> bool:
     # A grand total is often left blank.
     stated = np.ones(len(own), dtype=bool)
     stated[table.column_index[inside & np.isnan(table.values)]] = False
-    return bool(own.any()) and np.allclose(own[stated], others[stated], rtol=tolerance)
+    return bool(own.any() and (np.abs(own - others) <= tolerance * others)[stated].all())

@@ -49,9 +49,11 @@ function setModel(settings) {
   showFields();
 }
 
-async function read(chosen) {
+async function read(chosen, { keepFamily = false } = {}) {
   if (chosen !== file) byId("reading-form").reset();
   const query = new URLSearchParams([...new FormData(byId("reading-form"))].filter(([, value]) => value));
+  for (const [, name, value] of byId("more-options").value.matchAll(/^ *(\w+) *=(.*)$/gm)) query.append(name, value.trim());
+  if (form.family.value !== "egm") query.set("family", form.family.value);
   query.set("filename", chosen.name);
   if (upload) await call(`v1/tables/${upload.id}`, { method: "DELETE" }); // Its fits keep their counts.
   [file, upload] = [chosen, null];
@@ -67,6 +69,8 @@ async function read(chosen) {
   });
   upload = { id: info.id, name: chosen.name, path };
   showReading(info);
+  const family = { records: "categorical", contests: "bradley_terry" }[info.reading.layout];
+  if (family && !keepFamily && form.family.value === "egm") setModel({ family });
   byId("fit").disabled = byId("compare").disabled = false;
 }
 
@@ -74,9 +78,10 @@ function showReading({ filename, shape, total, rows, columns, preview, reading }
   const delimiter = { ",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars" }[reading.delimiter];
   const facts = [
     `Layout: ${reading.layout}`,
-    reading.sheet ? `sheet ${reading.sheet}` : reading.encoding?.replace("_", "-") ?? "Matrix Market",
+    reading.sheet ? `sheet ${reading.sheet}` : reading.encoding?.replaceAll("_", "-") ?? reading.format.replace("_", " "),
     delimiter && `separated by ${delimiter}`,
     reading.decimal && `decimal ${reading.decimal}`,
+    ...reading.preview.filter(({ role }) => role && role !== "ignore").map(({ role, name }) => `${role}=${name}`),
   ];
   byId("reading-summary").textContent = `${filename}: ${number(shape[0])} rows by ${number(shape[1])} columns, total ${number(total)}`;
   byId("reading-body").replaceChildren(
@@ -86,7 +91,6 @@ function showReading({ filename, shape, total, rows, columns, preview, reading }
   );
   byId("reading").hidden = false;
   byId("reading").open = true;
-  if (reading.layout === "records" && form.family.value === "egm") setModel({ family: "categorical" });
 }
 
 async function submit(resource, request) {
@@ -204,7 +208,10 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") guarded(() => readOwn(event.dataTransfer.files[0]))();
   });
 }
-form.family.addEventListener("change", showFields);
+form.family.addEventListener("change", guarded(() => {
+  showFields();
+  return file && read(file, { keepFamily: true }); // The family sets the layout that is expected.
+}));
 form.addEventListener("submit", guarded((event) => {
   event.preventDefault();
   const { value } = form.standard_errors;
