@@ -44,6 +44,8 @@ class CellData:
             checks.unique_labels(names, "cell_covariates"),
         )
         pairs = None if cells is None else [cell[:2] for cell in cells]
+        if pairs and min(map(len, pairs)) < 2:
+            raise InvalidTableError("Each cell needs a row's label and a column's.", place)
         size = len(rows) * len(columns) if pairs is None else len(pairs)
         if not 1 <= len(own) <= limits.MAX_CELL_COVARIATES:
             raise InvalidTableError(

@@ -207,6 +207,11 @@ class Table:
 
         Without them, a line for each cell of the table, row by row.
         """
+        if cells is None and self.form == "cells":
+            raise InvalidTableError(
+                "This table was given as a list, so name the cell of each line in `cells`.",
+                ("table", "cell_covariates"),
+            )
         data = CellData.checked(names, values, self.rows, self.columns, cells)
         return replace(self, cell_covariates=data)
 

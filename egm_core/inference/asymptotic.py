@@ -64,10 +64,8 @@ def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) ->
 
 def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
     """The derivative of every estimate along each move."""
-    centre, slopes = (
-        quantities.of(variation.at(0.0)),
-        np.empty((len(moves), len(quantities.values))),
-    )
+    centre = quantities.of(variation.at(0.0))
+    centre[np.isinf(centre)], slopes = np.nan, np.empty((len(moves), len(centre)))
     for slope, move in zip(slopes, moves, strict=True):
         quantities.fit.monitor.check_in()  # So that it can be canceled.
         step = _STEP / (np.abs(move).max() or 1)

@@ -17,8 +17,9 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
 
     def search(problem: Problem) -> Estimate:
         own, smaller = problem.predictor.map, None
-        nested = design.options.nested and not (problem.predictor.convex or own.fixes_points)
-        for dimensions in range(own.dimensions * nested):
+        # A map can mimic a further term, so that term's best without a map is always a start.
+        steps = own.dimensions if design.options.nested else _has_further_parameters(problem)
+        for dimensions in range(0 if problem.predictor.convex or own.fixes_points else steps):
             step = problem.with_dimensions(dimensions)
             found = estimator_for(design, step).estimate(step, monitor, _start(smaller, step))
             # A fit that is no maximum of any likelihood does not replace one that is.
@@ -34,6 +35,10 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
     if design.problem.likelihood.estimated:
         return with_tuned_likelihood(search, design.problem, design.options, monitor)
     return search(design.problem)
+
+
+def _has_further_parameters(problem: Problem) -> bool:
+    return any(seat.term.blocks for seat in problem.predictor.further)
 
 
 def _start(smaller: Estimate | None, problem: Problem) -> list[Earlier]:

@@ -120,7 +120,7 @@ class Search:
         """Where a run stood when its basin was found."""
         return next(basin.theta for basin in self.basins if basin.run is run)
 
-    def _add(self, eased: list[Run], direct: list[Run]) -> None:
+    def _add(self, eased: list[Run], direct: list[Run], *, replaced: bool = False) -> None:
         """Take starts to their end. The `eased` begin on a much smoother problem."""
         method, self._exploring, fresh = self.method, direct + eased, []
         method.explore(eased, direct, self.penalty, self._make.random)
@@ -140,6 +140,12 @@ class Search:
             to_beat = best.half_deviance if best else np.inf
             method.to_likelihood(fresh, to_beat, follow_escapes=self._follow_escapes)
         self._rewind_stopped(fresh)
+        # A start far out, from an escape or from a fit in other units, can overflow.
+        if not replaced and (lost := [run for run in fresh if not run.half_deviance < np.inf]):
+            self.basins = [basin for basin in self.basins if basin.run not in lost]
+            self.starts = [pair for pair in self.starts if pair[1].run not in lost]
+            anew = [Run(self._make.spectral()[0], self.penalty) for _ in lost]
+            self._add([], anew, replaced=True)
 
     def _found(self, run: Run, theta: Floats) -> None:
         self.basins.append(basin := Basin(run.objective, theta, run))

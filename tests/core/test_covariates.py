@@ -216,3 +216,25 @@ def test_bad_covariates_are_refused_with_their_place(values, cells, settings, wo
             **settings,
         )
     assert refusal.value.faults[0][0][:2] == ("table", "cell_covariates")
+
+
+def test_a_map_that_mimics_a_covariate_does_not_hide_the_maximum():
+    """One axis beside uniform association has a maximum, where the coefficient changes sign."""
+    result = fit(uniform("mental_health"), dimensions=1)
+    assert result.estimator == "maximum_likelihood"
+    assert result.deviance < fit(tables.table("mental_health"), dimensions=1).deviance
+
+
+def test_a_start_from_a_fit_in_other_units_does_no_harm():
+    scores = 1e3 * np.outer(range(6), range(4))
+    scaled = with_covariates(tables.table("mental_health"), uniform=scores)
+    result = fit(scaled, dimensions=0, start_from=fit(uniform("mental_health"), dimensions=0))
+    assert result.deviance == pytest.approx(9.9, abs=0.01)
+
+
+def test_covariates_of_a_list_must_name_their_cells():
+    listed = Table.from_cells([("a", "x", 1), ("b", "x", 2), ("a", "y", 3), ("b", "y", 4)])
+    with pytest.raises(EgmError, match="name the cell"):
+        listed.with_cell_covariates(["z"], [[1], [2], [3], [4]])
+    with pytest.raises(EgmError, match="a row's label and a column's"):
+        listed.with_cell_covariates(["z"], [[1]], [["a"]])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model
+from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.design import prepare
 from egm_core.model.task import Task
@@ -217,3 +217,11 @@ def test_a_limit_gives_the_best_point_so_far(geometry, either_method):
 def test_a_limit_that_falls_on_a_rise_goes_back():
     result = fit(tables.table("caith"), dimensions=2, penalty=0, starts=1, max_iterations=7)
     assert result.deviance == pytest.approx(5.4333, abs=1e-4)  # The seventh step is at 5.4471.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_starts_that_overflow_beside_an_escape_are_replaced(seed):
+    answers = from_records(np.random.default_rng(seed).integers(0, 3, (19, 3)).tolist())
+    mapped, plain = (fit(answers, family="categorical", dimensions=p, penalty=0) for p in (1, 0))
+    assert mapped.convergence.status == "unbounded"
+    assert mapped.deviance < plain.deviance

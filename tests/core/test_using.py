@@ -270,3 +270,10 @@ def test_contributions_use_the_weights_that_normalised_the_map(tied):
     weights = (counts.sum(axis=1) + counts.sum(axis=1 - tied)) / (2 * counts.sum())
     squares = weights[:, None] * np.square(own.result.rows.coordinates)
     assert_allclose(contributions(own).rows.axes, squares / own.result.association)
+
+
+@pytest.mark.parametrize("name", ["mental_health", "caith", "hauser79"])
+def test_the_outer_rows_of_a_line_of_distances_are_placed_where_they_were_fitted(name):
+    own = restored(tables.table(name), dimensions=1, geometry="distance")
+    placed = predict(own, rows=tables.table(name)).rows.coordinates
+    assert_allclose(placed, own.result.rows.coordinates, atol=0.01)

@@ -110,3 +110,11 @@ def test_groups_that_avoid_their_own_kind_are_named(nodes):
     )
     assert "'1', '3', '5'" in note
     assert "'2', '4', '6'" in note
+
+
+def test_the_default_map_of_the_karate_club_joins_only_members_who_are_alike():
+    ties = np.nan_to_num(tables.counts("karate"))
+    x = np.array(network(ties, edges="binary", directed=False).rows.coordinates)
+    i, j = np.nonzero(np.triu(np.linalg.norm(x[:, None] - x, axis=2) < 1e-3, 1))
+    assert (ties[i].sum(axis=1) == ties[j].sum(axis=1)).all()
+    assert len({*i, *j}) < 34 / 3

@@ -23,6 +23,7 @@ _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in step
 _STARTS = 5  # Where a point can have several basins.
 _STEPS, _SETTLED = 60, 1e-9  # A point that still moves this far after so many is running off.
 _LONGEST_STEP = 2  # Along each of the Hessian's axes. Further off, exp() is no parabola.
+_IDLE = 1e-3  # A longer step must gain something.
 _SHORTER_STEPS, _SHORTENING = 25, 3
 # As shares of a newcomer's loss and counts: the rounding error, and what another basin must gain.
 _ROUNDING, _OTHER_BASIN = 1e-13, 1e-7
@@ -132,9 +133,12 @@ class Newcomers:
                     loss + _ROUNDING * own._size(loss),
                 )
                 for _ in range(_SHORTER_STEPS):
-                    if not (worse := own._at(here + step, smoothing).loss > allowed).any():
+                    after = own._at(here + step, smoothing).loss
+                    if not (worse := after > allowed).any():
                         break
                     step[worse] /= _SHORTENING
+                # Past the last point on a line of distances the loss is flat, and steps are noise.
+                step[(after > 2 * loss - allowed) & (np.abs(step).max(axis=1) > _IDLE)] = 0
                 x[moving] += step
                 going = np.abs(step).max(axis=1) > _SETTLED
                 if not len(moving := moving[going]):

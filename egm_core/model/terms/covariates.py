@@ -78,7 +78,7 @@ class CellCovariates(CellTerm):
     def blocks(self) -> list[Block]:
         ones, ridges = np.ones((self.data.shape[1], 1)), self.held * self.separating
         return [
-            Block(f"covariate {k}", (COLUMNS,), 1, 1, ones, ridge=ridge, first=(0, k))
+            Block(f"covariate {k}", (COLUMNS,), 1, 1, ones, ridge=ridge, spread=1.0, first=(0, k))
             for k, ridge in enumerate(ridges.tolist())
         ]
 
