@@ -15,6 +15,7 @@ from egm_core.schema.errors import UnreadableFileError
 
 _MOST_HEADINGS = 30
 _MOST_LEVELS = 6
+_LISTS = {"contests", "edges", "long", "pairs"}
 _STATISTIC = re.compile(
     r"% (within .*|of Total)|Expected Count|(Std\. |Standardized |Adjusted )?Residual"
 )
@@ -222,48 +223,49 @@ class _Headings:
     def has_header(self, options: ReadOptions) -> bool:
         if options.header is not None:
             return options.header
-        grid, (corner, *names) = self.grid, self.grid.texts(0)
         numbers, texts = self._is(0, NUMBER), self._is(0, TEXT)
         columns = [name for role in ROLES for name in listed(getattr(options, role))]
         by_name = not all(map(str.isdecimal, columns))
         unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
-        if by_name or unlike or not corner or len(grid.codes) == 1:
+        if by_name or unlike or not self.grid.codes[0, 0] or len(self.grid.codes) == 1:
             return True
-        expected = known.EXPECTED.get(options.family)
-        is_list = expected in ("contests", "edges") or options.layout in (
-            "long",
-            "pairs",
-            "contests",
-        )
-        is_list |= bool(options.row or options.winner or options.first)
-        if not (numbers | (self._is(0, MISSING) & self.numeric)).any():
-            again = self._recurs(0, anywhere=is_list)
-            keys = list(map(key_of, (corner, *names)))
-            if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
-                return True
-            if not again.any():  # Labels such as u17 may occur only once.
-                coded = is_list and all(re.search(r"\d", key) for key in keys[:2])
-                return not coded or any(known.pairs(keys, known.ORDERED))
-            # An outcome may repeat a column's name, but both players' names come again.
-            named = is_list and any(map(known.OUTCOME.fullmatch, keys))
-            return named or not (is_list or again.all())
-        firsts = {grid.words.texts[code] for code in grid.codes[1:SAMPLE_LINES, 0].tolist()}
-        if texts[0] and set(names) == firsts:
+        layouts = {known.EXPECTED.get(options.family), options.layout} - {None}
+        is_list = bool(layouts & _LISTS or options.row or options.winner or options.first)
+        if (numbers | (self._is(0, MISSING) & self.numeric)).any():
+            return self._numbers_are_names(is_list, layouts)
+        return self._words_are_names(is_list)
+
+    def _words_are_names(self, is_list: bool) -> bool:
+        """Labels and answers come again further down, and names do not."""
+        again, keys = self._recurs(0, anywhere=is_list), list(map(key_of, self.grid.texts(0)))
+        if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
             return True
-        is_list |= len(names) == 2 and 3 * len(firsts) <= 2 * (
-            min(len(grid.codes), SAMPLE_LINES) - 1
-        )
-        if self._recurs(0).any() or self.textual[1:].any() or (is_list and len(names) < 4):
-            return False
-        if texts[0] and (
-            _ascending([name for name in names if not is_missing(name)])
-            or known.ID.fullmatch(corner)
-            or known.VARIABLE.fullmatch(key_of(corner))
+        if not again.any():  # Labels such as u17 may occur only once.
+            coded = is_list and all(re.search(r"\d", key) for key in keys[:2])
+            return not coded or any(known.pairs(keys, known.ORDERED))
+        # An outcome may be the name of a player's column.
+        return any(map(known.OUTCOME.fullmatch, keys)) if is_list else not again.all()
+
+    def _numbers_are_names(self, is_list: bool, layouts: set[str | None]) -> bool:
+        grid, (corner, *names) = self.grid, self.grid.texts(0)
+        below, labelled = grid.codes[1:SAMPLE_LINES, 0], self._is(0, TEXT)[0]
+        firsts = {grid.words.texts[code] for code in below.tolist()}
+        if labelled and set(names) == firsts:
+            return True
+        is_long = len(names) == 2 and 3 * len(firsts) <= 2 * len(below)
+        if (
+            is_long
+            or (is_list and len(names) < 4)
+            or self._recurs(0).any()
+            or self.textual[1:].any()
         ):
+            return False
+        named = known.ID.fullmatch(corner) or known.VARIABLE.fullmatch(key_of(corner))
+        if labelled and (named or _ascending([name for name in names if not is_missing(name)])):
             return True
-        if "records" in (expected, options.layout) and _ascending([corner, *names]):
+        if "records" in layouts and _ascending([corner, *names]):
             return True
-        if len({corner, *names}) <= len(names) and (expected or options.layout):
+        if layouts and len({corner, *names}) <= len(names):  # Names would not repeat.
             return False
         raise UnreadableFileError(
             f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. "
