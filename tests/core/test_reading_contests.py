@@ -117,6 +117,7 @@ def test_a_list_with_no_header_keeps_its_first_contest():
 def test_a_line_may_stand_for_several_contests():
     wins = {("ann", "bo"): 4, ("bo", "ann"): 2, ("bo", "cy"): 3}
     assert read("a,b,wins_a,wins_b,draws\nann,bo,3,1,2\nbo,cy,3,0,0\n", **FAMILY) == wins
+    assert read("team,opponent,wins,losses\nann,bo,4,2\nbo,cy,3,0\n", **FAMILY) == wins
     assert read("n,loser,winner\n4,bo,ann\n2,ann,bo\n3,cy,bo\n", **FAMILY) == wins
     repeated = "first,second,outcome,count\nann,bo,1,3\nann,bo,0.5,2\nbo,ann,1,1\nbo,cy,1,3\n"
     assert read(repeated, **FAMILY) == wins
@@ -157,6 +158,7 @@ def test_an_outcome_with_two_meanings_is_refused(header, values, words, roles):
     ("text", "roles", "words"),
     [
         ("home,away\nann,bo\nbo,ann\n", {}, "which of 'home', 'away' won"),
+        ("a,b,result,weight\nann,bo,1,3\nbo,ann,1,2\n", {}, "'weight'.*option count"),
         ("x,y\nann,bo\nbo,ann\n", {}, "options winner and loser"),
         ("ann,bo,3,1\nbo,ann,2,2\nann,bo,0,1\n", {}, "first_score.*first_wins"),
         ("winner,loser\nann,bo\nbo,bo\n", {}, "Line 3.*also the other player"),

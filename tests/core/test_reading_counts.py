@@ -127,7 +127,9 @@ def test_what_a_program_writes_beside_the_counts_is_left_out(header, line):
     assert read("\n".join([header.format("\t".join(DRINKS)), *lines])) == TOWN
 
 
-@pytest.mark.parametrize("footnote", [";;;\nMade up;;;", "Source: made up;;;", "\nMade up; by us"])
+@pytest.mark.parametrize(
+    "footnote", [";;;\nMade up;;;", "Source: made up;;;", "Source:;us;;", "\nMade up; by us"]
+)
 def test_a_footnote_is_no_row(footnote):
     assert read(f"age;tea;coffee;juice\nyoung;9;4;0\nold;3;15;7\n{footnote}\n") == TOWN
 

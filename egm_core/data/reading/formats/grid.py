@@ -22,7 +22,7 @@ Line = tuple[int, list[str]]  # Its number in the file, and its fields.
 
 _MOST_FOOTNOTES = 100
 _FOOTNOTE = re.compile(
-    r"[*†#]|(sources?|notes?|quelle|fuente|fonte)\b|.*: |(\S+ ){5}|[a-z]\. ", re.I
+    r"[*†#]|(sources?|notes?|quelle|fuente|fonte)\b|.*: |(\S+ ){2}|n ?=|[a-z]\. ", re.I
 )
 
 
@@ -118,7 +118,8 @@ class Grid:
         end = len(several)
         for k in range(end - 1, max(end - _MOST_FOOTNOTES, int(several.argmax())), -1):
             numbers = (self.words.kinds[self.codes[k, 1:]] == NUMBER).sum()
-            if several[k] and (self.widths[k] == width or numbers > 1):
+            cited = self.words.texts[self.codes[k, 0]].endswith(":") and not numbers
+            if several[k] and (self.widths[k] == width or numbers > 1) and not cited:
                 break
             apart = self.numbers[k] > self.numbers[k - 1] + 1 and not (several[k] and numbers)
             if self.widths[k] == 1 or apart or _FOOTNOTE.match(next(filter(None, self.texts(k)))):

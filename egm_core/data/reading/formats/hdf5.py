@@ -78,6 +78,8 @@ class _File:
         if not node.dtype.hasobject:
             return node[()]
         # Texts are stored apart and may all be the same long one, so their size shows only now.
+        if node.ndim != 1 or node.dtype != object:
+            raise TypeError(f"{path} is no list of texts")
         checks.check_size(len(node), 1, 0)
         step, texts = max(1, 5 * self._most // self._root.id.get_filesize()), []
         for start in range(0, len(node), step):
@@ -128,6 +130,8 @@ def _values(array: Any) -> list[Any]:
 def _anndata(file: _File, options: ReadOptions) -> Annotated:
     def counts(path: str) -> Any:
         if not file.names(path):
+            n_rows, n_columns = file.find(path).shape
+            checks.check_size(n_rows, n_columns, 0)
             return file.array(path)
         about = file.find(path).attrs
         kind = sparse.csc_array if "csc" in str(about["encoding-type"]) else sparse.csr_array

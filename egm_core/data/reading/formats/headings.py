@@ -110,7 +110,7 @@ class _Headings:
     def __init__(self, grid: Grid) -> None:
         self.grid, sample = grid, grid.codes[:SAMPLE_LINES]
         kinds = grid.words.kinds[sample[min(len(sample) // 2, _MOST_HEADINGS) :]]
-        numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT, is_missing))
+        numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT))
         self.numeric, self.textual = (numbers > 0) & (numbers >= texts), texts > numbers
         self.busy = (kinds != BLANK).any(axis=0)
 

@@ -25,6 +25,8 @@ _PAIRED = (
     *(("winner", "loser"), ("first", "second")),
     *(("first_score", "second_score"), ("first_wins", "second_wins")),
 )
+_RECORD = (("wins", "losses"), ("won", "lost"))
+_WEIGHT = re.compile("weights?|times")
 _MOST_TEXTS = 30
 _SET_ROLES = (
     "Set the options winner and loser; or first and second, with outcome, with first_score and "
@@ -96,6 +98,11 @@ def _settle(roles: Roles) -> None:
     told = [role for role in ("winner", "outcome", "first_score", "first_wins") if roles[role]]
     if count := count_column(roles):
         roles.assign("count", count)
+    elif weights := [own for own in roles.named(_WEIGHT) if not own.holds_text]:
+        raise UnreadableFileError(
+            f"{roles.show(weights)} may say how often a line occurs. Name it in the option count, "
+            "or in ignore."
+        )
     if not (roles["winner"] or roles["first"]):
         _settle_players(roles, told)
     if roles["first"] and not told:
@@ -143,8 +150,8 @@ def _is_date(column: Column) -> bool:
 def _settle_result(roles: Roles) -> None:
     sides = outcomes.sides_of(roles["first"][0], roles["second"][0])
     sides += [(one[0], other[0]) for one, other in sides]  # FTHG goes with HomeTeam.
-    scores = _named_pair(roles, sides, names.SCORE)
-    wins = _named_pair(roles, sides, names.WINS)
+    scores = _named_pair(roles, [*sides, ("for", "against"), ("f", "a")], names.SCORE)
+    wins = _named_pair(roles, sides, names.WINS) or _named_pair(roles, _RECORD, re.compile(""))
     named = roles.named(names.CHOSEN) or roles.named(names.OUTCOME) or outcomes.flags(roles)
     left = [own for own in roles.free if not (names.TIME.fullmatch(own.key) or _is_date(own))]
     if not (named or scores or wins):

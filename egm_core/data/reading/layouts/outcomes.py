@@ -81,7 +81,9 @@ def _yes_or_no(value: str) -> float | None:
 
 
 def _share(value: str) -> float | None:
-    return next((own for own in values_of(value.replace("½", "0.5")) if 0 <= own <= 1), None)
+    return next(
+        (own for own in values_of("0.5" if value in ("½", "1/2") else value) if 0 <= own <= 1), None
+    )
 
 
 def _flipped(vocabulary: Vocabulary, value: str) -> float | None:

@@ -18,7 +18,7 @@ def fill_down(roles: Roles) -> None:
     for depth in range(2, min(_MOST_LEVELS, len(frame.columns) - 1) + 1):
         levels, rest = frame.columns[:depth], frame.columns[depth:]
         if identify(levels[:-1]) and (first.kinds()[:-1] != BLANK).all():
-            return None
+            return
         if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
             continue
         if (is_known or _is_outline(levels, rest)) and (filled := _filled(levels)):
@@ -26,7 +26,8 @@ def fill_down(roles: Roles) -> None:
                 column.change(own.cells)
             frame.levels = depth
             message = f"An empty label in {roles.show(levels[:-1])} was taken from the line above."
-            return roles.note("labels_filled", message)
+            roles.note("labels_filled", message)
+            return
 
 
 def _is_outline(levels: list[Column], rest: list[Column]) -> bool:
