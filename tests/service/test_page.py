@@ -144,6 +144,17 @@ def test_on_a_phone_one_press_brings_a_map_into_view(page, api):
     assert page.execute_script("return document.documentElement.scrollWidth") <= screen["width"]
 
 
+def test_a_refused_file_is_read_again_with_its_family_and_roles(page, api, tmp_path):
+    (tmp_path / "games.csv").write_text("beaten,best\nann,bo\nbo,ann\nann,bo\n")
+    page.get(str(api.base_url))
+    page.choose_file(tmp_path / "games.csv")
+    page.one("#reading-body")
+    Select(page.one("[name=family]")).select_by_value("bradley_terry")
+    assert "winner and loser" in page.one("#error").text
+    page.one("#more-options").send_keys("winner=best\nloser=beaten\t")
+    assert "loser=beaten, winner=best" in page.one("#reading-body").text
+
+
 def test_a_bad_file_shows_its_cause_and_the_reference_needs_no_network(page, api, tmp_path):
     (tmp_path / "bad.csv").write_text(",a,b\nx,1,2\ny,3,-4\n")
     page.get(str(api.base_url))

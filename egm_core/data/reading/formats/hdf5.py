@@ -34,7 +34,7 @@ def read_hdf5(data: bytes, options: ReadOptions, most_bytes: int) -> Annotated:
             return _cell_ranger(file, options)
     except (EgmError, MemoryError):
         raise
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+    except Exception as error:  # h5py gives HDF5's errors as most of Python's own kinds.
         raise UnreadableFileError(
             f"The HDF5 file is damaged, or is not h5ad, 10x or BIOM: {str(error)[:200]}."
         ) from None
