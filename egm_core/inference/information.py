@@ -22,7 +22,7 @@ from egm_core.solver.reduced.marginal import Marginal
 _HIGHEST_LEVERAGE = 0.95  # A cell that is fitted exactly has no residual to enlarge.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
 _FLAT_IF_REDUCED = 1e-4
-_ROWS_TO_NORMALISE = 1_000  # So many show how the normalisation answers a move, to a few per cent.
+_ROWS_TO_NORMALISE = 400  # So many show how the normalisation answers a move, to a few per cent.
 
 
 class Sandwich(NamedTuple):

@@ -147,6 +147,7 @@ class MarginalLikelihood(OfColumns):
             spacing = max(_AIMED_AT * spread, law.spacing / 2, law.finest)
             progress.likelihood = likelihood = likelihood.with_spacing(spacing)
             self.explore(progress, run, strength or self.penalty, monitor)
+        progress.likelihood = likelihood.near(run.theta)
         super().descend(progress, run, strength, monitor)
 
     def parameters(self, likelihood: Reduced) -> int:

@@ -5,13 +5,14 @@ patterns of answers times that matrix give every posterior at once.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from egm_core.arrays import Floats, pieces
+from egm_core.arrays import Floats, Indices, pieces
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.groups import groups_of
 from egm_core.model.likelihoods import Groups
@@ -21,17 +22,22 @@ from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
 from egm_core.solver.reduced.base import Reduced, Rows, distinct
-from egm_core.solver.reduced.quadrature import Law
+from egm_core.solver.reduced.quadrature import COARSEST, GRIDDED, Law
 
 SMOOTHING = 0.1  # A sharper kink would catch on the nodes.
-_PIECE_ENTRIES = 250_000  # Of patterns times nodes. They stay in the cache.
+_PIECE_ENTRIES, _FEWEST_IN_A_PIECE = 250_000, 64  # Patterns times nodes. They stay in the cache.
+# Near an optimum, so many close patterns share the nodes that have such a chance for any of them.
+_NEIGHBOURS, _LEAST_CHANCE = 256, 1e-9
+_COARSER = 3  # A grid that is this much coarser tells which patterns those are.
 _NEGLIGIBLE = -30.0  # A log posterior this far below its peak adds nothing, and would be slow.
 # Past so many patterns times nodes, single precision is used. It sees gains of this share.
 _MOST_IN_DOUBLE, _SINGLE_TOLERANCE = 2_000_000, 1e-9
 # Costs in microseconds: of an evaluation's calls, and of a pattern at a node, with each column.
 _CALLS, _ENTRY, _COLUMN = 250, 0.004, 1e-4
 # The scores' cross product is near the Hessian where there are so many rows for each parameter.
-_ROWS_TO_STEER, _ROWS_FOR_ERRORS = 3, 20
+_ROWS_TO_STEER, _ROWS_FOR_ERRORS, _AMPLE_ROWS = 3, 4, 20
+_FILL = 0.1  # Fuller patterns take less room, and time, as flags than as a sparse matrix.
+_ROWS_IN_A_SAMPLE, _ROUNDING = 100, 1e-4  # For each parameter; and the eigenvalues that are flat.
 _MOST_STEERED = 2_000  # Parameters. The cross product of more costs more than it saves.
 _MOST_WORK = 2e6  # Of a Hessian by differences, where the cross product would serve.
 _FLAT = 0.01  # Of a parameter's rough information, added so that no direction has none.
@@ -42,14 +48,23 @@ def log_chances(logs: Floats, blocks: Groups) -> Floats:
     return logs + blocks.spread(blocks.shifts(logs) - np.log(blocks.totals.clip(1)))
 
 
+class Piece(NamedTuple):
+    """Some patterns, and the nodes that can matter to them."""
+
+    patterns: slice | Indices
+    nodes: slice | Indices = slice(None)
+
+
 def posteriors(
-    patterns: Any, logs: Floats, weights: Floats
-) -> Iterator[tuple[slice, Any, Floats, Floats]]:
-    """For some patterns at a time: they, dense; their nodes' chances; their log-likelihoods."""
-    for own in pieces(0, patterns.shape[0], max(_PIECE_ENTRIES // len(logs), 64)):
-        dense = patterns[own] if isinstance(patterns, np.ndarray) else patterns[own].toarray()
-        chances = (dense := dense.astype(logs.dtype, copy=False)) @ logs.T
-        chances += weights.astype(logs.dtype)
+    patterns: Any, logs: Floats, weights: Floats, parts: Sequence[Piece] = ()
+) -> Iterator[tuple[Piece, Any, Floats, Floats]]:
+    """For a piece at a time: its patterns, dense; their nodes' chances; their log-likelihoods."""
+    size = max(_PIECE_ENTRIES // len(logs), _FEWEST_IN_A_PIECE)
+    for own in parts or map(Piece, pieces(0, patterns.shape[0], size)):
+        dense = patterns[own.patterns]
+        dense = dense if isinstance(dense, np.ndarray) else dense.toarray()
+        chances = (dense := dense.astype(logs.dtype, copy=False)) @ logs[own.nodes].T
+        chances += weights[own.nodes].astype(logs.dtype)
         chances -= (peaks := chances.max(axis=1, keepdims=True))
         np.exp(np.maximum(chances, _NEGLIGIBLE, out=chances), out=chances)
         chances /= (totals := chances.sum(axis=1, keepdims=True))
@@ -74,8 +89,11 @@ class Marginal(Reduced):
         answers = cells.sparse(cells.counted, cells.counts)
         first, self._kinds, self._weights = distinct(answers)
         self._patterns = answers[first]
+        full = answers.nnz > _FILL * cells.shape[0] * cells.shape[1]
         if len(first) * cells.shape[1] <= _MOST_IN_DOUBLE:
             self._patterns = self._patterns.toarray()
+        elif full and (cells.counts == 1).all():
+            self._patterns = self._patterns.astype(bool).toarray()
         self._take(law)
 
     def _take(self, law: Law) -> None:
@@ -88,7 +106,7 @@ class Marginal(Reduced):
             np.ones(self._grid.shape), cells.columns.blocks, cells.totals.shape[1]
         )
         entries = size * len(self._weights)
-        self._single = entries > _MOST_IN_DOUBLE
+        self._single, self._pieces = entries > _MOST_IN_DOUBLE, list[Piece]()
         self.tolerance = _SINGLE_TOLERANCE if self._single else Reduced.tolerance
         self.work = _CALLS + entries * (_ENTRY + _COLUMN * cells.shape[1])
 
@@ -101,6 +119,20 @@ class Marginal(Reduced):
         other, step = copy.copy(self), max(len(self._weights) // size, 1)
         other._patterns, other._weights = self._patterns[::step], self._weights[::step] * step
         other._take(self._law)
+        return other
+
+    def near(self, phi: Floats) -> Self:
+        """For use close to `phi` alone. It leaves out the nodes that are far from a pattern."""
+        if not self._single or len(self._law.mean) > GRIDDED:
+            return self
+        coarse = self.with_spacing(min(_COARSER * self._law.spacing, COARSEST))
+        order = KDTree(coarse.moments(phi)[0], _NEIGHBOURS).indices
+        other = copy.copy(self)
+        other._pieces = [Piece(order[own]) for own in pieces(0, len(order), _NEIGHBOURS)]
+        other._pieces = [
+            own._replace(nodes=np.flatnonzero(chances.max(axis=0) > _LEAST_CHANCE))
+            for own, _, chances, _ in other._posteriors(self._nodes(phi).logs)
+        ]
         return other
 
     @cached_property
@@ -123,14 +155,15 @@ class Marginal(Reduced):
 
     def _posteriors(self, logs: Floats, *, exact: bool = False) -> Any:
         own = logs.astype(np.float32) if self._single and not exact else logs
-        return posteriors(self._patterns, own, self._log_weights)
+        return posteriors(self._patterns, own, self._log_weights, self._pieces)
 
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         (chain, logs), loss = self._nodes(phi), 0.0
         expected = np.zeros(logs.shape)
         for own, patterns, chances, likelihoods in self._posteriors(logs, exact=exact):
-            expected += chances.T @ (patterns * self._weights[own, None].astype(patterns.dtype))
-            loss -= self._weights[own] @ likelihoods
+            weights = self._weights[own.patterns]
+            expected[own.nodes] += chances.T @ (patterns * weights[:, None].astype(patterns.dtype))
+            loss -= weights @ likelihoods
         residuals = (np.exp(logs) * self._blocks.spread(self._blocks.add_up(expected)) - expected)[
             None
         ]
@@ -162,9 +195,9 @@ class Marginal(Reduced):
         """Each pattern's posterior mean and covariance in z."""
         z, p = self._z, self._z.shape[1]
         powers = np.hstack([z, (z[:, :, None] * z[:, None]).reshape(len(z), -1)])
-        sums = np.vstack(
-            [part[2] @ powers for part in self._posteriors(self._nodes(phi).logs, exact=True)]
-        )
+        sums = np.empty((len(self._weights), powers.shape[1]))
+        for own, _, chances, _ in self._posteriors(self._nodes(phi).logs, exact=True):
+            sums[own.patterns] = chances @ powers[own.nodes]
         means = sums[:, :p]
         return means, sums[:, p:].reshape(-1, p, p) - means[:, :, None] * means[:, None]
 
@@ -180,29 +213,32 @@ class Marginal(Reduced):
         rows, columns = (
             np.broadcast_to(side[0], (side.shape[1], *logs.shape)) for side in chain.slopes
         )
-        chances = np.exp(logs)
-        for own, patterns, posterior, _ in self._posteriors(logs, exact=True):
+        in_rows, in_columns = np.exp(logs) * rows[1:], np.exp(logs) * columns
+        for own, patterns, posterior, _ in posteriors(self._patterns, logs, self._log_weights):
             asked = self._blocks.spread(self._blocks.add_up(patterns))
-            slots = asked * (posterior @ (chances * columns)) - patterns * (posterior @ columns)
+            slots = asked * (posterior @ in_columns) - patterns * (posterior @ columns)
             scores = self.pulled(slots.swapaxes(0, 1))
             if self._own.any():
-                nodes = posterior * (asked @ (chances * rows[1:]).mT - patterns @ rows[1:].mT)
+                nodes = posterior * (asked @ in_rows.mT - patterns @ rows[1:].mT)
                 scores[:, self.shared :] = self._in_the_law(nodes.swapaxes(0, 1))
-            total += scores.T @ (scores * self._weights[own, None])
+            total += scores.T @ (scores * self._weights[own.patterns, None])
         return total
 
     def whitening(self, phi: Floats) -> Floats | None:
         if len(phi) > min(_MOST_STEERED, self._rows / _ROWS_TO_STEER):
             return None
         scales = self.scales * self.free
-        matrix = (
-            self.sample(_ROWS_FOR_ERRORS * len(phi)).cross_product(phi) * scales * scales[:, None]
-        )
+        matrix = self.sample(_AMPLE_ROWS * len(phi)).cross_product(phi) * scales * scales[:, None]
         values, vectors = np.linalg.eigh(np.nan_to_num(matrix))
         return np.asarray(vectors.T * scales / np.sqrt(np.abs(values) + _FLAT)[:, None])
 
     def information(self, phi: Floats, strength: float) -> Floats:
         penalty = strength * self.differences(lambda own: self.penalty(own)[1], phi)
-        if len(phi) * self.work > _MOST_WORK and self._rows > _ROWS_FOR_ERRORS * len(phi):
-            return self.cross_product(phi) + penalty
+        if len(phi) * self.work > _MOST_WORK:
+            sample = self.sample(_ROWS_IN_A_SAMPLE * len(phi))
+            matrix, scales = sample.cross_product(phi), self.scales * self.free
+            rank = np.linalg.matrix_rank(matrix * scales * scales[:, None], _ROUNDING, True)
+            rows = self._rows * len(sample._weights) / len(self._weights)
+            if rows > _ROWS_FOR_ERRORS * rank:  # Its inverse is too large by n / (n - k).
+                return np.asarray(matrix / (1 - rank / rows) + penalty)
         return self.differences(lambda own: self.loss(own, exact=True)[1], phi) + penalty

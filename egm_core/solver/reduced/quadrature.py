@@ -12,6 +12,7 @@ from egm_core.arrays import Floats
 # An even grid converges on a posterior as exp(-2 (pi sd / spacing)^2), wherever that lies.
 COARSEST = 0.8
 _RADII = (6.0, 5.2, 4.8)  # By dimensions. A few in a million rows of the law lie further out.
+GRIDDED = len(_RADII)
 _MOST_NODES = 8_192
 _SCATTERED, _COARSELY_SCATTERED = 4_096, 512  # In more dimensions, where no grid is affordable.
 
@@ -30,7 +31,7 @@ class Law(NamedTuple):
     @property
     def nodes(self) -> tuple[Floats, Floats]:
         """z, (nodes, dimensions), and their log weights."""
-        if len(self.mean) <= len(_RADII):
+        if len(self.mean) <= GRIDDED:
             return _grid(len(self.mean), self.spacing)
         return _scattered(
             len(self.mean), _SCATTERED if self.spacing < COARSEST else _COARSELY_SCATTERED
@@ -38,7 +39,7 @@ class Law(NamedTuple):
 
     @property
     def finest(self) -> float:
-        if (p := len(self.mean)) > len(_RADII):
+        if (p := len(self.mean)) > GRIDDED:
             return COARSEST / 2
         ball = math.pi ** (p / 2) / math.gamma(p / 2 + 1)
         return float(_RADII[p - 1] * (ball / _MOST_NODES) ** (1 / p))
