@@ -54,7 +54,8 @@ def decode(data: bytes, encoding: str | None) -> Text:
         )
         notes.append(Note(code="encoding_assumed", message=message))
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # DOS ends a file so.
-    return Text(text, used.name.replace("-", "_"), notes)
+    name = re.sub("-[bl]e$", "", used.name) if decoded.detector.sniffed_encoding else used.name
+    return Text(text, name.replace("-", "_"), notes)
 
 
 def without_preamble(text: str) -> tuple[list[str], str]:
