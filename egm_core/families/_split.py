@@ -50,7 +50,7 @@ class Split:
             raise InvalidModelError(
                 f"A split needs 2 to {_MOST_GROUPS} groups, and two items whose every score was "
                 "got in every group by someone who is not extreme. Merge some of the groups "
-                f"{quoted(self._names)}, or leave split out.",
+                f"{quoted(self._names)}, split in another way, such as by 'mean', or leave it out.",
                 _PLACE,
             )
 

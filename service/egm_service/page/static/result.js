@@ -34,15 +34,18 @@ export async function showResult(job, upload) {
   offerDownloads();
 }
 
+const ESTIMATORS = { maximum_likelihood: "max. likelihood", penalized: "penalised", marginal: "marginal", conditional: "conditional" };
+
 function statistics(result) {
   const errors = result.standard_errors;
   const strength = (value, k) => number(value) + (errors?.association?.[k] ? ` ± ${number(errors.association[k])}` : "");
   return [
-    ["Estimator", result.penalty ? `penalised (ρ = ${number(result.penalty, 2)})` : "max. likelihood"],
+    ["Estimator", ESTIMATORS[result.estimator] + (result.penalty ? ` (ρ = ${number(result.penalty, 2)})` : "")],
     ["Deviance", number(result.deviance, 2)],
     ["Degrees of freedom", number(result.df)],
     ["p-value", pValue(result.p_value)],
-    ...(result.penalty ? [] : [["AIC", number(result.aic, 1)], ["BIC", number(result.bic, 1)]]),
+    ...(result.aic === null ? [] : [["AIC", number(result.aic, 1)], ["BIC", number(result.bic, 1)]]),
+    ...(result.overdispersion ? [["Pearson over df", number(result.overdispersion.ratio, 2)]] : []),
     ["Counts misplaced", percent(result.dissimilarity)],
     ...(result.association ?? []).map((value, k) => [`Association, axis ${k + 1}`, strength(value, k)]),
     ...Object.entries(result.details ?? {})
