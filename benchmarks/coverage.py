@@ -13,15 +13,16 @@ from benchmarks.common import print_table
 from egm_core import Choices, Options, Table, compare, fit, from_records
 from tests.tables import interaction
 
-TABLES = 300
-THETA = 10  # Clumped counts are negative binomial: their rates vary by about a third.
+TABLES = 200
+# How counts vary. Negative binomial rates vary by about a third, whatever their size.
+SPREADS, FACTOR, THETA = ("as assumed", "4 times the variance", "negative binomial"), 4, 10
 COPIES = 100  # A sample so many times larger stands in for the truth, where no closed form does.
 
 
 class Study(NamedTuple):
     settings: dict[str, Any]
     pick: Callable[[Any], Any]  # From a result or its limits.
-    draw: Callable[[np.random.Generator, bool], Any]  # A table, clumped or not.
+    draw: Callable[[np.random.Generator, int], Any]  # A table with one of the spreads.
     whole: Callable[[], Any]  # A table whose fit is the truth.
     can_clump: bool = True
     signed: bool = False  # The estimates' direction is a convention.
@@ -40,8 +41,9 @@ def rates(geometry: str, x: np.ndarray, y: np.ndarray, mean: float) -> np.ndarra
 
 
 def counts(means: np.ndarray, pick: Any, *, signed: bool = False, **settings: Any) -> Study:
-    def draw(random: np.random.Generator, clumped: bool) -> np.ndarray:
-        return random.poisson(means * (random.gamma(THETA, 1 / THETA, means.shape) ** clumped))
+    def draw(random: np.random.Generator, spread: int) -> np.ndarray:
+        shapes = means / (FACTOR - 1) if spread == 1 else np.full(means.shape, THETA)
+        return random.poisson(random.gamma(shapes, means / shapes) if spread else means)
 
     return Study(settings, pick, draw, lambda: means, signed=signed)
 
@@ -49,8 +51,9 @@ def counts(means: np.ndarray, pick: Any, *, signed: bool = False, **settings: An
 def contests() -> Study:
     chances = expit(np.subtract.outer(*[np.linspace(-1, 1, 10)] * 2))
 
-    def draw(random: np.random.Generator, clumped: bool) -> np.ndarray:
-        own = random.beta(THETA * chances, THETA * (1 - chances)) if clumped else chances
+    def draw(random: np.random.Generator, spread: int) -> np.ndarray:
+        size = (20 - FACTOR) / (FACTOR - 1) if spread == 1 else THETA  # Beta-binomial.
+        own = random.beta(size * chances, size * (1 - chances)) if spread else chances
         wins = np.triu(random.binomial(20, own), 1)
         return wins + np.triu(20 - wins, 1).T
 
@@ -61,12 +64,12 @@ def contests() -> Study:
 def answers(logs: Callable[[np.ndarray], np.ndarray], pick: Any, **settings: Any) -> Study:
     """`logs` gives (people, questions, answers) from the people's points."""
 
-    def draw(random: np.random.Generator, _: bool, people: int = 500) -> Table:
+    def draw(random: np.random.Generator, _: int, people: int = 500) -> Table:
         own = logs(random.normal(size=(people, 1, 1)))
         return from_records((own + random.gumbel(size=own.shape)).argmax(axis=2).tolist())
 
     def whole() -> Table:
-        return draw(np.random.default_rng(2**32), False, 500 * COPIES)
+        return draw(np.random.default_rng(2**32), 0, 500 * COPIES)
 
     return Study(settings, pick, draw, whole, can_clump=False)
 
@@ -74,7 +77,7 @@ def answers(logs: Callable[[np.ndarray], np.ndarray], pick: Any, **settings: Any
 def classes() -> Study:
     values = np.random.default_rng(0).normal(size=(400, 2))
 
-    def draw(random: np.random.Generator, _: bool, copies: int = 1) -> Table:
+    def draw(random: np.random.Generator, _: int, copies: int = 1) -> Table:
         own = np.tile(values, (copies, 1))
         logs = own @ [[1, 0, -1], [0.5, 0, -0.5]] + random.gumbel(size=(len(own), 3))
         return from_records(logs.argmax(axis=1)[:, None].tolist()).with_covariates(
@@ -85,7 +88,7 @@ def classes() -> Study:
         return dict(dict(found.details)["weights"])["slopes"]
 
     def whole() -> Table:
-        return draw(np.random.default_rng(2**32), False, COPIES)
+        return draw(np.random.default_rng(2**32), 0, COPIES)
 
     return Study({"family": "discriminant", "dimensions": 1}, slopes, draw, whole, False, True)
 
@@ -145,10 +148,10 @@ def truth(name: str) -> np.ndarray:
     return np.array(study.pick(fit(study.whole(), threads=1, **study.settings)), dtype=float)
 
 
-def covered(name: str, method: str, clumped: bool, seed: int) -> float:
+def covered(name: str, method: str, spread: int, seed: int) -> float:
     """The share of one table's intervals that hold the truth. NaN if it has none."""
     study, true = STUDIES[name], truth(name)
-    table = study.draw(np.random.default_rng(seed), clumped)
+    table = study.draw(np.random.default_rng(seed), spread)
     result = fit(table, standard_errors=method, starts=3, seed=seed, **study.settings)
     if not (errors := result.standard_errors):
         return np.nan
@@ -178,14 +181,14 @@ def main() -> None:
     method, count = (sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else ("asymptotic", TABLES)
     with ProcessPoolExecutor() as pool:
 
-        def share(name: str, clumped: bool) -> str:
-            if clumped and not STUDIES[name].can_clump:
+        def share(name: str, spread: int) -> str:
+            if spread and not STUDIES[name].can_clump:
                 return ""
-            each = pool.map(partial(covered, name, method, clumped), range(count), chunksize=10)
+            each = pool.map(partial(covered, name, method, spread), range(count), chunksize=10)
             return f"{np.nanmean(list(each)):.1%}"
 
-        lines = ((name, share(name, False), share(name, True)) for name in STUDIES)
-        print_table((f"{count:,} tables, {method}", "as assumed", "clumped"), lines)
+        lines = ((name, *(share(name, k) for k in range(len(SPREADS)))) for name in STUDIES)
+        print_table((f"{count:,} tables, {method}", *SPREADS), lines)
         if not sys.argv[1:]:
             print(
                 "\nThe comparison chose the true dimensions in "

@@ -2,8 +2,8 @@
 
 from egm_core.analysis.alignment import align
 from egm_core.analysis.catalogue import Catalogue, catalogue
-from egm_core.analysis.comparison import Choices, compare
-from egm_core.analysis.fitting import check, fit, fit_model
+from egm_core.analysis.comparison import Choices
+from egm_core.analysis.fitting import check, fit_model
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
@@ -13,6 +13,8 @@ from egm_core.families import FAMILIES, AnyModel, Family, model_from
 from egm_core.families.egm import Model
 from egm_core.fitted.prediction.predict import predict
 from egm_core.fitted.residuals import contributions, fitted_cells
+from egm_core.notebook.calls import compare, fit, load
+from egm_core.notebook.results import Comparison, FittedModel
 from egm_core.runtime.monitor import Host
 from egm_core.schema.base import Note
 from egm_core.schema.errors import (
@@ -31,8 +33,10 @@ __all__ = [
     "AnyModel",
     "Catalogue",
     "Choices",
+    "Comparison",
     "EgmError",
     "Family",
+    "FittedModel",
     "Geometry",
     "Host",
     "InvalidModelError",
@@ -63,6 +67,7 @@ __all__ = [
     "from_edges",
     "from_records",
     "from_tables",
+    "load",
     "model_from",
     "predict",
     "read_table",

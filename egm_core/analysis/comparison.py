@@ -1,7 +1,7 @@
 """Several models of one table: which to fit, and fitting them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Annotated, Any, Literal
 
@@ -143,14 +143,10 @@ def summarise(plan: Plan, outcomes: Sequence[Result | str]) -> Summary:
     return ranked(own, base.deviance if isinstance(base, Result) else None)
 
 
-def compare(table: Table, choices: Choices, options: Options, host: Host | None = None) -> Summary:
-    """Fit every model in this process."""
-    planned = plan(table, choices, options)
-
-    def outcome(model: Family) -> Result | str:
+def fit_each(table: Table, planned: Plan, host: Host | None) -> Iterator[Result | str]:
+    """In this process."""
+    for model in planned.fits:
         try:
-            return fit_model(table, model, planned.options, host)
+            yield fit_model(table, model, planned.options, host)
         except EgmError as error:
-            return str(error)
-
-    return summarise(planned, [outcome(model) for model in planned.fits])
+            yield str(error)

@@ -1,7 +1,6 @@
 """The library's entry points. A table goes down the layers once, and comes back as a result."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,8 +8,8 @@ from egm_core.analysis.reporting import report, words_for
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
-from egm_core.data import Table, as_table, split_settings
-from egm_core.families import Family, Translation, model_from
+from egm_core.data import Table
+from egm_core.families import Family, Translation
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import spread
 from egm_core.inference import caveats
@@ -25,31 +24,11 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
 from egm_core.schema.uncertainty import StandardErrors
-from egm_core.schema.validation import validated
 from egm_core.solver import nested
 from egm_core.solver.estimators import Earlier, estimator_for
 from egm_core.solver.search import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
-
-
-def fit(
-    table: Any,
-    *,
-    rows: Iterable[object] | None = None,
-    columns: Iterable[object] | None = None,
-    start_from: Result | None = None,
-    **settings: Any,
-) -> Result:
-    """Fit a Table, a matrix (dense or sparse; None or NaN is missing), or what `read_table` takes.
-
-    `settings` are the fields of a family's model, of `Options` and of `ReadOptions`, such as
-    `dimensions=1, seed=3, count="n"`.
-    """
-    options = {name: settings.pop(name) for name in Options.model_fields if name in settings}
-    roles, settings = split_settings(table, settings)
-    model, table = model_from(settings), as_table(table, rows, columns, **roles)
-    return fit_model(table, model, validated(Options, options), start_from=start_from)
 
 
 def fit_model(

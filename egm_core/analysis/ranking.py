@@ -1,7 +1,7 @@
 """The table of models that a paper prints, and which of them to recommend."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +62,13 @@ class Summary(Report):
     """Positions in `models`: the recommended one, and then the others by held-out deviance."""
     recommended: int | None
     reason: str
+
+    def __repr_args__(self) -> Iterator[tuple[str, object]]:
+        yield "models", len(self.models)
+        yield (
+            "recommended",
+            None if self.recommended is None else self.models[self.recommended].name,
+        )
 
 
 class _Entry(NamedTuple):

@@ -1,5 +1,7 @@
 """What a fit reports."""
 
+from collections.abc import Iterator
+
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
@@ -73,3 +75,12 @@ class Result(Report):
     @property
     def dimensions(self) -> int:
         return max(len(point or ()) for point in self.rows.coordinates)
+
+    def __repr_args__(self) -> Iterator[tuple[str, object]]:
+        yield "family", self.model.family
+        yield "shape", (len(self.rows.labels), len(self.columns.labels))
+        yield "dimensions", self.dimensions
+        yield from {"estimator": self.estimator, "status": self.convergence.status.value}.items()
+        yield from {"deviance": round(self.deviance, 2), "df": self.df}.items()
+        if self.notes:
+            yield "notes", list(dict.fromkeys(note.code for note in self.notes))

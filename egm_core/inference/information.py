@@ -133,11 +133,49 @@ class ReducedVariation(Variation):
         if n > _ROWS_TO_NORMALISE:
             fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n)[:_ROWS_TO_NORMALISE]))
         likelihood, towards = fit.reduced, Towards(self.fit.estimates, False)
+        if isinstance(likelihood, Marginal):
+            return _WithTheLaw(fit, likelihood, self.origin, towards).at
         assert likelihood
-        return lambda phi: fit.at(likelihood.theta(phi), towards, law=likelihood.law(phi))
+        return lambda phi: fit.at(likelihood.theta(phi), towards)
 
     def at(self, move: Floats | float) -> Fit:
         return self._of_some_rows(self.origin + move)
+
+
+class _WithTheLaw:
+    """A sample that gave other estimates had other rows, and those set the map's centre and scale.
+
+    At any maximum, the posterior means have the law's mean, and its covariance less their own.
+    """
+
+    def __init__(self, fit: Fit, likelihood: Marginal, origin: Floats, towards: Towards) -> None:
+        self._fit, self._likelihood, self._towards = fit, likelihood, towards
+        self._first_logs = likelihood.rows(origin).log_likelihoods
+        x, (mean, covariance, totals) = self._expected(origin)
+        self._gaps = x.mean(axis=1) - mean, _covariance(x) - covariance, -totals
+
+    def _expected(self, phi: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+        (x, own, logs), (mean, root, _) = self._likelihood.rows(phi), self._likelihood.law(phi)
+        within = np.average(own, axis=0, weights=np.exp(logs - self._first_logs))
+        return x, (mean, root.T @ root - within, self._likelihood.column_totals(phi))
+
+    def at(self, phi: Floats) -> Fit:
+        x, expected = self._expected(phi)
+        mean, covariance, totals = map(np.add, expected, self._gaps)
+        stretch = _root(covariance) @ np.linalg.pinv(_root(_covariance(x)))
+        x = mean[:, None] + stretch @ (x - x.mean(axis=1, keepdims=True))
+        towards = self._towards._replace(extra_totals=Points(np.zeros(1), totals))
+        theta = np.append(phi[: self._likelihood.shared], x)
+        return self._fit.at(theta, towards, law=self._likelihood.law(phi))
+
+
+def _covariance(points: Floats) -> Floats:
+    return np.atleast_2d(np.cov(points, bias=True))
+
+
+def _root(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.sqrt(values.clip(0)) @ vectors.T)
 
 
 def variation_of(fit: Fit) -> Variation:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.ranking import Summary
@@ -10,20 +10,18 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.fitted.residuals import cells_of, contributions, residuals
 from egm_core.output import captions
-from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
+from egm_core.output.canvas import COLUMNS, FAINT, ROWS, Paper, shown
 
 _MOST_LINES = 60
 
 
-@picture
-def draw_trace(result: Result) -> Figure:
+def draw_trace(paper: Paper, result: Result) -> Axes:
     convergence = result.convergence
     caption = (
         f"The search ended as {convergence.status.replace('_', ' ')}. The deviance can rise while "
         "the penalty that steers a start is still on. Starts that end level found the same optimum."
     )
-    figure = new_figure(8, 3.2, captions.title(result), caption)
-    winner, starts = figure.subplots(1, 2)
+    winner, starts = paper.panels((8, 3.2), captions.title(result), caption, 1, 2)
     trace = np.array([(point.iteration, point.deviance) for point in convergence.trace])
     winner.plot(*trace.T, color=ROWS, marker="o" if len(trace) < 40 else "", markersize=3.5)
     winner.set(title="The winning start", xlabel="Iteration", ylabel="Deviance")
@@ -35,7 +33,8 @@ def draw_trace(result: Result) -> Figure:
         if own := [
             (k + 1, deviance) for k, (deviance, done) in enumerate(ends) if done == converged
         ]:
-            starts.scatter(*np.transpose(own), s=16, marker=marker, color=colour, label=name)
+            places, deviances = np.transpose(own)
+            starts.scatter(places, deviances, s=16, marker=marker, color=colour, label=name)
     starts.set(title="Where each start ended", xlabel="Starts, best first")
     starts.legend(loc="upper left")
     for panel in (winner, starts):
@@ -43,11 +42,10 @@ def draw_trace(result: Result) -> Figure:
         panel.grid(True, axis="y")
         low, high = panel.get_ylim()
         panel.set_ylim(low, max(high, low + 1e-3 * abs(low)))
-    return figure
+    return winner
 
 
-@picture
-def draw_residuals(fit: Restored) -> Figure:
+def draw_residuals(paper: Paper, fit: Restored) -> Axes:
     shares, places, names = contributions(fit), [], []
     for side, placement in (
         (shares.rows, fit.shown.rows),
@@ -72,13 +70,8 @@ def draw_residuals(fit: Restored) -> Figure:
         caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
     cell = float(np.clip(5 / max(matrix.shape), 0.15, 0.5))
     room = [0.5 + 0.07 * max(map(len, own)) for own in names]
-    figure = new_figure(
-        max(7.5, cell * matrix.shape[1] + room[0] + 1.2),
-        cell * matrix.shape[0] + room[1],
-        captions.title(fit.result),
-        caption,
-    )
-    panel = figure.add_subplot()
+    size = max(7.5, cell * matrix.shape[1] + room[0] + 1.2), cell * matrix.shape[0] + room[1]
+    [panel] = paper.panels(size, captions.title(fit.result), caption)
     reach = max(3.0, float(np.nanquantile(np.abs(matrix), 0.99)))
     image = panel.pcolormesh(
         matrix,
@@ -106,21 +99,19 @@ def draw_residuals(fit: Restored) -> Figure:
     panel.invert_yaxis()
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
-    figure.colorbar(image, label="Deviance residual", shrink=0.7, aspect=25).outline.set_visible(
-        False
-    )
-    return figure
+    bar = panel.figure.colorbar(image, ax=panel, label="Deviance residual", shrink=0.7, aspect=25)
+    bar.outline.set_visible(False)
+    return panel
 
 
-@picture
-def draw_comparison(summary: Summary) -> Figure:
+def draw_comparison(paper: Paper, summary: Summary) -> Axes:
     lines = [summary.models[k] for k in summary.ranking[:_MOST_LINES]]
     caption = (
         f"{summary.reason} Further left is better; the scales are linear to 10 and then "
         "logarithmic."
     )
-    figure = new_figure(8, 0.22 * len(lines) + 1.1, "Models compared", caption)
-    panels = figure.subplots(1, 2, sharey=True)
+    size = 8, 0.22 * len(lines) + 1.1
+    panels = paper.panels(size, "Models compared", caption, 1, 2, sharey=True)
     for panel, field, name in zip(
         panels,
         ("criterion" if summary.dispersion else "bic", "held_out_deviance"),
@@ -139,7 +130,7 @@ def draw_comparison(summary: Summary) -> Figure:
             clip_on=False,
         )
         panel.scatter(gaps[1:], range(1, len(gaps)), color=ROWS, s=26, zorder=3, clip_on=False)
-        for k in np.flatnonzero(np.isnan(gaps)):
+        for k in np.flatnonzero(np.isnan(gaps)).tolist():
             panel.text(0.5, k, "penalised", color=FAINT, va="center", fontsize=8)
         panel.set_xscale("symlog", linthresh=10)
         panel.xaxis.set_major_formatter("{x:,.0f}")
@@ -152,4 +143,4 @@ def draw_comparison(summary: Summary) -> Figure:
         panel.tick_params(axis="y", length=0)
     panels[0].set_yticks(range(len(lines)), [shown(line.name, 48) for line in lines])
     panels[0].set_ylim(max(len(lines), 1) - 0.4, -0.6)
-    return figure
+    return panels[0]

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
 from egm_core.output import captions
-from egm_core.output.canvas import COLUMNS, ROWS, new_figure, shown
+from egm_core.output.canvas import COLUMNS, ROWS, Paper, shown
 from egm_core.output.listings import is_tied
 
 _MOST_LINES = 50
@@ -23,7 +22,7 @@ class _Scale(NamedTuple):
     figures: Floats  # (3, labels): the estimates, and the intervals' two ends.
 
 
-def dot_chart(fit: Restored) -> Figure:
+def dot_chart(paper: Paper, fit: Restored) -> Axes:
     result = fit.result
     own = list(_family_scales(fit)) if result.details and not result.rows.weights else []
     scales = own or list(_plain_scales(fit))
@@ -39,12 +38,18 @@ def dot_chart(fit: Restored) -> Figure:
         + 0.7
         for scale in scales
     ]
-    figure = new_figure(8, sum(heights), captions.title(result), caption)
     shared = bool(result.dimensions) and (not result.details or result.details.one_scale)
-    panels = figure.subplots(len(scales), squeeze=False, sharex=shared, height_ratios=heights)
-    for k, (panel, scale) in enumerate(zip(panels[:, 0], scales, strict=True)):
+    panels = paper.panels(
+        (8, sum(heights)),
+        captions.title(result),
+        caption,
+        len(scales),
+        sharex=shared,
+        height_ratios=heights,
+    )
+    for k, (panel, scale) in enumerate(zip(panels, scales, strict=True)):
         _draw(panel, scale, bool(k % 2))
-    return figure
+    return panels[0]
 
 
 def _family_scales(fit: Restored) -> Iterator[_Scale]:

@@ -4,14 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
+from matplotlib.transforms import Affine2D
 
 from egm_core.arrays import Floats, Mask
 
 # Right, left, above and below come before the diagonals.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
-_MARKER = 3.5
+_MARKER, _PER_INCH = 3.5, 72
 
 
 class Label(NamedTuple):
@@ -26,13 +28,14 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
 
     Gives how many were placed.
     """
-    canvas: Any = axes.figure.canvas
-    renderer, frame = canvas.get_renderer(), axes.get_window_extent().extents
-    centres = axes.transData.transform(markers).reshape(-1, 2)
+    to_points = axes.transData + Affine2D().scale(scale := _PER_INCH / axes.figure.dpi)
+    renderer: Any = RendererAgg(1, 1, _PER_INCH)  # type: ignore[no-untyped-call]
+    frame = np.multiply(axes.get_window_extent().extents, scale)
+    centres = to_points.transform(markers).reshape(-1, 2)
     taken = np.hstack([centres - _MARKER, centres + _MARKER])
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_REACHES), 1))
     reaches = np.repeat(_REACHES, len(_ANGLES))[:, None]
-    others, placed = axes.transData.transform(crowd[:: 1 + len(crowd) // 3_000]), 0
+    others, placed = to_points.transform(crowd[:: 1 + len(crowd) // 3_000]), 0
     for label in labels:
         font = FontProperties(size=size, style="italic" if label.italic else "normal")
         if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
@@ -46,7 +49,7 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
             )
             / 2
         )
-        origin = axes.transData.transform(label.point)
+        origin = to_points.transform(label.point)
         anchors = origin + directions * reaches
         middles = anchors + np.clip(2 * directions, -1, 1) * half
         boxes = np.hstack([middles - half, middles + half])
@@ -63,7 +66,7 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
             continue
         covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
         costs = np.where(free, reaches[:, 0] + 6 * covered, np.inf)
-        k, to_data = int(costs.argmin()), axes.transData.inverted().transform
+        k, to_data = int(costs.argmin()), to_points.inverted().transform
         x, y = to_data(middles[k])
         axes.text(
             x,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
+from egm_core.fitted.prediction.new_lines import Placed
 
 Value = str | float | int | bool | None
 
@@ -119,3 +120,15 @@ def comparison_listing(summary: Summary) -> Listing:
         name.replace("_", " "): [getattr(line, name) for line in summary.models] for name in fields
     }
     return Listing("model", [line.name for line in summary.models], columns)
+
+
+def placed_listing(title: str, placed: Placed, details: dict[str, Any] | None) -> Listing:
+    """New rows or columns, with what the family says of each."""
+    columns: dict[str, list[Any]] = {}
+    fields = {"effect": placed.effects, "axis": placed.coordinates, **(details or {})}
+    for name, values in (fields | {"most probable": placed.most_probable}).items():
+        if isinstance(values, list) and len(values) == len(placed.labels):
+            width = max((len(value) for value in values if isinstance(value, list)), default=0)
+            columns |= _with_errors(name, values, None, width)
+    chances = {f"p({name})": own for name, own in (placed.probabilities or {}).items()}
+    return Listing(title, placed.labels, columns | chances)

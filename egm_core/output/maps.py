@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.figure import Figure
 
 from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats
 from egm_core.output import captions, labelling
-from egm_core.output.canvas import COLUMNS, FAINT, ROWS, new_figure, picture, shown
+from egm_core.output.canvas import COLUMNS, FAINT, ROWS, Paper, shown
 from egm_core.output.dots import dot_chart
 from egm_core.output.listings import is_tied
 from egm_core.schema.errors import InvalidModelError
@@ -36,12 +35,11 @@ class _Side(NamedTuple):
         return COLUMNS if self.second else ROWS
 
 
-@picture
-def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
+def draw_map(paper: Paper, fit: Restored, axes: tuple[int, int]) -> Axes:
     """`axes` are counted from 1."""
     result, p = fit.result, fit.result.dimensions
     if p < 2 or not result.model.has_plane:
-        return dot_chart(fit)
+        return dot_chart(paper, fit)
     if max(axes) > p or axes[0] == axes[1]:
         raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
     chosen = [axes[0] - 1, axes[1] - 1]
@@ -58,13 +56,8 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
         len(shown(label)) + 3 for side in sides if not side.crowded for label in side.labels
     )
     width = 8.0 if letters < 300 else 11.0
-    figure = new_figure(
-        width,
-        width * float(np.clip(spans[1] / spans[0], 0.35, 0.9)),
-        captions.title(result),
-        caption,
-    )
-    plane = figure.add_subplot()
+    size = width, width * float(np.clip(spans[1] / spans[0], 0.35, 0.9))
+    [plane] = paper.panels(size, captions.title(result), caption)
     plane.update_datalim([low - 0.08 * spans, high + 0.08 * spans])
     plane.set_aspect("equal", adjustable="datalim")
     names = [
@@ -83,8 +76,7 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
         plane.legend(
             loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, handletextpad=0.1
         )
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    paper.settle()
     labels = [
         label for side in sorted(sides, key=lambda side: side.crowded) for label in _labels(side)
     ]
@@ -103,7 +95,7 @@ def draw_map(fit: Restored, axes: tuple[int, int] = (1, 2)) -> Figure:
             color=FAINT,
             fontsize=7,
         )
-    return figure
+    return plane
 
 
 def _side(fit: Restored, k: int, chosen: list[int]) -> _Side:

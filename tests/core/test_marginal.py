@@ -104,12 +104,12 @@ def test_shuffled_answers_give_a_weak_map_that_no_comparison_wants():
 
 def test_errors_of_each_kind_are_the_spread_over_surveys():
     def strength(seed, **settings):
-        return categorical(survey(seed, 300)[0], dimensions=1, starts=1, **settings)
+        return categorical(survey(seed, 300, scale=2)[0], dimensions=1, starts=1, **settings)
 
     spread = np.std([strength(seed).association[0] for seed in range(100)])
     for kind in ("asymptotic", "robust", "bootstrap", "jackknife"):
         errors = strength(0, standard_errors=kind, replicates=80).standard_errors
-        assert errors.association[0] == pytest.approx(spread, rel=0.3), kind
+        assert errors.association[0] == pytest.approx(spread, rel=0.25), kind
 
 
 def test_unanswered_questions_leave_a_row_nearer_the_centre():

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from egm_core import FAMILIES, Restored, Table, fit
 from egm_core.output import maps
+from egm_core.output.canvas import Paper
 from egm_core.output.files import EXPORTS, fit_picture
 from tests import tables
 from tests.harness import fit_by_command
@@ -55,8 +56,7 @@ def test_arrays_hold_the_result_with_nan_for_null():
 
 @pytest.mark.parametrize("name", ["friend", "author"])
 def test_a_maps_axes_have_one_scale_and_its_labels_do_not_collide(name):
-    figure = maps.draw_map.__wrapped__(restored(tables.table(name)))
-    plane = figure.axes[0]
+    plane = maps.draw_map(Paper(), restored(tables.table(name)), (1, 2))
     (x0, y0), (x1, y1) = plane.transData.transform([(0, 0), (1, 1)])
     assert x1 - x0 == pytest.approx(y1 - y0, rel=0.01)
     boxes = [text.get_window_extent().padded(-0.6) for text in plane.texts]

@@ -15,6 +15,7 @@ from egm_core.data.reading.formats.json_text import is_json, read_json
 from egm_core.data.reading.formats.matrix_header import is_matrix_market
 from egm_core.data.reading.formats.matrix_market import read_matrix_market
 from egm_core.data.reading.formats.objects import read_object
+from egm_core.data.reading.formats.packed import is_packed, read_packed
 from egm_core.data.reading.formats.text import decode, read_text
 from egm_core.data.reading.formats.workbook import read_workbook
 from egm_core.data.reading.frame import Frame
@@ -47,6 +48,8 @@ def read_table(
         opened = _opened(data, settled, most_bytes)
         if isinstance(opened, Frame):
             return read_frame(opened, settled)
+        if isinstance(opened, bytes):
+            return read_packed(opened, settled)
         return read_annotated(opened, settled)
     except InvalidTableError as error:
         error.faults = []  # Its path is into a JSON request, and there is none.
@@ -66,8 +69,8 @@ def read_covariates(
     return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
-def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated:
-    """The format is told from the content, and never from a name."""
+def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated | bytes:
+    """The format is told from the content, and never from a name. A packed table stays bytes."""
     if isinstance(data, str | os.PathLike):
         data = unpacking.bytes_at(Path(data), most_bytes)
     if not isinstance(data, bytes | bytearray | memoryview):
@@ -75,6 +78,8 @@ def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotat
     data = unpacking.gunzipped(bytes(data), most_bytes)
     others: dict[str, bytes] = {}
     files = unpacking.members(data, most_bytes)
+    if files and is_packed(files):
+        return bytes(data)
     if files is not None and "xl/workbook.xml" not in files:
         data, others = _table_among(files, most_bytes)
         files = unpacking.members(data, most_bytes)

@@ -12,7 +12,17 @@ from egm_core.schema.base import Note, Report, Strict
 Layout = Literal["wide", "long", "records", "pairs", "contests"]
 Decimal = Literal["point", "comma"]
 Format = Literal[
-    "text", "xlsx", "json", "parquet", "matrix_market", "10x_h5", "h5ad", "biom", "frame", "graph"
+    "text",
+    "xlsx",
+    "json",
+    "parquet",
+    "matrix_market",
+    "10x_h5",
+    "h5ad",
+    "biom",
+    "frame",
+    "graph",
+    "egm",
 ]
 FamilyName = Literal[
     "egm",

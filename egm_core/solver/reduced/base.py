@@ -23,6 +23,7 @@ _OVERFLOWED = 1e300
 class Rows(NamedTuple):
     points: Floats  # (dimensions, rows)
     covariances: Floats  # (rows, dimensions, dimensions), with the columns taken as known.
+    log_likelihoods: Floats = np.zeros(1)  # If the rows have a law.
 
 
 class Reduced(ABC):

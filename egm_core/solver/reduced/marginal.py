@@ -191,21 +191,26 @@ class Marginal(Reduced):
             size += float((root * root).sum())
         return size / 2, pull
 
-    def moments(self, phi: Floats) -> tuple[Floats, Floats]:
-        """Each pattern's posterior mean and covariance in z."""
+    def moments(self, phi: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each pattern's posterior mean and covariance in z, and its log-likelihood."""
         z, p = self._z, self._z.shape[1]
         powers = np.hstack([z, (z[:, :, None] * z[:, None]).reshape(len(z), -1)])
-        sums = np.empty((len(self._weights), powers.shape[1]))
-        for own, _, chances, _ in self._posteriors(self._nodes(phi).logs, exact=True):
-            sums[own.patterns] = chances @ powers[own.nodes]
+        sums, logs = np.empty((len(self._weights), powers.shape[1])), np.empty(len(self._weights))
+        for own, _, chances, likelihoods in self._posteriors(self._nodes(phi).logs, exact=True):
+            sums[own.patterns], logs[own.patterns] = chances @ powers[own.nodes], likelihoods
         means = sums[:, :p]
-        return means, sums[:, p:].reshape(-1, p, p) - means[:, :, None] * means[:, None]
+        return means, sums[:, p:].reshape(-1, p, p) - means[:, :, None] * means[:, None], logs
 
     def rows(self, phi: Floats) -> Rows:
-        (means, covariances), (mean, root, _) = self.moments(phi), self.law(phi)
-        return Rows(
-            (mean + means @ root)[self._kinds].T, (root.T @ covariances @ root)[self._kinds]
-        )
+        means, covariances, logs = (own[self._kinds] for own in self.moments(phi))
+        mean, root, _ = self.law(phi)
+        return Rows((mean + means @ root).T, root.T @ covariances @ root, logs)
+
+    def column_totals(self, phi: Floats) -> Floats:
+        """Those that are expected of rows drawn from the law."""
+        cells, chances = self.problem.cells, np.exp(self._nodes(phi).logs)
+        asked = cells.totals.sum(axis=0)[cells.columns.blocks]
+        return np.asarray(np.exp(self._log_weights) @ chances * asked)
 
     def cross_product(self, phi: Floats) -> Floats:
         """Of the rows' scores. Its expectation is the information."""

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from egm_core import Result, Table, check, read_table
 from egm_core.analysis import comparison
+from egm_core.data.packing import pack
 from egm_core.data.reading.formats.unpacking import gunzipped
 from egm_core.schema.validation import validated
 from egm_service.api import bodies, webhooks
@@ -23,7 +24,7 @@ from egm_worker.store import (
     TableStore,
 )
 from egm_worker.store.held import no_result, no_upload
-from egm_worker.store.packing import pack, unpack
+from egm_worker.store.packing import unpack
 from egm_worker.store.records import digest
 
 _QUICK_SECONDS = 2.0

@@ -1,34 +1,23 @@
 """`egm fit` and `egm compare`"""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from rich import progress as bars
-from rich.console import Console
 
 import egm_core
-from egm_core import (
-    FAMILIES,
-    AnyModel,
-    Choices,
-    EgmError,
-    Host,
-    Options,
-    Progress,
-    Reading,
-    Restored,
-)
-from egm_core.output import files
+from egm_core import FAMILIES, AnyModel, Choices, EgmError, Options, Reading, Restored
+from egm_core.output import files, pages
 from egm_core.schema.base import Report
 from egm_service.cli import fields, inputs
-from egm_service.cli.remote import Remote
-from egm_service.cli.report import print_comparison, print_report
 
-_QUIET_SECONDS = 0.5
+_MOST_LINES = 50
+_RETRIES = 3  # Someone is waiting, and a wrong address should be told in two seconds.
 _PICTURES: tuple[files.Picture, ...] = ("map", "trace", "residuals")
 
 
@@ -86,17 +75,11 @@ def fit(**values: Any) -> None:
         raise click.UsageError(
             "--start-from is for a fit in this process. The API's start_from takes an id."
         )
-    with _working() as monitor:
-        source = inputs.Source(values, family=model.family)
-        if values["server"]:
-            job, reading = Remote(values["server"], source, monitor).run(
-                "fits", model=model, options=options
-            )
-            result = egm_core.Result.model_validate(job["result"])
-        else:
-            earlier = values["start_from"] and fields.result_in(values["start_from"].read())
-            table, reading = source.read
-            result = egm_core.fit_model(table, model, options, Host(monitor), start_from=earlier)
+    settings = dict(model) | dict(options)
+    if values["start_from"]:
+        settings["start_from"] = fields.result_in(values["start_from"].read())
+    with _caller(values, model.family) as (caller, table, source):
+        result = caller.fit(table, progress=sys.stderr.isatty(), **settings)
 
     def picture(name: files.Picture, path: Path) -> bytes:
         restored = Restored(source.read[0], result)
@@ -104,12 +87,8 @@ def fit(**values: Any) -> None:
 
     outputs = {path: partial(files.EXPORTS[_kind(path)], result) for path in values["export"]}
     outputs |= {path: partial(picture, name, path) for name in _PICTURES if (path := values[name])}
-    _save_and_print(
-        outputs,
-        partial(_print_json, reading, result)
-        if values["as_json"]
-        else partial(print_report, source.name, reading, result),
-    )
+    page = partial(pages.fit_page, result, most_lines=_MOST_LINES)
+    _save_and_print(outputs, partial(_print, source, result, None if values["as_json"] else page))
 
 
 @click.command(params=[*fields.options_for([Choices]), *_SHARED])
@@ -124,33 +103,17 @@ def compare(**values: Any) -> None:
 
     A model's options apply to them all, and --dimensions may be a list, such as 0,1,2.
     """
-    common, asked = fields.given(FAMILIES.values(), values), fields.given([Choices], values)
-    if isinstance(dimensions := common.get("dimensions"), str | list):
-        listed = (
-            [fields.json_or_word(part) for part in dimensions.split(",")]
-            if isinstance(dimensions, str)
-            else dimensions
-        )
-        asked["grid"] = {"dimensions": listed} | (fields.validated_from(Choices, asked).grid or {})
-        del common["dimensions"]
-    choices: Choices = fields.validated_from(Choices, asked)
-    choices = choices.model_copy(update={"models": [common | own for own in choices.bases]})
+    common = fields.given(FAMILIES.values(), values)
+    if isinstance(dimensions := common.get("dimensions"), str):
+        common["dimensions"] = [fields.json_or_word(part) for part in dimensions.split(",")]
+    choices = fields.validated_from(Choices, fields.given([Choices], values))
     options = fields.validated_from(Options, fields.given([Options], values))
-    with _working() as monitor:
-        source = inputs.Source(values, family=common.get("family", "egm"))
-        if values["server"]:
-            batch, reading = Remote(values["server"], source, monitor).run(
-                "comparisons", **dict(choices), options=options
-            )
-            summary = egm_core.Summary.model_validate(batch["summary"])
-        else:
-            table, reading = source.read
-            summary = egm_core.compare(table, choices, options, Host(monitor))
+    with _caller(values, common.get("family", "egm")) as (caller, table, source):
+        summary = caller.compare(table, choices, options, progress=sys.stderr.isatty(), **common)
+    page = partial(pages.comparison_page, summary)
     _save_and_print(
         {path: partial(files.comparison_file, summary, _kind(path)) for path in values["export"]},
-        partial(_print_json, reading, summary)
-        if values["as_json"]
-        else partial(print_comparison, source.name, reading, summary),
+        partial(_print, source, summary, None if values["as_json"] else page),
     )
 
 
@@ -174,33 +137,36 @@ def _save_and_print(outputs: Mapping[Path, Callable[[], bytes]], show: Callable[
         raise click.exceptions.Exit(1)
 
 
-def _print_json(reading: Reading, answer: Report) -> None:
-    for note in reading.notes:
+def _print(
+    source: inputs.Source, answer: Report, page: Callable[[Reading], pages.Page] | None
+) -> None:
+    if page:
+        title = f"{source.name} ({pages.how_read(source.reading)})"
+        page(source.reading).print(title, " with --export")
+        return
+    for note in source.reading.notes:
         click.echo(note.message, err=True)
     click.echo(answer.model_dump_json())
 
 
 @contextlib.contextmanager
-def _working() -> Iterator[Callable[[Progress], None]]:
-    """Errors become messages. A bar appears only on a terminal, once the work has proved slow."""
-    console = Console(stderr=True)
-    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
-    bar = bars.Progress(*columns, console=console, transient=True)
-    task = bar.add_task("")
-
-    def monitor(now: Progress) -> None:
-        text = f"start {now.starts_done} of {now.starts_planned}, iteration {now.iterations:,}"
-        text += "" if now.deviance is None else f", deviance {now.deviance:,.2f}"
-        bar.update(
-            task, description=text, completed=now.starts_done, total=now.starts_planned + 1e-9
-        )
-        if console.is_terminal and (bar.tasks[0].elapsed or 0) > _QUIET_SECONDS:
-            bar.start()
-
+def _caller(values: dict[str, Any], family: str) -> Iterator[tuple[Any, Any, inputs.Source]]:
+    """The library and the table, or a client and an upload that is not kept."""
     try:
-        yield monitor
+        source = inputs.Source(values, family=family)
+        if not values["server"]:
+            table, source.reading = source.read
+            yield egm_core, table, source
+            return
+        from egm_service.client import Client  # httpx is slow to import.
+
+        with Client(values["server"], retries=_RETRIES) as client:
+            upload = client.upload(source.data, filename=source.name, **dict(source.options))
+            assert upload.reading
+            source.reading = upload.reading
+            try:
+                yield client, replace(upload, form=upload.form | source.covariates), source
+            finally:
+                client.delete(upload)
     except (EgmError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    finally:
-        if bar.live.is_started:
-            bar.stop()

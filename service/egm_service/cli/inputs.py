@@ -41,6 +41,8 @@ OPTIONS = [
 
 
 class Source:
+    reading: Reading  # Here or by the service, once one of them has read it.
+
     def __init__(self, values: dict[str, Any], *, family: str) -> None:
         path: Path = values["file"]
         piped = str(path) == "-"

@@ -1,63 +1,15 @@
-"""Tables and replicates as bytes. A table is a NumPy .npz archive with no pickle in it."""
-
-import io
-import json
-from typing import Any
+"""Tables and replicates as bytes."""
 
 import numpy as np
 
 from egm_core import Table
 from egm_core.arrays import Floats
-from egm_core.data import CellData, Covariates
-from egm_worker.store.records import FORMAT_VERSION, check_format
-
-_LABELS = ("rows", "columns", "column_blocks")
-_COVARIATES = ("row_covariates", "column_covariates")
-_BY_CELL = ("row_index", "column_index", "values")
-
-
-def pack(table: Table) -> bytes:
-    covariates = {name: own for name in _COVARIATES if (own := getattr(table, name))}
-    header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form", "evenness")}
-    header |= {name: own.names for name, own in covariates.items()} | {"format": FORMAT_VERSION}
-    arrays = {name: own.values for name, own in covariates.items()}
-    if by_cell := table.cell_covariates:
-        header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
-        arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}
-    values: Any = table.values
-    if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
-        values = values.astype(np.min_scalar_type(int(values.max())))
-    np.savez(
-        buffer := io.BytesIO(),
-        header=np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
-        row_index=table.row_index.astype(np.min_scalar_type(len(table.rows))),
-        column_index=table.column_index.astype(np.min_scalar_type(len(table.columns))),
-        values=values,
-        **arrays,
-    )
-    return buffer.getvalue()
+from egm_core.data import packing
+from egm_worker.store.records import check_format
 
 
 def unpack(data: bytes) -> Table:
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        header = json.loads(arrays["header"].tobytes())
-        check_format(header.pop("format"))
-        header |= {name: header[name] and tuple(header[name]) for name in _LABELS}
-        header |= {
-            name: Covariates(tuple(header[name]), arrays[name])
-            for name in _COVARIATES
-            if name in header
-        }
-        if labels := header.get("cell_covariates"):
-            stored = (arrays[f"cell_{name}"] for name in _BY_CELL)
-            names, rows, columns = map(tuple, labels)
-            header["cell_covariates"] = CellData(names, rows, columns, *stored)
-        return Table(
-            row_index=arrays["row_index"].astype(np.int32),
-            column_index=arrays["column_index"].astype(np.int32),
-            values=arrays["values"].astype(float),
-            **header,
-        )
+    return packing.unpack(data, check_format)
 
 
 def pack_vector(vector: Floats | None) -> bytes:

@@ -7,8 +7,8 @@ import numpy as np
 
 from egm_core import Reading, Table
 from egm_core.arrays import listed
+from egm_core.data.packing import pack
 from egm_worker.store.connection import Connection
-from egm_worker.store.packing import pack
 from egm_worker.store.records import Admission, Blob, TableInfo, new_id
 
 _LABELS_SHOWN = 1_000

@@ -1,0 +1,74 @@
+"""A table as egm itself packs it: in a saved fit, or for the Python client's upload."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from egm_core.arrays import Indices
+from egm_core.data import checks, packing
+from egm_core.data.cell_data import CellData
+from egm_core.data.reading.schema import Reading, ReadOptions
+from egm_core.data.table import Absent, Form, Table
+from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
+
+
+def is_packed(files: Mapping[str, bytes]) -> bool:
+    return {"header.npy", "values.npy"} <= files.keys()
+
+
+def check_format(version: int) -> None:
+    if version > packing.FORMAT:
+        raise UnreadableFileError(
+            f"The file is in format {version}, and this release reads up to format "
+            f"{packing.FORMAT}. Upgrade egm."
+        )
+
+
+def read_packed(data: bytes, options: ReadOptions) -> tuple[Table, Reading]:
+    if given := sorted(options.model_dump(exclude_defaults=True).keys() - {"family"}):
+        raise UnreadableFileError(f"egm saved this table whole. Leave {quoted(given)} out.")
+    try:
+        table = _checked(packing.unpack(data, check_format))
+    except EgmError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, EOFError, MemoryError) as error:
+        raise UnreadableFileError(f"The saved table is damaged: {error!r}.") from None
+    return table, Reading(
+        format="egm", family=options.family, layout="records" if table.form == "records" else "wide"
+    )
+
+
+def _checked(table: Table) -> Table:
+    """By the rules that every other way in follows."""
+    rows = checks.unique_labels(table.rows, "rows")
+    columns = checks.unique_labels(table.columns, "columns")
+    blocks = table.column_blocks and tuple(map(str, table.column_blocks))
+    i, j, values = table.row_index, table.column_index, table.values
+    checks.check_size(len(rows), len(columns), values.size)
+    if table.absent == "zero":
+        checks.check_grid(len(rows), len(columns))
+    _check_places(i, j, len(values), table.shape)
+    checks.check_counts(values, lambda k: (rows[i[k]], columns[j[k]], ()))
+    known = table.form in get_args(Form) and table.absent in get_args(Absent)
+    if not (known and values.ndim == 1 and 0 <= table.evenness <= np.nansum(values)):
+        raise ValueError("its form is unknown")
+    if len(blocks or ()) != len(columns) and (blocks or table.form == "records"):
+        raise ValueError("its columns do not each have a block")
+    own = replace(table, rows=rows, columns=columns, column_blocks=blocks)
+    for side, covariates in (("rows", own.row_covariates), ("columns", own.column_covariates)):
+        if covariates:
+            own = own.with_covariates("rows" if side == "rows" else "columns", *covariates)
+    if by_cell := own.cell_covariates:
+        sides = [np.array(side, dtype=object) for side in (by_cell.rows, by_cell.columns)]
+        cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)
+        data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
+        own = replace(own, cell_covariates=data)
+    return own
+
+
+def _check_places(i: Indices, j: Indices, size: int, shape: tuple[int, int]) -> None:
+    keys = np.sort(np.ravel_multi_index((i, j), shape))  # It refuses a place that is outside.
+    if not (i.shape == j.shape == (size,) and np.diff(keys).all()):
+        raise ValueError("its cells are not each listed once")

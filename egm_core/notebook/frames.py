@@ -1,0 +1,140 @@
+"""A fit's numbers as tidy columns, and those as a frame of the user's library."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.data.records import text_of
+from egm_core.fitted.residuals import cells_of, residuals
+from egm_core.kernels.observed import joined
+from egm_core.output.listings import Listing, detail_listings, is_tied, point_listings
+from egm_core.schema import limits
+from egm_core.schema.errors import InvalidModelError, TableTooLargeError
+from egm_core.schema.validation import validated
+
+Library = Literal["pandas", "polars", "pyarrow"]
+Columns = dict[str, Any]
+
+
+def library_of(data: object) -> Library | None:
+    packages = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    known: dict[str, Library] = {"pandas": "pandas", "polars": "polars", "pyarrow": "pyarrow"}
+    return next((known[name] for name in packages if name in known), None)
+
+
+def as_frame(columns: Columns, library: Library | None) -> Any:
+    import pyarrow  # It is slow to import.
+
+    library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
+    arrays = (pyarrow.array(own, from_pandas=True) for own in columns.values())
+    arrays = (own.cast("double") if own.type == pyarrow.null() else own for own in arrays)
+    table = pyarrow.table(list(arrays), [name.replace(" ", "_") for name in columns])
+    if library == "pyarrow":
+        return table
+    return table.to_pandas() if library == "pandas" else import_module(library).from_arrow(table)
+
+
+def stacked(key: str, listings: Sequence[Listing]) -> Columns:
+    """One under another, with a first column that says which each line is from."""
+    names = dict.fromkeys(name for own in listings for name in own.columns)
+    return {
+        key: [own.title for own in listings for _ in own.labels],
+        "label": [label for own in listings for label in own.labels],
+    } | {
+        name: [x for own in listings for x in own.columns.get(name, [None] * len(own.labels))]
+        for name in names
+    }
+
+
+def points(result: Result) -> Columns:
+    alike = result.dimensions and is_tied(result) and result.rows.effects == result.columns.effects
+    return stacked("side", list(point_listings(result))[: 1 if alike else 2])
+
+
+def details(result: Result) -> Columns:
+    if not (listings := list(detail_listings(result))):
+        raise InvalidModelError("This model has no details. Ask for 'points' or 'coefficients'.")
+    return stacked("part", listings)
+
+
+def coefficients(result: Result) -> Columns:
+    """One estimate to a line. Those of the map itself are in `points`."""
+    errors, lines = result.standard_errors, []
+    sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
+    for path, labels in _estimates(result):
+        figures = [_at(source, path) for source in sources]
+        for k, label in enumerate(labels if figures[0] else ()):
+            own = [_at(values, (k,)) for values in figures]
+            parts = range(len(own[0])) if isinstance(own[0], list) else [None]
+            for part in parts:
+                numbers = own if part is None else [_at(values, (part,)) for values in own]
+                numbers += [None] * (4 - len(numbers))
+                lines.append([_term(path), label, None if part is None else part + 1, *numbers])
+    names = "term", "label", "index", "estimate", "se", "lower", "upper"
+    return {name: [line[k] for line in lines] for k, name in enumerate(names)}
+
+
+def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
+    yield ("association",), [f"axis {k + 1}" for k in range(result.dimensions)]
+    if result.coefficients:
+        yield ("coefficients", "values"), result.coefficients.names
+    for side in ("rows", "columns"):
+        if weights := getattr(result, side).weights:
+            yield (side, "weights", "slopes"), weights.names
+    for source, fields in result.details.listings.items() if result.details else ():
+        labels = getattr(_at(result, (source,)), "labels", None) or _at(result.details, (source,))
+        assert result.details
+        yield from ((("details", own), labels) for own in fields if own in result.details.estimates)
+
+
+def _term(path: tuple[str, ...]) -> str:
+    return {"values": "covariates", "slopes": f"{path[0][:-1]} weights"}.get(path[-1], path[-1])
+
+
+def _at(value: Any, path: Sequence[str | int]) -> Any:
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if value and step < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else getattr(value, step, None)
+    return value
+
+
+def cells(fit: Restored) -> Columns:
+    if (size := fit.design.cells.n_observed) > limits.MAX_STORED_CELLS:
+        raise TableTooLargeError(
+            f"The table has {size:,} cells, and a frame may have {limits.MAX_STORED_CELLS:,}. "
+            "Give `largest` for those that fit worst."
+        )
+    import pyarrow
+
+    part = joined(list(cells_of(fit)))
+    part = part.only(np.lexsort((part.j, part.i)))
+    rows, columns = map(pyarrow.array, fit.translation.view.cell_labels(fit.design))
+    return {
+        "row": rows.take(part.i),
+        "column": columns.take(part.j),
+        "observed": part.counts,
+        "fitted": fit.design.problem.likelihood.means(part.logs),
+        "pearson": residuals(fit, part, "pearson"),
+        "deviance": residuals(fit, part, "deviance"),
+    }
+
+
+def pairs_in(cells: Any) -> list[tuple[str, str]]:
+    """From pairs of labels, or a frame of two columns."""
+    if library_of(cells):
+        import pyarrow
+
+        if hasattr(cells, "reset_index"):
+            cells = cells.reset_index(drop=True)
+        cells = zip(*(own.to_pylist() for own in pyarrow.table(cells).columns), strict=True)
+    pairs = [() if isinstance(pair, str) else tuple(map(text_of, pair)) for pair in cells]
+    if any(len(pair) != 2 for pair in pairs):
+        raise InvalidModelError("Each cell is a row's label and a column's.", ("cells",))
+    return [(pair[0], pair[1]) for pair in pairs]

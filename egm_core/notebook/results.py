@@ -1,0 +1,218 @@
+"""A result and a comparison that keep their table, and so can show, draw, predict and be saved."""
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel, PrivateAttr
+
+from egm_core.analysis.ranking import Summary
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.data import Table
+from egm_core.data.reading import Reading
+from egm_core.fitted.prediction.predict import Prediction, predict
+from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted_cells
+from egm_core.notebook import frames, saving
+from egm_core.notebook.frames import Library
+from egm_core.notebook.source import Source
+from egm_core.output import files, listings, pages
+from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.validation import validated
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Part = Literal["points", "coefficients", "details", "cells"]
+
+_LINES_IN_A_VIEW = 10
+
+
+class Text(str):
+    """It shows as itself when it is a cell's last value."""
+
+    def __repr__(self) -> str:
+        return self
+
+
+class _WithSource(BaseModel):
+    _source: Source = PrivateAttr()
+
+    @property
+    def table(self) -> Table:
+        return self._source.table
+
+    @property
+    def reading(self) -> Reading | None:
+        """How a file or a frame was read."""
+        return self._source.reading
+
+    def _page(self, lines: int) -> pages.Page:
+        raise NotImplementedError
+
+    def summary(self, lines: int = 20) -> Text:
+        """The page that the command prints, with so many lines of each listing."""
+        self._page(lines).print(the_rest=" in to_frame()", file=(text := io.StringIO()))
+        return Text("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
+
+    def _repr_html_(self) -> str:
+        return self._page(_LINES_IN_A_VIEW).html()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BaseModel) and self.__dict__ == other.__dict__
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _plotted(draw: files.Drawing, axes: "Axes | None") -> "Axes":
+    from matplotlib import pyplot
+
+    from egm_core.output.canvas import OnAxes, Paper, styled
+
+    with styled():
+        first: Axes = draw(OnAxes(axes) if axes else Paper(pyplot.figure))
+    return first
+
+
+class Predicted(Prediction):
+    _library: Library | None = PrivateAttr(None)
+    _cells: Sequence[tuple[str, str]] = PrivateAttr(())
+
+    def to_frame(self, library: Library | None = None) -> Any:
+        """The new rows and columns, or else the cells."""
+        placed = [
+            listings.placed_listing(name, own, self.details if name == "rows" else None)
+            for name in ("rows", "columns")
+            if (own := getattr(self, name))
+        ]
+        rows, columns = ([cell[k] for cell in self._cells] for k in (0, 1))
+        cells = {"row": rows, "column": columns, "predicted": self.cells}
+        own = frames.stacked("side", placed) if placed else cells
+        return frames.as_frame(own, library or self._library)
+
+
+class FittedModel(_WithSource, Result):
+    """What `fit` gives. It is a `Result`, with every field of one."""
+
+    _restored: Restored | None = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, result: Result, source: Source) -> "FittedModel":
+        (own := cls.model_construct(**dict(result)))._source = source
+        return own
+
+    def __getstate__(self) -> dict[Any, Any]:
+        private = {"_source": self._source, "_restored": None}
+        return super().__getstate__() | {"__pydantic_private__": private}
+
+    @property
+    def _fit(self) -> Restored:
+        plain = Result.model_construct(**dict(self))  # No cycle keeps a large table alive.
+        self._restored = self._restored or Restored.unchecked(self.table, plain)
+        return self._restored
+
+    def _page(self, lines: int) -> pages.Page:
+        return pages.fit_page(self, self.reading, lines)
+
+    def to_frame(
+        self, part: Part = "points", library: Library | None = None, *, largest: int | None = None
+    ) -> Any:
+        """Of the library that the data came from, or else pandas if it is installed.
+
+        With `largest`, 'cells' has only so many, in order of their deviance residuals.
+        """
+        if validated(Part, part, ("part",)) != "cells":
+            columns = getattr(frames, part)(self)
+        elif largest is None:
+            columns = frames.cells(self._fit)
+        else:
+            worst = fitted_cells(self._fit, "deviance", count=largest)[0]
+            columns = {name: [getattr(cell, name) for cell in worst] for name in Cell.model_fields}
+        return frames.as_frame(columns, library or self._source.library)
+
+    def plot(
+        self, kind: files.Picture = "map", ax: "Axes | None" = None, axes: tuple[int, int] = (1, 2)
+    ) -> "Axes":
+        """On `ax`, or in a new pyplot figure. `axes` are the map's two, counted from 1."""
+        return _plotted(files.drawing(self._fit, kind, axes), ax)
+
+    def predict(
+        self,
+        rows: Any = None,
+        *,
+        columns: Any = None,
+        cells: Any = None,
+        blocks: dict[str, str] | None = None,
+        offsets: dict[str, Any] | None = None,
+        **roles: Any,
+    ) -> Predicted:
+        """New rows or columns, in any form that `fit` takes, or the value of (row, column) pairs.
+
+        A frame is read with the fit's own roles, unless `roles` change them.
+        """
+        roles, source = {"family": self.model.family} | roles, self._source
+        pairs = None if cells is None else frames.pairs_in(cells)
+        found = predict(
+            self._fit,
+            rows=None if rows is None else source.new(rows, "rows", roles),
+            columns=None if columns is None else source.new(columns, "columns", roles),
+            cells=pairs,
+            blocks=blocks,
+            offsets=offsets,
+        )
+        own = Predicted.model_construct(**dict(found))
+        own._library, own._cells = source.library, pairs or ()
+        return own
+
+    def contributions(self) -> Contributions:
+        """Each row's and column's share of the deviance, and of each axis."""
+        return contributions(self._fit)
+
+    def save(self, path: saving.FilePath) -> None:
+        """With its table, for `egm_core.load`."""
+        saving.save(path, self._source, [self])
+
+
+class Comparison(_WithSource, Summary):
+    """What `compare` gives. It is a `Summary`, with every field of one."""
+
+    _fits: list[FittedModel | None] = PrivateAttr()
+
+    @classmethod
+    def of(cls, summary: Summary, results: Sequence[object], source: Source) -> "Comparison":
+        own = cls.model_construct(**dict(summary))
+        own._source = source
+        own._fits = [FittedModel.of(r, source) if isinstance(r, Result) else None for r in results]
+        return own
+
+    @property
+    def fits(self) -> list[FittedModel | None]:
+        """One for each of `models`, or None if it could not be fitted."""
+        return [self._fits[line.fit] for line in self.models]
+
+    @property
+    def best(self) -> FittedModel:
+        """The recommended one."""
+        if self.recommended is None or not (best := self.fits[self.recommended]):
+            raise InvalidModelError(f"No model is recommended. {self.reason}")
+        return best
+
+    def _page(self, lines: int) -> pages.Page:
+        return pages.comparison_page(self, self.reading)
+
+    def to_frame(self, library: Library | None = None) -> Any:
+        listing = listings.comparison_listing(self)
+        chosen = [k == self.recommended for k in range(len(self.models))]
+        columns = {"model": listing.labels, **listing.columns, "recommended": chosen}
+        return frames.as_frame(columns, library or self._source.library)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        return _plotted(files.drawing(self, "map"), ax)
+
+    def predict(self, rows: Any = None, **others: Any) -> Predicted:
+        """By the recommended model."""
+        return self.best.predict(rows, **others)
+
+    def save(self, path: saving.FilePath) -> None:
+        """With its table and every fit, for `egm_core.load`."""
+        saving.save(path, self._source, self._fits, self)

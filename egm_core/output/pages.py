@@ -1,0 +1,180 @@
+"""A result or a comparison as a page to read: in a terminal, as plain text, or as HTML."""
+
+from collections.abc import Iterator
+from html import escape
+from itertools import islice
+from typing import Any, NamedTuple
+
+from egm_core.analysis.ranking import Summary
+from egm_core.analysis.result import Result
+from egm_core.data.reading import Reading
+from egm_core.data.reading.schema import CONTEST_ROLES
+from egm_core.output.listings import (
+    Listing,
+    Value,
+    comparison_listing,
+    detail_listings,
+    is_tied,
+    point_listings,
+)
+from egm_core.schema.base import Note
+
+_WIDTH = 160  # Where no terminal sets one.
+_CHOICES = ("delimiter", "sheet", "matrix", "row", "column", "count", "answer", *CONTEST_ROLES)
+
+
+class _Grid(NamedTuple):
+    headings: list[str]
+    lines: list[list[str]]
+    more: int  # Lines that are left out.
+
+    @classmethod
+    def of(cls, listing: Listing, most: int, digits: int = 4) -> "_Grid":
+        lines = list(islice(listing.lines(), most))
+        places = [
+            digits * any(isinstance(value, float) and not value.is_integer() for value in column)
+            for column in zip(*lines, strict=True)
+        ]
+        texts = [list(map(_text, line, places)) for line in lines]
+        return cls([listing.title, *listing.columns], texts, len(listing.labels) - len(lines))
+
+
+class Page(NamedTuple):
+    """Labels are users' text: never markup, and never control characters."""
+
+    facts: list[tuple[str, str]]
+    grids: list[_Grid]
+    remarks: list[str]
+
+    def print(self, title: str = "", the_rest: str = "", file: Any = None) -> None:
+        from rich import box  # It is slow to import.
+        from rich.console import Console
+        from rich.table import Table
+
+        plain: Any = {"markup": False, "emoji": False, "highlight": False, "force_jupyter": False}
+        console = Console(file=file, force_terminal=file and False, **plain)
+        if not console.is_terminal:
+            console.width = _WIDTH
+        if title:
+            console.print(_plain(title), style="bold")
+        facts = Table.grid(padding=(0, 2))
+        for name, value in self.facts:
+            facts.add_row(name, _plain(value))
+        console.print(*[facts] * bool(self.facts), end="")
+        for grid in self.grids:
+            table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
+            for k, heading in enumerate(grid.headings):
+                table.add_column(heading, justify="right" if k else "left", overflow="fold")
+            for line in grid.lines:
+                table.add_row(*line)
+            table.caption = f"{grid.more:,} more{the_rest}" if grid.more else None
+            console.print(table)
+        for remark in self.remarks:
+            console.print(_plain(remark))
+
+    def html(self) -> str:
+        def row(cells: Any, tag: str = "td") -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(_plain(own))}</{tag}>' for own in cells)}</tr>"
+
+        tables = [
+            "".join(map(row, self.facts)).replace("<td>", '<td style="text-align: left">'),
+            *(
+                row(grid.headings, "th")
+                + "".join(map(row, grid.lines + [[f"{grid.more:,} more"]] * bool(grid.more)))
+                for grid in self.grids
+            ),
+        ]
+        parts = [f"<table>{own}</table>" for own in tables if own]
+        parts += [f"<p>{escape(_plain(remark))}</p>" for remark in self.remarks]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def how_read(reading: Reading) -> str:
+    how = [reading.layout, reading.encoding or reading.format.replace("_", " ")]
+    how += [f"{name} {value!r}" for name in _CHOICES if (value := getattr(reading, name))]
+    return ", ".join(how)
+
+
+def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
+    own, points = list(detail_listings(result)), list(point_listings(result))
+    # A family with no geometry to choose has said everything in its own terms.
+    has_map = hasattr(result.model, "geometry") and "axis 1" in points[0].columns
+    if own and not (has_map or result.model.has_edges):
+        points = []
+    elif is_tied(result) and result.rows.effects == result.columns.effects:
+        points = points[:1]
+    grids = [_Grid.of(listing, most_lines) for listing in (*own, *points) if listing.columns]
+    remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
+    return Page(list(_facts(result)), grids, remarks)
+
+
+def comparison_page(summary: Summary, reading: Reading | None) -> Page:
+    remarks = [
+        f"{line.name}: {line.error or 'Fitted to other counts, and not ranked.'}"
+        for line in summary.models
+        if line.error or not line.comparable
+    ]
+    grid = _Grid.of(comparison_listing(summary), len(summary.models), digits=3)
+    return Page([], [grid], [*remarks, summary.reason, *_notes(reading, [])])
+
+
+def _notes(reading: Reading | None, own: list[Note]) -> list[str]:
+    return [
+        f"Note ({note.code}): {note.message}" for note in (reading.notes if reading else []) + own
+    ]
+
+
+def _facts(result: Result) -> Iterator[tuple[str, str]]:
+    convergence, errors = result.convergence, result.standard_errors
+    yield "Table", f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
+    terms = [
+        name if value is True else f"{name}: {value}"
+        for name, value in result.model
+        if isinstance(value, str | int)
+        and value is not False
+        and value not in ("include", "poisson")
+    ]
+    yield "Model", ", ".join(terms).replace("_", " ")
+    penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
+    yield "Estimator", result.estimator.replace("_", " ") + penalty
+    p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
+    yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
+    ratio = f", {own.ratio:.3g} times its df" if (own := result.overdispersion) else ""
+    yield "Pearson", f"{result.pearson:.4f}{ratio}"
+    if result.dispersion:
+        yield "Dispersion", f"theta = {result.dispersion:.4g}"
+    if result.aic is not None and result.bic is not None:
+        yield "AIC, BIC", f"{result.aic:.2f}, {result.bic:.2f}"
+    yield "Dissimilarity", f"{result.dissimilarity:.2%}"
+    if result.held_out:
+        yield "Held-out deviance", _text(result.held_out.deviance)
+    if result.association:
+        spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
+        pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
+        yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
+    if result.main_effect and getattr(result.model, "main_effect", False):
+        yield "Main effect", _text(result.main_effect)
+    for name, value in result.details or ():
+        if isinstance(value, float):
+            yield name.replace("_", " ").capitalize(), _text(value)
+    if split := getattr(result.details, "split", None):
+        yield "Andersen's test", f"{split.statistic:.2f} on {split.df} df, p = {split.p_value:.3g}"
+    if errors:
+        yield (
+            "Standard errors",
+            errors.method + (f", {errors.replicates} replicates" if errors.replicates else ""),
+        )
+    starts = f"{len(convergence.starts)} start{'s' * (len(convergence.starts) != 1)}"
+    yield "Search", f"{convergence.status}, {starts}, {convergence.seconds:.2f} s"
+
+
+def _text(value: Value, digits: int = 4) -> str:
+    if isinstance(value, float):
+        return f"{value:z.{digits}f}"
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    return "-" if value is None else _plain(str(value))
+
+
+def _plain(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,0 +1,310 @@
+"""Uploads, jobs, and the calls that make them."""
+
+import contextlib
+import json
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+from egm_core import (
+    Choices,
+    Comparison,
+    EgmError,
+    FittedModel,
+    Options,
+    Progress,
+    Reading,
+    ReadOptions,
+    Result,
+    Summary,
+    Table,
+    read_table,
+)
+from egm_core.data.packing import pack
+from egm_core.data.reading.formats.unpacking import bytes_at
+from egm_core.notebook.calls import comparison_settings, fit_settings
+from egm_core.notebook.progress import progress_bar
+from egm_core.notebook.source import Labels, Source
+from egm_core.schema.validation import validated
+from egm_service.client.connection import Connection, ServiceError
+
+_T = TypeVar("_T")
+
+_MOST_BYTES = 2_000_000_000
+_MOST_INLINE = 10_000  # A plain matrix of so many cells is quicker to send than to upload.
+_LONGEST_WAIT = 30
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A table that the service holds, for any number of fits."""
+
+    form: dict[str, Any]  # As a request names it.
+    source: Source = field(repr=False)
+
+    @property
+    def id(self) -> str:
+        return str(self.form["id"])
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.source.reading
+
+
+class Job(Generic[_T]):
+    """A fit, a comparison or a batch that has been accepted."""
+
+    def __init__(
+        self, connection: Connection, kind: str, state: Any, outcome: Callable[[Any], _T]
+    ) -> None:
+        self._connection, self._kind, self._state, self._outcome = connection, kind, state, outcome
+        self.id: str = state["id"]
+        self._path = f"{'fits' if kind == 'fits' else 'batches'}/{self.id}"
+
+    def __repr__(self) -> str:
+        return f"Job({self._kind}/{self.id}, {self._state['status']})"
+
+    @property
+    def _is_open(self) -> bool:
+        return self._state["status"] in ("queued", "running")
+
+    def _refresh(self, seconds: int) -> None:
+        headers = {"Prefer": f"wait={seconds}"} if seconds else {}
+        path = f"{self._kind}/{self.id}"
+        self._state = self._connection.send("GET", path, headers=headers).json()
+
+    @property
+    def status(self) -> str:
+        if self._is_open:
+            self._refresh(0)
+        return str(self._state["status"])
+
+    def wait(self, timeout: float | None = None, *, progress: bool = False) -> _T:
+        """After `timeout` seconds it raises TimeoutError, and the job goes on."""
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        with progress_bar(progress) as show:
+            while self._is_open:
+                left = max(end - time.monotonic(), 0)
+                self._refresh(math.ceil(min(left, 1 if show else _LONGEST_WAIT)))
+                if self._is_open and time.monotonic() >= end:
+                    raise TimeoutError(f"{self!r} has not ended. Wait again, or cancel it.")
+                if show and (now := _progress(self._state)):
+                    show(now)
+        if self._state["status"] != "succeeded":
+            raise _failure(self._state)
+        return self._outcome(self._state)
+
+    def finish(self, *, progress: bool = False) -> _T:
+        """Wait, and cancel it if the user interrupts."""
+        try:
+            return self.wait(progress=progress)
+        except KeyboardInterrupt:
+            with contextlib.suppress(ServiceError):
+                self._connection.send("POST", f"{self._path}/cancel", once=True)
+            raise
+
+    def cancel(self) -> None:
+        self._connection.send("POST", f"{self._path}/cancel")
+
+    def delete(self) -> None:
+        self._connection.send("DELETE", self._path)
+
+
+class Client:
+    """`url` and `api_key` are EGM_URL and EGM_API_KEY unless they are given."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, retries: int = 6
+    ) -> None:
+        url = url or os.environ.get("EGM_URL", "http://127.0.0.1:8000")
+        self._connection = Connection(url, api_key or os.environ.get("EGM_API_KEY"), retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    def upload(
+        self,
+        data: Any,
+        *,
+        rows: Labels = None,
+        columns: Labels = None,
+        filename: str | None = None,
+        **roles: Any,
+    ) -> Upload:
+        """What `egm_core.fit` takes. The service reads a file, and anything else is read here."""
+        if isinstance(data, str | os.PathLike):
+            filename, data = filename or Path(data).name, bytes_at(Path(data), _MOST_BYTES)
+        if not (isinstance(data, bytes) and rows is None and columns is None):
+            return self._packed(Source.of(data, rows, columns, roles), filename)
+        query = validated(ReadOptions, roles).model_dump(exclude_defaults=True)
+        info = self._sent(data, filename, query)
+        reading = Reading.model_validate(info["reading"])
+        return Upload({"id": info["id"]}, Source(partial(_read, data, roles), reading, roles))
+
+    def _sent(self, data: bytes, filename: str | None, query: dict[str, Any]) -> Any:
+        query = query | ({"filename": filename} if filename else {})
+        return self._connection.send("POST", "tables", params=query, content=data).json()
+
+    def _packed(self, source: Source, filename: str | None = None) -> Upload:
+        return Upload({"id": self._sent(pack(source.table), filename, {})["id"]}, source)
+
+    def delete(self, upload: Upload) -> None:
+        """The fits that were given it are not affected."""
+        self._connection.send("DELETE", f"tables/{upload.id}")
+
+    @contextlib.contextmanager
+    def _held(self, data: Any, labels: dict[str, Any], roles: dict[str, Any]) -> Iterator[Upload]:
+        """For as long as it takes to submit. What is uploaded for that alone is then removed."""
+        if isinstance(data, Upload):
+            if others := sorted((roles | labels).keys() - {"family"}):
+                raise EgmError(f"An upload has been read already. Give {others} to `upload`.")
+            yield data
+            return
+        if isinstance(data, bytes | str | os.PathLike):
+            upload = self.upload(data, **labels, **roles)
+        else:
+            source = Source.of(data, labels.get("rows"), labels.get("columns"), roles)
+            if form := _inline(source.table):
+                yield Upload(form, source)
+                return
+            upload = self._packed(source)
+        try:
+            yield upload
+        finally:
+            with contextlib.suppress(ServiceError):
+                self._connection.send("DELETE", f"tables/{upload.id}", once=True)
+
+    @contextlib.contextmanager
+    def _request(self, data: Any, settings: dict[str, Any]) -> Iterator[tuple[Any, Source]]:
+        labels, earlier = _labels(settings), settings.pop("start_from", None)
+        if not isinstance(earlier, Job | str | None):
+            raise EgmError("On a service, start_from is a Job or its id.")
+        roles, model, options = fit_settings(data, settings)
+        request = {
+            "model": model,
+            "options": options,
+            "start_from": getattr(earlier, "id", earlier),
+        }
+        with self._held(data, labels, roles) as upload:
+            yield request | {"table": upload.form}, upload.source
+
+    def submit(self, table: Any, **settings: Any) -> Job[FittedModel]:
+        """Start a fit, with the arguments of `egm_core.fit` or an Upload."""
+        with self._request(table, settings) as (request, source):
+            state = self._connection.submit("fits", request)
+        return Job(self._connection, "fits", state, partial(_fitted, source=source))
+
+    def fit(self, table: Any, *, progress: bool = False, **settings: Any) -> FittedModel:
+        return self.submit(table, **settings).finish(progress=progress)
+
+    def compare(
+        self,
+        table: Any,
+        choices: Choices | None = None,
+        options: Options | None = None,
+        *,
+        progress: bool = False,
+        **settings: Any,
+    ) -> Comparison:
+        labels = _labels(settings)
+        roles, choices, options = comparison_settings(table, choices, options, settings)
+        with self._held(table, labels, roles) as upload:
+            request = {"table": upload.form, **dict(choices), "options": options}
+            state = self._connection.submit("comparisons", request)
+
+        def outcome(ended: Any) -> Comparison:
+            members = self._members(ended)
+            results = [own["result"] and Result.model_validate(own["result"]) for own in members]
+            return Comparison.of(Summary.model_validate(ended["summary"]), results, upload.source)
+
+        return Job(self._connection, "comparisons", state, outcome).finish(progress=progress)
+
+    def submit_batch(
+        self, tables: Iterable[Any], **settings: Any
+    ) -> Job[list[FittedModel | EgmError]]:
+        """Start many fits. A member may be a dict, of `table` and of settings of its own.
+
+        One that cannot be read or fitted has its error in place of its fit.
+        """
+        sources: list[Source | EgmError] = []
+        with contextlib.ExitStack() as held:
+            requests = []
+            for member in tables:
+                own = settings | (member if isinstance(member, dict) else {"table": member})
+                try:
+                    request, source = held.enter_context(self._request(own.pop("table"), own))
+                    requests.append(request)
+                    sources.append(source)
+                except EgmError as error:
+                    if error.code in ("unreachable", "unauthorized"):
+                        raise
+                    sources.append(error)
+            if not requests and sources and isinstance(sources[0], EgmError):
+                raise sources[0]
+            state = self._connection.submit("batches", {"fits": requests})
+
+        def outcome(ended: Any) -> list[FittedModel | EgmError]:
+            members = self._members(ended)
+            return [
+                own if isinstance(own, EgmError) else _fitted_or_error(next(members), own)
+                for own in sources
+            ]
+
+        return Job(self._connection, "batches", state, outcome)
+
+    def batch(
+        self, tables: Iterable[Any], *, progress: bool = False, **settings: Any
+    ) -> list[FittedModel | EgmError]:
+        return self.submit_batch(tables, **settings).finish(progress=progress)
+
+    def _members(self, batch: Any) -> Iterator[Any]:
+        lines = self._connection.send("GET", f"batches/{batch['id']}/results").content
+        return map(json.loads, lines.splitlines())
+
+
+def _labels(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: settings.pop(name) for name in ("rows", "columns") if name in settings}
+
+
+def _read(data: bytes, roles: dict[str, Any]) -> Table:
+    return read_table(data, most_bytes=_MOST_BYTES, **roles)[0]
+
+
+def _inline(table: Table) -> dict[str, Any] | None:
+    extras = table.row_covariates, table.column_covariates, table.cell_covariates
+    plain = table.form == "matrix" and not (any(extras) or table.column_blocks or table.evenness)
+    if not plain or math.prod(table.shape) > _MOST_INLINE:
+        return None
+    return {"counts": table.dense().tolist(), "rows": table.rows, "columns": table.columns}
+
+
+def _fitted(job: Any, source: Source) -> FittedModel:
+    return FittedModel.of(Result.model_validate(job["result"]), source)
+
+
+def _fitted_or_error(job: Any, source: Source) -> FittedModel | EgmError:
+    return _fitted(job, source) if job["status"] == "succeeded" else _failure(job)
+
+
+def _failure(job: Any) -> ServiceError:
+    return ServiceError(job.get("error") or {"code": "canceled", "detail": "It was canceled."})
+
+
+def _progress(state: Any) -> Progress | None:
+    """A batch's members count as its starts."""
+    if not (counts := state.get("counts")):
+        return Progress.model_validate(state["progress"]) if state.get("progress") else None
+    total = sum(counts.values())
+    done = total - counts["queued"] - counts["running"]
+    return Progress(starts_done=done, starts_planned=total, iterations=0, deviance=None, seconds=0)
