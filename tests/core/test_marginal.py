@@ -104,7 +104,10 @@ def test_shuffled_answers_give_a_weak_map_that_no_comparison_wants():
 
 def test_errors_of_each_kind_are_the_spread_over_surveys():
     def strength(seed, **settings):
-        return categorical(survey(seed, 300, scale=2)[0], dimensions=1, starts=1, **settings)
+        random = np.random.default_rng(seed)
+        logs = random.normal(size=(300, 1, 1)) * np.linspace(0.7, 1.5, 8)[:, None] * [-1, 0, 1]
+        answers = (logs + random.gumbel(size=logs.shape)).argmax(axis=2)
+        return categorical(answers, dimensions=1, starts=1, **settings)
 
     spread = np.std([strength(seed).association[0] for seed in range(100)])
     for kind in ("asymptotic", "robust", "bootstrap", "jackknife"):
