@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
-from egm_core.schema.parameters import Coefficients, RowLaw, Side
+from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side
 from egm_core.schema.progress import Convergence
 from egm_core.schema.uncertainty import HeldOut, Overdispersion, StandardErrors
 
@@ -15,7 +15,7 @@ class Result(Report):
 
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
-        *("likelihood_aic", "likelihood_bic", "law", "coefficients"),
+        *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers"),
     )
 
     version: str | None = None
@@ -62,9 +62,10 @@ class Result(Report):
     rows: Side
     columns: Side
     diagonal_effects: list[float | None] | None
-    """With a free diagonal, what each row's diagonal cell adds to its log rate."""
+    """With a free diagonal, what each row's diagonal cell adds to its log rate, layer by layer."""
     law: RowLaw | None = None
     coefficients: Coefficients | None = None
+    layers: Layers | None = None
     details: AnyDetails | None
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None

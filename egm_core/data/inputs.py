@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from egm_core.data import checks, forms
+from egm_core.data import checks, forms, layers
 from egm_core.data import records as answers
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.data.reading.formats.objects import is_graph, is_readable
@@ -124,4 +124,17 @@ def from_choices(choices: Any) -> Table:
 def from_tables(named: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Table:
     """Tables or frames that share their rows, matched by label. Each becomes a block of columns."""
     pairs = named.items() if isinstance(named, Mapping) else named
-    return forms.from_tables((name, as_table(table)) for name, table in pairs)
+    return forms.from_tables((name, _unlayered(name, as_table(table))) for name, table in pairs)
+
+
+def _unlayered(name: str, table: Table) -> Table:
+    if table.layers:
+        message = f"Table {name!r} has layers, and a block cannot. Give one layer."
+        raise InvalidTableError(message, ("table", "tables", name))
+    return table
+
+
+def from_layers(named: Mapping[Any, Any] | Iterable[tuple[Any, Any]], **roles: Any) -> Table:
+    """Tables or frames with the same rows and columns, matched by label, such as one a country."""
+    pairs = named.items() if isinstance(named, Mapping) else named
+    return layers.layered((name, as_table(table, **roles)) for name, table in pairs)

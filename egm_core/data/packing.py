@@ -24,6 +24,10 @@ def pack(table: Table) -> bytes:
     if by_cell := table.cell_covariates:
         header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
         arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}
+    if layers := table.layers:
+        header["layers"] = list(layers)
+        for k, layer in enumerate(layers.values()):
+            arrays[f"layer_{k}"] = np.frombuffer(pack(layer), dtype=np.uint8)
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -53,6 +57,11 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
             stored = (arrays[f"cell_{name}"] for name in _BY_CELL)
             names, rows, columns = map(tuple, labels)
             header["cell_covariates"] = CellData(names, rows, columns, *stored)
+        if names := header.get("layers"):
+            header["layers"] = {
+                name: unpack(arrays[f"layer_{k}"].tobytes(), check_format)
+                for k, name in enumerate(names)
+            }
         return Table(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),

@@ -43,6 +43,8 @@ class Table:
     column_covariates: Covariates | None = None
     cell_covariates: CellData | None = None
     evenness: float = 0.0  # Of a list of contests: the sum of share * (1 - share), 1/4 for a tie.
+    # Each has these rows and columns, in this order. The table's own counts are then their sum.
+    layers: "dict[str, Table] | None" = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -89,6 +91,7 @@ class Table:
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,
             cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
+            layers=self.layers and {name: own.transposed() for name, own in self.layers.items()},
         )
 
     def only(self, stored: Mask) -> Self:

@@ -28,6 +28,7 @@ class Family(Strict):
     model_config = ConfigDict(json_schema_extra=_require_name)
 
     takes_cell_covariates: ClassVar[bool] = False
+    takes_layers: ClassVar[bool] = False
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
     has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
@@ -45,6 +46,11 @@ class Family(Strict):
             raise InvalidModelError(
                 f"The {self.family} family takes no cell covariates. Leave them out, or use egm.",
                 ("table", "cell_covariates"),
+            )
+        if table.layers and not self.takes_layers:
+            raise InvalidModelError(
+                f"The {self.family} family takes no layers. Fit one layer, or use egm or unidiff.",
+                ("table", "layers"),
             )
         return self._translate(table)
 

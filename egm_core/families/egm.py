@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Literal
 
 from egm_core.data import Table
+from egm_core.families import _layers
 from egm_core.families._answers import shares_correct
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
@@ -11,7 +12,8 @@ from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
 from egm_core.model.terms import GEOMETRIES, Effects, Margin
-from egm_core.schema.specification import Specification
+from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.specification import LayerAssociation, Specification
 
 EFFECTS = ("main_effect", "row_effects", "column_effects")
 
@@ -28,12 +30,25 @@ class IndicatorDetails(Details):
 class Model(Specification, Family):
     """log rate = offset + main effect + row effect + column effect + interaction."""
 
-    takes_cell_covariates = True
+    takes_cell_covariates = takes_layers = True
     in_name = ("family", "geometry", *EFFECTS)
 
     family: Literal["egm"] = "egm"
+    layer_association: LayerAssociation | None = None
+    """Of layers: one map, one whose axes each layer scales (the default), or a map each."""
 
     def _translate(self, table: Table) -> Translation:
+        if table.layers:
+            association = self.layer_association or "scaled"
+            task = _layers.task_for(table, self, association)
+            model = self.model_copy(update={"layer_association": association})
+            return Translation(model, task, view=_layers.view_of(task))
+        if self.layer_association:
+            raise InvalidModelError(
+                "This table has no layers. Leave layer_association out, or name the file's column "
+                "of layers in the option layer.",
+                ("model", "layer_association"),
+            )
         return Translation(self, Task(table, self, likelihood=of_counts(self)), _interpret)
 
     @property

@@ -21,7 +21,7 @@ _MEMBER = 0.3  # The share of the pattern's peak that puts a label in a group.
 
 def avoidance(design: Design) -> Iterator[Note]:
     cells, n, own = design.cells, design.cells.shape[0], design.problem.predictor.map
-    if not (own.tied and own.present and n > 2):
+    if not (own.tied and own.present and n > 2) or own.effects.layers:
         return
     operator = departures(cells)
     totals = (cells.totals.sum(axis=1) + cells.transposed.totals.sum(axis=1)) / 2

@@ -23,6 +23,7 @@ class Placement(NamedTuple):
     blocks: Indices
     block_names: Labels | None = None  # Sorted.
     weights: Weights | None = None
+    effect_names: Labels | None = None  # If the effects differ by something else than those blocks.
 
     @classmethod
     def of(cls, parameters: Parameters, side: int, axis: Axis) -> Self:
@@ -47,13 +48,16 @@ class Placement(NamedTuple):
         names = tuple(sorted(set(side.blocks))) if side.blocks else None
         blocks = positions(side.blocks or (), names or ()) if names else np.zeros(len(points), int)
         own = np.array(effects, dtype=float).T
-        return cls(tuple(side.labels), points, own, blocks, names, side.weights)
+        by = tuple(sorted(by_block)) if by_block else None
+        return cls(tuple(side.labels), points, own, blocks, names, side.weights, by)
 
     def report(self, other: "Placement") -> Side:
         effects, names, by_block = listed(self.effects.T), self.block_names, None
         if other.block_names:
             in_order = dict.fromkeys(other.blocks.tolist())
             by_block = {other.block_names[k]: effects[k] for k in in_order}
+        elif self.effect_names:
+            by_block = dict(zip(self.effect_names, effects, strict=True))
         points = listed_points(self.coordinates)
         if not self.coordinates.shape[1]:
             points = [[] if known else None for known in any_in_row(~np.isnan(self.effects))]
@@ -93,7 +97,7 @@ class Estimates(NamedTuple):
             axes = np.arange(predictor.map.dimensions).clip(max=own.coordinates.shape[1])
             slots.append(np.zeros((predictor.widths[side], len(lines))))
             slots[-1][1 : 1 + len(axes)] = _padded(own.coordinates)[np.ix_(lines, axes)].T
-        for seat in predictor.further:
+        for seat in (predictor.map_seat, *predictor.further):
             seat.term.restore(self.reports, seat.of(Points(*slots)))
         return Parameters(predictor, Points(*slots), Points(*effects), self.main_effect)
 

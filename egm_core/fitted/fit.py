@@ -99,8 +99,8 @@ class Fit:
         parameters, design = self.parameters, self.design
         reports: dict[str, Report] = {}
         rows, columns = (Placement.of(parameters, k, design.axes[k]) for k in design.order)
-        for seat in parameters.predictor.further:
-            reports |= seat.term.report(seat.of(parameters.slots))
+        for seat in (parameters.predictor.map_seat, *parameters.predictor.further):
+            reports |= seat.term.report(seat.of(parameters.slots), self.weights)
         return Estimates(rows, columns, parameters.main_effect, self.association, reports)
 
     @property

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats
+from egm_core.data.checks import positions
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.base import Kernel
 from egm_core.model.design import Design
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
+from egm_core.model.terms.maps import Frame
 from egm_core.solver.reduced.quadrature import Law
 
 # An axis whose interaction never reaches this changes no fitted value in its first 8 digits.
@@ -60,16 +62,19 @@ def normalise(
     if not solved.map.fixes_points:
         empty = solved.map.reach(np.abs(x).max(axis=1), np.abs(y).max(axis=1)) < _EMPTY
         x[empty] = y[empty] = 0
-        association = solved.map.association(Points(x, y[:, : len(columns.kept)]), weights)
+        slots = solved.map_seat.of(points.at(0))
+        if not shortest:
+            solved.map.standardise(slots, weights)
+        association = solved.map.association(Points(slots.rows, y[:, : len(columns.kept)]), weights)
 
     profiled = kernel.profiled_effects(points) if solved.effects.profiled else None
     found = Parameters.of(solved, points.at(0), profiled).as_reported(design.problem.predictor)
     maps, effects = found.coordinates, found.effects
-    turns = solved.map.present and not solved.map.fixes_points
-    if turns and towards:
-        _turn(design, maps, margins, towards)
-    elif turns:
-        _orient(design, maps)
+    for frame in solved.map.frames if solved.map.present and not solved.map.fixes_points else ():
+        if towards:
+            _turn(design, maps, frame, margins, towards)
+        else:
+            _orient(design, maps, frame)
     if law:
         law = law.moved(solved.coordinates(kernel.layout.view(theta[None]).at(0)).rows, maps.rows)
     shares = _shared(margins, solved.tied)
@@ -88,11 +93,13 @@ def map_weights(design: Design) -> Points:
 
 def _margins(design: Design, extra: Points | None) -> Points:
     weights, views = [], (design.cells, design.cells.transposed)
-    for axis, view, more in zip(design.axes, views, extra or (0, 0), strict=True):
+    for side, (view, more) in enumerate(zip(views, extra or (0, 0), strict=True)):
+        axis, owners = design.axes[side], design.categories[side]
         totals = view.totals.sum(axis=1) + more
         if design.task.model.diagonal == "free":
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
-        own = axis.has_point * 1.0 if design.options.weighting == "uniform" else totals
+        equal = axis.has_point / np.bincount(owners)[owners]
+        own = equal if design.options.weighting == "uniform" else totals
         weights.append(own / own.sum())
     return Points(*weights)
 
@@ -101,40 +108,43 @@ def _shared(weights: Points, tied: bool) -> Points:
     return Points(*[(weights.rows + weights.columns) / 2] * 2) if tied else weights
 
 
-def _orient(design: Design, maps: Points) -> None:
+def _orient(design: Design, maps: Points, frame: Frame) -> None:
     """Reverse axes in place: the label named, or else the farthest row, is to be positive."""
     named = design.options.positive_labels
     for k in range(len(maps.rows)):
-        deciders = _deciders(design, maps, k, named[k] if k < len(named) else None)
+        deciders = _deciders(design, maps, frame, k, named[k] if k < len(named) else None)
         if next((value for value in deciders if value), 0) < 0:
-            maps.rows[k] *= -1
-            maps.columns[k] *= -1
+            for side, lines in zip(maps, frame, strict=True):
+                side[k, lines] *= -1
 
 
-def _deciders(design: Design, maps: Points, k: int, label: str | None) -> Iterator[float]:
+def _deciders(design: Design, maps: Points, frame: Frame, k: int, label: str | None) -> Iterator[float]:
     """The coordinates that may set an axis's direction, in order of precedence."""
-    sides = [
-        (design.axes[side], maps[side][k] * design.axes[side].has_point) for side in design.order
-    ]
+    sides = []
+    for side in design.order:
+        axis, values = design.axes[side], np.zeros(maps[side].shape[1])
+        values[frame[side]] = (maps[side][k] * axis.has_point)[frame[side]]
+        sides.append((axis, values))
     for axis, values in sides if label is not None else ():
-        if label in axis.kept_labels:
-            yield values[axis.kept_labels.index(label)]
+        found = positions(design.task.lines_called(label or ""), axis.kept_labels)
+        yield from values[found[found >= 0]]
     for axis, values in sides:
         sizes = np.abs(values)
         (far,) = (sizes >= (1 - _NEAR_TIE) * sizes.max()).nonzero()
         yield min((axis.labels[axis.kept[i]], values[i]) for i in far)[1]
 
 
-def _turn(design: Design, maps: Points, weights: Points, towards: Towards) -> None:
+def _turn(design: Design, maps: Points, frame: Frame, weights: Points, towards: Towards) -> None:
     products = np.add(
         *(
-            (maps[side] * weights[side]) @ np.nan_to_num(goal.coordinates[design.axes[side].kept])
+            (maps[side] * weights[side])[:, frame[side]]
+            @ np.nan_to_num(goal.coordinates[design.axes[side].kept[frame[side]]])
             for side, goal in zip(design.order, towards.estimates.sides, strict=True)
         )
     )
     turn = np.diag(np.where(products.diagonal() < 0, -1.0, 1.0))
-    if towards.rotate:
+    if towards.rotate and design.problem.predictor.map.rotates:
         left, _, right = np.linalg.svd(products)
         turn = left @ right
-    for side in maps:
-        side[...] = turn.T @ side
+    for side, lines in zip(maps, frame, strict=True):
+        side[:, lines] = turn.T @ side[:, lines]

@@ -89,8 +89,8 @@ def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
 def _disconnected(design: Design) -> Iterator[Note]:
     side, predictor = _named_sides(design)[0], design.problem.predictor
     axis, parts = design.axes[side], design.problem.parts[side]
-    if (predictor.map.present or predictor.effects.both) and parts.max() > parts.min():
-        numbers = np.unique(parts)
+    numbers = np.unique(parts)
+    if (predictor.map.present or predictor.effects.both) and len(numbers) > predictor.effects.n_layers:
         listed = "; ".join(
             quoted(axis.names(parts == k), _MOST_PARTS) for k in numbers[:_MOST_PARTS]
         )

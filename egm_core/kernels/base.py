@@ -74,6 +74,7 @@ class Kernel(ABC):
 
     def gains_from_balance(self, stage: Stage) -> bool:
         curved = self.predictor.map.curved_moves and self.predictor.map.present
+        curved |= not all(seat.term.linear for seat in self.predictor.shrunk)
         return curved and bool(stage.penalty) and not (self.predictor.held or stage.squeeze)
 
     def radii(self, theta: Floats) -> Floats:
@@ -84,11 +85,10 @@ class Kernel(ABC):
         predictor, own = self.predictor, self.predictor.map
         if own.fixes_points:
             predictor = predictor.replacing(own, own.unpinned())
-        x, y = predictor.coordinates(
-            predictor.normalised(self.layout.view(theta[None]), self._equal)
-        )
-        radii: Floats = np.linalg.norm(np.concatenate([x[0], y[0]], axis=1), axis=0)
-        return radii
+        points = predictor.normalised(self.layout.view(theta[None]), self._equal).at(0)
+        parts = [predictor.coordinates(points), *(seat.of(points) for seat in predictor.shrunk)]
+        sides = (np.vstack(side) for side in zip(*parts, strict=True))
+        return np.concatenate([np.linalg.norm(side, axis=0) for side in sides])
 
     @property
     def _equal(self) -> Points:

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, sums
 from egm_core.data import Covariates
 from egm_core.data.checks import Labels, check_grid
 from egm_core.model import restrictions
 from egm_core.model.cells import Cells
 from egm_core.model.gathering import Partition, gather
+from egm_core.model.layers import Strata
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
@@ -27,6 +28,8 @@ from egm_core.model.terms import (
     Restriction,
 )
 from egm_core.model.terms.by_cell import Orientation
+from egm_core.model.terms.across import across
+from egm_core.model.terms.pattern import Pattern
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, TableTooLargeError
@@ -96,6 +99,12 @@ class Design:
     def columns(self) -> Axis:
         return self.axes[not self.transposed]
 
+    @cached_property
+    def categories(self) -> list[Indices]:
+        """A number for each kept line, shared by those that are one label in several layers."""
+        own = self.task.layering
+        return [axis.kept % len(own.labels[k] if own else axis.labels) for k, axis in enumerate(self.axes)]
+
     def under(self, likelihood: Likelihood) -> "Design":
         if likelihood is self.problem.likelihood:
             return self
@@ -137,9 +146,17 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         empty = sum(int((given[k] & ~seen[k])[present[k]].sum()) for k in SIDES)
         cells = replace(cells, empty_groups=empty) if empty else cells
 
+    first, second = (
+        np.array(sorted(np.flatnonzero(own).tolist(), key=labels.__getitem__))
+        for own, labels in zip(either, (table.rows, table.columns), strict=True)
+    )
+    strata = None
+    if task.layering:
+        totals = cells.totals.sum(axis=1) + np.nan_to_num(free_diagonal)
+        strata = Strata.of(task.layering, (first, second), totals)
+
     axes, margins, restricted, keys = [], [], [], []
-    for k, labels in enumerate((table.rows, table.columns)):
-        kept = np.array(sorted(np.flatnonzero(either[k]).tolist(), key=labels.__getitem__))
+    for k, (labels, kept) in enumerate(((table.rows, first), (table.columns, second))):
         keys.append(np.arange(len(kept)) * (1 if k else len(table.columns)))
         # Tied sides must agree in their order, and a kernel needs it only for its rows.
         if ordering := partitions[0 if model.tied_coordinates else k]:
@@ -148,6 +165,8 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         own, partition, known = covariates[k], partitions[k], fixed[k].only(kept)
         basis, independent = restrictions.basis_for(own.values[kept]) if own else (None, None)
         has_point = (either if model.tied_coordinates else present)[k][kept]
+        if strata and strata.layering.association != "separate":
+            has_point = sums(strata.owners[k], has_point, strata.shape[k])[strata.owners[k]] > 0
         has_effect = (either[k][:, None] if model.tied_effects else seen[k])[kept]
         axes.append(
             Axis(task.nouns[k], labels, partition, own, independent, kept, has_point, has_effect)
@@ -171,15 +190,16 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         sides = margins[first], margins[second]
         effects = Effects(sides, model.main_effect, model.tied_effects, profiled)
         held = restricted[first], restricted[second]
-        return GEOMETRIES[model.geometry](effects, dimensions, held, model.tied_coordinates)
+        own = GEOMETRIES[model.geometry](effects, dimensions, held, model.tied_coordinates)
+        return across(own, strata) if strata else own
 
-    dimensions = _dimensions(map_over(*SIDES, 0), restrictions.fixed_dimensions(model), axes)
+    dimensions = _dimensions(map_over(*SIDES, 0), restrictions.fixed_dimensions(model), axes, strata)
     points = map_over(*SIDES, dimensions)
     options = _checked_options(task, options, points, axes)
 
     more_columns = axes[ROWS].has_effect.size < axes[COLUMNS].has_effect.size
     answers = more_columns and margins[COLUMNS].blocks is not None and cells.totals.max() <= 1
-    transposed = more_columns and not (tied or answers) and axes[ROWS].noun is not None
+    transposed = more_columns and not (tied or answers or strata) and axes[ROWS].noun is not None
     offsets = Points(*(own[axis.kept] for own, axis in zip(offsets, axes, strict=True)))
     if transposed:
         points, cells = map_over(COLUMNS, ROWS, dimensions), cells.transposed
@@ -190,7 +210,8 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         check_grid(*cells.shape)
     lines = Orientation((axes[0].labels, axes[0].kept), (axes[1].labels, axes[1].kept), transposed)
     further = (kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__())
-    predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, further))
+    pattern = Pattern.of(strata, cells) if strata and strata.layering.pattern else None
+    predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, [*further, pattern]))
     _check_size(predictor, axes)
     problem = Problem(cells, predictor, task.likelihood)
     return Design(task, options, problem, (axes[0], axes[1]), transposed, free_diagonal)
@@ -221,13 +242,16 @@ def _set_aside(task: Task, cells: Cells, fixed: list[Fixed]) -> Cells:
     raise InvalidTableError(f"{cause}, so there is nothing to fit.", ("table",))
 
 
-def _dimensions(own: Map, wanted: int | None, axes: list[Axis]) -> int:
+def _dimensions(own: Map, wanted: int | None, axes: list[Axis], strata: Strata | None) -> int:
     n_rows, n_columns = (int(axis.has_point.sum()) for axis in axes)
+    sizes = [len(axis.labels) for axis in axes]
+    if strata:
+        (n_rows, n_columns), sizes = strata.shape, [len(own) for own in strata.layering.labels]
     most = max(own.most_dimensions(n_rows, n_columns), 0)
     if wanted is None:
         return min(DEFAULT_DIMENSIONS, most)
     if wanted > most and not own.fixes_points:
-        whole = [n_rows, n_columns] == [len(axis.labels) for axis in axes]
+        whole = [n_rows, n_columns] == sizes
         asides = ["without its empty rows and columns"] * (not whole)
         asides += ["with these blocks"] * any(axis.partition for axis in axes)
         asides += ["with these covariates"] * any(axis.covariates for axis in axes)
@@ -283,7 +307,8 @@ def _checked_options(task: Task, options: Options, own: Map, axes: list[Axis]) -
             ("options", "positive_labels"),
         )
     for k, label in enumerate(options.positive_labels):
-        if label is not None and all(label not in axis.names(axis.has_point) for axis in axes):
+        placed = (name for axis in axes for name in axis.names(axis.has_point))
+        if label is not None and set(task.lines_called(label)).isdisjoint(placed):
             raise InvalidModelError(
                 f"{label!r} is not a row or column with a place in the map. Name one that is.",
                 ("options", "positive_labels", k),

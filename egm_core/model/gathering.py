@@ -32,7 +32,7 @@ class Gathered(NamedTuple):
 
 def gather(task: Task) -> Gathered:
     given, model = task.table, task.model
-    table = _matched(given, model.needs_square)
+    table = matched(given, model.needs_square)
     partitions = _partitions(task, table)
     n_blocks = [len(partition.names) if partition else 1 for partition in partitions]
     effects = len(table.rows) * n_blocks[1] + len(table.columns) * n_blocks[0]
@@ -76,7 +76,7 @@ def gather(task: Task) -> Gathered:
     return Gathered(table, cells, partitions, offsets, free_diagonal)
 
 
-def _matched(table: Table, field: str | None) -> Table:
+def matched(table: Table, field: str | None) -> Table:
     if field is None:
         return table
     if table.form == "cells" and set(table.rows).isdisjoint(table.columns):

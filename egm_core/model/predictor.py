@@ -43,12 +43,14 @@ class Predictor:
         for term in self.terms:
             widths = term.widths
             seats.append(Seat(term, slice(a, a := a + widths[0]), slice(b, b := b + widths[1])))
-        self.widths, self._map_seat = (a, b), seats[1]
+        self.widths, self.map_seat = (a, b), seats[1]
+        self._axes = Seat(map, *[slice(1, 1 + map.dimensions)] * 2)
         self.seats = [seat for seat in seats if seat.term.present]
         self.further = seats[3:]
         self.separable = all(seat.term.separable for seat in self.seats)
         self.kinked = any(seat.term.kinked for seat in self.seats)
         self.convex = all(seat.term.linear for seat in self.seats)
+        self.shrunk = [seat for seat in self.further if seat.term.is_shrunk]
         self.held = any(term.held for term in self.terms)
         self.tied = effects.tied or map.tied
         # Each term's slots in what `pairs.spread` gives.
@@ -66,8 +68,8 @@ class Predictor:
         return self.changed(lambda term: new if term is old else term)
 
     def coordinates(self, points: Points) -> Points:
-        """A view of the map's slots."""
-        return self._map_seat.of(points)
+        """A view of the map's points."""
+        return self._axes.of(points)
 
     def blank(self, starts: int = 1) -> Points:
         rows, columns = self.effects.margins
@@ -79,10 +81,14 @@ class Predictor:
     def carried(self, other: "Predictor", points: Points, fill: float = 0.0) -> Points:
         """The points of a predictor that has another number of dimensions."""
         own, p = self.blank(len(points.rows)), min(self.map.dimensions, other.map.dimensions)
-        for side, given in zip(own, points, strict=True):
-            side[:, : 1 + p] = given[:, : 1 + p]
-            side[:, 1 + p : 1 + self.map.dimensions] = fill
-            side[:, 1 + self.map.dimensions :] = given[:, 1 + other.map.dimensions :]
+        new, old = self.map.dimensions, other.map.dimensions
+        for side, given, width, before in zip(
+            own, points, self.map.widths, other.map.widths, strict=True
+        ):
+            side[:, 0], side[:, 1 : 1 + width] = given[:, 0], fill
+            for run in range(width // new if p else 0):  # A map's slots are runs of one an axis.
+                side[:, 1 + run * new :][:, :p] = given[:, 1 + run * old :][:, :p]
+            side[:, 1 + width :] = given[:, 1 + before :]
         return own
 
     def log_rates(self, points: Points, pairs: Pairs, smoothing: float = 0.0) -> Floats:

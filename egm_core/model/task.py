@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.data import Table
+from egm_core.model.layers import Layering
 from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.schema.options import Sampling
 from egm_core.schema.specification import Specification
@@ -24,8 +25,13 @@ class Task:
     method: Literal["conditional", "marginal", "joint"] | None = None
     # Each column's score. Its point is that times a slope that its block shares.
     scores: Floats | None = None
+    layering: Layering | None = None
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False
     # Counts outside the table that the model fits exactly. They belong to N.
     exact: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def lines_called(self, label: str) -> list[str]:
+        """The table's lines that a label of the user's stands for."""
+        return self.layering.lines_called(label) if self.layering else [label]

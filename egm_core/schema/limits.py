@@ -22,6 +22,9 @@ MAX_DISTINCT_FIELDS = 10_000_000
 MAX_SWEPT_CELLS = 20_000_000_000  # Rows x columns, when absent cells are zeros.
 MAX_BLOCK_EFFECTS = 20_000_000
 MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.
+MAX_LAYERS = 1_000
+MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
+MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_REPLICATES = 100_000

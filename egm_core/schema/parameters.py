@@ -22,7 +22,7 @@ class Side(Report):
     blocks: list[str] | None = None
     """Each label's block, if this side is partitioned."""
     block_effects: dict[str, list[float | None]] | None = None
-    """For each block of the other side, each label's effect in it."""
+    """For each block of the other side, or each layer, each label's effect in it."""
     weights: Weights | None = None
     """If the points are linear in covariates."""
 
@@ -33,6 +33,14 @@ class Coefficients(Report):
     names: list[str]
     values: list[float | None]
     """Null for one that the effects and the covariates before it account for."""
+
+
+class Layers(Report):
+    """Of a layered table, in the request's order."""
+
+    labels: list[str]
+    association: list[list[float | None]] | None
+    """For each layer, each axis's strength. Null for distances, unless they are scaled."""
 
 
 class RowLaw(Report):

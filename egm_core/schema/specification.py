@@ -25,6 +25,7 @@ Blocks = Annotated[
 ]
 Dimensions = Annotated[int, Field(strict=True, ge=0, le=limits.MAX_DIMENSIONS)]
 Diagonal = Literal["include", "exclude", "free"]
+LayerAssociation = Literal["shared", "scaled", "separate"]
 
 
 class Geometry(StrEnum):

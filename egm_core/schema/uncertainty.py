@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from egm_core.schema.base import Report, absent_from_older
-from egm_core.schema.parameters import Coefficients
+from egm_core.schema.parameters import Coefficients, Layers
 
 Numbers = list[float | None]
 
@@ -20,13 +20,14 @@ class SideFigures(Report):
 class Figures(Report):
     """One figure for each estimate. Null where it has no meaning; the notes say why."""
 
-    model_config = absent_from_older("coefficients")
+    model_config = absent_from_older("coefficients", "layers")
 
     association: Numbers | None
     main_effect: float | None
     rows: SideFigures
     columns: SideFigures
     coefficients: Coefficients | None = None
+    layers: Layers | None = None
     details: dict[str, JsonValue] | None
     """The family's estimates, under their own names."""
 

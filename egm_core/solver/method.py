@@ -141,7 +141,7 @@ class Method(ABC, Generic[_K]):
         Points that would block each other pass each other through the extra axis. On hard
         tables this reaches the best optimum several times as often as a plain start.
         """
-        if not runs or kernel.predictor.map.fixes_points:
+        if not (runs and kernel.predictor.map.present) or kernel.predictor.map.fixes_points:
             return
         wide = kernel.with_dimensions(kernel.predictor.map.dimensions + 1)
         thetas = _carried(kernel, wide, runs)

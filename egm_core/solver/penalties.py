@@ -37,7 +37,7 @@ def chosen(method: Method[Any], theta: Floats, seed: int) -> tuple[float, str, F
         * min(method.steps_for_a_start, _EFFORT.steps)
         * method.kernel.step_work(1)
     )
-    if method.predictor.convex or work > _WORK_ALLOWED:
+    if method.predictor.convex or not method.predictor.map.present or work > _WORK_ALLOWED:
         penalty, theta = _by_evidence(method, Run(theta))
         return penalty, "chosen by empirical Bayes", theta
     whole = folds.spares_cells(method.kernel.problem)

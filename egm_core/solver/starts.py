@@ -29,8 +29,10 @@ class Starts:
     def spectral(self) -> Floats:
         if self._predictor.convex:
             return self.plain()
-        theta = self._layout.pack(self._method.spectral_map(self.random))
-        return self._shaken(theta, np.array([_ON_THE_SPECTRAL]))
+        points = self._method.spectral_map(self.random)
+        for seat in self._predictor.seats:
+            seat.term.guess(self._method.kernel.cells, seat.of(points.at(0)))
+        return self._shaken(self._layout.pack(points), np.array([_ON_THE_SPECTRAL]))
 
     def scattered(self, count: int) -> Floats:
         """Random maps, at a small and a large scale in turn."""
@@ -39,20 +41,25 @@ class Starts:
 
     def varied(self, parents: Floats) -> Floats:
         """Good maps with a few points swapped, mirrored or moved, or with one axis drawn anew."""
+        if not (own := self._predictor.map).present:
+            return self.scattered(len(parents))
         points, random = self._layout.expand(parents), self.random
         x, y = self._predictor.coordinates(points)
         y = y[..., : self._method.kernel.cells.shape[1]]
         changes = (None, self._swap, self._mirror, self._move)
+        sides = [(side, own.owners(k)) for k, side in enumerate((x, y))][own.tied :]
         for s in range(len(parents)):
-            maps = [y[s]] if self._predictor.map.tied else [x[s], y[s]]
+            maps = [side[s][:, np.unique(owners, return_index=True)[1]] for side, owners in sides]
             if (change := changes[random.integers(len(changes))]) is None:
                 axis = random.integers(len(y[s]))
                 for side in maps:
                     side[axis] = random.normal(0, _NEW_AXIS, side.shape[1])
-                continue
-            for _ in range(random.integers(1, _MOST_CHANGES + 1)):
-                side = maps[random.integers(len(maps))]
-                change(side, int(random.integers(side.shape[1])))
+            else:
+                for _ in range(random.integers(1, _MOST_CHANGES + 1)):
+                    side = maps[random.integers(len(maps))]
+                    change(side, int(random.integers(side.shape[1])))
+            for (whole, owners), side in zip(sides, maps, strict=True):
+                whole[s] = side[:, owners]
         return self._shaken(self._layout.pack(points), np.full(len(parents), _ON_A_VARIED))
 
     def _swap(self, side: Floats, i: int) -> None:

@@ -200,14 +200,28 @@ class SeveralTables(Form):
         )
 
 
+class LayersTable(Form):
+    """Tables with the same rows and columns, matched by label, such as countries or years."""
+
+    layers: dict[Label, Annotated[Counts, _by_key("counts", "cells", "id")]]
+    """Each may have its own cell covariates. Those given beside `layers` hold in them all."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        parts = self.layers.items()
+        return egm_core.from_layers(
+            (name, part.build(uploads, ("table", "layers", name))) for name, part in parts
+        )
+
+
 TableRequest = Annotated[
     Counts
     | Annotated[RecordsTable, Tag("<records>")]
     | Annotated[SeveralTables, Tag("<tables>")]
+    | Annotated[LayersTable, Tag("<layers>")]
     | Annotated[ContestsTable, Tag("<contests>")]
     | Annotated[ChoicesTable, Tag("<choices>")]
     | Annotated[EdgesTable, Tag("<edges>")],
-    _by_key("counts", "cells", "records", "tables", "contests", "choices", "edges", "id"),
+    _by_key("counts", "cells", "records", "tables", "layers", "contests", "choices", "edges", "id"),
 ]
 
 
@@ -228,6 +242,7 @@ def references(request: Any) -> tuple[list[str], list[str]]:
         return value.get(name) if isinstance(value, dict) else None
 
     table = field(request, "table")
-    parts = several.values() if isinstance(several := field(table, "tables"), dict) else [table]
+    several = field(table, "tables") or field(table, "layers")
+    parts = several.values() if isinstance(several, dict) else [table]
     uploads = [own for part in parts if isinstance(own := field(part, "id"), str)]
     return uploads, [earlier] if isinstance(earlier := field(request, "start_from"), str) else []

@@ -9,7 +9,7 @@ EXPECTED: dict[str | None, str] = {
     "bradley_terry": "contests",
     "network": "edges",
     **dict.fromkeys(("rasch", "categorical", "discriminant"), "records"),
-    **dict.fromkeys(("quasi_symmetry", "shepard_luce", "wordfish"), "counts"),
+    **dict.fromkeys(("quasi_symmetry", "shepard_luce", "unidiff", "wordfish"), "counts"),
 }
 
 COUNT = re.compile(r"n|counts?|freq|frequency|frequencies|anzahl|häufigkeit|effectifs?|frecuencia")

@@ -33,6 +33,7 @@ FamilyName = Literal[
     "quasi_symmetry",
     "rasch",
     "shepard_luce",
+    "unidiff",
     "wordfish",
 ]
 

@@ -118,7 +118,7 @@ class CellSweep:
                     blocks[k, k:] = blocks[k:, k] = totals(own[k:], weights * slope)
                 for seat, (diagonal, _) in bends:
                     for pair, slots, values in diagonal:
-                        if seat.term.kinked and pair == (side, side):
+                        if seat.term.kinked and pair == (side, side) and slots[0] == slots[1]:
                             bowl = totals(np.asarray(values)[None], response.slopes)[0]
                             for k, h in seat.slot_pairs(pair, slots):
                                 blocks[k, h] += np.maximum(bowl, 0)

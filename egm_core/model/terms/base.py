@@ -76,6 +76,8 @@ class Term(ABC):
     separable: ClassVar[bool] = False
     # A fast path: on a tile, its values cost one matrix product, and so does each derivative.
     is_product: ClassVar[bool] = False
+    # Like the map, it has a ridge that holds it when it would run off.
+    is_shrunk: ClassVar[bool] = False
     kinked: ClassVar[bool] = False  # It has a corner, which `smoothing` rounds off.
 
     @property
@@ -156,6 +158,9 @@ class Term(ABC):
                 found[block.name] = projected / np.vecdot(block.design.T, block.design.T)
         return found
 
+    def guess(self, cells: Cells, own: Points) -> None:  # noqa: B027
+        """Write one start's slots, if it knows better than the table's singular vectors do."""
+
     def normalise(self, own: Points, effects: Points, weights: Points) -> None:  # noqa: B027
         """Pick, in place, one of the parameter values that fit alike. The effects may pay."""
 
@@ -173,7 +178,7 @@ class Term(ABC):
 
     # What users see.
 
-    def report(self, own: Points) -> dict[str, Report]:
+    def report(self, own: Points, weights: Points) -> dict[str, Report]:
         """Fields of the result. Every number in them gets a standard error."""
         return {}
 

@@ -108,7 +108,7 @@ class CellCovariates(CellTerm):
         cause = f"the cell covariate{'s' * (len(names) > 1)} {quoted(names)} can single out zeros"
         return Escape(cause, *self.emptied)
 
-    def report(self, own: Points) -> dict[str, Report]:
+    def report(self, own: Points, weights: Points) -> dict[str, Report]:
         values = np.full(len(self.data.names), np.nan)
         values[self.used] = own.columns[:, 0] / self.scales
         return {"coefficients": Coefficients(names=list(self.data.names), values=listed(values))}

@@ -20,7 +20,7 @@ from egm_core.model.terms.maps import Map
 from egm_core.schema.base import Note
 from egm_core.schema.specification import Geometry
 
-_LEAST_SQUARE = 1e-30  # Its root can be divided by, in single precision too.
+LEAST_SQUARE = 1e-30  # Its root can be divided by, in single precision too.
 _ROUNDINGS = 4  # Those of an expanded square, beside one for each axis.
 
 
@@ -146,7 +146,7 @@ class Distance(_OfGaps):
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
         gaps = np.subtract(y, x, out=out.rows)
         squares = sum_of_products(gaps, gaps)
-        steepness = 1 / np.sqrt(squares + max(smoothing**2, _LEAST_SQUARE))
+        steepness = 1 / np.sqrt(squares + max(smoothing**2, LEAST_SQUARE))
         if self.tied:
             steepness[squares == 0] = 0  # A point never moves away from itself.
         gaps *= steepness[..., None, :, :]
@@ -155,7 +155,7 @@ class Distance(_OfGaps):
 
     def product(self, x: Floats, y: Floats, smoothing: float, rounding: float) -> Product:
         """The squares, with a margin so that rounding cannot leave one below zero."""
-        margin, least = 1 + (len(x) + _ROUNDINGS) * rounding, smoothing**2 + _LEAST_SQUARE
+        margin, least = 1 + (len(x) + _ROUNDINGS) * rounding, smoothing**2 + LEAST_SQUARE
         squares = Points(margin * _squares(x), margin * _squares(y) + least)
         return Product(Points(x, -2 * y), squares)
 

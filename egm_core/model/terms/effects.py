@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from egm_core.arrays import Floats, Indices, Mask, ratio
+from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.model import connectivity
 from egm_core.model.cells import Cells, Places
 from egm_core.model.likelihoods import Likelihood
@@ -43,6 +43,7 @@ class Effects(Term):
     main: bool = True
     tied: bool = False
     profiled: bool = False  # The rows' effects are no parameters: a kernel minimises them out.
+    layers: tuple[Indices, Indices] | None = None  # Each line's. Two layers share no cell.
 
     separable = is_product = True
 
@@ -62,6 +63,10 @@ class Effects(Term):
     def scales(self) -> bool:
         """Whether some effect can scale every rate at once."""
         return self.main or self.margins[ROWS].free or self.margins[COLUMNS].free
+
+    @property
+    def n_layers(self) -> int:
+        return 1 if self.layers is None else int(self.layers[ROWS].max()) + 1
 
     @property
     def copies(self) -> int:
@@ -156,7 +161,7 @@ class Effects(Term):
             # A constant can pass between the two sides' effects in each pair of blocks.
             i, k = masks[ROWS].nonzero()
             panels = cells.rows.blocks[i] * masks[ROWS].shape[1] + k
-            count -= int(np.count_nonzero(np.bincount(panels)))
+            count -= int(np.count_nonzero(np.bincount(panels))) + self.n_layers - 1
         return count + determined
 
     def count_is_rank(self, cells: Cells) -> bool:
@@ -197,6 +202,12 @@ class Effects(Term):
         shares = [own[:, None] * mask for own, mask in zip(weights, determined, strict=True)]
         if partitioned := [side for side in order[::-1] if self.margins[side].blocks is not None]:
             self._centre_by_block(partitioned[0], effects, shares[partitioned[0]], cells)
+        if self.layers and not self.tied:  # A layer's level is in its rows' effects.
+            (rows, columns), share = self.layers, shares[COLUMNS][:, 0]
+            known = np.where(share > 0, effects.columns[:, 0], 0)
+            means = ratio(*(sums(columns, own, self.n_layers) for own in (share * known, share)))
+            effects.columns[:, 0] -= means[columns]
+            effects.rows[:, 0] += means[rows]
         level = 0.0
         for margin, own, share in ((self.margins[k], effects[k], shares[k]) for k in order):
             if margin.fixed is None:

@@ -16,6 +16,8 @@ from egm_core.schema.specification import Geometry
 
 _M = TypeVar("_M", bound="Map")
 
+Frame = tuple[Indices | slice, Indices | slice]  # Rows and columns that turn together.
+
 NAMES = ("row points", "column points")
 _SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
 
@@ -50,6 +52,7 @@ class Map(Term):
     mimics_effects: ClassVar[bool] = False  # One axis can stand in for effects that are off.
     shifts_apart: ClassVar[bool] = False  # Each side, and each block, has an origin of its own.
     curved_moves: ClassVar[bool] = False  # Steps would crawl along the moves that leave it alone.
+    rotates: ClassVar[bool] = True  # If not, the data fix its axes.
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -81,6 +84,14 @@ class Map(Term):
     def absorbs_squares(self) -> bool:
         """Whether the effects can take up a term in x alone and the same term in y alone."""
         return self.effects.both_free and (self.tied or not self.effects.tied)
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [(slice(None), slice(None))]
+
+    def owners(self, side: int) -> Indices:
+        """A number for each line, shared by those that have one point."""
+        return np.arange(self.effects.margins[side].size)
 
     def span(self, side: int) -> int:
         """A side's free parameters on one axis."""
@@ -164,6 +175,9 @@ class Map(Term):
             moments = np.array([(x * weights.rows) @ x.mT, (y * weights.columns) @ y.mT])
             x[...], y[...] = self._principal_axes(x, y, moments)
 
+    def standardise(self, own: Points, weights: Points) -> None:
+        """Rescale one normalised start in place, if it is reported on a scale of its own."""
+
     @abstractmethod
     def _centre(self, own: Points, effects: Points, weights: Points) -> None: ...
 
@@ -184,7 +198,7 @@ class Map(Term):
         """A caption for its picture."""
 
     def as_geometry(self, kind: type[_M]) -> _M:
-        given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Map)}
         return kind(**given)
 
     def unpinned(self) -> Self:

@@ -42,7 +42,7 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     if name == "auto":
         return Automatic(options)
     # With no map to fall on, a penalty holds the effects, which are the first term.
-    held = (0,) * (name == "penalized" and not has_map)
+    held = (0,) * (name == "penalized" and not (has_map or problem.predictor.shrunk))
     weak = WEAK_RIDGE * (name == "marginal" and not own)
     return _KINDS[name](options, weak if given is None else given, held)
 
@@ -50,7 +50,8 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
 def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Estimator:
     """The one that gave a stored result."""
     asked = design.options.penalty != "auto" or design.options.estimator == "penalized"
-    held = (0,) * (name == "penalized" and asked and not design.problem.predictor.map.present)
+    own = design.problem.predictor
+    held = (0,) * (name == "penalized" and asked and not (own.map.present or own.shrunk))
     return replace(_KINDS[name](design.options), penalty=penalty, held=held)
 
 

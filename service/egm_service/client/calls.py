@@ -282,7 +282,7 @@ def _read(data: bytes, roles: dict[str, Any]) -> Table:
 
 
 def _inline(table: Table) -> dict[str, Any] | None:
-    extras = table.row_covariates, table.column_covariates, table.cell_covariates
+    extras = table.row_covariates, table.column_covariates, table.cell_covariates, table.layers
     plain = table.form == "matrix" and not (any(extras) or table.column_blocks or table.evenness)
     if not plain or math.prod(table.shape) > _MOST_INLINE:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Indices
 from egm_core.data import checks, packing
 from egm_core.data.cell_data import CellData
+from egm_core.data.layers import with_layers_of
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Absent, Form, Table
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
@@ -65,6 +66,8 @@ def _checked(table: Table) -> Table:
         cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
         own = replace(own, cell_covariates=data)
+    if own.layers:
+        return with_layers_of(own, ((name, _checked(one)) for name, one in own.layers.items()))
     return own
 
 

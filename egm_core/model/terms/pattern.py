@@ -1,0 +1,143 @@
+"""A free association in each cell, the same in every layer or times a strength: UNIDIFF.
+
+A row carries its category's line of the pattern, and then its layer's strength less 1.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import bmat, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from egm_core.arrays import Floats, Mask, listed
+from egm_core.model.cells import Cells
+from egm_core.model.layers import Strata
+from egm_core.model.pairs import Pairs, sum_of_products
+from egm_core.model.points import COLUMNS, ROWS, Points
+from egm_core.model.terms.base import STRAIGHT, Bend, Bends, Block, Term
+from egm_core.model.terms.scaled import STRETCH_SPREAD, least_penalty_scale
+from egm_core.schema.base import Report
+
+NAME = "pattern"
+
+
+class Strengths(Report):
+    """In the table's order. The family reports them."""
+
+    strengths: list[float | None]
+    pattern: list[list[float | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern(Term):
+    strata: Strata
+    known: Mask  # (rows, columns): the cells that some layer has.
+
+    is_shrunk = True
+
+    @classmethod
+    def of(cls, strata: Strata, cells: Cells) -> Self:
+        return cls(strata, np.asarray(~np.isnan(strata.tables(cells)).all(axis=0)))
+
+    @property
+    def _scaled(self) -> bool:
+        return self.strata.layering.association == "scaled"
+
+    @property
+    def linear(self) -> bool:
+        return not self._scaled
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.strata.shape[COLUMNS] + self._scaled, 0
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        (n, m), strata = self.strata.shape, self.strata
+        fixed = np.where(self.known.T, np.nan, 0)
+        own = Block("strengths", (ROWS,), 1, strata.count, strata.members, None, 1, STRETCH_SPREAD, (m, 0))
+        return [own] * self._scaled + [Block(NAME, (ROWS,), m, n, strata.categories(ROWS), fixed, 1, 1)]
+
+    def _picks(self, pairs: Pairs) -> Floats:
+        """1 in the slot that each cell reads."""
+        slots = np.arange(self.strata.shape[COLUMNS])[:, None, None]
+        return (self.strata.owners[COLUMNS][pairs.indices[COLUMNS]] == slots) * 1.0
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        picks = pairs.constant(self, self._picks)
+        own = sum_of_products(x[..., : len(picks), :, :], picks)
+        return own * (1 + x[..., -1, :, :]) if self._scaled else own
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        m = len(picks := pairs.constant(self, self._picks))
+        if not self._scaled:
+            out.rows[...] = picks
+            return STRAIGHT
+        np.multiply(picks, 1 + x[..., m:, :, :], out=out.rows[..., :m, :, :])
+        out.rows[..., m, :, :] = sum_of_products(x[..., :m, :, :], picks)
+        runs = [(slice(k, k + 1), slice(m, m + 1)) for k in range(m)]
+        return Bends(
+            [
+                Bend((ROWS, ROWS), slots, pick)
+                for run, pick in zip(runs, picks, strict=True)
+                for slots in (run, run[::-1])
+            ]
+        )
+
+    def count(self, cells: Cells) -> int:
+        """Its known cells, less the moves that the effects make up for."""
+        links = csr_array(self.known)
+        parts = connected_components(bmat([[None, links], [links.T, None]]))[0]
+        own = int(self.known.sum()) - sum(self.known.shape) + int(parts)
+        return own + (self.strata.count - 1) * (self._scaled and own > 0)
+
+    def _parts(self, own: Points) -> tuple[Floats, Floats]:
+        """Copies of the pattern, (..., rows, columns), and of the strengths."""
+        m, strata = self.strata.shape[COLUMNS], self.strata
+        firsts = np.unique(strata.owners[ROWS], return_index=True)[1]
+        strengths = 1 + own.rows[..., -1, strata.first_rows] * self._scaled
+        return own.rows[..., :m, firsts].mT, strengths
+
+    def _put(self, own: Points, pattern: Floats, strengths: Floats) -> None:
+        own.rows[..., -1, :] = strengths[..., self.strata.layers[ROWS]] - 1
+        lines = (pattern * self.known).mT[..., self.strata.owners[ROWS]]
+        own.rows[..., : pattern.shape[-1], :] = lines
+
+    def guess(self, cells: Cells, own: Points) -> None:
+        mean = np.tensordot(self.strata.shares, self.strata.log_ratios(cells)[0], 1)
+        self._put(own, mean, np.ones(self.strata.count))
+
+    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
+        """Double-centre it, by weighted least squares on the cells that are known."""
+        (pattern, strengths), strata = self._parts(own), self.strata
+        (r, c), n = strata.pooled(weights), strata.shape[ROWS]
+        shares = np.outer(r, c) * self.known
+        normal = np.block([[np.diag(shares.sum(1)), shares], [shares.T, np.diag(shares.sum(0))]])
+        totals = np.concatenate([(shares * pattern).sum(axis) for axis in (-1, -2)], axis=-1)
+        means = np.split(np.linalg.lstsq(normal, totals.T)[0].T, [n], axis=-1)
+        for side, mean in enumerate(means):
+            effects[side][...] += strengths[:, strata.layers[side]] * mean[:, strata.owners[side]]
+        pattern = (pattern - means[ROWS][..., None] - means[COLUMNS][:, None]) * self.known
+        if self._scaled:
+            signs = np.where(strengths.sum(axis=-1) < 0, -1, 1)
+            squares = (pattern**2).sum(axis=(-2, -1))
+            t = signs * least_penalty_scale(squares, strengths * signs[:, None], 2)
+            pattern, strengths = pattern / t[:, None, None], strengths * t[:, None]
+        self._put(own, pattern, strengths)
+
+    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+        pattern, strengths = self._parts(own)
+        whole = np.full([len(labels) for labels in self.strata.layering.labels], np.nan)
+        whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
+        # If the first layer has no association at all, it cannot be the unit.
+        unit = strengths[0] or 1.0
+        return {NAME: Strengths(strengths=listed(strengths / unit), pattern=listed(whole * unit))}
+
+    def restore(self, reports: Mapping[str, Any], out: Points) -> None:
+        given, shape = reports.get(NAME), tuple(map(len, self.strata.layering.labels))
+        if given and np.shape(given.pattern) == shape and len(given.strengths) == self.strata.count:
+            pattern = np.nan_to_num(np.array(given.pattern, dtype=float))
+            self._put(out, pattern[np.ix_(*self.strata.present)], np.array(given.strengths))
