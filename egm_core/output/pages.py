@@ -20,7 +20,7 @@ from egm_core.output.listings import (
 from egm_core.schema.base import Note
 
 _WIDTH = 160  # Where no terminal sets one.
-_CHOICES = ("delimiter", "sheet", "matrix", "row", "column", "count", "answer", *CONTEST_ROLES)
+_CHOICES = ("delimiter", "sheet", "matrix", "row", "column", "count", "layer", "answer", *CONTEST_ROLES)
 
 
 class _Grid(NamedTuple):

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from egm_core.arrays import Floats
+from egm_core.data.layers import layered
+from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.annotated import Annotated, read_annotated
 from egm_core.data.reading.formats import unpacking
 from egm_core.data.reading.formats.arrow import read_parquet
@@ -46,6 +48,13 @@ def read_table(
     settled: ReadOptions = validated(ReadOptions, given | choices)
     try:
         opened = _opened(data, settled, most_bytes)
+        if isinstance(opened, list):
+            return _read_sheets(opened, settled)
+        if settled.sheets_as_layers:
+            raise UnreadableFileError(
+                "Only a workbook has sheets. Leave sheets_as_layers out, and name a list's column "
+                "of layers in the option layer."
+            )
         if isinstance(opened, Frame):
             return read_frame(opened, settled)
         if isinstance(opened, bytes):
@@ -54,6 +63,23 @@ def read_table(
     except InvalidTableError as error:
         error.faults = []  # Its path is into a JSON request, and there is none.
         raise
+
+
+def _read_sheets(grids: list[Grid], options: ReadOptions) -> tuple[Table, Reading]:
+    """The reading is the first sheet's, with the notes of all."""
+    sheets = {}
+    for grid in grids:
+        try:
+            sheets[grid.source["sheet"]] = read_frame(framed(grid, options), options)
+        except InvalidTableError as error:
+            raise type(error)(f"In sheet {grid.source['sheet']!r}: {error}") from None
+    notes = [
+        Note(code=note.code, message=f"In sheet {name!r}: {note.message}")
+        for name, (_, reading) in sheets.items()
+        for note in reading.notes
+    ]
+    first = next(iter(sheets.values()))[1].model_copy(update={"sheet": None, "notes": notes})
+    return layered((name, table) for name, (table, _) in sheets.items()), first
 
 
 def read_covariates(
@@ -69,7 +95,7 @@ def read_covariates(
     return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
-def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated | bytes:
+def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated | bytes | list[Grid]:
     """The format is told from the content, and never from a name. A packed table stays bytes."""
     if isinstance(data, str | os.PathLike):
         data = unpacking.bytes_at(Path(data), most_bytes)
@@ -84,7 +110,8 @@ def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotat
         data, others = _table_among(files, most_bytes)
         files = unpacking.members(data, most_bytes)
     if files and "xl/workbook.xml" in files:
-        return framed(read_workbook(data, files, options.sheet), options)
+        grids = read_workbook(data, files, options.sheet, every=bool(options.sheets_as_layers))
+        return grids if options.sheets_as_layers else framed(grids[0], options)
     if data.startswith(b"\x89HDF\r\n\x1a\n"):
         return read_hdf5(data, options, most_bytes)
     if data.startswith(b"PAR1") and b"\0" in data[:1_000]:

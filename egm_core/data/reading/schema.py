@@ -41,7 +41,7 @@ CONTEST_ROLES = (
     *("winner", "loser", "first", "second", "outcome"),
     *("first_score", "second_score", "first_wins", "second_wins", "draws"),
 )
-ROLES = ("row", "column", "count", "answer", *CONTEST_ROLES, "id", "ignore", "covariates")
+ROLES = ("row", "column", "count", "layer", "answer", *CONTEST_ROLES, "id", "ignore", "covariates")
 
 # Python lists these among its encodings, but they can yield what is not text.
 _ESCAPES = ("unicode-escape", "raw-unicode-escape", "utf-7", "punycode", "idna")
@@ -105,6 +105,8 @@ class ReadOptions(Strict):
     """The one that holds the column, the receiver or the variable. Several make one label."""
     count: One = None
     """The column of counts. In contests and records, how many times the line occurs."""
+    layer: OneOrMore = None
+    """The column of a list that says which layer a line is of, such as its country or year."""
     answer: One = None
     """The column of answers, where a line holds one case's answer to one variable."""
     winner: One = None
@@ -173,6 +175,8 @@ class ReadOptions(Strict):
     """The decimal mark."""
     sheet: Annotated[str, Field(max_length=100)] | None = None
     """The sheet of a workbook; by default the first that holds a table."""
+    sheets_as_layers: bool | None = None
+    """Read each of a workbook's sheets that holds a table as a layer."""
     matrix: Annotated[str, Field(max_length=1_000)] | None = None
     """Where an AnnData object has its counts: X, raw, or the name of one of its layers."""
 

@@ -4,12 +4,14 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from egm_core.data.reading.formats.grid import Grid, Line
 from egm_core.data.records import text_of
+from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
 
@@ -18,7 +20,8 @@ _UNCOMPUTED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):\1(\d{1,7})"')
 
 
-def read_workbook(data: bytes, parts: dict[str, bytes], wanted: str | None) -> Grid:
+def read_workbook(data: bytes, parts: dict[str, bytes], wanted: str | None, *, every: bool) -> list[Grid]:
+    """The sheet that is wanted, or else the first or every one that holds a table."""
     import openpyxl  # It is slow to import, and most files are text.
 
     try:
@@ -32,22 +35,26 @@ def read_workbook(data: bytes, parts: dict[str, bytes], wanted: str | None) -> G
             names = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
             grids = (_grid(sheets[name], parts) for name in ([wanted] if wanted else names))
             # A sheet of notes has no line with two cells.
-            grid = next((grid for grid in grids if (grid.widths > 1).any()), None)
+            tables = (grid for grid in grids if (grid.widths > 1).any())
+            found = list(islice(tables, limits.MAX_LAYERS + 1 if every else 1))
     except (EgmError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise UnreadableFileError(
             f"The workbook is damaged ({type(error).__name__}). Save it again."
         ) from None
-    if not grid:
+    if not found:
         raise UnreadableFileError(
             f"There is no table in {quoted([wanted] if wanted else names)}: no row has two cells."
         )
-    name = grid.source["sheet"]
-    if not wanted and (others := [other for other in names if other != name]):
-        message = f"Sheet {name!r} was read, and not {quoted(others)}. The option sheet chooses."
-        grid.notes.append(Note(code="sheet_chosen", message=message))
-    return grid
+    read = [grid.source["sheet"] for grid in found]
+    if not wanted and (others := [other for other in names if other not in read]):
+        remedy = "The option sheet chooses, and sheets_as_layers reads them all."
+        message = f"Sheet {quoted(read)} was read, and not {quoted(others)}. " + (
+            "Those hold no table." if every else remedy
+        )
+        found[0].notes.append(Note(code="sheet_chosen", message=message))
+    return found
 
 
 def _grid(sheet: Any, parts: dict[str, bytes]) -> Grid:

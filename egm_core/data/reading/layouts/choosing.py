@@ -24,8 +24,8 @@ from egm_core.schema.errors import UnreadableFileError
 
 _TAKES = {
     "wide": ("id",),
-    "long": ("row", "column", "count"),
-    "pairs": ("row", "column"),
+    "long": ("row", "column", "count", "layer"),
+    "pairs": ("row", "column", "layer"),
     "records": ("id", "count", "row", "column", "answer"),
     "contests": ("count", *CONTEST_ROLES),
 }
@@ -48,6 +48,7 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
         outline.fill_down(roles)
     roles.take_given()
     _skip_annotations(roles)
+    list_roles.find_layers(roles)
     layout = options.layout or _implied(roles) or _guessed(roles)
     if extra := [
         r for r in ROLES if roles[r] and r not in (*_TAKES[layout], "ignore", "covariates")
@@ -107,7 +108,7 @@ def _implied(roles: Roles) -> Layout | None:
         return "records"
     if roles["row"] or roles["column"]:
         return "records" if options.family in ("rasch", "categorical") else "long"
-    return None
+    return "long" if roles["layer"] else None
 
 
 def _guessed(roles: Roles) -> Layout:

@@ -89,6 +89,16 @@ def is_list(roles: Roles) -> bool:
     return _is_crossed(roles, texts, numeric, count)
 
 
+def find_layers(roles: Roles) -> None:
+    """A column called layer is one, in a list that has its counts and nothing else beside it."""
+    options, named = roles.options, [own for own in roles.free if own.key == "layer"]
+    suits = options.family in (None, "egm", "unidiff") and options.layout in (None, "long")
+    others = [own for own in _candidates(roles) if own not in named]
+    plain = len(others) + len(roles["count"]) == 3 and not (roles["row"] or roles["column"])
+    if suits and plain and len(named) == 1 and not (roles["layer"] or roles["id"]):
+        roles.assign("layer", *named * (count_column(roles) is not None))
+
+
 def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) -> None:
     """The edges of a network add up over time, but the layers of a table may not."""
     further = [own for own in roles.free if own not in (*ends, count) and not own.is_unique]
@@ -100,8 +110,8 @@ def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) ->
 def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableFileError:
     return UnreadableFileError(
         f"{roles.show([count])} holds counts by {roles.show(sides)}, but a table has two sides. "
-        f"{_SET_ROLES}, and the others are added up; several columns can make one label. If each "
-        "line is one case, set the option layout to 'records'."
+        f"{_SET_ROLES}, and the others are added up, unless the option layer names them; several "
+        "columns can make one label. If each line is one case, set the option layout to 'records'."
     )
 
 

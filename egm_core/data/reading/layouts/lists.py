@@ -1,10 +1,12 @@
 """Long tables, pairs and edges: two labels on each line, and perhaps a count."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from egm_core.data import checks
+from egm_core.data.layers import check_layers, layered
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, joined
 from egm_core.data.reading.layouts import list_roles, outline
@@ -55,7 +57,8 @@ def read_list(roles: Roles) -> Table:
     list_roles.settle(roles)
     roles.skip(roles.free)
     options, nodes = roles.options, [*roles.options.nodes, *_lone_nodes(roles)]
-    check_labels(roles, sides := [roles["row"], roles["column"]])
+    sides = [roles["row"], roles["column"]]
+    check_labels(roles, sides + [roles["layer"]] * bool(roles["layer"]))
     (rows, i), (columns, j) = map(joined, sides)
     if options.two_mode and set(rows) & set(columns):  # User 1 is not film 1.
         rows, columns = (
@@ -72,9 +75,10 @@ def read_list(roles: Roles) -> Table:
         "layout": "long" if roles["count"] else "pairs",
         "absent": options.absent or "zero",
     }
-    table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells").added_up(
-        ("table",)
-    )
+    table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells")
+    if roles["layer"]:
+        return layered(_layers(roles, table))
+    table = table.added_up(("table",))
     if roles["count"]:
         _note_outcomes(roles, table, counts)
         table = without_totals(table, roles)
@@ -88,6 +92,22 @@ def read_list(roles: Roles) -> Table:
         table = replace(table, rows=first, row_index=moved[table.row_index])
         return table.squared("A network", ("table",))
     return table
+
+
+def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
+    """From a table that still has a cell for each line."""
+    names, which = joined(roles["layer"])
+    check_layers(len(names), *lines.shape)
+    covariates = roles["covariates"] and covariates_of(roles, roles["covariates"])
+    for k, name in enumerate(names):
+        own = lines.only(which == k)
+        table = own.added_up(("table",))
+        table = without_totals(table, roles) if roles["count"] else table
+        if covariates:
+            i, j = own.row_index, own.column_index
+            cells = zip(map(own.rows.__getitem__, i), map(own.columns.__getitem__, j), strict=True)
+            table = table.with_cell_covariates(covariates[0], covariates[1][which == k], cells)
+        yield name, table
 
 
 def _note_outcomes(roles: Roles, table: Table, counts: np.ndarray) -> None:
