@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
@@ -14,13 +14,15 @@ from egm_core.analysis.ranking import Candidate, Summary, ranked
 from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.families import AnyModel, Family
-from egm_core.families.egm import EFFECTS
+from egm_core.families.egm import EFFECTS, Model
+from egm_core.families.unidiff import Unidiff
 from egm_core.model.design import prepare
 from egm_core.runtime.monitor import Host
 from egm_core.schema import limits
 from egm_core.schema.base import Report, Strict, one_message
 from egm_core.schema.errors import EgmError, InvalidModelError
 from egm_core.schema.options import Options
+from egm_core.schema.specification import LayerAssociation
 from egm_core.schema.validation import validated
 from egm_core.solver.estimators import estimator_for
 
@@ -40,7 +42,8 @@ class Choices(Strict):
     grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] | None = None
     """Values to try for some fields, such as {"dimensions": [0, 1, 2]}.
 
-    Without it, a lone model that gives no dimensions is tried in 0 to 3.
+    Without it, a lone model that gives no dimensions is tried in 0 to 3. On layers it is tried
+    in 0 to 2, shared, scaled and separate, beside constant association and UNIDIFF.
     """
 
     @property
@@ -84,6 +87,8 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     ]
     if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
         tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]
+        if table.layers and isinstance(models[0], Model):
+            tried = _ladder(models[0])
         models = [model for model in tried if not _refusal(table, model, options)] or tried
     elif len(models) <= _MOST_CHECKED:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
@@ -97,10 +102,10 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     varying = [
         f
         for f in dict.fromkeys(f for m in models for f in type(m).model_fields)
-        if len({repr(getattr(m, f, None)) for m in models}) > 1
+        if len({repr(getattr(m, f, None)) for m in models if hasattr(m, f) or not table.layers}) > 1
     ]
     candidates = [
-        Candidate(name=_name(model, varying), model=model, fit=position(model)) for model in models
+        Candidate(name=_name(model, varying, table), model=model, fit=position(model)) for model in models
     ]
     baseline = None
     if "dimensions" in (fields := type(models[0]).model_fields):
@@ -115,6 +120,19 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     )
 
 
+def _ladder(model: Model) -> list[Family]:
+    """For layers: no association, one pattern, its strength by layer, and then the maps."""
+    kinds = [own] if (own := model.layer_association) else get_args(LayerAssociation)
+    common = model.model_dump(include={"diagonal", "distribution", "dispersion"})
+    maps = ({"dimensions": p, "layer_association": kind} for p in (1, 2) for kind in kinds)
+    return [
+        model.model_copy(update={"dimensions": 0}),
+        Unidiff(layer_association="shared", **common),
+        Unidiff(**common),
+        *(model.model_copy(update=changes) for changes in maps),
+    ]
+
+
 def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
     try:
         estimator_for(prepare(model.under(options).translate(table).task, options))
@@ -123,14 +141,18 @@ def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
     return None
 
 
-def _name(model: Family, varying: list[str]) -> str:
+def _name(model: Family, varying: list[str], table: Table) -> str:
     parts = [model.name]
+    if table.layers and getattr(model, "dimensions", None) == 0:
+        parts, varying = ["Conditional independence"], [f for f in varying if f != "dimensions"]
     for field in [
         field for field in varying if field not in model.in_name and hasattr(model, field)
     ]:
         value = getattr(model, field)
         if field == "dimensions" and value is not None:
             parts.append(f"{value} dimension{'s' * (value != 1)}")
+        elif field == "layer_association":
+            parts += [value] * bool(value)
         elif value and value != "include":
             parts.append(field.replace("_", " ") + (f" {value}" if isinstance(value, str) else ""))
     return ", ".join(parts)

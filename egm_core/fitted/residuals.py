@@ -16,6 +16,7 @@ Order = Literal["table", "pearson", "deviance"]
 class Cell(Report):
     row: str
     column: str
+    layer: str | None = None
     observed: float
     fitted: float
     """The expected count, or the probability of a binary edge."""
@@ -57,7 +58,7 @@ def fitted_cells(
     fit: Fit, order: Order = "table", first: int = 0, count: int = 1_000
 ) -> tuple[list[Cell], int]:
     """Some cells, in the table's order or largest residual first, and how many there are."""
-    rows, columns = fit.translation.view.cell_labels(fit.design)
+    columns = fit.translation.view.cell_labels(fit.design)[1]
 
     def leading(part: Observed) -> Observed:
         places = part.i * np.int64(len(columns)) + part.j
@@ -77,10 +78,13 @@ def fitted_cells(
         [page.counts, fitted, residuals(fit, page, "pearson"), residuals(fit, page, "deviance")]
     )
     names = "observed", "fitted", "pearson", "deviance"
-    lines = zip(page.i, page.j, figures.tolist(), strict=True)
+    where = fit.translation.view.cell_names(fit.design, page.i, page.j).items()
     return [
-        Cell(row=rows[i], column=columns[j], **dict(zip(names, line, strict=True)))
-        for i, j, line in lines
+        Cell(
+            **{name: labels[index[k]] for name, (labels, index) in where},
+            **dict(zip(names, line, strict=True)),
+        )
+        for k, line in enumerate(figures.tolist())
     ], total
 
 

@@ -1,6 +1,6 @@
 """What a family hands over: its task for the one model, and how to read the fit in its terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
+from egm_core.schema.errors import InvalidModelError
 
 if TYPE_CHECKING:
     from egm_core.fitted.fit import Fit
@@ -79,12 +80,31 @@ class View:
     def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
         return design.rows.labels, design.columns.labels
 
+    def cell_names(self, design: Design, i: Indices, j: Indices) -> dict[str, tuple[Labels, Indices]]:
+        """What users call the cells at these positions: labels, and which of them each has."""
+        rows, columns = self.cell_labels(design)
+        return {"row": (rows, i), "column": (columns, j)}
+
+    def asked(self, cells: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+        """From the cells that users ask for to pairs of labels among `cell_lines`."""
+        if any(len(cell) != 2 for cell in cells):
+            raise InvalidModelError("Each cell is a row's label and a column's.", ("cells",))
+        return cells
+
+    def cell_lines(self, design: Design) -> tuple[Lines, Lines]:
+        return self.lines(design)
+
+    @property
+    def why_not_placed(self) -> str | None:
+        """If it has no place for new rows or columns."""
+        return None if self.has_map else "This model has no map to place anything in. Ask for cells."
+
     def cells(self, design: Design, part: Observed) -> Observed:
         """From the task's table to positions among `cell_labels`."""
         return part
 
     def predicted(self, fit: "Fit", i: Indices, j: Indices) -> Floats:
-        """For these rows and columns of the result, all of which have estimates."""
+        """For these rows and columns of `cell_lines`, all of which have estimates."""
         design, (own, other) = fit.design, fit.parts
         values = design.problem.likelihood.means(fit.log_rates_at(i, j))
         values[(own[i] != other[j]) | ~fit.knows(i, j)] = np.nan

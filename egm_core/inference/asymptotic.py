@@ -34,7 +34,7 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
         sandwich, spread = Sandwich(by_leverage=False), Spread()
     elif (
         options.overdispersion == "auto"
-        and fit.estimates.reports
+        and fit.design.task.table.cell_covariates
         and (spread.df or 0) >= _DF_FOR_A_SANDWICH
     ):
         sandwich, spread, notes = (
@@ -99,7 +99,8 @@ def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:
             (np.linalg.norm(gaps, axis=1) < _KINK) & ((part.i != part.j) | (not tied))
         )
         for side, own, other in ((0, touching.i, touching.j), (1, touching.j, touching.i)):
-            quantities.points(marks, side)[np.append(own, other) if tied else own] = 1
+            points = quantities.points(marks, side)  # Layers may share them, each in turn.
+            points[(np.append(own, other) if tied else own) % len(points)] = 1
     if not marks.any():
         return []
     errors[marks > 0] = np.nan

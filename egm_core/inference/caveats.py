@@ -30,7 +30,7 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
     if (empty := empty_axes(fit)).any():
         for k in (0, 1):
             quantities.points(errors, k)[:, empty] = np.nan
-        if fit.association is not None:
+        if fit.shown.association is not None:
             quantities.association(errors)[empty] = np.nan
         notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
     if unidentified is not None and (lost := (unidentified > 0) & ~np.isnan(errors)).any():

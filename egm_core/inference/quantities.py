@@ -70,7 +70,7 @@ class Quantities:
             for k, name in enumerate(("rows", "columns"))
         )
         return Figures(
-            association=None if self.fit.association is None else listed(parts[4]),
+            association=None if self.fit.shown.association is None else listed(parts[4]),
             main_effect=listed(parts[5])[0],
             rows=rows,
             columns=columns,
@@ -140,7 +140,7 @@ def _arrays(shown: Estimates) -> list[Floats]:
     rows, columns = shown.sides
     # Effects that differ by block get no errors.
     effects = [
-        own.effects[:, : not other.block_names] for own, other in ((rows, columns), (columns, rows))
+        own.effects[:, : not (other.block_names or own.effect_names)] for own, other in ((rows, columns), (columns, rows))
     ]
     strengths = np.zeros(0) if shown.association is None else shown.association
     return [

@@ -81,6 +81,8 @@ def coefficients(result: Result) -> Columns:
 
 def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
     yield ("association",), [f"axis {k + 1}" for k in range(result.dimensions)]
+    if result.layers:
+        yield ("layers", "association"), result.layers.labels
     if result.coefficients:
         yield ("coefficients", "values"), result.coefficients.names
     for side in ("rows", "columns"):
@@ -93,6 +95,8 @@ def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]
 
 
 def _term(path: tuple[str, ...]) -> str:
+    if path[0] == "layers":
+        return "layer association"
     return {"values": "covariates", "slopes": f"{path[0][:-1]} weights"}.get(path[-1], path[-1])
 
 
@@ -115,10 +119,8 @@ def cells(fit: Restored) -> Columns:
 
     part = joined(list(cells_of(fit)))
     part = part.only(np.lexsort((part.j, part.i)))
-    rows, columns = map(pyarrow.array, fit.translation.view.cell_labels(fit.design))
-    return {
-        "row": rows.take(part.i),
-        "column": columns.take(part.j),
+    where = fit.translation.view.cell_names(fit.design, part.i, part.j).items()
+    return {name: pyarrow.array(labels).take(index) for name, (labels, index) in where} | {
         "observed": part.counts,
         "fitted": fit.design.problem.likelihood.means(part.logs),
         "pearson": residuals(fit, part, "pearson"),
@@ -126,15 +128,12 @@ def cells(fit: Restored) -> Columns:
     }
 
 
-def pairs_in(cells: Any) -> list[tuple[str, str]]:
-    """From pairs of labels, or a frame of two columns."""
+def pairs_in(cells: Any) -> list[tuple[str, ...]]:
+    """From pairs of labels, or a frame of two columns. A third is the layer."""
     if library_of(cells):
         import pyarrow
 
         if hasattr(cells, "reset_index"):
             cells = cells.reset_index(drop=True)
         cells = zip(*(own.to_pylist() for own in pyarrow.table(cells).columns), strict=True)
-    pairs = [() if isinstance(pair, str) else tuple(map(text_of, pair)) for pair in cells]
-    if any(len(pair) != 2 for pair in pairs):
-        raise InvalidModelError("Each cell is a row's label and a column's.", ("cells",))
-    return [(pair[0], pair[1]) for pair in pairs]
+    return [() if isinstance(pair, str) else tuple(map(text_of, pair)) for pair in cells]

@@ -76,7 +76,7 @@ def _plotted(draw: files.Drawing, axes: "Axes | None") -> "Axes":
 
 class Predicted(Prediction):
     _library: Library | None = PrivateAttr(None)
-    _cells: Sequence[tuple[str, str]] = PrivateAttr(())
+    _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
 
     def to_frame(self, library: Library | None = None) -> Any:
         """The new rows and columns, or else the cells."""
@@ -85,8 +85,9 @@ class Predicted(Prediction):
             for name in ("rows", "columns")
             if (own := getattr(self, name))
         ]
-        rows, columns = ([cell[k] for cell in self._cells] for k in (0, 1))
-        cells = {"row": rows, "column": columns, "predicted": self.cells}
+        names = ("row", "column", "layer")[: max(map(len, self._cells), default=2)]
+        where = {name: [cell[k] for cell in self._cells] for k, name in enumerate(names)}
+        cells = where | {"predicted": self.cells}
         own = frames.stacked("side", placed) if placed else cells
         return frames.as_frame(own, library or self._library)
 
@@ -127,7 +128,8 @@ class FittedModel(_WithSource, Result):
             columns = frames.cells(self._fit)
         else:
             worst = fitted_cells(self._fit, "deviance", count=largest)[0]
-            columns = {name: [getattr(cell, name) for cell in worst] for name in Cell.model_fields}
+            names = [name for name in Cell.model_fields if name != "layer" or self.layers]
+            columns = {name: [getattr(cell, name) for cell in worst] for name in names}
         return frames.as_frame(columns, library or self._source.library)
 
     def plot(

@@ -52,7 +52,7 @@ def draw_residuals(paper: Paper, fit: Restored) -> Axes:
         (shares.columns, fit.shown.columns),
     ):
         chosen = np.sort(np.argsort(-np.array(side.deviance), kind="stable")[:_MOST_LINES])
-        if placement.coordinates.shape[1] and not placement.block_names:
+        if placement.coordinates.shape[1] and not (placement.block_names or fit.result.layers):
             chosen = chosen[np.argsort(placement.coordinates[chosen, 0], kind="stable")]
         places.append(np.full(len(side.labels), -1))
         places[-1][chosen] = np.arange(len(chosen))

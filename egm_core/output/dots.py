@@ -56,6 +56,9 @@ def _family_scales(fit: Restored) -> Iterator[_Scale]:
     result, errors = fit.result, fit.result.standard_errors
     assert result.details
     for source, (field, *_) in result.details.listings.items():
+        # Of layers, it is their strengths that a chart can show.
+        if result.layers and source == "rows":
+            continue
         if field in result.details.estimates and not (
             "dimensions" in type(result.model).model_fields and result.dimensions
         ):

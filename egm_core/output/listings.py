@@ -33,6 +33,8 @@ def point_listings(result: Result) -> Iterator[Listing]:
         columns = {"block": side.blocks} if side.blocks else {}
         if side.effects is not None:
             columns |= _with_errors("effect", side.effects, own and own.effects, 0)
+        if result.layers and side.block_effects:
+            columns |= {f"effect in {name}": side.block_effects[name] for name in result.layers.labels}
         if p:
             columns |= _with_errors("axis", side.coordinates, own and own.coordinates, p)
         yield Listing(name, side.labels, columns)
@@ -55,6 +57,10 @@ def detail_listings(result: Result) -> Iterator[Listing]:
                 width = max((len(value) for value in values if isinstance(value, list)), default=0)
                 columns |= _with_errors(field.replace("_", " "), values, errors.get(field), width)
         yield Listing(source, labels, columns)
+    if (layers := result.layers) and layers.association and (p := result.dimensions):
+        spread = result.standard_errors and result.standard_errors.layers
+        columns = _with_errors("association", layers.association, spread and spread.association, p)
+        yield Listing("layers", layers.labels, columns)
     if own := result.coefficients:
         spreads = result.standard_errors and result.standard_errors.coefficients
         columns = _with_errors("coefficient", own.values, spreads and spreads.values, 0)

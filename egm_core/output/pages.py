@@ -103,6 +103,11 @@ def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
         points = []
     elif is_tied(result) and result.rows.effects == result.columns.effects:
         points = points[:1]
+    # An effect in each layer would make the page too wide. The exports have them.
+    points = [
+        one._replace(columns={k: v for k, v in one.columns.items() if not k.startswith("effect in ")})
+        for one in points
+    ]
     grids = [_Grid.of(listing, most_lines) for listing in (*own, *points) if listing.columns]
     remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
     return Page(list(_facts(result)), grids, remarks)
@@ -126,7 +131,8 @@ def _notes(reading: Reading | None, own: list[Note]) -> list[str]:
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
     convergence, errors = result.convergence, result.standard_errors
-    yield "Table", f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
+    size = f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
+    yield "Table", size + (f", in {len(result.layers.labels):,} layers" if result.layers else "")
     terms = [
         name if value is True else f"{name}: {value}"
         for name, value in result.model

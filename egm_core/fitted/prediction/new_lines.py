@@ -56,11 +56,11 @@ class NewLines:
 
     def place(self, rows: Table | None, columns: Table | None) -> list[Placed | None]:
         tables = {side: table for side, table in enumerate((rows, columns)) if table}
-        if tables and not self._fit.translation.view.has_map:
-            raise InvalidModelError(
-                "This model has no map to place anything in. Ask for cells.",
-                (SIDE_NAMES[min(tables)],),
-            )
+        if tables and (cause := self._fit.translation.view.why_not_placed):
+            raise InvalidModelError(cause, (SIDE_NAMES[min(tables)],))
+        for side in (side for side, table in tables.items() if table.layers):
+            message = "The new counts have layers, and the fit has none. Give one table."
+            raise InvalidTableError(message, (SIDE_NAMES[side],))
         placed: list[Placed | None] = [None, None]
         if columns and self._axes[1].partition:
             placed[1] = self._new_blocks(tables.pop(1))

@@ -35,14 +35,14 @@ def predict(
     *,
     rows: Table | None = None,
     columns: Table | None = None,
-    cells: Sequence[tuple[str, str]] | None = None,
+    cells: Sequence[Sequence[str]] | None = None,
     blocks: dict[str, str] | None = None,
     offsets: Offsets | dict[str, Any] | None = None,
 ) -> Prediction:
     """`rows` holds new rows' counts in the fit's columns, and `columns` the reverse.
 
     `blocks` gives the block of each new row, if the fit's rows have blocks. `offsets` are the
-    new lines', as in a model.
+    new lines', as in a model. In a layered fit a cell is a row, a column and a layer.
     """
     if rows is None and columns is None and cells is None:
         raise InvalidModelError("Give rows, columns or cells to predict.")
@@ -72,10 +72,11 @@ def predict(
     )
 
 
-def _cells(fit: Fit, cells: Sequence[tuple[str, str]], unknown: list[str]) -> dict[str, Any]:
+def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> dict[str, Any]:
     """Their values, and the family's details."""
     view, places = fit.translation.view, []
-    for k, (_, own, kept) in enumerate(view.lines(fit.design)):
+    cells = view.asked(cells)
+    for k, (_, own, kept) in enumerate(view.cell_lines(fit.design)):
         labels = [cell[k] for cell in cells]
         places.append(np.append(kept, -1)[positions(labels, (own[i] for i in kept.tolist()))])
         unknown += [labels[i] for i in np.flatnonzero(places[-1] < 0)]

@@ -43,6 +43,9 @@ class Upload(ReadOptions):
     """A name to know the table by."""
 
 
+CellLabels = Annotated[list[Label], Field(min_length=2, max_length=3)]
+
+
 class PredictRequest(Strict):
     """Any of these, matched to the fit by label."""
 
@@ -52,8 +55,8 @@ class PredictRequest(Strict):
     """New columns to place, with their counts in the fit's rows."""
     cases: Covariates | None = None
     """New rows that have only covariates, to place and to classify."""
-    cells: Annotated[list[tuple[Label, Label]], Field(fail_fast=True)] | None = None
-    """[row, column] pairs whose value is wanted."""
+    cells: Annotated[list[CellLabels], Field(fail_fast=True)] | None = None
+    """[row, column] pairs whose value is wanted, or in a layered fit [row, column, layer]."""
     blocks: dict[Label, Label] | None = None
     """The block of each new row, if the fit's rows have blocks."""
     offsets: Offsets | None = None
