@@ -61,7 +61,7 @@ class Restored(Fit):
         return fit
 
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
-        self.result, translation = result, result.model.as_fitted().translate(table)
+        self.result, translation = result, result.model.translate(table)
         design, view = prepare(translation.task, result.options), translation.view
         design = design.under(design.problem.likelihood.reported(result.dispersion))
         for side, own in zip(view.lines(design), (result.rows, result.columns), strict=True):

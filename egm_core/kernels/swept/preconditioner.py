@@ -76,9 +76,9 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
         own = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
         slopes = side.matrix(layout.size)
         matrix = matrix + slopes.T @ (own @ slopes)
-    # Reversed, the shared parameters come last, and eliminating in that order fills in nothing.
-    reverse = np.arange(layout.size)[::-1]
-    factors = splu(
-        matrix.tocsr()[reverse][:, reverse].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0
-    )
-    return lambda right: factors.solve(right[reverse])[reverse]
+    # With the most widely shared parameters last, eliminating fills in next to nothing.
+    matrix = matrix.tocsr()
+    order = np.argsort(-np.diff(matrix.indptr), kind="stable")[::-1]
+    factors = splu(matrix[order][:, order].tocsc(), permc_spec="NATURAL", diag_pivot_thresh=0)
+    back = np.argsort(order)
+    return lambda right: factors.solve(right[order])[back]
