@@ -7,7 +7,15 @@ from egm_core.analysis.fitting import check, fit_model
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.data import Table, from_choices, from_contests, from_edges, from_records, from_tables
+from egm_core.data import (
+    Table,
+    from_choices,
+    from_contests,
+    from_edges,
+    from_rankings,
+    from_records,
+    from_tables,
+)
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.families import FAMILIES, AnyModel, Family, model_from
 from egm_core.families.egm import Model
@@ -65,6 +73,7 @@ __all__ = [
     "from_choices",
     "from_contests",
     "from_edges",
+    "from_rankings",
     "from_records",
     "from_tables",
     "load",

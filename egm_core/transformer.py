@@ -10,6 +10,8 @@ from egm_core.arrays import Floats
 from egm_core.data import Table, from_records
 from egm_core.notebook.calls import fit
 
+_NULLS = ("NAType", "NaTType")  # Of pandas.
+
 
 class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """From rows of counts, or of answers if `family` is 'categorical', to their points.
@@ -25,7 +27,7 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         family: str = "egm",
         geometry: str = "inner_product",
         penalty: float | str = "auto",
-        random_state: int = 0,
+        random_state: int | None = 0,
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.n_components, self.family, self.geometry = n_components, family, geometry
@@ -44,7 +46,8 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         how |= {"ensure_min_samples": fewest, "ensure_min_features": fewest}
         if self.family == "categorical":
             X = validate_data(self, X, dtype=object, **how | {"ensure_all_finite": False})
-            return from_records(X.tolist(), columns=getattr(self, "feature_names_in_", None))
+            lines = [[None if type(x).__name__ in _NULLS else x for x in line] for line in X]
+            return from_records(lines, columns=getattr(self, "feature_names_in_", None))
         X = validate_data(self, X, accept_sparse="csr", dtype=float, **how)
         check_non_negative(X, type(self).__name__)
         columns = getattr(self, "feature_names_in_", range(X.shape[1]))
@@ -56,7 +59,8 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def fit(self, X: Any, y: Any = None) -> Self:
         own: dict[str, Any] = {"family": self.family, "geometry": self.geometry}
-        own |= {"dimensions": self.n_components, "penalty": self.penalty, "seed": self.random_state}
+        own |= {"dimensions": int(self.n_components), "penalty": self.penalty}
+        own |= {"seed": int(self.random_state or 0)}
         self.fit_ = fit(self._table(X, fitting=True), **own | (self.settings or {}))
         self.components_ = self._points(self.fit_.columns.coordinates).T
         self._n_features_out = self.n_components

@@ -89,6 +89,7 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
         if len(refusals) == len(models):
             raise refusals[0]
+    models = [model.beside(models) for model in models]
     fits: dict[Any, tuple[int, Family]] = {}
 
     def position(model: Family) -> int:

@@ -126,7 +126,7 @@ def _prepared(
     if not start_from:
         return design, []
     earlier = {*start_from.rows.labels, *start_from.columns.labels}
-    if all(earlier.isdisjoint(axis.labels) for axis in design.axes if axis.noun):
+    if all(earlier.isdisjoint(side.labels) for side in translation.view.lines(design)):
         raise InvalidModelError(
             "The fit to start from has no label in common with this table.", ("start_from",)
         )

@@ -12,6 +12,7 @@ from egm_core.fitted.overdispersion import LEVEL
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.options import EstimatorName
 from egm_core.schema.progress import Status
+from egm_core.solver.folds import FEWEST_CELLS
 
 # Convergence leaves two fits of one optimum this far apart, as a share of their deviance or of 1.
 _TIE = 1e-6
@@ -95,7 +96,9 @@ class _Judge:
         self.of_rows = next(
             (own for own in results if own.estimator in ("marginal", "conditional")), None
         )
-        self.by_likelihood = any(own.dispersion for own in results)
+        self.by_likelihood = any(own.dispersion for own in results) or (
+            self.first.model.outcomes is not None
+        )
         fullest = min(filter(self.compares, results), key=lambda own: own.df, default=self.first)
         self.clumped = bool(fullest.overdispersion and fullest.overdispersion.p_value < LEVEL)
         self.measured = fullest.df >= _FEWEST_DF and not self.by_likelihood
@@ -110,6 +113,7 @@ class _Judge:
         alike = (
             not (self.of_rows and result.dimensions) or result.estimator == self.of_rows.estimator
         )
+        alike &= result.model.outcomes == self.first.model.outcomes
         return alike and math.isclose(result.total, self.first.total)
 
     def criteria(self, result: Result) -> dict[str, float | None]:
@@ -161,6 +165,8 @@ def ranked(outcomes: Sequence[tuple[Candidate, Result | str]], baseline: float |
             entries.append(_Entry(position, line, outcome))
     entries.sort(key=lambda entry: sum(entry.folds))
     best, reason = _recommend(entries, judge) if judge and entries else (None, "No fit converged.")
+    if len(entries) == 1 < len(lines):
+        reason = f"{entries[0].line.name} is the only model that could be ranked."
     return Summary(
         models=lines,
         baseline_deviance=baseline,
@@ -195,7 +201,10 @@ def _recommend(entries: list[_Entry], judge: _Judge) -> tuple[int, str]:
         reason += f", allowing for a dispersion of {judge.dispersion:.3g}"
     if penalised:
         reason += ", and no penalised fit predicts held-out counts clearly better than they do"
-    if judge.predicts_better(predictor, best):
+    # Without some of a few cells, a larger model is barely identified and predicts wildly.
+    held_out = best.result.held_out
+    spared = held_out and (not held_out.whole_cells or (best.result.cells or 0) >= FEWEST_CELLS)
+    if spared and judge.predicts_better(predictor, best):
         reason += f". For prediction prefer {predictor.line.name}, which is clearly better there"
     if judge.clumped and not (judge.measured or judge.by_likelihood):
         reason += ". Even the fullest model does not fit, with too few df to tell noise from misfit"

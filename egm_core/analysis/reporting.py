@@ -62,7 +62,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         options=design.options,
         estimator=fit.estimator.name,
         penalty=fit.penalty,
-        methods=f"The data were modelled as {_words_of_the_data(fit)}, and fitted by "
+        methods=f"The {model.words} took the data as {_words_of_the_data(fit)}, and was fitted by "
         f"{fit.estimator.words}.",
         deviance=figures.deviance,
         cells=figures.observed,

@@ -61,13 +61,13 @@ class Restored(Fit):
         return fit
 
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
-        self.result, translation = result, result.model.translate(table)
+        self.result, translation = result, result.model.as_fitted().translate(table)
         design, view = prepare(translation.task, result.options), translation.view
         design = design.under(design.problem.likelihood.reported(result.dispersion))
-        for side, own in zip(view.sides(design), (result.rows, result.columns), strict=True):
-            if differing := sorted({*design.axes[side].labels} ^ {*own.labels}):
+        for side, own in zip(view.lines(design), (result.rows, result.columns), strict=True):
+            if differing := sorted({*side.labels} ^ {*own.labels}):
                 raise _another_table(f"only one of the two has {quoted(differing)}")
-            if list(design.axes[side].labels) != own.labels:
+            if list(side.labels) != own.labels:
                 raise _another_table("its rows or columns are in another order")
         # Progress goes on from where the fit ended.
         monitor = Monitor(result.options, (host or Host())._replace(save=None, saved=()))

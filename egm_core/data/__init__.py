@@ -1,6 +1,7 @@
 """Tables of counts, and the other forms of data that become one."""
 
 from egm_core.data.cell_data import CellData
+from egm_core.data.forms import from_rankings
 from egm_core.data.inputs import (
     as_table,
     from_choices,
@@ -21,6 +22,7 @@ __all__ = [
     "from_choices",
     "from_contests",
     "from_edges",
+    "from_rankings",
     "from_records",
     "from_tables",
     "read_input",

@@ -1,14 +1,18 @@
 """Lists of contests, choices and edges, and several tables side by side, each as one table."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
+from egm_core.data.meetings import Meetings
 from egm_core.data.table import Table
-from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema import limits
+from egm_core.schema.errors import InvalidTableError, TableTooLargeError, quoted
 
 
 class Contests(NamedTuple):
@@ -19,15 +23,17 @@ class Contests(NamedTuple):
     second: Indices
     shares: Floats  # The first one's, of the win.
     times: Floats
+    covariates: Any = None  # Their names, and a line of values for each contest.
 
     def table(self) -> Table:
         """The wins of row over column."""
-        players, i, j, shares, times = self
-        wins = np.concatenate([times * shares, times * (1 - shares)])
+        players, shares, times = self.players, self.shares, self.times
+        i, j, outcomes, _, _ = meetings = Meetings.of(*self[1:])
+        wins = (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel()
         evenness = float((times * shares) @ (1 - shares))
         places = np.append(i, j), np.append(j, i)
         both = Table(players, players, *places, wins, form="cells", evenness=evenness)
-        return both.only(wins > 0).added_up(("table", "contests"))
+        return replace(both.only(wins > 0).added_up(("table", "contests")), meetings=meetings)
 
 
 def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = None) -> Table:
@@ -42,7 +48,7 @@ def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = 
     return table
 
 
-def from_contests(contests: Iterable[Sequence[Any]]) -> Table:
+def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie."""
     table = _pairs(list(contests), "contests", ())
     i, j, shares = table.row_index, table.column_index, table.values
@@ -53,7 +59,7 @@ def from_contests(contests: Iterable[Sequence[Any]]) -> Table:
             "players, and an outcome from 0 to 1: 1 if the first won, 0.5 for a tie.",
             ("table", "contests", k),
         )
-    return Contests(table.rows, i, j, shares, np.ones(len(i))).table()
+    return Contests(table.rows, i, j, shares, np.ones(len(i)), covariates).table()
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
@@ -84,6 +90,35 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
     values = np.array([count for counts in sets.values() for count in counts.values()])
     rows = tuple(quoted(items, len(items)) for items in sets)
     return Table(rows, columns, i, j, values, "missing", "choices").added_up(place)
+
+
+def from_rankings(
+    rankings: Iterable[Iterable[Any]], counts: Iterable[float] | None = None
+) -> Table:
+    """Each from best to worst, as a run of choices. An item that one leaves out took no part."""
+    lines = [list(map(str, ranking)) for ranking in rankings]
+    times = [1.0] * len(lines) if counts is None else list(counts)
+    if len(times) != len(lines) or not all(own >= 0 for own in times):
+        message = f"Give a count of 0 or more for each of the {len(lines):,} rankings."
+        raise InvalidTableError(message, ("table", "counts"))
+    for k, line in enumerate(lines):
+        if len(line) < 2 or len(set(line)) < len(line):
+            twice = [item for item, often in Counter(line).items() if often > 1]
+            cause = f"has {quoted(twice)} twice" if twice else "has fewer than two items"
+            raise InvalidTableError(
+                f"Ranking {k + 1:,} {cause}. Correct it, or leave it out.", ("table", "rankings", k)
+            )
+    if sum(len(line) ** 2 // 2 for line in lines) > limits.MAX_RANKED_CELLS:
+        raise TableTooLargeError(
+            f"The rankings' lengths, squared and halved, add up to more than "
+            f"{limits.MAX_RANKED_CELLS:,}. Count equal rankings once, or keep each one's top.",
+            ("table", "rankings"),
+        )
+    return from_choices(
+        (line[k], line[k:], own)
+        for line, own in zip(lines, times, strict=True)
+        for k in range(len(line) - 1)
+    )
 
 
 def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Table:

@@ -44,13 +44,15 @@ def as_table(data: Any, rows: Labels = None, columns: Labels = None, **roles: An
 
 
 def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that say how to read the data, and the others. Both have the family."""
+    """Those that say how to read the data, and the others. A few, such as the family, are both."""
     if is_graph(data) and settings.get("family", "network") == "network":
         settings = {"family": "network", "directed": data.is_directed(), **settings}
     roles = {name: own for name, own in settings.items() if name in ReadOptions.model_fields}
-    return roles, {
-        name: own for name, own in settings.items() if name not in roles or name == "family"
-    }
+    shared = ("family", "two_mode") if settings.get("family") == "network" else ("family",)
+    if not (is_readable(data) or isinstance(data, bytes | str | os.PathLike)):
+        roles = {name: own for name, own in roles.items() if name not in shared[1:]}
+    others = {name: own for name, own in settings.items() if name not in roles or name in shared}
+    return roles, others
 
 
 def _relabelled(table: Table, rows: Labels, columns: Labels) -> Table:
@@ -70,12 +72,24 @@ def _without_roles(roles: Mapping[str, Any]) -> None:
         raise InvalidTableError(f"{quoted(sorted(roles))} is for a frame, and this is a list.")
 
 
-def from_contests(contests: Iterable[Sequence[Any]] | Any, **roles: Any) -> Table:
-    """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie. Or a frame."""
+def from_contests(
+    contests: Iterable[Sequence[Any]] | Any,
+    *,
+    cell_covariates: Mapping[str, Any] | None = None,
+    **roles: Any,
+) -> Table:
+    """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie. Or a frame.
+
+    A list's `cell_covariates` have `names`, and in `values` a line for each contest.
+    """
+    if is_readable(contests) and cell_covariates:
+        raise InvalidTableError("A frame's covariates are its columns. Name them in covariates.")
     if is_readable(contests):
         return as_table(contests, **{"family": "bradley_terry", "layout": "contests"} | roles)
     _without_roles(roles)
-    return forms.from_contests(contests)
+    return forms.from_contests(
+        contests, cell_covariates and (cell_covariates["names"], cell_covariates["values"])
+    )
 
 
 def from_edges(edges: Iterable[Sequence[Any]] | Any, nodes: Labels = None, **roles: Any) -> Table:

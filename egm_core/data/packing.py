@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from egm_core.data.cell_data import CellData
+from egm_core.data.meetings import Meetings
 from egm_core.data.table import Covariates, Table
 
 FORMAT = 1
 _LABELS = ("rows", "columns", "column_blocks")
 _COVARIATES = ("row_covariates", "column_covariates")
+_BY_MEETING = Meetings._fields[:-1]
 _BY_CELL = ("row_index", "column_index", "values")
 
 
@@ -24,6 +26,9 @@ def pack(table: Table) -> bytes:
     if by_cell := table.cell_covariates:
         header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
         arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}
+    if meetings := table.meetings:
+        header["meetings"] = meetings.names
+        arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -53,6 +58,9 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
             stored = (arrays[f"cell_{name}"] for name in _BY_CELL)
             names, rows, columns = map(tuple, labels)
             header["cell_covariates"] = CellData(names, rows, columns, *stored)
+        if "meetings" in header:
+            parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
+            header["meetings"] = Meetings._make([*parts, tuple(header["meetings"])])
         return Table(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),

@@ -12,6 +12,7 @@ from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
 from egm_core.data.cell_data import CellData
 from egm_core.data.checks import Labels
+from egm_core.data.meetings import Meetings
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
 
@@ -43,6 +44,7 @@ class Table:
     column_covariates: Covariates | None = None
     cell_covariates: CellData | None = None
     evenness: float = 0.0  # Of a list of contests: the sum of share * (1 - share), 1/4 for a tie.
+    meetings: Meetings | None = None  # That list itself.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -86,6 +88,7 @@ class Table:
             column_index=self.row_index,
             form="matrix" if self.form == "matrix" else "cells",
             column_blocks=None,
+            meetings=None,
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,
             cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
@@ -209,6 +212,11 @@ class Table:
 
         Without them, a line for each cell of the table, row by row.
         """
+        if self.meetings:
+            raise InvalidTableError(
+                "Contests take their covariates in from_contests, or by the role covariates.",
+                ("table", "cell_covariates"),
+            )
         if cells is None and self.form == "cells":
             raise InvalidTableError(
                 "This table was given as a list, so name the cell of each line in `cells`.",

@@ -235,7 +235,8 @@ class ScoredTest:
         given = answers_in(scores)
         items = np.array([position.get(item, -1) for item in scores.columns])[given.items]
         answers = given._replace(items=items, shape=(given.shape[0], len(self.tops)))
-        return self._measured(fit, scale, answers.only(items >= 0))[1]
+        seen = np.pad(np.isfinite(scale.effects), ((0, 1), (0, limits.MAX_SCORE)))
+        return self._measured(fit, scale, answers.only(seen[items, answers.scores]))[1]
 
     def _measured(
         self, fit: Fit, scale: Scale, answers: Answers

@@ -14,7 +14,7 @@ from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import View
+from egm_core.fitted.translation import Lines, View
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Design
 from egm_core.model.points import COLUMNS
@@ -28,8 +28,8 @@ class SetView(View):
 
     has_map = False
 
-    def sides(self, design: Design) -> tuple[int, int]:
-        return COLUMNS, COLUMNS
+    def lines(self, design: Design) -> tuple[Lines, Lines]:
+        return (Lines.of(design.columns),) * 2
 
     def shown(self, estimates: Estimates) -> Estimates:
         """In the user's own table, a category's effect is its row's, beside one for each pair."""

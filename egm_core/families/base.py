@@ -1,7 +1,7 @@
 """A family is a translation into the one model, and of the answer back into its field's terms."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict
@@ -39,6 +39,14 @@ class Family(Strict):
         """With what the options settle filled in."""
         return self
 
+    def beside(self, others: Sequence["Family"]) -> "Family":
+        """With what it leaves open settled so that it can be ranked among these."""
+        return self
+
+    def as_fitted(self) -> "Family":
+        """As a result means it. One from before a field existed did without that field."""
+        return self
+
     def translate(self, table: Table) -> Translation:
         """Raise an EgmError if the table does not suit the family."""
         if table.cell_covariates and not self.takes_cell_covariates:
@@ -57,9 +65,22 @@ class Family(Strict):
         return self.family
 
     @property
+    def words(self) -> str:
+        """For a methods section."""
+        return f"{self.title} model" if self.title else "exponential geometric model"
+
+    @property
     def essence(self) -> Hashable:
         """Models that share this have the same fit."""
         return self.model_dump_json()
+
+    @property
+    def outcomes(self) -> Hashable:
+        """What it takes an observation to be, if its models group those in different ways.
+
+        Then only likelihoods compare, and only those of models that share this.
+        """
+        return None
 
     def refuse_covariates(self, table: Table) -> None:
         if table.row_covariates or table.column_covariates:

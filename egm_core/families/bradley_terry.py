@@ -1,27 +1,37 @@
 """Bradley and Terry's paired comparisons, and Luce's choices from sets."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import StrictBool
 
-from egm_core.arrays import Floats, Mask, listed, sums
+from egm_core.arrays import Floats, Indices, Mask, listed, sums
 from egm_core.data import Table
-from egm_core.families import _pairs
+from egm_core.data.checks import Labels
+from egm_core.data.meetings import Meetings
+from egm_core.families import _pairs, _standings
+from egm_core.families._contests import MeetingView
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
-from egm_core.schema.base import Note
-from egm_core.schema.errors import quoted
+from egm_core.schema import limits
+from egm_core.schema.base import Note, absent_from_older
+from egm_core.schema.errors import InvalidModelError, quoted
 
-_TIE = 1e-6  # Convergence leaves equal abilities closer than this.
 _LEAST_SPREAD = 0.05  # A season of nothing but ties does not fix the abilities exactly.
 
 
 class BradleyTerryDetails(Details):
-    """i beats j with chance 1 / (1 + exp(ability_j - ability_i)). Lists follow rows.labels."""
+    """i beats j with chance 1 / (1 + exp(ability_j - ability_i)). Lists follow rows.labels.
 
-    estimates = centred = ("abilities",)
+    Its errors also have `quasi_errors`, and their limits have `ranks`.
+    """
+
+    model_config = absent_from_older("order_effect", "tie_parameter")
+    estimates, centred = ("abilities", "order_effect", "tie_parameter"), ("abilities",)
     listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
 
     family: Literal["bradley_terry"] = "bradley_terry"
@@ -33,16 +43,47 @@ class BradleyTerryDetails(Details):
     """Players who are linked by contests share a number. Only their abilities compare."""
     wins: list[float]
     contests: list[float]
+    order_effect: float | None = None
+    """What the first-named player gains, in the units of an ability."""
+    tie_parameter: float | None = None
+    """Davidson's nu. At an advantage of g, win : tie : loss = e^(g/2) : nu : e^(-g/2)."""
+
+    def from_deviations(
+        self, deviations: Callable[[str], Floats], confidence: float
+    ) -> tuple[dict[str, Any], ...]:
+        abilities, leagues = np.array([self.abilities, self.leagues], dtype=float)
+        if len(abilities) > limits.MAX_SQUARE_REPORT:
+            return {}, {}, {}
+        found, known = np.full((3, len(abilities)), np.nan), np.flatnonzero(~np.isnan(abilities))
+        own = deviations("abilities")
+        for league in np.unique(leagues[known]):
+            if (members := (leagues[known] == league) & ~np.isnan(own).any(axis=0)).sum() > 1:
+                who, covariance = known[members], own[:, members].T @ own[:, members]
+                found[0, who] = _standings.quasi_errors(covariance)
+                found[1:, who] = _standings.rank_limits(abilities[who], covariance, confidence)
+        best, worst = ([rank and int(rank) for rank in listed(own)] for own in found[1:])
+        return {"quasi_errors": listed(found[0])}, {"ranks": best}, {"ranks": worst}
 
 
 class BradleyTerry(Family):
-    """Abilities from wins of row over column, from contests, or from choices among sets."""
+    """Abilities from wins of row over column, contests, rankings, or choices among sets."""
 
     title = "Bradley-Terry"
 
     family: Literal["bradley_terry"] = "bradley_terry"
+    order_effect: StrictBool = False
+    """Fit the advantage of being named first: at home, moving first, or shown first."""
+    ties: Literal["half", "davidson"] = "half"
+    """A tie is half a win each, or an outcome with a chance of its own."""
+
+    @property
+    def outcomes(self) -> Hashable:
+        return self.ties
 
     def _translate(self, table: Table) -> Translation:
+        listed_covariates = table.meetings and table.meetings.names
+        if self.order_effect or self.ties != "half" or listed_covariates or table.row_covariates:
+            return self._by_meeting(table)
         self.refuse_covariates(table)
         sets = table if table.form == "choices" else _pairs.pairs_of(self.square(table))
         seen = sets.only(~np.isnan(sets.values))
@@ -51,43 +92,116 @@ class BradleyTerry(Family):
         contests = sums(seen.column_index, games[seen.row_index], len(sets.columns))
 
         def interpret(fit: Fit) -> Interpretation:
-            abilities, kept = _pairs.strengths(fit), fit.design.columns.kept
-            leagues, ranks = np.zeros((2, len(abilities)), dtype=int)
-            leagues[kept] = np.unique(fit.parts[1][kept], return_inverse=True)[1] + 1
-            ranks[kept] = _ranks(abilities[kept], leagues[kept])
-            details = BradleyTerryDetails(
-                abilities=listed(abilities),
-                ranks=[rank or None for rank in ranks.tolist()],
-                leagues=[league or None for league in leagues.tolist()],
-                wins=wins.tolist(),
-                contests=contests.tolist(),
-            )
-            return details, _half_known(sets) + _unbounded(fit, wins[kept], contests[kept])
+            details = _details(_pairs.strengths(fit), fit.parts[1], wins, contests)
+            runaway = np.zeros(len(wins), dtype=bool)
+            for escape in fit.design.problem.escapes.values():
+                runaway[fit.design.columns.kept] |= escape.columns
+            return details, _half_known(sets) + _unbounded(fit, sets.columns, details, runaway)
 
-        def spread(fit: Fit) -> float:
-            """A tie, as half a win, varies less than a game that is won or lost."""
-            if not table.evenness:
-                return 1.0
-            parts = ((np.exp(part.logs), games[part.i]) for part in fit.observed())
-            variance = sum(wins @ (1 - wins / played) for wins, played in parts) / 2
-            return float(max(1 - table.evenness / variance, _LEAST_SPREAD))
+        def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
+            return {"win": (win := view.predicted(fit, i, j)), "draw": 0 * win, "loss": 1 - win}
 
         task = replace(
-            _pairs.task_for(sets, "player"), samplings=("rows", "poisson"), keeps_empty_columns=True
+            _pairs.task_for(sets, "player"),
+            samplings=("rows", "poisson"),
+            keeps_empty_columns=True,
+            singly=table.form == "choices" or bool(table.meetings),
         )
         view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()
-        return Translation(self, task, interpret, spread=spread, view=view)
+        spread = partial(_spread_of_halves, table.evenness, games)
+        return Translation(self, task, interpret, of_cells=of_cells, spread=spread, view=view)
+
+    def _by_meeting(self, table: Table) -> Translation:
+        davidson, square = self.ties == "davidson", self.square(table)
+        if (self.order_effect or davidson) and not table.meetings:
+            field = "order_effect" if self.order_effect else "ties"
+            raise InvalidModelError(
+                f"A matrix of wins has no order and no ties. Give contests, or leave {field} out.",
+                ("model", field),
+            )
+        if table.column_covariates:
+            place = ("table", "column_covariates")
+            raise InvalidModelError("Give the players' covariates as row_covariates.", place)
+        meetings = table.meetings or _meetings_in(_pairs.pairs_of(square))
+        (first, second, outcomes, _, _), n = meetings, len(square.rows)
+        if self.order_effect and not outcomes[:, 1:].any():
+            raise InvalidModelError(
+                "The first-named player won every contest, as in a list of winners and losers. "
+                "List them by who was first, or give that as a covariate of 1 and -1.",
+                ("model", "order_effect"),
+            )
+        if davidson and not outcomes[:, ::2].any():
+            message = "Every contest is a tie, so Davidson's model has nothing to fit."
+            raise InvalidModelError(f"{message} Leave ties out.", ("model", "ties"))
+        view = MeetingView(square, meetings, order=self.order_effect, davidson=davidson)
+        games, both = outcomes.sum(axis=1), np.append(first, second)
+        wins = sums(both, (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel(), n)
+        contests = sums(both, np.tile(games, 2), n)
+
+        def estimated(fit: Fit) -> dict[str, Any]:
+            shown = fit.shown
+            return {"abilities": listed(shown.rows.effects[:, 0]), **dict(shown.reports["sides"])}
+
+        def interpret(fit: Fit) -> Interpretation:
+            shown, runaway = fit.shown, np.zeros(n, dtype=bool)
+            details = _details(shown.rows.effects[:, 0], view.leagues, wins, contests)
+            details = details.model_copy(update=dict(shown.reports["sides"]))
+            notes = _unbounded(fit, square.rows, details, runaway) + _leagues(square.rows, details)
+            if view.redundant:
+                message = (
+                    "What the abilities and the covariates before it account for adds nothing, "
+                    f"and gets no estimate: {quoted(view.redundant, 20)}."
+                )
+                notes.append(Note(code="redundant_covariate", message=message))
+            return details, notes
+
+        def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
+            return dict(zip(("win", "draw", "loss"), view.chances(fit, i, j).T, strict=True))
+
+        spread = partial(_spread_of_halves, table.evenness * (not davidson), games)
+        more: Any = {"estimated": estimated, "of_cells": of_cells, "spread": spread, "view": view}
+        return Translation(self, view.task, interpret, **more)
 
 
-def _ranks(abilities: Floats, leagues: np.ndarray) -> np.ndarray:
-    order = np.lexsort((-abilities, leagues))
-    new_league = np.diff(leagues[order], prepend=0) != 0
-    new_rank = new_league | (np.diff(abilities[order], prepend=np.inf) < -_TIE)
-    places, ranks = np.arange(len(order)), np.empty(len(order), dtype=int)
-    ranks[order] = np.maximum.accumulate(places * new_rank) - np.maximum.accumulate(
-        places * new_league
+def _meetings_in(pairs: Table) -> Meetings:
+    known = ~np.isnan(wins := pairs.values.reshape(-1, 2)).any(axis=1)
+    first, second = pairs.column_index.reshape(-1, 2)[known].T
+    return Meetings(first, second, np.insert(wins[known], 1, 0, axis=1), wins[known, :0])
+
+
+def _details(abilities: Floats, parts: Indices, wins: Floats, games: Floats) -> BradleyTerryDetails:
+    kept, (leagues, ranks) = parts >= 0, np.zeros((2, len(abilities)), dtype=int)
+    leagues[kept] = np.unique(parts[kept], return_inverse=True)[1] + 1
+    ranks[kept] = _standings.ranks(abilities[kept], leagues[kept])
+    return BradleyTerryDetails(
+        abilities=listed(abilities),
+        ranks=[rank or None for rank in ranks.tolist()],
+        leagues=[league or None for league in leagues.tolist()],
+        wins=wins.tolist(),
+        contests=games.tolist(),
     )
-    return ranks + 1
+
+
+def _spread_of_halves(evenness: float, games: Floats, fit: Fit) -> float:
+    """A tie, as half a win, varies less than a game that is won or lost."""
+    if not evenness:
+        return 1.0
+    parts = ((np.exp(part.logs), games[part.i]) for part in fit.observed())
+    variance = sum(wins @ (1 - wins / played) for wins, played in parts) / 2
+    return float(max(1 - evenness / variance, _LEAST_SPREAD))
+
+
+def _leagues(players: Labels, details: BradleyTerryDetails) -> list[Note]:
+    if len(leagues := {*details.leagues} - {None}) < 2:
+        return []
+    firsts = [
+        players[details.leagues.index(own)] for own in sorted(map(int, filter(None, leagues)))
+    ]
+    message = (
+        f"The players fall into {len(leagues)} leagues that never met, so abilities compare only "
+        f"within one. They are those of {quoted(firsts)}."
+    )
+    return [Note(code="disconnected", message=message)]
 
 
 def _half_known(sets: Table) -> list[Note]:
@@ -101,18 +215,21 @@ def _half_known(sets: Table) -> list[Note]:
     return [Note(code="wins_missing", message=message)]
 
 
-def _unbounded(fit: Fit, wins: Floats, contests: Floats) -> list[Note]:
-    if not (escapes := list(fit.design.problem.escapes.values())):
+def _unbounded(
+    fit: Fit, players: Labels, details: BradleyTerryDetails, runaway: Mask
+) -> list[Note]:
+    if not fit.design.problem.escapes:
         return []
-    unbeaten, winless = wins >= contests, wins == 0
+    wins, contests = np.array([details.wins, details.contests])
+    unbeaten, winless = (wins >= contests) & (contests > 0), (wins == 0) & (contests > 0)
     cases: list[tuple[Mask, str]] = [
         (unbeaten, "never lost"),
         (winless, "never won"),
-        (escapes[0].columns & ~unbeaten & ~winless, "won or lost all against another group"),
+        (runaway & ~unbeaten & ~winless, "won or lost all against another group"),
     ]
-    cause = "; ".join(
-        f"{quoted(fit.design.columns.names(who))} {what}" for who, what in cases if who.any()
-    )
+    named = ((quoted([players[k] for k in np.flatnonzero(who)]), what) for who, what in cases)
+    cause = "; ".join(f"{names} {what}" for names, what in named if names)
+    cause = cause or "a group, the order or a covariate decided some contests without exception"
     remedy = (
         f"The abilities are penalised with rho = {fit.penalty:.3g}, which keeps them finite."
         if fit.penalty

@@ -7,23 +7,32 @@ import numpy as np
 from pydantic import StrictBool
 
 from egm_core.arrays import Floats, Mask, listed, sums
-from egm_core.data import Table
+from egm_core.data import CellData, Table
+from egm_core.data.records import as_pairs
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
-from egm_core.model.likelihoods import Bernoulli, of_counts
+from egm_core.model.likelihoods import Bernoulli, Likelihood, of_counts
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.schema.specification import Dimensions, Distribution, Geometry, Specification
 
+_TWO_MODE = Note(
+    code="two_mode",
+    message="No node is at both ends of the edges, so the two ends were taken as two kinds of "
+    "node, and only pairs across the kinds count. Set two_mode to false if they are one kind.",
+)
+
 
 class NetworkDetails(Details):
-    """Lists follow rows.labels. Rows have the senders' effects, and columns the receivers'."""
+    """Out-degrees follow rows.labels, and in-degrees columns.labels.
+
+    Rows have the senders' effects, and columns the receivers'."""
 
     estimates = ("fitted",)
-    listings = {"rows": ("out_degrees", "in_degrees")}
+    listings = {"rows": ("out_degrees",), "columns": ("in_degrees",)}
 
     family: Literal["network"] = "network"
     out_degrees: list[float]
@@ -36,7 +45,7 @@ class Network(Distribution, Family):
     """An adjacency matrix or an edge list. Nodes that are tied lie close together."""
 
     title = "Network"
-    has_edges = True
+    has_edges = takes_cell_covariates = True
 
     family: Literal["network"] = "network"
     geometry: Geometry = Geometry.SQUARED_DISTANCE
@@ -51,20 +60,26 @@ class Network(Distribution, Family):
     """Fit sender and receiver effects, which are one when the network is undirected."""
     fitted_edges: StrictBool = False
     """Report every pair's probability or rate."""
+    two_mode: StrictBool | None = None
+    """Rows and columns are different kinds of node. By default, if they plainly are."""
 
     def _translate(self, table: Table) -> Translation:
-        square = self.square(table)
         if self.edges == "binary" and self.distribution != "poisson":
             raise InvalidModelError(
                 "Binary edges cannot be negative binomial. Leave distribution out.",
                 ("model", "distribution"),
             )
-        if self.fitted_edges and len(square.rows) > limits.MAX_SQUARE_REPORT:
+        if self.fitted_edges and max(table.shape) > limits.MAX_SQUARE_REPORT:
             raise InvalidModelError(
                 f"fitted_edges is limited to {limits.MAX_SQUARE_REPORT:,} nodes. Ask for the pairs "
                 "that you need with predict.",
                 ("model", "fitted_edges"),
             )
+        if table.form == "records" and len(set(table.column_blocks or ())) == 2:
+            table = as_pairs(table)
+        if kinds := self._two_kinds(table):
+            return self._two_mode(*kinds)
+        square = self.square(table)
         loops = square.row_index == square.column_index
         notes = _naming(
             "loops_ignored",
@@ -74,9 +89,15 @@ class Network(Distribution, Family):
         )
         edges = square.only(~loops & (square.values != square.background))
         notes += self._check_values(edges)
+        if self.directed and _agree(edges.values, _mirrored(edges)).all():
+            message = (
+                "Every edge runs both ways, so each pair counts twice. Set directed to false if "
+                "it is one tie."
+            )
+            notes.append(Note(code="looks_undirected", message=message))
         if not self.directed:
             edges, more = self._undirected(edges)
-            notes += more
+            edges, notes = replace(edges, cell_covariates=_both_ways(edges)), notes + more
         counts, n = np.nan_to_num(edges.values), len(edges.rows)
         sent, received = sums(edges.row_index, counts, n), sums(edges.column_index, counts, n)
         if not self.node_effects and self.dimensions != 0:
@@ -110,10 +131,67 @@ class Network(Distribution, Family):
             model,
             nouns,
             ("poisson",),
-            likelihood=Bernoulli() if self.edges == "binary" else of_counts(self),
+            likelihood=self._likelihood,
             symmetric=not self.directed,
         )
-        return Translation(self, task, interpret)
+        return Translation(self.model_copy(update={"two_mode": False}), task, interpret)
+
+    def as_fitted(self) -> "Network":
+        return self.model_copy(update={"two_mode": bool(self.two_mode)})
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return Bernoulli() if self.edges == "binary" else of_counts(self)
+
+    def _two_kinds(self, table: Table) -> tuple[Table, list[Note]] | None:
+        """The table of one kind by the other, if the nodes are of two kinds."""
+        if self.two_mode is False or table.form not in ("matrix", "cells"):
+            return None
+        if table.form == "matrix" or table.rows != table.columns:
+            apart = set(table.rows).isdisjoint(table.columns)
+            if table.form == "matrix" and table.shape[0] != table.shape[1]:
+                return table, []
+            if self.two_mode or (apart and table.form == "cells"):
+                return table, [_TWO_MODE] * (not self.two_mode)
+            if table.form == "matrix" and set(table.rows) != set(table.columns):
+                differing = quoted(sorted({*table.rows} ^ {*table.columns}))
+                raise InvalidModelError(
+                    f"The rows' and the columns' labels differ in {differing}. Make them agree, "
+                    "or set two_mode to true if they are different kinds of node.",
+                    ("model", "two_mode"),
+                )
+            return None
+        sides = np.unique(table.row_index), np.unique(table.column_index)
+        shared, lone = np.intersect1d(*sides), len(table.rows) - len(np.union1d(*sides))
+        if not self.two_mode and (len(shared) or lone):
+            return None
+        rows, columns = (tuple(table.rows[k] for k in side.tolist()) for side in sides)
+        i, j = sides[0].searchsorted(table.row_index), sides[1].searchsorted(table.column_index)
+        own = replace(table, rows=rows, columns=columns, row_index=i, column_index=j)
+        if table.row_covariates or table.column_covariates:
+            message = "Covariates of two kinds of node need the network as a matrix or as cells."
+            raise InvalidModelError(message, ("table",))
+        return own, [_TWO_MODE] * (not self.two_mode)
+
+    def _two_mode(self, table: Table, notes: list[Note]) -> Translation:
+        """Each kind has its own points, and only the pairs across the kinds count."""
+        notes, counts = notes + self._check_values(table), np.nan_to_num(table.values)
+        degrees = (
+            sums(table.row_index, counts, table.shape[0]).tolist(),
+            sums(table.column_index, counts, table.shape[1]).tolist(),
+        )
+
+        def interpret(fit: Fit) -> Interpretation:
+            means = fit.design.problem.likelihood.means
+            fitted = listed(means(fit.log_rates())) if self.fitted_edges else None
+            return NetworkDetails(
+                out_degrees=degrees[0], in_degrees=degrees[1], fitted=fitted
+            ), notes
+
+        effects = {"row_effects": self.node_effects, "column_effects": self.node_effects}
+        model = Specification(geometry=self.geometry, dimensions=self.dimensions, **effects)
+        task = Task(table, model, ("row", "column"), ("poisson",), likelihood=self._likelihood)
+        return Translation(self.model_copy(update={"two_mode": True}), task, interpret)
 
     def _check_values(self, edges: Table) -> list[Note]:
         weighted, notes = (edges.values > 0) & (edges.values != 1), []
@@ -130,12 +208,6 @@ class Network(Distribution, Family):
                 "better."
             )
             notes.append(Note(code="looks_binary", message=message))
-        if self.directed and _agree(edges.values, _mirrored(edges)).all():
-            message = (
-                "Every edge runs both ways, so each pair counts twice. Set directed to false if "
-                "it is one tie."
-            )
-            notes.append(Note(code="looks_undirected", message=message))
         return notes
 
     def _undirected(self, edges: Table) -> tuple[Table, list[Note]]:
@@ -186,6 +258,25 @@ class Network(Distribution, Family):
             column_index=np.append(j, i),
             values=np.tile(edges.values, 2),
         ), notes
+
+
+def _both_ways(edges: Table) -> CellData | None:
+    """An undirected pair's covariates may be given for either of its cells, or alike for both."""
+    if (given := edges.cell_covariates) is None:
+        return None
+    i, j = given.among(edges.rows, edges.rows)
+    inside = (i >= 0) & (j >= 0) & (i != j)
+    i, j, values = i[inside], j[inside], given.values[inside]
+    keys = np.minimum(i, j) * np.int64(len(edges.rows)) + np.maximum(i, j)
+    _, first, pairs = np.unique(keys, return_index=True, return_inverse=True)
+    if (clash := (values != values[first[pairs]]).any(axis=1)).any():
+        raise InvalidTableError(
+            f"The pair of {edges.rows[i[clash][0]]!r} and {edges.rows[j[clash][0]]!r} has other "
+            "covariates in one direction than in the other. Make them agree, or set directed.",
+            ("table", "cell_covariates"),
+        )
+    places = np.append(i[first], j[first]), np.append(j[first], i[first])
+    return CellData(given.names, edges.rows, edges.rows, *places, np.tile(values[first], (2, 1)))
 
 
 def _mirrored(edges: Table) -> Floats:

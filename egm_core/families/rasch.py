@@ -1,5 +1,6 @@
 """Rasch's model, partial credit, their multidimensional form, and a slope for each item."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, Self
@@ -79,6 +80,18 @@ class Rasch(Family):
             ("bias_correction", None if self.bias_correction is None else "joint"),
         ]
         return [(field, method) for field, method in fields if method]
+
+    @property
+    def words(self) -> str:
+        slopes = "two-parameter logistic (or generalised partial credit)"
+        return f"{slopes if self.discriminations else 'Rasch (or partial credit)'} model"
+
+    def beside(self, others: Sequence[Family]) -> Family:
+        alike = [own for own in others if isinstance(own, Rasch)]
+        needs = {method for own in alike for _, method in own._needs}
+        if self._needs or not ("marginal" in needs or any(own.pattern for own in alike)):
+            return self
+        return self.model_copy(update={"method": "marginal"})
 
     def under(self, options: Options) -> Self:
         asked: Method | None = None

@@ -103,7 +103,7 @@ class Fit:
             reports |= seat.term.report(seat.of(parameters.slots))
         return Estimates(rows, columns, parameters.main_effect, self.association, reports)
 
-    @property
+    @cached_property
     def shown(self) -> Estimates:
         """As the result has them."""
         return self.translation.view.shown(self.estimates)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
@@ -32,6 +33,8 @@ def goodness(fit: Fit) -> Goodness:
     # Fixing totals conditions on them: it takes their own likelihood away.
     fixed = _fixed_totals(design, total)
     saturated += likelihood.saturated(design.exact) - likelihood.saturated(fixed)
+    if design.task.singly and design.options.sampling == "rows":
+        saturated = xlogy(cells.counts, cells.counts).sum() - xlogy(fixed, fixed).sum()
     return Goodness(
         deviance,
         pearson,

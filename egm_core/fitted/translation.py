@@ -10,7 +10,7 @@ from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.observed import Observed
-from egm_core.model.design import Design
+from egm_core.model.design import Axis, Design
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
 
@@ -32,9 +32,28 @@ class Details(Report):
 
     family: str
 
+    def from_deviations(
+        self, deviations: Callable[[str], Floats], confidence: float
+    ) -> tuple[dict[str, Any], ...]:
+        """More errors, lower limits and upper limits, from how an estimate's entries vary together.
+
+        `deviations` gives vectors whose outer products add up to that estimate's covariance.
+        """
+        return {}, {}, {}
+
 
 # A note here replaces the general notes that have its code.
 Interpretation = tuple[Details | None, list[Note]]
+
+
+class Lines(NamedTuple):
+    noun: str
+    labels: Labels
+    kept: Indices  # Those that have estimates.
+
+    @classmethod
+    def of(cls, axis: Axis) -> "Lines":
+        return cls(axis.noun or "", axis.labels, axis.kept)
 
 
 class View:
@@ -42,13 +61,17 @@ class View:
 
     has_map: ClassVar[bool] = True
 
-    def sides(self, design: Design) -> tuple[int, int]:
-        """The problem's sides whose labels the result's rows and columns have."""
-        return design.order
+    def lines(self, design: Design) -> tuple[Lines, Lines]:
+        """The result's rows and columns."""
+        return Lines.of(design.rows), Lines.of(design.columns)
 
     def shown(self, estimates: Estimates) -> Estimates:
         """As the result has them."""
         return estimates
+
+    def shown_at(self, fit: "Fit", theta: Floats) -> Estimates | None:
+        """The same at other parameters, if that needs no pass over the cells."""
+        return None
 
     def unshown(self, estimates: Estimates) -> Estimates:
         return estimates
@@ -79,6 +102,8 @@ class Translation(NamedTuple):
     place: Callable[["Fit", Table, Floats], dict[str, Any]] | None = None
     # The details' estimates alone, if that is much quicker. It may lack those that are measured.
     estimated: Callable[["Fit"], dict[str, Any]] | None = None
+    # Details for pairs of the result's rows and columns, all of which have estimates.
+    of_cells: Callable[["Fit", Indices, Indices], dict[str, Floats]] = lambda *_: {}
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
     spread: Callable[["Fit"], float] = lambda _: (
         1.0

@@ -10,7 +10,7 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.fitted.overdispersion import Spread
 from egm_core.inference import caveats
 from egm_core.inference.information import Sandwich, Variation, variation_of
-from egm_core.inference.quantities import Quantities, no_errors
+from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.uncertainty import StandardErrors
@@ -46,10 +46,10 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
     deviations = np.vstack(
         [_along(quantities, variation, found.sampled), _of_exact_counts(quantities)]
     )
-    errors, covariances = quantities.from_deviations(deviations * spread.factor**0.5)
+    errors = errors_from(deviations := deviations * spread.factor**0.5)
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
-    return quantities.report(errors, covariances, spread), notes
+    return quantities.report(errors, deviations, spread), notes
 
 
 def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Floats:

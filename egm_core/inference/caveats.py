@@ -33,8 +33,13 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
         if fit.association is not None:
             quantities.association(errors)[empty] = np.nan
         notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
-    if unidentified is not None and (lost := (unidentified > 0) & ~np.isnan(errors)).any():
-        errors[lost] = np.nan
+    if unidentified is None:
+        return notes
+    lost = (unidentified > 0) & ~np.isnan(errors)
+    errors[lost] = np.nan
+    if fit.design.columns.partition:  # Beside an anchor, the other blocks' levels mean nothing.
+        lost[quantities.effects] = lost[quantities.main_effect] = False
+    if lost.any():
         names = names_with(quantities, lost * 1.0)
         among = f", among them the points of {quoted(names)}" if names else ""
         notes.append(

@@ -1,5 +1,6 @@
 """How a fit's parameters vary from sample to sample, as directions in which to move them."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -91,6 +92,9 @@ class Variation:
     def at(self, move: Floats | float) -> Fit:
         """The weights are totals, and so move too."""
         theta = self.origin + move
+        if shown := self.fit.translation.view.shown_at(self.fit, theta):
+            (moved := copy.copy(self.fit)).shown = shown
+            return moved
         extra = Points(*map(np.subtract, self._totals(theta), self._first_totals))
         return self.fit.at(theta, Towards(self.fit.estimates, False, extra))
 

@@ -27,6 +27,7 @@ class Quantities:
         self._slices = [slice(*pair) for pair in pairwise(ends)]
         self.values = self._vector(arrays, self._template)
         self.effects = slice(self._slices[2].start, self._slices[3].stop)
+        self.main_effect = self._slices[5]
         # The positions of each set of effects that is known only up to a constant.
         self.centred = [np.arange(own.start, own.stop) for own in self._slices[2:4]]
         for name in details.centred if details else ():
@@ -81,7 +82,7 @@ class Quantities:
     def report(
         self,
         errors: Floats,
-        covariances: list[Floats],
+        deviations: Floats,
         spread: Spread,
         bounds: Floats | None = None,
         **facts: Any,
@@ -90,6 +91,8 @@ class Quantities:
         # What is measured afresh, given the columns, has errors of its own.
         measured = details.measured if details else {}
         own = self._of_details({name: getattr(details, its) for name, its in measured.items()})
+        sides = (self.points(deviations, k) for k in (0, 1))
+        covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
         if reduced := fit.reduced:
             kept, covariances[0] = fit.design.rows.kept, np.full(covariances[0].shape, np.nan)
             covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
@@ -99,6 +102,16 @@ class Quantities:
         normal = self.values + np.outer([1, -1], errors) * ndtri(tail) * spread.widening(tail)
         bounds = normal if bounds is None else np.where(np.isnan(own), bounds, normal)
         lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
+        figures = self.figures(errors)
+        if details and figures.details:
+
+            def of_field(name: str) -> Floats:
+                own = ~np.isnan(self._of_details({name: getattr(details, name)}))
+                return np.asarray(deviations[:, own] + 0 * errors[own])
+
+            more = details.from_deviations(of_field, options.confidence)
+            for part, added in zip((figures, lower, upper), more, strict=True):
+                part.details = (part.details or {}) | added
         rows, columns = (
             [
                 matrix if known else None
@@ -115,7 +128,7 @@ class Quantities:
             "failed": None,
         }
         return StandardErrors(
-            **dict(self.figures(errors)),
+            **dict(figures),
             **(defaults | facts),
             method=options.standard_errors,
             confidence=options.confidence,
@@ -125,11 +138,10 @@ class Quantities:
             column_covariances=columns,
         )
 
-    def from_deviations(self, deviations: Floats) -> tuple[Floats, list[Floats]]:
-        """Errors and the points' covariances, from vectors whose outer products add up to them."""
-        sides = (self.points(deviations, k) for k in (0, 1))
-        covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
-        return np.sqrt(np.einsum("rv,rv->v", deviations, deviations)), covariances
+
+def errors_from(deviations: Floats) -> Floats:
+    """From vectors whose outer products add up to the covariance."""
+    return np.asarray(np.sqrt(np.einsum("rv,rv->v", deviations, deviations)))
 
 
 def no_errors(reason: str) -> Note:

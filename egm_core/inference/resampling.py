@@ -12,7 +12,7 @@ from egm_core.fitted.overdispersion import Spread
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
 from egm_core.inference.information import variation_of
-from egm_core.inference.quantities import Quantities, no_errors
+from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
@@ -37,6 +37,10 @@ def check_resampling(design: Design, *, by_row: bool) -> None:
         raise InvalidModelError(
             "The jackknife removes whole counts, and this table has fractions. Use the bootstrap.",
             place,
+        )
+    if jackknife and (design.problem.likelihood.estimated or design.problem.likelihood.dispersion):
+        raise InvalidModelError(
+            "Removing one count cannot show a negative binomial's spread. Use the bootstrap.", place
         )
     count = options.replicates
     if jackknife:
@@ -155,13 +159,13 @@ class Resampling:
             self._spread.factor * (totals - 1) / totals if self._jackknife else 1 / (totals - 1)
         )
         with one_blas_thread():
-            errors, covariances = quantities.from_deviations(gaps * np.sqrt(weights * factors))
+            errors = errors_from(deviations := gaps * np.sqrt(weights * factors))
             variation, unidentified = variation_of(self._fit), None
             if variation.is_exact:
                 unidentified = moving_freely(quantities, variation, variation.directions().flat)
             notes += caveats.blank_out(quantities, errors, unidentified)
         facts = {"replicates": self.count, "failed": failed}
-        return quantities.report(errors, covariances, self._spread, bounds, **facts), notes
+        return quantities.report(errors, deviations, self._spread, bounds, **facts), notes
 
     def _bounds(self, vectors: Floats) -> Floats:
         """Percentiles, less the bias. They always hold the estimate.

@@ -26,9 +26,11 @@ class Kernel(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self._take(problem)
-        # Tolerances and trial penalties are in this unit, so that rescaling the counts does
+        # Tolerances are in this unit, so that rescaling the counts does
         # not change the path to the maximum.
         self.unit = problem.cells.total / len(problem.cells.counts)
+        # And trial penalties in this: a typical cell's information, which a dispersion caps.
+        self.firmness = min(self.unit, problem.likelihood.dispersion or np.inf)
         self.noise = ROUNDING * problem.cells.total  # The objective's rounding error.
 
     def _take(self, problem: Problem) -> None:

@@ -18,7 +18,7 @@ from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
 
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
-_MOST_PARAMETERS, _MOST_CELLS = 2_500, 5_000_000
+_MOST_PARAMETERS, _MOST_SLOPES = 2_500, 30_000_000
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 _EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
 _FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
@@ -65,7 +65,8 @@ class Jacobian:
         self._points = points.at(0)
         self.parameters = Parameters.of(kernel.predictor, self._points, profiled)
         self.free = layout.stiffness == 0
-        self.is_small = self.free.sum() <= _MOST_PARAMETERS and cells.n_observed <= _MOST_CELLS
+        slopes = cells.n_observed * sum(kernel.predictor.widths)
+        self.is_small = self.free.sum() <= _MOST_PARAMETERS and slopes <= _MOST_SLOPES
 
     def bands(self, width: int = 1) -> Iterator[Band]:
         """Each holds whole rows, and has room for `width` numbers for each cell."""

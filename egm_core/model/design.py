@@ -25,8 +25,10 @@ from egm_core.model.terms import (
     Map,
     Margin,
     Restriction,
+    Term,
 )
 from egm_core.model.terms.by_cell import Orientation
+from egm_core.model.terms.strengths import Strengths
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, TableTooLargeError
@@ -189,7 +191,10 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     if cells.full:
         check_grid(*cells.shape)
     lines = Orientation((axes[0].labels, axes[0].kept), (axes[1].labels, axes[1].kept), transposed)
-    further = (kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__())
+    further: list[Term | None] = [
+        kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__()
+    ]
+    further.append(task.pairings and Strengths(task.pairings.on(axes[0].kept, axes[1].kept)))
     predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, further))
     _check_size(predictor, axes)
     problem = Problem(cells, predictor, task.likelihood)

@@ -20,7 +20,7 @@ class Feed(NamedTuple):
 
     slots: slice
     parameters: slice
-    design: Floats | None = None  # (lines, parameters); None is one to one.
+    design: Any = None  # (lines, parameters); None is one to one.
     copies: int = 1  # How many times over the slots hold the outcome.
 
 
@@ -31,6 +31,7 @@ class SideMap:
         self.feeds = feeds
         self.shape = shape
         self.one_to_one = all(feed.design is None and feed.copies == 1 for feed in self.feeds)
+        self.is_sparse = any(sparse.issparse(feed.design) for feed in feeds)
         # The commonest map is a plain slice, and small fits spend much of their time here.
         self.run = None
         shifts = {feed.parameters.start - feed.slots.start for feed in feeds}
@@ -60,7 +61,10 @@ class SideMap:
             part = values[..., slots]
             if copies > 1:
                 part = part.reshape(*part.shape[:-1], copies, -1).sum(axis=-2)
-            out[..., parameters] += part if design is None else part @ design**power
+            if design is not None:  # A sparse one takes only a matrix.
+                lines = part.reshape(-1, part.shape[-1]) @ (design if power == 1 else design**power)
+                part = lines.reshape(*part.shape[:-1], design.shape[1])
+            out[..., parameters] += part
         return out
 
     def matrix(self, n_parameters: int) -> Any:
@@ -121,7 +125,7 @@ class Layout:
                 continue
             slot = seat.first(side) + block.first[side]
             first, design = self.slices[block.name].start, block.design
-            copies = size // (block.span if design is None else len(design))
+            copies = size // (block.span if design is None else design.shape[0])
             step = block.width if design is None and copies == 1 else 1
             for k in range(0, block.width, step):
                 slots = slice((slot + k) * size, (slot + k + step) * size)

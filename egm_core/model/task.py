@@ -1,15 +1,29 @@
 """What a family asks of the one model."""
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.schema.options import Sampling
 from egm_core.schema.specification import Specification
+
+
+class Pairings(NamedTuple):
+    """Of a table whose rows are meetings of two players, and whose columns are outcomes."""
+
+    first: Indices
+    second: Indices
+    design: Any  # Sparse, (rows, parameters): from those to the first one's advantage.
+    scores: Floats  # Each column's multiple of that.
+    players: int  # So many of the first parameters are their abilities.
+
+    def on(self, rows: Indices, columns: Indices) -> "Pairings":
+        first, second, design, scores, players = self
+        return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,8 @@ class Task:
     method: Literal["conditional", "marginal", "joint"] | None = None
     # Each column's score. Its point is that times a slope that its block shares.
     scores: Floats | None = None
+    pairings: Pairings | None = None
+    singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False

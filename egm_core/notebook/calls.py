@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+from pydantic_core import to_jsonable_python
+
 from egm_core.analysis.comparison import Choices, fit_each, plan, summarise
 from egm_core.analysis.fitting import fit_model
 from egm_core.analysis.result import Result
@@ -35,9 +38,10 @@ def comparison_settings(
     """A model's field applies to every model, and a list of `dimensions` is a grid."""
     roles, common = split_settings(data, settings)
     options = validated(Options, dict(options or ()) | _taken(common, Options))
+    common = to_jsonable_python(common, fallback=lambda own: np.asarray(own).tolist())
     asked = dict(choices or ()) | _taken(common, Choices)
-    if isinstance(common.get("dimensions"), list | tuple | range):
-        asked["grid"] = {"dimensions": list(common.pop("dimensions"))} | (asked.get("grid") or {})
+    if isinstance(common.get("dimensions"), list):
+        asked["grid"] = {"dimensions": common.pop("dimensions")} | (asked.get("grid") or {})
     own: Choices = validated(Choices, asked)
     own = own.model_copy(update={"models": [common | model for model in own.bases]})
     if family := own.bases[0].get("family"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
+from egm_core.data.reading.schema import listed
 from egm_core.data.records import text_of
 from egm_core.fitted.residuals import cells_of, residuals
 from egm_core.kernels.observed import joined
@@ -134,7 +135,7 @@ def pairs_in(cells: Any) -> list[tuple[str, str]]:
         if hasattr(cells, "reset_index"):
             cells = cells.reset_index(drop=True)
         cells = zip(*(own.to_pylist() for own in pyarrow.table(cells).columns), strict=True)
-    pairs = [() if isinstance(pair, str) else tuple(map(text_of, pair)) for pair in cells]
+    pairs = [tuple(map(text_of, listed(pair))) for pair in cells]
     if any(len(pair) != 2 for pair in pairs):
         raise InvalidModelError("Each cell is a row's label and a column's.", ("cells",))
     return [(pair[0], pair[1]) for pair in pairs]

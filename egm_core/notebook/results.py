@@ -1,6 +1,7 @@
 """A result and a comparison that keep their table, and so can show, draw, predict and be saved."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -86,7 +87,7 @@ class Predicted(Prediction):
             if (own := getattr(self, name))
         ]
         rows, columns = ([cell[k] for cell in self._cells] for k in (0, 1))
-        cells = {"row": rows, "column": columns, "predicted": self.cells}
+        cells = {"row": rows, "column": columns, "predicted": self.cells} | (self.details or {})
         own = frames.stacked("side", placed) if placed else cells
         return frames.as_frame(own, library or self._library)
 
@@ -115,12 +116,19 @@ class FittedModel(_WithSource, Result):
         return pages.fit_page(self, self.reading, lines)
 
     def to_frame(
-        self, part: Part = "points", library: Library | None = None, *, largest: int | None = None
+        self,
+        part: Part | None = None,
+        library: Library | None = None,
+        *,
+        largest: int | None = None,
     ) -> Any:
         """Of the library that the data came from, or else pandas if it is installed.
 
         With `largest`, 'cells' has only so many, in order of their deviance residuals.
         """
+        if part is None:  # Abilities, say, are on a scale of the family's own.
+            mapped = self.dimensions and self.model.has_plane
+            part = "details" if self.details and self.details.listings and not mapped else "points"
         if validated(Part, part, ("part",)) != "cells":
             columns = getattr(frames, part)(self)
         elif largest is None:
@@ -151,15 +159,19 @@ class FittedModel(_WithSource, Result):
         A frame is read with the fit's own roles, unless `roles` change them.
         """
         roles, source = {"family": self.model.family} | roles, self._source
+        target = getattr(self.model, "target", None)
         pairs = None if cells is None else frames.pairs_in(cells)
         found = predict(
             self._fit,
-            rows=None if rows is None else source.new(rows, "rows", roles),
+            rows=None if rows is None else source.new(rows, "rows", roles, target),
             columns=None if columns is None else source.new(columns, "columns", roles),
             cells=pairs,
             blocks=blocks,
             offsets=offsets,
         )
+        for note in found.notes:  # A frame or an array of the answer would not show them.
+            if note.code == "unknown_labels":
+                warnings.warn(note.message, stacklevel=2)
         own = Predicted.model_construct(**dict(found))
         own._library, own._cells = source.library, pairs or ()
         return own

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from egm_core.data import Table, as_table, read_input
+import numpy as np
+
+from egm_core.data import Table, as_table, from_records, read_input
 from egm_core.data.reading import Reading
 from egm_core.notebook.frames import Library, library_of
 from egm_core.schema.errors import InvalidTableError
@@ -31,7 +33,13 @@ class Source:
     def table(self) -> Table:
         return self.given if isinstance(self.given, Table) else self.given()
 
-    def new(self, data: Any, side: Literal["rows", "columns"], roles: dict[str, Any]) -> Table:
+    def new(
+        self,
+        data: Any,
+        side: Literal["rows", "columns"],
+        roles: dict[str, Any],
+        target: str | None = None,
+    ) -> Table:
         """New rows or columns. A matrix with no labels has the other side's, in their order."""
         if isinstance(data, Table):
             return data
@@ -39,6 +47,16 @@ class Source:
             own = self.table
             if side == "columns":
                 return _unlabelled(data, own.rows, "rows").transposed()
+            if own.row_covariates and target:
+                return _unlabelled(data, own.row_covariates.names, "columns")
+            if own.form == "records":
+                lines, names = (
+                    np.asarray(data, dtype=object),
+                    dict.fromkeys(own.column_blocks or ()),
+                )
+                if lines.shape[1:] != (len(names),):
+                    names.pop(target or "", None)
+                return from_records(lines.tolist(), columns=names)
             return _unlabelled(data, own.columns, "columns")
         kept = {name: own for name, own in self.roles.items() if name not in _OF_ONE_FILE}
         return as_table(data, **kept | roles)

@@ -77,7 +77,7 @@ def _plain_scales(fit: Restored) -> Iterator[_Scale]:
     result, errors, p = fit.result, fit.result.standard_errors, fit.result.dimensions
     field = "coordinates" if p else "effects"
     for noun, name in zip(
-        [fit.design.axes[side].noun or "" for side in fit.translation.view.sides(fit.design)],
+        [side.noun for side in fit.translation.view.lines(fit.design)],
         ["rows"] if p and is_tied(result) else ["rows", "columns"],
         strict=False,
     ):

@@ -40,7 +40,7 @@ def draw_map(paper: Paper, fit: Restored, axes: tuple[int, int]) -> Axes:
     result, p = fit.result, fit.result.dimensions
     if p < 2 or not result.model.has_plane:
         return dot_chart(paper, fit)
-    if max(axes) > p or axes[0] == axes[1]:
+    if len(axes) != 2 or len({*axes} & {*range(1, p + 1)}) != 2:
         raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
     chosen = [axes[0] - 1, axes[1] - 1]
     sides = [_side(fit, k, chosen) for k in range(1 if is_tied(result) else 2)]
@@ -169,13 +169,11 @@ def _draw_points(plane: Axes, side: _Side, confidence: float) -> None:
 
 
 def _draw_edges(plane: Axes, fit: Restored, chosen: list[int]) -> None:
-    cells, points = (
-        fit.design.cells,
-        fit.parameters.coordinates.rows.T[:, chosen],
-    )
+    cells, points = fit.design.cells, [side.T[:, chosen] for side in fit.parameters.coordinates]
     edges = np.flatnonzero((cells.counted.rows < cells.counted.columns) | (cells.weight == 1))
     edges = edges[:: 1 + len(edges) // _MOST_EDGES]
-    segments: Any = np.stack([points[index[edges]] for index in cells.counted], axis=1)
+    ends = [side[index[edges]] for side, index in zip(points, cells.counted, strict=True)]
+    segments: Any = np.stack(ends, axis=1)
     widths = 0.7 * np.clip(np.sqrt(cells.counts[edges] / np.median(cells.counts)), 0.4, 3)
     alpha = float(np.clip(6 / len(edges) ** 0.5, 0.03, 0.5))
     lines = LineCollection(

@@ -25,7 +25,7 @@ from egm_core.schema import limits
 UNSEEN_COUNT = 0.5  # What is expected where the training part has no count: Jeffreys's prior.
 _WORST = 1e100  # A deviance that overflowed can still be added up and reported.
 # With fewer cells, in all or in a typical line, too little is left to place the points by.
-_FEWEST_CELLS, _FEWEST_IN_A_LINE = 100, 6
+FEWEST_CELLS, _FEWEST_IN_A_LINE = 100, 6
 
 
 class _Part(NamedTuple):
@@ -68,7 +68,7 @@ def spares_cells(problem: Problem) -> bool:
     cells = problem.cells
     if not problem.likelihood.splits(cells.counts):
         return True
-    enough = max(_FEWEST_CELLS, _FEWEST_IN_A_LINE * max(cells.shape))
+    enough = max(FEWEST_CELLS, _FEWEST_IN_A_LINE * max(cells.shape))
     return bool(enough <= cells.n_observed <= limits.MAX_LISTED_CELLS and cells.counts.max() > 1)
 
 
@@ -178,6 +178,7 @@ def _would_empty(problem: Problem, kept: Floats) -> Mask:
     predictor, (i, j), (n, m) = problem.predictor, problem.cells.counted, problem.cells.shape
     # A row that its covariates place needs no count of its own.
     placed = predictor.effects.profiled and predictor.map.restrictions[ROWS].basis is not None
+    placed |= any(term.places_rows for term in predictor.terms)
     emptied: Mask = (sums(j, kept, m) == 0)[j] | ((sums(i, kept, n) == 0)[i] & (not placed))
     return emptied
 

@@ -50,7 +50,7 @@ class Method(ABC, Generic[_K]):
     def __init__(self, kernel: _K, monitor: Monitor, max_iterations: int) -> None:
         self.kernel, self.monitor, self.max_iterations = kernel, monitor, max_iterations
         self.predictor, self.layout = kernel.predictor, kernel.layout
-        unit = min(kernel.unit, _SMALL_COUNTS * kernel.cells.least_count)
+        unit = min(kernel.firmness, _SMALL_COUNTS * kernel.cells.least_count)
         lowest = max(_LOWEST_PENALTY * unit, _ABOVE_NOISE * kernel.noise)
         self.lowest_penalty = lowest / self.predictor.map.stride**2
 
@@ -159,7 +159,7 @@ class Method(ABC, Generic[_K]):
             self.minimise(lifted, Stage(penalty, _SMOOTHING), _LIFTED, wide)
             turned = turn()
             for squeeze in _SQUEEZES:
-                stage = Stage(penalty, _SMOOTHING, squeeze * kernel.unit)
+                stage = Stage(penalty, _SMOOTHING, squeeze * kernel.firmness)
                 self.minimise(lifted, stage, _SQUEEZED, wide)
         finally:  # If time runs out, what was gained is kept.
             if not turned:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from egm_core import Model, Options, Table
 from egm_core.kernels.base import Stage
@@ -15,7 +16,7 @@ from egm_core.kernels.swept import cellwise, tiles, tiling
 from egm_core.kernels.swept.kernel import SweptKernel
 from egm_core.model.design import prepare
 from egm_core.model.likelihoods import Likelihood
-from egm_core.model.task import Task
+from egm_core.model.task import Pairings, Task
 from egm_core.model.terms import Term
 from egm_core.runtime.monitor import Monitor
 from egm_core.solver.newton import relocation
@@ -47,6 +48,7 @@ TERMS = {
     },
     "line offsets": {"offsets": {"rows": OFFSETS[0], "columns": OFFSETS[1]}},
     "cell offsets": {"offsets": {"cells": OFFSETS}, "row_blocks": BATCHES},
+    "contests": {"dimensions": 0, "column_blocks": ["all"] * N, "covariates": "pairings"},
     "cell covariates": {"covariates": "cells"},
     "cell covariates and blocks": {
         "covariates": "cells",
@@ -71,12 +73,16 @@ def problem_with(geometry, name, likelihood="Poisson", *, as_list=False, gaps=0.
     if as_list:
         i, j = np.nonzero(~np.isnan(counts))
         table = replace(table, row_index=i, column_index=j, values=counts[i, j], absent="missing")
-    if (side := settings.pop("covariates", None)) == "cells":
+    side, pairings = settings.pop("covariates", None), None
+    if side == "pairings":
+        design = sparse.csr_array(random.normal(size=(N, 4)))
+        pairings = Pairings(*random.integers(4, size=(2, N)), design, random.normal(size=N), 0)
+    elif side == "cells":
         table = table.with_cell_covariates("uv", random.normal(3, [1, 20], (N * N, 2)))
     elif side:
         table = table.with_covariates(side, "uv", random.normal(size=(N, 2)))
     model = Model(**{"geometry": geometry, "dimensions": 2} | settings)
-    return prepare(Task(table, model, likelihood=own), Options()).problem
+    return prepare(Task(table, model, likelihood=own, pairings=pairings), Options()).problem
 
 
 def somewhere(problem, scale=0.5):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from egm_core import Choices, Options, Restored, Table, compare, fit, fitted_cells
+from egm_core import Choices, EgmError, Options, Restored, Table, compare, fit, fitted_cells
 from egm_core.solver import penalties
 from tests import tables
 from tests.tables import GEOMETRIES, codes, fitted, simulate
@@ -125,3 +125,10 @@ def test_a_default_map_of_sparse_counts_predicts_hidden_cells(dear, monkeypatch)
     with_map, without = (tables.deviance(counts[known], fitted(r)[known]) for r in (mapped, plain))
     assert with_map < 0.85 * without
     assert ("empirical Bayes" if dear else "held-out cells") in mapped.methods
+
+
+def test_the_size_of_the_counts_does_not_cost_the_map(either_method):
+    small, vast = (fit(k * tables.counts("hauser79"), dimensions=1, **NB) for k in (10, 1e4))
+    assert vast.association == pytest.approx(small.association, rel=0.01)
+    with pytest.raises(EgmError, match="Use the bootstrap"):
+        fit(tables.counts("hauser79"), standard_errors="jackknife", **NB)

@@ -53,7 +53,7 @@ def test_every_family_shows_draws_and_saves_itself(family, tmp_path):
     assert len(repr(own)) < 250
     assert f"{own.deviance:.4f}" in own.summary()
     assert f"{own.deviance:.4f}" in own._repr_html_()
-    assert own.to_frame()["label"].tolist()[: len(own.rows.labels)] == own.rows.labels
+    assert own.to_frame("points")["label"].tolist()[: len(own.rows.labels)] == own.rows.labels
     assert (own.to_frame("cells")["deviance"] ** 2).sum() == pytest.approx(own.deviance)
     tidy = own.to_frame("coefficients").dropna(subset="se")
     assert len(tidy)
@@ -113,6 +113,10 @@ def test_new_cases_and_persons_come_back_in_their_familys_terms():
     test = fit(scores, family="rasch")
     abilities = test.predict(scores[::300]).to_frame()["abilities"]
     assert_allclose(abilities, test.details.abilities[::300], atol=1e-7)
+    assert_allclose(test.to_frame()["abilities"].dropna(), test.details.abilities)
+    with pytest.warns(UserWarning, match="Q5:2"):
+        impossible, blank = test.predict([[1, 1, 0, 0, 2], [1, 1, 0, 0, None]]).details["abilities"]
+    assert impossible == blank
 
 
 @pytest.mark.parametrize("dpi", [72, 200])
@@ -133,7 +137,7 @@ def test_labels_stay_text():
 
 
 def test_a_comparison_keeps_its_fits(tmp_path):
-    found = compare(long("mental_health"), row="r", column="c", count="n", dimensions=[0, 1, 2])
+    found = compare(long("mental_health"), row="r", column="c", count="n", dimensions=np.arange(3))
     lines = found.to_frame()
     assert_allclose(lines["deviance"], [47.42, 3.57, 0.52], atol=0.01)
     assert lines["recommended"].tolist() == [True, False, False]

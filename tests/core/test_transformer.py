@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -40,8 +41,11 @@ def test_answers_are_mapped_and_an_unseen_one_is_left_out():
     answers = pd.read_csv(tables.TABLES / "wg93.csv", index_col=0).map("abcdef".__getitem__)
     step = EgmTransformer(family="categorical")
     assert_allclose(step.fit_transform(answers)[:9], step.transform(answers[:9]), atol=1e-8)
-    unseen, blank = (answers[:1].assign(**{answers.columns[0]: own}) for own in ("z", np.nan))
-    assert_allclose(step.transform(unseen), step.transform(blank))
+    unseen, *blanks = (answers[:1].assign(A=own) for own in ("z", np.nan, pd.NA))
+    with pytest.warns(UserWarning, match="A:z"):
+        placed = step.transform(unseen)
+    for blank in blanks:
+        assert_allclose(step.transform(blank), placed)
 
 
 def test_the_library_does_not_import_it():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from egm_core import EgmError, fit, from_edges
+from egm_core import EgmError, Restored, Result, Table, fit, from_edges
 from tests import tables
 from tests.tables import codes, interaction, log_rates, message
 
@@ -118,3 +119,51 @@ def test_the_default_map_of_the_karate_club_joins_only_members_who_are_alike():
     i, j = np.nonzero(np.triu(np.linalg.norm(x[:, None] - x, axis=2) < 1e-3, 1))
     assert (ties[i].sum(axis=1) == ties[j].sum(axis=1)).all()
     assert len({*i, *j}) < 34 / 3
+
+
+def attendance():
+    return np.random.default_rng(0).poisson(2, (9, 6)) * 1.0
+
+
+def test_a_two_mode_network_counts_only_the_pairs_across_its_kinds():
+    counts, people, events = attendance(), list("abcdefghi"), list("UVWXYZ")
+    edges = [(people[i], events[j], counts[i, j]) for i, j in zip(*counts.nonzero(), strict=True)]
+    expected = tables.glm(counts, *np.indices(counts.shape))[:2]
+    for table in (counts, from_edges(edges), Table.from_cells(edges)):
+        result = network(table, dimensions=0)
+        assert (result.deviance, result.df) == pytest.approx(expected)
+        assert ("two_mode" in codes(result)) == (table is not counts)
+        assert sorted(result.details.in_degrees) == sorted(counts.sum(axis=0))
+        assert len(result.to_frame("cells")) == 54
+    assert network(from_edges(edges), dimensions=0, two_mode=False).rows.labels[1] in events
+    assert network(counts, starts=1).plot(ax=Figure().gca()).has_data()
+
+
+def test_a_square_table_of_two_kinds_must_say_so():
+    table = Table.from_counts(attendance()[:6], "abcdef", "UVWXYZ")
+    with pytest.raises(EgmError, match="two_mode"):
+        network(table)
+    assert network(table, two_mode=True, dimensions=0).df == 25
+
+
+def test_a_result_from_before_two_modes_still_opens():
+    edges = from_edges([("a", "X", 2), ("b", "X", 1), ("a", "Y", 1), ("b", "Y", 3)])
+    result = network(edges, dimensions=0, two_mode=False, node_effects=False)
+    stored = result.model_dump(mode="json", exclude={"model": {"two_mode"}})
+    assert Restored(edges, Result.model_validate(stored)).design.cells.shape == (4, 4)
+
+
+def test_an_undirected_pairs_covariate_counts_once():
+    random, (i, j) = np.random.default_rng(0), np.triu_indices(8, 1)
+    z = random.normal(size=(28, 1))
+    edges = list(zip(i, j, counts := random.poisson(5 * np.exp(0.5 * z[:, 0])), strict=True))
+    table = from_edges(edges).with_cell_covariates(["z"], z, edges)
+    result = network(table, directed=False, dimensions=0, standard_errors="asymptotic")
+    design = np.hstack([z, np.eye(8)[i] + np.eye(8)[j]])
+    deviance, df, means = tables.glm(counts * 1.0, *design.T)
+    assert (result.deviance, result.df) == pytest.approx((deviance, df))
+    variance = np.linalg.inv(design.T * means @ design)[0, 0]
+    assert_allclose(result.standard_errors.coefficients.values, variance**0.5, rtol=1e-4)
+    both = from_edges(edges).with_cell_covariates(["z"], [*z, [9]], [*edges, (1, 0)])
+    with pytest.raises(EgmError, match="other covariates in one direction"):
+        network(both, directed=False)

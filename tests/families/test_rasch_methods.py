@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from egm_core import EgmError, Restored, Table, fit, predict
+from egm_core import EgmError, Restored, Table, compare, fit, predict
 from tests import tables
 from tests.families.test_rasch import rasch, simulate
 
@@ -152,3 +152,15 @@ def test_andersens_test_is_the_groups_gain_and_finds_a_biased_item(bias):
 def test_impossible_combinations_are_refused(settings, words):
     with pytest.raises(EgmError, match=words):
         fit(LSAT, family="rasch", **settings)
+
+
+def test_an_anchor_costs_no_parameter_and_no_note():
+    result = rasch(LSAT, anchors={"Q1": 0}, standard_errors="asymptotic")
+    assert (result.parameters, result.bic) == (4, pytest.approx(rasch(LSAT).bic))
+    assert "no_standard_errors" not in tables.codes(result)
+
+
+def test_a_comparison_ranks_one_slope_against_many():
+    random, slopes = np.random.default_rng(0), np.array([0.3, 2.5] * 4)
+    scores = simulate(random.normal(size=(600, 1)) * slopes, np.zeros((8, 1)))
+    assert compare(scores, family="rasch", grid={"discriminations": [False, True]}).recommended == 1

@@ -173,3 +173,26 @@ def test_cell_covariates_go_with_a_list_or_an_upload_and_are_kept_for_prediction
         gaps = [(rate - cell[2]) * cell[3] for rate, cell in zip(rates, cells, strict=True)]
         assert sum(gaps) == pytest.approx(0, abs=1e-4)
         assert "covariates,uniform" in api.get(f"/v1/fits/{job['id']}/result.csv").text
+
+
+def test_contests_rankings_and_two_modes_go_through_the_service(api):
+    def fitted(table, **model):
+        request = {"table": table, "model": model, "options": {"standard_errors": "bootstrap"}}
+        request["options"]["replicates"] = 20
+        return api.post("/v1/fits", json=request, headers={"Prefer": "wait=60"}).json()
+
+    games = [line.split(",") for line in (tables.TABLES / "baseball_games.csv").read_text().split()]
+    contests = [[first, second, float(outcome)] for first, second, outcome in games[1:]]
+    home = {"names": ["home"], "values": [[1]] * len(contests)}
+    job = fitted({"contests": contests, "cell_covariates": home}, family="bradley_terry")
+    assert job["result"]["coefficients"]["values"] == [pytest.approx(0.3023, abs=1e-4)]
+    assert min(job["result"]["standard_errors"]["lower"]["details"]["ranks"]) == 1
+    chances = api.post(f"/v1/fits/{job['id']}/predict", json={"cells": [games[1][:2]]}).json()
+    assert sum(own for [own] in chances["details"].values()) == pytest.approx(1)
+    for path in ("map.svg", "result.xlsx", "cells", "contributions"):
+        assert api.get(f"/v1/fits/{job['id']}/{path}").status_code == 200
+    job = fitted({"rankings": [["a", "b"], ["b", "a"]], "counts": [30, 10]}, family="bradley_terry")
+    assert job["result"]["details"]["abilities"] == pytest.approx([0.5493, -0.5493], abs=1e-4)
+    edges = [["a", "X", 30], ["a", "Y", 10], ["b", "X", 10], ["b", "Y", 30]]
+    job = fitted({"edges": edges}, family="network", dimensions=0)
+    assert (job["result"]["deviance"], job["result"]["df"]) == (pytest.approx(20.93, abs=0.01), 1)

@@ -8,7 +8,7 @@ from pydantic import Discriminator, Field, StrictBool, Tag
 import egm_core
 from egm_core import AnyModel, EgmError, Model, Options, Table
 from egm_core.schema.base import Label, Strict, one_message
-from egm_core.schema.errors import Place
+from egm_core.schema.errors import InvalidTableError, Place
 
 Number = Annotated[float, Field(strict=True)]
 Id = Annotated[str, Field(max_length=100)]
@@ -60,6 +60,9 @@ class Form(Strict):
         """The cells in the order given, if it is a list of them."""
         return None
 
+    def with_cell_covariates(self, table: Table, own: CellCovariates) -> Table:
+        return table.with_cell_covariates(own.names, own.values, own.cells or self.listed)
+
     def build(self, uploads: Uploads, place: Place = ("table",)) -> Table:
         """`place` is where this table stands in its request, for errors."""
         try:
@@ -68,8 +71,8 @@ class Form(Strict):
                 table = table.with_covariates("rows", **dict(self.row_covariates))
             if self.column_covariates:
                 table = table.with_covariates("columns", **dict(self.column_covariates))
-            if own := self.cell_covariates:
-                table = table.with_cell_covariates(own.names, own.values, own.cells or self.listed)
+            if self.cell_covariates:
+                table = self.with_cell_covariates(table, self.cell_covariates)
         except EgmError as error:
             error.faults = [((*place, *at[1:]), text) for at, text in error.faults]
             raise
@@ -128,7 +131,26 @@ class ContestsTable(Form):
     """[winner, loser], or [a, b, a's score]: 1, 0, or 0.5 for a tie."""
 
     def plain(self, uploads: Uploads) -> Table:
-        return egm_core.from_contests(self.contests)
+        own = self.cell_covariates
+        if own and own.cells:
+            message = "A contest's covariates follow the order of the contests. Leave cells out."
+            raise InvalidTableError(message, ("table", "cell_covariates", "cells"))
+        return egm_core.from_contests(self.contests, cell_covariates=dict(own) if own else None)
+
+    def with_cell_covariates(self, table: Table, own: CellCovariates) -> Table:
+        return table
+
+
+class RankingsTable(Form):
+    """Full or partial rankings. An item that a ranking leaves out took no part in it."""
+
+    rankings: Annotated[list[Annotated[list[Label], _FAST]], _FAST]
+    """Each from best to worst."""
+    counts: Annotated[list[Number], _FAST] | None = None
+    """How often each was given; once by default."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        return egm_core.from_rankings(self.rankings, self.counts)
 
 
 class Choice(Strict):
@@ -175,6 +197,7 @@ def _by_key(*keys: str) -> Discriminator:
     def tag(value: Any) -> str | None:
         present = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
         found = [key for key in keys if key in present]
+        found = ["rankings"] if found == ["counts", "rankings"] else found
         return f"<{found[0]}>" if len(found) == 1 else None
 
     message = f"Give an object with exactly one of {', '.join(map(repr, keys))}"
@@ -205,9 +228,12 @@ TableRequest = Annotated[
     | Annotated[RecordsTable, Tag("<records>")]
     | Annotated[SeveralTables, Tag("<tables>")]
     | Annotated[ContestsTable, Tag("<contests>")]
+    | Annotated[RankingsTable, Tag("<rankings>")]
     | Annotated[ChoicesTable, Tag("<choices>")]
     | Annotated[EdgesTable, Tag("<edges>")],
-    _by_key("counts", "cells", "records", "tables", "contests", "choices", "edges", "id"),
+    _by_key(
+        "counts", "cells", "records", "tables", "contests", "rankings", "choices", "edges", "id"
+    ),
 ]
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from egm_core.data.records import text_of
 from egm_core.schema.base import Note, Report, Strict
 
-Layout = Literal["wide", "long", "records", "pairs", "contests"]
+Layout = Literal["wide", "long", "records", "pairs", "contests", "rankings"]
 Decimal = Literal["point", "comma"]
 Format = Literal[
     "text",
@@ -97,7 +97,7 @@ class ReadOptions(Strict):
     layout: Layout | None = None
     """What a line holds. wide: a row of counts. long: row, column and count.
     records: one case's answers, or one answer. pairs: a row and a column, counted once.
-    contests: two players and how they fared."""
+    contests: two players and how they fared. rankings: items from best to worst."""
     row: OneOrMore = None
     """The column of a list that holds the row, the sender or the case. Several make one label."""
     column: OneOrMore = None

@@ -22,7 +22,7 @@ class Prediction(Report):
     rows: Placed | None
     columns: Placed | None
     details: dict[str, JsonValue] | None
-    """The new rows in the family's own terms."""
+    """The new rows or the cells in the family's own terms, such as `win`, `draw` and `loss`."""
     cells: list[float | None] | None
     """For each pair asked for: its expected count, or the probability of a win or of an edge."""
     unknown_labels: list[str]
@@ -55,7 +55,8 @@ def predict(
             blank = [np.nan] * fit.dimensions
             points = np.array([point or blank for point in placed_rows.coordinates])
             details = fit.translation.place(fit, rows, points)
-        values = None if cells is None else _cells(fit, cells, new.unknown)
+        of_cells = {} if cells is None else _cells(fit, cells, new.unknown)
+    values = of_cells.pop("cells", None)
     notes = new.notes
     if unknown := list(dict.fromkeys(new.unknown)):
         notes.append(
@@ -64,19 +65,22 @@ def predict(
     return Prediction(
         rows=placed_rows,
         columns=placed_columns,
-        details=details,
+        details=(details or {}) | of_cells or None,
         cells=values,
         unknown_labels=unknown,
         notes=notes,
     )
 
 
-def _cells(fit: Fit, cells: Sequence[tuple[str, str]], unknown: list[str]) -> Any:
+def _cells(fit: Fit, cells: Sequence[tuple[str, str]], unknown: list[str]) -> dict[str, Any]:
+    """Their values, and the family's details."""
     view, places = fit.translation.view, []
-    for k, side in enumerate(view.sides(fit.design)):
-        axis, labels = fit.design.axes[side], [cell[k] for cell in cells]
-        places.append(np.append(axis.kept, -1)[positions(labels, axis.kept_labels)])
-        unknown += [labels[own] for own in np.flatnonzero(places[-1] < 0)]
-    known, values = (places[0] >= 0) & (places[1] >= 0), np.full(len(cells), np.nan)
-    values[known] = view.predicted(fit, places[0][known], places[1][known])
-    return listed(values)
+    for k, (_, own, kept) in enumerate(view.lines(fit.design)):
+        labels = [cell[k] for cell in cells]
+        places.append(np.append(kept, -1)[positions(labels, (own[i] for i in kept.tolist()))])
+        unknown += [labels[i] for i in np.flatnonzero(places[-1] < 0)]
+    known = (places[0] >= 0) & (places[1] >= 0)
+    i, j = places[0][known], places[1][known]
+    found = {"cells": view.predicted(fit, i, j), **fit.translation.of_cells(fit, i, j)}
+    order = np.where(known, known.cumsum() - 1, -1)
+    return {name: listed(np.append(values, np.nan)[order]) for name, values in found.items()}

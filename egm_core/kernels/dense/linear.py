@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from egm_core.arrays import Floats
@@ -131,6 +132,11 @@ def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats
         _add_blocks(own, blocks)
         if coupling is not None:
             own -= coupling
+    elif coupling is None and side.is_sparse:
+        slopes = side.matrix(free)
+        for own, total in zip(blocks, out, strict=True):
+            spread = sparse.block_array([[sparse.diags_array(part) for part in k] for k in own])
+            total += (slopes.T @ (spread @ slopes)).toarray()
     elif coupling is None and size > free:  # Few parameters feed many slots.
         weighted = np.einsum("skli,tli->stki", blocks, side.expand(np.eye(free)))
         side.pull(weighted.reshape(starts, free, size), out)

@@ -26,7 +26,8 @@ class Block(NamedTuple):
     sides: tuple[int, ...]  # Both, if the rows and the columns are tied.
     width: int
     span: int
-    design: Floats | None = None  # (lines, span), with orthogonal columns. None is one to one.
+    # (lines, span), dense or sparse. None is one to one. `packed` takes its columns as orthogonal.
+    design: Any = None
     fixed: Floats | None = None  # (width, span), NaN where free.
     ridge: float = 0.0  # The penalty is rho / 2 * ridge * parameter^2, for each side that it fills.
     spread: float = 0.0  # The size of the random change that makes a new start.
@@ -76,6 +77,7 @@ class Term(ABC):
     separable: ClassVar[bool] = False
     # A fast path: on a tile, its values cost one matrix product, and so does each derivative.
     is_product: ClassVar[bool] = False
+    places_rows: ClassVar[bool] = False  # A row needs no count of its own to get its slots.
     kinked: ClassVar[bool] = False  # It has a corner, which `smoothing` rounds off.
 
     @property

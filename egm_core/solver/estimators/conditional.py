@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
+from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
 from egm_core.solver.estimators.base import Earlier
@@ -40,4 +41,6 @@ class ConditionalLikelihood(OfColumns):
         )
 
     def parameters(self, likelihood: Reduced) -> int:
-        return max(super().parameters(likelihood), 0)
+        """Less the scale's origin, unless an anchor sets it."""
+        floats = likelihood.problem.predictor.effects.margins[COLUMNS].free
+        return max(super().parameters(likelihood) - floats, 0)

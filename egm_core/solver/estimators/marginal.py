@@ -1,5 +1,6 @@
 """Marginal maximum likelihood, for rows that have too few answers to fix their own points."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -151,19 +152,10 @@ class MarginalLikelihood(OfColumns):
         super().descend(progress, run, strength, monitor)
 
     def parameters(self, likelihood: Reduced) -> int:
-        """Those of the columns and of the law, less the moves that leave the likelihood alone."""
-        own, effects, cells = (
-            likelihood.problem.predictor.map,
-            likelihood.problem.predictor.effects,
-            likelihood.problem.cells,
-        )
-        p, blocks = own.dimensions, len(np.unique(cells.columns.blocks))
-        fixed = effects.margins[COLUMNS].fixed
-        anchored = 0 if fixed is None else len(np.unique(cells.columns.blocks[~np.isnan(fixed)]))
-        moves = (blocks - anchored) * effects.margins[COLUMNS].on
-        if own.shifts_apart and not own.fixes_points:
-            moves += p * own.shifts(COLUMNS) + p * (p - 1) // 2
-        return int(likelihood.free.sum()) - moves
+        """Less the moves of the map that leave the likelihood alone."""
+        own = likelihood.problem.predictor.map
+        moves = own.dimensions * own.shifts(COLUMNS) + math.comb(own.dimensions, 2)
+        return super().parameters(likelihood) - moves * (own.shifts_apart and not own.fixes_points)
 
     def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:
         law = likelihood.law(after)

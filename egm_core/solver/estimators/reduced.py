@@ -10,6 +10,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.choice import kernel_for
+from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor, OutOfTimeError
 from egm_core.schema.progress import StartOutcome, Status
@@ -61,14 +62,11 @@ class OfColumns(Estimator):
         progress.likelihood.minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
 
     def parameters(self, likelihood: Reduced) -> int:
-        """The model's own count, less what the rows have."""
-        problem = likelihood.problem
-        joint = sum(term.count(problem.cells) for term in problem.predictor.terms)
-        return (
-            joint
-            - int((problem.cells.totals > 0).sum())
-            - (likelihood.layout.size - likelihood.shared)
-        )
+        """Its free ones, less a level for each block that no fixed effect pins."""
+        margin = likelihood.problem.predictor.effects.margins[COLUMNS]
+        blocks = likelihood.problem.cells.columns.blocks
+        pinned = [] if margin.fixed is None else blocks[~np.isnan(margin.fixed)]
+        return int(likelihood.free.sum()) - len(np.setdiff1d(blocks, pinned)) * margin.on
 
     def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:
         return bool(np.abs(after - before).max(initial=0) > _RUNNING)

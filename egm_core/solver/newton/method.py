@@ -12,7 +12,7 @@ from egm_core.solver.method import HORIZON, NEAR_CENTRE, RUNG, Method
 from egm_core.solver.newton import first_guess, relocation, steps
 from egm_core.solver.runs import Effort, Run
 
-# Basins are found under this penalty, in the kernel's unit, so that every start comes to rest.
+# Basins are found under this penalty, in the kernel's firmness, so that every start comes to rest.
 _EXPLORING_PENALTY = 1e-3
 _EASED_PENALTY = 0.01  # An extra axis needs a firmer hold.
 # Kinks are first so round that points slide past each other, and then sharpened in steps.
@@ -47,7 +47,7 @@ class Newton(Method[DenseKernel]):
 
     @property
     def exploring_penalty(self) -> float:
-        return _EXPLORING_PENALTY * self.kernel.unit / self.predictor.map.stride**2
+        return _EXPLORING_PENALTY * self.kernel.firmness / self.predictor.map.stride**2
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         return first_guess.spectral_map(self.kernel)
@@ -75,7 +75,7 @@ class Newton(Method[DenseKernel]):
     ) -> None:
         kernel, runs, kinked = self.kernel, eased + direct, self.predictor.kinked
         penalty = max(penalty, self.exploring_penalty)
-        self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.unit, penalty), random)
+        self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.firmness, penalty), random)
         if kinked:
             self.minimise(runs, Stage(penalty, _ROUND_SMOOTHING), _WHILE_ROUND)
         if self.layout.ridge.any():
@@ -142,7 +142,7 @@ class Newton(Method[DenseKernel]):
         while runs:
             penalty /= RUNG
             last = self.is_last(penalty)
-            smoothing = max(_FADING_SMOOTHING * (penalty / kernel.unit) ** 0.5, FINAL_SMOOTHING)
+            smoothing = max(_FADING_SMOOTHING * (penalty / kernel.firmness) ** 0.5, FINAL_SMOOTHING)
             error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
             effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
             self.minimise(runs, Stage(penalty, smoothing), effort)

@@ -19,7 +19,11 @@ _MOST_BYTES = 2_000_000_000
 
 OPTIONS = [
     click.Argument(["file"], type=click.Path(exists=True, allow_dash=True, path_type=Path)),
-    *(own for own in fields.options_for([ReadOptions], repeated=True) if own.name != "family"),
+    *(
+        own
+        for own in fields.options_for([ReadOptions], repeated=True)
+        if own.name not in ("family", "two_mode")
+    ),
     click.Option(
         ["--row-names"], type=_FILE, help="A Matrix Market file's row labels, one to a line."
     ),

@@ -95,7 +95,7 @@ class Job(Generic[_T]):
                     raise TimeoutError(f"{self!r} has not ended. Wait again, or cancel it.")
                 if show and (now := _progress(self._state)):
                     show(now)
-        if self._state["status"] != "succeeded":
+        if self._state["status"] != "succeeded" and self._kind != "batches":
             raise _failure(self._state)
         return self._outcome(self._state)
 
@@ -246,6 +246,8 @@ class Client:
                     request, source = held.enter_context(self._request(own.pop("table"), own))
                     requests.append(request)
                     sources.append(source)
+                except (OSError, KeyError) as error:
+                    sources.append(EgmError(f"This member has no table that can be read: {error}"))
                 except EgmError as error:
                     if error.code in ("unreachable", "unauthorized"):
                         raise
@@ -283,7 +285,7 @@ def _read(data: bytes, roles: dict[str, Any]) -> Table:
 
 def _inline(table: Table) -> dict[str, Any] | None:
     extras = table.row_covariates, table.column_covariates, table.cell_covariates
-    plain = table.form == "matrix" and not (any(extras) or table.column_blocks or table.evenness)
+    plain = table.form == "matrix" and not (any(extras) or table.column_blocks or table.meetings)
     if not plain or math.prod(table.shape) > _MOST_INLINE:
         return None
     return {"counts": table.dense().tolist(), "rows": table.rows, "columns": table.columns}

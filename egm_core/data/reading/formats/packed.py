@@ -9,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Indices
 from egm_core.data import checks, packing
 from egm_core.data.cell_data import CellData
+from egm_core.data.meetings import check_covariates
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Absent, Form, Table
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
@@ -65,6 +66,13 @@ def _checked(table: Table) -> Table:
         cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
         own = replace(own, cell_covariates=data)
+    if own.meetings:
+        first, second, outcomes, values, names = own.meetings
+        np.ravel_multi_index((first, second), own.shape)
+        if rows != columns or outcomes.shape != (len(first), 3) or (first == second).any():
+            raise ValueError("its contests do not suit it")
+        checks.check_counts(np.nan_to_num(outcomes.ravel(), nan=-1), lambda _: ("", "", ()))
+        check_covariates(names, values, len(first))
     return own
 
 

@@ -11,6 +11,7 @@ from egm_core.data.reading.layouts import (
     list_roles,
     lists,
     outline,
+    rankings,
     records,
     row_labels,
     wide,
@@ -28,6 +29,7 @@ _TAKES = {
     "pairs": ("row", "column"),
     "records": ("id", "count", "row", "column", "answer"),
     "contests": ("count", *CONTEST_ROLES),
+    "rankings": ("count", "id"),
 }
 _READERS = {
     "wide": wide.read_wide,
@@ -35,6 +37,7 @@ _READERS = {
     "pairs": lists.read_list,
     "records": records.read_records,
     "contests": contests.read_contests,
+    "rankings": rankings.read_rankings,
 }
 
 
@@ -44,7 +47,7 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
             "The table has no rows or no columns, so there is nothing to fit."
         )
     roles = Roles(frame, options)
-    if not ({roles.expected, options.layout} & {"records", "contests"} or frame.typed):
+    if not ({roles.expected, options.layout} & {"records", "contests", "rankings"} or frame.typed):
         outline.fill_down(roles)
     roles.take_given()
     _skip_annotations(roles)
@@ -59,7 +62,9 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)
     if layout != "wide":
-        roles.notes += similar_labels(*[table.rows] * (layout != "records"), table.columns)
+        roles.notes += similar_labels(
+            *[table.rows] * (layout not in ("records", "rankings")), table.columns
+        )
     if options.transpose and layout != "records":
         table = table.transposed()
     return table, Reading(**dict(options) | roles.account())
@@ -116,6 +121,8 @@ def _guessed(roles: Roles) -> Layout:
     if not roles["id"]:
         if _is_square(roles):
             return "wide"
+        if roles.expected == "contests" and rankings.are_named(roles):
+            return "rankings"
         if roles.expected == "contests":
             return "long" if contests.are_counted_pairs(roles) else "contests"
         if not roles.expected and contests.are_named(roles):

@@ -225,16 +225,15 @@ def read_contests(roles: Roles) -> Table:
     if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or remove it"
         raise roles.fault(second, int(alone.argmax()), cause)
-    if roles["outcome"] or roles["first_score"]:
-        contests = Contests(players, i, j, won, times)
-    else:
-        shares, times = (
-            np.repeat([1, 0, 0.5], len(i)),
-            np.ravel(np.array([won, lost, drawn]) * times),
+    covariates = covariates_of(roles, roles["covariates"]) if roles["covariates"] else None
+    if covariates and (gaps := np.argwhere(np.isnan(covariates[1]))).size:
+        raise UnreadableFileError(
+            f"{roles.frame.place(int(gaps[0, 0]))} lacks the covariate "
+            f"{covariates[0][gaps[0, 1]]!r}. Fill it in, or remove the line."
         )
-        contests = Contests(players, np.tile(i, 3), np.tile(j, 3), shares, times)
-    table = contests.table()
-    if roles["covariates"]:
-        cells = zip(map(players.__getitem__, i), map(players.__getitem__, j), strict=True)
-        table = table.with_cell_covariates(*covariates_of(roles, roles["covariates"]), cells)
-    return table
+    if roles["outcome"] or roles["first_score"]:
+        return Contests(players, i, j, won, times, covariates).table()
+    kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * times)
+    own = covariates and (covariates[0], covariates[1][lines])
+    shares = np.array([1, 0, 0.5])[kinds]
+    return Contests(players, i[lines], j[lines], shares, amounts[kinds, lines], own).table()

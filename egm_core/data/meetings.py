@@ -1,0 +1,75 @@
+"""A list of contests, with the lines that are alike added up."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, sums
+from egm_core.data import checks
+from egm_core.schema import limits
+from egm_core.schema.errors import InvalidTableError, TableTooLargeError
+
+_PLACE = ("table", "cell_covariates", "values")
+
+
+class Meetings(NamedTuple):
+    """Who was named first is kept. The players are a square table's labels."""
+
+    first: Indices
+    second: Indices
+    outcomes: Floats  # (meetings, 3): the first one's wins, the ties, and the second one's wins.
+    values: Floats  # (meetings, names). A covariate favours the first player.
+    names: checks.Labels = ()
+
+    @classmethod
+    def of(
+        cls, first: Indices, second: Indices, shares: Floats, times: Floats, covariates: Any = None
+    ) -> Self:
+        """`shares` are the first one's, of the win. `covariates` are names, and a line for each."""
+        names, values = (
+            check_covariates(covariates[0], covariates[1], len(first))
+            if covariates
+            else ((), shares[:, None][:, :0])
+        )
+        keys = first * np.int64(second.max(initial=0) + 1) + second
+        for column in values.T:
+            levels, which = np.unique(column, return_inverse=True)
+            keys = np.unique(keys, return_inverse=True)[1] * len(levels) + which
+        if (size := int(keys.max(initial=0)) + 1) > len(keys):
+            size, keys = len((found := np.unique(keys, return_inverse=True))[0]), found[1]
+        tied, one = shares == 0.5, np.zeros(size, dtype=np.intp)
+        parts = (shares * ~tied, tied, (1 - shares) * ~tied)
+        outcomes = np.column_stack([sums(keys, times * part, size) for part in parts])
+        one[keys], played = np.arange(len(keys)), outcomes.any(axis=1)
+        return cls(
+            first[one[played]], second[one[played]], outcomes[played], values[one[played]], names
+        )
+
+
+def check_covariates(
+    names: Iterable[object], values: Any, size: int
+) -> tuple[checks.Labels, Floats]:
+    own = checks.unique_labels(names, "cell_covariates")
+    checks.check_rectangular(values, None, _PLACE)
+    if (matrix := checks.as_floats(values, _PLACE)).shape != (size, len(own)):
+        raise InvalidTableError(
+            f"The covariates need {size:,} lines of {len(own)} values: one line for each contest, "
+            "and one value for each name.",
+            _PLACE,
+        )
+    if len(own) > limits.MAX_CELL_COVARIATES or matrix.size > limits.MAX_STORED_CELLS:
+        raise TableTooLargeError(
+            f"Contests may have {limits.MAX_CELL_COVARIATES} covariates, and "
+            f"{limits.MAX_STORED_CELLS:,} values in all. Use fewer.",
+            _PLACE,
+        )
+    if (bad := np.argwhere(~(np.abs(matrix) < limits.MAX_COVARIATE))).size:
+        line, k = map(int, bad[0])
+        found = "is missing" if np.isnan(matrix[line, k]) else f"holds {matrix[line, k]:g}"
+        raise InvalidTableError(
+            f"In contest {line + 1:,}, the covariate {own[k]!r} {found}. Give it a number, or "
+            "leave that contest out.",
+            (*_PLACE, line, k),
+        )
+    return own, matrix

@@ -1,0 +1,109 @@
+"""In a contest, the gap g = a_first - a_second + z . gamma, times each outcome's score.
+
+A row is a meeting, and its one slot is its gap. A sparse design leads there from the abilities.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import pinvh
+from scipy.optimize import linprog
+from scipy.sparse.csgraph import connected_components
+
+from egm_core.arrays import Floats, sums
+from egm_core.model.cells import Cells
+from egm_core.model.likelihoods import Likelihood
+from egm_core.model.pairs import Pairs
+from egm_core.model.points import ROWS, Points
+from egm_core.model.task import Pairings
+from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
+from egm_core.schema.base import Report
+
+NAME = "strengths"
+_ROUNDING = 1e-11  # Of the largest eigenvalue.
+_MOST_PROGRAMMED = 5_000  # Meetings. Among more, the players and each covariate are tried alone.
+_MOVED = 1e-6
+
+
+class Solution(Report):
+    """The design's parameters. The family says what they are."""
+
+    values: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Strengths(Term):
+    pairings: Pairings  # Over the problem's lines.
+
+    separable = places_rows = True
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return 1, 0
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        design = self.pairings.design
+        return [Block(NAME, (ROWS,), 1, design.shape[1], design, ridge=self.held)]
+
+    def _scores(self, pairs: Pairs) -> Floats:
+        return np.asarray(pairs.constant(self, lambda own: self.pairings.scores[own.indices[1]]))
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        return x[..., 0, :, :] * self._scores(pairs)
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        out.rows[...] = self._scores(pairs)
+        return STRAIGHT
+
+    @cached_property
+    def _inverse(self) -> tuple[Floats, int]:
+        """Of the design's cross product, and its rank."""
+        design = self.pairings.design
+        return pinvh((design.T @ design).toarray(), rtol=_ROUNDING, return_rank=True)
+
+    def packed(self, own: Points, *, change: bool) -> Mapping[str, Floats]:
+        """The shortest that give these gaps, so abilities that can be compared sum to zero."""
+        return {NAME: own.rows[:, 0] @ self.pairings.design @ self._inverse[0]}
+
+    def count(self, cells: Cells) -> int:
+        return self._inverse[1]
+
+    def count_is_rank(self, cells: Cells) -> bool:
+        return True
+
+    def escape(self, cells: Cells, likelihood: Likelihood) -> Escape | None:
+        """Some gaps can widen towards the only outcome that they had, while no other changes."""
+        (first, second, design, scores, players), (i, j) = self.pairings, cells.counted
+        up, down = (sums(i, way * scores[j] >= 0, len(first)) > 0 for way in (1, -1))
+        signs, live = up * 1.0 - down, up | down
+        if live.sum() <= _MOST_PROGRAMMED:
+            sided, level = design[signs != 0].multiply(signs[signs != 0, None]), design[up & down]
+            constraints = -sided, np.zeros(sided.shape[0]), level, np.zeros(level.shape[0])
+            best = linprog(-sided.sum(axis=0), *constraints, bounds=(-1, 1))
+            moved = live & (np.abs(design @ best.x) > _MOVED)
+        else:
+            links = np.append(first[up], second[down]), np.append(second[up], first[down])
+            graph = sparse.csr_array((np.ones(len(links[0])), links), (1 + np.max(links),) * 2)
+            groups = np.append(connected_components(graph, connection="strong")[1], -1)
+            moved = live & (groups.take(first, mode="clip") != groups.take(second, mode="clip"))
+            moved &= bool(players)
+            for column in design[:, players:].T:
+                values = column.toarray().ravel() * live
+                if len({*np.sign(values * signs)[values != 0].tolist()} | {0.0}) == 2 and (
+                    signs[values != 0].all()
+                ):
+                    moved |= values != 0
+        cause = "some contests can be predicted ever more surely"
+        return Escape(cause, moved, np.zeros(len(scores), dtype=bool)) if moved.any() else None
+
+    def report(self, own: Points) -> dict[str, Report]:
+        return {NAME: Solution(values=self.packed(own.at(None), change=False)[NAME][0].tolist())}
+
+    def restore(self, reports: Mapping[str, Any], out: Points) -> None:
+        if given := reports.get(NAME):
+            out.rows[0] = self.pairings.design @ np.array(given.values)
