@@ -94,6 +94,7 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
         if len(refusals) == len(models):
             raise refusals[0]
+    models = [model.beside(models) for model in models]
     fits: dict[Any, tuple[int, Family]] = {}
 
     def position(model: Family) -> int:
@@ -105,7 +106,8 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
         if len({repr(getattr(m, f, None)) for m in models if hasattr(m, f) or not table.layers}) > 1
     ]
     candidates = [
-        Candidate(name=_name(model, varying, table), model=model, fit=position(model)) for model in models
+        Candidate(name=_name(model, varying, table), model=model, fit=position(model))
+        for model in models
     ]
     baseline = None
     if "dimensions" in (fields := type(models[0]).model_fields):

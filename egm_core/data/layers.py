@@ -69,7 +69,9 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
     i = positions(table.rows, rows).astype(np.int32)[table.row_index]
     j = positions(table.columns, columns).astype(np.int32)[table.column_index]
     by_cell = table.cell_covariates
-    return Table(rows, columns, i, j, table.values, table.absent, table.form, cell_covariates=by_cell)
+    return Table(
+        rows, columns, i, j, table.values, table.absent, table.form, cell_covariates=by_cell
+    )
 
 
 def _check_covariates(tables: dict[str, Table]) -> None:

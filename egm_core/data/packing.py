@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from egm_core.data.cell_data import CellData
+from egm_core.data.meetings import Meetings
 from egm_core.data.table import Covariates, Table
 
 FORMAT = 1
 _LABELS = ("rows", "columns", "column_blocks")
 _COVARIATES = ("row_covariates", "column_covariates")
+_BY_MEETING = Meetings._fields[:-1]
 _BY_CELL = ("row_index", "column_index", "values")
 
 
@@ -28,6 +30,9 @@ def pack(table: Table) -> bytes:
         header["layers"] = list(layers)
         for k, layer in enumerate(layers.values()):
             arrays[f"layer_{k}"] = np.frombuffer(pack(layer), dtype=np.uint8)
+    if meetings := table.meetings:
+        header["meetings"] = meetings.names
+        arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -62,6 +67,9 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
                 name: unpack(arrays[f"layer_{k}"].tobytes(), check_format)
                 for k, name in enumerate(names)
             }
+        if "meetings" in header:
+            parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
+            header["meetings"] = Meetings._make([*parts, tuple(header["meetings"])])
         return Table(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),

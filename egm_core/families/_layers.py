@@ -40,7 +40,9 @@ class Stacked(View):
     def cell_lines(self, design: Design) -> tuple[Lines, Lines]:
         return View.lines(self, design)
 
-    def cell_names(self, design: Design, i: Indices, j: Indices) -> dict[str, tuple[Labels, Indices]]:
+    def cell_names(
+        self, design: Design, i: Indices, j: Indices
+    ) -> dict[str, tuple[Labels, Indices]]:
         rows, columns = self.layering.labels
         own = {"row": (rows, i % len(rows)), "column": (columns, j % len(columns))}
         return own | {"layer": (self.layering.names, i // len(rows))}

@@ -118,7 +118,9 @@ def _orient(design: Design, maps: Points, frame: Frame) -> None:
                 side[k, lines] *= -1
 
 
-def _deciders(design: Design, maps: Points, frame: Frame, k: int, label: str | None) -> Iterator[float]:
+def _deciders(
+    design: Design, maps: Points, frame: Frame, k: int, label: str | None
+) -> Iterator[float]:
     """The coordinates that may set an axis's direction, in order of precedence."""
     sides = []
     for side in design.order:

@@ -80,7 +80,9 @@ class View:
     def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
         return design.rows.labels, design.columns.labels
 
-    def cell_names(self, design: Design, i: Indices, j: Indices) -> dict[str, tuple[Labels, Indices]]:
+    def cell_names(
+        self, design: Design, i: Indices, j: Indices
+    ) -> dict[str, tuple[Labels, Indices]]:
         """What users call the cells at these positions: labels, and which of them each has."""
         rows, columns = self.cell_labels(design)
         return {"row": (rows, i), "column": (columns, j)}
@@ -97,7 +99,9 @@ class View:
     @property
     def why_not_placed(self) -> str | None:
         """If it has no place for new rows or columns."""
-        return None if self.has_map else "This model has no map to place anything in. Ask for cells."
+        return (
+            None if self.has_map else "This model has no map to place anything in. Ask for cells."
+        )
 
     def cells(self, design: Design, part: Observed) -> Observed:
         """From the task's table to positions among `cell_labels`."""

@@ -26,10 +26,12 @@ from egm_core.model.terms import (
     Map,
     Margin,
     Restriction,
+    Term,
 )
-from egm_core.model.terms.by_cell import Orientation
 from egm_core.model.terms.across import across
+from egm_core.model.terms.by_cell import Orientation
 from egm_core.model.terms.pattern import Pattern
+from egm_core.model.terms.strengths import Strengths
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, TableTooLargeError
@@ -103,7 +105,10 @@ class Design:
     def categories(self) -> list[Indices]:
         """A number for each kept line, shared by those that are one label in several layers."""
         own = self.task.layering
-        return [axis.kept % len(own.labels[k] if own else axis.labels) for k, axis in enumerate(self.axes)]
+        return [
+            axis.kept % len(own.labels[k] if own else axis.labels)
+            for k, axis in enumerate(self.axes)
+        ]
 
     def under(self, likelihood: Likelihood) -> "Design":
         if likelihood is self.problem.likelihood:
@@ -193,7 +198,9 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
         own = GEOMETRIES[model.geometry](effects, dimensions, held, model.tied_coordinates)
         return across(own, strata) if strata else own
 
-    dimensions = _dimensions(map_over(*SIDES, 0), restrictions.fixed_dimensions(model), axes, strata)
+    dimensions = _dimensions(
+        map_over(*SIDES, 0), restrictions.fixed_dimensions(model), axes, strata
+    )
     points = map_over(*SIDES, dimensions)
     options = _checked_options(task, options, points, axes)
 
@@ -209,9 +216,12 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     if cells.full:
         check_grid(*cells.shape)
     lines = Orientation((axes[0].labels, axes[0].kept), (axes[1].labels, axes[1].kept), transposed)
-    further = (kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__())
-    pattern = Pattern.of(strata, cells) if strata and strata.layering.pattern else None
-    predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, [*further, pattern]))
+    further: list[Term | None] = [
+        kind.build(task, lines, cells, points.effects) for kind in CellTerm.__subclasses__()
+    ]
+    further.append(task.pairings and Strengths(task.pairings.on(axes[0].kept, axes[1].kept)))
+    further.append(Pattern.of(strata, cells) if strata and strata.layering.pattern else None)
+    predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, further))
     _check_size(predictor, axes)
     problem = Problem(cells, predictor, task.likelihood)
     return Design(task, options, problem, (axes[0], axes[1]), transposed, free_diagonal)

@@ -92,7 +92,9 @@ class Strata:
     def parts(self) -> list[tuple[Indices, Indices]]:
         """Each layer's rows and columns."""
         rows, columns = self.layers
-        return [(np.flatnonzero(rows == k), np.flatnonzero(columns == k)) for k in range(self.count)]
+        return [
+            (np.flatnonzero(rows == k), np.flatnonzero(columns == k)) for k in range(self.count)
+        ]
 
     def pooled(self, weights: Points) -> Points:
         """Each category's weight, from the lines'."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
+from egm_core.data.reading.schema import listed
 from egm_core.data.records import text_of
 from egm_core.fitted.residuals import cells_of, residuals
 from egm_core.kernels.observed import joined
@@ -136,4 +137,4 @@ def pairs_in(cells: Any) -> list[tuple[str, ...]]:
         if hasattr(cells, "reset_index"):
             cells = cells.reset_index(drop=True)
         cells = zip(*(own.to_pylist() for own in pyarrow.table(cells).columns), strict=True)
-    return [() if isinstance(pair, str) else tuple(map(text_of, pair)) for pair in cells]
+    return [tuple(map(text_of, listed(pair))) for pair in cells]

@@ -34,7 +34,9 @@ def point_listings(result: Result) -> Iterator[Listing]:
         if side.effects is not None:
             columns |= _with_errors("effect", side.effects, own and own.effects, 0)
         if result.layers and side.block_effects:
-            columns |= {f"effect in {name}": side.block_effects[name] for name in result.layers.labels}
+            columns |= {
+                f"effect in {name}": side.block_effects[name] for name in result.layers.labels
+            }
         if p:
             columns |= _with_errors("axis", side.coordinates, own and own.coordinates, p)
         yield Listing(name, side.labels, columns)

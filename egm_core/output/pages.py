@@ -20,7 +20,17 @@ from egm_core.output.listings import (
 from egm_core.schema.base import Note
 
 _WIDTH = 160  # Where no terminal sets one.
-_CHOICES = ("delimiter", "sheet", "matrix", "row", "column", "count", "layer", "answer", *CONTEST_ROLES)
+_CHOICES = (
+    "delimiter",
+    "sheet",
+    "matrix",
+    "row",
+    "column",
+    "count",
+    "layer",
+    "answer",
+    *CONTEST_ROLES,
+)
 
 
 class _Grid(NamedTuple):
@@ -105,7 +115,9 @@ def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
         points = points[:1]
     # An effect in each layer would make the page too wide. The exports have them.
     points = [
-        one._replace(columns={k: v for k, v in one.columns.items() if not k.startswith("effect in ")})
+        one._replace(
+            columns={k: v for k, v in one.columns.items() if not k.startswith("effect in ")}
+        )
         for one in points
     ]
     grids = [_Grid.of(listing, most_lines) for listing in (*own, *points) if listing.columns]

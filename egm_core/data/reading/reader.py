@@ -7,10 +7,10 @@ from typing import Any
 
 from egm_core.arrays import Floats
 from egm_core.data.layers import layered
-from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.annotated import Annotated, read_annotated
 from egm_core.data.reading.formats import unpacking
 from egm_core.data.reading.formats.arrow import read_parquet
+from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.formats.hdf5 import read_hdf5
 from egm_core.data.reading.formats.headings import framed
 from egm_core.data.reading.formats.json_text import is_json, read_json
@@ -95,7 +95,9 @@ def read_covariates(
     return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
-def _opened(data: Any, options: ReadOptions, most_bytes: int) -> Frame | Annotated | bytes | list[Grid]:
+def _opened(
+    data: Any, options: ReadOptions, most_bytes: int
+) -> Frame | Annotated | bytes | list[Grid]:
     """The format is told from the content, and never from a name. A packed table stays bytes."""
     if isinstance(data, str | os.PathLike):
         data = unpacking.bytes_at(Path(data), most_bytes)

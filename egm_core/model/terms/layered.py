@@ -85,7 +85,11 @@ class Layered(Map):
 
     def _scores(self, logs: Floats, weights: Points) -> Points:
         """The weighted SVD of one table's log ratios, by category."""
-        r, c = np.sqrt([(weights.rows + weights.columns) / 2] * 2) if self.tied else map(np.sqrt, weights)
+        r, c = (
+            np.sqrt([(weights.rows + weights.columns) / 2] * 2)
+            if self.tied
+            else map(np.sqrt, weights)
+        )
         weighted, p = logs * r[:, None] * c, self.dimensions
         if self.tied:
             values, vectors = np.linalg.eigh((weighted + weighted.T) / 2)

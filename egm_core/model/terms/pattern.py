@@ -24,7 +24,7 @@ from egm_core.schema.base import Report
 NAME = "pattern"
 
 
-class Strengths(Report):
+class Estimated(Report):
     """In the table's order. The family reports them."""
 
     strengths: list[float | None]
@@ -58,8 +58,12 @@ class Pattern(Term):
     def blocks(self) -> list[Block]:
         (n, m), strata = self.strata.shape, self.strata
         fixed = np.where(self.known.T, np.nan, 0)
-        own = Block("strengths", (ROWS,), 1, strata.count, strata.members, None, 1, STRETCH_SPREAD, (m, 0))
-        return [own] * self._scaled + [Block(NAME, (ROWS,), m, n, strata.categories(ROWS), fixed, 1, 1)]
+        own = Block(
+            "strengths", (ROWS,), 1, strata.count, strata.members, None, 1, STRETCH_SPREAD, (m, 0)
+        )
+        return [own] * self._scaled + [
+            Block(NAME, (ROWS,), m, n, strata.categories(ROWS), fixed, 1, 1)
+        ]
 
     def _picks(self, pairs: Pairs) -> Floats:
         """1 in the slot that each cell reads."""
@@ -134,7 +138,7 @@ class Pattern(Term):
         whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
         # If the first layer has no association at all, it cannot be the unit.
         unit = strengths[0] or 1.0
-        return {NAME: Strengths(strengths=listed(strengths / unit), pattern=listed(whole * unit))}
+        return {NAME: Estimated(strengths=listed(strengths / unit), pattern=listed(whole * unit))}
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
         given, shape = reports.get(NAME), tuple(map(len, self.strata.layering.labels))

@@ -48,7 +48,9 @@ class Scaled(Shared):
     @cached_property
     def blocks(self) -> list[Block]:
         p, members = self.dimensions, self.strata.members
-        own = Block("stretches", (ROWS,), p, self.strata.count, members, None, 1, STRETCH_SPREAD, (p, 0))
+        own = Block(
+            "stretches", (ROWS,), p, self.strata.count, members, None, 1, STRETCH_SPREAD, (p, 0)
+        )
         return [own, *self.plain.blocks]
 
     @property

@@ -20,7 +20,9 @@ _UNCOMPUTED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):\1(\d{1,7})"')
 
 
-def read_workbook(data: bytes, parts: dict[str, bytes], wanted: str | None, *, every: bool) -> list[Grid]:
+def read_workbook(
+    data: bytes, parts: dict[str, bytes], wanted: str | None, *, every: bool
+) -> list[Grid]:
     """The sheet that is wanted, or else the first or every one that holds a table."""
     import openpyxl  # It is slow to import, and most files are text.
 
