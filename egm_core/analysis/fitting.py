@@ -14,6 +14,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import spread
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
+from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.kernels import choice
@@ -88,7 +89,9 @@ def with_replicates(
 
 
 def _with_errors(result: Result, errors: StandardErrors | None, notes: list[Note]) -> Result:
-    methods = f"{result.methods} {words_for(errors, notes)}" if errors else result.methods
+    methods = (
+        f"{result.methods} {words_for(errors, notes, result.options)}" if errors else result.methods
+    )
     changes = {"standard_errors": errors, "notes": [*result.notes, *notes], "methods": methods}
     return result.model_copy(update=changes)
 
@@ -121,6 +124,8 @@ def _prepared(
             "row at a time and is robust too.",
             ("options", "standard_errors"),
         )
+    if options.clusters:
+        check_clusters(design)
     if options.folds:
         check_folds(design)
     if not start_from:

@@ -12,6 +12,7 @@ from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
 from egm_core.schema.base import VERSION, Note
+from egm_core.schema.options import Options
 from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, TracePoint
 from egm_core.schema.uncertainty import StandardErrors
@@ -88,7 +89,7 @@ def report(fit: Fit, found: Estimate) -> Result:
     )
 
 
-def words_for(errors: StandardErrors, notes: list[Note]) -> str:
+def words_for(errors: StandardErrors, notes: list[Note], options: Options) -> str:
     sources = {
         "asymptotic": "the information matrix",
         "robust": "the sandwich estimator (HC0)",
@@ -97,6 +98,9 @@ def words_for(errors: StandardErrors, notes: list[Note]) -> str:
         "bias-corrected percentile intervals",
     }
     source = sources[errors.method]
+    if options.clusters:
+        ways = " and ".join(options.clusters).replace("_", " ")
+        source = f"the sandwich estimator, clustered by {ways}, with the factor G / (G - 1)"
     if any(note.code == "sandwich_errors" for note in notes):
         source = "the sandwich estimator, corrected for leverage (HC3)"
     scaled = f", at {errors.dispersion:.3g} times the model's variance" * (errors.dispersion != 1)

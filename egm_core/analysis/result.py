@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
-from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side
+from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side, SkewPlane
 from egm_core.schema.progress import Convergence
 from egm_core.schema.uncertainty import HeldOut, Overdispersion, StandardErrors
 
@@ -15,7 +15,7 @@ class Result(Report):
 
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
-        *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers"),
+        *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
     )
 
     version: str | None = None
@@ -66,6 +66,7 @@ class Result(Report):
     law: RowLaw | None = None
     coefficients: Coefficients | None = None
     layers: Layers | None = None
+    skew: SkewPlane | None = None
     details: AnyDetails | None
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None

@@ -3,9 +3,12 @@
 from collections.abc import Hashable
 from typing import Literal
 
+from pydantic import StrictBool
+
 from egm_core.data import Table
 from egm_core.families import _layers
 from egm_core.families._answers import shares_correct
+from egm_core.families._skew import with_skew
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
@@ -36,8 +39,13 @@ class Model(Specification, Family):
     family: Literal["egm"] = "egm"
     layer_association: LayerAssociation | None = None
     """Of layers: one map, one whose axes each layer scales (the default), or a map each."""
+    skew: StrictBool = False
+    """Beside tied coordinates, add a plane for flows that go round in a circle."""
 
     def _translate(self, table: Table) -> Translation:
+        if table.layers and self.skew:
+            message = "A skew plane takes no layers. Fit one layer, or leave skew out."
+            raise InvalidModelError(message, ("model", "skew"))
         if table.layers:
             association = self.layer_association or "scaled"
             task = _layers.task_for(table, self, association)
@@ -49,7 +57,8 @@ class Model(Specification, Family):
                 "of layers in the option layer.",
                 ("model", "layer_association"),
             )
-        return Translation(self, Task(table, self, likelihood=of_counts(self)), _interpret)
+        task = Task(table, self, likelihood=of_counts(self))
+        return Translation(self, with_skew(task, "square") if self.skew else task, _interpret)
 
     @property
     def name(self) -> str:

@@ -8,6 +8,7 @@ from pydantic import StrictBool
 from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.families import _squares
+from egm_core.families._skew import with_skew
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
@@ -16,7 +17,7 @@ from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specif
 
 
 class QuasiSymmetryDetails(Details):
-    """rate_ij = symmetric_ij * exp((asymmetry_i - asymmetry_j) / 2)."""
+    """rate_ij = symmetric_ij * exp((asymmetry_i - asymmetry_j) / 2), but for any skew."""
 
     estimates = ("symmetric", "asymmetry")
     centred = ("asymmetry",)
@@ -40,11 +41,13 @@ class QuasiSymmetry(Family):
     """Symmetry: no category sends more than it receives."""
     diagonal: Diagonal = "include"
     """With dimensions: whether the diagonal is fitted by the map, missing, or free."""
+    skew: StrictBool = False
+    """Add a plane for flows that go round in a circle."""
 
     def _translate(self, table: Table) -> Translation:
         square, model = self.square(table), None
         if self.dimensions is not None:
-            settings = self.model_dump(exclude={"family"})
+            settings = self.model_dump(exclude={"family", "skew"})
             model = Specification(
                 geometry=Geometry.SQUARED_DISTANCE, tied_coordinates=True, **settings
             )
@@ -66,4 +69,5 @@ class QuasiSymmetry(Family):
             )
             return details, [_squares.TOO_LARGE] * (logs is None)
 
-        return Translation(self, view.task, interpret, view=view)
+        task = with_skew(view.task, "square" if model else "pairs") if self.skew else view.task
+        return Translation(self, task, interpret, view=view)

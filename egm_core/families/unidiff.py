@@ -115,7 +115,9 @@ def _without_empty_cells(stacked: Table, layering: Layering, diagonal: str) -> t
 def _notes(layering: Layering, empty: Mask, fit: Fit) -> list[Note]:
     rows, columns = layering.labels
     placed = [~np.isnan(side.effects).all(axis=1) for side in fit.shown.sides]
-    names = [f"{rows[i]}, {columns[j]}" for i, j in np.argwhere(empty & np.outer(*placed))]
+    names = [
+        f"{rows[i]}, {columns[j]}" for i, j in np.argwhere(empty & np.outer(placed[0], placed[1]))
+    ]
     message = (
         "A cell that is zero in every layer is fitted exactly, and counts in neither the pattern "
         f"nor the df: {quoted(names)}."

@@ -62,10 +62,12 @@ def normalise(
     if not solved.map.fixes_points:
         empty = solved.map.reach(np.abs(x).max(axis=1), np.abs(y).max(axis=1)) < _EMPTY
         x[empty] = y[empty] = 0
-        slots = solved.map_seat.of(points.at(0))
-        if not shortest:
-            solved.map.standardise(slots, weights)
-        association = solved.map.association(Points(slots.rows, y[:, : len(columns.kept)]), weights)
+    for seat in () if shortest else solved.seats:
+        own, goal = points.at(0), towards and towards.estimates.reports
+        seat.term.standardise(seat.of(own), own.effects, weights, goal)
+    if not solved.map.fixes_points:
+        slots = solved.map_seat.of(points.at(0))._replace(columns=y[:, : len(columns.kept)])
+        association = solved.map.association(slots, weights)
 
     profiled = kernel.profiled_effects(points) if solved.effects.profiled else None
     found = Parameters.of(solved, points.at(0), profiled).as_reported(design.problem.predictor)

@@ -107,7 +107,7 @@ def _disconnected(design: Design) -> Iterator[Note]:
 def _separate_parts(design: Design) -> Iterator[Note]:
     predictor, cells, side = design.problem.predictor, design.cells, _named_sides(design)[0]
     by_covariates = any(own.basis is not None for own in predictor.map.restrictions)
-    if predictor.convex or by_covariates or len(cells.counts) == cells.n_observed:
+    if predictor.map.linear or by_covariates or len(cells.counts) == cells.n_observed:
         return
     axis, view = design.axes[side], (cells, cells.transposed)[side]
     parts = np.where(

@@ -25,6 +25,11 @@ _BY_LEVERAGE = Note(
     message="The counts are overdispersed and have cell covariates, so the errors are those of a "
     "sandwich corrected for leverage (HC3).",
 )
+_CLUSTERED = "Only the coefficients have clustered errors. Their intervals are t's, on {} clusters."
+_TOO_LARGE = (
+    "In so large a layered fit, only the coefficients of cell covariates have errors from the "
+    "information matrix. The bootstrap gives the others."
+)
 
 
 def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
@@ -34,7 +39,7 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
         sandwich, spread = Sandwich(by_leverage=False), Spread()
     elif (
         options.overdispersion == "auto"
-        and fit.design.task.table.cell_covariates
+        and fit.parameters.predictor.covariates
         and (spread.df or 0) >= _DF_FOR_A_SANDWICH
     ):
         sandwich, spread, notes = (
@@ -42,11 +47,18 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
             spread._replace(factor=1.0),
             [_BY_LEVERAGE],
         )
-    found = variation.directions(sandwich)
+    if options.clusters:
+        found, count = variation.clustered()
+        spread = Spread(df=count - 1)
+    else:
+        found = variation.directions(sandwich)
     deviations = np.vstack(
         [_along(quantities, variation, found.sampled), _of_exact_counts(quantities)]
     )
     errors = errors_from(deviations := deviations * spread.factor**0.5)
+    if variation.is_partial:
+        errors[~quantities.coefficients] = np.nan
+        notes.append(no_errors(_CLUSTERED.format(count) if options.clusters else _TOO_LARGE))
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     return quantities.report(errors, deviations, spread), notes

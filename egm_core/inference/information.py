@@ -10,6 +10,7 @@ import numpy as np
 from egm_core.arrays import Floats, ratio, sums
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards
+from egm_core.inference.clusters import clustered
 from egm_core.inference.iterative import sampled_directions
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel
@@ -48,10 +49,22 @@ class Variation:
     def is_exact(self) -> bool:
         return self._jacobian.is_small
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether its directions serve only the cell covariates' coefficients."""
+        design = self.fit.design
+        return bool(design.options.clusters or (design.task.layering and not self.is_exact))
+
+    def clustered(self) -> tuple[Directions, int]:
+        """And how many clusters there are."""
+        found = self.directions()
+        moves, count = clustered(self.fit, self._jacobian, found)
+        return Directions(moves, found.flat), count
+
     def directions(self, sandwich: Sandwich | None = None) -> Directions:
         fit, jacobian = self.fit, self._jacobian
         if not self.is_exact:
-            found = sampled_directions(fit, self.origin)
+            found = sampled_directions(fit, self.origin, probed=not self.is_partial)
             return self._sandwiched(found, sandwich) if sandwich else found
         matrix = jacobian.information() + np.diag(fit.kernel.ridge(Stage(fit.penalty)))
         found = Directions.of(matrix, jacobian.free)

@@ -65,13 +65,16 @@ class _Hessian:
         return np.asarray(mix @ np.reshape(basis, (len(mix), len(pull))))
 
 
-def sampled_directions(fit: Fit, theta: Floats) -> Directions:
+def sampled_directions(fit: Fit, theta: Floats, *, probed: bool = True) -> Directions:
+    """Unless `probed`, only the exact ones."""
     hessian, shared = _Hessian(fit, theta), np.array(list(_shared(fit, theta)))
     solved = np.array([hessian.power(pull, -1, _SOLVED) for pull in shared])
     unit = Directions.of(
         (shared @ solved.T + solved @ shared.T) / 2, np.ones(len(shared), bool), _SOLVED
     ).sampled
     exact, shared = unit @ solved, unit @ shared
+    if not probed:
+        return Directions(exact, exact[:0], len(exact))
     roots, flat = _roots(hessian, fit.penalty)
     probes = np.array([hessian.power(pull, -0.5, _PROBED) for pull in _probes(hessian, roots)])
     return Directions(np.vstack([exact, probes - probes @ shared.T @ exact]), flat, len(exact))
@@ -87,7 +90,7 @@ def _shared(fit: Fit, theta: Floats) -> Iterator[Floats]:
         for k, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
             (slots := predictor.blank())[side][0, k] = weights * values
             yield layout.pull(slots)[0]
-    for block in (block for seat in predictor.further for block in seat.term.blocks):
+    for block in (block for seat in predictor.covariates for block in seat.term.blocks):
         own = layout.slices[block.name]
         yield from np.eye(own.stop - own.start, layout.size, own.start)
 

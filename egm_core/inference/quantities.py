@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from egm_core.arrays import Floats, listed
+from egm_core.arrays import Floats, Mask, listed
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import Spread
@@ -33,6 +33,12 @@ class Quantities:
         for name in details.centred if details else ():
             own = self._of_details({name: getattr(details, name)})
             self.centred.append(np.flatnonzero(~np.isnan(own)))
+
+    @property
+    def coefficients(self) -> Mask:
+        """Where those of the cell covariates are."""
+        own = {"terms": {"coefficients": self._template["terms"].get("coefficients")}}
+        return ~np.isnan(self._vector([np.full(shape, np.nan) for shape in self._shapes], own))
 
     def _of_details(self, some: dict[str, Any]) -> Floats:
         return self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": some})

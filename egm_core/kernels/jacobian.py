@@ -19,6 +19,7 @@ from egm_core.model.points import Points
 
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
 _MOST_PARAMETERS, _MOST_SLOPES = 2_500, 30_000_000
+_MOST_IN_LAYERS = 6_000  # There, nothing else gives the errors of what the layers share.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 _EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
 _FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
@@ -66,7 +67,9 @@ class Jacobian:
         self.parameters = Parameters.of(kernel.predictor, self._points, profiled)
         self.free = layout.stiffness == 0
         slopes = cells.n_observed * sum(kernel.predictor.widths)
-        self.is_small = self.free.sum() <= _MOST_PARAMETERS and slopes <= _MOST_SLOPES
+        layered = kernel.predictor.effects.layers and layout.ridge.any()
+        most = _MOST_IN_LAYERS if layered else _MOST_PARAMETERS
+        self.is_small = self.free.sum() <= most and slopes <= _MOST_SLOPES
 
     def bands(self, width: int = 1) -> Iterator[Band]:
         """Each holds whole rows, and has room for `width` numbers for each cell."""

@@ -31,6 +31,7 @@ from egm_core.model.terms import (
 from egm_core.model.terms.across import across
 from egm_core.model.terms.by_cell import Orientation
 from egm_core.model.terms.pattern import Pattern
+from egm_core.model.terms.skew import Skew
 from egm_core.model.terms.strengths import Strengths
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema import limits
@@ -221,10 +222,22 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     ]
     further.append(task.pairings and Strengths(task.pairings.on(axes[0].kept, axes[1].kept)))
     further.append(Pattern.of(strata, cells) if strata and strata.layering.pattern else None)
+    further.append(_skew(task, options, cells, points.effects, axes))
     predictor = Predictor(points.effects, points, LineOffsets(offsets), *filter(None, further))
     _check_size(predictor, axes)
     problem = Problem(cells, predictor, task.likelihood)
     return Design(task, options, problem, (axes[0], axes[1]), transposed, free_diagonal)
+
+
+def _skew(
+    task: Task, options: Options, cells: Cells, effects: Effects, axes: list[Axis]
+) -> Skew | None:
+    own = Skew(effects, axes[COLUMNS].labels, axes[COLUMNS].kept)
+    if task.skew != "pairs":
+        return own if task.skew else None
+    pairs = task.table.column_index.reshape(-1, 2)[axes[ROWS].kept]
+    uniform = options.weighting == "uniform"
+    return Skew.of_pairs(own, pairs, cells.totals[:, 0], task.exact, uniform=uniform)
 
 
 def _set_aside(task: Task, cells: Cells, fixed: list[Fixed]) -> Cells:

@@ -76,12 +76,12 @@ class Strata:
 
     def categories(self, side: int) -> Floats:
         """(lines, categories) indicators."""
-        return (self.owners[side][:, None] == np.arange(self.shape[side])) * 1.0
+        return np.eye(self.shape[side])[self.owners[side]]
 
     @cached_property
     def members(self) -> Floats:
         """(rows, layers) indicators."""
-        return (self.layers[0][:, None] == np.arange(self.count)) * 1.0
+        return np.eye(self.count)[self.layers[0]]
 
     @cached_property
     def first_rows(self) -> Indices:

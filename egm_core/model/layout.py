@@ -125,6 +125,8 @@ class Layout:
                 continue
             slot = seat.first(side) + block.first[side]
             first, design = self.slices[block.name].start, block.design
+            if side == ROWS and block.row_design is not None:
+                design = block.row_design
             copies = size // (block.span if design is None else design.shape[0])
             step = block.width if design is None and copies == 1 else 1
             for k in range(0, block.width, step):

@@ -51,6 +51,7 @@ class Predictor:
         self.kinked = any(seat.term.kinked for seat in self.seats)
         self.convex = all(seat.term.linear for seat in self.seats)
         self.shrunk = [seat for seat in self.further if seat.term.is_shrunk]
+        self.covariates = [s for s in self.further if s.term.blocks and not s.term.is_shrunk]
         self.held = any(term.held for term in self.terms)
         self.tied = effects.tied or map.tied
         # Each term's slots in what `pairs.spread` gives.

@@ -39,6 +39,7 @@ class Task:
     method: Literal["conditional", "marginal", "joint"] | None = None
     # Each column's score. Its point is that times a slope that its block shares.
     scores: Floats | None = None
+    skew: Literal["square", "pairs"] | None = None  # The table's form, if it has a skew plane.
     layering: Layering | None = None
     pairings: Pairings | None = None
     singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.

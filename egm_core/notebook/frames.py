@@ -69,6 +69,7 @@ def coefficients(result: Result) -> Columns:
     sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
     for path, labels in _estimates(result):
         figures = [_at(source, path) for source in sources]
+        figures = [[own] if isinstance(own, float) else own for own in figures]
         for k, label in enumerate(labels if figures[0] else ()):
             own = [_at(values, (k,)) for values in figures]
             parts = range(len(own[0])) if isinstance(own[0], list) else [None]
@@ -82,6 +83,9 @@ def coefficients(result: Result) -> Columns:
 
 def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
     yield ("association",), [f"axis {k + 1}" for k in range(result.dimensions)]
+    if result.skew:
+        yield ("skew", "association"), ["skew"]
+        yield ("skew", "coordinates"), result.skew.labels
     if result.layers:
         yield ("layers", "association"), result.layers.labels
     if result.coefficients:
@@ -96,8 +100,8 @@ def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]
 
 
 def _term(path: tuple[str, ...]) -> str:
-    if path[0] == "layers":
-        return "layer association"
+    if path[0] in ("layers", "skew"):
+        return f"{path[0].removesuffix('s')} {path[1]}"
     return {"values": "covariates", "slopes": f"{path[0][:-1]} weights"}.get(path[-1], path[-1])
 
 

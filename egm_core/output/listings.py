@@ -63,6 +63,13 @@ def detail_listings(result: Result) -> Iterator[Listing]:
         spread = result.standard_errors and result.standard_errors.layers
         columns = _with_errors("association", layers.association, spread and spread.association, p)
         yield Listing("layers", layers.labels, columns)
+    if skew := result.skew:
+        plane = result.standard_errors and result.standard_errors.skew
+        yield Listing(
+            "skew",
+            skew.labels,
+            _with_errors("axis", skew.coordinates, plane and plane.coordinates, 2),
+        )
     if own := result.coefficients:
         spreads = result.standard_errors and result.standard_errors.coefficients
         columns = _with_errors("coefficient", own.values, spreads and spreads.values, 0)
@@ -108,6 +115,8 @@ def facts(result: Result) -> Iterator[tuple[str, Value]]:
                 )
     for k, value in enumerate(result.association or ()):
         yield f"association {k + 1}", value
+    if result.skew:
+        yield "skew association", result.skew.association
 
 
 def comparison_listing(summary: Summary) -> Listing:

@@ -170,6 +170,12 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
         pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
         yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
+    if result.skew:
+        error = errors.skew.association if errors and errors.skew else None
+        yield (
+            "Skew association",
+            _text(result.skew.association) + f" (se {_text(error)})" * bool(error),
+        )
     if result.main_effect and getattr(result.model, "main_effect", False):
         yield "Main effect", _text(result.main_effect)
     for name, value in result.details or ():
@@ -180,7 +186,9 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     if errors:
         yield (
             "Standard errors",
-            errors.method + (f", {errors.replicates} replicates" if errors.replicates else ""),
+            errors.method
+            + (f", {errors.replicates} replicates" if errors.replicates else "")
+            + "".join(f", by {way.replace('_', ' ')}" for way in result.options.clusters),
         )
     starts = f"{len(convergence.starts)} start{'s' * (len(convergence.starts) != 1)}"
     yield "Search", f"{convergence.status}, {starts}, {convergence.seconds:.2f} s"

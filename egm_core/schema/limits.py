@@ -26,6 +26,7 @@ MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.
 MAX_LAYERS = 1_000
 MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
 MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.
+MAX_SKEW_CATEGORIES = 300
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_REPLICATES = 100_000

@@ -8,6 +8,7 @@ from egm_core.schema import limits
 from egm_core.schema.base import Label, Strict, one_message
 
 Sampling = Literal["poisson", "multinomial", "rows", "columns"]
+Cluster = Literal["pair", "unordered_pair", "row", "column", "layer"]
 EstimatorName = Literal["maximum_likelihood", "penalized", "marginal", "conditional"]
 
 
@@ -43,6 +44,8 @@ class Options(Strict):
     """Which totals were fixed by design; by default the family's own scheme, else 'poisson'."""
     standard_errors: Literal["asymptotic", "robust", "jackknife", "bootstrap"] | None = None
     """From the information matrix or its sandwich, from leaving counts out, or by simulation."""
+    clusters: Annotated[list[Cluster], Field(max_length=3)] = []
+    """For robust errors of cell covariates: what the cells that may be dependent have in common."""
     replicates: Annotated[int, Field(strict=True, ge=20, le=limits.MAX_REPLICATES)] = 200
     """The number of tables that the bootstrap simulates."""
     confidence: Annotated[float, Field(strict=True, ge=0.5, le=0.9999)] = 0.95
@@ -62,6 +65,8 @@ class Options(Strict):
     def _fields_agree(self) -> Self:
         if self.overdispersion is True and self.standard_errors == "robust":
             raise ValueError("Robust errors allow for overdispersion already. Leave that out")
+        if self.clusters and self.standard_errors != "robust":
+            raise ValueError("clusters needs standard_errors to be 'robust'")
         if self.estimator == "maximum_likelihood" and self.penalty not in ("auto", 0):
             raise ValueError("Maximum likelihood has no penalty. Leave penalty or estimator out")
         if self.estimator == "penalized" and self.penalty == 0:

@@ -43,6 +43,16 @@ class Layers(Report):
     """For each layer, each axis's strength. Null for distances, unless they are scaled."""
 
 
+class SkewPlane(Report):
+    """With points (u, v), cell (i, j) has v_i u_j - u_i v_j added to its log rate."""
+
+    association: float | None
+    """The leading singular value of that matrix, centred and weighted by the averaged margins."""
+    labels: list[str]
+    coordinates: list[list[float | None] | None]
+    """More flows from a point to those clockwise of it than back."""
+
+
 class RowLaw(Report):
     """The normal law over which the rows' points were integrated, in the reported coordinates."""
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from egm_core.schema.base import Report, absent_from_older
-from egm_core.schema.parameters import Coefficients, Layers
+from egm_core.schema.parameters import Coefficients, Layers, SkewPlane
 
 Numbers = list[float | None]
 
@@ -20,7 +20,7 @@ class SideFigures(Report):
 class Figures(Report):
     """One figure for each estimate. Null where it has no meaning; the notes say why."""
 
-    model_config = absent_from_older("coefficients", "layers")
+    model_config = absent_from_older("coefficients", "layers", "skew")
 
     association: Numbers | None
     main_effect: float | None
@@ -28,6 +28,7 @@ class Figures(Report):
     columns: SideFigures
     coefficients: Coefficients | None = None
     layers: Layers | None = None
+    skew: SkewPlane | None = None
     details: dict[str, JsonValue] | None
     """The family's estimates, under their own names."""
 

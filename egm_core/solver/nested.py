@@ -8,6 +8,7 @@ from egm_core.model.design import Design
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.progress import Status
+from egm_core.solver.apart import part_by_part
 from egm_core.solver.estimators import Earlier, Estimate, estimator_for
 from egm_core.solver.tuning import with_tuned_likelihood
 
@@ -29,7 +30,7 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
                 smaller = found
             if found.status is Status.TIME_LIMIT:
                 break
-        starts = [*_start(smaller, problem), *given]
+        starts = [*_start(smaller, problem), *given, *part_by_part(design, problem, monitor)]
         return estimator_for(design, problem).estimate(problem, monitor, starts)
 
     if design.problem.likelihood.estimated:

@@ -58,6 +58,9 @@ class NewLines:
         tables = {side: table for side, table in enumerate((rows, columns)) if table}
         if tables and (cause := self._fit.translation.view.why_not_placed):
             raise InvalidModelError(cause, (SIDE_NAMES[min(tables)],))
+        if tables and self._fit.parameters.predictor.shrunk:
+            message = "A fit with more than a map places nothing new. Ask for cells, or fit again."
+            raise InvalidModelError(message, (SIDE_NAMES[min(tables)],))
         for side in (side for side, table in tables.items() if table.layers):
             message = "The new counts have layers, and the fit has none. Give one table."
             raise InvalidTableError(message, (SIDE_NAMES[side],))

@@ -32,6 +32,7 @@ class Block(NamedTuple):
     ridge: float = 0.0  # The penalty is rho / 2 * ridge * parameter^2, for each side that it fills.
     spread: float = 0.0  # The size of the random change that makes a new start.
     first: tuple[int, int] = (0, 0)  # The first slot that it fills on each side.
+    row_design: Any = None  # If it fills both sides, and the rows in another way.
 
 
 class Bend(NamedTuple):
@@ -165,6 +166,11 @@ class Term(ABC):
 
     def normalise(self, own: Points, effects: Points, weights: Points) -> None:  # noqa: B027
         """Pick, in place, one of the parameter values that fit alike. The effects may pay."""
+
+    def standardise(  # noqa: B027
+        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+    ) -> None:
+        """Put one normalised start as it is reported. `towards` has a nearby fit's reports."""
 
     def solved(self) -> "Term":
         """The term with the same slots that is easiest to solve, and differs only by effects."""

@@ -203,9 +203,9 @@ class Effects(Term):
         if partitioned := [side for side in order[::-1] if self.margins[side].blocks is not None]:
             self._centre_by_block(partitioned[0], effects, shares[partitioned[0]], cells)
         if self.layers and not self.tied:  # A layer's level is in its rows' effects.
-            (rows, columns), share = self.layers, shares[COLUMNS][:, 0]
+            (rows, columns), share, count = self.layers, shares[COLUMNS][:, 0], self.n_layers
             known = np.where(share > 0, effects.columns[:, 0], 0)
-            means = ratio(*(sums(columns, own, self.n_layers) for own in (share * known, share)))
+            means = ratio(sums(columns, share * known, count), sums(columns, share, count))
             effects.columns[:, 0] -= means[columns]
             effects.rows[:, 0] += means[rows]
         level = 0.0

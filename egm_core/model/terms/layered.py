@@ -142,6 +142,17 @@ class Separate(Layered):
     def frames(self) -> list[Frame]:
         return list(self.strata.parts)
 
+    def parts(self) -> list[tuple[tuple[Indices, Indices], Map]]:
+        solved: Any = self.plain.solved()
+        if solved.one_basin and not self.tied:  # Its starts nearly always agree.
+            return []
+        found = []
+        for lines in self.strata.parts:
+            rows, columns = (self.effects.margins[k]._replace(size=len(lines[k])) for k in SIDES)
+            effects = replace(self.effects, margins=(rows, columns), layers=None)
+            found.append((lines, replace(self.plain, effects=effects)))
+        return found
+
     def _each(self, weights: Points) -> Iterator[tuple[tuple[Indices, Indices], Points]]:
         pooled, owners = self.strata.pooled(weights), self.strata.owners
         # Equal weights stay equal, since a penalty counts each layer's points once.

@@ -89,6 +89,10 @@ class Map(Term):
     def frames(self) -> list[Frame]:
         return [(slice(None), slice(None))]
 
+    def parts(self) -> list[tuple[tuple[Indices, Indices], "Map"]]:
+        """If it is several maps that are worth a search each: their lines, and each on its own."""
+        return []
+
     def owners(self, side: int) -> Indices:
         """A number for each line, shared by those that have one point."""
         return np.arange(self.effects.margins[side].size)
@@ -174,9 +178,6 @@ class Map(Term):
             x, y = own
             moments = np.array([(x * weights.rows) @ x.mT, (y * weights.columns) @ y.mT])
             x[...], y[...] = self._principal_axes(x, y, moments)
-
-    def standardise(self, own: Points, weights: Points) -> None:
-        """Rescale one normalised start in place, if it is reported on a scale of its own."""
 
     @abstractmethod
     def _centre(self, own: Points, effects: Points, weights: Points) -> None: ...

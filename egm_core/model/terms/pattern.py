@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import bmat, csr_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from egm_core.arrays import Floats, Mask, listed
@@ -68,7 +68,7 @@ class Pattern(Term):
     def _picks(self, pairs: Pairs) -> Floats:
         """1 in the slot that each cell reads."""
         slots = np.arange(self.strata.shape[COLUMNS])[:, None, None]
-        return (self.strata.owners[COLUMNS][pairs.indices[COLUMNS]] == slots) * 1.0
+        return np.asarray(self.strata.owners[COLUMNS][pairs.indices[COLUMNS]] == slots, dtype=float)
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         picks = pairs.constant(self, self._picks)
@@ -93,8 +93,9 @@ class Pattern(Term):
 
     def count(self, cells: Cells) -> int:
         """Its known cells, less the moves that the effects make up for."""
-        links = csr_array(self.known)
-        parts = connected_components(bmat([[None, links], [links.T, None]]))[0]
+        (n, m), (i, j) = self.known.shape, self.known.nonzero()
+        links = csr_array((np.ones(len(i)), (i, n + j)), (n + m, n + m))
+        parts = connected_components(links, directed=False)[0]
         own = int(self.known.sum()) - sum(self.known.shape) + int(parts)
         return own + (self.strata.count - 1) * (self._scaled and own > 0)
 

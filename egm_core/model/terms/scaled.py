@@ -102,8 +102,8 @@ class Scaled(Shared):
     def _bends(self, **seconds: Floats) -> Iterator[Bend]:
         """From the second derivatives in each axis's x, y and s."""
         places = {"x": (ROWS, 0), "s": (ROWS, self.dimensions), "y": (COLUMNS, 0)}
-        for (one, other), values in seconds.items():
-            (side, k), (second, h) = places[one], places[other]
+        for name, values in seconds.items():
+            (side, k), (second, h) = places[name[0]], places[name[1]]
             for a in range(self.dimensions):
                 slots = slice(k + a, k + a + 1), slice(h + a, h + a + 1)
                 yield Bend((side, second), slots, values[..., a, :, :])
@@ -171,7 +171,9 @@ class Scaled(Shared):
             side[...] = np.take_along_axis(side, order, -2)
         return np.take_along_axis(s, order, -2)
 
-    def standardise(self, own: Points, weights: Points) -> None:
+    def standardise(
+        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+    ) -> None:
         """Scores of variance 1. Where the sides share a scale, that is their mean variance."""
         (x, y), s = self._parts(own)
         variances = np.abs([x**2 @ weights.rows, y**2 @ weights.columns])

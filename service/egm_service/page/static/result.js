@@ -109,6 +109,10 @@ function listEstimates() {
   if (details?.items) listings.unshift(["Item", details.items, fromDetails("difficulties", "infit", "outfit")]);
   else if (details?.word_weights) listings.push(["Word", result.columns.labels, fromDetails("word_weights", "word_effects")]);
   else if (!(tied && own.length)) listings.push(["Column", result.columns.labels, fromSide("columns")]);
+  const strengths = details?.strengths
+    ? fromDetails("strengths")
+    : withErrors("association", dimensions && result.layers?.association, errors?.layers?.association);
+  if (strengths.length) listings.unshift(["Layer", result.layers.labels, strengths]);
   byId("estimates-body").replaceChildren(...listings.flatMap(([title, labels, fields]) => {
     const chosen = [...labels.keys()].filter((k) => labels[k].toLowerCase().includes(wanted));
     const lines = chosen.slice(0, MOST_LINES).map((k) => [labels[k], ...fields.map(([, values]) => number(values[k]))]);

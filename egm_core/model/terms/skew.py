@@ -1,0 +1,160 @@
+"""v_i u_j - u_i v_j: flows that go round in a circle (van der Heijden and Mooijaart).
+
+In a table of pairs a row carries minus the sum of its two members' points. A point makes no area
+with itself, so the same formula holds there.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from egm_core.arrays import Floats, Indices, listed_points, ratio
+from egm_core.data.checks import Labels, positions
+from egm_core.model.cells import Cells
+from egm_core.model.pairs import Pairs
+from egm_core.model.points import COLUMNS, SIDES, Points
+from egm_core.model.terms.base import Bend, Bends, Block, Term
+from egm_core.model.terms.effects import Effects
+from egm_core.schema.base import Report
+from egm_core.schema.parameters import SkewPlane
+
+NAME = "skew"
+_U, _V = slice(0, 1), slice(1, 2)
+_BENDS = Bends([Bend(SIDES, (_V, _U), 1.0), Bend(SIDES, (_U, _V), -1.0)])
+_MOST_DENSE = 40  # Among so few categories, a sparse product is all overhead.
+_PRIOR = 0.5  # Added to each count before its log.
+_NEAR_TIE = 1e-5  # Convergence leaves two equal distances this far apart.
+
+
+@dataclass(frozen=True, eq=False)
+class Skew(Term):
+    effects: Effects
+    labels: Labels
+    kept: Indices  # The columns' positions among them.
+    # Of a table of pairs: (pairs, columns) indicators, and the square table's weights.
+    members: Any = None
+    weights: Floats | None = None
+
+    separable = is_shrunk = True
+
+    @classmethod
+    def of_pairs(
+        cls, plain: Self, pairs: Indices, totals: Floats, diagonal: Floats, *, uniform: bool
+    ) -> Self:
+        """`pairs` has each row's two labels, and `totals` its count."""
+        places = np.repeat(np.arange(len(pairs)), 2), pairs.ravel()
+        shape = len(pairs), len(plain.labels)
+        members = sparse.csr_array((np.ones(pairs.size), places), shape)[:, plain.kept]
+        own = np.ones(len(plain.kept)) if uniform else totals @ members / 2 + diagonal[plain.kept]
+        members = members.toarray() if len(plain.kept) <= _MOST_DENSE else members
+        return cls(plain.effects, plain.labels, plain.kept, members, own / own.sum())
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return 2, 2
+
+    @property
+    def linear(self) -> bool:
+        return False
+
+    @property
+    def _paid(self) -> bool:
+        """Whether the effects can make up for a shift."""
+        if self.members is None:
+            return self.effects.both_free and not self.effects.tied
+        return self.effects.margins[COLUMNS].free
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        rows = None if self.members is None else -self.members
+        return [Block(NAME, SIDES, 2, len(self.kept), ridge=1, spread=1, row_design=rows)]
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        return x[..., 1, :, :] * y[..., 0, :, :] - x[..., 0, :, :] * y[..., 1, :, :]
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        out.rows[..., 0, :, :], out.rows[..., 1, :, :] = -y[..., 1, :, :], y[..., 0, :, :]
+        out.columns[..., 0, :, :], out.columns[..., 1, :, :] = x[..., 1, :, :], -x[..., 0, :, :]
+        return _BENDS
+
+    def count(self, cells: Cells) -> int:
+        """Any map of the plane that keeps areas leaves it alone."""
+        return max(2 * len(self.kept) - 3 - 2 * self._paid, 0)
+
+    def _put(self, own: Points, points: Floats) -> None:
+        own.columns[...] = points
+        if self.members is not None:
+            lines = points.reshape(-1, len(self.kept))
+            points = -(lines @ self.members.T).reshape(own.rows.shape)
+        own.rows[...] = points
+
+    def guess(self, cells: Cells, own: Points) -> None:
+        """The leading plane of the log ratios of each count to its mirror image."""
+        n, (i, j), counts = len(self.kept), cells.counted, cells.counts
+        if self.members is not None:  # A cell's other category is its pair's other member.
+            i, j = j, (self.members @ np.arange(1, n + 1))[i].astype(int) - j - 2
+        logs = np.full((n, n + 1), np.log(_PRIOR))
+        logs[i, j] = np.log(counts + _PRIOR)
+        gaps = (logs[:, :n] - logs[:, :n].T) / 2
+        if self._paid:
+            gaps -= gaps.mean(axis=0) + gaps.mean(axis=1, keepdims=True)
+        left, values, right = np.linalg.svd(gaps)
+        self._put(own, np.sqrt(values[0]) * np.array([right[0], left[:, 0]]))
+
+    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
+        """Centre it, and give it the same spread in every direction."""
+        points, w = own.columns.copy(), weights.columns
+        if self._paid:
+            centre = (points @ w / w.sum())[..., None]
+            points -= centre
+            gains = centre[..., 0, :] * points[..., 1, :] - centre[..., 1, :] * points[..., 0, :]
+            if self.members is None:
+                effects.rows[...] += gains
+                effects.columns[...] -= gains
+            else:
+                effects.columns[...] += 2 * gains
+        variances, axes = np.linalg.eigh((points * w) @ points.mT)
+        variances = variances.clip(0)
+        stretch = ratio(variances[..., ::-1], variances)[..., None, :] ** 0.25
+        self._put(own, (axes * stretch) @ axes.mT @ points)
+
+    def standardise(
+        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+    ) -> None:
+        """Turn it to match another fit, or else to put the farthest point on the first axis."""
+        if self.weights is not None:
+            self.normalise(own, effects, weights := weights._replace(columns=self.weights))
+        points = own.columns[0] + 1j * own.columns[1]
+        if towards:
+            goal = self._given(towards)
+            angle = np.angle((weights.columns * points) @ (goal[0] - 1j * goal[1]))
+        else:
+            sizes = np.abs(points)
+            angle = np.angle(points[(sizes >= (1 - _NEAR_TIE) * sizes.max()).argmax()])
+        points *= np.exp(-1j * angle)
+        self._put(own, np.array([points.real, points.imag]))
+
+    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+        w = weights.columns if self.weights is None else self.weights
+        gaps = own.columns - (own.columns @ w)[:, None]
+        coordinates = np.full((len(self.labels), 2), np.nan)
+        coordinates[self.kept] = own.columns.T
+        plane = SkewPlane(
+            association=abs(np.linalg.det((gaps * w) @ gaps.T)) ** 0.5,
+            labels=list(self.labels),
+            coordinates=listed_points(coordinates),
+        )
+        return {NAME: plane}
+
+    def _given(self, reports: Mapping[str, Any]) -> Floats:
+        if not (given := reports.get(NAME)):
+            return np.full((2, len(self.kept)), np.nan)
+        points = np.array([point or [0, 0] for point in (*given.coordinates, None)], dtype=float)
+        return points[positions((self.labels[k] for k in self.kept), given.labels)].T
+
+    def restore(self, reports: Mapping[str, Any], out: Points) -> None:
+        self._put(out, self._given(reports))
