@@ -128,7 +128,9 @@ class MeetingView(View):
         return (Lines("player", self.players, np.flatnonzero(self.leagues >= 0)),) * 2
 
     def shown(self, estimates: Estimates) -> Estimates:
-        return self._shown(np.array(estimates.reports[NAME].values), estimates.columns.effects[:, 0])
+        return self._shown(
+            np.array(estimates.reports[NAME].values), estimates.columns.effects[:, 0]
+        )
 
     def shown_at(self, fit: Fit, theta: Floats) -> Estimates:
         layout, effects = fit.kernel.layout, np.full(len(fit.design.columns.labels), np.nan)
@@ -147,9 +149,7 @@ class MeetingView(View):
         rows = Placement(self.players, np.zeros((n, 0)), abilities[:, None], np.zeros(n, dtype=int))
         sides = Sides(
             order_effect=listed(further[self._is_order])[0] if self._order else None,
-            tie_parameter=np.nan_to_num(np.exp(outcomes[1]))
-            if self._davidson
-            else None,
+            tie_parameter=np.nan_to_num(np.exp(outcomes[1])) if self._davidson else None,
         )
         reports: dict[str, Report] = {"sides": sides}
         if self._names:

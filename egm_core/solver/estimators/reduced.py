@@ -65,7 +65,7 @@ class OfColumns(Estimator):
         """Its free ones, less a level for each block that no fixed effect pins."""
         margin = likelihood.problem.predictor.effects.margins[COLUMNS]
         blocks = likelihood.problem.cells.columns.blocks
-        pinned = [] if margin.fixed is None else blocks[~np.isnan(margin.fixed)]
+        pinned = blocks[:0] if margin.fixed is None else blocks[~np.isnan(margin.fixed)]
         return int(likelihood.free.sum()) - len(np.setdiff1d(blocks, pinned)) * margin.on
 
     def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:

@@ -27,10 +27,10 @@ def read_rankings(roles: Roles) -> Table:
     places = roles.named(_PLACE) if are_named(roles) else roles.free
     roles.skip([column for column in roles.free if column not in places])
     texts = [
-        np.where(own.kinds() == BLANK, None, np.array(own.coded[0], dtype=object)[own.coded[1]])
+        np.where(own.kinds() == BLANK, "", np.array(own.coded[0], dtype=object)[own.coded[1]])
         for own in places
     ]
-    lines = [[item for item in line if item is not None] for line in zip(*texts, strict=True)]
+    lines = [[item for item in line if item] for line in zip(*texts, strict=True)]
     for k, line in enumerate(lines):
         if len(set(line)) < max(len(line), 2):
             cause = "has an item twice" if len(set(line)) < len(line) else "has under two items"
