@@ -181,7 +181,8 @@ def test_contests_rankings_and_two_modes_go_through_the_service(api):
         request["options"]["replicates"] = 20
         return api.post("/v1/fits", json=request, headers={"Prefer": "wait=60"}).json()
 
-    games = [line.split(",") for line in (tables.TABLES / "baseball_games.csv").read_text().split()]
+    text = (tables.TABLES / "baseball_games.csv").read_text()
+    games = [line.split(",") for line in text.splitlines()]
     contests = [[first, second, float(outcome)] for first, second, outcome in games[1:]]
     home = {"names": ["home"], "values": [[1]] * len(contests)}
     job = fitted({"contests": contests, "cell_covariates": home}, family="bradley_terry")
