@@ -73,7 +73,7 @@ def edges():
     return random.random((1_200, 1_200)) < expit(-np.linalg.norm(points[:, None] - points, axis=2))
 
 
-ONE = {"starts": 1, "penalty": 1}
+DISTANCE = {"geometry": "distance", "starts": 1, "penalty": 1}
 WORK = {
     **{
         f"{name}, starts {starts}": (partial(example, name), {"dimensions": p, "starts": starts})
@@ -86,8 +86,8 @@ WORK = {
     "roll calls": (votes, {"family": "categorical", "penalty": 1}),
     "Rasch, joint": (answers, {"family": "rasch", "bias_correction": True}),
     "Bradley-Terry": (contests, {"family": "bradley_terry"}),
-    "large binary network": (edges, {"family": "network", "edges": "binary", **ONE}),
-    "large distance": (partial(counts, (3_000, 1_000), -1), {"geometry": "distance", **ONE}),
+    "large binary network": (edges, {"family": "network", "edges": "binary", **DISTANCE}),
+    "large distance": (partial(counts, (3_000, 1_000), -1), DISTANCE),
     "single cells": (single_cells, {"penalty": 0}),
     "single cells, 10 dimensions": (single_cells, {"penalty": 0, "dimensions": 10}),
 }
