@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from egm_core import Model, Options, Table
+from egm_core import Model, Options, Table, from_layers
+from egm_core.families import _layers
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense import linear
 from egm_core.kernels.dense.kernel import DenseKernel
@@ -55,6 +56,11 @@ TERMS = {
         "column_blocks": BLOCKS,
         "row_blocks": BATCHES,
     },
+    "scaled layers": {"layers": "scaled"},
+    "scaled tied layers": {"layers": "scaled", "tied_coordinates": True, "tied_effects": True},
+    "separate layers": {"layers": "separate"},
+    "unidiff": {"layers": "scaled", "dimensions": 0},
+    "skew": {"skew": True, "tied_coordinates": True},
 }
 LIKELIHOODS = {kind.__name__: kind for kind in Likelihood.__subclasses__()}
 KERNELS = "dense", "tiles", "bands", "list"
@@ -81,8 +87,14 @@ def problem_with(geometry, name, likelihood="Poisson", *, as_list=False, gaps=0.
         table = table.with_cell_covariates("uv", random.normal(3, [1, 20], (N * N, 2)))
     elif side:
         table = table.with_covariates(side, "uv", random.normal(size=(N, 2)))
+    association = settings.pop("layers", None)
     model = Model(**{"geometry": geometry, "dimensions": 2} | settings)
-    return prepare(Task(table, model, likelihood=own, pairings=pairings), Options()).problem
+    task = Task(table, model, pairings=pairings, skew="square" if model.skew else None)
+    if association:
+        parts = counts[:6, :6], counts[6:, 6:], counts[:6, 6:]
+        task = _layers.task_for(from_layers(enumerate(parts)), model, association)
+        task = replace(task, layering=task.layering._replace(pattern=name == "unidiff"))
+    return prepare(replace(task, likelihood=own), Options()).problem
 
 
 def somewhere(problem, scale=0.5):
@@ -205,4 +217,5 @@ def test_a_relocation_is_a_finite_start_that_keeps_what_is_fixed(geometry, name)
         moved = relocation.relocated(kernel, theta[0], np.random.default_rng(0))
     assert np.isfinite(kernel.evaluate(moved[None].copy(), Stage(1, 0.1)).objective).all()
     assert_allclose(moved[~free], theta[0, ~free])
-    assert (moved != theta[0]).any() != problem.predictor.map.one_basin
+    stays = problem.predictor.map.one_basin or name.startswith("scaled")  # Shared points do.
+    assert (moved != theta[0]).any() != stays

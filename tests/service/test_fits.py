@@ -197,3 +197,20 @@ def test_contests_rankings_and_two_modes_go_through_the_service(api):
     edges = [["a", "X", 30], ["a", "Y", 10], ["b", "X", 10], ["b", "Y", 30]]
     job = fitted({"edges": edges}, family="network", dimensions=0)
     assert (job["result"]["deviance"], job["result"]["df"]) == (pytest.approx(20.93, abs=0.01), 1)
+
+
+def test_layers_are_fitted_paged_and_predicted(api):
+    data = (tables.TABLES / "color_layers.csv").read_bytes()
+    uploaded = api.post("/v1/tables", content=data).json()
+    assert uploaded["reading"]["layer"] == "layer"
+    request = {"table": {"id": uploaded["id"]}, "model": {"dimensions": 1}}
+    job = api.post("/v1/fits", json=request, headers=WAIT).json()
+    assert job["result"]["deviance"] == pytest.approx(236.479711)  # From logmult 0.7.4.
+    cell = api.get(f"/v1/fits/{job['id']}/cells").json()["items"][0]
+    assert (where := [cell["row"], cell["column"], cell["layer"]]) == ["Blue", "Fair", "Caithness"]
+    predicted = api.post(f"/v1/fits/{job['id']}/predict", json={"cells": [where]}).json()
+    assert predicted["cells"] == [pytest.approx(cell["fitted"])]
+    layers = {"a": {"counts": [[1, 2], [3, 4]]}, "b": {"counts": [[1, 2], [3, -4]]}}
+    refusal = api.post("/v1/fits", json={"table": {"layers": layers}})
+    assert refusal.status_code == 422
+    assert "/table/layers/b/counts/1/1" in refusal.text
