@@ -25,6 +25,7 @@ class UnidiffDetails(Details):
 
     estimates = ("strengths", "pattern")
     listings = {"layers": ("strengths",), "rows": ("pattern",)}
+    by_column = ("pattern",)
     one_scale = False
 
     family: Literal["unidiff"] = "unidiff"

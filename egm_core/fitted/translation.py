@@ -29,6 +29,7 @@ class Details(Report):
     # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
     # first of each is the one to chart.
     listings: ClassVar[dict[str, tuple[str, ...]]] = {}
+    by_column: ClassVar[tuple[str, ...]] = ()  # Those whose entries have a number for each column.
     one_scale: ClassVar[bool] = True  # Whether those that are charted have the same units.
 
     family: str

@@ -1,12 +1,13 @@
 """Where each free parameter goes. Ties, covariates and fixed values are all this linear map."""
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Indices
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor, Seat
 from egm_core.model.terms import Block
@@ -143,6 +144,39 @@ class Layout:
             end = self.slices[block.name].stop
             ridge[end - block.span : end] = len(block.sides)
         return ridge
+
+    @cached_property
+    def scatter(self) -> tuple[Any, Any, Any] | None:
+        """If few rows and columns share a cell, as in layers: a sparse chain rule for a Hessian.
+
+        It leads from the rows' own blocks, the columns' and those between the two, each flattened,
+        to the flattened matrix in theta.
+        """
+        if not (layers := self.predictor.effects.layers) or self.side_by_side:
+            return None
+        maps = [side.matrix(self.size) for side in (self.rows, self.columns)]
+        rows, columns = (
+            np.arange(math.prod(side.shape)).reshape(side.shape)
+            for side in (self.rows, self.columns)
+        )
+
+        def joining(sides: tuple[int, int], one: Indices, other: Indices, used: Any = True) -> Any:
+            one, other, used = (own.ravel() for own in np.broadcast_arrays(one, other, used))
+            left = maps[sides[0]][one[used]].tocoo()
+            right = maps[sides[1]][other[used][left.row]].tocoo()
+            places = (
+                left.col[right.row] * self.size + right.col,
+                np.flatnonzero(used)[left.row[right.row]],
+            )
+            shape = self.size**2, len(used)
+            return sparse.coo_array((left.data[right.row] * right.data, places), shape)
+
+        same = (layers[ROWS][:, None] == layers[COLUMNS])[:, None]
+        return (
+            joining((ROWS, ROWS), rows[:, None], rows),
+            joining((COLUMNS, COLUMNS), columns[:, None], columns),
+            joining(SIDES, rows[..., None, None], columns, same),
+        )
 
     def expand(self, theta: Floats) -> Points:
         return self.view(theta).copy()

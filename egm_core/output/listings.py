@@ -57,7 +57,10 @@ def detail_listings(result: Result) -> Iterator[Listing]:
         for field in fields:
             if (values := getattr(details, field)) is not None:
                 width = max((len(value) for value in values if isinstance(value, list)), default=0)
-                columns |= _with_errors(field.replace("_", " "), values, errors.get(field), width)
+                names = result.columns.labels if details and field in details.by_column else None
+                columns |= _with_errors(
+                    field.replace("_", " "), values, errors.get(field), width, names
+                )
         yield Listing(source, labels, columns)
     if (layers := result.layers) and layers.association and (p := result.dimensions):
         spread = result.standard_errors and result.standard_errors.layers
@@ -84,11 +87,13 @@ def detail_listings(result: Result) -> Iterator[Listing]:
             )
 
 
-def _with_errors(name: str, values: list[Any], errors: Any, width: int) -> dict[str, list[Any]]:
+def _with_errors(
+    name: str, values: list[Any], errors: Any, width: int, names: list[str] | None = None
+) -> dict[str, list[Any]]:
     """A column, or with a `width` one for each entry of the values, each followed by its errors."""
     columns = {}
     for k in range(width or [] not in values):
-        heading = f"{name} {k + 1}" if width else name
+        heading = f"{name} {names[k] if names else k + 1}" if width else name
         for suffix, own in (("", values), (" se", errors)):
             if own is not None:
                 columns[heading + suffix] = (

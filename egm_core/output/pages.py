@@ -74,7 +74,7 @@ class Page(NamedTuple):
         for grid in self.grids:
             table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
             for k, heading in enumerate(grid.headings):
-                table.add_column(heading, justify="right" if k else "left", overflow="fold")
+                table.add_column(_plain(heading), justify="right" if k else "left", overflow="fold")
             for line in grid.lines:
                 table.add_row(*line)
             table.caption = f"{grid.more:,} more{the_rest}" if grid.more else None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from egm_core.schema import limits
 from egm_core.schema.base import Label, Strict, one_message
@@ -44,7 +44,11 @@ class Options(Strict):
     """Which totals were fixed by design; by default the family's own scheme, else 'poisson'."""
     standard_errors: Literal["asymptotic", "robust", "jackknife", "bootstrap"] | None = None
     """From the information matrix or its sandwich, from leaving counts out, or by simulation."""
-    clusters: Annotated[list[Cluster], Field(max_length=3)] = []
+    clusters: Annotated[
+        list[Cluster],
+        Field(max_length=3),
+        BeforeValidator(lambda own: [own] if isinstance(own, str) else own),
+    ] = []
     """For robust errors of cell covariates: what the cells that may be dependent have in common."""
     replicates: Annotated[int, Field(strict=True, ge=20, le=limits.MAX_REPLICATES)] = 200
     """The number of tables that the bootstrap simulates."""

@@ -254,8 +254,8 @@ def test_a_network_may_have_lone_nodes_or_two_modes():
 
 
 def test_layers_are_not_added_up_unasked():
-    text = FRAME.set_axis(["layer", "row", "column", "count"], axis=1).to_csv(index=False)
-    with pytest.raises(EgmError, match="'count' holds counts by 'row', 'column', 'layer'"):
+    text = FRAME.set_axis(["place", "row", "column", "count"], axis=1).to_csv(index=False)
+    with pytest.raises(EgmError, match="'count' holds counts by 'row', 'column', 'place'"):
         read(text)
 
 

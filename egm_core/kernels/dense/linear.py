@@ -28,6 +28,14 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
     """In the free parameters, (starts, parameters, parameters)."""
     starts, a, n, b, m = hessian.cross.shape
     matrix = np.zeros((starts, layout.size, layout.size))
+    if scatter := layout.scatter:
+        for own, *parts in zip(matrix, *hessian[:3], strict=True):
+            rows, columns, between = (
+                (rule @ part.ravel()).reshape(own.shape)
+                for rule, part in zip(scatter, parts, strict=True)
+            )
+            own[...] = rows + columns + between + between.T
+        return matrix
     cross = hessian.cross.reshape(starts, a * n, b * m)
     if layout.side_by_side:
         matrix[:, layout.shared :, : layout.shared] = cross
