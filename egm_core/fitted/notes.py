@@ -107,6 +107,8 @@ def _separate_parts(design: Design) -> Iterator[Note]:
     by_covariates = any(own.basis is not None for own in predictor.map.restrictions)
     if predictor.convex or by_covariates or len(cells.counts) == cells.n_observed:
         return
+    if connectivity.has_a_hub(cells):
+        return
     axis, view = design.axes[side], (cells, cells.transposed)[side]
     parts = np.where(
         view.totals.any(axis=1), connectivity.counted_parts(cells, predictor.map.tied)[side], -1

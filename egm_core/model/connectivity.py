@@ -136,6 +136,14 @@ def _components(size: int, arrows: list[Arrows], connection: Literal["weak", "st
     return numbers
 
 
+def has_a_hub(cells: Cells) -> bool:
+    """A quick proof that the counts are one part: each row shares a column with the fullest."""
+    (i, j), hub = cells.counted, np.zeros(cells.shape[1], dtype=bool)
+    sizes = np.bincount(i)
+    hub[j[i == sizes.argmax()]] = True
+    return bool(np.count_nonzero(np.bincount(i[hub[j]])) == np.count_nonzero(sizes))
+
+
 def counted_parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:
     """As `parts`, of the lines that positive counts link."""
     (n, m), own = cells.shape, cells.sparse(cells.counted, cells.counts)

@@ -31,7 +31,7 @@ class SideMap:
         self.feeds = feeds
         self.shape = shape
         self.one_to_one = all(feed.design is None and feed.copies == 1 for feed in self.feeds)
-        self.is_sparse = any(sparse.issparse(feed.design) for feed in feeds)
+        self.is_sparse = not self.one_to_one and any(sparse.issparse(own.design) for own in feeds)
         # The commonest map is a plain slice, and small fits spend much of their time here.
         self.run = None
         shifts = {feed.parameters.start - feed.slots.start for feed in feeds}

@@ -99,7 +99,7 @@ class FittedModel(_WithSource, Result):
 
     @classmethod
     def of(cls, result: Result, source: Source) -> "FittedModel":
-        (own := cls.model_construct(**dict(result)))._source = source
+        (own := cls.model_construct(None, **result.__dict__))._source = source
         return own
 
     def __getstate__(self) -> dict[Any, Any]:
