@@ -3,6 +3,7 @@
 import tempfile
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
@@ -32,6 +33,27 @@ def rasch(share: float) -> tuple[float, str]:
     ], f"Rasch, {persons:,} people by 50 items"
 
 
+def survey(share: float) -> tuple[float, str]:
+    random, people = np.random.default_rng(0), round(100_000 * share)
+    logs = (random.normal(size=(people, 2)) @ random.normal(size=(2, 150))).reshape(people, 50, 3)
+    table = from_records((logs + random.gumbel(size=logs.shape)).argmax(axis=2).tolist())
+    seconds, _ = timed(fit, table, family="categorical", threads=1)
+    return seconds, f"A survey of {people:,} people and 50 questions, in 2 dimensions"
+
+
+def arena(share: float) -> tuple[float, str]:
+    random, size = np.random.default_rng(0), round(2_000_000 * share)
+    strengths, first = random.normal(size=300), random.integers(300, size=size)
+    second, styles = (first + random.integers(1, 300, size)) % 300, random.normal(size=(2, size))
+    gaps = strengths[first] - strengths[second] + 0.3 + 0.2 * styles[0]
+    logs = np.outer(gaps, [0.5, 0, -0.5]) + random.gumbel(size=(size, 3))
+    columns = {"first": first, "second": second, "outcome": 1 - logs.argmax(axis=1) / 2}
+    frame = pd.DataFrame(columns | {"u": styles[0], "v": styles[1]})
+    model = {"family": "bradley_terry", "order_effect": True, "ties": "davidson", "threads": 1}
+    seconds, _ = timed(fit, frame, covariates=["u", "v"], standard_errors="asymptotic", **model)
+    return seconds, f"{size:,} contests with order, ties, 2 covariates and errors, from a frame"
+
+
 def contests(share: float) -> np.ndarray:
     """Winners and losers."""
     random, players = np.random.default_rng(0), round(5_000 * share)
@@ -56,7 +78,7 @@ def bradley_terry(share: float) -> tuple[float, str]:
 def main() -> None:
     measured = [
         in_own_process(work, share)
-        for work in (roll_calls, rasch, bradley_terry)
+        for work in (roll_calls, survey, rasch, arena, bradley_terry)
         for share in (0.1, 1)
     ]
     print_table(
