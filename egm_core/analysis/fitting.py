@@ -130,13 +130,11 @@ def _prepared(
         check_folds(design)
     if not start_from:
         return design, []
-    earlier = {*start_from.rows.labels, *start_from.columns.labels}
+    given = translation.view.unshown(estimates_in(start_from))
+    sides = start_from.rows, start_from.columns, *given.sides
+    earlier = {label for side in sides for label in side.labels}
     if all(earlier.isdisjoint(side.labels) for side in translation.view.lines(design)):
         raise InvalidModelError(
             "The fit to start from has no label in common with this table.", ("start_from",)
         )
-    return design, [
-        Earlier(
-            translation.view.unshown(estimates_in(start_from)).start(design), law=law_in(start_from)
-        )
-    ]
+    return design, [Earlier(given.start(design), law=law_in(start_from))]

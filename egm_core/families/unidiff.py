@@ -84,6 +84,8 @@ class Unidiff(Distribution, Family):
         assert task.layering
         layering = task.layering._replace(pattern=True)
         _check_size(len(layering.names), *map(len, layering.labels))
+        if self.layer_association == "shared":
+            _check_covariates(task.table, layering)
         kept, empty = _without_empty_cells(task.table, layering, self.diagonal)
 
         def interpret(fit: Fit) -> Interpretation:
@@ -100,6 +102,20 @@ def _check_size(count: int, n: int, m: int) -> None:
             f"{count:,} layers of {n:,} by {m:,} are too large for a free pattern: layers x rows x "
             f"columns^2 may not pass {limits.MAX_PATTERN_ENTRIES:,}. Fit a map, or merge columns.",
             ("table", "layers"),
+        )
+
+
+def _check_covariates(stacked: Table, layering: Layering) -> None:
+    if not (data := stacked.cell_covariates):
+        return
+    n, m = map(len, layering.labels)
+    cells = data.row_index % n * m + data.column_index % m
+    _, first, which = np.unique(cells, return_index=True, return_inverse=True)
+    if (same := (data.values == data.values[first[which]]).all(axis=0)).any():
+        raise InvalidModelError(
+            "The pattern accounts for a covariate that is the same in every layer. Leave "
+            f"{quoted([data.names[k] for k in np.flatnonzero(same)])} out.",
+            ("table", "cell_covariates"),
         )
 
 

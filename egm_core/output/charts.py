@@ -47,16 +47,22 @@ def draw_trace(paper: Paper, result: Result) -> Axes:
 
 def draw_residuals(paper: Paper, fit: Restored) -> Axes:
     shares, places, names = contributions(fit), [], []
-    for side, placement in (
-        (shares.rows, fit.shown.rows),
-        (shares.columns, fit.shown.columns),
+    rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
+    # Layers go one under another, in the same columns.
+    labels, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
+    for own, lines, side, placement in (
+        (shares.rows.labels, rows, shares.rows, fit.shown.rows),
+        (labels, index, shares.columns, fit.shown.columns),
     ):
-        chosen = np.sort(np.argsort(-np.array(side.deviance), kind="stable")[:_MOST_LINES])
+        chosen = np.sort(
+            np.argsort(-np.bincount(lines, side.deviance), kind="stable")[:_MOST_LINES]
+        )
         if placement.coordinates.shape[1] and not (placement.block_names or fit.result.layers):
             chosen = chosen[np.argsort(placement.coordinates[chosen, 0], kind="stable")]
-        places.append(np.full(len(side.labels), -1))
-        places[-1][chosen] = np.arange(len(chosen))
-        names.append([shown(side.labels[k], 24) for k in chosen])
+        numbers = np.full(len(own), -1)
+        numbers[chosen] = np.arange(len(chosen))
+        places.append(numbers[lines])
+        names.append([shown(own[k], 24) for k in chosen])
     matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
     for part in cells_of(fit):
         for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
@@ -66,7 +72,7 @@ def draw_residuals(paper: Paper, fit: Restored) -> Axes:
         "Red has more than the model expects, and blue less. A sign marks a residual past 2; "
         "grey was not fitted."
     )
-    if max(map(len, places)) > _MOST_LINES:
+    if max(len(rows), len(labels)) > _MOST_LINES:
         caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
     cell = float(np.clip(5 / max(matrix.shape), 0.15, 0.5))
     room = [0.5 + 0.07 * max(map(len, own)) for own in names]

@@ -306,6 +306,8 @@ def test_a_long_file_gives_each_layer_its_covariates_and_clusters_need_some():
     roles = {"row": "from", "column": "to", "count": "flow", "covariates": ["distance", "treaty"]}
     found = fit(text, layer="year", dimensions=0, **roles)
     assert_allclose(found.coefficients.values, fit(table, dimensions=0).coefficients.values)
+    with pytest.raises(EgmError, match="Leave 'distance' out"):
+        fit(table, family="unidiff", layer_association="shared")
     with pytest.raises(EgmError, match="the table has none"):
         fit(COLOR, standard_errors="robust", clusters=["pair"])
     with pytest.raises(EgmError, match="Every count is in one layer"):

@@ -210,7 +210,7 @@ def test_a_line_break_inside_quotes_is_text():
         (",a\né,1\ny,2\n".encode("cp1252"), {"encoding": "utf-8"}, "not text in utf_8"),
         (b",a\nx,1\n", {"encoding": "zlib"}, "encoding of text"),
         (b",a\nx,1\n", {"delimiter": ";;"}, "one character"),
-        (b",a\nx,1\n", {"layer": "a"}, "no field 'layer'"),
+        (b",a\nx,1\n", {"slice": "a"}, "no field 'slice'"),
         (b',a,b\nx,1,2\n"y,3,4\nz,5,6\n', {}, "line 3.*quote"),
         (b',a,b\nx,1,2\ny,3,4\n"z,5,6', {}, "line 4.*quote"),
         (b',a,b\n"x,1,2\ny 7",3,4\nz,5,6\n', {}, "line 2.*quote"),

@@ -207,7 +207,8 @@ def test_layers_are_fitted_paged_and_predicted(api):
     job = api.post("/v1/fits", json=request, headers=WAIT).json()
     assert job["result"]["deviance"] == pytest.approx(236.479711)  # From logmult 0.7.4.
     cell = api.get(f"/v1/fits/{job['id']}/cells").json()["items"][0]
-    assert (where := [cell["row"], cell["column"], cell["layer"]]) == ["Blue", "Fair", "Caithness"]
+    where = [cell["row"], cell["column"], cell["layer"]]
+    assert where == ["Blue", "Fair", "Caithness"]
     predicted = api.post(f"/v1/fits/{job['id']}/predict", json={"cells": [where]}).json()
     assert predicted["cells"] == [pytest.approx(cell["fitted"])]
     layers = {"a": {"counts": [[1, 2], [3, 4]]}, "b": {"counts": [[1, 2], [3, -4]]}}

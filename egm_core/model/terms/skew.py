@@ -48,7 +48,7 @@ class Skew(Term):
         """`pairs` has each row's two labels, and `totals` its count."""
         places = np.repeat(np.arange(len(pairs)), 2), pairs.ravel()
         shape = len(pairs), len(plain.labels)
-        members = sparse.csr_array((np.ones(pairs.size), places), shape)[:, plain.kept]
+        members: Any = sparse.csr_array((np.ones(pairs.size), places), shape)[:, plain.kept]
         own = np.ones(len(plain.kept)) if uniform else totals @ members / 2 + diagonal[plain.kept]
         members = members.toarray() if len(plain.kept) <= _MOST_DENSE else members
         return cls(plain.effects, plain.labels, plain.kept, members, own / own.sum())
