@@ -3,7 +3,6 @@
 import tempfile
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from benchmarks.common import EXTRA_TABLES, in_own_process, peer, print_table, timed
@@ -42,6 +41,8 @@ def survey(share: float) -> tuple[float, str]:
 
 
 def arena(share: float) -> tuple[float, str]:
+    import pandas as pd  # It would add to the other fits' memory.
+
     random, size = np.random.default_rng(0), round(2_000_000 * share)
     strengths, first = random.normal(size=300), random.integers(300, size=size)
     second, styles = (first + random.integers(1, 300, size)) % 300, random.normal(size=(2, size))

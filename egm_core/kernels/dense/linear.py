@@ -33,7 +33,10 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
         matrix[:, layout.shared :, : layout.shared] = cross
         matrix[:, : layout.shared, layout.shared :] = cross.mT
     else:
-        _pull_twice(cross, layout.rows, layout.columns, matrix)
+        if a * n > b * m + layout.size:  # The long side first keeps the half product small.
+            _pull_twice(cross.mT, layout.columns, layout.rows, matrix)
+        else:
+            _pull_twice(cross, layout.rows, layout.columns, matrix)
         matrix += matrix.mT.copy()
     _add_own(layout.rows, hessian.rows, None, matrix)
     _add_own(layout.columns, hessian.columns, hessian.coupling, matrix)
