@@ -234,6 +234,25 @@ def test_refusals_name_their_place(table, model, place, words):
     assert refusal.value.faults[0][0] == place
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_odd_layers_get_a_fit_that_its_own_parameters_reproduce(seed):
+    random = np.random.default_rng(seed)
+    counts = random.poisson(random.choice([0.5, 4]), (2, size := random.integers(2, 6), size)) * 1.0
+    counts[random.random(counts.shape) < random.choice([0, 0.3])] = np.nan
+    counts[:, 0, 1] = 3
+    model = {"geometry": GEOMETRIES[seed % 3], "tied_coordinates": seed % 5 < 2}
+    if (kind := ("shared", "scaled", "separate", None)[seed % 4]) is None:
+        model = {"family": "unidiff"}
+    model |= {"layer_association": kind or "scaled", "diagonal": ("include", "free")[seed // 6 % 2]}
+    table = from_layers(enumerate(counts))
+    found = fit(table, starts=2, penalty=0.5, standard_errors="asymptotic", folds=2, **model)
+    Restored(table, found)
+    assert (found.to_frame("cells")["deviance"] ** 2).sum() == pytest.approx(
+        found.deviance, abs=1e-8
+    )
+    assert 0 <= found.df < found.cells
+
+
 def panel(random, n=7, years=4):
     """Flows whose errors last from year to year. Distance has the coefficient -1."""
     distance, lasting = random.normal(size=(n, n)), random.gamma(3, 1 / 3, (n, n))

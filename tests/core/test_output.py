@@ -82,6 +82,7 @@ FAMILY_CASES = {
         {"penalty": 1, "dimensions": 1},
         ("class_points", "classes", "class points 1"),
     ),
+    "unidiff": ("color_layers", {}, ("strengths", "layers", "strengths")),
     "wordfish": ("author", {}, ("word_weights", "columns", "word weights")),
 }
 

@@ -243,7 +243,7 @@ def map_refusal(counts, covariates, settings):
 
 
 @pytest.mark.parametrize("seed", [*range(12), 42, 74])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "unidiff"])
 def test_seeded_odd_data_gets_a_consistent_fit_or_the_refusal_that_is_due(family, seed, tmp_path):
     counts, covariates, settings = odd_request(family, seed)
     table = Table.from_counts(counts)
