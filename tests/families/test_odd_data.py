@@ -68,7 +68,7 @@ ODD_TABLES = {
     "one row": (
         [[1, 2, 3]],
         dict.fromkeys(SQUARE_FAMILIES, NOT_SQUARE)
-        | dict.fromkeys(("egm", "discriminant", "categorical"), (0, 0))
+        | dict.fromkeys(("egm", "discriminant", "categorical", "network"), (0, 0))
         | {"wordfish": NO_SCALE, "rasch": SAME_SCORES},
     ),
     "only a diagonal": (
