@@ -140,13 +140,13 @@ def test_a_covariate_that_singles_out_zeros_is_named_and_held(dimensions, either
     counts[0, :2], embargo = 0, np.zeros(counts.shape)
     embargo[0, :2] = 1
     table = with_covariates(counts, **z, embargo=embargo + np.arange(9)[:, None])
-    result = fit(table, dimensions=dimensions)
+    result = fit(table, dimensions=dimensions, starts=2)
     assert result.estimator == "penalized"
     assert "covariate 'embargo' can single out zeros (row '1'; column '1', '2')" in message(
         result, "no_finite_optimum"
     )
     assert -20 < result.coefficients.values[2] < dimensions - 1  # A map can take a share of it.
-    assert fit(table, dimensions=dimensions, penalty=0).convergence.status == "unbounded"
+    assert fit(table, dimensions=dimensions, penalty=0, starts=2).convergence.status == "unbounded"
     embargo[5, 5], counts[5, 5] = -1, 0  # Now it would have to raise one zero to lower the others.
     assert "no_finite_optimum" not in codes(
         fit(with_covariates(counts, embargo=embargo), dimensions=0)

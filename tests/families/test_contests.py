@@ -213,3 +213,11 @@ def test_rankings_come_from_a_file(text, how):
 def test_bad_contests_are_refused(make, settings, words):
     with pytest.raises(EgmError, match=words):
         ranked(make(), **settings)
+
+
+def test_ties_and_wins_with_no_upset_have_no_maximum():
+    """The gap and the tie parameter can grow together, which rules out the loss alone."""
+    games = from_contests([("a", "b", 1), ("a", "b", 0.5)] * 3)
+    result = ranked(games, ties="davidson")
+    assert (result.estimator, result.details.tie_parameter < 10) == ("penalized", True)
+    assert ranked(games, ties="davidson", penalty=0).convergence.status == "unbounded"

@@ -14,7 +14,7 @@ from scipy.linalg import pinvh
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import connected_components
 
-from egm_core.arrays import Floats, sums
+from egm_core.arrays import Floats, Mask, sums
 from egm_core.model.cells import Cells
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
@@ -25,7 +25,7 @@ from egm_core.schema.base import Report
 
 NAME = "strengths"
 _ROUNDING = 1e-11  # Of the largest eigenvalue.
-_MOST_PROGRAMMED = 5_000  # Meetings. Among more, the players and each covariate are tried alone.
+_MOST_PROGRAMMED = 5_000  # Counts. Among more, the players and each covariate are tried alone.
 _MOVED = 1e-6
 
 
@@ -77,29 +77,36 @@ class Strengths(Term):
         return True
 
     def escape(self, cells: Cells, likelihood: Likelihood) -> Escape | None:
-        """Some gaps can widen towards the only outcome that they had, while no other changes."""
+        """Some outcomes that never came can be made ever less likely, at no cost to any other."""
+        few = len(cells.counts) <= _MOST_PROGRAMMED
+        if not (moved := self._programmed(cells) if few else self._one_by_one(cells)).any():
+            return None
+        cause = "some contests can be predicted ever more surely"
+        return Escape(cause, moved, np.zeros(cells.shape[1], dtype=bool))
+
+    def _programmed(self, cells: Cells) -> Mask:
+        """Each outcome that came must keep up with each other. A tie has an effect of its own."""
+        (i, j), scores, (n, m) = cells.counted, self.pairings.scores, cells.shape
+        i, j, others = np.repeat(i, m), np.repeat(j, m), np.tile(np.arange(m), len(i))
+        ties = (scores == 0) * 1.0
+        gaps = self.pairings.design[i].multiply((scores[j] - scores[others])[:, None])
+        leads = sparse.hstack([gaps, (ties[j] - ties[others])[:, None]], "csr")
+        best = linprog(-leads.sum(axis=0), -leads, np.zeros(len(i)), bounds=(-1, 1))
+        return sums(i, leads @ best.x > _MOVED, n) > 0
+
+    def _one_by_one(self, cells: Cells) -> Mask:
         (first, second, design, scores, players), (i, j) = self.pairings, cells.counted
         up, down = (sums(i, way * scores[j] >= 0, len(first)) > 0 for way in (1, -1))
-        signs, live = up * 1.0 - down, up | down
-        if live.sum() <= _MOST_PROGRAMMED:
-            sided, level = design[signs != 0].multiply(signs[signs != 0, None]), design[up & down]
-            constraints = -sided, np.zeros(sided.shape[0]), level, np.zeros(level.shape[0])
-            best = linprog(-sided.sum(axis=0), *constraints, bounds=(-1, 1))
-            moved = live & (np.abs(design @ best.x) > _MOVED)
-        else:
+        moved, signs = np.zeros(len(first), dtype=bool), up * 1.0 - down
+        if players:
             links = np.append(first[up], second[down]), np.append(second[up], first[down])
-            graph = sparse.csr_array((np.ones(len(links[0])), links), (1 + np.max(links),) * 2)
-            groups = np.append(connected_components(graph, connection="strong")[1], -1)
-            moved = live & (groups.take(first, mode="clip") != groups.take(second, mode="clip"))
-            moved &= bool(players)
-            for column in design[:, players:].T:
-                values = column.toarray().ravel() * live
-                if len({*np.sign(values * signs)[values != 0].tolist()} | {0.0}) == 2 and (
-                    signs[values != 0].all()
-                ):
-                    moved |= values != 0
-        cause = "some contests can be predicted ever more surely"
-        return Escape(cause, moved, np.zeros(len(scores), dtype=bool)) if moved.any() else None
+            graph = sparse.csr_array((np.ones(len(links[0])), links), (players, players))
+            groups = connected_components(graph, connection="strong")[1]
+            moved = (up | down) & (groups[first] != groups[second])
+        for values in design[:, players:].T.toarray() * (up | down):
+            if np.unique(np.sign(values * signs)[values != 0]).tolist() in ([1], [-1]):
+                moved |= values != 0
+        return moved
 
     def report(self, own: Points, weights: Points) -> dict[str, Report]:
         return {NAME: Solution(values=self.packed(own.at(None), change=False)[NAME][0].tolist())}
