@@ -90,9 +90,9 @@ class Strengths(Term):
         i, j, others = np.repeat(i, m), np.repeat(j, m), np.tile(np.arange(m), len(i))
         ties = (scores == 0) * 1.0
         gaps = self.pairings.design[i].multiply((scores[j] - scores[others])[:, None])
-        leads = sparse.hstack([gaps, (ties[j] - ties[others])[:, None]], "csr")
-        best = linprog(-leads.sum(axis=0), -leads, np.zeros(len(i)), bounds=(-1, 1))
-        return sums(i, leads @ best.x > _MOVED, n) > 0
+        lags: Any = -sparse.hstack([gaps, (ties[j] - ties[others])[:, None]], "csr")
+        best = linprog(lags.sum(axis=0), lags, np.zeros(len(i)), bounds=(-1, 1))
+        return sums(i, lags @ best.x < -_MOVED, n) > 0
 
     def _one_by_one(self, cells: Cells) -> Mask:
         (first, second, design, scores, players), (i, j) = self.pairings, cells.counted
