@@ -17,7 +17,7 @@ from egm_service.api.backend import Backend
 from egm_service.api.exchanges import Exchanges
 from egm_service.api.guards import Guards
 from egm_service.api.metrics import Metrics
-from egm_service.api.routes import about, batches, fits, results, tables
+from egm_service.api.routes import about, batches, downloads, fits, results, tables
 from egm_service.api.settings import ApiSettings
 
 _OPEN_FILES = 65_536
@@ -39,7 +39,7 @@ def create_app(settings: ApiSettings) -> FastAPI:
     )
     app.state.backend, app.state.metrics = backend, Metrics(backend.overview)
     app.state.tenants = tenants_by_key(settings)
-    for module in (fits, results, batches, tables, about):
+    for module in (fits, results, batches, downloads, tables, about):
         app.include_router(module.router)
     page.install(app)
     app.add_middleware(Guards, settings=settings, keyed=bool(app.state.tenants))

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from egm_core import Result, Summary
 from egm_core.analysis.comparison import Plan, summarise
-from egm_core.output import files
 from egm_service.api.access import Tenant
 from egm_service.api.answers import Batch, BatchPage, Comparison, Job
 from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import BatchSubmission, ComparisonSubmission
 from egm_service.api.intake import Submission
 from egm_service.api.parameters import Cursor, IdempotencyKey, JsonBody, Limit, Wait, takes
-from egm_service.api.problems import RefusedError, declared
-from egm_service.api.routes.results import file_response, file_route
+from egm_service.api.problems import declared
 from egm_worker.store import BatchRecord, NotFoundError
 
 router = APIRouter(prefix="/v1", tags=["batches"], responses=declared(401, 404, 409, 422, 503))
@@ -156,13 +154,3 @@ async def get_comparison(id: str, tenant: Tenant, service: Service, wait: Wait) 
     return await _comparison(service, tenant, await _waited(service, tenant, id, wait))
 
 
-@router.get("/comparisons/{id}/summary.{format}", **file_route("svg", "png", "csv", "xlsx"))
-async def export_comparison(
-    id: str, format: Literal["svg", "png", "csv", "xlsx"], tenant: Tenant, service: Service
-) -> Response:
-    """The summary as a chart or as a spreadsheet."""
-    if not (summary := (await get_comparison(id, tenant, service, 0)).summary):
-        raise RefusedError("no_result", "The comparison has not ended yet.")
-    return file_response(
-        await service.compute(partial(files.comparison_file, summary, format)), "comparison", format
-    )

@@ -1,16 +1,15 @@
 """What a fit that has succeeded can be asked for."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import numpy as np
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 
 from egm_core import InvalidTableError, Table, align, contributions, fitted_cells, predict
 from egm_core.analysis.alignment import Alignment
 from egm_core.fitted.prediction.predict import Prediction
 from egm_core.fitted.residuals import Contributions, Order
-from egm_core.output import files
 from egm_service.api.access import Tenant
 from egm_service.api.answers import CellPage
 from egm_service.api.backend import Service
@@ -24,21 +23,6 @@ router = APIRouter(
 
 _MOST_PAGED_CELLS = 10_000_000  # A page costs memory in proportion to its position.
 _WITH_BODY = declared(400, 413, 415)
-
-
-def file_route(*kinds: str) -> dict[str, Any]:
-    binary = {"schema": {"type": "string", "format": "binary"}}
-    content = {files.MEDIA_TYPES[kind]: binary for kind in kinds}
-    return {
-        "response_class": Response,
-        "responses": {200: {"description": "The file.", "content": content}},
-    }
-
-
-def file_response(data: bytes, name: str, kind: str) -> Response:
-    how = "inline" if kind in ("svg", "png") else "attachment"
-    headers = {"Content-Disposition": f'{how}; filename="{name}.{kind}"'}
-    return Response(data, headers=headers, media_type=files.MEDIA_TYPES[kind])
 
 
 @router.get("/cells")
@@ -109,27 +93,3 @@ async def align_fit(id: str, body: SmallJsonBody, tenant: Tenant, service: Servi
     return await service.compute(work)
 
 
-@router.get("/result.{format}", **file_route("csv", "xlsx", "npz"))
-async def export_fit(
-    id: str, format: Literal["csv", "xlsx", "npz"], tenant: Tenant, service: Service
-) -> Response:
-    """The result as a spreadsheet, or as NumPy arrays."""
-    data = await service.compute(lambda: files.EXPORTS[format](service.result(tenant, id)))
-    return file_response(data, "result", format)
-
-
-@router.get("/{picture}.{format}", **file_route("svg", "png"))
-async def draw_fit(
-    id: str,
-    picture: files.Picture,
-    format: Literal["svg", "png"],
-    tenant: Tenant,
-    service: Service,
-    x: Annotated[int, Query(ge=1, description="The map's horizontal axis.")] = 1,
-    y: Annotated[int, Query(ge=1, description="The map's vertical axis.")] = 2,
-) -> Response:
-    """The map, the convergence trace, or a heat map of the residuals."""
-    data = await service.compute(
-        lambda: files.fit_picture(service.restored(tenant, id), picture, format, (x, y))
-    )
-    return file_response(data, picture, format)
