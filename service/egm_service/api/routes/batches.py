@@ -152,5 +152,3 @@ async def create_comparison(
 async def get_comparison(id: str, tenant: Tenant, service: Service, wait: Wait) -> Comparison:
     """The batch, with its summary once it has ended."""
     return await _comparison(service, tenant, await _waited(service, tenant, id, wait))
-
-

@@ -55,7 +55,11 @@ async def draw_fit(
     return file_response(data, picture, format)
 
 
-@router.get("/comparisons/{id}/summary.{format}", **file_route("svg", "png", "csv", "xlsx"), tags=["batches"])
+@router.get(
+    "/comparisons/{id}/summary.{format}",
+    **file_route("svg", "png", "csv", "xlsx"),
+    tags=["batches"],
+)
 async def export_comparison(
     id: str, format: Literal["svg", "png", "csv", "xlsx"], tenant: Tenant, service: Service
 ) -> Response:

@@ -91,5 +91,3 @@ async def align_fit(id: str, body: SmallJsonBody, tenant: Tenant, service: Servi
         )
 
     return await service.compute(work)
-
-
