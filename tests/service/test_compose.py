@@ -23,4 +23,4 @@ def test_the_api_needs_a_key_and_redis_is_on_a_closed_network():
 @pytest.mark.parametrize("name", ["api", "worker"])
 def test_the_commands_are_ones_that_egm_takes(name):
     command, *arguments = SERVICES[name]["command"]
-    assert main.commands[command].make_context(command, arguments).args == []
+    assert main.get_command(None, command).make_context(command, arguments).args == []

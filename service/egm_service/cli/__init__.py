@@ -1,12 +1,42 @@
-"""The `egm` command."""
+"""The `egm` command. It imports only the subcommand that is asked for."""
+
+import gc
+from importlib import import_module
 
 import click
 
-from egm_service.cli.fitting import compare, fit
-from egm_service.cli.serving import api, node, openapi, serve, worker
+# Each command's module, and its line in `egm --help`. One without a line is not listed.
+_COMMANDS = {
+    "fit": ("fitting", "Fit the table in a file."),
+    "compare": ("fitting", "Fit several models to one table, and recommend one."),
+    "serve": ("serving", "Run a private Redis, workers and the API on this machine."),
+    "api": ("serving", "Run the HTTP API alone, against EGM_REDIS_URL."),
+    "worker": ("serving", "Run the workers of one machine, against EGM_REDIS_URL."),
+    "node": ("serving", ""),
+    "openapi": ("serving", "Print the OpenAPI document."),
+}
 
 
-@click.group(commands=[serve, api, worker, node, fit, compare, openapi])
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        gc.disable()  # Imports make no garbage, and looking for it takes a sixth of their time.
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
+        gc.freeze()
+        gc.enable()
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items() if line])
+
+
+@click.group(cls=_LazyGroup)
 @click.version_option(package_name="egm-service")
 def main() -> None:
     """Turn a table of counts into a map with a likelihood behind it."""

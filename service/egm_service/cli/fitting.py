@@ -21,10 +21,9 @@ _RETRIES = 3  # Someone is waiting, and a wrong address should be told in two se
 _PICTURES: tuple[files.Picture, ...] = ("map", "trace", "residuals")
 
 
-class _Output(click.ParamType[Path]):
-    name = "file"
-
+class _Output(click.Path):
     def __init__(self, *kinds: str) -> None:
+        super().__init__(dir_okay=False)
         self._kinds = kinds
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
