@@ -1,13 +1,13 @@
 """The work done, the clock, cancellation, progress and the journal, in one object."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from egm_core.runtime.journal import Journal
+from egm_core.runtime.machine import all_cores
 from egm_core.runtime.threads import Crew
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Progress
@@ -17,10 +17,6 @@ _REPORT_EVERY_SECONDS = 0.1
 # them, for a start that is still being prepared, its effects and its deviance.
 _SUMMARY_SWEEPS = 5
 _PLACING_SWEEPS = 3
-
-
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Host(NamedTuple):

@@ -1,43 +1,65 @@
-"""Celery, configured to carry job ids and nothing else. The record in Redis is the truth."""
+"""Celery, configured to wake a free process and nothing else. The record in Redis is the truth."""
 
 import contextlib
 import logging
+import os
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
+import redis
 from celery import Celery
 from kombu.exceptions import KombuError
-from kombu.transport.redis import QoS
-from redis import RedisError
+from kombu.transport import redis as kombu_redis
 
 from egm_worker.settings import Settings
 from egm_worker.store.connection import QUEUES, Connection, Lane
+from egm_worker.server import PREFIX, url_options
 
 FIT_TASK = "egm.fit"
+
+_ONLY_FOR_TCP = ("host", "port", "socket_keepalive", "socket_keepalive_options")
 
 log = logging.getLogger("egm.broker")
 
 
-def make_celery(settings: Settings) -> Any:
+class _Channel(kombu_redis.Channel):  # type: ignore[misc]
     # Putting messages back while Redis is restarting can crash the worker. The sweep covers them.
-    QoS.restore_at_shutdown = False
+    do_restore = False
+
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        """Kombu reads a URL otherwise than redis-py does, so it gets redis-py's reading."""
+        given = url_options(self.connection.client.transport_options["egm_url"])
+        self.connection_class = given.pop("connection_class", redis.Connection)
+        own = super()._connparams(asynchronous) | {"host": "localhost"}
+        unused = _ONLY_FOR_TCP if "path" in given else ()
+        return {name: value for name, value in own.items() if name not in unused} | given
+
+
+class Transport(kombu_redis.Transport):  # type: ignore[misc]
+    Channel = _Channel
+
+
+def make_celery(settings: Settings) -> Any:
+    # Celery prefers its own variables to any configuration, and they may be another program's.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("egm", set_as_current=False)
     app.conf.update(
-        broker_url=_kombu_url(settings.redis_url),
+        broker_url="redis://EGM_REDIS_URL",  # Only Celery's log shows this.
+        broker_transport=f"{__name__}:{Transport.__name__}",
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,  # Else a full Redis ends the worker.
         broker_transport_options={
+            "egm_url": settings.redis_url,
+            "global_keyprefix": PREFIX,
+            "ack_emulation": False,  # It would cost two writes a message.
             "socket_timeout": 10,
             "socket_connect_timeout": 2,
-            "queue_order_strategy": "sorted",  # A free process takes from the first that has work.
         },
-        broker_use_ssl=_tls_options(settings.redis_url),
         task_default_queue=QUEUES["quick"],
         task_ignore_result=True,
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
         accept_content=["json"],
-        # Late acknowledgement would rerun a long fit whenever the visibility timeout passed.
         task_acks_late=False,
         # A multiplier of 1 can stall after a Redis restart.
         worker_prefetch_multiplier=0,
@@ -51,38 +73,20 @@ def make_celery(settings: Settings) -> Any:
 def warm_up(app: Any) -> None:
     """The first message would otherwise spend most of a second on imports and set-up."""
     with (
-        contextlib.suppress(KombuError, RedisError, OSError),
+        contextlib.suppress(KombuError, redis.RedisError, OSError),
         app.producer_or_acquire() as producer,
     ):
         producer.connection.ensure_connection(max_retries=0)
 
 
 def connect(app: Any, settings: Settings) -> Connection:
-    """To the store. A job that it queues gets its message through this application."""
+    """To the store. Work that it queues gets its message through this application."""
 
-    def send(job_id: str, lane: Lane) -> None:
+    def wake(lane: Lane) -> None:
         try:
-            app.send_task(FIT_TASK, args=[job_id], queue=QUEUES[lane], ignore_result=True)
-        except (KombuError, RedisError, OSError) as error:
-            # The job is stored, and a sweep will send it again.
-            log.warning("send_failed", extra={"job": job_id, "error": type(error).__name__})
+            app.send_task(FIT_TASK, queue=QUEUES[lane], ignore_result=True)
+        except (KombuError, redis.RedisError, OSError) as error:
+            # The work is stored, and a sweep will send another.
+            log.warning("send_failed", extra={"error": type(error).__name__})
 
-    return Connection(settings.redis_url, send)
-
-
-def _tls_options(url: str) -> dict[str, Any] | None:
-    """Kombu would not check the server's certificate unless told to. redis-py does."""
-    if not url.startswith("rediss://"):
-        return None
-    given = {
-        name: value for name, value in parse_qsl(urlsplit(url).query) if name.startswith("ssl_")
-    }
-    return {"ssl_cert_reqs": "required", "ssl_check_hostname": True} | given
-
-
-def _kombu_url(url: str) -> str:
-    """Kombu has its own spelling of a unix socket and its database."""
-    if not url.startswith("unix://"):
-        return url.partition("?")[0]
-    path, separator, query = url.removeprefix("unix://").partition("?")
-    return f"redis+socket://{path}{separator}{query.replace('db=', 'virtual_host=')}"
+    return Connection(settings.redis_url, wake)

@@ -16,7 +16,8 @@ from celery.worker import state
 from redis import RedisError
 
 from egm_worker.settings import Settings
-from egm_worker.store import Leases, Worker
+from egm_worker.store import Leases
+from egm_worker.server import cause_of
 
 log = logging.getLogger("egm.worker")
 
@@ -24,26 +25,27 @@ log = logging.getLogger("egm.worker")
 class Keeper(threading.Thread):
     """A job's owner is the id of the Celery message that claimed it, which is never reused."""
 
-    def __init__(self, leases: Leases, settings: Settings, name: str, processes: int) -> None:
+    def __init__(self, leases: Leases, settings: Settings) -> None:
         super().__init__(name="keeper", daemon=True)
         self._settings = settings
         self._leases = leases
-        self._worker = Worker(name, processes)
-        self._crashes: deque[tuple[str, str]] = deque()
+        self._crashes: deque[str] = deque()
         self._disowned_since: dict[str, float] = {}
         self._draining = False
 
-    def note_crash(self, job_id: str, owner: str) -> None:
-        self._crashes.append((job_id, owner))
+    def note_crash(self, owner: str) -> None:
+        self._crashes.append(owner)
 
     def drain(self) -> None:
         """Stop counting as a live worker, but go on renewing what is still running."""
         self._draining = True
 
-    def retire(self) -> None:
+    def hand_back(self) -> None:
+        """If Redis is away, the leases run out instead."""
         self.drain()
         with contextlib.suppress(RedisError):
-            self._leases.retire(self._worker)
+            for job_id in self._leases.hand_back():
+                log.info("job_handed_back", extra={"job": job_id})
 
     def run(self) -> None:
         while True:
@@ -51,7 +53,7 @@ class Keeper(threading.Thread):
                 self._tick()
             except RedisError as error:
                 self._disowned_since.clear()
-                log.warning("redis_unavailable", extra={"error": type(error).__name__})
+                log.warning("redis_unavailable", extra={"error": cause_of(error)})
             except Exception:  # Leases must outlive any one bad tick.
                 log.exception("keeper_error")
             time.sleep(self._settings.tick_seconds)
@@ -59,29 +61,30 @@ class Keeper(threading.Thread):
     def _tick(self) -> None:
         self._renew()
         while self._crashes:
-            job_id, owner = self._crashes[0]
-            if self._leases.crashed(job_id, owner):
+            if job_id := self._leases.crashed(self._crashes[0]):
                 log.warning("job_crashed", extra={"job": job_id})
             self._crashes.popleft()
         if self._draining:
-            self._leases.retire(self._worker)
+            self._leases.retire()
             return
-        for job_id in self._leases.sweep(self._worker):
+        deadline = time.monotonic() + self._settings.tick_seconds
+        while not self._leases.upgrade() and time.monotonic() < deadline:
+            pass
+        for job_id in self._leases.sweep():
             log.info("job_resent", extra={"job": job_id})
 
     def _renew(self) -> None:
-        now, disowned = time.monotonic(), {}
         # Copying the set of weak references is atomic; iterating the WeakSet is not.
-        for request in filter(
-            None, [reference() for reference in state.active_requests.data.copy()]
-        ):
-            job_id = request.args[0]
-            if self._leases.renew(job_id, request.id):
+        active = [*filter(None, [reference() for reference in state.active_requests.data.copy()])]
+        kept = self._leases.renew(request.id for request in active) if active else set()
+        now, disowned = time.monotonic(), {}
+        for request in active:
+            if request.id in kept:
                 continue
             disowned[request.id] = since = self._disowned_since.get(request.id, now)
             # A fit notices a cancel between iterations. This is for one stuck inside a step.
             if now - since > self._settings.lease_seconds / 2 and request in state.active_requests:
-                log.warning("job_killed", extra={"job": job_id})
+                log.warning("job_killed", extra={"pid": request.worker_pid})
                 disowned[request.id] = float("inf")
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(request.worker_pid, signal.SIGKILL)

@@ -10,6 +10,7 @@ from typing import Any
 from egm_worker.timestamps import timestamp
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+key_name: ContextVar[str | None] = ContextVar("key_name", default=None)
 
 _USUAL = vars(logging.makeLogRecord({})).keys() | {"message", "asctime"}
 
@@ -24,6 +25,8 @@ class _Json(logging.Formatter):
         }
         if request := request_id.get():
             entry["request"] = request
+        if name := key_name.get():
+            entry["key"] = name
         if record.name.startswith("egm"):
             entry |= {name: value for name, value in vars(record).items() if name not in _USUAL}
         if record.exc_info and (error := record.exc_info[1]):

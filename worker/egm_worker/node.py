@@ -1,21 +1,24 @@
 """One Celery worker: its pool, the one task, and the keeper. Importing it reads the settings."""
 
-import resource
+import os
+import signal
 import socket
+import threading
 from functools import cache
 from typing import Any
 
 from celery import signals
 from celery.exceptions import WorkerLostError
 
-from egm_worker import broker
+from egm_worker import broker, memory
 from egm_worker.keeper import Keeper
 from egm_worker.logs import configure_logging
-from egm_worker.running import run_job
+from egm_worker.running import take_turn
 from egm_worker.settings import Settings
-from egm_worker.store import Leases
+from egm_worker.store import Leases, Worker
 from egm_worker.store.connection import QUEUES
 from egm_worker.store.records import new_id
+from egm_worker.server import check_server
 
 settings = Settings()
 app = broker.make_celery(settings)
@@ -27,40 +30,44 @@ signals.setup_logging.connect(configure_logging)
 @cache
 def _leases() -> Leases:
     """Once in each pool process."""
-    if settings.fit_memory_bytes:
-        resource.setrlimit(resource.RLIMIT_DATA, (settings.fit_memory_bytes,) * 2)
-    return Leases(broker.connect(app, settings), settings)
+    memory.confine(settings.fit_memory_bytes)
+    return Leases(broker.connect(app, settings), settings, Worker(*app.conf.egm_worker))
 
 
-def fit(task: Any, job_id: str) -> None:
-    run_job(_leases(), job_id, task.request.id)
+def fit(task: Any, *_: str) -> None:
+    """A message of format 1 has a job's id, which is not needed."""
+    take_turn(_leases(), task.request.id)
 
 
 app.task(fit, name=broker.FIT_TASK, bind=True, lazy=False)
 
 
 def run(processes: int, *, reserved: bool) -> int:
-    """Work until SIGTERM, then let the running fits end. Returns the exit status.
+    """Work until SIGTERM, then let the running fits end. SIGUSR2 hands them back instead.
 
-    A `reserved` worker takes only quick fits, so that they never wait behind long ones.
+    A `reserved` worker takes only short work, so that it never waits behind long fits. Returns
+    the exit status.
     """
-    name = f"{new_id()[:8]}@{socket.gethostname()}"
-    keeper = Keeper(
-        Leases(broker.connect(app, settings), settings),
-        settings,
-        name,
-        0 if reserved else processes,
-    )
+    check_server(settings.redis_url)
+    memory.check_limit(settings.fit_memory_bytes)
+    own = Worker(f"{new_id()[:8]}@{socket.gethostname()}", 0 if reserved else processes)
+    app.conf.egm_worker = list(own)
+    keeper = Keeper(Leases(broker.connect(app, settings), settings, own), settings)
 
-    def on_failure(task_id: str, exception: BaseException, args: list[str], **_: Any) -> None:
+    def on_failure(task_id: str, exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
-            keeper.note_crash(args[0], task_id)
+            keeper.note_crash(task_id)
 
+    def leave() -> None:
+        keeper.hand_back()
+        os._exit(0)  # Celery would wait for the pool, which the supervisor ends.
+
+    signal.signal(signal.SIGUSR2, lambda *_: threading.Thread(target=leave).start())
     signals.task_failure.connect(on_failure, weak=False)
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: keeper.drain(), weak=False)
     worker = app.Worker(
-        hostname=f"egm-{name}",
+        hostname=f"egm-{own.name}",
         concurrency=processes,
         queues=[QUEUES["quick"]] if reserved else list(QUEUES.values()),
         quiet=True,
@@ -71,5 +78,5 @@ def run(processes: int, *, reserved: bool) -> int:
     try:
         worker.start()
     finally:
-        keeper.retire()
+        keeper.hand_back()
     return int(worker.exitcode or 0)

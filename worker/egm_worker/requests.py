@@ -9,6 +9,7 @@ import egm_core
 from egm_core import AnyModel, EgmError, Model, Options, Table
 from egm_core.schema.base import Label, Strict, one_message
 from egm_core.schema.errors import InvalidTableError, Place
+from egm_worker.metadata import GivenMetadata
 
 Number = Annotated[float, Field(strict=True)]
 Id = Annotated[str, Field(max_length=100)]
@@ -268,16 +269,20 @@ class FitRequest(Strict):
     options: Options = Options()
     start_from: Id | None = None
     """The id of a fit that has succeeded. The first start is its result, matched by label."""
+    metadata: GivenMetadata | None = None
+    """Your own names and values, which come back with the job and can filter lists."""
 
 
-def references(request: Any) -> tuple[list[str], list[str]]:
-    """The ids of the uploads and of the fit that a request names, before it has been checked."""
+def field_of(value: Any, name: str) -> Any:
+    """In a request that has not been checked."""
+    return value.get(name) if isinstance(value, dict) else None
 
-    def field(value: Any, name: str) -> Any:
-        return value.get(name) if isinstance(value, dict) else None
 
-    table = field(request, "table")
-    several = field(table, "tables") or field(table, "layers")
-    parts = several.values() if isinstance(several, dict) else [table]
-    uploads = [own for part in parts if isinstance(own := field(part, "id"), str)]
-    return uploads, [earlier] if isinstance(earlier := field(request, "start_from"), str) else []
+def parts_of(table: Any) -> list[Any]:
+    """The plain tables that one is made of, before it has been checked."""
+    several = field_of(table, "tables") or field_of(table, "layers")
+    return list(several.values()) if isinstance(several, dict) else [table]
+
+
+def uploads_in(table: Any) -> list[str]:
+    return [own for part in parts_of(table) if isinstance(own := field_of(part, "id"), str)]

@@ -1,27 +1,30 @@
-"""Run one job in a pool process: a fit, or a chunk of a batch's members."""
+"""Run one job in a pool process: a fit, a prediction, or a chunk of a batch's members."""
 
+import contextlib
 import logging
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import TypeVar
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 from redis import RedisError
 
-from egm_core import EgmError, Host, Progress, Restored, Result, fit_model
+from egm_core import EgmError, Host, Options, Progress, Restored, Result, fit_model
 from egm_core.analysis.fitting import fit_once, resampling_of, with_replicates
 from egm_core.inference.resampling import Resampling
-from egm_core.runtime.monitor import all_cores
+from egm_core.runtime.machine import all_cores
 from egm_core.schema.validation import validated
+from egm_worker.committing import commit, failed, refused_by_redis
+from egm_worker.logs import key_name
+from egm_worker.predicting import PredictRequest
 from egm_worker.requests import FitRequest
-from egm_worker.store import Failure, FitSpec, Lease, Leases, Outcome
+from egm_worker.store import Failure, FitSpec, JobStore, Lease, Leases, Outcome, StoreError
 from egm_worker.store.packing import pack_vector, unpack_vector
-
-_T = TypeVar("_T")
+from egm_worker.server import cause_of, will_pass
 
 _REPORT_EVERY_SECONDS = 0.2
-_RETRY_SECONDS = 0.5
 _CHUNK_SECONDS = 1.0
 
 log = logging.getLogger("egm.worker")
@@ -44,12 +47,29 @@ class _Watch:
     def host(self, saved: list[bytes]) -> Host:
         return Host(self._monitor, lambda: all_cores() // self._busy, self._save, saved)
 
-    def _monitor(self, progress: Progress) -> None:
+    @contextlib.contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """For work that has no monitor of its own."""
+
+        def look(*_: object) -> None:
+            self._monitor(None)
+            signal.setitimer(signal.ITIMER_REAL, _REPORT_EVERY_SECONDS)
+
+        signal.signal(signal.SIGALRM, look)
+        signal.setitimer(signal.ITIMER_REAL, _REPORT_EVERY_SECONDS)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _monitor(self, progress: Progress | None) -> None:
         if (now := time.monotonic()) < self._next_report:
             return
         self._next_report = now + _REPORT_EVERY_SECONDS
         try:
-            self.before_report(progress)
+            if progress:
+                self.before_report(progress)
             if not (busy := self._lease.report(progress)):
                 raise _LeaseLostError
             self._busy = busy
@@ -59,41 +79,70 @@ class _Watch:
     def _save(self, page: bytes) -> None:
         try:
             self._lease.save(page)
-        except RedisError:
+        except (RedisError, StoreError):
             log.warning("checkpoint_lost", extra={"job": self._lease.id})
 
 
-def run_job(leases: Leases, job_id: str, owner: str) -> None:
+def take_turn(leases: Leases, owner: str) -> None:
+    job_id = None
+    key_name.set(None)
     try:
-        if lease := leases.claim(job_id, owner):
-            (_run_chunk if lease.members else _run_fit)(lease)
-    except _LeaseLostError:
+        if lease := leases.claim(owner):
+            job_id = lease.id
+            key_name.set(lease.tenant)
+            if lease.members:
+                _run_chunk(lease)
+            else:
+                (_run_prediction if lease.field("fit") else _run_fit)(lease)
+    except (_LeaseLostError, StoreError):  # What it needs goes only when it is deleted.
         log.info("job_stopped", extra={"job": job_id})
     except RedisError as error:  # Its lease runs out, and a sweep queues it again.
-        log.warning("redis_unavailable", extra={"job": job_id, "error": type(error).__name__})
+        log.warning("redis_unavailable", extra={"job": job_id, "error": cause_of(error)})
 
 
 def _run_fit(lease: Lease) -> None:
-    host, replicates = _Watch(lease).host(lease.saved), 0
+    watch, replicates = _Watch(lease), 0
 
-    def work() -> str:
+    def work() -> bytes:
         nonlocal replicates
         table, spec = lease.table(), FitSpec.model_validate_json(lease.field("spec"))
+        host = watch.host(lease.saved())
         if interim := lease.field("interim"):
             vectors = [unpack_vector(data) for data in lease.replicates()]
             result = Result.model_validate_json(interim)
             finishing = resampling_of(Restored.unchecked(table, result, host), result)
-            return with_replicates(result, finishing, vectors).model_dump_json()
-        result, due = fit_once(table, spec.model, spec.options, host, start_from=lease.start())
+            return _json(with_replicates(result, finishing, vectors))
+        options = _capped(spec.options, lease)
+        result, due = fit_once(table, spec.model, options, host, start_from=lease.start())
         replicates = due.count if due else 0
-        return result.model_dump_json()
+        return _json(result)
 
     outcome = _attempt(lease.id, work)
     if replicates and outcome.status == "succeeded":
-        _insist(partial(lease.fan_out, outcome, replicates))
+        store = partial(lease.fan_out, outcome, replicates)
+        commit(lease.id, store, lambda failure: lease.finish(failed(failure, outcome.seconds)))
         log.info("job_fanned_out", extra={"job": lease.id, "replicates": replicates})
-        return
-    committed = _insist(partial(lease.finish, outcome))
+    else:
+        _finish(lease, outcome)
+
+
+def _run_prediction(lease: Lease) -> None:
+    def work() -> bytes:
+        fit = JobStore(lease.leases.connection).restored(lease.tenant, lease.field("fit").decode())
+        request: PredictRequest = validated(PredictRequest, from_json(lease.field("spec")))
+        new = request.new_lines(lease.held.table)
+        with _Watch(lease).interrupting():
+            return _json(request.answer(fit, *new))
+
+    _finish(lease, _attempt(lease.id, work))
+
+
+def _finish(lease: Lease, outcome: Outcome) -> None:
+    def fail(failure: Failure) -> bool:
+        nonlocal outcome
+        return lease.finish(outcome := failed(failure, outcome.seconds))
+
+    committed = commit(lease.id, partial(lease.finish, outcome), fail)
     log.info(
         "job_ended", extra={"job": lease.id, "outcome": outcome.status, "committed": committed}
     )
@@ -108,7 +157,7 @@ def _run_chunk(lease: Lease) -> None:
         """A slow member gets the chunk to itself, and holds up none of the others."""
         nonlocal alone
         if not alone and progress.seconds > _CHUNK_SECONDS:
-            lease.advance(done, index, going_on=True)
+            _advance(lease, done, index, going_on=True)
             done.clear()
             alone = True
 
@@ -123,18 +172,29 @@ def _run_chunk(lease: Lease) -> None:
         if alone or time.monotonic() - began > _CHUNK_SECONDS:
             following = index + 1
             break
-    committed = _insist(partial(lease.advance, done, following, going_on=False))
+    committed = _advance(lease, done, following, going_on=False)
     log.info("chunk_ended", extra={"job": lease.id, "members": len(done), "committed": committed})
 
 
-def _member(lease: Lease, watch: _Watch, text: bytes) -> str:
-    request: FitRequest = validated(FitRequest, from_json(text))
+def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on: bool) -> bool:
+    def fail(failure: Failure) -> bool:
+        if lease.field("parent"):  # Errors from only some of the replicates would mislead.
+            return lease.finish(failed(failure, 0))
+        instead = {
+            index: own if own.status == "failed" else failed(failure, own.seconds)
+            for index, own in done.items()
+        }
+        return lease.advance(instead, following, going_on=going_on)
+
+    return commit(lease.id, partial(lease.advance, done, following, going_on=going_on), fail)
+
+
+def _member(lease: Lease, watch: _Watch, stored: bytes) -> bytes:
+    request: FitRequest = validated(FitRequest, from_json(lease.leases.connection.whole(stored)))
     table = request.table.build(lease.held.table)
     earlier = lease.held.result(request.start_from) if request.start_from else None
-    host = watch.host(lease.saved)
-    return fit_model(
-        table, request.model, request.options, host, start_from=earlier
-    ).model_dump_json()
+    options, host = _capped(request.options, lease), watch.host(lease.saved())
+    return _json(fit_model(table, request.model, options, host, start_from=earlier))
 
 
 def _replicate(lease: Lease, watch: _Watch, number: int) -> bytes:
@@ -150,14 +210,32 @@ def _resampling(leases: Leases, job_id: str) -> Resampling:
     return resampling_of(Restored.unchecked(table, result), result)
 
 
-def _attempt(job_id: str, work: Callable[[], str | bytes]) -> Outcome:
+def _capped(options: Options, lease: Lease) -> Options:
+    """With the operator's cap as its time limit, unless its own is less."""
+    most, own = lease.most_seconds, options.time_limit
+    if most is None or (own and own <= most):
+        return options
+    return options.model_copy(update={"time_limit": most})
+
+
+def _json(report: BaseModel) -> bytes:
+    return report.__pydantic_serializer__.to_json(report)
+
+
+def _attempt(job_id: str, work: Callable[[], bytes]) -> Outcome:
     began = time.monotonic()
     try:
         return Outcome("succeeded", work(), time.monotonic() - began)
-    except (_LeaseLostError, RedisError):
+    except _LeaseLostError:
         raise
+    except RedisError as error:
+        if will_pass(error):
+            raise
+        failure = refused_by_redis(error)
     except EgmError as error:
         failure = Failure.of(error)
+    except StoreError as error:
+        failure = Failure(code=error.code, message=str(error))
     except MemoryError:  # If it left the task, Celery would end the whole worker.
         message = "The fit ran out of memory. Use a smaller table or fewer dimensions."
         failure = Failure(code="out_of_memory", message=message)
@@ -165,13 +243,4 @@ def _attempt(job_id: str, work: Callable[[], str | bytes]) -> Outcome:
         log.exception("job_error", extra={"job": job_id})
         message = "The fit met an unexpected error. The worker's log has it under this job's id."
         failure = Failure(code="internal_error", message=message)
-    return Outcome("failed", failure.model_dump_json(), time.monotonic() - began)
-
-
-def _insist(commit: Callable[[], _T]) -> _T:
-    """An outcome is worth keeping until Redis is back, or has room."""
-    while True:
-        try:
-            return commit()
-        except RedisError:
-            time.sleep(_RETRY_SECONDS)
+    return failed(failure, time.monotonic() - began)

@@ -8,6 +8,9 @@ from egm_core import Progress, Result, Summary
 from egm_core.fitted.residuals import Cell
 from egm_core.schema.base import Report
 from egm_service.api.problems import Problem, problem_of
+from egm_service.api.settings import Quota
+from egm_core.fitted.prediction.predict import Prediction
+from egm_worker.metadata import Metadata
 from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
 from egm_worker.timestamps import Timestamp
 
@@ -17,9 +20,7 @@ class Replicates(Report):
     planned: int
 
 
-class Job(Report):
-    """One fit, from its acceptance until it is deleted."""
-
+class _Work(Report):
     id: str
     status: JobStatus
     created_at: Timestamp
@@ -34,6 +35,19 @@ class Job(Report):
     """Of a jackknife or a bootstrap, once the fit itself is done."""
     error: Problem | None
     """Once it has failed."""
+    metadata: Metadata
+
+
+class PredictionJob(_Work):
+    """A prediction that was asked for with `Prefer: respond-async`."""
+
+    result: Prediction | None = None
+    """Once it has succeeded."""
+
+
+class Job(_Work):
+    """One fit, from its acceptance until it is deleted."""
+
     result: Result | None = None
     """Once it has succeeded. Lists and events leave it out."""
 
@@ -49,10 +63,10 @@ class Job(Report):
         return cls.model_validate(record._asdict() | changes)
 
     @classmethod
-    def as_json(cls, record: JobRecord) -> bytes:
-        """A result can be large, so it is passed on as it was stored, unparsed."""
-        rest = cls.of(record).model_dump_json(exclude={"result"}).encode()
-        return b"".join([rest[:-1], b',"result":', record.result or b"null", b"}"])
+    def as_json(cls, record: JobRecord) -> tuple[bytes, bytes, bytes]:
+        """In parts. A result can be large, so it is passed on as it was stored, unparsed."""
+        rest = cls.of(record).model_dump_json().encode().removesuffix(b"null}")
+        return rest, record.result or b"null", b"}"
 
 
 class Counts(Report):
@@ -73,6 +87,7 @@ class Batch(Report):
     counts: Counts
     fits: list[str] | None
     """The members' ids, in the request's order. A list of batches leaves them out."""
+    metadata: Metadata
 
     @classmethod
     def of(cls, record: BatchRecord, *, with_fits: bool = True) -> Self:
@@ -113,6 +128,38 @@ class CellPage(_Page):
     total: int
     """The cells that were fitted."""
     items: list[Cell]
+
+
+class Deleted(Report):
+    deleted: int
+
+
+class Canceled(Report):
+    canceled: int
+    """Jobs, batches and predictions that had not ended."""
+
+
+class KeyUsage(Report):
+    key: str
+    """Its name."""
+    queued_jobs: int
+    queued_members: int
+    """Batch members and replicates that have not ended."""
+    running_fits: int
+    """Worker processes that it holds."""
+    stored_bytes: int
+    reserved_bytes: int
+    """For the results of its accepted work. They count against its quota too."""
+    worker_seconds: float
+    succeeded: int
+    """Jobs and members so far, with those that have been deleted."""
+    failed: int
+    canceled: int
+    quota: Quota
+
+
+class Usage(Report):
+    keys: list[KeyUsage]
 
 
 class Health(Report):

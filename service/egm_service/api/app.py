@@ -6,18 +6,19 @@ import socket
 from importlib.metadata import version
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from egm_core.runtime.threads import one_blas_thread
 from egm_service import page
 from egm_service.api import problems, spec
-from egm_service.api.access import tenants_by_key
+from egm_service.api.access import Keys
 from egm_service.api.backend import Backend
 from egm_service.api.exchanges import Exchanges
 from egm_service.api.guards import Guards
 from egm_service.api.metrics import Metrics
-from egm_service.api.routes import about, batches, downloads, fits, results, tables
+from egm_service.api.parameters import refuse_unknown
+from egm_service.api.routes import usage, predictions, about, batches, downloads, fits, results, tables
 from egm_service.api.settings import ApiSettings
 
 _OPEN_FILES = 65_536
@@ -25,7 +26,7 @@ _OPEN_FILES = 65_536
 
 def create_app(settings: ApiSettings) -> FastAPI:
     """It connects to nothing until it is started."""
-    backend = Backend(settings)
+    backend = Backend(settings, keys := Keys(settings))
     app = FastAPIOffline(
         title="egm",
         summary="Fit Exponential Geometric Models to tables of counts.",
@@ -37,12 +38,11 @@ def create_app(settings: ApiSettings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problems.declared(403),
     )
-    app.state.backend, app.state.metrics = backend, Metrics(backend.overview)
-    app.state.tenants = tenants_by_key(settings)
-    for module in (fits, results, batches, downloads, tables, about):
-        app.include_router(module.router)
+    app.state.backend, app.state.keys, app.state.metrics = backend, keys, Metrics()
+    for module in (fits, results, predictions, batches, downloads, tables, usage, about):
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown)])
     page.install(app)
-    app.add_middleware(Guards, settings=settings, keyed=bool(app.state.tenants))
+    app.add_middleware(Guards, settings=settings, keyed=bool(keys.tenants))
     app.add_middleware(Exchanges, seconds=app.state.metrics.request_seconds)
     problems.install(app)
     spec.install(app)

@@ -3,24 +3,27 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable
-from functools import lru_cache
-from typing import Annotated, Protocol, TypeVar
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Annotated, Protocol, Self, TypeVar
 
-import anyio
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from redis import RedisError
 
-from egm_core import Restored, Result
 from egm_service.api import webhooks
+from egm_service.api.access import Keys
 from egm_service.api.changes import Changes
-from egm_service.api.intake import Intake, Submission
-from egm_service.api.parsers import Parsers
+from egm_service.api.computing import Places
+from egm_service.api.desk import Stores
+from egm_service.api.helpers import Helpers
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
+from egm_service.api.watch import StoreWatch
 from egm_worker import broker
-from egm_worker.store import BatchStore, JobStatus, JobStore, Overview, TableStore
+from egm_worker.store import Admission, JobStatus, Overview
+from egm_worker.store.pieces import LONG, size_of
+from egm_worker.store.records import new_id
 
 
 class _Record(Protocol):
@@ -29,75 +32,58 @@ class _Record(Protocol):
 
 
 _R = TypeVar("_R", bound=_Record)
-_T = TypeVar("_T")
 
 # Redis does not promise to deliver a published change, so a waiter also looks now and then.
 _LOOK_EVERY_SECONDS = 10.0
-_LARGE_BODY = 1_500_000
-_LARGE_PACKED_BODY = 100_000
-_HEAVY_AT_ONCE = 2
 
 
-class Backend:
-    def __init__(self, settings: ApiSettings) -> None:
-        self._settings = settings
+class Backend(Stores):
+    def __init__(self, settings: ApiSettings, keys: Keys) -> None:
         self._celery = broker.make_celery(settings)
-        self._connection = broker.connect(self._celery, settings)
-        self.jobs, self.batches = JobStore(self._connection), BatchStore(self._connection)
-        self.tables, self.overview = TableStore(self._connection), Overview(self._connection)
-        self.intake = Intake(self._connection, settings)
-        self.changes = Changes(settings.redis_url)
-        self._parsers = Parsers(settings)
-        self._heavy = anyio.CapacityLimiter(_HEAVY_AT_ONCE)
-        self._restore = lru_cache(maxsize=2)(self._restored)
+        super().__init__(broker.connect(self._celery, settings), settings)
+        self.keys, self.overview = keys, Overview(self.connection)
+        self.changes, self.watch = Changes(settings.redis_url), StoreWatch(settings.redis_url)
+        self._helpers = Helpers(settings, self.connection.wake)
+        self.places = Places(self, self._helpers, shared=keys.shared)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
-        tasks = [asyncio.create_task(self.changes.listen())]
-        if self._settings.webhook_hosts:
-            tasks.append(
-                asyncio.create_task(webhooks.deliver_for_ever(self.overview, self._settings))
-            )
-        self._parsers.start()
+        duties = [self.changes.listen(), self.watch.run(self.keys.limits)]
+        if self.settings.webhook_hosts:
+            duties.append(webhooks.deliver_for_ever(self.overview, self.settings))
+        tasks = list(map(asyncio.create_task, duties))
+        self._helpers.start()
         await run_in_threadpool(broker.warm_up, self._celery)
         try:
             yield
         finally:
-            self._parsers.close()
+            self._helpers.close()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
             self._celery.close()
-            self._connection.close()
+            self.connection.close()
 
-    async def submit(self, submission: Submission, body: bytes) -> str:
-        """The id of what was stored."""
-        packed = body.startswith((b"\x1f\x8b", b"PK"))
-        large = len(body) >= (_LARGE_PACKED_BODY if packed else _LARGE_BODY)
-        # A large body would hold the interpreter's lock, and a file of any size may crash a parser.
-        if large or submission.kind == "table":
-            return await self._parsers.accept(submission, body, large=large)
-        return await run_in_threadpool(self.intake.accept, submission, body)
+    def answering(self) -> Self:
+        """A request would otherwise wait half a minute for a Redis that is frozen."""
+        if self.watch.is_frozen:
+            raise RefusedError("store_unavailable", "Redis is not answering. Try again.")
+        return self
 
-    async def compute(self, work: Callable[[], _T]) -> _T:
-        """In a thread, and only a few at once, so that other requests go on being served."""
-        return await anyio.to_thread.run_sync(work, limiter=self._heavy)
+    def admission(self, tenant: str) -> Admission:
+        return Admission(new_id(), tenant, self.keys.limits[tenant])
 
-    def result(self, tenant: str, job_id: str) -> Result:
-        job = self.jobs.get(tenant, job_id)
-        if job.result is None:
-            raise RefusedError(
-                "no_result", f"This needs a fit that has succeeded, and this one is {job.status}."
-            )
-        return Result.model_validate_json(job.result)
+    def pieces(self, *values: bytes) -> Iterator[bytes]:
+        """Of values as records have them."""
+        for value in values:
+            yield from self.connection.pieces(value)
 
-    def restored(self, tenant: str, job_id: str) -> Restored:
-        self.jobs.get(tenant, job_id, with_result=False)  # The cache must not outlive a deletion.
-        return self._restore(tenant, job_id)
-
-    def _restored(self, tenant: str, job_id: str) -> Restored:
-        result = self.result(tenant, job_id)
-        return Restored.unchecked(self.jobs.table(tenant, job_id), result)
+    def json_response(self, *values: bytes, status: int = 200) -> Response:
+        """A long value goes from the store to the client a piece at a time."""
+        if not any(value.startswith(LONG) for value in values):
+            return Response(b"".join(values), status, media_type="application/json")
+        headers = {"Content-Length": str(sum(map(size_of, values)))}
+        return StreamingResponse(self.pieces(*values), status, headers, "application/json")
 
     async def follow(
         self, record_id: str, read: Callable[[], _R], seconds: float, *, every_change: bool
@@ -134,7 +120,7 @@ class Backend:
 
 async def _backend(request: Request) -> Backend:
     backend: Backend = request.app.state.backend
-    return backend
+    return backend.answering()
 
 
 Service = Annotated[Backend, Depends(_backend)]

@@ -10,9 +10,11 @@ from egm_core.schema.base import Label, Strict
 from egm_core.schema.specification import Offsets
 from egm_core.schema.validation import validated
 from egm_service.api.problems import RefusedError
-from egm_worker.requests import Covariates, FitRequest, Id, TableRequest
+from egm_worker.metadata import LONGEST_PAIR, MOST_NAMES, NAME, GivenMetadata
+from egm_worker.requests import FitRequest, Id, TableRequest
 
 MOST_MEMBERS = 100_000
+MOST_SMALL_BYTES = 10_000_000  # Of a prediction or an alignment.
 
 
 class WithCallback(Strict):
@@ -24,13 +26,18 @@ class FitSubmission(WithCallback, FitRequest):
     """A table, the model to fit to it, and how to search."""
 
 
-class BatchSubmission(WithCallback):
+class _Several(WithCallback):
+    metadata: GivenMetadata | None = None
+    """Your own names and values, which come back with it and can filter lists."""
+
+
+class BatchSubmission(_Several):
     """Many fits. Each is checked when its turn comes, and a bad one fails alone."""
 
     fits: Annotated[list[SkipValidation[FitRequest]], Field(min_length=1, max_length=MOST_MEMBERS)]
 
 
-class ComparisonSubmission(WithCallback, Choices):
+class ComparisonSubmission(_Several, Choices):
     """One table and several models."""
 
     table: TableRequest
@@ -41,26 +48,11 @@ class ComparisonSubmission(WithCallback, Choices):
 class Upload(ReadOptions):
     filename: Annotated[str, Field(max_length=255)] | None = None
     """A name to know the table by."""
-
-
-CellLabels = Annotated[list[Label], Field(min_length=2, max_length=3)]
-
-
-class PredictRequest(Strict):
-    """Any of these, matched to the fit by label."""
-
-    rows: TableRequest | None = None
-    """New rows to place, with their counts in the fit's columns."""
-    columns: TableRequest | None = None
-    """New columns to place, with their counts in the fit's rows."""
-    cases: Covariates | None = None
-    """New rows that have only covariates, to place and to classify."""
-    cells: Annotated[list[CellLabels], Field(fail_fast=True)] | None = None
-    """[row, column] pairs whose value is wanted, or in a layered fit [row, column, layer]."""
-    blocks: dict[Label, Label] | None = None
-    """The block of each new row, if the fit's rows have blocks."""
-    offsets: Offsets | None = None
-    """Of the new rows or columns, and of their cells. A label that the fit has keeps its own."""
+    metadata: Annotated[
+        list[Annotated[str, Field(pattern=f"^{NAME}:", max_length=LONGEST_PAIR)]],
+        Field(max_length=MOST_NAMES),
+    ] = []
+    """Your own NAME:VALUE, which comes back with the table and can filter lists."""
 
 
 class AlignRequest(Strict):
@@ -76,7 +68,3 @@ def parse(body: bytes) -> Any:
     except ValueError as error:
         cause = str(error).replace("recursion limit exceeded", "it nests more than 200 deep")
         raise RefusedError("malformed_request", f"The body is not UTF-8 JSON: {cause}.") from None
-
-
-def parsed(kind: type[Strict], body: bytes) -> Any:
-    return validated(kind, parse(body))

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from egm_service.api.problems import problem_for, response_for
-from egm_worker.logs import request_id
+from egm_worker.logs import key_name, request_id
 from egm_worker.store.records import new_id
 
 _HEADERS = {
@@ -39,6 +39,7 @@ class Exchanges:
         request_id.set(
             own := given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else new_id()[:16]
         )
+        key_name.set(None)
         status, made = 0, ""
 
         async def sent(message: Message) -> None:

@@ -1,128 +1,140 @@
-"""From a request's bytes to a stored record."""
+"""From a request's bytes to a stored record. Each gives that record's id."""
 
+import contextlib
 import json
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from pydantic_core import to_json
 
-from egm_core import Result, Table, check, read_table
+from egm_core import EgmError, Result, Table, check, read_table
 from egm_core.analysis import comparison
 from egm_core.data.packing import pack
-from egm_core.data.reading.formats.unpacking import gunzipped
 from egm_core.schema.validation import validated
-from egm_service.api import bodies, webhooks
-from egm_service.api.settings import ApiSettings
-from egm_worker.requests import TableRequest, UploadedTable, references
-from egm_worker.store import (
-    Admission,
-    BatchStore,
-    Blob,
-    Connection,
-    FitSpec,
-    JobStore,
-    NotFoundError,
-    TableStore,
-)
-from egm_worker.store.held import no_result, no_upload
-from egm_worker.store.packing import unpack
+from egm_service.api import bodies, costs, webhooks
+from egm_service.api.desk import Desk
+from egm_worker.metadata import GivenMetadata
+from egm_worker.requests import TableRequest, UploadedTable, field_of, uploads_in
+from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, admitting
+from egm_worker.store.held import no_result, references_to
 from egm_worker.store.records import digest
 
 _QUICK_SECONDS = 2.0
+_CELLS_FOR_A_BYTE = 8  # A check may spread a sparse table out, so its whole grid counts too.
+_LOOKUP_BYTES = 1_000  # What it counts as to look up a record that a member names.
 
 
-class Submission(NamedTuple):
-    kind: Literal["fit", "batch", "comparison", "table"]
-    tenant: str
-    idempotency_key: str | None
-    query: dict[str, Any]
+def add_table(admission: Admission, upload: bodies.Upload, desk: Desk) -> bytes:
+    table, reading = read_table(desk.body, upload, most_bytes=desk.stores.settings.max_body_bytes)
+    metadata = {name: value for name, value in (pair.split(":", 1) for pair in upload.metadata)}
+    admission = admission._replace(metadata={**metadata})
+    return desk.stores.tables.add(admission, table, upload.filename, reading).encode()
 
 
-class Intake:
-    def __init__(self, connection: Connection, settings: ApiSettings) -> None:
-        self._connection, self._settings = connection, settings
-        self._jobs, self._tables = JobStore(connection), TableStore(connection)
-        self._batches = BatchStore(connection)
+def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: Desk) -> bytes:
+    settings, connection = desk.stores.settings, desk.stores.connection
+    document = desk.document(settings.max_body_bytes)
+    if idempotency_key:
+        admission = admission._replace(
+            idempotency=digest(json.dumps([desk.tenant, idempotency_key]).encode()),
+            fingerprint=digest(json.dumps([kind, document], sort_keys=True).encode()),
+        )
+        # Before any check: a retry must find its job even if the upload has been deleted.
+        if earlier := admitting.replay(connection, admission):
+            return earlier.encode()
+    shape, drafted = _KINDS[kind]
+    request = validated(shape, document)
+    del document
+    if request.callback_url is not None:
+        webhooks.check_url(request.callback_url, settings)
+    admission = admission._replace(callback=request.callback_url or "", metadata=request.metadata)
+    return admitting.accept(connection, admission, drafted(desk, request)).encode()
 
-    def accept(self, submission: Submission, body: bytes) -> str:
-        settings, kind = self._settings, submission.kind
-        most = settings.max_queued_jobs if kind == "fit" else settings.max_queued_members
-        admission = Admission(submission.tenant, most, settings.max_store_bytes)
-        if kind == "table":
-            upload = bodies.Upload(**submission.query)
-            table, reading = read_table(body, upload, most_bytes=settings.max_body_bytes)
-            return self._tables.add(admission, table, upload.filename, reading)
-        document = bodies.parse(gunzipped(body, settings.max_body_bytes))
-        if key := submission.idempotency_key:
-            admission = admission._replace(
-                idempotency=digest(json.dumps([submission.tenant, key]).encode()),
-                fingerprint=digest(json.dumps([kind, document], sort_keys=True).encode()),
-            )
-            # Before any check: a retry must find its job even if the upload has been deleted.
-            if earlier := self._jobs.replay(admission):
-                return earlier
-        shape, store = {
-            "fit": (bodies.FitSubmission, self._fit),
-            "batch": (bodies.BatchSubmission, self._batch),
-            "comparison": (bodies.ComparisonSubmission, self._comparison),
-        }[kind]
-        request = validated(shape, document)
-        if request.callback_url is not None:
-            webhooks.check_url(request.callback_url, settings)
-        return store(admission._replace(callback=request.callback_url or ""), request)
 
-    def upload(self, tenant: str, table_id: str) -> Table:
-        try:
-            return unpack(self._connection.blob(self._tables.blob(tenant, table_id).digest))
-        except NotFoundError:
-            raise no_upload(table_id) from None
+def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
+    table = form.build(desk.upload)
+    desk.spend(len(table.rows) * len(table.columns) // _CELLS_FOR_A_BYTE)
+    if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):
+        return table, desk.blob(form.id)
+    return table, Blob.of(pack(table))
 
-    def _table(self, tenant: str, form: TableRequest) -> tuple[Table, Blob]:
-        table = form.build(lambda table_id: self.upload(tenant, table_id))
-        if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):
-            return table, self._tables.blob(tenant, form.id)
-        return table, Blob.of(pack(table))
 
-    def _result(self, tenant: str, job_id: str) -> bytes | None:
-        try:
-            return self._jobs.get(tenant, job_id).result
-        except NotFoundError:
-            return None
+def _result(desk: Desk, job_id: str) -> Blob | None:
+    with contextlib.suppress(NotFoundError):
+        if stored := desk.stores.jobs.get(desk.tenant, job_id).result:
+            return Blob.of(desk.whole(stored))
+    return None
 
-    def _fit(self, admission: Admission, request: Any) -> str:
-        table, blob = self._table(admission.tenant, request.table)
-        start = None
-        if request.start_from is not None and not (
-            start := self._result(admission.tenant, request.start_from)
-        ):
+
+def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
+    table, blob = _table(desk, request.table)
+    blobs, earlier, model, options = [blob], None, request.model, request.options
+    if request.start_from is not None:
+        if not (start := _result(desk, request.start_from)):
             raise no_result(request.start_from)
-        earlier = Result.model_validate_json(start) if start else None
-        quick = check(table, request.model, request.options, start_from=earlier) < _QUICK_SECONDS
-        spec = FitSpec(model=request.model, options=request.options)
-        return self._jobs.accept(
-            admission, "quick" if quick else "long", spec, blob, Blob.of(start) if start else None
-        )
+        blobs.append(start)
+        earlier = Result.model_validate_json(start.data)
+    quick = check(table, model, options, start_from=earlier) < _QUICK_SECONDS
+    fields = {
+        "status": b"queued",
+        "attempts": b"0",
+        "lane": b"quick" if quick else b"long",
+        # Defaults are stored too, so that an upgrade cannot change a job that is waiting.
+        "spec": FitSpec(model=model, options=options).model_dump_json().encode(),
+    }
+    replicates = costs.replicates_of(table, options)
+    # Twice the estimate, so that a long fit seldom ends to find no room.
+    reserved = 2 * costs.of_fit(table, model, options) + costs.of_replicates(table, model, replicates)
+    return Draft("job", fields, blobs, reserved, replicates)
 
-    def _batch(self, admission: Admission, request: Any) -> str:
-        """What a member names is held from now on. If it is not there, that member will fail."""
-        named = [references(member) for member in request.fits]
-        held = {}
-        for table_id in {table_id for uploads, _ in named for table_id in uploads}:
-            try:
-                held[f"table:{table_id}"] = self._tables.blob(admission.tenant, table_id)
-            except NotFoundError:
-                continue
-        for job_id in {job_id for _, earlier in named for job_id in earlier}:
-            if result := self._result(admission.tenant, job_id):
-                held[f"job:{job_id}"] = Blob.of(result)
-        return self._batches.accept(admission, list(map(to_json, request.fits)), held)
 
-    def _comparison(self, admission: Admission, request: Any) -> str:
-        table, blob = self._table(admission.tenant, request.table)
-        plan = comparison.plan(table, request, request.options)
-        members = [
-            to_json({"table": {"id": "compared"}, "model": model, "options": plan.options})
-            for model in plan.fits
-        ]
-        return self._batches.accept(
-            admission, members, {"table:compared": blob}, plan.model_dump_json()
-        )
+def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
+    """What a member names is held from now on. If it is not there, that member will fail."""
+    members: list[Any] = request.fits
+    held, shapes, tables = {}, {}, desk.stores.tables
+    for table_id in {own for member in members for own in uploads_in(field_of(member, "table"))}:
+        desk.spend(_LOOKUP_BYTES)
+        with contextlib.suppress(NotFoundError):
+            shapes[table_id] = costs.Shape.of(tables.info(desk.tenant, table_id))
+            held[f"table:{table_id}"] = tables.blob(desk.tenant, table_id)
+    for job_id in {own for m in members if isinstance(own := field_of(m, "start_from"), str)}:
+        desk.spend(_LOOKUP_BYTES)
+        if result := _result(desk, job_id):
+            held[f"job:{job_id}"] = result
+    metadata = {}
+    for index, member in enumerate(members):
+        if given := field_of(member, "metadata"):
+            with contextlib.suppress(EgmError):  # That member fails when its turn comes.
+                metadata[index] = to_json(validated(GivenMetadata, given))
+    reserved = sum(costs.of_member(member, shapes) for member in members)
+    return _several(list(map(to_json, members)), metadata, held, reserved, b"")
+
+
+def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:
+    table, blob = _table(desk, request.table)
+    plan = comparison.plan(table, request, request.options)
+    members = [
+        to_json({"table": {"id": "compared"}, "model": model, "options": plan.options})
+        for model in plan.fits
+    ]
+    reserved = sum(2 * costs.of_fit(table, model, plan.options) for model in plan.fits)
+    return _several(members, {}, {"table:compared": blob}, reserved, plan.model_dump_json().encode())
+
+
+def _several(
+    members: list[bytes],
+    metadata: dict[int, bytes],
+    held: dict[str, Blob],
+    reserved: int,
+    plan: bytes,
+) -> Draft:
+    fields = {"plan": plan, "references": references_to(held)}
+    parts = {"requests": dict(enumerate(members)), "metadata": metadata}
+    return Draft("batch", fields, list(held.values()), reserved, len(members), parts)
+
+
+_KINDS: dict[str, tuple[type, Callable[[Desk, Any], Draft]]] = {
+    "fit": (bodies.FitSubmission, _fit),
+    "batch": (bodies.BatchSubmission, _batch),
+    "comparison": (bodies.ComparisonSubmission, _comparison),
+}

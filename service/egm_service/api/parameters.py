@@ -1,19 +1,40 @@
 """The headers and query parameters that several routes take."""
 
 import re
-from typing import Annotated, Any
+import time
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import Depends, Header, Query, Request
-from pydantic import BaseModel
+from fastapi import Depends, Header, Query, Request, params
+from fastapi.dependencies.utils import get_flat_params
+from pydantic import BaseModel, Field
 
-from egm_service.api.access import Tenant
-from egm_service.api.problems import RefusedError
+from egm_service.api import access
+from egm_service.api.access import IsOperator, Tenant, acting_for
+from egm_service.api.problems import Fault, RefusedError
+from egm_worker import metadata as tags
+from egm_worker.requests import Id
+from egm_worker.store import Filter, JobStatus
 
-MOST_WAIT_SECONDS = 60
-_MOST_SMALL_BYTES = 10_000_000
+MOST_WAIT_SECONDS = 55  # Proxies commonly give up after 60.
+
+_LISTED = re.compile(r'(?:[^,"]|"(?:[^"\\]|\\.)*")+')  # A comma in quotes separates nothing.
+_PREFERENCE = re.compile(r'\s*([^\s=;]*)\s*(?:=\s*"?([^\s";]*))?')
 
 
-async def _wait_seconds(
+class Preferences(NamedTuple):
+    wait: float
+    respond_async: bool
+    since: float
+
+    @property
+    def seconds(self) -> float:
+        """To wait from now on."""
+        return min(self.wait, MOST_WAIT_SECONDS - (time.monotonic() - self.since))
+
+
+async def _preferences(
+    request: Request,
     prefer: Annotated[
         str | None,
         Header(
@@ -22,15 +43,17 @@ async def _wait_seconds(
             examples=["wait=30"],
         ),
     ] = None,
-) -> float:
-    # RFC 7240 has a server ignore the preferences that it does not understand.
-    wait = re.search(
-        r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', prefer or "", re.IGNORECASE
-    )
-    return min(float(wait[1]), MOST_WAIT_SECONDS) if wait else 0
+) -> Preferences:
+    # RFC 7240: the first of a name counts, and one that is not understood is ignored.
+    given: dict[str, str] = {}
+    for line in request.headers.getlist("prefer"):
+        for match in filter(None, map(_PREFERENCE.match, _LISTED.findall(line))):
+            given.setdefault(match[1].lower(), match[2] or "")
+    wait = re.match(r"[0-9]+(\.[0-9]+)?", given.get("wait", ""))
+    return Preferences(float(wait[0]) if wait else 0, "respond-async" in given, time.monotonic())
 
 
-Wait = Annotated[float, Depends(_wait_seconds)]
+Prefer = Annotated[Preferences, Depends(_preferences)]
 Cursor = Annotated[
     str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")
 ]
@@ -43,9 +66,72 @@ IdempotencyKey = Annotated[
         description="Repeating a request with its key returns what the first one made.",
     ),
 ]
+Statuses = Annotated[list[JobStatus], Query(description="Only those with one of these.")]
 
 
-def _check_json(request: Request) -> None:
+async def _table_filter(
+    created_after: Annotated[datetime | None, Query(description="UTC, unless it says.")] = None,
+    created_before: Annotated[datetime | None, Query(description="UTC, unless it says.")] = None,
+    metadata: Annotated[
+        list[Annotated[str, Field(pattern=f"^{tags.NAME}(:|$)", max_length=tags.LONGEST_PAIR)]],
+        Query(max_length=tags.MOST_NAMES, description="NAME:VALUE, or NAME. All must be there."),
+    ] = [],  # noqa: B006
+    id: Annotated[list[Id], Query(max_length=1_000, description="Only these.")] = [],  # noqa: B006
+) -> Filter:
+    return Filter((), id, created_after, created_before, metadata)
+
+
+TableFilter = Annotated[Filter, Depends(_table_filter)]
+
+
+async def _job_filter(wanted: TableFilter, status: Statuses = []) -> Filter:  # noqa: B006
+    return wanted._replace(statuses=status)
+
+
+JobFilter = Annotated[Filter, Depends(_job_filter)]
+Everything = Annotated[bool, Query(alias="all", description="Needed if there is no filter.")]
+
+
+def meant(wanted: Filter, everything: bool) -> Filter:
+    """So that a client which loses its query does not delete all that it has."""
+    if not (everything or any(wanted)):
+        raise RefusedError("invalid_request", "Give a filter, or all=true to delete every one.")
+    return wanted
+
+
+async def _listed_tenant(
+    tenant: Tenant,
+    is_operator: IsOperator,
+    key: Annotated[
+        str | None,
+        Query(pattern=f"^{access.NAME}$", description="For an operator: another key's name."),
+    ] = None,
+) -> str:
+    return acting_for(key, tenant, is_operator)
+
+
+ListedTenant = Annotated[str, Depends(_listed_tenant)]
+
+
+async def refuse_unknown(request: Request) -> None:
+    """A misspelt filter must not pass for no filter."""
+    if not (request.scope["query_string"] and request.scope["path"].startswith("/v1/")):
+        return
+    known = _query_names(request.scope["route"])
+    if unknown := [name[:100] for name in request.query_params if name not in known][:20]:
+        detail = "There is no such parameter. "
+        detail += f"This path takes {', '.join(known)}." if known else "This path takes none."
+        faults = [Fault(parameter=name, detail=detail) for name in unknown]
+        raise RefusedError("invalid_request", f"{', '.join(map(repr, unknown))}: {detail}", faults)
+
+
+def _query_names(route: Any) -> list[str]:
+    elsewhere = (params.Path, params.Header)
+    fields = get_flat_params(route.dependant)
+    return [field.alias for field in fields if not isinstance(field.field_info, elsewhere)]
+
+
+async def _check_json(request: Request, _: Tenant) -> None:
     if "json" not in request.headers.get("content-type", "").partition(";")[0].lower():
         raise RefusedError(
             "unsupported_media_type",
@@ -54,30 +140,6 @@ def _check_json(request: Request) -> None:
         )
 
 
-async def _json_body(request: Request, _: Tenant) -> bytes:
-    """It is not parsed here, since that could hold up every other request."""
-    _check_json(request)
-    return await request.body()
-
-
-async def _small_json_body(request: Request, _: Tenant) -> bytes:
-    """For a body that the API's own process parses."""
-    _check_json(request)
-    body, parts = bytearray(), request.stream()
-    while max(len(body), int(request.headers.get("content-length", 0))) <= _MOST_SMALL_BYTES:
-        if not (part := await anext(parts, b"")):
-            return bytes(body)
-        body += part
-    raise RefusedError(
-        "body_too_large",
-        f"The body is past this path's limit of {_MOST_SMALL_BYTES:,} bytes. Send less at a time.",
-    )
-
-
-JsonBody = Annotated[bytes, Depends(_json_body)]
-SmallJsonBody = Annotated[bytes, Depends(_small_json_body)]
-
-
 def takes(shape: type[BaseModel]) -> dict[str, Any]:
-    """A route's `openapi_extra`, which tells spec.py what its JsonBody holds."""
-    return {"x-body": shape.__name__}
+    """For a route with a JSON body. It is not parsed here, where it could hold up all others."""
+    return {"openapi_extra": {"x-body": shape.__name__}, "dependencies": [Depends(_check_json)]}

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from http import HTTPStatus
 from typing import Any, Self
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -14,6 +14,8 @@ from starlette.requests import ClientDisconnect
 from egm_core import EgmError
 from egm_core.schema.base import Report
 from egm_core.schema.validation import explain
+from egm_worker.committing import refused_by_redis
+from egm_worker.server import cause_of, will_pass
 from egm_worker.store import Failure, StoreError
 
 MEDIA_TYPE = "application/problem+json"
@@ -21,12 +23,14 @@ MEDIA_TYPE = "application/problem+json"
 _STATUSES = {
     "malformed_request": 400,
     "unauthorized": 401,
+    "forbidden": 403,
     "forbidden_host": 403,
     "forbidden_origin": 403,
     "not_found": 404,
     "method_not_allowed": 405,
     "no_result": 409,
     "batch_member": 409,
+    "canceled": 409,
     "body_too_large": 413,
     "unsupported_media_type": 415,
     "invalid_request": 422,
@@ -36,10 +40,26 @@ _STATUSES = {
     "table_too_large": 422,
     "unreadable_file": 422,
     "idempotency_conflict": 422,
+    "over_limit": 422,
     "queue_full": 429,
+    "quota_exceeded": 429,
     "store_full": 503,
     "store_unavailable": 503,
     "no_workers": 503,
+}
+# Python's own names for some of them vary with its version.
+_NAMES = {
+    400: "Bad Request",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "Not Found",
+    409: "Conflict",
+    413: "Content Too Large",
+    415: "Unsupported Media Type",
+    422: "Unprocessable Content",
+    429: "Too Many Requests",
+    500: "Internal Server Error",
+    503: "Service Unavailable",
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -103,18 +123,31 @@ def problem_of(failure: Failure) -> Problem:
 def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The problems that a route can answer with, for the OpenAPI document."""
     return {
-        s: {"model": Problem, "description": HTTPStatus(s).name.replace("_", " ").title()}
+        s: {"model": Problem, "description": _NAMES[s]}
         for s in statuses
     }
 
 
 def install(app: FastAPI) -> None:
-    async def respond(_: Request, error: Exception) -> Response:
-        return response_for(error)
+    async def respond(request: Request, error: Exception) -> Response:
+        if (response := response_for(error)).status_code == 405 and (own := _allowed(request)):
+            response.headers["Allow"] = ", ".join(sorted(own))
+        return response
 
     # Any other error is answered by the outermost middleware.
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, respond)
+
+
+def _allowed(request: Request) -> set[str]:
+    """The router would name only the methods of the first route with this path."""
+    methods = {
+        method
+        for route in iter_route_contexts(request.app.routes)
+        if route.methods and route.path_regex.match(request.scope["path"])
+        for method in route.methods
+    }
+    return methods | {"HEAD"} if "GET" in methods else methods
 
 
 def response_for(error: Exception) -> Response:
@@ -144,11 +177,13 @@ def problem_for(error: Exception) -> Problem:
         case HTTPException():
             return problem("not_found", "There is nothing at this path. /docs lists the API.")
         case ClientDisconnect():
-            return problem("malformed_request", "The body was cut short.")
+            return problem("malformed_request", "The client hung up, or its body was cut short.")
         case MemoryError():
             return problem("body_too_large", "The server ran out of memory on this request.")
         case RedisError():
-            log.warning("redis_unavailable", extra={"error": type(error).__name__})
-            return problem("store_unavailable", "Redis is not answering, or is full. Try again.")
+            log.warning("redis_unavailable", extra={"error": cause_of(error)})
+            if will_pass(error):
+                return problem("store_unavailable", "Redis is away or takes no writes. Try again.")
+            return problem_of(refused_by_redis(error))
     log.error("request_error", exc_info=error)
     return problem("internal_error", "The service met an unexpected error. Its log has the cause.")

@@ -11,12 +11,13 @@ from fastapi.routing import APIRoute
 
 from egm_service.api import bodies
 from egm_service.api.problems import MEDIA_TYPE
+from egm_worker.predicting import PredictRequest
 
 _BODIES = (
     bodies.FitSubmission,
     bodies.BatchSubmission,
     bodies.ComparisonSubmission,
-    bodies.PredictRequest,
+    PredictRequest,
     bodies.AlignRequest,
 )
 _JOB = {"$ref": "#/components/schemas/Job"}

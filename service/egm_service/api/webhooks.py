@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import json
 import logging
+import time
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 import httpx
 from fastapi.concurrency import run_in_threadpool
@@ -54,8 +56,10 @@ def _is_listed(text: str, settings: ApiSettings) -> bool:
 
 
 async def deliver_for_ever(overview: Overview, settings: ApiSettings) -> None:
+    # No proxy is taken from the environment, but the system's certificates are, and SSL_CERT_FILE.
+    (trusted := httpx.create_ssl_context(trust_env=False)).load_default_certs()
     async with (
-        httpx.AsyncClient(trust_env=False, timeout=_TIMEOUT_SECONDS) as client,
+        httpx.AsyncClient(verify=trusted, trust_env=False, timeout=_TIMEOUT_SECONDS) as client,
         asyncio.TaskGroup() as group,
     ):
         sending: set[asyncio.Task[None]] = set()
@@ -80,18 +84,19 @@ async def _deliver(
     if _is_listed(delivery.url, settings):
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                status = await _post(client, settings.webhook_secret, delivery)
+                status, asked = await _post(client, settings.webhook_secret, delivery)
         except Exception as error:  # One receiver's oddity must not stop the others' notices.
-            status, outcome = 0, type(error).__name__
+            status, asked, outcome = 0, 0, type(error).__name__
         outcome = str(status or outcome)
         if status // 100 != 2 and status != 410 and delivery.attempts <= len(_RETRY_SECONDS):
-            retry = _RETRY_SECONDS[delivery.attempts - 1]
+            retry = max(_RETRY_SECONDS[delivery.attempts - 1], min(asked, _RETRY_SECONDS[-1]))
     log.info("webhook_sent", extra={"job": delivery.id, "outcome": outcome, "retry_in": retry})
     with contextlib.suppress(RedisError):  # It then comes due again.
         await run_in_threadpool(overview.settle, delivery, retry)
 
 
-async def _post(client: httpx.AsyncClient, secret: str, delivery: Delivery) -> int:
+async def _post(client: httpx.AsyncClient, secret: str, delivery: Delivery) -> tuple[int, int]:
+    """The answer's status, and the seconds that it asks to be left alone."""
     message_id, now = f"msg_{delivery.id}", datetime.now(UTC)
     body = json.dumps(
         {
@@ -112,4 +117,14 @@ async def _post(client: httpx.AsyncClient, secret: str, delivery: Delivery) -> i
     }
     # Redirects are not followed, and the answer's body is not read.
     async with client.stream("POST", delivery.url, content=body, headers=headers) as response:
-        return response.status_code
+        return response.status_code, _seconds_in(response.headers.get("retry-after", ""))
+
+
+def _seconds_in(retry_after: str) -> int:
+    """It is a number or a date."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if retry_after.isdecimal():
+            return int(retry_after)
+        then = parsedate_to_datetime(retry_after)
+        return round(then.replace(tzinfo=then.tzinfo or UTC).timestamp() - time.time())
+    return 0

@@ -10,6 +10,10 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
+from egm_service.local import REFUSED_TO_START
+
+POLL_SECONDS = 0.02
+
 _PR_SET_PDEATHSIG = 1
 _STABLE_SECONDS = 30.0
 _LONGEST_PAUSE_SECONDS = 10.0
@@ -52,6 +56,10 @@ class Part:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def refused_to_start(self) -> bool:
+        return self._process.poll() == REFUSED_TO_START
+
     def keep_alive(self) -> None:
         """Start it again if it has died, after a pause that grows while it keeps dying."""
         now = time.monotonic()
@@ -64,9 +72,15 @@ class Part:
         if self._restart_at is not None and now >= self._restart_at:
             self._start()
 
-    def ask_to_stop(self) -> None:
+    def ask_to_stop(self, number: int = signal.SIGTERM) -> None:
         """Only the leader is told: a signal to a worker's group would kill its running fits."""
-        self._process.terminate()
+        self._process.send_signal(number)
+
+    def stop(self, patience: float) -> None:
+        self.ask_to_stop()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        self.kill()
 
     def kill(self) -> None:
         if self._restart_at is None:

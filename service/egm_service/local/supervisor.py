@@ -11,17 +11,18 @@ from pathlib import Path
 from types import FrameType
 
 import httpx
-import redis
 
+from egm_core.runtime.machine import all_memory
+from egm_service.api.settings import LEAST_API_BYTES
 from egm_service.local import StartError
 from egm_service.local.listener import url_of
-from egm_service.local.parts import Part
+from egm_service.local.parts import POLL_SECONDS, Part
 from egm_service.local.private_redis import private_redis
 
 # -P keeps the working directory's modules out of the parts.
 _EGM = [sys.executable, "-P", "-m", "egm_service"]
-_POLL_SECONDS = 0.05
-_FLUSH_SECONDS = 60.0
+_HAND_BACK_SECONDS = 3.0
+_LOOK_EVERY_SECONDS = 0.05
 
 
 class Supervisor:
@@ -37,68 +38,64 @@ class Supervisor:
 
     def run_worker(self, processes: int) -> None:
         with contextlib.ExitStack() as stack:
-            self._add(stack, _nodes(processes, dict(os.environ)), self._drain_seconds)
+            self._add(stack, [], _nodes(processes, dict(os.environ)))
             self._keep_alive()
 
     def run_everything(
         self, listener: socket.socket, data_dir: Path, processes: int, on_ready: Callable[[], None]
     ) -> None:
         with contextlib.ExitStack() as stack:
-            environment = dict(os.environ)
-            if not environment.get("EGM_REDIS_URL"):
-                environment["EGM_REDIS_URL"] = self._start_redis(stack, data_dir)
+            defaults = {"EGM_API_MEMORY_BYTES": str(max(LEAST_API_BYTES, all_memory() // 2))}
+            if not os.environ.get("EGM_REDIS_URL"):
+                server = stack.enter_context(private_redis(data_dir))
+                self._parts.append(server.part)
                 # Redis keeps everything in memory, and may double that while it compacts its log.
-                memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-                environment.setdefault("EGM_MAX_STORE_BYTES", str(memory // 3))
-            fd = listener.fileno()
+                defaults["EGM_MAX_STORE_BYTES"] = str(all_memory() // 3)
+                defaults["EGM_REDIS_URL"] = server.url
+            unset = {name: value for name, value in defaults.items() if not os.environ.get(name)}
+            environment, fd = os.environ | unset, listener.fileno()
             # The socket outlives the API, so clients wait through its restart.
             api = Part("api", [*_EGM, "api", "--fd", str(fd)], environment, [fd])
-            self._add(stack, [api, *_nodes(processes, environment)], self._drain_seconds)
-            with httpx.Client(base_url=url_of(listener), trust_env=False, timeout=1) as client:
-                self._wait_until(lambda: client.get("/readyz").is_success)
+            self._add(stack, [api], _nodes(processes, environment))
+            self._wait_until_ready(url_of(listener))
             if not self._signals:
                 on_ready()
             self._keep_alive()
 
-    def _start_redis(self, stack: contextlib.ExitStack, data_dir: Path) -> str:
-        server = stack.enter_context(private_redis(data_dir))
-        self._add(stack, [Part("redis", server.command, inherited=[server.lock])], _FLUSH_SECONDS)
-        with redis.Redis.from_url(server.url, retry=None) as client:
-            self._wait_until(lambda: bool(client.ping()))
-        return server.url
+    def _add(self, stack: contextlib.ExitStack, others: list[Part], nodes: list[Part]) -> None:
+        self._parts += others + nodes
+        stack.callback(self._stop, others, nodes)
 
-    def _add(self, stack: contextlib.ExitStack, parts: list[Part], patience: float) -> None:
-        self._parts += parts
-        stack.callback(self._stop, parts, patience)
-
-    def _wait_until(self, ready: Callable[[], bool]) -> None:
-        while not self._signals:
-            for part in self._parts:
-                if not part.alive:
-                    log = "in the data folder's redis.log" if part.name == "redis" else "above"
-                    raise StartError(f"The {part.name} could not start. Its message is {log}.")
-            with contextlib.suppress(httpx.TransportError, redis.RedisError):
-                if ready():
-                    return
-            time.sleep(_POLL_SECONDS)
+    def _wait_until_ready(self, url: str) -> None:
+        with httpx.Client(base_url=url, trust_env=False, timeout=3) as client:
+            while not self._signals:
+                for part in self._parts:
+                    if not part.alive:
+                        raise _did_not_start(part)
+                with contextlib.suppress(httpx.TransportError):
+                    answer = client.get("/readyz")
+                    # A full store has to be served, so that something can be deleted.
+                    if answer.is_success or answer.json().get("code") == "store_full":
+                        return
+                time.sleep(_LOOK_EVERY_SECONDS)
 
     def _keep_alive(self) -> None:
         while not self._signals:
             for part in self._parts:
+                if part.refused_to_start:
+                    raise _did_not_start(part)
                 part.keep_alive()
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_LOOK_EVERY_SECONDS)
 
-    def _stop(self, parts: list[Part], patience: float) -> None:
-        """A fit that is still running when the patience ends is taken up again later."""
-        deadline, signals = time.monotonic() + patience, max(self._signals, 1)
+    def _stop(self, others: list[Part], nodes: list[Part]) -> None:
+        """A fit that is still running when the drain ends goes back into the queue."""
+        parts, signals = others + nodes, max(self._signals, 1)
         for part in parts:
             part.ask_to_stop()
-        while (
-            any(part.alive for part in parts)
-            and time.monotonic() < deadline
-            and self._signals <= signals
-        ):
-            time.sleep(_POLL_SECONDS)
+        _wait_for(parts, self._drain_seconds, lambda: self._signals <= signals)
+        for node in nodes:
+            node.ask_to_stop(signal.SIGUSR2)
+        _wait_for(nodes, _HAND_BACK_SECONDS, lambda: True)
         for part in parts:
             part.kill()
 
@@ -106,7 +103,20 @@ class Supervisor:
         self._signals += 1
 
 
+def _wait_for(parts: list[Part], seconds: float, patient: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + seconds
+    while any(part.alive for part in parts) and time.monotonic() < deadline and patient():
+        time.sleep(POLL_SECONDS)
+
+
+def _did_not_start(part: Part) -> StartError:
+    log = "in the data folder's redis.log" if part.name == "redis" else "above"
+    return StartError(f"The {part.name} could not start. Its message is {log}.")
+
+
 def _nodes(processes: int, environment: dict[str, str]) -> list[Part]:
+    # A fit has threads of its own, and BLAS's idle ones would each hold a large buffer.
+    environment = environment | {"OPENBLAS_NUM_THREADS": "1"}
     return [
         Part("worker", [*_EGM, "node", "--processes", str(processes)], environment),
         Part("reserve", [*_EGM, "node", "--processes", "1", "--reserved"], environment),

@@ -1,5 +1,7 @@
 """Everything kept in Redis. Each change of state is one Lua script, and so is atomic."""
 
+from egm_worker.store.admitting import Admission, Draft, Limits
+from egm_worker.store.listing import Filter, Listing
 from egm_worker.store.batches import BatchStore
 from egm_worker.store.connection import Connection
 from egm_worker.store.jobs import JobStore
@@ -7,7 +9,6 @@ from egm_worker.store.leases import Lease, Leases, Worker
 from egm_worker.store.overview import Delivery, Overview
 from egm_worker.store.records import (
     FORMAT_VERSION,
-    Admission,
     BatchRecord,
     Blob,
     Failure,
@@ -30,6 +31,10 @@ __all__ = [
     "Connection",
     "Delivery",
     "Failure",
+    "Draft",
+    "Filter",
+    "Limits",
+    "Listing",
     "FitSpec",
     "JobRecord",
     "JobStatus",

@@ -1,13 +1,12 @@
 """The Redis client, the names of the keys and the scripts that change them."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterator
+from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
+from egm_worker.store.pieces import LONG, PIECE_BYTES, Staging, pieces_of
 from egm_worker.store.records import (
     FORMAT_VERSION,
     Kind,
@@ -16,96 +15,118 @@ from egm_worker.store.records import (
     is_id,
     refusal,
 )
+from egm_worker.server import PREFIX, client_for
 
-Lane = Literal["quick", "long", "batch"]
+Lane = Literal["quick", "long"]
 
-PREFIX = "egm:"
-# Celery's lists of messages. Their names sort by priority.
-QUEUES: dict[Lane, str] = {
-    "quick": "egm:queue:1-quick",
-    "long": "egm:queue:2-long",
-    "batch": "egm:queue:3-batch",
-}
+# Celery's lists of messages, under PREFIX. A reserve listens to the first alone.
+QUEUES: dict[Lane, str] = {"quick": "queue:1-quick", "long": "queue:2-long"}
 CHANGES = PREFIX + "changes"  # A channel: "ID ended" or "ID changed", for a job or a batch.
 FIT_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1_000, 3_000)  # A histogram's bounds.
 
-_LIBRARIES = ("_records", "_scheduling", "_batches", "_removal")
+_LIBRARIES = ("_space", "_scheduling", "_batches", "_removal", "_admission")
+
+
+@cache
+def _scripts() -> dict[str, str]:
+    """Each gives its value, and the queues that need a message."""
+    sources = {
+        file.name.removesuffix(".lua"): file.read_text(encoding="utf-8")
+        for file in (files("egm_worker.store") / "lua").iterdir()
+    }
+    queues = ", ".join(f"{lane} = '{PREFIX}{name}'" for lane, name in QUEUES.items())
+    reading = (
+        f"local PREFIX, CHANGES, FORMAT = '{PREFIX}', '{CHANGES}', {FORMAT_VERSION}\n"
+        f"local QUEUES, FIT_SECONDS = {{{queues}}}, {{{', '.join(map(str, FIT_SECONDS))}}}\n"
+        f"local LONG, PIECE_BYTES = '{LONG.decode()}', {PIECE_BYTES}\n"
+    ) + sources.pop("_records")
+    writing = reading + "".join(sources.pop(name) for name in _LIBRARIES)
+    scripts = {}
+    for name, source in sources.items():
+        shared, wake = (reading, "{}") if name.startswith("read_") else (writing, "to_wake()")
+        scripts[name] = f"{shared}return {{ (function()\n{source}\nend)() or false, {wake} }}"
+    return scripts
 
 
 class Connection:
-    def __init__(self, url: str, send: Callable[[str, Lane], None]) -> None:
-        """`send` is given each job that a script has queued."""
-        # One immediate retry replaces a connection that a restart has left dead. Every script
-        # may be repeated safely.
-        self.client: Any = redis.Redis.from_url(
-            url, socket_timeout=30, socket_connect_timeout=2, retry=Retry(NoBackoff(), 1)
-        )
-        self._send = send
-        sources = {
-            file.name.removesuffix(".lua"): file.read_text(encoding="utf-8")
-            for file in (files("egm_worker.store") / "lua").iterdir()
-        }
-        queues = ", ".join(f"{lane} = '{name}'" for lane, name in QUEUES.items())
-        shared = (
-            f"local PREFIX, CHANGES, FORMAT = '{PREFIX}', '{CHANGES}', {FORMAT_VERSION}\n"
-            f"local QUEUES, FIT_SECONDS = {{{queues}}}, {{{', '.join(map(str, FIT_SECONDS))}}}\n"
-        ) + "".join(sources.pop(name) for name in _LIBRARIES)
+    def __init__(
+        self, url: str, wake: Callable[[Lane], None] = lambda _: None, patience: float = 30
+    ) -> None:
+        """`wake` sends a message to a queue. Without it, the next sweep does."""
+        self.client = client_for(url, patience)
+        self.wake = wake
         self._scripts = {
-            name: self.client.register_script(
-                f"{shared}return {{ (function()\n{source}\nend)() or false, outbox }}"
-            )
-            for name, source in sources.items()
+            name: self.client.register_script(source) for name, source in _scripts().items()
         }
 
     def run(self, script: str, *arguments: str | bytes | float) -> Any:
-        value, outbox = self._scripts[script](args=arguments)
-        for job_id, lane in outbox:
-            self._send(job_id.decode(), lane.decode())
+        """A long argument in bytes is staged, and the script gets what stands for it."""
+        with self.staging() as staging:
+            short = [staging.value(one) if isinstance(one, bytes) else one for one in arguments]
+            return self._run(script, *short)
+
+    def staging(self) -> Staging:
+        return Staging(self.client, self._run)
+
+    def _run(self, script: str, *arguments: str | bytes | float) -> Any:
+        value, queues = self._scripts[script](args=arguments)
+        for lane in queues:
+            self.wake(lane.decode())
         if isinstance(value, bytes) and value.startswith(b"refused:"):
-            raise refusal(value.decode().removeprefix("refused:"))
+            why, *figures = value.decode().removeprefix("refused:").split()
+            raise refusal(why, *map(int, figures))
         return value
+
+    def pieces(self, value: bytes) -> Iterator[bytes]:
+        """Of a value as a record has it, which may only stand for a long one."""
+        return pieces_of(self.client, value)
+
+    def whole(self, value: bytes) -> bytes:
+        if not value.startswith(LONG):
+            return value
+        (joined := io.BytesIO()).writelines(self.pieces(value))  # A join would hold it twice.
+        return joined.getvalue()
 
     def fields(self, kind: Kind, tenant: str, record_id: str, *names: str) -> dict[str, Any]:
         """Of a tenant's record. To any other tenant it does not exist."""
-        names = ("tenant", "format", *names)
+        names = ("tenant", "format", "index", *names)
         values: list[Any] = (
-            self.client.hmget(f"{PREFIX}{kind}:{record_id}", names) if is_id(record_id) else [None]
+            self.client.hmget(key_of(kind, record_id), names) if is_id(record_id) else [None]
         )
-        if values[0] != tenant.encode():
+        if values[0] != tenant.encode() or (values[2] or b"") not in _indexes(kind):
             raise NotFoundError(kind, record_id)
         check_format(values[1])
         return dict(zip(names, values, strict=True))
 
-    def blob(self, digest: bytes | str) -> bytes:
-        digest = digest.decode() if isinstance(digest, bytes) else digest
+    def tenant_of(self, kind: Kind, record_id: str) -> str | None:
+        tenant = is_id(record_id) and self.client.hget(key_of(kind, record_id), "tenant")
+        return tenant.decode() if tenant else None
+
+    def blob(self, digest: str) -> bytes:
         if (data := self.client.hget(f"{PREFIX}data:{digest}", "bytes")) is None:
             raise refusal("gone")
-        return bytes(data)
+        return self.whole(data)
 
-    def page(
-        self, kind: Kind, tenant: str, cursor: str | None, limit: int, read: Callable[[str], Any]
-    ) -> tuple[list[Any], str | None]:
-        """A tenant's records, newest first, and the cursor that continues after them."""
-        highest = "+inf" if cursor is None else f"({cursor}"
-        found = self.client.zrevrangebyscore(
-            f"{PREFIX}index:{kind}:{tenant}",
-            highest,
-            "-inf",
-            start=0,
-            num=limit + 1,
-            withscores=True,
-        )
-        records = []
-        for record_id, _ in found[:limit]:
-            try:
-                records.append(read(record_id.decode()))
-            except NotFoundError:
-                continue  # Deleted since the index was read.
-        return records, str(int(found[limit - 1][1])) if len(found) > limit else None
+    def blob_size(self, digest: str) -> int:
+        return int(self.run("read_blob_size", digest))
 
     def delete(self, kind: Kind, tenant: str, record_id: str) -> None:
         if is_id(record_id):
-            self.run("delete", kind, record_id, tenant)
+            self.run("delete", stored_as(kind), record_id, tenant)
 
     def close(self) -> None:
         self.client.close()
+
+
+def stored_as(kind: Kind) -> Kind:
+    """A prediction is a job with an index of its own."""
+    return "job" if kind == "prediction" else kind
+
+
+def key_of(kind: Kind, record_id: str) -> str:
+    return f"{PREFIX}{stored_as(kind)}:{record_id}"
+
+
+def _indexes(kind: Kind) -> tuple[bytes, ...]:
+    """Format 1 does not name a record's index."""
+    return (b"prediction",) if kind == "prediction" else (kind.encode(), b"")

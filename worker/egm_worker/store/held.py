@@ -1,11 +1,13 @@
-"""The uploads and earlier results that a batch holds for its members."""
+"""The uploads and earlier results that a batch or a prediction holds."""
 
 import json
+from collections.abc import Mapping
 from functools import lru_cache
 
 from egm_core import InvalidModelError, InvalidTableError, Result, Table
 from egm_worker.store.connection import Connection
 from egm_worker.store.packing import unpack
+from egm_worker.store.records import Blob
 
 
 def no_upload(table_id: str) -> InvalidTableError:
@@ -22,10 +24,15 @@ def stored_table(connection: Connection, digest: str) -> Table:
     return unpack(connection.blob(digest))
 
 
+def references_to(held: Mapping[str, Blob]) -> bytes:
+    """`held` has blobs under "table:ID" and "job:ID"."""
+    return json.dumps({name: blob.digest for name, blob in held.items()}).encode()
+
+
 class Held:
     def __init__(self, connection: Connection, references: bytes | None) -> None:
         self._connection = connection
-        self._digests: dict[str, str] = json.loads(references or "{}")
+        self._digests: dict[str, str] = json.loads(connection.whole(references or b"{}"))
 
     def table(self, table_id: str) -> Table:
         if not (digest := self._digests.get(f"table:{table_id}")):

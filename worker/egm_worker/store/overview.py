@@ -1,17 +1,59 @@
 """The state of the whole service, and the completions that it owes a webhook."""
 
 import json
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from egm_worker.store.connection import Connection
 from egm_worker.store.leases import Worker
+from egm_worker.store.admitting import Limits
+
+LANES = ("quick", "long", "batch")
+OUTCOMES = ("succeeded", "failed", "canceled")
+
+
+_FULL_WITHIN = 100_000  # Bytes. What is in use swings by about this much with Redis's buffers.
+
+
+class Health(NamedTuple):
+    workers: list[Worker]
+    limit: int  # Bytes, or 0 if there is none.
+    used: int
+    reserved: int  # For the results of accepted work.
+
+    @property
+    def is_full(self) -> bool:
+        return 0 < self.limit < self.used + self.reserved + _FULL_WITHIN
+
+    @property
+    def nodes(self) -> list[Worker]:
+        """Without the reserves."""
+        return [worker for worker in self.workers if worker.processes]
+
+
+class Use(NamedTuple):
+    """One tenant's."""
+
+    waiting: dict[str, tuple[int, float]]  # By lane: jobs or chunks, and the first one's seconds.
+    running: int
+    members: int  # With replicates.
+    stored: int
+    reserved: int
+    seconds: float  # Of the workers' time.
+    ended: dict[str, int]
+
+    @property
+    def jobs(self) -> int:
+        """In line, without the chunks."""
+        return self.waiting["quick"][0] + self.waiting["long"][0]
+
+
+IDLE = Use({lane: (0, 0.0) for lane in LANES}, 0, 0, 0, 0, 0.0, dict.fromkeys(OUTCOMES, 0))
 
 
 class Snapshot(NamedTuple):
-    workers: list[Worker]
-    waiting: dict[str, tuple[int, float]]  # By lane: jobs, and the oldest one's seconds.
-    members_waiting: int
-    running: int
+    tenants: dict[str, Use]
     deliveries: int
     counters: dict[str, float]
 
@@ -29,20 +71,20 @@ class Overview:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def snapshot(self) -> Snapshot:
-        workers, lanes, members, running, deliveries, counters = self._connection.run("overview")
+    def health(self) -> Health:
+        workers, *space = self._connection.run("health")
         named = (entry.decode().rpartition(" ") for entry in workers)
-        return Snapshot(
-            [Worker(name, int(processes)) for name, _, processes in named],
-            {lane.decode(): (count, age / 1000) for lane, count, age in lanes},
-            int(members),
-            running,
-            deliveries,
-            {
-                name.decode(): float(value)
-                for name, value in zip(counters[::2], counters[1::2], strict=True)
-            },
-        )
+        return Health([Worker(name, int(processes)) for name, _, processes in named], *space)
+
+    def snapshot(self) -> Snapshot:
+        tenants, deliveries, counters = self._connection.run("overview")
+        uses = {name.decode(): _use(*rest) for name, *rest in sorted(tenants)}
+        return Snapshot(uses, deliveries, _figures(counters))
+
+    def set_limits(self, limits: Mapping[str, Limits]) -> None:
+        """By tenant. They also hold for the work that is waiting."""
+        own = {tenant: one._asdict() for tenant, one in limits.items()}
+        self._connection.run("set_limits", json.dumps(own))
 
     def due_deliveries(self, most: int, hidden_seconds: float) -> list[Delivery]:
         """Each is hidden from other takers for a while, and comes due again unless settled."""
@@ -51,3 +93,23 @@ class Overview:
 
     def settle(self, delivery: Delivery, retry_seconds: float | None) -> None:
         self._connection.run("settle_delivery", delivery.id, round(1000 * (retry_seconds or 0)))
+
+
+def _figures(pairs: list[bytes]) -> dict[str, float]:
+    return {name.decode(): float(n) for name, n in zip(pairs[::2], pairs[1::2], strict=True)}
+
+
+def _use(lanes: list[Any], running: int, usage: list[bytes]) -> Use:
+    waiting = {lane.decode(): (count, age / 1000) for lane, count, age in lanes}
+    (count, age), slow = waiting["batch"], waiting.pop("slow")
+    waiting["batch"] = count + slow[0], max(age, slow[1])
+    own = Counter({name: int(value) for name, value in _figures(usage).items()})
+    return Use(
+        waiting,
+        running,
+        own["members"],
+        own["bytes"] + own["scratch"],
+        own["reserved"],
+        own["milliseconds"] / 1000,
+        {outcome: own[outcome] for outcome in OUTCOMES},
+    )

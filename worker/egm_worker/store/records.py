@@ -1,6 +1,7 @@
 """The records that are stored. docs/architecture.md describes their keys and their format."""
 
 import hashlib
+import json
 import re
 import secrets
 from datetime import UTC, datetime
@@ -12,11 +13,12 @@ from pydantic import BaseModel
 from egm_core import AnyModel, EgmError, Options, Progress, Reading
 from egm_core.schema.base import Report
 from egm_core.schema.errors import pointer
+from egm_worker.metadata import Metadata
 from egm_worker.timestamps import Timestamp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Kind = Literal["job", "batch", "table"]
+Kind = Literal["job", "batch", "table", "prediction"]
 
 
 class StoreError(Exception):
@@ -27,6 +29,10 @@ class StoreError(Exception):
         self.code = code
 
 
+class CrowdedError(StoreError):
+    """Room that was promised is in use, perhaps only for a moment."""
+
+
 class NotFoundError(StoreError):
     def __init__(self, kind: str, record_id: str) -> None:
         super().__init__(
@@ -34,15 +40,55 @@ class NotFoundError(StoreError):
         )
 
 
-def refusal(code: str) -> StoreError:
-    """What a script refused with."""
-    messages = {
-        "idempotency_conflict": "This Idempotency-Key belongs to another request. Use a new one.",
-        "queue_full": "Too many fits are waiting. Try again when some have ended.",
-        "store_full": "The store is nearly full. Delete jobs, batches or tables, and try again.",
-        "gone": "Something that this request needs has just been deleted.",
-    }
-    return StoreError("not_found" if code == "gone" else code, messages[code])
+_FREE = "Delete jobs, batches or tables, and try again."
+_NEEDS = "With its results this needs about {wanted:,} bytes"
+# By what a script refused with: the problem's code, and its message.
+_REFUSALS = {
+    "idempotency_conflict": (
+        "idempotency_conflict",
+        "This Idempotency-Key belongs to another request. Use a new one.",
+    ),
+    "gone": ("not_found", "Something that this request needs has just been deleted."),
+    "jobs_waiting": (
+        "queue_full",
+        "This key has its limit of {limit:,} jobs waiting. Try again when some have ended.",
+    ),
+    "members_waiting": (
+        "queue_full",
+        "With {wanted:,} more, this key would pass its limit of {limit:,} waiting batch members "
+        "and replicates. Try again when some have ended.",
+    ),
+    "past_members": (
+        "over_limit",
+        "This has {wanted:,} members or replicates, and this key may have at most {limit:,} "
+        "waiting. Ask for fewer, or have the operator raise EGM_MAX_QUEUED_MEMBERS.",
+    ),
+    "past_quota": (
+        "over_limit",
+        _NEEDS + ", past this key's whole quota of {limit:,}. Send less, or ask the operator.",
+    ),
+    "past_store": (
+        "over_limit",
+        _NEEDS + ", and a key can have at most {limit:,} of the store. Send less, or have the "
+        "operator give the store more memory.",
+    ),
+    "quota_used": (
+        "quota_exceeded",
+        _NEEDS + ", which would pass this key's quota of {limit:,}. " + _FREE,
+    ),
+    "share_used": (
+        "quota_exceeded",
+        _NEEDS + ", which would pass this key's share of the store, now {limit:,}. " + _FREE,
+    ),
+    "store_full": ("store_full", "The store is nearly full. " + _NEEDS + ". " + _FREE),
+    "no_staging": ("store_full", "The store is full. " + _FREE),
+}
+
+
+def refusal(why: str, wanted: int = 0, limit: int = 0) -> StoreError:
+    code, message = _REFUSALS[why]
+    kind = CrowdedError if why == "no_staging" else StoreError
+    return kind(code, message.format(wanted=wanted, limit=limit))
 
 
 def check_format(version: bytes | int) -> None:
@@ -66,6 +112,10 @@ def member_of(job_id: str) -> tuple[str, int] | None:
     """The batch and the position that a member's id names."""
     match = re.fullmatch("([0-9a-f]{32})-(0|[1-9][0-9]{0,6})", job_id)
     return (match[1], int(match[2])) if match else None
+
+
+def metadata_in(stored: bytes | None) -> Metadata:
+    return dict(json.loads(stored)) if stored else {}
 
 
 def digest(data: bytes) -> str:
@@ -99,17 +149,6 @@ class Blob(NamedTuple):
         return cls(digest(data), data)
 
 
-class Admission(NamedTuple):
-    """Who asks for new work, and what may turn it away."""
-
-    tenant: str
-    most_waiting: int
-    most_bytes: int  # 0 leaves it to Redis's own maxmemory.
-    idempotency: str = ""  # Digests of the tenant's key, and of the request that came with it.
-    fingerprint: str = ""
-    callback: str = ""
-
-
 class FitSpec(BaseModel):
     """What a job is to fit its table with."""
 
@@ -130,7 +169,7 @@ class Failure(BaseModel):
 
 class Outcome(NamedTuple):
     status: Literal["succeeded", "failed"]
-    payload: str | bytes
+    payload: bytes
     seconds: float
 
 
@@ -144,7 +183,8 @@ class JobRecord(NamedTuple):
     progress: Progress | None = None
     replicates: tuple[int, int] | None = None  # Done and planned.
     failure: Failure | None = None
-    result: bytes | None = None  # JSON, which most readers only pass on.
+    result: bytes | None = None  # JSON, or what stands for it if it is long.
+    metadata: Metadata = {}
 
 
 class BatchRecord(NamedTuple):
@@ -154,7 +194,8 @@ class BatchRecord(NamedTuple):
     finished_at: datetime | None
     size: int
     counts: dict[JobStatus, int]
-    plan: bytes | None  # If it is a comparison.
+    plan: bytes | None  # If it is a comparison. It may stand for a long value.
+    metadata: Metadata
 
 
 class TableInfo(Report):
@@ -173,3 +214,4 @@ class TableInfo(Report):
     """The first ten rows and columns."""
     total: float
     reading: Reading
+    metadata: Metadata = {}

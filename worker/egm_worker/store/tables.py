@@ -9,7 +9,9 @@ from egm_core import Reading, Table
 from egm_core.arrays import listed
 from egm_core.data.packing import pack
 from egm_worker.store.connection import Connection
-from egm_worker.store.records import Admission, Blob, TableInfo, new_id
+from egm_worker.store.admitting import Admission, Draft, accept
+from egm_worker.store.listing import Filter, Listing
+from egm_worker.store.records import Blob, TableInfo, metadata_in, moment
 
 _LABELS_SHOWN = 1_000
 _PREVIEW = 10
@@ -26,7 +28,7 @@ class TableStore:
         preview = np.full(np.minimum(table.shape, _PREVIEW), table.background)
         preview[corner.row_index, corner.column_index] = corner.values
         info = TableInfo(
-            id=new_id(),
+            id=admission.id,
             filename=filename,
             created_at=datetime.now(UTC),
             shape=table.shape,
@@ -36,24 +38,26 @@ class TableStore:
             total=np.nansum(table.values),
             reading=reading,
         )
-        return str(
-            self._connection.run(
-                "add_table", info.id, *admission, info.model_dump_json(), *Blob.of(pack(table))
-            ).decode()
-        )
+        fields = {"info": info.model_dump_json(exclude={"metadata"}).encode()}
+        return accept(self._connection, admission, Draft("table", fields, [Blob.of(pack(table))]))
 
     def info(self, tenant: str, table_id: str) -> TableInfo:
-        return TableInfo.model_validate_json(
-            self._connection.fields("table", tenant, table_id, "info")["info"]
-        )
+        own = self._connection.fields("table", tenant, table_id, "info", "metadata", "created_at")
+        info = TableInfo.model_validate_json(self._connection.whole(own["info"]))
+        info.metadata = metadata_in(own["metadata"])
+        if own["format"] != b"1":  # The moment that filters go by.
+            info.created_at = moment(own["created_at"])
+        return info
 
     def blob(self, tenant: str, table_id: str) -> Blob:
         return Blob(self._connection.fields("table", tenant, table_id, "holds")["holds"].decode())
 
     def page(
-        self, tenant: str, cursor: str | None, limit: int
+        self, tenant: str, wanted: Filter, cursor: str | None, limit: int
     ) -> tuple[list[TableInfo], str | None]:
-        return self._connection.page("table", tenant, cursor, limit, partial(self.info, tenant))
+        return Listing(self._connection, "table", tenant, wanted).page(
+            cursor, limit, partial(self.info, tenant), lambda info: len(info.model_dump_json())
+        )
 
     def delete(self, tenant: str, table_id: str) -> None:
         """Jobs that were given this table keep their hold on its counts."""

@@ -10,20 +10,27 @@ from fastapi import APIRouter, Depends, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis import RedisError
 
-from egm_service.api.access import Tenant
-from egm_service.api.answers import Job, JobPage
+from egm_service.api import intake
+from egm_service.api.access import IsOperator, Tenant
+from egm_service.api.answers import Deleted, Job, JobPage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import FitSubmission
-from egm_service.api.intake import Submission
-from egm_service.api.parameters import Cursor, IdempotencyKey, JsonBody, Limit, Wait, takes
+from egm_service.api.computing import Compute
+from egm_service.api.parameters import (
+    Cursor,
+    Everything,
+    IdempotencyKey,
+    JobFilter,
+    Limit,
+    ListedTenant,
+    Prefer,
+    meant,
+    takes,
+)
 from egm_service.api.problems import declared
-from egm_worker.store import JobRecord, JobStatus, NotFoundError
+from egm_worker.store import JobRecord, JobStatus, Listing, NotFoundError
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"], responses=declared(401, 404, 422, 503))
-
-
-def _answer(job: JobRecord, status: int = 200) -> Response:
-    return Response(Job.as_json(job), status, media_type="application/json")
 
 
 @router.post(
@@ -33,43 +40,73 @@ def _answer(job: JobRecord, status: int = 200) -> Response:
     response_description="The job is stored.",
     responses={200: {"model": Job, "description": "The job has ended."}}
     | declared(400, 413, 415, 429),
-    openapi_extra=takes(FitSubmission),
+    **takes(FitSubmission),
 )
 async def create_fit(
-    body: JsonBody,
     tenant: Tenant,
     service: Service,
-    wait: Wait,
+    compute: Compute,
+    prefer: Prefer,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Check a table and a model, and queue the fit."""
-    job_id = await service.submit(Submission("fit", tenant, idempotency_key, {}), body)
+    work = partial(intake.submit, "fit", service.admission(tenant), idempotency_key)
+    job_id = (await compute.on_body(work, light=True)).taken().decode()
     job = JobRecord(job_id, JobStatus.QUEUED, datetime.now(UTC))
-    job = await service.wait(job_id, partial(service.jobs.get, tenant, job_id), wait, job)
-    response = _answer(job, 200 if wait and job.status.ended else 202)
+    job = await service.wait(job_id, partial(service.jobs.get, tenant, job_id), prefer.seconds, job)
+    status = 200 if prefer.wait and job.status.ended else 202
+    response = service.json_response(*Job.as_json(job), status=status)
     response.headers["Location"] = f"{router.prefix}/{job_id}"
     return response
 
 
 @router.get("")
-def list_fits(
-    tenant: Tenant, service: Service, cursor: Cursor = None, limit: Limit = 50
+async def list_fits(
+    tenant: ListedTenant,
+    service: Service,
+    compute: Compute,
+    wanted: JobFilter,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> JobPage:
     """Jobs without their results, newest first. A batch lists its own members."""
-    jobs, following = service.jobs.page(tenant, cursor, limit)
-    return JobPage(items=[Job.of(job) for job in jobs], next_cursor=following)
+
+    def page() -> JobPage:
+        jobs, following = service.jobs.page(tenant, wanted, cursor, limit)
+        return JobPage(items=[Job.of(job) for job in jobs], next_cursor=following)
+
+    return await compute.in_thread(page)
+
+
+@router.delete("")
+async def delete_fits(
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    wanted: JobFilter,
+    everything: Everything = False,
+) -> Deleted:
+    """Stop and remove the jobs that a list with these filters has."""
+    listing = Listing(service.connection, "job", tenant, meant(wanted, everything))
+    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
 
 
 @router.get("/{id}", response_model=Job)
-async def get_fit(id: str, tenant: Tenant, service: Service, wait: Wait) -> Response:
+async def get_fit(id: str, tenant: Tenant, service: Service, prefer: Prefer) -> Response:
     """The job, with its result once it has succeeded."""
-    return _answer(await service.wait(id, partial(service.jobs.get, tenant, id), wait))
+    job = await service.wait(id, partial(service.jobs.get, tenant, id), prefer.seconds)
+    return service.json_response(*Job.as_json(job))
 
 
 @router.post("/{id}/cancel", response_model=Job)
-def cancel_fit(id: str, tenant: Tenant, service: Service) -> Response:
-    """Stop a job. One that has already ended stays as it is."""
-    return _answer(service.jobs.cancel(tenant, id))
+def cancel_fit(id: str, tenant: Tenant, operator: IsOperator, service: Service) -> Response:
+    """Stop a job. One that has already ended stays as it is.
+
+    An operator's key may stop anyone's, and is not given its result.
+    """
+    owner = (operator and service.jobs.tenant_of(id)) or tenant
+    job = service.jobs.cancel(owner, id)
+    return service.json_response(*Job.as_json(job if owner == tenant else job._replace(result=None)))
 
 
 @router.delete("/{id}", status_code=204, responses=declared(409))

@@ -1,18 +1,20 @@
 """/v1/tables"""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from egm_service.api.access import Tenant
-from egm_service.api.answers import TablePage
+from egm_service.api.answers import Deleted, TablePage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import Upload
-from egm_service.api.intake import Submission
-from egm_service.api.parameters import Cursor, Limit
+from egm_service.api import intake
+from egm_service.api.computing import Compute
+from egm_service.api.parameters import Cursor, Everything, Limit, TableFilter, meant
 from egm_service.api.problems import RefusedError, declared
-from egm_worker.store import TableInfo
+from egm_worker.store import Listing, TableInfo
 
 router = APIRouter(prefix="/v1/tables", tags=["tables"], responses=declared(401, 404, 422, 503))
 
@@ -22,7 +24,7 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 @router.post(
     "",
     status_code=201,
-    responses=declared(413, 415, 500),
+    responses=declared(400, 413, 415, 429, 500),
     openapi_extra={
         "requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}
     },
@@ -33,6 +35,7 @@ async def create_table(
     upload: Annotated[Upload, Query()],
     tenant: Tenant,
     service: Service,
+    compute: Compute,
 ) -> TableInfo:
     """Upload a file as the body, and fit it with `{"table": {"id": ...}}`.
 
@@ -44,20 +47,38 @@ async def create_table(
             "Send the file itself as the body, as 'curl --data-binary @table.csv' does. "
             "A table in JSON goes inside the request to POST /v1/fits.",
         )
-    table_id = await service.submit(
-        Submission("table", tenant, None, upload.model_dump()), await request.body()
-    )
+    work = partial(intake.add_table, service.admission(tenant), upload)
+    table_id = (await compute.on_body(work)).taken().decode()  # Any file may crash a parser.
     response.headers["Location"] = f"{router.prefix}/{table_id}"
     return await run_in_threadpool(service.tables.info, tenant, table_id)
 
 
 @router.get("")
-def list_tables(
-    tenant: Tenant, service: Service, cursor: Cursor = None, limit: Limit = 50
+async def list_tables(
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    wanted: TableFilter,
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> TablePage:
     """Uploaded tables, newest first."""
-    tables, following = service.tables.page(tenant, cursor, limit)
+    page = partial(service.tables.page, tenant, wanted, cursor, limit)
+    tables, following = await compute.in_thread(page)
     return TablePage(items=tables, next_cursor=following)
+
+
+@router.delete("")
+async def delete_tables(
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    wanted: TableFilter,
+    everything: Everything = False,
+) -> Deleted:
+    """Remove the tables that a list with these filters has."""
+    listing = Listing(service.connection, "table", tenant, meant(wanted, everything))
+    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
 
 
 @router.get("/{id}")

@@ -1,12 +1,9 @@
--- A batch keeps only a few chunks in the queue, and cuts the next when one ends. So batches take
--- turns, and a chunk's size can follow how long the members have been taking.
-local OPEN_BATCHES, BACKLOG = PREFIX .. 'open_batches', PREFIX .. 'backlog'
-local CAPACITY = PREFIX .. 'capacity' -- The live workers' processes.
+-- A batch has one chunk in line, and cuts the next when that one is taken. So batches take turns,
+-- and a chunk's size can follow how long the members have been taking.
+local OPEN_BATCHES = PREFIX .. 'open_batches'
 local CHUNK_SECONDS, MOST_IN_A_CHUNK = 0.3, 200
-
-local function part(batch, name)
-  return key('batch', batch) .. ':' .. name
-end
+local FAILURE_BYTES = 500 -- Kept back for each member, so that its failure can always be stored.
+local MEMBER_BYTES = 100 -- What Redis spends on an outcome beside its payload.
 
 local function members_left(batch)
   local size, succeeded, failed, canceled = get('batch', batch, 'size', 'succeeded', 'failed', 'canceled')
@@ -20,43 +17,39 @@ local function give_back(batch, first, last)
 end
 
 local function feed(batch)
-  local window = 2 * math.max(1, tonumber(call('GET', CAPACITY) or 1))
-  local left, done = members_left(batch)
-  local affordable = CHUNK_SECONDS * done / (get('batch', batch, 'seconds') + 1e-3)
-  local size = math.max(1, math.floor(math.min(affordable, left / window, MOST_IN_A_CHUNK)))
-  for _ = call('SCARD', part(batch, 'chunks')) + 1, window do
-    local range = call('LPOP', part(batch, 'pending'))
-    if not range then
-      return
-    end
-    local first, last = string.match(range, '(%d+) (%d+)')
-    give_back(batch, first + size, last)
-    local id = batch .. '.' .. call('HINCRBY', key('batch', batch), 'cut', 1)
-    call('HSET', key('job', id), 'format', get('batch', batch, 'format'), 'status', 'queued', 'lane', 'batch',
-      'attempts', 0, 'batch', batch, 'first', first, 'last', math.min(last, first + size - 1))
-    call('SADD', part(batch, 'chunks'), id)
-    enqueue(id)
+  local format, tenant, lane, seconds, cut = get('batch', batch, 'format', 'tenant', 'lane', 'seconds', 'cut')
+  local range = get('job', batch .. '.' .. (cut or 0), 'status') ~= 'queued' and call('LPOP', part(batch, 'pending'))
+  if not range then
+    return
   end
+  local left, done = members_left(batch)
+  local even = left / (2 * math.max(1, tonumber(call('GET', CAPACITY) or 1)))
+  local size = math.max(1, math.floor(math.min(CHUNK_SECONDS * done / (seconds + 1e-3), even, MOST_IN_A_CHUNK)))
+  local first, last = string.match(range, '(%d+) (%d+)')
+  give_back(batch, first + size, last)
+  local id = batch .. '.' .. call('HINCRBY', key('batch', batch), 'cut', 1)
+  call('HSET', key('job', id), 'format', format, 'tenant', tenant, 'status', 'queued', 'lane', lane or 'batch',
+    'attempts', 0, 'batch', batch, 'first', first, 'last', math.min(last, first + size - 1))
+  call('SADD', part(batch, 'chunks'), id)
+  enqueue(id)
 end
 
-local function open_batch(batch, size)
-  call('HSET', key('batch', batch), 'status', 'queued', 'size', size,
-    'succeeded', 0, 'failed', 0, 'canceled', 0, 'seconds', 0)
-  call('SADD', OPEN_BATCHES, batch)
-  call('INCRBY', BACKLOG, size)
-  give_back(batch, 0, size - 1)
-  feed(batch)
+local function drop_journal(id)
+  account('job', id, 'scratch', 0)
+  discard(key('journal', id))
 end
 
 local function drop_chunk(id)
   unschedule(id)
+  drop_journal(id)
   call('SREM', part(get('job', id, 'batch'), 'chunks'), id)
-  call('UNLINK', key('job', id), key('journal', id))
+  call('UNLINK', key('job', id))
 end
 
 local function close_batch(batch)
   if call('SREM', OPEN_BATCHES, batch) == 1 then
-    call('DECRBY', BACKLOG, (members_left(batch)))
+    account('batch', batch, 'members', 0)
+    account('batch', batch, 'reserved', 0)
     call('DEL', part(batch, 'pending'))
     for _, id in ipairs(call('SMEMBERS', part(batch, 'chunks'))) do
       drop_chunk(id)
@@ -64,17 +57,43 @@ local function close_batch(batch)
   end
 end
 
--- A member's first outcome is its only one.
-local function record(batch, index, status, payload, seconds, started, attempts)
-  local outcome = table.concat({ status, started or '', string.format('%d', now), attempts or 0, payload }, ' ')
-  if call('HSETNX', part(batch, 'outcomes'), index, outcome) == 1 then
-    call('HINCRBY', key('batch', batch), status, 1)
-    call('HINCRBYFLOAT', key('batch', batch), 'seconds', string.format('%.6f', seconds or 0))
-    call('DECR', BACKLOG)
-    if not get('batch', batch, 'parent') then
-      count(status, seconds)
+-- The record that pays for a job's outcomes, and the bytes that it has to keep back.
+local function payer(id)
+  local batch = get('job', id, 'batch')
+  local parent = batch and get('batch', batch, 'parent')
+  if batch and not parent then
+    return 'batch', batch, FAILURE_BYTES * members_left(batch)
+  end
+  return 'job', parent or id, 0
+end
+
+-- Each outcome is an index, a status, a payload and perhaps seconds. A member's first is its only one.
+local function record(batch, outcomes, started, attempts)
+  local middle = string.format(' %s %d %d ', started or '', now, attempts or 0)
+  local counts, fits, total, bytes = {}, {}, 0, 0
+  for _, outcome in ipairs(outcomes) do
+    local index, status, payload, seconds = unpack(outcome)
+    if call('HSETNX', part(batch, 'outcomes'), index, status .. middle .. payload) == 1 then
+      counts[status] = (counts[status] or 0) + 1
+      bytes = bytes + MEMBER_BYTES + size_of(keep(key('batch', batch), payload))
+      fits[#fits + 1], total = tonumber(seconds), total + (seconds or 0)
     end
   end
+  local tenant, parent = get('batch', batch, 'tenant', 'parent')
+  for status, times in pairs(counts) do
+    call('HINCRBY', key('batch', batch), status, times)
+    if not parent then
+      count(tenant, status, times)
+    end
+  end
+  call('HINCRBYFLOAT', key('batch', batch), 'seconds', string.format('%.6f', total))
+  if parent then
+    spend('job', parent, 'scratch', bytes)
+  else
+    count_seconds(fits)
+    spend('batch', batch, 'bytes', bytes)
+  end
+  return total
 end
 
 local function carry_on(batch)
@@ -84,6 +103,7 @@ local function carry_on(batch)
   end
   announce(parent or batch, 'changed')
   if left > 0 then
+    account('batch', batch, 'members', left)
     return feed(batch)
   end
   close_batch(batch)
@@ -92,5 +112,13 @@ local function carry_on(batch)
   else
     mark_ended('batch', batch, 'succeeded')
   end
+end
+
+local function open_batch(batch, size)
+  call('HSET', key('batch', batch), 'status', 'queued', 'size', size,
+    'succeeded', 0, 'failed', 0, 'canceled', 0, 'seconds', 0)
+  call('SADD', OPEN_BATCHES, batch)
+  give_back(batch, 0, size - 1)
+  carry_on(batch)
 end
 

@@ -1,10 +1,11 @@
--- The files that begin with _ are put before every script. Times are milliseconds on Redis's
--- clock, the only one that counts.
+-- The files that begin with _ are put before the scripts, and this one alone before those that begin
+-- with read_. Times are milliseconds on Redis's clock, the only one that counts.
 local call = redis.call
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local ENDED = PREFIX .. 'ended' -- "kind:id", scored by when, for retention.
+local EXPIRING = PREFIX .. 'expiring' -- Predictions, scored by when they are removed.
 local COUNTERS = PREFIX .. 'counters'
 local DELIVERIES = PREFIX .. 'deliveries' -- Scored by when each is next due.
 
@@ -12,8 +13,28 @@ local function key(kind, id)
   return PREFIX .. kind .. ':' .. id
 end
 
+local function part(batch, name)
+  return key('batch', batch) .. ':' .. name
+end
+
 local function get(kind, id, ...)
   return unpack(call('HMGET', key(kind, id), ...))
+end
+
+-- The name and the size of a value that is kept in pieces, if this stands for one.
+local function long_value(value)
+  if string.sub(value, 1, #LONG) == LONG then
+    return string.match(value, '(%x+):(%d+)', #LONG + 1)
+  end
+end
+
+local function size_of(value)
+  return tonumber(select(2, long_value(value)) or #value)
+end
+
+local function blob_bytes(digest)
+  local length = call('HSTRLEN', key('data', digest), 'bytes')
+  return length < 100 and size_of(get('data', digest, 'bytes') or '') or length
 end
 
 local function is_open(status)
@@ -24,16 +45,24 @@ local function announce(id, how)
   call('PUBLISH', CHANGES, id .. ' ' .. how)
 end
 
-local function count(status, seconds, times)
-  call('HINCRBY', COUNTERS, status, times or 1)
-  if seconds then
+local function count(tenant, status, times)
+  call('HINCRBY', COUNTERS, status, times)
+  call('HINCRBY', key('usage', tenant), status, times)
+end
+
+local function count_seconds(fits)
+  local buckets, total = {}, 0
+  for _, seconds in ipairs(fits) do
     local bound = '+Inf'
     for k = #FIT_SECONDS, 1, -1 do
-      bound = tonumber(seconds) <= FIT_SECONDS[k] and FIT_SECONDS[k] or bound
+      bound = seconds <= FIT_SECONDS[k] and FIT_SECONDS[k] or bound
     end
-    call('HINCRBY', COUNTERS, 'seconds ' .. bound, 1)
-    call('HINCRBYFLOAT', COUNTERS, 'seconds', string.format('%.6f', seconds))
+    buckets[bound], total = (buckets[bound] or 0) + 1, total + seconds
   end
+  for bound, times in pairs(buckets) do
+    call('HINCRBY', COUNTERS, 'seconds ' .. bound, times)
+  end
+  call('HINCRBYFLOAT', COUNTERS, 'seconds', string.format('%.6f', total))
 end
 
 local function mark_ended(kind, id, status)
@@ -49,56 +78,27 @@ local function mark_ended(kind, id, status)
   announce(id, 'ended')
 end
 
--- A script that admits work begins with these arguments. Its own come after them.
-local ADMITTED = 8
-
-local function has_room(bytes)
-  local memory = call('INFO', 'memory')
-  local used = tonumber(string.match(memory, 'used_memory:(%d+)'))
-  -- The rest of maxmemory is for the results of the work that has been accepted.
-  local limits = { tonumber(ARGV[4]), 0.8 * tonumber(string.match(memory, 'maxmemory:(%d+)')) }
-  for _, limit in ipairs(limits) do
-    if limit > 0 and used + bytes > limit then
-      return false
+-- Of some of a tenant's records, newest first: those that pass the filter, with their positions,
+-- and the position to go on from.
+local function matching(index, tenant, before, most, filter)
+  local AT_A_TIME = 250
+  local kind, found = index == 'prediction' and 'job' or index, {}
+  local listed = call('ZREVRANGEBYSCORE', key('index', index .. ':' .. tenant), before, '-inf',
+    'WITHSCORES', 'LIMIT', 0, AT_A_TIME)
+  for k = 1, #listed, 2 do
+    local status, created, tags = get(kind, listed[k], 'status', 'created_at', 'tags')
+    local passes = (not filter.statuses or filter.statuses[status]) and (not filter.ids or filter.ids[listed[k]])
+      and tonumber(created) > (filter.after or -1) and tonumber(created) < (filter.before or math.huge)
+    for _, tag in ipairs(filter.tags) do
+      passes = passes and tags and string.find(tags, tag, 1, true)
+    end
+    if passes then
+      table.insert(found, { listed[k], listed[k + 1] })
+      if #found == tonumber(most) then
+        return found, listed[k + 1]
+      end
     end
   end
-  return true
-end
-
--- The id that this request already has, or a refusal, or nothing if it may go ahead.
-local function turned_away(kind, waiting, bytes)
-  local earlier, fingerprint = get('idempotency', ARGV[5], 'id', 'fingerprint')
-  if earlier then
-    return fingerprint == ARGV[6] and earlier or 'refused:idempotency_conflict'
-  elseif call('EXISTS', key(kind, ARGV[1])) == 1 then
-    return ARGV[1]
-  elseif waiting > tonumber(ARGV[3]) then
-    return 'refused:queue_full'
-  elseif not has_room(bytes) then
-    return 'refused:store_full'
-  end
-end
-
--- The arguments from `blobs` on are digests and bytes in turn. Each blob is stored once, for as
--- long as some record holds it. Gives nothing if one that should be there already is gone.
-local function create(kind, blobs, ...)
-  local id, tenant, idempotency, digests = ARGV[1], ARGV[2], ARGV[5], {}
-  for k = blobs, #ARGV, 2 do
-    if ARGV[k + 1] == '' and call('EXISTS', key('data', ARGV[k])) == 0 then
-      return nil
-    end
-  end
-  for k = blobs, #ARGV, 2 do
-    call('HSETNX', key('data', ARGV[k]), 'bytes', ARGV[k + 1])
-    call('HINCRBY', key('data', ARGV[k]), 'holders', 1)
-    table.insert(digests, ARGV[k])
-  end
-  call('HSET', key(kind, id), 'format', FORMAT, 'tenant', tenant, 'created_at', now,
-    'holds', table.concat(digests, ' '), 'idempotency', idempotency, 'callback', ARGV[7], ...)
-  if idempotency ~= '' then
-    call('HSET', key('idempotency', idempotency), 'id', id, 'fingerprint', ARGV[6])
-  end
-  call('ZADD', key('index', kind .. ':' .. tenant), call('INCR', PREFIX .. 'sequence'), id)
-  return id
+  return found, #listed == 2 * AT_A_TIME and listed[#listed]
 end
 

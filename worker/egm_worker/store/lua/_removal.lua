@@ -1,6 +1,9 @@
+local PREDICTION_KEPT = 86400000
+
 local function remove_batch(batch)
   close_batch(batch)
-  call('UNLINK', key('batch', batch), part(batch, 'requests'), part(batch, 'outcomes'))
+  discard(key('batch', batch))
+  call('UNLINK', part(batch, 'requests'), part(batch, 'metadata'), part(batch, 'outcomes'))
 end
 
 local function close_job(id)
@@ -10,16 +13,28 @@ local function close_job(id)
     remove_batch(child)
   end
   call('HDEL', key('job', id), 'child', 'interim')
-  call('UNLINK', key('journal', id))
+  drop_journal(id)
+  account('job', id, 'reserved', 0)
+  account('job', id, 'members', 0)
 end
 
-local function conclude(id, status, seconds)
+local function conclude(id, status, payload, seconds)
+  if payload then
+    call('HSET', key('job', id), status == 'succeeded' and 'result' or 'failure', keep(key('job', id), payload))
+    spend('job', id, 'bytes', size_of(payload))
+  end
   close_job(id)
-  count(status, seconds)
+  local tenant, index = get('job', id, 'tenant', 'index')
+  if index == 'prediction' then
+    call('ZADD', EXPIRING, 'NX', now + PREDICTION_KEPT, id)
+  else
+    count(tenant, status, 1)
+    count_seconds({ tonumber(seconds) })
+  end
   mark_ended('job', id, status)
 end
 
--- A job has lost its process or its worker. With a `failure`, that has happened too often.
+-- A job has lost its process or its worker. With a `failure`, it is not to be tried again.
 local function lose(id, failure)
   local batch, first, last, started, attempts = get('job', id, 'batch', 'first', 'last', 'started_at', 'attempts')
   if batch and first ~= last then
@@ -32,33 +47,54 @@ local function lose(id, failure)
   elseif not failure then
     requeue(id)
   elseif batch then
-    record(batch, first, 'failed', failure, nil, started, attempts)
+    record(batch, { { first, 'failed', failure } }, started, attempts)
     drop_chunk(id)
     carry_on(batch)
   else
-    call('HSET', key('job', id), 'failure', failure)
-    conclude(id, 'failed')
+    conclude(id, 'failed', failure)
   end
 end
 
-local function remove(kind, id)
-  -- First, because a full Redis lets a script write on only if it began with a removal.
-  call('ZREM', ENDED, kind .. ':' .. id)
-  local tenant, holds, idempotency = get(kind, id, 'tenant', 'holds', 'idempotency')
-  if not tenant then
-    return
+-- Whether it had not ended yet.
+local function cancel(kind, id)
+  local status, tenant = get(kind, id, 'status', 'tenant')
+  if not is_open(status) then
+    return false
   elseif kind == 'job' then
+    conclude(id, 'canceled')
+  else
+    close_batch(id)
+    count(tenant, 'canceled', (members_left(id)))
+    mark_ended('batch', id, 'canceled')
+  end
+  return true
+end
+
+local function remove(kind, id)
+  call('ZREM', ENDED, kind .. ':' .. id)
+  call('ZREM', EXPIRING, id)
+  local tenant, holds, idempotency, index = get(kind, id, 'tenant', 'holds', 'idempotency', 'index')
+  if not holds then
+    return false
+  end
+  account(kind, id, 'bytes', 0)
+  if kind == 'job' then
     close_job(id)
   elseif kind == 'batch' then
     remove_batch(id)
   end
-  call('UNLINK', key(kind, id), key('idempotency', idempotency))
-  call('ZREM', key('index', kind .. ':' .. tenant), id)
+  discard(key(kind, id))
+  call('UNLINK', key('idempotency', idempotency))
+  call('ZREM', key('index', (index or kind) .. ':' .. tenant), id)
   for digest in string.gmatch(holds, '%S+') do
+    if index then -- Format 1 has none, and its blobs are not yet accounted for.
+      account_blob(tenant, digest, -1)
+    end
     if call('HINCRBY', key('data', digest), 'holders', -1) <= 0 then
-      call('UNLINK', key('data', digest))
+      discard(key('data', digest))
     end
   end
   announce(id, 'ended')
+  return true
 end
 

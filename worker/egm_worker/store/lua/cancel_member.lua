@@ -3,7 +3,7 @@ if not is_open(get('batch', batch, 'status')) or call('HEXISTS', part(batch, 'ou
   return nil
 end
 call('HDEL', part(batch, 'requests'), index)
-record(batch, index, 'canceled', '')
+record(batch, { { index, 'canceled', '' } })
 for _, id in ipairs(call('SMEMBERS', part(batch, 'chunks'))) do
   local first, last = get('job', id, 'first', 'last')
   if tonumber(first) <= tonumber(index) and tonumber(index) <= tonumber(last) then

@@ -1,10 +1,11 @@
-local lanes = {}
-for lane in pairs(QUEUES) do
-  local first = call('ZRANGE', key('queued', lane), 0, 0)[1]
-  local age = first and now - get('job', first, 'queued_at') or 0
-  table.insert(lanes, { lane, call('ZCARD', key('queued', lane)), age })
+local tenants = {}
+for _, tenant in ipairs(call('SMEMBERS', TENANTS)) do
+  local lanes = {}
+  for _, lane in ipairs(LANES) do
+    local first = call('ZRANGE', line(tenant, lane), 0, 0)[1]
+    local age = first and now - (get('job', first, 'queued_at') or now) or 0
+    table.insert(lanes, { lane, call('ZCARD', line(tenant, lane)), age })
+  end
+  table.insert(tenants, { tenant, lanes, call('HLEN', key('running', tenant)), call('HGETALL', key('usage', tenant)) })
 end
-return {
-  call('ZRANGEBYSCORE', WORKERS, now, '+inf'), lanes, call('GET', BACKLOG) or 0,
-  call('ZCARD', LEASES), call('ZCARD', DELIVERIES), call('HGETALL', COUNTERS),
-}
+return { tenants, call('ZCARD', DELIVERIES), call('HGETALL', COUNTERS) }

@@ -1,7 +1,7 @@
 local worker, lease, retention, most_attempts, failure = unpack(ARGV)
 local AT_A_TIME = 200
 local grace = math.floor(lease / 4)
-local swept = {}
+local lost = {}
 
 local function due(set, before)
   return ipairs(call('ZRANGEBYSCORE', set, '-inf', before, 'LIMIT', 0, AT_A_TIME))
@@ -20,36 +20,35 @@ local capacity = 0
 for _, entry in ipairs(call('ZRANGE', WORKERS, 0, -1)) do
   capacity = capacity + string.match(entry, '%d+$')
 end
-if capacity > tonumber(call('GETSET', CAPACITY, capacity) or 0) then
-  for _, batch in ipairs(call('SMEMBERS', OPEN_BATCHES)) do
-    feed(batch)
-  end
-end
+call('SET', CAPACITY, capacity)
 
--- A message is gone if its queue is empty, or if one sent after it has already been claimed.
-for lane, queue in pairs(QUEUES) do
-  local gone_before = now - grace
-  if call('LLEN', queue) > 0 then
-    gone_before = math.min(gone_before, tonumber(call('GET', key('claimed_through', lane)) or 0) - 1)
-  end
-  for _, id in due(key('queued', lane), gone_before) do
-    call('ZADD', key('queued', lane), now, id)
-    table.insert(outbox, { id, lane })
-    table.insert(swept, id)
+-- Jobs in another format wait here, for a release that can read them.
+for _, lane in ipairs(LANES) do
+  for _, id in due(key('queued', lane), '+inf') do
+    if tonumber(get('job', id, 'format')) <= FORMAT then
+      adopt('job', id)
+      unschedule(id)
+      enqueue(id)
+    end
   end
 end
 
 for _, id in due(LEASES, now) do
   local attempts = get('job', id, 'attempts') -- Gone, if an earlier loss ended its batch.
   if attempts then
+    adopt('job', id)
     lose(id, tonumber(attempts) >= tonumber(most_attempts) and failure)
-    table.insert(swept, id)
+    table.insert(lost, id)
   end
 end
 
+for _, id in due(EXPIRING, now) do
+  remove('job', id)
+end
 if tonumber(retention) > 0 then
   for _, entry in due(ENDED, now - retention) do
     remove(string.match(entry, '(%a+):(.+)'))
   end
 end
-return swept
+stirred = true -- A message may have been lost.
+return lost

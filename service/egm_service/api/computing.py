@@ -1,0 +1,117 @@
+"""The API's own computing, shared out by key. Work begins in a small place, and moves up."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated, Concatenate, ParamSpec, TypeVar
+
+import anyio
+from fastapi import Depends, Request
+from starlette.requests import ClientDisconnect
+
+from egm_service.api.access import Tenant
+from egm_service.api.desk import Desk, OutgrownError, Stores, Work
+from egm_service.api.helpers import Allowance, Helpers, too_much_memory
+from egm_service.api.spools import Spool, received
+from egm_service.api.turns import Turns
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_LIGHT_BYTES = 16_000  # What one of the API's own threads may read.
+_SMALL = Allowance(read_bytes=2_000_000, grown_bytes=250_000_000, processor_seconds=3)
+_LIGHT_PLACES, _HELPER_PLACES, _PLACES_ON_DISK = 4, 2, 16
+
+
+class Places:
+    def __init__(self, stores: Stores, helpers: Helpers, *, shared: bool) -> None:
+        self._stores, self._helpers = stores, helpers
+        self._light, self._small, self._large, self.on_disk = (
+            Turns(places, shared=shared)
+            for places in (_LIGHT_PLACES, _HELPER_PLACES, _HELPER_PLACES, _PLACES_ON_DISK)
+        )
+        # Threads of their own, since the usual ones may all be waiting for Redis.
+        self._threads = anyio.CapacityLimiter(_LIGHT_PLACES + 2 * _HELPER_PLACES)
+
+    async def in_thread(self, tenant: str, work: Callable[[], _T]) -> _T:
+        """For work that is known to be light."""
+        async with self._light.taken(tenant):
+            return await anyio.to_thread.run_sync(work, limiter=self._threads)
+
+    async def run(self, request: Request, tenant: str, work: Work, body: Spool, light: bool) -> Spool:
+        """If it may be `light`, the API's own process tries it first."""
+        if light and body.size <= _LIGHT_BYTES and not (data := b"".join(body.pieces())).startswith(
+            b"\x1f\x8b"
+        ):
+            with contextlib.suppress(OutgrownError):
+                desk = Desk(self._stores, tenant, data, _LIGHT_BYTES)
+                return Spool(await self.in_thread(tenant, partial(work, desk)))
+        ladder = [
+            (self._small, False, _SMALL),
+            (self._large, False, Allowance()),
+            (self._large, True, Allowance()),  # It did not fit beside another large one.
+        ]
+        async with while_connected(request):
+            for turns, alone, allowance in ladder[body.size > _SMALL.read_bytes :]:
+                with contextlib.suppress(OutgrownError):
+                    async with turns.taken(tenant, every_place=alone):
+                        helped = partial(self._helpers.run, work, tenant, body, allowance)
+                        return await anyio.to_thread.run_sync(helped, limiter=self._threads)
+        raise too_much_memory(self._stores.settings)
+
+
+@contextlib.asynccontextmanager
+async def while_connected(request: Request) -> AsyncIterator[None]:
+    """What is inside is canceled if the client hangs up. Its body must have been read."""
+
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        listener = asyncio.create_task(listen())
+        try:
+            yield
+        finally:
+            listener.cancel()
+    if scope.cancelled_caught:
+        raise ClientDisconnect
+
+
+class Computer:
+    """One request's. The work is a module's function from a Desk to the answer's bytes."""
+
+    def __init__(self, request: Request, tenant: str) -> None:
+        self._request, self._tenant = request, tenant
+        self._places: Places = request.app.state.backend.answering().places
+
+    async def __call__(
+        self, work: Callable[Concatenate[Desk, _P], bytes], *given: _P.args, **named: _P.kwargs
+    ) -> Spool:
+        return await self.run(partial(_with_desk_first, work, given, named))
+
+    async def run(self, work: Work, *, light: bool = False) -> Spool:
+        return await self._places.run(self._request, self._tenant, work, Spool(), light)
+
+    async def on_body(self, work: Work, most: int | None = None, *, light: bool = False) -> Spool:
+        """`most` is a limit on the body, below the service's."""
+        async with received(self._request, self._tenant, self._places.on_disk, most) as body:
+            return await self._places.run(self._request, self._tenant, work, body, light)
+
+    async def in_thread(self, work: Callable[[], _T]) -> _T:
+        return await self._places.in_thread(self._tenant, work)
+
+
+def _with_desk_first(
+    work: Callable[..., bytes], given: tuple[object, ...], named: dict[str, object], desk: Desk
+) -> bytes:
+    return work(desk, *given, **named)
+
+
+async def _computer(request: Request, tenant: Tenant) -> Computer:
+    return Computer(request, tenant)
+
+
+Compute = Annotated[Computer, Depends(_computer)]

@@ -1,0 +1,86 @@
+"""About how many bytes a fit will add to the store. If it needs more, it asks when it ends."""
+
+import math
+from typing import Any, NamedTuple
+
+from egm_core import Options, Table
+from egm_core.families import Family
+from egm_core.schema import limits
+from egm_worker.requests import field_of, parts_of
+from egm_worker.store import TableInfo
+
+_BASE_BYTES = 4_000
+_NUMBER_BYTES = 21
+_WITH_A_MATRIX = ("quasi_symmetry", "shepard_luce", "unidiff")  # In their details.
+_WITH_ERRORS = 4  # Each estimate then has an error and two limits.
+_USUAL_DIMENSIONS = 2
+_LISTS = ("cells", "contests", "edges", "rankings", "choices")
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int
+    label_bytes: float = 8  # On average.
+
+    @classmethod
+    def of(cls, table: Table | TableInfo) -> "Shape":
+        some = [*table.rows[:100], *table.columns[:100]]
+        return cls(*table.shape, len("".join(some).encode()) / max(len(some), 1))
+
+
+def of_fit(table: Table, model: Family, options: Options) -> int:
+    dimensions = getattr(model, "dimensions", 0)
+    return _result_bytes(Shape.of(table), model.family, dimensions, options.standard_errors)
+
+
+def replicates_of(table: Table, options: Options) -> int:
+    """A jackknife's are only known once it is fitted."""
+    if options.standard_errors == "jackknife":
+        units = len(table.rows) if table.form == "records" else len(table.values)
+        return min(units, limits.MAX_REPLICATES)
+    return options.replicates if options.resamples else 0
+
+
+def of_replicates(table: Table, model: Family, count: int) -> int:
+    dimensions = _dimensions(getattr(model, "dimensions", 0))
+    values = min(count * sum(table.shape) * (dimensions + 2), limits.MAX_REPLICATE_VALUES)
+    return 8 * values + 100 * count
+
+
+def of_member(request: Any, uploads: dict[str, Shape]) -> int:
+    """From a request that has not been checked."""
+    shapes = [_shape_of(part, uploads) for part in parts_of(field_of(request, "table"))]
+    shape = max(shapes, default=Shape(0, 0))
+    if len(shapes) > 1:
+        shape = shape._replace(columns=sum(own.columns for own in shapes))
+    model, errors = field_of(request, "model"), field_of(field_of(request, "options"), "standard_errors")
+    return _result_bytes(shape, field_of(model, "family"), field_of(model, "dimensions"), errors)
+
+
+def of_prediction(lines: int) -> int:
+    return _result_bytes(Shape(lines, 0), None, None, None)
+
+
+def _shape_of(table: Any, uploads: dict[str, Shape]) -> Shape:
+    if not isinstance(table, dict):
+        return Shape(0, 0)
+    if isinstance(own := table.get("id"), str):
+        return uploads.get(own, Shape(0, 0))
+    match table.get("counts") or table.get("records"):
+        case [list() as first, *_] as matrix:
+            return Shape(len(matrix), len(first))
+    listed = sum(len(own) for name in _LISTS if isinstance(own := table.get(name), list))
+    return Shape(math.isqrt(listed), math.isqrt(listed))
+
+
+def _dimensions(given: Any) -> int:
+    known = isinstance(given, int) and 0 <= given <= limits.MAX_DIMENSIONS
+    return int(given) if known else _USUAL_DIMENSIONS
+
+
+def _result_bytes(shape: Shape, family: Any, dimensions: Any, errors: Any) -> int:
+    lines = shape.rows + shape.columns
+    numbers = lines * (_dimensions(dimensions) + 1) * (_WITH_ERRORS if errors else 1)
+    if family in _WITH_A_MATRIX and shape.rows <= limits.MAX_SQUARE_REPORT:
+        numbers += shape.rows * shape.columns
+    return round(_BASE_BYTES + _NUMBER_BYTES * numbers + lines * (shape.label_bytes + 6))

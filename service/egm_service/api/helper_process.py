@@ -1,0 +1,86 @@
+"""A process that computes for the API, one request at a time."""
+
+import contextlib
+import io
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from multiprocessing.connection import Connection as Pipe
+from multiprocessing.connection import wait
+from typing import NamedTuple
+
+from egm_service.api.desk import Desk, OutgrownError, Stores, Work
+from egm_service.api.problems import Problem, problem_for
+from egm_service.api.settings import ApiSettings
+from egm_worker import memory
+from egm_worker.logs import configure_logging, key_name, request_id
+from egm_worker.store.connection import Connection, Lane
+
+_PIECE_BYTES = 1_000_000
+
+
+class Errand(NamedTuple):
+    work: Work
+    tenant: str
+    allowance: float
+    log_fields: tuple[str | None, str | None]  # The request's id and its key's name.
+
+
+class Reply(NamedTuple):
+    problem: Problem | None
+    outgrown: bool
+    to_wake: list[Lane]  # The API sends the messages, and so a helper needs no Celery.
+
+
+def send_pieces(pipe: Pipe, pieces: Iterable[bytes | memoryview]) -> None:
+    for piece in pieces:
+        pipe.send_bytes(piece)
+    pipe.send_bytes(b"")
+
+
+def pieces_from(pipe: Pipe) -> Iterator[bytes]:
+    return iter(pipe.recv_bytes, b"")
+
+
+def serve(pipe: Pipe, settings: ApiSettings) -> None:
+    """An Errand and a body come in, and a Reply and an answer go out."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the API first ends its requests.
+    threading.Thread(target=_end_with_the_api, daemon=True).start()
+    memory.yield_first()
+    configure_logging()
+    to_wake: list[Lane] = []
+    stores = Stores(Connection(settings.redis_url, to_wake.append), settings)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            _serve_one(pipe, stores, to_wake)
+            to_wake.clear()
+
+
+def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
+    errand: Errand = pipe.recv()
+    (body := io.BytesIO()).writelines(pieces_from(pipe))
+    request_id.set(errand.log_fields[0])
+    key_name.set(errand.log_fields[1])
+    answer, problem, outgrown = b"", None, False
+    # SIGPROF ends it even inside a C library.
+    signal.setitimer(signal.ITIMER_PROF, stores.settings.max_parse_seconds)
+    try:
+        answer = errand.work(Desk(stores, errand.tenant, body.getvalue(), errand.allowance))
+    except OutgrownError:
+        outgrown = True
+    except Exception as error:
+        problem = problem_for(error)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    pipe.send(Reply(problem, outgrown, to_wake))
+    starts, view = range(0, len(answer), _PIECE_BYTES), memoryview(answer)
+    send_pieces(pipe, (view[start : start + _PIECE_BYTES] for start in starts))
+
+
+def _end_with_the_api() -> None:
+    """Also when it is killed, and in the middle of a request."""
+    api = multiprocessing.parent_process()
+    assert api is not None
+    wait([api.sentinel])
+    os._exit(0)

@@ -1,0 +1,212 @@
+"""The API's helper processes. One can be stopped at any moment, and its crash costs one request.
+
+The ready-made pools do not fit. One death fails all the work in a ProcessPoolExecutor, and
+anyio.to_process hides a process's log and exit status, and cannot retire one that has grown.
+"""
+
+import contextlib
+import logging
+import math
+import multiprocessing
+import multiprocessing.util
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import anyio.from_thread
+import psutil
+
+from egm_service.api import helper_process
+from egm_service.api.desk import OutgrownError, Work
+from egm_service.api.helper_process import Errand, Reply
+from egm_service.api.problems import RefusedError
+from egm_service.api.settings import ApiSettings
+from egm_service.api.spools import Spool
+from egm_service.local import folder_for_sockets
+from egm_worker.logs import key_name, request_id
+from egm_worker.store.connection import Lane
+
+_APIS_OWN_BYTES = 350_000_000  # With the process that the helpers are forked from.
+_MOST_IDLE = 3
+_MOST_IDLE_BYTES = 400_000_000  # Python keeps much of the memory that it has used.
+_LOOK_EVERY_SECONDS = 0.02
+
+log = logging.getLogger("egm.api")
+
+
+class Allowance(NamedTuple):
+    """Past any of these, work has outgrown its place."""
+
+    read_bytes: float = math.inf
+    grown_bytes: float = math.inf
+    processor_seconds: float = math.inf
+
+
+class _Helper:
+    def __init__(self, settings: ApiSettings) -> None:
+        context = multiprocessing.get_context("forkserver")  # A process with threads must not fork.
+        self.pipe, theirs = context.Pipe()
+        with theirs:
+            self.process = context.Process(
+                target=helper_process.serve, args=(theirs, settings), daemon=True
+            )
+            self.process.start()
+        self.bytes, self.seconds = 0, 0.0
+        log.info("helper_started", extra={"pid": self.process.pid})
+
+    def measure(self) -> None:
+        with contextlib.suppress(psutil.Error):  # Its pipe tells of its death.
+            own = psutil.Process(self.process.pid)
+            self.bytes, self.seconds = own.memory_info().rss, sum(own.cpu_times()[:2])
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+    def log_death(self) -> None:
+        log.warning("helper_died", extra={"pid": self.process.pid, "status": self.process.exitcode})
+
+
+class Helpers:
+    """Together they keep within the API's memory."""
+
+    def __init__(self, settings: ApiSettings, wake: Callable[[Lane], None]) -> None:
+        self._settings, self._wake = settings, wake
+        self._lock = threading.Lock()  # Also for exit statuses: starting a process reaps others.
+        self._idle: list[_Helper] = []
+        self._busy: set[_Helper] = set()
+        self._closed = False
+
+    def start(self) -> None:
+        """The first takes a second, for the imports. The others are forked in milliseconds."""
+        os.environ["PYTHONSAFEPATH"] = "1"  # Keeps the working directory's modules out of them.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        multiprocessing.set_forkserver_preload(["egm_service.api.app"])
+        usual, tempfile.tempdir = tempfile.gettempdir(), folder_for_sockets()
+        multiprocessing.util.get_temp_dir()  # It is kept, and the fork server's socket goes there.
+        tempfile.tempdir = usual
+        threading.Thread(target=self._keep_one_waiting).start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for helper in (*self._idle, *self._busy):
+                helper.kill()
+
+    def run(self, work: Work, tenant: str, body: Spool, allowance: Allowance) -> Spool:
+        """In one of anyio's threads. If its task is canceled, the work is stopped."""
+        helper, reusable = self._take(), False
+        errand = Errand(work, tenant, allowance.read_bytes, (request_id.get(), key_name.get()))
+        answer = Spool()
+        try:
+            helper.pipe.send(errand)
+            helper_process.send_pieces(helper.pipe, body.pieces())
+            self._watch(helper, allowance)
+            reply: Reply = helper.pipe.recv()
+            answer.write_all(helper_process.pieces_from(helper.pipe))
+            reusable = True
+        except (EOFError, ConnectionError):
+            with self._lock:
+                helper.process.join(5)  # Its pipe closes a moment before its status is known.
+                helper.log_death()
+            raise _death(helper.process.exitcode, self._settings, bool(body.size)) from None
+        finally:
+            self._give_back(helper, reusable)
+        for lane in reply.to_wake:
+            self._wake(lane)
+        if reply.outgrown:
+            raise OutgrownError
+        if reply.problem:
+            raise RefusedError.of(reply.problem)
+        return answer
+
+    def _watch(self, helper: _Helper, allowance: Allowance) -> None:
+        """Until it replies. A limit on its address space would count what it never touches."""
+        helper.measure()
+        most_bytes = helper.bytes + allowance.grown_bytes
+        most_seconds = helper.seconds + allowance.processor_seconds
+        while not helper.pipe.poll(_LOOK_EVERY_SECONDS):
+            anyio.from_thread.check_cancelled()
+            helper.measure()
+            if helper.bytes > most_bytes or helper.seconds > most_seconds:
+                raise OutgrownError
+            self._make_room(helper)
+
+    def _make_room(self, helper: _Helper) -> None:
+        """When they are past their memory together, the idle ones go, and then the largest."""
+        room = self._settings.api_memory_bytes - _APIS_OWN_BYTES
+        with self._lock:
+            while sum(own.bytes for own in (*self._idle, *self._busy)) > room:
+                if self._idle:
+                    self._retire(self._idle.pop(0))
+                elif helper.bytes > room:
+                    raise too_much_memory(self._settings)
+                elif helper.bytes == max(own.bytes for own in self._busy):
+                    raise OutgrownError
+                else:
+                    return
+
+    def _take(self) -> _Helper:
+        with self._lock:
+            for dead in [helper for helper in self._idle if not helper.process.is_alive()]:
+                dead.log_death()
+                dead.pipe.close()
+                self._idle.remove(dead)
+            # The latest, which may still have the fit that is being asked about.
+            helper = self._idle.pop() if self._idle else _Helper(self._settings)
+            self._busy.add(helper)
+            return helper
+
+    def _give_back(self, helper: _Helper, reusable: bool) -> None:
+        helper.measure()
+        with self._lock:
+            self._busy.remove(helper)
+            if reusable and helper.bytes <= _MOST_IDLE_BYTES:
+                self._idle.append(helper)
+            else:
+                self._retire(helper)
+            if len(self._idle) > _MOST_IDLE:
+                self._retire(self._idle.pop(0))
+
+    def _retire(self, helper: _Helper) -> None:
+        helper.kill()
+        helper.pipe.close()
+
+    def _keep_one_waiting(self) -> None:
+        with self._lock:
+            try:
+                if not (self._idle or self._closed):
+                    self._idle.append(_Helper(self._settings))
+            except (OSError, EOFError):  # The first request that needs one tries again.
+                log.exception("helper_not_started")
+
+
+def too_much_memory(settings: ApiSettings) -> RefusedError:
+    return RefusedError(
+        "body_too_large",
+        f"This needs more memory than the API's limit of {settings.api_memory_bytes:,} bytes "
+        "leaves. Use a smaller table, or have the operator raise EGM_API_MEMORY_BYTES.",
+    )
+
+
+def _death(status: int | None, settings: ApiSettings, had_body: bool) -> RefusedError:
+    if status == -signal.SIGPROF:
+        return RefusedError(
+            "body_too_large",
+            f"This passed the limit of {settings.max_parse_seconds:,} s of processor time. "
+            "Use a smaller table, or save a file as Matrix Market.",
+        )
+    if status == -signal.SIGKILL:
+        fate = "was killed, by an operator or by the system"
+        remedy = "the table may be too large for this machine"
+    else:
+        cause = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
+        fate = f"crashed ({cause})"
+        remedy = "save the table anew or in another format" if had_body else "tell the operator"
+    return RefusedError(
+        "parser_crashed" if had_body else "internal_error",
+        f"The process that had this request {fate}. Send it again. If that fails too, {remedy}.",
+    )

@@ -1,0 +1,2 @@
+-- Asked before anything is staged, so that a refusal is quick.
+return turned_away(cjson.decode(ARGV[1]), 0)

@@ -1,0 +1,1 @@
+return blob_bytes(ARGV[1])

@@ -1,0 +1,2 @@
+local id, milliseconds = unpack(ARGV)
+call('ZADD', EXPIRING, 'XX', now + milliseconds, id)
