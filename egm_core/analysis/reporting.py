@@ -63,6 +63,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         options=design.options,
         estimator=fit.estimator.name,
         penalty=fit.penalty,
+        penalty_path=found.estimator.path,
         methods=f"The {model.words} took the data as {_words_of_the_data(fit)}, and was fitted by "
         f"{fit.estimator.words}.",
         deviance=figures.deviance,

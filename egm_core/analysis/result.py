@@ -7,7 +7,7 @@ from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side, SkewPlane
 from egm_core.schema.progress import Convergence
-from egm_core.schema.uncertainty import HeldOut, Overdispersion, StandardErrors
+from egm_core.schema.uncertainty import HeldOut, Overdispersion, PenaltyPath, StandardErrors
 
 
 class Result(Report):
@@ -16,6 +16,7 @@ class Result(Report):
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
+        "penalty_path",
     )
 
     version: str | None = None
@@ -71,6 +72,8 @@ class Result(Report):
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None
     held_out: HeldOut | None = None
+    penalty_path: PenaltyPath | None = None
+    """If the penalty was chosen by cross-validation."""
     convergence: Convergence
     notes: list[Note]
 

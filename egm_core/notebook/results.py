@@ -3,7 +3,8 @@
 import io
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -12,12 +13,16 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.data.reading import Reading
+from egm_core.data.reading.schema import Decimal
 from egm_core.fitted.prediction.predict import Prediction, predict
 from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted_cells
 from egm_core.notebook import frames, saving
 from egm_core.notebook.frames import Library
 from egm_core.notebook.source import Source
 from egm_core.output import files, listings, pages
+from egm_core.output.brief import brief
+from egm_core.output.exports import Dialect
+from egm_core.output.look import Names
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.validation import validated
 
@@ -27,6 +32,14 @@ if TYPE_CHECKING:
 Part = Literal["points", "coefficients", "details", "cells"]
 
 _LINES_IN_A_VIEW = 10
+
+
+class LookChoices(TypedDict, total=False):
+    groups: Any  # Each label's, as a dict or a Series; or a frame or a file with several.
+    group_by: str  # One of those, a variable of the table, 'blocks', 'layers' or 'none'.
+    items: Sequence[str]  # Those whose curves are drawn.
+    row_title: str
+    column_title: str
 
 
 class Text(str):
@@ -65,14 +78,24 @@ class _WithSource(BaseModel):
     __hash__ = None  # type: ignore[assignment]
 
 
-def _plotted(draw: files.Drawing, axes: "Axes | None") -> "Axes":
+def _plotted(drawing: files.Drawing, axes: "Axes | None") -> "Axes":
     from matplotlib import pyplot
 
-    from egm_core.output.canvas import OnAxes, Paper, styled
+    from egm_core.output.drawing.canvas import OnAxes, Paper, styled
 
-    with styled():
-        first: Axes = draw(OnAxes(axes) if axes else Paper(pyplot.figure))
+    with styled(drawing.texts):
+        first: Axes = drawing.draw(OnAxes(axes) if axes else Paper(pyplot.figure))
     return first
+
+
+def _kind_of(path: saving.FilePath, *kinds: str) -> Any:
+    if (kind := Path(path).suffix.lower()[1:]) not in kinds:
+        raise InvalidModelError(f"Name a file that ends in .{', .'.join(kinds)}.", ("path",))
+    return kind
+
+
+def _dialect(decimal: Decimal) -> Dialect:
+    return Dialect(validated(Decimal, decimal, ("decimal",)))
 
 
 class Predicted(Prediction):
@@ -140,11 +163,48 @@ class FittedModel(_WithSource, Result):
             columns = {name: [getattr(cell, name) for cell in worst] for name in names}
         return frames.as_frame(columns, library or self._source.library)
 
+    @property
+    def brief(self) -> Text:
+        """What was fitted, how well, and what to beware of."""
+        return Text(" ".join(brief(self, Names.of(self.reading))))
+
+    @property
+    def pictures(self) -> list[files.Picture]:
+        """Those that this fit has. The first is the one that its field expects."""
+        return files.pictures_of(self)
+
+    def _drawing(
+        self, kind: files.Picture, axes: tuple[int, int], choices: LookChoices
+    ) -> files.Drawing:
+        return files.fit_drawing(
+            self._fit, kind, files.look_of(Names.of(self.reading), axes, **choices)
+        )
+
     def plot(
-        self, kind: files.Picture = "map", ax: "Axes | None" = None, axes: tuple[int, int] = (1, 2)
+        self,
+        kind: files.Picture = "map",
+        ax: "Axes | None" = None,
+        axes: tuple[int, int] = (1, 2),
+        **choices: Unpack[LookChoices],
     ) -> "Axes":
         """On `ax`, or in a new pyplot figure. `axes` are the map's two, counted from 1."""
-        return _plotted(files.drawing(self._fit, kind, axes), ax)
+        return _plotted(self._drawing(kind, axes, choices), ax)
+
+    def save_plot(
+        self,
+        path: saving.FilePath,
+        kind: files.Picture = "map",
+        axes: tuple[int, int] = (1, 2),
+        **choices: Unpack[LookChoices],
+    ) -> None:
+        """As .svg or .png, just as the service and the command draw it."""
+        image = _kind_of(path, "svg", "png")
+        Path(path).write_bytes(self._drawing(kind, axes, choices).saved(image))
+
+    def export(self, path: saving.FilePath, decimal: Decimal = "point") -> None:
+        """As .csv, .xlsx or .npz. With decimal commas, a CSV has semicolons between its fields."""
+        kind = _kind_of(path, *files.EXPORTS)
+        Path(path).write_bytes(files.fit_export(self, kind, _dialect(decimal)))
 
     def predict(
         self,
@@ -221,7 +281,12 @@ class Comparison(_WithSource, Summary):
         return frames.as_frame(columns, library or self._source.library)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        return _plotted(files.drawing(self, "map"), ax)
+        return _plotted(files.comparison_drawing(self), ax)
+
+    def export(self, path: saving.FilePath, decimal: Decimal = "point") -> None:
+        """As a chart in .svg or .png, or as .csv or .xlsx."""
+        kind = _kind_of(path, "svg", "png", "csv", "xlsx")
+        Path(path).write_bytes(files.comparison_file(self, kind, _dialect(decimal)))
 
     def predict(self, rows: Any = None, **others: Any) -> Predicted:
         """By the recommended model."""

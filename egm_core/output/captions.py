@@ -1,11 +1,38 @@
-"""A fit's title in a picture."""
+"""A picture's title, and what it calls a fit's sides."""
 
+from collections.abc import Iterable
+
+from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
+from egm_core.output import labels
+from egm_core.output.listings import is_tied
+from egm_core.output.look import Names
+from egm_core.output.scales import Scale
+
+
+def model_name(result: Result) -> str:
+    geometry = getattr(result.model, "geometry", "").replace("_", " ") if result.dimensions else ""
+    return labels.capital(", ".join(filter(None, [result.model.title, geometry])) or "no map")
 
 
 def title(result: Result) -> str:
-    geometry = getattr(result.model, "geometry", "").replace("_", " ") if result.dimensions else ""
-    name = ", ".join(filter(None, [result.model.title, geometry])) or "no map"
     penalised = f", penalty {result.penalty:.2g}" if result.penalty else ""
-    fit = f"deviance {result.deviance:,.1f} on {result.df:,} df{penalised}"
-    return f"{name[0].upper()}{name[1:]}: {fit}"
+    return f"{model_name(result)}: deviance {result.deviance:,.1f} on {result.df:,} df{penalised}"
+
+
+def side_names(fit: Restored, names: Names) -> list[str]:
+    """The table's own, or else the family's. One point for a row and a column needs neither."""
+    nouns = [side.noun for side in fit.translation.view.lines(fit.design)]
+    if fit.result.dimensions and is_tied(fit.result):
+        both = " and ".join(dict.fromkeys(filter(None, [names.rows, names.columns])))
+        return [labels.inline(both)] * 2
+    return [labels.inline(names.rows or nouns[0]), labels.inline(names.columns or nouns[1])]
+
+
+def level(confidence: float) -> str:
+    return f"{100 * confidence:g}%"
+
+
+def intervals(result: Result, drawn: Iterable[Scale]) -> str:
+    sentence = f" Lines are {level(result.options.confidence)} confidence intervals."
+    return sentence * any(scale.has_intervals for scale in drawn)

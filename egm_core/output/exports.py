@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
@@ -18,17 +18,27 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def as_csv(listings: Iterable[Listing]) -> bytes:
+class Dialect(NamedTuple):
+    decimal: Literal["point", "comma"] = "point"
+    delimiter: Literal[",", ";"] | None = None  # By default, a semicolon beside decimal commas.
+
+
+PLAIN = Dialect()
+
+
+def as_csv(listings: Iterable[Listing], dialect: Dialect = PLAIN) -> bytes:
     """One table, whose first column says which listing each line is from."""
     listings = list(listings)
     headings = list(dict.fromkeys(name for listing in listings for name in listing.columns))
     text = io.StringIO()
-    writer = csv.writer(text)
+    comma = dialect.decimal == "comma"
+    writer = csv.writer(text, delimiter=dialect.delimiter or ",;"[comma])
     writer.writerow(["part", "label", *headings])
     for listing in listings:
         for label, *values in listing.lines():
             own = dict(zip(listing.columns, values, strict=True))
-            writer.writerow(map(_inert, [listing.title, label, *map(own.get, headings)]))
+            line = map(_inert, [listing.title, label, *map(own.get, headings)])
+            writer.writerow(map(_with_comma, line) if comma else line)
     return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel does not read UTF-8.
 
 
@@ -38,14 +48,18 @@ def _inert(value: Value) -> Value:
     return f"'{value}" if runs else value
 
 
+def _with_comma(value: Value) -> Value:
+    return str(value).replace(".", ",") if isinstance(value, float) else value
+
+
 def all_listings(result: Result) -> Iterator[Listing]:
     yield from point_listings(result)
     for listing in detail_listings(result):
         yield listing._replace(title=f"{result.model.family} {listing.title}")
 
 
-def result_csv(result: Result) -> bytes:
-    return as_csv(all_listings(result))
+def result_csv(result: Result, dialect: Dialect = PLAIN) -> bytes:
+    return as_csv(all_listings(result), dialect)
 
 
 def result_xlsx(result: Result) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.fitted.prediction.new_lines import Placed
+from egm_core.schema.uncertainty import Figures
 
 Value = str | float | int | bool | None
 
@@ -26,8 +27,9 @@ def is_tied(result: Result) -> bool:
     return rows.labels == columns.labels and rows.coordinates == columns.coordinates
 
 
-def point_listings(result: Result) -> Iterator[Listing]:
-    errors, p = result.standard_errors, result.dimensions
+def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
+    """`errors` stand in for the result's own."""
+    errors, p = errors or result.standard_errors, result.dimensions
     for name in ("rows", "columns"):
         side, own = getattr(result, name), errors and getattr(errors, name)
         columns = {"block": side.blocks} if side.blocks else {}
@@ -42,11 +44,9 @@ def point_listings(result: Result) -> Iterator[Listing]:
         yield Listing(name, side.labels, columns)
 
 
-def detail_listings(result: Result) -> Iterator[Listing]:
-    details, errors = (
-        result.details,
-        (result.standard_errors and result.standard_errors.details) or {},
-    )
+def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
+    details, errors = result.details, errors or result.standard_errors
+    of_details = (errors and errors.details) or {}
     for source, fields in details.listings.items() if details else ():
         labels = (
             getattr(result, source).labels
@@ -59,22 +59,22 @@ def detail_listings(result: Result) -> Iterator[Listing]:
                 width = max((len(value) for value in values if isinstance(value, list)), default=0)
                 names = result.columns.labels if details and field in details.by_column else None
                 columns |= _with_errors(
-                    field.replace("_", " "), values, errors.get(field), width, names
+                    field.replace("_", " "), values, of_details.get(field), width, names
                 )
         yield Listing(source, labels, columns)
     if (layers := result.layers) and layers.association and (p := result.dimensions):
-        spread = result.standard_errors and result.standard_errors.layers
+        spread = errors and errors.layers
         columns = _with_errors("association", layers.association, spread and spread.association, p)
         yield Listing("layers", layers.labels, columns)
     if skew := result.skew:
-        plane = result.standard_errors and result.standard_errors.skew
+        plane = errors and errors.skew
         yield Listing(
             "skew",
             skew.labels,
             _with_errors("axis", skew.coordinates, plane and plane.coordinates, 2),
         )
     if own := result.coefficients:
-        spreads = result.standard_errors and result.standard_errors.coefficients
+        spreads = errors and errors.coefficients
         columns = _with_errors("coefficient", own.values, spreads and spreads.values, 0)
         yield Listing("covariates", own.names, columns)
     for side in (result.rows, result.columns):

@@ -9,6 +9,7 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import CONTEST_ROLES
+from egm_core.output.brief import brief
 from egm_core.output.listings import (
     Listing,
     Value,
@@ -17,7 +18,9 @@ from egm_core.output.listings import (
     is_tied,
     point_listings,
 )
+from egm_core.output.look import Names
 from egm_core.schema.base import Note
+from egm_core.schema.uncertainty import Figures
 
 _WIDTH = 160  # Where no terminal sets one.
 _CHOICES = (
@@ -55,6 +58,7 @@ class Page(NamedTuple):
     facts: list[tuple[str, str]]
     grids: list[_Grid]
     remarks: list[str]
+    lead: str = ""
 
     def print(self, title: str = "", the_rest: str = "", file: Any = None) -> None:
         from rich import box  # It is slow to import.
@@ -67,6 +71,8 @@ class Page(NamedTuple):
             console.width = _WIDTH
         if title:
             console.print(_plain(title), style="bold")
+        if self.lead:
+            console.print(_plain(self.lead), end="\n\n")
         facts = Table.grid(padding=(0, 2))
         for name, value in self.facts:
             facts.add_row(name, _plain(value))
@@ -94,7 +100,8 @@ class Page(NamedTuple):
                 for grid in self.grids
             ),
         ]
-        parts = [f"<table>{own}</table>" for own in tables if own]
+        parts = [f"<p>{escape(_plain(self.lead))}</p>"] * bool(self.lead)
+        parts += [f"<table>{own}</table>" for own in tables if own]
         parts += [f"<p>{escape(_plain(remark))}</p>" for remark in self.remarks]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -105,8 +112,8 @@ def how_read(reading: Reading) -> str:
     return ", ".join(how)
 
 
-def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
-    own, points = list(detail_listings(result)), list(point_listings(result))
+def listings_to_read(result: Result, errors: Figures | None = None) -> list[Listing]:
+    own, points = list(detail_listings(result, errors)), list(point_listings(result, errors))
     # A family with no geometry to choose has said everything in its own terms.
     has_map = hasattr(result.model, "geometry") and "axis 1" in points[0].columns
     if own and not (has_map or result.model.has_edges):
@@ -120,9 +127,15 @@ def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
         )
         for one in points
     ]
-    grids = [_Grid.of(listing, most_lines) for listing in (*own, *points) if listing.columns]
+    return [listing for listing in (*own, *points) if listing.columns]
+
+
+def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
+    grids = [_Grid.of(listing, most_lines) for listing in listings_to_read(result)]
     remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
-    return Page(list(_facts(result)), grids, remarks)
+    return Page(
+        list(facts_in_words(result)), grids, remarks, " ".join(brief(result, Names.of(reading)))
+    )
 
 
 def comparison_page(summary: Summary, reading: Reading | None) -> Page:
@@ -141,7 +154,7 @@ def _notes(reading: Reading | None, own: list[Note]) -> list[str]:
     ]
 
 
-def _facts(result: Result) -> Iterator[tuple[str, str]]:
+def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     convergence, errors = result.convergence, result.standard_errors
     size = f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
     yield "Table", size + (f", in {len(result.layers.labels):,} layers" if result.layers else "")

@@ -65,6 +65,14 @@ class HeldOut(Report):
     """If not, each count was split, and the loss cannot see that counts are clumped."""
 
 
+class PenaltyPath(Report):
+    """The penalties that cross-validation tried, strongest first."""
+
+    penalties: list[float]
+    held_out_deviances: list[float]
+    """Over the folds that were fitted, so they compare only with each other."""
+
+
 class Overdispersion(Report):
     ratio: float
     """Pearson's chi-square over its df. It is near 1 if the counts vary as the model says."""

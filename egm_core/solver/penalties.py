@@ -8,6 +8,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.departures import departures
+from egm_core.schema.uncertainty import PenaltyPath
 from egm_core.solver import folds
 from egm_core.solver.choice import method_for
 from egm_core.solver.method import Method
@@ -30,8 +31,13 @@ def light(kernel: Kernel) -> float:
     return min(1.0, kernel.unit)
 
 
-def chosen(method: Method[Any], theta: Floats, seed: int) -> tuple[float, str, Floats]:
-    """The penalty, how it was chosen, and a start for it. `theta` is the fit under a light one."""
+def chosen(
+    method: Method[Any], theta: Floats, seed: int
+) -> tuple[float, str, Floats, PenaltyPath | None]:
+    """The penalty, how it was chosen, a start for it, and its path.
+
+    `theta` is the fit under a light one.
+    """
     work = (
         _STEPS_FOR_A_PATH
         * min(method.steps_for_a_start, _EFFORT.steps)
@@ -39,14 +45,16 @@ def chosen(method: Method[Any], theta: Floats, seed: int) -> tuple[float, str, F
     )
     if method.predictor.convex or not method.predictor.map.present or work > _WORK_ALLOWED:
         penalty, theta = _by_evidence(method, Run(theta))
-        return penalty, "chosen by empirical Bayes", theta
+        return penalty, "chosen by empirical Bayes", theta, None
     whole = folds.spares_cells(method.kernel.problem)
     count = int(np.clip(_WORK_WANTED // work, 1, _FOLDS))
     words = f"chosen by cross-validation on held-out {'cells' if whole else 'counts'}"
-    return _by_path(method, count, seed, whole), words, theta
+    losses = _by_path(method, count, seed, whole)
+    path = PenaltyPath(penalties=list(losses), held_out_deviances=list(losses.values()))
+    return min(losses, key=losses.__getitem__), words, theta, path
 
 
-def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> float:
+def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> dict[float, float]:
     """Down from the penalty that empties the map, with each fit starting from the last."""
     kernel, paths = method.kernel, []
     for fold in islice(folds.made(kernel.problem, _FOLDS, seed, whole_cells), count):
@@ -68,7 +76,7 @@ def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> f
             losses.values()
         ) > min(losses.values()) * (1 + _EFFORT.tolerance):
             break
-    return min(losses, key=losses.__getitem__)
+    return losses
 
 
 def _emptying(kernel: Kernel) -> float:

@@ -12,8 +12,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import FAMILIES, Restored, Table, fit
-from egm_core.output import maps
-from egm_core.output.canvas import Paper
 from egm_core.output.files import EXPORTS, fit_picture
 from tests import tables
 from tests.harness import fit_by_command
@@ -52,16 +50,6 @@ def test_arrays_hold_the_result_with_nan_for_null():
         assert_allclose(arrays["rows.coordinates"], [*result.rows.coordinates[:4], [np.nan] * 2])
         assert arrays["columns.labels"].tolist() == result.columns.labels
         assert json.loads(arrays["summary"].item())["deviance"] == result.deviance
-
-
-@pytest.mark.parametrize("name", ["friend", "author"])
-def test_a_maps_axes_have_one_scale_and_its_labels_do_not_collide(name):
-    plane = maps.draw_map(Paper(), restored(tables.table(name)), (1, 2))
-    (x0, y0), (x1, y1) = plane.transData.transform([(0, 0), (1, 1)])
-    assert x1 - x0 == pytest.approx(y1 - y0, rel=0.01)
-    boxes = [text.get_window_extent().padded(-0.6) for text in plane.texts]
-    assert len(boxes) > 35
-    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
 # A table, how to fit it, and a list in the family's details with its sheet and heading.

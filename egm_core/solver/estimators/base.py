@@ -15,6 +15,7 @@ from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.progress import StartOutcome, Status
+from egm_core.schema.uncertainty import PenaltyPath
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.quadrature import Law
 from egm_core.solver.runs import Run
@@ -84,6 +85,7 @@ class Estimator(ABC):
     penalty: float = 0.0
     held: tuple[int, ...] = ()  # The terms that the penalty holds though they would not run off.
     chosen: str = "as asked for"  # How the penalty was.
+    path: PenaltyPath | None = None  # The others that were tried.
 
     name: ClassVar[EstimatorName]
     by_row: ClassVar[bool] = False  # Whether an observation is a whole row, and not a count.

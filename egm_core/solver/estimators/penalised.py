@@ -32,7 +32,9 @@ class Penalised(Joint):
 
     def at_its_best(self, attempt: Attempt, light: Floats) -> Estimate:
         """Choose the penalty, from the fit under a light one."""
-        penalty, words, theta = penalties.chosen(attempt.method, light, self.options.seed)
+        penalty, words, theta, path = penalties.chosen(attempt.method, light, self.options.seed)
         if attempt.method.basins_are_dear:
             attempt.firsts = [theta]
-        return attempt.estimate(attempt.search(replace(self, penalty=penalty, chosen=words)))
+        return attempt.estimate(
+            attempt.search(replace(self, penalty=penalty, chosen=words, path=path))
+        )

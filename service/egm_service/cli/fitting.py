@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,16 @@ import click
 import egm_core
 from egm_core import FAMILIES, AnyModel, Choices, EgmError, Options, Reading, Restored
 from egm_core.output import files, pages
+from egm_core.output.exports import Dialect
+from egm_core.output.look import Names
 from egm_core.schema.base import Report
 from egm_service.cli import fields, inputs
 
 _MOST_LINES = 50
 _RETRIES = 3  # Someone is waiting, and a wrong address should be told in two seconds.
-_PICTURES: tuple[files.Picture, ...] = ("map", "trace", "residuals")
+# A picture's option is its name, unless that is a model's field or would not say what it is.
+_RENAMED = {"items": "item_curves", "skew": "skew_plane", "penalty": "penalty_path"}
+_PICTURES = {_RENAMED.get(name, name): name for name in files.PICTURES}
 
 
 class _Output(click.Path):
@@ -47,22 +51,50 @@ _SHARED = [
     *inputs.OPTIONS,
     click.Option(["--json", "as_json"], is_flag=True, help="Print the whole answer as JSON."),
     click.Option(["--server"], metavar="URL", help="Use this service. EGM_API_KEY is its key."),
+    click.Option(
+        ["--csv-decimal"],
+        type=click.Choice(["point", "comma"]),
+        default="point",
+        help="The decimal mark of an exported CSV. With comma, semicolons part its fields.",
+    ),
 ]
 
 
-@click.command(params=list(_SHARED))
+_DRAWING = [
+    *(
+        click.Option(
+            [f"--{option.replace('_', '-')}"],
+            type=_Output("svg", "png"),
+            help=f"Draw {files.PICTURES[name].shows}.",
+        )
+        for option, name in _PICTURES.items()
+    ),
+    click.Option(
+        ["--axes"],
+        type=(click.IntRange(1), click.IntRange(1)),
+        default=(1, 2),
+        help="The map's two axes.",
+    ),
+    click.Option(
+        ["--groups"],
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Colour the points by this file, which has a label and its group on each line.",
+    ),
+    click.Option(
+        ["--group-by"],
+        help="Colour by this column of --groups or of the records; or blocks, layers or none.",
+    ),
+    click.Option(["--item", "items"], multiple=True, help="An item for --item-curves."),
+    click.Option(["--row-title"], help="What a picture calls the rows."),
+    click.Option(["--column-title"], help="What it calls the columns."),
+]
+_LOOK = ("groups", "group_by", "items", "row_title", "column_title")
+
+
+@click.command(params=[*_SHARED, *_DRAWING])
 @click.option(
     "--start-from", type=click.File("rb"), help="Start from a result that --json printed."
 )
-@click.option("--map", type=_Output("svg", "png"), help="Draw the map.")
-@click.option(
-    "--axes",
-    type=(click.IntRange(1), click.IntRange(1)),
-    default=(1, 2),
-    help="The map's two axes.",
-)
-@click.option("--trace", type=_Output("svg", "png"), help="Draw the convergence trace.")
-@click.option("--residuals", type=_Output("svg", "png"), help="Draw a heat map of the residuals.")
 @click.option(
     "--export", type=_Output(*files.EXPORTS), multiple=True, help="Save as .csv, .xlsx or .npz."
 )
@@ -80,12 +112,20 @@ def fit(**values: Any) -> None:
     with _caller(values, model.family) as (caller, table, source):
         result = caller.fit(table, progress=sys.stderr.isatty(), **settings)
 
-    def picture(name: files.Picture, path: Path) -> bytes:
-        restored = Restored(source.read[0], result)
-        return files.fit_picture(restored, name, _kind(path), values["axes"])
+    restored = cache(lambda: Restored(source.read[0], result))
 
-    outputs = {path: partial(files.EXPORTS[_kind(path)], result) for path in values["export"]}
-    outputs |= {path: partial(picture, name, path) for name in _PICTURES if (path := values[name])}
+    def picture(name: files.Picture, path: Path) -> bytes:
+        choices = {choice: values[choice] for choice in _LOOK}
+        look = files.look_of(Names.of(source.reading), values["axes"], **choices)
+        return files.fit_picture(restored(), name, _kind(path), look)
+
+    export = partial(files.fit_export, result, dialect=Dialect(values["csv_decimal"]))
+    outputs = {path: partial(export, _kind(path)) for path in values["export"]}
+    outputs |= {
+        path: partial(picture, name, path)
+        for option, name in _PICTURES.items()
+        if (path := values[option])
+    }
     page = partial(pages.fit_page, result, most_lines=_MOST_LINES)
     _save_and_print(outputs, partial(_print, source, result, None if values["as_json"] else page))
 
@@ -110,8 +150,9 @@ def compare(**values: Any) -> None:
     with _caller(values, common.get("family", "egm")) as (caller, table, source):
         summary = caller.compare(table, choices, options, progress=sys.stderr.isatty(), **common)
     page = partial(pages.comparison_page, summary)
+    export = partial(files.comparison_file, summary, dialect=Dialect(values["csv_decimal"]))
     _save_and_print(
-        {path: partial(files.comparison_file, summary, _kind(path)) for path in values["export"]},
+        {path: partial(export, _kind(path)) for path in values["export"]},
         partial(_print, source, summary, None if values["as_json"] else page),
     )
 

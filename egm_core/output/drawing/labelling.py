@@ -21,12 +21,15 @@ class Label(NamedTuple):
     point: Floats
     colour: str
     italic: bool
+    radius: float = 0.0  # What its marker has beyond the usual, in typographic points.
 
 
-def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size: float) -> int:
+def place(
+    axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size: float
+) -> list[bool]:
     """Earlier labels choose first. None covers `markers`, nor `crowd` if it can help it.
 
-    Gives how many were placed.
+    Gives whether each was placed.
     """
     to_points = axes.transData + Affine2D().scale(scale := _PER_INCH / axes.figure.dpi)
     renderer: Any = RendererAgg(1, 1, _PER_INCH)  # type: ignore[no-untyped-call]
@@ -35,22 +38,16 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
     taken = np.hstack([centres - _MARKER, centres + _MARKER])
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_REACHES), 1))
     reaches = np.repeat(_REACHES, len(_ANGLES))[:, None]
-    others, placed = to_points.transform(crowd[:: 1 + len(crowd) // 3_000]), 0
+    others, placed = to_points.transform(crowd[:: 1 + len(crowd) // 3_000]), []
     for label in labels:
         font = FontProperties(size=size, style="italic" if label.italic else "normal")
         if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
             font = FontProperties(family=["monospace"], size=size + 2, weight="bold")
-        half = (
-            np.array(
-                [
-                    renderer.get_text_width_height_descent(label.text, font, False)[0] + 3,
-                    1.15 * size,
-                ]
-            )
-            / 2
-        )
+        lines = label.text.split("\n")
+        wide = max(renderer.get_text_width_height_descent(own, font, False)[0] for own in lines)
+        half = np.array([wide + 3, 1.2 * size * len(lines)]) / 2
         origin = to_points.transform(label.point)
-        anchors = origin + directions * reaches
+        anchors = origin + directions * (reaches + label.radius)
         middles = anchors + np.clip(2 * directions, -1, 1) * half
         boxes = np.hstack([middles - half, middles + half])
         inside = (boxes[:, :2] >= frame[:2]).all(axis=1) & (boxes[:, 2:] <= frame[2:]).all(axis=1)
@@ -62,7 +59,8 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
         texts = taken[len(centres) :]
         along = origin + (anchors - origin)[:, None] * np.linspace(0.15, 1, 8)[:, None]
         crossing = _within(along.reshape(-1, 2), texts).reshape(len(boxes), -1).any(axis=1)
-        if not (free := free & ~crossing).any():
+        placed.append(bool((free := free & ~crossing).any()))
+        if not placed[-1]:
             continue
         covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
         costs = np.where(free, reaches[:, 0] + 6 * covered, np.inf)
@@ -75,7 +73,8 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
             fontproperties=font,
             color=label.colour,
             ha="center",
-            va="center_baseline",
+            va="center" if lines[1:] else "center_baseline",
+            linespacing=1.1,
             zorder=5,
             bbox={"boxstyle": "round,pad=0.08", "color": "white", "alpha": 0.65, "linewidth": 0},
         )
@@ -90,7 +89,7 @@ def place(axes: Axes, labels: list[Label], markers: Floats, crowd: Floats, size:
                 scalex=False,
                 scaley=False,
             )
-        taken, placed = np.vstack([taken, boxes[k]]), placed + 1
+        taken = np.vstack([taken, boxes[k]])
     return placed
 
 

@@ -1,4 +1,4 @@
-"""Pictures of a fit's convergence and residuals, and of a comparison."""
+"""Pictures of a fit's convergence, penalty and residuals, and of a comparison."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -7,16 +7,18 @@ from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
-from egm_core.analysis.result import Result
 from egm_core.fitted.residuals import cells_of, contributions, residuals
-from egm_core.output import captions
-from egm_core.output.canvas import COLUMNS, FAINT, ROWS, Paper, shown
+from egm_core.output import captions, labels
+from egm_core.output.drawing.canvas import FAINT, Paper
+from egm_core.output.groups import COLUMNS, ROWS
+from egm_core.output.look import Look
 
 _MOST_LINES = 60
+_LINE = 44  # Letters. Each further line of a label makes every cell larger.
 
 
-def draw_trace(paper: Paper, result: Result) -> Axes:
-    convergence = result.convergence
+def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
+    result, convergence = fit.result, fit.result.convergence
     caption = (
         f"The search ended as {convergence.status.replace('_', ' ')}. The deviance can rise while "
         "the penalty that steers a start is still on. Starts that end level found the same optimum."
@@ -45,14 +47,37 @@ def draw_trace(paper: Paper, result: Result) -> Axes:
     return winner
 
 
-def draw_residuals(paper: Paper, fit: Restored) -> Axes:
+def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
+    result, path = fit.result, fit.result.penalty_path
+    assert path
+    caption = (
+        "A stronger penalty draws the points towards the origin. They were tried from the "
+        "strongest down, and the one that best predicted the data held out from it was chosen."
+    )
+    [panel] = paper.panels((7, 3.6), captions.title(result), caption)
+    panel.plot(path.penalties, path.held_out_deviances, color=ROWS, marker="o", markersize=4)
+    best = int(np.argmin(path.held_out_deviances))
+    chosen = path.penalties[best], path.held_out_deviances[best]
+    panel.plot(*chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {chosen[0]:.3g}")
+    panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
+    panel.set_xticks(path.penalties, [f"{own:.3g}" for own in path.penalties])
+    if max(path.held_out_deviances) > 20 * chosen[1] > 0:
+        panel.set_yscale("log")
+        panel.yaxis.set_major_formatter("{x:,.6g}")
+    panel.minorticks_off()
+    panel.grid(True)
+    panel.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, handlelength=1)
+    return panel
+
+
+def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     shares, places, names = contributions(fit), [], []
     rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
     # Layers go one under another, in the same columns.
-    labels, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
+    headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
     for own, lines, side, placement in (
         (shares.rows.labels, rows, shares.rows, fit.shown.rows),
-        (labels, index, shares.columns, fit.shown.columns),
+        (headings, index, shares.columns, fit.shown.columns),
     ):
         chosen = np.sort(
             np.argsort(-np.bincount(lines, side.deviance), kind="stable")[:_MOST_LINES]
@@ -62,7 +87,7 @@ def draw_residuals(paper: Paper, fit: Restored) -> Axes:
         numbers = np.full(len(own), -1)
         numbers[chosen] = np.arange(len(chosen))
         places.append(numbers[lines])
-        names.append([shown(own[k], 24) for k in chosen])
+        names.append(labels.shown([own[k] for k in chosen], _LINE))
     matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
     for part in cells_of(fit):
         for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
@@ -72,12 +97,17 @@ def draw_residuals(paper: Paper, fit: Restored) -> Axes:
         "Red has more than the model expects, and blue less. A sign marks a residual past 2; "
         "grey was not fitted."
     )
-    if max(len(rows), len(labels)) > _MOST_LINES:
+    if max(len(rows), len(headings)) > _MOST_LINES:
         caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
-    cell = float(np.clip(5 / max(matrix.shape), 0.15, 0.5))
-    room = [0.5 + 0.07 * max(map(len, own)) for own in names]
-    size = max(7.5, cell * matrix.shape[1] + room[0] + 1.2), cell * matrix.shape[0] + room[1]
+    high, wide = (
+        max(np.clip(5 / max(matrix.shape), 0.15, 0.5), 0.14 * (1 + text.count("\n")))
+        for text in (max(own, key=lambda text: text.count("\n")) for own in names)
+    )
+    room = [0.7 + 0.07 * max(map(labels.width, "\n".join(own).split("\n"))) for own in names]
+    size = max(7.5, wide * matrix.shape[1] + room[0] + 1.2), high * matrix.shape[0] + room[1]
     [panel] = paper.panels(size, captions.title(fit.result), caption)
+    panel.set_ylabel(labels.inline(look.names.rows or ""))
+    panel.set_xlabel(labels.inline(look.names.columns or ""))
     reach = max(3.0, float(np.nanquantile(np.abs(matrix), 0.99)))
     image = panel.pcolormesh(
         matrix,
@@ -100,7 +130,7 @@ def draw_residuals(paper: Paper, fit: Restored) -> Axes:
         )
     panel.set_yticks(np.arange(len(names[0])) + 0.5, names[0], fontsize=8)
     panel.set_xticks(
-        np.arange(len(names[1])) + 0.5, names[1], fontsize=8, rotation=90 * (room[1] > 0.5 + cell)
+        np.arange(len(names[1])) + 0.5, names[1], fontsize=8, rotation=90 * (room[1] > 0.7 + wide)
     )
     panel.invert_yaxis()
     panel.tick_params(length=0)
@@ -116,7 +146,8 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
         f"{summary.reason} Further left is better; the scales are linear to 10 and then "
         "logarithmic."
     )
-    size = 8, 0.22 * len(lines) + 1.1
+    names = labels.shown([line.name for line in lines], 52)
+    size = 8, (0.22 + 0.12 * max((own.count("\n") for own in names), default=0)) * len(lines) + 1.1
     panels = paper.panels(size, "Models compared", caption, 1, 2, sharey=True)
     for panel, field, name in zip(
         panels,
@@ -147,6 +178,6 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
         )
         panel.grid(True)
         panel.tick_params(axis="y", length=0)
-    panels[0].set_yticks(range(len(lines)), [shown(line.name, 48) for line in lines])
+    panels[0].set_yticks(range(len(lines)), names)
     panels[0].set_ylim(max(len(lines), 1) - 0.4, -0.6)
     return panels[0]

@@ -1,11 +1,11 @@
 """What every picture shares: its look, its text, and its way to bytes."""
 
 import io
+import logging
 import math
-import textwrap
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -13,13 +13,16 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from egm_core.output import labels
+from egm_core.output.drawing.fonts import families_for
 from egm_core.schema.errors import InvalidModelError
 
 Format = Literal["svg", "png"]
 
-# Okabe and Ito's blue and vermilion, which stay apart in every kind of colour blindness.
-ROWS, COLUMNS, INK, FAINT = "#0072b2", "#c04a00", "#222222", "#8a8a8a"
+INK, FAINT = "#222222", "#8a8a8a"
+_DOTS_PER_INCH = 200
 
 _STYLE: Any = {
     "font.size": 9,
@@ -44,9 +47,17 @@ _STYLE: Any = {
 _ONE_AT_A_TIME = threading.Lock()  # Matplotlib's settings are global.
 
 
+# A font that stands in for missing letters seldom has a bold face, and need not.
+logging.getLogger("matplotlib.font_manager").addFilter(
+    lambda record: "Failed to find font weight" not in str(record.msg)
+)
+
+
 @contextmanager
-def styled() -> Iterator[None]:
+def styled(texts: Iterable[str] = ()) -> Iterator[None]:
+    """With fonts for these texts."""
     with _ONE_AT_A_TIME, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        matplotlib.rcParams["font.family"] = families_for(texts)
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         yield
 
@@ -63,7 +74,7 @@ class Paper:
         self, size: tuple[float, float], title: str, caption: str, *grid: int, **settings: Any
     ) -> list[Axes]:
         """`size` is in inches, and the title and the caption's room are added to the height."""
-        (width, height), lines = size, textwrap.wrap(caption, int(size[0] * 14))
+        (width, height), lines = size, labels.wrapped(caption, int(size[0] * 14.5)).split("\n")
         top, bottom = 0.45, 0.2 + 0.17 * len(lines)
         total = height + top + bottom
         self.figure = figure = self._new_figure(figsize=(width, total), dpi=72)
@@ -83,7 +94,9 @@ class Paper:
 
     def saved(self, kind: Format) -> bytes:
         metadata = {"Date": None, "Creator": None} if kind == "svg" else None
-        self.figure.savefig(file := io.BytesIO(), format=kind, dpi=150, metadata=metadata)
+        self.figure.savefig(
+            file := io.BytesIO(), format=kind, dpi=_DOTS_PER_INCH, metadata=metadata
+        )
         return file.getvalue()
 
 
@@ -111,6 +124,17 @@ class OnAxes(Paper):
         self._axes.apply_aspect()
 
 
-def shown(label: str, most: int = 32) -> str:
-    text = "".join(char if char.isprintable() else " " for char in label[: most + 1])
-    return text if len(text) <= most else text[: most - 1] + "…"
+def key(name: str, colour: str, marker: str = "o", **style: Any) -> Line2D:
+    """An entry of a legend."""
+    return Line2D([], [], label=name, color=colour, marker=marker, linestyle="", **style)
+
+
+def legend(panel: Axes, keys: Sequence[Line2D], title: str | None = None) -> None:
+    """Above the panel if it is short, and otherwise beside it."""
+    names = [str(own.get_label()) for own in keys]
+    place: dict[str, Any] = {"loc": "lower right", "ncols": len(keys), "borderaxespad": 0}
+    if title or sum(map(labels.width, names)) > 60:
+        place = {"loc": "upper left", "alignment": "left", "title": title and labels.wrapped(title)}
+    box = panel.legend(keys, [" "] * len(keys), bbox_to_anchor=(1, 1), handletextpad=0.2, **place)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set_text(name)  # Given at once, one that begins with _ would be left out.

@@ -1,0 +1,150 @@
+"""A fit in two or three plain sentences: what was fitted, how well, and what to beware of."""
+
+from typing import Any
+
+import numpy as np
+
+from egm_core.analysis.result import Result
+from egm_core.output import curves, scales, scenes
+from egm_core.output.labels import counted, inline
+from egm_core.output.listings import is_tied
+from egm_core.output.look import Names
+
+_LEVEL = 0.05
+_USUAL_INFIT = 0.7, 1.3
+_MOST_WARNINGS = 2
+# By the notes' codes, gravest first.
+_WARNINGS = {
+    "time_limit": "the search ran out of time before it converged",
+    "iteration_limit": "the search stopped before it converged",
+    "disconnected": "the data fall into parts that never meet, and those do not compare",
+    "separate_parts": "the first axes only tell apart groups that share no counts",
+    "no_finite_optimum": "some estimates would run off without limit",
+    "not_counts": "the numbers do not look like counts",
+    "not_identified": "the data do not fix every estimate",
+    "looks_undirected": "every tie runs both ways, and so was counted twice",
+    "looks_binary": "the ties look present or absent, and were fitted as counts",
+    "avoids_own_kind": "some groups avoid their own kind, which distances cannot show",
+    "many_categories": "a variable may be an id or a measurement",
+    "overdispersed": "the counts vary more than the model expects",
+    "local_maximum": "a fit whose points run off would do better than this one",
+    "no_standard_errors": "the uncertainty could not be estimated",
+    "empty_dimension": "an axis is empty, so fewer dimensions would do",
+    "set_aside": "some rows or columns have no estimates",
+}
+
+
+def brief(result: Result, names: Names) -> list[str]:
+    model = f"The {result.model.title} model" if result.model.title else "A model"
+    if result.dimensions and hasattr(result.model, "dimensions"):
+        size = counted(result.dimensions, "dimension")
+        model = f"{model} in {size}" if result.model.title else f"A map in {size}"
+    elif not result.model.title:
+        model += " with no map"
+    finding = _finding(result)
+    what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
+    return [what, _how_well(result), *filter(None, [_beware(result)])]
+
+
+def _data(result: Result, names: Names) -> str:
+    details: Any = result.details
+    n, m = len(result.rows.labels), len(result.columns.labels)
+    if curves.has_items(result):
+        return f"{counted(n, 'person')} and {counted(len(details.items), 'item')}"
+    if hasattr(details, "ranks"):
+        return counted(n, "player")
+    if hasattr(details, "classes"):
+        return f"{counted(n, 'case')} in {len(details.classes):,} classes"
+    if result.model.has_edges:
+        return counted(n if is_tied(result) else n + m, "node")
+    if hasattr(details, "share_correct") and result.columns.blocks:
+        return f"{counted(n, 'case')} and {counted(len({*result.columns.blocks}), 'variable')}"
+    layers = len(result.layers.labels) if result.layers else 0
+    if layers and not result.rows.block_effects:  # Each has lines of its own.
+        n, m = n // layers, m // layers
+    rows, columns = (
+        counted(size, noun) + (f" ({inline(name)})" if name else "")
+        for size, noun, name in ((n, "row", names.rows), (m, "column", names.columns))
+    )
+    return f"{rows} by {columns}" + f", in {counted(layers, 'layer')}" * bool(layers)
+
+
+def _ends(scale: scales.Scale) -> tuple[str, str] | None:
+    """The highest and the lowest, with any that are level with them."""
+    values = scale.figures[0, order := scale.highest_first].round(6)
+    if not len(order) or values[0] == values[-1]:
+        return None
+
+    def named(k: int) -> str:
+        level = int((values == values[k]).sum()) - 1
+        return inline(scale.labels[order[k]]) + f" (level with {level:,} more)" * bool(level)
+
+    return named(0), named(-1)
+
+
+def _finding(result: Result) -> str | None:
+    details: Any = result.details
+    if curves.has_items(result):
+        ends = _ends(scales.of_detail(result, "difficulties")[0])
+        return ends and f"{ends[0]} is the hardest item, and {ends[1]} the easiest"
+    if hasattr(details, "ranks"):
+        if len({*details.leagues} - {None}) > 1:
+            return None
+        errors, ends = result.standard_errors, _ends(scales.of_detail(result, "abilities")[0])
+        best: Any = (errors and (errors.lower.details or {}).get("ranks")) or []
+        rivals = f", though any of {best.count(1):,} could be the best" * (best.count(1) > 1)
+        return ends and f"{ends[0]} ranks first and {ends[1]} last{rivals}"
+    if (layers := scales.of_layers(result)) and (ends := _ends(layers[0])):
+        axis = "on the first axis, " * (len(layers) > 1)
+        return f"{axis}the association is strongest in {ends[0]} and weakest in {ends[1]}"
+    if scenes.has_plane(result):
+        whole = "association" if result.association else "spread"
+        return f"the first axis holds {scenes.axis_shares(result)[0]:.0%} of the map's {whole}"
+    if result.dimensions == 1:
+        places = [own or [np.nan] for own in result.rows.coordinates]
+        ends = _ends(next(scales.by_dimension("", result.rows.labels, [places])))
+        return ends and f"the scale runs from {ends[1]} to {ends[0]}"
+    return None
+
+
+def _how_well(result: Result) -> str:
+    details: Any = result.details
+    if curves.has_items(result):
+        infit = np.array(details.infit, dtype=float)
+        odd = int(((infit < _USUAL_INFIT[0]) | (infit > _USUAL_INFIT[1])).sum())
+        who = f"{odd:,} of the items" if odd else "No item"
+        usual = "has an infit outside {} to {}".format(*_USUAL_INFIT)
+        text = f"{who} {usual.replace('has', 'have') if odd > 1 else usual}"
+        if isinstance(details.reliability, float):
+            text += f", and the abilities' reliability is {details.reliability:.2f}"
+        return f"{text}."
+    if hasattr(details, "share_correct"):
+        return f"It predicts {details.share_correct:.0%} of the table's own answers correctly."
+    if not result.df:
+        return "It has a parameter for every cell, so its fit cannot be tested."
+    misplaced = f"{result.dissimilarity:.1%} of the counts in the wrong cell"
+    if any(note.code == "sparse_counts" for note in result.notes):
+        return f"Its deviance is {result.deviance:,.1f}, but such sparse data allow no test of fit."
+    if result.p_value is None:
+        return f"It puts {misplaced}{'; a penalised fit has no test' * bool(result.penalty)}."
+    p = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
+    if result.p_value >= _LEVEL:
+        return f"It fits, leaving no more than chance would ({p}), and puts {misplaced}."
+    return f"It leaves more unexplained than chance would ({p}), and puts {misplaced}."
+
+
+def _beware(result: Result) -> str | None:
+    codes = {note.code for note in result.notes}
+    if curves.has_items(result):  # An extreme score is set aside, and then given an estimate.
+        codes.discard("set_aside")
+    held = ", and a penalty holds them back" * bool(result.penalty)
+    warnings = [
+        text + held * (code == "no_finite_optimum")
+        for code, text in _WARNINGS.items()
+        if code in codes
+    ]
+    if warnings:
+        return f"Beware: {'; '.join(warnings[:_MOST_WARNINGS])}."
+    if not result.standard_errors:
+        return "No uncertainty was estimated, so small differences may be chance."
+    return None

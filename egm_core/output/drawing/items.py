@@ -1,0 +1,139 @@
+"""A test's pictures: persons against items on one scale, and each item's curves."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from egm_core.analysis.restoring import Restored
+from egm_core.arrays import Floats
+from egm_core.output import captions, curves, groups, labels, scales
+from egm_core.output.drawing.canvas import FAINT, INK, Paper, key, legend
+from egm_core.output.drawing.dots import Lines, colours_of, draw_dots
+from egm_core.output.look import Look
+from egm_core.output.scales import Scale
+
+_MOST_LINES = 80
+_PERSONS_INCHES, _BINS = 2.0, 40
+_MOST_NUMBERED = 400  # Thresholds.
+
+
+def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
+    result, colouring = fit.result, groups.colouring(fit, look)
+    details: Any = result.details
+    [items], persons = (
+        scales.of_detail(result, "difficulties"),
+        scales.of_detail(result, "abilities"),
+    )
+    order, loads = items.highest_first, curves.loads(result)
+    lines = [
+        Lines.of(items.labels, order[own[order]], _MOST_LINES) for own in loads.T[: len(persons)]
+    ]
+    room = 1.6 if details.thresholds else 1  # For their numbers.
+    heights = [inches for own in lines for inches in (_PERSONS_INCHES, room * own.inches)]
+    caption = "Persons and items on one scale. "
+    if details.thresholds:
+        caption += "At a numbered mark, that score becomes as probable as the one below it."
+    else:
+        caption += "A person who is level with an item has an even chance of passing it."
+    caption += captions.intervals(result, [items])
+    size = 8 + 1.2 * bool(colouring.groups), sum(heights)
+    title = captions.title(result)
+    panels = paper.panels(size, title, caption, len(heights), sharex=True, height_ratios=heights)
+    plain = colours_of(groups.UNCOLOURED, items, groups.COLUMNS)
+    for above, below, scale, own in zip(panels[::2], panels[1::2], persons, lines, strict=True):
+        _draw_persons(above, scale, colouring)
+        above.set_ylabel(f"{labels.inline(look.names.rows or 'persons', 16)}, count")
+        if details.thresholds and not own.many:
+            _draw_thresholds(below, [details.thresholds[k] for k in own.order], own.places)
+        draw_dots(below, items, own, plain, "^")
+        below.set_title(own.title("Difficulties"))
+        below.set_ylabel(labels.inline(look.names.columns or "item", 20))
+        for panel in (above, below) if len(known := scale.figures[0, scale.highest_first]) else ():
+            panel.axvline(known.mean(), color=FAINT, linewidth=0.7, linestyle="--", zorder=2)
+    panels[-1].set_xlabel("Logits (the dashed line is the persons' mean)")
+    return panels[0]
+
+
+def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> None:
+    known, members = scale.highest_first, colouring.members[0]
+    values, colours = scale.figures[0, known], [groups.ROWS]
+    parts = [values]
+    if members is not None:
+        parts = [values[members[known] == k] for k in range(len(colouring.groups))]
+        colours = [group.colour for group in colouring.groups]
+        legend(panel, [key(own.name, own.colour, "s") for own in colouring.groups], colouring.title)
+    # A short test has few scores, and a bar for each is truer than bins that cut across them.
+    places = np.unique(values.round(6))
+    if 0 < len(places) <= _BINS and (width := np.diff(places).min(initial=0.25)) > 0.04:
+        counts = [
+            np.bincount(places.searchsorted(own.round(6)), minlength=len(places)) for own in parts
+        ]
+    else:
+        edges = np.histogram_bin_edges(values, _BINS)
+        places, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+        counts = [np.histogram(own, edges)[0] for own in parts]
+    for own, top, colour in zip(counts, np.cumsum(counts, axis=0), colours, strict=True):
+        panel.bar(places, own, 0.9 * width, top - own, color=colour, linewidth=0)
+    panel.use_sticky_edges = False
+    panel.set_ylim(0, 1.05 * np.sum(counts, axis=0).max(initial=1))
+    panel.set_title(f"{scale.title} ({len(values):,})")
+    panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    panel.tick_params(axis="x", labelbottom=True)
+    panel.grid(True)
+
+
+def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: Floats) -> None:
+    marks = [
+        (value, place, score)
+        for own, place in zip(thresholds, places, strict=True)
+        for score, value in enumerate(own if len(own) > 1 else (), 1)
+        if value is not None
+    ]
+    x, y, _ = np.reshape(marks, (-1, 3)).T
+    panel.scatter(x, y, 40, groups.COLUMNS, marker="|", lw=0.9, zorder=2.5)
+    for value, place, score in marks if len(marks) <= _MOST_NUMBERED else ():
+        side = 0.3 if score % 2 else -0.3  # Neighbours may be very close.
+        panel.text(value, place - side, str(score), ha="center", va="center_baseline", size=6.5)
+
+
+def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
+    drawn, total = curves.item_curves(fit, list(look.items))
+    across = min(len(drawn), 3 if len(drawn) < 10 else 4)
+    down, titles = math.ceil(len(drawn) / across), labels.shown([own.item for own in drawn], 28)
+    caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
+    if len(drawn) < total:
+        caption += f" These are {len(drawn)} of the {total:,} items."
+    high = 1.75 + 0.15 * max(title.count("\n") for title in titles)
+    size = max(7.5, 2.4 * across), max(high * down + 0.4, 2.8)
+    panels = paper.panels(size, captions.title(fit.result), caption, down, across, sharey=True)
+    for panel in panels[len(drawn) :]:
+        panel.set_axis_off()
+    scale = "Ability" if curves.has_items(fit.result) else "Position"
+    for k, (panel, own) in enumerate(zip(panels, drawn, strict=False)):
+        _draw_curves(panel, own)
+        panel.set_title(titles[k], fontsize=9)
+        panel.set_xlabel(scale * (k >= len(drawn) - across))
+        panel.set_ylabel("Chance" * (k % across == 0))
+    return panels[0]
+
+
+def _draw_curves(panel: Axes, own: curves.Curves) -> None:
+    """Of two answers, one says it all."""
+    shown, names = range(len(own.answers))[len(own.answers) == 2 :], labels.shown(own.answers, 20)
+    for k, colour in zip(shown, groups.PALETTE, strict=False):
+        panel.plot(own.places, own.chances[k], color=colour, linewidth=1.3)
+        panel.plot(own.seen_at, own.seen[k], "o", color=colour, markersize=3, alpha=0.75)
+        if np.isfinite(own.chances[k]).any():
+            peak = int(np.nanargmax(own.chances[k]))
+            side = ("left", "center", "center", "right")[4 * peak // len(own.places)]
+            top = own.chances[k, peak] + 0.04
+            panel.text(own.places[peak], top, names[k], color=colour, ha=side, size=8, clip_on=True)
+    if not np.isfinite(own.chances).any():
+        panel.text(0.5, 0.5, "no estimate", color=INK, ha="center", transform=panel.transAxes)
+    panel.set_ylim(-0.04, 1.17)
+    panel.set_yticks([0, 0.5, 1])
+    panel.xaxis.set_major_locator(MaxNLocator(4))
+    panel.grid(True)

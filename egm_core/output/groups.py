@@ -1,0 +1,195 @@
+"""The colours of a map's points: by block, by a variable of the table, or by the user's groups."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.arrays import Indices
+from egm_core.data import Table
+from egm_core.data.reading import read_table
+from egm_core.data.records import answers_of, text_of
+from egm_core.output import labels
+from egm_core.output.look import Look, Variables
+from egm_core.schema.base import Report
+from egm_core.schema.errors import InvalidModelError, quoted
+
+# Okabe and Ito's come first, which stay apart in colour blindness. All are dark enough for text.
+PALETTE = (
+    *("#0072b2", "#c04a00", "#008a63", "#b5569b", "#b07d00", "#3a9fd6"),
+    *("#5d3a9b", "#7a8500", "#84513a", "#d6275b", "#00606b", "#e0752d"),
+)
+ROWS, COLUMNS = PALETTE[:2]
+_UNGROUPED, _FAINT, _OTHERS, _NO_GROUP = "#444444", "#8a8a8a", "#666666", "#aaaaaa"
+_MOST_BLOCKS = 8  # More are coloured only on request.
+_MOST_OFFERED = 200
+BLOCKS, LAYERS, NONE = "blocks", "layers", "none"
+
+
+class Group(Report):
+    name: str
+    colour: str
+
+
+class Colouring(NamedTuple):
+    title: str | None
+    groups: list[Group]
+    members: list[Indices | None]  # For each side, each label's place among the groups.
+
+    def plain(self, side: int, *, faint: bool = False) -> str:
+        """The colour of a side that has no groups."""
+        return (_UNGROUPED, _FAINT)[faint] if self.groups else (ROWS, COLUMNS)[side]
+
+
+UNCOLOURED = Colouring(None, [], [None, None])
+
+
+def variables_in(groups: Any) -> Variables:
+    """From a mapping of labels to groups, or from records: a file, a frame or a Table."""
+    if groups is None:
+        return {}
+    if isinstance(groups, Mapping) or getattr(groups, "ndim", 2) == 1:
+        if not hasattr(groups, "items"):
+            raise InvalidModelError("Give each label's group, as a dict or a Series.", ("groups",))
+        texts = {text_of(label): text_of(own) for label, own in groups.items()}
+        name = text_of(getattr(groups, "name", None) or "group")
+        return {name: {label: own for label, own in texts.items() if own not in ("", "<NA>")}}
+    if not isinstance(groups, Table):
+        is_file = isinstance(groups, bytes | str | os.PathLike)
+        groups = read_table(groups, layout="records", row_labels=is_file or None)[0]
+    if groups.form != "records":
+        raise InvalidModelError(
+            "The groups are a table of counts. Upload them with layout=records: a label and its "
+            "group on each line.",
+            ("groups",),
+        )
+    return _Answers(groups)
+
+
+class _Answers(Mapping[str, Mapping[str, str]]):
+    """A table's variables. Only the one that is asked for is read."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._names = dict.fromkeys(table.column_blocks or () if table.form == "records" else ())
+
+    def __getitem__(self, name: str) -> Mapping[str, str]:
+        if name not in self._names:
+            raise KeyError(name)
+        table, answers = self._table, answers_of(self._table)
+        own = table.only((np.array(table.column_blocks) == name)[table.column_index])
+        own = own.only(own.values > 0)
+        cells = zip(own.row_index.tolist(), own.column_index.tolist(), strict=True)
+        return {table.rows[i]: answers[j] for i, j in cells}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _own_variables(fit: Restored) -> Variables:
+    table = fit.design.task.table
+    return _Answers(table) if list(table.rows) == fit.result.rows.labels else {}
+
+
+def _by_layer(fit: Restored) -> list[list[str | None]] | None:
+    """If each layer has points of its own."""
+    result, layering = fit.result, fit.design.task.layering
+    if not layering or len(result.rows.labels) == len(layering.labels[0]):
+        return None
+    return [[name for name in layering.names for _ in own] for own in layering.labels]
+
+
+def _block_count(result: Result) -> int:
+    """Of the points that are drawn. A model with no plane shows its details instead."""
+    sides = (result.rows, result.columns) if result.model.has_plane else ()
+    return len({block for side in sides for block in side.blocks or ()})
+
+
+def choices(fit: Restored, look: Look) -> list[str]:
+    """What `group_by` may be, beside 'none'."""
+    own = [BLOCKS] * (_block_count(fit.result) > 1) + [LAYERS] * bool(_by_layer(fit))
+    return list(dict.fromkeys([*look.groups, *own, *_own_variables(fit)]))[:_MOST_OFFERED]
+
+
+def _default(fit: Restored, look: Look) -> str | None:
+    if look.groups or len(_own_variables(fit)) == 1:
+        return next(iter(look.groups or _own_variables(fit)))
+    if _by_layer(fit):
+        return LAYERS
+    return BLOCKS if 1 < _block_count(fit.result) <= _MOST_BLOCKS else None
+
+
+def colouring(fit: Restored, look: Look) -> Colouring:
+    name, sides = look.group_by or _default(fit, look), (fit.result.rows, fit.result.columns)
+    found: list[Any]
+    if name and (given := look.groups.get(name)) is not None:
+        found = _matched(given, [side.labels for side in sides])
+    elif name and (given := _own_variables(fit).get(name)) is not None:
+        found = [list(map(given.get, sides[0].labels)), None]
+    elif name in (None, NONE):
+        return UNCOLOURED
+    elif name == BLOCKS and _block_count(fit.result):
+        found = [side.blocks for side in sides]
+    elif name == LAYERS and (layers := _by_layer(fit)):
+        found = layers
+    else:
+        raise InvalidModelError(
+            f"This fit has no {str(name)[:100]!r} to colour by. It has "
+            f"{quoted([*choices(fit, look), NONE])}.",
+            ("group_by",),
+        )
+    return _coloured(str(name), found)
+
+
+def _matched(given: Mapping[str, str], sides: list[list[str]]) -> list[Any]:
+    """Where the sides have labels in common, as 1, 2, ... do, the groups are of the closer one."""
+    shared = [given.keys() & own for own in sides]
+    if not any(shared):
+        raise InvalidModelError(
+            f"The groups name none of the fit's labels. They begin {quoted(list(given)[:3])}, and "
+            f"the fit's rows {quoted(sides[0][:3])}.",
+            ("groups",),
+        )
+    likeness = [
+        len(both) / (len(own) + len(given) - len(both))
+        for both, own in zip(shared, sides, strict=True)
+    ]
+    least = max(likeness) if shared[0] & shared[1] else 0
+    return [
+        list(map(given.get, own)) if like and like >= least else None
+        for own, like in zip(sides, likeness, strict=True)
+    ]
+
+
+def _coloured(title: str, sides: list[Any]) -> Colouring:
+    sizes = Counter(name for own in sides for name in own or ())
+    unnamed = sizes.pop(None, 0)
+    names = sorted((name for name, _ in sizes.most_common(len(PALETTE))), key=_natural)
+    groups = [
+        Group(name=text, colour=colour)
+        for text, colour in zip(labels.shown(names), PALETTE, strict=False)
+    ]
+    places: dict[str | None, int] = {name: k for k, name in enumerate(names)}
+    if more := len(sizes) - len(names):
+        groups.append(Group(name=labels.counted(more, "other"), colour=_OTHERS))
+    if unnamed:
+        places[None] = len(groups)
+        groups.append(Group(name="no group", colour=_NO_GROUP))
+    members = [own and np.array([places.get(name, len(names)) for name in own]) for own in sides]
+    return Colouring(title, groups, members)
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Group 2 comes before group 10."""
+    return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,246 @@
+"""What a plane shows, apart from how it is drawn. The pictures and the page both draw this."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
+
+from egm_core.analysis.restoring import Restored
+from egm_core.analysis.result import Result
+from egm_core.arrays import Floats, Indices, listed, sums
+from egm_core.output import captions, groups, labels
+from egm_core.output.groups import Group
+from egm_core.output.listings import is_tied
+from egm_core.output.look import Look, Names
+from egm_core.schema.base import Report
+from egm_core.schema.errors import InvalidModelError
+
+CROWD = 110  # More points than this on a side are drawn small, and only the outermost named.
+DENSE = 2_000  # More than this become a density.
+_MOST_EDGES, _MOST_ARROWS = 20_000, 1_000
+_WIDEST_REGION = 0.5  # A radius, in the points' span. A wider one would leave them a speck.
+
+
+def _array(kind: Any) -> tuple[Any, ...]:
+    """It stays an array until it is written as JSON."""
+    return PlainValidator(np.asarray), PlainSerializer(listed, return_type=kind)
+
+
+Vector = Annotated[Floats, *_array(list[float])]
+Matrix = Annotated[Floats, *_array(list[list[float | None]])]
+Places = Annotated[
+    Indices, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist, list[int])
+]
+
+
+class Points(Report):
+    """The rows or the columns that have a point."""
+
+    name: str
+    colour: str
+    labels: list[str]
+    texts: list[str]
+    """The labels as they are shown."""
+    places: Matrix
+    groups: Places | None = None
+    """Each one's position among the scene's groups."""
+    ellipses: Matrix | None = None
+    """Each one's two radii, and the first one's angle in degrees. Null if it has none."""
+    sizes: Vector | None = None
+    """Each marker's area, over the usual one."""
+
+    @property
+    def crowded(self) -> bool:
+        return len(self.places) > CROWD
+
+
+class Edges(Report):
+    ends: Matrix
+    """The x and y of each one's start, and of its end."""
+    widths: Vector
+    arrows: bool = False
+
+
+class Scene(Report):
+    """Its two axes have one scale."""
+
+    title: str
+    caption: str
+    axes: list[str]
+    limits: Matrix
+    """The lowest x and y of all that is drawn, and the highest."""
+    origin: bool
+    """Whether directions from it have a meaning."""
+    sides: list[Points]
+    edges: Edges | None = None
+    group_by: str | None = None
+    groups: list[Group] = []
+    group_choices: list[str] = []
+    """What else `group_by` may be, beside 'none'."""
+
+
+def has_plane(result: Result) -> bool:
+    return result.dimensions >= 2 and result.model.has_plane
+
+
+def map_scene(fit: Restored, look: Look) -> Scene:
+    scene, chosen = _points(fit, look)
+    if errors := fit.result.standard_errors:
+        _add_ellipses(scene, fit, chosen, errors.confidence)
+    if fit.result.model.has_edges:
+        _add_edges(scene, fit, chosen)
+    return scene
+
+
+def network_scene(fit: Restored, look: Look) -> Scene:
+    scene, chosen = _points(fit, look)
+    degrees = _add_edges(scene, fit, chosen)
+    assert scene.edges
+    if len(scene.sides) == 1:
+        degrees = [degrees[0] + degrees[1]]
+        scene.edges.arrows = not fit.design.task.symmetric and len(scene.edges.ends) <= _MOST_ARROWS
+    for k, (side, own) in enumerate(zip(scene.sides, degrees, strict=True)):
+        side.sizes = np.clip(own[_placed(fit, k)] / own[own > 0].mean(), 0.25, 6)
+    scene.caption += " A larger point has more ties."
+    return scene
+
+
+def skew_scene(fit: Restored, look: Look) -> Scene:
+    skew = fit.result.skew
+    assert skew
+    places = np.array([own or [None] * 2 for own in skew.coordinates], dtype=float)
+    known = np.flatnonzero(~np.isnan(places).any(axis=1))
+    names, places = [skew.labels[k] for k in known], places[known]
+    colouring = groups.colouring(fit, look)
+    members = colouring.members[0] if skew.labels == fit.result.rows.labels else None
+    side = Points(
+        name=labels.inline(look.names.rows or ""),
+        colour=groups.ROWS,
+        labels=names,
+        texts=labels.shown(names),
+        places=places,
+        groups=None if members is None else members[known],
+    )
+    strength = "" if skew.association is None else f" Its association is {skew.association:.3g}."
+    return Scene(
+        title=captions.title(fit.result),
+        caption="The skew plane. More flows from a point to those clockwise of it than back, in "
+        f"proportion to the area that the two make with the origin.{strength}",
+        axes=["Skew axis 1", "Skew axis 2"],
+        limits=_box(np.vstack([places, [0, 0]])),
+        origin=True,
+        sides=[side],
+        edges=Edges(ends=np.hstack([0 * places, places]), widths=np.ones(len(places))),
+        group_by=colouring.title,
+        groups=colouring.groups * (members is not None),
+        group_choices=groups.choices(fit, look),
+    )
+
+
+SCENES = {"map": map_scene, "network": network_scene, "skew": skew_scene}
+
+
+def _box(places: Floats) -> Floats:
+    return np.array([places.min(axis=0), places.max(axis=0)])
+
+
+def _placed(fit: Restored, side: int) -> Indices:
+    return np.flatnonzero(~np.isnan(fit.shown.sides[side].coordinates).any(axis=1))
+
+
+def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
+    result, p = fit.result, fit.result.dimensions
+    if len(look.axes) != 2 or len({*look.axes} & {*range(1, p + 1)}) != 2:
+        raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
+    chosen, colouring, sides = [k - 1 for k in look.axes], groups.colouring(fit, look), []
+    for k, name in enumerate(captions.side_names(fit, look.names)[: 2 - is_tied(result)]):
+        placement, placed, members = fit.shown.sides[k], _placed(fit, k), colouring.members[k]
+        every = (k and fit.translation.column_names) or placement.labels
+        own = [every[i] for i in placed.tolist()]
+        sides.append(
+            Points.model_construct(
+                name=name,
+                colour=colouring.plain(k, faint=len(own) > CROWD),
+                labels=own,
+                texts=labels.shown(own),
+                places=placement.coordinates[placed][:, chosen],
+                groups=None if members is None else members[placed],
+            )
+        )
+    scene = Scene(
+        title=captions.title(result),
+        caption=fit.parameters.predictor.map.how_to_read(),
+        axes=[axis_titles(result, look.names)[k] for k in chosen],
+        limits=_box(np.vstack([side.places for side in sides])),
+        origin=bool(result.association),
+        sides=sides,
+        group_by=colouring.title,
+        groups=colouring.groups,
+        group_choices=groups.choices(fit, look),
+    )
+    return scene, chosen
+
+
+def axis_shares(result: Result) -> Floats:
+    """Of the squared associations, which add up as inertias do, or else of the points' variance."""
+    if result.association:
+        squares = np.square(result.association)
+    else:
+        points = [own for side in (result.rows, result.columns) for own in side.coordinates if own]
+        squares = np.var(points, axis=0)
+    return np.asarray(squares / (squares.sum() or 1))
+
+
+def axis_titles(result: Result, names: Names) -> list[str]:
+    whole = "the map's association" if result.association else "the points' spread"
+    if names.rows and names.columns and result.association:
+        whole = f"the association of {labels.inline(names.rows, 24)} and "
+        whole += labels.inline(names.columns, 24)
+    return [f"Axis {k} ({own:.1%} of {whole})" for k, own in enumerate(axis_shares(result), 1)]
+
+
+def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:
+    errors, (low, high), vast = fit.result.standard_errors, scene.limits, []
+    assert errors
+    room = _WIDEST_REGION * (high - low).max()
+    blank = np.full((fit.result.dimensions,) * 2, np.nan)
+    for k, side in enumerate(scene.sides):
+        if side.crowded:
+            continue
+        given = (errors.row_covariances, errors.column_covariances)[k]
+        shapes = np.array([given[i] or blank for i in _placed(fit, k)])[:, chosen][:, :, chosen]
+        shapes *= -2 * np.log(1 - confidence)
+        reach = np.sqrt(shapes.diagonal(axis1=1, axis2=2).clip(0))
+        ends = side.places - reach, side.places + reach
+        drawn = (reach <= room).all(axis=1)
+        vast += [side.labels[i] for i in np.flatnonzero(~drawn & ~np.isnan(reach).any(axis=1))]
+        values, vectors = np.linalg.eigh(np.nan_to_num(shapes))
+        angles = np.degrees(np.arctan2(vectors[:, 1, 1], vectors[:, 0, 1]))
+        side.ellipses = np.column_stack([np.sqrt(values.clip(0))[:, ::-1], angles])
+        side.ellipses[~drawn] = np.nan
+        scene.limits = _box(np.vstack([scene.limits, ends[0][drawn], ends[1][drawn]]))
+    if not all(side.crowded for side in scene.sides):
+        scene.caption += f" Ellipses are {captions.level(confidence)} confidence regions."
+    if vast:
+        scene.caption += f" Too large to draw, and so hardly placed: {labels.some(vast)}."
+
+
+def _add_edges(scene: Scene, fit: Restored, chosen: list[int]) -> list[Floats]:
+    """Gives each side's degrees."""
+    design, cells = fit.design, fit.design.cells
+    ends = [design.axes[k].kept[cells.counted[k]] for k in design.order]
+    degrees = [
+        sums(index, cells.counts, len(side.labels))
+        for index, side in zip(ends, fit.shown.sides, strict=True)
+    ]
+    edges = np.flatnonzero((ends[0] < ends[1]) | (not design.task.symmetric))
+    if len(edges) > _MOST_EDGES:
+        scene.caption += f" A sample of {_MOST_EDGES:,} of the {len(edges):,} edges is drawn."
+        edges = np.random.default_rng(0).choice(edges, _MOST_EDGES, replace=False)
+    places = [
+        side.coordinates[index[edges]][:, chosen]
+        for index, side in zip(ends, fit.shown.sides, strict=True)
+    ]
+    widths = np.clip(np.sqrt(cells.counts[edges] / np.median(cells.counts)), 0.4, 3)
+    scene.edges = Edges(ends=np.hstack(places), widths=widths)
+    return degrees
