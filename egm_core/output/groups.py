@@ -1,6 +1,5 @@
 """The colours of a map's points: by block, by a variable of the table, or by the user's groups."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -60,8 +59,7 @@ def variables_in(groups: Any) -> Variables:
         name = text_of(getattr(groups, "name", None) or "group")
         return {name: {label: own for label, own in texts.items() if own not in ("", "<NA>")}}
     if not isinstance(groups, Table):
-        is_file = isinstance(groups, bytes | str | os.PathLike)
-        groups = read_table(groups, layout="records", row_labels=is_file or None)[0]
+        groups = read_table(groups, layout="records", row_labels=True)[0]
     if groups.form != "records":
         raise InvalidModelError(
             "The groups are a table of counts. Upload them with layout=records: a label and its "

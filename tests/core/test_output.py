@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np

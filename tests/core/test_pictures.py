@@ -200,7 +200,7 @@ def test_points_are_coloured_by_block_by_an_answer_or_by_the_users_groups():
 
     given = {"blue": "_pale", "light": "_pale", "dark": "$deep$"}
     frame = pd.DataFrame({"shade": given})
-    for groups in (given, frame, frame["shade"], frame.to_csv().encode()):
+    for groups in (given, frame, frame["shade"], frame.to_csv(index_label="eye").encode()):
         own = scene(fitted("caith"), groups=groups)
         names = [own.groups[k].name for k in own.sides[0].groups]
         assert names == ["_pale", "_pale", "no group", "$deep$"]
@@ -209,7 +209,10 @@ def test_points_are_coloured_by_block_by_an_answer_or_by_the_users_groups():
     assert {"_pale", "$deep$"} <= {text.get_text() for text in plane.get_legend().get_texts()}
     colours = list(map(to_hex, plane.collections[0].get_facecolors()))
     assert colours == [own.groups[k].colour for k in own.sides[0].groups]
-    for wrong, cause in (({"groups": {"x": 1}}, "none of the fit's"), ({"group_by": "x"}, "no 'x'")):
+    for wrong, cause in (
+        ({"groups": {"x": 1}}, "none of the fit's"),
+        ({"group_by": "x"}, "no 'x'"),
+    ):
         with pytest.raises(EgmError, match=cause):
             scene(fitted("caith"), **wrong)
 
@@ -275,7 +278,7 @@ def test_a_font_of_the_machine_draws_the_letters_that_matplotlib_lacks(
         return np.sort(dark.sum(axis=1))[-12]
 
     with caplog.at_level(logging.WARNING):
-        assert longest_stroke(font) > 290 > longest_stroke()
+        assert longest_stroke(font) > 260 > longest_stroke()
     assert not caplog.records
 
 

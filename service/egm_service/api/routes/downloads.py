@@ -80,7 +80,9 @@ def _file(data: bytes, table: str | None, part: str, kind: str) -> Response:
     plain = re.sub(r"[^\w .()-]", "_", name, flags=re.ASCII)
     value = f'{"inline" if kind in ("svg", "png") else "attachment"}; filename="{plain}"'
     value += f"; filename*=UTF-8''{quote(name)}" * (plain != name)
-    return Response(data, headers={"Content-Disposition": value}, media_type=files.MEDIA_TYPES[kind])
+    return Response(
+        data, headers={"Content-Disposition": value}, media_type=files.MEDIA_TYPES[kind]
+    )
 
 
 def _json(report: Report) -> Response:
