@@ -1,78 +1,163 @@
-"""Pictures and spreadsheets of a fit or a comparison."""
+"""Pictures and spreadsheets of a fit or a comparison, and what the page shows of a fit."""
 
+import re
+import unicodedata
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from pydantic_core import to_json
 
 from egm_core.output import files
+from egm_core.output.curves import MOST_ITEMS
+from egm_core.output.exports import Dialect
+from egm_core.output.look import Look, Names
+from egm_core.output.overview import Overview, overview
+from egm_core.output.scenes import Scene
+from egm_core.schema.base import Label, Strict
 from egm_service.api.computing import Compute
 from egm_service.api.desk import Desk
 from egm_service.api.spools import Spool
 from egm_service.api.problems import RefusedError, declared
 from egm_service.api.routes.batches import summary_of
+from egm_worker.requests import Id
 
 router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 413, 422, 503))
 
+_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|mtx|tar))?\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
+_LONGEST_STEM = 60  # Letters. In any script, a name then stays within a file system's 255 bytes.
 
-def file_route(*kinds: str) -> dict[str, Any]:
+
+class LookQuery(Strict):
+    x: Annotated[int, Field(ge=1)] = 1
+    """The map's horizontal axis."""
+    y: Annotated[int, Field(ge=1)] = 2
+    """The map's vertical axis."""
+    groups: Id | None = None
+    """An upload that was read as records, with a label and its group on each line."""
+    group_by: Label | None = None
+    """What colours the points: a variable of `groups` or of the fit, blocks, layers or none."""
+    items: Annotated[list[Label], Field(max_length=MOST_ITEMS)] = []
+    """An item whose curves are drawn. May be repeated."""
+    row_title: Label | None = None
+    """What the rows are called, if not by the file's header."""
+    column_title: Label | None = None
+    """What the columns are called."""
+
+    def look(self, desk: Desk, names: Names) -> Look:
+        groups = self.groups and desk.upload(self.groups)
+        others = self.model_dump(exclude={"x", "y", "groups"})
+        return files.look_of(names, (self.x, self.y), groups=groups or None, **others)
+
+
+class CsvQuery(Strict):
+    decimal: Literal["point", "comma"] = "point"
+    """The decimal mark of a CSV."""
+    delimiter: Literal[",", ";"] | None = None
+    """Between its fields. By default a comma, or a semicolon beside decimal commas."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.decimal, self.delimiter)
+
+
+def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
     binary = {"schema": {"type": "string", "format": "binary"}}
     content = {files.MEDIA_TYPES[kind]: binary for kind in kinds}
     return {
+        "tags": [tag],
         "response_class": Response,
         "responses": {200: {"description": "The file.", "content": content}},
     }
 
 
-def file_response(data: Spool, name: str, kind: str) -> Response:
-    how = "inline" if kind in ("svg", "png") else "attachment"
-    headers = {"Content-Disposition": f'{how}; filename="{name}.{kind}"'}
-    return data.response(files.MEDIA_TYPES[kind], headers)
+def _file(data: Spool, table: str | None, part: str, kind: str) -> Response:
+    """Named after the table's file, as in caith-map.svg."""
+    stem = _SUFFIXES.sub("", re.split(r"[/\\]", unicodedata.normalize("NFC", table or ""))[-1])
+    kept = (c if unicodedata.category(c)[0] in "LMN" or c in "-_.()" else " " for c in stem)
+    stem = " ".join("".join(kept).split())[:_LONGEST_STEM].strip(". -")
+    name = f"{stem}-" * bool(stem) + f"{part}.{kind}"
+    plain = re.sub(r"[^\w .()-]", "_", name, flags=re.ASCII)
+    value = f'{"inline" if kind in ("svg", "png") else "attachment"}; filename="{plain}"'
+    value += f"; filename*=UTF-8''{quote(name)}" * (plain != name)
+    return data.response(files.MEDIA_TYPES[kind], {"Content-Disposition": value})
 
 
-@router.get("/fits/{id}/result.{format}", **file_route("csv", "xlsx", "npz"), tags=["results"])
+@router.get("/fits/{id}/overview", tags=["results"], response_model=Overview)
+async def get_overview(id: str, compute: Compute) -> Response:
+    """The fit in plain words, the pictures that it has, and its estimates with their intervals."""
+    return (await compute(_overview, id)).response("application/json")
+
+
+def _overview(desk: Desk, job_id: str) -> bytes:
+    return to_json(overview(desk.result(job_id), Names()))
+
+
+@router.get("/fits/{id}/result.{format}", **_file_route("results", "csv", "xlsx", "npz"))
 async def export_fit(
-    id: str, format: Literal["csv", "xlsx", "npz"], compute: Compute
+    id: str,
+    format: Literal["csv", "xlsx", "npz"],
+    query: Annotated[CsvQuery, Query()],
+    compute: Compute,
 ) -> Response:
     """The result as a spreadsheet, or as NumPy arrays."""
-    return file_response(await compute(_export, id, format), "result", format)
+    return _file(await compute(_export, id, format, query), None, "result", format)
 
 
-def _export(desk: Desk, job_id: str, kind: str) -> bytes:
-    return files.EXPORTS[kind](desk.result(job_id))
+def _export(desk: Desk, job_id: str, kind: Literal["csv", "xlsx", "npz"], query: CsvQuery) -> bytes:
+    return files.fit_export(desk.result(job_id), kind, query.dialect)
 
 
-@router.get("/fits/{id}/{picture}.{format}", **file_route("svg", "png"), tags=["results"])
+@router.get("/fits/{id}/scenes/{plane}", tags=["results"], response_model=Scene)
+async def get_scene(
+    id: str,
+    plane: files.Plane,
+    query: Annotated[LookQuery, Query()],
+    compute: Compute,
+) -> Response:
+    """What the picture of that name shows, for a client that draws its own."""
+    return (await compute(_scene, id, plane, query)).response("application/json")
+
+
+def _scene(desk: Desk, job_id: str, plane: files.Plane, query: LookQuery) -> bytes:
+    return to_json(files.fit_scene(desk.restored(job_id), plane, query.look(desk, Names())))
+
+
+@router.get("/fits/{id}/{picture}.{format}", **_file_route("results", "svg", "png"))
 async def draw_fit(
     id: str,
     picture: files.Picture,
-    format: Literal["svg", "png"],
+    format: files.Image,
+    query: Annotated[LookQuery, Query()],
     compute: Compute,
-    x: Annotated[int, Query(ge=1, description="The map's horizontal axis.")] = 1,
-    y: Annotated[int, Query(ge=1, description="The map's vertical axis.")] = 2,
 ) -> Response:
-    """The map, the convergence trace, or a heat map of the residuals."""
-    return file_response(await compute(_picture, id, picture, format, (x, y)), picture, format)
+    """A picture. The fit's overview lists those that it has."""
+    return _file(await compute(_picture, id, picture, format, query), None, picture, format)
 
 
 def _picture(
-    desk: Desk, job_id: str, name: files.Picture, kind: Literal["svg", "png"], axes: tuple[int, int]
+    desk: Desk, job_id: str, name: files.Picture, kind: files.Image, query: LookQuery
 ) -> bytes:
-    return files.fit_picture(desk.restored(job_id), name, kind, axes)
+    return files.fit_picture(desk.restored(job_id), name, kind, query.look(desk, Names()))
 
 
 @router.get(
-    "/comparisons/{id}/summary.{format}",
-    **file_route("svg", "png", "csv", "xlsx"),
-    tags=["batches"],
+    "/comparisons/{id}/summary.{format}", **_file_route("batches", "svg", "png", "csv", "xlsx")
 )
 async def export_comparison(
-    id: str, format: Literal["svg", "png", "csv", "xlsx"], compute: Compute
+    id: str,
+    format: Literal["svg", "png", "csv", "xlsx"],
+    query: Annotated[CsvQuery, Query()],
+    compute: Compute,
 ) -> Response:
     """The summary as a chart or as a spreadsheet."""
-    return file_response(await compute(_summary_file, id, format), "comparison", format)
+    return _file(await compute(_summary_file, id, format, query), None, "comparison", format)
 
 
-def _summary_file(desk: Desk, batch_id: str, kind: Literal["svg", "png", "csv", "xlsx"]) -> bytes:
+def _summary_file(
+    desk: Desk, batch_id: str, kind: Literal["svg", "png", "csv", "xlsx"], query: CsvQuery
+) -> bytes:
     if not (summary := summary_of(desk, desk.stores.batches.get(desk.tenant, batch_id))):
         raise RefusedError("no_result", "The comparison has not ended yet.")
-    return files.comparison_file(summary, kind)
+    return files.comparison_file(summary, kind, query.dialect)
