@@ -125,7 +125,7 @@ def test_canceling_a_bootstrap_stops_its_replicates(service, api):
     )
     eventually(lambda: (api.job(job_id)["replicates"] or {}).get("done"))
     assert api.post(f"/v1/fits/{job_id}/cancel").json()["status"] == "canceled"
-    assert (service.store.scard("egm:open_batches"), service.store.get("egm:backlog")) == (0, b"0")
+    assert api.get("/v1/usage").json()["keys"][0]["queued_members"] == 0
 
 
 def test_a_comparison_is_a_batch_with_a_summary(api):

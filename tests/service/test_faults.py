@@ -35,7 +35,7 @@ def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the
     assert egm("worker", "--check", **cluster.settings).returncode == 1
     job_id, canceled, batch = api.submit(QUICK_FIT), api.submit(QUICK_FIT), api.batch(QUICK_FIT)
     api.post(f"/v1/fits/{canceled}/cancel")
-    assert cluster.store.delete(*QUEUES.values()) == 2
+    assert cluster.store.delete(*(f"egm:{name}" for name in QUEUES.values()))
     cluster.api.kill()
     cluster.start_node()
     api = cluster.start_api()

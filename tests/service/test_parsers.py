@@ -12,7 +12,7 @@ import pytest
 from tests.harness import egm, eventually, is_running, problem_in
 
 GOOD = b",a,b\nx,1,2\ny,3,4\n"
-LARGE = b" " * 1_600_000
+LARGE = b" " * 2_100_000
 
 # Python runs this at the start of each process. It stands in for a faulty library: the first word
 # of a text file says how the CSV reader is to go wrong.
@@ -61,7 +61,7 @@ def waiting_parser(folder):
 
 
 def parsers(cluster):
-    return [entry["pid"] for entry in cluster.api.events("parser_started")]
+    return [entry["pid"] for entry in cluster.api.events("helper_started")]
 
 
 def test_the_matrix_market_files_that_crash_scipy_are_read_or_refused(api):
@@ -90,7 +90,7 @@ def test_a_crash_is_called_a_crash_and_the_next_upload_works(cluster, start_faul
         assert cause in problem["detail"]
         assert "memory" not in problem["detail"]
         assert reads_a_table(api)
-    deaths = cluster.api.events("parser_died")
+    deaths = cluster.api.events("helper_died")
     assert [entry["status"] for entry in deaths] == [-signal.SIGSEGV] * 3 + [3]
     assert all(entry["request"] for entry in deaths)
 
@@ -127,13 +127,6 @@ def test_other_requests_are_served_while_a_large_body_is_parsed(start_faulty, tm
     assert [one.result().status_code for one in held] == [201, 201]
 
 
-def test_large_json_is_parsed_in_a_process_of_its_own(service, api):
-    before = len(parsers(service))
-    large = api.post("/v1/fits", json={"table": {"counts": [[1] * 1000] * 999 + [[-1] * 1000]}})
-    assert problem_in(large, 422)["errors"][0]["pointer"] == "/table/counts/999/0"
-    assert len(parsers(service)) == before + 1
-
-
 def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faulty, tmp_path):
     api = start_faulty()
     with ThreadPoolExecutor() as pool:
@@ -146,14 +139,13 @@ def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faul
     assert reads_a_table(api)
 
 
-def test_small_uploads_share_a_process_and_a_large_one_leaves_none_behind(cluster):
+def test_uploads_share_a_process_that_the_kernel_kills_first(cluster):
     api = cluster.start_api()
     for data, status in ((GOOD, 201), (b"no table", 422), (GOOD + LARGE, 201), (GOOD, 201)):
         assert upload(api, data).status_code == status
-    small, large = parsers(cluster)
-    assert (is_running(small), is_running(large)) == (True, False)
+    (helper,) = parsers(cluster)
     if sys.platform == "linux":
-        assert Path(f"/proc/{small}/oom_score_adj").read_text() == "1000\n"
+        assert Path(f"/proc/{helper}/oom_score_adj").read_text() == "1000\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

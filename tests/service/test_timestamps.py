@@ -19,7 +19,7 @@ def test_a_whole_second_keeps_its_fraction(cluster):
     # An upload's moment is stored as text, and release 0.1.2 left out a fraction of zero.
     key = f"egm:table:{(table_id := api.upload('caith')['id'])}"
     info = json.loads(cluster.store.hget(key, "info")) | {"created_at": "2027-01-15T08:00:13Z"}
-    cluster.store.hset(key, "info", json.dumps(info))
+    cluster.store.hset(key, mapping={"info": json.dumps(info), "format": 1})
 
     def moments(path):
         return re.findall(r'_at": ?"([^"]*)"', api.get(f"/v1/{path}").text)

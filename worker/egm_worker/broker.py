@@ -10,9 +10,9 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from kombu.transport import redis as kombu_redis
 
+from egm_worker.server import PREFIX, url_options
 from egm_worker.settings import Settings
 from egm_worker.store.connection import QUEUES, Connection, Lane
-from egm_worker.server import PREFIX, url_options
 
 FIT_TASK = "egm.fit"
 
@@ -21,7 +21,7 @@ _ONLY_FOR_TCP = ("host", "port", "socket_keepalive", "socket_keepalive_options")
 log = logging.getLogger("egm.broker")
 
 
-class _Channel(kombu_redis.Channel):  # type: ignore[misc]
+class _Channel(kombu_redis.Channel):
     # Putting messages back while Redis is restarting can crash the worker. The sweep covers them.
     do_restore = False
 
@@ -29,12 +29,13 @@ class _Channel(kombu_redis.Channel):  # type: ignore[misc]
         """Kombu reads a URL otherwise than redis-py does, so it gets redis-py's reading."""
         given = url_options(self.connection.client.transport_options["egm_url"])
         self.connection_class = given.pop("connection_class", redis.Connection)
-        own = super()._connparams(asynchronous) | {"host": "localhost"}
+        own = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
+        own["host"] = "localhost"
         unused = _ONLY_FOR_TCP if "path" in given else ()
         return {name: value for name, value in own.items() if name not in unused} | given
 
 
-class Transport(kombu_redis.Transport):  # type: ignore[misc]
+class Transport(kombu_redis.Transport):
     Channel = _Channel
 
 

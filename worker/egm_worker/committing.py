@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from redis import RedisError
 
+from egm_worker.server import cause_of, is_full, will_pass
 from egm_worker.store import Failure, Outcome, StoreError
 from egm_worker.store.records import CrowdedError
-from egm_worker.server import cause_of, is_full, will_pass
 
 _RETRY_SECONDS = 0.5
 _LOG_EVERY_SECONDS = 10.0

@@ -15,9 +15,9 @@ from collections import deque
 from celery.worker import state
 from redis import RedisError
 
+from egm_worker.server import cause_of
 from egm_worker.settings import Settings
 from egm_worker.store import Leases
-from egm_worker.server import cause_of
 
 log = logging.getLogger("egm.worker")
 

@@ -14,11 +14,11 @@ from egm_worker import broker, memory
 from egm_worker.keeper import Keeper
 from egm_worker.logs import configure_logging
 from egm_worker.running import take_turn
+from egm_worker.server import check_server
 from egm_worker.settings import Settings
 from egm_worker.store import Leases, Worker
 from egm_worker.store.connection import QUEUES
 from egm_worker.store.records import new_id
-from egm_worker.server import check_server
 
 settings = Settings()
 app = broker.make_celery(settings)

@@ -20,9 +20,9 @@ from egm_worker.committing import commit, failed, refused_by_redis
 from egm_worker.logs import key_name
 from egm_worker.predicting import PredictRequest
 from egm_worker.requests import FitRequest
+from egm_worker.server import cause_of, will_pass
 from egm_worker.store import Failure, FitSpec, JobStore, Lease, Leases, Outcome, StoreError
 from egm_worker.store.packing import pack_vector, unpack_vector
-from egm_worker.server import cause_of, will_pass
 
 _REPORT_EVERY_SECONDS = 0.2
 _CHUNK_SECONDS = 1.0

@@ -60,7 +60,11 @@ def client_for(url: str, patience: float) -> Any:
     # One immediate retry replaces a connection that a restart has left dead. Every script may be
     # repeated safely.
     retry = Retry(NoBackoff(), 1, (exceptions.ConnectionError,))
-    options = {"socket_timeout": patience, "socket_connect_timeout": 2, "retry": retry}
+    options: dict[str, Any] = {
+        "socket_timeout": patience,
+        "socket_connect_timeout": 2,
+        "retry": retry,
+    }
     return redis.Redis.from_pool(redis.ConnectionPool(**(options | url_options(url))))
 
 

@@ -5,11 +5,11 @@ from typing import Literal, Self
 from pydantic import Field
 
 from egm_core import Progress, Result, Summary
+from egm_core.fitted.prediction.predict import Prediction
 from egm_core.fitted.residuals import Cell
 from egm_core.schema.base import Report
 from egm_service.api.problems import Problem, problem_of
 from egm_service.api.settings import Quota
-from egm_core.fitted.prediction.predict import Prediction
 from egm_worker.metadata import Metadata
 from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
 from egm_worker.timestamps import Timestamp

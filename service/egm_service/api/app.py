@@ -18,7 +18,16 @@ from egm_service.api.exchanges import Exchanges
 from egm_service.api.guards import Guards
 from egm_service.api.metrics import Metrics
 from egm_service.api.parameters import refuse_unknown
-from egm_service.api.routes import usage, predictions, about, batches, downloads, fits, results, tables
+from egm_service.api.routes import (
+    about,
+    batches,
+    downloads,
+    fits,
+    predictions,
+    results,
+    tables,
+    usage,
+)
 from egm_service.api.settings import ApiSettings
 
 _OPEN_FILES = 65_536

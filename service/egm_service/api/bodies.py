@@ -6,9 +6,7 @@ from pydantic import Field, SkipValidation, StrictBool
 from pydantic_core import from_json
 
 from egm_core import Choices, Options, ReadOptions
-from egm_core.schema.base import Label, Strict
-from egm_core.schema.specification import Offsets
-from egm_core.schema.validation import validated
+from egm_core.schema.base import Strict
 from egm_service.api.problems import RefusedError
 from egm_worker.metadata import LONGEST_PAIR, MOST_NAMES, NAME, GivenMetadata
 from egm_worker.requests import FitRequest, Id, TableRequest

@@ -39,10 +39,14 @@ class Places:
         async with self._light.taken(tenant):
             return await anyio.to_thread.run_sync(work, limiter=self._threads)
 
-    async def run(self, request: Request, tenant: str, work: Work, body: Spool, light: bool) -> Spool:
+    async def run(
+        self, request: Request, tenant: str, work: Work, body: Spool, light: bool
+    ) -> Spool:
         """If it may be `light`, the API's own process tries it first."""
-        if light and body.size <= _LIGHT_BYTES and not (data := b"".join(body.pieces())).startswith(
-            b"\x1f\x8b"
+        if (
+            light
+            and body.size <= _LIGHT_BYTES
+            and not (data := b"".join(body.pieces())).startswith(b"\x1f\x8b")
         ):
             with contextlib.suppress(OutgrownError):
                 desk = Desk(self._stores, tenant, data, _LIGHT_BYTES)

@@ -53,7 +53,10 @@ def of_member(request: Any, uploads: dict[str, Shape]) -> int:
     shape = max(shapes, default=Shape(0, 0))
     if len(shapes) > 1:
         shape = shape._replace(columns=sum(own.columns for own in shapes))
-    model, errors = field_of(request, "model"), field_of(field_of(request, "options"), "standard_errors")
+    model, errors = (
+        field_of(request, "model"),
+        field_of(field_of(request, "options"), "standard_errors"),
+    )
     return _result_bytes(shape, field_of(model, "family"), field_of(model, "dimensions"), errors)
 
 

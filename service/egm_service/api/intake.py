@@ -26,8 +26,8 @@ _LOOKUP_BYTES = 1_000  # What it counts as to look up a record that a member nam
 
 def add_table(admission: Admission, upload: bodies.Upload, desk: Desk) -> bytes:
     table, reading = read_table(desk.body, upload, most_bytes=desk.stores.settings.max_body_bytes)
-    metadata = {name: value for name, value in (pair.split(":", 1) for pair in upload.metadata)}
-    admission = admission._replace(metadata={**metadata})
+    pairs = (pair.partition(":") for pair in upload.metadata)
+    admission = admission._replace(metadata={name: value for name, _, value in pairs})
     return desk.stores.tables.add(admission, table, upload.filename, reading).encode()
 
 
@@ -84,7 +84,9 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
     }
     replicates = costs.replicates_of(table, options)
     # Twice the estimate, so that a long fit seldom ends to find no room.
-    reserved = 2 * costs.of_fit(table, model, options) + costs.of_replicates(table, model, replicates)
+    reserved = 2 * costs.of_fit(table, model, options) + costs.of_replicates(
+        table, model, replicates
+    )
     return Draft("job", fields, blobs, reserved, replicates)
 
 
@@ -118,7 +120,9 @@ def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:
         for model in plan.fits
     ]
     reserved = sum(2 * costs.of_fit(table, model, plan.options) for model in plan.fits)
-    return _several(members, {}, {"table:compared": blob}, reserved, plan.model_dump_json().encode())
+    return _several(
+        members, {}, {"table:compared": blob}, reserved, plan.model_dump_json().encode()
+    )
 
 
 def _several(

@@ -122,10 +122,7 @@ def problem_of(failure: Failure) -> Problem:
 
 def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """The problems that a route can answer with, for the OpenAPI document."""
-    return {
-        s: {"model": Problem, "description": _NAMES[s]}
-        for s in statuses
-    }
+    return {s: {"model": Problem, "description": _NAMES[s]} for s in statuses}
 
 
 def install(app: FastAPI) -> None:

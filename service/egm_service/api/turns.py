@@ -33,7 +33,9 @@ class Turns:
             self._grant()
 
     def _grant(self) -> None:
-        while due := [t for t, line in self._waiting.items() if line and self._held[t] < self._most]:
+        while due := [
+            t for t, line in self._waiting.items() if line and self._held[t] < self._most
+        ]:
             tenant = min(due, key=self._held.__getitem__)
             places, granted = self._waiting[tenant][0]
             if self._held.total() + places > self._places:

@@ -5,13 +5,9 @@ import json
 import os
 import shlex
 import socket
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
-import platformdirs
-from pydantic import ValidationError
 
 from egm_core.runtime.machine import all_cores, all_memory
 from egm_service.api.settings import ApiSettings
@@ -78,7 +74,9 @@ def serve(host: str, port: int, data_dir: Path, workers: int, drain_seconds: flo
 
     configure_logging()
     with starting():
-        keyed = _has_keys(read_settings(ApiSettings, redis_url=os.environ.get("EGM_REDIS_URL") or _UNUSED))
+        keyed = _has_keys(
+            read_settings(ApiSettings, redis_url=os.environ.get("EGM_REDIS_URL") or _UNUSED)
+        )
         with listen(host, port, keyed=keyed) as listener:
             Supervisor(drain_seconds).run_everything(listener, data_dir, workers, announce)
 

@@ -78,7 +78,7 @@ def _check_log(data_dir: Path, server: Server) -> None:
     if has_folder and has_single:
         raise StartError(
             f"{own} holds two logs, from two versions of Redis, and one would be hidden. Move "
-            f"{single.name} into NEW/redis, take `egm backup --data-dir NEW`, and restore that here."
+            f"{single.name} to NEW/redis, take `egm backup --data-dir NEW`, and restore it here."
         )
     if has_folder and not (folder / "appendonly.aof.manifest").exists():
         raise cannot_open(data_dir, server, f"{folder} has lost appendonly.aof.manifest.")
@@ -87,7 +87,7 @@ def _check_log(data_dir: Path, server: Server) -> None:
             shutil.copyfile(dump, single)  # A log may begin with a dump, and so this is one.
         elif (data_dir / "version").exists() and not single.exists():
             raise StartError(
-                f"The data in {own} is gone. Put it back, or restore a backup into a new --data-dir."
+                f"The data in {own} is gone. Put it back, or restore a backup to a new --data-dir."
             )
 
 

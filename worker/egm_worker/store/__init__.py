@@ -1,11 +1,11 @@
 """Everything kept in Redis. Each change of state is one Lua script, and so is atomic."""
 
 from egm_worker.store.admitting import Admission, Draft, Limits
-from egm_worker.store.listing import Filter, Listing
 from egm_worker.store.batches import BatchStore
 from egm_worker.store.connection import Connection
 from egm_worker.store.jobs import JobStore
 from egm_worker.store.leases import Lease, Leases, Worker
+from egm_worker.store.listing import Filter, Listing
 from egm_worker.store.overview import Delivery, Overview
 from egm_worker.store.records import (
     FORMAT_VERSION,
@@ -30,17 +30,17 @@ __all__ = [
     "Blob",
     "Connection",
     "Delivery",
-    "Failure",
     "Draft",
+    "Failure",
     "Filter",
-    "Limits",
-    "Listing",
     "FitSpec",
     "JobRecord",
     "JobStatus",
     "JobStore",
     "Lease",
     "Leases",
+    "Limits",
+    "Listing",
     "NotFoundError",
     "Outcome",
     "Overview",

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from egm_worker.metadata import Metadata, tags_of
+from egm_worker.server import PREFIX
 from egm_worker.store.connection import Connection, stored_as
 from egm_worker.store.pieces import PIECE_BYTES, Staging
 from egm_worker.store.records import Blob, Kind, new_id, refusal
-from egm_worker.server import PREFIX
 
 _RECORD_BYTES = 1_200  # What Redis spends on a record beside its values.
 _FIELD_BYTES = 60

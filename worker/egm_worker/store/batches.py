@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from egm_core import Progress, Table
 from egm_core.schema.validation import validated
 from egm_worker.requests import FitRequest
+from egm_worker.server import PREFIX
 from egm_worker.store.connection import Connection
 from egm_worker.store.held import Held
 from egm_worker.store.listing import Filter, Listing
@@ -21,7 +22,6 @@ from egm_worker.store.records import (
     metadata_in,
     moment,
 )
-from egm_worker.server import PREFIX
 
 _READ_AT_A_TIME = 250  # Or fewer, if they are large.
 _HEAD_BYTES = 60  # Of an outcome: all but its payload.

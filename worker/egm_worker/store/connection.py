@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
+from egm_worker.server import PREFIX, client_for
 from egm_worker.store.pieces import LONG, PIECE_BYTES, Staging, pieces_of
 from egm_worker.store.records import (
     FORMAT_VERSION,
@@ -15,7 +16,6 @@ from egm_worker.store.records import (
     is_id,
     refusal,
 )
-from egm_worker.server import PREFIX, client_for
 
 Lane = Literal["quick", "long"]
 

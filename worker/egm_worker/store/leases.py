@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from egm_core import Progress, Result, Table
 from egm_core.arrays import pieces
+from egm_worker.server import PREFIX
 from egm_worker.settings import Settings
 from egm_worker.store.connection import Connection
 from egm_worker.store.held import Held, stored_table
 from egm_worker.store.pieces import PIECE_BYTES
 from egm_worker.store.records import Failure, Outcome, new_id, refusal
-from egm_worker.server import PREFIX
 
 # A fit that kills its own process is probably the cause. The loss of a whole worker is
 # usually a machine's, so a job may see more of those.

@@ -78,7 +78,7 @@ class Listing(NamedTuple):
             done, following = self.connection.run(
                 "end_matching", action, self.kind, self.tenant, place, wanted
             )
-            total += done
+            total += int(done)
             if not following:
                 return total
             place = f"({following.decode()}"

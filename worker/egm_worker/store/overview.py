@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from egm_worker.store.admitting import Limits
 from egm_worker.store.connection import Connection
 from egm_worker.store.leases import Worker
-from egm_worker.store.admitting import Limits
 
 LANES = ("quick", "long", "batch")
 OUTCOMES = ("succeeded", "failed", "canceled")
@@ -49,7 +49,7 @@ class Use(NamedTuple):
         return self.waiting["quick"][0] + self.waiting["long"][0]
 
 
-IDLE = Use({lane: (0, 0.0) for lane in LANES}, 0, 0, 0, 0, 0.0, dict.fromkeys(OUTCOMES, 0))
+IDLE = Use(dict.fromkeys(LANES, (0, 0.0)), 0, 0, 0, 0, 0.0, dict.fromkeys(OUTCOMES, 0))
 
 
 class Snapshot(NamedTuple):

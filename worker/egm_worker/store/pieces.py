@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from redis import RedisError
 
-from egm_worker.store.records import new_id, refusal
 from egm_worker.server import PREFIX
+from egm_worker.store.records import new_id, refusal
 
 PIECE_BYTES = 262_000  # With its header, just within one of the sizes that Redis allocates.
 LONG = b"\x01egm-long:"  # Then NAME:SIZE. It stands in a record for the value.

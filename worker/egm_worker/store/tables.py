@@ -8,8 +8,8 @@ import numpy as np
 from egm_core import Reading, Table
 from egm_core.arrays import listed
 from egm_core.data.packing import pack
-from egm_worker.store.connection import Connection
 from egm_worker.store.admitting import Admission, Draft, accept
+from egm_worker.store.connection import Connection
 from egm_worker.store.listing import Filter, Listing
 from egm_worker.store.records import Blob, TableInfo, metadata_in, moment
 

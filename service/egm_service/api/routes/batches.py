@@ -146,7 +146,9 @@ async def stream_batch(
     cursor: Annotated[
         str | None, Query(pattern="^[0-9]{1,7}$", description="The last page's `Next-Cursor`.")
     ] = None,
-    limit: Annotated[int, Query(ge=1, le=MOST_MEMBERS, description="All, by default.")] = MOST_MEMBERS,
+    limit: Annotated[
+        int, Query(ge=1, le=MOST_MEMBERS, description="All, by default.")
+    ] = MOST_MEMBERS,
 ) -> StreamingResponse:
     """The members as they stand, with their results, as JSON Lines in the request's order."""
     batch = await _waited(service, tenant, id, prefer)

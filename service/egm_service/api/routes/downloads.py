@@ -18,9 +18,9 @@ from egm_core.output.scenes import Scene
 from egm_core.schema.base import Label, Strict
 from egm_service.api.computing import Compute
 from egm_service.api.desk import Desk
-from egm_service.api.spools import Spool
 from egm_service.api.problems import RefusedError, declared
 from egm_service.api.routes.batches import summary_of
+from egm_service.api.spools import Spool
 from egm_worker.requests import Id
 
 router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 413, 422, 503))

@@ -106,7 +106,9 @@ def cancel_fit(id: str, tenant: Tenant, operator: IsOperator, service: Service) 
     """
     owner = (operator and service.jobs.tenant_of(id)) or tenant
     job = service.jobs.cancel(owner, id)
-    return service.json_response(*Job.as_json(job if owner == tenant else job._replace(result=None)))
+    return service.json_response(
+        *Job.as_json(job if owner == tenant else job._replace(result=None))
+    )
 
 
 @router.delete("/{id}", status_code=204, responses=declared(409))

@@ -57,7 +57,9 @@ def _contributions(desk: Desk, job_id: str) -> bytes:
     return to_json(contributions(desk.restored(job_id)))
 
 
-@router.post("/align", response_model=Alignment, responses=declared(400, 415), **takes(AlignRequest))
+@router.post(
+    "/align", response_model=Alignment, responses=declared(400, 415), **takes(AlignRequest)
+)
 async def align_fit(id: str, compute: Compute) -> Response:
     """This fit's map, turned and shifted to match another's by the labels that they share."""
     return (await compute.on_body(partial(_aligned, id), MOST_SMALL_BYTES)).response(_JSON)

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from egm_service.api import intake
 from egm_service.api.access import Tenant
 from egm_service.api.answers import Deleted, TablePage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import Upload
-from egm_service.api import intake
 from egm_service.api.computing import Compute
 from egm_service.api.parameters import Cursor, Everything, Limit, TableFilter, meant
 from egm_service.api.problems import RefusedError, declared
