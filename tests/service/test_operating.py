@@ -128,8 +128,10 @@ def test_limits_refuse_at_once_and_say_when_to_try_again(cluster):
     packed = gzip.compress(json.dumps(QUICK_FIT).encode())
     accepted = api.post("/v1/fits", content=packed, headers=JSON).raise_for_status()
     api.post(f"/v1/fits/{accepted.json()['id']}/cancel")
-    large = api.post("/v1/fits", json={"table": {"counts": [[1.5] * 500] * 500}})
-    assert problem_in(large, 503)["code"] == "store_full"
+    large = api.post("/v1/fits", json={"table": {"counts": [[1.5] * 600] * 600}})
+    assert problem_in(large, 422)["code"] == "over_limit"
+    never = api.post("/v1/batches", json={"fits": [QUICK_FIT] * 4})
+    assert "at most 3 waiting" in problem_in(never, 422)["detail"]
 
 
 def test_a_thousand_waiting_clients_share_a_few_redis_connections(cluster):
