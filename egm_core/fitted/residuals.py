@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egm_core.arrays import Floats, listed, ratio, sums
 from egm_core.fitted.fit import Fit
-from egm_core.kernels.observed import Observed, joined
+from egm_core.fitted.seeking import in_table_order
+from egm_core.fitted.translation import View
+from egm_core.kernels.observed import Observed
 from egm_core.schema.base import Report
 
 Order = Literal["table", "pearson", "deviance"]
+
+# NumPy orders complex numbers by their real part first. Here that is minus the residual's size,
+# and the imaginary part is the cell's place in the table.
+_ENTRY = np.dtype([("rank", complex), ("count", float), ("log", float)])
+_Entries = NDArray[np.void]
+_AHEAD, _MOST_REMEMBERED = 100, 200_000
+_LEADING: WeakKeyDictionary[Fit, dict[Order, tuple[_Entries, int]]] = WeakKeyDictionary()
 
 
 class Cell(Report):
@@ -54,25 +65,61 @@ def residuals(fit: Fit, part: Observed, kind: Order) -> Floats:
     return np.sign(pearson) * np.sqrt(likelihood.deviances(part.logs, part.counts))
 
 
+def _ranked(fit: Fit, order: Order, first: int, count: int) -> tuple[Observed, int]:
+    """One pass over the cells. What it finds for an early page serves those that follow."""
+    end, known = first + count, _LEADING.setdefault(fit, {})
+    if order in known and min(end, known[order][1]) <= len(known[order][0]):
+        leading, total = known[order]
+    else:
+        leading, total = _leading(fit, order, max(end, min(_AHEAD * end, _MOST_REMEMBERED)))
+        if len(leading) <= _MOST_REMEMBERED:
+            known[order] = leading, total
+    page = leading[:0]
+    if first < (end := min(end, len(leading))):
+        chosen = np.argpartition(leading["rank"], (first, end - 1))[first:end]
+        page = leading[chosen[np.argsort(leading["rank"][chosen])]]
+    i, j = np.divmod(page["rank"].imag.astype(np.int64), _width(fit))
+    return Observed(i, j, page["count"], page["log"]), total
+
+
+def _leading(fit: Fit, order: Order, wanted: int) -> tuple[_Entries, int]:
+    """So many of the first cells, in no order, and how many cells there are."""
+    parts, held, total, worst = [np.empty(0, _ENTRY)], 0, 0, np.inf
+    for part in cells_of(fit):
+        total += len(part.i)
+        keys = np.zeros(len(part.i)) if order == "table" else -np.abs(residuals(fit, part, order))
+        near = np.flatnonzero(keys <= worst)
+        parts.append(own := np.empty(len(near), _ENTRY))
+        own["rank"].real = keys[near]
+        own["rank"].imag = part.i[near] * np.int64(_width(fit)) + part.j[near]
+        own["count"], own["log"] = part.counts[near], part.logs[near]
+        # Only when half as many again have gathered, so that the time stays linear.
+        if (held := held + len(own)) > 1.5 * wanted:
+            parts, held = [_first(parts, wanted)], wanted
+            worst = parts[0]["rank"].real.max(initial=-np.inf)
+    return _first(parts, wanted), total
+
+
+def _first(parts: list[_Entries], wanted: int) -> _Entries:
+    entries = np.concatenate(parts)
+    parts.clear()
+    if len(entries) <= wanted:
+        return entries
+    return entries.compress(entries["rank"] < np.partition(entries["rank"], wanted)[wanted])
+
+
+def _width(fit: Fit) -> int:
+    return len(fit.translation.view.cell_labels(fit.design)[1])
+
+
 def fitted_cells(
     fit: Fit, order: Order = "table", first: int = 0, count: int = 1_000
 ) -> tuple[list[Cell], int]:
     """Some cells, in the table's order or largest residual first, and how many there are."""
-    columns = fit.translation.view.cell_labels(fit.design)[1]
-
-    def leading(part: Observed) -> Observed:
-        places = part.i * np.int64(len(columns)) + part.j
-        keys = places if order == "table" else -np.abs(residuals(fit, part, order))
-        near = np.arange(len(keys))
-        if len(keys) > first + count:
-            near = np.flatnonzero(keys <= np.partition(keys, first + count)[first + count])
-        return part.only(near[np.lexsort((places[near], keys[near]))][: first + count])
-
-    best: list[Observed] = []
-    total = 0
-    for part in cells_of(fit):
-        best, total = [leading(joined([*best, part]))], total + len(part.i)
-    page = best[0].only(np.arange(len(best[0].i))[first:])
+    if order == "table" and type(fit.translation.view).cells is View.cells:
+        page, total = in_table_order(fit, first, count)
+    else:
+        page, total = _ranked(fit, order, first, count)
     fitted = fit.design.problem.likelihood.means(page.logs)
     figures = np.column_stack(
         [page.counts, fitted, residuals(fit, page, "pearson"), residuals(fit, page, "deviance")]

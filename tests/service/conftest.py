@@ -1,3 +1,6 @@
+import socket
+import sys
+
 import pytest
 
 from tests.harness import Cluster
@@ -22,3 +25,15 @@ def cluster():
     """A Redis for one test to start parts against, and to break."""
     with Cluster() as own:
         yield own.start_redis()
+
+
+@pytest.fixture
+def port():
+    """A free one. Linux lets a server take it while it is held, and gives it to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        number = holder.getsockname()[1]
+        if sys.platform != "linux":
+            holder.close()
+        yield number

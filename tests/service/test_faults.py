@@ -13,13 +13,14 @@ from egm_worker.store import FORMAT_VERSION
 from egm_worker.store.connection import QUEUES
 from tests import tables
 from tests.harness import (
+    EGM,
     QUICK_DEVIANCE,
     QUICK_FIT,
     SHORT_LEASE,
     children,
-    egm,
     eventually,
     problem_in,
+    run_here,
     slow_fit,
 )
 
@@ -32,7 +33,7 @@ def kill_pool(node):
 def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the_api(cluster):
     api = cluster.start_api()
     assert (api.get("/readyz").status_code, api.get("/healthz").status_code) == (503, 200)
-    assert egm("worker", "--check", **cluster.settings).returncode == 1
+    assert run_here("worker", "--check", **cluster.settings).exit_code == 1
     job_id, canceled, batch = api.submit(QUICK_FIT), api.submit(QUICK_FIT), api.batch(QUICK_FIT)
     api.post(f"/v1/fits/{canceled}/cancel")
     assert cluster.store.delete(*(f"egm:{name}" for name in QUEUES.values()))
@@ -44,7 +45,7 @@ def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the
         0,
         "succeeded",
     )
-    assert egm("worker", "--check", **cluster.settings).returncode == 0
+    assert run_here("worker", "--check", **cluster.settings).exit_code == 0
 
 
 def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
@@ -81,7 +82,7 @@ def test_a_worker_frozen_past_its_lease_cannot_commit_when_it_thaws(cluster):
 
 def test_a_fit_longer_than_its_lease_runs_once_and_a_stopping_worker_finishes_it(cluster):
     api, worker = cluster.start_api(), cluster.start_worker(EGM_LEASE_SECONDS="4")
-    job_id = api.under_way(api.submit(slow_fit(time_limit=9)))
+    job_id = api.under_way(api.submit(slow_fit(time_limit=6)))
     assert worker.stop() == 0
     job = api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
@@ -129,32 +130,46 @@ def test_jobs_and_the_worker_survive_restarts_of_redis(cluster):
     assert node.popen.poll() is None
 
 
-def test_a_fit_goes_on_while_redis_is_away_for_30_seconds(cluster):
-    api = cluster.start_api()
-    cluster.start_node()
-    job_id = api.under_way(api.submit(slow_fit(time_limit=10)))
+def test_a_fit_outlasts_a_redis_that_is_away_frozen_or_full_and_each_shows(cluster):
+    api, node = cluster.start_api(), cluster.start_node(EGM_LEASE_SECONDS="4")
+    old, job_id = api.submit(QUICK_FIT), api.under_way(api.submit(slow_fit(time_limit=2)))
     cluster.redis.kill()
-    time.sleep(30)
+    time.sleep(5)  # Longer than the fit and its lease.
     cluster.start_redis()
     job = api.ended(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
+    eventually(lambda: cluster.api.events("store_ready"))
+    outages = len(cluster.api.events("store_unavailable"))
+    cluster.redis.signal_group(signal.SIGSTOP)
+    assert problem_in(api.get("/readyz"), 503)["code"] == "store_unavailable"
+    assert api.metrics()["egm_redis_up",] == 0
+    eventually(lambda: len(cluster.api.events("store_unavailable")) > outages)
+    cluster.redis.signal_group(signal.SIGCONT)
+    eventually(lambda: api.get("/readyz").is_success and api.get("/v1/fits").is_success)
 
-def test_a_full_redis_turns_new_work_away_and_loses_none(cluster):
-    api, node = cluster.start_api(), cluster.start_node(EGM_LEASE_SECONDS="4")
-    old, job_id = api.submit(QUICK_FIT), api.under_way(api.submit(slow_fit(time_limit=4)))
+    job_id = api.under_way(api.submit(slow_fit(time_limit=2)))
     cluster.store.config_set("maxmemory", 1)
-    refused = api.post("/v1/fits", json=QUICK_FIT)
-    assert (problem_in(refused, 503)["code"], "Retry-After" in refused.headers) == (
-        "store_full",
-        True,
-    )
+    for refused in (api.post("/v1/fits", json=QUICK_FIT), api.get("/readyz")):
+        assert problem_in(refused, 503)["code"] == "store_full"
+        assert "Retry-After" in refused.headers
+    assert api.metrics()["egm_store_full",] == 1
+    eventually(lambda: cluster.api.events("store_full"))
     assert api.delete(f"/v1/fits/{old}").status_code == 204
-    time.sleep(6)  # Longer than the fit and its lease.
-    cluster.store.config_set("maxmemory", 0)
     job = api.ended(job_id)
     assert (job["status"], job["attempts"], node.popen.poll()) == ("succeeded", 1, None)
+    cluster.store.config_set("maxmemory", 0)
     assert api.fit(QUICK_FIT)["df"] == 8
+
+
+def test_a_graceful_stop_hands_its_job_back_at_once_and_costs_no_attempt(cluster):
+    api = cluster.start_api()
+    worker = cluster.start(*EGM, "worker", "--workers", 1, "--drain-seconds", 0.2)
+    cluster.callback(worker.stop)
+    job_id = api.under_way(api.submit(slow_fit()))
+    assert worker.stop() == 0
+    job = api.job(job_id)
+    assert (job["status"], job["attempts"], api.usage()["running_fits"]) == ("queued", 0, 0)
 
 
 def test_a_record_from_a_newer_release_is_refused_and_kept(cluster):

@@ -1,5 +1,6 @@
 """A data folder of format 1 opens whole. Its README says how it was made."""
 
+import contextlib
 import json
 import math
 import shutil
@@ -8,6 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from egm_core import fit
+from egm_service.local.private_redis import private_redis
+from egm_worker.running import take_turn
+from egm_worker.settings import Settings
+from egm_worker.store import BatchStore, Connection, JobStore, Leases, Overview, Worker
+from egm_worker.store.records import new_id
 from tests import tables
 from tests.harness import QUICK_DEVIANCE, Served
 from tests.service import saved_files
@@ -132,3 +139,35 @@ def test_a_stored_comparison_has_its_files_and_its_members(api):
     for member, deviance in zip(recorded["fits"], deviances, strict=True):
         cells = api.get(f"/v1/fits/{member}/cells").json()["items"]
         assert sum(cell["deviance"] ** 2 for cell in cells) == pytest.approx(deviance)
+
+
+def test_work_that_was_running_is_taken_over(tmp_path):
+    ids = json.loads((FOLDER / "running.json").read_text())
+    with (
+        private_redis(shutil.copytree(FOLDER / "running", tmp_path / "data")) as server,
+        contextlib.closing(Connection(server.url)) as connection,
+    ):
+        store, jobs, batches = connection.client, JobStore(connection), BatchStore(connection)
+        leases = Leases(connection, Settings(redis_url=server.url), Worker("new", 1))
+        while not leases.upgrade():
+            pass
+        use = Overview(connection).snapshot().tenants["ann"]
+        assert (use.members, use.stored > 10_000) == (1 + 299, True)
+        held = store.zrange("egm:leases", 0, -1)
+        leases.sweep()
+        store.zadd("egm:leases", dict.fromkeys(held, 0), xx=True)  # Time passes.
+        leases.sweep()
+        while store.exists("egm:turns"):
+            take_turn(leases, new_id())
+
+        assert batches.get("ann", ids["batch"]).counts["succeeded"] == 4
+        assert [jobs.get("ann", ids[name]).attempts for name in ("fit", "queued")] == [2, 1]
+        assert jobs.result("ann", ids["fit"]).deviance > 0
+        settings = {"starts": 1, "standard_errors": "bootstrap", "replicates": 300}
+        wanted = fit(tables.counts("mental_health"), dimensions=1, **settings).standard_errors
+        found = jobs.result("ann", ids["bootstrap"]).standard_errors
+        assert found.association == pytest.approx(wanted.association, rel=0.05)
+        for name, job_id in ids.items():
+            (batches if name == "batch" else jobs).delete("ann", job_id)
+        use = Overview(connection).snapshot().tenants["ann"]
+        assert (use.stored, use.reserved, use.members, store.keys("egm:data:*")) == (0, 0, 0, [])

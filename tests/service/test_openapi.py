@@ -77,3 +77,10 @@ def test_generated_requests_meet_no_server_error_and_no_answer_outside_its_schem
         command, cwd=tmp_path, capture_output=True, text=True, env=environment(no_proxy="*")
     )
     assert ran.returncode == 0, ran.stdout[-4000:] + ran.stderr[-2000:]
+
+
+def test_a_generator_finds_a_class_name_for_each_schema_and_no_object_as_a_default():
+    schemas = DOCUMENT["components"]["schemas"].values()
+    assert len({schema["title"] for schema in schemas}) == len(schemas)
+    fields = [field for schema in schemas for field in schema.get("properties", {}).values()]
+    assert not [own for own in fields if isinstance(own.get("default"), dict) and own["default"]]

@@ -7,17 +7,16 @@ import json
 import queue
 import resource
 import shutil
-import socket
+import ssl
 import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 from standardwebhooks import Webhook
 
-from tests.harness import EGM, QUICK_FIT, WAIT, Cluster, egm, eventually, problem_in, slow_fit
+from egm_worker.server import UnsuitableError, check_server
+from tests.harness import QUICK_FIT, WAIT, Cluster, eventually, problem_in, slow_fit
 
 KEYS = {
     "ann": "ann-0123456789abcdef",
@@ -85,14 +84,6 @@ def test_each_key_sees_only_its_own_and_no_log_holds_a_secret(cluster):
     assert cluster.api.events("request", job=job_id, status=202)[0]["request"]
     for secret in ("secret", *KEYS.values()):
         assert secret not in cluster.api.log + node.log
-
-
-@pytest.mark.parametrize("command", ["api", "serve"])
-def test_it_refuses_to_listen_beyond_loopback_without_keys(cluster, command):
-    refused = egm(command, "--host", "0.0.0.0", "--port", 0, **cluster.settings)
-    assert (refused.returncode, "needs API keys" in refused.stderr) == (1, True)
-    weak = egm(command, "--port", 0, EGM_API_KEYS="hunter2", **cluster.settings)
-    assert ("at least 16" in weak.stderr, "hunter2" in weak.stderr) == (True, False)
 
 
 def test_a_key_file_is_made_private_and_works(cluster, tmp_path):
@@ -165,16 +156,9 @@ def test_a_thousand_waiting_clients_share_a_few_redis_connections(cluster):
 
 def test_metrics_count_the_work_and_retention_removes_it(cluster):
     api = cluster.start_api()
-
-    def metrics():
-        families = text_string_to_metric_families(api.get("/metrics").text)
-        return {
-            (s.name, *s.labels.values()): s.value for family in families for s in family.samples
-        }
-
     job_id, _, _ = api.submit(QUICK_FIT), api.batch(QUICK_FIT, {}), api.upload("caith")
     api.post(f"/v1/fits/{api.submit(slow_fit())}/cancel")
-    waiting = metrics()
+    waiting = api.metrics()
     assert (
         waiting["egm_queue_depth", "quick"],
         waiting["egm_members_waiting",],
@@ -192,7 +176,7 @@ def test_metrics_count_the_work_and_retention_removes_it(cluster):
             ]
         )
     )
-    ended = metrics()
+    ended = api.metrics()
     assert [
         ended["egm_jobs_total", outcome] for outcome in ("succeeded", "failed", "canceled")
     ] == [2, 1, 1]
@@ -201,65 +185,67 @@ def test_metrics_count_the_work_and_retention_removes_it(cluster):
 
 
 @pytest.fixture
-def port():
-    """A free one. Linux lets a server take it while it is held, and gives it to nobody else."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        number = holder.getsockname()[1]
-        if sys.platform != "linux":
-            holder.close()
-        yield number
-
-
-@pytest.mark.skipif(
-    not (shutil.which("openssl") and shutil.which("redis-server")),
-    reason="Needs openssl and redis-server",
-)
-def test_redis_with_a_password_and_tls(tmp_path, port):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+def certificate(tmp_path):
+    """For 127.0.0.1, with its key in the same file."""
+    if not shutil.which("openssl"):
+        pytest.skip("Needs openssl")
     make = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext "
-        f"subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+        f"-addext subjectAltName=IP:127.0.0.1 -keyout {tmp_path}/key -out {tmp_path}/public"
     )
     subprocess.run(make.split(), check=True, capture_output=True)
-    url = f"rediss://:hunter2@127.0.0.1:{port}/2"
-    with Cluster(EGM_REDIS_URL=f"{url}?ssl_ca_certs={certificate}") as cluster:
+    path = tmp_path / "certificate.pem"
+    path.write_text((tmp_path / "public").read_text() + (tmp_path / "key").read_text())
+    return path
+
+
+@pytest.mark.skipif(not shutil.which("redis-server"), reason="The bundled server has no TLS")
+def test_redis_with_a_password_and_tls(certificate, port):
+    url = f"rediss://:hunter2@localhost:{port}/2"
+    trusting = f"{url}?ssl_ca_certs={certificate}&ssl_check_hostname=false"
+    with Cluster(EGM_REDIS_URL=trusting) as cluster:
         cluster.start_redis(
             *f"--bind 127.0.0.1 --tls-port {port} --tls-auth-clients no".split(),
-            *f"--tls-cert-file {certificate} --tls-key-file {key} --requirepass hunter2".split(),
+            *f"--tls-cert-file {certificate} --tls-key-file {certificate}".split(),
+            *("--requirepass", "hunter2"),
         )
-        untrusting, node = (
-            cluster.start(*EGM, "node", "--processes", 1, EGM_REDIS_URL=url),
-            cluster.start_node(),
-        )
+        node = cluster.start_node()
         assert cluster.start_api().fit(QUICK_FIT)["df"] == 8
-        untrusting.wait_for("CERTIFICATE_VERIFY_FAILED")
-        assert "hunter2" not in cluster.api.log + node.log + untrusting.log
+        for doubting in (url, f"{url}?ssl_ca_certs={certificate}"):
+            with pytest.raises(UnsuitableError, match="CERTIFICATE_VERIFY_FAILED") as refusal:
+                check_server(doubting)
+            assert "hunter2" not in cluster.api.log + node.log + str(refusal.value)
 
 
-def test_a_signed_webhook_is_retried_and_goes_only_to_a_listed_host(cluster):
-    received, statuses = queue.Queue(), iter([500])
+def test_a_signed_webhook_is_retried_when_asked_and_goes_only_to_a_listed_host(
+    cluster, certificate
+):
+    received, answers = queue.Queue(), iter([(500, "soon"), (204, ""), (429, "120")])
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
             received.put((dict(self.headers), self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(next(statuses, 204))
+            status, pause = next(answers)
+            self.send_response(status)
+            self.send_header("Retry-After", pause)
             self.end_headers()
 
     receiver = cluster.enter_context(HTTPServer(("127.0.0.1", 0), Receiver))
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+    receiver.socket = context.wrap_socket(receiver.socket, server_side=True)
     threading.Thread(target=receiver.serve_forever, daemon=True).start()
     cluster.callback(receiver.shutdown)
     host, secret = (
         f"127.0.0.1:{receiver.server_port}",
         "whsec_" + base64.b64encode(b"k" * 32).decode(),
     )
-    api = cluster.start_api(EGM_WEBHOOK_HOSTS=host, EGM_WEBHOOK_SECRET=secret)
-    cluster.start_node()
+    api = cluster.start_api(
+        EGM_WEBHOOK_HOSTS=host, EGM_WEBHOOK_SECRET=secret, SSL_CERT_FILE=str(certificate)
+    )
     # Each of these would reach the test's own receiver, if it reached anything.
     for url in (
-        f"http://localhost:{receiver.server_port}/",
-        f"http://user:password@{host}/",
+        f"https://localhost:{receiver.server_port}/",
+        f"https://user:password@{host}/",
         f"ftp://{host}/",
     ):
         assert (
@@ -267,14 +253,16 @@ def test_a_signed_webhook_is_retried_and_goes_only_to_a_listed_host(cluster):
             == "invalid_callback"
         )
 
-    job_id = api.submit(QUICK_FIT | {"callback_url": f"http://{host}/done"})
+    cluster.start_node()
+    job_id = api.submit(QUICK_FIT | {"callback_url": f"https://{host}/done"})
     attempts = [received.get(timeout=30) for _ in range(2)]
     assert attempts[0][0]["webhook-id"] == attempts[1][0]["webhook-id"]
     event = Webhook(secret).verify(*attempts[1][::-1])
     assert (event["type"], event["data"]["id"]) == ("fit.succeeded", job_id)
     assert event["timestamp"] == api.job(job_id)["finished_at"]
+    eventually(lambda: not cluster.store.exists("egm:deliveries"))
     api.post(
-        "/v1/batches", json={"fits": [QUICK_FIT], "callback_url": f"http://{host}/"}, headers=WAIT
+        "/v1/batches", json={"fits": [QUICK_FIT], "callback_url": f"https://{host}/"}, headers=WAIT
     )
     assert json.loads(received.get(timeout=30)[1])["type"] == "batch.succeeded"
-    eventually(lambda: not cluster.store.exists("egm:deliveries"))
+    eventually(lambda: cluster.api.events("webhook_sent", outcome="429", retry_in=120))

@@ -1,15 +1,17 @@
 """No upload can take the API down, whatever the library that parses it does."""
 
+import contextlib
 import gzip
 import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
-from tests.harness import egm, eventually, is_running, problem_in
+from tests.harness import children, egm, eventually, is_running, problem_in
 
 GOOD = b",a,b\nx,1,2\ny,3,4\n"
 LARGE = b" " * 2_100_000
@@ -28,6 +30,9 @@ def reader(text, *arguments, sound=csv.reader, **options):
         os._exit(3)
     elif word == "allocate":
         raise MemoryError
+    elif word == "hoard":
+        kept = [bytearray(b"x") * 10_000_000 for _ in range(60)]
+        time.sleep(60)
     elif word == "spin":
         sum(range(10**15))
     elif word == "wait":
@@ -96,8 +101,12 @@ def test_a_crash_is_called_a_crash_and_the_next_upload_works(cluster, start_faul
 
 
 def test_a_file_that_exhausts_memory_or_time_is_refused_for_that(start_faulty):
-    api = start_faulty(EGM_MAX_PARSE_SECONDS="2")
-    for word, cause in ((b"allocate ", "ran out of memory"), (b"spin ", "limit of 2 s")):
+    api = start_faulty(EGM_MAX_PARSE_SECONDS="2", EGM_API_MEMORY_BYTES="700000000")
+    for word, cause in (
+        (b"allocate ", "ran out of memory"),
+        (b"spin ", "limit of 2 s"),
+        (b"hoard ", "EGM_API_MEMORY_BYTES"),
+    ):
         assert cause in problem_in(upload(api, word + GOOD), 413)["detail"]
         assert reads_a_table(api)
 
@@ -114,17 +123,19 @@ def test_a_crash_spares_the_upload_beside_it(start_faulty, tmp_path):
     assert held.result().status_code == 201
 
 
-def test_other_requests_are_served_while_a_large_body_is_parsed(start_faulty, tmp_path):
-    api = start_faulty()
-    with ThreadPoolExecutor() as pool:
-        held = [pool.submit(upload, api, b"wait " + GOOD + LARGE) for _ in range(2)]
-        try:
-            eventually(lambda: len(list(tmp_path.glob("waiting.*"))) == 2)
-            assert api.get("/healthz").is_success
-            assert reads_a_table(api)
-        finally:
-            (tmp_path / "go").touch()
-    assert [one.result().status_code for one in held] == [201, 201]
+def test_one_keys_uploads_leave_room_for_anothers_and_end_when_it_hangs_up(
+    cluster, start_faulty, tmp_path
+):
+    url = start_faulty(EGM_API_KEYS=f"ann:{'a' * 16},bo:{'b' * 16}").base_url
+    with contextlib.ExitStack() as flood:
+        for body in [b"wait " + GOOD, b"wait " + GOOD + LARGE] * 3:
+            connection = flood.enter_context(contextlib.closing(HTTPConnection(url.host, url.port)))
+            connection.request("POST", "/v1/tables", body, {"Authorization": f"Bearer {'a' * 16}"})
+        eventually(lambda: len(list(tmp_path.glob("waiting.*"))) == 2)
+        bo = cluster.client(url, "b" * 16)
+        assert [upload(bo, body).status_code for body in (GOOD, GOOD + LARGE)] == [201, 201]
+    eventually(lambda: len(cluster.api.events("request", key="ann", status=400)) == 6)
+    assert not any(is_running(int(path.suffix[1:])) for path in tmp_path.glob("waiting.*"))
 
 
 def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faulty, tmp_path):
@@ -137,20 +148,20 @@ def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faul
     os.kill(idle := parsers(cluster)[-1], signal.SIGKILL)
     eventually(lambda: not is_running(idle))
     assert reads_a_table(api)
-
-
-def test_uploads_share_a_process_that_the_kernel_kills_first(cluster):
-    api = cluster.start_api()
-    for data, status in ((GOOD, 201), (b"no table", 422), (GOOD + LARGE, 201), (GOOD, 201)):
-        assert upload(api, data).status_code == status
-    (helper,) = parsers(cluster)
-    if sys.platform == "linux":
-        assert Path(f"/proc/{helper}/oom_score_adj").read_text() == "1000\n"
+    (nursery,) = children(cluster.api.popen.pid)
+    for pid in (nursery, parsers(cluster)[-1]):
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda pid=pid: not is_running(pid))
+    assert reads_a_table(api)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_parsers_end_with_their_api(cluster, number):
-    assert reads_a_table(cluster.start_api())
+def test_uploads_share_a_process_that_ends_with_its_api(cluster, number):
+    api = cluster.start_api()
+    assert [upload(api, data).status_code for data in (GOOD, b"no table", GOOD)] == [201, 422, 201]
+    (helper,) = parsers(cluster)
+    if sys.platform == "linux":
+        assert Path(f"/proc/{helper}/oom_score_adj").read_text() == "1000\n"
     cluster.api.popen.send_signal(number)
     eventually(lambda: not any(map(is_running, parsers(cluster))))
     assert "Traceback" not in cluster.api.log

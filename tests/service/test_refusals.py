@@ -46,6 +46,7 @@ def holding(value):
         ),
         ({"table": GOOD, "model": {"dimensions": 51}}, "/model/dimensions", ["50"]),
         ({"table": GOOD, "options": {"starts": 1001}}, "/options/starts", ["1000"]),
+        ({"table": GOOD, "metadata": {"run": [1]}}, "/metadata/run", ["a number or a boolean"]),
         ({"table": GOOD, "start_from": "0" * 32}, "/start_from", ["no fit"]),
         ({"table": GOOD, "callback_url": "http://localhost/"}, "/callback_url", ["are off"]),
         ({"table": {"counts": []}}, "/table/counts", ["at least one cell"]),
@@ -104,6 +105,15 @@ def test_what_does_not_exist_is_a_404(api, path):
 
 def test_a_wrong_method_is_a_405(api):
     assert problem_in(api.put("/v1/models"), 405)["code"] == "method_not_allowed"
+    assert api.put("/v1/fits").headers["Allow"] == "DELETE, GET, HEAD, POST"
+    assert api.put("/v1/fits/any").headers["Allow"] == "DELETE, GET, HEAD"
+
+
+@pytest.mark.parametrize(
+    "path", ["fits", "batches", "tables", "fits/a", "fits/a/cells", "fits/a/map.svg", "models"]
+)
+def test_an_unknown_parameter_is_refused(api, path):
+    assert problem_in(api.get(f"/v1/{path}?state=a"), 422)["errors"][0]["parameter"] == "state"
 
 
 def test_a_page_from_another_site_is_kept_out(api):

@@ -53,6 +53,7 @@ def make_celery(settings: Settings) -> Any:
         broker_transport_options={
             "egm_url": settings.redis_url,
             "global_keyprefix": PREFIX,
+            "fanout_prefix": False,  # So that the rights do not depend on the database.
             "ack_emulation": False,  # It would cost two writes a message.
             "socket_timeout": 10,
             "socket_connect_timeout": 2,

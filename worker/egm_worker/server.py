@@ -12,13 +12,15 @@ from redis.connection import parse_url
 from redis.retry import Retry
 
 PREFIX = "egm:"
-RIGHTS = "~egm:* &egm:* +@all -@dangerous +info"
+# Celery's control channel. It subscribes by pattern, and Redis allows only the very same pattern.
+_CONTROL = f"{PREFIX}celery.pidbox"
+RIGHTS = f"~egm:* &egm:* &{_CONTROL} +@all -@dangerous +info"
 
 _OLDEST = (6, 2)
 # The commands that the scripts, the store and Celery use, by their least number of arguments.
 _COMMANDS = {
     0: "info ping time",
-    1: "del exists get hgetall hlen hvals llen lpop persist psubscribe pttl scan scard smembers "
+    1: "del exists get hgetall hlen hvals llen lpop persist pttl scan scard smembers "
     "subscribe unlink zcard zpopmin",
     2: "brpop evalsha hdel hexists hget hmget hstrlen lpush pexpire publish rename rpush sadd set "
     "sismember srem zrem zscore",
@@ -104,7 +106,7 @@ def check_server(url: str) -> None:
 def _forbidden(client: Any) -> list[str]:
     """A transaction checks each command's rights as it queues it. This one is never run."""
     name = f"{PREFIX}probe"
-    commands = [("script", "load", ""), ("memory", "usage", name)] + [
+    commands = [("script", "load", ""), ("memory", "usage", name), ("psubscribe", _CONTROL)] + [
         (command, *([name, 0] if command == "evalsha" else [name] * count))
         for count, names in _COMMANDS.items()
         for command in names.split()

@@ -75,4 +75,5 @@ def serve(settings: ApiSettings, listener: socket.socket) -> None:
 
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=10)
     with one_blas_thread():
+        app.state.backend.helpers.start()
         Server(config).run([listener])

@@ -43,8 +43,8 @@ class Backend(Stores):
         super().__init__(broker.connect(self._celery, settings), settings)
         self.keys, self.overview = keys, Overview(self.connection)
         self.changes, self.watch = Changes(settings.redis_url), StoreWatch(settings.redis_url)
-        self._helpers = Helpers(settings, self.connection.wake)
-        self.places = Places(self, self._helpers, shared=keys.shared)
+        self.helpers = Helpers(settings, self.connection.wake)
+        self.places = Places(self, self.helpers, shared=keys.shared)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncGenerator[None]:
@@ -52,12 +52,10 @@ class Backend(Stores):
         if self.settings.webhook_hosts:
             duties.append(webhooks.deliver_for_ever(self.overview, self.settings))
         tasks = list(map(asyncio.create_task, duties))
-        self._helpers.start()
         await run_in_threadpool(broker.warm_up, self._celery)
         try:
             yield
         finally:
-            self._helpers.close()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

@@ -2,13 +2,9 @@
 
 import contextlib
 import io
-import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Iterable, Iterator
 from multiprocessing.connection import Connection as Pipe
-from multiprocessing.connection import wait
 from typing import NamedTuple
 
 from egm_service.api.desk import Desk, OutgrownError, Stores, Work
@@ -46,8 +42,6 @@ def pieces_from(pipe: Pipe) -> Iterator[bytes]:
 
 def serve(pipe: Pipe, settings: ApiSettings) -> None:
     """An Errand and a body come in, and a Reply and an answer go out."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the API first ends its requests.
-    threading.Thread(target=_end_with_the_api, daemon=True).start()
     memory.yield_first()
     configure_logging()
     to_wake: list[Lane] = []
@@ -76,11 +70,3 @@ def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
     pipe.send(Reply(problem, outgrown, to_wake))
     starts, view = range(0, len(answer), _PIECE_BYTES), memoryview(answer)
     send_pieces(pipe, (view[start : start + _PIECE_BYTES] for start in starts))
-
-
-def _end_with_the_api() -> None:
-    """Also when it is killed, and in the middle of a request."""
-    api = multiprocessing.parent_process()
-    assert api is not None
-    wait([api.sentinel])
-    os._exit(0)

@@ -7,11 +7,7 @@ anyio.to_process hides a process's log and exit status, and cannot retire one th
 import contextlib
 import logging
 import math
-import multiprocessing
-import multiprocessing.util
-import os
 import signal
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,14 +18,14 @@ import psutil
 from egm_service.api import helper_process
 from egm_service.api.desk import OutgrownError, Work
 from egm_service.api.helper_process import Errand, Reply
+from egm_service.api.nursery import Nursery
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
 from egm_service.api.spools import Spool
-from egm_service.local import folder_for_sockets
 from egm_worker.logs import key_name, request_id
 from egm_worker.store.connection import Lane
 
-_APIS_OWN_BYTES = 350_000_000  # With the process that the helpers are forked from.
+_APIS_OWN_BYTES = 350_000_000  # With the nursery.
 _MOST_IDLE = 3
 _MOST_IDLE_BYTES = 400_000_000  # Python keeps much of the memory that it has used.
 _LOOK_EVERY_SECONDS = 0.02
@@ -46,28 +42,26 @@ class Allowance(NamedTuple):
 
 
 class _Helper:
-    def __init__(self, settings: ApiSettings) -> None:
-        context = multiprocessing.get_context("forkserver")  # A process with threads must not fork.
-        self.pipe, theirs = context.Pipe()
-        with theirs:
-            self.process = context.Process(
-                target=helper_process.serve, args=(theirs, settings), daemon=True
-            )
-            self.process.start()
+    def __init__(self, nursery: Nursery) -> None:
+        self._nursery = nursery
+        self.pid, self.pipe = nursery.fork()
         self.bytes, self.seconds = 0, 0.0
-        log.info("helper_started", extra={"pid": self.process.pid})
+        log.info("helper_started", extra={"pid": self.pid})
 
     def measure(self) -> None:
         with contextlib.suppress(psutil.Error):  # Its pipe tells of its death.
-            own = psutil.Process(self.process.pid)
+            own = psutil.Process(self.pid)
             self.bytes, self.seconds = own.memory_info().rss, sum(own.cpu_times()[:2])
 
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.join()
+    def retire(self) -> None:
+        self._nursery.end(self.pid)
+        self.pipe.close()
 
-    def log_death(self) -> None:
-        log.warning("helper_died", extra={"pid": self.process.pid, "status": self.process.exitcode})
+    def bury(self) -> int | None:
+        """Its exit status, once it has died."""
+        status = self._nursery.end(self.pid)
+        log.warning("helper_died", extra={"pid": self.pid, "status": status})
+        return status
 
 
 class Helpers:
@@ -75,26 +69,13 @@ class Helpers:
 
     def __init__(self, settings: ApiSettings, wake: Callable[[Lane], None]) -> None:
         self._settings, self._wake = settings, wake
-        self._lock = threading.Lock()  # Also for exit statuses: starting a process reaps others.
+        self._lock = threading.Lock()
         self._idle: list[_Helper] = []
         self._busy: set[_Helper] = set()
-        self._closed = False
 
     def start(self) -> None:
-        """The first takes a second, for the imports. The others are forked in milliseconds."""
-        os.environ["PYTHONSAFEPATH"] = "1"  # Keeps the working directory's modules out of them.
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        multiprocessing.set_forkserver_preload(["egm_service.api.app"])
-        usual, tempfile.tempdir = tempfile.gettempdir(), folder_for_sockets()
-        multiprocessing.util.get_temp_dir()  # It is kept, and the fork server's socket goes there.
-        tempfile.tempdir = usual
-        threading.Thread(target=self._keep_one_waiting).start()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for helper in (*self._idle, *self._busy):
-                helper.kill()
+        """Before the API has any threads."""
+        self._nursery = Nursery(self._settings)
 
     def run(self, work: Work, tenant: str, body: Spool, allowance: Allowance) -> Spool:
         """In one of anyio's threads. If its task is canceled, the work is stopped."""
@@ -110,9 +91,8 @@ class Helpers:
             reusable = True
         except (EOFError, ConnectionError):
             with self._lock:
-                helper.process.join(5)  # Its pipe closes a moment before its status is known.
-                helper.log_death()
-            raise _death(helper.process.exitcode, self._settings, bool(body.size)) from None
+                status = helper.bury()
+            raise _death(status, self._settings, bool(body.size)) from None
         finally:
             self._give_back(helper, reusable)
         for lane in reply.to_wake:
@@ -141,7 +121,7 @@ class Helpers:
         with self._lock:
             while sum(own.bytes for own in (*self._idle, *self._busy)) > room:
                 if self._idle:
-                    self._retire(self._idle.pop(0))
+                    self._idle.pop(0).retire()
                 elif helper.bytes > room:
                     raise too_much_memory(self._settings)
                 elif helper.bytes == max(own.bytes for own in self._busy):
@@ -151,12 +131,12 @@ class Helpers:
 
     def _take(self) -> _Helper:
         with self._lock:
-            for dead in [helper for helper in self._idle if not helper.process.is_alive()]:
-                dead.log_death()
+            for dead in [helper for helper in self._idle if helper.pipe.poll()]:
+                dead.bury()
                 dead.pipe.close()
                 self._idle.remove(dead)
             # The latest, which may still have the fit that is being asked about.
-            helper = self._idle.pop() if self._idle else _Helper(self._settings)
+            helper = self._idle.pop() if self._idle else _Helper(self._nursery)
             self._busy.add(helper)
             return helper
 
@@ -167,21 +147,9 @@ class Helpers:
             if reusable and helper.bytes <= _MOST_IDLE_BYTES:
                 self._idle.append(helper)
             else:
-                self._retire(helper)
+                helper.retire()
             if len(self._idle) > _MOST_IDLE:
-                self._retire(self._idle.pop(0))
-
-    def _retire(self, helper: _Helper) -> None:
-        helper.kill()
-        helper.pipe.close()
-
-    def _keep_one_waiting(self) -> None:
-        with self._lock:
-            try:
-                if not (self._idle or self._closed):
-                    self._idle.append(_Helper(self._settings))
-            except (OSError, EOFError):  # The first request that needs one tries again.
-                log.exception("helper_not_started")
+                self._idle.pop(0).retire()
 
 
 def too_much_memory(settings: ApiSettings) -> RefusedError:

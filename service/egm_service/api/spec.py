@@ -52,6 +52,11 @@ def _document(app: FastAPI) -> dict[str, Any]:
     }
     for unused in ("HTTPValidationError", "ValidationError"):
         document["components"]["schemas"].pop(unused)
+    for name, schema in document["components"]["schemas"].items():
+        _suit_generators(name, schema)
+    # A member is validated later, and so Pydantic would describe it a second time.
+    members = document["components"]["schemas"]["BatchSubmission"]["properties"]["fits"]
+    members["items"] = {"$ref": "#/components/schemas/FitRequest"}
     recorded = examples()
     for path in document["paths"].values():
         for operation in path.values():
@@ -69,10 +74,18 @@ def _document(app: FastAPI) -> dict[str, Any]:
     return document
 
 
+def _suit_generators(name: str, schema: dict[str, Any]) -> None:
+    """They name a class after its title, and cannot write an object as a default."""
+    schema["title"] = name.replace("-", "")  # Options-Input and Options-Output would share one.
+    for field in schema.get("properties", {}).values():
+        if isinstance(field.get("default"), dict | list) and field["default"]:
+            del field["default"]
+
+
 def _mend(operation: str, status: int, response: dict[str, Any]) -> None:
     if status >= 400:
         response["content"] = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    elif operation.startswith("create_"):
+    elif operation.startswith("create_") or status == 202:
         response["headers"] = {"Location": _LOCATION}
     for media_type in response.get("content", {}).keys() & {
         "text/event-stream",

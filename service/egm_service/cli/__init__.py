@@ -12,6 +12,12 @@ _COMMANDS = {
     "serve": ("serving", "Run a private Redis, workers and the API on this machine."),
     "api": ("serving", "Run the HTTP API alone, against EGM_REDIS_URL."),
     "worker": ("serving", "Run the workers of one machine, against EGM_REDIS_URL."),
+    "list": ("records", "List a service's fits, batches or tables."),
+    "cancel": ("records", "Stop fits or batches on a service."),
+    "delete": ("records", "Remove fits, batches or tables from a service."),
+    "usage": ("records", "Show what each key uses of a service."),
+    "backup": ("backups", "Copy every job, batch and table into a file."),
+    "restore": ("backups", "Add what a backup has and the store lacks."),
     "node": ("serving", ""),
     "openapi": ("serving", "Print the OpenAPI document."),
 }
@@ -28,7 +34,7 @@ class _LazyGroup(click.Group):
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
         gc.freeze()
         gc.enable()
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, "list_" if cmd_name == "list" else cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -52,6 +52,9 @@ _SHARED = [
     click.Option(["--json", "as_json"], is_flag=True, help="Print the whole answer as JSON."),
     click.Option(["--server"], metavar="URL", help="Use this service. EGM_API_KEY is its key."),
     click.Option(
+        ["--metadata"], metavar="NAME:VALUE", multiple=True, help="To find it by, with --server."
+    ),
+    click.Option(
         ["--csv-decimal"],
         type=click.Choice(["point", "comma"]),
         default="point",
@@ -106,7 +109,7 @@ def fit(**values: Any) -> None:
         raise click.UsageError(
             "--start-from is for a fit in this process. The API's start_from takes an id."
         )
-    settings = dict(model) | dict(options)
+    settings = dict(model) | dict(options) | _metadata(values)
     if values["start_from"]:
         settings["start_from"] = fields.result_in(values["start_from"].read())
     with _caller(values, model.family) as (caller, table, source):
@@ -147,6 +150,7 @@ def compare(**values: Any) -> None:
         common["dimensions"] = [fields.json_or_word(part) for part in dimensions.split(",")]
     choices = fields.validated_from(Choices, fields.given([Choices], values))
     options = fields.validated_from(Options, fields.given([Options], values))
+    common |= _metadata(values)
     with _caller(values, common.get("family", "egm")) as (caller, table, source):
         summary = caller.compare(table, choices, options, progress=sys.stderr.isatty(), **common)
     page = partial(pages.comparison_page, summary)
@@ -155,6 +159,14 @@ def compare(**values: Any) -> None:
         {path: partial(export, _kind(path)) for path in values["export"]},
         partial(_print, source, summary, None if values["as_json"] else page),
     )
+
+
+def _metadata(values: dict[str, Any]) -> dict[str, Any]:
+    if not (pairs := values["metadata"]):
+        return {}
+    if not values["server"] or not all(":" in pair for pair in pairs):
+        raise click.UsageError("--metadata takes NAME:VALUE, and needs --server.")
+    return {"metadata": dict(pair.split(":", 1) for pair in pairs)}
 
 
 def _save_and_print(outputs: Mapping[Path, Callable[[], bytes]], show: Callable[[], None]) -> None:

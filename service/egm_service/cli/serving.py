@@ -93,9 +93,9 @@ def api(host: str, port: int, fd: int | None) -> None:
     configure_logging()
     with starting(1 if fd is None else REFUSED_TO_START):
         keyed = _has_keys(settings := read_settings(ApiSettings))
+        check_server(settings.redis_url)
         listener = listen(host, port, keyed=keyed) if fd is None else socket.socket(fileno=fd)
         check_exposure(listener, keyed=keyed)
-        check_server(settings.redis_url)
     if fd is None:
         click.echo(f"The API is at {url_of(listener)}")
     app.serve(settings, listener)

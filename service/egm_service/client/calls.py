@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,15 @@ from egm_core.notebook.progress import progress_bar
 from egm_core.notebook.source import Labels, Source
 from egm_core.schema.validation import validated
 from egm_service.client.connection import Connection, ServiceError
+from egm_service.client.records import Records, as_query
+from egm_worker.metadata import Metadata
 
 _T = TypeVar("_T")
 
 _MOST_BYTES = 2_000_000_000
 _MOST_INLINE = 10_000  # A plain matrix of so many cells is quicker to send than to upload.
 _LONGEST_WAIT = 30
+_MEMBERS_ON_A_PAGE = 5_000
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,14 @@ class Job(Generic[_T]):
             self._refresh(0)
         return str(self._state["status"])
 
+    @property
+    def metadata(self) -> Metadata:
+        return dict(self._state["metadata"])
+
+    def members(self, status: str | Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+        """A batch's, as they stand and as the API gives them. They are fetched page by page."""
+        return _members(self._connection, self.id, status)
+
     def wait(self, timeout: float | None = None, *, progress: bool = False) -> _T:
         """After `timeout` seconds it raises TimeoutError, and the job goes on."""
         end = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -115,7 +126,7 @@ class Job(Generic[_T]):
         self._connection.send("DELETE", self._path)
 
 
-class Client:
+class Client(Records):
     """`url` and `api_key` are EGM_URL and EGM_API_KEY unless they are given."""
 
     def __init__(
@@ -140,24 +151,25 @@ class Client:
         rows: Labels = None,
         columns: Labels = None,
         filename: str | None = None,
+        metadata: Metadata | None = None,
         **roles: Any,
     ) -> Upload:
         """What `egm_core.fit` takes. The service reads a file, and anything else is read here."""
         if isinstance(data, str | os.PathLike):
             filename, data = filename or Path(data).name, bytes_at(Path(data), _MOST_BYTES)
+        about = as_query({"filename": filename, "metadata": metadata})
         if not (isinstance(data, bytes) and rows is None and columns is None):
-            return self._packed(Source.of(data, rows, columns, roles), filename)
+            return self._packed(Source.of(data, rows, columns, roles), about)
         query = validated(ReadOptions, roles).model_dump(exclude_defaults=True)
-        info = self._sent(data, filename, query)
+        info = self._sent(data, query | about)
         reading = Reading.model_validate(info["reading"])
         return Upload({"id": info["id"]}, Source(partial(_read, data, roles), reading, roles))
 
-    def _sent(self, data: bytes, filename: str | None, query: dict[str, Any]) -> Any:
-        query = query | ({"filename": filename} if filename else {})
+    def _sent(self, data: bytes, query: dict[str, Any]) -> Any:
         return self._connection.send("POST", "tables", params=query, content=data).json()
 
-    def _packed(self, source: Source, filename: str | None = None) -> Upload:
-        return Upload({"id": self._sent(pack(source.table), filename, {})["id"]}, source)
+    def _packed(self, source: Source, query: dict[str, Any]) -> Upload:
+        return Upload({"id": self._sent(pack(source.table), query)["id"]}, source)
 
     def delete(self, upload: Upload) -> None:
         """The fits that were given it are not affected."""
@@ -178,7 +190,7 @@ class Client:
             if form := _inline(source.table):
                 yield Upload(form, source)
                 return
-            upload = self._packed(source)
+            upload = self._packed(source, {})
         try:
             yield upload
         finally:
@@ -190,6 +202,7 @@ class Client:
         labels, earlier = _labels(settings), settings.pop("start_from", None)
         if not isinstance(earlier, Job | str | None):
             raise EgmError("On a service, start_from is a Job or its id.")
+        about = _about(settings.pop("metadata", None))
         roles, model, options = fit_settings(data, settings)
         request = {
             "model": model,
@@ -197,7 +210,7 @@ class Client:
             "start_from": getattr(earlier, "id", earlier),
         }
         with self._held(data, labels, roles) as upload:
-            yield request | {"table": upload.form}, upload.source
+            yield request | about | {"table": upload.form}, upload.source
 
     def submit(self, table: Any, **settings: Any) -> Job[FittedModel]:
         """Start a fit, with the arguments of `egm_core.fit` or an Upload."""
@@ -215,23 +228,24 @@ class Client:
         options: Options | None = None,
         *,
         progress: bool = False,
+        metadata: Metadata | None = None,
         **settings: Any,
     ) -> Comparison:
         labels = _labels(settings)
         roles, choices, options = comparison_settings(table, choices, options, settings)
         with self._held(table, labels, roles) as upload:
             request = {"table": upload.form, **dict(choices), "options": options}
-            state = self._connection.submit("comparisons", request)
+            state = self._connection.submit("comparisons", request | _about(metadata))
 
         def outcome(ended: Any) -> Comparison:
-            members = self._members(ended)
+            members = _members(self._connection, ended["id"])
             results = [own["result"] and Result.model_validate(own["result"]) for own in members]
             return Comparison.of(Summary.model_validate(ended["summary"]), results, upload.source)
 
         return Job(self._connection, "comparisons", state, outcome).finish(progress=progress)
 
     def submit_batch(
-        self, tables: Iterable[Any], **settings: Any
+        self, tables: Iterable[Any], *, metadata: Metadata | None = None, **settings: Any
     ) -> Job[list[FittedModel | EgmError]]:
         """Start many fits. A member may be a dict, of `table` and of settings of its own.
 
@@ -254,10 +268,10 @@ class Client:
                     sources.append(error)
             if not requests and sources and isinstance(sources[0], EgmError):
                 raise sources[0]
-            state = self._connection.submit("batches", {"fits": requests})
+            state = self._connection.submit("batches", {"fits": requests} | _about(metadata))
 
         def outcome(ended: Any) -> list[FittedModel | EgmError]:
-            members = self._members(ended)
+            members = _members(self._connection, ended["id"])
             return [
                 own if isinstance(own, EgmError) else _fitted_or_error(next(members), own)
                 for own in sources
@@ -270,9 +284,21 @@ class Client:
     ) -> list[FittedModel | EgmError]:
         return self.submit_batch(tables, **settings).finish(progress=progress)
 
-    def _members(self, batch: Any) -> Iterator[Any]:
-        lines = self._connection.send("GET", f"batches/{batch['id']}/results").content
-        return map(json.loads, lines.splitlines())
+
+def _members(
+    connection: Connection, batch_id: str, status: str | Sequence[str] = ()
+) -> Iterator[dict[str, Any]]:
+    query = {"status": status, "limit": _MEMBERS_ON_A_PAGE}
+    while True:
+        page = connection.send("GET", f"batches/{batch_id}/results", params=query)
+        yield from map(json.loads, page.content.splitlines())
+        if not (cursor := page.headers.get("next-cursor")):
+            return
+        query["cursor"] = cursor
+
+
+def _about(metadata: Metadata | None) -> dict[str, Any]:
+    return {"metadata": metadata} if metadata else {}
 
 
 def _labels(settings: dict[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Part:
             self._command,
             env=self._environment,
             stdin=subprocess.DEVNULL,
-            stdout=sys.stderr,
+            stdout=sys.__stderr__,
             pass_fds=self._inherited,
             start_new_session=True,
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import redis
 
-from egm_service.local import StartError, data_folder, folder_for_sockets
+from egm_service.local import StartError, data_folder
 from egm_service.local.parts import POLL_SECONDS, Part
 
 _FLUSH_SECONDS = 60.0
+# macOS allows 104 bytes for a socket's path.
+_LONGEST_SOCKET_FOLDER = 70
 
 
 class InUseError(StartError):
@@ -34,7 +36,8 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
         lock = (data_dir / "lock").open("a")
     except OSError as error:
         raise StartError(f"Cannot write to {data_dir}: {error.strerror}.") from None
-    with lock, tempfile.TemporaryDirectory(prefix="egm-", dir=folder_for_sockets()) as private:
+    short = None if len(tempfile.gettempdir().encode()) < _LONGEST_SOCKET_FOLDER else "/tmp"
+    with lock, tempfile.TemporaryDirectory(prefix="egm-", dir=short) as private:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,0 +1,165 @@
+"""The records as one zip archive, which depends on no server's own format.
+
+Each record is copied whole, as it stood at some moment of the backup, while the service goes on.
+
+    manifest.json      The format, and the records, oldest first.
+    KIND/ID.json       A record's fields.
+    batch/ID/PART      Its members' requests, outcomes or metadata: "INDEX SIZE\\n", then the bytes.
+    data/DIGEST        A table or a result that records hold.
+"""
+
+import json
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO, Any
+
+from egm_core.arrays import pieces
+from egm_worker.server import PREFIX
+from egm_worker.store import admitting
+from egm_worker.store.admitting import Admission, Draft
+from egm_worker.store.connection import Connection, key_of
+from egm_worker.store.listing import Listing
+from egm_worker.store.pieces import Staging, size_of
+from egm_worker.store.records import FORMAT_VERSION, Blob, Kind, StoreError, check_format
+
+_KINDS: tuple[Kind, ...] = ("table", "job", "batch")
+# Requests come first: canceling a member removes its request as it adds its outcome.
+_PARTS = ("requests", "metadata", "outcomes")
+_OPEN = ("queued", "running")
+_OF_THE_STORE = ("index", "bytes", "scratch", "members", "queued_at", "cut", "child", "interim")
+_OF_A_LEASE = ("owner", "machine", "worker", "on_reserve", "claimed_at", "charged_at")
+_OF_AN_ATTEMPT = ("progress", "replicates", "replicates_done")
+_MEMBERS_AT_A_TIME = 100
+
+
+def back_up(connection: Connection, file: IO[bytes]) -> Counter[str]:
+    """How many records of each kind it has."""
+    copied: list[tuple[Kind, str]] = []
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        blobs: set[str] = set()
+        for kind, record_id in _records(connection):
+            try:
+                _copy(connection, archive, kind, record_id, blobs)
+                copied.append((kind, record_id))
+            except StoreError:
+                if connection.client.exists(key_of(kind, record_id)):  # Else it was deleted.
+                    raise
+        archive.writestr("manifest.json", json.dumps({"format": FORMAT_VERSION, "records": copied}))
+    return Counter(kind for kind, _ in copied)
+
+
+def restore(connection: Connection, file: IO[bytes]) -> tuple[Counter[str], int]:
+    """The records that were added, by kind, and how many were there already."""
+    added: Counter[str] = Counter()
+    with zipfile.ZipFile(file) as archive:
+        if archive.testzip() or "manifest.json" not in archive.namelist():
+            raise zipfile.BadZipFile
+        manifest = json.loads(archive.read("manifest.json"))
+        check_format(manifest["format"])
+        for kind, record_id in manifest["records"]:
+            if not connection.client.exists(key_of(kind, record_id)):
+                added[kind] += _put_back(connection, archive, kind, record_id)
+    return added, len(manifest["records"]) - added.total()
+
+
+def _records(connection: Connection) -> list[tuple[Kind, str]]:
+    found: list[tuple[Kind, str]] = []
+    for kind in _KINDS:
+        prefix = f"{PREFIX}index:{kind}:"
+        for index in sorted(set(connection.client.scan_iter(f"{prefix}*", count=1_000))):
+            newest_first = list(
+                Listing(connection, kind, index.decode().removeprefix(prefix)).ids()
+            )
+            found += [(kind, record_id) for record_id, _ in reversed(newest_first)]
+    return found
+
+
+def _copy(
+    connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str, blobs: set[str]
+) -> None:
+    client, key = connection.client, key_of(kind, record_id)
+    stored = {name.decode(): value for name, value in client.hgetall(key).items()}
+    check_format(stored.get("format", 0))
+    left_out = (*_OF_THE_STORE, *_OF_A_LEASE)
+    fields = {n: connection.whole(own).decode() for n, own in stored.items() if n not in left_out}
+    if idempotency := fields.get("idempotency"):
+        fingerprint = client.hget(f"{PREFIX}idempotency:{idempotency}", "fingerprint")
+        fields["fingerprint"] = (fingerprint or b"").decode()
+    for digest in {*fields.get("holds", "").split()} - blobs:
+        archive.writestr(f"data/{digest}", connection.blob(digest))
+        blobs.add(digest)
+    for part in _PARTS if kind == "batch" and fields else ():
+        with archive.open(f"batch/{record_id}/{part}", "w", force_zip64=True) as entry:
+            for some in pieces(0, int(fields["size"]), _MEMBERS_AT_A_TIME):
+                values = client.hmget(f"{key}:{part}", list(range(some.start, some.stop)))
+                for index, value in enumerate(values, some.start):
+                    if value:
+                        head, payload = _split(part, value)
+                        entry.write(b"%d %d\n%b" % (index, len(head) + size_of(payload), head))
+                        entry.writelines(connection.pieces(payload))
+    if not (fields and client.exists(key)):
+        raise StoreError("not_found", "It was deleted while it was being copied.")
+    archive.writestr(f"{kind}/{record_id}.json", json.dumps(fields))
+
+
+def _split(part: str, value: bytes) -> tuple[bytes, bytes]:
+    """An outcome has four words before its payload."""
+    payload = value.split(b" ", 4)[4] if part == "outcomes" else value
+    return value[: len(value) - len(payload)], payload
+
+
+def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str) -> bool:
+    fields: dict[str, Any] = json.loads(archive.read(f"{kind}/{record_id}.json"))
+    admission = Admission(
+        record_id,
+        fields.pop("tenant"),
+        None,
+        fields.pop("idempotency"),
+        fields.pop("fingerprint", ""),
+    )
+    blobs = [
+        Blob(digest, b"" if connection.blob_size(digest) else archive.read(f"data/{digest}"))
+        for digest in fields.pop("holds").split()
+    ]
+    created, reserved = int(fields.pop("created_at")), int(fields.pop("reserved", 0))
+    if kind != "table":  # A table's format says where its moment is.
+        del fields["format"]
+    is_open = fields.get("status") in _OPEN
+    ended: dict[int, str] = {}
+    with connection.staging() as staging:
+        parts = {
+            part: _members(archive, record_id, part, staging, ended)
+            for part in (_PARTS if kind == "batch" else ())
+        }
+        more = admitting.staged_parts(staging, parts) | {"created_at": created}
+        if is_open and kind == "batch":
+            counts = Counter(ended.values())
+            fields |= {status: counts[status] for status in ("succeeded", "failed", "canceled")}
+            more["pending"] = _gaps(int(fields["size"]), sorted(ended))
+        elif is_open:
+            fields = {n: own for n, own in fields.items() if n not in _OF_AN_ATTEMPT}
+            fields["status"] = "queued"
+        values = {name: str(value).encode() for name, value in fields.items()}
+        return admitting.restore(
+            connection, admission, Draft(kind, values, blobs, reserved), **more
+        )
+
+
+def _members(
+    archive: zipfile.ZipFile, batch_id: str, part: str, staging: Staging, ended: dict[int, str]
+) -> Iterator[tuple[int, bytes]]:
+    """As the store is to have them. The status of each that has ended goes into `ended`."""
+    with archive.open(f"batch/{batch_id}/{part}") as entry:
+        while line := entry.readline():
+            index, size = map(int, line.split())
+            head, payload = _split(part, entry.read(size))
+            if head:
+                ended[index] = head.split()[0].decode()
+            yield index, head + staging.value(payload)
+
+
+def _gaps(size: int, ended: list[int]) -> list[tuple[int, int]]:
+    """The first and the last of each run of members that have not ended."""
+    bounds = zip([-1, *ended], [*ended, size], strict=True)
+    return [(before + 1, after - 1) for before, after in bounds if after - before > 1]
