@@ -152,7 +152,7 @@ def test_work_that_was_running_is_taken_over(tmp_path):
         while not leases.upgrade():
             pass
         use = Overview(connection).snapshot().tenants["ann"]
-        assert (use.members, use.stored > 10_000) == (1 + 299, True)
+        assert (use.members, use.stored > 10_000) == (1, True)
         held = store.zrange("egm:leases", 0, -1)
         leases.sweep()
         store.zadd("egm:leases", dict.fromkeys(held, 0), xx=True)  # Time passes.
@@ -166,7 +166,7 @@ def test_work_that_was_running_is_taken_over(tmp_path):
         settings = {"starts": 1, "standard_errors": "bootstrap", "replicates": 300}
         wanted = fit(tables.counts("mental_health"), dimensions=1, **settings).standard_errors
         found = jobs.result("ann", ids["bootstrap"]).standard_errors
-        assert found.association == pytest.approx(wanted.association, rel=0.05)
+        assert found == wanted
         for name, job_id in ids.items():
             (batches if name == "batch" else jobs).delete("ann", job_id)
         use = Overview(connection).snapshot().tenants["ann"]

@@ -76,18 +76,26 @@ local function create(asked, created)
   return id
 end
 
--- Bring a record of format 1 into its tenant's accounts. Repeating this is harmless.
+-- Bring a record of format 1 into its tenant's accounts. Repeating this is harmless. Gives whether
+-- the record is still there.
 local function adopt(kind, id)
-  local format, tenant, index, holds, status, above = get(kind, id, 'format', 'tenant', 'index', 'holds', 'status',
-    kind == 'job' and 'batch' or 'parent')
+  local format, tenant, index, holds, status, child, above = get(kind, id, 'format', 'tenant', 'index', 'holds',
+    'status', 'child', kind == 'job' and 'batch' or 'parent')
   if not format or tonumber(format) > 1 then
-    return
+    return format
   elseif above then -- A chunk, or a fit's replicates.
     local above_kind = kind == 'job' and 'batch' or 'job'
     adopt(above_kind, above)
-    tenant = get(above_kind, above, 'tenant')
-    call('HSET', key(kind, id), 'tenant', tenant)
+    if call('EXISTS', key(kind, id)) == 0 then
+      return false
+    end
+    call('HSET', key(kind, id), 'tenant', (get(above_kind, above, 'tenant')))
   elseif not index then
+    if child then -- Its replicates have other estimates than today's, so it begins again.
+      close_job(id)
+      call('HDEL', key(kind, id), 'replicates', 'replicates_done')
+      hand_back(id)
+    end
     call('SADD', TENANTS, tenant)
     call('HSET', key(kind, id), 'index', kind)
     local bytes = 0
@@ -101,9 +109,10 @@ local function adopt(kind, id)
   end
   if is_open(status) then
     call('HSET', key(kind, id), 'format', FORMAT) -- What it stores from now on may be in pieces.
-    if kind == 'batch' and call('SISMEMBER', OPEN_BATCHES, id) == 1 then
+    if kind == 'batch' then
       account(kind, id, 'members', (members_left(id)))
     end
   end
+  return true
 end
 

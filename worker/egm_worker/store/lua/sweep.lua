@@ -25,8 +25,7 @@ call('SET', CAPACITY, capacity)
 -- Jobs in another format wait here, for a release that can read them.
 for _, lane in ipairs(LANES) do
   for _, id in due(key('queued', lane), '+inf') do
-    if tonumber(get('job', id, 'format')) <= FORMAT then
-      adopt('job', id)
+    if adopt('job', id) and tonumber(get('job', id, 'format')) <= FORMAT then
       unschedule(id)
       enqueue(id)
     end
@@ -34,10 +33,8 @@ for _, lane in ipairs(LANES) do
 end
 
 for _, id in due(LEASES, now) do
-  local attempts = get('job', id, 'attempts') -- Gone, if an earlier loss ended its batch.
-  if attempts then
-    adopt('job', id)
-    lose(id, tonumber(attempts) >= tonumber(most_attempts) and failure)
+  if adopt('job', id) then -- Gone, if an earlier loss ended its batch.
+    lose(id, tonumber(get('job', id, 'attempts')) >= tonumber(most_attempts) and failure)
     table.insert(lost, id)
   end
 end
