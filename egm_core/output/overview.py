@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
-from egm_core.output import captions, files, labels, pages, scales
+from egm_core.output import captions, files, groups, labels, pages, scales
 from egm_core.output.brief import brief
 from egm_core.output.listings import Listing, Value
-from egm_core.output.look import Names
+from egm_core.output.look import Look, Names
 from egm_core.schema.base import Report
 
 # A listing that begins with one of these is a ranking.
@@ -37,11 +38,14 @@ class Overview(Report):
     """Those that the fit has. The first is the one that its field expects."""
     planes: list[files.Picture]
     """Those of them that are also given as JSON."""
+    group_by: list[str]
+    """What its points can be coloured by."""
     estimates: list[Estimates]
     """Rankings are sorted, highest first."""
 
 
-def overview(result: Result, names: Names) -> Overview:
+def overview(fit: Restored, names: Names) -> Overview:
+    result = fit.result
     title = captions.model_name(result)
     if result.dimensions and hasattr(result.model, "dimensions"):
         title += f", {labels.counted(result.dimensions, 'dimension')}"
@@ -51,6 +55,7 @@ def overview(result: Result, names: Names) -> Overview:
         facts=[Fact(name=name, text=text) for name, text in pages.facts_in_words(result)],
         pictures=files.pictures_of(result),
         planes=files.planes_of(result),
+        group_by=groups.choices(fit, Look()),
         estimates=[_sorted(result, own, names) for own in _with_intervals(result)],
     )
 

@@ -75,8 +75,6 @@ class Scene(Report):
     edges: Edges | None = None
     group_by: str | None = None
     groups: list[Group] = []
-    group_choices: list[str] = []
-    """What else `group_by` may be, beside 'none'."""
 
 
 def has_plane(result: Result) -> bool:
@@ -133,7 +131,6 @@ def skew_scene(fit: Restored, look: Look) -> Scene:
         edges=Edges(ends=np.hstack([0 * places, places]), widths=np.ones(len(places))),
         group_by=colouring.title,
         groups=colouring.groups * (members is not None),
-        group_choices=groups.choices(fit, look),
     )
 
 
@@ -176,7 +173,6 @@ def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
         sides=sides,
         group_by=colouring.title,
         groups=colouring.groups,
-        group_choices=groups.choices(fit, look),
     )
     return scene, chosen
 

@@ -92,7 +92,7 @@ def test_a_ranking_is_in_order_with_its_intervals():
     ends = result.standard_errors.lower, result.standard_errors.upper
     limits = np.array([end.details["abilities"] for end in ends]).T[order]
     assert_allclose(intervals(panel), limits)
-    [listing] = overview(result, Names()).estimates
+    [listing] = overview(result._fit, Names()).estimates
     assert listing.labels == [result.rows.labels[i] for i in order]
     assert listing.columns["abilities upper"] == limits[:, 1].tolist()
     assert result.brief.startswith("The Bradley-Terry model was fitted to 7 players: Milwaukee")

@@ -93,7 +93,7 @@ def _json(report: Report) -> Response:
 @router.get("/fits/{id}/overview", tags=["results"], response_model=Overview)
 async def get_overview(id: str, tenant: Tenant, service: Service) -> Response:
     """The fit in plain words, the pictures that it has, and its estimates with their intervals."""
-    return await service.compute(lambda: _json(overview(service.result(tenant, id), Names())))
+    return await service.compute(lambda: _json(overview(service.restored(tenant, id), Names())))
 
 
 @router.get("/fits/{id}/result.{format}", **_file_route("results", "csv", "xlsx", "npz"))

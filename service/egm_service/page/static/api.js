@@ -1,70 +1,109 @@
 // The public API. A key, if the service asks for one, is kept for this tab only.
 
-import { byId, guarded, html } from "./dom.js";
+import { redraw, refresh, resource } from "./store.js";
+
+const AWAY = [502, 503, 504];
+const [FIRST_PAUSE, LONGEST_PAUSE] = [250, 3000];
 
 let asking = null;
+const waiting = new Set(); // The calls that will be tried again.
 
-function askForKey(refused) {
-  asking ??= new Promise((resolve, reject) => {
-    const dialog = byId("key-dialog");
-    byId("key-hint").textContent = refused ? "That key was not accepted." : "It is kept until you close this tab.";
+export const hasKey = () => Boolean(sessionStorage.getItem("key"));
+export const isAway = () => waiting.size > 0;
+
+export function askForKey() {
+  asking ??= new Promise((resolve) => {
+    const dialog = document.getElementById("key-dialog");
+    document.getElementById("key-hint").textContent = hasKey() ? "That key was not accepted." : "It is kept until you close this tab.";
     dialog.returnValue = "";
     dialog.onclose = () => {
       asking = null;
-      if (dialog.returnValue !== "given") return reject(new Error("This service needs an API key."));
-      sessionStorage.setItem("key", byId("key").value.trim());
-      resolve();
+      const given = dialog.returnValue === "given";
+      if (given) sessionStorage.setItem("key", document.getElementById("key").value.trim());
+      if (given) refresh((_, { error }) => error);
+      resolve(given);
     };
     dialog.showModal();
   });
   return asking;
 }
 
-export const hasKey = () => Boolean(sessionStorage.getItem("key"));
+export const pause = (milliseconds, signal) =>
+  new Promise((resolve) => setTimeout(resolve, milliseconds)).then(() => signal?.throwIfAborted());
 
-export async function call(path, { json, headers = {}, ...options } = {}) {
+/** An Error with the fields of the API's problem. */
+const refusal = (problem) => Object.assign(new Error(problem.detail), problem);
+
+/** It waits out a service that is away. `read` takes the body, which may be cut short too. */
+export async function call(path, { json, headers = {}, read = (response) => response.json(), wanted, ...options } = {}) {
   if (json) {
     Object.assign(options, { method: "POST", body: JSON.stringify(json) });
     headers["Content-Type"] = "application/json";
   }
-  for (;;) {
-    if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem("key")}`;
-    const response = await fetch(path, { ...options, headers }).catch(() => {
-      throw new Error("The service cannot be reached.");
-    });
-    if (response.ok) return response;
-    if (response.status !== 401) {
-      const problem = await response.json().catch(() => ({}));
-      throw new Error(problem.detail ?? `The service answered ${response.status}.`);
+  try {
+    for (let wait = FIRST_PAUSE; ; wait = Math.min(2 * wait, LONGEST_PAUSE)) {
+      const key = sessionStorage.getItem("key");
+      if (key) headers.Authorization = `Bearer ${key}`;
+      const response = await fetch(path, { ...options, headers }).catch(() => null);
+      if (response?.ok) {
+        try {
+          return response.status === 204 ? null : await read(response);
+        } catch (error) {
+          if (!(error instanceof TypeError)) throw error;
+        }
+      } else if (response?.status === 401) {
+        if (key !== sessionStorage.getItem("key") || (await askForKey())) continue;
+        throw refusal({ code: "unauthorized", detail: "This service needs an API key." });
+      } else if (response) {
+        const problem = await response.json().catch(() => ({ detail: `The service answered ${response.status}.` }));
+        if (!AWAY.includes(response.status) || problem.code === "store_full") throw refusal(problem);
+      }
+      options.signal?.throwIfAborted();
+      waiting.add(options);
+      redraw();
+      await pause(wait, options.signal ?? wanted);
     }
-    await askForKey(hasKey());
+  } finally {
+    if (waiting.delete(options)) redraw();
   }
 }
 
-export const answer = async (path, options) => (await call(path, options)).json();
+export const answerAt = (path, slot) => resource(path, (signal) => call(path, { signal }), slot);
 
-/** An image or a link cannot send a key, so files are fetched and then shown from memory. */
-export const fileUrl = async (path) => URL.createObjectURL(await (await call(path)).blob());
+export const isOpen = (work) => ["queued", "running"].includes(work?.status);
 
-export function downloadButton(text, path, name) {
-  const click = guarded(async () => {
-    const url = await fileUrl(path);
-    html("a", { href: url, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+/** A fit or a comparison, kept up to date until it ends. */
+export const followed = (path) =>
+  resource(path, async (signal, report) => {
+    let work = await call(path, { signal });
+    while (isOpen(work)) {
+      report(work);
+      [work] = await Promise.all([call(path, { signal, headers: { Prefer: "wait=1" } }), pause(100, signal)]);
+    }
+    return work;
   });
-  return html("button", { type: "button", click }, text);
+
+const blob = (response) => response.blob();
+export const fileAt = (path, signal) => call(path, { signal, read: blob });
+
+/** An image cannot send a key, so it is fetched and then shown from memory. */
+export const imageAt = (path) =>
+  resource(path, async (signal) => {
+    const url = URL.createObjectURL(await fileAt(path, signal));
+    signal.addEventListener("abort", () => URL.revokeObjectURL(url));
+    return url;
+  });
+
+export async function download(path, otherwise) {
+  const [data, header] = await call(path, { read: async (own) => [await blob(own), own.headers.get("Content-Disposition") ?? ""] });
+  const [encoded, plain] = [/filename\*=UTF-8''(.+)/, /filename="(.+?)"/].map((pattern) => header.match(pattern)?.[1]);
+  const link = Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(data),
+    download: encoded ? decodeURIComponent(encoded) : (plain ?? otherwise),
+  });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-/** The commands that make the same fit. Without an upload, the file's name is a placeholder. */
-export function curlFor(request, upload) {
-  const key = hasKey() ? ' -H "Authorization: Bearer $EGM_API_KEY"' : "";
-  const url = (path) => quote(new URL(path, location).href);
-  const [before, after] = JSON.stringify({ table: { id: "TABLE_ID" }, ...request }).split(/TABLE_ID(.*)/s);
-  return [
-    `table=$(curl -s ${url(upload?.path ?? "v1/tables")}${key} --data-binary ${quote(`@${upload?.name ?? "table.csv"}`)} | cut -d'"' -f4)`,
-    `curl -s ${url("v1/fits")}${key} -H 'Content-Type: application/json' -H 'Prefer: wait=60' \\`,
-    `  -d ${quote(before)}"$table"${quote(after)}`,
-  ].join("\n");
-}
+/** crypto.randomUUID exists only over HTTPS. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).reduce((id, part) => id + part.toString(16), "");

@@ -1,0 +1,35 @@
+// What a table may hold, for the question that is asked of a new file.
+
+import { isSquare } from "./controls.js";
+
+const HIGHEST_CODE = 10;
+const NO_ANSWER = [88, 98, 99, 999];
+
+/** The kinds that are likely, best first, and whether the first can be taken without asking. */
+export function guessed({ reading, rows, columns, preview, shape }) {
+  if (reading.family) return { likely: [reading.family], sure: true };
+  if (["contests", "rankings"].includes(reading.layout)) return { likely: ["bradley_terry"], sure: true };
+  if (!reading.preview.length) return { likely: ["egm"], sure: true };
+  const square = isSquare({ rows, columns });
+  if (reading.layout === "records") return { likely: ofRecords(reading, columns), sure: false };
+  if (reading.layer) return { likely: ["egm", "unidiff"], sure: true };
+  if (reading.layout !== "wide") return square ? { likely: ["network", "bradley_terry", "egm"], sure: false } : { likely: ["egm"], sure: reading.layout === "long" };
+  const values = preview.flat().filter((value) => value !== null && !NO_ANSWER.includes(value));
+  const binary = values.every((value) => value === 0 || value === 1);
+  const coded = values.every((value) => Number.isInteger(value) && value <= HIGHEST_CODE);
+  const hollow = square && shape[0] === shape[1] && preview.every((line, k) => !line[k]);
+  if (hollow) return { likely: binary ? ["network", "bradley_terry", "egm"] : ["bradley_terry", "network", "egm"], sure: false };
+  if (coded) return { likely: binary ? ["rasch", "categorical", "egm"] : ["categorical", "rasch", "egm"], sure: false };
+  return { likely: ["egm"], sure: true };
+}
+
+function ofRecords(reading, categories) {
+  const variables = reading.preview.filter(({ role }) => !role);
+  const texts = variables.filter(({ holds }) => holds === "text");
+  const answers = texts.map(({ name }) => categories.filter((own) => own.startsWith(`${name}:`)).map((own) => own.slice(name.length + 1)));
+  // Players and nodes stand in two columns. So do a survey's answers, but in all its others too.
+  const sharing = answers.filter((own) => own.length > 2 && answers.some((other) => other !== own && 2 * own.filter((one) => other.includes(one)).length > own.length));
+  if (sharing.length === 2 || (sharing.length === 3 && !reading.id)) return ["bradley_terry", "network", "categorical"];
+  if (texts.length === 1 && variables.length > 2) return ["discriminant", "categorical", "egm"];
+  return ["categorical", "rasch", "egm"];
+}

@@ -1,0 +1,49 @@
+// The reading options that follow from one change to a column's role, or to the kind of data.
+
+import { KINDS, ROLES, TOGETHER } from "./controls.js";
+
+const ANYWHERE = ["covariates", "factors", "ignore"];
+const MANY = [...ANYWHERE, "id", "row", "column", "layer"];
+
+export const roleOf = ({ options }, { name, role }) => (options.factors?.includes(name) ? "factors" : (role ?? ""));
+
+const withoutRoles = (options) => Object.fromEntries(Object.entries(options).filter(([name]) => !(name in ROLES)));
+
+export function withRole(source, column, role) {
+  const { options, columns } = source;
+  const before = roleOf(source, column);
+  // What the reader left out unasked may have a use once another role has changed.
+  const isChosen = (own) => own.role && (own.role !== "ignore" || options.ignore?.includes(own.name));
+  const roles = new Map(columns.filter(isChosen).map((own) => [own.name, roleOf(source, own)]));
+  const holders = [...roles.keys()].filter((name) => roles.get(name) === role);
+  const exchanged = before && !ANYWHERE.includes(before) && !ANYWHERE.includes(role);
+  for (const name of holders) {
+    if (exchanged) roles.set(name, before);
+    else if (!MANY.includes(role)) roles.delete(name);
+  }
+  if (role) roles.set(column.name, role);
+  else roles.delete(column.name);
+
+  const size = (group) => [...roles.values()].filter((own) => group.includes(own)).length;
+  const [group] = TOGETHER.filter((own) => own.includes(role)).sort((a, b) => size(b) - size(a));
+  const next = withoutRoles(options);
+  for (const [name, own] of roles) {
+    if (!group || group.includes(own) || ANYWHERE.includes(own)) (next[own] ??= []).push(name);
+  }
+  if (group && role !== "count") delete next.layout;
+  if (role === "id") delete next.row_labels;
+  else if (before === "id" && !next.id && !role) next.row_labels = ["false"];
+  return next;
+}
+
+export function withKind({ options, reading, columns }, family) {
+  const next = { ...withoutRoles(options), family: [family] };
+  for (const role of [...KINDS[family].roles, "ignore"]) if (options[role]) next[role] = options[role];
+  delete next.layout;
+  // This family takes any layout, so to say that these are counts is to name one.
+  if (family === "egm" && ["records", "contests"].includes(reading?.layout) && !reading.family) {
+    const texts = columns.filter(({ holds, role }) => holds === "text" && role !== "ignore");
+    next.layout = [texts.length < 2 ? "wide" : texts.length === columns.length ? "pairs" : "long"];
+  }
+  return next;
+}

@@ -1,0 +1,39 @@
+// A comparison that has ended.
+
+import { withQuery } from "../address.js";
+import { comparisonRequest, csvOptions, curlFor } from "../requests.js";
+import { count, number, percent, pValue } from "../text.js";
+import { reworded } from "../wording.js";
+import { arrive, Curl, Downloads, Edited, html, Notes, Picture, Table } from "./parts.js";
+
+const HEADINGS = ["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance"];
+
+export function Comparison({ state }) {
+  const { work: { id, fits, summary, metadata }, source } = state;
+  const lines = [...new Set([...summary.ranking, ...summary.models.keys()])].map((k) => {
+    const line = summary.models[k];
+    if (line.error) return [line.name, "not fitted"];
+    const link = html`<a href=${`#fits/${fits[line.fit]}`}>${line.name}</a>`;
+    return [
+      k === summary.recommended ? html`<strong>${link} ★</strong>` : link,
+      number(line.deviance, 1), count(line.df), pValue(line.p_value), number(line.aic, 1), number(line.bic, 1),
+      percent(line.explained), number(line.held_out_deviance, 1),
+    ];
+  });
+  const causes = [...new Set(summary.models.map(({ error }) => error).filter(Boolean))].map((message) => ({ message }));
+  const path = (format) => `v1/comparisons/${id}/summary.${format}`;
+  const request = metadata?.form && source?.table && comparisonRequest({ ...state, form: state.asFitted, fields: state.fittedFields });
+  const files = [["Chart (SVG)", path("svg")], ["Chart (PNG)", path("png")], ["Excel", path("xlsx")], ["CSV", withQuery(path("csv"), csvOptions(source?.reading))]];
+  return html`
+    <section id="comparison" class="card" aria-labelledby="comparison-title">
+      <${Edited} state=${state} />
+      <h2 id="comparison-title" tabindex="-1" ref=${arrive}>Models compared</h2>
+      <p id="brief">${reworded(summary.reason).text}</p>
+      <${Table} label="The models" headings=${HEADINGS} lines=${lines} />
+      <p class="key">★ is recommended, and a name opens its fit. IP is inner product, SD squared distance and ND distance. Lower AIC, BIC and held-out deviance are better.</p>
+      <${Notes} notes=${causes} />
+      <${Picture} path=${path("svg")} alt="A chart of the BIC and held-out deviance in the table" />
+      <${Downloads} files=${files} />
+      ${request && html`<${Curl} text=${curlFor("comparisons", request, source)} />`}
+    </section>`;
+}
