@@ -1,166 +1,385 @@
 """The page, in Chromium."""
 
-import json
-import os
-import shutil
-import subprocess
-from contextlib import suppress
+import re
+import uuid
 
 import pytest
-from selenium import webdriver
-from selenium.common import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.support.select import Select
 
 from tests import tables
-from tests.harness import QUICK_DEVIANCE, eventually
+from tests.harness import EGM, QUICK_DEVIANCE, QUICK_FIT, eventually
+from tests.service.browser import CHROMIUM, DESK, DRIVER, PHONE, Page
 
-CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromium and chromedriver")
 
-
-class Page(webdriver.Chrome):
-    def one(self, selector):
-        """Once it can be seen."""
-
-        def visible():
-            # The map is drawn anew when its size settles, which can fall between the two calls.
-            with suppress(StaleElementReferenceException):
-                found = self.find_elements("css selector", selector)
-                return next((element for element in found if element.is_displayed()), None)
-
-        return eventually(visible)
-
-    def settle(self):
-        """A change of layout resets the map and draws it anew, in the next frame."""
-        two_frames = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
-        self.execute_async_script(two_frames)
-
-    def texts(self, selector):
-        return self.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
-        )
-
-    def choose_file(self, path):
-        eventually(lambda: self.find_elements("css selector", "#model-form [disabled][name]"))
-        self.find_element("id", "file").send_keys(str(path))
+SLOW = {"geometry": "distance", "dimensions": 3, "starts": 1000}
+COUNTS = "shop,tea,milk,cola\nnorth,30,10,12\nsouth,11,40,13\nwest,12,15,50\n"
+SURVEY = "who,q1,q2,q3\n" + "".join(f"p{k},{k % 5 + 1},{k % 3 + 1},{k % 4 + 1}\n" for k in range(20))
+PAIRS = "ann,bo\nbo,cy\ncy,ann\nann,cy\nbo,ann\nann,di\ndi,bo\ncy,di\nann,bo\n"
 
 
-def open_browser(downloads):
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --no-proxy-server --window-size=1400,950"
-    )
-    for flag in flags.split() + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
-    return Page(options, webdriver.ChromeService(DRIVER))
+def text_of(name):
+    return (tables.TABLES / f"{name}.csv").read_text()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with Page.start() as own:
+        yield own
 
 
 @pytest.fixture
-def page(tmp_path):
-    with open_browser(tmp_path) as browser:
-        yield browser
-        assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
+def page(browser, api, tmp_path):
+    browser.set_up(api.base_url, tmp_path)
+    browser.open()
+    yield browser
+    browser.get("about:blank")
+    for job in running(api):
+        api.post(f"/v1/fits/{job}/cancel")
+    assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
 
 
-def test_from_a_file_to_a_map_that_has_its_own_link(page, api, tmp_path):
-    given = tables.as_json("caith") | {
-        "rows": ["<img src=x onerror=alert(1)>", "$x$", "=1+1", "dark eyes"]
-    }
-    lines = [
-        ["", *given["columns"]],
-        *(
-            [row, *map(int, counts)]
-            for row, counts in zip(given["rows"], given["counts"], strict=True)
-        ),
-    ]
-    (tmp_path / "it's.csv").write_text(
-        "\n".join(";".join(map(str, line)) for line in lines), encoding="utf-16"
-    )
-    page.get(str(api.base_url))
-    page.choose_file(tmp_path / "it's.csv")
-    assert "utf-16, separated by semicolons" in page.one("#reading-body p").text
-    page.one("[name=dimensions]").send_keys("3", Keys.ENTER)
+def running(api):
+    listed = api.get("/v1/fits", params={"status": ["queued", "running"]}).json()["items"]
+    return [job["id"] for job in listed]
+
+
+def uploads(api, name):
+    listed = api.get("/v1/tables", params={"limit": 50}).json()["items"]
+    return [own["id"] for own in listed if own["filename"] == name]
+
+
+def test_from_a_file_to_a_map_that_has_its_own_link(page):
+    rows = ["<img src=x onerror=alert(1)>", "$x$", "=1+1", "Łódź café"]
+    lines = [line.split(",")[1:] for line in text_of("caith").splitlines()]
+    text = "\n".join(";".join([row, *own]) for row, own in zip(["eye", *rows], lines, strict=True))
+    page.choose(name := "it's <b>é.csv", text, encoding="utf-16")
+    assert page.is_read() == f"{name}: 4 rows by 5 columns, total 5,387"
+    page.type("[name=dimensions]", "3", Keys.ENTER)
     page.one("#map path.rows")
-    page.settle()
-    assert set(given["rows"]) <= set(page.texts("#map text.rows"))
+    assert set(rows) <= set(page.texts("#map text.rows"))
+    assert page.one("#brief").text.startswith("A map in 3 dimensions was fitted to 4 rows (eye)")
 
-    page.one("#search").send_keys("dark eyes")
-    page.settle()
-    ActionChains(page).move_to_element(page.one("#map .found")).perform()
-    assert "dark eyes" in page.one("#tooltip").text
-    for change in (
-        lambda: page.one("#map").send_keys("+"),
-        lambda: Select(page.one("#axis-y")).select_by_value("2"),
-    ):
-        before = page.one("#map path.columns").get_attribute("d")
-        change()
-        page.settle()
-        assert page.one("#map path.columns").get_attribute("d") != before
-    page.one("#downloads button").send_keys(Keys.ENTER)
-    assert "Axis 3" in eventually(
-        lambda: (saved := tmp_path / "map.svg").exists() and saved.read_text()
-    )
+    page.select("#axis-y", "3")
+    page.says("#title-y", "Axis 3")
+    page.choose("shades.csv", "eye,shade\n$x$,<i>pale\n=1+1,deep\n", into="#groups")
+    page.says("#legend", "<i>pale")
+    picture = page.download("Picture (SVG)", "it s b é-map.svg")
+    assert page.texts("#title-y")[0][2:] in picture
+    assert "&lt;i&gt;pale" in picture
+    assert re.search(r"\nrows;'=1\+1;-?\d,\d+;", page.download("CSV", "it s b é-result.csv"))
+    assert page.run_curl()["result"]["rows"]["labels"] == rows
 
-    (commands,) = page.texts("#curl")
-    printed = subprocess.run(
-        commands, shell=True, cwd=tmp_path, capture_output=True, env=os.environ | {"no_proxy": "*"}
-    )
-    assert json.loads(printed.stdout)["result"]["rows"]["labels"] == given["rows"]
     page.refresh()
+    page.says("#legend", "<i>pale")
     assert page.one("#result-title").text == "Inner product, 3 dimensions"
+    assert page.values("#axis-y, [name=dimensions]") == ["3", "3"]
+    assert not page.all("main img, main b, main i")
 
 
-def test_an_example_is_compared_behind_a_key(page, cluster):
-    url = str(cluster.start_api(EGM_API_KEYS=(key := "0123456789abcdef")).base_url)
-    cluster.start_node(processes=2)
-    page.get(url)
-    eventually(lambda: page.find_elements("css selector", "#model-form [disabled][name]"))
-    Select(page.one("#example")).select_by_value("mental_health")
-    page.one("#key").send_keys(key, Keys.ENTER)
-    page.one("#reading-body table")
-    Select(page.one("[name=geometry]")).select_by_value("inner_product")
-    page.one("#compare").click()
-    page.one("#comparison img")
+def test_a_corrected_file_is_read_again_and_keeps_its_roles(page):
+    page.choose("shops.csv", COUNTS)
+    page.is_read("total 193")
+    page.select("[aria-label='Role of cola']", "ignore")
+    page.is_read("total 118")
+    page.choose("shops.csv", COUNTS.replace("30", "130"))
+    page.is_read("total 218")
+    page.fit()
+    assert page.run_curl()["result"]["total"] == 218
+    page.choose("shops.csv", "a,b,c,d\nx,20,30,40\ny,50,60,70\n")  # Another file of that name.
+    page.is_read("total 270")
+
+
+def test_going_back_to_a_fit_brings_its_name_form_curl_and_downloads(page):
+    page.choose("a.csv", COUNTS)
+    page.is_read()
+    page.type("[name=dimensions]", "1")
+    page.fit()
+    first = page.shown_id
+    page.choose("b.csv", text_of("caith"))
+    page.is_read("b.csv")
+    assert page.values("[name=dimensions]") == [""]
+    assert not page.all("#result")
+    page.hold("/overview")
+    page.press("#fit")
+    eventually(lambda: page.execute_script("return window.held"))
+    page.execute_script("history.go(-2)")
+    eventually(lambda: page.shown_id == first)
+    page.execute_script("release()")
+    for _ in ("as it is", "after loading it again"):
+        page.says("#brief", "3 rows (shop)")
+        page.is_read("a.csv")
+        assert page.values("[name=dimensions]") == ["1"]
+        assert "@a.csv" in page.says("#curl", '"dimensions":1')
+        page.refresh()
+    assert "north" in page.download("CSV", "a-result.csv")
+    page.type("[name=dimensions]", Keys.BACKSPACE, "2")
+    page.one("#edited")
+    assert '"dimensions":1' in page.says("#curl", "curl")
+
+
+def test_the_form_suits_the_file_that_was_chosen_last(page, api):
+    before = uploads(api, "karate.csv")
+    page.hold("filename=karate")
+    page.select("#example", "karate")
+    eventually(lambda: page.execute_script("return window.held"))
+    page.select("#example", "baseball")
+    page.is_read("baseball.csv")
+    page.execute_script("release()")
+    eventually(lambda: uploads(api, "karate.csv") == before)
+    assert page.is_read().startswith("baseball.csv")
+    assert page.values("[name=family]") == ["bradley_terry"]
+    page.choose("shops.csv", COUNTS)
+    page.is_read("shops.csv")
+    assert page.values("#example, [name=family], [name=standard_errors]") == ["", "egm", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "family", "fitted"),
+    [
+        (SURVEY, "categorical", "20 cases and 3 variables"),
+        (PAIRS, "bradley_terry", "4 players: ann ranks first"),
+        ("from,to\n" + PAIRS, "network", "4 nodes"),
+    ],
+    ids=["survey", "matches", "edges"],
+)
+def test_it_asks_what_doubtful_data_are(page, text, family, fitted):
+    page.choose("own.csv", text)
+    page.one("#question")
+    page.press("#fit:enabled")
+    page.says("#family-problem", "what the table holds")
+    page.type(f"#question > .kinds [value={family}]", Keys.ENTER)
+    page.is_read()
+    page.execute_script("location.hash += '&starts=1&penalty=1'")
+    page.one("#more[open]")
+    assert fitted in page.fit()
+
+
+def test_roles_are_changed_above_the_columns_and_bring_their_controls(page, api):
+    name = f"{uuid.uuid4().hex}.csv"
+    page.choose(name, text_of("color_layers").replace("row,column,layer,", "eye,hair,town,"))
+    page.says("#roles-problem", "Choose the roles “Row”, “Column” and “Count”")
+    assert page.texts("#preview tbody tr:first-child td") == ["Blue", "Fair", "Caithness", "326"]
+    for column, role in (("eye", "column"), ("hair", "row")):
+        page.select(f"#data:not([aria-busy=true]) [aria-label='Role of {column}']", role)
+    page.is_read("5 rows by 4 columns")
+    page.select("[aria-label='Role of eye']", "row")
+    page.is_read("4 rows by 5 columns")
+    assert page.values("#preview select") == ["row", "column", "ignore", "count"]
+    assert not page.all("[name=layer_association]")
+    page.select("[name=layer]", "town")
+    page.one("[name=layer_association]")
+    page.is_read()
+    page.one("[name=distribution]")
+    assert "4 rows (eye) by 5 columns (hair), in 2 layers" in page.fit()
+    page.one("#pictures [value=layers][aria-pressed=true]")
+    eventually(lambda: len(uploads(api, name)) == 1)  # The earlier tries are gone.
+
+
+def test_an_example_is_ranked_with_intervals_and_its_curl_runs(page):
+    page.select("#example", "baseball_games")
+    page.is_read()
+    assert page.values("[name=order_effect], [name=ties]") == [True, ""]
+    assert "Milwaukee ranks first and Baltimore last" in page.fit()
+    assert page.texts("#estimates tbody th")[:2] == ["Milwaukee", "Detroit"]
+    assert "95% interval" in page.texts("#estimates thead th")
+    assert page.one("#chart").get_attribute("alt").startswith("The abilities in order")
+    assert round(page.run_curl()["result"]["details"]["order_effect"], 2) == 0.3
+
+
+def test_a_comparison_goes_up_to_the_chosen_dimensions_with_the_chosen_errors(page, api):
+    table = api.upload("mental_health", filename="minds.csv")["id"]
+    page.open(f"tables/{table}", dimensions=2, geometry="inner_product", starts=1)
+    page.select("[name=standard_errors]", "asymptotic")
+    page.press("#compare:enabled")
+    page.one("#comparison")
+    members = api.members(page.shown_id)
+    assert [own["result"]["model"]["dimensions"] for own in members] == [0, 1, 2]
+    assert all(own["result"]["standard_errors"] for own in members)
     page.find_element("partial link text", "1 dimension").click()
-    page.one("#chart")
-    assert f"{QUICK_DEVIANCE:.2f}" in page.texts("#statistics dd")
+    page.says("#statistics", f"{QUICK_DEVIANCE:.4f}")
+    page.is_read("minds.csv")
+    assert page.values("[name=dimensions], [name=standard_errors]") == ["1", "asymptotic"]
 
 
-def test_on_a_phone_one_press_brings_a_map_into_view(page, api):
-    screen = {"width": 390, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    page.get(str(api.base_url))
-    eventually(lambda: page.find_elements("css selector", "#model-form [disabled][name]"))
-    page.one("#try").click()
-    page.one("#downloads button")
-    page.settle()
-    assert len(page.texts("#map text.rows, #map text.columns")) == 4 + 5
-    box = page.execute_script("return document.getElementById('map').getBoundingClientRect()")
-    assert 0 <= box["top"] < box["bottom"] <= screen["height"]
-    assert page.execute_script("return document.documentElement.scrollWidth") <= screen["width"]
+def test_nothing_is_left_running_unseen(page, api):
+    page.open(f"tables/{api.upload('friend', filename='friend.csv')['id']}", **SLOW)
+    ActionChains(page).double_click(page.one("#fit:enabled")).perform()
+    page.one("#working")
+    page.press("#fit:enabled")
+    page.press("#cancel")
+    page.one("#canceled")
+    assert running(api) == []
+
+    page.press("#fit:enabled")
+    page.one("#working")
+    page.choose("shops.csv", COUNTS)
+    page.is_read("shops.csv")
+    page.says("#running", "friend.csv")
+    assert len(running(api)) == 1
+    page.press("#running button")
+    eventually(lambda: not page.all("#running"))
+    assert running(api) == []
 
 
-def test_a_refused_file_is_read_again_with_its_family_and_roles(page, api, tmp_path):
-    (tmp_path / "games.csv").write_text("beaten,best\nann,bo\nbo,ann\nann,bo\n")
-    page.get(str(api.base_url))
-    page.choose_file(tmp_path / "games.csv")
-    page.one("#reading-body")
-    Select(page.one("[name=family]")).select_by_value("bradley_terry")
-    assert "winner and loser" in page.one("#error").text
-    page.one("#more-options").send_keys("winner=best\nloser=beaten\t")
-    assert "loser=beaten, winner=best" in page.one("#reading-body").text
+def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, service):
+    key = "0123456789abcdef"
+
+    def started(port):
+        process = service.start(*EGM, "api", "--port", port, EGM_API_KEYS=key)
+        return process, process.wait_for(r"is at (http\S+:(\d+))\S*\n")
+
+    process, (url, port) = (own := started(0))[0], own[1].groups()
+    api, page.url = service.client(url, key), url
+    page.open(f"tables/{api.upload('friend')['id']}", **SLOW)
+    page.type("#key", key, Keys.ENTER)
+    page.press("#fit:enabled")
+    page.one("#working")
+    process.kill()
+    page.one("#away")
+    process = started(port)[0]
+    eventually(lambda: not page.all("#away"))
+    api.post(f"/v1/fits/{page.shown_id}/cancel")
+    page.one("#canceled")
+    page.get("about:blank")
+    process.kill()
 
 
-def test_a_bad_file_shows_its_cause_and_the_reference_needs_no_network(page, api, tmp_path):
-    (tmp_path / "bad.csv").write_text(",a,b\nx,1,2\ny,3,-4\n")
-    page.get(str(api.base_url))
-    page.choose_file(tmp_path / "bad.csv")
-    assert "row 'y', column 'b' holds -4" in page.one("#error").text
-    page.get(f"{api.base_url}/docs")
-    page.one(".opblock")
-    loaded = page.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
-    assert all(name.startswith(str(api.base_url)) for name in loaded)
+def test_a_search_finds_a_label_or_says_that_there_is_none(page, api):
+    table = tables.as_json("caith") | {"rows": ["bleu pâle", "Grønn", "medium", "dark"]}
+    page.open(f"fits/{api.submit({'table': table})}")
+    page.type("#map", "+" * 12)
+    eventually(lambda: not page.all("#map text.rows"))
+    for typed, label in (("PALE", "bleu pâle"), ("gronn", "Grønn")):
+        page.type("#search", Keys.CONTROL, "a", Keys.NULL, typed)
+        page.says("#found", f"Found: {label}.")
+        page.says("#map text.rows", label)
+    ActionChains(page).move_to_element(page.one("#map .found")).perform()
+    page.says("#tooltip", "Grønn")
+    page.type("#search", "x")
+    page.says("#found", "No label matches “gronnx”.")
+
+
+@pytest.mark.parametrize("screen", [DESK, PHONE], ids=["desk", "phone"])
+def test_every_control_is_in_reach_of_the_keyboard_and_covered_by_nothing(page, screen):
+    page.resize(*screen)
+    page.select("#example", "friend")
+    page.is_read()
+    page.execute_script("""
+        window.reached = new Map();
+        addEventListener("keyup", () => {
+          const own = document.activeElement, { left, top, width, height } = own.getBoundingClientRect();
+          reached.set(own.name || own.id, own.contains(document.elementFromPoint(left + width / 2, top + height / 2)));
+        });
+        document.querySelector("#example").focus();
+    """)
+    names = [own.get_attribute("name") for own in page.all("#model [name]")] + ["fit", "compare"]
+    ActionChains(page).send_keys(Keys.TAB * (len(names) + 1)).perform()
+    reached = dict(page.execute_script("return [...reached]"))
+    assert "standard_errors" in names
+    assert [name for name in names if not reached.get(name)] == []
+    assert page.execute_script("return document.documentElement.scrollWidth") <= screen[0]
+
+
+def test_on_a_phone_the_map_comes_into_view_and_takes_a_tap_and_a_pinch(page):
+    page.resize(*PHONE)
+    page.press("#try")
+    page.one("#map text.rows")
+    assert 0 <= page.box("#result-title")["top"] < page.box("#map")["top"] < PHONE[1]
+    assert page.execute_script("return document.documentElement.scrollWidth") <= PHONE[0]
+    page.type("#search", "black")
+    page.one("#map .found")
+    page.execute_script("document.querySelector('#map').scrollIntoView({block: 'center'})")
+    ring, before = page.box("#map .found"), page.box("#map path.rows")["width"]
+    page.touch([(ring["left"] + 20, y := ring["top"] + 9)])
+    page.says("#tooltip", "black")
+    page.touch(*([(190 - gap, y), (190 + gap, y)] for gap in (40, 45, 50, 55)))
+    eventually(lambda: page.box("#map .found")["left"] > ring["left"] + 5 or not page.all(".found"))
+    page.one("#map.zoomed")
+    assert page.box("#map path.rows")["width"] > 1.2 * before
+
+
+def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):
+    page.choose("shops.csv", COUNTS + "Total,1,1,1\n")
+    assert page.one("#totals-problem").text.endswith("Set “Totals are” to “dropped” or “kept”.")
+    page.select("[name=totals][aria-invalid]", "drop")
+    page.is_read("3 rows")
+    for name, typed, words in (
+        ("dimensions", "9", "Set “Dimensions” to 2 or fewer"),
+        ("dimensions", "two", "integer"),
+    ):
+        page.type(f"[name={name}]", Keys.CONTROL, "a", Keys.NULL, typed, Keys.ENTER)
+        assert "/model" not in page.says(f"#{name}-problem", words)
+    page.select("[name=family]", "bradley_terry")
+    page.says(".problem", "“Winner” and “Loser”")
+    page.choose("bad.csv", ",a,set layout to 'x'\nx,1,2\ny,3,-4\n")
+    page.says("#data .problem", """row 'y', column "set layout to 'x'" holds -4""")
+
+
+def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):
+    files = [
+        ("a,b,c,n\nx,p,u,1\nx,p,v,2\ny,q,u,3\nx,q,u,1\n", {}),
+        ("a,b,c\nx,p,u\n", {"row": "a", "winner": "b"}),
+        ("a,b\nx,y\ny,x\n", {"family": "bradley_terry", "first": "a"}),
+        ("one,two,winner\nx,y,0\ny,x,1\n", {"family": "bradley_terry"}),
+        ("site;a;b\nx;2.064;1\ny;3;4\n", {}),
+        ("site,lat,a,b\nx,51.5,1,2\ny,48.1,3,4\n", {}),
+        (COUNTS, {"sheets_as_layers": True}),
+        (COUNTS, {"where": "town=x"}),
+        (COUNTS, {"encoding": "nonsense"}),
+    ]
+    models = [
+        {"tied_coordinates": True},
+        {"diagonal": "free"},
+        {"skew": True},
+        {"layer_association": "shared"},
+        {"tied_effects": True, "row_effects": False},
+        {"family": "quasi_symmetry"},
+        {"family": "unidiff"},
+        {"family": "rasch", "method": "joint", "discriminations": True},
+        {"family": "network", "edges": "binary"},
+    ]
+    answers = [api.post("/v1/tables", content=text, params=query) for text, query in files]
+    answers += [api.post("/v1/fits", json=QUICK_FIT | {"model": own}) for own in models]
+    assert {own.status_code for own in answers} == {422}
+    explained = page.execute_async_script(
+        "import('./static/wording.js').then((own) => arguments[1](arguments[0].map(own.explained)))",
+        [own.json() for own in answers],
+    )
+    for own in explained:
+        assert own["names"], own
+        plain = re.sub("“.*?”", "", own["text"]).replace("shift_jis", "")
+        assert not re.search(r"option|[a-z]_[a-z]|/model|\b(true|false|layout|family)\b", plain)
+
+
+def test_earlier_work_is_reopened_changed_and_deleted(page, api):
+    name = f"{uuid.uuid4().hex}.csv"
+    table = api.upload("mental_health", filename=name)
+    job = api.submit({"table": table, "model": {"dimensions": 1}, "options": {"seed": 7}})
+    page.press("#to-work")
+    page.type("#earlier input", name[:12])
+    page.says(f"#fits [data-id='{job}']", name)
+    page.press("#fits .button")
+    page.says("#brief", "1 dimension")
+    page.type("[name=dimensions]", Keys.BACKSPACE, "0", Keys.ENTER)
+    page.says("#brief", "no map")
+    assert api.job(again := page.shown_id)["result"]["options"]["seed"] == 7
+
+    page.open("work", find=name)
+    page.says(f"#fits [data-id='{again}']", "0 dimensions")
+    for kind, own in (("fits", job), ("tables", table["id"])):
+        page.press(line := f"[data-id='{own}'] [aria-label^=Delete]")
+        page.switch_to.alert.accept()
+        eventually(lambda line=line: not page.all(line))
+        assert api.get(f"/v1/{kind}/{own}").status_code == 404
+    page.press("#fits a")
+    page.says("#data", f"{name} has been deleted")
+    page.says("#brief", "6 rows (SES)")
+
+
+def test_the_page_and_the_reference_need_no_network(page, api):
+    for path, part in (("/", "#welcome"), ("/docs", ".opblock")):
+        page.get(page.url + path)
+        page.one(part)
+        loaded = page.execute_script("return performance.getEntriesByType('resource')")
+        assert all(own["name"].startswith(page.url) for own in loaded)

@@ -18,6 +18,11 @@ const isRole = (list) => list.match(NAME)[0] in ROLES;
 
 // Each puts «» round the names of options, which plain words such as row and count also are.
 const RULES = [
+  rule(`(The|This) ${FAMILY} (family|model)`, "This model"),
+  rule("or the value in missing", "or list the value in «missing»"),
+  rule("Leave method and split out", "Reset «method»"),
+  rule(`does not apply to the layout (${HELD})`, (_, held) => `does not apply with «layout» set to ${held}`),
+  rule(`is no row's\\. Use ${HELD}`, (_, k) => `is no row's. Set «clusters» to \uE000${k}\uE001`),
   rule("Set the options winner and loser;.*?second_wins\\.", "Choose the roles «winner» and «loser»; or «first» and «second», with «outcome», their scores or their wins."),
   rule("Set the options row to the case, column to the variable and answer to the answer", "Give the case the role «row», the variable «column» and the answer «answer»"),
   rule("id once for each column of labels", "«id» for each column of labels"),
@@ -30,11 +35,11 @@ const RULES = [
   rule(`\\b([Ll])eave (${LIST}) out`, (_, l, list) => `${l === "L" ? "R" : "r"}eset ${marked(list)}`),
   rule(`\\b([Ss]et|which takes|both by|and by|model's) (${LIST})(?=[.,]| to| and by| needs)`, (_, verb, list) => `${verb} ${marked(list)}`),
   rule(`(?<!«)(${NAME})(?= to (?:be )?(?:\uE000|true|false)| needs )`, "«$1»"),
-  rule("\\b(layout|estimator|penalty)(?= \uE000)", "«$1»"),
-  rule("\\bin (missing|ignore)\\b", "in «$1»"),
+  rule("\\b(estimator|penalty)(?= \uE000)", "«$1»"),
+  rule("\\bin missing\\b", "in «missing»"),
+  rule("or in ignore", "or «ignore»"),
   rule("^(discriminations|geometry and diagonal)", marked),
   rule("(?<!«)\\b[a-z]+(?:_[a-z]+)+\\b", (name) => (name in LABELS ? `«${name}»` : name)),
-  rule(`(The|This) ${FAMILY} (family|model)`, "This model"),
   rule(`use (${FAMILY}(?: or ${FAMILY})?)`, (_, list) => `set «family» to ${list.replace(new RegExp(FAMILY, "g"), (name) => `“${KINDS[name].label}”`)}`),
   rule("use another family", "change «family»"),
   rule("\\b(?:row|column|cell)_covariates\\b", "covariates"),
@@ -54,8 +59,9 @@ export function reworded(message) {
   for (const [pattern, replacement] of RULES) text = text.replace(pattern, replacement);
   const names = [...text.matchAll(/«(\w+)»/g)].map(([, name]) => name).filter((name) => lookUp(LABELS, name));
   const value = `(?:${HELD}|true|false)`;
-  text = text.replace(new RegExp(`«(\\w+)»( to be | to | )(${value}(?: or ${value})*)`, "g"), (_, name, to, values) =>
+  text = text.replace(new RegExp(`«(\\w+)»( to be | set to | to | needs | )(${value}(?: or ${value})*)`, "g"), (_, name, to, values) =>
     `«${name}»${to === " " ? " left at " : to}${values.replace(new RegExp(value, "g"), (own, k) => valueWords(name, k ? held[k].slice(1, -1) : own) || own)}`);
+  text = text.replace(/([Ss])et («\w+») to (on|off)\b/g, (_, s, name, way) => `${s === "S" ? "T" : "t"}urn ${way} ${name}`);
   text = text.replace(/«(\w+)»/g, (own, name) => (lookUp(LABELS, name) ? `“${LABELS[name]}”` : own));
   return { text: text.replace(new RegExp(HELD, "g"), (_, k) => held[k] ?? ""), names };
 }
