@@ -99,7 +99,8 @@ def _finding(result: Result) -> str | None:
         return f"{axis}the association is strongest in {ends[0]} and weakest in {ends[1]}"
     if scenes.has_plane(result):
         whole = "association" if result.association else "spread"
-        return f"the first axis holds {scenes.axis_shares(result)[0]:.0%} of the map's {whole}"
+        share = scenes.axis_shares(result)[0]
+        return f"the first axis holds {share:.0%} of the map's {whole}" if share else None
     if result.dimensions == 1:
         places = [own or [np.nan] for own in result.rows.coordinates]
         ends = _ends(next(scales.by_dimension("", result.rows.labels, [places])))

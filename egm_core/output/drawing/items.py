@@ -101,13 +101,13 @@ def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: 
 
 def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     drawn, total = curves.item_curves(fit, list(look.items))
-    across = min(len(drawn), 3 if len(drawn) < 10 else 4)
+    across = min(math.ceil(len(drawn) ** 0.5), 4)
     down, titles = math.ceil(len(drawn) / across), labels.shown([own.item for own in drawn], 28)
     caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
     if len(drawn) < total:
         caption += f" These are {len(drawn)} of the {total:,} items."
-    high = 1.75 + 0.15 * max(title.count("\n") for title in titles)
-    size = max(7.5, 2.4 * across), max(high * down + 0.4, 2.8)
+    high = (1.75 if across > 2 else 2.4) + 0.15 * max(title.count("\n") for title in titles)
+    size = max(7.5, 2.4 * across), max(high * down + 0.4, 3.6)
     panels = paper.panels(size, captions.title(fit.result), caption, down, across, sharey=True)
     for panel in panels[len(drawn) :]:
         panel.set_axis_off()
@@ -133,6 +133,7 @@ def _draw_curves(panel: Axes, own: curves.Curves) -> None:
             panel.text(own.places[peak], top, names[k], color=colour, ha=side, size=8, clip_on=True)
     if not np.isfinite(own.chances).any():
         panel.text(0.5, 0.5, "no estimate", color=INK, ha="center", transform=panel.transAxes)
+        panel.tick_params(bottom=False, labelbottom=False)
     panel.set_ylim(-0.04, 1.17)
     panel.set_yticks([0, 0.5, 1])
     panel.xaxis.set_major_locator(MaxNLocator(4))

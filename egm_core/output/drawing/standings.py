@@ -83,9 +83,11 @@ def _draw_figures(panel: Axes, scale: Scale, lines: Lines) -> None:
     """At the right, as in a forest plot."""
     digits = 2 if np.nanmax(np.abs(scale.figures[0]), initial=0) >= 0.5 else 3
     for place, figures in zip(lines.places, scale.figures[:, lines.order].T, strict=True):
+        if np.isnan(figures[1:]).sum() == 1:  # That end is infinite.
+            figures = np.where(np.isnan(figures), [0, -np.inf, np.inf], figures)
         value, low, high = (f"{own:z.{digits}f}".replace("-", "\u2212") for own in figures)
         text = value if not figures[1] < figures[2] else f"{value}  ({low} to {high})"
-        where = panel.get_yaxis_transform()
+        text, where = text.replace("inf", "∞"), panel.get_yaxis_transform()
         panel.text(1.02, place, text, transform=where, va="center", fontsize=8, color="#555555")
 
 
