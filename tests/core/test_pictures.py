@@ -86,7 +86,8 @@ def test_a_fit_lists_its_pictures_and_refuses_the_others():
 def test_a_ranking_is_in_order_with_its_intervals():
     result = fitted("baseball")
     [panel], order = panels(result, "ranking"), np.argsort(result.details.ranks)
-    assert ticks(panel) == [f"{k + 1}. {result.rows.labels[i]}" for k, i in enumerate(order)]
+    assert ticks(panel) == [result.rows.labels[i] for i in order]
+    assert re.fullmatch(r"#1\s+0.53  \(0.12 to 0.94\)", panel.texts[0].get_text())
     assert panel.yaxis_inverted()
     assert_allclose(dots(panel), np.array(result.details.abilities)[order])
     ends = result.standard_errors.lower, result.standard_errors.upper
@@ -101,7 +102,7 @@ def test_a_ranking_is_in_order_with_its_intervals():
 def test_leagues_that_never_met_are_ranked_apart():
     games = [("a", "b"), ("a", "b"), ("b", "a"), ("c", "d"), ("d", "c"), ("d", "c")]
     result = fit(from_contests(games), family="bradley_terry")
-    assert [ticks(own) for own in panels(result, "ranking")] == [["1. a", "2. b"], ["1. d", "2. c"]]
+    assert [ticks(own) for own in panels(result, "ranking")] == [["a", "b"], ["d", "c"]]
     assert "ranks first" not in result.brief
     assert "never meet" in result.brief
 

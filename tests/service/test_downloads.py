@@ -40,7 +40,10 @@ def test_a_picture_is_the_librarys_and_is_named_after_its_table(api, tmp_path):
     ("given", "sent"),
     [
         ('../a"b\r\nSet-Cookie: x;.csv', 'filename="a b Set-Cookie x-result.csv"'),
-        ("größe 表.xlsx", "filename=\"gr__e _-result.csv\"; filename*=UTF-8''gr%C3%B6%C3%9Fe%20%E8%A1%A8-result.csv"),
+        (
+            "größe 表.xlsx",
+            "filename=\"gr__e _-result.csv\"; filename*=UTF-8''gr%C3%B6%C3%9Fe%20%E8%A1%A8-result.csv",
+        ),
         ("\u202e...", 'filename="result.csv"'),
     ],
 )
@@ -50,7 +53,10 @@ def test_a_files_name_stays_a_name_in_the_header(api, given, sent):
 
 
 def test_a_csv_may_have_semicolons_and_decimal_commas(api):
-    request = {"table": api.upload("mental_health", filename="minds.csv"), "grid": {"dimensions": [0]}}
+    request = {
+        "table": api.upload("mental_health", filename="minds.csv"),
+        "grid": {"dimensions": [0]},
+    }
     batch = api.post("/v1/comparisons", json=request, headers=WAIT).json()
     for path, name in (
         (f"/v1/comparisons/{batch['id']}/summary.csv", "minds-comparison.csv"),

@@ -27,7 +27,8 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
     if dense:
         caption += f" Shading counts {len(dense.places):,} points, on a log scale."
     if any(side.crowded for side in sides):
-        caption += " Of many points, only the outermost are named."
+        which = "outermost" if sides[0].sizes is None else "largest"
+        caption += f" Of many points, only the {which} are named."
     letters = sum(
         labels.width(text) + 3 for side in sides if not side.crowded for text in side.texts
     )
@@ -56,6 +57,7 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
 def _dense_side(scene: Scene) -> Points | None:
     """Two densities would hide each other, and one would hide its groups."""
     plain = [side for side in scene.sides if side.groups is None and len(side.places) > DENSE]
+    plain *= not scene.edges  # They need points to end at.
     return max(plain, key=lambda side: len(side.places), default=None)
 
 

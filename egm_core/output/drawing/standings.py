@@ -47,7 +47,7 @@ def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
         panel.set_title(title)
         panel.set_ylabel(labels.inline(look.names.rows or ""))
         if not (lines.many or colouring.groups):
-            _draw_figures(panel, scale, lines)
+            _draw_figures(panel, scale, lines, ranked=True)
     draw_groups(panels[0], colouring, abilities[0])
     return panels[0]
 
@@ -65,30 +65,26 @@ def _parts(scale: Scale, members: Indices, where: str) -> list[_Part]:
     """Of many, the leaders by name and then everyone."""
     order = scale.highest_first
     order = order[np.isin(order, members)]
-    values = -scale.figures[0, order].round(6)
-    ranks = (values.searchsorted(values) + 1).tolist()
-
-    def ranked(count: int) -> Lines:
-        lines = Lines.of(scale.labels, order[:count], _MOST_LINES)
-        texts = [f"{ranks[k]:,}. {text}" for k, text in zip(lines.named, lines.texts, strict=True)]
-        return lines._replace(texts=texts)
-
-    whole = _Part((every := ranked(len(order))).title(scale.title + where), scale, every)
+    every = Lines.of(scale.labels, order, _MOST_LINES)
+    whole = _Part(every.title(scale.title + where), scale, every)
     if not every.many:
         return [whole]
-    return [_Part(f"{scale.title}{where}: the first {_LEADERS}", scale, ranked(_LEADERS)), whole]
+    leaders = Lines.of(scale.labels, order[:_LEADERS], _MOST_LINES)
+    return [_Part(f"{scale.title}{where}: the first {_LEADERS}", scale, leaders), whole]
 
 
-def _draw_figures(panel: Axes, scale: Scale, lines: Lines) -> None:
-    """At the right, as in a forest plot."""
+def _draw_figures(panel: Axes, scale: Scale, lines: Lines, *, ranked: bool = False) -> None:
+    """At the right, as in a forest plot. Equals share a rank."""
+    values = -scale.figures[0, lines.order].round(6)
     digits = 2 if np.nanmax(np.abs(scale.figures[0]), initial=0) >= 0.5 else 3
-    for place, figures in zip(lines.places, scale.figures[:, lines.order].T, strict=True):
+    for k, figures in enumerate(scale.figures[:, lines.order].T):
         if np.isnan(figures[1:]).sum() == 1:  # That end is infinite.
             figures = np.where(np.isnan(figures), [0, -np.inf, np.inf], figures)
         value, low, high = (f"{own:z.{digits}f}".replace("-", "\u2212") for own in figures)
         text = value if not figures[1] < figures[2] else f"{value}  ({low} to {high})"
-        text, where = text.replace("inf", "∞"), panel.get_yaxis_transform()
-        panel.text(1.02, place, text, transform=where, va="center", fontsize=8, color="#555555")
+        rank = f"#{values.searchsorted(values[k]) + 1}".ljust(4, "\u2007") if ranked else ""
+        text, where = rank + text.replace("inf", "∞"), panel.get_yaxis_transform()
+        panel.text(1.02, lines.places[k], text, transform=where, va="center", size=8, color="#555")
 
 
 def draw_layers(paper: Paper, fit: Restored, look: Look) -> Axes:

@@ -19,7 +19,7 @@ export function projection({ x, y, scale }, { width, height }) {
 export function layersOf(scene, view, size, found) {
   const { at, inside } = projection(view, size);
   const visible = scene.sides.map(({ places }) => [...places.keys()].filter((k) => inside(at(places[k]))));
-  const plain = visible.map((own, k) => (scene.sides[k].groups ? 0 : own.length));
+  const plain = visible.map((own, k) => (scene.sides[k].groups || scene.edges ? 0 : own.length));
   const dense = Math.max(...plain) > DENSE ? plain.indexOf(Math.max(...plain)) : -1;
   const [behind, marks, named, outermost, rings] = [[], [], [], [], []];
   scene.sides.forEach((side, which) => {
