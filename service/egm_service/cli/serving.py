@@ -5,24 +5,20 @@ import json
 import os
 import shlex
 import socket
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
-import platformdirs
-from pydantic import ValidationError
 
-from egm_core.runtime.monitor import all_cores
+from egm_core.runtime.machine import all_cores, all_memory
 from egm_service.api.settings import ApiSettings
-from egm_service.local import StartError
+from egm_service.cli.starting import data_dir_option, read_settings, starting
+from egm_service.local import REFUSED_TO_START, StartError
 from egm_service.local.listener import check_exposure, listen, url_of
 from egm_worker.logs import configure_logging
 from egm_worker.settings import Settings
 
-_S = TypeVar("_S", bound=Settings)
-
 _UNUSED = "unix:///unused"
+_PROCESS_BYTES = 400_000_000  # What a worker process needs to be of use.
 
 _host = click.option("--host", envvar="EGM_HOST", default="127.0.0.1", show_default=True)
 _port = click.option(
@@ -37,7 +33,7 @@ _processes = click.option(
     "--workers",
     envvar="EGM_WORKERS",
     type=click.IntRange(min=1),
-    default=all_cores(),
+    default=max(1, min(all_cores(), all_memory() // _PROCESS_BYTES)),
     help="Fits that run at once, beside one process kept for quick ones.  [default: one for each "
     "core]",
 )
@@ -49,21 +45,14 @@ _drain = click.option(
     type=click.FloatRange(min=0),
     default=20,
     show_default=True,
-    help="How long running fits get to end on a stop. The rest are taken up again later.",
+    help="How long running fits get to end on a stop. The rest go back into the queue.",
 )
 
 
 @click.command()
 @_host
 @_port
-@click.option(
-    "--data-dir",
-    envvar="EGM_DATA_DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=platformdirs.user_data_path("egm-service"),
-    show_default=True,
-    help="Where jobs and results are kept. Unused if EGM_REDIS_URL is set.",
-)
+@data_dir_option
 @_processes
 @_drain
 def serve(host: str, port: int, data_dir: Path, workers: int, drain_seconds: float) -> None:
@@ -84,8 +73,10 @@ def serve(host: str, port: int, data_dir: Path, workers: int, drain_seconds: flo
         )
 
     configure_logging()
-    with _starting():
-        keyed = _has_keys(_read(ApiSettings, redis_url=os.environ.get("EGM_REDIS_URL") or _UNUSED))
+    with starting():
+        keyed = _has_keys(
+            read_settings(ApiSettings, redis_url=os.environ.get("EGM_REDIS_URL") or _UNUSED)
+        )
         with listen(host, port, keyed=keyed) as listener:
             Supervisor(drain_seconds).run_everything(listener, data_dir, workers, announce)
 
@@ -97,12 +88,14 @@ def serve(host: str, port: int, data_dir: Path, workers: int, drain_seconds: flo
 def api(host: str, port: int, fd: int | None) -> None:
     """Run the HTTP API alone, against EGM_REDIS_URL."""
     from egm_service.api import app
+    from egm_worker.server import check_server
 
     configure_logging()
-    with _starting():
-        keyed = _has_keys(settings := _read(ApiSettings))
+    with starting(1 if fd is None else REFUSED_TO_START):
+        keyed = _has_keys(settings := read_settings(ApiSettings))
         listener = listen(host, port, keyed=keyed) if fd is None else socket.socket(fileno=fd)
         check_exposure(listener, keyed=keyed)
+        check_server(settings.redis_url)
     if fd is None:
         click.echo(f"The API is at {url_of(listener)}")
     app.serve(settings, listener)
@@ -114,20 +107,25 @@ def api(host: str, port: int, fd: int | None) -> None:
 @click.option("--check", is_flag=True, help="Only ask whether a worker on this host is alive.")
 def worker(workers: int, drain_seconds: float, check: bool) -> None:
     """Run the workers of one machine, against EGM_REDIS_URL."""
-    from redis import RedisError
-
     from egm_service.local.supervisor import Supervisor
-    from egm_worker.store import Connection, Overview
 
-    with _starting():
-        settings = _read(Settings)
-    if not check:
+    with starting():
+        settings = read_settings(Settings)
+        if check:
+            return _check_worker(settings)
         configure_logging()
         return Supervisor(drain_seconds).run_worker(workers)
+
+
+def _check_worker(settings: Settings) -> None:
+    from redis import RedisError
+
+    from egm_worker.store import Connection, Overview
+
     with contextlib.suppress(RedisError):
-        live = Overview(Connection(settings.redis_url, lambda *_: None)).snapshot().workers
-        if any(one.processes and one.name.endswith(f"@{socket.gethostname()}") for one in live):
-            return None
+        live = Overview(Connection(settings.redis_url, patience=5)).health().nodes
+        if any(one.name.endswith(f"@{socket.gethostname()}") for one in live):
+            return
     raise click.ClickException("No worker on this host has been in touch with Redis lately.")
 
 
@@ -138,7 +136,8 @@ def node(processes: int, reserved: bool) -> None:
     """One Celery worker. `egm worker` and `egm serve` each supervise two."""
     from egm_worker import node
 
-    raise SystemExit(node.run(processes, reserved=reserved))
+    with starting(REFUSED_TO_START):
+        raise SystemExit(node.run(processes, reserved=reserved))
 
 
 @click.command()
@@ -151,29 +150,10 @@ def openapi() -> None:
     )
 
 
-@contextlib.contextmanager
-def _starting() -> Iterator[None]:
-    try:
-        yield
-    except StartError as error:
-        raise click.ClickException(str(error)) from None
-
-
-def _read(settings: type[_S], **given: Any) -> _S:
-    try:
-        return settings(**given)
-    except ValidationError as error:
-        faults = [
-            ("".join(f"EGM_{name}: ".upper() for name in e["loc"])) + f"{e['msg']}."
-            for e in error.errors()
-        ]
-        raise StartError(" ".join(faults)) from None
-
-
 def _has_keys(settings: ApiSettings) -> bool:
-    from egm_service.api.access import tenants_by_key
+    from egm_service.api.access import Keys
 
     try:
-        return bool(tenants_by_key(settings))
+        return bool(Keys(settings).tenants)
     except (ValueError, OSError) as error:
         raise StartError(str(error)) from None

@@ -1,13 +1,14 @@
 """Everything kept in Redis. Each change of state is one Lua script, and so is atomic."""
 
+from egm_worker.store.admitting import Admission, Draft, Limits
 from egm_worker.store.batches import BatchStore
 from egm_worker.store.connection import Connection
 from egm_worker.store.jobs import JobStore
 from egm_worker.store.leases import Lease, Leases, Worker
+from egm_worker.store.listing import Filter, Listing
 from egm_worker.store.overview import Delivery, Overview
 from egm_worker.store.records import (
     FORMAT_VERSION,
-    Admission,
     BatchRecord,
     Blob,
     Failure,
@@ -15,6 +16,7 @@ from egm_worker.store.records import (
     JobRecord,
     JobStatus,
     NotFoundError,
+    Origin,
     Outcome,
     StoreError,
     TableInfo,
@@ -29,14 +31,19 @@ __all__ = [
     "Blob",
     "Connection",
     "Delivery",
+    "Draft",
     "Failure",
+    "Filter",
     "FitSpec",
     "JobRecord",
     "JobStatus",
     "JobStore",
     "Lease",
     "Leases",
+    "Limits",
+    "Listing",
     "NotFoundError",
+    "Origin",
     "Outcome",
     "Overview",
     "StoreError",

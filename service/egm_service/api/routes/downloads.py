@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
+from pydantic_core import to_json
 
 from egm_core.output import files
 from egm_core.output.curves import MOST_ITEMS
@@ -15,14 +15,17 @@ from egm_core.output.exports import Dialect
 from egm_core.output.look import Look, Names
 from egm_core.output.overview import Overview, overview
 from egm_core.output.scenes import Scene
-from egm_core.schema.base import Label, Report, Strict
+from egm_core.schema.base import Label, Strict
 from egm_service.api.access import Tenant
-from egm_service.api.backend import Backend, Service
+from egm_service.api.backend import Service
+from egm_service.api.computing import Compute
+from egm_service.api.desk import Desk
 from egm_service.api.problems import RefusedError, declared
-from egm_service.api.routes.batches import get_comparison
+from egm_service.api.routes.batches import summary_of
+from egm_service.api.spools import Spool
 from egm_worker.requests import Id
 
-router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 422, 503))
+router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 413, 422, 503))
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|mtx|tar))?\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
 _LONGEST_STEM = 60  # Letters. In any script, a name then stays within a file system's 255 bytes.
@@ -44,10 +47,12 @@ class LookQuery(Strict):
     column_title: Label | None = None
     """What the columns are called."""
 
-    def look(self, service: Backend, tenant: str, names: Names) -> Look:
-        groups = self.groups and service.intake.upload(tenant, self.groups)
+    def look(self, desk: Desk, job_id: str) -> Look:
+        groups = self.groups and desk.upload(self.groups)
         others = self.model_dump(exclude={"x", "y", "groups"})
-        return files.look_of(names, (self.x, self.y), groups=groups or None, **others)
+        return files.look_of(
+            _names(desk, job_id), (self.x, self.y), groups=groups or None, **others
+        )
 
 
 class CsvQuery(Strict):
@@ -61,6 +66,25 @@ class CsvQuery(Strict):
         return Dialect(self.decimal, self.delimiter)
 
 
+def _names(desk: Desk, job_id: str) -> Names:
+    origin = desk.stores.jobs.get(desk.tenant, job_id, with_result=False).table
+    return origin.names if origin else Names()
+
+
+def _of_fit(id: str, tenant: Tenant, service: Service) -> str | None:
+    origin = service.jobs.get(tenant, id, with_result=False).table
+    return origin.filename if origin else None
+
+
+def _of_comparison(id: str, tenant: Tenant, service: Service) -> str | None:
+    origin = service.batches.get(tenant, id).table
+    return origin.filename if origin else None
+
+
+FitsFile = Annotated[str | None, Depends(_of_fit)]
+ComparisonsFile = Annotated[str | None, Depends(_of_comparison)]
+
+
 def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
     binary = {"schema": {"type": "string", "format": "binary"}}
     content = {files.MEDIA_TYPES[kind]: binary for kind in kinds}
@@ -71,7 +95,7 @@ def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
     }
 
 
-def _file(data: bytes, table: str | None, part: str, kind: str) -> Response:
+def _file(data: Spool, table: str | None, part: str, kind: str) -> Response:
     """Named after the table's file, as in caith-map.svg."""
     stem = _SUFFIXES.sub("", re.split(r"[/\\]", unicodedata.normalize("NFC", table or ""))[-1])
     kept = (c if unicodedata.category(c)[0] in "LMN" or c in "-_.()" else " " for c in stem)
@@ -80,20 +104,17 @@ def _file(data: bytes, table: str | None, part: str, kind: str) -> Response:
     plain = re.sub(r"[^\w .()-]", "_", name, flags=re.ASCII)
     value = f'{"inline" if kind in ("svg", "png") else "attachment"}; filename="{plain}"'
     value += f"; filename*=UTF-8''{quote(name)}" * (plain != name)
-    return Response(
-        data, headers={"Content-Disposition": value}, media_type=files.MEDIA_TYPES[kind]
-    )
-
-
-def _json(report: Report) -> Response:
-    """It can be large, so it is written where it was computed."""
-    return Response(report.model_dump_json(), media_type="application/json")
+    return data.response(files.MEDIA_TYPES[kind], {"Content-Disposition": value})
 
 
 @router.get("/fits/{id}/overview", tags=["results"], response_model=Overview)
-async def get_overview(id: str, tenant: Tenant, service: Service) -> Response:
+async def get_overview(id: str, compute: Compute) -> Response:
     """The fit in plain words, the pictures that it has, and its estimates with their intervals."""
-    return await service.compute(lambda: _json(overview(service.restored(tenant, id), Names())))
+    return (await compute(_overview, id)).response("application/json")
+
+
+def _overview(desk: Desk, job_id: str) -> bytes:
+    return to_json(overview(desk.restored(job_id), _names(desk, job_id)))
 
 
 @router.get("/fits/{id}/result.{format}", **_file_route("results", "csv", "xlsx", "npz"))
@@ -101,16 +122,15 @@ async def export_fit(
     id: str,
     format: Literal["csv", "xlsx", "npz"],
     query: Annotated[CsvQuery, Query()],
-    tenant: Tenant,
-    service: Service,
+    table: FitsFile,
+    compute: Compute,
 ) -> Response:
     """The result as a spreadsheet, or as NumPy arrays."""
+    return _file(await compute(_export, id, format, query), table, "result", format)
 
-    def work() -> Response:
-        data = files.fit_export(service.result(tenant, id), format, query.dialect)
-        return _file(data, None, "result", format)
 
-    return await service.compute(work)
+def _export(desk: Desk, job_id: str, kind: Literal["csv", "xlsx", "npz"], query: CsvQuery) -> bytes:
+    return files.fit_export(desk.result(job_id), kind, query.dialect)
 
 
 @router.get("/fits/{id}/scenes/{plane}", tags=["results"], response_model=Scene)
@@ -118,16 +138,14 @@ async def get_scene(
     id: str,
     plane: files.Plane,
     query: Annotated[LookQuery, Query()],
-    tenant: Tenant,
-    service: Service,
+    compute: Compute,
 ) -> Response:
     """What the picture of that name shows, for a client that draws its own."""
+    return (await compute(_scene, id, plane, query)).response("application/json")
 
-    def work() -> Response:
-        fit = service.restored(tenant, id)
-        return _json(files.fit_scene(fit, plane, query.look(service, tenant, Names())))
 
-    return await service.compute(work)
+def _scene(desk: Desk, job_id: str, plane: files.Plane, query: LookQuery) -> bytes:
+    return to_json(files.fit_scene(desk.restored(job_id), plane, query.look(desk, job_id)))
 
 
 @router.get("/fits/{id}/{picture}.{format}", **_file_route("results", "svg", "png"))
@@ -136,17 +154,17 @@ async def draw_fit(
     picture: files.Picture,
     format: files.Image,
     query: Annotated[LookQuery, Query()],
-    tenant: Tenant,
-    service: Service,
+    table: FitsFile,
+    compute: Compute,
 ) -> Response:
     """A picture. The fit's overview lists those that it has."""
+    return _file(await compute(_picture, id, picture, format, query), table, picture, format)
 
-    def work() -> Response:
-        fit = service.restored(tenant, id)
-        data = files.fit_picture(fit, picture, format, query.look(service, tenant, Names()))
-        return _file(data, None, picture, format)
 
-    return await service.compute(work)
+def _picture(
+    desk: Desk, job_id: str, name: files.Picture, kind: files.Image, query: LookQuery
+) -> bytes:
+    return files.fit_picture(desk.restored(job_id), name, kind, query.look(desk, job_id))
 
 
 @router.get(
@@ -156,11 +174,16 @@ async def export_comparison(
     id: str,
     format: Literal["svg", "png", "csv", "xlsx"],
     query: Annotated[CsvQuery, Query()],
-    tenant: Tenant,
-    service: Service,
+    table: ComparisonsFile,
+    compute: Compute,
 ) -> Response:
     """The summary as a chart or as a spreadsheet."""
-    if not (summary := (await get_comparison(id, tenant, service, 0)).summary):
+    return _file(await compute(_summary_file, id, format, query), table, "comparison", format)
+
+
+def _summary_file(
+    desk: Desk, batch_id: str, kind: Literal["svg", "png", "csv", "xlsx"], query: CsvQuery
+) -> bytes:
+    if not (summary := summary_of(desk, desk.stores.batches.get(desk.tenant, batch_id))):
         raise RefusedError("no_result", "The comparison has not ended yet.")
-    data = await service.compute(partial(files.comparison_file, summary, format, query.dialect))
-    return _file(data, None, "comparison", format)
+    return files.comparison_file(summary, kind, query.dialect)
