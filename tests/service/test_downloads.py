@@ -42,7 +42,8 @@ def test_a_picture_is_the_librarys_and_is_named_after_its_table(api, tmp_path):
         ('../a"b\r\nSet-Cookie: x;.csv', 'filename="a b Set-Cookie x-result.csv"'),
         (
             "größe 表.xlsx",
-            "filename=\"gr__e _-result.csv\"; filename*=UTF-8''gr%C3%B6%C3%9Fe%20%E8%A1%A8-result.csv",
+            "filename=\"gr__e _-result.csv\"; filename*=UTF-8''"
+            "gr%C3%B6%C3%9Fe%20%E8%A1%A8-result.csv",
         ),
         ("\u202e...", 'filename="result.csv"'),
     ],

@@ -3,6 +3,7 @@
 import { KINDS, ROLES, TOGETHER } from "./controls.js";
 
 const ANYWHERE = ["covariates", "factors", "ignore"];
+const COUNTS = /^(n|counts?|freq(uency)?|weight|flow)$/i;
 const MANY = [...ANYWHERE, "id", "row", "column", "layer"];
 
 export const roleOf = ({ options }, { name, role }) => (options.factors?.includes(name) ? "factors" : (role ?? ""));
@@ -30,6 +31,9 @@ export function withRole(source, column, role) {
   for (const [name, own] of roles) {
     if (!group || group.includes(own) || ANYWHERE.includes(own)) (next[own] ??= []).push(name);
   }
+  // Given a row and a column alone, the service counts each line once.
+  const counts = columns.filter(({ name, holds }) => holds === "numbers" && COUNTS.test(name) && !roles.has(name));
+  if (group && next.row && next.column && !next.count && !next.answer && counts.length === 1) next.count = [counts[0].name];
   if (group && role !== "count") delete next.layout;
   if (role === "id") delete next.row_labels;
   else if (before === "id" && !next.id && !role) next.row_labels = ["false"];

@@ -28,6 +28,7 @@ export function Data({ state }) {
       ${!form.family && !work && !busy && columns.length > 0 && html`<${Question} state=${state} />`}
       ${problem?.at === "roles" && html`<${Problem} id="roles-problem" text=${problem.text} />`}
       ${columns?.length > 0 && html`<${Columns} state=${state} problem=${problem} />`}
+      ${table && reading.layout === "pairs" && html`<p class="key">Each line counts once. If a column holds counts, give it the role “Count”.</p>`}
       ${table && !source.file && html`<p class="key">To read it in another way, choose its file again.</p>`}
       ${reading && html`<${Notes} notes=${reading.notes} />`}
       ${source.options && html`<${Choices} state=${state} problem=${problem} />`}
