@@ -1,6 +1,6 @@
 """A fit as a person first reads it: the answer, the figures, and the estimates in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from egm_core.analysis.restoring import Restored
@@ -49,6 +49,7 @@ def overview(fit: Restored, names: Names) -> Overview:
     title = captions.model_name(result)
     if result.dimensions and hasattr(result.model, "dimensions"):
         title += f", {labels.counted(result.dimensions, 'dimension')}"
+    sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
     return Overview(
         title=title,
         brief=brief(result, names),
@@ -56,7 +57,7 @@ def overview(fit: Restored, names: Names) -> Overview:
         pictures=files.pictures_of(result),
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
-        estimates=[_sorted(result, own, names) for own in _with_intervals(result)],
+        estimates=[_sorted(result, own, sides | {"layers": names.layers}) for own in _with_intervals(result)],
     )
 
 
@@ -76,7 +77,7 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
         yield listing._replace(columns=columns)
 
 
-def _sorted(result: Result, listing: Listing, names: Names) -> Estimates:
+def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
     columns, order = listing.columns, list(range(len(listing.labels)))
     first = next(iter(columns))
     if first == "abilities" and not result.standard_errors:
@@ -84,11 +85,13 @@ def _sorted(result: Result, listing: Listing, names: Names) -> Estimates:
         if scale.has_intervals:
             values, lower, upper = listed(scale.figures)
             columns = {first: values, f"{first} lower": lower, f"{first} upper": upper} | columns
+    if len({*columns.get("leagues", ())} - {None}) == 1:
+        columns = {name: own for name, own in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
         values, leagues = columns[first], columns.get("leagues")
         order.sort(key=lambda k: (values[k] is None, leagues and leagues[k], -(values[k] or 0)))
     return Estimates.model_construct(
-        title=dict(names).get(listing.title) or listing.title,
+        title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
         columns={name: [own[k] for k in order] for name, own in columns.items()},
     )

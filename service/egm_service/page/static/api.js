@@ -72,6 +72,9 @@ export const answerAt = (path, slot) => resource(path, (signal) => call(path, { 
 
 export const isOpen = (work) => ["queued", "running"].includes(work?.status);
 
+/** The ids of work that was seen to end, which a list may not know yet. */
+export const ended = new Set();
+
 /** A fit or a comparison, kept up to date until it ends. */
 export const followed = (path) =>
   resource(path, async (signal, report) => {
@@ -80,6 +83,7 @@ export const followed = (path) =>
       report(work);
       [work] = await Promise.all([call(path, { signal, headers: { Prefer: "wait=1" } }), pause(100, signal)]);
     }
+    ended.add(work.id);
     return work;
   });
 

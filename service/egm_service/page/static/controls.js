@@ -155,7 +155,7 @@ export const PICTURES = {
   skew: ["Skew plane", "The skew plane"],
   residuals: ["Residuals", "A heat map of the residuals"],
   penalty: ["Penalty", "The held-out deviance at each penalty"],
-  trace: ["Search", "The deviance at each iteration and of each start"],
+  trace: ["Convergence", "The deviance at each iteration and of each start"],
 };
 
 /** A name from the address or a message may be `constructor`. */

@@ -4,7 +4,7 @@ import { withQuery } from "../address.js";
 import { comparisonRequest, csvOptions, curlFor } from "../requests.js";
 import { count, number, percent, pValue } from "../text.js";
 import { reworded } from "../wording.js";
-import { arrive, Curl, Downloads, Edited, html, Notes, Picture, Table } from "./parts.js";
+import { arrive, Curl, Downloads, Edited, html, Notes, Picture, Table, TableName } from "./parts.js";
 
 const HEADINGS = ["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance"];
 
@@ -27,6 +27,7 @@ export function Comparison({ state }) {
   return html`
     <section id="comparison" class="card" aria-labelledby="comparison-title">
       <${Edited} state=${state} />
+      <${TableName} state=${state} />
       <h2 id="comparison-title" tabindex="-1" ref=${arrive}>Models compared</h2>
       <p id="brief">${reworded(summary.reason).text}</p>
       <${Table} label="The models" headings=${HEADINGS} lines=${lines} />

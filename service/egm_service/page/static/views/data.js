@@ -6,7 +6,7 @@ import { KINDS, lookUp, READING, ROLES } from "../controls.js";
 import { roleOf, withRole } from "../roles.js";
 import { count, counted } from "../text.js";
 import { explained } from "../wording.js";
-import { arrive, Field, html, Notes, Options, Problem, Table } from "./parts.js";
+import { arrive, Field, html, Notes, openOnArrow, Options, Problem, Table } from "./parts.js";
 
 const FIRST_COLUMNS = 12;
 const UNNAMED = { records: "Answers", rankings: "Ranked item", wide: "Counts" };
@@ -72,7 +72,7 @@ function Columns({ state, problem }) {
     const roles = [...new Set([...offered, role])].filter(Boolean).map((own) => [own, ROLES[own]]);
     const choose = ({ target }) => readAgain(state, withRole(source, column, target.value));
     return html`
-      <select value=${role} disabled=${!source.file} aria-label=${`Role of ${column.name}`} onChange=${choose}
+      <select value=${role} disabled=${!source.file} aria-label=${`Role of ${column.name}`} onChange=${choose} onKeyDown=${openOnArrow}
         aria-describedby=${problem?.at === "roles" ? "roles-problem" : undefined}>
         <${Options} choices=${[["", unnamed ?? "(no role)"], ...roles]} />
       </select>`;

@@ -2,7 +2,7 @@
 
 import { change, withQuery } from "../address.js";
 import { attemptAt, cancel, remove } from "../actions.js";
-import { askForKey, call, isOpen, pause } from "../api.js";
+import { askForKey, call, ended, isOpen, pause } from "../api.js";
 import { KINDS, MODEL } from "../controls.js";
 import { formOf } from "../state.js";
 import { resource } from "../store.js";
@@ -55,7 +55,7 @@ function described(work) {
 export function Running({ state }) {
   const { latest, error } = workList("running", { status: ["queued", "running"] }, 1);
   if (error?.code === "unauthorized") return html`<p class="notice">${error.message} <button type="button" onClick=${askForKey}>Enter a key</button></p>`;
-  const others = (state.kind === "work" ? [] : (latest?.items ?? [])).filter(({ id }) => id !== state.id);
+  const others = (state.kind === "work" ? [] : (latest?.items ?? [])).filter(({ id }) => id !== state.id && !ended.has(id));
   return others.length > 0 && html`
     <section id="running" class="notice" aria-label="Still running">
       ${others.slice(0, MOST_RUNNING).map((work) => html`

@@ -7,7 +7,7 @@ import { comparisonRequest } from "../requests.js";
 import { roleOf, withRole } from "../roles.js";
 import { offers } from "../state.js";
 import { explained } from "../wording.js";
-import { Field, html, Options, Problem } from "./parts.js";
+import { Field, html, openOnArrow, Options, Problem } from "./parts.js";
 
 const MOST_COVARIATES = 20;
 const FAMILIES = Object.entries(KINDS).map(([name, { label }]) => [name, label]);
@@ -30,7 +30,7 @@ export function ModelForm({ state }) {
       <h2 id="model-title">2. Model</h2>
       <form id="model-form" onSubmit=${send("fits")}>
         <${Field} name="family" label="The table holds" problem=${problem}>${(attributes) => html`
-          <select ...${attributes} value=${form.family ?? ""} disabled=${!source?.options} onChange=${({ target }) => chooseKind(state, target.value)}>
+          <select ...${attributes} value=${form.family ?? ""} disabled=${!source?.options} onKeyDown=${openOnArrow} onChange=${({ target }) => chooseKind(state, target.value)}>
             <${Options} choices=${form.family ? FAMILIES : [["", "Choose…"], ...FAMILIES]} />
           </select>`}<//>
         ${spare.layer.length > 0 && html`<${Layers} state=${state} columns=${spare.layer} problem=${problem} />`}

@@ -20,8 +20,9 @@ export function arrive(heading) {
   if (!heading) return;
   queueMicrotask(() => {
     if (!document.activeElement.matches("textarea, input[type=search], dialog *")) heading.focus({ preventScroll: true });
-    const { top } = heading.getBoundingClientRect();
-    if (top < 0 || top > innerHeight / 2) heading.closest("section").scrollIntoView();
+    const section = heading.closest("section");
+    const { top, bottom } = section.getBoundingClientRect();
+    if (top < 0 || bottom > innerHeight) section.scrollIntoView();
   });
 }
 
@@ -46,6 +47,15 @@ export function Field({ name, label, problem, check, children }) {
       <${Problem} id=${`${name}-problem`} text=${text} />
     </div>`;
 }
+
+/** For a select whose every change is acted on. An arrow opens it, and so does not choose on its way. */
+export function openOnArrow(event) {
+  if (!["ArrowUp", "ArrowDown"].includes(event.key) || event.altKey || !event.target.showPicker) return;
+  event.preventDefault();
+  event.target.showPicker();
+}
+
+export const TableName = ({ state: { source } }) => source?.name && html`<small class="of">${source.name}</small>`;
 
 /** The input is emptied, or choosing the same file again would be no change. */
 export const onFile = (take) => ({ target }) => {

@@ -6,7 +6,7 @@ import { answerAt } from "../api.js";
 import { PICTURES, variablesOf } from "../controls.js";
 import { csvOptions, curlFor, fitRequest } from "../requests.js";
 import { capital, count, counted, matching, number } from "../text.js";
-import { arrive, Curl, Downloads, Edited, html, Notes, onFile, Options, Picture, Problem, Table } from "./parts.js";
+import { arrive, Curl, Downloads, Edited, html, Notes, onFile, Options, Picture, Problem, Table, TableName } from "./parts.js";
 import { Plane } from "./plane.js";
 
 const MOST_LINES = 200;
@@ -40,6 +40,7 @@ export function Result({ state }) {
   return html`
     <section id="result" class="card" aria-labelledby="result-title">
       <${Edited} state=${state} />
+      <${TableName} state=${state} />
       <h2 id="result-title" tabindex="-1" ref=${arrive}>${overview.title}</h2>
       <p id="brief">${overview.brief.join(" ")}</p>
       ${id.includes("-") && source && html`<p class="key"><a href=${`#comparisons/${id.split("-")[0]}`}>Back to the comparison</a></p>`}

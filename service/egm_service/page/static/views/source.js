@@ -3,7 +3,7 @@
 import { attemptAt, chooseExample, chooseFile, fitExample } from "../actions.js";
 import { EXAMPLES } from "../controls.js";
 import { fileWith } from "../files.js";
-import { html, onFile, Options, Problem } from "./parts.js";
+import { html, onFile, openOnArrow, Options, Problem } from "./parts.js";
 
 const CHOICES = [["", "Choose…"], ...Object.entries(EXAMPLES).map(([name, [text]]) => [name, text])];
 
@@ -16,7 +16,7 @@ export const Chooser = ({ state }) => html`
       <input id="file" type="file" onChange=${onFile((chosen) => chooseFile(state, chosen))} />
     </label>
     <label>Or try an example
-      <select id="example" value=${state.source?.file?.example ?? ""} onChange=${({ target }) => target.value && chooseExample(target.value)}>
+      <select id="example" value=${state.source?.file?.example ?? ""} onKeyDown=${openOnArrow} onChange=${({ target }) => target.value && chooseExample(target.value)}>
         <${Options} choices=${CHOICES} />
       </select>
     </label>
