@@ -57,7 +57,10 @@ def overview(fit: Restored, names: Names) -> Overview:
         pictures=files.pictures_of(result),
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
-        estimates=[_sorted(result, own, sides | {"layers": names.layers}) for own in _with_intervals(result)],
+        estimates=[
+            _sorted(result, own, sides | {"layers": names.layers})
+            for own in _with_intervals(result)
+        ],
     )
 
 

@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 
 from selenium import webdriver
 from selenium.common import StaleElementReferenceException
-from selenium.webdriver.support.select import Select
 
 from tests.harness import eventually
 
@@ -107,7 +106,8 @@ class Page(webdriver.Chrome):
         self.act(selector, lambda element: element.send_keys(*keys))
 
     def select(self, selector, value):
-        self.act(selector, lambda element: Select(element).select_by_value(value))
+        find = "return [...arguments[0].options].find((own) => own.value === arguments[1])"
+        self.act(selector, lambda element: self.execute_script(find, element, value).click())
 
     def choose(self, name, text=None, into="#file", **how):
         if text is not None:

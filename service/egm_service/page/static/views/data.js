@@ -25,7 +25,7 @@ export function Data({ state }) {
   return html`
     <details id="data" key=${Boolean(work)} class="card" open=${!work} aria-busy=${Boolean(busy)}>
       <summary><span id="data-summary" role="status">${name}${size ?? (busy ? ": reading…" : ": not read")}</span></summary>
-      ${!form.family && !work && !busy && columns.length > 0 && html`<${Question} state=${state} />`}
+      ${!form.family && !work && !busy && (table || problem.doubt) && html`<${Question} state=${state} />`}
       ${problem?.at === "roles" && html`<${Problem} id="roles-problem" text=${problem.text} />`}
       ${columns?.length > 0 && html`<${Columns} state=${state} problem=${problem} />`}
       ${table && reading.layout === "pairs" && html`<p class="key">Each line counts once. If a column holds counts, give it the role “Count”.</p>`}
@@ -40,7 +40,8 @@ export function Data({ state }) {
 function placed(refusal, columns) {
   const { text, names } = explained(refusal);
   const at = names.find((name) => name in READING || (name in ROLES && columns.length));
-  return { text, at: at in READING ? at : "roles" };
+  // What the data are may settle the roles and the layout.
+  return { text, at: at in READING ? at : "roles", doubt: columns.length > 0 && (at in ROLES || at === "layout") };
 }
 
 function Question({ state }) {

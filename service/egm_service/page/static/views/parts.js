@@ -68,7 +68,7 @@ export function Picture({ path, alt }) {
   const { value, error } = imageAt(path);
   if (error) return html`<${Problem} error=${error} />`;
   if (!value) return html`<p class="waiting" role="status">Drawing…</p>`;
-  return html`<div class="picture" tabindex="0" role="region" aria-label="Picture"><img id="chart" alt=${alt} src=${value} /></div>`;
+  return html`<img id="chart" alt=${alt} src=${value} />`;
 }
 
 export function CopyButton({ place, text, children }) {
