@@ -14,8 +14,8 @@ pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromiu
 
 SLOW = {"geometry": "distance", "dimensions": 3, "starts": 1000}
 COUNTS = "shop,tea,milk,cola\nnorth,30,10,12\nsouth,11,40,13\nwest,12,15,50\n"
-SURVEY = "who,q1,q2,q3\n" + "".join(
-    f"p{k},{k % 5 + 1},{k % 3 + 1},{k % 4 + 1}\n" for k in range(20)
+SURVEY = "who,q1,q2,q3,age\n" + "".join(
+    f"p{k},{k % 5 + 1},{k % 3 + 1},{k % 4 + 1},{30 + k % 2}\n" for k in range(20)
 )
 PAIRS = "ann,bo\nbo,cy\ncy,ann\nann,cy\nbo,ann\nann,di\ndi,bo\ncy,di\nann,bo\n"
 
@@ -139,7 +139,7 @@ def test_the_form_suits_the_file_that_was_chosen_last(page, api):
 @pytest.mark.parametrize(
     ("text", "family", "fitted"),
     [
-        (SURVEY, "categorical", "20 cases and 3 variables"),
+        (SURVEY, "categorical", "20 cases and 4 variables"),
         (PAIRS, "bradley_terry", "4 players: ann ranks first"),
         ("from,to\n" + PAIRS, "network", "4 nodes"),
     ],

@@ -1,7 +1,7 @@
 // What the user can do. An action changes the address or the service, and never the page itself.
 
 import { address, change, go, queryOf } from "./address.js";
-import { call, isOpen, newId } from "./api.js";
+import { call, isOpen, submitted } from "./api.js";
 import { EXAMPLES, ROLES } from "./controls.js";
 import { fitting, keep, upload } from "./files.js";
 import { comparisonRequest, fitRequest } from "./requests.js";
@@ -46,6 +46,8 @@ export function chooseExample(name) {
 }
 
 export function readAgain({ source, form, work, settings: { columns } }, options, settings = form) {
+  // A table that was never fitted was only one try at reading the file.
+  if (source.table && source.file.unfitted === source.table.id && !work) source.file.replaced = source.table.id;
   // Until the answer comes, each column shows the role that was asked for, or else the one it had.
   const asked = ({ name }) => Object.keys(ROLES).find((role) => options[role]?.includes(name));
   source.file.shown = { reading: source.reading, columns: source.columns.map((own) => ({ ...own, role: asked(own) ?? own.role })) };
@@ -62,7 +64,7 @@ export function chooseKind(state, family) {
 
 async function send(resource, table, request, form, isCurrent) {
   const json = { table: { id: table.id }, ...request, metadata: fitting({ form: queryOf(form) }) };
-  const { id } = await call(`v1/${resource}`, { json, headers: { "Idempotency-Key": newId() } });
+  const id = await submitted(`v1/${resource}`, json);
   if (isCurrent()) go(`${resource}/${id}`);
   refreshLists();
 }
@@ -75,7 +77,7 @@ export function submit(state, resource) {
   }
   attempt("submit", async (isCurrent) => {
     if (!form.family) throw Object.assign(new Error("Say first what the table holds."), { errors: [{ parameter: "family" }] });
-    if (source.file?.draft === source.table.id) source.file.draft = null;
+    if (source.file?.unfitted === source.table.id) source.file.unfitted = source.file.replaced = null;
     await send(resource, source.table, (resource === "fits" ? fitRequest : comparisonRequest)(state), form, isCurrent);
   });
 }

@@ -76,8 +76,8 @@ export const isOpen = (work) => ["queued", "running"].includes(work?.status);
 export const ended = new Set();
 
 /** A fit or a comparison, kept up to date until it ends. */
-export const followed = (path) =>
-  resource(path, async (signal, report) => {
+export function followed(path) {
+  const { value, error } = resource(path, async (signal, report) => {
     let work = await call(path, { signal });
     while (isOpen(work)) {
       report(work);
@@ -86,6 +86,17 @@ export const followed = (path) =>
     ended.add(work.id);
     return work;
   });
+  if (value || error) accepted = null;
+  return { work: error ? undefined : (value ?? (accepted?.path === path ? accepted.work : undefined)), error };
+}
+
+let accepted = null; // The answer to the latest submission, so that the form does not empty before the first look.
+
+export async function submitted(route, json) {
+  const work = await call(route, { json, headers: { "Idempotency-Key": newId() } });
+  accepted = { path: `${route}/${work.id}`, work: { ...work, status: "queued" } };
+  return work.id;
+}
 
 const blob = (response) => response.blob();
 export const fileAt = (path, signal) => call(path, { signal, read: blob });

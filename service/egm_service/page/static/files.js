@@ -8,7 +8,9 @@ import { provide, refresh, resource } from "./store.js";
 const MOST_FILES = 5;
 const LONGEST_METADATA = 500;
 
-const files = new Map(); // By key: { key, name, data(), tables, draft, shown }
+// By key. Beside its name and data, a file has the ids of its `tables`, its `last` table, and the
+// columns and reading that are `shown` while it is read again.
+const files = new Map();
 
 export const examplePath = (name) => `static/examples/${name}.csv`;
 export const fitting = (metadata) => Object.fromEntries(Object.entries(metadata).filter(([, text]) => text?.length <= LONGEST_METADATA));
@@ -72,9 +74,8 @@ export const reading = (file, query) =>
     }
     file.shown = { columns: columns ?? [], reading: table?.reading };
     if (error) throw error;
-    if (file.draft) discard(file.draft);
-    file.last = table;
-    file.draft = table.id; // Until it is fitted, it is only one try at reading the file.
+    if (file.replaced) discard(file.replaced);
+    Object.assign(file, { last: table, unfitted: table.id, replaced: null });
     file.tables.add(table.id);
     provide(`v1/tables/${table.id}`, table);
     go(`tables/${table.id}`, { ...address().settings, read: null }, { replace: true });

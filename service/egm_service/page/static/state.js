@@ -11,7 +11,7 @@ const FIELDS = ["family", ...Object.keys(MODEL)];
 export function current() {
   const { kind, id, path, settings } = address();
   const catalogue = answerAt("v1/models");
-  const { value: work, error: lost } = ["fits", "comparisons"].includes(kind) ? followed(`v1/${path}`) : {};
+  const { work, error: lost } = ["fits", "comparisons"].includes(kind) ? followed(`v1/${path}`) : {};
   const source = kind === "files" ? fileSource(id, settings.read ?? "") : tableSource(kind === "tables" ? { id } : work?.table);
   const guess = source?.table && guessed(source.table);
   const asFitted = work ? formOf(work) : { family: source?.options?.family?.[0] ?? (guess?.sure ? guess.likely[0] : "") };

@@ -112,7 +112,7 @@ function Choices({ state, problem }) {
   };
   const shown = Object.entries(READING).filter(([name, { applies }]) => !reading || !applies || applies(reading) || options[name]);
   return html`
-    <details id="read-options" open=${problem?.at in READING || undefined}>
+    <details id="read-options">
       <summary>More about how the file is read</summary>
       <div class="fields" key=${file?.key ?? state.source.table?.id}>
         ${shown.map(([name, own]) => html`<${Field} key=${name} name=${name} label=${own.label} problem=${problem}>${control(name, own)}<//>`)}

@@ -62,7 +62,8 @@ export function Running({ state }) {
         <p key=${work.id}>
           <span>Still ${work.status === "queued" ? "waiting" : "running"}: <a href=${`#${work.kind}/${work.id}`}>${nameOf(work)}</a> <small>${described(work)}</small></span>
           <button type="button" aria-label=${`Cancel ${nameOf(work)}`} onClick=${() => cancel(work.kind, work.id)}>Cancel</button>
-        </p>`)}
+        </p>
+        <${Problem} error=${attemptAt(`${work.kind}/${work.id}`).error} />`)}
       ${others.length > MOST_RUNNING && html`<p><a href="#work">There are more</a></p>`}
     </section>`;
 }

@@ -7,7 +7,7 @@ import { comparisonRequest } from "../requests.js";
 import { roleOf, withRole } from "../roles.js";
 import { offers } from "../state.js";
 import { explained } from "../wording.js";
-import { Field, html, openOnArrow, Options, Problem } from "./parts.js";
+import { Field, html, opened, openOnArrow, Options, Problem } from "./parts.js";
 
 const MOST_COVARIATES = 20;
 const FAMILIES = Object.entries(KINDS).map(([name, { label }]) => [name, label]);
@@ -37,7 +37,7 @@ export function ModelForm({ state }) {
         ${spare.covariates.length > 0 && html`<${Covariates} state=${state} columns=${spare.covariates} problem=${problem} />`}
         ${controls(false)}
         ${form.family && html`
-          <details id="more" open=${MODEL[problem?.at]?.more || Object.keys(form).some((name) => MODEL[name]?.more) || undefined}>
+          <details id="more" ref=${Object.keys(form).some((name) => MODEL[name]?.more) ? opened : null}>
             <summary>More settings</summary>${controls(true)}
           </details>`}
         <div class="buttons" aria-busy=${busy}>

@@ -8,7 +8,13 @@ import { explained, reworded } from "../wording.js";
 
 export const html = htm.bind(h);
 
-const intoView = (node) => void node?.scrollIntoView({ block: "nearest" });
+export function intoView(node) {
+  opened(node?.closest("details"));
+  node?.scrollIntoView({ block: "nearest" });
+}
+
+/** For the `ref` of a details element. It opens when this is set, and stays open after. */
+export const opened = (details) => void (details && (details.open = true));
 
 export const Problem = ({ id, text, error }) => {
   const words = text ?? (error && explained(error).text);

@@ -3,7 +3,7 @@
 import { attemptAt, cancel } from "../actions.js";
 import { isAway, isOpen } from "../api.js";
 import { count, number } from "../text.js";
-import { html, Problem } from "./parts.js";
+import { html, intoView, Problem } from "./parts.js";
 
 export const ServiceStatus = () =>
   isAway() && html`<p id="away" class="notice" role="status">The service is not answering. The page carries on when it is back.</p>`;
@@ -18,8 +18,6 @@ function progressOf({ status, progress, replicates, counts, fits }) {
   const { starts_done: done, starts_planned: planned, iterations, deviance } = progress;
   return [`Start ${done} of ${planned}, iteration ${count(iterations)}, deviance ${number(deviance, 2)}`, done, planned];
 }
-
-const intoView = (node) => void node?.scrollIntoView({ block: "nearest" }); // On a phone it is below the form.
 
 export function Progress({ state: { kind, id, path, work, lost } }) {
   if (lost) return html`<${Problem} id="error" error=${lost} text=${lost.code === "not_found" ? "This is not there. It may have been deleted, or belong to another key." : undefined} />`;
