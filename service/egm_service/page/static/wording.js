@@ -22,6 +22,8 @@ const RULES = [
   rule("or the value in missing", "or list the value in «missing»"),
   rule("or only row and column", "or only «row» and «column»"),
   rule(`, as absent: (${HELD}) does`, ": set «absent» to $1"),
+  rule(`robust errors\\. Use (${HELD})`, "robust errors. Set «standard_errors» to $1"),
+  rule(`Use fewer bootstrap replicates, or (${HELD})`, "Set «standard_errors» to $1"),
   rule("Leave method and split out", "Reset «method»"),
   rule(`does not apply to the layout (${HELD})`, (_, held) => `does not apply with «layout» set to ${held}`),
   rule(`is no row's\\. Use ${HELD}`, (_, k) => `is no row's. Set «clusters» to \uE000${k}\uE001`),
