@@ -83,10 +83,8 @@ def in_own_process(work: Callable[..., object], *arguments: object) -> Any:
 
 def peer(script: str, *arguments: object) -> Any:
     """What a script in benchmarks/peers prints as JSON. PEER_PYTHON is the Python that has them."""
-    command = [
-        os.environ.get("PEER_PYTHON", sys.executable),
-        Path(__file__).parent / "peers" / script,
-    ]
+    program = "Rscript" if script.endswith(".R") else os.environ.get("PEER_PYTHON", sys.executable)
+    command = [program, Path(__file__).parent / "peers" / script]
     ran = subprocess.run(
         [*command, *map(str, arguments)],
         stdout=subprocess.PIPE,

@@ -28,7 +28,7 @@ _SPARSE = Note(
 
 def report(fit: Fit, found: Estimate) -> Result:
     design, problem, shown, figures = fit.design, fit.design.problem, fit.shown, goodness(fit)
-    counted = identify(problem, found.kernel, found.run.theta)
+    counted = identify(problem, found.kernel, found.run.theta, by_row=fit.estimator.by_row)
     df, likelihood = figures.observed - counted.identified, problem.likelihood
     size, log_likelihood = found.parameters, found.log_likelihood
     if size is None or log_likelihood is None:

@@ -2,15 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, grouped
 from egm_core.data import checks
 from egm_core.data.checks import Labels, positions
 from egm_core.schema import limits
-from egm_core.schema.errors import InvalidTableError, TableTooLargeError
+from egm_core.schema.errors import InvalidTableError, Place, TableTooLargeError
+
+
+class ListedCells(NamedTuple):
+    rows: Labels
+    columns: Labels
+    row_index: Indices
+    column_index: Indices
+
+    @classmethod
+    def of(cls, cells: Iterable[Sequence[Any]], place: Place) -> "ListedCells":
+        pairs = [cell[:2] for cell in cells]
+        if pairs and min(map(len, pairs)) < 2:
+            raise InvalidTableError("Each cell needs a row's label and a column's.", place)
+        (rows, i), (columns, j) = (
+            checks.numbered((own[k] for own in pairs), place) for k in (0, 1)
+        )
+        return cls(rows, columns, i, j)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +53,19 @@ class CellData:
         values: Any,
         rows: Labels,
         columns: Labels,
-        cells: Iterable[Sequence[Any]] | None,
+        cells: Iterable[Sequence[Any]] | ListedCells | None,
     ) -> Self:
         """From a user's cell covariates. A cell that is listed twice must have the same ones."""
         place, own = (
             ("table", "cell_covariates", "values"),
             checks.unique_labels(names, "cell_covariates"),
         )
-        pairs = None if cells is None else [cell[:2] for cell in cells]
-        if pairs and min(map(len, pairs)) < 2:
-            raise InvalidTableError("Each cell needs a row's label and a column's.", place)
-        size = len(rows) * len(columns) if pairs is None else len(pairs)
+        pairs = (
+            cells
+            if cells is None or isinstance(cells, ListedCells)
+            else ListedCells.of(cells, place)
+        )
+        size = len(rows) * len(columns) if pairs is None else len(pairs.row_index)
         if not 1 <= len(own) <= limits.MAX_CELL_COVARIATES:
             raise InvalidTableError(
                 f"Give from 1 to {limits.MAX_CELL_COVARIATES} cell covariates.", place
@@ -71,12 +90,12 @@ class CellData:
             raise InvalidTableError(message, (*place, line, k))
         if pairs is None:
             return cls.row_by_row(own, rows, columns, matrix)
-        rows, i = checks.numbered((pair[0] for pair in pairs), place)
-        columns, j = checks.numbered((pair[1] for pair in pairs), place)
-        _, first, same_cell = np.unique(
-            i * np.int64(len(columns)) + j, return_index=True, return_inverse=True
-        )
-        if not (same := np.isclose(matrix, matrix[first[same_cell]], 0, 0, True).all(axis=1)).all():
+        rows, columns, i, j = pairs
+        first, same_cell = grouped(i * np.int64(len(columns)) + j)
+        same: Any = np.ones(1, dtype=bool)
+        if len(first) < size:
+            same = np.isclose(matrix, matrix[first[same_cell]], 0, 0, True).all(axis=1)
+        if not same.all():
             line = int(same.argmin())
             raise InvalidTableError(
                 f"The cell in row {rows[i[line]]!r}, column {columns[j[line]]!r} is listed with "

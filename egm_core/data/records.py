@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, grouped
 from egm_core.data import checks
 from egm_core.data.checks import Labels
 from egm_core.data.table import Covariates, Table
@@ -166,8 +166,8 @@ def in_order(texts: Iterable[str]) -> list[str]:
 
 def recoded(texts: Sequence[str], codes: Indices) -> Coded:
     """With only the answers that are given, in order."""
-    used, which = np.unique(codes, return_inverse=True)
-    given = [texts[k] if k >= 0 else "" for k in used.tolist()]
+    firsts, which = grouped(codes)
+    given = [texts[k] if k >= 0 else "" for k in codes[firsts].tolist()]
     names = tuple(in_order(given))
     return names, checks.positions(given, names).astype(np.int32)[which]
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egm_core.arrays import Floats, Indices, Mask
+from egm_core.arrays import Floats, Indices, Mask, grouped
 from egm_core.data import checks
-from egm_core.data.cell_data import CellData
+from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
 from egm_core.schema import limits
@@ -162,7 +162,7 @@ class Table:
         checks.check_size(*self.shape, len(values))
         checks.check_counts(values, lambda k: (self.rows[i[k]], self.columns[j[k]], (*place, k, 2)))
         keys = i.astype(np.int64) * len(self.columns) + j
-        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        first, which = grouped(keys)
         totals = np.bincount(which, weights=values).astype(float)
         if (clash := np.isnan(totals[which]) & ~np.isnan(values)).any():
             raise InvalidTableError(
@@ -209,7 +209,10 @@ class Table:
         return replace(self, **change)
 
     def with_cell_covariates(
-        self, names: Iterable[object], values: Matrix, cells: Iterable[Sequence[Any]] | None = None
+        self,
+        names: Iterable[object],
+        values: Matrix,
+        cells: Iterable[Sequence[Any]] | ListedCells | None = None,
     ) -> Self:
         """A line of values for each of `cells`, which begin with a row's and a column's label.
 

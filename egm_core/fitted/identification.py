@@ -11,7 +11,8 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian, schur_complement
 from egm_core.model.problem import Problem
 
-_MOST_PARAMETERS_AT_ONCE = 600  # Past this, it pays to eliminate the rows first.
+_MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first.
+_COSTLY = 10_000
 _NUDGE = 1e-11  # It parts points that coincide, and leaves the order of the others.
 _NO_SMOOTHING = 1e-100
 # Smaller eigenvalues are rounding error: as shares of the largest diagonal entry, of that once
@@ -24,14 +25,19 @@ class Identification(NamedTuple):
     nominal: int  # Free parameters less the moves that leave any table's fit alone.
 
 
-def identify(problem: Problem, kernel: Kernel, theta: Floats) -> Identification:
-    """`kernel` has the problem's solved form, and `theta` is the solution."""
+def identify(
+    problem: Problem, kernel: Kernel, theta: Floats, *, by_row: bool = False
+) -> Identification:
+    """`kernel` has the problem's solved form, and `theta` is the solution.
+
+    With `by_row` no test rests on the count, and it is not worth a costly rank.
+    """
     terms, cells = kernel.predictor.terms, problem.cells
     nominal = sum(term.count(cells) for term in terms)
     observed = round(cells.weight * cells.n_observed)
     if all(term.count_is_rank(cells) for term in terms):
         return Identification(min(nominal, observed), nominal)
-    if not isinstance(kernel, DenseKernel):
+    if not isinstance(kernel, DenseKernel) or (by_row and kernel.step_work(1) > _COSTLY):
         lost = sum(term.lost(cells, problem.parts) for term in terms)
         return Identification(min(nominal - lost, observed), nominal)
     return Identification(_rank(kernel, theta), nominal)

@@ -1,6 +1,7 @@
 """Errors from the information matrix, carried through the normalisation by differences."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.fitted.overdispersion import Spread
 from egm_core.inference import caveats
 from egm_core.inference.information import Sandwich, Variation, variation_of
+from egm_core.inference.passing import passed_through
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
@@ -52,9 +54,10 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
         spread = Spread(df=count - 1)
     else:
         found = variation.directions(sandwich)
-    deviations = np.vstack(
-        [_along(quantities, variation, found.sampled), _of_exact_counts(quantities)]
-    )
+    along = partial(_along, quantities, variation)
+    slopes = passed_through(quantities, variation, found.sampled, along)
+    slopes = along(found.sampled) if slopes is None else slopes
+    deviations = np.vstack([slopes, _of_exact_counts(quantities)])
     errors = errors_from(deviations := deviations * spread.factor**0.5)
     if variation.is_partial:
         errors[~quantities.coefficients] = np.nan

@@ -10,7 +10,8 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, sums
 from egm_core.data.checks import positions
 from egm_core.fitted.fit import Fit
-from egm_core.kernels.jacobian import Directions, Jacobian
+from egm_core.kernels.directions import Directions
+from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.design import Design
 from egm_core.model.likelihoods import Counts
 from egm_core.schema.errors import InvalidModelError

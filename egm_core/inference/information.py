@@ -14,7 +14,8 @@ from egm_core.inference.clusters import clustered
 from egm_core.inference.iterative import sampled_directions
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel
-from egm_core.kernels.jacobian import Directions, Jacobian
+from egm_core.kernels.directions import Directions, root_of
+from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.model.likelihoods import Counts
 from egm_core.model.points import Points
 from egm_core.model.terms.effects import NAMES
@@ -24,7 +25,9 @@ from egm_core.solver.reduced.marginal import Marginal
 _HIGHEST_LEVERAGE = 0.95  # A cell that is fitted exactly has no residual to enlarge.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
 _FLAT_IF_REDUCED = 1e-4
-_ROWS_TO_NORMALISE = 400  # So many show how the normalisation answers a move, to a few per cent.
+_MOST_LINES = 2_500  # Each has a slope in each parameter.
+# So many rows show how the normalisation answers a move, to a few per cent: with no law, and with.
+_ROWS_TO_NORMALISE = 120, 400
 
 
 class Sandwich(NamedTuple):
@@ -83,24 +86,33 @@ class Variation:
             self.fit.kernel.layout,
             found.sampled[: found.whole],
         )
+        if self.is_exact:
+            plain = ((band, 0.0) for band in self._jacobian.bands())
+            bands = self._jacobian.leverages(found) if sandwich.by_leverage else plain
+            weighted = ((band, self._squares(band, own)) for band, *_, own in bands)
+            filling = exact @ self._jacobian.cross_product(weighted) @ exact.T
+            return found._replace(sampled=root_of(filling) @ exact)
         filling = np.zeros((len(exact), len(exact)))
         lines = Points(*(np.zeros((2, size)) for size in problem.cells.shape))
         for band, along, leverages in self._jacobian.leverages(found):
-            self.fit.monitor.check_in()
-            scores = problem.likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes
-            scores /= 1 - sandwich.by_leverage * leverages.clip(0, _HIGHEST_LEVERAGE)
-            squares = problem.cells.weight * scores**2
+            squares = self._squares(band, sandwich.by_leverage * leverages)
             filling += along.T @ (along * squares[:, None])
             for side, index in zip(lines, band.cells[:2], strict=True):
                 side += [sums(index, own, side.shape[1]) for own in (squares, band.weights)]
-        values, vectors = np.linalg.eigh(filling)
         slots = layout.predictor.blank(2)
         for side, own in zip(slots, lines, strict=True):
             side[...] = np.tile(own, side.shape[2] // own.shape[1])[:, None]
         stretched = found.sampled[len(exact) :] * np.sqrt(ratio(*layout.pull(slots, power=2)))
-        return found._replace(
-            sampled=np.vstack([(vectors * np.sqrt(values.clip(0))).T @ exact, stretched])
-        )
+        exact = root_of(filling) @ exact
+        return found._replace(sampled=np.vstack([exact, stretched]), whole=len(exact))
+
+    def _squares(self, band: Band, leverages: Floats | float) -> Floats:
+        """Of the cells' scores."""
+        self.fit.monitor.check_in()
+        problem, cells = self.fit.kernel.problem, band.cells
+        scores = problem.likelihood.at(cells.logs.copy(), Counts(cells.counts)).slopes
+        scores /= 1 - np.clip(leverages, 0, _HIGHEST_LEVERAGE)
+        return np.asarray(problem.cells.weight * scores**2)
 
     def at(self, move: Floats | float) -> Fit:
         """The weights are totals, and so move too."""
@@ -108,21 +120,18 @@ class Variation:
         if shown := self.fit.translation.view.shown_at(self.fit, theta):
             (moved := copy.copy(self.fit)).shown = shown
             return moved
-        extra = Points(*map(np.subtract, self._totals(theta), self._first_totals))
+        extra = None
+        if np.ndim(move) and self.total_slopes:
+            extra = Points(*(own @ np.asarray(move) for own in self.total_slopes))
         return self.fit.at(theta, Towards(self.fit.estimates, False, extra))
 
     @cached_property
-    def _first_totals(self) -> Points:
-        return self._totals(self.origin)
-
-    def _totals(self, theta: Floats) -> Points:
-        design, kernel = self.fit.design, self.fit.kernel
-        if not (isinstance(kernel, DenseKernel) and design.options.weighting == "marginal"):
-            return Points(np.zeros(1), np.zeros(1))
-        means = design.problem.likelihood.means(kernel.log_rates(kernel.layout.view(theta[None])))[
-            0
-        ]
-        return Points(means.sum(axis=1), means.reshape(-1, design.cells.shape[1]).sum(axis=0))
+    def total_slopes(self) -> Points | None:
+        """If the weights follow the totals. On a large table that makes no difference."""
+        kernel, weighted = self.fit.kernel, self.fit.design.options.weighting == "marginal"
+        if isinstance(kernel, DenseKernel) and weighted and max(kernel.cells.shape) <= _MOST_LINES:
+            return kernel.total_slopes(self.origin)
+        return None
 
 
 class ReducedVariation(Variation):
@@ -139,16 +148,14 @@ class ReducedVariation(Variation):
         found = Directions.of(matrix, likelihood.free, _FLAT_IF_REDUCED)
         if not (sandwich and isinstance(likelihood, Marginal)):
             return found
-        values, vectors = np.linalg.eigh(
-            found.sampled @ likelihood.cross_product(self.origin) @ found.sampled.T
-        )
-        return found._replace(sampled=(vectors * np.sqrt(values.clip(0))).T @ found.sampled)
+        filling = found.sampled @ likelihood.cross_product(self.origin) @ found.sampled.T
+        return found._replace(sampled=root_of(filling) @ found.sampled)
 
     @cached_property
     def _of_some_rows(self) -> Callable[[Floats], Fit]:
         fit, n = self.fit, self.fit.design.cells.shape[0]
-        if n > _ROWS_TO_NORMALISE:
-            fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n)[:_ROWS_TO_NORMALISE]))
+        if n > (enough := _ROWS_TO_NORMALISE[bool(fit.law)]):
+            fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n)[:enough]))
         likelihood, towards = fit.reduced, Towards(self.fit.estimates, False)
         if isinstance(likelihood, Marginal):
             return _WithTheLaw(fit, likelihood, self.origin, towards).at

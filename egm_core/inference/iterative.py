@@ -13,7 +13,7 @@ from scipy.linalg import eigh_tridiagonal
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.kernels.base import Stage
-from egm_core.kernels.jacobian import Directions
+from egm_core.kernels.directions import Directions
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
 from egm_core.kernels.swept.preconditioner import preconditioner
 from egm_core.model.points import SIDES, Points
@@ -29,7 +29,10 @@ _MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact dir
 
 class _Hessian:
     def __init__(self, fit: Fit, theta: Floats) -> None:
-        self.kernel = kernel = SweptKernel(fit.kernel.problem, fit.monitor)
+        kernel = fit.kernel
+        if not isinstance(kernel, SweptKernel):
+            kernel = SweptKernel(kernel.problem, fit.monitor)
+        self.kernel = kernel
         self._stage = Stage(fit.penalty, LEAST_SMOOTHING)
         self.at = at = kernel.evaluate(theta, self._stage, curvature=True)
         at_rest = at._replace(gradient=0 * at.gradient)

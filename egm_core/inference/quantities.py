@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,7 @@ from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import Spread
 from egm_core.fitted.translation import Details
+from egm_core.model.points import Points
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
 
@@ -20,12 +21,14 @@ class Quantities:
     def __init__(self, fit: Fit) -> None:
         self.fit, shown, details = fit, fit.shown, fit.interpretation[0]
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
-        self._template = _nested(shown, _estimated(details))
+        nested = _nested(shown, _estimated(details))
+        self._template = _planned(nested)
         arrays = _arrays(shown)
         self._shapes = [array.shape for array in arrays]
         ends = np.cumsum([0, *(array.size for array in arrays)])
         self._slices = [slice(*pair) for pair in pairwise(ends)]
-        self.values = self._vector(arrays, self._template)
+        self.values = self._vector(arrays, nested)
+        self._terms = nested["terms"]
         self.effects = slice(self._slices[2].start, self._slices[3].stop)
         self.main_effect = self._slices[5]
         # The positions of each set of effects that is known only up to a constant.
@@ -37,15 +40,15 @@ class Quantities:
     @property
     def coefficients(self) -> Mask:
         """Where those of the cell covariates are."""
-        own = {"terms": {"coefficients": self._template["terms"].get("coefficients")}}
+        own = {"terms": {"coefficients": self._terms.get("coefficients")}}
         return ~np.isnan(self._vector([np.full(shape, np.nan) for shape in self._shapes], own))
 
     def _of_details(self, some: dict[str, Any]) -> Floats:
         return self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": some})
 
     def _vector(self, arrays: list[Floats], nested: dict[str, Any]) -> Floats:
-        leaves = np.array(list(_leaves(self._template, nested)), dtype=float)
-        return np.concatenate([*(array.ravel() for array in arrays), leaves])
+        leaves = _leaves(self._template, nested)
+        return np.concatenate([*(array.ravel() for array in arrays), *leaves])
 
     def of(self, other: Fit) -> Floats:
         """Of another fit of the same labels. NaN where it has no estimate."""
@@ -58,6 +61,18 @@ class Quantities:
     def points(self, vector: Floats, side: int) -> Floats:
         """A view of one side's coordinates, (..., labels, dimensions)."""
         return vector[..., self._slices[side]].reshape(*vector.shape[:-1], *self._shapes[side])
+
+    def of_slots(self, moves: Points) -> Floats:
+        """Their changes, if points and effects were reported as they are and all else stayed."""
+        design, changes = self.fit.design, np.zeros((len(moves.rows), len(self.values)))
+        for k, side in enumerate(design.order):
+            kept, effects = design.axes[side].kept, changes[:, self._slices[2 + k]]
+            own = moves[side][:, : 1 + self.fit.dimensions, : len(kept)]
+            if self._shapes[k] == (len(design.axes[side].labels), self.fit.dimensions):
+                self.points(changes, k)[:, kept] = own[:, 1:].mT
+            if effects.shape[1] == len(design.axes[side].labels):
+                effects[:, kept] = own[:, 0]
+        return changes
 
     def association(self, vector: Floats) -> Floats:
         return vector[self._slices[4]]
@@ -76,14 +91,16 @@ class Quantities:
             )
             for k, name in enumerate(("rows", "columns"))
         )
-        return Figures(
+        figures = Figures(
             association=None if self.fit.shown.association is None else listed(parts[4]),
             main_effect=listed(parts[5])[0],
             rows=rows,
             columns=columns,
-            details=nested["details"],
+            details=None,
             **nested["terms"],
         )
+        figures.details = nested["details"]  # Validating JSON of any shape is very slow.
+        return figures
 
     def report(
         self,
@@ -133,8 +150,8 @@ class Quantities:
             "replicates": None,
             "failed": None,
         }
-        return StandardErrors(
-            **dict(figures),
+        found = StandardErrors(
+            **dict(figures) | {"details": None},
             **(defaults | facts),
             method=options.standard_errors,
             confidence=options.confidence,
@@ -143,6 +160,8 @@ class Quantities:
             row_covariances=rows,
             column_covariances=columns,
         )
+        found.details = figures.details
+        return found
 
 
 def errors_from(deviations: Floats) -> Floats:
@@ -185,22 +204,49 @@ def _nested(shown: Estimates, details: dict[str, Any] | None) -> dict[str, Any]:
     return {"rows": rows, "columns": columns, "details": details, "terms": terms}
 
 
-def _leaves(template: Any, value: Any) -> Iterator[float | None]:
-    if isinstance(template, dict):
+class _Run(NamedTuple):
+    """A list that holds no other, and where its numbers are."""
+
+    items: list[Any]
+    places: list[int]
+
+
+def _planned(nested: Any) -> Any:
+    if isinstance(nested, dict):
+        return {name: _planned(part) for name, part in nested.items()}
+    if not isinstance(nested, list):
+        return nested
+    if {dict, list} & set(map(type, nested)):
+        return list(map(_planned, nested))
+    return _Run(nested, [k for k, item in enumerate(nested) if isinstance(item, float)])
+
+
+def _leaves(template: Any, value: Any) -> Iterator[Floats]:
+    if isinstance(template, _Run):
+        items, places = template
+        if not (isinstance(value, list) and len(value) == len(items)):
+            yield np.full(len(places), np.nan)
+        else:
+            yield np.array(
+                value if len(places) == len(value) else [value[k] for k in places], float
+            )
+    elif isinstance(template, dict):
         for name, part in template.items():
             yield from _leaves(part, (value or {}).get(name))
     elif isinstance(template, list):
         alike = isinstance(value, list) and len(value) == len(template)
         for k, part in enumerate(template):
-            if isinstance(part, float):
-                yield value[k] if alike else None
-            else:
-                yield from _leaves(part, value[k] if alike else None)
+            yield from _leaves(part, value[k] if alike else None)
     elif isinstance(template, float):
-        yield value
+        yield np.array([value], float)
 
 
 def _refilled(template: Any, numbers: Iterator[float | None]) -> Any:
+    if isinstance(template, _Run):
+        items = list(template.items)
+        for k, number in zip(template.places, numbers, strict=False):
+            items[k] = number
+        return items
     if isinstance(template, dict):
         return {name: _refilled(part, numbers) for name, part in template.items()}
     if isinstance(template, list):

@@ -3,14 +3,19 @@
 Effects that are minimised out follow the others, so slopes are taken about their group's mean.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Mask, ratio, sums
+from egm_core.arrays import Floats, ratio, sums
 from egm_core.kernels.base import FINAL_SMOOTHING, Kernel
+from egm_core.kernels.chain import Chain
+from egm_core.kernels.dense.kernel import DenseKernel
+from egm_core.kernels.dense.linear import dense_hessian
+from egm_core.kernels.directions import Directions
 from egm_core.kernels.observed import Observed, observed_cells
 from egm_core.model.cells import Places
 from egm_core.model.pairs import Listed
@@ -21,35 +26,32 @@ from egm_core.model.points import Points
 _MOST_PARAMETERS, _MOST_SLOPES = 2_500, 30_000_000
 _MOST_IN_LAYERS = 6_000  # There, nothing else gives the errors of what the layers share.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
-_EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
-_FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
-
-
-class Directions(NamedTuple):
-    sampled: Floats  # (rank, parameters). Their outer products add up to the covariance.
-    flat: Floats  # Those along which the fit does not change.
-    whole: int | None = None  # Only so many of the first are exact, if the rest are a sample.
-
-    @classmethod
-    def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":
-        matrix = information[np.ix_(free, free)]
-        diagonal, largest = matrix.diagonal(), matrix.diagonal().max(initial=0)
-        scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
-        values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-        every, real = np.zeros((len(matrix), len(free))), values > flat
-        every[:, free] = vectors.T / scale
-        return cls(every[real] / np.sqrt(values[real, None]), every[~real])
 
 
 class Band(NamedTuple):
     cells: Observed
     weights: Floats  # Fisher's information in each log rate. A symmetric pair's is shared.
-    slopes: Any  # (cells, the rows' slots and then the columns')
+    sloping: Callable[[], Any]
     groups: Any  # (groups, cells): 1 where a cell is in a group whose effect is minimised out.
+
+    @property
+    def slopes(self) -> Any:
+        """(cells, the rows' slots and then the columns')"""
+        return self.sloping()
 
     @property
     def group_leverages(self) -> Floats:
         return ratio(self.weights, self.groups.T @ (self.groups @ self.weights))
+
+    @property
+    def group_means(self) -> Any:
+        """(groups, slots)"""
+        return self.groups.multiply(self.group_leverages).tocsr() @ self.slopes
+
+    def sums(self, weights: Any) -> Any:
+        """Of the slopes, under each row of a sparse (any, cells)."""
+        plain = weights @ self.slopes
+        return plain - weights @ self.groups.T @ self.group_means if self.groups.nnz else plain
 
     def along(self, moves: Floats) -> Floats:
         """(cells, moves), from (slots, moves)."""
@@ -77,17 +79,6 @@ class Jacobian:
         cells, width = problem.cells, max(width, len(x) + len(y), 16)
         for part in observed_cells(cells, self.parameters, _BAND_ENTRIES // width):
             places, size = Places(part.i, part.j), len(part.i)
-            copies = cells.copy_of(places)
-            slopes = problem.predictor.slopes(
-                self._points, Listed(*places, copies), FINAL_SMOOTHING
-            )[0]
-            rows = part.i + np.arange(0, x.size, x.shape[1])[:, None]
-            columns = copies + np.arange(x.size, x.size + y.size, y.shape[1])[:, None]
-            entries = (
-                np.vstack([side[:, 0] for side in slopes]).T.ravel(),
-                np.vstack([rows, columns]).T.ravel(),
-            )
-            starts = np.arange(size + 1) * (len(x) + len(y))
             groups = sparse.csr_array((0, size))
             if problem.predictor.effects.profiled and size:
                 numbers = cells.groups(places)
@@ -95,9 +86,19 @@ class Jacobian:
                     (np.ones(size), (numbers - numbers.min(), np.arange(size)))
                 )
             weights = cells.weight * problem.likelihood.information(part.logs)
-            yield Band(
-                part, weights, sparse.csr_array((*entries, starts), (size, x.size + y.size)), groups
-            )
+            yield Band(part, weights, cache(partial(self._slopes, places)), groups)
+
+    def _slopes(self, places: Places) -> Any:
+        (x, y), copies, size = self._points, self.kernel.cells.copy_of(places), len(places.rows)
+        slopes = self.kernel.predictor.slopes(
+            self._points, Listed(*places, copies), FINAL_SMOOTHING
+        )
+        rows = places.rows + np.arange(0, x.size, x.shape[1])[:, None]
+        columns = copies + np.arange(x.size, x.size + y.size, y.shape[1])[:, None]
+        values = np.vstack([side[:, 0] for side in slopes[0]]).T.ravel()
+        starts = np.arange(size + 1) * (len(x) + len(y))
+        entries = values, np.vstack([rows, columns]).T.ravel(), starts
+        return sparse.csr_array(entries, (size, x.size + y.size))
 
     def in_slots(self, moves: Floats) -> Floats:
         """(slots, moves)"""
@@ -106,22 +107,31 @@ class Jacobian:
             [side.reshape(len(moves), side[0].size if len(moves) else 0).T for side in sides]
         )
 
+    @cached_property
+    def _to_slots(self) -> Any:
+        layout = self.kernel.layout
+        return sparse.vstack([side.matrix(layout.size) for side in (layout.rows, layout.columns)])
+
     def information(self) -> Floats:
         """Fisher's, in the free parameters."""
-        layout, total = self.kernel.layout, 0
-        for band in self.bands():
-            weighted = band.slopes.multiply(band.weights[:, None]).tocsr()
-            total += band.slopes.T @ weighted
-            if band.groups.shape[0]:
-                shared, inverses = (
-                    band.groups @ weighted,
-                    ratio(np.ones(1), band.groups @ band.weights),
-                )
-                total -= shared.T @ shared.multiply(inverses[:, None])
-        to_slots = sparse.vstack(
-            [side.matrix(layout.size) for side in (layout.rows, layout.columns)]
-        )
-        return np.asarray((to_slots.T @ (total @ to_slots)).toarray())
+        return self.cross_product((band, band.weights) for band in self.bands())
+
+    def cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
+        """Of the slopes in the free parameters, with a weight for each cell."""
+        kernel, total = self.kernel, 0
+        if isinstance(kernel, DenseKernel) and not kernel.groups:  # Then it is far quicker.
+            grid = np.zeros((1, *kernel.grid.shape))
+            for band, weights in weighted:
+                grid[0, band.cells.i, kernel.cells.copy_of(Places(*band.cells[:2]))] = weights
+            chain = Chain(kernel.predictor, self._points.at(None), kernel.grid, FINAL_SMOOTHING)
+            return dense_hessian(kernel.layout, chain.hessian(grid, None))[0, :]
+        for band, weights in weighted:
+            left = band.slopes.multiply(weights[:, None]).T.tocsr()
+            total += band.sums(left)
+            # Under the information's own weights, the slopes' departures from their means sum to 0.
+            if band.groups.nnz and weights is not band.weights:
+                total -= band.group_means.T @ band.sums(band.groups.multiply(weights).tocsr())
+        return np.asarray((self._to_slots.T @ (total @ self._to_slots)).toarray())
 
     def leverages(self, found: Directions | None) -> Iterator[tuple[Band, Floats, Floats]]:
         """Each band, its cells' slopes along the exact directions, and their leverages.

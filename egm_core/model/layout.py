@@ -40,6 +40,16 @@ class SideMap:
         if self.one_to_one and len(shifts) == 1 and fed == shape[0] * shape[1]:
             self.run = slice(min(shifts), min(shifts) + fed)
 
+    @cached_property
+    def block_entries(self) -> tuple[Indices, Indices, Indices]:
+        """If it is one to one: the fed among (slots, slots, lines), and their two parameters."""
+        places = np.full(self.shape, -1)
+        for slots, parameters, _, _ in self.feeds:
+            places.reshape(-1)[slots] = np.arange(parameters.start, parameters.stop)
+        ones, others = (own.ravel() for own in np.broadcast_arrays(places[:, None], places))
+        fed = np.flatnonzero((ones >= 0) & (others >= 0))
+        return fed, ones[fed], others[fed]
+
     def expand(self, theta: Floats) -> Floats:
         """L theta, for each start. It may share theta's memory."""
         if self.run:

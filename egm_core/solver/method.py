@@ -54,6 +54,17 @@ class Method(ABC, Generic[_K]):
         lowest = max(_LOWEST_PENALTY * unit, _ABOVE_NOISE * kernel.noise)
         self.lowest_penalty = lowest / self.predictor.map.stride**2
 
+    @property
+    def one_start_will_do(self) -> bool:
+        """Whether the table itself shows that the spectral start leads to the best optimum."""
+        return False
+
+    @property
+    def escapes_alike(self) -> bool:
+        """Whether a round of starts that all run off shows that any others would too."""
+        own = self.predictor
+        return own.map.one_basin and not (own.shrunk or own.effects.layers)
+
     # Starting values.
 
     @abstractmethod
@@ -86,9 +97,22 @@ class Method(ABC, Generic[_K]):
 
     @abstractmethod
     def explore(
-        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
+        self,
+        eased: list[Run],
+        direct: list[Run],
+        penalty: float,
+        random: np.random.Generator,
+        *,
+        wary: bool,
     ) -> None:
-        """Bring starts to rest in their basins. The `eased` go by way of more dimensions."""
+        """Bring starts to rest in their basins. The `eased` go by way of more dimensions.
+
+        If `wary`, it may mark some as `far_out`, and take only the lowest of those further.
+        """
+
+    def floors(self, runs: list[Run], penalty: float) -> list[float]:
+        """Below these, the runs' finite optima at this penalty are not to be expected."""
+        return [-np.inf] * len(runs)
 
     @abstractmethod
     def to_penalty(self, runs: list[Run], penalty: float) -> None:

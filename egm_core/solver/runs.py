@@ -40,6 +40,7 @@ class Run:
     theta: Floats
     goal: float | None = None  # The penalty that it is for. None if it only prepares another run.
     resumed: bool = False  # It begins at an earlier optimum, and needs no help to find a basin.
+    far_out: bool = False  # It seemed to be running off before it came to rest.
     damping: float = FIRST_DAMPING
     half_deviance: float = math.inf
     objective: float = math.inf  # In the latest stage.

@@ -17,18 +17,23 @@ from egm_core.solver.starts import Starts
 ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _MOST_STARTS = 120
 WORK_ALLOWED = 2e6  # In the units of Kernel.step_work: about two seconds.
-_UNSEEN_SHARE = 0.02  # The starts agree when fewer than this share would find something new.
+_FOR_BASINS = 0.7  # The share of that which may go to finding them. The rest is for their verdicts.
+# The starts agree when fewer than this share would find something new. They also do when this
+# share have come to a finite leader, or twice it to so many leaders, and a round has varied those.
+_UNSEEN_SHARE, _LEADING_SHARE, _LEADERS = 0.04, 1 / 3, 3
+_JUDGED_AT_ONCE = 8  # Each batch of verdicts raises the bar for the next.
 _SAME_OPTIMUM = 1e-8  # The relative difference that convergence leaves between two runs to it.
 _ABOVE_NOISE = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class Basin:
     """An optimum of the eased problem. Only the first start to reach it is taken further."""
 
     objective: float
     theta: Floats
     run: Run
+    floor: float = -np.inf  # Its verdict will not bring its loss below this.
     varied: int = 0  # How many starts have been made from it.
 
 
@@ -57,6 +62,7 @@ class Search:
         # Runs under way: those that have no basin yet, and those that have no verdict.
         self._exploring: list[Run] = []
         self._finishing: list[Run] = []
+        self._bar = np.inf  # A finite maximum with a higher half deviance is of no use.
 
     def run(self) -> Self:
         monitor = self.method.monitor
@@ -67,17 +73,36 @@ class Search:
                 self._add(*self._draw(count))
             finally:
                 monitor.starts_done += count
+            if len(self.starts) <= count + 1:  # The first verdicts steer the other rounds.
+                self._judge()
+        self._judge()
         return self
+
+    def go_on(self, bar: float) -> None:
+        """Past an escape, for any finite maximum whose half deviance is below `bar`."""
+        self._bar = bar
+        self._judge()
+        self.run()
+
+    @property
+    def runs_off_plainly(self) -> bool:
+        """Whether the verdicts so far are all escapes, and no other is to be expected."""
+        verdicts = {basin.run.status for basin in self.basins} - {None}
+        if verdicts != {Status.UNBOUNDED} or self._follow_escapes:
+            return False
+        return self.method.escapes_alike or all(start.far_out for start, _ in self.starts)
 
     def add(self, theta: Floats) -> None:
         """One start more."""
         self._add([], [Run(theta, self.penalty)])
+        self._judge()
 
     def keep(self, theta: Floats) -> None:
         """Add the likelihood's maximum that is nearest to a point, without exploring from it."""
         self._exploring = [run := Run(theta, self.penalty, converged=True)]
         self.method.to_likelihood([run], np.inf, follow_escapes=self._follow_escapes)
         self._found(run, theta)
+        self._exploring = []
         self._rewind_stopped([run])
 
     def stop(self, *, needs_a_point: bool) -> None:
@@ -120,39 +145,66 @@ class Search:
         """Where a run stood when its basin was found."""
         return next(basin.theta for basin in self.basins if basin.run is run)
 
-    def _add(self, eased: list[Run], direct: list[Run], *, replaced: bool = False) -> None:
-        """Take starts to their end. The `eased` begin on a much smoother problem."""
-        method, self._exploring, fresh = self.method, direct + eased, []
-        method.explore(eased, direct, self.penalty, self._make.random)
-        for run in eased + direct:
+    def _add(self, eased: list[Run], direct: list[Run]) -> None:
+        """Take starts to their basins. The `eased` begin on a much smoother problem."""
+        method, self._exploring, fresh = self.method, direct + eased, list[Basin]()
+        wary = not (self._follow_escapes or self.starts)
+        method.explore(eased, direct, self.penalty, self._make.random, wary=wary)
+        far = sorted((run for run in eased + direct if run.far_out), key=lambda run: run.objective)
+        for run in far + [run for run in eased + direct if not run.far_out]:
             margin = method.same_basin * (run.objective + LEAST_OBJECTIVE * self.kernel.unit)
             same = (b for b in self.basins if abs(b.objective - run.objective) < margin)
-            if basin := next(same, None):
+            if basin := fresh[0] if fresh and run.far_out else next(same, None):
                 self.starts.append((run, basin))
             else:
-                self._found(run, run.theta)
-                fresh.append(run)
-        self._exploring, self._finishing = [], fresh
-        if self.penalty or not self.kernel.layout.ridge.any():
-            method.to_penalty(fresh, self.penalty)
-        else:
-            best = self.best(bounded=not self._follow_escapes)
-            to_beat = best.half_deviance if best else np.inf
-            method.to_likelihood(fresh, to_beat, follow_escapes=self._follow_escapes)
-        self._rewind_stopped(fresh)
-        # A start far out, from an escape or from a fit in other units, can overflow.
-        if not replaced and (lost := [run for run in fresh if not run.half_deviance < np.inf]):
-            self.basins = [basin for basin in self.basins if basin.run not in lost]
-            self.starts = [pair for pair in self.starts if pair[1].run not in lost]
-            anew = [Run(self._make.spectral()[0], self.penalty) for _ in lost]
-            self._add([], anew, replaced=True)
+                fresh.append(self._found(run, run.theta))
+        runs = [basin.run for basin in fresh]
+        if len(self.basins) > 1 and (self.penalty or not self._follow_escapes):
+            for basin, floor in zip(fresh, method.floors(runs, self.penalty), strict=True):
+                basin.floor = floor
+        self._exploring, self._finishing = [], self._finishing + runs
 
-    def _found(self, run: Run, theta: Floats) -> None:
+    def _judge(self, *, replaced: bool = False) -> None:
+        """Give verdicts, best first, to the basins that could still be the answer."""
+        method, lost = self.method, []
+        while runs := self._contenders()[: None if self._follow_escapes else _JUDGED_AT_ONCE]:
+            if self.penalty or not self.kernel.layout.ridge.any():
+                method.to_penalty(runs, self.penalty)
+            else:
+                method.to_likelihood(runs, self._to_beat(), follow_escapes=self._follow_escapes)
+            self._finishing = [run for run in self._finishing if run not in runs]
+            self._rewind_stopped(runs)
+            # A start far out, from an escape or from a fit in other units, can overflow.
+            lost += [run for run in runs if not (replaced or run.half_deviance < np.inf)]
+            self.basins = [basin for basin in self.basins if basin.run not in lost]
+        if lost:
+            self.starts = [pair for pair in self.starts if pair[1].run not in lost]
+            self._add([], [Run(self._make.spectral()[0], self.penalty) for _ in lost])
+            self._judge(replaced=True)
+
+    def _to_beat(self) -> float:
+        best = self.best(bounded=not self._follow_escapes)
+        if not best or (best.status is Status.UNBOUNDED and not self._follow_escapes):
+            return self._bar
+        return min(self._bar, best.objective if self.penalty else best.half_deviance)
+
+    def _contenders(self) -> list[Run]:
+        """None while an escape leads and there is no bar yet, without which all would be."""
+        if not self._finishing:
+            return []
+        lowest, bar = self.best(), self._to_beat()
+        if lowest and lowest.status is Status.UNBOUNDED and not self._follow_escapes:
+            bar = bar if self._bar < np.inf else -np.inf
+        open_ = [b for b in self.basins if b.run in self._finishing and not b.floor >= bar]
+        open_.sort(key=lambda basin: basin.objective)
+        return [basin.run for basin in open_[: 1 if lowest is None and self.penalty else None]]
+
+    def _found(self, run: Run, theta: Floats) -> Basin:
         self.basins.append(basin := Basin(run.objective, theta, run))
         self.starts.append((run, basin))
+        return basin
 
     def _rewind_stopped(self, runs: list[Run]) -> None:
-        self._exploring, self._finishing = [], []
         for run in runs:
             if run.status is Status.ITERATION_LIMIT:
                 self.method.rewind(run, self.penalty)
@@ -164,19 +216,37 @@ class Search:
         if isinstance(self._wanted, int):
             return min(max(self._wanted, len(self._firsts)) - done, 2 * ROUND)
         if not done:
+            if self.method.one_start_will_do:
+                return len(self._firsts) + 1
             steps = self.method.steps_for_a_start
             steps += self.method.steps_for_a_verdict * (not self.penalty)
             affordable = WORK_ALLOWED / (steps * self.kernel.step_work(1))
             return max(
                 int(np.clip(affordable, self.method.fewest_starts, ROUND)), len(self._firsts)
             )
-        # Boender and Rinnooy Kan's estimate of the share of starts that lead to an unseen basin.
-        found = len(self.basins)
-        agreed = found * (found + 1) < _UNSEEN_SHARE * done * (done - 1)
         spent = self.method.monitor.work - self._work_before
-        if agreed or done >= _MOST_STARTS or spent * (done + ROUND) / done > WORK_ALLOWED:
-            return 0
-        return ROUND
+        allowed = WORK_ALLOWED * _FOR_BASINS
+        dear = done >= _MOST_STARTS or spent * (done + ROUND) / done > allowed
+        return 0 if dear or self._agreed() else ROUND
+
+    def _agreed(self) -> bool:
+        if self.runs_off_plainly:
+            return True
+        rested = [basin for start, basin in self.starts if not start.far_out]
+        done, found = len(rested), len(self.basins)
+        ranked = sorted(self.basins, key=lambda basin: basin.objective)
+        finite = ranked[0].run.status is Status.CONVERGED
+
+        def lead(leaders: list[Basin], share: float) -> bool:
+            varied = all(basin in rested[:-ROUND] for basin in leaders) and done >= 2 * ROUND
+            return varied and sum(map(rested.count, leaders)) >= share * done
+
+        if finite and (self.method.one_start_will_do or lead(ranked[:1], _LEADING_SHARE)):
+            return True
+        if lead(ranked[:_LEADERS], 2 * _LEADING_SHARE):
+            return True
+        # Boender and Rinnooy Kan's estimate of the share of starts that lead to an unseen basin.
+        return found * (found + 1) < _UNSEEN_SHARE * done * (done - 1)
 
     def _draw(self, count: int) -> tuple[list[Run], list[Run]]:
         if not self.starts:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from egm_core.kernels.base import Stage
-from egm_core.kernels.jacobian import Directions, Jacobian
+from egm_core.kernels.directions import Directions
+from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor

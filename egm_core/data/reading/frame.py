@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from egm_core.arrays import Indices, Mask
+from egm_core.arrays import Indices, Mask, grouped
 from egm_core.data.checks import Labels
 from egm_core.data.reading.words import BLANK, NUMBER, TEXT, Words, tidy
 from egm_core.data.records import text_of
@@ -36,7 +36,7 @@ def key_of(name: str) -> str:
 
 def first_seen(values: np.ndarray) -> tuple[Indices, Indices]:
     """Where each distinct value first occurs, in that order, and which of them each value is."""
-    _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
+    firsts, which = grouped(values)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order).astype(np.int32)[which]
 
@@ -66,7 +66,9 @@ class Column:
 
     def kinds(self, lines: slice | Indices = slice(None)) -> np.ndarray:
         cells = self.cells[lines]
-        return self.words.kinds[cells] if self.words else np.where(np.isnan(cells), BLANK, NUMBER)
+        return (
+            self.words.kinds.take(cells) if self.words else np.where(np.isnan(cells), BLANK, NUMBER)
+        )
 
     @property
     def values(self) -> np.ndarray:
@@ -107,7 +109,8 @@ class Column:
 
     def among(self, texts: Iterable[str]) -> Mask:
         (labels, which), wanted = self.coded, set(texts)
-        return np.array([label in wanted for label in labels], dtype=bool)[which]
+        found = np.array([label in wanted for label in labels], dtype=bool)
+        return found.take(which) if found.any() else np.zeros(len(which), dtype=bool)
 
     def matches(self, pattern: re.Pattern[str]) -> Mask:
         return self.among(filter(pattern.fullmatch, self.coded[0]))

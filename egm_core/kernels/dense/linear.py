@@ -1,5 +1,6 @@
 """The linear algebra of a damped Newton step, for a batch of starts."""
 
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -40,6 +41,10 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
     if layout.side_by_side:
         matrix[:, layout.shared :, : layout.shared] = cross
         matrix[:, : layout.shared, layout.shared :] = cross.mT
+    elif layout.rows.one_to_one and layout.columns.one_to_one:  # As with a tie.
+        for one, other in product(layout.rows.feeds, layout.columns.feeds):
+            matrix[:, one.parameters, other.parameters] += (part := cross[:, one.slots, other.slots])
+            matrix[:, other.parameters, one.parameters] += part.mT
     else:
         if a * n > b * m + layout.size:  # The long side first keeps the half product small.
             _pull_twice(cross.mT, layout.columns, layout.rows, matrix)
@@ -143,6 +148,9 @@ def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats
         _add_blocks(own, blocks)
         if coupling is not None:
             own -= coupling
+    elif coupling is None and side.one_to_one:
+        slots, ones, others = side.block_entries
+        out[:, ones, others] += blocks.reshape(starts, -1)[:, slots]
     elif coupling is None and side.is_sparse:
         slopes = side.matrix(free)
         for own, total in zip(blocks, out, strict=True):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsmr
+from scipy.sparse.linalg import cg
 
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.model import connectivity
@@ -19,7 +19,7 @@ from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Product, T
 
 LEVEL, NAMES = "level", ("row effects", "column effects")
 # Least squares on the effects take a few iterations, or one for each effect on a chain of cells.
-_SOLVED, _MOST_PASSES = 1e-12, 4
+_SOLVED, _MOST_PASSES, _TINY = 1e-12, 4, 1e-300
 
 
 class Margin(NamedTuple):
@@ -142,14 +142,17 @@ class Effects(Term):
                 else np.isnan(margin.fixed)[own]
             )
             sides.append(sparse.csr_array((free * 1.0, (every, own)), (len(own), size)))
-        level = sparse.csr_array(np.full((len(values), 1), self.main * 1.0))
-        design = sparse.hstack([*([sides[0] + sides[1]] if self.tied else sides), level], "csr")
-        design = design @ sparse.diags_array(ratio(np.ones(1), design[fitted].sum(axis=0)) ** 0.5)
-        own, most = design[fitted], _MOST_PASSES * design.shape[1]
-        solved = [
-            lsmr(own, one[fitted], atol=_SOLVED, btol=_SOLVED, maxiter=most)[0] for one in values.T
-        ]
-        return np.asarray(values - design @ np.transpose(solved))
+        parts = [sides[0] + sides[1]] if self.tied else sides
+        if self.main and not any(margin.free for margin in self.margins):
+            parts.append(sparse.csr_array(np.ones((len(values), 1))))
+        design = sparse.hstack(parts, "csr")
+        used = design[fitted]
+        normal, solved = used.T.tocsr() @ used, used.T @ values[fitted]
+        scaled = sparse.diags_array(ratio(np.ones(1), normal.diagonal()))
+        for pulls, size in zip(solved.T, np.linalg.norm(values, axis=0), strict=True):
+            limits: Any = {"rtol": _SOLVED, "atol": _SOLVED * size + _TINY}
+            pulls[:] = cg(normal, pulls, M=scaled, maxiter=_MOST_PASSES * len(pulls), **limits)[0]
+        return np.asarray(values - design @ solved)
 
     def count(self, cells: Cells) -> int:
         count, determined = int(self.main and not any(m.free for m in self.margins)), 0

@@ -27,19 +27,23 @@ class Automatic(Joint):
         assert lowest
         if lowest.status is not Status.UNBOUNDED:
             return attempt.estimate(plain)
+        origin, plainly = plain.origin(lowest), plain.runs_off_plainly
         if method.basins_are_dear and not plain.best(bounded=True):
-            # Its basin was found under the light penalty.
-            return penalised.at_its_best(attempt, plain.origin(lowest))
-        attempt.firsts = [plain.origin(lowest)]
-        light = attempt.search(
-            penalised.light(attempt, 1 if method.basins_are_dear else _LIGHT_STARTS)
-        ).best()
+            return penalised.at_its_best(attempt, origin)  # Its basin is the light penalty's.
+        # An escape that was not judged may be lower, and then so is the light fit beside it.
+        attempt.firsts = [origin, min(plain.basins, key=lambda basin: basin.objective).theta]
+        attempt.firsts = attempt.firsts[: 1 + (attempt.firsts[1] is not origin)]
+        starts = 1 if method.basins_are_dear or plainly else _LIGHT_STARTS
+        light = attempt.search(penalised.light(attempt, starts)).best()
         attempt.firsts = given
         assert light
+        if plainly:
+            return penalised.at_its_best(attempt, light.theta)
+        plain.go_on(bar := min(light.half_deviance, ceiling(attempt)))
 
         def finite() -> Run | None:
-            run, to_match = plain.best(bounded=True), min(light.half_deviance, ceiling(attempt))
-            return run if run and run.half_deviance <= to_match else None
+            run = plain.best(bounded=True)
+            return run if run and run.half_deviance <= bar else None
 
         if not (finite() or method.basins_are_dear):
             # Its basin is better than any finite one so far, and may yet hold a maximum.

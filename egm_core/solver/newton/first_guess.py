@@ -13,6 +13,8 @@ _PRIOR, _PRIOR_SHARE = (
 _WILDEST = 3  # Rare rows get wild scores, and exp() would make them wilder.
 _EMPTY_TOTAL = 0.1  # In the kernel's unit. It stands in for a total of 0, which has no log.
 _UNSEEN = -1e300
+# Half of 4,000 simulated tables were below this. Another start won on 105, none below 1.4.
+_CLEAR_LEAD, _NO_AXIS = 1.25, 1e-3
 
 
 def spectral_map(kernel: DenseKernel) -> Points:
@@ -51,6 +53,27 @@ def spectral_map(kernel: DenseKernel) -> Points:
     x[0, : len(root)] = np.clip(root * left / r, -_WILDEST, _WILDEST)
     y[0, : len(root), : len(c)] = np.clip(root * right / c, -_WILDEST, _WILDEST)
     return points
+
+
+def has_a_clear_lead(kernel: DenseKernel) -> bool:
+    """Whether the last axis is so far ahead of the next that they cannot change places.
+
+    If the counts were a product of their margins, this would be a weighted PCA, which has no local
+    optimum. The more they depart from that, the larger the lead has to be.
+    """
+    own, counts = kernel.predictor, kernel.counts.values
+    plain = len(own.seats) == 2 and own.map.present and own.effects.both_free
+    if not (plain and kernel.problem.likelihood.loglinear):
+        return False
+    if not all(seat.term.count_is_rank(kernel.cells) for seat in own.seats):
+        return False
+    total, prior = kernel.cells.total, min(_PRIOR, _PRIOR_SHARE * kernel.unit)
+    r, c = counts.sum(axis=1) / total, counts.sum(axis=0) / total
+    ratios = np.log((counts + prior) / (total * (shares := r[:, None] * c) + prior))
+    spread, ratios = ratios.std(), ratios - r @ ratios
+    strengths = np.linalg.svdvals((ratios - (ratios @ c)[:, None]) * np.sqrt(shares))
+    last, following = strengths[own.map.dimensions - 1 :][:2]
+    return bool(following * np.exp(2 * spread) + _NO_AXIS < _CLEAR_LEAD * last)
 
 
 def with_effects(kernel: DenseKernel, theta: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Take small tables' starts from the eased problem that found their basin to the real one."""
 
+from functools import cached_property
+
 import numpy as np
 
 from egm_core.arrays import Floats
@@ -22,6 +24,10 @@ _FADING_SMOOTHING = 0.03  # Times the root of the penalty. Smoothing itself push
 
 _SAME_BASIN = 3e-6
 _WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40), Effort(_SAME_BASIN, 80)
+# Most finite optima are reached in the first leg. A start that is still moving then, with a point
+# at this distance, is likely to be leaving.
+_FIRST_LEG, _SECOND_LEG, _LEAVING = Effort(_SAME_BASIN, 14), Effort(_SAME_BASIN, 66, 0), 4
+_FAR_OUT = 12, 8  # Few finite maxima are so far out: in general, and where escapes are alike.
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
 _ON_A_RUNG, _SHARPENING = Effort(1e-7, 60, 1), Effort(1e-10, 40, 40)
 _RELEASES = Effort(1e-8, 8), Effort(1e-13, 3)  # Near an optimum, Newton needs no more steps.
@@ -34,6 +40,10 @@ _SETTLED_GROWTH = 0.01  # On the tables tried, escapes grew by 15% a rung or mor
 _VANISHING = 3  # A curvature that falls by this factor in a rung is following the penalty down.
 _MOST_CRAWLS = 2
 _GAINS_TO_COME = 5  # A run is dropped if so many more gains like its last would not do.
+# A distant optimum gains up to twice what the penalty costs, and a kink once what the smoothing
+# does. A run may also be short of its optimum by this share, by whether it has converged.
+_TO_GAIN, _ROUNDER, _UNSETTLED = 2.5, 1.1, (0.01, 2e-3)
+_HASTY_STEPS, _FADING = 20, 3  # Of a rung for a start that is far out; and a growth that settles.
 _FLAT = 100  # A gradient of so many times the rounding error is as good as none.
 _ALIVE = 10  # A curvature of so many times a flat gradient has not vanished.
 
@@ -48,6 +58,10 @@ class Newton(Method[DenseKernel]):
     @property
     def exploring_penalty(self) -> float:
         return _EXPLORING_PENALTY * self.kernel.firmness / self.predictor.map.stride**2
+
+    @cached_property
+    def one_start_will_do(self) -> bool:
+        return first_guess.has_a_clear_lead(self.kernel)
 
     def spectral_map(self, random: np.random.Generator) -> Points:
         return first_guess.spectral_map(self.kernel)
@@ -71,18 +85,55 @@ class Newton(Method[DenseKernel]):
         run.reach(at.theta[k], float(at.half_deviance[k]), float(at.objective[k]), stage)
 
     def explore(
-        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
+        self,
+        eased: list[Run],
+        direct: list[Run],
+        penalty: float,
+        random: np.random.Generator,
+        *,
+        wary: bool,
     ) -> None:
         kernel, runs, kinked = self.kernel, eased + direct, self.predictor.kinked
         penalty = max(penalty, self.exploring_penalty)
         self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.firmness, penalty), random)
         if kinked:
             self.minimise(runs, Stage(penalty, _ROUND_SMOOTHING), _WHILE_ROUND)
-        if self.layout.ridge.any():
-            effort = _INTO_A_BASIN
-            if len(runs) == 1 and not kinked:
-                effort = _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed)
-            self.minimise(runs, Stage(penalty, _EXPLORING_SMOOTHING), effort)
+        if not self.layout.ridge.any():
+            return
+        stage, effort = Stage(penalty, _EXPLORING_SMOOTHING), _INTO_A_BASIN
+        if len(runs) == 1 and not kinked:
+            effort = _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed)
+        elif (wary := wary and len(runs) > 1) and self.escapes_alike:
+            self.minimise(runs, stage, _FIRST_LEG)
+            runs, effort = [run for run in runs if not run.converged], _SECOND_LEG
+            far = sorted(self._beyond(_LEAVING, runs), key=lambda run: run.objective)
+            for run in far:
+                run.far_out = True
+            runs, wary = [run for run in runs if run not in far[1:]], False
+        self.minimise(runs, stage, effort)
+        if wary and len(runs) > 1 and all(self._beyond(_FAR_OUT[False], [run]) for run in runs):
+            for run in runs:
+                run.far_out = True
+
+    def _beyond(self, distance: float, runs: list[Run]) -> list[Run]:
+        limit = distance * self.predictor.map.stride
+        return [run for run in runs if self.kernel.radii(run.theta).max(initial=0) > limit]
+
+    def floors(self, runs: list[Run], penalty: float) -> list[float]:
+        return self._floors(runs, _EXPLORING_SMOOTHING, lowered=penalty < self.exploring_penalty)
+
+    def _floors(self, runs: list[Run], smoothing: float, *, lowered: bool) -> list[float]:
+        """From what the penalty and the smoothing now cost them."""
+        halves, objectives = np.array([[r.half_deviance, r.objective] for r in runs] or [[0, 0]]).T
+        floors = halves - _TO_GAIN * (objectives - halves) if lowered else objectives
+        if self.predictor.kinked and runs:
+            thetas, stage = np.array([run.theta for run in runs]), Stage(0, smoothing * _ROUNDER)
+            rises = self.kernel.evaluate(thetas, stage).half_deviance - halves
+            floors = floors - _TO_GAIN * np.abs(rises) / (_ROUNDER - 1)
+        return [
+            floor - run.objective * _UNSETTLED[bool(run.converged)]
+            for run, floor in zip(runs, floors.tolist(), strict=False)
+        ]
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
         rung = self.exploring_penalty / RUNG
@@ -137,20 +188,26 @@ class Newton(Method[DenseKernel]):
         radii = {run: kernel.radii(run.theta) for run in runs}
         horizons = {run: max(HORIZON, 2 * radii[run].max(initial=0)) for run in runs}
         before = dict.fromkeys(runs, np.inf)
-        crawls = dict.fromkeys(runs, 0)
+        crawls, growths = dict.fromkeys(runs, 0), dict.fromkeys(runs, np.inf)
         curvatures = {run: self._curvatures(run) for run in runs}
+        hasty = [run for run in runs if (self.escapes_alike or run.far_out) and not follow_escapes]
+        hasty = self._beyond(_FAR_OUT[self.escapes_alike], hasty)
         while runs:
             penalty /= RUNG
             last = self.is_last(penalty)
             smoothing = max(_FADING_SMOOTHING * (penalty / kernel.firmness) ** 0.5, FINAL_SMOOTHING)
             error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
             effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
+            if all(run in hasty for run in runs):
+                effort = effort._replace(steps=_HASTY_STEPS)
             self.minimise(runs, Stage(penalty, smoothing), effort)
 
             settled, going_on = [], []
-            for run in runs:
+            for run, floor in zip(runs, self._floors(runs, smoothing, lowered=True), strict=True):
                 previous, radii[run] = radii[run], kernel.radii(run.theta)
-                growing = (radii[run] - previous > _SETTLED_GROWTH * (previous + NEAR_CENTRE)).any()
+                growth = ((radii[run] - previous) / (previous + NEAR_CENTRE)).max(initial=0)
+                steady, growths[run] = growth > growths[run] / _FADING, growth
+                growing = growth > _SETTLED_GROWTH
                 # An inner product can escape as slowly as sqrt(log(1 / penalty)). It shows in a
                 # rate that falls in step with the penalty.
                 earlier, curvatures[run] = curvatures[run], self._curvatures(run)
@@ -162,13 +219,16 @@ class Newton(Method[DenseKernel]):
                 # A distance can run off so slowly that no rung comes to rest.
                 crawls[run] = (crawls[run] + 1) * (not (run.converged or spent))
                 far |= crawls[run] >= _MOST_CRAWLS and not follow_escapes
+                far |= run in hasty and steady
+                if not run.converged or follow_escapes:
+                    floor = -np.inf
                 if self.stopped(run):
                     run.status = Status.ITERATION_LIMIT
                 elif growing and (last or far):
                     run.status = Status.UNBOUNDED
                 elif last:
                     settled.append(run)
-                elif run.half_deviance - _GAINS_TO_COME * max(gain, 0) < to_beat:
+                elif max(floor, run.half_deviance - _GAINS_TO_COME * max(gain, 0)) < to_beat:
                     going_on.append(run)
             self._polish(settled, smoothing)
             runs = going_on

@@ -84,7 +84,13 @@ class QuasiNewton(Method[SweptKernel]):
                 return
 
     def explore(
-        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
+        self,
+        eased: list[Run],
+        direct: list[Run],
+        penalty: float,
+        random: np.random.Generator,
+        *,
+        wary: bool,
     ) -> None:
         stage = Stage(max(penalty, self.exploring_penalty), _EXPLORING_SMOOTHING)
         for run in eased + direct:

@@ -16,7 +16,7 @@ from egm_core.solver.reduced.quadrature import Law
 from egm_core.solver.runs import Run
 
 _MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
-_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
+STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
 _OVERFLOWED = 1e300
 
 
@@ -81,7 +81,7 @@ class Reduced(ABC):
     def differences(self, gradient: Any, phi: Floats) -> Floats:
         matrix, here = np.zeros((len(phi), len(phi))), gradient(phi)
         for k in np.flatnonzero(self.free):
-            step = _STEP * self.scales[k]
+            step = STEP * self.scales[k]
             matrix[k] = (gradient(phi + step * (np.arange(len(phi)) == k)) - here) / step
         return (matrix + matrix.T) / 2
 

@@ -6,10 +6,10 @@ is a coefficient of the product of the blocks' polynomials, once for each patter
 
 import numpy as np
 
-from egm_core.arrays import Floats, pieces, sums
+from egm_core.arrays import Floats, pieces, ratio, sums
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
-from egm_core.solver.reduced.base import Reduced, Rows, distinct
+from egm_core.solver.reduced.base import STEP, Reduced, Rows, distinct
 
 EXTREME_SCORE = 0.3  # An extreme total is moved this far in before it is measured, as is usual.
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
@@ -60,24 +60,34 @@ class Conditional(Reduced):
         return logs - np.nan_to_num(totals, neginf=0), float(centre)
 
     def loss(self, phi: Floats) -> tuple[float, Floats]:
-        logs, m = self._logs(phi)[0], len(self._chosen)
+        losses, gradients = self._losses(phi[None])
+        return float(losses[0]), gradients[0]
+
+    def information(self, phi: Floats, strength: float) -> Floats:
+        """With few patterns an evaluation is all overhead, so the differences share one."""
+        steps = np.diag(STEP * self.scales * self.free)
+        gradients = self._losses(np.vstack([phi, phi + steps]))[1] * self.free
+        matrix = ratio(gradients[1:] - gradients[0], steps.diagonal()[:, None])
+        return np.asarray((matrix + matrix.T) / 2 + np.diag(strength * self.free))
+
+    def _losses(self, phis: Floats) -> tuple[Floats, Floats]:
+        """At each of several points, with their gradients."""
+        m, count, patterns = len(self._chosen), len(phis), self._counts.shape[1]
+        logs = np.array([self._logs(phi)[0] for phi in phis])
         chances = np.exp(logs).astype(float if self._width <= _MOST_IN_DOUBLE else np.longdouble)
-        by_column, expected = np.zeros((2, m + 2))
-        by_column[self._columns] = logs
-        loss = -float(self._chosen @ by_column[:m])
-        for own in pieces(
-            0, self._counts.shape[1], max(_PIECE_ENTRIES // self._width // len(self._blocks), 1)
-        ):
-            share, counts = _totals(
-                chances[self._blocks[:, own]].swapaxes(1, 2), self._counts[:, own]
-            )
-            loss += share
-            expected += sums(
-                self._columns[self._blocks[:, own]].swapaxes(1, 2).ravel(), counts.ravel(), m + 2
-            )
-        slots = np.zeros(self.layout.columns.shape)
-        slots[0] = expected[:m] - self._chosen
-        return loss, self.pulled(slots[None])[0]
+        by_column, expected = np.zeros((count, m + 2)), np.zeros(count * (m + 2))
+        by_column[:, self._columns] = logs
+        losses, size = -by_column[:, :m] @ self._chosen, self._width * len(self._blocks)
+        for own in pieces(0, count * patterns, max(_PIECE_ENTRIES // size, 1)):
+            points, kinds = np.divmod(np.arange(own.start, own.stop), patterns)
+            blocks = self._blocks[:, kinds]
+            shares, counts = _totals(chances[points, blocks].swapaxes(1, 2), self._counts[:, kinds])
+            losses += sums(points, shares, count)
+            columns = self._columns[blocks].swapaxes(1, 2) + points * (m + 2)
+            expected += sums(columns.ravel(), counts.ravel(), len(expected))
+        slots = np.zeros((count, *self.layout.columns.shape))
+        slots[:, 0] = expected.reshape(count, -1)[:, :m] - self._chosen
+        return losses, self.pulled(slots)
 
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """A ridge on the effects, which are all that it estimates."""
@@ -94,11 +104,12 @@ class Conditional(Reduced):
         goals = self._totals[first].clip(
             ends[0].sum(axis=0) + EXTREME_SCORE, ends[1].sum(axis=0) - EXTREME_SCORE
         )
-        points = np.zeros(len(first))
+        points, logs = np.zeros(len(first)), np.ascontiguousarray(np.moveaxis(logs, 2, 0))
         for _ in range(_MOST_STEPS):
-            own = logs + points[:, None] * scores
-            chances = np.exp(own - own.max(axis=2, keepdims=True))
-            means, squares = (chances @ scores**k / chances.sum(axis=2) for k in (1, 2))
+            own = logs + scores[:, None, None] * points
+            chances = np.exp(own - own.max(axis=0)).reshape(len(scores), -1)
+            powers = (scores ** np.arange(3.0)[:, None] @ chances).reshape(3, *own.shape[1:])
+            means, squares = powers[1:] / powers[0]
             information = (squares - means**2).sum(axis=0) + _SETTLED
             points += (steps := ((goals - means.sum(axis=0)) / information).clip(-1, 1))
             if np.abs(steps).max() < _SETTLED:
@@ -106,8 +117,8 @@ class Conditional(Reduced):
         return Rows((centre + points)[None, kinds], (1 / information)[kinds, None, None])
 
 
-def _totals(chances: Floats, counts: Floats) -> tuple[float, Floats]:
-    """The sum of the rows' log chances of their totals, and the expected count of each answer.
+def _totals(chances: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """By pattern: the rows' log chances of their totals, and each answer's expected count.
 
     `chances` and the answers are (blocks, scores, patterns), and `counts` is (totals, patterns).
     """
@@ -123,4 +134,4 @@ def _totals(chances: Floats, counts: Floats) -> tuple[float, Floats]:
         shifted = np.stack([slopes[score : score + len(before)] for score in range(top + 1)])
         answers[...] = block * np.einsum("ktp,tp->kp", shifted, before)
         slopes = np.einsum("ktp,kp->tp", shifted, block)
-    return float(np.vdot(counts, np.log(totals))), expected
+    return (counts * np.log(totals)).sum(axis=0).astype(float), expected

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from egm_core.data import checks
+from egm_core.data.cell_data import ListedCells
 from egm_core.data.layers import check_layers, layered
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, joined
@@ -71,11 +72,12 @@ def read_list(roles: Roles) -> Table:
         counts = roles.numbers(roles["count"], blank=blank)[0]
         if (counts < 0).any():
             raise roles.fault(roles["count"][0], int((counts < 0).argmax()), "is a negative count")
-    roles.chosen |= {
-        "layout": "long" if roles["count"] else "pairs",
-        "absent": options.absent or "zero",
-    }
     table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells")
+    if roles["covariates"] and not options.absent and _lacks_only_its_diagonal(table):
+        table = replace(table, absent="missing")
+        message = "No line pairs a label with itself, so those cells are left out of the fit."
+        roles.note("diagonal_missing", message)
+    roles.chosen |= {"layout": "long" if roles["count"] else "pairs", "absent": table.absent}
     if roles["layer"]:
         return layered(_layers(roles, table))
     table = table.added_up(("table",))
@@ -83,8 +85,8 @@ def read_list(roles: Roles) -> Table:
         _note_outcomes(roles, table, counts)
         table = without_totals(table, roles)
     if roles["covariates"]:
-        cells = zip(map(rows.__getitem__, i), map(columns.__getitem__, j), strict=True)
-        table = table.with_cell_covariates(*covariates_of(roles, roles["covariates"]), cells)
+        own = covariates_of(roles, roles["covariates"])
+        table = table.with_cell_covariates(*own, ListedCells(rows, columns, i, j))
     if options.two_mode:
         return replace(table, form="matrix")
     if nodes or roles.expected == "edges":
@@ -92,6 +94,16 @@ def read_list(roles: Roles) -> Table:
         table = replace(table, rows=first, row_index=moved[table.row_index])
         return table.squared("A network", ("table",))
     return table
+
+
+def _lacks_only_its_diagonal(lines: Table) -> bool:
+    """As a list of trade flows does. A cell with no line has no covariates to be fitted by."""
+    own, (n, m) = checks.positions(lines.rows, lines.columns), lines.shape
+    if (own < 0).all() or len(lines.values) + n < n * m:
+        return False
+    listed = np.zeros((n, m), dtype=bool)
+    listed[lines.row_index, lines.column_index] = True
+    return bool((listed != (own[:, None] == np.arange(m))).all())
 
 
 def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
@@ -104,8 +116,7 @@ def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
         table = own.added_up(("table",))
         table = without_totals(table, roles) if roles["count"] else table
         if covariates:
-            i, j = own.row_index, own.column_index
-            cells = zip(map(own.rows.__getitem__, i), map(own.columns.__getitem__, j), strict=True)
+            cells = ListedCells(own.rows, own.columns, own.row_index, own.column_index)
             table = table.with_cell_covariates(covariates[0], covariates[1][which == k], cells)
         yield name, table
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Mask, sums
 from egm_core.data.checks import positions
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, key_of
@@ -162,7 +162,7 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
         cause = "may be a tie or a contest that was not played. Set the option tie to an empty text"
         raise roles.fault(outcome, int(blank.argmax()), f"{cause}, or blank to 'missing'")
     read = {
-        option: [labels[k] for k in np.unique(which[shares == share])]
+        option: [labels[k] for k in np.flatnonzero(sums(which, shares == share, len(labels)))]
         for option, share in _MEANINGS.items()
         if option == "tie" or not by_name
     }
@@ -172,7 +172,7 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
 def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
     """The share for each of the column's values."""
     options, (labels, which) = roles.options, outcome.coded
-    used = np.unique(which[lines])
+    used = np.flatnonzero(times := sums(which, lines, len(labels)))
     values, shares = [labels[k] for k in used], np.full(len(labels), np.nan)
     if options.first_won or options.second_won:
         if len(values) == 1 and not (options.first_won and options.second_won):
@@ -180,9 +180,7 @@ def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
             return shares
         raise roles.fault(outcome, int(lines.argmax()), f"is not a known outcome. {_SET_VALUES}")
     readings = [np.array([*map(own, values)], dtype=float) for own in _vocabularies(roles, outcome)]
-    shares[used] = min(
-        readings, key=lambda own: int(np.isnan(own[np.searchsorted(used, which[lines])]).sum())
-    )
+    shares[used] = min(readings, key=lambda own: float(times[used] @ np.isnan(own)))
     if (unknown := lines & np.isnan(shares[which])).any():
         k = int(unknown.argmax())
         raise UnreadableFileError(

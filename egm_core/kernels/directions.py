@@ -1,0 +1,56 @@
+"""From an information matrix to the moves in which parameters vary, and those that are flat."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
+
+from egm_core.arrays import Floats, Indices, Mask
+
+_EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
+_FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
+_MOST_BY_EIGENVALUES, _PIVOT_SLACK = 150, 10  # A pivot's rounding error is that much larger.
+
+
+class Directions(NamedTuple):
+    sampled: Floats  # (rank, parameters). Their outer products add up to the covariance.
+    flat: Floats  # Those along which the fit does not change.
+    whole: int | None = None  # Only so many of the first are exact, if the rest are a sample.
+
+    @classmethod
+    def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":
+        matrix = information[np.ix_(free, free)]
+        diagonal, largest = matrix.diagonal(), matrix.diagonal().max(initial=0)
+        scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
+        split = _by_pivots if len(matrix) > _MOST_BY_EIGENVALUES and flat <= _FLAT else _by_values
+        moves, rank = split(matrix / scale / scale[:, None], flat)
+        every = np.zeros((len(matrix), len(free)))
+        every[:, free] = moves / scale
+        return cls(every[:rank], every[rank:])
+
+
+def _by_values(matrix: Floats, flat: float) -> tuple[Floats, int]:
+    """Moves of unit information, then those of none, and how many of the first there are."""
+    values, vectors = (own[..., ::-1] for own in np.linalg.eigh(matrix))
+    return (vectors / np.sqrt(np.where(values > flat, values, 1))).T, int((values > flat).sum())
+
+
+def _by_pivots(matrix: Floats, flat: float) -> tuple[Floats, int]:
+    """The same at a tenth of the cost. They differ by moves that no estimate sees."""
+    root, order, rank = _pivoted(matrix, flat * _PIVOT_SLACK)
+    root[rank:, rank:] = np.eye(len(root) - rank)
+    return solve_triangular(root, np.eye(len(root)), lower=True)[:, np.argsort(order)], rank
+
+
+def _pivoted(matrix: Floats, least: float) -> tuple[Floats, Indices, int]:
+    root, order, rank, _ = dpstrf(matrix, tol=least, lower=1)
+    return np.tril(root), order, rank
+
+
+def root_of(matrix: Floats) -> Floats:
+    """Vectors whose outer products add up to a matrix with no negative eigenvalue."""
+    if not matrix.size:
+        return matrix
+    root, order, rank = _pivoted(matrix, -1)
+    return root[np.argsort(order), :rank].T
