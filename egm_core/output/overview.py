@@ -1,14 +1,15 @@
 """A fit as a person first reads it: the answer, the figures, and the estimates in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
-from egm_core.output import captions, files, labels, pages, scales
+from egm_core.output import captions, files, groups, labels, pages, scales
 from egm_core.output.brief import brief
 from egm_core.output.listings import Listing, Value
-from egm_core.output.look import Names
+from egm_core.output.look import Look, Names
 from egm_core.schema.base import Report
 
 # A listing that begins with one of these is a ranking.
@@ -37,21 +38,29 @@ class Overview(Report):
     """Those that the fit has. The first is the one that its field expects."""
     planes: list[files.Picture]
     """Those of them that are also given as JSON."""
+    group_by: list[str]
+    """What its points can be coloured by."""
     estimates: list[Estimates]
     """Rankings are sorted, highest first."""
 
 
-def overview(result: Result, names: Names) -> Overview:
+def overview(fit: Restored, names: Names) -> Overview:
+    result = fit.result
     title = captions.model_name(result)
     if result.dimensions and hasattr(result.model, "dimensions"):
         title += f", {labels.counted(result.dimensions, 'dimension')}"
+    sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
     return Overview(
         title=title,
         brief=brief(result, names),
         facts=[Fact(name=name, text=text) for name, text in pages.facts_in_words(result)],
         pictures=files.pictures_of(result),
         planes=files.planes_of(result),
-        estimates=[_sorted(result, own, names) for own in _with_intervals(result)],
+        group_by=groups.choices(fit, Look()),
+        estimates=[
+            _sorted(result, own, sides | {"layers": names.layers})
+            for own in _with_intervals(result)
+        ],
     )
 
 
@@ -71,7 +80,7 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
         yield listing._replace(columns=columns)
 
 
-def _sorted(result: Result, listing: Listing, names: Names) -> Estimates:
+def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
     columns, order = listing.columns, list(range(len(listing.labels)))
     first = next(iter(columns))
     if first == "abilities" and not result.standard_errors:
@@ -79,11 +88,13 @@ def _sorted(result: Result, listing: Listing, names: Names) -> Estimates:
         if scale.has_intervals:
             values, lower, upper = listed(scale.figures)
             columns = {first: values, f"{first} lower": lower, f"{first} upper": upper} | columns
+    if len({*columns.get("leagues", ())} - {None}) == 1:
+        columns = {name: own for name, own in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
         values, leagues = columns[first], columns.get("leagues")
         order.sort(key=lambda k: (values[k] is None, leagues and leagues[k], -(values[k] or 0)))
     return Estimates.model_construct(
-        title=dict(names).get(listing.title) or listing.title,
+        title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
         columns={name: [own[k] for k in order] for name, own in columns.items()},
     )

@@ -1,6 +1,7 @@
 """The errors that egm_core raises, and the helper that names labels in them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 Place = tuple[str | int, ...]
 
@@ -13,6 +14,7 @@ class EgmError(ValueError):
     def __init__(self, message: str, place: Place = ()) -> None:
         super().__init__(message)
         self.faults = [(place, message)] if place else []
+        self.preview: list[Any] = []  # Of a file's columns, if it was read that far.
 
 
 class InvalidRequestError(EgmError):

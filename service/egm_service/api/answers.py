@@ -11,7 +11,7 @@ from egm_core.schema.base import Report
 from egm_service.api.problems import Problem, problem_of
 from egm_service.api.settings import Quota
 from egm_worker.metadata import Metadata
-from egm_worker.store import BatchRecord, JobRecord, JobStatus, TableInfo
+from egm_worker.store import BatchRecord, JobRecord, JobStatus, Origin, TableInfo
 from egm_worker.timestamps import Timestamp
 
 
@@ -48,6 +48,8 @@ class PredictionJob(_Work):
 class Job(_Work):
     """One fit, from its acceptance until it is deleted."""
 
+    table: Origin | None = None
+    """If it was given an upload, alone or in a comparison."""
     result: Result | None = None
     """Once it has succeeded. Lists and events leave it out."""
 
@@ -88,6 +90,8 @@ class Batch(Report):
     fits: list[str] | None
     """The members' ids, in the request's order. A list of batches leaves them out."""
     metadata: Metadata
+    table: Origin | None = None
+    """Of a comparison that was given an upload."""
 
     @classmethod
     def of(cls, record: BatchRecord, *, with_fits: bool = True) -> Self:

@@ -15,7 +15,7 @@ from egm_service.api import bodies, costs, webhooks
 from egm_service.api.desk import Desk
 from egm_worker.metadata import GivenMetadata
 from egm_worker.requests import TableRequest, UploadedTable, field_of, uploads_in
-from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, admitting
+from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, Origin, admitting
 from egm_worker.store.held import no_result, references_to
 from egm_worker.store.records import digest
 
@@ -59,6 +59,13 @@ def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
     return table, Blob.of(pack(table))
 
 
+def _origin(desk: Desk, form: TableRequest) -> dict[str, bytes]:
+    """A record's field, which outlives the upload that it names."""
+    if not isinstance(form, UploadedTable):
+        return {}
+    return {"origin": to_json(Origin.of(desk.stores.tables.info(desk.tenant, form.id)))}
+
+
 def _result(desk: Desk, job_id: str) -> Blob | None:
     with contextlib.suppress(NotFoundError):
         if stored := desk.stores.jobs.get(desk.tenant, job_id).result:
@@ -81,6 +88,7 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
         "lane": b"quick" if quick else b"long",
         # Defaults are stored too, so that an upgrade cannot change a job that is waiting.
         "spec": FitSpec(model=model, options=options).model_dump_json().encode(),
+        **_origin(desk, request.table),
     }
     replicates = costs.replicates_of(table, options)
     # Twice the estimate, so that a long fit seldom ends to find no room.
@@ -120,9 +128,10 @@ def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:
         for model in plan.fits
     ]
     reserved = sum(2 * costs.of_fit(table, model, plan.options) for model in plan.fits)
-    return _several(
+    draft = _several(
         members, {}, {"table:compared": blob}, reserved, plan.model_dump_json().encode()
     )
+    return draft._replace(fields={**draft.fields, **_origin(desk, request.table)})
 
 
 def _several(

@@ -7,12 +7,14 @@ from typing import Any, Self
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
+from pydantic import Field
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from egm_core import EgmError
-from egm_core.schema.base import Report
+from egm_core.data.reading.schema import ColumnPreview
+from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.validation import explain
 from egm_worker.committing import refused_by_redis
 from egm_worker.server import cause_of, will_pass
@@ -83,6 +85,8 @@ class Fault(Report):
 class Problem(Report):
     """An RFC 9457 problem."""
 
+    model_config = absent_from_older("preview")
+
     type: str
     """urn:egm:problem: followed by the code."""
     code: str
@@ -92,6 +96,8 @@ class Problem(Report):
     detail: str
     """The place, the cause and a remedy, for a person."""
     errors: list[Fault]
+    preview: list[ColumnPreview] = Field([], exclude_if=lambda columns: not columns)
+    """Of a refused file whose columns could be told: they, with the roles found so far."""
 
 
 class RefusedError(Exception):
@@ -101,7 +107,8 @@ class RefusedError(Exception):
 
     @classmethod
     def of(cls, found: Problem) -> Self:
-        return cls(found.code, found.detail, found.errors)
+        (error := cls(found.code, found.detail)).problem = found
+        return error
 
 
 def problem(code: str, detail: str, faults: list[Fault] | None = None) -> Problem:
@@ -156,7 +163,7 @@ def response_for(error: Exception) -> Response:
 def problem_for(error: Exception) -> Problem:
     match error:
         case EgmError():
-            return problem_of(Failure.of(error))
+            return problem_of(Failure.of(error)).model_copy(update={"preview": error.preview})
         case StoreError():
             return problem(error.code, str(error))
         case RefusedError():

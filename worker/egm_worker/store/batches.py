@@ -19,6 +19,7 @@ from egm_worker.store.records import (
     JobRecord,
     JobStatus,
     NotFoundError,
+    Origin,
     metadata_in,
     moment,
 )
@@ -65,7 +66,7 @@ class BatchStore:
     def _read(
         self, tenant: str, batch_id: str, wanted: Sequence[int], *, payloads: bool = True
     ) -> tuple[BatchRecord, list[JobRecord]]:
-        own = self._connection.fields("batch", tenant, batch_id, "plan", "metadata")
+        own = self._connection.fields("batch", tenant, batch_id, "plan", "metadata", "origin")
         kept = 0 if payloads else _HEAD_BYTES
         if not (found := self._connection.run("read_batch", batch_id, kept, *wanted)):
             raise NotFoundError("batch", batch_id)
@@ -94,6 +95,7 @@ class BatchStore:
             counts,
             own["plan"] or None,
             metadata_in(own["metadata"]),
+            Origin.stored_in(own["origin"]),
         )
         members = []
         for k, (index, outcome) in enumerate(zip(wanted, outcomes, strict=False)):
@@ -104,6 +106,7 @@ class BatchStore:
                     batch.created_at,
                     finished_at=batch.finished_at,
                     metadata=metadata_in(metadata and metadata[k]),
+                    table=batch.table,
                 )
                 if outcome:
                     member = self._ended(member, outcome, payloads)

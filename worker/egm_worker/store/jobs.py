@@ -13,6 +13,7 @@ from egm_worker.store.records import (
     Failure,
     JobRecord,
     JobStatus,
+    Origin,
     StoreError,
     member_of,
     metadata_in,
@@ -30,6 +31,7 @@ _FIELDS = (
     "replicates_done",
     "replicates",
     "metadata",
+    "origin",
 )
 
 
@@ -61,6 +63,7 @@ class JobStore:
             own["failure"] and Failure.model_validate_json(self._connection.whole(own["failure"])),
             own.get("result"),
             metadata_in(own["metadata"]),
+            Origin.stored_in(own["origin"]),
         )
 
     def tenant_of(self, job_id: str) -> str | None:

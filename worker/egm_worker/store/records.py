@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel
 
 from egm_core import AnyModel, EgmError, Options, Progress, Reading
+from egm_core.output.look import Names
 from egm_core.schema.base import Report
 from egm_core.schema.errors import pointer
 from egm_worker.metadata import Metadata
@@ -173,6 +174,22 @@ class Outcome(NamedTuple):
     seconds: float
 
 
+class Origin(Report):
+    """The upload that was fitted. It may have been deleted since."""
+
+    id: str
+    filename: str | None
+    names: Names
+
+    @classmethod
+    def of(cls, table: "TableInfo") -> Self:
+        return cls(id=table.id, filename=table.filename, names=Names.of(table.reading))
+
+    @classmethod
+    def stored_in(cls, field: bytes | None) -> Self | None:
+        return cls.model_validate_json(field) if field else None
+
+
 class JobRecord(NamedTuple):
     id: str
     status: JobStatus
@@ -185,6 +202,7 @@ class JobRecord(NamedTuple):
     failure: Failure | None = None
     result: bytes | None = None  # JSON, or what stands for it if it is long.
     metadata: Metadata = {}
+    table: Origin | None = None
 
 
 class BatchRecord(NamedTuple):
@@ -196,6 +214,7 @@ class BatchRecord(NamedTuple):
     counts: dict[JobStatus, int]
     plan: bytes | None  # If it is a comparison. It may stand for a long value.
     metadata: Metadata
+    table: Origin | None = None  # Of a comparison.
 
 
 class TableInfo(Report):

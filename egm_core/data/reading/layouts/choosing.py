@@ -21,7 +21,7 @@ from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import CONTEST_ROLES, ROLES, Layout, Reading, ReadOptions
 from egm_core.data.reading.words import NUMBER
 from egm_core.data.table import Table
-from egm_core.schema.errors import UnreadableFileError
+from egm_core.schema.errors import EgmError, UnreadableFileError
 
 _TAKES = {
     "wide": ("id",),
@@ -47,6 +47,15 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
             "The table has no rows or no columns, so there is nothing to fit."
         )
     roles = Roles(frame, options)
+    try:
+        return _read(roles)
+    except EgmError as error:
+        error.preview = roles.account()["preview"]  # So that a client can offer the roles.
+        raise
+
+
+def _read(roles: Roles) -> tuple[Table, Reading]:
+    frame, options = roles.frame, roles.options
     if not ({roles.expected, options.layout} & {"records", "contests", "rankings"} or frame.typed):
         outline.fill_down(roles)
     roles.take_given()

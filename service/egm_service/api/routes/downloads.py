@@ -5,7 +5,7 @@ import unicodedata
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import Field
 from pydantic_core import to_json
 
@@ -16,6 +16,8 @@ from egm_core.output.look import Look, Names
 from egm_core.output.overview import Overview, overview
 from egm_core.output.scenes import Scene
 from egm_core.schema.base import Label, Strict
+from egm_service.api.access import Tenant
+from egm_service.api.backend import Service
 from egm_service.api.computing import Compute
 from egm_service.api.desk import Desk
 from egm_service.api.problems import RefusedError, declared
@@ -45,10 +47,12 @@ class LookQuery(Strict):
     column_title: Label | None = None
     """What the columns are called."""
 
-    def look(self, desk: Desk, names: Names) -> Look:
+    def look(self, desk: Desk, job_id: str) -> Look:
         groups = self.groups and desk.upload(self.groups)
         others = self.model_dump(exclude={"x", "y", "groups"})
-        return files.look_of(names, (self.x, self.y), groups=groups or None, **others)
+        return files.look_of(
+            _names(desk, job_id), (self.x, self.y), groups=groups or None, **others
+        )
 
 
 class CsvQuery(Strict):
@@ -60,6 +64,25 @@ class CsvQuery(Strict):
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.decimal, self.delimiter)
+
+
+def _names(desk: Desk, job_id: str) -> Names:
+    origin = desk.stores.jobs.get(desk.tenant, job_id, with_result=False).table
+    return origin.names if origin else Names()
+
+
+def _of_fit(id: str, tenant: Tenant, service: Service) -> str | None:
+    origin = service.jobs.get(tenant, id, with_result=False).table
+    return origin.filename if origin else None
+
+
+def _of_comparison(id: str, tenant: Tenant, service: Service) -> str | None:
+    origin = service.batches.get(tenant, id).table
+    return origin.filename if origin else None
+
+
+FitsFile = Annotated[str | None, Depends(_of_fit)]
+ComparisonsFile = Annotated[str | None, Depends(_of_comparison)]
 
 
 def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
@@ -91,7 +114,7 @@ async def get_overview(id: str, compute: Compute) -> Response:
 
 
 def _overview(desk: Desk, job_id: str) -> bytes:
-    return to_json(overview(desk.result(job_id), Names()))
+    return to_json(overview(desk.restored(job_id), _names(desk, job_id)))
 
 
 @router.get("/fits/{id}/result.{format}", **_file_route("results", "csv", "xlsx", "npz"))
@@ -99,10 +122,11 @@ async def export_fit(
     id: str,
     format: Literal["csv", "xlsx", "npz"],
     query: Annotated[CsvQuery, Query()],
+    table: FitsFile,
     compute: Compute,
 ) -> Response:
     """The result as a spreadsheet, or as NumPy arrays."""
-    return _file(await compute(_export, id, format, query), None, "result", format)
+    return _file(await compute(_export, id, format, query), table, "result", format)
 
 
 def _export(desk: Desk, job_id: str, kind: Literal["csv", "xlsx", "npz"], query: CsvQuery) -> bytes:
@@ -121,7 +145,7 @@ async def get_scene(
 
 
 def _scene(desk: Desk, job_id: str, plane: files.Plane, query: LookQuery) -> bytes:
-    return to_json(files.fit_scene(desk.restored(job_id), plane, query.look(desk, Names())))
+    return to_json(files.fit_scene(desk.restored(job_id), plane, query.look(desk, job_id)))
 
 
 @router.get("/fits/{id}/{picture}.{format}", **_file_route("results", "svg", "png"))
@@ -130,16 +154,17 @@ async def draw_fit(
     picture: files.Picture,
     format: files.Image,
     query: Annotated[LookQuery, Query()],
+    table: FitsFile,
     compute: Compute,
 ) -> Response:
     """A picture. The fit's overview lists those that it has."""
-    return _file(await compute(_picture, id, picture, format, query), None, picture, format)
+    return _file(await compute(_picture, id, picture, format, query), table, picture, format)
 
 
 def _picture(
     desk: Desk, job_id: str, name: files.Picture, kind: files.Image, query: LookQuery
 ) -> bytes:
-    return files.fit_picture(desk.restored(job_id), name, kind, query.look(desk, Names()))
+    return files.fit_picture(desk.restored(job_id), name, kind, query.look(desk, job_id))
 
 
 @router.get(
@@ -149,10 +174,11 @@ async def export_comparison(
     id: str,
     format: Literal["svg", "png", "csv", "xlsx"],
     query: Annotated[CsvQuery, Query()],
+    table: ComparisonsFile,
     compute: Compute,
 ) -> Response:
     """The summary as a chart or as a spreadsheet."""
-    return _file(await compute(_summary_file, id, format, query), None, "comparison", format)
+    return _file(await compute(_summary_file, id, format, query), table, "comparison", format)
 
 
 def _summary_file(
