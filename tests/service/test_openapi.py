@@ -24,6 +24,7 @@ def examples_of(part):
     return {name: example["value"] for name, example in content["examples"].items()}
 
 
+@pytest.mark.quick
 def test_the_committed_document_is_current(api):
     assert api.get("/openapi.json").json() == DOCUMENT, "Run: make openapi"
 

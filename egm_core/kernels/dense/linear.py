@@ -43,7 +43,9 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
         matrix[:, : layout.shared, layout.shared :] = cross.mT
     elif layout.rows.one_to_one and layout.columns.one_to_one:  # As with a tie.
         for one, other in product(layout.rows.feeds, layout.columns.feeds):
-            matrix[:, one.parameters, other.parameters] += (part := cross[:, one.slots, other.slots])
+            matrix[:, one.parameters, other.parameters] += (
+                part := cross[:, one.slots, other.slots]
+            )
             matrix[:, other.parameters, one.parameters] += part.mT
     else:
         if a * n > b * m + layout.size:  # The long side first keeps the half product small.
