@@ -55,7 +55,7 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
     else:
         found = variation.directions(sandwich)
     along = partial(_along, quantities, variation)
-    slopes = passed_through(quantities, variation, found.sampled, along)
+    slopes = passed_through(variation, found.sampled, along)
     slopes = along(found.sampled) if slopes is None else slopes
     deviations = np.vstack([slopes, _of_exact_counts(quantities)])
     errors = errors_from(deviations := deviations * spread.factor**0.5)

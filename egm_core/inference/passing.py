@@ -1,59 +1,83 @@
 """A shortcut for the derivatives of the estimates along many moves.
 
-The normalisation sees only a few weighted sums of the points. A move that leaves those alone
-passes through it unchanged, and needs no evaluation.
+The normalisation sees only a few weighted sums of the points. Along a move that leaves those
+alone, each estimate follows its own line's parameters, and a few probes show how.
 """
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.linalg import orth
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, pieces, ratio
 from egm_core.inference.information import Variation
-from egm_core.inference.quantities import Quantities
 from egm_core.model.points import SIDES
 
-_WORTHWHILE = 2  # There must be so many moves for each sum.
-_AGREED = 1e-4  # As a share of the largest derivative. Differences leave a hundredth of that.
+Along = Callable[[Floats], Floats]
+
+_FEWEST, _WORTHWHILE = 50, 1.5  # Moves: in all, and for each evaluation that is left.
+_PROBES = 4  # Each parameter has a direction of its own among so many.
+# A trial must agree to this share of each error, and this of the largest. Noise is far less.
+_AGREED, _NOISE = 1e-3, 1e-5
+_MATCHED_AT_ONCE = 1_000
 
 
-def passed_through(
-    quantities: Quantities, variation: Variation, moves: Floats, along: Callable[[Floats], Floats]
-) -> Floats | None:
-    """Vectors with the same outer products as `along(moves)`, if one trial move confirms it."""
-    fit = quantities.fit
-    if fit.reduced or fit.kernel.predictor.effects.profiled or fit.design.task.layering:
+def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats | None:
+    """Vectors with the same outer products as `along(moves)`, if a trial move confirms it."""
+    fit, layout, random = variation.fit, variation.fit.kernel.layout, np.random.default_rng(0)
+    if len(moves) < _FEWEST or fit.reduced or layout.predictor.effects.profiled:
         return None
-    if _WORTHWHILE * len(sums := np.array(list(_sums(variation)))) > len(moves):
+    if not variation.is_exact:
         return None
-    basis = np.linalg.qr(moves @ sums.T).Q
-    others = moves - basis @ (seen := basis.T @ moves)
-    unchanged = quantities.of_slots(fit.kernel.layout.view(others))
-    mix = np.random.default_rng(0).normal(size=len(moves))
-    gaps = np.abs((trial := along((mix @ others)[None])[0]) - mix @ unchanged)
-    if (gaps > _AGREED * np.nanmax(np.abs(trial))).any():
+    sums, long, short = np.array(list(_sums(variation))), [], []
+    for block in (block for seat in layout.predictor.seats for block in seat.term.blocks):
+        own = layout.slices[block.name]
+        for run in pieces(own.start, own.stop, block.span or 1):
+            fixed = orth(ratio(sums[:, run].T, np.linalg.norm(sums[:, run], axis=1)))
+            if block.span > fixed.shape[1] + _PROBES:
+                long.append((run, fixed))
+            else:
+                short.append(np.eye(block.span, layout.size, run.start))
+    seen = np.vstack([sums, *short])
+    if _WORTHWHILE * (len(seen) + _PROBES * len(long)) > len(moves):
         return None
-    return np.vstack([along(seen), unchanged + 0 * trial])
+    basis = np.linalg.qr(moves @ seen.T).Q
+    others, mix = moves - basis @ (basis.T @ moves), random.normal(size=len(moves))
+    trial = along((mix @ others)[None])[0]
+    passed = np.zeros((len(moves), len(trial)))
+    for run, fixed in long:
+        probes = np.zeros((_PROBES, layout.size))
+        drawn = random.normal(size=(_PROBES, len(fixed))) * (layout.stiffness[run] == 0)
+        probes[:, run] = drawn - drawn @ fixed @ fixed.T
+        owners, slopes = _matched(probes[:, run], np.nan_to_num(along(probes)))
+        passed += others[:, run][:, owners] * slopes
+    errors = np.linalg.norm(passed, axis=0)
+    if (np.abs(trial - mix @ passed) > _AGREED * errors + _NOISE * errors.max()).any():
+        return None
+    return np.vstack([along(basis.T @ moves), passed + 0 * trial])
+
+
+def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
+    """For each estimate, the one parameter whose probes its changes follow, and its slope."""
+    lengths = np.linalg.norm(probes, axis=0).clip(_NOISE)
+    parts = pieces(0, changes.shape[1], _MATCHED_AT_ONCE)
+    owners = np.concatenate(
+        [np.abs(changes[:, own].T @ (probes / lengths)).argmax(axis=1) for own in parts]
+    )
+    return owners, np.vecdot(changes.T, probes.T[owners]) / lengths[owners] ** 2
 
 
 def _sums(variation: Variation) -> Iterator[Floats]:
-    """The gradients of each side's first and second moments, and of the coefficients."""
-    fit, layout, predictor = (
-        variation.fit,
-        variation.fit.kernel.layout,
-        variation.fit.kernel.predictor,
-    )
+    """The gradients of each side's first and second moments, weighted and plain."""
+    fit, layout = variation.fit, variation.fit.kernel.layout
     points, width = layout.view(variation.origin[None]).at(0), 1 + fit.dimensions
     for side in SIDES:
         own = points[side][:width, : len(fit.weights[side])]
         factors = np.vstack([np.ones(own.shape[1]), own[1:]])
-        for k, h in np.ndindex(width, width):
-            slots = predictor.blank()
-            slots[side][0, k, : own.shape[1]] = fit.weights[side] * factors[h]
-            yield layout.pull(slots)[0]
+        for factor in (*factors, *factors * fit.weights[side]):
+            slots = layout.predictor.blank(width)
+            slots[side][range(width), range(width), : len(factor)] = factor
+            yield from layout.pull(slots)
         if variation.total_slopes:
             products = (factors[:, None] * factors)[np.triu_indices(width)]
             yield from np.vstack([own[:1], products]) @ variation.total_slopes[side]
-    for block in (block for seat in predictor.covariates for block in seat.term.blocks):
-        place = layout.slices[block.name]
-        yield from np.eye(place.stop - place.start, layout.size, place.start)

@@ -12,7 +12,6 @@ from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.overdispersion import Spread
 from egm_core.fitted.translation import Details
-from egm_core.model.points import Points
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
 
@@ -61,18 +60,6 @@ class Quantities:
     def points(self, vector: Floats, side: int) -> Floats:
         """A view of one side's coordinates, (..., labels, dimensions)."""
         return vector[..., self._slices[side]].reshape(*vector.shape[:-1], *self._shapes[side])
-
-    def of_slots(self, moves: Points) -> Floats:
-        """Their changes, if points and effects were reported as they are and all else stayed."""
-        design, changes = self.fit.design, np.zeros((len(moves.rows), len(self.values)))
-        for k, side in enumerate(design.order):
-            kept, effects = design.axes[side].kept, changes[:, self._slices[2 + k]]
-            own = moves[side][:, : 1 + self.fit.dimensions, : len(kept)]
-            if self._shapes[k] == (len(design.axes[side].labels), self.fit.dimensions):
-                self.points(changes, k)[:, kept] = own[:, 1:].mT
-            if effects.shape[1] == len(design.axes[side].labels):
-                effects[:, kept] = own[:, 0]
-        return changes
 
     def association(self, vector: Floats) -> Floats:
         return vector[self._slices[4]]

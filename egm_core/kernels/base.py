@@ -68,7 +68,8 @@ class Kernel(ABC):
         return self._ridge[1]
 
     def penalty(self, theta: Floats, stage: Stage) -> Floats:
-        return 0.5 * ((theta * theta) @ self.ridge(stage))
+        squares: Floats = np.vecdot(theta * theta, self.ridge(stage))
+        return 0.5 * squares
 
     def balanced(self, theta: Floats) -> Floats:
         """The same fitted values from the shortest coordinates."""

@@ -75,9 +75,10 @@ def spares_cells(problem: Problem) -> bool:
 def made(whole: Problem, count: int, seed: int, whole_cells: bool) -> Iterator[Fold]:
     """Of a solved problem. One that leaves nothing to fit is passed over."""
     random = np.random.default_rng([seed, count])
+    predictor = None
     for training, test in (_by_cell if whole_cells else _by_unit)(whole, count, random):
         if len(training.cells.counts):
-            predictor = training.predictor(whole.predictor)
+            predictor = predictor or training.predictor(whole.predictor)
             cells = _without_empty_groups(training.cells, predictor)
             yield Fold(whole, Problem(cells, predictor, whole.likelihood), test, count)
 

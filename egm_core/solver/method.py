@@ -23,6 +23,7 @@ _K = TypeVar("_K", bound=Kernel)
 # A point this far out, that has doubled its distance and is still moving, counts as escaping.
 # Rates across such a map differ by a factor of e^50 or more.
 HORIZON = 50.0
+FAR_OUT = 8  # Where escapes are alike, few finite maxima have a point beyond this.
 RUNG = 10  # The penalty falls by this factor at a time.
 NEAR_CENTRE = 0.1  # Growth is relative to a point's distance plus this, or noise would pass for it.
 _LOWEST_PENALTY = 1e-9  # In the kernel's unit. A distant finite optimum has settled by then.

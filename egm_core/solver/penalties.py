@@ -1,5 +1,6 @@
 """Choose a penalty: by held-out cells over its whole path, or if that is dear, by evidence."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.departures import departures
+from egm_core.runtime.company import together
 from egm_core.schema.uncertainty import PenaltyPath
 from egm_core.solver import folds
 from egm_core.solver.choice import method_for
@@ -65,13 +67,15 @@ def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> d
     for penalty in grid[
         : max(grid.searchsorted(_emptying(kernel)), grid.searchsorted(light(kernel)) + 1)
     ][::-1].tolist():
-        losses[penalty] = 0.0
-        for fold, trainer, first, run in paths:
+        for _, trainer, first, run in paths:
             x, y = trainer.predictor.coordinates(trainer.layout.view(run.theta[None]).at(0))
             if run.theta is first or np.hstack([x, y]).std(axis=1).min() < _COLLAPSED:
                 run.theta = trainer.matched(first)
-            trainer.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
-            losses[penalty] += fold.loss(trainer.kernel, run.theta, method.monitor)
+        stage = Stage(penalty, _SMOOTHING)
+        together([partial(trainer.minimise, [run], stage, _EFFORT) for _, trainer, _, run in paths])
+        losses[penalty] = sum(
+            fold.loss(trainer.kernel, run.theta, method.monitor) for fold, trainer, _, run in paths
+        )
         if min(losses, key=losses.__getitem__) not in list(losses)[-_RISES:] and max(
             losses.values()
         ) > min(losses.values()) * (1 + _EFFORT.tolerance):

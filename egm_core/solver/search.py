@@ -51,12 +51,14 @@ class Search:
         firsts: Sequence[Floats],
         *,
         follow_escapes: bool = True,
+        most_starts: int | None = None,
     ) -> None:
         self.kernel: Kernel = method.kernel
         self.method, self.penalty = method, penalty
         self.basins: list[Basin] = []
         self.starts: list[tuple[Run, Basin]] = []
         self._wanted, self._firsts, self._follow_escapes = options.starts, firsts, follow_escapes
+        self._most = most_starts or _MOST_STARTS  # Unless the options give a number.
         self._make = Starts(method, options.seed)
         self._work_before = method.monitor.work
         # Runs under way: those that have no basin yet, and those that have no verdict.
@@ -167,7 +169,8 @@ class Search:
     def _judge(self, *, replaced: bool = False) -> None:
         """Give verdicts, best first, to the basins that could still be the answer."""
         method, lost = self.method, []
-        while runs := self._contenders()[: None if self._follow_escapes else _JUDGED_AT_ONCE]:
+        most = 1 if method.basins_are_dear else None if self._follow_escapes else _JUDGED_AT_ONCE
+        while runs := self._contenders()[:most]:
             if self.penalty or not self.kernel.layout.ridge.any():
                 method.to_penalty(runs, self.penalty)
             else:
@@ -222,11 +225,12 @@ class Search:
             steps += self.method.steps_for_a_verdict * (not self.penalty)
             affordable = WORK_ALLOWED / (steps * self.kernel.step_work(1))
             return max(
-                int(np.clip(affordable, self.method.fewest_starts, ROUND)), len(self._firsts)
+                int(np.clip(affordable, self.method.fewest_starts, min(ROUND, self._most))),
+                len(self._firsts),
             )
         spent = self.method.monitor.work - self._work_before
         allowed = WORK_ALLOWED * _FOR_BASINS
-        dear = done >= _MOST_STARTS or spent * (done + ROUND) / done > allowed
+        dear = done >= self._most or spent * (done + ROUND) / done > allowed
         return 0 if dear or self._agreed() else ROUND
 
     def _agreed(self) -> bool:

@@ -71,17 +71,29 @@ class DenseKernel(Kernel):
         if copies > 1:
             own = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
             self.observed = np.tile(self.observed, copies) & own
-        self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
         self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
         self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
+        self._hold(Counts(counts, None if self.observed.all() else self.observed, self.unit))
+
+    def _hold(self, counts: Counts) -> None:
+        effects, self.counts = self.predictor.effects, counts
         self.groups = self._followers = None
         if effects.profiled:
-            blocks = np.tile(cells.columns.blocks, copies)
-            self.groups = self._followers = groups_of(counts, blocks, cells.totals.shape[1])
+            blocks = np.tile(self.cells.columns.blocks, effects.copies)
+            width = self.cells.totals.shape[1]
+            self.groups = self._followers = groups_of(counts.values, blocks, width)
         # Parameters that are set to their closed form at every evaluation.
         self._closed: slice | None = None
-        if (name := effects.level_holder) and problem.likelihood.loglinear:
+        if (name := effects.level_holder) and self.problem.likelihood.loglinear:
             self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
+
+    def only(self, starts: Indices | Mask) -> Self:
+        """The kernel for some starts of a batch."""
+        return self
+
+    def crowd(self, starts: int) -> int:
+        """The most of a batch's starts that are for one table."""
+        return starts
 
     def _groups_of(self, block: str) -> Groups:
         axes, ones = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block], self._ones[:, None]
@@ -89,7 +101,8 @@ class DenseKernel(Kernel):
         def add_up(values: Floats) -> Floats:
             return values @ ones if axes == (2,) else values.sum(axes, keepdims=True)
 
-        return Groups(add_up(self.counts.values[None]), add_up, lambda by_group: by_group)
+        counts = self.counts.values.reshape(-1, *self.grid.shape)
+        return Groups(add_up(counts), add_up, lambda by_group: by_group)
 
     def with_dimensions(self, dimensions: int) -> Self:
         return type(self)(self.problem.with_dimensions(dimensions))
@@ -128,14 +141,17 @@ class DenseKernel(Kernel):
         return shifts
 
     def derivatives(
-        self, at: Evaluation, stage: Stage, *, expected: bool = False
+        self, at: Evaluation, stage: Stage, *, expected: Mask | bool = False
     ) -> tuple[Floats, Hessian]:
         """The objective's gradient in the free parameters, and half the deviance's Hessian.
 
-        With `expected`, Fisher's information stands in for the Hessian.
+        In the starts that are `expected`, Fisher's information stands in for the Hessian.
         """
         chain = Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
-        hessian = self.hessian(chain, at.curvatures, None if expected else at.residuals)
+        residuals = None if expected is True else at.residuals
+        if not isinstance(expected, bool):
+            residuals = at.residuals * ~expected[:, None, None]
+        hessian = self.hessian(chain, at.curvatures, residuals)
         return self._gradient(chain, at, stage), hessian
 
     def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:

@@ -43,7 +43,9 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
         matrix[:, : layout.shared, layout.shared :] = cross.mT
     elif layout.rows.one_to_one and layout.columns.one_to_one:  # As with a tie.
         for one, other in product(layout.rows.feeds, layout.columns.feeds):
-            matrix[:, one.parameters, other.parameters] += (part := cross[:, one.slots, other.slots])
+            matrix[:, one.parameters, other.parameters] += (
+                part := cross[:, one.slots, other.slots]
+            )
             matrix[:, other.parameters, one.parameters] += part.mT
     else:
         if a * n > b * m + layout.size:  # The long side first keeps the half product small.
@@ -56,12 +58,16 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
     return matrix
 
 
+def eliminates(layout: Layout, starts: int) -> bool:
+    return layout.rows_are_private and starts * layout.size**3 > _MOST_WITHOUT_ELIMINATION
+
+
 def newton_system(
-    layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats
+    layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats, crowd: int
 ) -> NewtonSystem:
     """Factor Hessian + diag(ridge + damping * scale), raising the damping where it must."""
     ridge = ridge + layout.stiffness
-    if layout.rows_are_private and len(damping) * layout.size**3 > _MOST_WITHOUT_ELIMINATION:
+    if eliminates(layout, crowd):
         return _RowsEliminated(layout, hessian, ridge, scale, damping)
     return _Cholesky(dense_hessian(layout, hessian), ridge, scale, damping)
 
@@ -74,7 +80,7 @@ class _Cholesky:
         undamped = diagonals + ridge
         self.added: Floats = damping[:, None] * scale
         diagonals[...] = undamped + self.added
-        for s in range(len(matrix) if len(ridge) else 0):
+        for s in range(len(matrix) if ridge.size else 0):
             while damping[s] < _MOST_DAMPING:
                 # The transpose is the same matrix in the order that LAPACK wants.
                 factor, failed = dpotrf(matrix[s].T, lower=1, clean=0)
@@ -112,7 +118,7 @@ class _RowsEliminated:
         roots = inverse_roots(hessian.rows[:, first:, first:], diagonal)
         self._root = np.ascontiguousarray(roots.transpose(2, 3, 0, 1))
         complement, self._whitened = schur_complement(layout, hessian, self._root)
-        self._reduced = _Cholesky(complement, ridge[:shared], scale[:, :shared], damping)
+        self._reduced = _Cholesky(complement, ridge[..., :shared], scale[:, :shared], damping)
         self.damping = self._reduced.damping
         self.added[:, :shared] = self._reduced.added
 

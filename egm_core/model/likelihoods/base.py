@@ -23,7 +23,9 @@ _SETTLED_SHIFT = 100  # In units of the arithmetic's precision.
 class Counts:
     """The counts of some cells. One that is not `observed` must be 0, and adds nothing."""
 
-    def __init__(self, values: Floats, observed: Mask | None = None, unit: float = 1.0) -> None:
+    def __init__(
+        self, values: Floats, observed: Mask | None = None, unit: Floats | float = 1.0
+    ) -> None:
         self.values, self.observed, self._unit = values, observed, unit
 
     @cached_property
@@ -34,6 +36,13 @@ class Counts:
     @cached_property
     def log_reference(self) -> Floats:
         return self.masked(np.log(np.where(self.values > 0, self.values, self._unit)), -NOTHING)
+
+    def only(self, tables: Indices | Mask) -> "Counts":
+        """If they are those of several tables, each with its own unit."""
+        observed = None if self.observed is None else self.observed[tables]
+        other = Counts(self.values[tables], observed, np.asarray(self._unit)[tables])
+        other.reference, other.log_reference = self.reference[tables], self.log_reference[tables]
+        return other
 
     def masked(self, values: Floats, otherwise: float) -> Floats:
         return values if self.observed is None else np.where(self.observed, values, otherwise)

@@ -33,9 +33,18 @@ class Attempt:
         self.firsts: Sequence[Floats] = [method.resumed(own.points) for own in earlier]
         self._made: list[tuple[Estimator, Search]] = []
 
-    def search(self, estimator: Estimator, *, follow_escapes: bool = True) -> Search:
+    def search(
+        self, estimator: Estimator, *, follow_escapes: bool = True, most_starts: int | None = None
+    ) -> Search:
         options, penalty = estimator.options, estimator.penalty
-        search = Search(self.method, penalty, options, self.firsts, follow_escapes=follow_escapes)
+        search = Search(
+            self.method,
+            penalty,
+            options,
+            self.firsts,
+            follow_escapes=follow_escapes,
+            most_starts=most_starts,
+        )
         self._made.append((estimator, search))
         return search.run()
 

@@ -132,7 +132,7 @@ class MarginalLikelihood(OfColumns):
     def explore(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
         whole = progress.likelihood
         assert isinstance(whole, Marginal)
-        whole.sample(_SAMPLE).minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
+        whole.rough(_SAMPLE).minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
 
     def descend(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
         """On a grid that is fine enough for the posteriors."""

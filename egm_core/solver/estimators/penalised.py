@@ -7,6 +7,10 @@ from egm_core.solver import penalties
 from egm_core.solver.estimators.base import Estimate
 from egm_core.solver.estimators.joint import Attempt, Joint
 
+# Where each point has one basin, a penalty that predicts well leaves the map few. By whether they
+# are dear, so many starts find the best.
+_FEW_STARTS = 6, 2
+
 
 @dataclass(frozen=True)
 class Penalised(Joint):
@@ -33,8 +37,8 @@ class Penalised(Joint):
     def at_its_best(self, attempt: Attempt, light: Floats) -> Estimate:
         """Choose the penalty, from the fit under a light one."""
         penalty, words, theta, path = penalties.chosen(attempt.method, light, self.options.seed)
-        if attempt.method.basins_are_dear:
+        method, found = attempt.method, replace(self, penalty=penalty, chosen=words, path=path)
+        if method.basins_are_dear:
             attempt.firsts = [theta]
-        return attempt.estimate(
-            attempt.search(replace(self, penalty=penalty, chosen=words, path=path))
-        )
+        starts = _FEW_STARTS[method.basins_are_dear] if method.escapes_alike else None
+        return attempt.estimate(attempt.search(found, most_starts=starts))

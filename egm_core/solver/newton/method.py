@@ -10,8 +10,8 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
-from egm_core.solver.method import HORIZON, NEAR_CENTRE, RUNG, Method
-from egm_core.solver.newton import first_guess, relocation, steps
+from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, Method
+from egm_core.solver.newton import first_guess, relocation, sharing
 from egm_core.solver.runs import Effort, Run
 
 # Basins are found under this penalty, in the kernel's firmness, so that every start comes to rest.
@@ -27,7 +27,7 @@ _WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40), Effort(_SAME_BASIN, 80)
 # Most finite optima are reached in the first leg. A start that is still moving then, with a point
 # at this distance, is likely to be leaving.
 _FIRST_LEG, _SECOND_LEG, _LEAVING = Effort(_SAME_BASIN, 14), Effort(_SAME_BASIN, 66, 0), 4
-_FAR_OUT = 12, 8  # Few finite maxima are so far out: in general, and where escapes are alike.
+_FAR_OUT = 1.5 * FAR_OUT, FAR_OUT  # By whether escapes are alike.
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
 _ON_A_RUNG, _SHARPENING = Effort(1e-7, 60, 1), Effort(1e-10, 40, 40)
 _RELEASES = Effort(1e-8, 8), Effort(1e-13, 3)  # Near an optimum, Newton needs no more steps.
@@ -76,7 +76,7 @@ class Newton(Method[DenseKernel]):
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
         for first in range(0, len(runs), kernel.batch_size):
             batch = runs[first : first + kernel.batch_size]
-            steps.minimise(kernel, batch, stage, effort, self.monitor, self.max_iterations)
+            sharing.minimise(kernel, batch, stage, effort, self.monitor, self.max_iterations)
 
     def rewind(self, run: Run, penalty: float) -> None:
         thetas = np.array([run.theta, *(mark.theta for mark in run.best.values())])

@@ -1,6 +1,7 @@
 """Damped Newton on the exact Hessian, advancing many starts as one batch."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,20 +35,19 @@ _ROW_BACKTRACKS = (0.3, 0.0)
 _SHRUNK_AXIS, _NO_CELLS = 0.03, 1e-9
 
 
-class _Outcome(NamedTuple):
-    """Of one start's step."""
+class _Outcomes(NamedTuple):
+    """Of each start's step."""
 
-    gain: float  # What it promised.
-    damping: float  # As used.
-    agreement: float  # The share of the promise that it kept; NaN if the trial overflowed.
+    gain: Floats  # What it promised.
+    damping: Floats  # As used.
+    agreement: Floats  # The share of the promise that it kept; NaN if the trial overflowed.
 
     @property
-    def next_damping(self) -> float:
+    def next_damping(self) -> Floats:
         """Nielsen's rule with a faster fall."""
-        agreement = (
-            min(self.agreement, 1) if self.agreement > _WORST_AGREEMENT else _WORST_AGREEMENT
-        )
-        return max(self.damping * max(1 - (2 * agreement - 1) ** 3, _FASTEST_FALL), _LEAST_DAMPING)
+        lean = 2 * np.fmax(self.agreement, _WORST_AGREEMENT) - 1
+        factors: Floats = np.maximum(1 - lean * lean * lean, _FASTEST_FALL)
+        return np.maximum(self.damping * factors, _LEAST_DAMPING)
 
 
 def minimise(
@@ -57,17 +57,19 @@ def minimise(
     effort: Effort,
     monitor: Monitor,
     max_iterations: int,
+    stages: Sequence[Stage] = (),
 ) -> None:
-    """What is one number for each start is kept in plain floats, which cost less than arrays."""
+    """`stages` are the runs' own, if the kernel scales each one's penalty."""
+    own_stages = dict(zip(runs, stages or itertools.repeat(stage), strict=False))
     at = kernel.evaluate(np.array([run.theta for run in runs]), stage)
-    _reach(runs, at, stage)
-    caution = _CAUTION if effort.tolerance <= _ROUGH else _ROUGH_CAUTION
-    for run in runs:
+    for run, theta, half, objective in _reached(runs, at):
         run.converged = False
-    scoring, work = effort.scoring, kernel.step_work(len(runs))
+        run.reach(theta, half, objective, own_stages[run])
+    caution = _CAUTION if effort.tolerance <= _ROUGH else _ROUGH_CAUTION
+    scoring, work = set(runs if effort.scoring else ()), kernel.step_work(len(runs))
     for step in itertools.count():
         staying = [
-            not (step >= effort.steps or run.converged or run.iterations >= max_iterations)
+            not (step >= effort.steps or run.converged or len(run.trace) >= max_iterations)
             for run in runs
         ]
         if not all(staying):
@@ -75,28 +77,30 @@ def minimise(
                 run.damping = run.damping if stays else min(run.damping, FIRST_DAMPING)
             if not (runs := list(itertools.compress(runs, staying))):
                 return
-            at, work = at.only(np.array(staying)), kernel.step_work(len(runs))
+            at, kernel = at.only(kept := np.array(staying)), kernel.only(kept)
+            work = kernel.step_work(len(runs))
         if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
             at = kernel.rebalanced(at, stage)
 
         damping, curved = np.array([run.damping for run in runs]), step >= effort.straight_steps
-        at, outcomes = _step(kernel, at, stage, damping, scoring=scoring, curved=curved)
-        _reach(runs, at, stage)
-        far, seconds, floor = False, monitor.seconds, LEAST_OBJECTIVE * kernel.unit
-        for run, outcome in zip(runs, outcomes, strict=True):
-            enough = effort.tolerance * (run.objective + floor) + kernel.noise
-            run.converged = outcome.gain * max(1, outcome.damping * caution) < enough
-            run.damping = outcome.next_damping
-            run.trace.append((run.half_deviance, seconds))
-            far = far or outcome.gain > _FAR * run.objective
-        scoring = scoring and far
+        expected = bool(scoring) and (len(runs) == 1 or np.array([run in scoring for run in runs]))
+        at, outcomes = _step(kernel, at, stage, damping, scoring=expected, curved=curved)
+        enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
+        settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
+        seconds, news = monitor.seconds, (settled.tolist(), outcomes.next_damping.tolist())
+        for (run, theta, half, objective), *own in zip(_reached(runs, at), *news, strict=True):
+            run.converged, run.damping = own
+            run.reach(theta, half, objective, own_stages[run])
+            run.trace.append((half, seconds))
+        if scoring:
+            scoring &= set(
+                itertools.compress(runs, (outcomes.gain > _FAR * at.objective) & ~settled)
+            )
         monitor.spend(len(runs), work, min(run.reported_deviance for run in runs))
 
 
-def _reach(runs: list[Run], at: Evaluation, stage: Stage) -> None:
-    numbers = at.half_deviance.tolist(), at.objective.tolist()
-    for run, theta, half, objective in zip(runs, at.theta, *numbers, strict=True):
-        run.reach(theta, half, objective, stage)
+def _reached(runs: list[Run], at: Evaluation) -> Iterator[tuple[Run, Floats, float, float]]:
+    return zip(runs, at.theta, at.half_deviance.tolist(), at.objective.tolist(), strict=True)
 
 
 def _step(
@@ -105,12 +109,12 @@ def _step(
     stage: Stage,
     damping: Floats,
     *,
-    scoring: bool,
+    scoring: Mask | bool,
     curved: bool,
-) -> tuple[Evaluation, list[_Outcome]]:
+) -> tuple[Evaluation, _Outcomes]:
     gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
-    scale = _damping_scale(kernel, hessian)
-    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping)
+    scale, crowd = _damping_scale(kernel, hessian), kernel.crowd(len(damping))
+    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping, crowd)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
     if curved:
@@ -129,20 +133,14 @@ def _step(
         poor = ~(at.objective - trial.objective > _POOR * gain - noise)
         _hold_back_rows(kernel, stage, at, trial, change, poor)
 
-    outcomes, eager, worse = [], [], []
-    numbers = at.objective, trial.objective, gain, system.damping
-    for s, (before, after, promised, used) in enumerate(np.array(numbers).T.tolist()):
-        agreement = (before - after + noise) / (abs(promised) + noise)
-        outcomes.append(_Outcome(promised, used, agreement))
-        if not -np.inf < after <= before + noise:
-            worse.append(s)
-        elif agreement > _EAGER and promised > _NEXT_TO_NOTHING * before:
-            eager.append(s)
-    if eager:
-        _go_further(kernel, stage, at, trial, change, np.array(eager))
-    if worse:
-        _backtrack(kernel, stage, at, trial, change, np.array(worse))
-    return trial, outcomes
+    gained = at.objective - trial.objective + noise
+    agreement = gained / (np.abs(gain) + noise)
+    fine = (gained >= 0) & np.isfinite(trial.objective)
+    if (eager := (agreement > _EAGER) & (gain > _NEXT_TO_NOTHING * at.objective) & fine).any():
+        _go_further(kernel, stage, at, trial, change, eager.nonzero()[0])
+    if not fine.all():
+        _backtrack(kernel, stage, at, trial, change, (~fine).nonzero()[0])
+    return trial, _Outcomes(gain, system.damping, agreement)
 
 
 def _go_further(
@@ -154,7 +152,7 @@ def _go_further(
     eager: Indices,
 ) -> None:
     """Damping against a saddle holds the step back from a slope that goes on falling."""
-    longer = kernel.evaluate(at.theta[eager] + 2 * change[eager], stage)
+    longer = kernel.only(eager).evaluate(at.theta[eager] + 2 * change[eager], stage)
     better = longer.objective < trial.objective[eager]
     if better.any():
         trial.put(eager[better], longer.only(better))
@@ -170,9 +168,10 @@ def _backtrack(
 ) -> None:
     """Take a shorter step or none. That costs far less than a new Hessian."""
     for fraction in _BACKTRACKS:
-        shorter = kernel.evaluate(at.theta[worse] + fraction * change[worse], stage)
+        own = kernel.only(worse)
+        shorter = own.evaluate(at.theta[worse] + fraction * change[worse], stage)
         trial.put(worse, shorter)
-        lower = shorter.objective <= at.objective[worse] + kernel.noise
+        lower = shorter.objective <= at.objective[worse] + own.noise
         worse = worse[~(lower & np.isfinite(shorter.objective))]
         if not len(worse):
             return
@@ -195,7 +194,8 @@ def _hold_back_rows(
     if not poor.any():
         return
     own, n = slice(kernel.layout.shared, None), kernel.cells.shape[0]
-    ridge = 0.5 * kernel.ridge(stage)[own]
+    kernel = kernel.only(poor)
+    ridge = 0.5 * kernel.ridge(stage)[..., own]
 
     def losses(tried: Evaluation) -> Floats:
         penalties = (ridge * tried.theta[:, own] ** 2).reshape(len(tried.theta), -1, n).sum(axis=1)
@@ -207,7 +207,7 @@ def _hold_back_rows(
         return move
 
     shorter = [kernel.evaluate(at.theta[poor] + moved(part), stage) for part in _ROW_BACKTRACKS]
-    best = np.argmin([losses(trial)[poor], *map(losses, shorter)], axis=0)
+    best = np.argmin([losses(trial.only(poor)), *map(losses, shorter)], axis=0)
     change[poor] = moved(np.array([1, *_ROW_BACKTRACKS])[best][:, None])
     trial.put(poor, kernel.evaluate(at.theta[poor] + change[poor], stage))
 
@@ -216,4 +216,5 @@ def _damping_scale(kernel: DenseKernel, hessian: Hessian) -> Floats:
     """Fisher's diagonal, with floors."""
     rows, columns = hessian.fisher
     floored = Points(rows + _SHRUNK_AXIS * rows[:, :1], columns + _SHRUNK_AXIS * columns[:, :1])
-    return kernel.layout.pull(floored, power=2) + _NO_CELLS * kernel.unit
+    least: Floats = _NO_CELLS * np.asarray(kernel.unit)[..., None]
+    return kernel.layout.pull(floored, power=2) + least

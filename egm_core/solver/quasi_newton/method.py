@@ -9,7 +9,7 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SINGLE_PRECISION_SMOOTHING, SweptKernel
 from egm_core.model.points import Points
 from egm_core.schema.progress import Status
-from egm_core.solver.method import HORIZON, NEAR_CENTRE, RUNG, Method
+from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, Method
 from egm_core.solver.quasi_newton import first_guess, steps
 from egm_core.solver.runs import Effort, Run
 
@@ -146,13 +146,16 @@ class QuasiNewton(Method[SweptKernel]):
             self._converge(run, Stage(penalty), _FIRST_RUNG)
         radii = self.kernel.radii(run.theta)
         horizon = max(HORIZON, 2 * radii.max(initial=0))
+        limit = FAR_OUT * self.predictor.map.stride
         while not self.stopped(run):
             settled = growths[-1] < _SETTLED_GROWTH or self.is_last(penalty)
             penalty, before = 0.0 if settled else penalty / RUNG, run.half_deviance
+            hasty = self.escapes_alike and radii.max(initial=0) > limit and not follow_escapes
             if settled:
                 self.to_penalty([run], 0.0)
             else:
-                self._converge(run, Stage(penalty, SINGLE_PRECISION_SMOOTHING), self._rough)
+                tolerance = _COSTLY_ROUGH if hasty else self._rough
+                self._converge(run, Stage(penalty, SINGLE_PRECISION_SMOOTHING), tolerance)
             previous, radii = radii, self.kernel.radii(run.theta)
             growth = (radii - previous) / (
                 previous + NEAR_CENTRE + _TYPICAL_SHARE * previous.mean()
@@ -163,6 +166,8 @@ class QuasiNewton(Method[SweptKernel]):
                 return Status.CONVERGED if finite else Status.UNBOUNDED
             steady = growths[-1] >= max(_SETTLED_GROWTH, growths[-2] / _FADING)
             spent = self.is_spent(run, before - run.half_deviance)
-            if (steady and spent) or (radii.max() > horizon and (spent or not follow_escapes)):
+            if (steady and (spent or hasty)) or (
+                radii.max() > horizon and (spent or not follow_escapes)
+            ):
                 return Status.UNBOUNDED
         return Status.ITERATION_LIMIT

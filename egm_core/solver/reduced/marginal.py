@@ -31,7 +31,7 @@ _NEIGHBOURS, _LEAST_CHANCE = 256, 1e-9
 _COARSER = 3  # A grid that is this much coarser tells which patterns those are.
 _NEGLIGIBLE = -30.0  # A log posterior this far below its peak adds nothing, and would be slow.
 # Past so many patterns times nodes, single precision is used. It sees gains of this share.
-_MOST_IN_DOUBLE, _SINGLE_TOLERANCE = 2_000_000, 1e-9
+_MOST_IN_DOUBLE, _FEWEST_IF_ROUGH, _SINGLE_TOLERANCE = 2_000_000, 30_000, 1e-9
 # Costs in microseconds: of an evaluation's calls, and of a pattern at a node, with each column.
 _CALLS, _ENTRY, _COLUMN = 250, 0.004, 1e-4
 # The scores' cross product is near the Hessian where there are so many rows for each parameter.
@@ -119,6 +119,13 @@ class Marginal(Reduced):
         other, step = copy.copy(self), max(len(self._weights) // size, 1)
         other._patterns, other._weights = self._patterns[::step], self._weights[::step] * step
         other._take(self._law)
+        return other
+
+    def rough(self, size: int) -> Self:
+        """A sample in single precision, where that is quicker."""
+        other = self.sample(size)
+        if len(other._z) * len(other._weights) > _FEWEST_IF_ROUGH:
+            other._single, other.tolerance = True, _SINGLE_TOLERANCE
         return other
 
     def near(self, phi: Floats) -> Self:

@@ -1,0 +1,114 @@
+"""What is done to save time must leave the answers alone."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from egm_core import EgmError, Model, Options, Table, fit, fit_model
+from egm_core.arrays import grouped
+from egm_core.inference import asymptotic
+from egm_core.kernels import directions
+from egm_core.runtime.company import together
+from egm_core.solver.newton import sharing
+from tests import tables
+
+
+def small_tables(count):
+    random, shapes = np.random.default_rng(0), ["caith", "mental_health"]
+    return [random.poisson(tables.counts(shapes[k % 2]) * (1 + k)) + 1.0 for k in range(count)]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model(),
+        Model(dimensions=1, row_effects=False),
+        Model(geometry="distance", dimensions=1),
+        Model(dimensions=1, distribution="negative_binomial", dispersion=30),
+    ],
+    ids=["plain", "no row effects", "distance", "negative binomial"],
+)
+def test_fits_in_company_are_those_made_alone(model, monkeypatch):
+    counts, shared = small_tables(6), []
+    counts[0][1, 2] = np.nan
+    options = Options(starts="auto" if model == Model() else 3)
+    fits = [partial(fit_model, Table.from_counts(own), model, options) for own in counts]
+    stacked = sharing._do
+    monkeypatch.setattr(sharing, "_do", lambda errands: shared.append(stacked(errands)))
+    found = together(fits, own_clocks=True)
+    assert shared
+    for k, work in enumerate(fits):
+        alone = work()
+        assert_allclose(found[k].rows.coordinates, alone.rows.coordinates, rtol=0, atol=1e-9)
+        assert found[k].deviance == pytest.approx(alone.deviance, rel=1e-9, abs=1e-9)
+        assert len(found[k].convergence.starts) == len(alone.convergence.starts)
+
+
+def test_company_that_runs_out_of_time_gives_what_is_finished():
+    fits = [partial(fit, own) for own in small_tables(4)]
+    assert together(fits, seconds=-1) == {}
+    with pytest.raises(ZeroDivisionError):
+        together([*fits, lambda: 1 / 0])
+    assert sorted(together(fits)) == [0, 1, 2, 3]
+
+
+def test_one_start_serves_only_where_more_find_nothing_better():
+    random, lone = np.random.default_rng(7), 0
+    for _ in range(60):
+        (n, m), strength = random.integers(3, 9, 2), random.choice([0.2, 0.5])
+        logs = 4 + strength * random.normal(size=(n, 3)) @ random.normal(size=(3, m))
+        default = fit(counts := random.poisson(np.exp(logs)) + 1, dimensions=1)
+        if len(default.convergence.starts) == 1:
+            lone += 1
+            assert default.deviance == pytest.approx(fit(counts, dimensions=1, starts=12).deviance)
+    assert 10 < lone < 60
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dimensions": 1},
+        {"family": "wordfish"},
+        {"dimensions": 2, "penalty": 30, "starts": 1},
+        {"dimensions": 0, "standard_errors": "robust"},
+    ],
+    ids=str,
+)
+def test_errors_by_the_shortcuts_are_those_of_every_direction(settings, monkeypatch):
+    def errors():
+        found = fit(tables.table("mite"), **{"standard_errors": "asymptotic"} | settings)
+        own = found.standard_errors
+        parts = [own.rows.coordinates, own.columns.effects, own.association, own.main_effect]
+        return np.concatenate([*map(np.ravel, parts + list((own.details or {}).values()))])
+
+    shortcut, used = asymptotic.passed_through, []
+    monkeypatch.setattr(
+        asymptotic, "passed_through", lambda *own: used.append(shortcut(*own)) or used[0]
+    )
+    quick = errors()
+    assert used[0] is not None
+    monkeypatch.setattr(asymptotic, "passed_through", lambda *_: None)
+    monkeypatch.setattr(directions, "_MOST_BY_EIGENVALUES", np.inf)
+    assert_allclose(quick, errors(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint64, np.int64, float])
+def test_looking_keys_up_groups_them_as_sorting_does(kind):
+    keys = np.random.default_rng(0).integers(-120, 120, 300)
+    keys = np.abs(keys).astype(kind) + kind(2**63) if kind is np.uint64 else keys.astype(kind)
+    for ours, theirs in zip(grouped(keys), np.unique(keys, True, True)[1:], strict=True):
+        assert ours.tolist() == theirs.tolist()
+
+
+def test_a_list_of_flows_need_not_pair_a_country_with_itself():
+    random, (i, j) = np.random.default_rng(0), np.nonzero(1 - np.eye(6))
+    flows = pd.DataFrame({"a": [f"c{k}" for k in i], "b": [f"c{k}" for k in j]})
+    flows = flows.assign(z=random.normal(size=30), n=random.poisson(20, 30))
+    roles = {"row": "a", "column": "b", "count": "n", "covariates": ["z"], "dimensions": 0}
+    unasked, asked = fit(flows, **roles), fit(flows, **roles, absent="missing")
+    assert (unasked.coefficients, unasked.df) == (asked.coefficients, 30 - 11 - 1)
+    with pytest.raises(EgmError, match="has no cell covariates"):
+        fit(flows[1:], **roles)
