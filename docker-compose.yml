@@ -38,6 +38,11 @@ services:
       EGM_REDIS_URL: redis://redis:6379/0
       EGM_API_KEY_FILE: /home/egm/keys
       EGM_API_KEYS: ${EGM_API_KEYS:-}
+      EGM_OPERATORS: ${EGM_OPERATORS:-}
+      EGM_QUOTAS: ${EGM_QUOTAS:-}
+      EGM_MAX_FIT_SECONDS: ${EGM_MAX_FIT_SECONDS:-}
+      EGM_API_MEMORY_BYTES: ${EGM_API_MEMORY_BYTES:-}
+      TMPDIR: /home/egm  # Large bodies wait in files, and /tmp is memory here.
       EGM_WEBHOOK_HOSTS: ${EGM_WEBHOOK_HOSTS:-}
       EGM_WEBHOOK_SECRET: ${EGM_WEBHOOK_SECRET:-}
     volumes: ["api-keys:/home/egm"]

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Annotated, Concatenate, ParamSpec, TypeVar
 
 import anyio
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
+from pydantic import BaseModel
+from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from egm_service.api.access import Tenant
@@ -106,6 +108,11 @@ class Computer:
 
     async def in_thread(self, work: Callable[[], _T]) -> _T:
         return await self._places.in_thread(self._tenant, work)
+
+    async def report(self, make: Callable[[], BaseModel]) -> Response:
+        """For one that is light to make, but may take megabytes while a slow client reads it."""
+        answer = await self.in_thread(lambda: Spool(to_json(make())))
+        return answer.response("application/json")
 
 
 def _with_desk_first(

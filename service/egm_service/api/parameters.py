@@ -29,8 +29,8 @@ class Preferences(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        """To wait from now on."""
-        return min(self.wait, MOST_WAIT_SECONDS - (time.monotonic() - self.since))
+        """That are left to wait, counted from when the request came."""
+        return min(self.wait, MOST_WAIT_SECONDS) - (time.monotonic() - self.since)
 
 
 async def _preferences(

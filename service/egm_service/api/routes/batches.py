@@ -31,7 +31,6 @@ from egm_service.api.parameters import (
     takes,
 )
 from egm_service.api.problems import declared
-from egm_service.api.spools import Spool
 from egm_worker.store import BatchRecord, JobStatus, Listing, NotFoundError
 
 router = APIRouter(prefix="/v1", tags=["batches"], responses=declared(401, 404, 409, 422, 503))
@@ -67,12 +66,6 @@ def _as_created(response: Response, batch: BatchRecord, prefer: Preferences) -> 
     return response
 
 
-async def _batch(compute: Computer, batch: BatchRecord) -> Response:
-    """Its members' ids may take megabytes."""
-    answer = await compute.in_thread(lambda: Spool(to_json(Batch.of(batch))))
-    return answer.response("application/json")
-
-
 @router.post("/batches", **_creation(Batch), **takes(BatchSubmission))
 async def create_batch(
     tenant: Tenant,
@@ -85,10 +78,10 @@ async def create_batch(
     work = partial(intake.submit, "batch", service.admission(tenant), idempotency_key)
     batch_id = (await compute.on_body(work, light=True)).taken().decode()
     batch = await _waited(service, tenant, batch_id, prefer)
-    return _as_created(await _batch(compute, batch), batch, prefer)
+    return _as_created(await compute.report(partial(Batch.of, batch)), batch, prefer)
 
 
-@router.get("/batches")
+@router.get("/batches", response_model=BatchPage)
 async def list_batches(
     tenant: ListedTenant,
     service: Service,
@@ -96,7 +89,7 @@ async def list_batches(
     wanted: JobFilter,
     cursor: Cursor = None,
     limit: Limit = 50,
-) -> BatchPage:
+) -> Response:
     """Batches and comparisons, newest first."""
 
     def page() -> BatchPage:
@@ -104,7 +97,7 @@ async def list_batches(
         items = [Batch.of(batch, with_fits=False) for batch in batches]
         return BatchPage(items=items, next_cursor=following)
 
-    return await compute.in_thread(page)
+    return await compute.report(page)
 
 
 @router.delete("/batches")
@@ -125,7 +118,7 @@ async def get_batch(
     id: str, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
 ) -> Response:
     """How many members have each status, and their ids."""
-    return await _batch(compute, await _waited(service, tenant, id, prefer))
+    return await compute.report(partial(Batch.of, await _waited(service, tenant, id, prefer)))
 
 
 @router.get(
@@ -187,14 +180,20 @@ def _blocks(
     yield bytes(block)
 
 
-@router.post("/batches/{id}/cancel")
-def cancel_batch(id: str, tenant: Tenant, operator: IsOperator, service: Service) -> Batch:
+@router.post("/batches/{id}/cancel", response_model=Batch)
+async def cancel_batch(
+    id: str, tenant: Tenant, operator: IsOperator, service: Service, compute: Compute
+) -> Response:
     """Stop a batch or a comparison. The members that have ended keep their results.
 
     An operator's key may stop anyone's.
     """
-    owner = (operator and service.connection.tenant_of("batch", id)) or tenant
-    return Batch.of(service.batches.cancel(owner, id))
+
+    def canceled() -> Batch:
+        owner = (operator and service.connection.tenant_of("batch", id)) or tenant
+        return Batch.of(service.batches.cancel(owner, id))
+
+    return await compute.report(canceled)
 
 
 @router.delete("/batches/{id}", status_code=204)

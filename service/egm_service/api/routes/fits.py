@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from functools import partial
 
+import anyio
 from fastapi import APIRouter, Depends, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis import RedisError
@@ -32,6 +33,8 @@ from egm_worker.store import JobRecord, JobStatus, Listing, NotFoundError
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"], responses=declared(401, 404, 422, 503))
 
+_SOON_SECONDS = 1.0
+
 
 @router.post(
     "",
@@ -50,8 +53,13 @@ async def create_fit(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Check a table and a model, and queue the fit."""
-    work = partial(intake.submit, "fit", service.admission(tenant), idempotency_key)
-    job_id = (await compute.on_body(work, light=True)).taken().decode()
+    admission = service.admission(tenant)
+    with service.changes.watch(admission.id, every_change=False) as ended:
+        work = partial(intake.submit, "fit", admission, idempotency_key)
+        job_id = (await compute.on_body(work, light=True)).taken().decode()
+        if job_id == admission.id and prefer.wait:  # A small fit is then read only once.
+            with anyio.move_on_after(min(prefer.seconds, _SOON_SECONDS)):
+                await ended.wait()
     job = JobRecord(job_id, JobStatus.QUEUED, datetime.now(UTC))
     job = await service.wait(job_id, partial(service.jobs.get, tenant, job_id), prefer.seconds, job)
     status = 200 if prefer.wait and job.status.ended else 202
@@ -60,7 +68,7 @@ async def create_fit(
     return response
 
 
-@router.get("")
+@router.get("", response_model=JobPage)
 async def list_fits(
     tenant: ListedTenant,
     service: Service,
@@ -68,14 +76,14 @@ async def list_fits(
     wanted: JobFilter,
     cursor: Cursor = None,
     limit: Limit = 50,
-) -> JobPage:
+) -> Response:
     """Jobs without their results, newest first. A batch lists its own members."""
 
     def page() -> JobPage:
         jobs, following = service.jobs.page(tenant, wanted, cursor, limit)
         return JobPage(items=[Job.of(job) for job in jobs], next_cursor=following)
 
-    return await compute.in_thread(page)
+    return await compute.report(page)
 
 
 @router.delete("")

@@ -3,11 +3,11 @@
 import contextlib
 from functools import partial
 
-import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic_core import to_json
 from redis import RedisError
+from starlette.requests import ClientDisconnect
 
 from egm_core import Table
 from egm_core.fitted.prediction.predict import Prediction
@@ -51,7 +51,12 @@ async def predict_from_fit(
     """
     admission = service.admission(tenant)
     work = partial(_answer_or_queue, id, admission, prefer.respond_async)
-    if (answer := await compute.on_body(work, MOST_SMALL_BYTES)).size:
+    try:
+        answer = await compute.on_body(work, MOST_SMALL_BYTES)
+    except ClientDisconnect:
+        await _drop(service, tenant, admission.id)  # It may just have been queued.
+        raise
+    if answer.size:
         return answer.response("application/json")
     if prefer.respond_async:
         read = partial(service.predictions.get, tenant, admission.id)
@@ -66,12 +71,16 @@ async def predict_from_fit(
         if job.failure:
             raise RefusedError.of(problem_of(job.failure))
         if not job.result:
-            raise RefusedError("canceled", "The operator canceled this prediction.")
+            raise RefusedError("canceled", "This prediction was canceled with all its key's work.")
         await run_in_threadpool(answer.write_all, service.pieces(job.result))
         return answer.response("application/json")
     finally:
-        with anyio.CancelScope(shield=True), contextlib.suppress(RedisError):
-            await run_in_threadpool(service.predictions.delete, tenant, admission.id)
+        await _drop(service, tenant, admission.id)
+
+
+async def _drop(service: Backend, tenant: str, job_id: str) -> None:
+    with contextlib.suppress(RedisError):  # It then expires.
+        await run_in_threadpool(service.predictions.delete, tenant, job_id)
 
 
 async def _ended(service: Backend, tenant: str, job_id: str) -> JobRecord:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from egm_service.api import intake
 from egm_service.api.access import Tenant
@@ -24,6 +23,7 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 @router.post(
     "",
     status_code=201,
+    response_model=TableInfo,
     responses=declared(400, 413, 415, 429, 500),
     openapi_extra={
         "requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}
@@ -31,12 +31,11 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 )
 async def create_table(
     request: Request,
-    response: Response,
     upload: Annotated[Upload, Query()],
     tenant: Tenant,
     service: Service,
     compute: Compute,
-) -> TableInfo:
+) -> Response:
     """Upload a file as the body, and fit it with `{"table": {"id": ...}}`.
 
     It may be CSV, xlsx, Parquet, JSON Lines, Matrix Market, 10x, h5ad or BIOM.
@@ -49,11 +48,12 @@ async def create_table(
         )
     work = partial(intake.add_table, service.admission(tenant), upload)
     table_id = (await compute.on_body(work)).taken().decode()  # Any file may crash a parser.
-    response.headers["Location"] = f"{router.prefix}/{table_id}"
-    return await run_in_threadpool(service.tables.info, tenant, table_id)
+    response = await compute.report(partial(service.tables.info, tenant, table_id))
+    response.status_code, response.headers["Location"] = 201, f"{router.prefix}/{table_id}"
+    return response
 
 
-@router.get("")
+@router.get("", response_model=TablePage)
 async def list_tables(
     tenant: Tenant,
     service: Service,
@@ -61,11 +61,14 @@ async def list_tables(
     wanted: TableFilter,
     cursor: Cursor = None,
     limit: Limit = 50,
-) -> TablePage:
+) -> Response:
     """Uploaded tables, newest first."""
-    page = partial(service.tables.page, tenant, wanted, cursor, limit)
-    tables, following = await compute.in_thread(page)
-    return TablePage(items=tables, next_cursor=following)
+
+    def page() -> TablePage:
+        tables, following = service.tables.page(tenant, wanted, cursor, limit)
+        return TablePage(items=tables, next_cursor=following)
+
+    return await compute.report(page)
 
 
 @router.delete("")
@@ -81,10 +84,10 @@ async def delete_tables(
     return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
 
 
-@router.get("/{id}")
-def get_table(id: str, tenant: Tenant, service: Service) -> TableInfo:
+@router.get("/{id}", response_model=TableInfo)
+async def get_table(id: str, tenant: Tenant, service: Service, compute: Compute) -> Response:
     """A table's shape and labels, and how its file was read."""
-    return service.tables.info(tenant, id)
+    return await compute.report(partial(service.tables.info, tenant, id))
 
 
 @router.delete("/{id}", status_code=204)
