@@ -25,22 +25,23 @@ from tests.harness import Cluster, children, slow_fit
 
 KEYS = {"ann": "ann-0123456789abcdef", "bo": "bo-0123456789abcdef"}
 SMALL_KINDS, LONG_KINDS = 40, 3
-IN_A_ROUND, LONE_IN_A_ROUND = 250, 25  # And one long fit, a bootstrap and a comparison.
-FAULTS = {"pool": 10, "worker": 5, "graceful stop": 1, "freeze": 1, "API": 1, "Redis": 1}
+IN_A_ROUND, LONE_IN_A_ROUND = 1_000, 40  # With a bootstrap and a comparison.
+LONG_AT_ONCE = 6
+FAULTS = {"pool": 20, "worker": 8, "graceful stop": 2, "freeze": 2, "API": 1, "Redis": 2}
 LEASE_SECONDS = 3
 
 
 @cache
 def request_for(kind, number):
     if kind == "long":
-        return slow_fit(starts=24, penalty=1, seed=number)
+        return slow_fit(starts=12, penalty=1, seed=number)
     table = {"counts": tables.simulate("inner_product", number, (8, 8))[0].tolist()}
     options = {"starts": 1}
     if kind == "comparison":
         return {"table": table, "grid": {"dimensions": [0, 1]}, "options": options}
     if kind == "bootstrap":
         options |= {"standard_errors": "bootstrap", "replicates": 20}
-    return {"table": table, "model": {"dimensions": 1}, "options": options}
+    return {"table": table, "model": {"dimensions": int(number % 5 == 0)}, "options": options}
 
 
 @cache
@@ -68,8 +69,9 @@ def agree(found, wanted, tolerance):
 
 
 class Faults(threading.Thread):
-    def __init__(self, cluster):
+    def __init__(self, cluster, takeovers):
         super().__init__()
+        self.takeovers = takeovers
         self.cluster, self.random, self.done = cluster, random.Random(0), threading.Event()
         self.counts, self.interrupted = Counter(), set()  # A job, and its attempt.
         self.apis = [(cluster.start_api(), cluster.api) for _ in range(2)]
@@ -78,12 +80,16 @@ class Faults(threading.Thread):
     def new_node(self):
         """And its name in the store."""
         before = set(self.cluster.store.zrange("egm:workers", 0, -1))
-        node = self.cluster.start_node(3)
+        node = self.cluster.start_node(4)
         (entry,) = set(self.cluster.store.zrange("egm:workers", 0, -1)) - before
         return node, entry.split()[0]
 
+    @property
+    def wants_takeovers(self):
+        return len(self.interrupted) < 1.05 * self.takeovers
+
     def run(self):
-        while not self.done.wait(self.random.uniform(0.3, 1)):
+        while not self.done.wait(self.random.uniform(1, 2) * (1 if self.wants_takeovers else 5)):
             (what,) = self.random.choices([*FAULTS], [*FAULTS.values()])
             self.counts[what] += self.cause(what, self.random.randrange(2))
 
@@ -105,7 +111,7 @@ class Faults(threading.Thread):
         }
         # A job is meant to fail at its third crash and at its tenth lost worker.
         counter, most = (b"crashes", 2) if what == "pool" else (b"attempts", 8)
-        if any(int(job.get(counter, 0)) >= most for job in held.values()):
+        if not held or any(int(job.get(counter, 0)) >= most for job in held.values()):
             node.signal_group(signal.SIGCONT)
             return False
         if what != "graceful stop":
@@ -151,30 +157,30 @@ class Clients:
                     return response.raise_for_status()
             time.sleep(0.1)
 
-    def send(self, path, *kinds):
+    def send(self, path, *kinds, **more):
         key, requests = self.random.choice([*KEYS]), [request_for(*kind) for kind in kinds]
         request = {"fits": requests} if path == "batches" else requests[0]
         once = {"Idempotency-Key": str(len(self.sent))}
-        made = self.call(key, "POST", path, once, json=request).json()
+        made = self.call(key, "POST", path, once, json=request | more).json()
         self.sent.append((key, path, made["id"], kinds, len(made.get("fits") or [1])))
 
-    def small(self, kind="small"):
-        return kind, self.random.randrange(SMALL_KINDS)
+    def small(self):
+        return "small", self.random.randrange(SMALL_KINDS)
 
     def send_long(self):
-        self.send("fits", ("long", self.random.randrange(LONG_KINDS)))
+        kind = "long", self.random.randrange(LONG_KINDS)
+        self.send("fits", kind, metadata={"long": True})
 
     def send_round(self):
-        self.send_long()
-        self.send("fits", self.small("bootstrap"))
-        self.send("comparisons", self.small("comparison"))
+        self.send("fits", ("bootstrap", 5 * self.random.randrange(4)))
+        self.send("comparisons", ("comparison", self.random.randrange(4)))
         for _ in range(LONE_IN_A_ROUND):
             self.send("fits", self.small())
-        self.send("batches", *(self.small() for _ in range(IN_A_ROUND - LONE_IN_A_ROUND - 4)))
+        self.send("batches", *(self.small() for _ in range(IN_A_ROUND - LONE_IN_A_ROUND - 3)))
 
-    def waiting(self):
-        uses = [self.call(key, "GET", "usage").json()["keys"][0] for key in KEYS]
-        return sum(use["queued_jobs"] for use in uses), sum(use["queued_members"] for use in uses)
+    def open(self, path, **query):
+        query |= {"status": ["queued", "running"]}
+        return sum(len(self.call(key, "GET", path, params=query).json()["items"]) for key in KEYS)
 
     def ended(self, key, path, record_id):
         """The job or the comparison, or else the batch's members."""
@@ -186,15 +192,16 @@ class Clients:
         return list(map(json.loads, self.call(key, "GET", f"{path}/results").text.splitlines()))
 
 
-def work_through(clients, fits, takeovers):
-    for _ in range(math.ceil(fits / IN_A_ROUND)):
-        while clients.waiting()[1] > 3 * IN_A_ROUND:
-            time.sleep(0.2)
-        clients.send_round()
-    while len(clients.faults.interrupted) < 1.05 * takeovers:
-        if clients.waiting()[0] < 2:
-            clients.send_long()
-        time.sleep(0.2)
+def work_through(clients, fits):
+    rounds = math.ceil(fits / IN_A_ROUND)
+    while rounds or clients.faults.wants_takeovers:
+        if rounds and clients.open("batches") < 3:
+            clients.send_round()
+            rounds -= 1
+        if clients.faults.wants_takeovers:
+            for _ in range(clients.open("fits", metadata="long"), LONG_AT_ONCE):
+                clients.send_long()
+        time.sleep(0.5)
     return {own[2]: clients.ended(*own[:3]) for own in clients.sent}
 
 
@@ -224,10 +231,13 @@ def verdict(clients, answers):
 def main(fits=20_000, takeovers=100):
     keys = ",".join(f"{name}:{key}" for name, key in KEYS.items())
     with Cluster(EGM_API_KEYS=keys, EGM_LEASE_SECONDS=str(LEASE_SECONDS)) as cluster:
-        clients, began = Clients(faults := Faults(cluster.start_redis())), time.monotonic()
+        clients, began = (
+            Clients(faults := Faults(cluster.start_redis(), takeovers)),
+            time.monotonic(),
+        )
         faults.start()
         try:
-            answers = work_through(clients, fits, takeovers)
+            answers = work_through(clients, fits)
         finally:
             faults.done.set()
             faults.join()
