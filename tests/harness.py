@@ -93,6 +93,15 @@ def children(pid):
     return [child.pid for child in psutil.Process(pid).children()]
 
 
+def holds(now, then):
+    """A later release may add fields."""
+    if isinstance(then, dict):
+        return all(holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
 def problem_in(response, status):
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"

@@ -16,7 +16,7 @@ from egm_worker.settings import Settings
 from egm_worker.store import BatchStore, Connection, JobStore, Leases, Overview, Worker
 from egm_worker.store.records import new_id
 from tests import tables
-from tests.harness import QUICK_DEVIANCE, Served
+from tests.harness import QUICK_DEVIANCE, Served, holds
 from tests.service import saved_files
 
 FOLDER = tables.ROOT / "tests" / "data" / "format_1"
@@ -45,15 +45,6 @@ def api(tmp_path_factory):
 
 def result_of(name):
     return RECORDED["answers"][FITS[name]]["result"]
-
-
-def holds(now, then):
-    """A later release may add fields."""
-    if isinstance(then, dict):
-        return all(holds(now[name], value) for name, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
 
 
 def check_cells(api, name, observed, fitted):

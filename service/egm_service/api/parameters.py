@@ -18,6 +18,7 @@ from egm_worker.store import Filter, JobStatus
 
 MOST_WAIT_SECONDS = 55  # Proxies commonly give up after 60.
 
+_LONGEST_PREFER = 1_000  # Unclosed quotes take time in proportion to the square.
 _LISTED = re.compile(r'(?:[^,"]|"(?:[^"\\]|\\.)*")+')  # A comma in quotes separates nothing.
 _PREFERENCE = re.compile(r'\s*([^\s=;]*)\s*(?:=\s*"?([^\s";]*))?')
 
@@ -46,9 +47,9 @@ async def _preferences(
 ) -> Preferences:
     # RFC 7240: the first of a name counts, and one that is not understood is ignored.
     given: dict[str, str] = {}
-    for line in request.headers.getlist("prefer"):
-        for match in filter(None, map(_PREFERENCE.match, _LISTED.findall(line))):
-            given.setdefault(match[1].lower(), match[2] or "")
+    lines = ",".join(request.headers.getlist("prefer"))[:_LONGEST_PREFER]
+    for match in filter(None, map(_PREFERENCE.match, _LISTED.findall(lines))):
+        given.setdefault(match[1].lower(), match[2] or "")
     wait = re.match(r"[0-9]+(\.[0-9]+)?", given.get("wait", ""))
     return Preferences(float(wait[0]) if wait else 0, "respond-async" in given, time.monotonic())
 

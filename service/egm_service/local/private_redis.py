@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +28,10 @@ class PrivateRedis(NamedTuple):
 
 
 @contextlib.contextmanager
-def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
-    """Take the data folder, and run a server on it."""
+def private_redis(
+    data_dir: Path, given_up: Callable[[], bool] = lambda: False
+) -> Iterator[PrivateRedis]:
+    """Take the data folder, and run a server on it. `given_up` ends the wait while it loads."""
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (data_dir / "redis").mkdir(mode=0o700, exist_ok=True)
@@ -64,7 +66,7 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
         # The server inherits the lock, so the folder stays locked for as long as it may write.
         part = Part("redis", [server.path, *arguments], inherited=[lock.fileno()])
         try:
-            if not _has_loaded(part, url):
+            if not _has_loaded(part, url, given_up):
                 said = log.read_text(errors="replace").splitlines()[-3:] if log.exists() else []
                 words = " ".join(line.partition(" # ")[2] for line in said)
                 raise data_folder.cannot_open(data_dir, server, f"Its redis.log ends: {words}")
@@ -86,10 +88,12 @@ def redis_of(data_dir: Path) -> Iterator[str]:
         yield url
 
 
-def _has_loaded(part: Part, url: str) -> bool:
+def _has_loaded(part: Part, url: str, given_up: Callable[[], bool]) -> bool:
     with redis.Redis.from_url(url, retry=None) as client:
         while part.alive:
             with contextlib.suppress(redis.RedisError):
                 return bool(client.ping())
+            if given_up():
+                raise SystemExit
             time.sleep(POLL_SECONDS)
     return False

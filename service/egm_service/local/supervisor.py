@@ -47,7 +47,7 @@ class Supervisor:
         with contextlib.ExitStack() as stack:
             defaults = {"EGM_API_MEMORY_BYTES": str(max(LEAST_API_BYTES, all_memory() // 2))}
             if not os.environ.get("EGM_REDIS_URL"):
-                server = stack.enter_context(private_redis(data_dir))
+                server = stack.enter_context(private_redis(data_dir, lambda: bool(self._signals)))
                 self._parts.append(server.part)
                 # Redis keeps everything in memory, and may double that while it compacts its log.
                 defaults["EGM_MAX_STORE_BYTES"] = str(all_memory() // 3)
