@@ -59,10 +59,11 @@ def test_a_csv_may_have_semicolons_and_decimal_commas(api):
         "grid": {"dimensions": [0]},
     }
     batch = api.post("/v1/comparisons", json=request, headers=WAIT).json()
+    named = QUICK_FIT | {"metadata": {"name": "own"}}
     for path, name in (
         (f"/v1/comparisons/{batch['id']}/summary.csv", "minds-comparison.csv"),
         (f"/v1/fits/{batch['fits'][0]}/result.csv", "minds-result.csv"),
-        (f"/v1/fits/{api.ended(api.submit(QUICK_FIT))['id']}/result.csv", "result.csv"),
+        (f"/v1/fits/{api.ended(api.submit(named))['id']}/result.csv", "own-result.csv"),
     ):
         plain, german = api.get(path), api.get(path, params={"decimal": "comma"})
         assert f'"{name}"' in german.headers["content-disposition"]

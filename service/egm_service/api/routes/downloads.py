@@ -24,6 +24,7 @@ from egm_service.api.problems import RefusedError, declared
 from egm_service.api.routes.batches import summary_of
 from egm_service.api.spools import Spool
 from egm_worker.requests import Id
+from egm_worker.store import BatchRecord, JobRecord
 
 router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 413, 422, 503))
 
@@ -71,14 +72,17 @@ def _names(desk: Desk, job_id: str) -> Names:
     return origin.names if origin else Names()
 
 
+def _name_of(record: JobRecord | BatchRecord) -> str | None:
+    name = (record.table and record.table.filename) or record.metadata.get("name")
+    return name if isinstance(name, str) else None
+
+
 def _of_fit(id: str, tenant: Tenant, service: Service) -> str | None:
-    origin = service.jobs.get(tenant, id, with_result=False).table
-    return origin.filename if origin else None
+    return _name_of(service.jobs.get(tenant, id, with_result=False))
 
 
 def _of_comparison(id: str, tenant: Tenant, service: Service) -> str | None:
-    origin = service.batches.get(tenant, id).table
-    return origin.filename if origin else None
+    return _name_of(service.batches.get(tenant, id))
 
 
 FitsFile = Annotated[str | None, Depends(_of_fit)]

@@ -38,7 +38,7 @@ const workList = (name, query, pages) =>
     }
   }, name);
 
-const nameOf = (work) => String(work.metadata?.name ?? work.table?.filename ?? `Unnamed (${work.id.slice(0, 6)})`);
+const nameOf = (work) => String(work.table?.filename ?? work.metadata?.name ?? `Unnamed (${work.id.slice(0, 6)})`);
 
 function described(work) {
   const { family, dimensions, ...others } = formOf(work);
