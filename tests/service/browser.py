@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from itertools import count
 from urllib.parse import urlencode
 
 from selenium import webdriver
@@ -28,6 +29,7 @@ window.fetch = async (path, options) => {
   return response;
 };
 """
+_VISITS = count()
 _VISIBLE = "return [...document.querySelectorAll(arguments[0])].filter((e) => e.checkVisibility())"
 
 
@@ -39,7 +41,7 @@ class Page(webdriver.Chrome):
         flags = (
             "--headless --disable-gpu --disable-quic --no-first-run --disable-sync "
             "--disable-background-networking --disable-component-update --no-proxy-server "
-            "--window-size=1400,1000"
+            "--window-size=1280,900 --disable-smooth-scrolling --disable-extensions"
         )
         for flag in flags.split() + ["--no-sandbox"] * (os.geteuid() == 0):
             options.add_argument(flag)
@@ -56,8 +58,8 @@ class Page(webdriver.Chrome):
         self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
 
     def open(self, address="", **settings):
-        self.get("about:blank")
-        self.get(f"{self.url}/#{address}{'?' * bool(settings)}{urlencode(settings)}")
+        """A new query makes it a new page, and costs less than a visit to another site."""
+        self.get(f"{self.url}/?{next(_VISITS)}#{address}?{urlencode(settings)}")
         self.one("#table")
 
     @property

@@ -33,9 +33,7 @@ def browser():
 @pytest.fixture
 def page(browser, api, tmp_path):
     browser.set_up(api.base_url, tmp_path)
-    browser.open()
     yield browser
-    browser.get("about:blank")
     for job in running(api):
         api.post(f"/v1/fits/{job}/cancel")
     assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
@@ -52,6 +50,7 @@ def uploads(api, name):
 
 
 def test_from_a_file_to_a_map_that_has_its_own_link(page):
+    page.open()
     rows = ["<img src=x onerror=alert(1)>", "$x$", "=1+1", "Łódź café"]
     lines = [line.split(",")[1:] for line in text_of("caith").splitlines()]
     text = "\n".join(";".join([row, *own]) for row, own in zip(["eye", *rows], lines, strict=True))
@@ -80,6 +79,7 @@ def test_from_a_file_to_a_map_that_has_its_own_link(page):
 
 
 def test_a_corrected_file_is_read_again_and_keeps_its_roles(page):
+    page.open()
     page.choose("shops.csv", COUNTS)
     page.is_read("total 193")
     page.select("[aria-label='Role of cola']", "ignore")
@@ -93,6 +93,7 @@ def test_a_corrected_file_is_read_again_and_keeps_its_roles(page):
 
 
 def test_going_back_to_a_fit_brings_its_name_form_curl_and_downloads(page):
+    page.open()
     page.choose("a.csv", COUNTS)
     page.is_read()
     page.type("[name=dimensions]", "1")
@@ -108,12 +109,12 @@ def test_going_back_to_a_fit_brings_its_name_form_curl_and_downloads(page):
     page.execute_script("history.go(-2)")
     eventually(lambda: page.shown_id == first)
     page.execute_script("release()")
-    for _ in ("as it is", "after loading it again"):
+    for step in (lambda: None, page.refresh):
+        step()
         page.says("#brief", "3 rows (shop)")
         page.is_read("a.csv")
         assert page.values("[name=dimensions]") == ["1"]
         assert "@a.csv" in page.says("#curl", '"dimensions":1')
-        page.refresh()
     assert "north" in page.download("CSV", "a-result.csv")
     page.type("[name=dimensions]", Keys.BACKSPACE, "2")
     page.one("#edited")
@@ -121,6 +122,7 @@ def test_going_back_to_a_fit_brings_its_name_form_curl_and_downloads(page):
 
 
 def test_the_form_suits_the_file_that_was_chosen_last(page, api):
+    page.open()
     before = uploads(api, "karate.csv")
     page.hold("filename=karate")
     page.select("#example", "karate")
@@ -146,6 +148,7 @@ def test_the_form_suits_the_file_that_was_chosen_last(page, api):
     ids=["survey", "matches", "edges"],
 )
 def test_it_asks_what_doubtful_data_are(page, text, family, fitted):
+    page.open()
     page.choose("own.csv", text)
     page.one("#question")
     page.press("#fit:enabled")
@@ -158,6 +161,7 @@ def test_it_asks_what_doubtful_data_are(page, text, family, fitted):
 
 
 def test_roles_are_changed_above_the_columns_and_bring_their_controls(page, api):
+    page.open()
     name = f"{uuid.uuid4().hex}.csv"
     page.choose(name, text_of("color_layers").replace("row,column,layer,", "eye,hair,town,"))
     page.says("#roles-problem", "Choose the roles “Row”, “Column” and “Count”")
@@ -179,6 +183,7 @@ def test_roles_are_changed_above_the_columns_and_bring_their_controls(page, api)
 
 
 def test_an_example_is_ranked_with_intervals_and_its_curl_runs(page):
+    page.open()
     page.select("#example", "baseball_games")
     page.is_read()
     assert page.values("[name=order_effect], [name=ties]") == [True, ""]
@@ -224,27 +229,21 @@ def test_nothing_is_left_running_unseen(page, api):
     assert running(api) == []
 
 
-def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, service):
+def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, cluster):
+    """There is no worker, so the fit lasts as long as it is needed."""
     key = "0123456789abcdef"
-
-    def started(port):
-        process = service.start(*EGM, "api", "--port", port, EGM_API_KEYS=key)
-        return process, process.wait_for(r"is at (http\S+:(\d+))\S*\n")
-
-    process, (url, port) = (own := started(0))[0], own[1].groups()
-    api, page.url = service.client(url, key), url
-    page.open(f"tables/{api.upload('friend')['id']}", **SLOW)
+    page.url = str(cluster.start_api(EGM_API_KEYS=key).base_url).rstrip("/")
+    page.open()
     page.type("#key", key, Keys.ENTER)
-    page.press("#fit:enabled")
+    page.press("#try")
     page.one("#working")
-    process.kill()
+    cluster.api.kill()
     page.one("#away")
-    process = started(port)[0]
+    cluster.start(*EGM, "api", "--port", page.url.rpartition(":")[2], EGM_API_KEYS=key)
     eventually(lambda: not page.all("#away"))
-    api.post(f"/v1/fits/{page.shown_id}/cancel")
+    cluster.client(page.url, key).post(f"/v1/fits/{page.shown_id}/cancel")
     page.one("#canceled")
     page.get("about:blank")
-    process.kill()
 
 
 def test_a_search_finds_a_label_or_says_that_there_is_none(page, api):
@@ -264,6 +263,7 @@ def test_a_search_finds_a_label_or_says_that_there_is_none(page, api):
 
 @pytest.mark.parametrize("screen", [DESK, PHONE], ids=["desk", "phone"])
 def test_every_control_is_in_reach_of_the_keyboard_and_covered_by_nothing(page, screen):
+    page.open()
     page.resize(*screen)
     page.select("#example", "friend")
     page.is_read()
@@ -285,6 +285,7 @@ def test_every_control_is_in_reach_of_the_keyboard_and_covered_by_nothing(page, 
 
 
 def test_on_a_phone_the_map_comes_into_view_and_takes_a_tap_and_a_pinch(page):
+    page.open()
     page.resize(*PHONE)
     page.press("#try")
     page.one("#map text.rows")
@@ -302,6 +303,7 @@ def test_on_a_phone_the_map_comes_into_view_and_takes_a_tap_and_a_pinch(page):
 
 
 def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):
+    page.open()
     page.choose("shops.csv", COUNTS + "Total,1,1,1\n")
     assert page.one("#totals-problem").text.endswith("Set “Totals are” to “dropped” or “kept”.")
     page.select("[name=totals][aria-invalid]", "drop")
@@ -344,6 +346,7 @@ def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):
     answers = [api.post("/v1/tables", content=text, params=query) for text, query in files]
     answers += [api.post("/v1/fits", json=QUICK_FIT | {"model": own}) for own in models]
     assert {own.status_code for own in answers} == {422}
+    page.open()
     explained = page.execute_async_script(
         "import('./static/wording.js').then((m) => arguments[1](arguments[0].map(m.explained)))",
         [own.json() for own in answers],
@@ -358,6 +361,7 @@ def test_earlier_work_is_reopened_changed_and_deleted(page, api):
     name = f"{uuid.uuid4().hex}.csv"
     table = api.upload("mental_health", filename=name)
     job = api.submit({"table": table, "model": {"dimensions": 1}, "options": {"seed": 7}})
+    page.open()
     page.press("#to-work")
     page.type("#earlier input", name[:12])
     page.says(f"#fits [data-id='{job}']", name)
