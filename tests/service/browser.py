@@ -130,8 +130,8 @@ class Page(webdriver.Chrome):
     def download(self, button, name):
         self.one("#downloads")
         self.find_element("xpath", f"//*[@id='downloads']/button[.='{button}']").click()
-        eventually((self.folder / name).exists)
-        return (self.folder / name).read_text(encoding="utf-8-sig")
+        saved = self.folder / name
+        return eventually(lambda: saved.exists() and saved.read_text(encoding="utf-8-sig"))
 
     def run_curl(self):
         commands = self.says("#curl", "curl")

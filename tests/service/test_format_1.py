@@ -83,7 +83,8 @@ def test_a_stored_fit_has_its_pictures_and_exports(api, name):
         if picture != "trace":
             labels = {*result["rows"]["labels"], *result["columns"]["labels"]}
             assert labels <= set(saved_files.texts_in(svg))
-    assert api.get(f"{path}/map.png").content.startswith(b"\x89PNG")
+    first = api.get(f"{path}/overview").json()["pictures"][0]
+    assert api.get(f"{path}/{first}.png").content.startswith(b"\x89PNG")
     for kind, check in saved_files.EXPORT_CHECKS.items():
         check(api.get(f"{path}/result.{kind}").content, result)
 

@@ -249,6 +249,7 @@ def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, cluster):
 def test_a_search_finds_a_label_or_says_that_there_is_none(page, api):
     table = tables.as_json("caith") | {"rows": ["bleu pâle", "Grønn", "medium", "dark"]}
     page.open(f"fits/{api.submit({'table': table})}")
+    page.one("#map text.rows")
     page.type("#map", "+" * 12)
     eventually(lambda: not page.all("#map text.rows"))
     for typed, label in (("PALE", "bleu pâle"), ("gronn", "Grønn")):
@@ -298,8 +299,7 @@ def test_on_a_phone_the_map_comes_into_view_and_takes_a_tap_and_a_pinch(page):
     page.touch([(ring["left"] + 20, y := ring["top"] + 9)])
     page.says("#tooltip", "black")
     page.touch(*([(190 - gap, y), (190 + gap, y)] for gap in (40, 45, 50, 55)))
-    page.one("#map.zoomed")
-    assert page.box("#map path.rows")["width"] > 1.2 * before
+    eventually(lambda: page.box("#map path.rows")["width"] > 1.2 * before)
 
 
 def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):

@@ -33,6 +33,18 @@ start(() => {
     </div>`;
 });
 
+// The page moves once a fit is sent, so the second half of a double click would hit something else.
+let pressed = null;
+for (const type of ["mousedown", "click"]) {
+  addEventListener(type, (event) => {
+    if (event.detail < 2) pressed = event.target;
+    else if (pressed?.matches("#fit, #compare, #try")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  }, { capture: true });
+}
+
 for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;

@@ -39,6 +39,8 @@ export class Plane extends Component {
       if (width) this.setState({ size: { width, height } });
     });
     this.observer.observe(this.frame);
+    const { width, height } = this.frame.getBoundingClientRect();
+    this.setState({ size: { width, height } });
   }
 
   componentWillUnmount() {
