@@ -14,6 +14,7 @@ from egm_core.arrays import Floats, Mask
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
 _MARKER, _PER_INCH = 3.5, 72
+_FINER = 8  # Text is measured large, since small letters are rounded to whole pixels.
 
 
 class Label(NamedTuple):
@@ -32,7 +33,7 @@ def place(
     Gives whether each was placed.
     """
     to_points = axes.transData + Affine2D().scale(scale := _PER_INCH / axes.figure.dpi)
-    renderer: Any = RendererAgg(1, 1, _PER_INCH)  # type: ignore[no-untyped-call]
+    renderer: Any = RendererAgg(1, 1, _FINER * _PER_INCH)  # type: ignore[no-untyped-call]
     frame = np.multiply(axes.get_window_extent().extents, scale)
     centres = to_points.transform(markers).reshape(-1, 2)
     taken = np.hstack([centres - _MARKER, centres + _MARKER])
@@ -45,7 +46,7 @@ def place(
             font = FontProperties(family=["monospace"], size=size + 2, weight="bold")
         lines = label.text.split("\n")
         wide = max(renderer.get_text_width_height_descent(own, font, False)[0] for own in lines)
-        half = np.array([wide + 3, 1.2 * size * len(lines)]) / 2
+        half = np.array([wide / _FINER + 3, 1.2 * size * len(lines)]) / 2
         origin = to_points.transform(label.point)
         anchors = origin + directions * (reaches + label.radius)
         middles = anchors + np.clip(2 * directions, -1, 1) * half
