@@ -76,7 +76,7 @@ async def _table_filter(
         list[Annotated[str, Field(pattern=f"^{tags.NAME}(:|$)", max_length=tags.LONGEST_PAIR)]],
         Query(max_length=tags.MOST_NAMES, description="NAME:VALUE, or NAME. All must be there."),
     ] = [],  # noqa: B006
-    id: Annotated[list[Id], Query(max_length=1_000, description="Only these.")] = [],  # noqa: B006
+    id: Annotated[list[Id], Query(max_length=200, description="Only these.")] = [],  # noqa: B006
 ) -> Filter:
     return Filter((), id, created_after, created_before, metadata)
 
