@@ -14,7 +14,7 @@ from redis.retry import Retry
 PREFIX = "egm:"
 # Celery's control channel. It subscribes by pattern, and Redis allows only the very same pattern.
 _CONTROL = f"{PREFIX}celery.pidbox"
-RIGHTS = f"~egm:* &egm:* &{_CONTROL} +@all -@dangerous +info"
+RIGHTS = f"~egm:* resetchannels &egm:* &{_CONTROL} +@all -@dangerous +info"
 
 _OLDEST = (6, 2)
 # The commands that the scripts, the store and Celery use, by their least number of arguments.

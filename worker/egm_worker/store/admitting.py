@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from egm_worker.metadata import Metadata, tags_of
 from egm_worker.server import PREFIX
 from egm_worker.store.connection import Connection, stored_as
-from egm_worker.store.pieces import PIECE_BYTES, Staging
+from egm_worker.store.pieces import ALLOCATED, PIECE_BYTES, Staging
 from egm_worker.store.records import Blob, Kind, new_id, refusal
 
 _RECORD_BYTES = 1_200  # What Redis spends on a record beside its values.
@@ -62,7 +62,9 @@ def accept(connection: Connection, admission: Admission, draft: Draft) -> str:
     own = {"callback": admission.callback.encode()}
     if metadata := admission.metadata:
         own |= {"metadata": json.dumps(metadata).encode(), "tags": tags_of(metadata).encode()}
-    draft = draft._replace(fields={**draft.fields, **own})
+    draft = draft._replace(
+        fields={**draft.fields, **own}, reserved=round(ALLOCATED * draft.reserved)
+    )
     asked = _asked(admission, draft)
     for part in draft.parts.values():
         asked["bytes"] += sum(map(len, part.values())) + _FIELD_BYTES * len(part)

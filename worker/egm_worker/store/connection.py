@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from egm_worker.server import PREFIX, client_for
-from egm_worker.store.pieces import LONG, PIECE_BYTES, Staging, pieces_of
+from egm_worker.store.pieces import ALLOCATED, LONG, PIECE_BYTES, Staging, pieces_of
 from egm_worker.store.records import (
     FORMAT_VERSION,
     Kind,
@@ -38,7 +38,7 @@ def _scripts() -> dict[str, str]:
     reading = (
         f"local PREFIX, CHANGES, FORMAT = '{PREFIX}', '{CHANGES}', {FORMAT_VERSION}\n"
         f"local QUEUES, FIT_SECONDS = {{{queues}}}, {{{', '.join(map(str, FIT_SECONDS))}}}\n"
-        f"local LONG, PIECE_BYTES = '{LONG.decode()}', {PIECE_BYTES}\n"
+        f"local LONG, PIECE_BYTES, ALLOCATED = '{LONG.decode()}', {PIECE_BYTES}, {ALLOCATED}\n"
     ) + sources.pop("_records")
     writing = reading + "".join(sources.pop(name) for name in _LIBRARIES)
     scripts = {}

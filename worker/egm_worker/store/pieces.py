@@ -12,6 +12,7 @@ from egm_worker.store.records import new_id, refusal
 
 PIECE_BYTES = 262_000  # With its header, just within one of the sizes that Redis allocates.
 LONG = b"\x01egm-long:"  # Then NAME:SIZE. It stands in a record for the value.
+ALLOCATED = 1.25  # Redis rounds a value's memory up by as much as this, so reservations do too.
 
 _STAGED_SECONDS = 60
 _FIELDS_AT_A_TIME = 1_000

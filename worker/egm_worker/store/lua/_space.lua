@@ -93,8 +93,9 @@ local function no_room(tenant, bytes, staged)
   end
 end
 
--- Make a record's reservation at least this large, or say why it cannot be.
-local function reserve(kind, id, bytes)
+-- Make a record's reservation hold a payload of this size, or say why it cannot be.
+local function reserve(kind, id, payload)
+  local bytes = math.ceil(ALLOCATED * payload)
   local tenant, reserved = get(kind, id, 'tenant', 'reserved')
   local short = bytes - (reserved or 0)
   if short > 0 then
@@ -105,6 +106,6 @@ end
 local function spend(kind, id, field, bytes)
   local before, reserved = get(kind, id, field, 'reserved')
   account(kind, id, field, (before or 0) + bytes)
-  account(kind, id, 'reserved', math.max(0, (reserved or 0) - bytes))
+  account(kind, id, 'reserved', math.max(0, (reserved or 0) - math.ceil(ALLOCATED * bytes)))
 end
 
