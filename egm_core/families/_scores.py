@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit
 
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
@@ -171,4 +171,8 @@ def extreme_difficulty(abilities: Floats, *, passed: bool) -> float:
     """Of an item that all of these people passed, or all failed."""
     total = len(abilities) - EXTREME_SCORE if passed else EXTREME_SCORE
     bounds = abilities.min() - _WIDEST_GAP, abilities.max() + _WIDEST_GAP
-    return float(brentq(lambda difficulty: expit(abilities - difficulty).sum() - total, *bounds))
+    return float(
+        scipy.optimize.brentq(
+            lambda difficulty: expit(abilities - difficulty).sum() - total, *bounds
+        )
+    )

@@ -1,7 +1,7 @@
 """Ranks, and what the abilities' covariance says of any two players and of each one's rank."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from egm_core.arrays import Floats, Indices
 
@@ -41,7 +41,9 @@ def quasi_errors(covariance: Floats) -> Floats:
         return float(np.vdot(gaps, gaps)), 4 * own * (gaps / both).sum(axis=1)
 
     start = np.log((variances * others).sum(axis=1) / (2 * len(variances) - 2))
-    return np.asarray(np.exp(minimize(misfit, start, jac=True, method="L-BFGS-B").x / 2))
+    return np.asarray(
+        np.exp(scipy.optimize.minimize(misfit, start, jac=True, method="L-BFGS-B").x / 2)
+    )
 
 
 def rank_limits(abilities: Floats, covariance: Floats, confidence: float) -> Floats:

@@ -1,6 +1,10 @@
 """What every declaration of input and of output is built from."""
 
+import ast
+import inspect
+from functools import cache
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import (
@@ -8,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -53,10 +58,28 @@ class Report(BaseModel):
     """Output. A NaN or an infinity in it is a fault, and fails here rather than at a client."""
 
     model_config = ConfigDict(
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        json_schema_serialization_defaults_required=True,
+        allow_inf_nan=False, json_schema_serialization_defaults_required=True, defer_build=True
     )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        """Pydantic can read the fields' docstrings at import, but that slows every command."""
+        schema = handler(core)
+        fields = handler.resolve_ref_schema(schema).get("properties", {})
+        for own in cls.__mro__[: cls.__mro__.index(Report)]:
+            for name, text in _docstrings(own) if issubclass(own, Report) else ():
+                fields.get(name, {}).setdefault("description", text)
+        return schema
+
+
+@cache
+def _docstrings(kind: type) -> list[tuple[str, str]]:
+    found = []
+    for pair in pairwise(getattr(ast.parse(inspect.getsource(kind)).body[0], "body", ())):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found.append((name, inspect.cleandoc(text)))
+    return found
 
 
 def absent_from_older(*names: str) -> ConfigDict:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import betaln
 
 from egm_core.arrays import Floats, Indices
@@ -80,7 +80,7 @@ class NegativeBinomial(Likelihood):
             )
 
         bounds = np.log(_LEAST), np.log(_MOST) + max(logs.max(), 0)
-        best = minimize_scalar(loss, bounds=bounds, options={"xatol": _SETTLED})
+        best = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": _SETTLED})
         if loss(bounds[1]) <= best.fun + _SETTLED:
             return _NoSpread()
         return NegativeBinomial(float(np.exp(best.x)))

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy.linalg import null_space
-from scipy.optimize import linprog
 
 from egm_core.arrays import Floats, Indices, Mask, listed
 from egm_core.data import CellData
@@ -136,5 +136,5 @@ def _separation(counted: Floats, zeros: Floats) -> Floats:
     moves = np.unique(np.round(zeros @ free / DEPENDENT**0.5) * DEPENDENT**0.5, axis=0)
     if not moves.any():
         return np.zeros(counted.shape[1])
-    best = linprog(moves.sum(axis=0), moves, np.zeros(len(moves)), bounds=(-1, 1))
+    best = scipy.optimize.linprog(moves.sum(axis=0), moves, np.zeros(len(moves)), bounds=(-1, 1))
     return np.asarray(free @ best.x * (best.fun < -(DEPENDENT**0.5)))

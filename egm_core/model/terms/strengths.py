@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
 from scipy.linalg import pinvh
-from scipy.optimize import linprog
 from scipy.sparse.csgraph import connected_components
 
 from egm_core.arrays import Floats, Mask, sums
@@ -91,7 +91,7 @@ class Strengths(Term):
         ties = (scores == 0) * 1.0
         gaps = self.pairings.design[i].multiply((scores[j] - scores[others])[:, None])
         lags: Any = -sparse.hstack([gaps, (ties[j] - ties[others])[:, None]], "csr")
-        best = linprog(lags.sum(axis=0), lags, np.zeros(len(i)), bounds=(-1, 1))
+        best = scipy.optimize.linprog(lags.sum(axis=0), lags, np.zeros(len(i)), bounds=(-1, 1))
         return sums(i, lags @ best.x < -_MOVED, n) > 0
 
     def _one_by_one(self, cells: Cells) -> Mask:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from egm_core.arrays import Floats, Indices
 from egm_core.kernels.base import Stage
@@ -116,7 +116,7 @@ class Reduced(ABC):
         options: dict[str, Any] = {"ftol": max(tolerance, self.tolerance), "gtol": 0}
         options |= {"maxcor": _MEMORY, "maxiter": steps, "maxfun": np.inf}
         how: Any = {"method": "L-BFGS-B", "jac": True, "callback": stepped, "options": options}
-        minimize(evaluate, np.zeros(len(origin)), **how)
+        scipy.optimize.minimize(evaluate, np.zeros(len(origin)), **how)
         run.converged = run.iterations < max_iterations
 
     def columns(self, phi: Floats) -> Floats:

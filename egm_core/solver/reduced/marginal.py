@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from egm_core.arrays import Floats, Indices, pieces
 from egm_core.kernels.chain import Chain
@@ -133,7 +133,7 @@ class Marginal(Reduced):
         if not self._single or len(self._law.mean) > GRIDDED:
             return self
         coarse = self.with_spacing(min(_COARSER * self._law.spacing, COARSEST))
-        order = KDTree(coarse.moments(phi)[0], _NEIGHBOURS).indices
+        order = scipy.spatial.KDTree(coarse.moments(phi)[0], _NEIGHBOURS).indices
         other = copy.copy(self)
         other._pieces = [Piece(order[own]) for own in pieces(0, len(order), _NEIGHBOURS)]
         other._pieces = [
