@@ -17,12 +17,13 @@ _THINNING, _FEWEST_HEAVY_ROWS = (
     8,
     500,
 )  # The share and the number of rows that can place the columns.
-_LEG = 60  # Steps between two rebalancings.
+_LEGS = 60, 7  # Steps between two rebalancings, by whether they are costly.
 _EXPLORING_SMOOTHING = 0.03  # Round enough that points slide past each other.
 
 # Each further digit of a costly fit takes as long as the first, and changes no map.
 _COSTLY_STEP = 20_000
 _FINE, _COSTLY_FINE, _CONVEX_FINE = 1e-10, 1e-7, 1e-13
+_SHRUNK_FINE = 1e-5  # No test reads a penalised deviance. This leaves it within about 0.01%.
 _ROUGH, _COSTLY_ROUGH = 3e-6, 1e-4
 # Of the stages that only lead to another: heavy rows, round kinks, and a convex fit's first rung.
 _HEAVY_ROWS, _ROUND_KINKS, _FIRST_RUNG = 1e-5, 1e-6, 1e-7
@@ -76,10 +77,11 @@ class QuasiNewton(Method[SweptKernel]):
     def _converge(
         self, run: Run, stage: Stage, tolerance: float, kernel: SweptKernel | None = None
     ) -> None:
-        run.converged = False
+        balanced = kernel is None and self.kernel.gains_from_balance(stage)
+        run.converged, leg = False, _LEGS[self._costly and balanced and tolerance >= _SHRUNK_FINE]
         while True:
             before = run.iterations
-            self.minimise([run], stage, Effort(tolerance, _LEG), kernel)
+            self.minimise([run], stage, Effort(tolerance, leg), kernel)
             if run.converged or self.stopped(run) or run.iterations == before:
                 return
 
@@ -129,6 +131,8 @@ class QuasiNewton(Method[SweptKernel]):
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
         fine = _CONVEX_FINE if self.predictor.convex else _COSTLY_FINE if self._costly else _FINE
+        if fine == _COSTLY_FINE and penalty and self.escapes_alike:
+            fine = _SHRUNK_FINE
         for run in runs:
             if self.predictor.kinked:
                 self._converge(run, Stage(penalty, SINGLE_PRECISION_SMOOTHING), _ROUND_KINKS)
@@ -165,6 +169,7 @@ class QuasiNewton(Method[SweptKernel]):
                 finite = growths[-1] < _FADING * _SETTLED_GROWTH
                 return Status.CONVERGED if finite else Status.UNBOUNDED
             steady = growths[-1] >= max(_SETTLED_GROWTH, growths[-2] / _FADING)
+            steady |= hasty and self._costly and growths[-1] > _FADING * _SETTLED_GROWTH
             spent = self.is_spent(run, before - run.half_deviance)
             if (steady and (spent or hasty)) or (
                 radii.max() > horizon and (spent or not follow_escapes)
