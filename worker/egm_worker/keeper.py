@@ -32,9 +32,11 @@ class Keeper(threading.Thread):
         self._crashes: deque[str] = deque()
         self._disowned_since: dict[str, float] = {}
         self._draining = False
+        self._news = threading.Event()
 
     def note_crash(self, owner: str) -> None:
         self._crashes.append(owner)
+        self._news.set()
 
     def drain(self) -> None:
         """Stop counting as a live worker, but go on renewing what is still running."""
@@ -56,7 +58,8 @@ class Keeper(threading.Thread):
                 log.warning("redis_unavailable", extra={"error": cause_of(error)})
             except Exception:  # Leases must outlive any one bad tick.
                 log.exception("keeper_error")
-            time.sleep(self._settings.tick_seconds)
+            self._news.wait(self._settings.tick_seconds)
+            self._news.clear()
 
     def _tick(self) -> None:
         self._renew()
