@@ -91,11 +91,6 @@ local function adopt(kind, id)
     end
     call('HSET', key(kind, id), 'tenant', (get(above_kind, above, 'tenant')))
   elseif not index then
-    if child then -- Its replicates have other estimates than today's, so it begins again.
-      close_job(id)
-      call('HDEL', key(kind, id), 'replicates', 'replicates_done')
-      hand_back(id)
-    end
     call('SADD', TENANTS, tenant)
     call('HSET', key(kind, id), 'index', kind)
     local bytes = 0
@@ -107,11 +102,13 @@ local function adopt(kind, id)
       account_blob(tenant, digest, 1)
     end
   end
-  if is_open(status) then
-    call('HSET', key(kind, id), 'format', FORMAT) -- What it stores from now on may be in pieces.
-    if kind == 'batch' then
-      account(kind, id, 'members', (members_left(id)))
-    end
+  if child and get('batch', child, 'format') == '1' then
+    -- Its replicates have other estimates than today's, so it begins again.
+    close_job(id)
+    call('HDEL', key(kind, id), 'replicates', 'replicates_done')
+    hand_back(id)
+  elseif kind == 'batch' and is_open(status) then
+    account(kind, id, 'members', (members_left(id)))
   end
   return true
 end

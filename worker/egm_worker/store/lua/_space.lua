@@ -26,6 +26,9 @@ local function keep(holder, value)
   if name then
     call('PERSIST', key('long', name))
     call('SADD', holder .. ':long', name)
+    if redis.pcall('HGET', holder, 'format') == '1' then -- A reader of that format must refuse it now.
+      call('HSET', holder, 'format', FORMAT)
+    end
   end
   return value
 end

@@ -13,7 +13,7 @@ end
 call('HSET', STORE, 'cursor', following)
 if following == '0' then
   call('HSET', STORE, 'format', FORMAT)
-  call('UNLINK', PREFIX .. 'backlog', PREFIX .. 'sequence', key('queue', '3-batch'),
+  call('UNLINK', PREFIX .. 'backlog', key('queue', '3-batch'),
     key('claimed_through', 'quick'), key('claimed_through', 'long'), key('claimed_through', 'batch'))
   return 1
 end
