@@ -20,7 +20,10 @@ WORK_ALLOWED = 2e6  # In the units of Kernel.step_work: about two seconds.
 _FOR_BASINS = 0.7  # The share of that which may go to finding them. The rest is for their verdicts.
 # The starts agree when fewer than this share would find something new. They also do when this
 # share have come to a finite leader, or twice it to so many leaders, and a round has varied those.
-_UNSEEN_SHARE, _LEADING_SHARE, _LEADERS = 0.04, 1 / 3, 3
+_UNSEEN_SHARE, _LEADING_SHARE, _LEADERS = 0.02, 1 / 3, 3
+# A better optimum may draw one start in twenty, so that takes so many starts or so much work.
+_AMPLE_STARTS, _AMPLE_WORK = 84, 3e5
+_RUGGED = 5  # With so many basins, rounds are doubled where that adds little to their cost.
 _JUDGED_AT_ONCE = 8  # Each batch of verdicts raises the bar for the next.
 _SAME_OPTIMUM = 1e-8  # The relative difference that convergence leaves between two runs to it.
 _ABOVE_NOISE = 10
@@ -231,9 +234,12 @@ class Search:
         spent = self.method.monitor.work - self._work_before
         allowed = WORK_ALLOWED * _FOR_BASINS
         dear = done >= self._most or spent * (done + ROUND) / done > allowed
-        return 0 if dear or self._agreed() else ROUND
+        if dear or self._agreed(ample=done >= _AMPLE_STARTS or spent >= _AMPLE_WORK):
+            return 0
+        cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
+        return min(ROUND * (1 + (cheap and len(self.basins) >= _RUGGED)), self._most - done)
 
-    def _agreed(self) -> bool:
+    def _agreed(self, *, ample: bool) -> bool:
         if self.runs_off_plainly:
             return True
         rested = [basin for start, basin in self.starts if not start.far_out]
@@ -242,7 +248,7 @@ class Search:
         finite = ranked[0].run.status is Status.CONVERGED
 
         def lead(leaders: list[Basin], share: float) -> bool:
-            varied = all(basin in rested[:-ROUND] for basin in leaders) and done >= 2 * ROUND
+            varied = all(basin in rested[:-ROUND] for basin in leaders) and done >= 2 * ROUND and ample
             return varied and sum(map(rested.count, leaders)) >= share * done
 
         if finite and (self.method.one_start_will_do or lead(ranked[:1], _LEADING_SHARE)):
