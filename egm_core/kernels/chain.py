@@ -69,6 +69,10 @@ class Chain:
         """Each line's second derivatives in its own slots."""
         return self._own(side, curvatures, residuals)[0]
 
+    def fisher(self, curvatures: Floats) -> Points:
+        """The diagonal of the Hessian's expectation."""
+        return Points(*(self._own(side, curvatures, None)[1] for side in SIDES))
+
     def hessian(self, curvatures: Floats, residuals: Floats | None) -> Hessian:
         rows, row_fisher, left = self._own(ROWS, curvatures, residuals)
         columns, column_fisher, _ = self._own(COLUMNS, curvatures, residuals)

@@ -36,8 +36,8 @@ _NEW_AXIS = 0.01  # The noise on an axis that an earlier fit lacked. An empty on
 # Squeezing in: the extra axis's first size, the kinks' smoothing, the effort while the axis is
 # free, and the penalties that flatten it with the effort at each. All are rough: they only
 # choose a basin.
-_LIFT, _SMOOTHING, _LIFTED = 0.3, 0.1, Effort(1e-3, 15)
-_SQUEEZES, _SQUEEZED = (0.1, 0.5, 3, 20), Effort(1e-3, 4)
+_LIFT, _SMOOTHING, _LIFTED = 0.3, 0.1, Effort(1e-3, 15, gliding=True)
+_SQUEEZES, _SQUEEZED = (0.1, 0.5, 3, 20), Effort(1e-3, 4, gliding=True)
 
 
 class Method(ABC, Generic[_K]):

@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     # Far from an optimum the Hessian is indefinite, and the damping that mends it makes the steps
     # short. With this, they use its expectation until they come near.
     scoring: bool = False
+    gliding: bool = False  # It only chooses a basin, and many cheap steps do that best.
 
 
 class Mark(NamedTuple):

@@ -79,7 +79,7 @@ class Search:
             finally:
                 monitor.starts_done += count
             if len(self.starts) <= count + 1:  # The first verdicts steer the other rounds.
-                self._judge()
+                self._judge(first=not self.method.escapes_alike)
         self._judge()
         return self
 
@@ -169,11 +169,11 @@ class Search:
                 basin.floor = floor
         self._exploring, self._finishing = [], self._finishing + runs
 
-    def _judge(self, *, replaced: bool = False) -> None:
-        """Give verdicts, best first, to the basins that could still be the answer."""
+    def _judge(self, *, first: bool = False, replaced: bool = False) -> None:
+        """Give verdicts, best first, to the basins that could still be the answer, or to one."""
         method, lost = self.method, []
         most = 1 if method.basins_are_dear else None if self._follow_escapes else _JUDGED_AT_ONCE
-        while runs := self._contenders()[:most]:
+        while runs := self._contenders()[: 1 if first else most]:
             if self.penalty or not self.kernel.layout.ridge.any():
                 method.to_penalty(runs, self.penalty)
             else:
@@ -183,6 +183,8 @@ class Search:
             # A start far out, from an escape or from a fit in other units, can overflow.
             lost += [run for run in runs if not (replaced or run.half_deviance < np.inf)]
             self.basins = [basin for basin in self.basins if basin.run not in lost]
+            if first:
+                break
         if lost:
             self.starts = [pair for pair in self.starts if pair[1].run not in lost]
             self._add([], [Run(self._make.spectral()[0], self.penalty) for _ in lost])
@@ -248,7 +250,9 @@ class Search:
         finite = ranked[0].run.status is Status.CONVERGED
 
         def lead(leaders: list[Basin], share: float) -> bool:
-            varied = all(basin in rested[:-ROUND] for basin in leaders) and done >= 2 * ROUND and ample
+            varied = (
+                all(basin in rested[:-ROUND] for basin in leaders) and done >= 2 * ROUND and ample
+            )
             return varied and sum(map(rested.count, leaders)) >= share * done
 
         if finite and (self.method.one_start_will_do or lead(ranked[:1], _LEADING_SHARE)):

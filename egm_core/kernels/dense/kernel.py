@@ -147,12 +147,21 @@ class DenseKernel(Kernel):
 
         In the starts that are `expected`, Fisher's information stands in for the Hessian.
         """
-        chain = Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
+        chain = self._chain(at, stage)
         residuals = None if expected is True else at.residuals
         if not isinstance(expected, bool):
             residuals = at.residuals * ~expected[:, None, None]
         hessian = self.hessian(chain, at.curvatures, residuals)
         return self._gradient(chain, at, stage), hessian
+
+    def gradient(self, at: Evaluation, stage: Stage) -> Floats:
+        return self._gradient(self._chain(at, stage), at, stage)
+
+    def fisher(self, at: Evaluation, stage: Stage) -> Points:
+        return self._chain(at, stage).fisher(at.curvatures)
+
+    def _chain(self, at: Evaluation, stage: Stage) -> Chain:
+        return Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
 
     def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:
         hessian = chain.hessian(curvatures, residuals)
@@ -171,8 +180,7 @@ class DenseKernel(Kernel):
 
     def diagonal(self, theta: Floats, smoothing: float) -> tuple[float, Floats]:
         at = self.evaluate(theta[None].copy(), stage := Stage(0.0, smoothing))
-        fisher = self.derivatives(at, stage, expected=True)[1].fisher
-        return float(at.half_deviance[0]), self.layout.pull(fisher, power=2)[0, :]
+        return float(at.half_deviance[0]), self.layout.pull(self.fisher(at, stage), power=2)[0, :]
 
     def total_slopes(self, theta: Floats) -> Points:
         """Of each row's and each column's fitted total, (lines, parameters)."""
@@ -194,10 +202,9 @@ class DenseKernel(Kernel):
     def flatness(self, theta: Floats, stage: Stage) -> tuple[float, float]:
         """The gradient's norm, and the least curvature of the cells that could escape."""
         at, counts = self.evaluate(theta[None].copy(), stage), self.counts.values
-        chain = Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
         extreme = self.observed & ((counts == 0) | (counts == self.problem.likelihood.ceiling))
         least = at.curvatures[0][extreme].min(initial=np.inf)
-        return float(np.abs(self._gradient(chain, at, stage)).max(initial=0)), float(least)
+        return float(np.abs(self.gradient(at, stage)).max(initial=0)), float(least)
 
     def bend(self, at: Evaluation, change: Floats, stage: Stage) -> Floats:
         """The gradient that a step creates only because the log rates are not linear in it."""

@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, pieces
 from egm_core.kernels.base import FINAL_SMOOTHING, Stage
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, Method
-from egm_core.solver.newton import first_guess, relocation, sharing
+from egm_core.solver.newton import first_guess, gliding, relocation, sharing
 from egm_core.solver.runs import Effort, Run
 
 # Basins are found under this penalty, in the kernel's firmness, so that every start comes to rest.
@@ -23,7 +23,7 @@ _SMOOTHINGS = (1e-3, 1e-4, 1e-5, FINAL_SMOOTHING)
 _FADING_SMOOTHING = 0.03  # Times the root of the penalty. Smoothing itself pushes points apart.
 
 _SAME_BASIN = 3e-6
-_WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40), Effort(_SAME_BASIN, 80)
+_WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40, gliding=True), Effort(_SAME_BASIN, 80)
 # Most finite optima are reached in the first leg. A start that is still moving then, with a point
 # at this distance, is likely to be leaving.
 _FIRST_LEG, _SECOND_LEG, _LEAVING = Effort(_SAME_BASIN, 14), Effort(_SAME_BASIN, 66, 0), 4
@@ -32,6 +32,9 @@ _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
 _ON_A_RUNG, _SHARPENING = Effort(1e-7, 60, 1), Effort(1e-10, 40, 40)
 _RELEASES = Effort(1e-8, 8), Effort(1e-13, 3)  # Near an optimum, Newton needs no more steps.
 _EXACT = Effort(1e-11, limits.MAX_ITERATIONS)
+_GLIDING_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
+# Without kinks Newton needs few steps, and gliding first pays only where a start's step costs this.
+_TOWARDS_A_BASIN, _DEAR_START = Effort(1e-4, 16, gliding=True), 100
 _RUNG_ERROR = (
     1e-4  # A rung is solved only if its error is this small beside what the penalty moves.
 )
@@ -74,6 +77,10 @@ class Newton(Method[DenseKernel]):
         return relocation.relocated(self.kernel, theta, random) if movable else None
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
+        if effort.gliding and gliding.is_worthwhile(kernel, len(runs)):
+            for part in pieces(0, len(runs), _GLIDING_BATCHES * kernel.batch_size):
+                gliding.glide(kernel, runs[part], stage, effort, self.monitor)
+            return
         for first in range(0, len(runs), kernel.batch_size):
             batch = runs[first : first + kernel.batch_size]
             sharing.minimise(kernel, batch, stage, effort, self.monitor, self.max_iterations)
@@ -101,6 +108,9 @@ class Newton(Method[DenseKernel]):
         if not self.layout.ridge.any():
             return
         stage, effort = Stage(penalty, _EXPLORING_SMOOTHING), _INTO_A_BASIN
+        dear = kernel.step_work(1) - kernel.step_work(0) > _DEAR_START
+        if dear and not (kinked or self.predictor.convex) and len(runs) > 1:
+            self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
         if len(runs) == 1 and not kinked:
             effort = _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed)
         elif (wary := wary and len(runs) > 1) and self.escapes_alike:

@@ -8,7 +8,6 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.kernels.base import Stage
-from egm_core.kernels.chain import Hessian
 from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
 from egm_core.kernels.dense.linear import newton_system
 from egm_core.model.points import Points
@@ -62,7 +61,7 @@ def minimise(
     """`stages` are the runs' own, if the kernel scales each one's penalty."""
     own_stages = dict(zip(runs, stages or itertools.repeat(stage), strict=False))
     at = kernel.evaluate(np.array([run.theta for run in runs]), stage)
-    for run, theta, half, objective in _reached(runs, at):
+    for run, theta, half, objective in reached(runs, at):
         run.converged = False
         run.reach(theta, half, objective, own_stages[run])
     caution = _CAUTION if effort.tolerance <= _ROUGH else _ROUGH_CAUTION
@@ -88,7 +87,7 @@ def minimise(
         enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
         settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
         seconds, news = monitor.seconds, (settled.tolist(), outcomes.next_damping.tolist())
-        for (run, theta, half, objective), *own in zip(_reached(runs, at), *news, strict=True):
+        for (run, theta, half, objective), *own in zip(reached(runs, at), *news, strict=True):
             run.converged, run.damping = own
             run.reach(theta, half, objective, own_stages[run])
             run.trace.append((half, seconds))
@@ -99,7 +98,7 @@ def minimise(
         monitor.spend(len(runs), work, min(run.reported_deviance for run in runs))
 
 
-def _reached(runs: list[Run], at: Evaluation) -> Iterator[tuple[Run, Floats, float, float]]:
+def reached(runs: list[Run], at: Evaluation) -> Iterator[tuple[Run, Floats, float, float]]:
     return zip(runs, at.theta, at.half_deviance.tolist(), at.objective.tolist(), strict=True)
 
 
@@ -113,7 +112,7 @@ def _step(
     curved: bool,
 ) -> tuple[Evaluation, _Outcomes]:
     gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
-    scale, crowd = _damping_scale(kernel, hessian), kernel.crowd(len(damping))
+    scale, crowd = damping_scale(kernel, hessian.fisher), kernel.crowd(len(damping))
     system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping, crowd)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
@@ -212,9 +211,9 @@ def _hold_back_rows(
     trial.put(poor, kernel.evaluate(at.theta[poor] + change[poor], stage))
 
 
-def _damping_scale(kernel: DenseKernel, hessian: Hessian) -> Floats:
+def damping_scale(kernel: DenseKernel, fisher: Points) -> Floats:
     """Fisher's diagonal, with floors."""
-    rows, columns = hessian.fisher
+    rows, columns = fisher
     floored = Points(rows + _SHRUNK_AXIS * rows[:, :1], columns + _SHRUNK_AXIS * columns[:, :1])
     least: Floats = _NO_CELLS * np.asarray(kernel.unit)[..., None]
     return kernel.layout.pull(floored, power=2) + least

@@ -9,6 +9,7 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.kernels.swept.preconditioner import Preconditioner, preconditioner
 from egm_core.runtime.monitor import Monitor
+from egm_core.solver.lbfgs import FIRST_SCALE, LEAST_TURN, Memory, direction
 from egm_core.solver.runs import LEAST_OBJECTIVE, Effort, Run
 
 _MEMORY = 12
@@ -16,14 +17,10 @@ _REFRESH_EVERY = 6  # A sweep with the curvature costs about two without.
 _LONG_STEP = 0.01  # After a step that promises this share of the objective, the curvature is stale.
 _WINDOW = 3  # Steps whose gains are averaged, because a single one's is erratic.
 _LONGEST_MOVE = 1.5  # Of a point, or twice this of an effect. Further off, exp() is no parabola.
-_FIRST_SCALE = 0.5  # Rows and columns each correct the whole error, so they overshoot by two.
-_LEAST_TURN = 1e-3  # A step over which the slope changes by less shows no curvature to remember.
 # Single precision serves tolerances down to the first, and cannot see gains below the second.
 _SINGLE_PRECISION_TOLERANCE, _SINGLE_PRECISION_NOISE = 1e-7, 1e-9
 _ARMIJO = 1e-4
 _SHORTER_STEPS, _SHORTENING = 8, (0.1, 0.5)
-
-Memory = deque[tuple[Floats, Floats, float]]  # Changes in parameters and gradient; their product.
 
 
 def minimise(
@@ -51,7 +48,7 @@ def minimise(
         change = _capped(kernel, _direction(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()
-            change = -_FIRST_SCALE * solve(at.gradient)
+            change = -FIRST_SCALE * solve(at.gradient)
         refresh = (
             float(-change @ at.gradient) > _LONG_STEP * at.objective
             or (step + 1) % _REFRESH_EVERY == 0
@@ -63,7 +60,7 @@ def minimise(
             memory.clear()
             continue
         moved, turned = trial.theta - at.theta, trial.gradient - at.gradient
-        if (product := float(moved @ turned)) > _LEAST_TURN * abs(moved @ at.gradient):
+        if (product := float(moved @ turned)) > LEAST_TURN * abs(moved @ at.gradient):
             memory.append((moved, turned, product))
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
         at = trial
@@ -75,19 +72,11 @@ def minimise(
 
 
 def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
-    """Nocedal's two loops."""
-    direction, weights = -gradient, []
-    for moved, turned, product in reversed(memory):
-        weights.append((moved @ direction) / product)
-        direction -= weights[-1] * turned
-    scale = _FIRST_SCALE
+    scale = FIRST_SCALE
     if memory:
         _, turned, product = memory[-1]
         scale = float(product / (turned @ solve(turned)))
-    direction = scale * solve(direction)
-    for (moved, turned, product), weight in zip(memory, reversed(weights), strict=True):
-        direction += (weight - (turned @ direction) / product) * moved
-    return direction
+    return direction(gradient, memory, lambda pull: scale * solve(pull))
 
 
 def _capped(kernel: SweptKernel, change: Floats) -> Floats:
