@@ -244,6 +244,9 @@ class Search:
     def _agreed(self, *, ample: bool) -> bool:
         if self.runs_off_plainly:
             return True
+        own = self.kernel.predictor
+        if own.kinked and not own.tied and len(self.starts) < 2 * ROUND:
+            return False  # Round kinks can lead a whole round past the best basin.
         rested = [basin for start, basin in self.starts if not start.far_out]
         done, found = len(rested), len(self.basins)
         ranked = sorted(self.basins, key=lambda basin: basin.objective)

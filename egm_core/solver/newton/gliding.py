@@ -5,10 +5,10 @@ much, and their momentum carries a start over the shallowest basins.
 """
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
 from egm_core.runtime.monitor import Monitor
@@ -23,11 +23,13 @@ _STRICTER = 0.1  # A step gains about this share of what Newton's would.
 _LATEST = 0.3  # Its weight in the mean of the gains, since a single one is erratic.
 _LONGEST_MOVE = 1.0  # Further off, exp() is no parabola.
 _SHORTER, _MUCH_SHORTER, _LONGER = 0.5, 0.25, 2
-_WORTHWHILE = 1.3  # Newton's step for the batch must cost so many times its calls.
+# The least that Newton's step must cost, for each start and for them all, beside its calls.
+_WORTHWHILE = 25, 120
 
 
 def is_worthwhile(kernel: DenseKernel, starts: int) -> bool:
-    return kernel.step_work(starts) > _WORTHWHILE * kernel.step_work(0)
+    each = kernel.step_work(1) - kernel.step_work(0)
+    return each > _WORTHWHILE[0] and starts * each > _WORTHWHILE[1]
 
 
 def glide(
@@ -72,7 +74,7 @@ def glide(
             runs, at = [runs[k] for k in np.flatnonzero(~done)], at.only(~done)
             if not runs:
                 return
-            state: tuple[Floats, ...] = gradient, metric, lengths, gains, scales
+            state: tuple[Any, ...] = gradient, metric, lengths, gains, scales
             gradient, metric, lengths, gains, scales = (own[~done] for own in state)
             memory = deque(((a[~done], b[~done], c[~done]) for a, b, c in memory), _MEMORY)
     finally:  # If time runs out, what was gained is kept.
