@@ -42,8 +42,9 @@ class Choices(Strict):
     grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] | None = None
     """Values to try for some fields, such as {"dimensions": [0, 1, 2]}.
 
-    Without it, a lone model that gives no dimensions is tried in 0 to 3. On layers it is tried
-    in 0 to 2, shared, scaled and separate, beside constant association and UNIDIFF.
+    Without it, a lone model that gives no dimensions is tried in 0 to 3, beside its free form if
+    it has one. On layers it is tried in 0 to 2, shared, scaled and separate, beside constant
+    association and UNIDIFF.
     """
 
     @property
@@ -87,6 +88,7 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     ]
     if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
         tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]
+        tried += models * models[0].is_free_without_map
         if table.layers and isinstance(models[0], Model):
             tried = _ladder(models[0])
         models = [model for model in tried if not _refusal(table, model, options)] or tried

@@ -110,7 +110,7 @@ def words_for(errors: StandardErrors, notes: list[Note], options: Options) -> st
 
 def _words_of_the_data(fit: Fit) -> str:
     problem = fit.design.problem
-    single = problem.likelihood.loglinear and not problem.can_clump
+    single = problem.has_single_choices
     return "single choices with multinomial logit chances" if single else problem.likelihood.words
 
 

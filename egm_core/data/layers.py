@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from egm_core.data import checks
 from egm_core.data.checks import Labels, positions
@@ -40,6 +42,7 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
         raise InvalidTableError("There are no layers, so there is nothing to fit.", _PLACE)
     _check_covariates(tables)
     layers = {name: _aligned(name, table, rows, columns) for name, table in tables.items()}
+    _check_shared(layers)
     totals = np.zeros((len(rows), len(columns)))
     for own in layers.values():
         totals[own.row_index, own.column_index] += np.nan_to_num(own.values)
@@ -72,6 +75,27 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
     return Table(
         rows, columns, i, j, table.values, table.absent, table.form, cell_covariates=by_cell
     )
+
+
+def _check_shared(layers: dict[str, Table]) -> None:
+    """A list may leave lines out, but layers that no label links have nothing to compare."""
+    used = {name: own for name, own in layers.items() if len(own.values)}
+    if len(used) < 2 or all(own.form == "matrix" for own in used.values()):
+        return
+    names, tables = list(used), list(used.values())
+    for k, side in enumerate(("rows", "columns")):
+        has = np.zeros((len(tables), tables[0].shape[k]), dtype=bool)
+        for marks, own in zip(has, tables, strict=True):
+            marks[(own.row_index, own.column_index)[k]] = True
+        parts = connected_components((links := csr_array(has)) @ links.T, directed=False)[1]
+        if other := int((parts != parts[0]).argmax()):
+            labels = np.array(getattr(tables[0], side), dtype=object)
+            raise InvalidTableError(
+                f"Layer {names[other]!r} shares no label of its {side} with layer {names[0]!r}: it "
+                f"has {quoted(list(labels[has[other]]))}, and that has "
+                f"{quoted(list(labels[has[0]]))}. Make the labels agree, or fit each layer alone.",
+                (*_PLACE, names[other], side),
+            )
 
 
 def _check_covariates(tables: dict[str, Table]) -> None:

@@ -29,6 +29,7 @@ class Family(Strict):
 
     takes_cell_covariates: ClassVar[bool] = False
     takes_layers: ClassVar[bool] = False
+    is_free_without_map: ClassVar[bool] = False  # Whether no dimensions is a model of its own.
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
     has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
@@ -93,6 +94,14 @@ class Family(Strict):
             raise InvalidModelError(
                 f"This {self.family} model has no points for covariates to place. Leave them out.",
                 ("table", "row_covariates" if table.row_covariates else "column_covariates"),
+            )
+
+    def refuse_cell_covariates(self, table: Table) -> None:
+        if table.cell_covariates:
+            raise InvalidModelError(
+                f"Without dimensions, the {self.family} family takes no cell covariates. Set "
+                "dimensions, or leave them out.",
+                ("table", "cell_covariates"),
             )
 
     def square(self, table: Table) -> Table:

@@ -12,7 +12,7 @@ from egm_core.arrays import Floats, Indices, Mask, listed, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
-from egm_core.families import _pairs, _standings
+from egm_core.families import _halves, _pairs, _standings
 from egm_core.families._contests import MeetingView
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
@@ -20,8 +20,6 @@ from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema import limits
 from egm_core.schema.base import Note, absent_from_older
 from egm_core.schema.errors import InvalidModelError, quoted
-
-_LEAST_SPREAD = 0.05  # A season of nothing but ties does not fix the abilities exactly.
 
 
 class BradleyTerryDetails(Details):
@@ -96,7 +94,8 @@ class BradleyTerry(Family):
             runaway = np.zeros(len(wins), dtype=bool)
             for escape in fit.design.problem.escapes.values():
                 runaway[fit.design.columns.kept] |= escape.columns
-            return details, _half_known(sets) + _unbounded(fit, sets.columns, details, runaway)
+            notes = _half_known(sets) + _unbounded(fit, sets.columns, details, runaway)
+            return details, notes + _halves.notes(table.evenness)
 
         def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
             return {"win": (win := view.predicted(fit, i, j)), "draw": 0 * win, "loss": 1 - win}
@@ -105,10 +104,11 @@ class BradleyTerry(Family):
             _pairs.task_for(sets, "player"),
             samplings=("rows", "poisson"),
             keeps_empty_columns=True,
+            halves=None if table.form == "choices" else _halves.of_pairs(table, sets),
             singly=table.form == "choices" or bool(table.meetings),
         )
         view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()
-        spread = partial(_spread_of_halves, table.evenness, games)
+        spread = partial(_halves.spread, table.evenness, games)
         return Translation(self, task, interpret, of_cells=of_cells, spread=spread, view=view)
 
     def _by_meeting(self, table: Table) -> Translation:
@@ -134,6 +134,7 @@ class BradleyTerry(Family):
             message = "Every contest is a tie, so Davidson's model has nothing to fit."
             raise InvalidModelError(f"{message} Leave ties out.", ("model", "ties"))
         view = MeetingView(square, meetings, order=self.order_effect, davidson=davidson)
+        evenness = table.evenness * (not davidson)
         games, both = outcomes.sum(axis=1), np.append(first, second)
         wins = sums(both, (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel(), n)
         contests = sums(both, np.tile(games, 2), n)
@@ -153,14 +154,15 @@ class BradleyTerry(Family):
                     f"and gets no estimate: {quoted(view.redundant, 20)}."
                 )
                 notes.append(Note(code="redundant_covariate", message=message))
-            return details, notes
+            return details, notes + _halves.notes(evenness)
 
         def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
             return dict(zip(("win", "draw", "loss"), view.chances(fit, i, j).T, strict=True))
 
-        spread = partial(_spread_of_halves, table.evenness * (not davidson), games)
+        spread = partial(_halves.spread, evenness, games)
         more: Any = {"estimated": estimated, "of_cells": of_cells, "spread": spread, "view": view}
-        return Translation(self, view.task, interpret, **more)
+        task = replace(view.task, halves=None if davidson else _halves.of_meetings(table, outcomes))
+        return Translation(self, task, interpret, **more)
 
 
 def _meetings_in(pairs: Table) -> Meetings:
@@ -180,15 +182,6 @@ def _details(abilities: Floats, parts: Indices, wins: Floats, games: Floats) -> 
         wins=wins.tolist(),
         contests=games.tolist(),
     )
-
-
-def _spread_of_halves(evenness: float, games: Floats, fit: Fit) -> float:
-    """A tie, as half a win, varies less than a game that is won or lost."""
-    if not evenness:
-        return 1.0
-    parts = ((np.exp(part.logs), games[part.i]) for part in fit.observed())
-    variance = sum(wins @ (1 - wins / played) for wins, played in parts) / 2
-    return float(max(1 - evenness / variance, _LEAST_SPREAD))
 
 
 def _leagues(players: Labels, details: BradleyTerryDetails) -> list[Note]:

@@ -32,6 +32,7 @@ class QuasiSymmetryDetails(Details):
 class QuasiSymmetry(Family):
     """A square table whose association is the same in both directions."""
 
+    takes_cell_covariates = is_free_without_map = True
     title = "Quasi symmetry"
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
@@ -53,6 +54,7 @@ class QuasiSymmetry(Family):
             )
         else:
             self.refuse_covariates(table)
+            self.refuse_cell_covariates(table)
             if self.diagonal == "exclude":
                 raise InvalidModelError(
                     "Without dimensions the diagonal is fitted exactly. Leave diagonal out.",

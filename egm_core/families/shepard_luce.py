@@ -31,6 +31,7 @@ class ShepardLuceDetails(Details):
 class ShepardLuce(Family):
     """How often each stimulus (row) was given each response (column)."""
 
+    takes_cell_covariates = is_free_without_map = True
     title = "Shepard-Luce"
 
     family: Literal["shepard_luce"] = "shepard_luce"
@@ -47,6 +48,7 @@ class ShepardLuce(Family):
             model = Specification(tied_coordinates=True, **self.model_dump(exclude={"family"}))
         else:
             self.refuse_covariates(table)
+            self.refuse_cell_covariates(table)
             if self.diagonal == "exclude" or self.geometry is not Geometry.DISTANCE:
                 raise InvalidModelError(
                     "geometry and diagonal apply only to a map. Set dimensions too.",

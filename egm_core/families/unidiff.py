@@ -19,6 +19,8 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
 from egm_core.schema.specification import Diagonal, Distribution, Specification
 
+_WEAK = 0.1  # Of the strongest layer's strength.
+
 
 class UnidiffDetails(Details):
     """A layer's association is its strength times the pattern."""
@@ -31,7 +33,7 @@ class UnidiffDetails(Details):
     family: Literal["unidiff"] = "unidiff"
     layers: list[str]
     strengths: list[float | None]
-    """The first is 1."""
+    """The first is 1. If that layer has no association, the strongest is."""
     pattern: list[list[float | None]]
     """By row and column, with weighted mean 0 in each. Null where no layer has a count to fit."""
 
@@ -90,7 +92,8 @@ class Unidiff(Distribution, Family):
 
         def interpret(fit: Fit) -> Interpretation:
             own = dict(fit.estimates.reports[pattern.NAME])
-            return UnidiffDetails(layers=list(layering.names), **own), _notes(layering, empty, fit)
+            details = UnidiffDetails(layers=list(layering.names), **own)
+            return details, _notes(layering, empty, fit) + _weak_first(details)
 
         task = replace(task, table=kept, layering=layering)
         return Translation(self, task, interpret, view=_View(layering, empty))
@@ -127,6 +130,20 @@ def _without_empty_cells(stacked: Table, layering: Layering, diagonal: str) -> t
     if diagonal != "include":
         empty[:: m + 1] = False
     return stacked.only(~empty[cells]), empty.reshape(n, m)
+
+
+def _weak_first(details: UnidiffDetails) -> list[Note]:
+    sizes = np.abs(np.array(details.strengths, dtype=float))
+    if not sizes[0] < _WEAK * sizes.max():
+        return []
+    first, strongest = details.layers[0], details.layers[sizes.argmax()]
+    cause = (
+        "little association, so the strengths, as multiples of it, are unsure in size and sign"
+        if sizes[0] == 1
+        else f"no association, so the strengths are multiples of that of {strongest!r}"
+    )
+    message = f"The first layer, {first!r}, has {cause}. For intervals, put {strongest!r} first."
+    return [Note(code="weak_first_layer", message=message)]
 
 
 def _notes(layering: Layering, empty: Mask, fit: Fit) -> list[Note]:

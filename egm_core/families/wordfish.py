@@ -37,6 +37,7 @@ class WordfishDetails(Details):
 class Wordfish(Distribution, Family):
     """Documents (rows) placed on one scale by how often they use each word (columns)."""
 
+    takes_cell_covariates = True
     title = "Wordfish"
 
     family: Literal["wordfish"] = "wordfish"

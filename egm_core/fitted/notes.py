@@ -78,7 +78,8 @@ def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
         (axis.names(gaps & ~none), "in some block has no effect in that block"),
         (axis.names(~axis.has_point), "has no point; the tie gives it its effect"),
     )
-    line = f"A {axis.noun} {design.problem.likelihood.extreme}"
+    article = "An" if (axis.noun or "").startswith(tuple("aeiou")) else "A"
+    line = f"{article} {axis.noun} {design.problem.likelihood.extreme}"
     for labels, outcome in cases:
         if labels:
             yield Note(

@@ -13,6 +13,7 @@ from egm_core.inference import caveats
 from egm_core.inference.information import Sandwich, Variation, variation_of
 from egm_core.inference.passing import passed_through
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
+from egm_core.inference.scores import are_trials
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.uncertainty import StandardErrors
@@ -42,6 +43,7 @@ def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
     elif (
         options.overdispersion == "auto"
         and fit.parameters.predictor.covariates
+        and not are_trials(fit.design)  # Their sandwich cannot see that a row's trials clump.
         and (spread.df or 0) >= _DF_FOR_A_SANDWICH
     ):
         sandwich, spread, notes = (

@@ -12,17 +12,16 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference.clusters import clustered
 from egm_core.inference.iterative import sampled_directions
+from egm_core.inference.scores import squared_scores
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.directions import Directions, root_of
 from egm_core.kernels.jacobian import Band, Jacobian
-from egm_core.model.likelihoods import Counts
 from egm_core.model.points import Points
 from egm_core.model.terms.effects import NAMES
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
 
-_HIGHEST_LEVERAGE = 0.95  # A cell that is fitted exactly has no residual to enlarge.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
 _FLAT_IF_REDUCED = 1e-4
 _MOST_LINES = 2_500  # Each has a slope in each parameter.
@@ -109,10 +108,7 @@ class Variation:
     def _squares(self, band: Band, leverages: Floats | float) -> Floats:
         """Of the cells' scores."""
         self.fit.monitor.check_in()
-        problem, cells = self.fit.kernel.problem, band.cells
-        scores = problem.likelihood.at(cells.logs.copy(), Counts(cells.counts)).slopes
-        scores /= 1 - np.clip(leverages, 0, _HIGHEST_LEVERAGE)
-        return np.asarray(problem.cells.weight * scores**2)
+        return squared_scores(self.fit.design, band.cells, leverages)
 
     def at(self, move: Floats | float) -> Fit:
         """The weights are totals, and so move too."""

@@ -33,7 +33,8 @@ _VAST = 1e200  # It stands for infinity where quantiles are interpolated.
 def check_resampling(design: Design, *, by_row: bool) -> None:
     options, cells, place = design.options, design.cells, ("options", "standard_errors")
     jackknife = options.standard_errors == "jackknife"
-    if jackknife and (cells.counts % 1).any():
+    ties = design.task.ties_in(design.axes[0].kept)
+    if jackknife and ((cells.counts - ties[cells.counted.rows] / 2) % 1).any():
         raise InvalidModelError(
             "The jackknife removes whole counts, and this table has fractions. Use the bootstrap.",
             place,
@@ -46,7 +47,7 @@ def check_resampling(design: Design, *, by_row: bool) -> None:
     if jackknife:
         units = design.problem.likelihood.units(np.array([0.0, 1.0]))  # A zero may hold one too.
         count = round(cells.weight * (cells.n_observed if units[0] else len(cells.counts)))
-        count = cells.shape[0] if by_row else count
+        count = cells.shape[0] if by_row else count + int(np.count_nonzero(ties))
     labels = sum(len(axis.labels) for axis in design.axes if axis.noun)
     values = count * labels * (design.problem.predictor.map.dimensions + 2)
     if (
@@ -69,6 +70,8 @@ class Resampling:
         with one_blas_thread():
             self._quantities, self._samples = Quantities(fit), Samples(fit, spread.factor)
         self._jackknife = options.standard_errors == "jackknife"
+        if self._jackknife and options.overdispersion:  # Its replicates show the known spread.
+            self._spread = spread._replace(factor=spread.factor / fit.translation.spread(fit))
         self.count = len(self._samples.units) if self._jackknife else options.replicates
         self._estimator, self._goal = (
             fit.estimator.for_replicates(fit.design.problem),

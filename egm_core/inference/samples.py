@@ -24,11 +24,12 @@ class Samples:
         self._likelihood = likelihood = design.problem.likelihood
         self.counts = np.append(cells.counts, exact)
         self._means = np.append(likelihood.means(cells.logs), exact)
-        self._removable = np.flatnonzero(units := likelihood.units(self.counts))
+        ties = np.append(design.task.ties_in(self._i), np.zeros(len(design.task.exact)))
+        self._removable = np.flatnonzero(units := likelihood.units(self.counts - ties / 2))
+        self._tied = np.unique(self._i[np.flatnonzero(ties)])  # The rows that have a tie to remove.
+        units = np.append(units[self._removable], design.task.ties_in(self._tied))
         # What each of the jackknife's replicates stands for.
-        self.units = (
-            np.ones(len(design.rows.kept)) if fit.estimator.by_row else units[self._removable]
-        )
+        self.units = np.ones(len(design.rows.kept)) if fit.estimator.by_row else units
         self._groups = self._fixed_groups(fit)
 
     def _fixed_groups(self, fit: Fit) -> Indices | None:
@@ -45,6 +46,8 @@ class Samples:
         counts = self.counts.copy()
         if self._fit.estimator.by_row:
             counts[self._i == self._design.rows.kept[number]] = 0
+        elif number >= len(self._removable):
+            counts[np.flatnonzero(self._i == self._tied[number - len(self._removable)])] -= 0.5
         else:
             counts[self._removable[number]] = self._likelihood.without_one(
                 counts[self._removable[number]]

@@ -40,6 +40,10 @@ class Problem:
         single = self.predictor.effects.profiled and self.cells.totals.max() <= 1
         return not (single or self.likelihood.ceiling == 1)
 
+    @property
+    def has_single_choices(self) -> bool:
+        return self.likelihood.loglinear and not self.can_clump
+
     def solved(self, held: Container[int] = ()) -> "Problem":
         """The equivalent problem that is easiest to solve. A penalty is to hold these terms."""
         terms = self.predictor.terms

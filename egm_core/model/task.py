@@ -27,6 +27,13 @@ class Pairings(NamedTuple):
         return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
 
 
+class Halves(NamedTuple):
+    """Of a table whose rows have two players' wins, and a tie as half a win each. By row."""
+
+    ties: Floats
+    evenness: Floats  # The sum over its contests of share * (1 - share), 1/4 for a tie.
+
+
 @dataclass(frozen=True)
 class Task:
     table: Table
@@ -42,12 +49,21 @@ class Task:
     skew: Literal["square", "pairs"] | None = None  # The table's form, if it has a skew plane.
     layering: Layering | None = None
     pairings: Pairings | None = None
+    halves: Halves | None = None
     singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False
     # Counts outside the table that the model fits exactly. They belong to N.
     exact: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def of_trials(self) -> bool:
+        """Whether its counts are outcomes of trials, whose number in each row is given."""
+        return self.samplings[0] == "rows"
+
+    def ties_in(self, rows: Indices) -> Floats:
+        return self.halves.ties[rows] if self.halves else np.zeros(len(rows))
 
     def lines_called(self, label: str) -> list[str]:
         """The table's lines that a label of the user's stands for."""

@@ -12,7 +12,7 @@ from egm_core.output.look import Names
 
 _LEVEL = 0.05
 _USUAL_INFIT = 0.7, 1.3
-_MOST_WARNINGS = 2
+_MOST_WARNINGS, _MOST_COEFFICIENTS = 2, 3
 # By the notes' codes, gravest first.
 _WARNINGS = {
     "time_limit": "the search ran out of time before it converged",
@@ -28,6 +28,7 @@ _WARNINGS = {
     "many_categories": "a variable may be an id or a measurement",
     "overdispersed": "the counts vary more than the model expects",
     "local_maximum": "a fit whose points run off would do better than this one",
+    "weak_first_layer": "the first layer has too little association to measure the others by",
     "no_standard_errors": "the uncertainty could not be estimated",
     "empty_dimension": "an axis is empty, so fewer dimensions would do",
     "set_aside": "some rows or columns have no estimates",
@@ -41,7 +42,7 @@ def brief(result: Result, names: Names) -> list[str]:
         model = f"{model} in {size}" if result.model.title else f"A map in {size}"
     elif not result.model.title:
         model += " with no map"
-    finding = _finding(result)
+    finding = "; ".join(filter(None, [_finding(result), _coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
     return [what, _how_well(result), *filter(None, [_beware(result)])]
 
@@ -56,7 +57,8 @@ def _data(result: Result, names: Names) -> str:
     if hasattr(details, "classes"):
         return f"{counted(n, 'case')} in {len(details.classes):,} classes"
     if result.model.has_edges:
-        return counted(n if is_tied(result) else n + m, "node")
+        kinds = f"{counted(n, 'node')} of one kind and {m:,} of another"
+        return counted(n, "node") if is_tied(result) else f"a two-mode network, with {kinds}"
     if hasattr(details, "share_correct") and result.columns.blocks:
         return f"{counted(n, 'case')} and {counted(len({*result.columns.blocks}), 'variable')}"
     layers = len(result.layers.labels) if result.layers else 0
@@ -82,6 +84,32 @@ def _ends(scale: scales.Scale) -> tuple[str, str] | None:
     return named(0), named(-1)
 
 
+def _strengths(layers: list[scales.Scale]) -> str | None:
+    """A negative one is the same association the other way round, and may be as strong."""
+    if not (layers and (ends := _ends(layers[0]._replace(figures=np.abs(layers[0].figures))))):
+        return None
+    axis, values = "on the first axis, " * (len(layers) > 1), layers[0].figures[0].round(6)
+    turned = ", and its direction differs between layers" * bool(
+        np.nanmin(values) < 0 < np.nanmax(values)
+    )
+    return f"{axis}the association is strongest in {ends[0]} and weakest in {ends[1]}{turned}"
+
+
+def _coefficients(result: Result) -> str | None:
+    if not (own := result.coefficients):
+        return None
+    known = [
+        f"{value:.3g} for {inline(name)}"
+        for name, value in zip(own.names, own.values, strict=True)
+        if value is not None
+    ]
+    if len(known) < 2:
+        return f"the coefficient is {known[0]}" if known else None
+    if len(known) > _MOST_COEFFICIENTS:
+        known[_MOST_COEFFICIENTS:] = [f"{len(known) - _MOST_COEFFICIENTS:,} more"]
+    return f"the coefficients are {', '.join(known[:-1])} and {known[-1]}"
+
+
 def _finding(result: Result) -> str | None:
     details: Any = result.details
     if curves.has_items(result):
@@ -94,9 +122,8 @@ def _finding(result: Result) -> str | None:
         best: Any = (errors and (errors.lower.details or {}).get("ranks")) or []
         rivals = f", though any of {best.count(1):,} could be the best" * (best.count(1) > 1)
         return ends and f"{ends[0]} ranks first and {ends[1]} last{rivals}"
-    if (layers := scales.of_layers(result)) and (ends := _ends(layers[0])):
-        axis = "on the first axis, " * (len(layers) > 1)
-        return f"{axis}the association is strongest in {ends[0]} and weakest in {ends[1]}"
+    if strengths := _strengths(scales.of_layers(result)):
+        return strengths
     if scenes.has_plane(result):
         whole = "association" if result.association else "spread"
         share = scenes.axis_shares(result)[0]
@@ -129,6 +156,8 @@ def _how_well(result: Result) -> str:
     if result.p_value is None:
         return f"It puts {misplaced}{'; a penalised fit has no test' * bool(result.penalty)}."
     p = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
+    if result.p_value >= _LEVEL and any(note.code == "half_ties" for note in result.notes):
+        return f"It puts {misplaced}; ties that count as half wins allow no test of fit."
     if result.p_value >= _LEVEL:
         return f"It fits, leaving no more than chance would ({p}), and puts {misplaced}."
     return f"It leaves more unexplained than chance would ({p}), and puts {misplaced}."

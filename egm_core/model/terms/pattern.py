@@ -22,6 +22,7 @@ from egm_core.model.terms.scaled import STRETCH_SPREAD, least_penalty_scale
 from egm_core.schema.base import Report
 
 NAME = "pattern"
+_NONE = 1e-4  # Of the strongest layer's association. Less is within the search's own error.
 
 
 class Estimated(Report):
@@ -138,7 +139,8 @@ class Pattern(Term):
         whole = np.full([len(labels) for labels in self.strata.layering.labels], np.nan)
         whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
         # If the first layer has no association at all, it cannot be the unit.
-        unit = strengths[0] or 1.0
+        strongest = strengths[np.abs(strengths).argmax()]
+        unit = (strengths[0] if abs(strengths[0]) > _NONE * abs(strongest) else strongest) or 1.0
         return {NAME: Estimated(strengths=listed(strengths / unit), pattern=listed(whole * unit))}
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:

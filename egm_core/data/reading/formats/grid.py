@@ -13,7 +13,7 @@ import numpy as np
 from egm_core.arrays import Indices, Mask
 from egm_core.data import checks
 from egm_core.data.reading.frame import SAMPLE_LINES, Column, check_fields
-from egm_core.data.reading.words import NUMBER, Words, tidy
+from egm_core.data.reading.words import NUMBER, TEXT, Words, tidy
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError, quoted
@@ -105,6 +105,7 @@ class Grid:
         if self.source.get("delimiter") == " ":  # Spaces at the end of a line part no fields.
             self.widths = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
         first, width = int(several.argmax()), self.width
+        first -= self._is_below_a_lone_name(first)
         hashed = np.array([text[:1] == "#" for text in self.words.texts])[self.codes[:, 0]]
         comments = hashed & (self.widths != width)
         if self.source.get("delimiter") == " " and "#" in self.words.texts:
@@ -112,6 +113,15 @@ class Grid:
         comments[first] = False  # A header may begin so.
         comments[:first] = comments[self._end(several, width) :] = True
         self.skip(np.flatnonzero(comments).tolist())
+
+    def _is_below_a_lone_name(self, line: int) -> bool:
+        """With two columns and an empty corner, the header has one field, as a title does."""
+        if not line or len(used := np.flatnonzero(self.codes[line:].any(axis=0))) != 2:
+            return False
+        kinds = self.words.kinds[self.codes[line : line + 2, used[1]]].tolist()
+        above = np.flatnonzero(self.codes[line - 1]).tolist()
+        adjacent = self.numbers[line] == self.numbers[line - 1] + 1
+        return bool(adjacent) and above == [used[1]] and kinds != [TEXT, NUMBER]
 
     def _end(self, several: Mask, width: int) -> int:
         """A lone label with its delimiters is a row of missing counts, unless it stands apart."""

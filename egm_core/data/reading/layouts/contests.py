@@ -32,6 +32,7 @@ _SET_ROLES = (
     "Set the options winner and loser; or first and second, with outcome, with first_score and "
     "second_score, or with first_wins and second_wins."
 )
+_UNPLAIN = f"{_SET_ROLES} If each line is a ranking, set the option layout to 'rankings'."
 
 
 def _meet(first: Column, second: Column) -> bool:
@@ -138,7 +139,7 @@ def _settle_players(roles: Roles, told: list[str]) -> None:
     if len(pairs) != 1 or (decided and named and not roles.options.layout):
         raise UnreadableFileError(
             f"It is not plain which of {roles.show(free, 20)} hold the players, and who won. "
-            + _SET_ROLES
+            + _UNPLAIN
         )
     _assign(roles, ("winner", "loser") if decided else ("first", "second"), pairs[0])
 
@@ -166,7 +167,7 @@ def _settle_result(roles: Roles) -> None:
         or _assign(roles, ("first_wins", "second_wins"), wins)
     ):
         players = roles.show(roles["first"] + roles["second"])
-        raise UnreadableFileError(f"It is not plain which of {players} won. {_SET_ROLES}")
+        raise UnreadableFileError(f"It is not plain which of {players} won. {_UNPLAIN}")
 
 
 def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floats:

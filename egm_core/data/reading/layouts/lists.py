@@ -89,7 +89,11 @@ def read_list(roles: Roles) -> Table:
         table = table.with_cell_covariates(*own, ListedCells(rows, columns, i, j))
     if options.two_mode:
         return replace(table, form="matrix")
-    if nodes or roles.expected == "edges":
+    apart = set(rows).isdisjoint(columns) and options.two_mode is None
+    if roles.expected == "edges" and apart and not nodes:
+        message = "No node is at both ends of the edges, so this is a two-mode network."
+        roles.note("read_as_two_mode", message)
+    elif nodes or roles.expected == "edges":
         first, moved = checks.numbered(table.rows, ("table",), tuple(dict.fromkeys(nodes)))
         table = replace(table, rows=first, row_index=moved[table.row_index])
         return table.squared("A network", ("table",))
