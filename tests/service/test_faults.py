@@ -83,6 +83,9 @@ def test_a_worker_frozen_past_its_lease_cannot_commit_when_it_thaws(cluster):
 def test_a_fit_longer_than_its_lease_runs_once_and_a_stopping_worker_finishes_it(cluster):
     api, worker = cluster.start_api(), cluster.start_worker(EGM_LEASE_SECONDS="4")
     job_id = api.under_way(api.submit(slow_fit(time_limit=6)))
+    pools = [pid for node in children(worker.popen.pid) for pid in children(node)]
+    for pid in pools:  # As systemd does by default.
+        os.kill(pid, signal.SIGTERM)
     assert worker.stop() == 0
     job = api.job(job_id)
     assert (job["status"], job["attempts"]) == ("succeeded", 1)

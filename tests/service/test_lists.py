@@ -44,9 +44,10 @@ def test_jobs_are_found_and_deleted_by_status_time_and_metadata(api, run):
         found(status=["failed", "canceled"]) == found(created_after=second["created_at"]) == [third]
     )
     assert found(created_before=second["created_at"]) == found(id=first["id"]) == [first["id"]]
-    assert found("fol") == found("fold:") == []
+    assert found("fol") == found("fold:") == found(created_after="2099-01-01") == []
 
-    for query in ({}, {"all": False}, {"stauts": "failed"}, {"metadata": ""}):
+    undated = {"created_after": "20990101"}, {"created_after": "2099"}, {"created_before": ""}
+    for query in ({}, {"all": False}, {"stauts": "failed"}, {"metadata": ""}, *undated):
         assert problem_in(api.delete("/v1/fits", params=query), 422)["code"] == "invalid_request"
     query = {"metadata": f"run:{run}", "status": "succeeded"}
     assert [api.delete("/v1/fits", params=query).json()["deleted"] for _ in "ab"] == [2, 0]

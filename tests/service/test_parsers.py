@@ -82,6 +82,14 @@ def test_the_matrix_market_files_that_crash_scipy_are_read_or_refused(api):
     assert (refused.returncode, "at least one row" in refused.stderr) == (1, True)
 
 
+def test_a_short_request_with_a_long_ranking_is_not_spread_out_in_the_apis_own_process(cluster):
+    api = cluster.start_api()
+    request = {"table": {"rankings": [list(map(str, range(600)))]}}
+    request["table"]["row_covariates"] = {"names": ["x"], "values": []}  # Refused once it is built.
+    assert problem_in(api.post("/v1/fits", json=request), 422)["code"] == "invalid_table"
+    assert parsers(cluster)
+
+
 def test_a_crash_is_called_a_crash_and_the_next_upload_works(cluster, start_faulty):
     api = start_faulty()
     for data, cause in (

@@ -59,13 +59,15 @@ def test_a_workers_refusal_is_the_apis(api, path):
     assert refusals[0] == refusals[1]
 
 
-def test_a_prediction_whose_client_hangs_up_is_dropped(service, api, path):
+def test_behind_long_fits_a_small_prediction_ends_and_one_hung_up_on_goes(service, api, path):
     blockers = [api.under_way(api.submit(slow_fit())) for _ in range(2)]
     with contextlib.closing(HTTPConnection(api.base_url.host, api.base_url.port)) as connection:
         connection.request("POST", f"{path}/predict", json.dumps(rows(2_500)), JSON)
         eventually(lambda: predictions(service))
         assert api.post(f"{path}/predict", json=rows(1)).is_success
     eventually(lambda: not predictions(service), seconds=20)
+    waiting = {"Prefer": "respond-async, wait=20"}
+    assert api.post(f"{path}/predict", json=rows(1), headers=waiting).status_code == 200
     for job_id in blockers:
         api.delete(f"/v1/fits/{job_id}")
 

@@ -162,7 +162,7 @@ def test_an_operators_cap_stops_a_fit_or_a_member_with_its_best_point(teams):
         )
 
 
-def test_another_key_cannot_reach_a_prediction(teams):
+def test_only_its_own_key_reaches_a_prediction_also_in_bulk(teams):
     job_id = teams.ann.ended(teams.ann.submit(QUICK_FIT))["id"]
     path = teams.ann.post(
         f"/v1/fits/{job_id}/predict",
@@ -171,4 +171,5 @@ def test_another_key_cannot_reach_a_prediction(teams):
     ).headers["Location"]
     assert (teams.bo.get(path).status_code, teams.bo.delete(path).status_code) == (404, 204)
     eventually(lambda: teams.ann.get(path).json()["result"])
-    teams.ann.delete(path)
+    removed = [own.delete("/v1/predictions?all=true").json() for own in (teams.bo, teams.ann)]
+    assert removed == [{"deleted": 0}, {"deleted": 1}]

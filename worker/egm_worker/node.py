@@ -36,7 +36,12 @@ def _leases() -> Leases:
 
 def fit(task: Any, *_: str) -> None:
     """A message of format 1 has a job's id, which is not needed."""
-    take_turn(_leases(), task.request.id)
+    # A service manager may send its stop to every process, and that must not pass for a crash.
+    usual = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        take_turn(_leases(), task.request.id)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 app.task(fit, name=broker.FIT_TASK, bind=True, lazy=False)

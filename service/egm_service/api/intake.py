@@ -14,7 +14,7 @@ from egm_core.schema.validation import validated
 from egm_service.api import bodies, costs, webhooks
 from egm_service.api.desk import Desk
 from egm_worker.metadata import GivenMetadata
-from egm_worker.requests import TableRequest, UploadedTable, field_of, uploads_in
+from egm_worker.requests import RankingsTable, TableRequest, UploadedTable, field_of, uploads_in
 from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, Origin, admitting
 from egm_worker.store.held import no_result, references_to
 from egm_worker.store.records import digest
@@ -52,6 +52,8 @@ def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: D
 
 
 def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
+    if isinstance(form, RankingsTable):  # Its cells grow as the square of what was sent.
+        desk.spend(sum(len(own) ** 2 for own in form.rankings) // (2 * _CELLS_FOR_A_BYTE))
     table = form.build(desk.upload)
     desk.spend(len(table.rows) * len(table.columns) // _CELLS_FOR_A_BYTE)
     if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):

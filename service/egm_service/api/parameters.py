@@ -7,7 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Header, Query, Request, params
 from fastapi.dependencies.utils import get_flat_params
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 from egm_service.api import access
 from egm_service.api.access import IsOperator, Tenant, acting_for
@@ -70,9 +71,21 @@ IdempotencyKey = Annotated[
 Statuses = Annotated[list[JobStatus], Query(description="Only those with one of these.")]
 
 
+def _dated(text: str) -> str:
+    """Pydantic reads 20270115 as seconds since 1970, and every record was created after that."""
+    if not re.match("[0-9]{4}-", text):
+        raise PydanticCustomError("moment", "Give a moment such as 2027-01-15 or 2027-01-15T08:00Z")
+    return text
+
+
+_Moment = Annotated[
+    Annotated[datetime, BeforeValidator(_dated)] | None, Query(description="UTC, unless it says.")
+]
+
+
 async def _table_filter(
-    created_after: Annotated[datetime | None, Query(description="UTC, unless it says.")] = None,
-    created_before: Annotated[datetime | None, Query(description="UTC, unless it says.")] = None,
+    created_after: _Moment = None,
+    created_before: _Moment = None,
     metadata: Annotated[
         list[Annotated[str, Field(pattern=f"^{tags.NAME}(:|$)", max_length=tags.LONGEST_PAIR)]],
         Query(max_length=tags.MOST_NAMES, description="NAME:VALUE, or NAME. All must be there."),

@@ -41,7 +41,7 @@ class NotFoundError(StoreError):
         )
 
 
-_FREE = "Delete jobs, batches or tables, and try again."
+_FREE = "Delete jobs, batches, tables or predictions, and try again."
 _NEEDS = "With its results this needs about {wanted:,} bytes"
 # By what a script refused with: the problem's code, and its message.
 _REFUSALS = {

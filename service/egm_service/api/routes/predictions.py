@@ -14,16 +14,16 @@ from egm_core.fitted.prediction.predict import Prediction
 from egm_core.schema.validation import validated
 from egm_service.api import costs
 from egm_service.api.access import Tenant
-from egm_service.api.answers import Job, PredictionJob
+from egm_service.api.answers import Deleted, Job, PredictionJob
 from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import MOST_SMALL_BYTES
 from egm_service.api.computing import Compute, while_connected
 from egm_service.api.desk import Desk
-from egm_service.api.parameters import Prefer, takes
+from egm_service.api.parameters import Everything, JobFilter, Prefer, meant, takes
 from egm_service.api.problems import RefusedError, declared, problem_of
 from egm_worker.predicting import PredictRequest
 from egm_worker.requests import uploads_in
-from egm_worker.store import Admission, Draft, JobRecord, NotFoundError, admitting
+from egm_worker.store import Admission, Draft, JobRecord, Listing, NotFoundError, admitting
 from egm_worker.store.held import references_to
 
 router = APIRouter(prefix="/v1", tags=["results"], responses=declared(401, 404, 422, 503))
@@ -99,7 +99,7 @@ def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk)
     document = desk.document(MOST_SMALL_BYTES)
     request: PredictRequest = validated(PredictRequest, document)
     named = [own for side in ("rows", "columns") for own in uploads_in(document.get(side))]
-    held, lines, uploaded = {}, 0, 0
+    held, lines, uploaded, quick = {}, 0, 0, False
     for table_id in named:
         with contextlib.suppress(NotFoundError):  # Building the table names the place at fault.
             held[f"table:{table_id}"] = blob = desk.stores.tables.blob(desk.tenant, table_id)
@@ -114,10 +114,11 @@ def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk)
             if sum(n * len(side.labels) for n, side in zip(new, sides, strict=True)) <= _MOST_CELLS:
                 return to_json(request.answer(fit, rows, columns))
         lines = sum(new)
+        quick = later and lines <= _MOST_LINES  # It is queued only because its client asked.
     fields = {
         "status": b"queued",
         "attempts": b"0",
-        "lane": b"long" if lines else b"quick",
+        "lane": b"quick" if quick else b"long",
         "fit": job_id.encode(),
         "spec": desk.body.removeprefix(b"\xef\xbb\xbf"),
         "references": references_to(held),
@@ -131,6 +132,19 @@ def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk)
 
 def _length(table: Table | None, side: int) -> int:
     return table.shape[side] if table else 0
+
+
+@router.delete("/predictions")
+async def delete_predictions(
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    wanted: JobFilter,
+    everything: Everything = False,
+) -> Deleted:
+    """Stop and remove the predictions that pass these filters, and so free their bytes."""
+    listing = Listing(service.connection, "prediction", tenant, meant(wanted, everything))
+    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
 
 
 @router.get("/predictions/{id}", response_model=PredictionJob)
