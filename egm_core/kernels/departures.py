@@ -11,6 +11,7 @@ from egm_core.model.cells import Cells, Places
 from egm_core.runtime.threads import ALONE, Crew
 
 _PIECE_COUNTS = 300_000
+_POWER_STEPS = 8
 
 
 def departures(cells: Cells, crew: Crew = ALONE) -> Any:
@@ -42,6 +43,19 @@ def departures(cells: Cells, crew: Crew = ALONE) -> Any:
         + aslinearoperator(unseen)
         - aslinearoperator(left) @ aslinearoperator(right)
     )
+
+
+def largest_departure(cells: Cells, *, as_correlation: bool = False) -> float:
+    """Its largest singular value, roughly. As a correlation, it is correspondence analysis's."""
+    operator, rows, columns = departures(cells), np.ones(1), np.ones(1)
+    if as_correlation:
+        totals = (view.totals.sum(axis=1) for view in (cells, cells.transposed))
+        rows, columns = (ratio(np.ones(1), own) for own in totals)
+    vector = np.random.default_rng(0).normal(size=operator.shape[1])
+    for _ in range(_POWER_STEPS):
+        vector *= np.sqrt(columns) / (np.linalg.norm(vector) or 1)
+        vector = np.sqrt(columns) * (operator.T @ (rows * (operator @ vector)))
+    return float(np.linalg.norm(vector) ** 0.5)
 
 
 def _counts(cells: Cells, crew: Crew) -> Any:

@@ -6,12 +6,14 @@ What does is how the map answers as the penalty falls: it settles, or it keeps g
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.departures import largest_departure
 from egm_core.model.points import Points
 from egm_core.runtime.journal import Entry
 from egm_core.runtime.monitor import Monitor
@@ -23,7 +25,11 @@ _K = TypeVar("_K", bound=Kernel)
 # A point this far out, that has doubled its distance and is still moving, counts as escaping.
 # Rates across such a map differ by a factor of e^50 or more.
 HORIZON = 50.0
-FAR_OUT = 8  # Where escapes are alike, few finite maxima have a point beyond this.
+# Where escapes are alike, a point this far out that goes on growing by this share a rung is one.
+# The ends of a long gradient are as far out, and stay there.
+FAR_OUT, RUNNING = 8, 0.1
+# A table with less than this share of its cells filled, and this correlation, is a band.
+_FILLED, _LONG_GRADIENT = 0.8, 0.85
 RUNG = 10  # The penalty falls by this factor at a time.
 NEAR_CENTRE = 0.1  # Growth is relative to a point's distance plus this, or noise would pass for it.
 _LOWEST_PENALTY = 1e-9  # In the kernel's unit. A distant finite optimum has settled by then.
@@ -60,11 +66,20 @@ class Method(ABC, Generic[_K]):
         """Whether the table itself shows that the spectral start leads to the best optimum."""
         return False
 
-    @property
+    @cached_property
     def escapes_alike(self) -> bool:
         """Whether a round of starts that all run off shows that any others would too."""
         own = self.predictor
-        return own.map.one_basin and not (own.shrunk or own.effects.layers)
+        return own.map.one_basin and not (own.shrunk or own.effects.layers or self.is_a_band)
+
+    @cached_property
+    def is_a_band(self) -> bool:
+        """As along a long gradient. Its finite maxima are far out, and it has many orderings."""
+        cells = self.kernel.cells
+        sparse = len(cells.counts) < _FILLED * cells.n_observed
+        if not (sparse and self.predictor.map.present and self.kernel.problem.can_clump):
+            return False
+        return largest_departure(cells, as_correlation=True) > _LONG_GRADIENT
 
     # Starting values.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
-from egm_core.kernels.departures import departures
+from egm_core.kernels.departures import largest_departure
 from egm_core.runtime.company import together
 from egm_core.schema.uncertainty import PenaltyPath
 from egm_core.solver import folds
@@ -24,7 +24,9 @@ _WORK_WANTED, _WORK_ALLOWED = 1e6, 4e6  # For all the folds, and for the only on
 _RISES = 2  # The path ends once so many penalties in a row have done worse than the best.
 _EFFORT, _SMOOTHING = Effort(1e-4, 40), 0.03  # A fold's loss is far noisier than this leaves it.
 _COLLAPSED = 0.05  # An axis as short as this is at a saddle, which a lower penalty would not leave.
-_POWER_STEPS = 8
+_LEFT_UNEXPLAINED = (
+    0.2  # Of the deviance with no map. Clumped surveys of species leave 0.4 or more.
+)
 _MOST_UPDATES, _SETTLED = 4, 1.3  # Of the evidence. A penalty matters only to about this factor.
 
 
@@ -48,12 +50,25 @@ def chosen(
     if method.predictor.convex or not method.predictor.map.present or work > _WORK_ALLOWED:
         penalty, theta = _by_evidence(method, Run(theta))
         return penalty, "chosen by empirical Bayes", theta, None
-    whole = folds.spares_cells(method.kernel.problem)
+    whole = folds.spares_cells(method.kernel.problem) and not _explains_nearly_all(method, theta)
     count = int(np.clip(_WORK_WANTED // work, 1, _FOLDS))
     words = f"chosen by cross-validation on held-out {'cells' if whole else 'counts'}"
     losses = _by_path(method, count, seed, whole)
     path = PenaltyPath(penalties=list(losses), held_out_deviances=list(losses.values()))
     return min(losses, key=losses.__getitem__), words, theta, path
+
+
+def _explains_nearly_all(method: Method[Any], theta: Floats) -> bool:
+    """Then a cell's own noise is slight, and its counts can be split.
+
+    Whole cells would mislead: along a gradient a row has two or three counts, and needs them all.
+    """
+    problem = method.kernel.problem
+    if not problem.likelihood.splits(problem.cells.counts):
+        return False
+    plain = method.matched(Starts(method, 0).plain()[0])
+    mapped, unmapped = (method.kernel.diagonal(own, _SMOOTHING)[0] for own in (theta, plain))
+    return mapped < _LEFT_UNEXPLAINED * unmapped
 
 
 def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> dict[float, float]:
@@ -65,7 +80,9 @@ def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> d
     grid = _GRID * light(kernel)
     losses: dict[float, float] = {}
     for penalty in grid[
-        : max(grid.searchsorted(_emptying(kernel)), grid.searchsorted(light(kernel)) + 1)
+        : max(
+            grid.searchsorted(largest_departure(kernel.cells)), grid.searchsorted(light(kernel)) + 1
+        )
     ][::-1].tolist():
         for _, trainer, first, run in paths:
             x, y = trainer.predictor.coordinates(trainer.layout.view(run.theta[None]).at(0))
@@ -81,15 +98,6 @@ def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> d
         ) > min(losses.values()) * (1 + _EFFORT.tolerance):
             break
     return losses
-
-
-def _emptying(kernel: Kernel) -> float:
-    """The largest singular value of the counts' departure from the model without a map."""
-    operator = departures(kernel.cells)
-    vector = np.random.default_rng(0).normal(size=operator.shape[1])
-    for _ in range(_POWER_STEPS):
-        vector = operator.T @ (operator @ (vector / (np.linalg.norm(vector) or 1)))
-    return float(np.linalg.norm(vector) ** 0.5)
 
 
 def _by_evidence(method: Method[Any], run: Run) -> tuple[float, Floats]:

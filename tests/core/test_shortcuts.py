@@ -112,3 +112,25 @@ def test_a_list_of_flows_need_not_pair_a_country_with_itself():
     assert (unasked.coefficients, unasked.df) == (asked.coefficients, 30 - 11 - 1)
     with pytest.raises(EgmError, match="has no cell covariates"):
         fit(flows[1:], **roles)
+
+
+def gradient(seed):
+    """Species whose abundance is a bell curve along a line, which is a map in one dimension."""
+    random = np.random.default_rng(seed)
+    n, m = random.integers(8, 30), random.integers(6, 16)
+    sites, species = np.sort(random.uniform(0, 14, n)), np.linspace(0, 14, m)
+    return random.poisson(30 * np.exp(-0.5 * (sites[:, None] - species) ** 2))
+
+
+def test_the_far_ends_of_a_long_gradient_are_no_escape():
+    default, plain = (fit(gradient(15), dimensions=1, penalty=own) for own in ("auto", 0))
+    assert (default.estimator, plain.convergence.status) == ("maximum_likelihood", "converged")
+    assert default.deviance == pytest.approx(plain.deviance)
+
+
+def test_the_chosen_penalty_keeps_a_long_gradient_in_order():
+    counts = gradient(3)
+    result = fit(counts, dimensions=1)
+    assert result.estimator == "penalized"
+    assert result.deviance < 0.1 * fit(counts, dimensions=0).deviance
+    assert abs(np.diff(np.argsort(np.ravel(result.columns.coordinates)))).tolist() == [1] * 5

@@ -9,7 +9,7 @@ from egm_core.solver.estimators.joint import Attempt, Joint
 
 # Where each point has one basin, a penalty that predicts well leaves the map few. By whether they
 # are dear, so many starts find the best.
-_FEW_STARTS = 6, 2
+_FEW_STARTS = 7, 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Penalised(Joint):
         """Choose the penalty, from the fit under a light one."""
         penalty, words, theta, path = penalties.chosen(attempt.method, light, self.options.seed)
         method, found = attempt.method, replace(self, penalty=penalty, chosen=words, path=path)
-        if method.basins_are_dear:
-            attempt.firsts = [theta]
+        attempt.firsts = [theta] if method.basins_are_dear else [*attempt.firsts, theta]
         starts = _FEW_STARTS[method.basins_are_dear] if method.escapes_alike else None
         return attempt.estimate(attempt.search(found, most_starts=starts))

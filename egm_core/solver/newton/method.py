@@ -10,7 +10,7 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
-from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, Method
+from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, RUNNING, Method
 from egm_core.solver.newton import first_guess, gliding, relocation, sharing
 from egm_core.solver.runs import Effort, Run
 
@@ -121,9 +121,9 @@ class Newton(Method[DenseKernel]):
                 run.far_out = True
             runs, wary = [run for run in runs if run not in far[1:]], False
         self.minimise(runs, stage, effort)
-        if wary and len(runs) > 1 and all(self._beyond(_FAR_OUT[False], [run]) for run in runs):
+        if wary and kinked and all(self._beyond(_FAR_OUT[False], [run]) for run in runs):
             for run in runs:
-                run.far_out = True
+                run.far_out = not self.is_a_band
 
     def _beyond(self, distance: float, runs: list[Run]) -> list[Run]:
         limit = distance * self.predictor.map.stride
@@ -208,7 +208,7 @@ class Newton(Method[DenseKernel]):
             smoothing = max(_FADING_SMOOTHING * (penalty / kernel.firmness) ** 0.5, FINAL_SMOOTHING)
             error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
             effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
-            if all(run in hasty for run in runs):
+            if all(run in hasty and growths[run] > RUNNING for run in runs):
                 effort = effort._replace(steps=_HASTY_STEPS)
             self.minimise(runs, Stage(penalty, smoothing), effort)
 
@@ -216,7 +216,7 @@ class Newton(Method[DenseKernel]):
             for run, floor in zip(runs, self._floors(runs, smoothing, lowered=True), strict=True):
                 previous, radii[run] = radii[run], kernel.radii(run.theta)
                 growth = ((radii[run] - previous) / (previous + NEAR_CENTRE)).max(initial=0)
-                steady, growths[run] = growth > growths[run] / _FADING, growth
+                steady, growths[run] = growth > max(growths[run] / _FADING, RUNNING), growth
                 growing = growth > _SETTLED_GROWTH
                 # An inner product can escape as slowly as sqrt(log(1 / penalty)). It shows in a
                 # rate that falls in step with the penalty.

@@ -9,7 +9,7 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SINGLE_PRECISION_SMOOTHING, SweptKernel
 from egm_core.model.points import Points
 from egm_core.schema.progress import Status
-from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, Method
+from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, RUNNING, Method
 from egm_core.solver.quasi_newton import first_guess, steps
 from egm_core.solver.runs import Effort, Run
 
@@ -169,10 +169,9 @@ class QuasiNewton(Method[SweptKernel]):
                 finite = growths[-1] < _FADING * _SETTLED_GROWTH
                 return Status.CONVERGED if finite else Status.UNBOUNDED
             steady = growths[-1] >= max(_SETTLED_GROWTH, growths[-2] / _FADING)
-            steady |= hasty and self._costly and growths[-1] > _FADING * _SETTLED_GROWTH
+            running = hasty and growths[-1] > RUNNING and (steady or self._costly)
             spent = self.is_spent(run, before - run.half_deviance)
-            if (steady and (spent or hasty)) or (
-                radii.max() > horizon and (spent or not follow_escapes)
-            ):
+            far = radii.max() > horizon and (spent or not follow_escapes)
+            if running or far or (steady and spent):
                 return Status.UNBOUNDED
         return Status.ITERATION_LIMIT
