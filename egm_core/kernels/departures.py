@@ -47,7 +47,9 @@ def departures(cells: Cells, crew: Crew = ALONE) -> Any:
 
 def largest_departure(cells: Cells, *, as_correlation: bool = False) -> float:
     """Its largest singular value, roughly. As a correlation, it is correspondence analysis's."""
-    operator, rows, columns = departures(cells), np.ones(1), np.ones(1)
+    operator = departures(cells)
+    rows: Floats = np.ones(1)
+    columns = rows
     if as_correlation:
         totals = (view.totals.sum(axis=1) for view in (cells, cells.transposed))
         rows, columns = (ratio(np.ones(1), own) for own in totals)

@@ -68,7 +68,7 @@ def _explains_nearly_all(method: Method[Any], theta: Floats) -> bool:
         return False
     plain = method.matched(Starts(method, 0).plain()[0])
     mapped, unmapped = (method.kernel.diagonal(own, _SMOOTHING)[0] for own in (theta, plain))
-    return mapped < _LEFT_UNEXPLAINED * unmapped
+    return bool(mapped < _LEFT_UNEXPLAINED * unmapped)
 
 
 def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> dict[float, float]:

@@ -192,7 +192,7 @@ def test_a_search_goes_on_from_its_saved_pages_to_the_same_digits(monkeypatch):
 
 def test_a_nested_fit_still_starts_from_the_fit_that_it_is_given():
     table, model = tables.table("author"), {"dimensions": 2, "geometry": "distance", "penalty": 1}
-    good, alone = fit(table, **model, starts=12), fit(table, **model, starts=1, nested=True)
+    good, alone = fit(table, **model, starts=48), fit(table, **model, starts=1, nested=True)
     both = fit(table, **model, starts=1, nested=True, start_from=good)
     assert both.deviance == pytest.approx(good.deviance, rel=1e-6)
     assert good.deviance < alone.deviance - 1

@@ -65,7 +65,8 @@ def glide(
                 trial.put(~good, at.only(~good))
                 ahead[~good] = gradient[~good]
             at, gradient = trial, ahead
-            monitor.spend(0, _CALLS_SHARE * calls + _STARTS_SHARE * each * len(runs))
+            work = _CALLS_SHARE * calls + _STARTS_SHARE * each * len(runs)
+            monitor.spend(len(runs) * (not step), work)
 
             enough = _STRICTER * effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit)
             if (step + 1) % _LOOK_EVERY or not (done := gains < enough).any():
