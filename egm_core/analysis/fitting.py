@@ -30,6 +30,7 @@ from egm_core.solver.estimators import Earlier, estimator_for
 from egm_core.solver.search import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
+_RUGGED_STARTS = 6 * ROUND  # Where a point can have several basins, the first round seldom agrees.
 
 
 def fit_model(
@@ -103,8 +104,9 @@ def check(
     problem = _prepared(model.under(options).translate(table), options, start_from)[
         0
     ].problem.solved()
+    usual = ROUND if problem.predictor.map.one_basin else _RUGGED_STARTS
     starts = (
-        1 if problem.predictor.convex else ROUND if options.starts == "auto" else options.starts
+        1 if problem.predictor.convex else usual if options.starts == "auto" else options.starts
     )
     starts = starts * (1 + options.nested * problem.predictor.map.dimensions) + (options.folds or 0)
     seconds = _SECONDS_FOR_A_START * starts * choice.step_work(problem)
