@@ -114,4 +114,5 @@ def test_the_client_and_the_command_tag_list_and_delete(api, run):
     assert run_here("list", "fits", *wanted).stdout.splitlines()[1].startswith(job.id)
     assert json.loads(run_here("list", "tables", "--json", *wanted).stdout)["id"] == upload.id
     assert run_here("delete", "fits", "--server", url).exit_code == 2
+    assert run_here("delete", "fits", *wanted, "--created-before", "").exit_code == 1
     assert run_here("delete", "fits", *wanted).stdout == "Deleted 2.\n"

@@ -55,7 +55,7 @@ def list_(kind: Kind, server: str | None, limit: int | None, as_json: bool, **wa
 @click.option("--all", "everything", is_flag=True, help="Needed if there is no filter.")
 def delete(kind: Kind, server: str | None, everything: bool, **wanted: Any) -> None:
     """Stop and remove the fits, batches or tables that `egm list` shows with these filters."""
-    wanted = {name: value for name, value in wanted.items() if value}
+    wanted = {name: value for name, value in wanted.items() if value not in (None, ())}
     if not (everything or wanted):
         raise click.UsageError("Give a filter, or --all.")
     with _client(server) as client:
