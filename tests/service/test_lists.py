@@ -44,9 +44,10 @@ def test_jobs_are_found_and_deleted_by_status_time_and_metadata(api, run):
         found(status=["failed", "canceled"]) == found(created_after=second["created_at"]) == [third]
     )
     assert found(created_before=second["created_at"]) == found(id=first["id"]) == [first["id"]]
-    assert found("fol") == found("fold:") == []
+    assert found("fol") == found("fold:") == found(created_after="2099-01-01") == []
 
-    for query in ({}, {"all": False}, {"stauts": "failed"}, {"metadata": ""}):
+    undated = {"created_after": "20990101"}, {"created_after": "2099"}, {"created_before": ""}
+    for query in ({}, {"all": False}, {"stauts": "failed"}, {"metadata": ""}, *undated):
         assert problem_in(api.delete("/v1/fits", params=query), 422)["code"] == "invalid_request"
     query = {"metadata": f"run:{run}", "status": "succeeded"}
     assert [api.delete("/v1/fits", params=query).json()["deleted"] for _ in "ab"] == [2, 0]
@@ -113,4 +114,5 @@ def test_the_client_and_the_command_tag_list_and_delete(api, run):
     assert run_here("list", "fits", *wanted).stdout.splitlines()[1].startswith(job.id)
     assert json.loads(run_here("list", "tables", "--json", *wanted).stdout)["id"] == upload.id
     assert run_here("delete", "fits", "--server", url).exit_code == 2
+    assert run_here("delete", "fits", *wanted, "--created-before", "").exit_code == 1
     assert run_here("delete", "fits", *wanted).stdout == "Deleted 2.\n"
