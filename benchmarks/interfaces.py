@@ -23,7 +23,7 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTEC
 
 
 def egm(python: str, *words: object) -> list[str]:
-    return [os.path.abspath(python), "-P", "-m", "egm_service", *map(str, words)]
+    return [os.path.join(os.path.dirname(python), "egm"), *map(str, words)]
 
 
 def command(python: str, *words: object) -> float:

@@ -8,9 +8,9 @@ import evalica
 import numpy as np
 import pandas as pd
 
-frame, times = pd.read_parquet(sys.argv[1]), []
+frame, times = pd.read_parquet(sys.argv[1]).astype(object), []  # It is quickest on objects.
 verdicts = {"model_a": evalica.Winner.X, "model_b": evalica.Winner.Y, "tie": evalica.Winner.Draw}
-winners = frame["winner"].map(verdicts)  # Left out of its time.
+winners = pd.Series(map(verdicts.get, frame["winner"]), dtype=object)  # Left out of its time.
 for _ in range(3):
     began = time.process_time()
     found = evalica.bradley_terry(frame["model_a"], frame["model_b"], winners, tolerance=1e-8)

@@ -71,7 +71,9 @@ def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
     if kinds and zeros and not any(getattr(options, role) for role in (*ROLES, "where")):
         sides = Side(_labels(data.index)), Side(names)
         return Annotated(data.sparse.to_coo(), *sides, {"format": "frame"})
-    if any(kind.kind == "O" for kind in kinds):
+    # A column that begins with text stays text, and inferring that would copy it.
+    firsts = (own.iloc[0] for _, own in data.items() if len(own) and own.dtype.kind == "O")
+    if not all(isinstance(first, str) for first in firsts):
         kinds = set((data := data.infer_objects()).dtypes)
     counts = all(kind.kind in "biuf" for kind in kinds)  # Among numbers, True counts as 1.
     columns = [
