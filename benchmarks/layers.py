@@ -1,4 +1,4 @@
-"""Layered fits with default options, beside ten starts of R's gnm, and alone on a large table.
+"""Layered and skew fits with default options, beside ten starts of R's gnm, and alone when large.
 
 python -m benchmarks.layers
 """
@@ -6,7 +6,8 @@ python -m benchmarks.layers
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "scaled2": {"dimensions": 2},
     "unidiff": {"family": "unidiff"},
 }
+SKEW: dict[str, dict[str, Any]] = {"skew": {"family": "quasi_symmetry", "skew": True}}
 
 
 def simulated(folder: Path, layers: int, size: int) -> Path:
@@ -39,12 +41,12 @@ def simulated(folder: Path, layers: int, size: int) -> Path:
 
 
 def ours(path: Path, name: str) -> tuple[float, float]:
-    seconds, found = timed(fit, read_table(path)[0], threads=1, **MODELS[name])
+    seconds, found = timed(fit, read_table(path)[0], threads=1, **(MODELS | SKEW)[name])
     return seconds, found.deviance
 
 
-def beside_gnm(path: Path) -> Iterator[list[str]]:
-    for name in MODELS:
+def beside_gnm(path: Path, names: Iterable[str]) -> Iterator[list[str]]:
+    for name in names:
         command = ["Rscript", Path(__file__).parent / "peers" / "gnm_layers.R", path, name, "10"]
         theirs, best = map(
             float, subprocess.check_output(command, env=os.environ | ONE_THREAD).split()
@@ -58,7 +60,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = TABLES / "us_mobility_layers.csv", simulated(Path(folder), 10, 10)
         headings = "table", "model", "egm, s", "gnm, s", "ratio", "deviance", "gnm's"
-        print_table(headings, (line for path in paths for line in beside_gnm(path)))
+        squares = TABLES / "hauser79.csv", TABLES / "occupational_status.csv"
+        cases = [*product(paths, [MODELS]), *product(squares, [SKEW])]
+        print_table(headings, (line for case in cases for line in beside_gnm(*case)))
         large = simulated(Path(folder), 30, 40)
         lines = ([large.stem, name, f"{ours(large, name)[0]:.1f}"] for name in MODELS)
         print_table(headings[:3], lines)
