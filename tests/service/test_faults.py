@@ -50,7 +50,7 @@ def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the
 
 def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
     api, first = cluster.start_api(), cluster.start_node(**SHORT_LEASE)
-    request = slow_fit(starts=150, penalty=1)
+    request = slow_fit(starts=600, penalty=1)
     job_id, reports = api.submit(request), []
 
     def is_saved():
@@ -160,7 +160,7 @@ def test_a_fit_outlasts_a_redis_that_is_away_frozen_or_full_and_each_shows(clust
     eventually(lambda: cluster.api.events("store_full"))
     assert api.delete(f"/v1/fits/{old}").status_code == 204
     job = api.ended(job_id)
-    assert (job["status"], job["attempts"], node.popen.poll()) == ("succeeded", 1, None)
+    assert (job["error"], job["attempts"], node.popen.poll()) == (None, 1, None)
     cluster.store.config_set("maxmemory", 0)
     assert api.fit(QUICK_FIT)["df"] == 8
 

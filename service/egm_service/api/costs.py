@@ -10,7 +10,7 @@ from egm_worker.requests import field_of, parts_of
 from egm_worker.store import TableInfo
 
 _BASE_BYTES = 4_000
-_NUMBER_BYTES = 21
+_NUMBER_BYTES, _START_BYTES = 21, 70
 _WITH_A_MATRIX = ("quasi_symmetry", "shepard_luce", "unidiff")  # In their details.
 _WITH_ERRORS = 4  # Each estimate then has an error and two limits.
 _USUAL_DIMENSIONS = 2
@@ -30,7 +30,8 @@ class Shape(NamedTuple):
 
 def of_fit(table: Table, model: Family, options: Options) -> int:
     dimensions = getattr(model, "dimensions", 0)
-    return _result_bytes(Shape.of(table), model.family, dimensions, options.standard_errors)
+    own = _result_bytes(Shape.of(table), model.family, dimensions, options.standard_errors)
+    return own + _of_starts(options.starts)
 
 
 def replicates_of(table: Table, options: Options) -> int:
@@ -53,11 +54,10 @@ def of_member(request: Any, uploads: dict[str, Shape]) -> int:
     shape = max(shapes, default=Shape(0, 0))
     if len(shapes) > 1:
         shape = shape._replace(columns=sum(own.columns for own in shapes))
-    model, errors = (
-        field_of(request, "model"),
-        field_of(field_of(request, "options"), "standard_errors"),
-    )
-    return _result_bytes(shape, field_of(model, "family"), field_of(model, "dimensions"), errors)
+    model, options = field_of(request, "model"), field_of(request, "options")
+    asked = field_of(model, "dimensions"), field_of(options, "standard_errors")
+    own = _result_bytes(shape, field_of(model, "family"), *asked)
+    return own + _of_starts(field_of(options, "starts"))
 
 
 def of_prediction(lines: int) -> int:
@@ -74,6 +74,11 @@ def _shape_of(table: Any, uploads: dict[str, Shape]) -> Shape:
             return Shape(len(matrix), len(first))
     listed = sum(len(own) for name in _LISTS if isinstance(own := table.get(name), list))
     return Shape(math.isqrt(listed), math.isqrt(listed))
+
+
+def _of_starts(given: Any) -> int:
+    """A result lists them all."""
+    return _START_BYTES * min(max(given, 0), limits.MAX_STARTS) if isinstance(given, int) else 0
 
 
 def _dimensions(given: Any) -> int:
