@@ -74,7 +74,15 @@ def edges():
 
 
 DISTANCE = {"geometry": "distance", "starts": 1, "penalty": 1}
+DEFAULTS = [
+    *((name, {}) for name in ("dune", "mite")),
+    *((name, {"geometry": "distance"}) for name in ("occupational_status", "friend", "dune")),
+    ("senate109_first40", {"family": "categorical"}),
+    ("karate", {"family": "network", "edges": "binary", "directed": False}),
+    ("iris", {"family": "discriminant"}),
+]
 WORK = {
+    **{f"default {name} {own}": (partial(example, name), own) for name, own in DEFAULTS},
     **{
         f"{name}, starts {starts}": (partial(example, name), {"dimensions": p, "starts": starts})
         for name, p in SMALL.items()
@@ -89,7 +97,8 @@ WORK = {
     "large binary network": (edges, {"family": "network", "edges": "binary", **DISTANCE}),
     "large distance": (partial(counts, (3_000, 1_000), -1), DISTANCE),
     "single cells": (single_cells, {"penalty": 0}),
-    "single cells, 10 dimensions": (single_cells, {"penalty": 0, "dimensions": 10}),
+    "single cells, 10 dimensions": (single_cells, {"dimensions": 10}),
+    "single cells, 10 dimensions, penalty 1": (single_cells, {"penalty": 1, "dimensions": 10}),
 }
 
 
