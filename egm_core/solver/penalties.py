@@ -24,9 +24,7 @@ _WORK_WANTED, _WORK_ALLOWED = 1e6, 4e6  # For all the folds, and for the only on
 _RISES = 2  # The path ends once so many penalties in a row have done worse than the best.
 _EFFORT, _SMOOTHING = Effort(1e-4, 40), 0.03  # A fold's loss is far noisier than this leaves it.
 _COLLAPSED = 0.05  # An axis as short as this is at a saddle, which a lower penalty would not leave.
-_LEFT_UNEXPLAINED = (
-    0.2  # Of the deviance with no map. Clumped surveys of species leave 0.4 or more.
-)
+_LEFT_UNEXPLAINED = 0.2  # Of the deviance with no map. Clumped species leave 0.4 or more.
 _MOST_UPDATES, _SETTLED = 4, 1.3  # Of the evidence. A penalty matters only to about this factor.
 
 

@@ -142,9 +142,10 @@ class Search:
     def candidate(self) -> Run | None:
         """The best run to report. An escape that was not followed is the last resort."""
         lowest = self.best()
-        if lowest and lowest.status is Status.UNBOUNDED and not self._follow_escapes:
-            return self.best(bounded=True) or lowest
-        return lowest
+        return (self.best(bounded=True) or lowest) if self._is_unfollowed(lowest) else lowest
+
+    def _is_unfollowed(self, run: Run | None) -> bool:
+        return run is not None and run.status is Status.UNBOUNDED and not self._follow_escapes
 
     def origin(self, run: Run) -> Floats:
         """Where a run stood when its basin was found."""
@@ -192,7 +193,7 @@ class Search:
 
     def _to_beat(self) -> float:
         best = self.best(bounded=not self._follow_escapes)
-        if not best or (best.status is Status.UNBOUNDED and not self._follow_escapes):
+        if not best or self._is_unfollowed(best):
             return self._bar
         return min(self._bar, best.objective if self.penalty else best.half_deviance)
 
@@ -201,8 +202,8 @@ class Search:
         if not self._finishing:
             return []
         lowest, bar = self.best(), self._to_beat()
-        if lowest and lowest.status is Status.UNBOUNDED and not self._follow_escapes:
-            bar = bar if self._bar < np.inf else -np.inf
+        if self._is_unfollowed(lowest) and not self._bar < np.inf:
+            bar = -np.inf
         open_ = [b for b in self.basins if b.run in self._finishing and not b.floor >= bar]
         open_.sort(key=lambda basin: basin.objective)
         return [basin.run for basin in open_[: 1 if lowest is None and self.penalty else None]]

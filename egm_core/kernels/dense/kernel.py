@@ -110,6 +110,11 @@ class DenseKernel(Kernel):
     def step_work(self, starts: int) -> float:
         return step_work(self.layout, starts)
 
+    @cached_property
+    def start_work(self) -> float:
+        """What each start adds to a step."""
+        return self.step_work(1) - self.step_work(0)
+
     def evaluate(self, theta: Floats, stage: Stage) -> Evaluation:
         """Updates the closed-form parameters in `theta`. A point that overflows gets NaN or inf."""
         logs = self.predictor.log_rates(self.layout.view(theta), self.grid, stage.smoothing)

@@ -28,7 +28,7 @@ _WORTHWHILE = 25, 120
 
 
 def is_worthwhile(kernel: DenseKernel, starts: int) -> bool:
-    each = kernel.step_work(1) - kernel.step_work(0)
+    each = kernel.start_work
     return each > _WORTHWHILE[0] and starts * each > _WORTHWHILE[1]
 
 
@@ -40,7 +40,7 @@ def glide(
     memory: Memory = deque(maxlen=_MEMORY)
     lengths, gains, scales = np.outer([1, np.nan, FIRST_SCALE], np.ones(len(runs)))
     gradient, limits = kernel.gradient(at, stage), _LONGEST_MOVE * kernel.layout.spread.clip(1)
-    calls, each = kernel.step_work(0), kernel.step_work(1) - kernel.step_work(0)
+    calls, each = kernel.step_work(0), kernel.start_work
     try:
         for step in range(int(_STEPS_FOR_ONE * effort.steps)):
             if not step % _REFRESH_EVERY:

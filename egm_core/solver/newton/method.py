@@ -81,9 +81,8 @@ class Newton(Method[DenseKernel]):
             for part in pieces(0, len(runs), _GLIDING_BATCHES * kernel.batch_size):
                 gliding.glide(kernel, runs[part], stage, effort, self.monitor)
             return
-        for first in range(0, len(runs), kernel.batch_size):
-            batch = runs[first : first + kernel.batch_size]
-            sharing.minimise(kernel, batch, stage, effort, self.monitor, self.max_iterations)
+        for part in pieces(0, len(runs), kernel.batch_size):
+            sharing.minimise(kernel, runs[part], stage, effort, self.monitor, self.max_iterations)
 
     def rewind(self, run: Run, penalty: float) -> None:
         thetas = np.array([run.theta, *(mark.theta for mark in run.best.values())])
@@ -108,7 +107,7 @@ class Newton(Method[DenseKernel]):
         if not self.layout.ridge.any():
             return
         stage, effort = Stage(penalty, _EXPLORING_SMOOTHING), _INTO_A_BASIN
-        dear = kernel.step_work(1) - kernel.step_work(0) > _DEAR_START
+        dear = kernel.start_work > _DEAR_START
         if dear and not (kinked or self.predictor.convex) and len(runs) > 1:
             self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
         if len(runs) == 1 and not kinked:
@@ -134,15 +133,17 @@ class Newton(Method[DenseKernel]):
 
     def _floors(self, runs: list[Run], smoothing: float, *, lowered: bool) -> list[float]:
         """From what the penalty and the smoothing now cost them."""
-        halves, objectives = np.array([[r.half_deviance, r.objective] for r in runs] or [[0, 0]]).T
+        if not runs:
+            return []
+        halves, objectives = np.array([[run.half_deviance, run.objective] for run in runs]).T
         floors = halves - _TO_GAIN * (objectives - halves) if lowered else objectives
-        if self.predictor.kinked and runs:
+        if self.predictor.kinked:
             thetas, stage = np.array([run.theta for run in runs]), Stage(0, smoothing * _ROUNDER)
             rises = self.kernel.evaluate(thetas, stage).half_deviance - halves
             floors = floors - _TO_GAIN * np.abs(rises) / (_ROUNDER - 1)
         return [
             floor - run.objective * _UNSETTLED[bool(run.converged)]
-            for run, floor in zip(runs, floors.tolist(), strict=False)
+            for run, floor in zip(runs, floors.tolist(), strict=True)
         ]
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from egm_core.arrays import pieces
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import eliminates
@@ -48,8 +49,8 @@ def minimise(
 def _do(errands: list[_Errand]) -> None:
     kernel, _, stage, effort, max_iterations = errands[0]
     size = kernel.batch_size // max(len(errand.runs) for errand in errands)
-    for first in range(0, len(errands), size):
-        kernels, batches, stages, *_ = zip(*errands[first : first + size], strict=True)
+    for part in pieces(0, len(errands), size):
+        kernels, batches, stages, *_ = zip(*errands[part], strict=True)
         stack = Stack(kernels, list(map(len, batches)), np.array([own.penalty for own in stages]))
         runs = [run for batch in batches for run in batch]
         each = [own for own, batch in zip(stages, batches, strict=True) for _ in batch]

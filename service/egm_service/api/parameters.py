@@ -106,13 +106,6 @@ JobFilter = Annotated[Filter, Depends(_job_filter)]
 Everything = Annotated[bool, Query(alias="all", description="Needed if there is no filter.")]
 
 
-def meant(wanted: Filter, everything: bool) -> Filter:
-    """So that a client which loses its query does not delete all that it has."""
-    if not (everything or any(wanted)):
-        raise RefusedError("invalid_request", "Give a filter, or all=true to delete every one.")
-    return wanted
-
-
 async def _listed_tenant(
     tenant: Tenant,
     is_operator: IsOperator,

@@ -16,6 +16,7 @@ from egm_service.api.answers import Batch, BatchPage, Comparison, Deleted, Job
 from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import MOST_MEMBERS, BatchSubmission, ComparisonSubmission
 from egm_service.api.computing import Compute, Computer
+from egm_service.api.deleting import Delete
 from egm_service.api.desk import Desk
 from egm_service.api.parameters import (
     Cursor,
@@ -27,11 +28,10 @@ from egm_service.api.parameters import (
     Prefer,
     Preferences,
     Statuses,
-    meant,
     takes,
 )
 from egm_service.api.problems import declared
-from egm_worker.store import BatchRecord, JobStatus, Listing, NotFoundError
+from egm_worker.store import BatchRecord, JobStatus, NotFoundError
 
 router = APIRouter(prefix="/v1", tags=["batches"], responses=declared(401, 404, 409, 422, 503))
 
@@ -102,15 +102,10 @@ async def list_batches(
 
 @router.delete("/batches")
 async def delete_batches(
-    tenant: Tenant,
-    service: Service,
-    compute: Compute,
-    wanted: JobFilter,
-    everything: Everything = False,
+    delete: Delete, wanted: JobFilter, everything: Everything = False
 ) -> Deleted:
     """Stop and remove the batches and comparisons that a list with these filters has."""
-    listing = Listing(service.connection, "batch", tenant, meant(wanted, everything))
-    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
+    return await delete("batch", wanted, everything)
 
 
 @router.get("/batches/{id}", response_model=Batch)

@@ -17,6 +17,7 @@ from egm_service.api.answers import Deleted, Job, JobPage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import FitSubmission
 from egm_service.api.computing import Compute
+from egm_service.api.deleting import Delete
 from egm_service.api.parameters import (
     Cursor,
     Everything,
@@ -25,11 +26,10 @@ from egm_service.api.parameters import (
     Limit,
     ListedTenant,
     Prefer,
-    meant,
     takes,
 )
 from egm_service.api.problems import declared
-from egm_worker.store import JobRecord, JobStatus, Listing, NotFoundError
+from egm_worker.store import JobRecord, JobStatus, NotFoundError
 
 router = APIRouter(prefix="/v1/fits", tags=["fits"], responses=declared(401, 404, 422, 503))
 
@@ -87,16 +87,9 @@ async def list_fits(
 
 
 @router.delete("")
-async def delete_fits(
-    tenant: Tenant,
-    service: Service,
-    compute: Compute,
-    wanted: JobFilter,
-    everything: Everything = False,
-) -> Deleted:
+async def delete_fits(delete: Delete, wanted: JobFilter, everything: Everything = False) -> Deleted:
     """Stop and remove the jobs that a list with these filters has."""
-    listing = Listing(service.connection, "job", tenant, meant(wanted, everything))
-    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
+    return await delete("job", wanted, everything)
 
 
 @router.get("/{id}", response_model=Job)

@@ -18,12 +18,13 @@ from egm_service.api.answers import Deleted, Job, PredictionJob
 from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import MOST_SMALL_BYTES
 from egm_service.api.computing import Compute, while_connected
+from egm_service.api.deleting import Delete
 from egm_service.api.desk import Desk
-from egm_service.api.parameters import Everything, JobFilter, Prefer, meant, takes
+from egm_service.api.parameters import Everything, JobFilter, Prefer, takes
 from egm_service.api.problems import RefusedError, declared, problem_of
 from egm_worker.predicting import PredictRequest
 from egm_worker.requests import uploads_in
-from egm_worker.store import Admission, Draft, JobRecord, Listing, NotFoundError, admitting
+from egm_worker.store import Admission, Draft, JobRecord, NotFoundError, admitting
 from egm_worker.store.held import references_to
 
 router = APIRouter(prefix="/v1", tags=["results"], responses=declared(401, 404, 422, 503))
@@ -136,15 +137,10 @@ def _length(table: Table | None, side: int) -> int:
 
 @router.delete("/predictions")
 async def delete_predictions(
-    tenant: Tenant,
-    service: Service,
-    compute: Compute,
-    wanted: JobFilter,
-    everything: Everything = False,
+    delete: Delete, wanted: JobFilter, everything: Everything = False
 ) -> Deleted:
     """Stop and remove the predictions that pass these filters, and so free their bytes."""
-    listing = Listing(service.connection, "prediction", tenant, meant(wanted, everything))
-    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
+    return await delete("prediction", wanted, everything)
 
 
 @router.get("/predictions/{id}", response_model=PredictionJob)

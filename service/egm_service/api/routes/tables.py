@@ -11,9 +11,10 @@ from egm_service.api.answers import Deleted, TablePage
 from egm_service.api.backend import Service
 from egm_service.api.bodies import Upload
 from egm_service.api.computing import Compute
-from egm_service.api.parameters import Cursor, Everything, Limit, TableFilter, meant
+from egm_service.api.deleting import Delete
+from egm_service.api.parameters import Cursor, Everything, Limit, TableFilter
 from egm_service.api.problems import RefusedError, declared
-from egm_worker.store import Listing, TableInfo
+from egm_worker.store import TableInfo
 
 router = APIRouter(prefix="/v1/tables", tags=["tables"], responses=declared(401, 404, 422, 503))
 
@@ -73,15 +74,10 @@ async def list_tables(
 
 @router.delete("")
 async def delete_tables(
-    tenant: Tenant,
-    service: Service,
-    compute: Compute,
-    wanted: TableFilter,
-    everything: Everything = False,
+    delete: Delete, wanted: TableFilter, everything: Everything = False
 ) -> Deleted:
     """Remove the tables that a list with these filters has."""
-    listing = Listing(service.connection, "table", tenant, meant(wanted, everything))
-    return Deleted(deleted=await compute.in_thread(partial(listing.end, "delete")))
+    return await delete("table", wanted, everything)
 
 
 @router.get("/{id}", response_model=TableInfo)
