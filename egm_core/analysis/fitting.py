@@ -10,8 +10,9 @@ from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
 from egm_core.data import Table
 from egm_core.families import Family, Translation
+from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.overdispersion import spread
+from egm_core.fitted.goodness import goodness
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
 from egm_core.inference.clusters import check_clusters
@@ -24,7 +25,7 @@ from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
-from egm_core.schema.uncertainty import StandardErrors
+from egm_core.schema.uncertainty import Noise, StandardErrors
 from egm_core.solver import nested
 from egm_core.solver.estimators import Earlier, estimator_for
 from egm_core.solver.search import ROUND
@@ -68,19 +69,20 @@ def fit_once(
         if options.folds:
             result.held_out, notes = cross_validate(design, found, options.folds, monitor)
             result.notes += notes
-        if options.standard_errors and (note := caveats.obstacle(found.status)):
+        if options.standard_errors and (
+            note := caveats.obstacle(found.status, result.noise, options)
+        ):
             result.notes.append(note)
         elif options.resamples:
             resampling = resampling_of(fitted, result)
         elif options.standard_errors:
-            result = _with_errors(
-                result, *asymptotic(fitted, spread(fitted, result.overdispersion, result.df))
-            )
+            result = _with_errors(result, *asymptotic(fitted, result.noise or Noise()))
     return result, resampling
 
 
 def resampling_of(fitted: Fit, result: Result) -> Resampling:
-    return Resampling(fitted, spread(fitted, result.overdispersion, result.df))
+    noise = result.noise or examine(fitted, goodness(fitted), result.df).noise  # If stored without.
+    return Resampling(fitted, noise or Noise())
 
 
 def with_replicates(
@@ -90,9 +92,7 @@ def with_replicates(
 
 
 def _with_errors(result: Result, errors: StandardErrors | None, notes: list[Note]) -> Result:
-    methods = (
-        f"{result.methods} {words_for(errors, notes, result.options)}" if errors else result.methods
-    )
+    methods = f"{result.methods} {words_for(errors, result)}" if errors else result.methods
     changes = {"standard_errors": errors, "notes": [*result.notes, *notes], "methods": methods}
     return result.model_copy(update=changes)
 

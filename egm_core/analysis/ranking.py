@@ -8,7 +8,7 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.families import AnyModel
-from egm_core.fitted.overdispersion import LEVEL
+from egm_core.fitted.adequacy import LEVEL
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.options import EstimatorName
 from egm_core.schema.progress import Status

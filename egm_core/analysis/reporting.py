@@ -6,24 +6,18 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
-from egm_core.fitted import overdispersion
+from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
-from egm_core.schema.base import VERSION, Note
-from egm_core.schema.options import Options
+from egm_core.schema.base import VERSION
 from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, TracePoint
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
 
 _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
-_SPARSE = Note(
-    code="sparse_counts",
-    message="With less than one count a cell the deviance is not chi-square, so the p-value is no "
-    "test of fit. Compare models by their held-out deviance.",
-)
 
 
 def report(fit: Fit, found: Estimate) -> Result:
@@ -41,10 +35,7 @@ def report(fit: Fit, found: Estimate) -> Result:
     totals = Totals(
         figures.deviance, log_likelihood, df, size, figures.total, design.cells.shape[0]
     )
-    criteria, measured = (
-        fit.estimator.criteria(totals),
-        overdispersion.measure(fit, figures.pearson, df),
-    )
+    adequacy = examine(fit, figures, df)
     model: Any = fit.translation.model
     if "dimensions" in type(model).model_fields and fit.translation.view.has_map:
         model = model.model_copy(update={"dimensions": fit.dimensions})
@@ -52,11 +43,6 @@ def report(fit: Fit, found: Estimate) -> Result:
     # Where the family has its own words for something, they stand in for the general ones.
     said = {note.code for note in own_notes}
     general = [note for note in notes(fit, found, counted) if note.code not in said]
-    chi_square = problem.likelihood.deviance_is_chi_square(
-        design.cells.total, design.cells.n_observed
-    )
-    if criteria.p_value is not None and not chi_square:
-        general.append(_SPARSE)
     return Result(
         version=VERSION,
         model=model,
@@ -70,11 +56,13 @@ def report(fit: Fit, found: Estimate) -> Result:
         cells=figures.observed,
         df=df,
         pearson=figures.pearson,
-        overdispersion=measured,
+        p_value=adequacy.p_value,
+        overdispersion=adequacy.overdispersion,
+        noise=adequacy.noise,
         dispersion=likelihood.dispersion,
         log_likelihood=log_likelihood,
         parameters=size,
-        **criteria._asdict(),
+        **fit.estimator.criteria(totals)._asdict(),
         dissimilarity=figures.dissimilarity,
         total=figures.total,
         association=None if shown.association is None else shown.association.tolist(),
@@ -85,12 +73,13 @@ def report(fit: Fit, found: Estimate) -> Result:
         law=_law(fit),
         **shown.reports,
         details=details,
-        notes=[*own_notes, *general, *overdispersion.notes(fit, measured)],
+        notes=[*own_notes, *general, *adequacy.notes],
         convergence=_convergence(fit, found, figures.deviance),
     )
 
 
-def words_for(errors: StandardErrors, notes: list[Note], options: Options) -> str:
+def words_for(errors: StandardErrors, result: Result) -> str:
+    """How the errors were found, for a methods section."""
     sources = {
         "asymptotic": "the information matrix",
         "robust": "the sandwich estimator (HC0)",
@@ -99,13 +88,14 @@ def words_for(errors: StandardErrors, notes: list[Note], options: Options) -> st
         "bias-corrected percentile intervals",
     }
     source = sources[errors.method]
-    if options.clusters:
-        ways = " and ".join(options.clusters).replace("_", " ")
+    if result.options.clusters:
+        ways = " and ".join(result.options.clusters).replace("_", " ")
         source = f"the sandwich estimator, clustered by {ways}, with the factor G / (G - 1)"
-    if any(note.code == "sandwich_errors" for note in notes):
-        source = "the sandwich estimator, corrected for leverage (HC3)"
-    scaled = f", at {errors.dispersion:.3g} times the model's variance" * (errors.dispersion != 1)
-    return f"Standard errors are from {source}{scaled}."
+    if errors.dispersion != 1 and result.noise:
+        source += f", with a count's variance {result.noise.linear:.3g} times the model's"
+        if result.noise.quadratic:
+            source += f" plus {result.noise.quadratic:.3g} times its squared mean"
+    return f"Standard errors are from {source}."
 
 
 def _words_of_the_data(fit: Fit) -> str:

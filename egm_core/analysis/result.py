@@ -7,7 +7,14 @@ from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side, SkewPlane
 from egm_core.schema.progress import Convergence
-from egm_core.schema.uncertainty import HeldOut, Overdispersion, PenaltyPath, StandardErrors
+from egm_core.schema.uncertainty import (
+    AxisTest,
+    HeldOut,
+    Noise,
+    Overdispersion,
+    PenaltyPath,
+    StandardErrors,
+)
 
 
 class Result(Report):
@@ -16,7 +23,7 @@ class Result(Report):
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
-        "penalty_path",
+        *("penalty_path", "noise", "last_axis"),
     )
 
     version: str | None = None
@@ -33,10 +40,12 @@ class Result(Report):
     df: int
     """Observed cells less identified parameters."""
     p_value: float | None
-    """Null at df 0 and under a penalty."""
+    """Of the test of fit. Null at df 0, under a penalty, and where a note says none exists."""
     pearson: float
     overdispersion: Overdispersion | None = None
     """Null at df 0, and where the cells are single trials."""
+    noise: Noise | None = None
+    """How errors and comparisons take the counts to vary. Null if nothing shows it."""
     dispersion: float | None = None
     """The negative binomial's theta."""
     log_likelihood: float
@@ -72,6 +81,8 @@ class Result(Report):
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None
     held_out: HeldOut | None = None
+    last_axis: AxisTest | None = None
+    """In a nested fit, such as a comparison's."""
     penalty_path: PenaltyPath | None = None
     """If the penalty was chosen by cross-validation."""
     convergence: Convergence

@@ -11,7 +11,6 @@ from egm_core.data import Table
 from egm_core.data.checks import Labels, numbered
 from egm_core.families._scores import Answers, informative
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.overdispersion import Spread
 from egm_core.fitted.translation import Translation
 from egm_core.inference.asymptotic import asymptotic
 from egm_core.model.design import prepare
@@ -20,6 +19,7 @@ from egm_core.runtime.monitor import Monitor
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.options import Options
+from egm_core.schema.uncertainty import Noise
 from egm_core.solver import nested
 
 _MOST_GROUPS = 50
@@ -89,7 +89,7 @@ class Split:
             persons=np.bincount(self._groups).tolist(),
             items=list(labels),
             difficulties=[fit.interpretation[0].difficulties for fit in fits],
-            errors=[(asymptotic(fit, Spread())[0].details or {})["difficulties"] for fit in fits],
+            errors=[(asymptotic(fit, Noise())[0].details or {})["difficulties"] for fit in fits],
         )
 
 

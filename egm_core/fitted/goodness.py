@@ -14,6 +14,8 @@ from egm_core.model.design import Design
 class Goodness(NamedTuple):
     deviance: float
     pearson: float
+    excess: float  # These two are as in `Misfit`.
+    filled: float
     log_likelihood: float
     dissimilarity: float
     total: float  # N, with the counts that are fitted exactly.
@@ -26,20 +28,20 @@ class Goodness(NamedTuple):
 def goodness(fit: Fit) -> Goodness:
     """Every figure comes from the parameters as reported, so the two cannot disagree."""
     design, cells, likelihood = fit.design, fit.design.cells, fit.design.problem.likelihood
-    deviance, pearson, misplaced, saturated = misfit(
-        cells, likelihood, fit.parameters, fit.monitor.crew
-    )
+    sums = misfit(cells, likelihood, fit.parameters, fit.monitor.crew)
     total = total_of(design)
     # Fixing totals conditions on them: it takes their own likelihood away.
     fixed = _fixed_totals(design, total)
-    saturated += likelihood.saturated(design.exact) - likelihood.saturated(fixed)
+    saturated = sums.saturated + likelihood.saturated(design.exact) - likelihood.saturated(fixed)
     if design.task.singly and design.options.sampling == "rows":
         saturated = xlogy(cells.counts, cells.counts).sum() - xlogy(fixed, fixed).sum()
     return Goodness(
-        deviance,
-        pearson,
-        saturated - deviance / 2,
-        misplaced / total,
+        sums.deviance,
+        sums.pearson,
+        sums.excess,
+        sums.filled,
+        saturated - sums.deviance / 2,
+        sums.misplaced / total,
         total,
         round(cells.weight * cells.n_observed),
         int(np.count_nonzero(design.exact) - np.count_nonzero(fixed)),

@@ -7,27 +7,22 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.noise import dispersions
 from egm_core.fitted.normalisation import Towards
-from egm_core.fitted.overdispersion import Spread
-from egm_core.inference import caveats
-from egm_core.inference.information import Sandwich, Variation, variation_of
+from egm_core.inference import caveats, fillings
+from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.clusters import clustered
 from egm_core.inference.passing import passed_through
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
-from egm_core.inference.scores import are_trials
+from egm_core.inference.variation import Variation, variation_of
+from egm_core.inference.variation.base import JointVariation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
-from egm_core.schema.uncertainty import StandardErrors
+from egm_core.schema.uncertainty import Noise, StandardErrors
 
 _STEP = 1e-6  # It leaves a derivative about six digits.
 _MOVING = 1e-3  # Far above that error, and far below any real slope.
 _KINK = 1e-4  # Smoothing leaves points that coincide closer than this.
-# A coefficient's error depends on which cells vary most. With fewer df, a sandwich is too noisy.
-_DF_FOR_A_SANDWICH = 200
-_BY_LEVERAGE = Note(
-    code="sandwich_errors",
-    message="The counts are overdispersed and have cell covariates, so the errors are those of a "
-    "sandwich corrected for leverage (HC3).",
-)
 _CLUSTERED = "Only the coefficients have clustered errors. Their intervals are t's, on {} clusters."
 _TOO_LARGE = (
     "In so large a layered fit, only the coefficients of cell covariates have errors from the "
@@ -35,38 +30,35 @@ _TOO_LARGE = (
 )
 
 
-def asymptotic(fit: Fit, spread: Spread) -> tuple[StandardErrors, list[Note]]:
-    quantities, variation, options = Quantities(fit), variation_of(fit), fit.design.options
-    sandwich, notes = None, []
-    if options.standard_errors == "robust":
-        sandwich, spread = Sandwich(by_leverage=False), Spread()
-    elif (
-        options.overdispersion == "auto"
-        and fit.parameters.predictor.covariates
-        and not are_trials(fit.design)  # Their sandwich cannot see that a row's trials clump.
-        and (spread.df or 0) >= _DF_FOR_A_SANDWICH
-    ):
-        sandwich, spread, notes = (
-            Sandwich(by_leverage=True),
-            spread._replace(factor=1.0),
-            [_BY_LEVERAGE],
-        )
+def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
+    quantities = Quantities(fit)
+    variation = variation_of(fit)
+    options = fit.design.options
+    notes = []
     if options.clusters:
-        found, count = variation.clustered()
-        spread = Spread(df=count - 1)
+        assert isinstance(variation, JointVariation)
+        found, count = clustered(variation)
+        noise = Noise(df=count - 1)
+    elif options.standard_errors == "robust":
+        found = variation.directions(fillings.of_residuals(fit))
+        noise = Noise()
+    elif noise.quadratic:
+        found = variation.directions(fillings.of_noise(fit, noise))
     else:
-        found = variation.directions(sandwich)
+        found = variation.directions()
+        found = found._replace(sampled=found.sampled * noise.factor**0.5)
     along = partial(_along, quantities, variation)
     slopes = passed_through(variation, found.sampled, along)
     slopes = along(found.sampled) if slopes is None else slopes
-    deviations = np.vstack([slopes, _of_exact_counts(quantities)])
-    errors = errors_from(deviations := deviations * spread.factor**0.5)
+    deviations = np.vstack([slopes, _of_exact_counts(quantities, noise)])
+    errors = errors_from(deviations)
     if variation.is_partial:
         errors[~quantities.coefficients] = np.nan
         notes.append(no_errors(_CLUSTERED.format(count) if options.clusters else _TOO_LARGE))
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
-    return quantities.report(errors, deviations, spread), notes
+    intervals = allowing_for_bias(quantities, variation, errors, deviations, noise)
+    return quantities.report(errors, deviations, noise, intervals), notes
 
 
 def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Floats:
@@ -90,7 +82,7 @@ def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Float
     return slopes
 
 
-def _of_exact_counts(quantities: Quantities) -> Floats:
+def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
     """Each count that is fitted exactly varies on its own."""
     fit, exact = quantities.fit, quantities.fit.design.task.exact
 
@@ -103,7 +95,9 @@ def _of_exact_counts(quantities: Quantities) -> Floats:
     slopes = np.array(
         [at(exact * (1 + _STEP * (np.arange(len(exact)) == k))) for k in counted]
     ) - at(exact)
-    spreads = fit.design.problem.likelihood.variances(np.log(exact[counted])) ** 0.5
+    likelihood = fit.design.problem.likelihood
+    logs = np.log(exact[counted])
+    spreads = np.sqrt(likelihood.variances(logs) * dispersions(noise, likelihood.information(logs)))
     return np.asarray(slopes * (spreads / (_STEP * exact[counted]))[:, None])
 
 

@@ -7,26 +7,27 @@ from egm_core.fitted.notes import empty_axes
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
+from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
+from egm_core.schema.uncertainty import Noise
 
 
-def obstacle(status: Status) -> Note | None:
+def obstacle(status: Status, noise: Noise | None, options: Options) -> Note | None:
     """Why a fit can have no errors at all."""
-    if status is Status.CONVERGED:
-        return None
-    cause = "has no maximum" if status is Status.UNBOUNDED else "stopped at a limit"
-    return no_errors(f"Standard errors describe an optimum, and this fit {cause}.")
+    if status is not Status.CONVERGED:
+        cause = "has no maximum" if status is Status.UNBOUNDED else "stopped at a limit"
+        return no_errors(f"Standard errors describe an optimum, and this fit {cause}.")
+    if noise is None and options.standard_errors != "robust":
+        return no_errors(
+            "The table has fractions, and the fit leaves no df to show how much they vary. If they "
+            "vary as counts do, set overdispersion to false."
+        )
+    return None
 
 
 def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
     """Set the errors that have no meaning to NaN, in place, and say why."""
     fit, notes = quantities.fit, []
-    if fit.penalty and not fit.law:
-        message = (
-            "The errors are those of the penalised estimates. They leave out the bias of the "
-            "penalty, which shrinks the estimates towards zero."
-        )
-        notes.append(Note(code="errors_under_penalty", message=message))
     if (empty := empty_axes(fit)).any():
         for k in (0, 1):
             quantities.points(errors, k)[:, empty] = np.nan

@@ -7,11 +7,10 @@ from itertools import combinations
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, sums
+from egm_core.arrays import Indices, sums
 from egm_core.data.checks import positions
-from egm_core.fitted.fit import Fit
+from egm_core.inference.variation.base import JointVariation
 from egm_core.kernels.directions import Directions
-from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.design import Design
 from egm_core.model.likelihoods import Counts
 from egm_core.schema.errors import InvalidModelError
@@ -59,8 +58,11 @@ def _numbers(design: Design, way: Cluster, i: Indices, j: Indices) -> Indices:
     return found[way]
 
 
-def clustered(fit: Fit, jacobian: Jacobian, found: Directions) -> tuple[Floats, int]:
+def clustered(variation: JointVariation) -> tuple[Directions, int]:
     """Moves whose outer products are the coefficients' covariance, and the fewest clusters."""
+    fit = variation.fit
+    jacobian = variation.jacobian
+    found = variation.directions()
     layout, problem, ways = (
         fit.kernel.layout,
         fit.kernel.problem,
@@ -69,7 +71,7 @@ def clustered(fit: Fit, jacobian: Jacobian, found: Directions) -> tuple[Floats, 
     blocks = [block for seat in problem.predictor.covariates for block in seat.term.blocks]
     own = [k for block in blocks for k in range(layout.size)[layout.slices[block.name]]]
     if not own:
-        return np.zeros((0, layout.size)), 2
+        return Directions(np.zeros((0, layout.size)), found.flat), 2
     exact = found.sampled[: found.whole]
     in_slots, parts = jacobian.in_slots(exact[:, own].T @ exact), []
     for band in jacobian.bands(len(own)):
@@ -91,4 +93,4 @@ def clustered(fit: Fit, jacobian: Jacobian, found: Directions) -> tuple[Floats, 
     values, vectors = np.linalg.eigh(covariance)
     moves = np.zeros((len(own), layout.size))
     moves[:, own] = (vectors * np.sqrt(values.clip(0))).T
-    return moves, min(int(one.max()) + 1 for one in numbers)
+    return Directions(moves, found.flat), min(int(one.max()) + 1 for one in numbers)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from egm_core.arrays import Floats, pieces, ratio
-from egm_core.inference.information import Variation
+from egm_core.inference.variation.base import JointVariation, Variation
 from egm_core.model.points import SIDES
 
 Along = Callable[[Floats], Floats]
@@ -24,10 +24,11 @@ _MATCHED_AT_ONCE = 1_000
 
 def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats | None:
     """Vectors with the same outer products as `along(moves)`, if a trial move confirms it."""
-    fit, layout, random = variation.fit, variation.fit.kernel.layout, np.random.default_rng(0)
-    if len(moves) < _FEWEST or fit.reduced or layout.predictor.effects.profiled:
+    layout = variation.fit.kernel.layout
+    random = np.random.default_rng(0)
+    if len(moves) < _FEWEST or layout.predictor.effects.profiled:
         return None
-    if not variation.is_exact:
+    if not (isinstance(variation, JointVariation) and variation.is_exact):
         return None
     sums, long, short = np.array(list(_sums(variation))), [], []
     for block in (block for seat in layout.predictor.seats for block in seat.term.blocks):
@@ -67,7 +68,7 @@ def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
     return owners, np.vecdot(changes.T, probes.T[owners]) / lengths[owners] ** 2
 
 
-def _sums(variation: Variation) -> Iterator[Floats]:
+def _sums(variation: JointVariation) -> Iterator[Floats]:
     """The gradients of each side's first and second moments, weighted and plain."""
     fit, layout = variation.fit, variation.fit.kernel.layout
     points, width = layout.view(variation.origin[None]).at(0), 1 + fit.dimensions

@@ -5,15 +5,22 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from egm_core.arrays import Floats, Mask, listed
+from egm_core.arrays import Floats, Indices, Mask, listed
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.overdispersion import Spread
+from egm_core.fitted.noise import quantile
 from egm_core.fitted.translation import Details
 from egm_core.schema.base import Note
-from egm_core.schema.uncertainty import Figures, SideFigures, StandardErrors
+from egm_core.schema.uncertainty import Corrected, Figures, Noise, SideFigures, StandardErrors
+
+
+class Intervals(NamedTuple):
+    """For every estimate. An end that is NaN beside an error is infinite."""
+
+    centres: Floats  # The estimates less their bias.
+    lower: Floats
+    upper: Floats
 
 
 class Quantities:
@@ -39,8 +46,15 @@ class Quantities:
     @property
     def coefficients(self) -> Mask:
         """Where those of the cell covariates are."""
-        own = {"terms": {"coefficients": self._terms.get("coefficients")}}
-        return ~np.isnan(self._vector([np.full(shape, np.nan) for shape in self._shapes], own))
+        return self._where({"coefficients": self._terms.get("coefficients")})
+
+    def field(self, term: str, name: str) -> Indices:
+        """The positions of the numbers in one field of a term's report, such as the skew's."""
+        return np.flatnonzero(self._where({term: {name: self._terms[term][name]}}))
+
+    def _where(self, terms: dict[str, Any]) -> Mask:
+        blanks = [np.full(shape, np.nan) for shape in self._shapes]
+        return ~np.isnan(self._vector(blanks, {"terms": terms}))
 
     def _of_details(self, some: dict[str, Any]) -> Floats:
         return self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": some})
@@ -93,8 +107,8 @@ class Quantities:
         self,
         errors: Floats,
         deviations: Floats,
-        spread: Spread,
-        bounds: Floats | None = None,
+        noise: Noise,
+        intervals: Intervals,
         **facts: Any,
     ) -> StandardErrors:
         fit, options, details = self.fit, self.fit.design.options, self.fit.interpretation[0]
@@ -108,9 +122,8 @@ class Quantities:
             covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
             self.points(own, 0)[...] = np.sqrt(np.einsum("ikk->ik", covariances[0]).clip(0))
         errors = np.where(np.isnan(own), errors, own) + 0 * self.values
-        tail = (1 - options.confidence) / 2
-        normal = self.values + np.outer([1, -1], errors) * ndtri(tail) * spread.widening(tail)
-        bounds = normal if bounds is None else np.where(np.isnan(own), bounds, normal)
+        normal = self.values + np.outer([-1, 1], errors) * quantile(noise, options.confidence)
+        bounds = np.where(np.isnan(own), [intervals.lower, intervals.upper], normal)
         lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
         figures = self.figures(errors)
         if details and figures.details:
@@ -133,7 +146,7 @@ class Quantities:
         )
         defaults = {
             "conditional": False,
-            "dispersion": spread.factor,
+            "dispersion": noise.factor,
             "replicates": None,
             "failed": None,
         }
@@ -144,11 +157,20 @@ class Quantities:
             confidence=options.confidence,
             lower=lower,
             upper=upper,
+            corrected=self._corrected(intervals.centres + 0 * errors),
             row_covariances=rows,
             column_covariances=columns,
         )
         found.details = figures.details
         return found
+
+    def _corrected(self, centres: Floats) -> Corrected:
+        figures = self.figures(centres)
+        return Corrected(
+            association=figures.association,
+            layers=figures.layers,
+            skew_association=figures.skew.association if figures.skew else None,
+        )
 
 
 def errors_from(deviations: Floats) -> Floats:

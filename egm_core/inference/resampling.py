@@ -1,19 +1,21 @@
 """The jackknife and the bootstrap. A replicate depends on its number alone, wherever it runs."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Mask
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.noise import quantile
 from egm_core.fitted.normalisation import Towards
-from egm_core.fitted.overdispersion import Spread
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
-from egm_core.inference.information import variation_of
-from egm_core.inference.quantities import Quantities, errors_from, no_errors
+from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples
+from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import one_blas_thread
@@ -21,12 +23,12 @@ from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import EgmError, InvalidModelError
 from egm_core.schema.progress import Status
-from egm_core.schema.uncertainty import StandardErrors
+from egm_core.schema.uncertainty import Noise, StandardErrors
 from egm_core.solver.estimators import Earlier
 
-_RUN_OFF = (
-    5  # An effect that has left the others by this much, in a fit with no maximum, is infinite.
-)
+# In a fit with no maximum, an effect that has left the others by this much is infinite. So is an
+# estimate that has left the other replicates by so many errors.
+_RUN_OFF = 5
 _VAST = 1e200  # It stands for infinity where quantiles are interpolated.
 
 
@@ -65,13 +67,14 @@ def check_resampling(design: Design, *, by_row: bool) -> None:
 
 
 class Resampling:
-    def __init__(self, fit: Fit, spread: Spread) -> None:
-        self._fit, self._spread, options = fit, spread, fit.design.options
+    def __init__(self, fit: Fit, noise: Noise) -> None:
+        options = fit.design.options
+        self._fit = fit
+        self._noise = noise
         with one_blas_thread():
-            self._quantities, self._samples = Quantities(fit), Samples(fit, spread.factor)
+            self._quantities = Quantities(fit)
+            self._samples = Samples(fit, noise)
         self._jackknife = options.standard_errors == "jackknife"
-        if self._jackknife and options.overdispersion:  # Its replicates show the known spread.
-            self._spread = spread._replace(factor=spread.factor / fit.translation.spread(fit))
         self.count = len(self._samples.units) if self._jackknife else options.replicates
         self._estimator, self._goal = (
             fit.estimator.for_replicates(fit.design.problem),
@@ -127,61 +130,98 @@ class Resampling:
         self, replicates: Sequence[Floats | None]
     ) -> tuple[StandardErrors | None, list[Note]]:
         """From every replicate, in order."""
-        quantities, size = self._quantities, len(self._quantities.values)
-        whole = np.array([np.full(size + 1, np.nan) if own is None else own for own in replicates])
+        quantities = self._quantities
+        fitted = np.array([replicate is not None for replicate in replicates])
+        size = len(quantities.values)
+        whole = np.array(list(compress(replicates, fitted))).reshape(-1, size + 1)
+        vectors = whole[:, :-1]
         finite = whole[:, -1] == 0
-        # An infinite replicate says where an interval ends, but nothing of a jackknife's variance.
-        kept = finite if self._jackknife else ~np.isnan(whole[:, -1])
-        failed, notes = int((~kept).sum()), []
+        failed = self.count - len(vectors)
         if 2 * failed > self.count or finite.sum() < 2:
-            text = f"{(~finite).sum()} of the {self.count} replicates reached no maximum."
+            text = f"{self.count - finite.sum()} of the {self.count} replicates reached no maximum."
             return None, [no_errors(f"{text} A penalty would let them.")]
-        if failed:
-            message = (
-                f"{failed} of the {self.count} replicates reached no maximum and were left out, "
-                "so the errors may be too small."
-            )
-            notes.append(Note(code="replicates_failed", message=message))
-        if unbounded := int((kept & ~finite).sum()):
-            message = (
-                f"{unbounded} of the {self.count} replicates have no finite maximum. They count "
-                "in the intervals, whose ends may be null for infinite, so prefer those to the "
-                "errors."
-            )
-            notes.append(Note(code="replicates_unbounded", message=message))
-        vectors = whole[kept, :-1]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All NaN.
-            tamed = vectors.clip(np.nanmin(whole[finite, :-1], 0), np.nanmax(whole[finite, :-1], 0))
-            bounds = None if self._jackknife else self._bounds(vectors.clip(-_VAST, _VAST))
-        units = self._samples.units[kept] if self._jackknife else np.ones(len(tamed))
-        weights = units[:, None] * ~np.isnan(tamed)
-        totals = weights.sum(axis=0)
-        totals[(2 * totals < units.sum()) | (totals <= 1)] = np.nan
-        gaps = np.nan_to_num(tamed - np.nansum(weights * tamed, axis=0) / totals)
-        factors = (
-            self._spread.factor * (totals - 1) / totals if self._jackknife else 1 / (totals - 1)
-        )
+            tamed = vectors.clip(np.nanmin(vectors[finite], 0), np.nanmax(vectors[finite], 0))
+            percentiles = (
+                None if self._jackknife else self._percentiles(vectors.clip(-_VAST, _VAST))
+            )
         with one_blas_thread():
-            errors = errors_from(deviations := gaps * np.sqrt(weights * factors))
-            variation, unidentified = variation_of(self._fit), None
+            if self._jackknife:
+                deviations = self._jackknife_deviations(vectors, tamed, fitted)
+            else:
+                deviations = _about_their_mean(tamed, np.ones(len(tamed)), lambda n: 1 / (n - 1))
+            errors = errors_from(deviations)
+            variation = variation_of(self._fit)
+            unidentified = None
             if variation.is_exact:
                 unidentified = moving_freely(quantities, variation, variation.directions().flat)
+            notes = self._notes(failed, int((~finite).sum()))
             notes += caveats.blank_out(quantities, errors, unidentified)
+            intervals = percentiles or allowing_for_bias(
+                quantities, variation, errors, deviations, self._noise
+            )
         facts = {"replicates": self.count, "failed": failed}
-        return quantities.report(errors, deviations, self._spread, bounds, **facts), notes
+        return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
 
-    def _bounds(self, vectors: Floats) -> Floats:
-        """Percentiles, less the bias. They always hold the estimate.
+    def _notes(self, failed: int, unbounded: int) -> list[Note]:
+        notes = []
+        if failed:
+            message = (
+                f"{failed} of the {self.count} replicates left nothing to fit, so the errors are "
+                "those of the tables that can be fitted."
+            )
+            notes.append(Note(code="replicates_failed", message=message))
+        if unbounded:
+            outcome = (
+                "An estimate that runs off in them has no error."
+                if self._jackknife
+                else "They count in the intervals, whose ends may be null for infinite, so prefer "
+                "those to the errors."
+            )
+            message = (
+                f"{unbounded} of the {self.count} replicates have no finite maximum. {outcome}"
+            )
+            notes.append(Note(code="replicates_unbounded", message=message))
+        return notes
+
+    def _jackknife_deviations(self, vectors: Floats, tamed: Floats, fitted: Mask) -> Floats:
+        """NaN for an estimate that one observation fewer sends off to infinity."""
+        units = self._samples.units[fitted]
+        # Leaving out one count shows Poisson noise, so each is scaled by its cell's dispersion.
+        scales = np.sqrt(self._samples.unit_dispersions[fitted])[:, None]
+        spreads = errors_from(_about_their_mean(tamed, units, lambda n: (n - 1) / n))
+        with np.errstate(invalid="ignore"):
+            runs_off = (np.abs(vectors - tamed) > _RUN_OFF * spreads).any(axis=0)
+        kept = np.where(runs_off, np.nan, vectors)
+        return scales * _about_their_mean(kept, units, lambda n: (n - 1) / n)
+
+    def _percentiles(self, vectors: Floats) -> Intervals:
+        """Less the bias. They always hold the estimate.
 
         The replicates are biased about the estimate, which is biased about the truth in its turn.
         """
-        tail, values = (1 - self._fit.design.options.confidence) / 2, self._quantities.values
+        confidence = self._fit.design.options.confidence
+        tail = (1 - confidence) / 2
+        values = self._quantities.values
         # Of n draws, the k-th has k / (n + 1) of the distribution below it, on average.
         lower, middle, upper = np.nanquantile(
             vectors, [tail, 0.5, 1 - tail], axis=0, method="weibull"
         )
         middle = np.where(np.abs(middle) < _VAST**0.5, middle, values)
-        centre = values - (middle - values) * (not self._fit.translation.corrects_bias)
-        ends = centre + np.array([lower - middle, upper - middle]) * self._spread.widening(tail)
+        centres = values if self._fit.translation.corrects_bias else 2 * values - middle
+        widening = quantile(self._noise, confidence) / quantile(Noise(), confidence)
+        ends = centres + np.array([lower - middle, upper - middle]) * widening
         ends[np.abs(ends) > _VAST**0.5] = np.nan
-        return np.array([np.minimum(ends[0], values), np.maximum(ends[1], values)])
+        return Intervals(centres, np.minimum(ends[0], values), np.maximum(ends[1], values))
+
+
+def _about_their_mean(vectors: Floats, units: Floats, factor: Callable[[Floats], Floats]) -> Floats:
+    """Deviations whose outer products add up to the covariance. NaN if half have no estimate.
+
+    Each replicate stands for so many `units`, and `factor` scales by how many there are in all.
+    """
+    weights = units[:, None] * ~np.isnan(vectors)
+    totals = weights.sum(axis=0)
+    totals[(2 * totals < units.sum()) | (totals <= 1)] = np.nan
+    gaps = np.nan_to_num(vectors - np.nansum(weights * vectors, axis=0) / totals)
+    return np.asarray(gaps * np.sqrt(weights * factor(totals)))

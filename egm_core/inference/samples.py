@@ -6,16 +6,21 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices
 from egm_core.data.checks import positions
+from egm_core.fitted.adequacy import half_ties
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.noise import Simulator, dispersions
 from egm_core.kernels.observed import joined, observed_cells
 from egm_core.model.task import Task
+from egm_core.schema.uncertainty import Noise
 
 
 class Samples:
     """Over a list of the observations: the fitted cells, and then the counts fitted exactly."""
 
-    def __init__(self, fit: Fit, spread: float) -> None:
-        self._fit, self._spread, self._design = fit, spread, (design := fit.design)
+    def __init__(self, fit: Fit, noise: Noise) -> None:
+        self._fit = fit
+        self._design = design = fit.design
+        self._simulator = Simulator.of(design, noise)
         cells = joined(list(fit.observed()))
         cells = cells.only(cells.i < cells.j) if design.task.symmetric else cells
         free = np.flatnonzero(~np.isnan(design.free_diagonal))
@@ -30,7 +35,16 @@ class Samples:
         units = np.append(units[self._removable], design.task.ties_in(self._tied))
         # What each of the jackknife's replicates stands for.
         self.units = np.ones(len(design.rows.kept)) if fit.estimator.by_row else units
+        self.unit_dispersions = self._unit_dispersions(noise)
         self._groups = self._fixed_groups(fit)
+
+    def _unit_dispersions(self, noise: Noise) -> Floats:
+        """For each of the jackknife's replicates, over what leaving a unit out shows by itself."""
+        if self._fit.estimator.by_row or not noise.df:
+            return np.ones(len(self.units))
+        found = np.full(len(self.units), noise.factor)
+        found[: len(self._removable)] = dispersions(noise, self._means[self._removable])
+        return found / half_ties(self._fit).factor
 
     def _fixed_groups(self, fit: Fit) -> Indices | None:
         rows, columns = fit.estimates.sides
@@ -55,14 +69,9 @@ class Samples:
         return self._task(counts)
 
     def simulated(self, random: np.random.Generator) -> Task:
-        """From the fitted model with the counts' own spread, keeping the totals that were fixed."""
-        means, excess = (
-            self._of_new_rows(random) if self._fit.law else self._means,
-            self._spread - 1,
-        )
-        rates = random.gamma(means / excess, excess) if excess > 0 else means
-        counts = self._likelihood.simulate(rates, self.counts, self._groups, random)
-        return self._task(means + (counts - means) * self._spread**0.5 if excess < 0 else counts)
+        """From the fitted model with the counts' own noise, keeping the totals that were fixed."""
+        means = self._of_new_rows(random) if self._fit.law else self._means
+        return self._task(self._simulator.draw(means, self.counts, self._groups, random))
 
     def _of_new_rows(self, random: np.random.Generator) -> Floats:
         """The rates of rows drawn from their law. Posterior means would be too close together."""

@@ -23,8 +23,9 @@ from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
 
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
-_MOST_PARAMETERS, _MOST_SLOPES = 2_500, 30_000_000
-_MOST_IN_LAYERS = 6_000  # There, nothing else gives the errors of what the layers share.
+_MOST_PARAMETERS = 2_500
+_MOST_SLOPES = 30_000_000
+_NUDGE = 1e-5  # Of a log rate, for the slope of its mean.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 
 
@@ -63,30 +64,32 @@ class Band(NamedTuple):
 class Jacobian:
     def __init__(self, kernel: Kernel, theta: Floats) -> None:
         self.kernel, layout, cells = kernel, kernel.layout, kernel.cells
+        self.theta = theta
         points = layout.view(theta[None])
         profiled = kernel.profiled_effects(points) if kernel.predictor.effects.profiled else None
         self._points = points.at(0)
         self.parameters = Parameters.of(kernel.predictor, self._points, profiled)
         self.free = layout.stiffness == 0
-        slopes = cells.n_observed * sum(kernel.predictor.widths)
-        layered = kernel.predictor.effects.layers and layout.ridge.any()
-        most = _MOST_IN_LAYERS if layered else _MOST_PARAMETERS
-        self.is_small = self.free.sum() <= most and slopes <= _MOST_SLOPES
+        self.fits_in_memory = cells.n_observed * sum(kernel.predictor.widths) <= _MOST_SLOPES
+        self.is_small = self.fits_in_memory and self.free.sum() <= _MOST_PARAMETERS
 
     def bands(self, width: int = 1) -> Iterator[Band]:
         """Each holds whole rows, and has room for `width` numbers for each cell."""
-        problem, (x, y) = self.kernel.problem, self._points
-        cells, width = problem.cells, max(width, len(x) + len(y), 16)
-        for part in observed_cells(cells, self.parameters, _BAND_ENTRIES // width):
-            places, size = Places(part.i, part.j), len(part.i)
-            groups = sparse.csr_array((0, size))
-            if problem.predictor.effects.profiled and size:
-                numbers = cells.groups(places)
-                groups = sparse.csr_array(
-                    (np.ones(size), (numbers - numbers.min(), np.arange(size)))
-                )
-            weights = cells.weight * problem.likelihood.information(part.logs)
-            yield Band(part, weights, cache(partial(self._slopes, places)), groups)
+        width = max(width, sum(self.kernel.predictor.widths), 16)
+        for part in observed_cells(self.kernel.cells, self.parameters, _BAND_ENTRIES // width):
+            yield self.band(part)
+
+    def band(self, part: Observed) -> Band:
+        """Of some whole rows' cells."""
+        problem = self.kernel.problem
+        places = Places(part.i, part.j)
+        size = len(part.i)
+        groups = sparse.csr_array((0, size))
+        if problem.predictor.effects.profiled and size:
+            numbers = problem.cells.groups(places)
+            groups = sparse.csr_array((np.ones(size), (numbers - numbers.min(), np.arange(size))))
+        weights = problem.cells.weight * problem.likelihood.information(part.logs)
+        return Band(part, weights, cache(partial(self._slopes, places)), groups)
 
     def _slopes(self, places: Places) -> Any:
         (x, y), copies, size = self._points, self.kernel.cells.copy_of(places), len(places.rows)
@@ -108,7 +111,8 @@ class Jacobian:
         )
 
     @cached_property
-    def _to_slots(self) -> Any:
+    def to_slots(self) -> Any:
+        """Sparse, (slots, parameters)."""
         layout = self.kernel.layout
         return sparse.vstack([side.matrix(layout.size) for side in (layout.rows, layout.columns)])
 
@@ -118,20 +122,40 @@ class Jacobian:
 
     def cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
         """Of the slopes in the free parameters, with a weight for each cell."""
-        kernel, total = self.kernel, 0
+        kernel = self.kernel
         if isinstance(kernel, DenseKernel) and not kernel.groups:  # Then it is far quicker.
             grid = np.zeros((1, *kernel.grid.shape))
             for band, weights in weighted:
                 grid[0, band.cells.i, kernel.cells.copy_of(Places(*band.cells[:2]))] = weights
             chain = Chain(kernel.predictor, self._points.at(None), kernel.grid, FINAL_SMOOTHING)
             return dense_hessian(kernel.layout, chain.hessian(grid, None))[0, :]
+        return np.asarray(self.sparse_cross_product(weighted).toarray())
+
+    def sparse_cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Any:
+        total = 0
         for band, weights in weighted:
             left = band.slopes.multiply(weights[:, None]).T.tocsr()
             total += band.sums(left)
             # Under the information's own weights, the slopes' departures from their means sum to 0.
             if band.groups.nnz and weights is not band.weights:
                 total -= band.group_means.T @ band.sums(band.groups.multiply(weights).tocsr())
-        return np.asarray((self._to_slots.T @ (total @ self._to_slots)).toarray())
+        return self.to_slots.T @ (total @ self.to_slots)
+
+    def diagonal_in_parameters(self, diagonals: Floats) -> Floats:
+        """(any, parameters), from the diagonals of matrices in the slots."""
+        return np.asarray(diagonals @ self.to_slots.power(2))
+
+    def total_slopes(self) -> tuple[Any, Any]:
+        """Of each row's fitted total and of each column's: sparse, (lines, parameters)."""
+        means = self.kernel.problem.likelihood.means
+        sides: list[Any] = [0, 0]
+        for band in self.bands():
+            logs = band.cells.logs
+            slopes = (means(logs + _NUDGE) - means(logs - _NUDGE)) / (2 * _NUDGE)
+            for side, n_lines in enumerate(self.kernel.cells.shape):
+                places = band.cells[side], np.arange(len(logs))
+                sides[side] += band.sums(sparse.csr_array((slopes, places), (n_lines, len(logs))))
+        return sides[0] @ self.to_slots, sides[1] @ self.to_slots
 
     def leverages(self, found: Directions | None) -> Iterator[tuple[Band, Floats, Floats]]:
         """Each band, its cells' slopes along the exact directions, and their leverages.

@@ -13,6 +13,7 @@ from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
 
 _BAND_CELLS = 250_000  # Their working copies stay in the cache.
+_FEWEST_SAMPLED_ROWS = 100  # Fewer would not stand for rows of every size.
 
 
 class Observed(NamedTuple):
@@ -29,6 +30,8 @@ class Misfit(NamedTuple):
     deviance: float
     pearson: float
     misplaced: float
+    excess: float  # Farrington's statistic less the number of cells. Zeros add next to nothing.
+    filled: float  # How many cells have a mean so large that their deviance is chi-square.
     saturated: float  # The log-likelihood of a perfect fit.
 
 
@@ -49,6 +52,26 @@ def observed_cells(
         yield Observed(i, j, cells.observed_counts(rows), logs)
 
 
+def sampled_cells(cells: Cells, parameters: Parameters, wanted: float) -> Observed:
+    """Every observed cell, or if there are many more than are wanted, those of some whole rows.
+
+    The rows are evenly spread over the order of their totals, and heavy ones are more likely.
+    """
+    n_rows = cells.shape[0]
+    count = max(int(n_rows * wanted / cells.n_observed), _FEWEST_SAMPLED_ROWS)
+    if 2 * count > n_rows:
+        return joined(list(observed_cells(cells, parameters)))
+    totals = cells.totals.sum(axis=1)
+    order = np.argsort(totals, kind="stable")
+    reach = np.cumsum(totals[order] + totals.mean())
+    rows = np.unique(order[reach.searchsorted((np.arange(count) + 0.5) / count * reach[-1])])
+    sample = cells.of_rows(rows)
+    every = slice(0, len(rows))
+    i, j = sample.observed_places(every)
+    logs = parameters.log_rates(Listed(rows[i], j))[0]
+    return Observed(rows[i], j, sample.observed_counts(every), logs)
+
+
 def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: Crew) -> Misfit:
     def of_band(rows: slice) -> Floats:
         counts, counted, zeros = _log_rates(cells, parameters, rows)
@@ -56,7 +79,8 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
         return np.append(sums, likelihood.saturated(counts))
 
     with np.errstate(over="ignore"):
-        sums = sum(crew.in_order(of_band, cells.bands(2 * _BAND_CELLS)), np.zeros(4))
+        bands = crew.in_order(of_band, cells.bands(2 * _BAND_CELLS))
+        sums = sum(bands, np.zeros(len(Misfit._fields)))
     return Misfit(*(cells.weight * sums).tolist())
 
 

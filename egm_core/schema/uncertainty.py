@@ -33,22 +33,33 @@ class Figures(Report):
     """The family's estimates, under their own names."""
 
 
+class Corrected(Report):
+    """The strengths less their bias, in the result's own shape. Their intervals lie round these."""
+
+    association: Numbers | None
+    layers: Layers | None
+    skew_association: float | None
+
+
 class StandardErrors(Figures):
+    model_config = absent_from_older("coefficients", "layers", "skew", "corrected")
+
     method: Literal["asymptotic", "robust", "jackknife", "bootstrap"]
     conditional: bool
     """False, but in results of 0.1.2 and before whose errors took the other side as known."""
     dispersion: float
-    """What the variances were multiplied by."""
+    """What the variances were multiplied by: the noise's `factor`."""
     replicates: int | None
     failed: int | None
     """Replicates that gave no estimates, and were left out."""
     confidence: float
     lower: Figures
-    """The intervals' ends: the bootstrap's percentiles less its bias, and otherwise normal or t.
+    """The intervals' ends. They allow for bias, and always hold the estimate.
 
     An end that is null beside an error is infinite.
     """
     upper: Figures
+    corrected: Corrected | None = None
     row_covariances: list[list[list[float]] | None]
     """Of each point's coordinates, for confidence ellipses."""
     column_covariances: list[list[list[float]] | None]
@@ -77,3 +88,28 @@ class Overdispersion(Report):
     ratio: float
     """Pearson's chi-square over its df. It is near 1 if the counts vary as the model says."""
     p_value: float
+
+
+class Noise(Report):
+    """A count's variance is linear * the model's own variance + quadratic * its mean squared."""
+
+    linear: float = 1.0
+    quadratic: float = 0.0
+    factor: float = 1.0
+    """That variance over the model's own, averaged over the cells by their information."""
+    df: float | None = None
+    """Of Student's t in intervals. Null if the noise was not estimated from the residuals."""
+
+
+class AxisTest(Report):
+    """Whether the fit with one dimension fewer leaves more of a pattern than noise would."""
+
+    is_real: bool
+    pattern: float
+    """The first singular value of that fit's standardised residuals."""
+    noise_pattern: float
+    """The largest among the tables that were simulated from that fit."""
+    tables: int
+    """99, or fewer once the answer was plain."""
+    assumes_poisson: bool
+    """True if the counts vary more than that, but too few df are left to tell noise from misfit."""

@@ -19,7 +19,6 @@ from egm_core.model.terms.effects import LEVEL, NAMES
 # Past this many second derivatives a batch leaves the cache, and gains nothing from being one.
 _BATCH_ENTRIES = 150_000
 _PROBE = 0.2  # The share of a step over which its bend is measured.
-_NUDGE = 1e-5  # Of a log rate, for the slope of its mean.
 
 # Measured costs, in microseconds: of a step's calls, of each start's, of forming a second
 # derivative, of eliminating one for each parameter that stays, and of each cube in a factoring.
@@ -186,20 +185,6 @@ class DenseKernel(Kernel):
     def diagonal(self, theta: Floats, smoothing: float) -> tuple[float, Floats]:
         at = self.evaluate(theta[None].copy(), stage := Stage(0.0, smoothing))
         return float(at.half_deviance[0]), self.layout.pull(self.fisher(at, stage), power=2)[0, :]
-
-    def total_slopes(self, theta: Floats) -> Points:
-        """Of each row's and each column's fitted total, (lines, parameters)."""
-        points, means = self.layout.view(theta[None]), self.problem.likelihood.means
-        logs, chain = self.log_rates(points), Chain(self.predictor, points, self.grid, 0.0)
-        # A line's total has the slopes of the score of its effect, under these weights.
-        own = self.hessian(chain, (means(logs + _NUDGE) - means(logs - _NUDGE)) / 2 / _NUDGE, None)
-        cross, (_, _, n, b, m) = own.cross[0], own.cross.shape
-        rows = self.layout.pull(Points(np.eye(n)[:, None] * own.rows[0, 0], cross[0]))
-        columns = np.eye(m)[:, None] * own.columns[0, 0]
-        if own.coupling is not None:
-            columns -= own.coupling[0, :m].reshape(m, b, m)
-        columns = self.layout.pull(Points(np.moveaxis(cross[:, :, 0], 2, 0), columns))
-        return Points(rows, columns.reshape(-1, self.cells.shape[1], len(theta)).sum(axis=0))
 
     def gradient_norm(self, theta: Floats, stage: Stage) -> float:
         return self.flatness(theta, stage)[0]

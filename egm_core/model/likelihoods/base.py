@@ -108,6 +108,11 @@ class Likelihood(ABC):
         return None
 
     @property
+    def clumping(self) -> float:
+        """1 / theta, where a count's variance is mean + mean^2 / theta."""
+        return 1 / (self.dispersion or np.inf)
+
+    @property
     @abstractmethod
     def words(self) -> str:
         """What it takes the data to be, for a methods section."""
@@ -176,9 +181,6 @@ class Likelihood(ABC):
         """Whether these counts can be held out unit by unit. Otherwise whole cells are."""
         return False
 
-    def deviance_is_chi_square(self, counted: float, observed: float) -> bool:
-        return counted >= observed
-
     def deviances(self, logs: Floats, counts: Floats) -> Floats:
         return np.maximum(2 * self.at(logs.copy(), Counts(counts)).losses, 0)
 
@@ -192,11 +194,28 @@ class Likelihood(ABC):
         return gaps / 2
 
     def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
-        """The deviance, Pearson's statistic and the misplaced. Zeros' `logs` are overwritten."""
+        """The first five sums of a `Misfit`. Without counts they are zeros, and `logs` is lost."""
         if counts is None and self.loglinear:
-            rates = float(self.respond(logs, None).losses.sum())
-            return np.array([2 * rates, rates, rates / 2])
+            rates = self.respond(logs, None).losses
+            total = float(rates.sum())
+            return np.array([2 * total, total, total / 2, total, _filled(rates)])
         counts = np.zeros(logs.shape) if counts is None else counts
-        residuals = self.pearson(logs, counts)
-        parts = self.deviances(logs, counts), residuals * residuals, self.misplaced(logs, counts)
-        return np.array([part.sum() for part in parts])
+        means = self.means(logs)
+        variances = np.maximum(self.variances(logs), LEAST_VARIANCE)
+        gaps = counts - means
+        # Farrington takes from each squared residual the part that follows the count itself.
+        expected_squares = counts + self.clumping * means * (means + 2 * gaps)
+        return np.array(
+            [
+                self.deviances(logs, counts).sum(),
+                (gaps * gaps / variances).sum(),
+                self.misplaced(logs, counts).sum(),
+                ((gaps * gaps - expected_squares) / variances).sum(),
+                _filled(means),
+            ]
+        )
+
+
+def _filled(means: Floats) -> float:
+    """The cells, each less what its deviance's mean departs from 1: about 1 / (6 * its mean)."""
+    return float((means / (means + 1 / 6)).sum())

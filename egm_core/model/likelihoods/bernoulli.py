@@ -48,9 +48,6 @@ class Bernoulli(Likelihood):
     def without_one(self, count: float) -> float:
         return np.nan
 
-    def deviance_is_chi_square(self, counted: float, observed: float) -> bool:
-        return False
-
     def misplaced(self, logs: Floats, counts: Floats) -> Floats:
         """A trial that leaves "yes" arrives at "no", which is not a cell of its own."""
         return 2 * super().misplaced(logs, counts)

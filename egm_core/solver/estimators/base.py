@@ -40,7 +40,6 @@ class Totals(NamedTuple):
 
 
 class Criteria(NamedTuple):
-    p_value: float | None = None
     aic: float | None = None
     bic: float | None = None
     likelihood_aic: float | None = None
@@ -90,6 +89,7 @@ class Estimator(ABC):
     name: ClassVar[EstimatorName]
     by_row: ClassVar[bool] = False  # Whether an observation is a whole row, and not a count.
     has_sandwich: ClassVar[bool] = True
+    has_test_of_fit: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from egm_core.model.points import Points
 from egm_core.solver.estimators.base import Criteria, Estimate, Totals
@@ -18,6 +17,7 @@ _CONVERGENCE = 1e-9  # The share by which two runs to one maximum may differ.
 class MaximumLikelihood(Joint):
     name = "maximum_likelihood"
     words = "maximum likelihood"
+    has_test_of_fit = True
 
     def carry_out(self, attempt: Attempt) -> Estimate:
         return attempt.estimate(self.search(attempt, follow_escapes=True))
@@ -36,7 +36,6 @@ class MaximumLikelihood(Joint):
     def criteria(self, totals: Totals) -> Criteria:
         deviance, log_likelihood, df, parameters, observations, _ = totals
         return Criteria(
-            float(chdtrc(df, deviance)) if df else None,
             deviance - 2 * df,
             deviance - df * math.log(observations),
             -2 * log_likelihood + 2 * parameters,

@@ -150,4 +150,4 @@ class OfColumns(Estimator):
             -2 * totals.log_likelihood + totals.parameters * cost
             for cost in (2, math.log(totals.rows))
         )
-        return Criteria(None, aic, bic, aic, bic)
+        return Criteria(aic, bic, aic, bic)

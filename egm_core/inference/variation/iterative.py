@@ -6,14 +6,16 @@ line's own error, and the inverse root of the information then adds what the oth
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
+from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.kernels.base import Stage
-from egm_core.kernels.directions import Directions
+from egm_core.kernels.directions import Directions, root_of
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
 from egm_core.kernels.swept.preconditioner import preconditioner
 from egm_core.model.points import SIDES, Points
@@ -68,34 +70,72 @@ class _Hessian:
         return np.asarray(mix @ np.reshape(basis, (len(mix), len(pull))))
 
 
-def sampled_directions(fit: Fit, theta: Floats, *, probed: bool = True) -> Directions:
-    """Unless `probed`, only the exact ones."""
-    hessian, shared = _Hessian(fit, theta), np.array(list(_shared(fit, theta)))
-    solved = np.array([hessian.power(pull, -1, _SOLVED) for pull in shared])
-    unit = Directions.of(
-        (shared @ solved.T + solved @ shared.T) / 2, np.ones(len(shared), bool), _SOLVED
-    ).sampled
-    exact, shared = unit @ solved, unit @ shared
-    if not probed:
-        return Directions(exact, exact[:0], len(exact))
-    roots, flat = _roots(hessian, fit.penalty)
-    probes = np.array([hessian.power(pull, -0.5, _PROBED) for pull in _probes(hessian, roots)])
-    return Directions(np.vstack([exact, probes - probes @ shared.T @ exact]), flat, len(exact))
+class IterativeVariation(JointVariation):
+    is_exact = False
 
+    @property
+    def is_partial(self) -> bool:
+        """Probes do not reach what layers share."""
+        return super().is_partial or bool(self.fit.design.task.layering)
 
-def _shared(fit: Fit, theta: Floats) -> Iterator[Floats]:
-    """The gradients of each side's weighted mean effect and moments, and of the further terms."""
-    layout, predictor = fit.kernel.layout, fit.kernel.predictor
-    maps, p = predictor.coordinates(layout.view(theta[None]).at(0)), fit.dimensions
-    pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
-    for side in SIDES:
-        weights = np.resize(fit.weights[side], maps[side].shape[1])
-        for k, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
-            (slots := predictor.blank())[side][0, k] = weights * values
-            yield layout.pull(slots)[0]
-    for block in (block for seat in predictor.covariates for block in seat.term.blocks):
-        own = layout.slices[block.name]
-        yield from np.eye(own.stop - own.start, layout.size, own.start)
+    @cached_property
+    def _hessian(self) -> _Hessian:
+        return _Hessian(self.fit, self.origin)
+
+    def directions(self, filling: Filling | None = None) -> Directions:
+        hessian = self._hessian
+        shared = np.array(list(self._shared()))
+        solved = np.array([hessian.power(pull, -1, _SOLVED) for pull in shared])
+        covariance = (shared @ solved.T + solved @ shared.T) / 2
+        unit = Directions.of(covariance, np.ones(len(shared), bool), _SOLVED).sampled
+        exact = unit @ solved
+        probes = flat = exact[:0]
+        if not self.is_partial:
+            roots, flat = _roots(hessian, self.fit.penalty)
+            pulls = _probes(hessian, roots)
+            probes = np.array([hessian.power(pull, -0.5, _PROBED) for pull in pulls])
+            probes -= probes @ (unit @ shared).T @ exact
+        if filling:
+            exact, probes = self._sandwiched(exact, probes, filling)
+        return Directions(np.vstack([exact, probes]), flat, len(exact))
+
+    def _sandwiched(self, exact: Floats, probes: Floats, filling: Filling) -> tuple[Floats, Floats]:
+        """The probes are only stretched, each parameter by its own share of M and of H."""
+        jacobian = self.jacobian
+        in_slots = jacobian.in_slots(exact)
+        variance = filling.ridge_factor * (exact * self.ridge) @ exact.T
+        diagonals = np.zeros((2, len(in_slots)))
+        for band in jacobian.bands(len(exact)):
+            weights = filling.weights(band)
+            along = band.along(in_slots)
+            variance += along.T @ (along * weights[:, None])
+            diagonals += np.array([weights, band.weights]) @ band.slopes.power(2)
+        above, below = jacobian.diagonal_in_parameters(diagonals)
+        stretch = ratio(above + filling.ridge_factor * self.ridge, below + self.ridge)
+        return root_of(variance) @ exact, probes * np.sqrt(stretch)
+
+    def unshrinking(self) -> Floats:
+        return self._hessian.power(self.ridge * self.origin, -1, _SOLVED)
+
+    def _shared(self) -> Iterator[Floats]:
+        """The gradients of each side's weighted mean effect and moments, and of further terms."""
+        layout = self.fit.kernel.layout
+        predictor = layout.predictor
+        maps = predictor.coordinates(layout.view(self.origin[None]).at(0))
+        p = self.fit.dimensions
+        pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
+        for side in SIDES:
+            weights = np.resize(self.fit.weights[side], maps[side].shape[1])
+            for slot, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
+                slots = predictor.blank()
+                slots[side][0, slot] = weights * values
+                yield layout.pull(slots)[0]
+            if self.total_slopes:  # An axis's spread also moves with the weights.
+                totals = self.total_slopes[side]
+                yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
+        for block in (block for seat in predictor.covariates for block in seat.term.blocks):
+            run = layout.slices[block.name]
+            yield from np.eye(run.stop - run.start, layout.size, run.start)
 
 
 def _roots(hessian: _Hessian, penalty: float) -> tuple[Points, Floats]:

@@ -1,0 +1,125 @@
+"""Intervals that allow for two biases: a penalty shrinks every estimate, and noise in the points
+inflates the strength of their axis.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.fitted.noise import quantile
+from egm_core.inference.quantities import Intervals, Quantities
+from egm_core.inference.variation import Variation
+from egm_core.model.points import SIDES
+from egm_core.schema.uncertainty import Noise
+
+
+class _Strengths(NamedTuple):
+    """Some strengths, and the share of the rows' and the columns' spread that is noise."""
+
+    positions: Indices  # Among the quantities.
+    row_shares: Floats
+    column_shares: Floats
+    is_signed: bool = False
+
+
+def allowing_for_bias(
+    quantities: Quantities, variation: Variation, errors: Floats, deviations: Floats, noise: Noise
+) -> Intervals:
+    """They always hold the estimate."""
+    fit = quantities.fit
+    values = quantities.values
+    centres = values.copy()
+    if fit.penalty:
+        with np.errstate(invalid="ignore"):
+            unshrunk = quantities.of(variation.at(variation.unshrinking()))
+            centres += np.nan_to_num(
+                unshrunk - quantities.of(variation.at(0.0)), posinf=0, neginf=0
+            )
+    reach = errors * quantile(noise, fit.design.options.confidence)
+    figures = np.array([centres, centres - reach, centres + reach])
+    for strengths in _strengths(quantities, np.nan_to_num(deviations)):
+        figures[:, strengths.positions] = _deflated(figures[:, strengths.positions], strengths)
+    centres, lower, upper = figures
+    return Intervals(centres, np.minimum(lower, values), np.maximum(upper, values))
+
+
+def _deflated(figures: Floats, strengths: _Strengths) -> Floats:
+    """For estimates and their two limits, (3, strengths): the truths that would give those.
+
+    With noise A and B in the two sides, a singular value s is seen as the root of
+    (s^2 + A)(s^2 + B) / s^2. Noise alone shows sqrt(A) + sqrt(B), so nothing less is evidence.
+    """
+    signs = np.where(figures[0] < 0, -1, 1)
+    seen = figures * signs
+    rows = strengths.row_shares * seen[0] ** 2
+    columns = strengths.column_shares * seen[0] ** 2
+    middle = (seen**2 - rows - columns) / 2
+    truths = np.sqrt((middle + np.sqrt((middle**2 - rows * columns).clip(0))).clip(0))
+    unclear = np.minimum(seen, 0) if strengths.is_signed else 0 * seen
+    truths = signs * np.where(seen > np.sqrt(rows) + np.sqrt(columns), truths, unclear)
+    return np.vstack([truths[:1], np.sort(truths[1:], axis=0)])
+
+
+def _strengths(quantities: Quantities, deviations: Floats) -> Iterator[_Strengths]:
+    fit = quantities.fit
+    reports = fit.shown.reports
+    layers = reports.get("layers")
+    has_layer_strengths = bool(layers and layers.association and fit.dimensions)
+    if fit.dimensions and (fit.shown.association is not None or has_layer_strengths):
+        rows, columns = (_shares_by_map(quantities, deviations, side) for side in SIDES)
+        if fit.law:  # The rows' spread is the law's, and has no noise of theirs.
+            rows = 0 * columns
+        if fit.shown.association is not None:
+            every = np.arange(len(quantities.values))
+            yield _Strengths(quantities.association(every), rows[0], columns[0])
+        if layers and has_layer_strengths:
+            known = ~np.isnan(np.array(layers.association, dtype=float))
+            rows, columns = (np.broadcast_to(side, known.shape)[known] for side in (rows, columns))
+            positions = quantities.field("layers", "association")
+            yield _Strengths(
+                positions, rows, columns, is_signed=not fit.parameters.predictor.map.rotates
+            )
+    if skew := reports.get("skew"):
+        placed = np.array([point is not None for point in skew.coordinates])
+        positions = quantities.field("skew", "coordinates").reshape(-1, 2)
+        weights = _weights(quantities, 1, len(placed))[placed]
+        shares = _noise_shares(quantities.values[positions], deviations[:, positions], weights)
+        share = shares.mean(keepdims=True)
+        yield _Strengths(quantities.field("skew", "association"), share, share)
+
+
+def _shares_by_map(quantities: Quantities, deviations: Floats, side: int) -> Floats:
+    """(maps, axes). There is one map, unless each layer has its own."""
+    points = quantities.points(quantities.values, side)
+    moves = quantities.points(deviations, side)
+    layering = quantities.fit.design.task.layering
+    size = len(layering.labels[side]) if layering else len(points)
+    weights = _weights(quantities, side, size)
+    maps = (slice(first, first + size) for first in range(0, len(points), size))
+    return np.array([_noise_shares(points[lines], moves[:, lines], weights) for lines in maps])
+
+
+def _weights(quantities: Quantities, side: int, size: int) -> Floats:
+    """Of one side of the table, pooled over its layers."""
+    fit = quantities.fit
+    problem_side = fit.design.order[side]
+    return sums(fit.design.axes[problem_side].kept % size, fit.weights[problem_side], size)
+
+
+def _noise_shares(points: Floats, moves: Floats, weights: Floats) -> Floats:
+    """For each axis, the points' variance over their spread. `moves` is (any, lines, axes).
+
+    A move that only shifts, stretches or turns the map adds nothing to its spread.
+    """
+    placed = ~np.isnan(points).any(axis=1)
+    roots = np.sqrt(weights[placed])[:, None]
+    axes = points[placed] * roots
+    basis = np.linalg.qr(np.hstack([roots, axes])).Q
+    weighted = moves[:, placed] * roots
+    within = basis.T @ weighted
+    variances = np.einsum("rik,rik->k", weighted, weighted) - np.einsum(
+        "rbk,rbk->k", within, within
+    )
+    return ratio(variances.clip(0), np.einsum("ik,ik->k", axes, axes))

@@ -1,0 +1,25 @@
+"""How a fit's parameters vary from sample to sample, as directions in which to move them.
+
+With H the information and M the scores' variance, the covariance is H^-1 M H^-1. Each file has a
+way to it that suits some fits.
+"""
+
+from egm_core.fitted.fit import Fit
+from egm_core.inference.variation.base import Filling, Variation, linearised
+from egm_core.inference.variation.iterative import IterativeVariation
+from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
+from egm_core.inference.variation.reduced import ReducedVariation
+from egm_core.inference.variation.whole import WholeVariation
+
+
+def variation_of(fit: Fit) -> Variation:
+    if fit.reduced:
+        return ReducedVariation(fit, fit.reduced)
+    jacobian = linearised(fit)
+    if fit.design.task.layering:
+        kind = LayeredVariation if has_small_parts(fit) else IterativeVariation
+        return kind(fit, jacobian)
+    return (WholeVariation if jacobian.is_small else IterativeVariation)(fit, jacobian)
+
+
+__all__ = ["Filling", "Variation", "variation_of"]

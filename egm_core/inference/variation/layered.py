@@ -1,0 +1,173 @@
+"""The variation of a layered fit, at a cost that grows with the layers and not with their cube.
+
+Two layers share no cell, so the information is an arrow: a block for each layer's private
+parameters, and a border for those that the layers share.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import orth
+
+from egm_core.arrays import Floats, Indices, ratio
+from egm_core.fitted.fit import Fit
+from egm_core.inference.variation.base import Filling, JointVariation
+from egm_core.kernels.directions import Directions
+from egm_core.model.points import SIDES
+
+_SHARED = -1
+_FIXED = -2
+_LARGEST_PART = 6_000  # Parameters in one dense matrix. It takes a few seconds to factor.
+_DEPENDENT = 1e-9  # Of unit vectors, a singular value that is rounding error.
+
+
+def has_small_parts(fit: Fit) -> bool:
+    return bool(
+        np.unique(_layer_of_each_parameter(fit), return_counts=True)[1].max() <= _LARGEST_PART
+    )
+
+
+def _layer_of_each_parameter(fit: Fit) -> Indices:
+    """A parameter is a layer's own if it belongs to one line."""
+    layout = fit.kernel.layout
+    layers = layout.predictor.effects.layers
+    assert layers
+    found = np.full(layout.size, _SHARED)
+    for seat in layout.predictor.seats:
+        for block in seat.term.blocks:
+            if block.design is None:
+                found[layout.slices[block.name]] = np.tile(layers[block.sides[-1]], block.width)
+    found[layout.fixed] = _FIXED
+    return found
+
+
+class _InverseRoot:
+    """R with R' R = an arrow matrix's inverse. Its rows are the layers', then the border's."""
+
+    def __init__(self, matrix: Any, fit: Fit) -> None:
+        layers = _layer_of_each_parameter(fit)
+        self._size = len(layers)
+        self.shared = np.flatnonzero(layers == _SHARED)
+        self._private = [np.flatnonzero(layers == k) for k in range(layers.max() + 1)]
+        self.blocks = []
+        borders = []
+        for members in self._private:
+            fit.monitor.check_in()
+            rows = matrix[members]
+            self.blocks.append(_directions(rows[:, members].toarray()))
+            borders.append(self.blocks[-1].sampled @ rows[:, self.shared].toarray())
+        self._border = np.vstack(borders)
+        corner = matrix[self.shared][:, self.shared].toarray()
+        self._complement = _directions(corner - self._border.T @ self._border)
+        self._ends = np.cumsum([len(block.sampled) for block in self.blocks])
+        self.rank = self._ends[-1] + len(self._complement.sampled)
+
+    def moves(self, draws: Floats) -> Floats:
+        """draws R: (any, parameters) from (any, rank)."""
+        private, shared = np.split(draws, self._ends[-1:], axis=1)
+        return self._extended(private, shared @ self._complement.sampled)
+
+    def _extended(self, private: Floats, shared: Floats) -> Floats:
+        """The layers' own parameters make up for a move of the shared ones."""
+        moves = np.zeros((len(shared), self._size))
+        moves[:, self.shared] = shared
+        parts = np.split(private - shared @ self._border.T, self._ends[:-1], axis=1)
+        for members, block, part in zip(self._private, self.blocks, parts, strict=True):
+            moves[:, members] = part @ block.sampled
+        return moves
+
+    def draws(self, pulls: Floats) -> Floats:
+        """pulls R': (any, rank) from (any, parameters)."""
+        blocks = zip(self._private, self.blocks, strict=True)
+        private = np.hstack([pulls[:, members] @ block.sampled.T for members, block in blocks])
+        left = pulls[:, self.shared] - private @ self._border
+        return np.hstack([private, left @ self._complement.sampled.T])
+
+    def solve(self, pulls: Floats) -> Floats:
+        return self.moves(self.draws(pulls))
+
+    def flat(self) -> Floats:
+        """Those of the border, and one random move that is flat in every layer."""
+        random = np.random.default_rng(0)
+        shared = self._complement.flat
+        within = np.zeros(self._size)
+        for members, block in zip(self._private, self.blocks, strict=True):
+            within[members] = random.normal(size=len(block.flat)) @ block.flat
+        return np.vstack([self._extended(np.zeros((len(shared), self._ends[-1])), shared), within])
+
+    def probes(self) -> Floats:
+        """Draws that take the k-th direction of every layer at once, each with a random sign."""
+        positions = np.concatenate([np.arange(len(block.sampled)) for block in self.blocks])
+        probes = np.zeros((positions.max() + 1, self.rank))
+        signs = np.random.default_rng(0).choice([-1, 1], len(positions))
+        probes[positions, np.arange(len(positions))] = signs
+        return probes
+
+
+def _directions(matrix: Floats) -> Directions:
+    return Directions.of(matrix, np.ones(len(matrix), dtype=bool))
+
+
+class LayeredVariation(JointVariation):
+    """What several layers bear on gets exact directions. Probes serve each layer's own points."""
+
+    @cached_property
+    def _information(self) -> Any:
+        return self._matrix(Filling(lambda band: band.weights))
+
+    @cached_property
+    def _inverse_root(self) -> _InverseRoot:
+        return _InverseRoot(self._information, self.fit)
+
+    def _matrix(self, filling: Filling) -> Any:
+        weighted = ((band, filling.weights(band)) for band in self.jacobian.bands())
+        ridge = sparse.diags_array(filling.ridge_factor * self.ridge)
+        return (self.jacobian.sparse_cross_product(weighted) + ridge).tocsr()
+
+    def directions(self, filling: Filling | None = None) -> Directions:
+        """The scores are z R M: z is standard normal, and R an inverse root of their variance M."""
+        inverse = self._inverse_root
+        variance = self._matrix(filling) if filling else self._information
+        root = _InverseRoot(variance, self.fit) if filling else inverse
+        scaling, pulls = self.fixed_totals(self._information)
+
+        gradients = np.vstack(list(self._of_several_layers()))
+        gradients -= gradients @ scaling.T @ pulls
+        seen = root.draws(inverse.solve(gradients) @ variance)
+        draws = orth(ratio(seen.T, np.linalg.norm(seen, axis=1)), _DEPENDENT).T
+        exact = len(draws)
+        if self._has_separate_maps:
+            probes = root.probes()
+            draws = np.vstack([draws, probes - probes @ draws.T @ draws])
+        moves = inverse.solve(root.moves(draws) @ variance)
+        moves -= moves @ pulls.T @ scaling
+        return Directions(moves, inverse.flat(), exact)
+
+    @property
+    def _has_separate_maps(self) -> bool:
+        layering = self.fit.design.task.layering
+        return bool(layering and layering.association == "separate")
+
+    def _of_several_layers(self) -> Iterator[Floats]:
+        """The gradients of the shared parameters, of the main effect and of the pooled weights."""
+        fit = self.fit
+        layout = fit.kernel.layout
+        shared = self._inverse_root.shared
+        yield sparse.eye_array(layout.size, format="csr")[shared].toarray()
+        for side in SIDES:
+            slots = layout.predictor.blank()
+            slots[side][0, 0] = fit.weights[side]
+            yield layout.pull(slots)
+            if not self.total_slopes:
+                continue
+            totals = self.total_slopes[side]
+            yield np.nan_to_num(fit.parameters.effects[side].T) @ totals
+            if layout.ridge.any():  # There is a map or a pattern for the weights to centre.
+                categories = fit.design.categories[side]
+                yield (np.unique(categories)[:, None] == categories) @ totals
+
+    def unshrinking(self) -> Floats:
+        return self._inverse_root.solve((self.ridge * self.origin)[None])[0, :]

@@ -1,0 +1,105 @@
+"""The variation of a fit that maximised a likelihood of the columns alone."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.normalisation import Towards
+from egm_core.inference.variation.base import Filling, Variation
+from egm_core.kernels.directions import Directions, root_of
+from egm_core.model.points import Points
+from egm_core.solver.reduced.base import Reduced
+from egm_core.solver.reduced.marginal import Marginal
+
+# Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
+_FLAT = 1e-4
+# So many rows show how the normalisation answers a move, to a few per cent.
+_ROWS_WITHOUT_A_LAW = 120
+_ROWS_WITH_A_LAW = 400
+
+
+class ReducedVariation(Variation):
+    """The rows follow each move. An observation is a whole row, so a filling is that of rows."""
+
+    blur = 100.0
+
+    def __init__(self, fit: Fit, likelihood: Reduced) -> None:
+        self.fit = fit
+        self.origin = likelihood.phi(fit.theta)
+        self._likelihood = likelihood
+
+    @cached_property
+    def _inverse_root(self) -> Directions:
+        information = self._likelihood.information(self.origin, self.fit.penalty)
+        return Directions.of(information, self._likelihood.free, _FLAT)
+
+    def directions(self, filling: Filling | None = None) -> Directions:
+        found = self._inverse_root
+        if not (filling and isinstance(self._likelihood, Marginal)):
+            return found
+        variance = found.sampled @ self._likelihood.cross_product(self.origin) @ found.sampled.T
+        return found._replace(sampled=root_of(variance) @ found.sampled)
+
+    def unshrinking(self) -> Floats:
+        root = self._inverse_root.sampled
+        pull = self.fit.penalty * self._likelihood.penalty(self.origin)[1]
+        return np.asarray(root @ pull @ root)
+
+    @cached_property
+    def _of_some_rows(self) -> Callable[[Floats], Fit]:
+        fit = self.fit
+        n_rows = fit.design.cells.shape[0]
+        enough = _ROWS_WITH_A_LAW if fit.law else _ROWS_WITHOUT_A_LAW
+        if n_rows > enough:
+            fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n_rows)[:enough]))
+        likelihood = fit.reduced
+        towards = Towards(self.fit.estimates, False)
+        if isinstance(likelihood, Marginal):
+            return _WithTheLaw(fit, likelihood, self.origin, towards).at
+        assert likelihood
+        return lambda phi: fit.at(likelihood.theta(phi), towards)
+
+    def at(self, move: Floats | float) -> Fit:
+        return self._of_some_rows(self.origin + move)
+
+
+class _WithTheLaw:
+    """A sample that gave other estimates had other rows, and those set the map's centre and scale.
+
+    At any maximum, the posterior means have the law's mean, and its covariance less their own.
+    """
+
+    def __init__(self, fit: Fit, likelihood: Marginal, origin: Floats, towards: Towards) -> None:
+        self._fit, self._likelihood, self._towards = fit, likelihood, towards
+        self._first_logs = likelihood.rows(origin).log_likelihoods
+        x, (mean, covariance, totals) = self._expected(origin)
+        self._gaps = x.mean(axis=1) - mean, _covariance(x) - covariance, -totals
+
+    def _expected(self, phi: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+        (x, covariances, logs), (mean, root, _) = (
+            self._likelihood.rows(phi),
+            self._likelihood.law(phi),
+        )
+        within = np.average(covariances, axis=0, weights=np.exp(logs - self._first_logs))
+        return x, (mean, root.T @ root - within, self._likelihood.column_totals(phi))
+
+    def at(self, phi: Floats) -> Fit:
+        x, expected = self._expected(phi)
+        mean, covariance, totals = map(np.add, expected, self._gaps)
+        stretch = _root(covariance) @ np.linalg.pinv(_root(_covariance(x)))
+        x = mean[:, None] + stretch @ (x - x.mean(axis=1, keepdims=True))
+        towards = self._towards._replace(extra_totals=Points(np.zeros(1), totals))
+        theta = np.append(phi[: self._likelihood.shared], x)
+        return self._fit.at(theta, towards, law=self._likelihood.law(phi))
+
+
+def _covariance(points: Floats) -> Floats:
+    return np.atleast_2d(np.cov(points, bias=True))
+
+
+def _root(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.sqrt(values.clip(0)) @ vectors.T)
