@@ -9,9 +9,17 @@ from egm_core.data import Covariates, Table
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
-DEPENDENT = 1e-7  # The share of a covariate's spread that the earlier ones leave unexplained.
+DEPENDENT = 1e-7  # The share of a covariate's spread that least squares may leave in error.
 _CONSTANT = 1e-12  # The share of its size by which a constant covariate may vary through rounding.
-_NO_POINTS, _NO_EFFECTS = FixedCoordinates(), FixedEffects()
+_FEWEST_DIGITS = 6  # Of a number that a program saved: C's %g. A shorter one was exact.
+_MOST_DIGITS = 9  # They are enough to write any float32.
+_FEWEST_DECIMALS = 3  # A number with fewer was measured so, and not rounded in saving.
+_EXACT = 1e-14  # The relative error that reading and dividing leave in a double.
+_SAMPLED = 1_000  # So many of a covariate's values show how it was rounded.
+_MOST_ROUNDING = 1e-3  # Of its spread. A step that is coarser is the covariate's own unit.
+_UNSEEN_ROUNDING = 1e-6  # Of its spread: what seven digits leave once a logarithm has hidden them.
+_NO_POINTS = FixedCoordinates()
+_NO_EFFECTS = FixedEffects()
 SIDES = ("rows", "columns")
 
 
@@ -25,17 +33,66 @@ def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
 
 def basis_for(values: Floats) -> tuple[Floats, Mask]:
     """An orthonormal basis of the constant and the covariates, and which of them add to it."""
-    return independent_of(standardised(values)[0], np.full((len(values), 1), len(values) ** -0.5))
+    standard, _, lengths = standardised(values)
+    rounding = ratio(rounding_of(values) * len(values) ** 0.5, lengths)
+    return independent_of(standard, np.full((len(values), 1), len(values) ** -0.5), rounding)
 
 
-def independent_of(columns: Floats, basis: Floats) -> tuple[Floats, Mask]:
-    """Extend an orthonormal basis by each column that adds to it. None is longer than about 1."""
+def rounding_of(values: Floats) -> Floats:
+    """For each column, the most that saving it can have changed it, as a root mean square.
+
+    Its digits show that. A bound from its size alone would drop exact values far from zero.
+    """
+    places = np.linspace(0, len(values) - 1, min(len(values), _SAMPLED)).astype(int)
+    return np.array([_rounding(np.sort(column)[places]) for column in values.T])
+
+
+def _rounding(values: Floats) -> float:
+    sizes = np.abs(values[np.abs(values) > np.finfo(np.float32).tiny])
+    if not len(sizes):
+        return 0.0
+    leading_units = 10 ** np.floor(np.log10(sizes))
+    # Text of a few digits may have been written from a float32, and is then no finer than one.
+    single_steps = 2 ** np.floor(np.log2(sizes)) * np.finfo(np.float32).eps
+    steps = single_steps if _are_multiples(sizes, single_steps) else np.zeros(len(sizes))
+    for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
+        if _are_multiples(sizes, last_units := leading_units / 10 ** (digits - 1)):
+            steps = np.maximum(last_units, single_steps)
+            break
+    # A whole step and not half of one, since the number may have been rounded more than once.
+    by_digits = float(np.sqrt(np.sum(steps**2) / len(values)))
+    decimals = next((k for k in range(_MOST_DIGITS + 1) if _are_multiples(sizes, 10.0**-k)), None)
+    if decimals is None:
+        return by_digits
+    by_decimals = 10.0**-decimals / 2 if decimals >= _FEWEST_DECIMALS else 0.0
+    return min(max(by_digits, by_decimals), _MOST_ROUNDING * float(values.std()))
+
+
+def _are_multiples(sizes: Floats, steps: Floats | float) -> bool:
+    multiples = sizes / steps
+    return bool(np.allclose(multiples, np.rint(multiples), rtol=_EXACT, atol=0))
+
+
+def independent_of(columns: Floats, basis: Floats, rounding: Floats) -> tuple[Floats, Mask]:
+    """Extend an orthonormal basis by each column that adds more to it than rounding could.
+
+    No column is longer than about 1. `rounding` has the length of each one's rounding error.
+    """
     used = np.zeros(columns.shape[1], dtype=bool)
+    errors = np.diag(rounding)
+    # How much of each column's rounding error is in each vector of the basis.
+    basis_errors = np.zeros((len(rounding), basis.shape[1]))
     for k, column in enumerate(columns.T):
+        error = errors[k]
         for _ in range(2):  # Once leaves rounding error in a nearly dependent column.
-            column = column - basis @ (basis.T @ column)
-        if (length := np.linalg.norm(column)) > DEPENDENT:
-            basis, used[k] = np.column_stack([basis, column / length]), True
+            shares = basis.T @ column
+            column = column - basis @ shares
+            error = error - basis_errors @ shares
+        length = np.linalg.norm(column)
+        if length > max(_UNSEEN_ROUNDING, float(np.linalg.norm(error))):
+            basis = np.column_stack([basis, column / length])
+            basis_errors = np.column_stack([basis_errors, error / length])
+            used[k] = True
     return basis, used
 
 

@@ -18,7 +18,7 @@ from egm_core.model.cells import Cells
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Listed, Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, Points
-from egm_core.model.restrictions import DEPENDENT, independent_of
+from egm_core.model.restrictions import DEPENDENT, independent_of, rounding_of
 from egm_core.model.task import Task
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape
 from egm_core.model.terms.by_cell import CellTerm, CellValues
@@ -55,7 +55,8 @@ class CellCovariates(CellTerm):
         spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
         standard = (values - means) / spreads
         left = effects.unexplained(cells, places, standard)
-        used = np.flatnonzero(independent_of(left / len(left) ** 0.5, left[:, :0])[1])
+        rounding = rounding_of(values) / spreads
+        used = np.flatnonzero(independent_of(left / len(left) ** 0.5, left[:, :0], rounding)[1])
         separating, gains = np.zeros(len(used), dtype=bool), np.zeros(len(zero))
         if zero.any() and len(used):
             left = effects.unexplained(cells, places, standard[:, used], ~zero)
