@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from egm_core import EgmError, Restored, Result, Table, fit, from_edges
+from egm_core import EgmError, Restored, Result, Table, compare, fit, from_edges
 from tests import tables
 from tests.tables import codes, interaction, log_rates, message
 
@@ -69,14 +69,82 @@ def test_an_asymmetric_matrix_is_not_undirected():
         network(counts, **SIMPLE)
 
 
-def test_a_weighted_edge_is_not_binary_and_a_doubtful_default_is_noted():
+def test_a_weighted_edge_is_not_binary():
     with pytest.raises(EgmError, match="row 'a', column 'b' comes to 2"):
         network(from_edges([("a", "b", 2), ("b", "c")]), edges="binary")
-    assert codes(network(KARATE, dimensions=0)) == [
-        "looks_binary",
-        "looks_undirected",
-        "sparse_counts",
+
+
+def choices(result):
+    return result.model.edges, result.model.directed
+
+
+def test_the_data_choose_what_the_user_has_not():
+    result = network(KARATE, dimensions=0)
+    assert (result.deviance, result.df) == (pytest.approx(337.366503), 527)  # R's glm.
+    assert choices(result) == ("binary", False)
+    assert {"taken_as_binary", "taken_as_undirected"} <= set(codes(result))
+    assert Restored(KARATE, result).design.task.symmetric
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"edges": "count"}, ("count", False)),
+        ({"directed": True}, ("binary", True)),
+        ({"distribution": "poisson"}, ("count", False)),
+        ({"distribution": "negative_binomial", "dispersion": 2.0}, ("count", False)),
+        ({"two_mode": True}, ("binary", True)),
+    ],
+)
+def test_what_the_user_says_is_not_overruled(settings, expected):
+    assert choices(network(KARATE, dimensions=0, **settings)) == expected
+
+
+@pytest.mark.parametrize(
+    ("edges", "expected", "code"),
+    [
+        ("ab ac bc cd bd", ("binary", True), "one_way_edges"),
+        ("ab ba bc cb cd dc da ad", ("binary", False), "taken_as_undirected"),
+        ("ab ab ba ba bc cb cd dc da ad", ("count", False), "taken_as_undirected"),
+        ("ab ab ba bc cb cd dc da ad", ("count", True), None),
+        ("aa aa ab ba bc cd da", ("binary", True), "loops_ignored"),
+        ("ab bc ca ad db cd", ("binary", True), "one_way_edges"),  # A tournament.
+        ("ab ba ac ca ad da", ("count", False), "looks_binary"),  # A star.
+    ],
+)
+def test_an_edge_list_shows_its_kind(edges, expected, code):
+    result = network(from_edges(edges.split()), dimensions=0)
+    assert choices(result) == expected
+    assert code in (*codes(result), None)
+    assert "fitted to 4 nodes" in result.brief
+
+
+def test_every_pair_given_once_is_undirected():
+    dyads = [(i, j, KARATE[i, j]) for i, j in zip(*np.triu_indices(34, 1), strict=True)]
+    for table in (from_edges(dyads), np.where(np.tri(34, dtype=bool), np.nan, KARATE)):
+        assert network(table, dimensions=0).deviance == pytest.approx(337.366503)
+
+
+def test_covariates_with_a_direction_keep_it():
+    z = np.random.default_rng(0).normal(size=(34, 34))
+    for values, directed in ((z, True), (z + z.T, False)):
+        table = Table.from_counts(KARATE).with_cell_covariates(["z"], values.reshape(-1, 1))
+        assert network(table, dimensions=0).model.directed is directed
+
+
+def test_replicates_are_fitted_as_the_table_was():
+    settings = {"dimensions": 0, "standard_errors": "bootstrap", "replicates": 20}
+    counts = np.random.default_rng(0).random((12, 12)) < 0.3
+    errors = [
+        network(counts | counts.T, **settings, **said).standard_errors for said in ({}, SIMPLE)
     ]
+    assert errors[0] == errors[1]
+
+
+def test_compared_models_take_the_edges_alike():
+    models = [{}, {"distribution": "negative_binomial", "dispersion": 2.0}]
+    found = compare(KARATE, family="network", dimensions=0, models=models, folds=2)
+    assert [choices(result) for result in found.fits] == [("count", False)] * 2
 
 
 def test_an_isolated_node_and_one_tied_to_everyone_are_set_aside():

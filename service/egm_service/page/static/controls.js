@@ -69,8 +69,8 @@ export const MODEL = {
   ties: { label: "A tie counts as", usual: "half", applies: ({ reading }) => reading.first || reading.draws, choices: { "": "half a win each", davidson: "an outcome of its own (Davidson)" } },
   method: { label: "Method", choices: { "": "(to suit the data)", conditional: "conditional", marginal: "marginal", joint: "joint" } },
   discriminations: { label: "Each item has its own slope", ticked: false },
-  edges: { label: "An edge is", usual: "count", choices: { "": "a count", binary: "present or absent" } },
-  directed: { label: "Edges have a direction", ticked: true },
+  edges: { label: "An edge is", choices: { "": "(as the data show)", count: "a count", binary: "present or absent" } },
+  directed: { label: "Edges have a direction", choices: { "": "(as the data show)", ...YES_NO } },
   node_effects: { label: "Allow for each node’s popularity", ticked: true },
   target: {
     label: "The class",

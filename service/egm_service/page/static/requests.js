@@ -12,7 +12,7 @@ const [USUAL_DIMENSIONS, MOST_DIMENSIONS] = [3, 50];
 const UNSHOWN = {
   model: {
     main_effect: true, dispersion: null, row_blocks: null, column_blocks: null, fixed_coordinates: null, fixed_effects: null,
-    offsets: null, pattern: null, anchors: {}, split: null,
+    offsets: null, pattern: null, anchors: {}, split: null, unlisted: "missing",
   },
   options: { seed: 0, weighting: "marginal", replicates: 200, confidence: 0.95, overdispersion: "auto", positive_labels: [] },
 };
@@ -21,7 +21,7 @@ function typed(name, text) {
   const control = MODEL[name];
   if (name === "clusters") return text.split(",");
   if (control.number) return text.trim() && Number.isFinite(+text.replace(",", ".")) ? +text.replace(",", ".") : text;
-  return "ticked" in control || name === "two_mode" ? text === "true" : text;
+  return "ticked" in control || ["two_mode", "directed"].includes(name) ? text === "true" : text;
 }
 
 export function fitRequest({ form, fields, work }) {
