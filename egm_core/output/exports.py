@@ -15,7 +15,8 @@ from egm_core.output.listings import Listing, Value, detail_listings, facts, poi
 _MOST_SHEET_ROWS = 1_048_575
 _RUNS = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_IN_A_TITLE = re.compile(rf"[\\/*?:\[\]]|{_NOT_XML.pattern}")
 
 
 class Dialect(NamedTuple):
@@ -90,10 +91,10 @@ def as_xlsx(listings: Iterable[Listing]) -> bytes:
     for listing in listings:
         for k, line in enumerate(listing.lines()):
             if k % _MOST_SHEET_ROWS == 0:
-                sheet = book.create_sheet(listing.title[:28])
+                sheet = book.create_sheet(_NOT_IN_A_TITLE.sub(" ", listing.title)[:28])
                 sheet.column_dimensions["A"].width = 28
                 sheet.freeze_panes = "B2"
-                sheet.append(["label", *listing.columns])
+                sheet.append([cell(sheet, heading) for heading in ("label", *listing.columns)])
             sheet.append([cell(sheet, value) for value in line])
     book.save(file := io.BytesIO())
     return file.getvalue()

@@ -174,3 +174,25 @@ def test_cell_covariates_come_from_a_list_here_and_on_a_server(api, tmp_path):
 def test_a_penalised_fit_prints_no_criteria():
     assert "AIC" in egm_fit(HEALTH).stdout
     assert "AIC" not in egm_fit(HEALTH, "--penalty", "5").stdout
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_labels_outlast_a_narrow_encoding(command):
+    table = ",x,y\n北京,5,1\né😀,2,7\n".encode()
+    arguments = [command, "-", "--dimensions", "0"]
+    page, answer = (
+        CliRunner(charset="cp1252").invoke(main, arguments + more, table, catch_exceptions=False)
+        for more in ([], ["--json"])
+    )
+    assert (page.exit_code, answer.exit_code) == (0, 0)
+    document = json.loads(answer.stdout_bytes)
+    if command == "fit":
+        assert r"\u5317\u4eac" in page.stdout
+        assert document["rows"]["labels"] == ["北京", "é😀"]
+
+
+def test_a_flag_that_is_left_out_says_nothing():
+    arguments = str(TABLES / "karate.csv"), "--family", "network", "--dimensions", "0", "--json"
+    for flags, expected in (((), ("binary", False)), (("--directed",), ("binary", True))):
+        model = json.loads(egm_fit(*arguments, *flags).stdout)["model"]
+        assert (model["edges"], model["directed"]) == expected

@@ -1,6 +1,8 @@
 """The `egm` command. It imports only the subcommand that is asked for."""
 
 import gc
+import io
+import sys
 from importlib import import_module
 
 import click
@@ -46,3 +48,6 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="egm-service")
 def main() -> None:
     """Turn a table of counts into a map with a likelihood behind it."""
+    # A label that the terminal's encoding lacks is escaped, as it is on standard error.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -198,7 +198,7 @@ def _print(
         return
     for note in source.reading.notes:
         click.echo(note.message, err=True)
-    click.echo(answer.model_dump_json())
+    click.echo(answer.model_dump_json().encode())  # JSON is UTF-8, whatever the terminal takes.
 
 
 @contextlib.contextmanager
