@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Table
 from egm_core.families import _layers
 from egm_core.families.base import Family
@@ -15,7 +15,7 @@ from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.layers import Layering
 from egm_core.model.terms import pattern
 from egm_core.schema import limits
-from egm_core.schema.base import Note
+from egm_core.schema.base import Note, absent_from_older
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
 from egm_core.schema.specification import Diagonal, Distribution, Specification
 
@@ -25,8 +25,9 @@ _WEAK = 0.1  # Of the strongest layer's strength.
 class UnidiffDetails(Details):
     """A layer's association is its strength times the pattern."""
 
-    estimates = ("strengths", "pattern")
-    listings = {"layers": ("strengths",), "rows": ("pattern",)}
+    model_config = absent_from_older("relative_strengths")
+    estimates = ("strengths", "relative_strengths", "pattern")
+    listings = {"layers": ("strengths", "relative_strengths"), "rows": ("pattern",)}
     by_column = ("pattern",)
     one_scale = False
 
@@ -34,6 +35,8 @@ class UnidiffDetails(Details):
     layers: list[str]
     strengths: list[float | None]
     """The first is 1. If that layer has no association, the strongest is."""
+    relative_strengths: list[float | None] | None = None
+    """Each one's size over the layers' mean size. They do not depend on which layer is first."""
     pattern: list[list[float | None]]
     """By row and column, with weighted mean 0 in each. Null where no layer has a count to fit."""
 
@@ -91,8 +94,12 @@ class Unidiff(Distribution, Family):
         kept, empty = _without_empty_cells(task.table, layering, self.diagonal)
 
         def interpret(fit: Fit) -> Interpretation:
-            own = dict(fit.estimates.reports[pattern.NAME])
-            details = UnidiffDetails(layers=list(layering.names), **own)
+            estimated = dict(fit.estimates.reports[pattern.NAME])
+            sizes = np.abs(np.array(estimated["strengths"], dtype=float))
+            relative = listed(ratio(sizes, np.full(len(sizes), sizes.mean()), np.nan))
+            details = UnidiffDetails(
+                layers=list(layering.names), relative_strengths=relative, **estimated
+            )
             return details, _notes(layering, empty, fit) + _weak_first(details)
 
         task = replace(task, table=kept, layering=layering)
@@ -142,7 +149,10 @@ def _weak_first(details: UnidiffDetails) -> list[Note]:
         if sizes[0] == 1
         else f"no association, so the strengths are multiples of that of {strongest!r}"
     )
-    message = f"The first layer, {first!r}, has {cause}. For intervals, put {strongest!r} first."
+    message = (
+        f"The first layer, {first!r}, has {cause}. The summary and the picture compare the layers "
+        "by their relative strengths, whose intervals do not depend on the first."
+    )
     return [Note(code="weak_first_layer", message=message)]
 
 

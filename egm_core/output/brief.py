@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from egm_core.analysis.result import Result
-from egm_core.output import curves, scales, scenes
+from egm_core.output import curves, findings
 from egm_core.output.labels import counted, inline
-from egm_core.output.listings import is_tied
 from egm_core.output.look import Names
 
 _LEVEL = 0.05
 _USUAL_INFIT = 0.7, 1.3
-_MOST_WARNINGS, _MOST_COEFFICIENTS = 2, 3
+_MOST_WARNINGS = 2  # The notes have the rest.
 # By the notes' codes, gravest first.
 _WARNINGS = {
     "time_limit": "the search ran out of time before it converged",
@@ -24,11 +23,14 @@ _WARNINGS = {
     "not_identified": "the data do not fix every estimate",
     "looks_undirected": "every tie runs both ways, and so was counted twice",
     "looks_binary": "the ties look present or absent, and were fitted as counts",
+    "one_way_edges": "no tie runs both ways, and all were taken to have a direction",
+    "lines_added_up": "some cells were listed more than once, and were added up",
     "avoids_own_kind": "some groups avoid their own kind, which distances cannot show",
     "many_categories": "a variable may be an id or a measurement",
     "overdispersed": "the counts vary more than the model expects",
     "local_maximum": "a fit whose points run off would do better than this one",
     "weak_first_layer": "the first layer has too little association to measure the others by",
+    "split_leaves_out": "the test of the groups leaves some items out",
     "no_standard_errors": "the uncertainty could not be estimated",
     "empty_dimension": "an axis is empty, so fewer dimensions would do",
     "set_aside": "some rows or columns have no estimates",
@@ -42,7 +44,7 @@ def brief(result: Result, names: Names) -> list[str]:
         model = f"{model} in {size}" if result.model.title else f"A map in {size}"
     elif not result.model.title:
         model += " with no map"
-    finding = "; ".join(filter(None, [_finding(result), _coefficients(result)]))
+    finding = "; ".join(filter(None, [findings.main(result), findings.coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
     return [what, _how_well(result), *filter(None, [_beware(result)])]
 
@@ -58,7 +60,8 @@ def _data(result: Result, names: Names) -> str:
         return f"{counted(n, 'case')} in {len(details.classes):,} classes"
     if result.model.has_edges:
         kinds = f"{counted(n, 'node')} of one kind and {m:,} of another"
-        return counted(n, "node") if is_tied(result) else f"a two-mode network, with {kinds}"
+        two_mode = getattr(result.model, "two_mode", False)
+        return f"a two-mode network, with {kinds}" if two_mode else counted(n, "node")
     if hasattr(details, "share_correct") and result.columns.blocks:
         return f"{counted(n, 'case')} and {counted(len({*result.columns.blocks}), 'variable')}"
     layers = len(result.layers.labels) if result.layers else 0
@@ -69,70 +72,6 @@ def _data(result: Result, names: Names) -> str:
         for size, noun, name in ((n, "row", names.rows), (m, "column", names.columns))
     )
     return f"{rows} by {columns}" + f", in {counted(layers, 'layer')}" * bool(layers)
-
-
-def _ends(scale: scales.Scale) -> tuple[str, str] | None:
-    """The highest and the lowest, with any that are level with them."""
-    values = scale.figures[0, order := scale.highest_first].round(6)
-    if not len(order) or values[0] == values[-1]:
-        return None
-
-    def named(k: int) -> str:
-        level = int((values == values[k]).sum()) - 1
-        return inline(scale.labels[order[k]]) + f" (level with {level:,} more)" * bool(level)
-
-    return named(0), named(-1)
-
-
-def _strengths(layers: list[scales.Scale]) -> str | None:
-    """A negative one is the same association the other way round, and may be as strong."""
-    if not (layers and (ends := _ends(layers[0]._replace(figures=np.abs(layers[0].figures))))):
-        return None
-    axis, values = "on the first axis, " * (len(layers) > 1), layers[0].figures[0].round(6)
-    turned = ", and its direction differs between layers" * bool(
-        np.nanmin(values) < 0 < np.nanmax(values)
-    )
-    return f"{axis}the association is strongest in {ends[0]} and weakest in {ends[1]}{turned}"
-
-
-def _coefficients(result: Result) -> str | None:
-    if not (own := result.coefficients):
-        return None
-    known = [
-        f"{value:.3g} for {inline(name)}"
-        for name, value in zip(own.names, own.values, strict=True)
-        if value is not None
-    ]
-    if len(known) < 2:
-        return f"the coefficient is {known[0]}" if known else None
-    if len(known) > _MOST_COEFFICIENTS:
-        known[_MOST_COEFFICIENTS:] = [f"{len(known) - _MOST_COEFFICIENTS:,} more"]
-    return f"the coefficients are {', '.join(known[:-1])} and {known[-1]}"
-
-
-def _finding(result: Result) -> str | None:
-    details: Any = result.details
-    if curves.has_items(result):
-        ends = _ends(scales.of_detail(result, "difficulties")[0])
-        return ends and f"{ends[0]} is the hardest item, and {ends[1]} the easiest"
-    if hasattr(details, "ranks"):
-        if len({*details.leagues} - {None}) > 1:
-            return None
-        errors, ends = result.standard_errors, _ends(scales.of_detail(result, "abilities")[0])
-        best: Any = (errors and (errors.lower.details or {}).get("ranks")) or []
-        rivals = f", though any of {best.count(1):,} could be the best" * (best.count(1) > 1)
-        return ends and f"{ends[0]} ranks first and {ends[1]} last{rivals}"
-    if strengths := _strengths(scales.of_layers(result)):
-        return strengths
-    if scenes.has_plane(result):
-        whole = "association" if result.association else "spread"
-        share = scenes.axis_shares(result)[0]
-        return f"the first axis holds {share:.0%} of the map's {whole}" if share else None
-    if result.dimensions == 1:
-        places = [own or [np.nan] for own in result.rows.coordinates]
-        ends = _ends(next(scales.by_dimension("", result.rows.labels, [places])))
-        return ends and f"the scale runs from {ends[1]} to {ends[0]}"
-    return None
 
 
 def _how_well(result: Result) -> str:

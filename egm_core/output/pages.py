@@ -164,6 +164,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         if isinstance(value, str | int)
         and value is not False
         and value not in ("include", "poisson")
+        and name != "unlisted"  # Where it matters, a note says so.
     ]
     yield "Model", ", ".join(terms).replace("_", " ")
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""

@@ -66,8 +66,16 @@ def of_detail(result: Result, field: str) -> list[Scale]:
     return list(scales)
 
 
+def by_relative_strengths(result: Result) -> bool:
+    """Whether the first layer is too weak to be the others' unit, and there is another."""
+    weak = any(note.code == "weak_first_layer" for note in result.notes)
+    return weak and bool(getattr(result.details, "relative_strengths", None))
+
+
 def of_layers(result: Result) -> list[Scale]:
     """Empty if the layers have no strengths."""
+    if by_relative_strengths(result):
+        return of_detail(result, "relative_strengths")
     if getattr(result.details, "strengths", None):
         return of_detail(result, "strengths")
     if not (result.layers and result.layers.association and result.dimensions):

@@ -62,6 +62,10 @@ def test_a_two_mode_list_is_called_so(read):
     assert "two-mode network, with 3 nodes of one kind and 2 of another" in lead
 
 
+def test_a_two_mode_matrix_with_one_set_of_labels_is_called_so():
+    assert "two-mode" in fit(STRONG, family="network", two_mode=True, dimensions=0).brief
+
+
 def test_the_lead_names_a_coefficient():
     table = Table.from_counts([[8, 2], [3, 6]]).with_cell_covariates(["z"], [[1], [0], [0], [0]])
     assert f"is {np.log(8):.3g} for z" in brief(fit(table, dimensions=0), Names())[0]

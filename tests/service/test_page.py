@@ -142,7 +142,7 @@ def test_the_form_suits_the_file_that_was_chosen_last(page, api):
     ("text", "family", "fitted"),
     [
         (SURVEY, "categorical", "20 cases and 4 variables"),
-        (PAIRS, "bradley_terry", "4 players: ann ranks first"),
+        (PAIRS, "bradley_terry", "4 players: as estimated, ann ranks first"),
         ("from,to\n" + PAIRS, "network", "4 nodes"),
     ],
     ids=["survey", "matches", "edges"],

@@ -93,7 +93,11 @@ def draw_layers(paper: Paper, fit: Restored, look: Look) -> Axes:
     caption = (
         "Further right, a layer's rows and columns go together more strongly; 0 is not at all."
     )
-    caption += " The first layer's strength is 1." * relative + captions.intervals(result, drawn)
+    if scales.by_relative_strengths(result):
+        caption += " The layers' mean strength is 1."
+    elif relative:
+        caption += " The first layer's strength is 1."
+    caption += captions.intervals(result, drawn)
     lines = Lines.of(drawn[0].labels, np.arange(len(drawn[0].labels)), _MOST_LINES)
     size = 5.5 + 2.5 * len(drawn), lines.inches
     panels = paper.panels(size, captions.title(result), caption, 1, len(drawn), sharey=True)

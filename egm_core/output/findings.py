@@ -1,0 +1,187 @@
+"""What a fit found, in a clause that claims no more than its errors support.
+
+With errors, a label is called the highest or the lowest only if its interval is clear of all the
+others'. Without them, the clause says that it speaks of estimates.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egm_core.analysis.result import Result
+from egm_core.output import captions, curves, scales, scenes
+from egm_core.output.labels import inline
+from egm_core.output.scales import Scale
+
+_MOST_COEFFICIENTS = 3  # More would not read as a sentence.
+_DECIMALS = 6  # Convergence leaves equal estimates closer than this.
+# Under these notes, the data do not fix the estimates' order.
+_NO_ORDER = {"not_identified", "disconnected"}
+
+
+class _Words(NamedTuple):
+    """What to say of a scale's ends, with {high} and {low} for their labels."""
+
+    both: str
+    high: str
+    low: str
+    neither: str
+
+
+_ITEMS = _Words(
+    both="{high} is the hardest item, and {low} the easiest",
+    high="{high} is the hardest item",
+    low="{low} is the easiest item",
+    neither="the intervals set no item above or below all the others",
+)
+_PLAYERS = _Words(
+    both="{high} ranks first and {low} last",
+    high="{high} ranks first",
+    low="{low} ranks last",
+    neither="the intervals set no player above or below all the others",
+)
+_LAYERS = _Words(
+    both="the association is strongest in {high} and weakest in {low}",
+    high="the association is strongest in {high}",
+    low="the association is weakest in {low}",
+    neither="the intervals set no layer's association apart from the rest",
+)
+_POINTS = _Words(
+    both="the scale runs from {low} to {high}",
+    high="{high} is at the top of the scale",
+    low="{low} is at the bottom of the scale",
+    neither="the intervals set no row apart at either end of the scale",
+)
+
+
+def main(result: Result) -> str | None:
+    """The answer to the question that the model's field asks first."""
+    if any(note.code in _NO_ORDER for note in result.notes):
+        return None
+    if curves.has_items(result):
+        return _of_ends(scales.of_detail(result, "difficulties")[0], _ITEMS)
+    if hasattr(result.details, "ranks"):
+        return _of_players(result)
+    if layers := _of_layers(result):
+        return layers
+    if scenes.has_plane(result):
+        whole = "association" if result.association else "spread"
+        share = scenes.axis_shares(result)[0]
+        return f"the first axis holds {share:.0%} of the fitted map's {whole}" if share else None
+    if result.dimensions == 1:
+        return _of_ends(_of_rows(result), _POINTS)
+    return None
+
+
+def coefficients(result: Result) -> str | None:
+    """Those of the cell covariates, each with its interval if it has one."""
+    if not (estimated := result.coefficients):
+        return None
+    figures = [estimated.values]
+    if errors := result.standard_errors:
+        ends = errors.lower.coefficients, errors.upper.coefficients
+        figures += [end.values if end else [] for end in ends]
+    [scale] = scales.by_dimension("", estimated.names, figures)
+    known = [
+        f"{value:.3g} for {inline(name)}{_interval(result, lower, upper)}"
+        for name, (value, lower, upper) in zip(scale.labels, scale.figures.T, strict=True)
+        if not np.isnan(value)
+    ]
+    subject = "the coefficient" if scale.has_intervals else "the estimated coefficient"
+    if len(known) < 2:
+        return f"{subject} is {known[0]}" if known else None
+    if len(known) > _MOST_COEFFICIENTS:
+        known[_MOST_COEFFICIENTS:] = [f"{len(known) - _MOST_COEFFICIENTS:,} more"]
+    return f"{subject}s are {', '.join(known[:-1])} and {known[-1]}"
+
+
+def _interval(result: Result, lower: float, upper: float) -> str:
+    if not result.standard_errors:
+        return ""
+    if np.isnan(lower) or np.isnan(upper):
+        return " (with no finite interval)"
+    level = captions.level(result.standard_errors.confidence)
+    doubt = ", so it may be 0" if lower <= 0 <= upper else ""
+    return f" ({level} interval {lower:.3g} to {upper:.3g}{doubt})"
+
+
+def _of_ends(scale: Scale, words: _Words) -> str | None:
+    order = scale.highest_first
+    values, lower, upper = scale.figures[:, order].round(_DECIMALS)
+    if not len(order) or values[0] == values[-1]:
+        return None
+
+    def named(place: int) -> str:
+        label = inline(scale.labels[order[place]])
+        level = int((values == values[place]).sum()) - 1
+        return f"{label} (level with {level:,} more)" if level else label
+
+    if not scale.has_intervals:
+        return f"as estimated, {words.both.format(high=named(0), low=named(-1))}"
+    # An end that is unknown or infinite is NaN, and so clear of nothing.
+    high_is_clear = (lower[0] > upper[1:]).all()
+    low_is_clear = (upper[-1] < lower[:-1]).all()
+    if high_is_clear:
+        clause = words.both if low_is_clear else words.high
+    else:
+        clause = words.low if low_is_clear else words.neither
+    return clause.format(high=named(0), low=named(-1))
+
+
+def _of_players(result: Result) -> str | None:
+    """By the ranks' own limits, which allow for how the abilities vary together."""
+    details: Any = result.details
+    if len({*details.leagues} - {None}) > 1:
+        return None
+    abilities = scales.of_detail(result, "abilities")[0]
+    errors = result.standard_errors
+    if not (errors and (errors.lower.details or {}).get("ranks")):
+        return _of_ends(abilities, _PLAYERS)
+    limits = [(end.details or {})["ranks"] for end in (errors.lower, errors.upper)]
+    best, worst = np.array(limits, dtype=float)
+    if np.isnan(best[abilities.highest_first]).any():
+        return _of_ends(abilities, _PLAYERS)
+    ranks = np.array(details.ranks, dtype=float)
+    may_be_first = np.flatnonzero(best == 1)
+    may_be_last = np.flatnonzero(worst >= np.count_nonzero(~np.isnan(ranks)))
+    high, low = (inline(abilities.labels[k]) for k in abilities.highest_first[[0, -1]])
+    if len(may_be_first) == 1:
+        clause = _PLAYERS.both if len(may_be_last) == 1 else _PLAYERS.high
+        return clause.format(high=high, low=low)
+    doubt = f"{high} has the highest estimate, but any of {len(may_be_first):,} could be the best"
+    return f"{doubt}, and {_PLAYERS.low.format(low=low)}" if len(may_be_last) == 1 else doubt
+
+
+def _of_layers(result: Result) -> str | None:
+    """A negative strength is the same association the other way round, and may be as strong."""
+    if not (axes := scales.of_layers(result)):
+        return None
+    if not (clause := _of_ends(_sizes(axes[0]), _LAYERS)):
+        return None
+    if len(axes) > 1:
+        clause += " (on the first axis)"
+    values, lower, upper = axes[0].figures.round(_DECIMALS)
+    if scales.by_relative_strengths(result):  # They are sizes, and the strengths have the signs.
+        values = np.sign(scales.of_detail(result, "strengths")[0].figures[0].round(_DECIMALS))
+    if axes[0].has_intervals:
+        values = values[(lower > 0) | (upper < 0)]
+    if (values < 0).any() and (values > 0).any():
+        clause += ", and the direction differs between layers"
+    return clause
+
+
+def _sizes(scale: Scale) -> Scale:
+    """The absolute values, with the intervals that those have."""
+    values, lower, upper = scale.figures
+    least = np.maximum(np.maximum(lower, -upper), 0)
+    most = np.maximum(-lower, upper)
+    return scale._replace(figures=np.array([np.abs(values), least, most]))
+
+
+def _of_rows(result: Result) -> Scale:
+    """The rows' points in a map of one dimension."""
+    sides: list[Any] = [result.rows]
+    if errors := result.standard_errors:
+        sides += [errors.lower.rows, errors.upper.rows]
+    figures = [[point or [None] for point in side.coordinates] for side in sides]
+    return next(scales.by_dimension("", result.rows.labels, figures))
