@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from egm_core.arrays import Floats, Indices
 from egm_core.schema import limits
@@ -101,6 +103,16 @@ def as_floats(values: object, place: Place) -> Floats:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidTableError(f"The values must be numbers: {error}.", place) from None
+
+
+def as_sparse_floats(matrix: Any) -> sparse.csr_array:
+    """A SciPy matrix, with its repeated cells added up as floats. Its own type could overflow."""
+    if matrix.format in ("csr", "csc"):  # These may hold float16, which SciPy cannot convert.
+        parts = matrix.data.astype(float), matrix.indices, matrix.indptr
+        matrix = type(matrix)(parts, shape=matrix.shape)
+    entries = matrix.tocoo(copy=False)
+    values = entries.data.astype(float, copy=False)
+    return sparse.csr_array((values, (entries.row, entries.col)), shape=matrix.shape)
 
 
 def check_counts(values: Floats, locate: Callable[[int], tuple[str, str, Place]]) -> None:

@@ -83,7 +83,9 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
                 "and each item once, and the count cannot be negative.",
                 ("table", "choices", k),
             )
-        sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))[str(chosen)] += times
+        sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))[str(chosen)] += float(
+            times
+        )
     place = ("table", "choices")
     columns, j = checks.numbered((item for counts in sets.values() for item in counts), place)
     i = np.repeat(np.arange(len(sets), dtype=np.int32), [len(items) for items in sets])

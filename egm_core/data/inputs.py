@@ -15,11 +15,16 @@ from egm_core.schema.errors import InvalidTableError, quoted
 Labels = Iterable[object] | None
 
 
+def is_to_be_read(data: Any) -> bool:
+    """Whether it is a frame, a file or the like, and so takes roles."""
+    return is_readable(data) or isinstance(data, bytes | str | os.PathLike)
+
+
 def read_input(
     data: Any, rows: Labels = None, columns: Labels = None, **roles: Any
 ) -> tuple[Table, Reading | None]:
     """A Table, a matrix, or what `read_table` takes. Only the last has a Reading, and roles."""
-    if is_readable(data) or isinstance(data, bytes | str | os.PathLike):
+    if is_to_be_read(data):
         if isinstance(rows, str) or isinstance(columns, str):
             raise InvalidTableError("rows and columns are lists of labels. Use row and column.")
         if hasattr(data, "set_axis") and data.ndim == 2:  # They replace a pandas frame's own.
@@ -49,7 +54,7 @@ def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, An
         settings = {"family": "network", "directed": data.is_directed(), **settings}
     roles = {name: own for name, own in settings.items() if name in ReadOptions.model_fields}
     shared = ("family", "two_mode") if settings.get("family") == "network" else ("family",)
-    if not (is_readable(data) or isinstance(data, bytes | str | os.PathLike)):
+    if not is_to_be_read(data):
         roles = {name: own for name, own in roles.items() if name not in shared[1:]}
     others = {name: own for name, own in settings.items() if name not in roles or name in shared}
     return roles, others
@@ -87,6 +92,12 @@ def from_contests(
     if is_readable(contests):
         return as_table(contests, **{"family": "bradley_terry", "layout": "contests"} | roles)
     _without_roles(roles)
+    given = {name for name, value in (cell_covariates or {}).items() if value is not None}
+    if given and given != {"names", "values"}:
+        raise InvalidTableError(
+            f"cell_covariates takes names and values, and has {quoted(sorted(given))}.",
+            ("table", "cell_covariates"),
+        )
     return forms.from_contests(
         contests, cell_covariates and (cell_covariates["names"], cell_covariates["values"])
     )

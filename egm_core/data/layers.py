@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from egm_core.data import checks
 from egm_core.data.checks import Labels, positions
-from egm_core.data.table import Table
+from egm_core.data.table import Form, Table
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError, quoted
 
@@ -48,8 +48,8 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
         totals[own.row_index, own.column_index] += np.nan_to_num(own.values)
     i, j = (index.astype(np.int32) for index in totals.nonzero())
     listed = all(table.form == "cells" for table in tables.values())
-    form = "cells" if listed else "matrix"
-    return Table(rows, columns, i, j, totals[i, j], form=form, layers=layers)  # type: ignore[arg-type]
+    form: Form = "cells" if listed else "matrix"
+    return Table(rows, columns, i, j, totals[i, j], form=form, layers=layers)
 
 
 def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
@@ -71,10 +71,8 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
             )
     i = positions(table.rows, rows).astype(np.int32)[table.row_index]
     j = positions(table.columns, columns).astype(np.int32)[table.column_index]
-    by_cell = table.cell_covariates
-    return Table(
-        rows, columns, i, j, table.values, table.absent, table.form, cell_covariates=by_cell
-    )
+    aligned = Table(rows, columns, i, j, table.values, table.absent, table.form)
+    return replace(aligned, cell_covariates=table.cell_covariates, repeats=table.repeats)
 
 
 def _check_shared(layers: dict[str, Table]) -> None:

@@ -33,6 +33,8 @@ def pack(table: Table) -> bytes:
     if meetings := table.meetings:
         header["meetings"] = meetings.names
         arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
+    # Earlier releases refuse a header with more in it, but pass over an array.
+    arrays["listing"] = np.array([table.absent_is_stated, table.repeats])
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -70,6 +72,9 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
         if "meetings" in header:
             parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
             header["meetings"] = Meetings._make([*parts, tuple(header["meetings"])])
+        if "listing" in arrays:
+            absent_is_stated, repeats = map(int, arrays["listing"])
+            header |= {"absent_is_stated": bool(absent_is_stated), "repeats": repeats}
         return Table(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),

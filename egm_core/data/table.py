@@ -15,6 +15,7 @@ from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
+from egm_core.schema.validation import validated
 
 Absent = Literal["zero", "missing"]
 # How it was given. A list of cells may leave out a whole row or column, and a matrix cannot.
@@ -47,6 +48,8 @@ class Table:
     # Each has these rows and columns, in this order. The table's own counts are then their sum.
     layers: "dict[str, Table] | None" = None
     meetings: Meetings | None = None  # That list itself.
+    absent_is_stated: bool = True  # If not, a family of answers takes absent cells as unanswered.
+    repeats: int = 0  # Cells given to `from_cells` that were added to an earlier one.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -129,9 +132,7 @@ class Table:
         row_labels = checks.one_label_each(rows, n, "rows")
         column_labels = checks.one_label_each(columns, m, "columns")
         if sparse:
-            matrix = matrix.tocsr().astype(float)
-            matrix.sum_duplicates()
-            matrix = matrix.tocoo(copy=False)
+            matrix = checks.as_sparse_floats(matrix).tocoo(copy=False)
             i, j, values = matrix.row, matrix.col, matrix.data
         else:
             i, j = np.nonzero(matrix)
@@ -144,15 +145,21 @@ class Table:
         return cls(row_labels, column_labels, i, j, values)
 
     @classmethod
-    def from_cells(cls, cells: Iterable[Cell], absent: Absent = "zero") -> Self:
-        """From (row, column, count) triples. Repeats add up, and a count of None is missing."""
+    def from_cells(cls, cells: Iterable[Cell], absent: Absent | None = None) -> Self:
+        """From (row, column, count) triples. Repeats add up, and a count of None is missing.
+
+        Unless `absent` says, a cell that is not listed is a count of zero, or an unanswered item.
+        """
+        validated(Absent | None, absent, ("table", "absent"))
         if hasattr(cells, "columns"):  # Its lines would be its columns' names.
             raise InvalidTableError("Read a frame with read_table(frame, layout='long').")
         listed, place = list(cells), ("table", "cells")
         rows, i = checks.numbered((cell[0] for cell in listed), place)
         columns, j = checks.numbered((cell[1] for cell in listed), place)
         values = checks.as_floats([cell[2] for cell in listed], place)
-        return cls(rows, columns, i, j, values, absent, "cells").added_up(place)
+        table = cls(rows, columns, i, j, values, absent or "zero", "cells").added_up(place)
+        repeats = len(listed) - len(table.values)
+        return replace(table, absent_is_stated=absent is not None, repeats=repeats)
 
     def added_up(self, place: Place) -> Self:
         """Check the cells, which are as listed at `place`, and merge those that repeat."""

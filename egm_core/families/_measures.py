@@ -324,13 +324,6 @@ class ScoredTest:
         for names, text in cases:
             if len(names):
                 yield Note(code="set_aside", message=f"{text}: {quoted(list(names))}.")
-        listed_zeros = self.scores.form == "cells" and (self.scores.values == 0).any()
-        if listed_zeros and len(self.scores.values) < len(self.answers.scores):
-            yield Note(
-                code="absent_scored_zero",
-                message="Cells that are not listed were scored 0. If they were not answered, set "
-                "the table's absent to 'missing'.",
-            )
 
 
 def _reliability(abilities: Floats, errors: Floats, extreme: Floats) -> float:

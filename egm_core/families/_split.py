@@ -17,12 +17,13 @@ from egm_core.inference.asymptotic import asymptotic
 from egm_core.model.design import prepare
 from egm_core.model.gathering import per_label
 from egm_core.runtime.monitor import Monitor
-from egm_core.schema.base import Report
+from egm_core.schema.base import Note, Report
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.options import Options
 from egm_core.solver import nested
 
 _MOST_GROUPS = 50
+_MOST_NAMED = 20  # More would make a note unreadable.
 _PLACE = ("model", "split")
 
 
@@ -53,6 +54,19 @@ class Split:
                 f"{quoted(self._names)}, split in another way, such as by 'mean', or leave it out.",
                 _PLACE,
             )
+
+    @property
+    def notes(self) -> list[Note]:
+        tested = set(self._answers.items.tolist())
+        left_out = [item for j, item in enumerate(self._scores.columns) if j not in tested]
+        if not left_out:
+            return []
+        message = (
+            f"Andersen's test leaves out {quoted(left_out, _MOST_NAMED)}, and cannot show whether "
+            "they differ by group. It takes an item only if each of its scores was got in every "
+            "group, by someone who is not extreme."
+        )
+        return [Note(code="split_leaves_out", message=message)]
 
     def test(self, translate: Callable[[Table], Translation]) -> SplitTest:
         items, own = np.unique(self._answers.items, return_inverse=True)

@@ -8,8 +8,10 @@ from pydantic import ConfigDict
 
 from egm_core.data import Table
 from egm_core.data.records import as_pairs
-from egm_core.fitted.translation import Translation
-from egm_core.schema.base import Strict
+from egm_core.data.repeats import added_up_notes
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Interpretation, Translation
+from egm_core.schema.base import Note, Strict
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
 
@@ -20,6 +22,16 @@ def _require_name(schema: dict[str, Any]) -> None:
     """Only the default family may leave its name out, so no request fits two of them."""
     if schema["properties"]["family"].get("const") != DEFAULT:
         schema["required"] = ["family"]
+
+
+def with_notes(translation: Translation, notes: list[Note]) -> Translation:
+    """Whose interpretation of any fit begins with these."""
+
+    def interpret(fit: Fit) -> Interpretation:
+        details, others = translation.interpret(fit)
+        return details, [*notes, *others]
+
+    return translation._replace(interpret=interpret) if notes else translation
 
 
 class Family(Strict):
@@ -61,7 +73,9 @@ class Family(Strict):
                 f"The {self.family} family takes no layers. Fit one layer, or use egm or unidiff.",
                 ("table", "layers"),
             )
-        return self._translate(table)
+        parts = table.layers.values() if table.layers else [table]
+        repeats = sum(part.repeats for part in parts if part.absent == "missing")
+        return with_notes(self._translate(table), added_up_notes(repeats))
 
     @abstractmethod
     def _translate(self, table: Table) -> Translation: ...

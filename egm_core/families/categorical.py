@@ -9,6 +9,7 @@ from egm_core.arrays import sums
 from egm_core.data import Table, checks
 from egm_core.data.records import as_records, only_variables
 from egm_core.families._answers import shares_correct
+from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
@@ -28,7 +29,7 @@ class CategoricalDetails(Details):
     share_correct_by_variable: dict[str, float | None]
 
 
-class Categorical(Family):
+class Categorical(Unlisted, Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
     title = "Categorical"
@@ -44,7 +45,9 @@ class Categorical(Family):
     """Points that are known, such as anchor legislators'."""
 
     def _translate(self, table: Table) -> Translation:
-        table, notes = _without_ids(as_records(table))
+        settled, notes = self.settled_for(table)
+        table, variable_notes = _without_ids(settled._as_answers(table))
+        notes += variable_notes
 
         def interpret(fit: Fit) -> Interpretation:
             overall, by_variable = shares_correct(fit)
@@ -52,9 +55,12 @@ class Categorical(Family):
                 share_correct=overall, share_correct_by_variable=by_variable
             ), notes
 
-        model = Specification(**self.model_dump(exclude={"family"}))
+        model = Specification(**self.model_dump(exclude={"family", "unlisted"}))
         task = Task(table, model, ("row", "category"), ("rows", "poisson"))
-        return Translation(self, task, interpret, new_rows=as_records)
+        return Translation(settled, task, interpret, new_rows=settled._as_answers)
+
+    def _as_answers(self, table: Table) -> Table:
+        return as_records(self.with_absent(table))
 
 
 def _without_ids(table: Table) -> tuple[Table, list[Note]]:

@@ -14,7 +14,8 @@ from egm_core.data.records import as_numbers, as_records
 from egm_core.families._measures import Method, ScoredTest, answers_in
 from egm_core.families._scores import Answers, informative
 from egm_core.families._split import Split
-from egm_core.families.base import Family
+from egm_core.families._unlisted import Unlisted
+from egm_core.families.base import Family, with_notes
 from egm_core.fitted.translation import Translation
 from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
@@ -40,7 +41,7 @@ Groups = Annotated[
 _MOST_WORK, _HIGHEST_TOTAL = 5e5, 2_000
 
 
-class Rasch(Family):
+class Rasch(Unlisted, Family):
     """Persons (rows) by items (columns), scored 0, 1, ... or missing."""
 
     title = "Rasch"
@@ -114,7 +115,9 @@ class Rasch(Family):
             raise InvalidModelError(
                 "The rasch family takes no covariates. Leave them out.", ("table",)
             )
-        answers = answers_in(scores := as_numbers(table))
+        settled, notes = self.settled_for(table)
+        scores = as_numbers(settled.with_absent(table))
+        answers = answers_in(scores)
         anchors, (dimensions, pattern) = (
             self._anchors(scores.columns, answers),
             self._pattern(scores.columns),
@@ -137,13 +140,13 @@ class Rasch(Family):
             corrected,
             self.discriminations,
         )
-        filled = self.model_copy(update={"method": method, "bias_correction": correction})
+        filled = settled.model_copy(update={"method": method, "bias_correction": correction})
         if self.split is not None:
             plain = Rasch(method="conditional").translate
-            return filled._of(
-                replace(test, split=partial(Split(scores, answers, self.split).test, plain))
-            )
-        return filled._of(test)
+            split = Split(scores, answers, self.split)
+            test = replace(test, split=partial(split.test, plain))
+            notes += split.notes
+        return with_notes(filled._of(test), notes)
 
     def _of(self, test: ScoredTest) -> Translation:
         def again(indicators: Table) -> Translation:
@@ -154,8 +157,16 @@ class Rasch(Family):
             used = _to_fit(answers, test.pattern, test.anchors, test.method)[0]
             return self._of(replace(test, answers=answers, used=used, split=None))
 
-        own = self, test.task(), test.interpret, again, test.place, test.estimated
-        return Translation(*own, corrects_bias=test.corrected, new_rows=_as_answers)
+        return Translation(
+            self,
+            test.task(),
+            test.interpret,
+            again,
+            test.place,
+            test.estimated,
+            corrects_bias=test.corrected,
+            new_rows=lambda table: as_records(as_numbers(self.with_absent(table))),
+        )
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:
         if self.pattern is None:
@@ -220,7 +231,3 @@ def _to_fit(
         dear = conditional.work_for(patterns, most, top) > _MOST_WORK or most * top > _HIGHEST_TOTAL
         method = "joint" if perfect else "marginal" if several or dear else "conditional"
     return left if left.any() and method != "marginal" else varied, method
-
-
-def _as_answers(table: Table) -> Table:
-    return as_records(as_numbers(table))

@@ -12,7 +12,8 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.data import Table
-from egm_core.data.reading import Reading
+from egm_core.data.inputs import is_to_be_read
+from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.schema import Decimal
 from egm_core.fitted.prediction.predict import Prediction, predict
 from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted_cells
@@ -23,7 +24,7 @@ from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Names
-from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.schema.validation import validated
 
 if TYPE_CHECKING:
@@ -150,6 +151,8 @@ class FittedModel(_WithSource, Result):
 
         With `largest`, 'cells' has only so many, in order of their deviance residuals.
         """
+        if largest is not None and part != "cells":
+            raise InvalidModelError("largest is for the part 'cells'.", ("largest",))
         if part is None:  # Abilities, say, are on a scale of the family's own.
             mapped = self.dimensions and self.model.has_plane
             part = "details" if self.details and self.details.listings and not mapped else "points"
@@ -220,7 +223,14 @@ class FittedModel(_WithSource, Result):
 
         A frame is read with the fit's own roles, unless `roles` change them.
         """
-        roles, source = {"family": self.model.family} | roles, self._source
+        validated(ReadOptions, roles)
+        if roles and not (is_to_be_read(rows) or is_to_be_read(columns)):
+            raise InvalidTableError(
+                f"{quoted(sorted(roles))} is for a frame or a file of new rows or columns, and "
+                "there is none."
+            )
+        roles = {"family": self.model.family} | roles
+        source = self._source
         target = getattr(self.model, "target", None)
         pairs = None if cells is None else frames.pairs_in(cells)
         found = predict(

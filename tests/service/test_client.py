@@ -101,3 +101,16 @@ def test_a_submission_whose_answer_is_lost_makes_one_job(client, monkeypatch):
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", unreliable)
     job = client.submit([[30, 10], [10, 30]])
     assert (accepted, job.wait().df) == ([job.id] * 3, 0)
+
+
+def test_the_service_is_not_told_what_the_user_left_open(client):
+    club = client.fit(tables.TABLES / "karate.csv", family="network", dimensions=0)
+    assert club.deviance == pytest.approx(337.366503)  # R's glm, of binary and undirected ties.
+    cells = [("a", "x", 1), ("a", "y", 0), ("b", "x", 0), ("b", "y", 1), ("c", "x", 1)]
+    assert client.fit(egm_core.Table.from_cells(cells), family="rasch").model.unlisted == "missing"
+
+
+@pytest.mark.parametrize("name", ["nonsense", "limit"])
+def test_a_list_swallows_no_keyword(client, name):
+    with pytest.raises(EgmError, match=name if name == "nonsense" else "islice"):
+        next(client.records("fits", **{name: 3}))

@@ -99,8 +99,8 @@ class CellsTable(Form):
 
     cells: Annotated[list[tuple[Label, Label, Number | None]], _FAST]
     """[row, column, count]. Repeats add up, and a null count is a missing cell."""
-    absent: Literal["zero", "missing"] = "zero"
-    """What the cells that are not listed are."""
+    absent: Literal["zero", "missing"] | None = None
+    """What the cells that are not listed are. By default zero counts, or unanswered items."""
 
     def plain(self, uploads: Uploads) -> Table:
         return Table.from_cells(self.cells, self.absent)

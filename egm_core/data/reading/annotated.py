@@ -80,7 +80,7 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         if any(len(own.cells) != counts.shape[axis] for own in side.columns):
             raise UnreadableFileError("The annotations and the matrix differ in length.")
         if (kept := selected({own.name: own for own in side.columns}, where)) is not None:
-            counts = counts.tocsr() if hasattr(counts, "tocsr") else counts
+            counts = checks.as_sparse_floats(counts) if sparse.issparse(counts) else counts
             counts = counts[:, kept] if axis else counts[kept]
             labels[axis] = list(compress(side.labels or (), kept))
     table = Table.from_counts(counts, *labels)

@@ -24,6 +24,7 @@ from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.choosing import read_frame
 from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Table
 from egm_core.schema.base import Note
@@ -78,6 +79,7 @@ def _read_sheets(grids: list[Grid], options: ReadOptions) -> tuple[Table, Readin
         for name, (_, reading) in sheets.items()
         for note in reading.notes
     ]
+    notes += similar_labels(tuple(sheets))
     first = next(iter(sheets.values()))[1].model_copy(update={"sheet": None, "notes": notes})
     return layered((name, table) for name, (table, _) in sheets.items()), first
 

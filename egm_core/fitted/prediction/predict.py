@@ -46,7 +46,14 @@ def predict(
     """
     if rows is None and columns is None and cells is None:
         raise InvalidModelError("Give rows, columns or cells to predict.")
-    new = NewLines(fit, blocks or {}, validated(Offsets, offsets or {}, ("offsets",)))
+    new_offsets: Offsets = validated(Offsets, offsets or {}, ("offsets",))
+    if rows is None and columns is None and (blocks or new_offsets != Offsets()):
+        field = "blocks" if blocks else "offsets"
+        raise InvalidModelError(
+            f"The {field} are those of new rows or columns, and there are none. Leave {field} out.",
+            (field,),
+        )
+    new = NewLines(fit, blocks or {}, new_offsets)
     details: dict[str, Any] | None = None
     with one_blas_thread(), np.errstate(all="ignore"):
         rows = rows and fit.translation.new_rows(rows)

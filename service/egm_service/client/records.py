@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import quote
 
+from egm_core import EgmError
 from egm_service.client.connection import Connection, ServiceError
 from egm_worker.metadata import as_text
 
@@ -18,6 +19,10 @@ class Records:
 
     def records(self, kind: Kind, **filters: Any) -> Iterator[dict[str, Any]]:
         """Newest first, as the API lists them. An operator may name another `key`."""
+        if "limit" in filters:
+            raise EgmError(
+                "records gives them all, page by page. Stop early with itertools.islice."
+            )
         query = as_query(filters) | {"limit": 200}
         while True:
             page = self._connection.send("GET", kind, params=query).json()

@@ -73,7 +73,9 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
     table = _READERS[layout](roles)
     if layout != "wide":
         roles.notes += similar_labels(
-            *[table.rows] * (layout not in ("records", "rankings")), table.columns
+            () if layout in ("records", "rankings") else table.rows,
+            table.columns,
+            tuple(table.layers or ()),
         )
     if options.transpose and layout != "records":
         table = table.transposed()

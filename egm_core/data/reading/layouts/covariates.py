@@ -7,6 +7,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.roles import Roles, holding
+from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.words import NUMBER
 from egm_core.data.records import in_order
 from egm_core.schema import limits
@@ -47,6 +48,7 @@ def _indicators(roles: Roles, column: Column, others: int) -> tuple[list[str], F
             "Group them."
         )
     if len(levels) > 1:
+        roles.notes += similar_labels(tuple(levels))
         message = (
             f"{name} became indicators, which compare each level with {levels.pop(0)[:100]!r}."
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from egm_core.arrays import grouped
 from egm_core.data import checks
 from egm_core.data.cell_data import ListedCells
 from egm_core.data.layers import check_layers, layered
@@ -15,6 +16,7 @@ from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
+from egm_core.data.repeats import added_up_notes
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
@@ -73,11 +75,15 @@ def read_list(roles: Roles) -> Table:
         if (counts < 0).any():
             raise roles.fault(roles["count"][0], int((counts < 0).argmax()), "is a negative count")
     table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells")
+    if not options.absent:
+        table = replace(table, absent_is_stated=False)
     if roles["covariates"] and not options.absent and _lacks_only_its_diagonal(table):
         table = replace(table, absent="missing")
         message = "No line pairs a label with itself, so those cells are left out of the fit."
         roles.note("diagonal_missing", message)
     roles.chosen |= {"layout": "long" if roles["count"] else "pairs", "absent": table.absent}
+    if table.absent == "missing":
+        _note_repeats(roles, table)
     if roles["layer"]:
         return layered(_layers(roles, table))
     table = table.added_up(("table",))
@@ -98,6 +104,21 @@ def read_list(roles: Roles) -> Table:
         table = replace(table, rows=first, row_index=moved[table.row_index])
         return table.squared("A network", ("table",))
     return table
+
+
+def _note_repeats(roles: Roles, lines: Table) -> None:
+    """Of a table that still has a cell for each line. Lines with no count are there to be added."""
+    if not roles["count"]:
+        return
+    keys = lines.row_index * np.int64(len(lines.columns)) + lines.column_index
+    if roles["layer"]:
+        layer_names, layers = joined(roles["layer"])
+        keys = keys * len(layer_names) + layers
+    is_repeat = np.ones(len(keys), dtype=bool)
+    is_repeat[grouped(keys)[0]] = False
+    if is_repeat.any():
+        example = f", first that in {lines.cell_name(int(is_repeat.argmax()))}"
+        roles.notes += added_up_notes(int(is_repeat.sum()), example)
 
 
 def _lacks_only_its_diagonal(lines: Table) -> bool:

@@ -15,6 +15,7 @@ from egm_core.schema.errors import UnreadableFileError
 _ROUNDED, _EXACT = 1e-3, 1e-9
 _VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a word.
 _MOST_SUBTOTALS = 2_000
+_NO_COINCIDENCE = 1e-6  # A line that is less likely than this to add up by chance is a total.
 
 
 def without_totals(table: Table, roles: Roles) -> Table:
@@ -84,6 +85,13 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
             f"The {side} {rows[named[-1]]!r} is named like a total, but is not the sum of the "
             "others. Set the option totals to 'drop' or 'keep'."
         )
+    if adds_up and len(rows) > 2 and _is_no_coincidence(table, len(rows) - 1):
+        roles.note(
+            "total_dropped",
+            f"The {side} {rows[-1]!r} is the sum of the others, and so a total. If it is not, set "
+            "the option totals to 'keep'.",
+        )
+        return _without_rows(table, np.arange(len(rows)) == len(rows) - 1)
     if adds_up and len(rows) > 2:
         roles.note(
             "possible_total",
@@ -91,6 +99,16 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
             "If it is a total, set the option totals to 'drop'.",
         )
     return table
+
+
+def _is_no_coincidence(table: Table, row: int) -> bool:
+    """Whether a row that adds up has too many counts, or too large, to do so by chance.
+
+    A Poisson count hits a given value n with a chance of at most about 1 / sqrt(2 pi n). Counts of
+    1 are left out, since a row of ones adds up wherever the others share out the columns.
+    """
+    sums = table.values[(table.row_index == row) & (table.values > 1)]
+    return bool(-np.log(2 * np.pi * sums).sum() / 2 < np.log(_NO_COINCIDENCE))
 
 
 def _adds_up(table: Table, row: int, tolerance: float) -> bool:
