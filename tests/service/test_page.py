@@ -187,7 +187,7 @@ def test_an_example_is_ranked_with_intervals_and_its_curl_runs(page):
     page.select("#example", "baseball_games")
     page.is_read()
     assert page.values("[name=order_effect], [name=ties]") == [True, ""]
-    assert "Milwaukee ranks first and Baltimore last" in page.fit()
+    assert "Milwaukee has the highest estimate" in page.fit()
     assert page.texts("#estimates tbody th")[:2] == ["Milwaukee", "Detroit"]
     assert "95% interval" in page.texts("#estimates thead th")
     assert page.one("#chart").get_attribute("alt").startswith("The abilities in order")
