@@ -1,4 +1,4 @@
-"""Do 95% intervals hold the truth 95% of the time, over tables of random size, fullness and noise?"""
+"""How often do 95% intervals hold the truth, over tables of random size, fullness and noise?"""
 
 import argparse
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _MOST_WITHHELD = 0.05  # A larger share of tables with no interval is reported.
 
 
 def covered(name: str, kind: str, method: str, seed: int) -> list[float]:
-    """For each figure, the share of one table's intervals that hold the truth. NaN if it has none."""
+    """For each figure, the share of one table's intervals that hold the truth. NaN with none."""
     study = STUDIES[name]
     random = np.random.default_rng([seed, NOISES.index(kind)])
     table, settings, truths = study.draw(random, Noise.of(kind, random))

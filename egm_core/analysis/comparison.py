@@ -14,6 +14,7 @@ from egm_core.analysis.ranking import Candidate, Summary, ranked
 from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.families import AnyModel, Family
+from egm_core.families.base import MAP_FIELDS
 from egm_core.families.egm import EFFECTS, Model
 from egm_core.families.unidiff import Unidiff
 from egm_core.model.design import prepare
@@ -96,6 +97,8 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
         if len(refusals) == len(models):
             raise refusals[0]
+    if grid:
+        models = _with_no_map_once(models)
     models = [model.beside(models) for model in models]
     fits: dict[Any, tuple[int, Family]] = {}
 
@@ -124,6 +127,17 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     )
 
 
+def _with_no_map_once(models: list[Family]) -> list[Family]:
+    """A grid of geometries, ties or layers' maps would repeat the model that has none."""
+    distinct: dict[Any, Family] = {}
+    for position, model in enumerate(models):
+        has_no_map = getattr(model, "dimensions", None) == 0
+        distinct.setdefault(
+            model.in_dimensions(0).model_dump_json() if has_no_map else position, model
+        )
+    return list(distinct.values())
+
+
 def _ladder(model: Model) -> list[Family]:
     """For layers: no association, one pattern, its strength by layer, and then the maps."""
     kinds = [own] if (own := model.layer_association) else get_args(LayerAssociation)
@@ -149,9 +163,12 @@ def _name(model: Family, varying: list[str], table: Table) -> str:
     parts = [model.name]
     if table.layers and getattr(model, "dimensions", None) == 0:
         parts, varying = ["Conditional independence"], [f for f in varying if f != "dimensions"]
-    for field in [
-        field for field in varying if field not in model.in_name and hasattr(model, field)
-    ]:
+    unnamed = model.in_name
+    if getattr(model, "dimensions", None) == 0:
+        unnamed += MAP_FIELDS
+    for field in varying:
+        if field in unnamed or not hasattr(model, field):
+            continue
         value = getattr(model, field)
         if field == "dimensions" and value is not None:
             parts.append(f"{value} dimension{'s' * (value != 1)}")

@@ -17,17 +17,19 @@ from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
 from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
+from egm_core.inference.last_axis import last_axis
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
-from egm_core.runtime.monitor import Host, Monitor
+from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
-from egm_core.schema.uncertainty import Noise, StandardErrors
+from egm_core.schema.progress import Status
+from egm_core.schema.uncertainty import AxisTest, Noise, StandardErrors
 from egm_core.solver import nested
-from egm_core.solver.estimators import Earlier, estimator_for
+from egm_core.solver.estimators import Earlier, Estimate, estimator_for
 from egm_core.solver.search import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
@@ -66,6 +68,7 @@ def fit_once(
         design, given = _prepared(translation, options, start_from, monitor.crew)
         found = nested.estimate(design, monitor, given)
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
+        result.last_axis = _last_axis(fitted, found, result)
         if options.folds:
             result.held_out, notes = cross_validate(design, found, options.folds, monitor)
             result.notes += notes
@@ -78,6 +81,20 @@ def fit_once(
         elif options.standard_errors:
             result = _with_errors(result, *asymptotic(fitted, result.noise or Noise()))
     return result, resampling
+
+
+def _last_axis(fitted: Fit, found: Estimate, result: Result) -> AxisTest | None:
+    """A likelihood of whole rows counts only the columns' parameters, so its BIC can decide."""
+    smaller = found.smaller
+    if not (smaller and result.noise) or fitted.estimator.by_row:
+        return None
+    if not found.status == smaller.status == Status.CONVERGED:
+        return None
+    try:
+        with fitted.monitor.limited():
+            return last_axis(fitted, smaller, result.noise, result.df)
+    except OutOfTimeError:
+        return None
 
 
 def resampling_of(fitted: Fit, result: Result) -> Resampling:

@@ -16,6 +16,7 @@ from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
 
 DEFAULT = "egm"
+MAP_FIELDS = ("geometry", "tied_coordinates", "layer_association")  # With no map they do nothing.
 
 
 def _require_name(schema: dict[str, Any]) -> None:
@@ -56,6 +57,15 @@ class Family(Strict):
     def beside(self, others: Sequence["Family"]) -> "Family":
         """With what it leaves open settled so that it can be ranked among these."""
         return self
+
+    def in_dimensions(self, dimensions: int) -> Self:
+        """The same model with a map of another size. In none, it forgets the kind of map."""
+        fields = type(self).model_fields
+        unused = () if dimensions or "dimensions" not in fields else fields.keys() & set(MAP_FIELDS)
+        changes = {name: fields[name].default for name in unused}
+        if "dimensions" in fields:
+            changes["dimensions"] = dimensions
+        return self.model_copy(update=changes)
 
     def as_fitted(self) -> "Family":
         """As a result means it. One from before a field existed did without that field."""

@@ -60,7 +60,9 @@ def examine(fit: Fit, figures: Goodness, df: int) -> Adequacy:
     if design.options.overdispersion is False:
         noise = Noise()
     elif design.options.overdispersion is True and overdispersion:
-        noise = Noise(linear=overdispersion.ratio, factor=overdispersion.ratio, df=df)
+        noise = Noise(
+            linear=overdispersion.ratio, factor=overdispersion.ratio, df=df, of_amounts=unit_unknown
+        )
     elif is_clumped or unit_unknown:
         noise = fitted_noise(fit, df) if df else None
 

@@ -19,6 +19,7 @@ from egm_core.model.likelihoods import Likelihood
 from egm_core.model.points import SIDES
 from egm_core.schema.uncertainty import Noise
 
+FEWEST_DF = 30  # With fewer, noise cannot be told from misfit.
 _ENOUGH_CELLS = 20_000  # So many fix a variance to about 2%.
 _SAMPLED_SHARE = 0.02  # Of a larger table. Its cells are mostly zeros, which say little.
 _HIGHEST_LEVERAGE = 0.9  # A crude leverage must not make a cell seem to be fitted exactly.
@@ -35,10 +36,21 @@ def dispersions(noise: Noise, information: Floats) -> Floats:
     return noise.linear + noise.quadratic * information
 
 
+def usual_dispersion(noise: Noise, design: Design) -> float:
+    """Of a cell with the mean positive count. As a ridge, it is a standard normal prior."""
+    mean = design.cells.total / len(design.cells.counts)
+    return noise.linear + noise.quadratic * mean / (1 + design.problem.likelihood.clumping * mean)
+
+
 def quantile(noise: Noise, confidence: float) -> float:
     """The half width of an interval, in standard errors."""
     level = (1 + confidence) / 2
     return float(stdtrit(noise.df, level) if noise.df else ndtri(level))
+
+
+def noise_for_comparing(noise: Noise, df: int) -> Noise:
+    """Poisson, if a fit leaves so few df that its misfit would pass for noise."""
+    return Noise() if noise.df and df < FEWEST_DF and not noise.of_amounts else noise
 
 
 def has_amounts(design: Design) -> bool:
@@ -66,20 +78,19 @@ class Simulator(NamedTuple):
 
     likelihood: Likelihood
     noise: Noise
-    grain: float  # A drawn count is a multiple of this.
 
-    @classmethod
-    def of(cls, design: Design, noise: Noise) -> "Simulator":
-        grain = 1.0
-        if noise.df and has_amounts(design):
-            grain = max(noise.linear, _FINEST_GRAIN * noise.factor)
-        return cls(design.problem.likelihood, noise, grain)
+    @property
+    def grain(self) -> float:
+        """A drawn count is a multiple of this."""
+        noise = self.noise
+        return max(noise.linear, _FINEST_GRAIN * noise.factor) if noise.of_amounts else 1.0
 
     def draw(
         self, means: Floats, counts: Floats, fixed: Indices | None, random: np.random.Generator
     ) -> Floats:
         """Cells with the same number in `fixed` keep the total of their `counts`."""
-        likelihood, noise, grain = self
+        likelihood, noise = self
+        grain = self.grain
         information = means / (1 + likelihood.clumping * means)
         # What the likelihood's own draw leaves of the variance goes to the rates, as a gamma's.
         scales = dispersions(noise, information) - grain
@@ -99,7 +110,7 @@ def fitted_noise(fit: Fit, df: int) -> Noise:
     likelihood = fit.design.problem.likelihood
     wanted = max(_ENOUGH_CELLS, _SAMPLED_SHARE * cells.n_observed)
     sample = sampled_cells(cells, fit.parameters, wanted)
-    unit = cells.total / len(cells.counts)  # In it, the arithmetic is the same at any scale.
+    least = _LEAST_DISPERSION * cells.total / len(cells.counts)
     information = likelihood.information(sample.logs)
     squares = likelihood.pearson(sample.logs, sample.counts) ** 2
 
@@ -109,25 +120,25 @@ def fitted_noise(fit: Fit, df: int) -> Noise:
     if len(squares) == cells.n_observed:  # Then the leverages' sum is known.
         design *= (observed - used) / (cells.weight * design[0].sum())
 
-    coefficients = np.array([squares.sum() / design[0].sum() + _LEAST_DISPERSION * unit, 0.0])
+    coefficients = np.array([squares.sum() / design[0].sum(), 0.0])
     for _ in range(_REWEIGHTINGS):
-        dispersion = coefficients[0] + coefficients[1] * information
-        expected = coefficients @ design
+        dispersion = coefficients[0] + coefficients[1] * information + least
+        expected = coefficients @ design + least * design[0]
         # A cell's residual has 1 - leverage of a df, and less if its tails are long.
         precision = design[0] * information / (2 * information + _KURTOSIS * dispersion)
         weighted = design * ratio(precision, expected**2)
         normal = weighted @ design.T
         coefficients = _nonnegative_solution(normal, weighted @ squares)
-        coefficients[0] += _LEAST_DISPERSION * unit
 
     typical = np.array([1, information @ information / information.sum()])
-    factor = float(coefficients @ typical)
+    factor = max(float(coefficients @ typical), least)
     variance = typical @ _inverse(normal) @ typical / cells.weight
     satterthwaite = 2 * factor**2 / variance
     return Noise(
         linear=coefficients[0],
         quadratic=coefficients[1],
         factor=factor,
+        of_amounts=has_amounts(fit.design),
         df=float(np.clip(satterthwaite, 1, observed - used)),
     )
 

@@ -12,6 +12,7 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats, fillings
 from egm_core.inference.bias import allowing_for_bias
 from egm_core.inference.clusters import clustered
+from egm_core.inference.lightening import lightened
 from egm_core.inference.passing import passed_through
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.variation import Variation, variation_of
@@ -32,7 +33,7 @@ _TOO_LARGE = (
 
 def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     quantities = Quantities(fit)
-    variation = variation_of(fit)
+    variation = variation_of(lightened(fit, noise))
     options = fit.design.options
     notes = []
     if options.clusters:

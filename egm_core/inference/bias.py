@@ -27,22 +27,34 @@ class _Strengths(NamedTuple):
 def allowing_for_bias(
     quantities: Quantities, variation: Variation, errors: Floats, deviations: Floats, noise: Noise
 ) -> Intervals:
-    """They always hold the estimate."""
-    fit = quantities.fit
+    """They always hold the estimate. `variation` is of the fit, or of one that is less shrunk."""
     values = quantities.values
-    centres = values.copy()
-    if fit.penalty:
-        with np.errstate(invalid="ignore"):
+    reach = errors * quantile(noise, quantities.fit.design.options.confidence)
+    anchor = (
+        values if variation.fit is quantities.fit else _finite(quantities.of(variation.fit), values)
+    )
+    inflated = list(_strengths(quantities, anchor, np.nan_to_num(deviations)))
+
+    def around(centres: Floats) -> Intervals:
+        figures = np.array([centres, centres - reach, centres + reach])
+        for strengths in inflated:
+            figures[:, strengths.positions] = _deflated(figures[:, strengths.positions], strengths)
+        return Intervals(*figures)
+
+    intervals = around(anchor)
+    if variation.fit.penalty:
+        # Few counts drive points outwards, by an unknown part of what the penalty draws them in.
+        with np.errstate(all="ignore"):
             unshrunk = quantities.of(variation.at(variation.unshrinking()))
-            centres += np.nan_to_num(
-                unshrunk - quantities.of(variation.at(0.0)), posinf=0, neginf=0
-            )
-    reach = errors * quantile(noise, fit.design.options.confidence)
-    figures = np.array([centres, centres - reach, centres + reach])
-    for strengths in _strengths(quantities, np.nan_to_num(deviations)):
-        figures[:, strengths.positions] = _deflated(figures[:, strengths.positions], strengths)
-    centres, lower, upper = figures
-    return Intervals(centres, np.minimum(lower, values), np.maximum(upper, values))
+            shrinkage = unshrunk - quantities.of(variation.at(0.0))
+        outer = around(_finite(anchor + shrinkage, anchor))
+        middles = (intervals.centres + outer.centres) / 2
+        intervals = intervals.holding(outer)._replace(centres=middles)
+    return intervals.holding(Intervals(values, values, values))
+
+
+def _finite(values: Floats, otherwise: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, otherwise)
 
 
 def _deflated(figures: Floats, strengths: _Strengths) -> Floats:
@@ -62,17 +74,17 @@ def _deflated(figures: Floats, strengths: _Strengths) -> Floats:
     return np.vstack([truths[:1], np.sort(truths[1:], axis=0)])
 
 
-def _strengths(quantities: Quantities, deviations: Floats) -> Iterator[_Strengths]:
+def _strengths(quantities: Quantities, values: Floats, deviations: Floats) -> Iterator[_Strengths]:
     fit = quantities.fit
     reports = fit.shown.reports
     layers = reports.get("layers")
     has_layer_strengths = bool(layers and layers.association and fit.dimensions)
     if fit.dimensions and (fit.shown.association is not None or has_layer_strengths):
-        rows, columns = (_shares_by_map(quantities, deviations, side) for side in SIDES)
+        rows, columns = (_shares_by_map(quantities, values, deviations, side) for side in SIDES)
         if fit.law:  # The rows' spread is the law's, and has no noise of theirs.
             rows = 0 * columns
         if fit.shown.association is not None:
-            every = np.arange(len(quantities.values))
+            every = np.arange(len(values))
             yield _Strengths(quantities.association(every), rows[0], columns[0])
         if layers and has_layer_strengths:
             known = ~np.isnan(np.array(layers.association, dtype=float))
@@ -85,14 +97,14 @@ def _strengths(quantities: Quantities, deviations: Floats) -> Iterator[_Strength
         placed = np.array([point is not None for point in skew.coordinates])
         positions = quantities.field("skew", "coordinates").reshape(-1, 2)
         weights = _weights(quantities, 1, len(placed))[placed]
-        shares = _noise_shares(quantities.values[positions], deviations[:, positions], weights)
+        shares = _noise_shares(values[positions], deviations[:, positions], weights)
         share = shares.mean(keepdims=True)
         yield _Strengths(quantities.field("skew", "association"), share, share)
 
 
-def _shares_by_map(quantities: Quantities, deviations: Floats, side: int) -> Floats:
+def _shares_by_map(quantities: Quantities, values: Floats, deviations: Floats, side: int) -> Floats:
     """(maps, axes). There is one map, unless each layer has its own."""
-    points = quantities.points(quantities.values, side)
+    points = quantities.points(values, side)
     moves = quantities.points(deviations, side)
     layering = quantities.fit.design.task.layering
     size = len(layering.labels[side]) if layering else len(points)

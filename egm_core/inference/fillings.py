@@ -4,7 +4,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, ratio, sums
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.noise import dispersions
+from egm_core.fitted.noise import dispersions, usual_dispersion
 from egm_core.inference.variation import Filling
 from egm_core.kernels.jacobian import Band
 from egm_core.kernels.observed import Observed
@@ -20,7 +20,7 @@ def of_noise(fit: Fit, noise: Noise) -> Filling:
         fit.monitor.check_in()
         return band.weights * dispersions(noise, band.weights / fit.design.cells.weight)
 
-    return Filling(weights, noise.factor)
+    return Filling(weights, usual_dispersion(noise, fit.design))
 
 
 def of_residuals(fit: Fit) -> Filling:

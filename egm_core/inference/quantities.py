@@ -22,6 +22,11 @@ class Intervals(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def holding(self, other: "Intervals") -> "Intervals":
+        """Stretched to hold the others."""
+        lower = np.minimum(self.lower, other.lower)
+        return self._replace(lower=lower, upper=np.maximum(self.upper, other.upper))
+
 
 class Quantities:
     def __init__(self, fit: Fit) -> None:

@@ -13,6 +13,7 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
 from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples
 from egm_core.inference.variation import variation_of
@@ -151,15 +152,15 @@ class Resampling:
             else:
                 deviations = _about_their_mean(tamed, np.ones(len(tamed)), lambda n: 1 / (n - 1))
             errors = errors_from(deviations)
-            variation = variation_of(self._fit)
+            variation = variation_of(lightened(self._fit, self._noise))
             unidentified = None
             if variation.is_exact:
                 unidentified = moving_freely(quantities, variation, variation.directions().flat)
             notes = self._notes(failed, int((~finite).sum()))
             notes += caveats.blank_out(quantities, errors, unidentified)
-            intervals = percentiles or allowing_for_bias(
-                quantities, variation, errors, deviations, self._noise
-            )
+            intervals = allowing_for_bias(quantities, variation, errors, deviations, self._noise)
+        if percentiles:  # Tables drawn from a shrunk fit cannot show all of a penalty's bias.
+            intervals = intervals.holding(percentiles) if self._fit.penalty else percentiles
         facts = {"replicates": self.count, "failed": failed}
         return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
 

@@ -20,7 +20,7 @@ class Samples:
     def __init__(self, fit: Fit, noise: Noise) -> None:
         self._fit = fit
         self._design = design = fit.design
-        self._simulator = Simulator.of(design, noise)
+        self._simulator = Simulator(design.problem.likelihood, noise)
         cells = joined(list(fit.observed()))
         cells = cells.only(cells.i < cells.j) if design.task.symmetric else cells
         free = np.flatnonzero(~np.isnan(design.free_diagonal))

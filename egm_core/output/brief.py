@@ -90,13 +90,13 @@ def _how_well(result: Result) -> str:
     if not result.df:
         return "It has a parameter for every cell, so its fit cannot be tested."
     misplaced = f"{result.dissimilarity:.1%} of the counts in the wrong cell"
-    if any(note.code == "sparse_counts" for note in result.notes):
-        return f"Its deviance is {result.deviance:,.1f}, but such sparse data allow no test of fit."
+    # Releases up to 0.2.0 stored a p-value beside a note that it was no test.
+    codes = {note.code for note in result.notes}
+    if codes & {"no_test_of_fit", "sparse_counts", "half_ties"}:
+        return f"It puts {misplaced}; such data allow no test of fit."
     if result.p_value is None:
         return f"It puts {misplaced}{'; a penalised fit has no test' * bool(result.penalty)}."
     p = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
-    if result.p_value >= _LEVEL and any(note.code == "half_ties" for note in result.notes):
-        return f"It puts {misplaced}; ties that count as half wins allow no test of fit."
     if result.p_value >= _LEVEL:
         return f"It fits, leaving no more than chance would ({p}), and puts {misplaced}."
     return f"It leaves more unexplained than chance would ({p}), and puts {misplaced}."

@@ -141,6 +141,9 @@ def comparison_listing(summary: Summary) -> Listing:
     columns = {
         name.replace("_", " "): [getattr(line, name) for line in summary.models] for name in fields
     }
+    if any(line.last_axis_is_real is not None for line in summary.models):
+        verdicts = {True: "real", False: "noise", None: None}
+        columns["last axis"] = [verdicts[line.last_axis_is_real] for line in summary.models]
     return Listing("model", [line.name for line in summary.models], columns)
 
 

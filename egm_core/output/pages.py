@@ -20,7 +20,7 @@ from egm_core.output.listings import (
 )
 from egm_core.output.look import Names
 from egm_core.schema.base import Note
-from egm_core.schema.uncertainty import Figures
+from egm_core.schema.uncertainty import Figures, Noise
 
 _WIDTH = 160  # Where no terminal sets one.
 _CHOICES = (
@@ -155,7 +155,8 @@ def _notes(reading: Reading | None, own: list[Note]) -> list[str]:
 
 
 def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
-    convergence, errors = result.convergence, result.standard_errors
+    convergence = result.convergence
+    errors = result.standard_errors
     size = f"{len(result.rows.labels):,} rows by {len(result.columns.labels):,} columns"
     yield "Table", size + (f", in {len(result.layers.labels):,} layers" if result.layers else "")
     terms = [
@@ -180,16 +181,9 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     yield "Dissimilarity", f"{result.dissimilarity:.2%}"
     if result.held_out:
         yield "Held-out deviance", _text(result.held_out.deviance)
-    if result.association:
-        spreads = [f" (se {_text(error)})" for error in (errors and errors.association) or ()]
-        pairs = zip(result.association, spreads or [""] * len(result.association), strict=True)
-        yield "Association", ", ".join(_text(value) + spread for value, spread in pairs)
-    if result.skew:
-        error = errors.skew.association if errors and errors.skew else None
-        yield (
-            "Skew association",
-            _text(result.skew.association) + f" (se {_text(error)})" * bool(error),
-        )
+    if result.noise and result.noise.df:
+        yield "Variance", _variance_in_words(result.noise, is_poisson=not result.dispersion)
+    yield from _strengths_in_words(result)
     if result.main_effect and getattr(result.model, "main_effect", False):
         yield "Main effect", _text(result.main_effect)
     for name, value in result.details or ():
@@ -206,6 +200,40 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         )
     starts = f"{len(convergence.starts)} start{'s' * (len(convergence.starts) != 1)}"
     yield "Search", f"{convergence.status}, {starts}, {convergence.seconds:.2f} s"
+
+
+def _variance_in_words(noise: Noise, *, is_poisson: bool) -> str:
+    terms = [
+        (noise.linear, "mean" if is_poisson else "the model's"),
+        (noise.quadratic, "mean^2"),
+    ]
+    return " + ".join(f"{factor:.3g} x {name}" for factor, name in terms if factor)
+
+
+def _strengths_in_words(result: Result) -> Iterator[tuple[str, str]]:
+    errors = result.standard_errors
+    corrected = errors.corrected if errors else None
+    if result.association:
+        blanks = [None] * len(result.association)
+        spreads = (errors and errors.association) or blanks
+        yield "Association", ", ".join(map(_with_error, result.association, spreads))
+    if errors and corrected and corrected.association:
+        ends = errors.lower.association or (), errors.upper.association or ()
+        yield "Less its bias", ", ".join(map(_with_interval, corrected.association, *ends))
+    if result.skew:
+        error = errors.skew.association if errors and errors.skew else None
+        yield "Skew association", _with_error(result.skew.association, error)
+    if errors and corrected and errors.lower.skew and errors.upper.skew:
+        limits = errors.lower.skew.association, errors.upper.skew.association
+        yield "Skew less its bias", _with_interval(corrected.skew_association, *limits)
+
+
+def _with_error(value: float | None, error: float | None) -> str:
+    return _text(value) if error is None else f"{_text(value)} (se {_text(error)})"
+
+
+def _with_interval(value: float | None, lower: float | None, upper: float | None) -> str:
+    return "-" if value is None else f"{_text(value)} ({_text(lower)} to {_text(upper)})"
 
 
 def _text(value: Value, digits: int = 4) -> str:

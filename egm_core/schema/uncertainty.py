@@ -99,6 +99,8 @@ class Noise(Report):
     """That variance over the model's own, averaged over the cells by their information."""
     df: float | None = None
     """Of Student's t in intervals. Null if the noise was not estimated from the residuals."""
+    of_amounts: bool = False
+    """Whether the table has fractions. Their unit is unknown, so their noise is estimated."""
 
 
 class AxisTest(Report):
@@ -112,4 +114,4 @@ class AxisTest(Report):
     tables: int
     """99, or fewer once the answer was plain."""
     assumes_poisson: bool
-    """True if the counts vary more than that, but too few df are left to tell noise from misfit."""
+    """True if too few df are left to tell noise from misfit."""

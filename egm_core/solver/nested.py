@@ -1,6 +1,7 @@
 """From a design to its estimate. Smaller numbers of dimensions may be fitted first, as starts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
     """By the estimator that the options ask for. `given` are starts too."""
 
     def search(problem: Problem) -> Estimate:
-        own, smaller = problem.predictor.map, None
+        own, smaller, found = problem.predictor.map, None, None
         # A map can mimic a further term, so that term's best without a map is always a start.
         steps = own.dimensions if design.options.nested else _has_further_parameters(problem)
         for dimensions in range(0 if problem.predictor.convex or own.fixes_points else steps):
@@ -31,7 +32,8 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
             if found.status is Status.TIME_LIMIT:
                 break
         starts = [*_start(smaller, problem), *given, *part_by_part(design, problem, monitor)]
-        return estimator_for(design, problem).estimate(problem, monitor, starts)
+        whole = estimator_for(design, problem).estimate(problem, monitor, starts)
+        return replace(whole, smaller=found) if design.options.nested else whole
 
     if design.problem.likelihood.estimated:
         return with_tuned_likelihood(search, design.problem, design.options, monitor)

@@ -30,7 +30,7 @@ def with_tuned_likelihood(
     first = _by_turns(pilot, pilot.estimate(problem, monitor), problem, monitor, _ROUGHLY)
     found = search(replace(problem, likelihood=first.kernel.problem.likelihood))
     last = _by_turns(replace(found.estimator, options=quick), found, problem, monitor, _CLOSELY)
-    return replace(last, estimator=found.estimator, starts=found.starts, escape=found.escape)
+    return replace(found, kernel=last.kernel, run=last.run, status=last.status)
 
 
 def _by_turns(

@@ -64,6 +64,7 @@ class Estimate:
     # If the likelihood that it maximised is not the cells' own: that, and its parameters.
     log_likelihood: float | None = None
     parameters: int | None = None
+    smaller: "Estimate | None" = None  # In one dimension fewer, if that was fitted on the way.
 
     @cached_property
     def gradient_norm(self) -> float:

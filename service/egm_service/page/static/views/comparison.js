@@ -6,7 +6,8 @@ import { count, number, percent, pValue } from "../text.js";
 import { reworded } from "../wording.js";
 import { arrive, Curl, Downloads, Edited, html, Notes, Picture, Table, TableName } from "./parts.js";
 
-const HEADINGS = ["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance"];
+const HEADINGS = ["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance", "Last axis"];
+const VERDICTS = { true: "real", false: "noise" };
 
 export function Comparison({ state }) {
   const { work: { id, fits, summary, metadata }, source } = state;
@@ -17,7 +18,7 @@ export function Comparison({ state }) {
     return [
       k === summary.recommended ? html`<strong>${link} ★</strong>` : link,
       number(line.deviance, 1), count(line.df), pValue(line.p_value), number(line.aic, 1), number(line.bic, 1),
-      percent(line.explained), number(line.held_out_deviance, 1),
+      percent(line.explained), number(line.held_out_deviance, 1), VERDICTS[line.last_axis_is_real] ?? "",
     ];
   });
   const causes = [...new Set(summary.models.map(({ error }) => error).filter(Boolean))].map((message) => ({ message }));
@@ -31,7 +32,7 @@ export function Comparison({ state }) {
       <h2 id="comparison-title" tabindex="-1" ref=${arrive}>Models compared</h2>
       <p id="brief">${reworded(summary.reason).text}</p>
       <${Table} label="The models" headings=${HEADINGS} lines=${lines} />
-      <p class="key">★ is recommended, and a name opens its fit. IP is inner product, SD squared distance and ND distance. Lower AIC, BIC and held-out deviance are better.</p>
+      <p class="key">★ is recommended, and a name opens its fit. IP is inner product, SD squared distance and ND distance. A last axis is real if it is stronger than noise would show. Lower AIC, BIC and held-out deviance are better.</p>
       <${Notes} notes=${causes} />
       <${Picture} path=${path("svg")} alt="A chart of the BIC and held-out deviance in the table" />
       <${Downloads} files=${files} />

@@ -1,0 +1,138 @@
+"""Whether a map's last axis is more than noise.
+
+Noise alone gives an axis that gains about (sqrt(rows) + sqrt(columns))^2 in deviance, whatever the
+total. So the pattern that the smaller fit leaves is set against those of tables drawn from it.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, eigsh, lsmr
+
+from egm_core.arrays import Floats, ratio
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.noise import FEWEST_DF, Simulator, dispersions, noise_for_comparing
+from egm_core.kernels.jacobian import Jacobian
+from egm_core.kernels.observed import sampled_cells
+from egm_core.model.cells import Places
+from egm_core.schema.uncertainty import AxisTest, Noise
+from egm_core.solver.estimators import Estimate
+
+_TABLES = 99  # To beat them all is a test at 1%.
+_FEWEST_TABLES = 9  # They show the spread of the noise's patterns well enough for the next rule.
+_PLAINLY_BEYOND = 10  # Standard deviations above their mean. No further table would reach that.
+_ENOUGH_CELLS = 1_000_000  # Of a larger table, some rows are taken.
+# Times a single count's square, it is added to each variance. Otherwise one count in a cell that
+# expects next to none would be the strongest pattern.
+_VARIANCE_FLOOR = 0.25
+_SOFT_LIMIT = 2.0  # Of a residual. A pattern lies in many cells, and one wild cell is none.
+_TOLERANCE = 1e-3  # Of the projection and of the eigenvalue. The patterns vary by several per cent.
+_LARGEST_DENSE = 100  # Past this, Lanczos's iteration finds an eigenvalue sooner.
+
+
+def last_axis(fit: Fit, smaller: Estimate, fitted_noise: Noise, df: int) -> AxisTest:
+    """The noise is that of the fit with the axis, since the smaller fit's would absorb it."""
+    noise = noise_for_comparing(fitted_noise, df)
+    patterns = _Patterns(fit, smaller, noise)
+    observed = patterns.observed()
+    simulated = []
+    for pattern in islice(patterns.simulated(), _TABLES):
+        fit.monitor.check_in()
+        simulated.append(pattern)
+        is_plain = observed > np.mean(simulated) + _PLAINLY_BEYOND * np.std(simulated)
+        if pattern >= observed or (len(simulated) >= _FEWEST_TABLES and is_plain):
+            break
+    return AxisTest(
+        is_real=bool(observed > max(simulated)),
+        pattern=observed,
+        noise_pattern=max(simulated),
+        tables=len(simulated),
+        assumes_poisson=df < FEWEST_DF and not noise.df and fit.design.problem.can_clump,
+    )
+
+
+class _Patterns:
+    """The strength of the axis that a table's residuals from the smaller fit would give."""
+
+    def __init__(self, fit: Fit, smaller: Estimate, noise: Noise) -> None:
+        problem = smaller.kernel.problem
+        jacobian = Jacobian(smaller.kernel, smaller.run.theta)
+        cells = sampled_cells(problem.cells, jacobian.parameters, _ENOUGH_CELLS)
+        if fit.design.task.symmetric:
+            cells = cells.only(cells.i < cells.j)
+        self._cells = cells
+        self._problem = problem
+        self._map = fit.kernel.predictor.map
+        self._seed = fit.design.options.seed
+        self._simulator = Simulator(problem.likelihood, noise)
+        self._is_studentised = bool(noise.df or problem.likelihood.estimated)
+
+        band = jacobian.band(cells)
+        slopes = sparse.hstack([band.slopes @ jacobian.to_slots[:, jacobian.free], band.groups.T])
+        weighted = sparse.diags_array(np.sqrt(band.weights)) @ slopes
+        lengths = np.sqrt(weighted.power(2).sum(axis=0))
+        self._slopes = (weighted @ sparse.diags_array(ratio(np.ones(1), lengths))).tocsr()
+
+        variances = problem.likelihood.variances(cells.logs)
+        noisy = variances * dispersions(noise, problem.likelihood.information(cells.logs))
+        self._scales = np.sqrt(ratio(variances, noisy + _VARIANCE_FLOOR * noise.linear**2))
+
+    def observed(self) -> float:
+        return self._strength(self._cells.counts)
+
+    def simulated(self) -> Iterator[float]:
+        cells = self._cells
+        random = np.random.default_rng(self._seed)
+        means = self._problem.likelihood.means(cells.logs)
+        fixed = None
+        if self._problem.has_single_choices:
+            groups = self._problem.cells.groups(Places(cells.i, cells.j))
+            fixed = np.unique(groups, return_inverse=True)[1]
+        while True:
+            yield self._strength(self._simulator.draw(means, cells.counts, fixed, random))
+
+    def _strength(self, counts: Floats) -> float:
+        """Projecting off the slopes stands in for a refit."""
+        cells = self._cells
+        residuals = self._problem.likelihood.pearson(cells.logs, counts)
+        residuals -= self._slopes @ lsmr(self._slopes, residuals, atol=_TOLERANCE, btol=0)[0]
+        residuals = _SOFT_LIMIT * np.tanh(residuals * self._scales / _SOFT_LIMIT)
+        if self._is_studentised:  # An estimated noise is too small by what the axis took from it.
+            residuals /= np.sqrt(np.mean(residuals**2)) or 1
+        matrix = sparse.csr_array((residuals, (cells.i, cells.j)), self._problem.cells.shape)
+        return self._first_axis(matrix)
+
+    def _first_axis(self, matrix: Any) -> float:
+        """Among the axes that the map's ties, covariates and layers allow."""
+        rows, columns = (restriction.basis for restriction in self._map.restrictions)
+        if rows is not None:
+            matrix = rows.T @ matrix
+        # Where each layer scales the axis, their patterns could cancel. So they lie side by side.
+        if columns is not None and self._map.rotates:
+            matrix = matrix @ columns
+        if self._map.tied and self._map.rotates:
+            symmetric = (matrix + matrix.T) / 2
+            return _largest_eigenvalue(symmetric, None)
+        tall = matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
+        return float(max(_largest_eigenvalue(tall.T, tall), 0) ** 0.5)
+
+
+def _largest_eigenvalue(left: Any, right: Any) -> float:
+    """Of a symmetric matrix: `left`, or its product with `right`."""
+    size = left.shape[0]
+    if size <= _LARGEST_DENSE:
+        product = left if right is None else left @ right
+        dense = product.toarray() if sparse.issparse(product) else product
+        return float(np.linalg.eigvalsh(dense)[-1])
+
+    def times(vector: Floats) -> Any:
+        return left @ (vector if right is None else right @ vector)
+
+    start = np.random.default_rng(0).normal(size=size)
+    if not times(start).any():
+        return 0.0
+    operator = LinearOperator((size, size), times, dtype=float)
+    return float(eigsh(operator, 1, which="LA", v0=start, tol=_TOLERANCE)[0][0])
