@@ -100,7 +100,7 @@ class Simulator(NamedTuple):
         rates[varying] = random.gamma(means[varying] / scales[varying], scales[varying])
         drawn = grain * likelihood.simulate(rates / grain, counts / grain, fixed, random)
         if noise.factor < grain:  # As with ties, which lie between a win and a loss.
-            return means + (drawn - means) * np.sqrt(noise.factor / grain)
+            return np.asarray(means + (drawn - means) * np.sqrt(noise.factor / grain))
         return drawn
 
 
@@ -117,6 +117,7 @@ def fitted_noise(fit: Fit, df: int) -> Noise:
     observed = round(cells.weight * cells.n_observed)
     used = parameters_used(fit, observed - df)
     design = _expected_squares(fit, sample, information, used)
+    leverages = 1 - design[0] + 1 / len(squares)  # They must not all be 0.
     if len(squares) == cells.n_observed:  # Then the leverages' sum is known.
         design *= (observed - used) / (cells.weight * design[0].sum())
 
@@ -130,7 +131,7 @@ def fitted_noise(fit: Fit, df: int) -> Noise:
         normal = weighted @ design.T
         coefficients = _nonnegative_solution(normal, weighted @ squares)
 
-    typical = np.array([1, information @ information / information.sum()])
+    typical = np.array([1, leverages @ information / leverages.sum()])
     factor = max(float(coefficients @ typical), least)
     variance = typical @ _inverse(normal) @ typical / cells.weight
     satterthwaite = 2 * factor**2 / variance

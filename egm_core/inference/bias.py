@@ -84,8 +84,7 @@ def _strengths(quantities: Quantities, values: Floats, deviations: Floats) -> It
         if fit.law:  # The rows' spread is the law's, and has no noise of theirs.
             rows = 0 * columns
         if fit.shown.association is not None:
-            every = np.arange(len(values))
-            yield _Strengths(quantities.association(every), rows[0], columns[0])
+            yield _Strengths(quantities.association, rows[0], columns[0])
         if layers and has_layer_strengths:
             known = ~np.isnan(np.array(layers.association, dtype=float))
             rows, columns = (np.broadcast_to(side, known.shape)[known] for side in (rows, columns))

@@ -32,7 +32,7 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
         for k in (0, 1):
             quantities.points(errors, k)[:, empty] = np.nan
         if fit.shown.association is not None:
-            quantities.association(errors)[empty] = np.nan
+            errors[quantities.association[empty]] = np.nan
         notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
     if unidentified is None:
         return notes

@@ -125,7 +125,7 @@ def _largest_eigenvalue(left: Any, right: Any) -> float:
     size = left.shape[0]
     if size <= _LARGEST_DENSE:
         product = left if right is None else left @ right
-        dense = product.toarray() if sparse.issparse(product) else product
+        dense = product if isinstance(product, np.ndarray) else product.toarray()
         return float(np.linalg.eigvalsh(dense)[-1])
 
     def times(vector: Floats) -> Any:

@@ -80,8 +80,10 @@ class Quantities:
         """A view of one side's coordinates, (..., labels, dimensions)."""
         return vector[..., self._slices[side]].reshape(*vector.shape[:-1], *self._shapes[side])
 
-    def association(self, vector: Floats) -> Floats:
-        return vector[self._slices[4]]
+    @property
+    def association(self) -> Indices:
+        """Its positions."""
+        return np.arange(len(self.values))[self._slices[4]]
 
     def figures(self, vector: Floats) -> Figures:
         parts = [

@@ -44,7 +44,8 @@ class Samples:
             return np.ones(len(self.units))
         found = np.full(len(self.units), noise.factor)
         found[: len(self._removable)] = dispersions(noise, self._means[self._removable])
-        return found / half_ties(self._fit).factor
+        found /= half_ties(self._fit).factor
+        return found
 
     def _fixed_groups(self, fit: Fit) -> Indices | None:
         rows, columns = fit.estimates.sides

@@ -96,7 +96,7 @@ class Noise(Report):
     linear: float = 1.0
     quadratic: float = 0.0
     factor: float = 1.0
-    """That variance over the model's own, averaged over the cells by their information."""
+    """That variance over the model's own, averaged over the cells by their leverage."""
     df: float | None = None
     """Of Student's t in intervals. Null if the noise was not estimated from the residuals."""
     of_amounts: bool = False
