@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from egm_core.analysis.recommending import Rival, is_identified, recommend
 from egm_core.analysis.result import Result
 from egm_core.families import AnyModel
-from egm_core.fitted.noise import noise_for_comparing
+from egm_core.fitted.noise import may_be_misfit
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.options import EstimatorName
 from egm_core.schema.progress import Status
@@ -80,8 +80,8 @@ class _Judge:
         self.dispersion = None
         self.price = 0.0  # Of a parameter, if there is a dispersion.
         fullest = min(filter(self.compares, results), key=lambda fit: fit.df, default=self.first)
-        noise = fullest.noise and noise_for_comparing(fullest.noise, fullest.df)
-        if noise and noise.df and not has_theta:
+        noise = fullest.noise
+        if noise and noise.df and not (has_theta or may_be_misfit(noise, fullest.df)):
             self.dispersion = noise.factor
             observations = max(fullest.total / noise.factor, fullest.cells or 1)
             self.price = noise.factor * math.log(observations)

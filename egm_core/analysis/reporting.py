@@ -92,9 +92,7 @@ def words_for(errors: StandardErrors, result: Result) -> str:
         ways = " and ".join(result.options.clusters).replace("_", " ")
         source = f"the sandwich estimator, clustered by {ways}, with the factor G / (G - 1)"
     if errors.dispersion != 1 and result.noise:
-        source += f", with a count's variance {result.noise.linear:.3g} times the model's"
-        if result.noise.quadratic:
-            source += f" plus {result.noise.quadratic:.3g} times its squared mean"
+        source += f", taking a count's variance as {result.noise.formula}"
     return f"Standard errors are from {source}."
 
 

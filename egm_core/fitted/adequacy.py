@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from egm_core.arrays import ratio, sums
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import Goodness
-from egm_core.fitted.noise import fitted_noise, has_amounts, parameters_used
+from egm_core.fitted.noise import model_noise
+from egm_core.fitted.noise_fitting import fitted_noise, has_amounts, parameters_used
 from egm_core.kernels.observed import observed_cells
 from egm_core.model.points import SIDES
 from egm_core.schema.base import Note
@@ -45,6 +46,7 @@ class _Tests(NamedTuple):
 
 def examine(fit: Fit, figures: Goodness, df: int) -> Adequacy:
     design = fit.design
+    likelihood = design.problem.likelihood
     ties = half_ties(fit)
     tests = _Tests()
     overdispersion = None
@@ -54,17 +56,21 @@ def examine(fit: Fit, figures: Goodness, df: int) -> Adequacy:
         overdispersion = Overdispersion(ratio=figures.pearson / df, p_value=tests.pearson)
 
     is_clumped = tests.pearson is not None and tests.pearson < LEVEL
-    is_clumped &= not design.problem.likelihood.estimated  # Its theta has taken that up.
+    is_clumped &= not likelihood.estimated  # Its theta has taken that up.
     unit_unknown = has_amounts(design) and design.options.overdispersion is not False
-    noise: Noise | None = Noise(linear=ties.factor, factor=ties.factor)
+    noise: Noise | None = model_noise(likelihood, ties.factor)
     if design.options.overdispersion is False:
-        noise = Noise()
+        noise = model_noise(likelihood)
     elif design.options.overdispersion is True and overdispersion:
-        noise = Noise(
-            linear=overdispersion.ratio, factor=overdispersion.ratio, df=df, of_amounts=unit_unknown
-        )
+        estimated = {"df": df, "of_amounts": unit_unknown}
+        noise = model_noise(likelihood, overdispersion.ratio).model_copy(update=estimated)
     elif is_clumped or unit_unknown:
-        noise = fitted_noise(fit, df) if df else None
+        noise = fitted_noise(fit, df).noise if df else None
+    elif likelihood.estimated and likelihood.dispersion and df:
+        # Theta sets only b. Small counts may still vary more than it lets them.
+        found = fitted_noise(fit, df)
+        if found.noise.linear > 1 + ndtri(1 - LEVEL) * found.linear_error:
+            noise = found.noise
 
     notes = _notes_on_spread(fit, overdispersion if is_clumped and not unit_unknown else None)
     if not (df and fit.estimator.has_test_of_fit):

@@ -7,7 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.noise import dispersions
+from egm_core.fitted.noise import dispersions, is_a_multiple, model_noise
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats, fillings
 from egm_core.inference.bias import allowing_for_bias
@@ -35,6 +35,7 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     quantities = Quantities(fit)
     variation = variation_of(lightened(fit, noise))
     options = fit.design.options
+    likelihood = fit.design.problem.likelihood
     notes = []
     if options.clusters:
         assert isinstance(variation, JointVariation)
@@ -42,8 +43,8 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
         noise = Noise(df=count - 1)
     elif options.standard_errors == "robust":
         found = variation.directions(fillings.of_residuals(fit))
-        noise = Noise()
-    elif noise.quadratic:
+        noise = model_noise(likelihood)
+    elif not is_a_multiple(noise, likelihood):
         found = variation.directions(fillings.of_noise(fit, noise))
     else:
         found = variation.directions()
@@ -97,8 +98,8 @@ def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
         [at(exact * (1 + _STEP * (np.arange(len(exact)) == k))) for k in counted]
     ) - at(exact)
     likelihood = fit.design.problem.likelihood
-    logs = np.log(exact[counted])
-    spreads = np.sqrt(likelihood.variances(logs) * dispersions(noise, likelihood.information(logs)))
+    variances = likelihood.variances(np.log(exact[counted]))
+    spreads = np.sqrt(variances * dispersions(noise, likelihood, exact[counted]))
     return np.asarray(slopes * (spreads / (_STEP * exact[counted]))[:, None])
 
 

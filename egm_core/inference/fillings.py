@@ -15,12 +15,14 @@ from egm_core.schema.uncertainty import Noise
 
 def of_noise(fit: Fit, noise: Noise) -> Filling:
     """Each score has the variance that the variance function gives it."""
+    problem = fit.design.problem
 
     def weights(band: Band) -> Floats:
         fit.monitor.check_in()
-        return band.weights * dispersions(noise, band.weights / fit.design.cells.weight)
+        means = problem.likelihood.means(band.cells.logs)
+        return band.weights * dispersions(noise, problem.likelihood, means)
 
-    return Filling(weights, usual_dispersion(noise, fit.design))
+    return Filling(weights, usual_dispersion(noise, problem))
 
 
 def of_residuals(fit: Fit) -> Filling:

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh, lsmr
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.noise import FEWEST_DF, Simulator, dispersions, noise_for_comparing
+from egm_core.fitted.noise import Simulator, dispersions, may_be_misfit, model_noise
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import sampled_cells
 from egm_core.model.cells import Places
@@ -33,9 +33,12 @@ _TOLERANCE = 1e-3  # Of the projection and of the eigenvalue. The patterns vary 
 _LARGEST_DENSE = 100  # Past this, Lanczos's iteration finds an eigenvalue sooner.
 
 
-def last_axis(fit: Fit, smaller: Estimate, fitted_noise: Noise, df: int) -> AxisTest:
+def last_axis(fit: Fit, smaller: Estimate, noise: Noise, df: int) -> AxisTest:
     """The noise is that of the fit with the axis, since the smaller fit's would absorb it."""
-    noise = noise_for_comparing(fitted_noise, df)
+    problem = fit.design.problem
+    takes_the_model = may_be_misfit(noise, df)
+    if takes_the_model:
+        noise = model_noise(problem.likelihood)
     patterns = _Patterns(fit, smaller, noise)
     observed = patterns.observed()
     simulated = []
@@ -50,7 +53,7 @@ def last_axis(fit: Fit, smaller: Estimate, fitted_noise: Noise, df: int) -> Axis
         pattern=observed,
         noise_pattern=max(simulated),
         tables=len(simulated),
-        assumes_poisson=df < FEWEST_DF and not noise.df and fit.design.problem.can_clump,
+        assumes_poisson=takes_the_model and problem.likelihood.loglinear and problem.can_clump,
     )
 
 
@@ -60,7 +63,8 @@ class _Patterns:
     def __init__(self, fit: Fit, smaller: Estimate, noise: Noise) -> None:
         problem = smaller.kernel.problem
         jacobian = Jacobian(smaller.kernel, smaller.run.theta)
-        cells = sampled_cells(problem.cells, jacobian.parameters, _ENOUGH_CELLS)
+        share = _ENOUGH_CELLS / problem.cells.n_observed
+        cells = sampled_cells(problem.cells, jacobian.parameters, share)
         if fit.design.task.symmetric:
             cells = cells.only(cells.i < cells.j)
         self._cells = cells
@@ -77,7 +81,9 @@ class _Patterns:
         self._slopes = (weighted @ sparse.diags_array(ratio(np.ones(1), lengths))).tocsr()
 
         variances = problem.likelihood.variances(cells.logs)
-        noisy = variances * dispersions(noise, problem.likelihood.information(cells.logs))
+        noisy = variances * dispersions(
+            noise, problem.likelihood, problem.likelihood.means(cells.logs)
+        )
         self._scales = np.sqrt(ratio(variances, noisy + _VARIANCE_FLOOR * noise.linear**2))
 
     def observed(self) -> float:

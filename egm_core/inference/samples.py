@@ -43,7 +43,8 @@ class Samples:
         if self._fit.estimator.by_row or not noise.df:
             return np.ones(len(self.units))
         found = np.full(len(self.units), noise.factor)
-        found[: len(self._removable)] = dispersions(noise, self._means[self._removable])
+        means = self._means[self._removable]
+        found[: len(means)] = dispersions(noise, self._likelihood, means)
         found /= half_ties(self._fit).factor
         return found
 

@@ -13,7 +13,7 @@ from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
 
 _BAND_CELLS = 250_000  # Their working copies stay in the cache.
-_FEWEST_SAMPLED_ROWS = 100  # Fewer would not stand for rows of every size.
+_FEWEST_SAMPLED_ROWS = 50  # Fewer would not stand for rows of every size.
 
 
 class Observed(NamedTuple):
@@ -52,13 +52,13 @@ def observed_cells(
         yield Observed(i, j, cells.observed_counts(rows), logs)
 
 
-def sampled_cells(cells: Cells, parameters: Parameters, wanted: float) -> Observed:
-    """Every observed cell, or if there are many more than are wanted, those of some whole rows.
+def sampled_cells(cells: Cells, parameters: Parameters, share: float) -> Observed:
+    """The observed cells of about this share of the rows, or of them all if that is over half.
 
     The rows are evenly spread over the order of their totals, and heavy ones are more likely.
     """
     n_rows = cells.shape[0]
-    count = max(int(n_rows * wanted / cells.n_observed), _FEWEST_SAMPLED_ROWS)
+    count = max(int(n_rows * share), _FEWEST_SAMPLED_ROWS)
     if 2 * count > n_rows:
         return joined(list(observed_cells(cells, parameters)))
     totals = cells.totals.sum(axis=1)

@@ -20,7 +20,7 @@ from egm_core.output.listings import (
 )
 from egm_core.output.look import Names
 from egm_core.schema.base import Note
-from egm_core.schema.uncertainty import Figures, Noise
+from egm_core.schema.uncertainty import Figures
 
 _WIDTH = 160  # Where no terminal sets one.
 _CHOICES = (
@@ -182,7 +182,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     if result.held_out:
         yield "Held-out deviance", _text(result.held_out.deviance)
     if result.noise and result.noise.df:
-        yield "Variance", _variance_in_words(result.noise, is_poisson=not result.dispersion)
+        yield "Variance", result.noise.formula
     yield from _strengths_in_words(result)
     if result.main_effect and getattr(result.model, "main_effect", False):
         yield "Main effect", _text(result.main_effect)
@@ -200,14 +200,6 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         )
     starts = f"{len(convergence.starts)} start{'s' * (len(convergence.starts) != 1)}"
     yield "Search", f"{convergence.status}, {starts}, {convergence.seconds:.2f} s"
-
-
-def _variance_in_words(noise: Noise, *, is_poisson: bool) -> str:
-    terms = [
-        (noise.linear, "mean" if is_poisson else "the model's"),
-        (noise.quadratic, "mean^2"),
-    ]
-    return " + ".join(f"{factor:.3g} x {name}" for factor, name in terms if factor)
 
 
 def _strengths_in_words(result: Result) -> Iterator[tuple[str, str]]:

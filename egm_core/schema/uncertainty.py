@@ -91,7 +91,7 @@ class Overdispersion(Report):
 
 
 class Noise(Report):
-    """A count's variance is linear * the model's own variance + quadratic * its mean squared."""
+    """A count's variance is linear * mean + quadratic * mean^2, before any total is fixed."""
 
     linear: float = 1.0
     quadratic: float = 0.0
@@ -101,6 +101,11 @@ class Noise(Report):
     """Of Student's t in intervals. Null if the noise was not estimated from the residuals."""
     of_amounts: bool = False
     """Whether the table has fractions. Their unit is unknown, so their noise is estimated."""
+
+    @property
+    def formula(self) -> str:
+        terms = {"mean": self.linear, "mean^2": self.quadratic}
+        return " + ".join(f"{size:.3g} {name}" for name, size in terms.items() if size) or "0"
 
 
 class AxisTest(Report):

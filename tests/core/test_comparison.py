@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.studies import Noise, axes, margins
 from egm_core import Choices, EgmError, Options, Table, compare, fit
 from egm_core.analysis.comparison import plan
 from tests import tables
@@ -13,6 +14,42 @@ def test_the_true_number_of_dimensions_is_recommended(dimensions):
     summary = compare(table, Choices(), Options(starts=3))
     assert summary.models[summary.recommended].model.dimensions == dimensions
     assert summary.ranking[0] == summary.recommended
+
+
+@pytest.mark.parametrize(
+    ("name", "dimensions"), [("mental_health", 1), ("caith", 2), ("occupational_status", 2)]
+)
+def test_classic_tables_get_their_usual_dimensions(name, dimensions):
+    summary = compare(tables.table(name))
+    assert summary.recommended == dimensions
+    assert "taken as Poisson" in summary.reason
+
+
+@pytest.mark.parametrize("noise", [Noise(), Noise(scale=4), Noise(theta=8)])
+@pytest.mark.parametrize("unit", [1, 1.001e-4])
+def test_an_axis_of_twice_what_noise_shows_is_found_and_no_other(noise, unit):
+    random = np.random.default_rng(0)
+    plain = margins(random, (40, 20), 5 * noise.scale)
+    faintest = (40**0.5 + 20**0.5) * noise.variances(plain).sum() ** 0.5 / plain.sum()
+    means = plain * np.exp(2 * faintest * axes(random, 40, 1) @ axes(random, 20, 1).T)
+    summary = compare(noise.counts(means, random) * unit, dimensions=[0, 1, 2], folds=2, starts=2)
+    assert [line.last_axis_is_real for line in summary.models] == [None, True, False]
+    assert summary.recommended == 1
+
+
+def test_noise_passes_for_an_axis_about_once_in_a_hundred():
+    random = np.random.default_rng(0)
+    drawn = (Noise(scale=4).counts(margins(random, (12, 10), 40), random) for _ in range(60))
+    tests = [fit(counts, dimensions=1, nested=True, starts=1).last_axis for counts in drawn]
+    assert sum(test.is_real for test in tests) <= 3
+
+
+def test_a_model_that_is_not_identified_is_never_recommended_and_no_map_is_listed_once():
+    grid = {"geometry": tables.GEOMETRIES, "dimensions": [0, 1]}
+    summary = compare(tables.table("occupational_status"), grid=grid, diagonal="exclude", starts=6)
+    assert [line.model.dimensions for line in summary.models] == [0, 1, 1, 1]
+    assert [line.is_identified for line in summary.models] == [True, True, True, False]
+    assert summary.recommended == 1
 
 
 def test_a_line_holds_what_a_paper_prints():
@@ -38,12 +75,12 @@ def test_equivalent_models_are_fitted_once():
     assert (len(planned.candidates), len(planned.fits)) == (24, 14 + 1)  # With the baseline.
 
 
-def test_a_penalised_fit_has_no_bic_and_can_win_only_on_held_out_counts():
+def test_a_penalised_fit_has_no_bic_and_wins_by_its_axis():
     table = Table.from_counts(np.kron(np.eye(2), [[9, 7, 8], [6, 8, 9], [7, 7, 5]]))
     summary = compare(table, Choices(grid={"dimensions": [0, 1]}), Options(starts=3))
     best = summary.models[summary.recommended]
     assert (best.estimator, best.bic, best.aic, best.p_value) == ("penalized", None, None, None)
-    assert "held-out" in summary.reason
+    assert "stronger than noise" in summary.reason
 
 
 def test_a_model_of_other_counts_is_not_ranked():
@@ -101,11 +138,12 @@ def test_a_grid_may_not_multiply_a_large_model_without_bound():
 
 @pytest.mark.parametrize("dimensions", [[2, 3], [3, 2]])
 def test_of_two_models_that_fit_alike_the_simpler_is_recommended(dimensions):
-    tied = Choices(
-        models=[{"tied_coordinates": True, "diagonal": "free"}], grid={"dimensions": dimensions}
-    )
+    # Two axes draw like to like. A third pattern does the reverse, which no tied axis can show.
+    x = axes(np.random.default_rng(0), 10, 3)
+    counts = np.rint(2000 * np.exp(x * [0.5, 0.3, -0.1] @ x.T - 0.5 * np.eye(10)))
+    tied = Choices(models=[{"tied_coordinates": True}], grid={"dimensions": dimensions})
     for options in (Options(), Options(seed=1), Options(penalty=5)):
-        summary = compare(tables.table("hauser79"), tied, options)
+        summary = compare(counts, tied, options)
         assert summary.models[0].deviance == pytest.approx(summary.models[1].deviance)
         assert summary.models[summary.recommended].model.dimensions == 2
         assert "3 dimensions" not in summary.reason

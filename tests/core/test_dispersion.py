@@ -82,14 +82,15 @@ def test_default_errors_are_the_spread_of_clumped_counts(method):
     spread = np.std([fit(drawn(k), starts=1, **settings).association[0] for k in range(150)])
     result = fit(drawn(0), standard_errors=method, replicates=100, **settings)
     assert result.standard_errors.association[0] == pytest.approx(spread, rel=0.3)
-    assert result.standard_errors.dispersion == result.overdispersion.ratio
+    assert result.standard_errors.dispersion == pytest.approx(6, rel=0.3)
     assert "overdispersed" in codes(result)
 
 
 def test_scaled_intervals_use_students_t():
-    result = fit(tables.table("occupational_status"), dimensions=1, standard_errors="asymptotic")
+    settings = {"dimensions": 1, "standard_errors": "asymptotic", "overdispersion": True}
+    result = fit(tables.table("occupational_status"), **settings)
     errors = result.standard_errors
-    reach = (errors.upper.association[0] - result.association[0]) / errors.association[0]
+    reach = (errors.upper.main_effect - result.main_effect) / errors.main_effect
     assert reach == pytest.approx(stats.t.ppf(0.975, result.df))
 
 

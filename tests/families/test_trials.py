@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from egm_core import fit, from_choices, from_contests
-from egm_core.output.brief import brief
-from egm_core.output.look import Names
 from tests import tables
 
 PAIRS = [("a", "b"), ("b", "a"), ("a", "c"), ("c", "b")]
@@ -76,13 +74,6 @@ def test_the_sandwich_takes_each_answer_as_an_observation():
     centring = np.eye(5) - 1 / 5
     wanted = np.diag(centring @ covariance @ centring) ** 0.5
     assert_allclose(found.standard_errors.details["difficulties"], wanted, rtol=1e-3)
-
-
-def test_half_ties_make_no_claim_of_fit():
-    found = fit(from_contests(SEASON), family="bradley_terry")
-    assert found.p_value > 0.05
-    assert "half_ties" in tables.codes(found)
-    assert "no test of fit" in brief(found, Names())[1]
 
 
 def test_davidson_with_no_ties_says_so():

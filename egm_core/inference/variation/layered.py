@@ -21,6 +21,7 @@ from egm_core.model.points import SIDES
 _SHARED = -1
 _FIXED = -2
 _LARGEST_PART = 6_000  # Parameters in one dense matrix. It takes a few seconds to factor.
+_LAYERS_FOR_ONE_SET = 64  # Among so many, one set of probes gives errors to about 2%.
 _DEPENDENT = 1e-9  # Of unit vectors, a singular value that is rounding error.
 
 
@@ -99,8 +100,16 @@ class _InverseRoot:
         return np.vstack([self._extended(np.zeros((len(shared), self._ends[-1])), shared), within])
 
     def probes(self) -> Floats:
-        """Draws that take the k-th direction of every layer at once, each with a random sign."""
-        positions = np.concatenate([np.arange(len(block.sampled)) for block in self.blocks])
+        """Draws that take the k-th direction of many layers at once, each with a random sign.
+
+        What layers pass on to each other then adds up only roughly. The fewer they are the more
+        that matters, so then fewer share a probe.
+        """
+        n_layers = len(self.blocks)
+        sets = min(max(_LAYERS_FOR_ONE_SET // n_layers, 1), n_layers)
+        positions = np.concatenate(
+            [np.arange(len(block.sampled)) * sets + k % sets for k, block in enumerate(self.blocks)]
+        )
         probes = np.zeros((positions.max() + 1, self.rank))
         signs = np.random.default_rng(0).choice([-1, 1], len(positions))
         probes[positions, np.arange(len(positions))] = signs
@@ -165,7 +174,7 @@ class LayeredVariation(JointVariation):
                 continue
             totals = self.total_slopes[side]
             yield np.nan_to_num(fit.parameters.effects[side].T) @ totals
-            if layout.ridge.any():  # There is a map or a pattern for the weights to centre.
+            if layout.ridge.any() and not self._has_separate_maps:  # The weights centre one map.
                 categories = fit.design.categories[side]
                 yield (np.unique(categories)[:, None] == categories) @ totals
 
