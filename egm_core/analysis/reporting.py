@@ -13,7 +13,7 @@ from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
 from egm_core.schema.base import VERSION
 from egm_core.schema.parameters import RowLaw
-from egm_core.schema.progress import Convergence, TracePoint
+from egm_core.schema.progress import Convergence, Status, TracePoint
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
 
@@ -35,7 +35,7 @@ def report(fit: Fit, found: Estimate) -> Result:
     totals = Totals(
         figures.deviance, log_likelihood, df, size, figures.total, design.cells.shape[0]
     )
-    adequacy = examine(fit, figures, df)
+    adequacy = examine(fit, figures, df, in_haste=found.status is Status.TIME_LIMIT)
     model: Any = fit.translation.model
     if "dimensions" in type(model).model_fields and fit.translation.view.has_map:
         model = model.model_copy(update={"dimensions": fit.dimensions})

@@ -44,14 +44,17 @@ class _Tests(NamedTuple):
     pearson: float | None = None
 
 
-def examine(fit: Fit, figures: Goodness, df: int) -> Adequacy:
+def examine(fit: Fit, figures: Goodness, df: int, *, in_haste: bool = False) -> Adequacy:
+    """`in_haste` spares the sweep that shows how many df a penalty leaves."""
     design = fit.design
     likelihood = design.problem.likelihood
     ties = half_ties(fit)
     tests = _Tests()
     overdispersion = None
+    used: float = figures.observed - df
     if df and design.problem.can_clump:
-        tests = _tests(fit, figures, df, ties)
+        used = used if in_haste else parameters_used(fit, used)
+        tests = _tests(fit, figures, figures.observed - used, ties)
     if tests.pearson is not None:
         overdispersion = Overdispersion(ratio=figures.pearson / df, p_value=tests.pearson)
 
@@ -65,10 +68,10 @@ def examine(fit: Fit, figures: Goodness, df: int) -> Adequacy:
         estimated = {"df": df, "of_amounts": unit_unknown}
         noise = model_noise(likelihood, overdispersion.ratio).model_copy(update=estimated)
     elif is_clumped or unit_unknown:
-        noise = fitted_noise(fit, df).noise if df else None
+        noise = fitted_noise(fit, used).noise if df else None
     elif likelihood.estimated and likelihood.dispersion and df:
         # Theta sets only b. Small counts may still vary more than it lets them.
-        found = fitted_noise(fit, df)
+        found = fitted_noise(fit, used)
         if found.noise.linear > 1 + ndtri(1 - LEVEL) * found.linear_error:
             noise = found.noise
 
@@ -95,10 +98,9 @@ def _why_no_test(fit: Fit, tests: _Tests, *, unit_unknown: bool) -> str | None:
     return None
 
 
-def _tests(fit: Fit, figures: Goodness, df: int, ties: HalfTies) -> _Tests:
+def _tests(fit: Fit, figures: Goodness, residual_df: float, ties: HalfTies) -> _Tests:
     """Chi-square where the fitted counts are large, and otherwise Farrington's test for both."""
     cells = figures.observed
-    residual_df = cells - parameters_used(fit, cells - df)
     shift = (cells - figures.filled) * residual_df / cells
     is_plain = fit.design.problem.likelihood.loglinear and ties.factor == 1
     if has_amounts(fit.design) or (is_plain and shift < _HARMLESS_SHIFT * np.sqrt(2 * residual_df)):

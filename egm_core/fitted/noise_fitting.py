@@ -38,7 +38,7 @@ def has_amounts(design: Design) -> bool:
     return bool((counts != np.rint(counts)).any())
 
 
-def parameters_used(fit: Fit, identified: int) -> float:
+def parameters_used(fit: Fit, identified: float) -> float:
     """The df that the fit takes from the residuals. A penalty leaves a share of each."""
     if not fit.penalty or fit.estimator.by_row:
         return identified
@@ -49,14 +49,16 @@ def parameters_used(fit: Fit, identified: int) -> float:
     return float(identified - held_share * (identified - groups))
 
 
-def fitted_noise(fit: Fit, df: int) -> FittedNoise:
-    """By weighted least squares on the squared Pearson residuals, allowing for leverage."""
+def fitted_noise(fit: Fit, used: float) -> FittedNoise:
+    """By weighted least squares on the squared Pearson residuals, allowing for leverage.
+
+    `used` is the leverages' sum: the parameters, or what a penalty leaves of them.
+    """
     cells = fit.design.cells
     likelihood = fit.design.problem.likelihood
     share = max(_ENOUGH_COUNTS / len(cells.counts), _SAMPLED_SHARE)
     sample = sampled_cells(cells, fit.parameters, share)
     observed = round(cells.weight * cells.n_observed)
-    used = parameters_used(fit, observed - df)
 
     # Both are taken in units of their own mean, so that the arithmetic is the same at any scale.
     information = likelihood.information(sample.logs)

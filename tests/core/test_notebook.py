@@ -140,7 +140,7 @@ def test_a_comparison_keeps_its_fits(tmp_path):
     found = compare(long("mental_health"), row="r", column="c", count="n", dimensions=np.arange(3))
     lines = found.to_frame()
     assert_allclose(lines["deviance"], [47.42, 3.57, 0.52], atol=0.01)
-    assert lines["recommended"].tolist() == [True, False, False]
+    assert lines["recommended"].tolist() == [False, True, False]
     assert [own.dimensions for own in found.fits] == [0, 1, 2]
     assert found.reason in found._repr_html_()
     assert "47.418" in found.summary()

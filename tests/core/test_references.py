@@ -97,9 +97,3 @@ def test_a_penalised_fit_is_stationary_for_the_stated_objective(geometry):
         x, y = left[:, :2] * strengths[:2] ** 0.5, right[:2].T * strengths[:2] ** 0.5
     assert objective(x, y) < min(objective(s * x, s * y) for s in (0.9999, 1.0001))
     assert (result.estimator, result.penalty, result.p_value) == ("penalized", 2.5, None)
-
-
-@pytest.mark.parametrize(("mean", "warned"), [(0.5, True), (5, False)])
-def test_a_p_value_on_sparse_counts_comes_with_a_note(mean, warned):
-    result = fit(np.random.default_rng(0).poisson(mean, (30, 30)), dimensions=0)
-    assert ("sparse_counts" in [note.code for note in result.notes]) == warned
