@@ -28,6 +28,7 @@ class UnidiffDetails(Details):
     model_config = absent_from_older("relative_strengths")
     estimates = ("strengths", "relative_strengths", "pattern")
     listings = {"layers": ("strengths", "relative_strengths"), "rows": ("pattern",)}
+    multiplies = {"strengths": "pattern", "relative_strengths": "pattern"}
     by_column = ("pattern",)
     one_scale = False
 

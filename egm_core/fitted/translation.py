@@ -26,6 +26,8 @@ class Details(Report):
     centred: ClassVar[tuple[str, ...]] = ()  # Those of them that are effects less their mean.
     # An estimate that is measured from the data afresh, and the field that has its own error.
     measured: ClassVar[dict[str, str]] = {}
+    # An estimate that is a factor of another, and that other, whose noise blurs it.
+    multiplies: ClassVar[dict[str, str]] = {}
     # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
     # first of each is the one to chart.
     listings: ClassVar[dict[str, tuple[str, ...]]] = {}

@@ -33,6 +33,7 @@ def allowing_for_bias(
     anchor = (
         values if variation.fit is quantities.fit else _finite(quantities.of(variation.fit), values)
     )
+    reach *= _blurring(quantities, anchor, errors)
     inflated = list(_strengths(quantities, anchor, np.nan_to_num(deviations)))
 
     def around(centres: Floats) -> Intervals:
@@ -51,6 +52,22 @@ def allowing_for_bias(
         middles = (intervals.centres + outer.centres) / 2
         intervals = intervals.holding(outer)._replace(centres=middles)
     return intervals.holding(Intervals(values, values, values))
+
+
+def _blurring(quantities: Quantities, values: Floats, errors: Floats) -> Floats:
+    """What to widen each interval by. NaN, for no end, where a pattern may be all noise.
+
+    The information on a pattern's strength counts the pattern's own noise as if it were pattern.
+    """
+    factors = np.ones(len(values))
+    details = quantities.fit.interpretation[0]
+    for name, pattern in details.multiplies.items() if details else ():
+        cells = quantities.detail(pattern)
+        cells = cells[errors[cells] > 0]
+        signal = np.mean((values[cells] / errors[cells]) ** 2) if len(cells) else np.inf
+        strengths = quantities.detail(name)
+        factors[strengths[errors[strengths] > 0]] = 1 / (1 - 1 / signal) if signal > 1 else np.nan
+    return factors
 
 
 def _finite(values: Floats, otherwise: Floats) -> Floats:

@@ -44,9 +44,7 @@ class Quantities:
         self.main_effect = self._slices[5]
         # The positions of each set of effects that is known only up to a constant.
         self.centred = [np.arange(own.start, own.stop) for own in self._slices[2:4]]
-        for name in details.centred if details else ():
-            own = self._of_details({name: getattr(details, name)})
-            self.centred.append(np.flatnonzero(~np.isnan(own)))
+        self.centred += map(self.detail, details.centred if details else ())
 
     @property
     def coefficients(self) -> Mask:
@@ -56,6 +54,11 @@ class Quantities:
     def field(self, term: str, name: str) -> Indices:
         """The positions of the numbers in one field of a term's report, such as the skew's."""
         return np.flatnonzero(self._where({term: {name: self._terms[term][name]}}))
+
+    def detail(self, name: str) -> Indices:
+        """The positions of the numbers in one field of the details."""
+        values = getattr(self.fit.interpretation[0], name)
+        return np.flatnonzero(~np.isnan(self._of_details({name: values})))
 
     def _where(self, terms: dict[str, Any]) -> Mask:
         blanks = [np.full(shape, np.nan) for shape in self._shapes]
@@ -136,8 +139,8 @@ class Quantities:
         if details and figures.details:
 
             def of_field(name: str) -> Floats:
-                own = ~np.isnan(self._of_details({name: getattr(details, name)}))
-                return np.asarray(deviations[:, own] + 0 * errors[own])
+                positions = self.detail(name)
+                return np.asarray(deviations[:, positions] + 0 * errors[positions])
 
             more = details.from_deviations(of_field, options.confidence)
             for part, added in zip((figures, lower, upper), more, strict=True):

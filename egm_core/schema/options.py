@@ -57,11 +57,11 @@ class Options(Strict):
     overdispersion: Annotated[
         Literal["auto"] | StrictBool, one_message("Give 'auto', true or false")
     ] = "auto"
-    """Multiply variances by Pearson's chi-square over its df. 'auto' does if that test rejects."""
+    """'auto' estimates the noise if need be. True scales it by Pearson's chi-square over df."""
     folds: Annotated[int, Field(strict=True, ge=2, le=100)] | None = None
     """Report the held-out deviance of a cross-validation with this many folds."""
     nested: StrictBool = False
-    """Fit each smaller number of dimensions first, so that the deviance is no worse."""
+    """Fit each smaller number of dimensions first, and test the last axis against noise."""
     positive_labels: list[Label | None] = []
     """For each axis in turn, a row (else a column) to put on its positive side."""
 
