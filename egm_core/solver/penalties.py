@@ -1,31 +1,50 @@
-"""Choose a penalty: by held-out cells over its whole path, or if that is dear, by evidence."""
+"""Choose a penalty that predicts about as well as any, and that only shrinks the map.
 
-from functools import partial
-from itertools import islice
-from typing import Any
+Of those that do, it is the one nearest to the light penalty, which is a standard normal prior.
+Where predicting every cell at every penalty is too dear, empirical Bayes stands in for it.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.departures import largest_departure
-from egm_core.runtime.company import together
 from egm_core.schema.uncertainty import PenaltyPath
-from egm_core.solver import folds
-from egm_core.solver.choice import method_for
+from egm_core.solver import leave_one_out
 from egm_core.solver.method import Method
 from egm_core.solver.runs import Effort, Run
-from egm_core.solver.starts import Starts
 
-_GRID = np.outer(10.0 ** np.arange(17), [1, 3]).ravel() / 10  # In light penalties.
-_FOLDS = 10  # Fewer are fitted on larger tables, whose every fold holds many cells.
-_STEPS_FOR_A_PATH = 6  # In starts: about so many penalties are tried.
-_WORK_WANTED, _WORK_ALLOWED = 1e6, 4e6  # For all the folds, and for the only one.
-_RISES = 2  # The path ends once so many penalties in a row have done worse than the best.
-_EFFORT, _SMOOTHING = Effort(1e-4, 40), 0.03  # A fold's loss is far noisier than this leaves it.
-_COLLAPSED = 0.05  # An axis as short as this is at a saddle, which a lower penalty would not leave.
-_LEFT_UNEXPLAINED = 0.2  # Of the deviance with no map. Clumped species leave 0.4 or more.
-_MOST_UPDATES, _SETTLED = 4, 1.3  # Of the evidence. A penalty matters only to about this factor.
+_STEP = 2.0  # From one penalty of the path to the next. The losses are smooth at this spacing.
+_STEPS_BELOW_LIGHT = 3  # A prior that is any wider hardly holds a point that would run off.
+_POINTS_IN_A_STEP = 16  # Between two steps the choice is to within 5%.
+# A penalty predicts about as well as the best if it is within a standard error and this share.
+# The error alone is too lenient: if a few cells are predicted wildly, it grows with their loss.
+_NEGLIGIBLE_SHARE = 0.01
+_EFFORT = Effort(1e-5, 60)  # The losses of two neighbours on the path differ by far more.
+_SMOOTHING = 0.03  # Of a distance's kink. Sharper ones take many steps, and predict the same.
+# A map that correlates less than this with the lightly penalised one is no shrunken copy of it.
+_SAME_MAP = 0.97
+_NOTHING_LEFT = 0.02  # A map that has shrunk to this share has no axes to turn.
+# To keep the map, a lighter penalty may give up this share of what the map gains in prediction.
+_AFFORDABLE_SHARE = 0.25
+_MOST_UPDATES = 4  # Of empirical Bayes. Each takes a fit, and leaves a fraction of the error.
+_SETTLED = 1.3  # A penalty matters only to about this factor.
+
+_BY_PREDICTION = "chosen by approximate leave-one-out cross-validation"
+_BY_EVIDENCE = "chosen by empirical Bayes"
+_LOWERED = " and lowered so as not to turn the map's axes"
+_TURNED = " (a light penalty gives a map with other axes, which predicts much worse)"
+
+
+class Choice(NamedTuple):
+    penalty: float
+    words: str  # How it was chosen, for a methods section.
+    start: Floats  # The fit at a penalty near it.
+    path: PenaltyPath | None = None
 
 
 def light(kernel: Kernel) -> float:
@@ -33,89 +52,192 @@ def light(kernel: Kernel) -> float:
     return min(1.0, kernel.unit)
 
 
-def chosen(
-    method: Method[Any], theta: Floats, seed: int
-) -> tuple[float, str, Floats, PenaltyPath | None]:
-    """The penalty, how it was chosen, a start for it, and its path.
-
-    `theta` is the fit under a light one.
-    """
-    work = (
-        _STEPS_FOR_A_PATH
-        * min(method.steps_for_a_start, _EFFORT.steps)
-        * method.kernel.step_work(1)
-    )
-    if method.predictor.convex or not method.predictor.map.present or work > _WORK_ALLOWED:
-        penalty, theta = _by_evidence(method, Run(theta))
-        return penalty, "chosen by empirical Bayes", theta, None
-    whole = folds.spares_cells(method.kernel.problem) and not _explains_nearly_all(method, theta)
-    count = int(np.clip(_WORK_WANTED // work, 1, _FOLDS))
-    words = f"chosen by cross-validation on held-out {'cells' if whole else 'counts'}"
-    losses = _by_path(method, count, seed, whole)
-    path = PenaltyPath(penalties=list(losses), held_out_deviances=list(losses.values()))
-    return min(losses, key=losses.__getitem__), words, theta, path
+def chosen(method: Method[Any], light_fit: Floats) -> Choice:
+    """`light_fit` is the optimum under the light penalty."""
+    predictor = method.predictor
+    if predictor.convex or not predictor.map.present:
+        return _by_evidence(method, light_fit)
+    if leave_one_out.is_affordable(method.kernel):
+        return _by_prediction(method, light_fit)
+    return _with_the_map_kept(method, _by_evidence(method, light_fit), light_fit)
 
 
-def _explains_nearly_all(method: Method[Any], theta: Floats) -> bool:
-    """Then a cell's own noise is slight, and its counts can be split.
-
-    Whole cells would mislead: along a gradient a row has two or three counts, and needs them all.
-    """
-    problem = method.kernel.problem
-    if not problem.likelihood.splits(problem.cells.counts):
-        return False
-    plain = method.matched(Starts(method, 0).plain()[0])
-    mapped, unmapped = (method.kernel.diagonal(own, _SMOOTHING)[0] for own in (theta, plain))
-    return bool(mapped < _LEFT_UNEXPLAINED * unmapped)
+def _fitted(method: Method[Any], start: Floats, penalty: float) -> Floats:
+    run = Run(start)
+    method.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
+    return run.theta
 
 
-def _by_path(method: Method[Any], count: int, seed: int, whole_cells: bool) -> dict[float, float]:
-    """Down from the penalty that empties the map, with each fit starting from the last."""
-    kernel, paths = method.kernel, []
-    for fold in islice(folds.made(kernel.problem, _FOLDS, seed, whole_cells), count):
-        trainer = method_for(fold.training, method.monitor, method.max_iterations)
-        paths.append((fold, trainer, first := Starts(trainer, seed).spectral()[0], Run(first)))
-    grid = _GRID * light(kernel)
-    losses: dict[float, float] = {}
-    for penalty in grid[
-        : max(
-            grid.searchsorted(largest_departure(kernel.cells)), grid.searchsorted(light(kernel)) + 1
+def _rounded(penalty: float) -> float:
+    return float(f"{penalty:.2g}")
+
+
+class _Path:
+    """The fits at the light penalty times whole powers of `_STEP`, and their held-out losses."""
+
+    def __init__(self, method: Method[Any], light_fit: Floats) -> None:
+        self._method = method
+        self.fits: dict[int, Floats] = {}
+        self._losses: dict[int, Floats] = {}
+        self.add(0, light_fit)
+
+    def penalty(self, step: float) -> float:
+        return float(light(self._method.kernel) * _STEP**step)
+
+    def add(self, step: int, start: Floats) -> None:
+        kernel = self._method.kernel
+        penalty = self.penalty(step)
+        self.fits[step] = _fitted(self._method, start, penalty)
+        self._losses[step] = leave_one_out.losses(
+            kernel, self.fits[step], Stage(penalty, _SMOOTHING)
         )
-    ][::-1].tolist():
-        for _, trainer, first, run in paths:
-            x, y = trainer.predictor.coordinates(trainer.layout.view(run.theta[None]).at(0))
-            if run.theta is first or np.hstack([x, y]).std(axis=1).min() < _COLLAPSED:
-                run.theta = trainer.matched(first)
-        stage = Stage(penalty, _SMOOTHING)
-        together([partial(trainer.minimise, [run], stage, _EFFORT) for _, trainer, _, run in paths])
-        losses[penalty] = sum(
-            fold.loss(trainer.kernel, run.theta, method.monitor) for fold, trainer, _, run in paths
+        self._method.monitor.check_in()
+
+    def curve(self) -> "_Curve":
+        steps = np.array(sorted(self.fits))
+        fine_steps = np.linspace(steps[0], steps[-1], 1 + _POINTS_IN_A_STEP * (len(steps) - 1))
+        # A spline is linear in its values, so it can carry every observation's loss at once.
+        shares = scipy.interpolate.CubicSpline(steps, np.eye(len(steps)))(fine_steps)
+        losses = np.array([self._losses[step] for step in steps])
+        weight = self._method.kernel.cells.weight
+        totals = shares @ losses.sum(axis=1) * weight
+        losses -= losses.sum(axis=1, keepdims=True) / max(losses.shape[1], 1)
+        contrasts = shares - shares[totals.argmin()]
+        variances = np.vecdot(contrasts @ (losses @ losses.T), contrasts) * weight
+        return _Curve(fine_steps, totals, np.sqrt(variances.clip(0)))
+
+    def report(self) -> PenaltyPath:
+        steps = sorted(self.fits, reverse=True)
+        weight = self._method.kernel.cells.weight
+        return PenaltyPath(
+            penalties=[self.penalty(step) for step in steps],
+            held_out_deviances=[weight * self._losses[step].sum() for step in steps],
         )
-        if min(losses, key=losses.__getitem__) not in list(losses)[-_RISES:] and max(
-            losses.values()
-        ) > min(losses.values()) * (1 + _EFFORT.tolerance):
+
+
+class _Curve(NamedTuple):
+    """The held-out deviance between a path's steps, from the lightest penalty up."""
+
+    steps: Floats
+    deviances: Floats
+    errors: Floats  # The standard error of each one's excess over the lowest.
+
+    @property
+    def best(self) -> float:
+        return float(self.steps[self.deviances.argmin()])
+
+    def as_good(self) -> tuple[float, float]:
+        """The first and last step of the stretch that predicts about as well as the best."""
+        best = self.deviances.argmin()
+        margins = np.minimum(self.errors, _NEGLIGIBLE_SHARE * self.deviances[best])
+        worse = np.flatnonzero(self.deviances - self.deviances[best] > margins)
+        first = worse[worse < best].max(initial=-1) + 1
+        last = worse[worse > best].min(initial=len(self.steps)) - 1
+        return float(self.steps[first]), float(self.steps[last])
+
+
+def _by_prediction(method: Method[Any], light_fit: Floats) -> Choice:
+    """The one-standard-error rule, towards the light penalty."""
+    path = _whole_path(method, light_fit)
+    curve = path.curve()
+    step = float(np.clip(0, *curve.as_good()))
+    words = _BY_PREDICTION
+    unturned = _heaviest_unturned(method.kernel, path)
+    if unturned < step:
+        best = curve.deviances.min()
+        gain = curve.deviances[-1] - best  # The heaviest penalty leaves no map.
+        if np.interp(unturned, curve.steps, curve.deviances) - best <= _AFFORDABLE_SHARE * gain:
+            step = unturned
+            words += _LOWERED
+        else:
+            words += _TURNED
+    return Choice(_rounded(path.penalty(step)), words, path.fits[int(step)], path.report())
+
+
+def _whole_path(method: Method[Any], light_fit: Floats) -> _Path:
+    """Up to the penalty that empties the map, since the loss can rise and then fall lower.
+
+    Fits under the light penalty are slow, so a large table gets them only while they pay.
+    """
+    path = _Path(method, light_fit)
+    emptying = max(path.penalty(1), largest_departure(method.kernel.cells))
+    for step in range(1, 1 + math.ceil(math.log(emptying / path.penalty(0), _STEP))):
+        path.add(step, path.fits[step - 1])
+    for step in range(-1, -_STEPS_BELOW_LIGHT - 1, -1):
+        if method.basins_are_dear and path.curve().best >= step + 2:
             break
-    return losses
+        path.add(step, path.fits[step + 1])
+    return path
 
 
-def _by_evidence(method: Method[Any], run: Run) -> tuple[float, Floats]:
+def _heaviest_unturned(kernel: Kernel, path: _Path) -> float:
+    """The step, not always a whole one, past which the map is never again the light one."""
+    steps = range(max(path.fits) + 1)
+    likeness = [_likeness(kernel, path.fits[step], path.fits[0]) for step in steps]
+    last = max(step for step in steps if step == 0 or likeness[step] >= _SAME_MAP)
+    if last == steps[-1]:
+        return last
+    return last + (likeness[last] - _SAME_MAP) / (likeness[last] - likeness[last + 1])
+
+
+def _likeness(kernel: Kernel, theta: Floats, light_fit: Floats) -> float:
+    """The multiple correlation of a map with the light one, with lines weighted by their counts.
+
+    A penalty shrinks rare lines most, and that is no turn. A turn moves the points of both sides,
+    so the side that agrees better is the one to ask.
+    """
+    maps = [
+        kernel.predictor.coordinates(kernel.layout.view(fit[None]).at(0))
+        for fit in (theta, light_fit)
+    ]
+    views = kernel.cells, kernel.cells.transposed
+    correlations = []
+    for cells, points, light_points in zip(views, *maps, strict=True):
+        totals = cells.totals.sum(axis=1)
+        shrunk = _weighted_departures(points[:, : len(totals)], totals)
+        reference = _weighted_departures(light_points[:, : len(totals)], totals)
+        explained = reference @ np.linalg.lstsq(reference, shrunk)[0]
+        size = np.linalg.norm(shrunk)
+        emptied = size <= _NOTHING_LEFT * np.linalg.norm(reference)
+        correlations.append(1.0 if emptied else np.linalg.norm(explained) / size)
+    return float(max(correlations))
+
+
+def _weighted_departures(points: Floats, weights: Floats) -> Floats:
+    """From the weighted mean, as (lines, dimensions), each times the root of its weight."""
+    centre = np.average(points, axis=1, weights=weights, keepdims=True)
+    return np.asarray(((points - centre) * np.sqrt(weights)).T)
+
+
+def _by_evidence(method: Method[Any], light_fit: Floats) -> Choice:
     """MacKay's update: the parameters that the data determine, over the sum of their squares.
 
     The light penalty counts as one parameter more. Counts that vary more than they should need a
     penalty that is stronger by the same factor.
     """
-    kernel, penalty = method.kernel, light(method.kernel)
-    ridge, cells = kernel.layout.ridge, kernel.cells
+    kernel = method.kernel
+    ridge = kernel.layout.ridge
+    observations = kernel.cells.weight * kernel.cells.n_observed
+    penalty = light(kernel)
+    theta = light_fit
     for update in range(_MOST_UPDATES):
         if update:
-            method.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
-        half_deviance, information = kernel.diagonal(run.theta, _SMOOTHING)
-        spread = (
-            2 * half_deviance / (cells.weight * cells.n_observed) if kernel.problem.can_clump else 1
-        )
+            theta = _fitted(method, theta, penalty)
+        half_deviance, information = kernel.diagonal(theta, _SMOOTHING)
+        dispersion = 2 * half_deviance / observations if kernel.problem.can_clump else 1
         determined = (information / (information + penalty * ridge))[ridge > 0].sum()
-        before, squares = penalty, ridge @ run.theta**2 + 1
-        penalty = float(f"{max(spread, light(kernel)) * (determined + 1) / squares:.2g}")
+        squares = ridge @ theta**2
+        before = penalty
+        penalty = _rounded(max(dispersion, light(kernel)) * (determined + 1) / (squares + 1))
         if 1 / _SETTLED < penalty / before < _SETTLED:
             break
-    return penalty, run.theta
+    return Choice(penalty, _BY_EVIDENCE, theta)
+
+
+def _with_the_map_kept(method: Method[Any], choice: Choice, light_fit: Floats) -> Choice:
+    """Lowered a step at a time, until its map is the light one shrunk."""
+    kernel = method.kernel
+    while choice.penalty > light(kernel) and _likeness(kernel, choice.start, light_fit) < _SAME_MAP:
+        penalty = max(_rounded(choice.penalty / _STEP), light(kernel))
+        choice = Choice(penalty, _BY_EVIDENCE + _LOWERED, _fitted(method, light_fit, penalty))
+    return choice

@@ -7,9 +7,10 @@ from egm_core.solver import penalties
 from egm_core.solver.estimators.base import Estimate
 from egm_core.solver.estimators.joint import Attempt, Joint
 
-# Where each point has one basin, a penalty that predicts well leaves the map few. By whether they
-# are dear, so many starts find the best.
-_FEW_STARTS = 7, 2
+# Where each point has one basin, a penalty that predicts well leaves the map few, and so many
+# starts find the best.
+_FEW_STARTS = 7
+_FEW_DEAR_STARTS = 2  # Where each takes long: the path's own fit, and the spectral one.
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,14 @@ class Penalised(Joint):
 
     def at_its_best(self, attempt: Attempt, light: Floats) -> Estimate:
         """Choose the penalty, from the fit under a light one."""
-        penalty, words, theta, path = penalties.chosen(attempt.method, light, self.options.seed)
-        method, found = attempt.method, replace(self, penalty=penalty, chosen=words, path=path)
-        attempt.firsts = [theta] if method.basins_are_dear else [*attempt.firsts, theta]
-        starts = _FEW_STARTS[method.basins_are_dear] if method.escapes_alike else None
-        return attempt.estimate(attempt.search(found, most_starts=starts))
+        method = attempt.method
+        choice = penalties.chosen(method, light)
+        found = replace(self, penalty=choice.penalty, chosen=choice.words, path=choice.path)
+        if method.basins_are_dear:
+            attempt.firsts = [choice.start]
+            few_starts = _FEW_DEAR_STARTS
+        else:
+            attempt.firsts = [*attempt.firsts, choice.start]
+            few_starts = _FEW_STARTS
+        most_starts = few_starts if method.escapes_alike else None
+        return attempt.estimate(attempt.search(found, most_starts=most_starts))

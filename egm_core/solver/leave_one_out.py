@@ -1,0 +1,206 @@
+"""Each observation's deviance under the fit to all the others, without refitting.
+
+One Newton step from the whole fit leaves a cell out (Rad and Maleki, 2020):
+
+    log rate without the cell = log rate - h / (1 - h) * (count - mean) / information
+
+where h is the cell's leverage. It is cross-validation with a fold for every cell, and draws no
+random number, so the seed and the labels cannot change it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.directions import Directions
+from egm_core.kernels.jacobian import Jacobian
+from egm_core.kernels.observed import Observed, joined, observed_cells
+from egm_core.model.cells import Cells, Places
+from egm_core.model.layout import Layout, SideMap
+from egm_core.model.likelihoods import Bernoulli
+from egm_core.model.pairs import Listed
+from egm_core.model.points import COLUMNS, ROWS, SIDES
+from egm_core.model.problem import Problem
+
+# Of cells times slots. They are held in memory at once, and take about a second.
+_MOST_SLOPES = 8_000_000
+# Of multiplications for exact leverages: a tenth of a second. Past it, going by line is as good.
+_MOST_EXACT_WORK = 1e8
+# A prediction may be so many times the largest count in its row or column. Along a gradient some
+# cell's is otherwise astronomical, and that one would choose the penalty for the whole table.
+_HEADROOM = 3.0
+# The other cells say next to nothing of one whose leverage is higher. In a small table many are
+# so, and their wild predictions would empty a map that fits well.
+_HIGHEST_LEVERAGE = 0.95
+# Of a block's diagonal. It lets a line that is set aside be inverted with the others.
+_JITTER = 1e-10
+
+
+def is_affordable(kernel: Kernel) -> bool:
+    """Whether the losses can be had at each penalty of a path."""
+    if _affords_exact(kernel):
+        return True
+    return _slopes_in(kernel) <= _MOST_SLOPES and _goes_by_line(kernel.layout)
+
+
+def _slopes_in(kernel: Kernel) -> float:
+    return kernel.cells.n_observed * sum(kernel.predictor.widths)
+
+
+def _affords_exact(kernel: Kernel) -> bool:
+    """Every cell's slopes meet every direction, after a factoring that costs a cube."""
+    size = kernel.layout.size
+    slopes = _slopes_in(kernel)
+    return slopes <= _MOST_SLOPES and size * slopes + size**3 / 6 <= _MOST_EXACT_WORK
+
+
+def losses(kernel: Kernel, theta: Floats, stage: Stage) -> Floats:
+    """One for each observation, in an order that depends on the problem alone.
+
+    `theta` is the optimum at that stage. Both cells of a symmetric pair have the pair's loss.
+    """
+    problem = kernel.problem
+    find_leverages = _exact_leverages if _affords_exact(kernel) else _leverages_by_line
+    cells, leverages = find_leverages(Jacobian(kernel, theta), theta, stage)
+    if problem.has_single_choices and problem.cells.least_count == 1:
+        return _of_answers(cells, leverages)
+    predictable = ~_hold_all_counts(problem, cells)
+    return _of_cells(problem, cells.only(predictable), leverages[predictable])
+
+
+def _odds(leverages: Floats) -> Floats:
+    capped = leverages.clip(0, _HIGHEST_LEVERAGE)
+    return capped / (1 - capped)
+
+
+def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
+    likelihood = problem.likelihood
+    information = likelihood.information(cells.logs)
+    variances = likelihood.variances(cells.logs)
+    # A variance is the mean's slope squared over the information.
+    steps = ratio(cells.counts - likelihood.means(cells.logs), np.sqrt(information * variances))
+    logs = cells.logs - _odds(leverages) * steps
+    if likelihood.ceiling == np.inf:
+        ceilings = _HEADROOM * _largest_counts(problem.cells, cells.i, cells.j)
+        logs = np.minimum(logs, np.log(np.maximum(ceilings, likelihood.means(cells.logs))))
+    return likelihood.deviances(logs, cells.counts)
+
+
+def _largest_counts(cells: Cells, i: Indices, j: Indices) -> Floats:
+    """The largest count in row i[k] or in column j[k]."""
+    by_row = np.zeros(cells.shape[ROWS])
+    by_column = np.zeros(cells.shape[COLUMNS])
+    np.maximum.at(by_row, cells.counted.rows, cells.counts)
+    np.maximum.at(by_column, cells.counted.columns, cells.counts)
+    return np.maximum(by_row[i], by_column[j])
+
+
+def _of_answers(cells: Observed, leverages: Floats) -> Floats:
+    """An answer is left out whole, as one trial of its category against the rest of its block."""
+    given = cells.counts > 0
+    chances = np.exp(cells.logs[given]).clip(_JITTER, 1 - _JITTER)
+    # The block's effect has a leverage of the chance itself, and goes with the answer.
+    trial_leverages = (leverages[given] - chances) / (1 - chances)
+    log_odds = logit(chances) - _odds(trial_leverages) / chances
+    return Bernoulli().deviances(log_odds, cells.counts[given])
+
+
+def _hold_all_counts(problem: Problem, cells: Observed) -> Mask:
+    """The cells without which an effect would be minus infinity, whatever the penalty."""
+    table = problem.cells
+    effects = problem.predictor.effects
+    row_totals = table.totals[cells.i, table.columns.blocks[cells.j]]
+    column_totals = table.transposed.totals[cells.j, table.rows.blocks[cells.i]]
+    if effects.tied:
+        row_totals = row_totals + table.transposed.totals[cells.i, 0]
+        column_totals = column_totals + table.totals[cells.j, 0]
+    counts = cells.counts / table.weight
+    alone = np.zeros(len(counts), dtype=bool)
+    for margin, totals in zip(effects.margins, (row_totals, column_totals), strict=True):
+        if margin.on:
+            alone |= counts >= totals
+    return alone
+
+
+def _exact_leverages(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple[Observed, Floats]:
+    information = jacobian.information() + np.diag(jacobian.kernel.ridge(stage))
+    parts = []
+    leverages = []
+    for band, _, found in jacobian.leverages(Directions.of(information, jacobian.free)):
+        parts.append(band.cells)
+        leverages.append(found)
+    return joined(parts), np.concatenate(leverages)
+
+
+def _goes_by_line(layout: Layout) -> bool:
+    """Whether the effects are plain, and each parameter that the penalty holds is one line's."""
+    effects = layout.predictor.effects
+    if effects.profiled or effects.copies > 1:
+        return False
+    of_lines = np.append(_line_parameters(layout.rows), _line_parameters(layout.columns))
+    return bool(np.isin(np.flatnonzero(layout.ridge), of_lines).all())
+
+
+def _line_parameters(side: SideMap) -> Indices:
+    """Where in theta each slot of each line is, (slots, lines). It is -1 if lines share it."""
+    positions = np.full(side.shape, -1)
+    for feed in side.feeds:
+        if feed.design is None and feed.copies == 1:
+            positions.flat[feed.slots] = np.arange(feed.parameters.start, feed.parameters.stop)
+    return positions
+
+
+def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple[Observed, Floats]:
+    """From each line's information with the other lines held fixed, so at any size.
+
+    Without a cell, its row and its column are each uncertain, and those two variances add up.
+    So do the odds h / (1 - h), which are those variances times the cell's information.
+    """
+    kernel = jacobian.kernel
+    layout = kernel.layout
+    cells = joined(list(observed_cells(kernel.cells, jacobian.parameters)))
+    places = Places(cells.i, cells.j)
+    points = layout.view(theta[None]).at(0)
+    slopes, _ = kernel.predictor.slopes(points, Listed(*places), stage.smoothing)
+    information = kernel.problem.likelihood.information(cells.logs)
+    positions = [_line_parameters(layout.rows), _line_parameters(layout.columns)]
+    tied = np.intersect1d(*positions).max(initial=-1) >= 0
+
+    odds = np.zeros(len(information))
+    for sides in [SIDES] if tied else [(ROWS,), (COLUMNS,)]:
+        parameters, side_slopes = _by_parameter(
+            [positions[side] for side in sides], [slopes[side][:, 0] for side in sides]
+        )
+        width, n_lines = parameters.shape
+        blocks = np.zeros((n_lines, width, width))
+        for side, values in zip(sides, side_slopes, strict=True):
+            for k, h in zip(*np.tril_indices(width), strict=True):
+                products = kernel.cells.weight * information * values[k] * values[h]
+                blocks[:, k, h] += sums(places[side], products, n_lines)
+                blocks[:, h, k] = blocks[:, k, h]
+        diagonals = np.einsum("ikk->ik", blocks)
+        diagonals += _JITTER * (diagonals + kernel.unit)
+        diagonals += (kernel.ridge(stage) + layout.stiffness)[parameters.T]
+        covariances = np.linalg.inv(blocks)
+        for side, values in zip(sides, side_slopes, strict=True):
+            variances = np.zeros(len(information))
+            for k, h in np.ndindex(width, width):
+                variances += covariances[:, k, h].take(places[side]) * values[k] * values[h]
+            odds += _odds(information * variances)
+    return cells, odds / (1 + odds)
+
+
+def _by_parameter(
+    positions: Sequence[Indices], slopes: Sequence[Floats]
+) -> tuple[Indices, list[Floats]]:
+    """The parameters that some sides give each line, (width, lines), and each side's slopes in
+    them, (width, cells). Tied sides give a line the same parameter twice, and it is kept once.
+    """
+    every_slot = np.vstack(positions)
+    firsts, slots = np.unique(every_slot[:, 0], return_index=True)
+    parameters = every_slot[slots[firsts >= 0]]
+    feeding = [parameters[:, :1] == side[:, 0] for side in positions]
+    return parameters, [feeds @ side for feeds, side in zip(feeding, slopes, strict=True)]
