@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
 from egm_core.data.meetings import Meetings
+from egm_core.data.rankings import Rankings
 from egm_core.data.table import Table
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError, quoted
@@ -114,10 +115,21 @@ def from_rankings(
             f"{limits.MAX_RANKED_CELLS:,}. Count equal rankings once, or keep each one's top.",
             ("table", "rankings"),
         )
-    return from_choices(
-        (line[k], line[k:], own)
-        for line, own in zip(lines, times, strict=True)
+    choices = from_choices(
+        (line[k], line[k:], count)
+        for line, count in zip(lines, times, strict=True)
         for k in range(len(line) - 1)
+    )
+    first_places = dict.fromkeys(choices.columns, 0.0)
+    appearances = dict.fromkeys(choices.columns, 0.0)
+    for line, count in zip(lines, times, strict=True):
+        first_places[line[0]] += count
+        for item in line:
+            appearances[item] += count
+    return Rankings(
+        **{field.name: getattr(choices, field.name) for field in fields(Table)},
+        first_places=np.array(list(first_places.values())),
+        appearances=np.array(list(appearances.values())),
     )
 
 

@@ -10,6 +10,7 @@ from egm_core.data import checks
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError
 
+FIRST_WINS, TIE, SECOND_WINS = range(3)  # The columns of `Meetings.outcomes`.
 _PLACE = ("table", "cell_covariates", "values")
 
 
@@ -45,6 +46,20 @@ class Meetings(NamedTuple):
         return cls(
             first[one[played]], second[one[played]], outcomes[played], values[one[played]], names
         )
+
+    def outcomes_in_order(self, players: checks.Labels) -> tuple[Indices, Indices]:
+        """Each outcome that came, as its row and its column of `outcomes`.
+
+        They are sorted by the winner's label and the loser's, and so not as they were listed.
+        """
+        meetings, kinds = np.nonzero(self.outcomes)
+        ranks = np.argsort(sorted(range(len(players)), key=players.__getitem__))
+        first = ranks[self.first[meetings]]
+        second = ranks[self.second[meetings]]
+        winners = np.where(kinds == SECOND_WINS, second, first)
+        losers = np.where(kinds == SECOND_WINS, first, second)
+        order = np.lexsort((*self.values[meetings].T, kinds, losers, winners))
+        return meetings[order], kinds[order]
 
 
 def check_covariates(

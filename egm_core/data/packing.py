@@ -9,12 +9,14 @@ import numpy as np
 
 from egm_core.data.cell_data import CellData
 from egm_core.data.meetings import Meetings
+from egm_core.data.rankings import Rankings
 from egm_core.data.table import Covariates, Table
 
 FORMAT = 1
 _LABELS = ("rows", "columns", "column_blocks")
 _COVARIATES = ("row_covariates", "column_covariates")
 _BY_MEETING = Meetings._fields[:-1]
+_OF_RANKINGS = ("first_places", "appearances")
 _BY_CELL = ("row_index", "column_index", "values")
 
 
@@ -33,6 +35,8 @@ def pack(table: Table) -> bytes:
     if meetings := table.meetings:
         header["meetings"] = meetings.names
         arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
+    if isinstance(table, Rankings):
+        arrays |= {name: getattr(table, name) for name in _OF_RANKINGS}
     values: Any = table.values
     if len(values) and not (values % 1).any() and values.min() >= 0 and values.max() < 2**32:
         values = values.astype(np.min_scalar_type(int(values.max())))
@@ -70,9 +74,11 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
         if "meetings" in header:
             parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
             header["meetings"] = Meetings._make([*parts, tuple(header["meetings"])])
-        return Table(
+        of_rankings = {name: arrays[name] for name in _OF_RANKINGS if name in arrays}
+        return (Rankings if of_rankings else Table)(
             row_index=arrays["row_index"].astype(np.int32),
             column_index=arrays["column_index"].astype(np.int32),
             values=arrays["values"].astype(float),
             **header,
+            **of_rankings,
         )

@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import pinvh
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Covariates, Table
 from egm_core.data.checks import Labels, positions
-from egm_core.data.meetings import Meetings
+from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, Meetings
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Lines, View
 from egm_core.model.design import Design
-from egm_core.model.task import Pairings, Task
+from egm_core.model.laplacian import Laplacian
+from egm_core.model.task import Outcomes, Pairings, Task
 from egm_core.model.terms.strengths import NAME, Solution
 from egm_core.schema import limits
 from egm_core.schema.base import Report
@@ -82,10 +82,8 @@ class MeetingView(View):
         values = np.hstack([*parts, np.ones((size, int(self._order))), self.meetings.values])
         scales = np.sqrt(np.vecdot(values.T, values.T) / size)
         values = ratio(values, scales)
-        own = incidence[:, : self._free]
-        shared, left = own.T @ values, values.T @ values
-        if self._free:
-            left -= shared.T @ pinvh((own.T @ own).toarray(), rtol=_NOTHING_NEW) @ shared
+        unexplained = Laplacian(incidence).unexplained(values) if self._free else values
+        left = unexplained.T @ unexplained
         used = np.zeros(len(left), dtype=bool)
         for k in range(len(left)):
             if left[k, k] > _NOTHING_NEW * size:
@@ -122,7 +120,23 @@ class MeetingView(View):
         parts = [self._incidence[:, : self._free], sparse.csr_array(self._further.values)]
         design = sparse.hstack(parts, "csr")
         pairings = Pairings(*self.meetings[:2], design, _SCORES[kept], self._free)
-        return Task(table, model, (None, "outcome"), ("rows",), pairings=pairings, singly=True)
+        return Task(
+            table,
+            model,
+            (None, "outcome"),
+            ("rows",),
+            pairings=pairings,
+            list_outcomes=self._outcomes,
+            singly=True,
+        )
+
+    def _outcomes(self) -> Outcomes:
+        rows, kinds = self.meetings.outcomes_in_order(self.players)
+        if self._davidson:
+            halves = kinds, kinds
+        else:  # The table has no column for ties, so the second one's wins are in column 1.
+            halves = np.where(kinds == SECOND_WINS, 1, 0), np.where(kinds == FIRST_WINS, 0, 1)
+        return Outcomes(self.meetings.outcomes[rows, kinds], rows, np.array(halves))
 
     def lines(self, design: Design) -> tuple[Lines, Lines]:
         return (Lines("player", self.players, np.flatnonzero(self.leagues >= 0)),) * 2

@@ -12,13 +12,14 @@ from scipy.special import expit
 from egm_core.arrays import Floats, Indices, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
+from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, Meetings
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Lines, View
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Design
 from egm_core.model.points import COLUMNS
-from egm_core.model.task import Task
+from egm_core.model.task import Outcomes, Task
 from egm_core.schema.errors import InvalidTableError
 from egm_core.schema.specification import Specification
 
@@ -77,6 +78,21 @@ def pairs_of(square: Table) -> Table:
     labels = tuple(map(str, (ranks[:, 0] * n + ranks[:, 1]).tolist()))
     pairs = np.repeat(np.arange(len(members), dtype=np.int32), 2)
     return Table(labels, square.rows, pairs, members.ravel(), values[met].ravel(), "missing")
+
+
+def outcomes_of(meetings: Meetings, pairs: Table) -> Outcomes:
+    """Where each contest is in the table of pairs, whoever was named first."""
+    chosen, kinds = meetings.outcomes_in_order(pairs.columns)
+    first = meetings.first[chosen]
+    second = meetings.second[chosen]
+    n = np.int64(len(pairs.columns))
+    keys = pairs.column_index[::2] * n + pairs.column_index[1::2]
+    rows = keys.searchsorted(np.minimum(first, second) * n + np.maximum(first, second))
+    halves = (
+        np.where(kinds == SECOND_WINS, second, first),
+        np.where(kinds == FIRST_WINS, first, second),
+    )
+    return Outcomes(meetings.outcomes[chosen, kinds], rows, np.array(halves))
 
 
 def task_for(sets: Table, noun: str, *, effects: bool = True) -> Task:

@@ -12,11 +12,13 @@ from egm_core.arrays import Floats, Indices, Mask, listed, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
+from egm_core.data.rankings import Rankings
 from egm_core.families import _halves, _pairs, _standings
 from egm_core.families._contests import MeetingView
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.model.task import Outcomes
 from egm_core.schema import limits
 from egm_core.schema.base import Note, absent_from_older
 from egm_core.schema.errors import InvalidModelError, quoted
@@ -40,7 +42,9 @@ class BradleyTerryDetails(Details):
     leagues: list[int | None]
     """Players who are linked by contests share a number. Only their abilities compare."""
     wins: list[float]
+    """A tie counts as half. Of rankings, the first places."""
     contests: list[float]
+    """The contests, choices or rankings that each took part in."""
     order_effect: float | None = None
     """What the first-named player gains, in the units of an ability."""
     tie_parameter: float | None = None
@@ -95,16 +99,23 @@ class BradleyTerry(Family):
             for escape in fit.design.problem.escapes.values():
                 runaway[fit.design.columns.kept] |= escape.columns
             notes = _half_known(sets) + _unbounded(fit, sets.columns, details, runaway)
+            if isinstance(table, Rankings):  # Only now, for what runs off is a matter of choices.
+                details.wins = table.first_places.tolist()
+                details.contests = table.appearances.tolist()
             return details, notes + _halves.notes(table.evenness)
 
         def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
             return {"win": (win := view.predicted(fit, i, j)), "draw": 0 * win, "loss": 1 - win}
+
+        def list_outcomes() -> Outcomes:
+            return _pairs.outcomes_of(table.meetings or _meetings_in(sets), sets)
 
         task = replace(
             _pairs.task_for(sets, "player"),
             samplings=("rows", "poisson"),
             keeps_empty_columns=True,
             halves=None if table.form == "choices" else _halves.of_pairs(table, sets),
+            list_outcomes=None if table.form == "choices" else list_outcomes,
             singly=table.form == "choices" or bool(table.meetings),
         )
         view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()

@@ -1,8 +1,23 @@
-"""A fit's held-out deviance, over every count of the table."""
+"""A fit's held-out deviance, in which every observation of the table is predicted once.
+
+An answer, a choice or a contest is scored by its chance among its alternatives. Counts are scored
+by their rates.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
+from egm_core.arrays import Floats
+from egm_core.inference.fold_fits import FoldFitter
+from egm_core.inference.unseen import UNSEEN_COUNT
+from egm_core.kernels.observed import misfit, observed_cells
+from egm_core.model.cells import Places
 from egm_core.model.design import Design
+from egm_core.model.likelihoods import Poisson
+from egm_core.model.pairs import Listed
+from egm_core.model.parameters import Parameters
+from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor, OutOfTimeError
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -10,8 +25,10 @@ from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.progress import Status
 from egm_core.schema.uncertainty import HeldOut
 from egm_core.solver import folds
-from egm_core.solver.estimators import Estimate
+from egm_core.solver.estimators import Estimate, MarginalLikelihood
+from egm_core.solver.folds import Fold
 
+_WORST = 1e100  # A deviance that overflowed can still be added up and reported.
 _NO_FOLDS = Note(
     code="no_held_out",
     message="Time ran out before every fold was fitted, so there is no held-out deviance. "
@@ -20,8 +37,7 @@ _NO_FOLDS = Note(
 
 
 def check_folds(design: Design) -> None:
-    cells, likelihood = design.cells, design.problem.likelihood
-    if cells.n_observed > limits.MAX_LISTED_CELLS and not likelihood.splits(cells.counts):
+    if design.cells.n_observed > limits.MAX_LISTED_CELLS and _holds_out_cells(design):
         raise InvalidModelError(
             "Binary, fractional and negative binomial cells are held out whole, which is limited "
             f"to {limits.MAX_LISTED_CELLS:,} observed cells. Leave folds out.",
@@ -32,28 +48,110 @@ def check_folds(design: Design) -> None:
 def cross_validate(
     design: Design, found: Estimate, count: int, monitor: Monitor
 ) -> tuple[HeldOut | None, list[Note]]:
-    problem, seed, losses = found.kernel.problem, design.options.seed, []
+    if found.estimator.name == "conditional" and found.status is not Status.TIME_LIMIT:
+        # To predict an answer takes a law of abilities, and the conditional method has none.
+        quick = design.options.model_copy(update={"starts": 1})
+        found = MarginalLikelihood(quick).estimate(design.problem, monitor)
     if found.status is Status.TIME_LIMIT:
         return None, [_NO_FOLDS]
-    # Some models of a square table fit its diagonal or its pairs exactly, and cannot spare them.
-    square = design.rows.noun is None or {*design.rows.labels} == {*design.columns.labels}
-    splits = problem.likelihood.splits(problem.cells.counts)
-    whole_cells = not splits or (folds.spares_cells(problem) and not square)
+    problem = found.kernel.problem
+    design = design.under(problem.likelihood)
+    of_trials = _is_of_trials(design)
+    whole_cells = _holds_out_cells(design)
+    fitter = FoldFitter(design, found, _log_chances if of_trials else _log_rates, monitor)
+    deviances = np.zeros(count)
     try:
         with monitor.limited(), np.errstate(all="ignore"):
-            for fold in folds.made(problem, count, seed, whole_cells):
-                losses.append(
-                    fold.loss(*found.estimator.refit(found, fold.training, monitor), monitor)
-                )
+            for k, fold in enumerate(
+                (folds.by_cell if whole_cells else folds.by_unit)(design, count)
+            ):
+                if not (len(fold.training.counts) and fold.test.n_observed):
+                    continue
+                parameters = fitter.fit(fold)
+                if of_trials:
+                    deviances[k] = -2 * fold.test.counts @ _log_chances(parameters, fold)
+                else:
+                    deviances[k] = _deviance_of_counts(problem, parameters, fold, monitor)
     except OutOfTimeError:
         return None, [_NO_FOLDS]
-    deviances, exact = (
-        np.pad(losses, (0, count - len(losses))),
-        np.rint(design.exact).astype(np.int64),
-    )
-    if not whole_cells and len(exact := exact[exact > 0]):
-        # A count that is fitted exactly is predicted by its other part.
-        tests = np.random.default_rng(seed).multinomial(exact, np.full(count, 1 / count))
-        rest = np.maximum(exact[:, None] - tests, folds.UNSEEN_COUNT) / (count - 1)
-        deviances += problem.likelihood.deviances(np.log(rest), tests * 1.0).sum(axis=0)
+    if not of_trials:
+        deviances += _deviance_of_empty_groups(problem, count)
+    if not (of_trials or whole_cells):
+        deviances += _deviances_of_exact_counts(design, count)
+    deviances = np.fmin(deviances, _WORST).clip(0)
     return HeldOut(deviance=deviances.sum(), folds=deviances.tolist(), whole_cells=whole_cells), []
+
+
+def _is_of_trials(design: Design) -> bool:
+    """Whether each of the rows' groups holds the outcomes of a given number of trials."""
+    if design.transposed:
+        return False
+    cells = design.cells
+    has_blocks = design.columns.partition is not None
+    single_answers = has_blocks and cells.totals.max() == cells.least_count == 1
+    return bool(design.problem.likelihood.loglinear and (design.task.of_trials or single_answers))
+
+
+def _holds_out_cells(design: Design) -> bool:
+    if _is_of_trials(design):
+        return False
+    if not design.problem.likelihood.splits(design.cells.counts):
+        return True
+    # Some models of a square table fit its diagonal or its pairs exactly, and cannot spare them.
+    square = design.rows.noun is None or {*design.rows.labels} == {*design.columns.labels}
+    return folds.spares_cells(design.problem) and not square
+
+
+def _log_chances(parameters: Parameters, fold: Fold) -> Floats:
+    """Of each outcome that the fold holds out, among the observed cells of its group."""
+    cells = fold.test
+    found = []
+    for part in observed_cells(cells, parameters):
+        groups = cells.groups(Places(part.i, part.j))
+        if len(groups):
+            groups = groups - groups.min()
+            peaks = np.full(groups.max() + 1, -np.inf)
+            np.maximum.at(peaks, groups, part.logs)
+            logs = part.logs - peaks[groups]
+            logs -= np.log(np.bincount(groups, np.exp(logs)))[groups]
+            found.append(logs[part.counts > 0])
+    return np.concatenate(found)
+
+
+def _log_rates(parameters: Parameters, fold: Fold) -> Floats:
+    """Of the held-out cells that are stored. If counts are split, most zeros are not."""
+    cells = fold.test
+    places = cells.counted if cells.full else cells.observed_places(slice(0, cells.shape[0]))
+    return parameters.log_rates(Listed(*places))[0, :]
+
+
+def _deviance_of_counts(
+    problem: Problem, parameters: Parameters, fold: Fold, monitor: Monitor
+) -> float:
+    """From the same perfect fit whatever the likelihood."""
+    offsets = problem.predictor.offsets
+    predictor = problem.predictor.replacing(offsets, offsets.scaled(fold.test_share))
+    found = misfit(
+        fold.test, problem.likelihood, replace(parameters, predictor=predictor), monitor.crew
+    )
+    if not problem.likelihood.dispersion:
+        return found.deviance
+    poisson_saturated = fold.test.weight * Poisson().saturated(fold.test.counts)
+    return found.deviance + 2 * (poisson_saturated - found.saturated)
+
+
+def _deviance_of_empty_groups(problem: Problem, count: int) -> float:
+    """In each fold. That a group has no count at all is not known to a fold."""
+    cells = problem.cells
+    expected = UNSEEN_COUNT * min(1, cells.total / len(cells.counts)) / (count - 1)
+    return float(cells.empty_groups * problem.likelihood.misfit(np.log([expected]), None)[0])
+
+
+def _deviances_of_exact_counts(design: Design, count: int) -> Floats:
+    """By fold. A count that the model fits exactly is predicted by its other parts."""
+    exact = np.rint(design.exact).astype(np.int64)
+    exact = exact[exact > 0]
+    random = np.random.default_rng(design.options.seed)
+    tests = random.multinomial(exact, np.full(count, 1 / count)).astype(float)
+    expected = np.maximum(exact[:, None] - tests, UNSEEN_COUNT) / (count - 1)
+    return np.asarray(design.problem.likelihood.deviances(np.log(expected), tests).sum(axis=0))

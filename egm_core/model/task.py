@@ -1,5 +1,6 @@
 """What a family asks of the one model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -34,6 +35,15 @@ class Halves(NamedTuple):
     evenness: Floats  # The sum over its contests of share * (1 - share), 1/4 for a tie.
 
 
+class Outcomes(NamedTuple):
+    """Contests that ended alike, in an order that is the same for every model of them."""
+
+    counts: Floats
+    rows: Indices  # Of the task's table.
+    # (2, outcomes): each column gets half of the count. They differ only for a tie that is halved.
+    columns: Indices
+
+
 @dataclass(frozen=True)
 class Task:
     table: Table
@@ -50,6 +60,8 @@ class Task:
     layering: Layering | None = None
     pairings: Pairings | None = None
     halves: Halves | None = None
+    # Lists the contests that the table adds up, so that they can be held out one at a time.
+    list_outcomes: Callable[[], Outcomes] | None = None
     singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.

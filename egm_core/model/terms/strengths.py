@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from egm_core.arrays import Floats, Mask, sums
 from egm_core.model.cells import Cells
+from egm_core.model.laplacian import Laplacian
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
 from egm_core.model.points import ROWS, Points
@@ -24,7 +25,7 @@ from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
 from egm_core.schema.base import Report
 
 NAME = "strengths"
-_ROUNDING = 1e-11  # Of the largest eigenvalue.
+_ROUNDING = 1e-11  # For each meeting: the least square of a covariate that is new.
 _MOST_PROGRAMMED = 5_000  # Counts. Among more, the players and each covariate are tried alone.
 _MOVED = 1e-6
 
@@ -35,11 +36,30 @@ class Solution(Report):
     values: list[float]
 
 
+class _LeastSquares:
+    """From the meetings' gaps to the design's parameters. The abilities are eliminated first."""
+
+    def __init__(self, pairings: Pairings) -> None:
+        self._players = Laplacian(pairings.design[:, : pairings.players])
+        self._covariates = pairings.design[:, pairings.players :].toarray()
+        self._unexplained = self._players.unexplained(self._covariates)
+        squares = self._unexplained.T @ self._unexplained
+        least = _ROUNDING * len(self._covariates)
+        self._inverse, covariates_rank = pinvh(squares, atol=least, return_rank=True)
+        self.rank: int = self._players.rank + covariates_rank
+
+    def solve(self, gaps: Floats) -> Floats:
+        """(parameters, any), from (meetings, any)."""
+        coefficients = self._inverse @ (self._unexplained.T @ gaps)
+        abilities = self._players.abilities(gaps - self._covariates @ coefficients)
+        return np.vstack([abilities, coefficients])
+
+
 @dataclass(frozen=True, eq=False)
 class Strengths(Term):
     pairings: Pairings  # Over the problem's lines.
 
-    separable = places_rows = True
+    separable = True
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -61,17 +81,15 @@ class Strengths(Term):
         return STRAIGHT
 
     @cached_property
-    def _inverse(self) -> tuple[Floats, int]:
-        """Of the design's cross product, and its rank."""
-        design = self.pairings.design
-        return pinvh((design.T @ design).toarray(), rtol=_ROUNDING, return_rank=True)
+    def _least_squares(self) -> _LeastSquares:
+        return _LeastSquares(self.pairings)
 
     def packed(self, own: Points, *, change: bool) -> Mapping[str, Floats]:
         """The shortest that give these gaps, so abilities that can be compared sum to zero."""
-        return {NAME: own.rows[:, 0] @ self.pairings.design @ self._inverse[0]}
+        return {NAME: self._least_squares.solve(own.rows[:, 0].T).T}
 
     def count(self, cells: Cells) -> int:
-        return self._inverse[1]
+        return self._least_squares.rank
 
     def count_is_rank(self, cells: Cells) -> bool:
         return True

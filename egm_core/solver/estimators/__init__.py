@@ -10,13 +10,14 @@ from egm_core.solver.estimators import marginal
 from egm_core.solver.estimators.automatic import Automatic
 from egm_core.solver.estimators.base import Criteria, Earlier, Estimate, Estimator, Totals
 from egm_core.solver.estimators.conditional import ConditionalLikelihood
+from egm_core.solver.estimators.marginal import MarginalLikelihood
 from egm_core.solver.estimators.maximum_likelihood import MaximumLikelihood
 from egm_core.solver.estimators.penalised import Penalised
 from egm_core.solver.estimators.reduced import WEAK_RIDGE
 
 _KINDS: dict[EstimatorName, type[Estimator]] = {
     kind.name: kind
-    for kind in (MaximumLikelihood, Penalised, marginal.MarginalLikelihood, ConditionalLikelihood)
+    for kind in (MaximumLikelihood, Penalised, MarginalLikelihood, ConditionalLikelihood)
 }
 
 
@@ -60,6 +61,7 @@ __all__ = [
     "Earlier",
     "Estimate",
     "Estimator",
+    "MarginalLikelihood",
     "Penalised",
     "Totals",
     "estimator_behind",
