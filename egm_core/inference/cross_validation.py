@@ -13,7 +13,7 @@ from egm_core.inference.fold_fits import FoldFitter
 from egm_core.inference.unseen import UNSEEN_COUNT
 from egm_core.kernels.observed import misfit, observed_cells
 from egm_core.model.cells import Places
-from egm_core.model.design import Design
+from egm_core.model.design import Design, prepare
 from egm_core.model.likelihoods import Poisson
 from egm_core.model.pairs import Listed
 from egm_core.model.parameters import Parameters
@@ -48,10 +48,9 @@ def check_folds(design: Design) -> None:
 def cross_validate(
     design: Design, found: Estimate, count: int, monitor: Monitor
 ) -> tuple[HeldOut | None, list[Note]]:
-    if found.estimator.name == "conditional" and found.status is not Status.TIME_LIMIT:
-        # To predict an answer takes a law of abilities, and the conditional method has none.
-        quick = design.options.model_copy(update={"starts": 1})
-        found = MarginalLikelihood(quick).estimate(design.problem, monitor)
+    lacks_a_law = design.task.method == "conditional" or design.task.with_every_row
+    if lacks_a_law and found.status is not Status.TIME_LIMIT:
+        design, found = _under_a_law(design, monitor)
     if found.status is Status.TIME_LIMIT:
         return None, [_NO_FOLDS]
     problem = found.kernel.problem
@@ -80,6 +79,17 @@ def cross_validate(
         deviances += _deviances_of_exact_counts(design, count)
     deviances = np.fmin(deviances, _WORST).clip(0)
     return HeldOut(deviance=deviances.sum(), folds=deviances.tolist(), whole_cells=whole_cells), []
+
+
+def _under_a_law(design: Design, monitor: Monitor) -> tuple[Design, Estimate]:
+    """The marginal fit of the same test.
+
+    Without one answer many a person's score is extreme, and only a law of abilities predicts it.
+    """
+    if design.task.with_every_row:
+        design = prepare(design.task.with_every_row(), design.options, monitor.crew)
+    quick = design.options.model_copy(update={"starts": 1, "penalty": "auto"})
+    return design, MarginalLikelihood(quick).estimate(design.problem, monitor)
 
 
 def _is_of_trials(design: Design) -> bool:

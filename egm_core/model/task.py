@@ -62,6 +62,8 @@ class Task:
     halves: Halves | None = None
     # Lists the contests that the table adds up, so that they can be held out one at a time.
     list_outcomes: Callable[[], Outcomes] | None = None
+    # If it leaves out rows that its method cannot place: the task that has those too.
+    with_every_row: Callable[[], "Task"] | None = None
     singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.

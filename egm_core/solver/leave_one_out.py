@@ -15,6 +15,8 @@ from scipy.special import logit
 
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.dense.kernel import DenseKernel
+from egm_core.kernels.dense.linear import dense_hessian
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import Observed, joined, observed_cells
@@ -35,6 +37,9 @@ _HEADROOM = 3.0
 # The other cells say next to nothing of one whose leverage is higher. In a small table many are
 # so, and their wild predictions would empty a map that fits well.
 _HIGHEST_LEVERAGE = 0.95
+# The curvature is this far from Fisher's information towards the Hessian. The first misses how a
+# weak axis follows the noise. The second is nearly flat where two axes vie, and a step overshoots.
+_HESSIAN_SHARE = 0.5
 # Of a block's diagonal. It lets a line that is set aside be inverted with the others.
 _JITTER = 1e-10
 
@@ -126,7 +131,12 @@ def _hold_all_counts(problem: Problem, cells: Observed) -> Mask:
 
 
 def _exact_leverages(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple[Observed, Floats]:
-    information = jacobian.information() + np.diag(jacobian.kernel.ridge(stage))
+    kernel = jacobian.kernel
+    information = jacobian.information()
+    if isinstance(kernel, DenseKernel):
+        _, hessian = kernel.derivatives(kernel.evaluate(theta[None].copy(), stage), stage)
+        information += _HESSIAN_SHARE * (dense_hessian(kernel.layout, hessian)[0] - information)
+    information += np.diag(kernel.ridge(stage))
     parts = []
     leverages = []
     for band, _, found in jacobian.leverages(Directions.of(information, jacobian.free)):

@@ -24,6 +24,9 @@ _POINTS_IN_A_STEP = 16  # Between two steps the choice is to within 5%.
 # A penalty predicts about as well as the best if it is within a standard error and this share.
 # The error alone is too lenient: if a few cells are predicted wildly, it grows with their loss.
 _NEGLIGIBLE_SHARE = 0.01
+# Below the light penalty, leaving out by one step flatters a map by about this share, for it
+# cannot see a far point change its basin. So a heavier penalty is allowed that much more loss.
+_FLATTERY = 0.1
 _EFFORT = Effort(1e-5, 60)  # The losses of two neighbours on the path differ by far more.
 _SMOOTHING = 0.03  # Of a distance's kink. Sharper ones take many steps, and predict the same.
 # A map that correlates less than this with the lightly penalised one is no shrunken copy of it.
@@ -130,6 +133,7 @@ class _Curve(NamedTuple):
         """The first and last step of the stretch that predicts about as well as the best."""
         best = self.deviances.argmin()
         margins = np.minimum(self.errors, _NEGLIGIBLE_SHARE * self.deviances[best])
+        margins[best:] = _FLATTERY * self.deviances[best]
         worse = np.flatnonzero(self.deviances - self.deviances[best] > margins)
         first = worse[worse < best].max(initial=-1) + 1
         last = worse[worse > best].min(initial=len(self.steps)) - 1
@@ -157,14 +161,14 @@ def _by_prediction(method: Method[Any], light_fit: Floats) -> Choice:
 def _whole_path(method: Method[Any], light_fit: Floats) -> _Path:
     """Up to the penalty that empties the map, since the loss can rise and then fall lower.
 
-    Fits under the light penalty are slow, so a large table gets them only while they pay.
+    Fits below the light penalty are slow, so a large table gets them only while they pay.
     """
     path = _Path(method, light_fit)
     emptying = max(path.penalty(1), largest_departure(method.kernel.cells))
     for step in range(1, 1 + math.ceil(math.log(emptying / path.penalty(0), _STEP))):
         path.add(step, path.fits[step - 1])
     for step in range(-1, -_STEPS_BELOW_LIGHT - 1, -1):
-        if method.basins_are_dear and path.curve().best >= step + 2:
+        if method.basins_are_dear and path.curve().best > step + 1:
             break
         path.add(step, path.fits[step + 1])
     return path
