@@ -5,6 +5,7 @@ by their rates.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from egm_core.arrays import Floats
 from egm_core.inference.fold_fits import FoldFitter
 from egm_core.inference.unseen import UNSEEN_COUNT
 from egm_core.kernels.observed import misfit, observed_cells
-from egm_core.model.cells import Places
+from egm_core.model.cells import Cells, Places
 from egm_core.model.design import Design, prepare
+from egm_core.model.gathering import gather
 from egm_core.model.likelihoods import Poisson
 from egm_core.model.pairs import Listed
 from egm_core.model.parameters import Parameters
+from egm_core.model.points import COLUMNS, ROWS
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor, OutOfTimeError
 from egm_core.schema import limits
@@ -48,7 +51,7 @@ def check_folds(design: Design) -> None:
 def cross_validate(
     design: Design, found: Estimate, count: int, monitor: Monitor
 ) -> tuple[HeldOut | None, list[Note]]:
-    lacks_a_law = design.task.method == "conditional" or design.task.with_every_row
+    lacks_a_law = design.task.method in ("conditional", "joint")
     if lacks_a_law and found.status is not Status.TIME_LIMIT:
         design, found = _under_a_law(design, monitor)
     if found.status is Status.TIME_LIMIT:
@@ -56,8 +59,11 @@ def cross_validate(
     problem = found.kernel.problem
     design = design.under(problem.likelihood)
     of_trials = _is_of_trials(design)
+    if design.cells.empty_groups and not of_trials:
+        design = _with_empty_groups(design, monitor)
     whole_cells = _holds_out_cells(design)
-    fitter = FoldFitter(design, found, _log_chances if of_trials else _log_rates, monitor)
+    predict = _log_chances if of_trials else partial(_log_rates, problem.cells)
+    fitter = FoldFitter(design, found, predict, monitor)
     deviances = np.zeros(count)
     try:
         with monitor.limited(), np.errstate(all="ignore"):
@@ -73,8 +79,6 @@ def cross_validate(
                     deviances[k] = _deviance_of_counts(problem, parameters, fold, monitor)
     except OutOfTimeError:
         return None, [_NO_FOLDS]
-    if not of_trials:
-        deviances += _deviance_of_empty_groups(problem, count)
     if not (of_trials or whole_cells):
         deviances += _deviances_of_exact_counts(design, count)
     deviances = np.fmin(deviances, _WORST).clip(0)
@@ -90,6 +94,16 @@ def _under_a_law(design: Design, monitor: Monitor) -> tuple[Design, Estimate]:
         design = prepare(design.task.with_every_row(), design.options, monitor.crew)
     quick = design.options.model_copy(update={"starts": 1, "penalty": "auto"})
     return design, MarginalLikelihood(quick).estimate(design.problem, monitor)
+
+
+def _with_empty_groups(design: Design, monitor: Monitor) -> Design:
+    """With the zeros that the fit set aside. That a group has no count is not known to a fold."""
+    given = gather(design.task).cells
+    oriented = given.transposed if design.transposed else given
+    cells = oriented.take(design.axes[ROWS].kept, design.axes[COLUMNS].kept, monitor.crew)
+    cells.rows.keys[:] = design.cells.rows.keys
+    cells.columns.keys[:] = design.cells.columns.keys
+    return replace(design, problem=replace(design.problem, cells=cells))
 
 
 def _is_of_trials(design: Design) -> bool:
@@ -128,11 +142,11 @@ def _log_chances(parameters: Parameters, fold: Fold) -> Floats:
     return np.concatenate(found)
 
 
-def _log_rates(parameters: Parameters, fold: Fold) -> Floats:
-    """Of the held-out cells that are stored. If counts are split, most zeros are not."""
+def _log_rates(fitted: Cells, parameters: Parameters, fold: Fold) -> Floats:
+    """Of the held-out cells that the whole fit has. If counts are split, of those with any."""
     cells = fold.test
     places = cells.counted if cells.full else cells.observed_places(slice(0, cells.shape[0]))
-    return parameters.log_rates(Listed(*places))[0, :]
+    return parameters.log_rates(Listed(*places.only(fitted.alive(places))))[0, :]
 
 
 def _deviance_of_counts(
@@ -148,13 +162,6 @@ def _deviance_of_counts(
         return found.deviance
     poisson_saturated = fold.test.weight * Poisson().saturated(fold.test.counts)
     return found.deviance + 2 * (poisson_saturated - found.saturated)
-
-
-def _deviance_of_empty_groups(problem: Problem, count: int) -> float:
-    """In each fold. That a group has no count at all is not known to a fold."""
-    cells = problem.cells
-    expected = UNSEEN_COUNT * min(1, cells.total / len(cells.counts)) / (count - 1)
-    return float(cells.empty_groups * problem.likelihood.misfit(np.log([expected]), None)[0])
 
 
 def _deviances_of_exact_counts(design: Design, count: int) -> Floats:

@@ -26,10 +26,15 @@ from egm_core.solver.starts import Starts
 _LEAST_PENALTY = 1e-3
 _LEAST_COLUMNS_RIDGE = 0.01  # The same for a marginal likelihood.
 _SMOOTHING = 0.01  # Of a distance's kink.
-_EFFORT = Effort(1e-6, 60)  # A fold's loss is far noisier than this leaves it.
+_TOLERANCE = 1e-5  # A fold's loss is far noisier than this leaves it.
 _MARGINAL_TOLERANCE = 1e-7  # Likewise.
+_MOST_NEWTON_STEPS = 20  # From the whole fit, only a fold that is running off takes more.
+_MOST_SWEEPS = 60  # The same for a large table's L-BFGS.
 # A fold has run off if it has changed a held-out cell's log rate by this much: a factor of 20.
 _RUN_OFF = 3.0
+# Among large counts a smaller factor is as bad. So it has also run off if the deviance between its
+# predictions and the whole fit's is so many times that between the whole fit and the counts.
+_WILD = 4.0
 # In typical counts of up to 1. A rate that is less is as good as none, however far it falls.
 _LEAST_RATE = 1e-3
 
@@ -54,7 +59,7 @@ class FoldFitter:
         self._predict = predict
         self._monitor = monitor
         self._whole_fit: Parameters | None = None
-        # The first fold that needs a penalty chooses one, for the others too.
+        # The latest fold's. Choosing takes long, so the next keeps it if it serves.
         self._chosen_penalty: float | None = None
 
     def fit(self, fold: Fold) -> Parameters:
@@ -98,29 +103,51 @@ class FoldFitter:
             plain = under(_LEAST_PENALTY * penalties.light(method.kernel))
             if not (solved.layout.ridge.any() and self._has_run_off(fold, plain)):
                 return plain
-        if self._chosen_penalty is None:
-            light_fit = _minimised(method, start, penalties.light(method.kernel))
-            self._chosen_penalty = penalties.chosen(method, light_fit).penalty
-        return under(self._chosen_penalty)
+        if self._chosen_penalty is not None and not solved.predictor.convex:
+            penalised = under(self._chosen_penalty)
+            if not self._is_wild(fold, penalised):
+                return penalised
+        light_fit = _minimised(method, start, penalties.light(method.kernel))
+        choice = penalties.chosen(method, light_fit, roughly=True)
+        self._chosen_penalty = choice.penalty
+        return self._completed(
+            fold, method.kernel, _minimised(method, choice.start, choice.penalty)
+        )
 
     def _completed(self, fold: Fold, kernel: Kernel, theta: Floats) -> Parameters:
         whole = self._found.kernel.problem
         parameters = unseen.with_unseen_effects(
-            parameters_at(kernel, theta), whole.cells, fold.training, kernel.cells
+            parameters_at(kernel, theta), self._design.cells, fold.training, kernel.cells
         )
         return replace(parameters, predictor=whole.predictor)
 
     def _has_run_off(self, fold: Fold, parameters: Parameters) -> bool:
-        """It looks at the predictions, and not at the held-out counts."""
+        before, after = self._predictions(fold, parameters)
+        moved = np.abs(after - before).max(initial=0)
+        return not moved < _RUN_OFF or self._is_wild(fold, parameters)
+
+    def _predictions(self, fold: Fold, parameters: Parameters) -> tuple[Floats, Floats]:
+        """The whole fit's and the fold's. A fold is judged by these, not by its held-out counts."""
         kernel = self._found.kernel
         self._whole_fit = self._whole_fit or parameters_at(kernel, self._found.run.theta)
         lowest = np.log(_LEAST_RATE * penalties.light(kernel))
         before = np.maximum(self._predict(self._whole_fit, fold), lowest)
         after = np.maximum(self._predict(parameters, fold), lowest)
-        return not np.abs(after - before).max(initial=0) < _RUN_OFF
+        return before, after
+
+    def _is_wild(self, fold: Fold, parameters: Parameters) -> bool:
+        kernel = self._found.kernel
+        likelihood = kernel.problem.likelihood
+        if not kernel.problem.can_clump:
+            return False
+        before, after = self._predictions(fold, parameters)
+        shift = likelihood.deviances(after, likelihood.means(before)).sum()
+        misfit = 2 * self._found.run.half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
+        return bool(shift > _WILD * len(before) * max(misfit, penalties.light(kernel)))
 
 
 def _minimised(method: Method[Any], start: Floats, penalty: float) -> Floats:
     run = Run(start)
-    method.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
+    steps = _MOST_SWEEPS if method.basins_are_dear else _MOST_NEWTON_STEPS
+    method.minimise([run], Stage(penalty, _SMOOTHING), Effort(_TOLERANCE, steps))
     return run.theta

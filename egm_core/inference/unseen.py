@@ -58,7 +58,7 @@ def with_unseen_effects(
         side_effects[unseen[side]] = 0
         expected = _expected_totals(replace(parameters), training, side)
         view = (training, training.transposed)[side]
-        priors = _from_the_level_above(view, side_effects, expected, known[side], prior_count)
+        priors = _from_the_level_above(view, side_effects, expected, unseen[side], prior_count)
         # The mean of a gamma prior, once the group's remaining cells have shown no count.
         factors = priors * prior_count / (prior_count + priors * expected)
         side_effects[unseen[side]] = np.log(factors[unseen[side]])
@@ -76,21 +76,23 @@ def _expected_totals(parameters: Parameters, cells: Cells, side: int) -> Floats:
 
 
 def _from_the_level_above(
-    cells: Cells, effects: Floats, expected: Floats, known: Mask, prior_count: float
+    cells: Cells, effects: Floats, expected: Floats, unseen: Mask, prior_count: float
 ) -> Floats:
     """For each of the rows' groups, exp(effect) as its block's level times its line's.
 
-    A block's level is its known groups' mean. A line's is how far its other groups exceed theirs.
+    A block's level is its groups' mean. A line's is how far its other groups exceed theirs.
     """
-    totals = np.where(known, expected, 0)
-    exposures = np.where(known, expected * np.exp(-effects), 0)
+    totals = np.where(unseen, 0, expected)
+    exposures = ratio(expected, np.exp(effects))
     # Lines in different blocks of their own side have effects with different origins.
     shape = cells.columns.live.shape[1], effects.shape[1]
     block_totals = np.zeros(shape)
     block_exposures = np.zeros(shape)
     np.add.at(block_totals, cells.rows.blocks, totals)
     np.add.at(block_exposures, cells.rows.blocks, exposures)
-    block_levels = ratio(block_totals, block_exposures, 1.0)[cells.rows.blocks]
+    table_level = totals.sum() / exposures.sum()
+    block_totals = np.where(block_totals > 0, block_totals, prior_count)
+    block_levels = ratio(block_totals, block_exposures, table_level)[cells.rows.blocks]
     observed = prior_count + totals.sum(axis=1, keepdims=True)
     usual = prior_count + (block_levels * exposures).sum(axis=1, keepdims=True)
     return np.asarray(block_levels * observed / usual)

@@ -78,7 +78,7 @@ def losses(kernel: Kernel, theta: Floats, stage: Stage) -> Floats:
 
 def _odds(leverages: Floats) -> Floats:
     capped = leverages.clip(0, _HIGHEST_LEVERAGE)
-    return capped / (1 - capped)
+    return np.asarray(capped / (1 - capped))
 
 
 def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
@@ -177,7 +177,7 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
     slopes, _ = kernel.predictor.slopes(points, Listed(*places), stage.smoothing)
     information = kernel.problem.likelihood.information(cells.logs)
     positions = [_line_parameters(layout.rows), _line_parameters(layout.columns)]
-    tied = np.intersect1d(*positions).max(initial=-1) >= 0
+    tied = np.intersect1d(positions[ROWS], positions[COLUMNS]).max(initial=-1) >= 0
 
     odds = np.zeros(len(information))
     for sides in [SIDES] if tied else [(ROWS,), (COLUMNS,)]:

@@ -19,7 +19,8 @@ from egm_core.solver.method import Method
 from egm_core.solver.runs import Effort, Run
 
 _STEP = 2.0  # From one penalty of the path to the next. The losses are smooth at this spacing.
-_STEPS_BELOW_LIGHT = 3  # A prior that is any wider hardly holds a point that would run off.
+_ROUGH_STEP = 4.0  # For a fit that is not reported, at half the cost.
+_LIGHTEST = 0.1  # In light penalties. A wider prior hardly holds a point that would run off.
 _POINTS_IN_A_STEP = 16  # Between two steps the choice is to within 5%.
 # A penalty predicts about as well as the best if it is within a standard error and this share.
 # The error alone is too lenient: if a few cells are predicted wildly, it grows with their loss.
@@ -55,13 +56,14 @@ def light(kernel: Kernel) -> float:
     return min(1.0, kernel.unit)
 
 
-def chosen(method: Method[Any], light_fit: Floats) -> Choice:
+def chosen(method: Method[Any], light_fit: Floats, *, roughly: bool = False) -> Choice:
     """`light_fit` is the optimum under the light penalty."""
     predictor = method.predictor
     if predictor.convex or not predictor.map.present:
         return _by_evidence(method, light_fit)
     if leave_one_out.is_affordable(method.kernel):
-        return _by_prediction(method, light_fit)
+        path = _whole_path(method, light_fit, _ROUGH_STEP if roughly else _STEP)
+        return _by_prediction(method.kernel, path)
     return _with_the_map_kept(method, _by_evidence(method, light_fit), light_fit)
 
 
@@ -76,16 +78,17 @@ def _rounded(penalty: float) -> float:
 
 
 class _Path:
-    """The fits at the light penalty times whole powers of `_STEP`, and their held-out losses."""
+    """The fits at the light penalty times whole powers of a factor, and their held-out losses."""
 
-    def __init__(self, method: Method[Any], light_fit: Floats) -> None:
+    def __init__(self, method: Method[Any], light_fit: Floats, factor: float) -> None:
         self._method = method
+        self._factor = factor
         self.fits: dict[int, Floats] = {}
         self._losses: dict[int, Floats] = {}
         self.add(0, light_fit)
 
     def penalty(self, step: float) -> float:
-        return float(light(self._method.kernel) * _STEP**step)
+        return float(light(self._method.kernel) * self._factor**step)
 
     def add(self, step: int, start: Floats) -> None:
         kernel = self._method.kernel
@@ -140,13 +143,12 @@ class _Curve(NamedTuple):
         return float(self.steps[first]), float(self.steps[last])
 
 
-def _by_prediction(method: Method[Any], light_fit: Floats) -> Choice:
+def _by_prediction(kernel: Kernel, path: _Path) -> Choice:
     """The one-standard-error rule, towards the light penalty."""
-    path = _whole_path(method, light_fit)
     curve = path.curve()
     step = float(np.clip(0, *curve.as_good()))
     words = _BY_PREDICTION
-    unturned = _heaviest_unturned(method.kernel, path)
+    unturned = _heaviest_unturned(kernel, path)
     if unturned < step:
         best = curve.deviances.min()
         gain = curve.deviances[-1] - best  # The heaviest penalty leaves no map.
@@ -158,16 +160,16 @@ def _by_prediction(method: Method[Any], light_fit: Floats) -> Choice:
     return Choice(_rounded(path.penalty(step)), words, path.fits[int(step)], path.report())
 
 
-def _whole_path(method: Method[Any], light_fit: Floats) -> _Path:
+def _whole_path(method: Method[Any], light_fit: Floats, factor: float) -> _Path:
     """Up to the penalty that empties the map, since the loss can rise and then fall lower.
 
     Fits below the light penalty are slow, so a large table gets them only while they pay.
     """
-    path = _Path(method, light_fit)
+    path = _Path(method, light_fit, factor)
     emptying = max(path.penalty(1), largest_departure(method.kernel.cells))
-    for step in range(1, 1 + math.ceil(math.log(emptying / path.penalty(0), _STEP))):
+    for step in range(1, 1 + math.ceil(math.log(emptying / path.penalty(0), factor))):
         path.add(step, path.fits[step - 1])
-    for step in range(-1, -_STEPS_BELOW_LIGHT - 1, -1):
+    for step in reversed(range(math.ceil(math.log(_LIGHTEST, factor)), 0)):
         if method.basins_are_dear and path.curve().best > step + 1:
             break
         path.add(step, path.fits[step + 1])

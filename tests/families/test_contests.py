@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 
 from egm_core import EgmError, compare, fit, from_contests, from_rankings, load, read_table
+from egm_core.data.packing import pack, unpack
+from egm_core.model.laplacian import Laplacian
 from egm_core.model.terms import strengths
 from tests import tables
 from tests.tables import codes, message
@@ -221,3 +223,28 @@ def test_ties_and_wins_with_no_upset_have_no_maximum():
     result = ranked(games, ties="davidson")
     assert (result.estimator, result.details.tie_parameter < 10) == ("penalized", True)
     assert ranked(games, ties="davidson", penalty=0).convergence.status == "unbounded"
+
+
+def test_rankings_count_first_places_and_not_choices():
+    table = from_rankings(["abcd", "bac", "cab", "da"], [2, 1, 1, 1])
+    for copy in (table, unpack(pack(table), lambda _: None)):
+        result = fit(copy, family="bradley_terry")
+        assert result.rows.labels == list("abcd")
+        assert result.details.wins == [2, 1, 1, 1]
+        assert result.details.contests == [5, 4, 4, 3]
+
+
+def test_one_who_heads_no_ranking_is_not_blamed_for_an_escape():
+    result = fit(from_rankings(["abc", "acb"]), family="bradley_terry")
+    assert result.details.wins == [2, 0, 0]
+    assert "never won" not in message(result, "no_finite_optimum")
+
+
+def test_abilities_are_recovered_from_their_gaps_in_each_league():
+    """A chain of 300, a pair apart from it, and a player who never played."""
+    first = np.append(np.arange(299), 300)
+    incidence = sparse.csr_array(np.eye(303)[first] - np.eye(303)[first + 1])
+    abilities = np.append(np.linspace(-3, 3, 300), [1, -1, 0])
+    laplacian = Laplacian(incidence)
+    assert laplacian.rank == 300
+    assert_allclose(laplacian.abilities(incidence @ abilities), abilities, atol=1e-8)
