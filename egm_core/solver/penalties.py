@@ -34,7 +34,7 @@ _SMOOTHING = 0.03  # Of a distance's kink. Sharper ones take many steps, and pre
 _SAME_MAP = 0.97
 _NOTHING_LEFT = 0.02  # A map that has shrunk to this share has no axes to turn.
 # To keep the map, a lighter penalty may give up this share of what the map gains in prediction.
-_AFFORDABLE_SHARE = 0.25
+_AFFORDABLE_SHARE = 0.5
 _MOST_UPDATES = 4  # Of empirical Bayes. Each takes a fit, and leaves a fraction of the error.
 _SETTLED = 1.3  # A penalty matters only to about this factor.
 
@@ -46,9 +46,15 @@ _TURNED = " (a light penalty gives a map with other axes, which predicts much wo
 
 class Choice(NamedTuple):
     penalty: float
-    words: str  # How it was chosen, for a methods section.
+    source: str  # How it was chosen.
     start: Floats  # The fit at a penalty near it.
     path: PenaltyPath | None = None
+    lowered: bool = False  # From one that turned the map.
+
+    @property
+    def words(self) -> str:
+        """For a methods section."""
+        return self.source + _LOWERED if self.lowered else self.source
 
 
 def light(kernel: Kernel) -> float:
@@ -147,17 +153,20 @@ def _by_prediction(kernel: Kernel, path: _Path) -> Choice:
     """The one-standard-error rule, towards the light penalty."""
     curve = path.curve()
     step = float(np.clip(0, *curve.as_good()))
-    words = _BY_PREDICTION
-    unturned = _heaviest_unturned(kernel, path)
+    source = _BY_PREDICTION
+    lowered = False
+    unturned = _heaviest_unturned(kernel, path, max(math.ceil(step), 0))
     if unturned < step:
         best = curve.deviances.min()
         gain = curve.deviances[-1] - best  # The heaviest penalty leaves no map.
         if np.interp(unturned, curve.steps, curve.deviances) - best <= _AFFORDABLE_SHARE * gain:
             step = unturned
-            words += _LOWERED
+            lowered = True
         else:
-            words += _TURNED
-    return Choice(_rounded(path.penalty(step)), words, path.fits[int(step)], path.report())
+            source += _TURNED
+    return Choice(
+        _rounded(path.penalty(step)), source, path.fits[int(step)], path.report(), lowered
+    )
 
 
 def _whole_path(method: Method[Any], light_fit: Floats, factor: float) -> _Path:
@@ -176,9 +185,9 @@ def _whole_path(method: Method[Any], light_fit: Floats, factor: float) -> _Path:
     return path
 
 
-def _heaviest_unturned(kernel: Kernel, path: _Path) -> float:
-    """The step, not always a whole one, past which the map is never again the light one."""
-    steps = range(max(path.fits) + 1)
+def _heaviest_unturned(kernel: Kernel, path: _Path, heaviest: int) -> float:
+    """The last step up to `heaviest`, not always a whole one, whose map is the light one."""
+    steps = range(heaviest + 1)
     likeness = [_likeness(kernel, path.fits[step], path.fits[0]) for step in steps]
     last = max(step for step in steps if step == 0 or likeness[step] >= _SAME_MAP)
     if last == steps[-1]:
@@ -242,8 +251,17 @@ def _by_evidence(method: Method[Any], light_fit: Floats) -> Choice:
 
 def _with_the_map_kept(method: Method[Any], choice: Choice, light_fit: Floats) -> Choice:
     """Lowered a step at a time, until its map is the light one shrunk."""
-    kernel = method.kernel
-    while choice.penalty > light(kernel) and _likeness(kernel, choice.start, light_fit) < _SAME_MAP:
-        penalty = max(_rounded(choice.penalty / _STEP), light(kernel))
-        choice = Choice(penalty, _BY_EVIDENCE + _LOWERED, _fitted(method, light_fit, penalty))
+    while choice.penalty > light(method.kernel) and is_turned(
+        method.kernel, choice.start, light_fit
+    ):
+        choice = a_step_lower(method, choice, light_fit)
     return choice
+
+
+def is_turned(kernel: Kernel, theta: Floats, light_fit: Floats) -> bool:
+    return _likeness(kernel, theta, light_fit) < _SAME_MAP
+
+
+def a_step_lower(method: Method[Any], choice: Choice, light_fit: Floats) -> Choice:
+    penalty = max(_rounded(choice.penalty / _STEP), light(method.kernel))
+    return choice._replace(penalty=penalty, start=_fitted(method, light_fit, penalty), lowered=True)

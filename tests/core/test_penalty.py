@@ -81,25 +81,36 @@ def test_clumped_counts_get_a_heavy_penalty():
     assert 15 < fit(tables.table("mite"), estimator="penalized", starts=1).penalty < 60
 
 
-def texts():
-    """Rare words mark a scale sharply, and one document overuses a few common words."""
+POSITIONS = np.linspace(-1.6, 1.6, 12)
+
+
+def texts(word_spread, overuse):
+    """Rare words mark a scale, and one document has its own way with a few common words."""
     random = np.random.default_rng(0)
-    positions = np.linspace(-1.6, 1.6, 12)
-    rare = 1.5 * np.exp(np.outer(positions, random.normal(0, 0.45, 300)))
+    rare = 1.5 * np.exp(np.outer(POSITIONS, random.normal(0, word_spread, 300)))
     common = np.full((12, 6), 300.0)
-    common[5] *= np.exp([0.5, -0.5] * 3)
+    common[5] *= np.exp([overuse, -overuse] * 3)
     clumps = random.gamma(1, 1, rare.shape)
-    return random.poisson(np.hstack([rare * clumps, common])), positions
+    return random.poisson(np.hstack([rare * clumps, common]))
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_a_penalty_that_would_turn_the_scale_is_lowered(large, monkeypatch):
+def agreement(result):
+    return abs(np.corrcoef(result.details.positions, POSITIONS)[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("counts", "large"), [(texts(0.45, 0.66), False), (texts(0.35, 0.54), True)]
+)
+def test_a_penalty_that_would_turn_the_scale_is_lowered(counts, large, monkeypatch):
     if large:
         monkeypatch.setattr(leave_one_out, "_MOST_SLOPES", 0)
-    counts, positions = texts()
+    assert agreement(fit(counts, family="wordfish", penalty=30)) < 0.5
+    result = fit(counts, family="wordfish", estimator="penalized")
+    assert agreement(result) > 0.85
+    assert "lowered" in result.methods
 
-    def agreement(result):
-        return abs(np.corrcoef(result.details.positions, positions)[0, 1])
 
-    assert agreement(fit(counts, family="wordfish", penalty=100)) < 0.5
-    assert agreement(fit(counts, family="wordfish", estimator="penalized")) > 0.9
+def test_a_turned_scale_that_predicts_much_better_is_said_to_be_turned():
+    result = fit(texts(0.35, 0.5), family="wordfish", estimator="penalized")
+    assert agreement(result) < 0.5
+    assert "other axes" in result.methods

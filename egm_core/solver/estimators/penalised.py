@@ -39,7 +39,18 @@ class Penalised(Joint):
         """Choose the penalty, from the fit under a light one."""
         method = attempt.method
         choice = penalties.chosen(method, light)
-        found = replace(self, penalty=choice.penalty, chosen=choice.words, path=choice.path)
+        found = self._under(attempt, choice)
+        # Near the penalty at which the axes turn, another start can still reach the turned map.
+        while choice.lowered and choice.penalty > penalties.light(method.kernel):
+            if not penalties.is_turned(method.kernel, found.run.theta, light):
+                break
+            choice = penalties.a_step_lower(method, choice, light)
+            found = self._under(attempt, choice)
+        return found
+
+    def _under(self, attempt: Attempt, choice: penalties.Choice) -> Estimate:
+        method = attempt.method
+        estimator = replace(self, penalty=choice.penalty, chosen=choice.words, path=choice.path)
         if method.basins_are_dear:
             attempt.firsts = [choice.start]
             few_starts = _FEW_DEAR_STARTS
@@ -47,4 +58,4 @@ class Penalised(Joint):
             attempt.firsts = [*attempt.firsts, choice.start]
             few_starts = _FEW_STARTS
         most_starts = few_starts if method.escapes_alike else None
-        return attempt.estimate(attempt.search(found, most_starts=most_starts))
+        return attempt.estimate(attempt.search(estimator, most_starts=most_starts))
