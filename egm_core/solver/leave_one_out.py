@@ -27,8 +27,8 @@ from egm_core.model.pairs import Listed
 from egm_core.model.points import COLUMNS, ROWS, SIDES
 from egm_core.model.problem import Problem
 
-# Of cells times slots. They are held in memory at once, and take about a second.
-_MOST_SLOPES = 8_000_000
+# Of cells times slots. They are held in memory at once, and take a fifth of a second a penalty.
+_MOST_SLOPES = 3_000_000
 # Of multiplications for exact leverages: a tenth of a second. Past it, going by line is as good.
 _MOST_EXACT_WORK = 1e8
 # A prediction may be so many times the largest count in its row or column. Along a gradient some
