@@ -34,12 +34,13 @@ _MOST_EXACT_WORK = 1e8
 # A prediction may be so many times the largest count in its row or column. Along a gradient some
 # cell's is otherwise astronomical, and that one would choose the penalty for the whole table.
 _HEADROOM = 3.0
-# The other cells say next to nothing of one whose leverage is higher. In a small table many are
-# so, and their wild predictions would empty a map that fits well.
+# The other cells say next to nothing of one whose leverage is higher, and h / (1 - h) would
+# magnify what a rough fit has left of its residual.
 _HIGHEST_LEVERAGE = 0.95
 # The curvature is this far from Fisher's information towards the Hessian. The first misses how a
 # weak axis follows the noise. The second is nearly flat where two axes vie, and a step overshoots.
 _HESSIAN_SHARE = 0.5
+_LEAST_SHARE = 0.1  # Of a cell that is left out, even where parameters outnumber cells.
 # Of a block's diagonal. It lets a line that is set aside be inverted with the others.
 _JITTER = 1e-10
 
@@ -87,11 +88,25 @@ def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
     variances = likelihood.variances(cells.logs)
     # A variance is the mean's slope squared over the information.
     steps = ratio(cells.counts - likelihood.means(cells.logs), np.sqrt(information * variances))
-    logs = cells.logs - _odds(leverages) * steps
+    share = _spared_share(problem)
+    logs = cells.logs - _odds(share * leverages) * steps
     if likelihood.ceiling == np.inf:
         ceilings = _HEADROOM * _largest_counts(problem.cells, cells.i, cells.j)
         logs = np.minimum(logs, np.log(np.maximum(ceilings, likelihood.means(cells.logs))))
-    return likelihood.deviances(logs, cells.counts)
+    fitted = likelihood.deviances(cells.logs, cells.counts)
+    return fitted + (likelihood.deviances(logs, cells.counts) - fitted) / share
+
+
+def _spared_share(problem: Problem) -> float:
+    """How much of a cell's weight to leave out. What that adds to its loss is scaled up to all.
+
+    With nearly a parameter for each cell, the others cannot predict a whole one at any penalty,
+    and the penalty that empties the map would win. An ample table spares nearly all of it.
+    """
+    cells = problem.cells
+    profiled = np.count_nonzero(cells.sizes) if problem.predictor.effects.profiled else 0
+    parameters_a_cell = (problem.layout.size + profiled) / (cells.weight * cells.n_observed)
+    return float(max(1 - parameters_a_cell**2, _LEAST_SHARE))
 
 
 def _largest_counts(cells: Cells, i: Indices, j: Indices) -> Floats:

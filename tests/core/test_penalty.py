@@ -114,3 +114,10 @@ def test_a_turned_scale_that_predicts_much_better_is_said_to_be_turned():
     result = fit(texts(0.35, 0.5), family="wordfish", estimator="penalized")
     assert agreement(result) < 0.5
     assert "other axes" in result.methods
+
+
+def test_a_small_table_of_large_counts_keeps_its_map():
+    """It has 64 cells for about 50 parameters, and a deviance of 31.2 as its points run off."""
+    model = {"geometry": "squared_distance", "row_blocks": list("aaaabbbb")}
+    result = fit(tables.table("occupational_status"), estimator="penalized", starts=2, **model)
+    assert result.deviance < 1.2 * 31.2
