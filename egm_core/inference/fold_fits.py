@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ _RUN_OFF = 3.0
 # Among large counts a smaller factor is as bad. So it has also run off if the deviance between its
 # predictions and the whole fit's is so many times that between the whole fit and the counts.
 _WILD = 4.0
+_HEAVIER = (1, 4, 16, 64)  # Times the chosen penalty. The last leaves little of a map.
 # In typical counts of up to 1. A rate that is less is as good as none, however far it falls.
 _LEAST_RATE = 1e-3
 
@@ -86,7 +88,7 @@ class FoldFitter:
         return self._completed(fold, kernel, likelihood.theta(run.theta))
 
     def _jointly(self, fold: Fold, training: Problem) -> Parameters:
-        """Under the fit's own penalty. With none, under a chosen one if it has no maximum."""
+        """Under the fit's own penalty or none, and under a chosen one if it then runs off."""
         solved = training.solved(training.escapes) if training.escapes else training
         method = method_for(solved, self._monitor, self._design.options.max_iterations)
         if solved.predictor.convex:  # What the fold leaves open must not come from the whole fit.
@@ -98,8 +100,10 @@ class FoldFitter:
             return self._completed(fold, method.kernel, _minimised(method, start, penalty))
 
         if self._found.estimator.penalty:
-            return under(self._found.estimator.penalty)
-        if not solved.predictor.held:
+            penalised = under(self._found.estimator.penalty)
+            if self._design.options.penalty != "auto" or not self._is_wild(fold, penalised):
+                return penalised
+        elif not solved.predictor.held:
             plain = under(_LEAST_PENALTY * penalties.light(method.kernel))
             if not (solved.layout.ridge.any() and self._has_run_off(fold, plain)):
                 return plain
@@ -108,11 +112,23 @@ class FoldFitter:
             if not self._is_wild(fold, penalised):
                 return penalised
         light_fit = _minimised(method, start, penalties.light(method.kernel))
-        choice = penalties.chosen(method, light_fit, roughly=True)
+        choice = penalties.best_to_predict(method, light_fit)
         self._chosen_penalty = choice.penalty
-        return self._completed(
-            fold, method.kernel, _minimised(method, choice.start, choice.penalty)
-        )
+        return self._tamed(fold, method, choice)
+
+    def _tamed(self, fold: Fold, method: Method[Any], choice: penalties.Choice) -> Parameters:
+        """Under the chosen penalty, or under the first heavier one whose fit is not wild.
+
+        The choice left out one cell at a time, and a small table may have lost half of a line.
+        """
+        theta = choice.start
+        tried = []
+        for factor in _HEAVIER:
+            theta = _minimised(method, theta, factor * choice.penalty)
+            tried.append(self._completed(fold, method.kernel, theta))
+            if method.predictor.convex or not self._is_wild(fold, tried[-1]):
+                return tried[-1]
+        return min(tried, key=partial(self._wildness, fold))
 
     def _completed(self, fold: Fold, kernel: Kernel, theta: Floats) -> Parameters:
         whole = self._found.kernel.problem
@@ -136,14 +152,18 @@ class FoldFitter:
         return before, after
 
     def _is_wild(self, fold: Fold, parameters: Parameters) -> bool:
+        return not self._wildness(fold, parameters) <= _WILD
+
+    def _wildness(self, fold: Fold, parameters: Parameters) -> float:
+        """The deviance from the whole fit's predictions, over the whole fit's from the counts."""
         kernel = self._found.kernel
         likelihood = kernel.problem.likelihood
         if not kernel.problem.can_clump:
-            return False
+            return 0.0
         before, after = self._predictions(fold, parameters)
         shift = likelihood.deviances(after, likelihood.means(before)).sum()
         misfit = 2 * self._found.run.half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
-        return bool(shift > _WILD * len(before) * max(misfit, penalties.light(kernel)))
+        return float(shift / (max(len(before), 1) * max(misfit, penalties.light(kernel))))
 
 
 def _minimised(method: Method[Any], start: Floats, penalty: float) -> Floats:

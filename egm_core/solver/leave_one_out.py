@@ -40,6 +40,7 @@ _HIGHEST_LEVERAGE = 0.95
 # The curvature is this far from Fisher's information towards the Hessian. The first misses how a
 # weak axis follows the noise. The second is nearly flat where two axes vie, and a step overshoots.
 _HESSIAN_SHARE = 0.5
+_SHARE_POWER = 4  # With three cells for each parameter, 99% of a cell is left out.
 _LEAST_SHARE = 0.1  # Of a cell that is left out, even where parameters outnumber cells.
 # Of a block's diagonal. It lets a line that is set aside be inverted with the others.
 _JITTER = 1e-10
@@ -106,7 +107,7 @@ def _spared_share(problem: Problem) -> float:
     cells = problem.cells
     profiled = np.count_nonzero(cells.sizes) if problem.predictor.effects.profiled else 0
     parameters_a_cell = (problem.layout.size + profiled) / (cells.weight * cells.n_observed)
-    return float(max(1 - parameters_a_cell**2, _LEAST_SHARE))
+    return float(max(1 - parameters_a_cell**_SHARE_POWER, _LEAST_SHARE))
 
 
 def _largest_counts(cells: Cells, i: Indices, j: Indices) -> Floats:

@@ -34,7 +34,7 @@ _SMOOTHING = 0.03  # Of a distance's kink. Sharper ones take many steps, and pre
 _SAME_MAP = 0.97
 _NOTHING_LEFT = 0.02  # A map that has shrunk to this share has no axes to turn.
 # To keep the map, a lighter penalty may give up this share of what the map gains in prediction.
-_AFFORDABLE_SHARE = 0.5
+_AFFORDABLE_SHARE = 1 / 3
 _MOST_UPDATES = 4  # Of empirical Bayes. Each takes a fit, and leaves a fraction of the error.
 _SETTLED = 1.3  # A penalty matters only to about this factor.
 
@@ -62,15 +62,26 @@ def light(kernel: Kernel) -> float:
     return min(1.0, kernel.unit)
 
 
-def chosen(method: Method[Any], light_fit: Floats, *, roughly: bool = False) -> Choice:
+def chosen(method: Method[Any], light_fit: Floats) -> Choice:
     """`light_fit` is the optimum under the light penalty."""
     predictor = method.predictor
     if predictor.convex or not predictor.map.present:
         return _by_evidence(method, light_fit)
     if leave_one_out.is_affordable(method.kernel):
-        path = _whole_path(method, light_fit, _ROUGH_STEP if roughly else _STEP)
-        return _by_prediction(method.kernel, path)
+        return _by_prediction(method.kernel, _whole_path(method, light_fit, _STEP))
     return _with_the_map_kept(method, _by_evidence(method, light_fit), light_fit)
+
+
+def best_to_predict(method: Method[Any], light_fit: Floats) -> Choice:
+    """Roughly, for a fit whose map nobody will see."""
+    predictor = method.predictor
+    if predictor.convex or not (
+        predictor.map.present and leave_one_out.is_affordable(method.kernel)
+    ):
+        return _by_evidence(method, light_fit)
+    path = _whole_path(method, light_fit, _ROUGH_STEP)
+    step = max(path.curve().best, 0)
+    return Choice(_rounded(path.penalty(step)), _BY_PREDICTION, path.fits[math.ceil(step)])
 
 
 def _fitted(method: Method[Any], start: Floats, penalty: float) -> Floats:

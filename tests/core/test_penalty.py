@@ -99,7 +99,7 @@ def agreement(result):
 
 
 @pytest.mark.parametrize(
-    ("counts", "large"), [(texts(0.45, 0.66), False), (texts(0.35, 0.54), True)]
+    ("counts", "large"), [(texts(0.45, 0.65), False), (texts(0.35, 0.54), True)]
 )
 def test_a_penalty_that_would_turn_the_scale_is_lowered(counts, large, monkeypatch):
     if large:
