@@ -17,6 +17,7 @@ from egm_core.families._split import Split
 from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family, with_notes
 from egm_core.fitted.translation import Translation
+from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
@@ -157,9 +158,16 @@ class Rasch(Unlisted, Family):
             used = _to_fit(answers, test.pattern, test.anchors, test.method)[0]
             return self._of(replace(test, answers=answers, used=used, split=None))
 
+        def with_every_person() -> Task:
+            used, method = _to_fit(test.answers, test.pattern, test.anchors, "marginal")
+            return replace(test, used=used, method=method).task()
+
+        task = test.task()
+        if test.method != "marginal":
+            task = replace(task, with_every_row=with_every_person)
         return Translation(
             self,
-            test.task(),
+            task,
             test.interpret,
             again,
             test.place,

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from egm_core import Choices, EgmError, Options, Restored, Table, compare, fit, fitted_cells
-from egm_core.solver import penalties
+from egm_core.solver import leave_one_out
 from tests import tables
 from tests.tables import GEOMETRIES, codes, fitted, simulate
 
@@ -118,14 +118,14 @@ def test_a_comparison_tells_the_two_distributions_apart():
 @pytest.mark.parametrize("dear", [False, True])
 def test_a_default_map_of_sparse_counts_predicts_hidden_cells(dear, monkeypatch):
     if dear:
-        monkeypatch.setattr(penalties, "_WORK_ALLOWED", 0)
+        monkeypatch.setattr(leave_one_out, "_MOST_SLOPES", 0)
     counts = tables.counts("dune")
     hidden = np.random.default_rng(0).random(counts.shape) < 0.1
     mapped, plain = (fit(np.where(hidden, np.nan, counts), dimensions=p) for p in (2, 0))
     known = hidden & ~np.isnan(fitted(mapped))
     with_map, without = (tables.deviance(counts[known], fitted(r)[known]) for r in (mapped, plain))
     assert with_map < 0.85 * without
-    assert ("empirical Bayes" if dear else "held-out cells") in mapped.methods
+    assert ("empirical Bayes" if dear else "leave-one-out") in mapped.methods
 
 
 def test_the_size_of_the_counts_does_not_cost_the_map(either_method):

@@ -152,9 +152,9 @@ def test_the_skew_plane_and_the_penaltys_path():
     [plane] = panels(circle := fitted("hauser79"), "skew")
     assert_allclose(plane.collections[1].get_offsets(), circle.skew.coordinates)
     [panel] = panels(penalised := fitted("dune"), "penalty")
-    penalties, losses = panel.lines[0].get_data()
+    penalties = panel.lines[0].get_xdata()
     assert len(penalties) > 2
-    assert penalties[np.argmin(losses)] == penalised.penalty
+    assert panel.lines[1].get_xdata() == [penalised.penalty]
 
 
 @pytest.mark.parametrize("name", ["friend", "author"])

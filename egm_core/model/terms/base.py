@@ -80,7 +80,6 @@ class Term(ABC):
     is_product: ClassVar[bool] = False
     # Like the map, it has a ridge that holds it when it would run off.
     is_shrunk: ClassVar[bool] = False
-    places_rows: ClassVar[bool] = False  # A row needs no count of its own to get its slots.
     kinked: ClassVar[bool] = False  # It has a corner, which `smoothing` rounds off.
 
     @property

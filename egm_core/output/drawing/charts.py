@@ -51,13 +51,13 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
     result, path = fit.result, fit.result.penalty_path
     assert path
     caption = (
-        "A stronger penalty draws the points towards the origin. They were tried from the "
-        "strongest down, and the one that best predicted the data held out from it was chosen."
+        "A stronger penalty draws the points towards the origin. Of those that predict "
+        "held-out data about as well as the best, the one nearest to a light penalty was chosen."
     )
     [panel] = paper.panels((7, 3.6), captions.title(result), caption)
     panel.plot(path.penalties, path.held_out_deviances, color=ROWS, marker="o", markersize=4)
-    best = int(np.argmin(path.held_out_deviances))
-    chosen = path.penalties[best], path.held_out_deviances[best]
+    logs = np.log(path.penalties[::-1])
+    chosen = result.penalty, np.interp(np.log(result.penalty), logs, path.held_out_deviances[::-1])
     panel.plot(*chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {chosen[0]:.3g}")
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
     panel.set_xticks(path.penalties, [f"{own:.3g}" for own in path.penalties])
