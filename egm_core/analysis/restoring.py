@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -62,7 +63,9 @@ class Restored(Fit):
 
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
         self.result, translation = result, result.model.as_fitted().translate(table)
-        design, view = prepare(translation.task, result.options), translation.view
+        view = translation.view
+        task = replace(translation.task, kept_covariates=_estimated_covariates(result))
+        design = prepare(task, result.options)
         design = design.under(design.problem.likelihood.reported(result.dispersion))
         for side, own in zip(view.lines(design), (result.rows, result.columns), strict=True):
             if differing := sorted({*side.labels} ^ {*own.labels}):
@@ -84,6 +87,15 @@ class Restored(Fit):
         if not view.has_map:  # The result leaves out the effects of the rows that were made up.
             self.parameters = self.at(self.theta).parameters
             del self.estimates
+
+
+def _estimated_covariates(result: Result) -> frozenset[str]:
+    named: list[tuple[str, object]] = []
+    if result.coefficients:
+        named += zip(result.coefficients.names, result.coefficients.values, strict=True)
+    for weights in filter(None, [result.rows.weights, result.columns.weights]):
+        named += zip(weights.names, weights.slopes, strict=True)
+    return frozenset(name for name, estimate in named if estimate is not None)
 
 
 def _another_table(cause: str) -> InvalidTableError:

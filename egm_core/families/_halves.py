@@ -4,16 +4,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, ratio, sums
 from egm_core.data import Table
-from egm_core.fitted.fit import Fit
 from egm_core.model.task import Halves
-from egm_core.schema.base import Note
-
-_LEAST_SPREAD = 0.05  # A season of nothing but ties does not fix the abilities exactly.
-_LENIENT = Note(
-    code="half_ties",
-    message="Ties count as half a win each, and vary less than wins and losses do. So the deviance "
-    "is too small and its p-value too large. For a test of fit, set ties to 'davidson'.",
-)
 
 
 def of_meetings(table: Table, outcomes: Floats) -> Halves:
@@ -32,15 +23,3 @@ def of_pairs(table: Table, pairs: Table) -> Halves:
     keys = pairs.column_index[::2] * n + pairs.column_index[1::2]
     rows = keys.searchsorted(np.minimum(first, second) * n + np.maximum(first, second))
     return Halves(*(sums(rows, own, size) for own in of_meetings(table, outcomes)))
-
-
-def spread(evenness: float, games: Floats, fit: Fit) -> float:
-    if not evenness:
-        return 1.0
-    parts = ((np.exp(part.logs), games[part.i]) for part in fit.observed())
-    variance = sum(wins @ (1 - wins / played) for wins, played in parts) / 2
-    return float(max(1 - evenness / variance, _LEAST_SPREAD))
-
-
-def notes(evenness: float) -> list[Note]:
-    return [_LENIENT] * bool(evenness)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -102,7 +101,7 @@ class BradleyTerry(Family):
             if isinstance(table, Rankings):  # Only now, for what runs off is a matter of choices.
                 details.wins = table.first_places.tolist()
                 details.contests = table.appearances.tolist()
-            return details, notes + _halves.notes(table.evenness)
+            return details, notes
 
         def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
             return {"win": (win := view.predicted(fit, i, j)), "draw": 0 * win, "loss": 1 - win}
@@ -119,8 +118,7 @@ class BradleyTerry(Family):
             singly=table.form == "choices" or bool(table.meetings),
         )
         view = _pairs.SetView() if table.form == "choices" else _pairs.PairView()
-        spread = partial(_halves.spread, table.evenness, games)
-        return Translation(self, task, interpret, of_cells=of_cells, spread=spread, view=view)
+        return Translation(self, task, interpret, of_cells=of_cells, view=view)
 
     def _by_meeting(self, table: Table) -> Translation:
         davidson, square = self.ties == "davidson", self.square(table)
@@ -145,7 +143,6 @@ class BradleyTerry(Family):
             message = "Every contest is a tie, so Davidson's model has nothing to fit."
             raise InvalidModelError(f"{message} Leave ties out.", ("model", "ties"))
         view = MeetingView(square, meetings, order=self.order_effect, davidson=davidson)
-        evenness = table.evenness * (not davidson)
         games, both = outcomes.sum(axis=1), np.append(first, second)
         wins = sums(both, (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel(), n)
         contests = sums(both, np.tile(games, 2), n)
@@ -165,15 +162,13 @@ class BradleyTerry(Family):
                     f"and gets no estimate: {quoted(view.redundant, 20)}."
                 )
                 notes.append(Note(code="redundant_covariate", message=message))
-            return details, notes + _halves.notes(evenness)
+            return details, notes
 
         def of_cells(fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
             return dict(zip(("win", "draw", "loss"), view.chances(fit, i, j).T, strict=True))
 
-        spread = partial(_halves.spread, evenness, games)
-        more: Any = {"estimated": estimated, "of_cells": of_cells, "spread": spread, "view": view}
         task = replace(view.task, halves=None if davidson else _halves.of_meetings(table, outcomes))
-        return Translation(self, task, interpret, **more)
+        return Translation(self, task, interpret, estimated=estimated, of_cells=of_cells, view=view)
 
 
 def _meetings_in(pairs: Table) -> Meetings:

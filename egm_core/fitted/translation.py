@@ -132,9 +132,6 @@ class Translation(NamedTuple):
     # Details for pairs of the result's rows and columns, all of which have estimates.
     of_cells: Callable[["Fit", Indices, Indices], dict[str, Floats]] = lambda *_: {}
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
-    spread: Callable[["Fit"], float] = lambda _: (
-        1.0
-    )  # The counts' known variance, over the model's.
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()

@@ -169,7 +169,9 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
             by_block = np.argsort(ordering.numbers[kept], kind="stable")
             kept, keys[k] = kept[by_block], keys[k][by_block]
         own, partition, known = covariates[k], partitions[k], fixed[k].only(kept)
-        basis, independent = restrictions.basis_for(own.values[kept]) if own else (None, None)
+        basis = independent = None
+        if own:
+            basis, independent = restrictions.basis_for(own.values[kept], task.keeps(own.names))
         has_point = (either if model.tied_coordinates else present)[k][kept]
         if strata and strata.layering.association != "separate":
             has_point = sums(strata.owners[k], has_point, strata.shape[k])[strata.owners[k]] > 0

@@ -31,11 +31,12 @@ def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
     return ratio(values - means, lengths), means, lengths
 
 
-def basis_for(values: Floats) -> tuple[Floats, Mask]:
+def basis_for(values: Floats, kept: Mask) -> tuple[Floats, Mask]:
     """An orthonormal basis of the constant and the covariates, and which of them add to it."""
     standard, _, lengths = standardised(values)
     rounding = ratio(rounding_of(values) * len(values) ** 0.5, lengths)
-    return independent_of(standard, np.full((len(values), 1), len(values) ** -0.5), rounding)
+    constant = np.full((len(values), 1), len(values) ** -0.5)
+    return independent_of(standard, constant, rounding, kept)
 
 
 def rounding_of(values: Floats) -> Floats:
@@ -73,10 +74,13 @@ def _are_multiples(sizes: Floats, steps: Floats | float) -> bool:
     return bool(np.allclose(multiples, np.rint(multiples), rtol=_EXACT, atol=0))
 
 
-def independent_of(columns: Floats, basis: Floats, rounding: Floats) -> tuple[Floats, Mask]:
+def independent_of(
+    columns: Floats, basis: Floats, rounding: Floats, kept: Mask
+) -> tuple[Floats, Mask]:
     """Extend an orthonormal basis by each column that adds more to it than rounding could.
 
-    No column is longer than about 1. `rounding` has the length of each one's rounding error.
+    No column is longer than about 1. `rounding` has the length of each one's rounding error. The
+    `kept` count whatever their rounding, as long as they add anything.
     """
     used = np.zeros(columns.shape[1], dtype=bool)
     errors = np.diag(rounding)
@@ -89,7 +93,8 @@ def independent_of(columns: Floats, basis: Floats, rounding: Floats) -> tuple[Fl
             column = column - basis @ shares
             error = error - basis_errors @ shares
         length = np.linalg.norm(column)
-        if length > max(_UNSEEN_ROUNDING, float(np.linalg.norm(error))):
+        least = DEPENDENT if kept[k] else max(_UNSEEN_ROUNDING, float(np.linalg.norm(error)))
+        if length > least:
             basis = np.column_stack([basis, column / length])
             basis_errors = np.column_stack([basis_errors, error / length])
             used[k] = True

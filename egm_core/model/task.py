@@ -1,12 +1,12 @@
 """What a family asks of the one model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table
 from egm_core.model.layers import Layering
 from egm_core.model.likelihoods import Likelihood, Poisson
@@ -68,6 +68,8 @@ class Task:
     symmetric: bool = False  # Each observation stands on both sides of the diagonal.
     # A column with no count is an extreme of the scale, and is not to be set aside.
     keeps_empty_columns: bool = False
+    # Those that have estimates in a stored result, which must be restored as it was fitted.
+    kept_covariates: frozenset[str] = frozenset()
     # Counts outside the table that the model fits exactly. They belong to N.
     exact: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -75,6 +77,9 @@ class Task:
     def of_trials(self) -> bool:
         """Whether its counts are outcomes of trials, whose number in each row is given."""
         return self.samplings[0] == "rows"
+
+    def keeps(self, covariates: Sequence[str]) -> Mask:
+        return np.array([name in self.kept_covariates for name in covariates], dtype=bool)
 
     def ties_in(self, rows: Indices) -> Floats:
         return self.halves.ties[rows] if self.halves else np.zeros(len(rows))

@@ -81,7 +81,7 @@ class PenaltyPath(Report):
 
     penalties: list[float]
     held_out_deviances: list[float]
-    """Over the folds that were fitted, so they compare only with each other."""
+    """By approximate leave-one-out. They compare only with each other."""
 
 
 class Overdispersion(Report):

@@ -115,7 +115,7 @@ class CellTerm(Term):
     def source(task: Task) -> CellData | None: ...
 
     @classmethod
-    def suited(cls, data: CellValues, cells: Cells, effects: Effects) -> Self:
+    def suited(cls, data: CellValues, task: Task, cells: Cells, effects: Effects) -> Self:
         """The term for these cells, all of which have data."""
         return cls(data)
 
@@ -134,7 +134,7 @@ class CellTerm(Term):
                     + ("." if task.table.form == "matrix" else ", as absent: 'missing' does."),
                     cls.place,
                 )
-        return cls.suited(data, cells, effects)
+        return cls.suited(data, task, cells, effects)
 
     def has_data(self, pairs: Pairs) -> Mask:
         return self.data.known(pairs)

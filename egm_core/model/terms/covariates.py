@@ -46,7 +46,7 @@ class CellCovariates(CellTerm):
         return task.table.cell_covariates
 
     @classmethod
-    def suited(cls, data: CellValues, cells: Cells, effects: Effects) -> Self:
+    def suited(cls, data: CellValues, task: Task, cells: Cells, effects: Effects) -> Self:
         every = slice(0, cells.shape[0])
         places, zero = cells.observed_places(every), cells.observed_counts(every) == 0
         values = data.at(Listed(*places))[:, 0].T
@@ -56,7 +56,9 @@ class CellCovariates(CellTerm):
         standard = (values - means) / spreads
         left = effects.unexplained(cells, places, standard)
         rounding = rounding_of(values) / spreads
-        used = np.flatnonzero(independent_of(left / len(left) ** 0.5, left[:, :0], rounding)[1])
+        kept = task.keeps(data.names)
+        adding = independent_of(left / len(left) ** 0.5, left[:, :0], rounding, kept)[1]
+        used = np.flatnonzero(adding)
         separating, gains = np.zeros(len(used), dtype=bool), np.zeros(len(zero))
         if zero.any() and len(used):
             left = effects.unexplained(cells, places, standard[:, used], ~zero)
