@@ -15,6 +15,7 @@ from egm_core.model.problem import Problem
 from egm_core.schema.uncertainty import Noise
 
 FEWEST_DF = 30  # With fewer, noise cannot be told from misfit.
+_MOST_GRAINS = 1e17  # In a table. NumPy draws no count past 2^63.
 _FINEST_GRAIN = 1e-3  # Of the typical dispersion. Amounts are simulated as multiples of a grain.
 
 
@@ -64,11 +65,19 @@ class Simulator(NamedTuple):
             drawn = likelihood.simulate(means, counts, fixed, random)
             # Ties lie between a win and a loss, and so nearer to the mean.
             return drawn if noise.factor == 1 else means + (drawn - means) * noise.factor**0.5
-        grain = max(noise.linear, _FINEST_GRAIN * noise.factor) if noise.of_amounts else 1.0
-        grain = min(grain, max(noise.factor, noise.linear))
+        grain = self._grain(means)
         # What counting in grains leaves of the variance goes to the rates, as a gamma's.
         scales = noise.linear + noise.quadratic * means - grain
         varying = scales > 0
         rates = means.copy()
         rates[varying] = random.gamma(means[varying] / scales[varying], scales[varying])
         return grain * Poisson().simulate(rates / grain, counts / grain, fixed, random)
+
+    def _grain(self, means: Floats) -> float:
+        """What a drawn count is a multiple of. Counting in grains gives it this dispersion."""
+        noise = self.noise
+        if noise.of_amounts:
+            grain = max(noise.linear, _FINEST_GRAIN * noise.factor)
+        else:
+            grain = min(max(noise.linear, noise.factor), 1)
+        return max(grain, float(means.sum()) / _MOST_GRAINS)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from scipy.special import betaln
+from scipy.special import betaln, expit
 
 from egm_core.arrays import Floats, Indices
 from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Likelihood, Response
@@ -52,7 +52,7 @@ class NegativeBinomial(Likelihood):
         return means * (1 + means / self.theta)
 
     def information(self, logs: Floats) -> Floats:
-        return self.theta / (1 + self.theta * np.exp(-logs))
+        return np.asarray(self.theta * expit(logs - np.log(self.theta)))
 
     def saturated(self, counts: Floats) -> float:
         n, theta = counts[counts > 0], self.theta
