@@ -1,52 +1,37 @@
-"""What the search asks of a way of minimising: make a start, find its basin, finish and judge it.
+"""What the search asks of a way of minimising: make a start, find its basin, and finish it.
 
-A vanishing gradient does not show a finite optimum, because it vanishes along an escape too.
-What does is how the map answers as the penalty falls: it settles, or it keeps growing.
+The way down the rungs of a falling penalty is here, and what they show is in `verdict.py`.
 """
 
-import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel, Stage
-from egm_core.kernels.departures import largest_departure
 from egm_core.model.points import Points
 from egm_core.runtime.journal import Entry
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.progress import Status
 from egm_core.solver.runs import Effort, Run
+from egm_core.solver.verdict import RUNG, Descent, Prospects, Rigour, Rung
 
 _K = TypeVar("_K", bound=Kernel)
 
-# A point this far out, that has doubled its distance and is still moving, counts as escaping.
-# Rates across such a map differ by a factor of e^50 or more.
-HORIZON = 50.0
-# Where escapes are alike, a point this far out that goes on growing by this share a rung is one.
-# The ends of a long gradient are as far out, and stay there.
-FAR_OUT, RUNNING = 8, 0.1
-# A table with less than this share of its cells filled, and this correlation, is a band.
-_FILLED, _LONG_GRADIENT = 0.8, 0.85
-RUNG = 10  # The penalty falls by this factor at a time.
-NEAR_CENTRE = 0.1  # Growth is relative to a point's distance plus this, or noise would pass for it.
-_LOWEST_PENALTY = 1e-9  # In the kernel's unit. A distant finite optimum has settled by then.
-_SMALL_COUNTS = 100  # The unit is at most this many of the smallest count.
-_ABOVE_NOISE = 10  # A penalty nearer than this to the rounding error moves nothing.
-# An escape is spent when a rung gains less than this share of the deviance, or this much.
-_SPENT_SHARE, _SPENT_GAIN = 1e-3, 5e-5
 _NEW_AXIS = 0.01  # The noise on an axis that an earlier fit lacked. An empty one is a saddle.
 
-# Squeezing in: the extra axis's first size, the kinks' smoothing, the effort while the axis is
-# free, and the penalties that flatten it with the effort at each. All are rough: they only
-# choose a basin.
-_LIFT, _SMOOTHING, _LIFTED = 0.3, 0.1, Effort(1e-3, 15, gliding=True)
-_SQUEEZES, _SQUEEZED = (0.1, 0.5, 3, 20), Effort(1e-3, 4, gliding=True)
+# Squeezing in. All of it is rough, since it only chooses a basin.
+_LIFT = 0.3  # The extra axis's first size: that of a small random map.
+_SMOOTHING = 0.1  # Round enough that points slide past each other.
+_LIFTED = Effort(1e-3, 15, gliding=True)  # While the extra axis is free.
+_SQUEEZES = (0.1, 0.5, 3, 20)  # The penalties that flatten it, in the kernel's firmness.
+_SQUEEZED = Effort(1e-3, 4, gliding=True)  # At each of those.
 
 
 class Method(ABC, Generic[_K]):
+    """A minimiser, with the kernel that it works on."""
+
     same_basin: float  # The relative difference in objective below which two starts agree.
     fewest_starts: int
     # Roughly: to reach an optimum, and then to tell whether it is a finite one.
@@ -55,31 +40,35 @@ class Method(ABC, Generic[_K]):
     basins_are_dear: bool  # Then finding one is most of the work, and it is worth reusing.
 
     def __init__(self, kernel: _K, monitor: Monitor, max_iterations: int) -> None:
-        self.kernel, self.monitor, self.max_iterations = kernel, monitor, max_iterations
-        self.predictor, self.layout = kernel.predictor, kernel.layout
-        unit = min(kernel.firmness, _SMALL_COUNTS * kernel.cells.least_count)
-        lowest = max(_LOWEST_PENALTY * unit, _ABOVE_NOISE * kernel.noise)
-        self.lowest_penalty = lowest / self.predictor.map.stride**2
+        self.kernel = kernel
+        self.monitor = monitor
+        self.max_iterations = max_iterations
+        self.predictor = kernel.predictor
+        self.layout = kernel.layout
+        self.prospects = Prospects(kernel)
+
+    @property
+    @abstractmethod
+    def exploring_penalty(self) -> float:
+        """Basins are found under this, so that every start comes to rest. It is the first rung."""
+
+    @property
+    @abstractmethod
+    def rigour(self) -> Rigour: ...
 
     @property
     def one_start_will_do(self) -> bool:
         """Whether the table itself shows that the spectral start leads to the best optimum."""
         return False
 
-    @cached_property
-    def escapes_alike(self) -> bool:
-        """Whether a round of starts that all run off shows that any others would too."""
-        own = self.predictor
-        return own.map.one_basin and not (own.shrunk or own.effects.layers or self.is_a_band)
+    @property
+    def is_rugged(self) -> bool:
+        """Whether most points have several basins, as under an untied distance."""
+        return self.predictor.kinked and not self.predictor.tied
 
-    @cached_property
-    def is_a_band(self) -> bool:
-        """As along a long gradient. Its finite maxima are far out, and it has many orderings."""
-        cells = self.kernel.cells
-        sparse = len(cells.counts) < _FILLED * cells.n_observed
-        if not (sparse and self.predictor.map.present and self.kernel.problem.can_clump):
-            return False
-        return largest_departure(cells, as_correlation=True) > _LONG_GRADIENT
+    @property
+    def escapes_alike(self) -> bool:
+        return self.prospects.escapes_alike
 
     # Starting values.
 
@@ -112,19 +101,14 @@ class Method(ABC, Generic[_K]):
     # The way down.
 
     @abstractmethod
-    def explore(
-        self,
-        eased: list[Run],
-        direct: list[Run],
-        penalty: float,
-        random: np.random.Generator,
-        *,
-        wary: bool,
+    def approach(
+        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
-        """Bring starts to rest in their basins. The `eased` go by way of more dimensions.
+        """Take starts towards their basins. The `eased` go by way of more dimensions."""
 
-        If `wary`, it may mark some as `far_out`, and take only the lowest of those further.
-        """
+    @abstractmethod
+    def settle(self, runs: list[Run], penalty: float) -> None:
+        """Bring to rest those that the approach left moving."""
 
     def floors(self, runs: list[Run], penalty: float) -> list[float]:
         """Below these, the runs' finite optima at this penalty are not to be expected."""
@@ -140,6 +124,61 @@ class Method(ABC, Generic[_K]):
 
         With `follow_escapes`, an escape is followed past the horizon until it stops paying.
         """
+
+    def _descend(self, runs: list[Run], to_beat: float, *, follow_escapes: bool) -> None:
+        """Lower the penalty a rung at a time, until each run has its verdict or is of no use."""
+        penalty = self.exploring_penalty
+        descents = {
+            run: Descent(
+                self.kernel,
+                self._rung(run, penalty),
+                self.rigour,
+                follow=follow_escapes,
+                suspect=self.prospects.is_far_out(run.theta),
+            )
+            for run in runs
+        }
+        while runs:
+            penalty /= RUNG
+            self._solve_rung(runs, penalty, roughly=all(descents[run].is_running for run in runs))
+            settled = []
+            undecided = []
+            for run in runs:
+                descent = descents[run]
+                descent.add(self._rung(run, penalty))
+                if descent.escapes:
+                    run.status = Status.UNBOUNDED
+                elif self.stopped(run):
+                    run.status = Status.ITERATION_LIMIT
+                elif descent.has_settled:
+                    settled.append(run)
+                else:
+                    undecided.append(run)
+            self._drop_penalty(settled, penalty)
+            for run in settled:
+                descents[run].add(self._rung(run, 0.0))
+                run.status = Status.UNBOUNDED if descents[run].escapes else self.ending(run)
+            floors = self._floors_below(
+                {run: descents[run] for run in undecided}, penalty, follow_escapes=follow_escapes
+            )
+            runs = [run for run, floor in zip(undecided, floors, strict=True) if floor < to_beat]
+
+    def _rung(self, run: Run, penalty: float) -> Rung:
+        """Describe where a run stands."""
+        return Rung(penalty, run.half_deviance, self.kernel.radii(run.theta), run.converged)
+
+    @abstractmethod
+    def _solve_rung(self, runs: list[Run], penalty: float, *, roughly: bool) -> None: ...
+
+    @abstractmethod
+    def _drop_penalty(self, runs: list[Run], penalty: float) -> None:
+        """Converge with no penalty, from the rung that has this one."""
+
+    def _floors_below(
+        self, descents: dict[Run, Descent], penalty: float, *, follow_escapes: bool
+    ) -> list[float]:
+        """Half deviances that the rungs below this penalty are not expected to pass."""
+        return [-np.inf] * len(descents)
 
     @abstractmethod
     def rewind(self, run: Run, penalty: float) -> None:
@@ -171,7 +210,8 @@ class Method(ABC, Generic[_K]):
         if journal.is_kept:
             saved = [run.saved(stage, count) for run, count in zip(runs, before, strict=True)]
             thetas = np.array([vector for _, vectors in saved for vector in vectors])
-            journal.record(Entry(call, [own[0] for own in saved], self.monitor.counters, thetas))
+            states = [state for state, _ in saved]
+            journal.record(Entry(call, states, self.monitor.counters, thetas))
 
     def squeeze_in(
         self, runs: list[Run], kernel: _K, penalty: float, random: np.random.Generator
@@ -188,7 +228,8 @@ class Method(ABC, Generic[_K]):
         thetas += (
             random.normal(0, _LIFT, thetas.shape) * wide.layout.spread * (wide.layout.last_axis > 0)
         )
-        lifted, turned = [Run(self.matched(theta, wide)) for theta in thetas], False
+        lifted = [Run(self.matched(theta, wide)) for theta in thetas]
+        turned = False
 
         def turn() -> bool:
             for run in lifted:  # The weakest axis comes last.
@@ -207,13 +248,6 @@ class Method(ABC, Generic[_K]):
             flat = self.with_effects(_carried(wide, kernel, lifted), kernel)
             for run, theta in zip(runs, flat, strict=True):
                 run.theta = theta
-
-    def is_spent(self, run: Run, gain: float) -> bool:
-        """Whether a rung gained too little to follow an escape further."""
-        return gain < max(_SPENT_SHARE * run.half_deviance, _SPENT_GAIN * min(1, self.kernel.unit))
-
-    def is_last(self, penalty: float) -> bool:
-        return penalty < math.sqrt(RUNG) * self.lowest_penalty
 
     def stopped(self, run: Run) -> bool:
         return run.iterations >= self.max_iterations

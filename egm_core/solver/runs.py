@@ -41,7 +41,6 @@ class Run:
     theta: Floats
     goal: float | None = None  # The penalty that it is for. None if it only prepares another run.
     resumed: bool = False  # It begins at an earlier optimum, and needs no help to find a basin.
-    far_out: bool = False  # It seemed to be running off before it came to rest.
     damping: float = FIRST_DAMPING
     half_deviance: float = math.inf
     objective: float = math.inf  # In the latest stage.
@@ -64,12 +63,12 @@ class Run:
     def reach(self, theta: Floats, half_deviance: float, objective: float, stage: Stage) -> None:
         self.theta, self.half_deviance, self.objective = theta, half_deviance, objective
         if self.goal is not None:
-            own = half_deviance
+            at_goal = half_deviance
             if self.goal:
-                own += (objective - half_deviance) * self.goal / stage.penalty
+                at_goal += (objective - half_deviance) * self.goal / stage.penalty
             best = self.best.get(stage.smoothing)
-            if own < (best.objective if best else math.inf):
-                self.best[stage.smoothing] = Mark(own, half_deviance, theta)
+            if at_goal < (best.objective if best else math.inf):
+                self.best[stage.smoothing] = Mark(at_goal, half_deviance, theta)
 
     def saved(self, stage: Stage, iterations: int) -> tuple[list[Any], list[Floats]]:
         """What one stage has changed since it had so many iterations, for a journal."""

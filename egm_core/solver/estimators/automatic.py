@@ -31,7 +31,7 @@ class Automatic(Joint):
         if method.basins_are_dear and not plain.best(bounded=True):
             return penalised.at_its_best(attempt, origin)  # Its basin is the light penalty's.
         # An escape that was not judged may be lower, and then so is the light fit beside it.
-        attempt.firsts = [origin, min(plain.basins, key=lambda basin: basin.objective).theta]
+        attempt.firsts = [origin, plain.basins.ranked[0].theta]
         attempt.firsts = attempt.firsts[: 1 + (attempt.firsts[1] is not origin)]
         starts = 1 if method.basins_are_dear or plainly else _LIGHT_STARTS
         light = attempt.search(penalised.light(attempt, starts)).best()

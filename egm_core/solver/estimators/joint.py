@@ -29,18 +29,19 @@ class Attempt:
     """The searches of one problem so far. If time runs out, the answer is among them."""
 
     def __init__(self, method: Method[Any], earlier: Sequence[Earlier]) -> None:
-        self.method, self.earlier = method, earlier
-        self.firsts: Sequence[Floats] = [method.resumed(own.points) for own in earlier]
+        self.method = method
+        self.earlier = earlier
+        self.firsts: Sequence[Floats] = [method.resumed(fit.points) for fit in earlier]
         self._made: list[tuple[Estimator, Search]] = []
 
     def search(
         self, estimator: Estimator, *, follow_escapes: bool = True, most_starts: int | None = None
     ) -> Search:
-        options, penalty = estimator.options, estimator.penalty
+        """Run one, with the estimator's penalty and options, from `firsts` among others."""
         search = Search(
             self.method,
-            penalty,
-            options,
+            estimator.penalty,
+            estimator.options,
             self.firsts,
             follow_escapes=follow_escapes,
             most_starts=most_starts,
@@ -50,7 +51,7 @@ class Attempt:
 
     def estimate(self, search: Search, run: Run | None = None) -> Estimate:
         """That search's best run, unless another of its runs is named."""
-        estimator = next(estimator for estimator, own in self._made if own is search)
+        estimator = next(estimator for estimator, made in self._made if made is search)
         run = run or search.best()
         assert run
         assert run.status
@@ -60,7 +61,7 @@ class Attempt:
                 iterations=start.iterations,
                 status=basin.run.status or "abandoned",
             )
-            for start, basin in search.starts
+            for start, basin in search.basins.starts
         ]
         return Estimate(estimator, search.kernel, run, run.status, starts, self._escape())
 

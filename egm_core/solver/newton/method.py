@@ -1,5 +1,6 @@
 """Take small tables' starts from the eased problem that found their basin to the real one."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -10,48 +11,51 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
-from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, RUNNING, Method
+from egm_core.solver import verdict
+from egm_core.solver.method import Method
 from egm_core.solver.newton import first_guess, gliding, relocation, sharing
 from egm_core.solver.runs import Effort, Run
+from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
-# Basins are found under this penalty, in the kernel's firmness, so that every start comes to rest.
-_EXPLORING_PENALTY = 1e-3
+# Penalties, in the kernel's firmness.
+_EXPLORING_PENALTY = 1e-3  # It holds an escape, and hardly moves an ordinary optimum.
 _EASED_PENALTY = 0.01  # An extra axis needs a firmer hold.
-# Kinks are first so round that points slide past each other, and then sharpened in steps.
-_ROUND_SMOOTHING, _EXPLORING_SMOOTHING = 0.06, 0.01
-_SMOOTHINGS = (1e-3, 1e-4, 1e-5, FINAL_SMOOTHING)
+
+# The smoothing of a distance's kinks.
+_ROUND_SMOOTHING = 0.06  # So round that points slide past each other.
+_EXPLORING_SMOOTHING = 0.01  # Sharp enough to tell the basins apart.
+_SMOOTHINGS = (1e-3, 1e-4, 1e-5, FINAL_SMOOTHING)  # Newton can follow a tenfold sharpening.
 _FADING_SMOOTHING = 0.03  # Times the root of the penalty. Smoothing itself pushes points apart.
 
-_SAME_BASIN = 3e-6
-_WHILE_ROUND, _INTO_A_BASIN = Effort(1e-4, 40, gliding=True), Effort(_SAME_BASIN, 80)
-# Most finite optima are reached in the first leg. A start that is still moving then, with a point
-# at this distance, is likely to be leaving.
-_FIRST_LEG, _SECOND_LEG, _LEAVING = Effort(_SAME_BASIN, 14), Effort(_SAME_BASIN, 66, 0), 4
-_FAR_OUT = 1.5 * FAR_OUT, FAR_OUT  # By whether escapes are alike.
+# Finding a basin.
+_SAME_BASIN = 3e-6  # Of the objective. Distinct basins are seldom closer.
+_WHILE_ROUND = Effort(1e-4, 40, gliding=True)
+_TOWARDS_A_BASIN = Effort(1e-4, 16, gliding=True)
+_DEAR_START = 100  # Without kinks, gliding first pays only where a start's step is this much work.
+_FIRST_LEG = Effort(_SAME_BASIN, 14)  # Most finite optima are reached within it.
+_SECOND_LEG = Effort(_SAME_BASIN, 66, straight_steps=0)
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
-_ON_A_RUNG, _SHARPENING = Effort(1e-7, 60, 1), Effort(1e-10, 40, 40)
+_GLIDING_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
+
+# Finishing a run.
+_ON_A_RUNG = Effort(1e-7, 60, straight_steps=1)
+_ROUGH_RUNG_STEPS = 20  # Enough to see whether a map is still running.
+_RUNG_ERROR = 1e-4  # A rung is solved once its error is this small beside what the penalty moves.
+_SHARPENING = Effort(1e-10, 40, straight_steps=40)
 _RELEASES = Effort(1e-8, 8), Effort(1e-13, 3)  # Near an optimum, Newton needs no more steps.
 _EXACT = Effort(1e-11, limits.MAX_ITERATIONS)
-_GLIDING_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
-# Without kinks Newton needs few steps, and gliding first pays only where a start's step costs this.
-_TOWARDS_A_BASIN, _DEAR_START = Effort(1e-4, 16, gliding=True), 100
-_RUNG_ERROR = (
-    1e-4  # A rung is solved only if its error is this small beside what the penalty moves.
-)
 
-_SETTLED_GROWTH = 0.01  # On the tables tried, escapes grew by 15% a rung or more.
-_VANISHING = 3  # A curvature that falls by this factor in a rung is following the penalty down.
-_MOST_CRAWLS = 2
-_GAINS_TO_COME = 5  # A run is dropped if so many more gains like its last would not do.
-# A distant optimum gains up to twice what the penalty costs, and a kink once what the smoothing
-# does. A run may also be short of its optimum by this share, by whether it has converged.
-_TO_GAIN, _ROUNDER, _UNSETTLED = 2.5, 1.1, (0.01, 2e-3)
-_HASTY_STEPS, _FADING = 20, 3  # Of a rung for a start that is far out; and a growth that settles.
-_FLAT = 100  # A gradient of so many times the rounding error is as good as none.
-_ALIVE = 10  # A curvature of so many times a flat gradient has not vanished.
+# What a run may yet gain.
+_GAINS_TO_COME = 5  # At most so many times its latest rung's gain.
+_TO_GAIN = 2.5  # A distant optimum gains up to twice what the penalty costs, and a kink less.
+_ROUNDER = 1.1  # The smoothing's cost is found by raising it by this factor.
+_SHORT_AT_REST = 2e-3  # The share by which a run that has converged may be short of its optimum,
+_SHORT_IF_MOVING = 0.01  # and one that has not.
 
 
 class Newton(Method[DenseKernel]):
+    """Damped Newton, on a batch of starts at a time."""
+
     same_basin = _SAME_BASIN
     fewest_starts = 3
     steps_for_a_start = 40
@@ -61,6 +65,10 @@ class Newton(Method[DenseKernel]):
     @property
     def exploring_penalty(self) -> float:
         return _EXPLORING_PENALTY * self.kernel.firmness / self.predictor.map.stride**2
+
+    @property
+    def rigour(self) -> Rigour:
+        return Rigour.EXHAUSTIVE
 
     @cached_property
     def one_start_will_do(self) -> bool:
@@ -73,8 +81,9 @@ class Newton(Method[DenseKernel]):
         return first_guess.with_effects(kernel or self.kernel, theta)
 
     def relocated(self, theta: Floats, random: np.random.Generator) -> Floats | None:
-        movable = relocation.movable_sides(self.kernel)
-        return relocation.relocated(self.kernel, theta, random) if movable else None
+        if not relocation.movable_sides(self.kernel):
+            return None
+        return relocation.relocated(self.kernel, theta, random, closely=self.is_rugged)
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
         if effort.gliding and gliding.is_worthwhile(kernel, len(runs)):
@@ -90,43 +99,31 @@ class Newton(Method[DenseKernel]):
         k = np.nan_to_num(at.objective, nan=np.inf).argmin()
         run.reach(at.theta[k], float(at.half_deviance[k]), float(at.objective[k]), stage)
 
-    def explore(
-        self,
-        eased: list[Run],
-        direct: list[Run],
-        penalty: float,
-        random: np.random.Generator,
-        *,
-        wary: bool,
+    def approach(
+        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
-        kernel, runs, kinked = self.kernel, eased + direct, self.predictor.kinked
-        penalty = max(penalty, self.exploring_penalty)
-        self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.firmness, penalty), random)
+        kernel = self.kernel
+        kinked = self.predictor.kinked
+        runs = eased + direct
+        stage = self._exploring_stage(penalty)
+        self.squeeze_in(eased, kernel, max(_EASED_PENALTY * kernel.firmness, stage.penalty), random)
         if kinked:
-            self.minimise(runs, Stage(penalty, _ROUND_SMOOTHING), _WHILE_ROUND)
+            self.minimise(runs, stage._replace(smoothing=_ROUND_SMOOTHING), _WHILE_ROUND)
         if not self.layout.ridge.any():
             return
-        stage, effort = Stage(penalty, _EXPLORING_SMOOTHING), _INTO_A_BASIN
-        dear = kernel.start_work > _DEAR_START
-        if dear and not (kinked or self.predictor.convex) and len(runs) > 1:
-            self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
         if len(runs) == 1 and not kinked:
-            effort = _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed)
-        elif (wary := wary and len(runs) > 1) and self.escapes_alike:
-            self.minimise(runs, stage, _FIRST_LEG)
-            runs, effort = [run for run in runs if not run.converged], _SECOND_LEG
-            far = sorted(self._beyond(_LEAVING, runs), key=lambda run: run.objective)
-            for run in far:
-                run.far_out = True
-            runs, wary = [run for run in runs if run not in far[1:]], False
-        self.minimise(runs, stage, effort)
-        if wary and kinked and all(self._beyond(_FAR_OUT[False], [run]) for run in runs):
-            for run in runs:
-                run.far_out = not self.is_a_band
+            self.minimise(runs, stage, _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed))
+            return
+        if kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
+            self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
+        self.minimise(runs, stage, _FIRST_LEG)
 
-    def _beyond(self, distance: float, runs: list[Run]) -> list[Run]:
-        limit = distance * self.predictor.map.stride
-        return [run for run in runs if self.kernel.radii(run.theta).max(initial=0) > limit]
+    def settle(self, runs: list[Run], penalty: float) -> None:
+        if self.layout.ridge.any():
+            self.minimise(runs, self._exploring_stage(penalty), _SECOND_LEG)
+
+    def _exploring_stage(self, penalty: float) -> Stage:
+        return Stage(max(penalty, self.exploring_penalty), _EXPLORING_SMOOTHING)
 
     def floors(self, runs: list[Run], penalty: float) -> list[float]:
         return self._floors(runs, _EXPLORING_SMOOTHING, lowered=penalty < self.exploring_penalty)
@@ -135,20 +132,20 @@ class Newton(Method[DenseKernel]):
         """From what the penalty and the smoothing now cost them."""
         if not runs:
             return []
-        halves, objectives = np.array([[run.half_deviance, run.objective] for run in runs]).T
+        halves = np.array([run.half_deviance for run in runs])
+        objectives = np.array([run.objective for run in runs])
         floors = halves - _TO_GAIN * (objectives - halves) if lowered else objectives
         if self.predictor.kinked:
-            thetas, stage = np.array([run.theta for run in runs]), Stage(0, smoothing * _ROUNDER)
-            rises = self.kernel.evaluate(thetas, stage).half_deviance - halves
-            floors = floors - _TO_GAIN * np.abs(rises) / (_ROUNDER - 1)
-        return [
-            floor - run.objective * _UNSETTLED[bool(run.converged)]
-            for run, floor in zip(runs, floors.tolist(), strict=True)
-        ]
+            thetas = np.array([run.theta for run in runs])
+            rounder = self.kernel.evaluate(thetas, Stage(0, smoothing * _ROUNDER)).half_deviance
+            floors = floors - _TO_GAIN * np.abs(rounder - halves) / (_ROUNDER - 1)
+        short = np.where([run.converged for run in runs], _SHORT_AT_REST, _SHORT_IF_MOVING)
+        return list(floors - short * objectives)
 
     def to_penalty(self, runs: list[Run], penalty: float) -> None:
         rung = self.exploring_penalty / RUNG
-        while rung > max(penalty, self.lowest_penalty) and self.predictor.map.present:
+        lowest = max(penalty, verdict.lowest_penalty(self.kernel))
+        while rung > lowest and self.predictor.map.present:
             self.minimise(runs, Stage(rung, _EXPLORING_SMOOTHING), _ON_A_RUNG)
             rung /= RUNG
         self._sharpen(runs, penalty, _EXPLORING_SMOOTHING)
@@ -162,96 +159,73 @@ class Newton(Method[DenseKernel]):
         finite = [run.half_deviance for run in runs if run.status is Status.CONVERGED]
         doubtful = [run for run in runs if run.status is None]
         if doubtful:
-            self._descend(doubtful, min([to_beat, *finite]), follow_escapes)
+            self._descend(doubtful, min([to_beat, *finite]), follow_escapes=follow_escapes)
 
     def _release(self, runs: list[Run]) -> None:
         """The shortcut for an ordinary optimum: drop the whole penalty at once.
 
-        Newton then cuts the gradient a millionfold within a few steps. A run that does not is
-        put back to go the long way. So is one in which a rate has vanished: that leaves no
-        gradient either, and only the long way can tell it from an escape.
+        Newton then cuts the gradient a millionfold within a few steps. A run that does not come to
+        such an optimum is put back, to go down the rungs.
         """
-        saved = [(run.theta, run.damping, run.iterations) for run in runs]
+        saved = [(copy(run), run.iterations) for run in runs]
         self._sharpen(runs, self.exploring_penalty, _EXPLORING_SMOOTHING)
         stage = Stage(0.0, FINAL_SMOOTHING)
-        flat, pending = max(self.lowest_penalty, _FLAT * self.kernel.noise), runs
+        pending = runs
         for effort in _RELEASES:
             self.minimise(pending, stage, effort)
-            rested, pending = [run for run in pending if run.converged], []
+            rested = [run for run in pending if run.converged]
+            pending = []
             for run in rested:
                 norm, least_curvature = self.kernel.flatness(run.theta, stage)
-                if not norm < flat:
+                if verdict.is_ordinary_optimum(self.kernel, norm, least_curvature):
+                    run.status = Status.CONVERGED
+                    run.gradient_norm = norm
+                elif not norm < verdict.flat_gradient(self.kernel):
                     pending.append(run)
-                elif least_curvature > _ALIVE * flat:
-                    run.status, run.gradient_norm = Status.CONVERGED, norm
-        for run, (theta, damping, iterations) in zip(runs, saved, strict=True):
+        for run, (before, iterations) in zip(runs, saved, strict=True):
             if run.status:
                 continue
             if self.stopped(run):
                 run.status = Status.ITERATION_LIMIT
             else:
-                run.theta, run.damping = theta, damping
+                run.theta = before.theta
+                run.damping = before.damping
+                run.half_deviance = before.half_deviance
                 del run.trace[iterations:]
 
-    def _descend(self, runs: list[Run], to_beat: float, follow_escapes: bool) -> None:
-        """Lower the penalty a rung at a time and watch how far each point is from the centre."""
-        penalty, kernel = self.exploring_penalty, self.kernel
-        radii = {run: kernel.radii(run.theta) for run in runs}
-        horizons = {run: max(HORIZON, 2 * radii[run].max(initial=0)) for run in runs}
-        before = dict.fromkeys(runs, np.inf)
-        crawls, growths = dict.fromkeys(runs, 0), dict.fromkeys(runs, np.inf)
-        curvatures = {run: self._curvatures(run) for run in runs}
-        hasty = [run for run in runs if (self.escapes_alike or run.far_out) and not follow_escapes]
-        hasty = self._beyond(_FAR_OUT[self.escapes_alike], hasty)
-        while runs:
-            penalty /= RUNG
-            last = self.is_last(penalty)
-            smoothing = max(_FADING_SMOOTHING * (penalty / kernel.firmness) ** 0.5, FINAL_SMOOTHING)
-            error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
-            effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
-            if all(run in hasty and growths[run] > RUNNING for run in runs):
-                effort = effort._replace(steps=_HASTY_STEPS)
-            self.minimise(runs, Stage(penalty, smoothing), effort)
+    def _rung(self, run: Run, penalty: float) -> Rung:
+        at = self.kernel.evaluate(run.theta[None].copy(), Stage(0.0, FINAL_SMOOTHING))
+        return super()._rung(run, penalty)._replace(curvatures=at.curvatures)
 
-            settled, going_on = [], []
-            for run, floor in zip(runs, self._floors(runs, smoothing, lowered=True), strict=True):
-                previous, radii[run] = radii[run], kernel.radii(run.theta)
-                growth = ((radii[run] - previous) / (previous + NEAR_CENTRE)).max(initial=0)
-                steady, growths[run] = growth > max(growths[run] / _FADING, RUNNING), growth
-                growing = growth > _SETTLED_GROWTH
-                # An inner product can escape as slowly as sqrt(log(1 / penalty)). It shows in a
-                # rate that falls in step with the penalty.
-                earlier, curvatures[run] = curvatures[run], self._curvatures(run)
-                growing |= (curvatures[run] < earlier / _VANISHING).any() or self.predictor.held
-                gain, before[run] = before[run] - run.half_deviance, run.half_deviance
-                spent = self.is_spent(run, gain)
-                growing |= last and not spent
-                far = radii[run].max(initial=0) > horizons[run] and (spent or not follow_escapes)
-                # A distance can run off so slowly that no rung comes to rest.
-                crawls[run] = (crawls[run] + 1) * (not (run.converged or spent))
-                far |= crawls[run] >= _MOST_CRAWLS and not follow_escapes
-                far |= run in hasty and steady
-                if not run.converged or follow_escapes:
-                    floor = -np.inf
-                if self.stopped(run):
-                    run.status = Status.ITERATION_LIMIT
-                elif growing and (last or far):
-                    run.status = Status.UNBOUNDED
-                elif last:
-                    settled.append(run)
-                elif max(floor, run.half_deviance - _GAINS_TO_COME * max(gain, 0)) < to_beat:
-                    going_on.append(run)
-            self._polish(settled, smoothing)
-            runs = going_on
+    def _solve_rung(self, runs: list[Run], penalty: float, *, roughly: bool) -> None:
+        error = _RUNG_ERROR * penalty / (min(run.objective for run in runs) + penalty)
+        effort = _ON_A_RUNG._replace(tolerance=min(_ON_A_RUNG.tolerance, error))
+        if roughly:
+            effort = effort._replace(steps=_ROUGH_RUNG_STEPS)
+        self.minimise(runs, Stage(penalty, self._smoothing_at(penalty)), effort)
 
-    def _polish(self, runs: list[Run], smoothing: float) -> None:
-        """Drop the last of the penalty, which changes next to nothing at a finite optimum."""
-        before = [self._curvatures(run) for run in runs]
-        self._sharpen(runs, 0.0, smoothing)
+    def _drop_penalty(self, runs: list[Run], penalty: float) -> None:
+        self._sharpen(runs, 0.0, self._smoothing_at(penalty))
         self.minimise(runs, Stage(0.0, FINAL_SMOOTHING), _EXACT)
-        for run, earlier in zip(runs, before, strict=True):
-            vanishing = (self._curvatures(run) < earlier / _VANISHING).any()
-            run.status = Status.UNBOUNDED if vanishing else self.ending(run)
+
+    def _floors_below(
+        self, descents: dict[Run, Descent], penalty: float, *, follow_escapes: bool
+    ) -> list[float]:
+        """By the latest gain, and by what a finite optimum could gain if only those are wanted."""
+        if_finite = self._floors(list(descents), self._smoothing_at(penalty), lowered=True)
+        floors = []
+        for (run, descent), finite_floor in zip(descents.items(), if_finite, strict=True):
+            floor = -np.inf
+            if descent.rungs > 1:  # The first rung's gain is mixed up with a change of smoothing.
+                floor = run.half_deviance - _GAINS_TO_COME * max(descent.gain, 0)
+            if run.converged and not follow_escapes:
+                floor = max(floor, finite_floor)
+            floors.append(floor)
+        return floors
+
+    def _smoothing_at(self, penalty: float) -> float:
+        fading: float = _FADING_SMOOTHING * (penalty / self.kernel.firmness) ** 0.5
+        return max(fading, FINAL_SMOOTHING)
 
     def _sharpen(self, runs: list[Run], penalty: float, smoothing: float) -> None:
         """Shrink the smoothing of the kinks, from `smoothing` to its last value."""
@@ -259,7 +233,8 @@ class Newton(Method[DenseKernel]):
             return
         earlier: tuple[float, list[Floats]] | None = None
         for sharper in (value for value in _SMOOTHINGS if value < smoothing):
-            stage, current = Stage(penalty, sharper), [run.theta for run in runs]
+            stage = Stage(penalty, sharper)
+            current = [run.theta for run in runs]
             if earlier:
                 # Two points at a kink are a multiple of the smoothing apart. Newton overshoots
                 # from outside the narrower bowl, while a straight line lands inside it.
@@ -268,8 +243,6 @@ class Newton(Method[DenseKernel]):
                     both = np.array([run.theta, run.theta + share * (run.theta - old)])
                     plain, ahead = self.kernel.evaluate(both, stage).objective
                     run.theta = both[int(ahead < plain)]
-            earlier, smoothing = (smoothing, current), sharper
+            earlier = smoothing, current
+            smoothing = sharper
             self.minimise(runs, stage, _SHARPENING)
-
-    def _curvatures(self, run: Run) -> Floats:
-        return self.kernel.evaluate(run.theta[None].copy(), Stage(0.0, FINAL_SMOOTHING)).curvatures

@@ -19,47 +19,88 @@ _NEAR_SHARE = 0.3  # So many of the places are taken to lie in a point's present
 _MOST_GAMBLES = 6  # More moves that lose would spoil what is good in the map.
 _LUCK = 0.1  # Noise on the losses, as a share of their median, so that the gambles vary.
 _BESIDE = 0.1  # How far a place is from its point, as a share of the map's spread.
+_CLOSER = 0.1  # And how far a second try is from a point's best place.
 _SMOOTHING = 0.01  # As when the basin was found.
 _TINY = 1e-300
 
 
 def movable_sides(kernel: DenseKernel) -> list[int]:
-    own = kernel.predictor.map
-    sides = () if own.one_basin else SIDES[: 2 - own.tied]
-    return [k for k in sides if own.restrictions[k].basis is None and not own.restrictions[k].known]
+    """Those whose points are free, and can have several basins."""
+    geometry = kernel.predictor.map
+    if geometry.one_basin:
+        return []
+    sides = SIDES[:1] if geometry.tied else SIDES
+    restrictions = geometry.restrictions
+    return [k for k in sides if restrictions[k].basis is None and not restrictions[k].known]
 
 
-def relocated(kernel: DenseKernel, theta: Floats, random: np.random.Generator) -> Floats:
-    """Every point that gains by it moves, and on the first side a few of those that lose least."""
+def relocated(
+    kernel: DenseKernel, theta: Floats, random: np.random.Generator, *, closely: bool = False
+) -> Floats:
+    """Every point that gains by it moves, and on the first side a few of those that lose least.
+
+    `closely` also tries each point's mirror image, and then places around the best ones.
+    """
     gambles = int(random.integers(1, _MOST_GAMBLES + 1))
     for side in random.permutation(movable_sides(kernel)).tolist():
-        points, size = kernel.layout.expand(theta[None]), kernel.cells.shape[side]
-        chosen, maps = (
-            random.permutation(size)[:_MOST_CONSIDERED],
-            kernel.predictor.coordinates(points.at(0)),
-        )
-        own, places = maps[side][:, :size], _places(maps, side, random)
-        rises = _rises(kernel, points, side, chosen, places)
-        distances = ((own[:, chosen, None] - places[:, None]) ** 2).sum(axis=0)
-        rises[distances <= np.quantile(distances, _NEAR_SHARE, axis=1, keepdims=True)] = np.inf
-        best, rise = rises.argmin(axis=1), rises.min(axis=1)
-        luck = _LUCK * abs(np.median(rise)) * random.gumbel(size=len(rise))
-        moving = rise < 0
-        moving[np.argsort(rise + luck)[:gambles]] = True
-        own[:, chosen[moving]] = places[:, best[moving]]
+        points = kernel.layout.expand(theta[None])
+        size = kernel.cells.shape[side]
+        chosen = random.permutation(size)[:_MOST_CONSIDERED]
+        maps = kernel.predictor.coordinates(points.at(0))
+        movers = maps[side][:, chosen]
+        places = _places(maps, side, random)
+        near = np.quantile(_squared_gaps(movers, places), _NEAR_SHARE, axis=1, keepdims=True)
+        if closely:
+            places = np.hstack([places, _mirrored(movers[:, :_PLACES], maps[1 - side])])
+        targets, rises = _best_places(kernel, points, side, chosen, places, near)
+        if closely:
+            places = np.hstack([targets, _around(targets, np.hstack(maps).std(), random)])
+            targets, rises = _best_places(kernel, points, side, chosen, places, near)
+        luck = _LUCK * abs(np.median(rises)) * random.gumbel(size=len(rises))
+        moving = rises < 0
+        moving[np.argsort(rises + luck)[:gambles]] = True
+        maps[side][:, chosen[moving]] = targets[:, moving]
         if kernel.predictor.map.tied:
-            maps.columns[:, :size] = own
-        theta, gambles = with_effects(kernel, kernel.layout.pack(points))[0], 0
+            maps.columns[:, :size] = maps[side][:, :size]
+        theta = with_effects(kernel, kernel.layout.pack(points))[0]
+        gambles = 0
     return theta
+
+
+def _best_places(
+    kernel: DenseKernel, points: Points, side: int, chosen: Indices, places: Floats, near: Floats
+) -> tuple[Floats, Floats]:
+    """Each chosen point's best place beyond the squared distance `near`, and its rise in loss."""
+    movers = kernel.predictor.coordinates(points.at(0))[side][:, chosen]
+    rises = _rises(kernel, points, side, chosen, places)
+    rises[_squared_gaps(movers, places) <= near] = np.inf
+    return places[:, rises.argmin(axis=1)], rises.min(axis=1)
+
+
+def _squared_gaps(movers: Floats, places: Floats) -> Floats:
+    return np.asarray(((movers[:, :, None] - places[:, None]) ** 2).sum(axis=0))
+
+
+def _mirrored(movers: Floats, others: Floats) -> Floats:
+    """Across the plane that the other side lies nearest to, which changes their distances least."""
+    centre = others.mean(axis=1, keepdims=True)
+    spread = np.nan_to_num((others - centre) @ (others - centre).T)
+    normal = np.linalg.eigh(spread)[1][:, 0]
+    return np.asarray(movers - 2 * np.outer(normal, normal @ (movers - centre)))
+
+
+def _around(targets: Floats, spread: float, random: np.random.Generator) -> Floats:
+    centres = targets[:, np.arange(2 * _PLACES) % targets.shape[1]]
+    return centres + _CLOSER * spread * random.normal(size=centres.shape)
 
 
 def _places(maps: Points, side: int, random: np.random.Generator) -> Floats:
     """Beside any point, and as far from the other side's centre as this side's points are."""
-    own, every = maps[side], np.hstack(maps)
+    every = np.hstack(maps)
     centre = np.median(maps[1 - side], axis=1, keepdims=True)
-    jitter, directions = random.normal(size=(2, len(own), _PLACES))
+    jitter, directions = random.normal(size=(2, len(every), _PLACES))
     beside = random.choice(every, _PLACES, axis=1) + _BESIDE * every.std(axis=1)[:, None] * jitter
-    radii = random.choice(np.linalg.norm(own - centre, axis=0), _PLACES)
+    radii = random.choice(np.linalg.norm(maps[side] - centre, axis=0), _PLACES)
     return np.hstack([beside, centre + radii * directions / np.linalg.norm(directions, axis=0)])
 
 
@@ -67,17 +108,18 @@ def _rises(
     kernel: DenseKernel, points: Points, side: int, chosen: Indices, places: Floats
 ) -> Floats:
     """What each chosen point's move to each place would add to half a log-linear deviance."""
-    own, effects = kernel.predictor.map, kernel.predictor.effects
+    geometry = kernel.predictor.map
+    effects = kernel.predictor.effects
     maps = kernel.predictor.coordinates(points.at(0))
 
     def interactions(x: Floats, y: Floats) -> Floats:
         grid = Grid(slice(0, x.shape[1]), slice(0, y.shape[1]))
-        return own.values(*grid.spread(Points(x, y)), grid, _SMOOTHING)
+        return geometry.values(*grid.spread(Points(x, y)), grid, _SMOOTHING)
 
     rest = kernel.log_rates(points, _SMOOTHING)[0] - interactions(*maps)
     tried = np.hstack([maps[side][:, chosen], places])
     losses = np.zeros((len(chosen), tried.shape[1]))
-    for k in SIDES if own.tied else (side,):
+    for k in SIDES if geometry.tied else (side,):
         values = interactions(tried, maps[1 - k])
         for copy in range(effects.copies if k else 1):
             lines = chosen + copy * kernel.cells.shape[1]

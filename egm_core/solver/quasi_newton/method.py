@@ -9,31 +9,34 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SINGLE_PRECISION_SMOOTHING, SweptKernel
 from egm_core.model.points import Points
 from egm_core.schema.progress import Status
-from egm_core.solver.method import FAR_OUT, HORIZON, NEAR_CENTRE, RUNG, RUNNING, Method
+from egm_core.solver.method import Method
 from egm_core.solver.quasi_newton import first_guess, steps
 from egm_core.solver.runs import Effort, Run
+from egm_core.solver.verdict import Rigour
 
-_THINNING, _FEWEST_HEAVY_ROWS = (
-    8,
-    500,
-)  # The share and the number of rows that can place the columns.
-_LEGS = 60, 7  # Steps between two rebalancings, by whether they are costly.
+_THINNING = 8  # One row in so many can place the columns, if they are the heaviest,
+_FEWEST_HEAVY_ROWS = 500  # and if there are so many of them.
+_LEG = 60  # Steps between two rebalancings, each of which empties L-BFGS's memory.
+_COSTLY_LEG = 7  # A rough and costly fit gains more from the balance than from the memory.
 _EXPLORING_SMOOTHING = 0.03  # Round enough that points slide past each other.
-
-# Each further digit of a costly fit takes as long as the first, and changes no map.
+# A step of more work is costly. Each further digit then takes as long as the first.
 _COSTLY_STEP = 20_000
-_FINE, _COSTLY_FINE, _CONVEX_FINE = 1e-10, 1e-7, 1e-13
-_SHRUNK_FINE = 1e-5  # No test reads a penalised deviance. This leaves it within about 0.01%.
-_ROUGH, _COSTLY_ROUGH = 3e-6, 1e-4
-# Of the stages that only lead to another: heavy rows, round kinks, and a convex fit's first rung.
-_HEAVY_ROWS, _ROUND_KINKS, _FIRST_RUNG = 1e-5, 1e-6, 1e-7
 
-_SETTLED_GROWTH = 0.03  # Rough stages leave the points this uncertain.
-_FADING = 3  # Near a finite optimum a rung's growth is a tenth of the last one's, and not a third.
-_TYPICAL_SHARE = 0.3  # Growth is also relative to this share of the points' mean distance.
+# Tolerances, as shares of the objective.
+_FINE = 1e-10  # It gives the digits that Newton would.
+_CONVEX_FINE = 1e-13  # With no map, further digits take few steps.
+_COSTLY_FINE = 1e-7  # More would change no map.
+_SHRUNK_FINE = 1e-5  # No test reads a penalised deviance. This leaves it within about 0.01%.
+_ROUGH = 3e-6  # Enough to compare basins, and to see a rung's growth.
+_COSTLY_ROUGH = 1e-4  # Enough to see a map that is running.
+_HEAVY_ROWS = 1e-5  # Their fit is only a start.
+_ROUND_KINKS = 1e-6  # It only leads to the sharp ones.
+_FIRST_RUNG = 1e-7  # Of a convex fit, which has had no search for a basin.
 
 
 class QuasiNewton(Method[SweptKernel]):
+    """Preconditioned L-BFGS, on one start at a time."""
+
     same_basin = 1e-4
     fewest_starts = 1
     steps_for_a_start = 300
@@ -43,6 +46,10 @@ class QuasiNewton(Method[SweptKernel]):
     @property
     def exploring_penalty(self) -> float:
         return min(1.0, self.kernel.unit) / self.predictor.map.stride**2
+
+    @property
+    def rigour(self) -> Rigour:
+        return Rigour.HASTY if self._costly else Rigour.ROUGH
 
     @property
     def _costly(self) -> bool:
@@ -78,21 +85,16 @@ class QuasiNewton(Method[SweptKernel]):
         self, run: Run, stage: Stage, tolerance: float, kernel: SweptKernel | None = None
     ) -> None:
         balanced = kernel is None and self.kernel.gains_from_balance(stage)
-        run.converged, leg = False, _LEGS[self._costly and balanced and tolerance >= _SHRUNK_FINE]
+        leg = _COSTLY_LEG if self._costly and balanced and tolerance >= _SHRUNK_FINE else _LEG
+        run.converged = False
         while True:
             before = run.iterations
             self.minimise([run], stage, Effort(tolerance, leg), kernel)
             if run.converged or self.stopped(run) or run.iterations == before:
                 return
 
-    def explore(
-        self,
-        eased: list[Run],
-        direct: list[Run],
-        penalty: float,
-        random: np.random.Generator,
-        *,
-        wary: bool,
+    def approach(
+        self, eased: list[Run], direct: list[Run], penalty: float, random: np.random.Generator
     ) -> None:
         stage = Stage(max(penalty, self.exploring_penalty), _EXPLORING_SMOOTHING)
         for run in eased + direct:
@@ -101,6 +103,9 @@ class QuasiNewton(Method[SweptKernel]):
             run.theta = self.matched(run.theta)
             if not self.predictor.convex:
                 self._converge(run, stage, self._rough)
+
+    def settle(self, runs: list[Run], penalty: float) -> None:
+        """The approach has gone all the way."""
 
     @cached_property
     def _heavy_rows(self) -> tuple[Indices, SweptKernel] | None:
@@ -117,7 +122,8 @@ class QuasiNewton(Method[SweptKernel]):
         if self._heavy_rows is None:
             self.squeeze_in([run], self.kernel, stage.penalty, random)
             return
-        (rows, heavy), points = self._heavy_rows, self.layout.expand(run.theta[None])
+        rows, heavy = self._heavy_rows
+        points = self.layout.expand(run.theta[None])
         part = Run(heavy.layout.pack(Points(points.rows[..., rows], points.columns))[0])
         try:
             self.squeeze_in([part], heavy, stage.penalty, random)
@@ -141,37 +147,14 @@ class QuasiNewton(Method[SweptKernel]):
 
     def to_likelihood(self, runs: list[Run], to_beat: float, *, follow_escapes: bool) -> None:
         for run in runs:
-            run.status = self._descend(run, follow_escapes)
+            if self.predictor.convex:
+                self._converge(run, Stage(self.exploring_penalty), _FIRST_RUNG)
+            self._descend([run], to_beat, follow_escapes=follow_escapes)
 
-    def _descend(self, run: Run, follow_escapes: bool) -> Status:
-        """Lower the penalty a rung at a time, until the map settles or has plainly not."""
-        penalty, growths = self.exploring_penalty, [np.inf]
-        if self.predictor.convex:
-            self._converge(run, Stage(penalty), _FIRST_RUNG)
-        radii = self.kernel.radii(run.theta)
-        horizon = max(HORIZON, 2 * radii.max(initial=0))
-        limit = FAR_OUT * self.predictor.map.stride
-        while not self.stopped(run):
-            settled = growths[-1] < _SETTLED_GROWTH or self.is_last(penalty)
-            penalty, before = 0.0 if settled else penalty / RUNG, run.half_deviance
-            hasty = self.escapes_alike and radii.max(initial=0) > limit and not follow_escapes
-            if settled:
-                self.to_penalty([run], 0.0)
-            else:
-                tolerance = _COSTLY_ROUGH if hasty else self._rough
-                self._converge(run, Stage(penalty, SINGLE_PRECISION_SMOOTHING), tolerance)
-            previous, radii = radii, self.kernel.radii(run.theta)
-            growth = (radii - previous) / (
-                previous + NEAR_CENTRE + _TYPICAL_SHARE * previous.mean()
-            )
-            growths.append(np.inf if self.predictor.held else growth.max())
-            if settled and not self.stopped(run):
-                finite = growths[-1] < _FADING * _SETTLED_GROWTH
-                return Status.CONVERGED if finite else Status.UNBOUNDED
-            steady = growths[-1] >= max(_SETTLED_GROWTH, growths[-2] / _FADING)
-            running = hasty and growths[-1] > RUNNING and (steady or self._costly)
-            spent = self.is_spent(run, before - run.half_deviance)
-            far = radii.max() > horizon and (spent or not follow_escapes)
-            if running or far or (steady and spent):
-                return Status.UNBOUNDED
-        return Status.ITERATION_LIMIT
+    def _solve_rung(self, runs: list[Run], penalty: float, *, roughly: bool) -> None:
+        tolerance = _COSTLY_ROUGH if roughly else self._rough
+        for run in runs:
+            self._converge(run, Stage(penalty, SINGLE_PRECISION_SMOOTHING), tolerance)
+
+    def _drop_penalty(self, runs: list[Run], penalty: float) -> None:
+        self.to_penalty(runs, 0.0)
