@@ -4,7 +4,7 @@
     python -m benchmarks.verdicts --record [WORD IN A NAME] > RECORD.jsonl
 
 OTHER is another release's Python, or a record. Only the fits that differ are listed. Run it before
-and after a change to the search or to the verdict on escapes. Each side takes two or three minutes.
+and after a change to the search or to the verdict on escapes. Each side takes about three minutes.
 """
 
 import json
@@ -33,6 +33,7 @@ COUNTS = [
     *("occupational_status", "criminal", "gss88", "ocg1973", "mental_health_missing"),
 ]
 BINARY = {"family": "network", "edges": "binary"}
+MARGINAL = {"family": "categorical", "estimator": "marginal", "penalty": 0}
 FAMILIES = [
     ("karate", BINARY | {"directed": False}),
     ("karate", BINARY | {"directed": False, "dimensions": 0}),
@@ -41,9 +42,9 @@ FAMILIES = [
     ("iris", {"family": "discriminant"}),
     ("iris", {"family": "discriminant", "penalty": 0}),
     ("wg93", {"family": "categorical"}),
-    ("wg93", {"family": "categorical", "estimator": "marginal", "penalty": 0}),
+    ("wg93", MARGINAL),
     ("senate109_first40", {"family": "categorical"}),
-    ("senate109_first40", {"family": "categorical", "estimator": "marginal", "penalty": 0}),
+    ("senate109_first40", MARGINAL | {"dimensions": 1}),
     ("baseball", {"family": "bradley_terry"}),
     ("citations", {"family": "bradley_terry"}),
     ("chess", {"family": "bradley_terry"}),
@@ -104,6 +105,13 @@ def scores(seed, people, top):
     return (logs + random.gumbel(size=logs.shape)).argmax(axis=2)
 
 
+def spread_answers(seed):
+    """So few people, so far apart, that some items are often never passed without the rest."""
+    random = np.random.default_rng(seed)
+    logits = random.normal(0, 3, (12, 1)) - random.normal(0, 3, 10)
+    return 1 * (random.random(logits.shape) < expit(logits))
+
+
 def cases():
     """Each is a name, a maker of the table, and settings. `swept` forces the large tables' way."""
     for name, geometry, dimensions in product(COUNTS, GEOMETRIES, (1, 2)):
@@ -127,8 +135,11 @@ def cases():
             yield name, table, settings | {"geometry": "distance"}
             yield name, table, settings | {"geometry": "distance", "starts": 4, "penalty": 0}
     for seed, swept in product(range(10), (False, True)):
-        yield f"gradient {seed}", partial(gradient, seed), {"dimensions": 1, "swept": swept}
+        if seed < 4 or not swept:
+            yield f"gradient {seed}", partial(gradient, seed), {"dimensions": 1, "swept": swept}
         yield f"league {seed}", partial(league, seed), {"family": "bradley_terry", "swept": swept}
+    for seed in range(20):
+        yield f"spread answers {seed}", partial(spread_answers, seed), {"family": "rasch"}
     for seed, people, top in product(range(5), (15, 60, 1000), (1, 4)):
         name = f"scores {seed} of {people} up to {top}"
         for slopes in (False, True):

@@ -156,8 +156,8 @@ class Method(ABC, Generic[_K]):
                     undecided.append(run)
             self._drop_penalty(settled, penalty)
             for run in settled:
-                descents[run].add(self._rung(run, 0.0))
-                run.status = Status.UNBOUNDED if descents[run].escapes else self.ending(run)
+                escapes = descents[run].would_escape(self._rung(run, 0.0))
+                run.status = Status.UNBOUNDED if escapes else self.ending(run)
             floors = self._floors_below(
                 {run: descents[run] for run in undecided}, penalty, follow_escapes=follow_escapes
             )

@@ -7,6 +7,7 @@ settle. On an escape their radii keep growing, or some rate falls in step with t
 A minimiser solves the rungs and describes each as a `Rung`. A `Descent` draws the conclusions.
 """
 
+import copy
 import math
 from enum import IntEnum
 from functools import cached_property
@@ -79,13 +80,17 @@ class Rung(NamedTuple):
     curvatures: Floats | None = None  # Of each cell's loss, if the kernel holds them all.
     steepest: float = 0.0  # On a grid: the most that log odds change between neighbouring nodes.
 
+    @property
+    def is_step_like(self) -> bool:
+        return self.steepest > _STEP_LIKE
+
 
 class Descent:
     """One run on its way down the rungs, from the `first`.
 
     With `follow`, the deviance at the end of an escape is wanted, and none is called until it is
-    spent. Without, it is called as soon as it is plain. A run is `suspect` if it was far out from
-    the first, where finite optima are not to be expected.
+    spent. Without, it is called as soon as it is plain. A run is `suspect` if it has been seen
+    further out than finite optima come. Steady growth is then enough.
     """
 
     def __init__(
@@ -133,6 +138,12 @@ class Descent:
             return True
         return self.is_running and (self._is_steady or self._rigour is Rigour.HASTY)
 
+    def would_escape(self, rung: Rung) -> bool:
+        """Whether it would escape if this were the next rung."""
+        trial = copy.copy(self)
+        trial.add(rung)
+        return trial.escapes
+
     @property
     def has_settled(self) -> bool:
         """Whether, if it does not escape, the rest of the penalty may be dropped at once."""
@@ -155,7 +166,7 @@ class Descent:
     @property
     def _cannot_rest(self) -> bool:
         """A term is held if the data alone have shown that it runs off."""
-        return self._kernel.predictor.held or self._latest.steepest > _STEP_LIKE
+        return self._kernel.predictor.held or self._latest.is_step_like
 
     @property
     def _is_steady(self) -> bool:

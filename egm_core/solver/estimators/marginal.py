@@ -23,13 +23,22 @@ from egm_core.solver.runs import Run
 _FEWEST_BLOCKS = 3  # With fewer, the answers cannot tell a map from the law's shape.
 _MOST_ANSWERS = 100  # So many fix a row's point, and would need a very fine grid.
 _SAMPLE = 4_000  # So many patterns find the basin and the spacing.
-# A grid may be this many of the narrower posteriors' standard deviations apart, which loses under
-# 1e-5 of a row's likelihood. Beside a kink it may be no wider than the last.
-_WIDEST, _AIMED_AT, _NARROWER, _BESIDE_A_KINK = 1.25, 1.1, 0.1, 0.5
-# Starts, where each point has one basin and otherwise; their steps; and the work for them all.
-_MOST_STARTS, _STEPS, _WORK_ALLOWED = (12, 2), 80, 1e6
-_SCATTER, _NEW_AXIS = 0.7, 0.1  # The sizes of random coordinates.
-_STEP_LIKE = 12  # A log rate that changes by this much over the law's spread is a step.
+
+# The grid's spacing, in the standard deviations of the narrower posteriors.
+_NARROWER = 0.1  # That is this quantile of them.
+_WIDEST = 1.25  # It loses under 1e-5 of a row's likelihood.
+_MARGIN = 0.88  # A new grid is this much finer than is needed, so that it need not change again.
+_BESIDE_A_KINK = 0.5  # In the law's own. A wider grid would miss the kink.
+# With no ridge, log odds may change by this much between nodes, which loses under 1e-3 of a row's
+# likelihood. On a coarser grid a steep item comes to rest where the true integral would not.
+_STEEPEST = 2.5
+
+_MOST_STARTS = 12  # A round of the joint estimators' search.
+_MOST_STARTS_IN_ONE_BASIN = 2  # Where each point has one basin, they nearly always agree.
+_STEPS = 80  # About so many evaluations bring a start to its basin.
+_WORK_ALLOWED = 1e6  # For all the starts: about a second.
+_SCATTER = 0.7  # The size of random coordinates, at which answers are neither sure nor even.
+_NEW_AXIS = 0.1  # The noise on an axis that an earlier fit lacked. An empty one is a saddle.
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -76,19 +85,23 @@ class MarginalLikelihood(OfColumns):
     def begin(
         self, kernel: Kernel, earlier: Sequence[Earlier], monitor: Monitor
     ) -> tuple[Reduced, Iterator[Floats]]:
-        own, random = kernel.predictor.map, np.random.default_rng(self.options.seed)
+        geometry = kernel.predictor.map
+        random = np.random.default_rng(self.options.seed)
         likelihood = self.reduced(kernel.problem, None)
-        if own.kinked:
+        if geometry.kinked:
             likelihood = likelihood.with_spacing(_BESIDE_A_KINK)
         if laws := [
-            start.law for start in earlier if start.law and len(start.law.mean) == own.dimensions
+            start.law
+            for start in earlier
+            if start.law and len(start.law.mean) == geometry.dimensions
         ]:
             likelihood = likelihood.with_spacing(laws[0].spacing)
         count = self.options.starts
         if count == "auto":
             affordable = _WORK_ALLOWED / (_STEPS * likelihood.sample(_SAMPLE).work)
-            count = int(np.clip(affordable, 1, _MOST_STARTS[own.one_basin]))
-        if own.restrictions[COLUMNS].known or own.restrictions[COLUMNS].scores:
+            most = _MOST_STARTS_IN_ONE_BASIN if geometry.one_basin else _MOST_STARTS
+            count = int(np.clip(affordable, 1, most))
+        if geometry.restrictions[COLUMNS].known or geometry.restrictions[COLUMNS].scores:
             count = 1
         resumed = (self._resumed(likelihood, start, random) for start in earlier)
         return likelihood, islice(
@@ -98,11 +111,14 @@ class MarginalLikelihood(OfColumns):
 
     def _resumed(self, likelihood: Marginal, start: Earlier, random: np.random.Generator) -> Floats:
         """An earlier fit's map, in the frame in which its rows have the standard law."""
-        predictor, points = likelihood.problem.predictor, start.points.copy()
+        predictor = likelihood.problem.predictor
+        points = start.points.copy()
         x, y = predictor.coordinates(points.at(0))
         y[np.isnan(y)] = random.normal(0, _NEW_AXIS, np.isnan(y).sum())
-        own, law, fixed = predictor.map, start.law, predictor.map.restrictions[COLUMNS].fixed
-        if law and len(law.mean) == len(y) and own.shifts_apart and fixed is None:
+        geometry = predictor.map
+        law = start.law
+        fixed = geometry.restrictions[COLUMNS].fixed
+        if law and len(law.mean) == len(y) and geometry.shifts_apart and fixed is None:
             points.columns[0, 0] += law.mean @ y
             y[...] = law.root @ y
         if np.isnan(points.columns).any():
@@ -113,14 +129,14 @@ class MarginalLikelihood(OfColumns):
     def _fresh(
         self, kernel: Kernel, likelihood: Marginal, random: np.random.Generator, monitor: Monitor
     ) -> Iterator[Floats]:
-        own, points = kernel.predictor.map, kernel.predictor.blank()
-        if (basis := own.restrictions[COLUMNS].basis) is not None and own.restrictions[
-            COLUMNS
-        ].scores:
+        """The spectral start, or slopes of 1 on known scores, and then random ones."""
+        restriction = kernel.predictor.map.restrictions[COLUMNS]
+        points = kernel.predictor.blank()
+        if (basis := restriction.basis) is not None and restriction.scores:
             kernel.predictor.coordinates(points).columns[...] = (
                 basis / np.where(basis, basis, np.inf).min(axis=0)
             ).sum(axis=1)
-        elif not own.restrictions[COLUMNS].known:
+        elif not restriction.known:
             points = spectral_map(kernel, random, monitor.crew._replace(check_in=lambda: None))
             x, y = kernel.predictor.coordinates(points)
             y *= x.std(axis=2, keepdims=True)
@@ -134,32 +150,33 @@ class MarginalLikelihood(OfColumns):
         assert isinstance(whole, Marginal)
         whole.rough(_SAMPLE).minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
 
-    def descend(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
-        """On a grid that is fine enough for the posteriors."""
+    def refine(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        """To a grid that is fine enough, of which only the nodes near each row are kept."""
         likelihood = progress.likelihood
         assert isinstance(likelihood, Marginal)
         while True:
-            sample, law = likelihood.sample(_SAMPLE), likelihood.law(run.theta)
-            variances = np.linalg.eigvalsh(sample.moments(run.theta)[1])[:, 0]
-            spread = float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
-            if law.spacing <= max(_WIDEST * spread, law.finest):
+            law = likelihood.law(run.theta)
+            widest = self._widest_spacing(likelihood, run.theta)
+            if not law.spacing > max(widest, law.finest):
                 break
             # On a grid that is too coarse, a posterior seems narrower than it is.
-            spacing = max(_AIMED_AT * spread, law.spacing / 2, law.finest)
+            spacing = max(_MARGIN * widest, law.spacing / 2, law.finest)
             progress.likelihood = likelihood = likelihood.with_spacing(spacing)
-            self.explore(progress, run, strength or self.penalty, monitor)
+            self.explore(progress, run, strength, monitor)
         progress.likelihood = likelihood.near(run.theta)
-        super().descend(progress, run, strength, monitor)
+
+    def _widest_spacing(self, likelihood: Marginal, phi: Floats) -> float:
+        """That resolves the posteriors, and with no ridge the steepest item too."""
+        variances = np.linalg.eigvalsh(likelihood.sample(_SAMPLE).moments(phi)[1])[:, 0]
+        widest = _WIDEST * float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
+        if not self.penalty and (steepest := likelihood.steepest(phi)):
+            return min(widest, likelihood.law(phi).spacing * _STEEPEST / steepest)
+        return widest
 
     def parameters(self, likelihood: Reduced) -> int:
         """Less the moves of the map that leave the likelihood alone."""
-        own = likelihood.problem.predictor.map
-        moves = own.dimensions * own.shifts(COLUMNS) + math.comb(own.dimensions, 2)
-        return super().parameters(likelihood) - moves * (own.shifts_apart and not own.fixes_points)
-
-    def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:
-        law = likelihood.law(after)
-        assert law
-        y = likelihood.columns(after)[0, 1:]
-        steps = np.diff(np.linalg.norm(law.root @ y, axis=0), prepend=0)
-        return super().runs_off(likelihood, before, after) or bool(steps.max() > _STEP_LIKE)
+        geometry = likelihood.problem.predictor.map
+        moves = geometry.dimensions * geometry.shifts(COLUMNS) + math.comb(geometry.dimensions, 2)
+        return super().parameters(likelihood) - moves * (
+            geometry.shifts_apart and not geometry.fixes_points
+        )

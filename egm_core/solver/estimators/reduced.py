@@ -24,12 +24,14 @@ from egm_core.solver.estimators.base import (
 )
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.runs import Run
+from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
 ROUGH = 1e-7  # The tolerance to which starts are compared.
 WEAK_RIDGE = 1.0  # A standard normal prior.
-# With no penalty, the maximum is first sought under this one. A finite maximum hardly moves when
-# it is dropped, and an escape moves by more than this.
-_TRIAL_RIDGE, _RUNNING = 0.01, 1.0
+_FIRST_RUNG = (
+    0.01  # With no penalty, basins are found under this. It hardly moves a finite maximum.
+)
+_RUNG_STEPS = 100  # Most finite maxima need fewer, and an escape would take all that it was given.
 
 
 @dataclass
@@ -41,8 +43,26 @@ class Progress:
     best: Run | None = None
 
 
+class Checkpoint:
+    """The best run as it stands, with the likelihood that it stands on, to go back to."""
+
+    def __init__(self, progress: Progress, run: Run) -> None:
+        self._progress = progress
+        self._likelihood = progress.likelihood
+        self._run = run
+        self._iterations = run.iterations
+        self.phi = run.theta
+
+    def restore(self) -> None:
+        self._progress.likelihood = self._likelihood
+        self._run.theta = self.phi
+        del self._run.trace[self._iterations :]
+
+
 @dataclass(frozen=True)
 class OfColumns(Estimator):
+    """Its runs hold phi, and minus the log-likelihood in the place of half the deviance."""
+
     by_row = True
 
     def solved(self, problem: Problem) -> Problem:
@@ -54,12 +74,23 @@ class OfColumns(Estimator):
     ) -> tuple[Reduced, Iterator[Floats]]:
         """Its likelihood, and the starts."""
 
-    def descend(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
-        """To the optimum, in full."""
-        progress.likelihood.minimise(run, strength, 0, monitor, self.options.max_iterations)
-
     def explore(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        """Roughly to the optimum under a ridge of this strength."""
         progress.likelihood.minimise(run, strength, ROUGH, monitor, self.options.max_iterations)
+
+    def refine(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        """Make the likelihood exact enough near the run, if it is an approximation."""
+
+    def converge(
+        self, progress: Progress, run: Run, strength: float, monitor: Monitor, steps: float = np.inf
+    ) -> None:
+        """In full, unless that takes more than so many steps."""
+        limit = int(min(self.options.max_iterations, run.iterations + steps))
+        progress.likelihood.minimise(run, strength, 0, monitor, limit)
+
+    def _solve(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
+        self.refine(progress, run, strength, monitor)
+        self.converge(progress, run, strength, monitor)
 
     def parameters(self, likelihood: Reduced) -> int:
         """Its free ones, less a level for each block that no fixed effect pins."""
@@ -68,79 +99,92 @@ class OfColumns(Estimator):
         pinned = blocks[:0] if margin.fixed is None else blocks[~np.isnan(margin.fixed)]
         return int(likelihood.free.sum()) - len(np.setdiff1d(blocks, pinned)) * margin.on
 
-    def runs_off(self, likelihood: Reduced, before: Floats, after: Floats) -> bool:
-        return bool(np.abs(after - before).max(initial=0) > _RUNNING)
-
     def estimate(
         self, problem: Problem, monitor: Monitor, earlier: Sequence[Earlier] = ()
     ) -> Estimate:
         kernel = kernel_for(self.solved(problem), monitor)
         with np.errstate(all="ignore"):
             likelihood, starts = self.begin(kernel, earlier, monitor)
-            progress, estimator, escape = Progress(likelihood), self, None
+            progress = Progress(likelihood)
             try:
                 with monitor.limited():
-                    estimator, escape = self._search(progress, starts, monitor)
+                    estimator, escape = self._search(kernel, progress, starts, monitor)
             except OutOfTimeError:
                 progress.best = progress.best or min(progress.runs, key=lambda run: run.objective)
                 progress.best.status = Status.TIME_LIMIT
+                return self._found(kernel, progress, None)
             return estimator._found(kernel, progress, escape)
 
     def _search(
-        self, progress: Progress, starts: Iterator[Floats], monitor: Monitor
+        self, kernel: Kernel, progress: Progress, starts: Iterator[Floats], monitor: Monitor
     ) -> tuple["OfColumns", RunningOff | None]:
-        strength = self.penalty or _TRIAL_RIDGE
+        """Gives the estimator that it settled on, and the escape if there is no maximum."""
         for phi in starts:
             progress.runs.append(run := Run(phi, 0.0))
             monitor.starts_planned = monitor.starts_done + 1
-            self.explore(progress, run, strength, monitor)
+            self.explore(progress, run, self.penalty or _FIRST_RUNG, monitor)
             monitor.starts_done += 1
         progress.best = run = min(progress.runs, key=lambda run: run.objective)
-        held, estimator, escape = run.theta, self, None
-        self.descend(progress, run, self.penalty, monitor)
-        if not self.penalty and self.runs_off(progress.likelihood, held, run.theta):
-            moves = np.abs(progress.likelihood.columns(run.theta - held)[0]).max(axis=0)
-            cause = "it keeps rising as parameters run off"
-            escape = RunningOff(cause, np.arange(0), np.flatnonzero(moves > moves.max() / 2))
-            if self.options.penalty == "auto":
-                estimator, run.theta = (
-                    replace(self, penalty=WEAK_RIDGE, chosen="which keeps it finite"),
-                    held,
-                )
-                estimator.descend(progress, run, WEAK_RIDGE, monitor)
-        run.status = Status.CONVERGED if run.converged else Status.ITERATION_LIMIT
-        if escape and not estimator.penalty:
+        if self.penalty:
+            self._solve(progress, run, self.penalty, monitor)
+            run.status = _ending(run)
+            return self, None
+
+        self.refine(progress, run, _FIRST_RUNG, monitor)
+        first = Checkpoint(progress, run)
+        if not Ladder(self, kernel, progress, monitor).escapes(first):
+            run.status = _ending(run)
+            return self, None
+        rises = progress.likelihood.radii(run.theta) - progress.likelihood.radii(first.phi)
+        fastest = np.flatnonzero(rises >= rises.max() / 2)
+        escape = RunningOff("it keeps rising as parameters run off", np.arange(0), fastest)
+        if self.options.penalty != "auto":
             run.status = Status.UNBOUNDED
+            return self, escape
+        first.restore()
+        estimator = replace(self, penalty=WEAK_RIDGE, chosen="which keeps it finite")
+        estimator._solve(progress, run, WEAK_RIDGE, monitor)
+        run.status = _ending(run)
         return estimator, escape
 
     def _found(self, kernel: Kernel, progress: Progress, escape: RunningOff | None) -> Estimate:
-        likelihood, run = progress.likelihood, progress.best
+        likelihood = progress.likelihood
+        run = progress.best
         assert run
         assert run.status
         starts = [
             StartOutcome(
-                deviance=max(2 * own.half_deviance, 0),
-                iterations=own.iterations,
-                status=own.status or "abandoned",
+                deviance=max(2 * start.half_deviance, 0),
+                iterations=start.iterations,
+                status=start.status or "abandoned",
             )
-            for own in progress.runs
-            if math.isfinite(own.half_deviance)
+            for start in progress.runs
+            if math.isfinite(start.half_deviance)
         ]
         joint = replace(
             run, theta=likelihood.theta(run.theta), gradient_norm=run.gradient_norm or 0.0
         )
         loss = (
-            run.half_deviance if math.isfinite(run.half_deviance) else likelihood.loss(run.theta)[0]
+            run.half_deviance if math.isfinite(run.half_deviance) else likelihood.value(run.theta)
         )
-        own = likelihood.law(run.theta), -loss, self.parameters(likelihood)
-        return Estimate(self, kernel, joint, run.status, starts, escape, *own)
+        return Estimate(
+            self,
+            kernel,
+            joint,
+            run.status,
+            starts,
+            escape,
+            law=likelihood.law(run.theta),
+            log_likelihood=-loss,
+            parameters=self.parameters(likelihood),
+        )
 
     def refit(self, found: Estimate, part: Problem, monitor: Monitor) -> tuple[Kernel, Floats]:
         likelihood = self.reduced(part, found.law)
         assert likelihood
         run = Run(likelihood.phi(found.run.theta))
         likelihood.minimise(
-            run, self.penalty or _TRIAL_RIDGE, ROUGH, monitor, self.options.max_iterations
+            run, self.penalty or _FIRST_RUNG, ROUGH, monitor, self.options.max_iterations
         )
         return kernel_for(part, monitor), likelihood.theta(run.theta)
 
@@ -151,3 +195,70 @@ class OfColumns(Estimator):
             for cost in (2, math.log(totals.rows))
         )
         return Criteria(None, aic, bic, aic, bic)
+
+
+class Ladder:
+    """Takes the penalty away from the best run, and has the verdict on it drawn."""
+
+    def __init__(
+        self, estimator: OfColumns, kernel: Kernel, progress: Progress, monitor: Monitor
+    ) -> None:
+        assert progress.best
+        self._estimator = estimator
+        self._kernel = kernel
+        self._progress = progress
+        self._run = progress.best
+        self._monitor = monitor
+
+    def escapes(self, first: Checkpoint) -> bool:
+        """The penalty goes at once. Only if that moves the run does it go a rung at a time."""
+        run = self._run
+        if not self._escapes_when_freed(self._descent()):
+            return False
+        freed = run.theta
+        suspect = self._rung(0.0).is_step_like
+        first.restore()
+        penalty = _FIRST_RUNG
+        self._converge(penalty, _RUNG_STEPS)
+        descent = self._descent(suspect=suspect)
+        while not self._stopped:
+            penalty /= RUNG
+            self._estimator.refine(self._progress, run, penalty, self._monitor)
+            self._converge(penalty, _RUNG_STEPS)
+            descent.add(self._rung(penalty))
+            if descent.escapes:
+                return True
+            if descent.has_settled and not self._stopped:
+                # L-BFGS also stalls, once a rung's pull is tiny. Then it did better in one go.
+                if self._progress.likelihood.value(freed) < run.half_deviance:
+                    run.theta = freed
+                return self._escapes_when_freed(descent)
+        return False
+
+    def _escapes_when_freed(self, descent: Descent) -> bool:
+        self._converge(0.0, _RUNG_STEPS)
+        if not (self._run.converged or self._stopped or descent.would_escape(self._rung(0.0))):
+            self._converge(0.0)
+        return descent.would_escape(self._rung(0.0))
+
+    def _descent(self, *, suspect: bool = False) -> Descent:
+        follow = self._estimator.options.penalty != "auto"
+        first = self._rung(_FIRST_RUNG)
+        return Descent(self._kernel, first, Rigour.CAREFUL, follow=follow, suspect=suspect)
+
+    def _rung(self, penalty: float) -> Rung:
+        run = self._run
+        radii = self._progress.likelihood.radii(run.theta)
+        steepest = self._progress.likelihood.steepest(run.theta)
+        return Rung(penalty, run.half_deviance, radii, run.converged, steepest=steepest)
+
+    def _converge(self, penalty: float, steps: float = np.inf) -> None:
+        self._estimator.converge(self._progress, self._run, penalty, self._monitor, steps)
+
+    @property
+    def _stopped(self) -> bool:
+        return self._run.iterations >= self._estimator.options.max_iterations
+
+
+def _ending(run: Run) -> Status:
+    return Status.CONVERGED if run.converged else Status.ITERATION_LIMIT

@@ -1,6 +1,7 @@
 """What the two reduced likelihoods share: their parameters, their minimiser and their errors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from egm_core.solver.runs import Run
 _MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
 STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
 _OVERFLOWED = 1e300
+_TAME = 2.0  # Log odds. A column this near its block's centre is not running off, however it moves.
 
 
 class Rows(NamedTuple):
@@ -35,14 +37,21 @@ class Reduced(ABC):
     work: float  # Of one evaluation, in the units of `Kernel.step_work`.
     tolerance = 1e-13  # As a share of its value, the least gain that it can see.
 
-    def __init__(self, problem: Problem, own: int = 0) -> None:
-        self.problem, self.layout = problem, problem.layout
+    def __init__(self, problem: Problem, further: int = 0) -> None:
+        self.problem = problem
+        self.layout = problem.layout
+        # A long evaluation calls this now and then. `minimise` makes it look at the clock.
+        self._check_in: Callable[[], None] = lambda: None
         self.shared = self.layout.shared
-        self.free = np.append(self.layout.stiffness[: self.shared] == 0, np.ones(own, dtype=bool))
+        self.free = np.append(self.layout.stiffness[: self.shared] == 0, np.ones(further, bool))
 
     @abstractmethod
     def loss(self, phi: Floats) -> tuple[float, Floats]:
         """With its gradient."""
+
+    def value(self, phi: Floats) -> float:
+        """The loss alone."""
+        return self.loss(phi)[0]
 
     @abstractmethod
     def rows(self, phi: Floats) -> Rows: ...
@@ -53,6 +62,23 @@ class Reduced(ABC):
 
     def law(self, phi: Floats) -> Law | None:
         return None
+
+    def radii(self, phi: Floats) -> Floats:
+        """How far each column is from the centre of its block, in log odds."""
+        return np.maximum(np.linalg.norm(self._from_centres(phi), axis=0), _TAME)
+
+    def steepest(self, phi: Floats) -> float:
+        """The most that log odds change between neighbouring nodes, if it has a grid."""
+        return 0.0
+
+    def _from_centres(self, phi: Floats) -> Floats:
+        """The columns' slots less their block's mean, with points in the units of the law."""
+        slots = self.columns(phi)[0].copy()
+        if law := self.law(phi):
+            slots[1:] = law.root @ slots[1:]
+        blocks = self.problem.cells.columns.blocks
+        sizes = np.bincount(blocks)[blocks]
+        return np.array([slot - np.bincount(blocks, slot)[blocks] / sizes for slot in slots])
 
     def phi(self, theta: Floats) -> Floats:
         return np.append(theta[: self.shared], np.zeros(len(self.free) - self.shared))
@@ -67,8 +93,8 @@ class Reduced(ABC):
         cells, slots = self.problem.cells, self.layout.columns.shape[0]
         totals = np.tile(cells.transposed.totals[:, 0] + 1, slots)[None]
         sizes = self.layout.columns.pull(totals, np.zeros((1, self.shared)), power=2)[0]
-        own = np.full(len(self.free) - self.shared, cells.shape[0])
-        return np.asarray(np.append(sizes, own) ** -0.5)
+        further = np.full(len(self.free) - self.shared, cells.shape[0])
+        return np.asarray(np.append(sizes, further) ** -0.5)
 
     def whitening(self, phi: Floats) -> Floats | None:
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
@@ -76,7 +102,7 @@ class Reduced(ABC):
 
     def information(self, phi: Floats, strength: float) -> Floats:
         """The Hessian, with the penalty's."""
-        return self.differences(lambda own: self.objective(own, strength)[1], phi)
+        return self.differences(lambda point: self.objective(point, strength)[1], phi)
 
     def differences(self, gradient: Any, phi: Floats) -> Floats:
         matrix, here = np.zeros((len(phi), len(phi))), gradient(phi)
@@ -94,8 +120,11 @@ class Reduced(ABC):
         self, run: Run, strength: float, tolerance: float, monitor: Monitor, max_iterations: int
     ) -> None:
         """By L-BFGS. The run is at its best point so far whenever the monitor is called."""
-        origin, stage, run.objective = run.theta, Stage(strength), np.inf
-        matrix, scales = self.whitening(origin), self.scales * self.free
+        origin = run.theta
+        stage = Stage(strength)
+        run.objective = np.inf
+        matrix = self.whitening(origin)
+        scales = self.scales * self.free
 
         def evaluate(step: Floats) -> tuple[float, Floats]:
             phi = origin + (step * scales if matrix is None else step @ matrix)
@@ -116,6 +145,7 @@ class Reduced(ABC):
         options: dict[str, Any] = {"ftol": max(tolerance, self.tolerance), "gtol": 0}
         options |= {"maxcor": _MEMORY, "maxiter": steps, "maxfun": np.inf}
         how: Any = {"method": "L-BFGS-B", "jac": True, "callback": stepped, "options": options}
+        self._check_in = monitor.check_in
         scipy.optimize.minimize(evaluate, np.zeros(len(origin)), **how)
         run.converged = run.iterations < max_iterations
 

@@ -4,7 +4,10 @@ It needs one dimension, on which the columns are fixed at whole scores. The chan
 is a coefficient of the product of the blocks' polynomials, once for each pattern of blocks.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from egm_core.arrays import Floats, pieces, ratio, sums
 from egm_core.model.points import COLUMNS
@@ -14,8 +17,11 @@ from egm_core.solver.reduced.base import STEP, Reduced, Rows, distinct
 EXTREME_SCORE = 0.3  # An extreme total is moved this far in before it is measured, as is usual.
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
 _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wider exponent.
-_CALL, _ENTRY = 10, 0.004  # Microseconds for each score of each block: in all, and for an entry.
-_MOST_STEPS, _SETTLED = 100, 1e-9
+_CALL = 10  # Microseconds for each score of each block,
+_ENTRY = 0.004  # and for each entry of its product.
+_LONG_BLOCK = 8  # With more scores, a sum along each window is quicker than a pass for each score.
+_MOST_STEPS = 100  # Newton places a row within a few, but each is held to one logit.
+_SETTLED = 1e-9  # A step that changes no digit of a point that anyone reads.
 
 
 def work_for(patterns: int, answers: int, top: int) -> float:
@@ -63,6 +69,9 @@ class Conditional(Reduced):
         losses, gradients = self._losses(phi[None])
         return float(losses[0]), gradients[0]
 
+    def value(self, phi: Floats) -> float:
+        return float(self._losses(phi[None], with_gradients=False)[0][0])
+
     def information(self, phi: Floats, strength: float) -> Floats:
         """With few patterns an evaluation is all overhead, so the differences share one."""
         steps = np.diag(STEP * self.scales * self.free)
@@ -70,21 +79,30 @@ class Conditional(Reduced):
         matrix = ratio(gradients[1:] - gradients[0], steps.diagonal()[:, None])
         return np.asarray((matrix + matrix.T) / 2 + np.diag(strength * self.free))
 
-    def _losses(self, phis: Floats) -> tuple[Floats, Floats]:
-        """At each of several points, with their gradients."""
-        m, count, patterns = len(self._chosen), len(phis), self._counts.shape[1]
+    def _losses(self, phis: Floats, *, with_gradients: bool = True) -> tuple[Floats, Floats]:
+        """At each of several points, with their gradients unless those are not wanted."""
+        m = len(self._chosen)
+        count = len(phis)
+        patterns = self._counts.shape[1]
         logs = np.array([self._logs(phi)[0] for phi in phis])
         chances = np.exp(logs).astype(float if self._width <= _MOST_IN_DOUBLE else np.longdouble)
-        by_column, expected = np.zeros((count, m + 2)), np.zeros(count * (m + 2))
+        by_column = np.zeros((count, m + 2))
         by_column[:, self._columns] = logs
-        losses, size = -by_column[:, :m] @ self._chosen, self._width * len(self._blocks)
-        for own in pieces(0, count * patterns, max(_PIECE_ENTRIES // size, 1)):
-            points, kinds = np.divmod(np.arange(own.start, own.stop), patterns)
+        losses = -by_column[:, :m] @ self._chosen
+        expected = np.zeros(count * (m + 2))
+        at_once = max(_PIECE_ENTRIES // (self._width * len(self._blocks)), 1)
+        for piece in pieces(0, count * patterns, at_once):
+            points, kinds = np.divmod(np.arange(piece.start, piece.stop), patterns)
             blocks = self._blocks[:, kinds]
-            shares, counts = _totals(chances[points, blocks].swapaxes(1, 2), self._counts[:, kinds])
-            losses += sums(points, shares, count)
-            columns = self._columns[blocks].swapaxes(1, 2) + points * (m + 2)
-            expected += sums(columns.ravel(), counts.ravel(), len(expected))
+            by_block = chances[points, blocks].swapaxes(1, 2)
+            counts = self._counts[:, kinds]
+            *products, of_totals = _products(by_block, self._check_in)
+            of_totals = np.where(counts > 0, of_totals, 1)
+            losses += sums(points, (counts * np.log(of_totals)).sum(axis=0).astype(float), count)
+            if with_gradients:
+                answers = _expected(by_block, products, counts / of_totals, self._check_in)
+                columns = self._columns[blocks].swapaxes(1, 2) + points * (m + 2)
+                expected += sums(columns.ravel(), answers.ravel(), len(expected))
         slots = np.zeros((count, *self.layout.columns.shape))
         slots[:, 0] = expected.reshape(count, -1)[:, :m] - self._chosen
         return losses, self.pulled(slots)
@@ -106,32 +124,51 @@ class Conditional(Reduced):
         )
         points, logs = np.zeros(len(first)), np.ascontiguousarray(np.moveaxis(logs, 2, 0))
         for _ in range(_MOST_STEPS):
-            own = logs + scores[:, None, None] * points
-            chances = np.exp(own - own.max(axis=0)).reshape(len(scores), -1)
-            powers = (scores ** np.arange(3.0)[:, None] @ chances).reshape(3, *own.shape[1:])
+            tilted = logs + scores[:, None, None] * points
+            chances = np.exp(tilted - tilted.max(axis=0)).reshape(len(scores), -1)
+            powers = (scores ** np.arange(3.0)[:, None] @ chances).reshape(3, *tilted.shape[1:])
             means, squares = powers[1:] / powers[0]
             information = (squares - means**2).sum(axis=0) + _SETTLED
             points += (steps := ((goals - means.sum(axis=0)) / information).clip(-1, 1))
             if np.abs(steps).max() < _SETTLED:
                 break
+            self._check_in()
         return Rows((centre + points)[None, kinds], (1 / information)[kinds, None, None])
 
 
-def _totals(chances: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """By pattern: the rows' log chances of their totals, and each answer's expected count.
+def _products(chances: Floats, check_in: Callable[[], None]) -> list[Floats]:
+    """The chance of each total, (totals, patterns), over the first 0, 1, 2... blocks.
 
-    `chances` and the answers are (blocks, scores, patterns), and `counts` is (totals, patterns).
+    `chances` are of each answer, (blocks, scores, patterns).
     """
-    top, products = chances.shape[1] - 1, [np.ones((1, counts.shape[1]), chances.dtype)]
+    _, scores, patterns = chances.shape
+    products = [np.ones((1, patterns), chances.dtype)]
     for block in chances:
         before = products[-1]
-        products.append(np.zeros((len(before) + top, counts.shape[1]), chances.dtype))
-        for score, chance in enumerate(block):
-            products[-1][score : score + len(before)] += chance * before
-    totals = np.where(counts > 0, products.pop(), 1)
-    slopes, expected = counts / totals, np.empty(chances.shape)
+        if scores > _LONG_BLOCK:
+            padded = np.pad(before, ((scores - 1, scores - 1), (0, 0)))
+            after = np.vecdot(sliding_window_view(padded, scores, axis=0), block[::-1].T)
+        else:
+            after = np.zeros((len(before) + scores - 1, patterns), chances.dtype)
+            for score, chance in enumerate(block):
+                after[score : score + len(before)] += chance * before
+        products.append(after)
+        check_in()
+    return products
+
+
+def _expected(
+    chances: Floats, products: list[Floats], slopes: Floats, check_in: Callable[[], None]
+) -> Floats:
+    """Each answer's expected count given the totals, by the chain rule back through `_products`.
+
+    `slopes` are the log-likelihood's in the last product, which is not among `products`.
+    """
+    scores = chances.shape[1]
+    expected = np.empty(chances.shape)
     for block, answers, before in zip(chances[::-1], expected[::-1], products[::-1], strict=True):
-        shifted = np.stack([slopes[score : score + len(before)] for score in range(top + 1)])
+        shifted = np.stack([slopes[score : score + len(before)] for score in range(scores)])
         answers[...] = block * np.einsum("ktp,tp->kp", shifted, before)
         slopes = np.einsum("ktp,kp->tp", shifted, block)
-    return (counts * np.log(totals)).sum(axis=0).astype(float), expected
+        check_in()
+    return expected

@@ -152,6 +152,16 @@ class Marginal(Reduced):
         root = self._law.root + change[:-1] @ self._law.root
         return self._law._replace(mean=self._law.mean + change[-1], root=root)
 
+    def steepest(self, phi: Floats) -> float:
+        """Between a block's neighbouring answers, were they evenly spaced as scores are."""
+        law = self.law(phi)
+        if self.problem.predictor.kinked:  # Each of two distances changes as fast as the row moves.
+            return 2 * float(np.linalg.norm(law.root, axis=1).max()) * law.spacing
+        blocks = self.problem.cells.columns.blocks
+        half_widths = (np.bincount(blocks)[blocks] - 1).clip(1) / 2
+        slopes = np.linalg.norm(self._from_centres(phi)[1:], axis=0) / half_widths
+        return float(slopes.max()) * law.spacing
+
     def _nodes(self, phi: Floats) -> _Nodes:
         law = self.law(phi)
         rows = np.vstack([np.zeros(len(self._z)), (law.mean + self._z @ law.root).T])
