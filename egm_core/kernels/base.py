@@ -85,9 +85,9 @@ class Kernel(ABC):
 
         That map ignores what is fixed, whose scale would otherwise hide an escape.
         """
-        predictor, own = self.predictor, self.predictor.map
-        if own.fixes_points:
-            predictor = predictor.replacing(own, own.unpinned())
+        predictor = self.predictor
+        if predictor.map.fixes_points:
+            predictor = predictor.replacing(predictor.map, predictor.map.unpinned())
         points = predictor.normalised(self.layout.view(theta[None]), self._equal).at(0)
         parts = [predictor.coordinates(points), *(seat.of(points) for seat in predictor.shrunk)]
         sides = (np.vstack(side) for side in zip(*parts, strict=True))

@@ -20,12 +20,10 @@ def part_by_part(design: Design, problem: Problem, monitor: Monitor) -> list[Ear
     if whole.convex or whole.further or not (parts := whole.map.parts()):
         return []
     points = whole.blank()
-    for lines, own in parts:
+    for lines, geometry in parts:
         offsets = LineOffsets(Points(*(whole.offsets.known[k][lines[k]] for k in SIDES)))
-        cells, predictor = (
-            problem.cells.take(*lines, monitor.crew),
-            Predictor(own.effects, own, offsets),
-        )
+        cells = problem.cells.take(*lines, monitor.crew)
+        predictor = Predictor(geometry.effects, geometry, offsets)
         part = replace(problem, cells=cells, predictor=predictor)
         found = estimator_for(design, part).estimate(part, monitor)
         if found.status is Status.TIME_LIMIT:

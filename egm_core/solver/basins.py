@@ -83,25 +83,31 @@ class Basins:
         level = [run for run in runs if not self.loss(run) > lowest + margin]
         return next((run for run in level if run.status is Status.CONVERGED), level[0])
 
-    def parents(self, count: int, favourite: Run | None) -> list[Basin]:
-        """The basins to vary next. The `favourite` run's counts as the best.
+    @property
+    def finite(self) -> list[Basin]:
+        """Those that have led to a finite optimum, best first."""
+        converged = [basin for basin in self.found if basin.run.status is Status.CONVERGED]
+        return sorted(converged, key=lambda basin: self.loss(basin.run))
 
-        The best lineage may be a dead end, whose near copies would fill the top of a plain ranking.
-        So the j-th basin of the k-th lineage is varied 1 / (k j^2) as often as the best.
-        """
-        ranked = sorted(self.ranked, key=lambda basin: basin.run is not favourite)
-        lineage_ranks: dict[int, int] = {}
-        members: Counter[int] = Counter()
-        waits = np.empty(len(ranked))
-        for position, basin in enumerate(ranked):
-            lineage_rank = lineage_ranks.setdefault(basin.lineage, len(lineage_ranks) + 1)
-            members[basin.lineage] += 1
-            waits[position] = lineage_rank * members[basin.lineage] ** 2
-        next_turns = waits * [basin.varied + 1 for basin in ranked]
-        parents = []
-        for _ in range(count):
-            position = int(next_turns.argmin())
-            next_turns[position] += waits[position]
-            ranked[position].varied += 1
-            parents.append(ranked[position])
-        return parents
+
+def parents_among(ranked: list[Basin], count: int) -> list[Basin]:
+    """The basins to vary next.
+
+    The best lineage may be a dead end, whose near copies would fill the top of a plain ranking.
+    So the j-th basin of the k-th lineage is varied 1 / (k j^2) as often as the best.
+    """
+    lineage_ranks: dict[int, int] = {}
+    members: Counter[int] = Counter()
+    waits = np.empty(len(ranked))
+    for position, basin in enumerate(ranked):
+        lineage_rank = lineage_ranks.setdefault(basin.lineage, len(lineage_ranks) + 1)
+        members[basin.lineage] += 1
+        waits[position] = lineage_rank * members[basin.lineage] ** 2
+    next_turns = waits * [basin.varied + 1 for basin in ranked]
+    parents = []
+    for _ in range(count):
+        position = int(next_turns.argmin())
+        next_turns[position] += waits[position]
+        ranked[position].varied += 1
+        parents.append(ranked[position])
+    return parents

@@ -64,7 +64,7 @@ class Method(ABC, Generic[_K]):
     @property
     def is_rugged(self) -> bool:
         """Whether most points have several basins, as under an untied distance."""
-        return self.predictor.kinked and not self.predictor.tied
+        return self.predictor.kinked and not self.predictor.map.tied
 
     @property
     def escapes_alike(self) -> bool:

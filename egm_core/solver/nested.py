@@ -17,10 +17,11 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
     """By the estimator that the options ask for. `given` are starts too."""
 
     def search(problem: Problem) -> Estimate:
-        own, smaller = problem.predictor.map, None
+        geometry = problem.predictor.map
+        smaller = None
         # A map can mimic a further term, so that term's best without a map is always a start.
-        steps = own.dimensions if design.options.nested else _has_further_parameters(problem)
-        for dimensions in range(0 if problem.predictor.convex or own.fixes_points else steps):
+        steps = geometry.dimensions if design.options.nested else _has_further_parameters(problem)
+        for dimensions in range(0 if problem.predictor.convex or geometry.fixes_points else steps):
             step = problem.with_dimensions(dimensions)
             found = estimator_for(design, step).estimate(step, monitor, _start(smaller, step))
             # A fit that is no maximum of any likelihood does not replace one that is.

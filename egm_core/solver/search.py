@@ -3,7 +3,8 @@
 `basins.py` keeps the record, `stopping.py` says when to stop, and `verdict.py` what escapes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,16 +13,17 @@ from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
-from egm_core.solver.basins import Basin, Basins
+from egm_core.solver.basins import Basin, Basins, parents_among
 from egm_core.solver.method import Method
 from egm_core.solver.runs import Run
 from egm_core.solver.starts import Starts
-from egm_core.solver.stopping import RUGGED, USUAL, StoppingRule
+from egm_core.solver.stopping import AMONG_ESCAPES, FOR_ANY_FINITE, RUGGED, USUAL, StoppingRule
 
 ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _FIRST_ROUND_WORK = 2e6  # With its verdicts, in the units of Kernel.step_work: about two seconds.
 _MANY_BASINS = 5  # More rounds will follow, so they are doubled where that adds little cost.
-_FINISHED_AT_ONCE = 8  # Each batch of verdicts raises the bar for the next.
+_FIRST_BATCH = 8  # Of verdicts. Each batch raises the bar for the next,
+_LARGEST_BATCH = 32  # but if there are many, larger ones cost less.
 
 
 class Round(NamedTuple):
@@ -55,7 +57,7 @@ class Search:
         self.basins = Basins(method.kernel, penalty, method.same_basin)
         allowance = RUGGED if method.is_rugged else USUAL
         self._most_starts = most_starts or allowance.most_starts
-        self._rule = StoppingRule(self.basins, allowance._replace(most_starts=self._most_starts))
+        self._rule = StoppingRule(allowance._replace(most_starts=self._most_starts))
         self._wanted = options.starts  # A number overrides the rule.
         self._firsts = firsts
         self._follow_escapes = follow_escapes
@@ -68,16 +70,16 @@ class Search:
         monitor = self.method.monitor
         while count := self._next_round_size():
             made = len(self.basins.starts)
-            ahead = self._wanted - made if isinstance(self._wanted, int) else 0
-            monitor.starts_planned = monitor.starts_done + max(count, ahead)
             work_before = monitor.work
-            try:
-                self._explore(self._later_round(count) if made else self._first_round(count))
-            finally:
-                monitor.starts_done += count
+            with self._counting(count):
+                reached = self._explore(
+                    self._later_round(count) if made else self._first_round(count)
+                )
             if made <= 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
-            self._rule.note_round(count, monitor.work - work_before)
+            self._rule.note_round(
+                [basin.objective for basin in reached], monitor.work - work_before
+            )
         self._finish_contenders()
         return self
 
@@ -86,6 +88,34 @@ class Search:
         self._bar = bar
         self._finish_contenders()
         self.run()
+        if self.method.is_rugged and self._wanted == "auto" and not self.method.basins_are_dear:
+            self._look_for_a_finite()
+            self._vary_the_finite()
+
+    def _look_for_a_finite(self) -> None:
+        """The lowest basins have been varied, and led only to escapes. Try the others."""
+        rule = StoppingRule(FOR_ANY_FINITE)
+        while not self.basins.finite and (count := self._size_under(rule)):
+            neglected = sorted(self.basins.ranked, key=lambda basin: basin.varied)
+            self._play_in_full(self._mixed_round(neglected, count), rule)
+
+    def _vary_the_finite(self) -> None:
+        """Better finite maxima lie near the known ones, more often than near the escapes."""
+        if not self.basins.finite:
+            return
+        rule = StoppingRule(AMONG_ESCAPES, self.basins.finite[0].run.half_deviance)
+        while count := self._size_under(rule):
+            parents = self._varied(self.basins.finite, count)
+            self._play_in_full(Round(list(parents), [], parents), rule)
+
+    def _play_in_full(self, starts: Round, rule: StoppingRule) -> None:
+        """A round with its verdicts, in which only a finite maximum counts as a gain."""
+        work_before = self.method.monitor.work
+        with self._counting(len(starts.direct) + len(starts.eased)):
+            runs = [basin.run for basin in self._explore(starts)]
+        self._finish_contenders()
+        losses = [run.half_deviance if run.status is Status.CONVERGED else np.inf for run in runs]
+        rule.note_round(losses, self.method.monitor.work - work_before)
 
     def add(self, theta: Floats) -> None:
         """One start more."""
@@ -146,6 +176,17 @@ class Search:
 
     # Rounds.
 
+    @contextmanager
+    def _counting(self, count: int) -> Iterator[None]:
+        """Have a round of so many starts show in the reports of progress."""
+        monitor = self.method.monitor
+        ahead = self._wanted - len(self.basins.starts) if isinstance(self._wanted, int) else 0
+        monitor.starts_planned = monitor.starts_done + max(count, ahead)
+        try:
+            yield
+        finally:
+            monitor.starts_done += count
+
     def _next_round_size(self) -> int:
         made = len(self.basins.starts)
         if self.kernel.predictor.convex:
@@ -154,11 +195,12 @@ class Search:
             return min(max(self._wanted, len(self._firsts)) - made, 2 * ROUND)
         if not made:
             return self._first_round_size()
-        if self._is_foregone:
-            return 0
+        return 0 if self._is_foregone else self._size_under(self._rule)
+
+    def _size_under(self, rule: StoppingRule) -> int:
         cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
         size = 2 * ROUND if cheap and len(self.basins.found) >= _MANY_BASINS else ROUND
-        return min(size, self._rule.starts_left(ROUND))
+        return min(size, rule.starts_left(len(self.basins.found), ROUND))
 
     def _first_round_size(self) -> int:
         method = self.method
@@ -186,20 +228,30 @@ class Search:
         return Round(direct + fresh[eased:], fresh[:eased], {})
 
     def _later_round(self, count: int) -> Round:
-        """Good optima differ from better ones in a few points, so half the starts vary them."""
         favourite = self.best(bounded=not self._follow_escapes)
-        parents = self.basins.parents(count // 2 or 1, favourite)
-        thetas = self._make.varied(np.array([basin.theta for basin in parents]))
-        varied = [Run(theta, self.penalty) for theta in thetas]
-        fresh = self._fresh(count - len(varied))
+        ranked = sorted(self.basins.ranked, key=lambda basin: basin.run is not favourite)
+        return self._mixed_round(ranked, count)
+
+    def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
+        """Good optima differ from better ones in a few points, so half the starts vary them."""
+        parents = self._varied(ranked, count // 2 or 1)
+        fresh = self._fresh(count - len(parents))
         eased = (len(fresh) + 1) // 2
-        return Round(varied + fresh[eased:], fresh[:eased], dict(zip(varied, parents, strict=True)))
+        return Round([*parents, *fresh[eased:]], fresh[:eased], parents)
+
+    def _varied(self, ranked: list[Basin], count: int) -> dict[Run, Basin]:
+        """New starts, each with the basin that it varies."""
+        parents = parents_among(ranked, count)
+        thetas = self._make.varied(np.array([basin.theta for basin in parents]))
+        return {
+            Run(theta, self.penalty): basin for theta, basin in zip(thetas, parents, strict=True)
+        }
 
     def _fresh(self, count: int) -> list[Run]:
         return [Run(theta, self.penalty) for theta in self._make.fresh(count)] if count else []
 
-    def _explore(self, starts: Round) -> None:
-        """Take a round to its basins."""
+    def _explore(self, starts: Round) -> list[Basin]:
+        """Take a round to its basins, and give the one that each start reached."""
         method = self.method
         runs = starts.eased + starts.direct
         self._under_way = starts.direct + starts.eased
@@ -221,9 +273,10 @@ class Search:
             floors = method.floors([basin.run for basin in new], self.penalty)
             for basin, floor in zip(new, floors, strict=True):
                 basin.floor = floor
+        return [basin for _, basin in self.basins.starts[-len(runs) :]]
 
     def _leaving(self, moving: list[Run]) -> list[Run]:
-        """A first round's starts that seem to run off alike. The lowest leads, and serves for all."""
+        """A first round's starts that seem to run off alike. The lowest, first, serves for all."""
         if self._follow_escapes or self.basins.starts:
             return []
         leaving = [run for run in moving if self.method.prospects.is_leaving(run.theta)]
@@ -242,13 +295,9 @@ class Search:
             self._finish(only_the_best=False)
 
     def _finish(self, *, only_the_best: bool) -> list[Basin]:
-        at_once: int | None = _FINISHED_AT_ONCE
-        if only_the_best or self.method.basins_are_dear:
-            at_once = 1
-        elif self._follow_escapes:
-            at_once = None
         finished: list[Basin] = []
-        while batch := self._contenders()[:at_once]:
+        while contenders := self._contenders():
+            batch = contenders[: 1 if only_the_best else self._batch_size(len(finished))]
             runs = [basin.run for basin in batch]
             if self.penalty or not self.kernel.layout.ridge.any():
                 self.method.to_penalty(runs, self.penalty)
@@ -260,6 +309,12 @@ class Search:
             if only_the_best:
                 break
         return finished
+
+    def _batch_size(self, finished: int) -> int | None:
+        """How many to finish together, after so many. None is all."""
+        if self.method.basins_are_dear:
+            return 1
+        return None if self._follow_escapes else min(max(_FIRST_BATCH, finished), _LARGEST_BATCH)
 
     def _close(self, basins: list[Basin]) -> None:
         for basin in basins:
@@ -274,7 +329,7 @@ class Search:
         return min(self._bar, self.basins.loss(best))
 
     def _contenders(self) -> list[Basin]:
-        """Best first. None while an escape leads and there is no bar, without which all would be."""
+        """Best first. While an escape leads and there is no bar, all would be, so none are."""
         unfinished = [basin for basin in self.basins.ranked if not basin.finished]
         if not unfinished:
             return []

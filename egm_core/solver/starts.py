@@ -68,7 +68,7 @@ class Starts:
         """Rows along one line and columns along another, by a random blend of the leading axes.
 
         The effects take up most of the distance between the arms, and what is left can mimic two
-        axes of a weak association. Such optima are often the best, and random maps seldom find them.
+        axes of a weak association. Such optima are often the best, and random maps miss them.
         """
         points = self._predictor.blank(count)
         rows, columns = self._predictor.coordinates(points)

@@ -5,9 +5,8 @@ been found. Where basins keep turning up that never comes, so patience has a lim
 whole search. All are counted in starts and in work, and never in time.
 """
 
+import math
 from typing import NamedTuple
-
-from egm_core.solver.basins import Basins
 
 # By Boender and Rinnooy Kan's estimate, under 2% of further starts would then find a new basin.
 _STARTS_FOR_A_BASIN = 7
@@ -30,43 +29,49 @@ USUAL = Allowance(1, 72, 3e5, 120, 1.4e6)
 # Untied distances have hundreds of basins, of which the best may draw one start in a hundred. Round
 # kinks can also lead a whole round to the same wrong one.
 RUGGED = Allowance(24, 216, 1e6, 600, 4e6)
+# Among escapes, each start needs a verdict too, at several times the cost.
+AMONG_ESCAPES = Allowance(12, 48, 5e5, 144, 1.5e6)
+# Whether any finite maximum is found decides the estimator, so few basins are no reason to stop.
+FOR_ANY_FINITE = Allowance(288, 288, 7e5, 288, 7e5)
 
 
 class StoppingRule:
-    """It follows one search, which tells it of each round."""
+    """It follows one search, which tells it of each round. `record` is the loss to be bettered."""
 
-    def __init__(self, basins: Basins, allowance: Allowance) -> None:
-        self._basins = basins
+    def __init__(self, allowance: Allowance, record: float = math.inf) -> None:
         self._allowance = allowance
+        self._record = record
+        self._starts = 0
+        self._starts_since_record = 0
         self._work = 0.0
-        self._record = float("inf")  # The objective at the latest notable gain,
-        self._starts_at_record = 0  # and how many starts had been made by then.
 
-    def note_round(self, count: int, work: float) -> None:
-        """The latest `count` starts have been placed, at the cost of this work."""
+    def note_round(self, losses: list[float], work: float) -> None:
+        """What each of its starts came to, and what they cost together."""
         self._work += work
-        starts = self._basins.starts
-        for number in range(max(len(starts) - count, 0), len(starts)):
-            objective = starts[number][1].objective
-            if objective < self._record * (1 - _NOTABLE_GAIN):
-                self._record = objective
-                self._starts_at_record = number + 1
+        for loss in losses:
+            self._starts += 1
+            self._starts_since_record += 1
+            if loss < self._record * (1 - _NOTABLE_GAIN):
+                self._record = loss
+                self._starts_since_record = 0
 
-    def starts_left(self, round_size: int) -> int:
+    def starts_left(self, basins_found: int, round_size: int) -> int:
         """The most that may still be made. It is 0 if the search should stop."""
         allowance = self._allowance
-        made = len(self._basins.starts)
-        work_for_a_start = self._work / made
-        if (made + round_size) * work_for_a_start > allowance.most_work:
+        if (self._starts + round_size) * self._work_for_a_start > allowance.most_work:
             return 0
-        if made >= allowance.fewest_starts and self._has_stood(made, work_for_a_start):
+        if self._starts >= allowance.fewest_starts and self._has_stood(basins_found):
             return 0
-        return max(allowance.most_starts - made, 0)
+        return max(allowance.most_starts - self._starts, 0)
 
-    def _has_stood(self, made: int, work_for_a_start: float) -> bool:
-        since = made - self._starts_at_record
+    def _has_stood(self, basins_found: int) -> bool:
+        since = self._starts_since_record
         return (
-            since >= _STARTS_FOR_A_BASIN * len(self._basins.found)
+            since >= _STARTS_FOR_A_BASIN * basins_found
             or since >= self._allowance.patient_starts
-            or since * work_for_a_start >= self._allowance.patient_work
+            or since * self._work_for_a_start >= self._allowance.patient_work
         )
+
+    @property
+    def _work_for_a_start(self) -> float:
+        return self._work / max(self._starts, 1)

@@ -66,7 +66,7 @@ class Rigour(IntEnum):
 
     EXHAUSTIVE = 0  # Rungs are cheap and exact, so a finite optimum is followed to the lowest.
     CAREFUL = 1  # One rung on which nothing moves is enough to drop the rest of the penalty.
-    ROUGH = 2  # The lowest rungs are out of reach, so steady growth that is spent is an escape.
+    ROUGH = 2  # Low rungs stall. A spent run escapes if it grows steadily or is past the horizon.
     HASTY = 3  # A rung takes seconds, so one is enough for a map that is far out and running.
 
 
@@ -128,11 +128,12 @@ class Descent:
             return self._moved_when_freed
         if self._is_lowest:
             return self._is_moving or not self._is_spent
+        beyond = self._latest.radii.max(initial=0) > self._horizon
+        if self._rigour >= Rigour.ROUGH and self._is_spent and (beyond or self._is_steady):
+            return True
         if not self._is_moving:
             return False
-        if self._rigour >= Rigour.ROUGH and self._is_spent and self._is_steady:
-            return True
-        if self._latest.radii.max(initial=0) > self._horizon:
+        if beyond:
             return self._is_spent or not self._follow
         if self._crawls >= _MOST_CRAWLS and not self._follow:
             return True

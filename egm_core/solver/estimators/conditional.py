@@ -24,8 +24,10 @@ class ConditionalLikelihood(OfColumns):
 
     @property
     def words(self) -> str:
-        ridge = f" with a ridge penalty of {self.penalty:.3g}, {self.chosen}" * bool(self.penalty)
-        return f"conditional maximum likelihood, given each row's total score{ridge}"
+        words = "conditional maximum likelihood, given each row's total score"
+        if self.penalty:
+            words += f" with a ridge penalty of {self.penalty:.3g}, {self.chosen}"
+        return words
 
     def reduced(self, solved: Problem, law: Law | None) -> Reduced:
         return Conditional(solved)
@@ -35,7 +37,7 @@ class ConditionalLikelihood(OfColumns):
     ) -> tuple[Reduced, Iterator[Floats]]:
         """It is convex, so one start is enough."""
         likelihood = Conditional(kernel.problem)
-        known = (likelihood.phi(kernel.layout.pack(own.points)[0]) for own in earlier)
+        known = (likelihood.phi(kernel.layout.pack(fit.points)[0]) for fit in earlier)
         return likelihood, iter(
             [next((phi for phi in known if np.isfinite(phi).all()), likelihood.plain())]
         )

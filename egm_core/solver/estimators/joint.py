@@ -68,7 +68,8 @@ class Attempt:
     def _escape(self) -> RunningOff | None:
         if not (run := self._made[0][1].best()) or run.status is not Status.UNBOUNDED:
             return None
-        (n, m), radii = self.method.kernel.cells.shape, self.method.kernel.radii(run.theta)
+        n, m = self.method.kernel.cells.shape
+        radii = self.method.kernel.radii(run.theta)
         cause = (
             f"the deviance falls to {max(2 * run.half_deviance, 0):.6g} and on as points run off"
         )
@@ -80,7 +81,8 @@ class Attempt:
         """By the objective of the latest search, which is the one that was wanted."""
         for k, (_, search) in enumerate(self._made):
             search.stop(needs_a_point=not k)
-        stage, found = Stage(self._made[-1][1].penalty), []
+        stage = Stage(self._made[-1][1].penalty)
+        found = []
         for _, search in self._made:
             if run := search.candidate():
                 objective = run.half_deviance + float(self.method.kernel.penalty(run.theta, stage))

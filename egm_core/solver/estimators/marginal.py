@@ -73,11 +73,13 @@ class MarginalLikelihood(OfColumns):
 
     @property
     def words(self) -> str:
-        ridge = f", with a ridge penalty of {self.penalty:.3g} on the columns' points"
-        return (
+        words = (
             "marginal maximum likelihood, with the rows' points integrated out over a normal law "
-            f"and reported at their posterior means{ridge * bool(self.penalty)}"
+            "and reported at their posterior means"
         )
+        if self.penalty:
+            words += f", with a ridge penalty of {self.penalty:.3g} on the columns' points"
+        return words
 
     def reduced(self, solved: Problem, law: Law | None) -> Marginal:
         return Marginal(solved, law or Law.standard(solved.predictor.map.dimensions))

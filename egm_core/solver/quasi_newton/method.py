@@ -8,7 +8,6 @@ from egm_core.arrays import Floats, Indices
 from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SINGLE_PRECISION_SMOOTHING, SweptKernel
 from egm_core.model.points import Points
-from egm_core.schema.progress import Status
 from egm_core.solver.method import Method
 from egm_core.solver.quasi_newton import first_guess, steps
 from egm_core.solver.runs import Effort, Run

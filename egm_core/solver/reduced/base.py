@@ -65,7 +65,7 @@ class Reduced(ABC):
 
     def radii(self, phi: Floats) -> Floats:
         """How far each column is from the centre of its block, in log odds."""
-        return np.maximum(np.linalg.norm(self._from_centres(phi), axis=0), _TAME)
+        return np.asarray(np.linalg.norm(self._from_centres(phi), axis=0).clip(_TAME))
 
     def steepest(self, phi: Floats) -> float:
         """The most that log odds change between neighbouring nodes, if it has a grid."""
