@@ -129,18 +129,13 @@ class Method(ABC, Generic[_K]):
         """Lower the penalty a rung at a time, until each run has its verdict or is of no use."""
         penalty = self.exploring_penalty
         descents = {
-            run: Descent(
-                self.kernel,
-                self._rung(run, penalty),
-                self.rigour,
-                follow=follow_escapes,
-                suspect=self.prospects.is_far_out(run.theta),
-            )
+            run: Descent(self.kernel, self._rung(run, penalty), self.rigour, follow=follow_escapes)
             for run in runs
         }
         while runs:
             penalty /= RUNG
-            self._solve_rung(runs, penalty, roughly=all(descents[run].is_running for run in runs))
+            roughly = all(descents[run].needs_no_precision for run in runs)
+            self._solve_rung(runs, penalty, roughly=roughly)
             settled = []
             undecided = []
             for run in runs:
@@ -165,7 +160,9 @@ class Method(ABC, Generic[_K]):
 
     def _rung(self, run: Run, penalty: float) -> Rung:
         """Describe where a run stands."""
-        return Rung(penalty, run.half_deviance, self.kernel.radii(run.theta), run.converged)
+        radii = self.kernel.radii(run.theta)
+        far_out = self.prospects.is_far_out(radii)
+        return Rung(penalty, run.half_deviance, radii, run.converged, far_out)
 
     @abstractmethod
     def _solve_rung(self, runs: list[Run], penalty: float, *, roughly: bool) -> None: ...

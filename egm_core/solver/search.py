@@ -168,7 +168,7 @@ class Search:
             return False
         prospects = self.method.prospects
         return prospects.escapes_alike or all(
-            prospects.is_far_out(basin.theta) for basin in self.basins.found
+            prospects.is_far_out(self.kernel.radii(basin.theta)) for basin in self.basins.found
         )
 
     def _is_unfollowed(self, run: Run | None) -> bool:

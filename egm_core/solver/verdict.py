@@ -77,6 +77,7 @@ class Rung(NamedTuple):
     half_deviance: float
     radii: Floats  # How far each point is from the centre.
     at_rest: bool = True  # Whether the minimiser converged.
+    far_out: bool = False  # Whether it has been seen further out than finite optima come.
     curvatures: Floats | None = None  # Of each cell's loss, if the kernel holds them all.
     steepest: float = 0.0  # On a grid: the most that log odds change between neighbouring nodes.
 
@@ -89,17 +90,15 @@ class Descent:
     """One run on its way down the rungs, from the `first`.
 
     With `follow`, the deviance at the end of an escape is wanted, and none is called until it is
-    spent. Without, it is called as soon as it is plain. A run is `suspect` if it has been seen
-    further out than finite optima come. Steady growth is then enough.
+    spent. Without, it is called as soon as it is plain. A run that is far out from the first is a
+    suspect, for which steady growth is enough.
     """
 
-    def __init__(
-        self, kernel: Kernel, first: Rung, rigour: Rigour, *, follow: bool, suspect: bool = False
-    ) -> None:
+    def __init__(self, kernel: Kernel, first: Rung, rigour: Rigour, *, follow: bool) -> None:
         self._kernel = kernel
         self._rigour = rigour
         self._follow = follow
-        self._suspect = suspect and not follow
+        self._suspect = first.far_out
         self._horizon = max(_HORIZON, _HORIZON_OVER_FIRST * first.radii.max(initial=0))
         self._latest = first
         self._growth = math.inf
@@ -113,6 +112,8 @@ class Descent:
         """The next rung down. One with no penalty is the last."""
         before = self._latest
         self._latest = rung
+        if self._rigour >= Rigour.ROUGH:  # Its first rung is too firm to let a map go far.
+            self._suspect = before.far_out
         self._growth_before = self._growth
         self._growth = _growth(before.radii, rung.radii)
         if rung.curvatures is not None and before.curvatures is not None:
@@ -137,7 +138,9 @@ class Descent:
             return self._is_spent or not self._follow
         if self._crawls >= _MOST_CRAWLS and not self._follow:
             return True
-        return self.is_running and (self._is_steady or self._rigour is Rigour.HASTY)
+        if not (self._suspect and self._is_running):
+            return False
+        return self._is_steady or self._rigour is Rigour.HASTY
 
     def would_escape(self, rung: Rung) -> bool:
         """Whether it would escape if this were the next rung."""
@@ -151,9 +154,14 @@ class Descent:
         return self._is_lowest or (self._rigour >= Rigour.CAREFUL and not self._is_moving)
 
     @property
-    def is_running(self) -> bool:
-        """Whether it is a suspect that has not slowed down. A rough rung is enough to see that."""
-        return self._suspect and self._growth > _RUNNING_GROWTH
+    def needs_no_precision(self) -> bool:
+        """Whether it is far out and has not slowed down, so that a rough rung will tell enough."""
+        far_out = self._latest.far_out if self._rigour >= Rigour.ROUGH else self._suspect
+        return far_out and self._is_running
+
+    @property
+    def _is_running(self) -> bool:
+        return self._growth > _RUNNING_GROWTH and not self._follow
 
     @property
     def _is_lowest(self) -> bool:
@@ -232,18 +240,18 @@ class Prospects:
 
     def is_leaving(self, theta: Floats) -> bool:
         """Whether a start that has been slow to come to rest is probably on an escape."""
-        return self.escapes_alike and self._radius(theta) > _LEAVING
+        return self.escapes_alike and self._radius(self._kernel.radii(theta)) > _LEAVING
 
-    def is_far_out(self, theta: Floats) -> bool:
-        """Whether a map, under the first rung's penalty, is wider than finite optima come."""
+    def is_far_out(self, radii: Floats) -> bool:
+        """Whether a map that a penalty holds is wider than finite optima come."""
         if self.escapes_alike:
-            return self._radius(theta) > _FAR_OUT
+            return self._radius(radii) > _FAR_OUT
         if not self._predictor.kinked:
             return False
-        return self._radius(theta) > _FAR_OUT_IN_DISTANCE and not self._is_a_band
+        return self._radius(radii) > _FAR_OUT_IN_DISTANCE and not self._is_a_band
 
-    def _radius(self, theta: Floats) -> float:
-        return float(self._kernel.radii(theta).max(initial=0)) / self._predictor.map.stride
+    def _radius(self, radii: Floats) -> float:
+        return float(radii.max(initial=0)) / self._predictor.map.stride
 
     @cached_property
     def _is_a_band(self) -> bool:

@@ -216,11 +216,11 @@ class Ladder:
         if not self._escapes_when_freed(self._descent()):
             return False
         freed = run.theta
-        suspect = self._rung(0.0).is_step_like
+        made_a_step = self._rung(0.0).is_step_like
         first.restore()
         penalty = _FIRST_RUNG
         self._converge(penalty, _RUNG_STEPS)
-        descent = self._descent(suspect=suspect)
+        descent = self._descent(far_out=made_a_step)
         while not self._stopped:
             penalty /= RUNG
             self._estimator.refine(self._progress, run, penalty, self._monitor)
@@ -241,10 +241,10 @@ class Ladder:
             self._converge(0.0)
         return descent.would_escape(self._rung(0.0))
 
-    def _descent(self, *, suspect: bool = False) -> Descent:
+    def _descent(self, *, far_out: bool = False) -> Descent:
         follow = self._estimator.options.penalty != "auto"
-        first = self._rung(_FIRST_RUNG)
-        return Descent(self._kernel, first, Rigour.CAREFUL, follow=follow, suspect=suspect)
+        first = self._rung(_FIRST_RUNG)._replace(far_out=far_out)
+        return Descent(self._kernel, first, Rigour.CAREFUL, follow=follow)
 
     def _rung(self, penalty: float) -> Rung:
         run = self._run
