@@ -29,18 +29,19 @@ class Attempt:
     """The searches of one problem so far. If time runs out, the answer is among them."""
 
     def __init__(self, method: Method[Any], earlier: Sequence[Earlier]) -> None:
-        self.method, self.earlier = method, earlier
-        self.firsts: Sequence[Floats] = [method.resumed(own.points) for own in earlier]
+        self.method = method
+        self.earlier = earlier
+        self.firsts: Sequence[Floats] = [method.resumed(fit.points) for fit in earlier]
         self._made: list[tuple[Estimator, Search]] = []
 
     def search(
         self, estimator: Estimator, *, follow_escapes: bool = True, most_starts: int | None = None
     ) -> Search:
-        options, penalty = estimator.options, estimator.penalty
+        """Run one, with the estimator's penalty and options, from `firsts` among others."""
         search = Search(
             self.method,
-            penalty,
-            options,
+            estimator.penalty,
+            estimator.options,
             self.firsts,
             follow_escapes=follow_escapes,
             most_starts=most_starts,
@@ -50,7 +51,7 @@ class Attempt:
 
     def estimate(self, search: Search, run: Run | None = None) -> Estimate:
         """That search's best run, unless another of its runs is named."""
-        estimator = next(estimator for estimator, own in self._made if own is search)
+        estimator = next(estimator for estimator, made in self._made if made is search)
         run = run or search.best()
         assert run
         assert run.status
@@ -60,14 +61,15 @@ class Attempt:
                 iterations=start.iterations,
                 status=basin.run.status or "abandoned",
             )
-            for start, basin in search.starts
+            for start, basin in search.basins.starts
         ]
         return Estimate(estimator, search.kernel, run, run.status, starts, self._escape())
 
     def _escape(self) -> RunningOff | None:
         if not (run := self._made[0][1].best()) or run.status is not Status.UNBOUNDED:
             return None
-        (n, m), radii = self.method.kernel.cells.shape, self.method.kernel.radii(run.theta)
+        n, m = self.method.kernel.cells.shape
+        radii = self.method.kernel.radii(run.theta)
         cause = (
             f"the deviance falls to {max(2 * run.half_deviance, 0):.6g} and on as points run off"
         )
@@ -79,7 +81,8 @@ class Attempt:
         """By the objective of the latest search, which is the one that was wanted."""
         for k, (_, search) in enumerate(self._made):
             search.stop(needs_a_point=not k)
-        stage, found = Stage(self._made[-1][1].penalty), []
+        stage = Stage(self._made[-1][1].penalty)
+        found = []
         for _, search in self._made:
             if run := search.candidate():
                 objective = run.half_deviance + float(self.method.kernel.penalty(run.theta, stage))
