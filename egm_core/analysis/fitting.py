@@ -34,6 +34,7 @@ from egm_core.solver.search import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
 _RUGGED_STARTS = 6 * ROUND  # Where a point can have several basins, the first round seldom agrees.
+_UNTIED_KINKED_STARTS = 25 * ROUND  # Untied distances have hundreds of basins.
 
 
 def fit_model(
@@ -122,6 +123,8 @@ def check(
         0
     ].problem.solved()
     usual = ROUND if problem.predictor.map.one_basin else _RUGGED_STARTS
+    if problem.predictor.kinked and not problem.predictor.map.tied:
+        usual = _UNTIED_KINKED_STARTS
     starts = (
         1 if problem.predictor.convex else usual if options.starts == "auto" else options.starts
     )

@@ -30,9 +30,7 @@ _ABOVE_NOISE = 10  # A penalty nearer than this to the rounding error moves noth
 
 _NEAR_CENTRE = 0.1  # Added to each radius, or the noise in a small one would pass for growth.
 _SETTLED_GROWTH = 0.03  # Rough rungs leave this much. Escapes mostly grow by 15% a rung or more.
-_RUNNING_GROWTH = (
-    0.1  # Plainly more than a rough rung leaves, or all the rungs below a settled one.
-)
+_RUNNING_GROWTH = 0.1  # Plainly more than a rough rung leaves, or all those below a settled one.
 _FADING = 3  # Near a finite optimum each growth is a tenth of the last. A third is steady growth.
 _HORIZON = 50.0  # Rates across a map of this radius differ by a factor of e^50 or more.
 _HORIZON_OVER_FIRST = 2  # A map that was wide from the first must also have doubled.

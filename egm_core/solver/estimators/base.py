@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask
+from egm_core.arrays import Indices, Mask
 from egm_core.kernels.base import FINAL_SMOOTHING, Kernel, Stage
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
@@ -106,10 +106,6 @@ class Estimator(ABC):
         self, problem: Problem, monitor: Monitor, earlier: Sequence[Earlier] = ()
     ) -> Estimate:
         """It returns the best so far if time runs out."""
-
-    @abstractmethod
-    def refit(self, found: Estimate, part: Problem, monitor: Monitor) -> tuple[Kernel, Floats]:
-        """Roughly, to a part of the solved problem that it has fitted."""
 
     def reduced(self, solved: Problem, law: Law | None) -> Reduced | None:
         """The likelihood that it maximises, if the rows' points are not among its parameters."""

@@ -8,21 +8,17 @@ from typing import Any
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.kernels.base import Kernel, Stage
+from egm_core.kernels.base import Stage
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor, OutOfTimeError
 from egm_core.schema.progress import StartOutcome, Status
 from egm_core.solver.choice import method_for
 from egm_core.solver.estimators.base import Earlier, Estimate, Estimator, RunningOff
 from egm_core.solver.method import Method
-from egm_core.solver.runs import Effort, Run
+from egm_core.solver.runs import Run
 from egm_core.solver.search import Search
 
 _FARTHEST = 3  # So many points of each side are named for an escape.
-# It stands in for no penalty, since part of a table can lack a maximum that the whole has.
-_LEAST_PENALTY = 1e-3
-# A part starts at the whole table's fit, and its loss is far noisier than this leaves it.
-_SMOOTHING, _EFFORT = 0.01, Effort(1e-6, 60)
 
 
 class Attempt:
@@ -107,9 +103,3 @@ class Joint(Estimator):
 
     @abstractmethod
     def carry_out(self, attempt: Attempt) -> Estimate: ...
-
-    def refit(self, found: Estimate, part: Problem, monitor: Monitor) -> tuple[Kernel, Floats]:
-        method, run = method_for(part, monitor, self.options.max_iterations), Run(found.run.theta)
-        penalty = max(self.penalty, _LEAST_PENALTY * min(1, found.kernel.unit))
-        method.minimise([run], Stage(penalty, _SMOOTHING), _EFFORT)
-        return method.kernel, run.theta

@@ -179,15 +179,6 @@ class OfColumns(Estimator):
             parameters=self.parameters(likelihood),
         )
 
-    def refit(self, found: Estimate, part: Problem, monitor: Monitor) -> tuple[Kernel, Floats]:
-        likelihood = self.reduced(part, found.law)
-        assert likelihood
-        run = Run(likelihood.phi(found.run.theta))
-        likelihood.minimise(
-            run, self.penalty or _FIRST_RUNG, ROUGH, monitor, self.options.max_iterations
-        )
-        return kernel_for(part, monitor), likelihood.theta(run.theta)
-
     def criteria(self, totals: Totals) -> Criteria:
         """The deviance of the reported points is not what it minimised, and is no test."""
         aic, bic = (
