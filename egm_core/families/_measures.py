@@ -242,7 +242,8 @@ class ScoredTest:
         self, fit: Fit, scale: Scale, answers: Answers
     ) -> tuple[Measures, dict[str, Any]]:
         ridge = fit.penalty * (self.method == "joint")
-        plain, warm = (scale.measure(answers, ridge, weighted=own) for own in (False, True))
+        plain = scale.measure(answers, ridge, fit.monitor.check_in)
+        warm = scale.measure(answers, ridge, fit.monitor.check_in, weighted=True)
         one = len(self.dimensions) == 1
         named = zip(("abilities", "ability_errors", *_WARM), (*plain[:2], *warm[:2]), strict=True)
         fields = {name: listed(values[:, 0] if one else values) for name, values in named}

@@ -1,16 +1,19 @@
 """Item response arithmetic for the Rasch family, over a list of answers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 from scipy.special import expit
 
-from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
 from egm_core.solver.reduced.conditional import EXTREME_SCORE
 
 _MOST_STEPS, _SETTLED = 100, 1e-7
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
+_CHANCES_AT_ONCE = 50_000  # They stay in the cache.
+_NEGLIGIBLE = -300.0  # A log chance. Lower ones would become slow subnormal numbers.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 
 
@@ -106,20 +109,31 @@ class Scale(NamedTuple):
 
     def moments(self, answers: Answers, abilities: Floats, highest: int = 2) -> list[Floats]:
         """Each answer's expected score, and then its central moments."""
-        levels = np.arange(self.effects.shape[1])[:, None]
+        levels = np.arange(self.effects.shape[1], dtype=float)
         located = np.vecdot(abilities[answers.persons], self.loads[answers.items])
-        logs = self.effects.T.take(answers.items, axis=1) + levels * located
-        chances = np.exp(logs - logs.max(axis=0))
-        chances /= chances.sum(axis=0)
-        means = (levels * chances).sum(axis=0)
-        gaps = levels - means
-        chances *= gaps
-        return [
-            means,
-            *(np.multiply(chances, gaps, out=chances).sum(axis=0) for _ in range(1, highest)),
-        ]
+        moments = np.empty((highest, len(located)))
+        for part in pieces(0, len(located), _CHANCES_AT_ONCE // len(levels)):
+            logs = self.effects.T.take(answers.items[part], axis=1)
+            logs += levels[:, None] * located[part]
+            logs -= logs.max(axis=0)
+            chances = np.exp(logs.clip(_NEGLIGIBLE, out=logs), out=logs)
+            chances /= chances.sum(axis=0)
+            moments[0, part] = levels @ chances
+            gaps = levels[:, None] - moments[0, part]
+            chances *= gaps
+            for order in range(1, highest):
+                chances *= gaps
+                moments[order, part] = chances.sum(axis=0)
+        return list(moments)
 
-    def measure(self, answers: Answers, ridge: float, *, weighted: bool = False) -> Measures:
+    def measure(
+        self,
+        answers: Answers,
+        ridge: float,
+        check_in: Callable[[], object],
+        *,
+        weighted: bool = False,
+    ) -> Measures:
         """With the items held fixed: by maximum likelihood, or by Warm's weighted likelihood."""
         (lowest, highest), p = self.ranges, self.loads.shape[1]
         answers = answers._replace(
@@ -144,6 +158,7 @@ class Scale(NamedTuple):
         abilities = ratio(located, totals(np.abs(loads) * np.abs(loads).sum(axis=1, keepdims=True)))
         pairs = (loads[:, :, None] * loads[:, None]).reshape(len(loads), p * p)
         for _ in range(_MOST_STEPS):
+            check_in()  # So that it can be canceled.
             means, variances, *skews = self.moments(answers, abilities, 2 + weighted)
             information = totals(variances[:, None] * pairs).reshape(n, p, p)
             inverses, gaps = (

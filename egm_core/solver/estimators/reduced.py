@@ -28,9 +28,8 @@ from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
 ROUGH = 1e-7  # The tolerance to which starts are compared.
 WEAK_RIDGE = 1.0  # A standard normal prior.
-_FIRST_RUNG = (
-    0.01  # With no penalty, basins are found under this. It hardly moves a finite maximum.
-)
+# With no penalty, basins are found under this. It hardly moves a finite maximum.
+_FIRST_RUNG = 0.01
 _RUNG_STEPS = 100  # Most finite maxima need fewer, and an escape would take all that it was given.
 
 
