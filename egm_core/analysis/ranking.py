@@ -10,6 +10,7 @@ from egm_core.fitted.noise import may_be_misfit
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.options import EstimatorName
 from egm_core.schema.progress import Status
+from egm_core.schema.uncertainty import Noise
 
 
 class Candidate(Report):
@@ -33,7 +34,7 @@ class Line(Candidate):
     """Null, like bic and p_value, unless the fit is a maximum of the likelihood."""
     bic: float | None = None
     criterion: float | None = None
-    """BIC, with a parameter's price in proportion to the noise if that was estimated."""
+    """BIC, with a higher price for a parameter if the counts are clumped."""
     dissimilarity: float | None = None
     explained: float | None = None
     """The share of the baseline's deviance that it removes."""
@@ -77,14 +78,13 @@ class _Judge:
         self.of_rows = next(by_row, None)
         has_theta = any(result.dispersion for result in results)
         self.by_likelihood = has_theta or self.first.model.outcomes is not None
-        self.dispersion = None
-        self.price = 0.0  # Of a parameter, if there is a dispersion.
         fullest = min(filter(self.compares, results), key=lambda fit: fit.df, default=self.first)
-        noise = fullest.noise
-        if noise and noise.df and not (has_theta or may_be_misfit(noise, fullest.df)):
-            self.dispersion = noise.factor
-            observations = max(fullest.total / noise.factor, fullest.cells or 1)
-            self.price = noise.factor * math.log(observations)
+        self.dispersion = None if has_theta else _dispersion(fullest)
+        self.price = None  # Of a parameter, if it is not BIC's.
+        if self.dispersion:
+            price = self.dispersion * math.log(fullest.cells or 1)
+            has_a_unit = not (fullest.noise and fullest.noise.of_amounts)
+            self.price = None if has_a_unit and price <= math.log(fullest.total) else price
 
     def compares(self, result: Result) -> bool:
         if self.of_rows and result.dimensions and result.estimator != self.of_rows.estimator:
@@ -105,9 +105,9 @@ class _Judge:
         elif self.by_likelihood and result.likelihood_bic is not None:
             aic = result.likelihood_aic
             bic = criterion = result.likelihood_bic
-            if self.dispersion:
+            if self.price is not None:
                 criterion = -2 * result.log_likelihood + parameters * self.price
-        elif self.dispersion:
+        elif self.price is not None:
             criterion = result.deviance - result.df * self.price
         return {"p_value": result.p_value, "aic": aic, "bic": bic, "criterion": criterion}
 
@@ -125,6 +125,14 @@ class _Judge:
         )
 
 
+def _dispersion(result: Result) -> float | None:
+    """The factor of its noise, if that was estimated and can be told from misfit."""
+    noise = result.noise
+    if not noise and result.overdispersion and result.options.overdispersion:  # Stored without.
+        noise = Noise(factor=result.overdispersion.ratio, df=result.df)
+    return noise.factor if noise and noise.df and not may_be_misfit(noise, result.df) else None
+
+
 def ranked(outcomes: Sequence[tuple[Candidate, Result | str]], baseline: float | None) -> Summary:
     results = [outcome for _, outcome in outcomes if isinstance(outcome, Result)]
     judge = _Judge(results) if results else None
@@ -140,7 +148,7 @@ def ranked(outcomes: Sequence[tuple[Candidate, Result | str]], baseline: float |
             rivals.append(Rival(position, line.name, line.criterion, outcome))
     rivals.sort(key=lambda rival: rival.held_out)
     dispersion = judge.dispersion if judge else None
-    best, reason = recommend(rivals, dispersion)
+    best, reason = recommend(rivals, dispersion if judge and judge.price else None)
     if best is not None and len(rivals) == 1 < len(lines):
         reason = f"{rivals[0].name} is the only model that could be ranked."
     positions = [rival.position for rival in rivals]

@@ -106,7 +106,7 @@ def _best_of(rivals: list[Rival], dispersion: float | None) -> tuple[Rival, str]
             "is penalised, and has no BIC, but its held-out deviance is more than two standard "
             "errors below that of every maximum-likelihood fit"
         )
-    why = "has the lowest BIC"
+    why = "has the lowest BIC of the maximum-likelihood fits"
     if dispersion:
         why += f", allowing for a dispersion of {dispersion:.3g}"
     if others:

@@ -22,7 +22,7 @@ from egm_core.output.look import Names
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures
 
-_WIDTH = 160  # Where no terminal sets one.
+_WIDTH = 180  # Where no terminal sets one.
 _CHOICES = (
     "delimiter",
     "sheet",

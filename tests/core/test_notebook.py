@@ -149,7 +149,8 @@ def test_a_comparison_keeps_its_fits(tmp_path):
     found.save(tmp_path / "all.egm")
     again = load(tmp_path / "all.egm")
     assert (again, again.fits) == (found, found.fits)
-    assert again.predict(cells=[("A", "well")]).cells == [pytest.approx(262 * 307 / 1660)]
+    assert again.fits[0].predict(cells=[("A", "well")]).cells == [pytest.approx(262 * 307 / 1660)]
+    assert again.predict(cells=[("A", "well")]) == found.fits[1].predict(cells=[("A", "well")])
 
 
 def test_a_saved_fit_is_also_a_table(tmp_path):

@@ -151,7 +151,7 @@ def test_compare_recommends_a_model(api, remote):
         *["--server", str(api.base_url)] * remote,
     ]
     assert (
-        "2 dimensions has the lowest BIC"
+        "2 dimensions has a last axis that is stronger than noise"
         in CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
     )
 
