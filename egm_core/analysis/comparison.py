@@ -175,7 +175,8 @@ def _name(model: Family, varying: list[str], table: Table) -> str:
         elif field == "layer_association":
             parts += [value] * bool(value)
         elif value and value != "include":
-            parts.append(field.replace("_", " ") + (f" {value}" if isinstance(value, str) else ""))
+            is_plain = isinstance(value, str | int | float) and not isinstance(value, bool)
+            parts.append(field.replace("_", " ") + (f" {value}" if is_plain else ""))
     return ", ".join(parts)
 
 

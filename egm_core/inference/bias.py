@@ -54,6 +54,12 @@ def allowing_for_bias(
     return intervals.holding(Intervals(values, values, values))
 
 
+def positions_of_strengths(quantities: Quantities, deviations: Floats) -> Indices:
+    """The estimates that noise inflates."""
+    inflated = _strengths(quantities, quantities.values, np.nan_to_num(deviations))
+    return np.concatenate([np.zeros(0, int), *(strengths.positions for strengths in inflated)])
+
+
 def _blurring(quantities: Quantities, values: Floats, errors: Floats) -> Floats:
     """What to widen each interval by. NaN, for no end, where a pattern may be all noise.
 

@@ -104,14 +104,14 @@ class FoldFitter:
             if self._design.options.penalty != "auto" or not self._is_wild(fold, penalised):
                 return penalised
         elif not solved.predictor.held:
-            plain = under(_LEAST_PENALTY * penalties.light(method.kernel))
+            plain = under(_LEAST_PENALTY * penalties.first_guess(method.kernel))
             if not (solved.layout.ridge.any() and self._has_run_off(fold, plain)):
                 return plain
         if self._chosen_penalty is not None and not solved.predictor.convex:
             penalised = under(self._chosen_penalty)
             if not self._is_wild(fold, penalised):
                 return penalised
-        light_fit = _minimised(method, start, penalties.light(method.kernel))
+        light_fit = _minimised(method, start, penalties.first_guess(method.kernel))
         choice = penalties.best_to_predict(method, light_fit)
         self._chosen_penalty = choice.penalty
         return self._tamed(fold, method, choice)
@@ -146,7 +146,7 @@ class FoldFitter:
         """The whole fit's and the fold's. A fold is judged by these, not by its held-out counts."""
         kernel = self._found.kernel
         self._whole_fit = self._whole_fit or parameters_at(kernel, self._found.run.theta)
-        lowest = np.log(_LEAST_RATE * penalties.light(kernel))
+        lowest = np.log(_LEAST_RATE * penalties.first_guess(kernel))
         before = np.maximum(self._predict(self._whole_fit, fold), lowest)
         after = np.maximum(self._predict(parameters, fold), lowest)
         return before, after
@@ -163,7 +163,7 @@ class FoldFitter:
         before, after = self._predictions(fold, parameters)
         shift = likelihood.deviances(after, likelihood.means(before)).sum()
         misfit = 2 * self._found.run.half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
-        return float(shift / (max(len(before), 1) * max(misfit, penalties.light(kernel))))
+        return float(shift / (max(len(before), 1) * max(misfit, penalties.first_guess(kernel))))
 
 
 def _minimised(method: Method[Any], start: Floats, penalty: float) -> Floats:

@@ -29,16 +29,24 @@ _ENOUGH_CELLS = 1_000_000  # Of a larger table, some rows are taken.
 # expects next to none would be the strongest pattern.
 _VARIANCE_FLOOR = 0.25
 _SOFT_LIMIT = 2.0  # Of a residual. A pattern lies in many cells, and one wild cell is none.
+_LEAST_RATIO = 0.01  # Of a count to its mean. A zero has no log.
 _TOLERANCE = 1e-3  # Of the projection and of the eigenvalue. The patterns vary by several per cent.
 _LARGEST_DENSE = 100  # Past this, Lanczos's iteration finds an eigenvalue sooner.
 
 
 def last_axis(fit: Fit, smaller: Estimate, noise: Noise, df: int) -> AxisTest:
     """The noise is that of the fit with the axis, since the smaller fit's would absorb it."""
+    if not may_be_misfit(noise, df):
+        return _test(fit, smaller, noise)
+    if noise.df and (test := _test(fit, smaller, noise)).is_real:
+        return test
     problem = fit.design.problem
-    takes_the_model = may_be_misfit(noise, df)
-    if takes_the_model:
-        noise = model_noise(problem.likelihood)
+    test = _test(fit, smaller, model_noise(problem.likelihood))
+    test.assumes_poisson = problem.likelihood.loglinear and problem.can_clump
+    return test
+
+
+def _test(fit: Fit, smaller: Estimate, noise: Noise) -> AxisTest:
     patterns = _Patterns(fit, smaller, noise)
     observed = patterns.observed()
     simulated = []
@@ -50,10 +58,11 @@ def last_axis(fit: Fit, smaller: Estimate, noise: Noise, df: int) -> AxisTest:
             break
     return AxisTest(
         is_real=bool(observed > max(simulated)),
+        deviance_without=2 * smaller.run.half_deviance,
         pattern=observed,
         noise_pattern=max(simulated),
         tables=len(simulated),
-        assumes_poisson=takes_the_model and problem.likelihood.loglinear and problem.can_clump,
+        assumes_poisson=False,
     )
 
 
@@ -69,6 +78,7 @@ class _Patterns:
             cells = cells.only(cells.i < cells.j)
         self._cells = cells
         self._problem = problem
+        self._noise = noise
         self._map = fit.kernel.predictor.map
         self._seed = fit.design.options.seed
         self._simulator = Simulator(problem.likelihood, noise)
@@ -103,13 +113,23 @@ class _Patterns:
     def _strength(self, counts: Floats) -> float:
         """Projecting off the slopes stands in for a refit."""
         cells = self._cells
-        residuals = self._problem.likelihood.pearson(cells.logs, counts)
+        residuals = self._problem.likelihood.pearson(cells.logs, self._evened(counts))
         residuals -= self._slopes @ lsmr(self._slopes, residuals, atol=_TOLERANCE, btol=0)[0]
         residuals = _SOFT_LIMIT * np.tanh(residuals * self._scales / _SOFT_LIMIT)
         if self._is_studentised:  # An estimated noise is too small by what the axis took from it.
             residuals /= np.sqrt(np.mean(residuals**2)) or 1
         matrix = sparse.csr_array((residuals, (cells.i, cells.j)), self._problem.cells.shape)
         return self._first_axis(matrix)
+
+    def _evened(self, counts: Floats) -> Floats:
+        """Where noise grows with the mean, on a log scale, on which a strong axis has rank one."""
+        noise = self._noise
+        if not (noise.quadratic > 0 and self._problem.likelihood.loglinear):
+            return counts
+        means = self._problem.likelihood.means(self._cells.logs)
+        reach = means + noise.linear / noise.quadratic
+        ratios = np.maximum(1 + ratio(counts - means, reach), _LEAST_RATIO)
+        return np.asarray(means + reach * np.log(ratios))
 
     def _first_axis(self, matrix: Any) -> float:
         """Among the axes that the map's ties, covariates and layers allow."""

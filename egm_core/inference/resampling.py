@@ -12,7 +12,7 @@ from egm_core.fitted.noise import quantile
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import moving_freely
-from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.bias import allowing_for_bias, positions_of_strengths
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples
@@ -159,10 +159,21 @@ class Resampling:
             notes = self._notes(failed, int((~finite).sum()))
             notes += caveats.blank_out(quantities, errors, unidentified)
             intervals = allowing_for_bias(quantities, variation, errors, deviations, self._noise)
-        if percentiles:  # Tables drawn from a shrunk fit cannot show all of a penalty's bias.
-            intervals = intervals.holding(percentiles) if self._fit.penalty else percentiles
+        if percentiles:
+            intervals = self._combined(percentiles, intervals, deviations)
         facts = {"replicates": self.count, "failed": failed}
         return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
+
+    def _combined(
+        self, percentiles: Intervals, allowing: Intervals, deviations: Floats
+    ) -> Intervals:
+        """Tables drawn from a fit take its shrinkage, and any axis of noise, for the truth."""
+        combined = allowing.holding(percentiles) if self._fit.penalty else percentiles
+        strengths = positions_of_strengths(self._quantities, deviations)
+        combined.centres[strengths] = allowing.centres[strengths]
+        combined.lower[strengths] = allowing.lower[strengths]
+        combined.upper[strengths] = np.maximum(allowing.upper, percentiles.upper)[strengths]
+        return combined
 
     def _notes(self, failed: int, unbounded: int) -> list[Note]:
         notes = []

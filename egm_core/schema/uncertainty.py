@@ -112,6 +112,8 @@ class AxisTest(Report):
     """Whether the fit with one dimension fewer leaves more of a pattern than noise would."""
 
     is_real: bool
+    deviance_without: float
+    """That fit's deviance."""
     pattern: float
     """The first singular value of that fit's standardised residuals."""
     noise_pattern: float

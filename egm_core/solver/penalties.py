@@ -35,6 +35,7 @@ _SAME_MAP = 0.97
 _NOTHING_LEFT = 0.02  # A map that has shrunk to this share has no axes to turn.
 # To keep the map, a lighter penalty may give up this share of what the map gains in prediction.
 _AFFORDABLE_SHARE = 1 / 3
+_LEAST_NOISE = 1e-3  # Of a typical amount. A perfect fit needs a ridge too.
 _MOST_UPDATES = 4  # Of empirical Bayes. Each takes a fit, and leaves a fraction of the error.
 _SETTLED = 1.3  # A penalty matters only to about this factor.
 
@@ -44,10 +45,18 @@ _LOWERED = " and lowered so as not to turn the map's axes"
 _TURNED = " (a light penalty gives a map with other axes, which predicts much worse)"
 
 
+class Light(NamedTuple):
+    """A standard normal prior, and the fit under it."""
+
+    penalty: float
+    fit: Floats
+
+
 class Choice(NamedTuple):
     penalty: float
     source: str  # How it was chosen.
     start: Floats  # The fit at a penalty near it.
+    light: Light
     path: PenaltyPath | None = None
     lowered: bool = False  # From one that turned the map.
 
@@ -57,31 +66,54 @@ class Choice(NamedTuple):
         return self.source + _LOWERED if self.lowered else self.source
 
 
-def light(kernel: Kernel) -> float:
-    """A standard normal prior. That would flatten a map of proportions, so it shrinks with them."""
+def first_guess(kernel: Kernel) -> float:
+    """At the light penalty, before any fit has shown the noise. It shrinks with proportions."""
     return min(1.0, kernel.unit)
 
 
-def chosen(method: Method[Any], light_fit: Floats) -> Choice:
-    """`light_fit` is the optimum under the light penalty."""
+def _light(method: Method[Any], first_fit: Floats) -> Light:
+    """The prior is scaled by the noise, so that the counts' unit does not change the map."""
+    kernel = method.kernel
+    guess = first_guess(kernel)
+    if not kernel.problem.can_clump:
+        return Light(guess, first_fit)
+    has_fractions = (kernel.cells.counts % 1).any()
+    least = _LEAST_NOISE * kernel.firmness if has_fractions else guess
+    half_deviance, _ = kernel.diagonal(first_fit, _SMOOTHING)
+    penalty = max(_dispersion(kernel, half_deviance), least)
+    if 1 / _SETTLED < penalty / guess < _SETTLED:
+        return Light(guess, first_fit)
+    return Light(penalty, _fitted(method, first_fit, penalty))
+
+
+def _dispersion(kernel: Kernel, half_deviance: float) -> float:
+    if not kernel.problem.can_clump:
+        return 1.0
+    return 2 * half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
+
+
+def chosen(method: Method[Any], first_fit: Floats) -> Choice:
+    """`first_fit` is the optimum under the first guess."""
     predictor = method.predictor
     if predictor.convex or not predictor.map.present:
-        return _by_evidence(method, light_fit)
+        return _by_evidence(method, Light(first_guess(method.kernel), first_fit))
+    light = _light(method, first_fit)
     if leave_one_out.is_affordable(method.kernel):
-        return _by_prediction(method.kernel, _whole_path(method, light_fit, _STEP))
-    return _with_the_map_kept(method, _by_evidence(method, light_fit), light_fit)
+        return _by_prediction(method.kernel, _whole_path(method, light, _STEP))
+    return _with_the_map_kept(method, _by_evidence(method, light))
 
 
-def best_to_predict(method: Method[Any], light_fit: Floats) -> Choice:
+def best_to_predict(method: Method[Any], first_fit: Floats) -> Choice:
     """Roughly, for a fit whose map nobody will see."""
     predictor = method.predictor
     if predictor.convex or not (
         predictor.map.present and leave_one_out.is_affordable(method.kernel)
     ):
-        return _by_evidence(method, light_fit)
-    path = _whole_path(method, light_fit, _ROUGH_STEP)
+        return _by_evidence(method, Light(first_guess(method.kernel), first_fit))
+    path = _whole_path(method, _light(method, first_fit), _ROUGH_STEP)
     step = max(path.curve().best, 0)
-    return Choice(_rounded(path.penalty(step)), _BY_PREDICTION, path.fits[math.ceil(step)])
+    start = path.fits[math.ceil(step)]
+    return Choice(_rounded(path.penalty(step)), _BY_PREDICTION, start, path.light)
 
 
 def _fitted(method: Method[Any], start: Floats, penalty: float) -> Floats:
@@ -97,15 +129,16 @@ def _rounded(penalty: float) -> float:
 class _Path:
     """The fits at the light penalty times whole powers of a factor, and their held-out losses."""
 
-    def __init__(self, method: Method[Any], light_fit: Floats, factor: float) -> None:
+    def __init__(self, method: Method[Any], light: Light, factor: float) -> None:
         self._method = method
+        self.light = light
         self._factor = factor
         self.fits: dict[int, Floats] = {}
         self._losses: dict[int, Floats] = {}
-        self.add(0, light_fit)
+        self.add(0, light.fit)
 
     def penalty(self, step: float) -> float:
-        return float(light(self._method.kernel) * self._factor**step)
+        return float(self.light.penalty * self._factor**step)
 
     def add(self, step: int, start: Floats) -> None:
         kernel = self._method.kernel
@@ -175,17 +208,16 @@ def _by_prediction(kernel: Kernel, path: _Path) -> Choice:
             lowered = True
         else:
             source += _TURNED
-    return Choice(
-        _rounded(path.penalty(step)), source, path.fits[int(step)], path.report(), lowered
-    )
+    penalty = _rounded(path.penalty(step))
+    return Choice(penalty, source, path.fits[int(step)], path.light, path.report(), lowered)
 
 
-def _whole_path(method: Method[Any], light_fit: Floats, factor: float) -> _Path:
+def _whole_path(method: Method[Any], light: Light, factor: float) -> _Path:
     """Up to the penalty that empties the map, since the loss can rise and then fall lower.
 
     Fits below the light penalty are slow, so a large table gets them only while they pay.
     """
-    path = _Path(method, light_fit, factor)
+    path = _Path(method, light, factor)
     emptying = max(path.penalty(1), largest_departure(method.kernel.cells))
     for step in range(1, 1 + math.ceil(math.log(emptying / path.penalty(0), factor))):
         path.add(step, path.fits[step - 1])
@@ -235,7 +267,7 @@ def _weighted_departures(points: Floats, weights: Floats) -> Floats:
     return np.asarray(((points - centre) * np.sqrt(weights)).T)
 
 
-def _by_evidence(method: Method[Any], light_fit: Floats) -> Choice:
+def _by_evidence(method: Method[Any], light: Light) -> Choice:
     """MacKay's update: the parameters that the data determine, over the sum of their squares.
 
     The light penalty counts as one parameter more. Counts that vary more than they should need a
@@ -243,36 +275,34 @@ def _by_evidence(method: Method[Any], light_fit: Floats) -> Choice:
     """
     kernel = method.kernel
     ridge = kernel.layout.ridge
-    observations = kernel.cells.weight * kernel.cells.n_observed
-    penalty = light(kernel)
-    theta = light_fit
+    penalty, theta = light
     for update in range(_MOST_UPDATES):
         if update:
             theta = _fitted(method, theta, penalty)
         half_deviance, information = kernel.diagonal(theta, _SMOOTHING)
-        dispersion = 2 * half_deviance / observations if kernel.problem.can_clump else 1
+        dispersion = max(_dispersion(kernel, half_deviance), first_guess(kernel))
         determined = (information / (information + penalty * ridge))[ridge > 0].sum()
         squares = ridge @ theta**2
         before = penalty
-        penalty = _rounded(max(dispersion, light(kernel)) * (determined + 1) / (squares + 1))
+        penalty = _rounded(dispersion * (determined + 1) / (squares + 1))
         if 1 / _SETTLED < penalty / before < _SETTLED:
             break
-    return Choice(penalty, _BY_EVIDENCE, theta)
+    return Choice(penalty, _BY_EVIDENCE, theta, light)
 
 
-def _with_the_map_kept(method: Method[Any], choice: Choice, light_fit: Floats) -> Choice:
+def _with_the_map_kept(method: Method[Any], choice: Choice) -> Choice:
     """Lowered a step at a time, until its map is the light one shrunk."""
-    while choice.penalty > light(method.kernel) and is_turned(
-        method.kernel, choice.start, light_fit
-    ):
-        choice = a_step_lower(method, choice, light_fit)
+    light = choice.light
+    while choice.penalty > light.penalty and is_turned(method.kernel, choice.start, light.fit):
+        choice = a_step_lower(method, choice)
     return choice
 
 
-def is_turned(kernel: Kernel, theta: Floats, light_fit: Floats) -> bool:
-    return _likeness(kernel, theta, light_fit) < _SAME_MAP
+def is_turned(kernel: Kernel, theta: Floats, lighter_fit: Floats) -> bool:
+    return _likeness(kernel, theta, lighter_fit) < _SAME_MAP
 
 
-def a_step_lower(method: Method[Any], choice: Choice, light_fit: Floats) -> Choice:
-    penalty = max(_rounded(choice.penalty / _STEP), light(method.kernel))
-    return choice._replace(penalty=penalty, start=_fitted(method, light_fit, penalty), lowered=True)
+def a_step_lower(method: Method[Any], choice: Choice) -> Choice:
+    penalty = max(_rounded(choice.penalty / _STEP), choice.light.penalty)
+    start = _fitted(method, choice.light.fit, penalty)
+    return choice._replace(penalty=penalty, start=start, lowered=True)

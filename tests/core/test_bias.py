@@ -108,3 +108,10 @@ def test_the_jackknife_gives_no_error_to_a_player_whom_one_game_keeps_finite():
     assert third is None
     assert min(first, second) > 0
     assert "replicates_unbounded" in codes(result)
+
+
+def test_a_bootstrap_does_not_take_an_axis_of_noise_for_a_real_one():
+    random = np.random.default_rng(0)
+    options = {"dimensions": 1, "standard_errors": "bootstrap", "replicates": 30}
+    fits = [fit(random.poisson(20, (15, 10)), **options) for _ in range(3)]
+    assert [found.standard_errors.lower.association[0] for found in fits] == [0, 0, 0]

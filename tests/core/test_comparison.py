@@ -188,3 +188,51 @@ def test_two_forms_of_one_model_hold_out_the_same_counts():
     reordered = fit(counts[::-1], rows="4321", dimensions=0, folds=4).held_out
     assert one_block.folds == pytest.approx(plain.folds, rel=1e-4)
     assert reordered.folds == pytest.approx(plain.folds)
+
+
+@pytest.mark.parametrize(("name", "most"), [("caith", 3), ("occupational_status", 3)])
+def test_a_gap_in_the_dimensions_does_not_lose_the_real_axes(name, most):
+    summary = compare(tables.table(name), dimensions=[0, most])
+    assert summary.recommended == 1
+
+
+@pytest.mark.parametrize("size", [8, 9, 10])
+def test_a_small_clumped_table_with_no_map_gets_none(size):
+    counts = np.random.default_rng(size).negative_binomial(10, 10 / 110, (size, size))
+    assert compare(counts).recommended == 0
+
+
+def test_a_real_axis_beats_no_map_of_another_family():
+    random = np.random.default_rng(0)
+    counts = random.poisson(
+        5 * np.exp(0.3 * np.outer(random.normal(size=40), random.normal(size=20)))
+    )
+    summary = compare(counts, models=[{"dimensions": 0}, {"family": "wordfish"}])
+    assert summary.recommended == 1
+
+
+def test_axes_of_equal_strength_do_not_hide_each_other():
+    five_clusters = 20 + 80 * np.kron(np.eye(5), np.ones((3, 3)))
+    summary = compare(np.random.default_rng(0).poisson(five_clusters))
+    assert summary.recommended == 3
+
+
+def test_a_huge_axis_in_a_small_clumped_table_is_real():
+    random = np.random.default_rng(17)
+    effects = random.normal(0, 0.5, (8, 1)) + random.normal(0, 0.5, 8)
+    means = 100 * np.exp(effects + np.outer(random.normal(size=8), random.normal(size=8)))
+    counts = random.poisson(random.gamma(20, means / 20))
+    assert fit(counts, dimensions=1, nested=True).last_axis.is_real
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6])
+def test_held_out_deviance_follows_the_unit_of_large_counts(unit):
+    random = np.random.default_rng(5)
+    effects = random.normal(0, 0.5, (15, 1)) + random.normal(0, 0.5, 10)
+    pattern = 0.4 * np.outer(random.normal(size=15), random.normal(size=10))
+    amounts = random.gamma(5, 6 * np.exp(effects + pattern))
+    plain, scaled = (
+        np.array([line.held_out_deviance for line in compare(table).models])
+        for table in (amounts, (amounts * unit).round())
+    )
+    assert scaled / unit == pytest.approx(plain, rel=0.1)

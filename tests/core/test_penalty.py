@@ -121,3 +121,11 @@ def test_a_small_table_of_large_counts_keeps_its_map():
     model = {"geometry": "squared_distance", "row_blocks": list("aaaabbbb")}
     result = fit(tables.table("occupational_status"), estimator="penalized", starts=2, **model)
     assert result.deviance < 1.2 * 31.2
+
+
+@pytest.mark.parametrize("unit", [0.0101, 1000, 1010.1])
+def test_the_unit_of_the_counts_does_not_change_a_penalised_map(unit):
+    counts = tables.counts("dune")
+    plain, scaled = (fit(table, dimensions=1) for table in (counts, counts * unit))
+    assert plain.penalty > 0
+    assert scaled.association[0] == pytest.approx(plain.association[0], rel=0.12)

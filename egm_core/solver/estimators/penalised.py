@@ -32,7 +32,7 @@ class Penalised(Joint):
 
     def light(self, attempt: Attempt, starts: int) -> "Penalised":
         options = self.options.model_copy(update={"starts": starts})
-        penalty = penalties.light(attempt.method.kernel)
+        penalty = penalties.first_guess(attempt.method.kernel)
         return replace(self, options=options, penalty=penalty, chosen="a standard normal prior")
 
     def at_its_best(self, attempt: Attempt, light: Floats) -> Estimate:
@@ -41,10 +41,10 @@ class Penalised(Joint):
         choice = penalties.chosen(method, light)
         found = self._under(attempt, choice)
         # Near the penalty at which the axes turn, another start can still reach the turned map.
-        while choice.lowered and choice.penalty > penalties.light(method.kernel):
-            if not penalties.is_turned(method.kernel, found.run.theta, light):
+        while choice.lowered and choice.penalty > choice.light.penalty:
+            if not penalties.is_turned(method.kernel, found.run.theta, choice.start):
                 break
-            choice = penalties.a_step_lower(method, choice, light)
+            choice = penalties.a_step_lower(method, choice)
             found = self._under(attempt, choice)
         return found
 
