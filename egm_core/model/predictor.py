@@ -1,7 +1,6 @@
 """The log rate as a sum of terms, and which slots each term has."""
 
-from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,22 +60,6 @@ class Predictor:
             (seat, (..., seat.rows, whole, whole), (..., seat.columns, whole, whole))
             for seat in self.seats
         ]
-
-    @cached_property
-    def kind(self) -> Hashable:
-        """Equal for two that give the same log rates from the same parameters."""
-        effects, own = self.effects, self.map
-        data = [part for margin in effects.margins for part in (margin.blocks, margin.fixed)]
-        data += [part for restriction in own.restrictions for part in restriction[:2]]
-        if (
-            self.further
-            or self.offsets.present
-            or any(x is not None for x in (*data, effects.layers))
-        ):
-            return self
-        flags = effects.main, effects.tied, effects.profiled, effects.held, own.held
-        sides = tuple((margin.size, margin.on) for margin in effects.margins)
-        return sides, flags, type(own), own.dimensions, own.tied
 
     def changed(self, change: Callable[[Term], Any]) -> "Predictor":
         terms = [change(term) for term in self.terms]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from egm_core.runtime.company import clock
 from egm_core.runtime.journal import Journal
 from egm_core.runtime.machine import all_cores
 from egm_core.runtime.threads import Crew
@@ -45,7 +44,7 @@ class Monitor:
         self.work = 0.0
         self.starts_done = 0
         self.starts_planned = 1
-        self._began = clock()
+        self._began = time.perf_counter()
         self._time_limit = options.time_limit
         self._threads = options.threads
         self._iterations = 0
@@ -57,7 +56,7 @@ class Monitor:
 
     @property
     def seconds(self) -> float:
-        return clock() - self._began
+        return time.perf_counter() - self._began
 
     @property
     def counters(self) -> list[float]:
@@ -65,7 +64,7 @@ class Monitor:
 
     def restore(self, counters: list[float]) -> None:
         self.work, iterations, self._lowest, seconds = counters
-        self._iterations, self._began = int(iterations), clock() - seconds
+        self._iterations, self._began = int(iterations), time.perf_counter() - seconds
 
     @property
     def crew(self) -> Crew:

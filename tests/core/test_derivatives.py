@@ -203,7 +203,7 @@ def test_the_step_solves_the_damped_newton_equations(geometry, name, eliminated,
     # With residuals a row's own block may be indefinite, and the step then departs from Newton's.
     gradient, hessian = kernel.derivatives(kernel.evaluate(theta, STAGE), STAGE, expected=True)
     matrix, ridge = dense_hessian(layout, hessian)[0], kernel.ridge(STAGE)
-    system = newton_system(layout, hessian, ridge, np.ones_like(theta), np.array([100.0]), 1)
+    system = newton_system(layout, hessian, ridge, np.ones_like(theta), np.array([100.0]))
     matrix += np.diag(ridge + system.added[0])
     expected = np.linalg.solve(matrix[free][:, free], gradient[0, free])
     assert_allclose(system.solve(gradient)[0, free], expected, atol=1e-10)

@@ -161,19 +161,21 @@ def odd_request(seed):
 @pytest.mark.parametrize("seed", range(120))
 def test_an_odd_table_gives_a_consistent_fit_or_a_reason(seed):
     counts, settings = odd_request(seed)
-    try:
-        result = fit(counts, **settings)
-    except EgmError as error:
-        reason = str(error)
-    else:
-        if result.model.diagonal != "include":
-            np.fill_diagonal(counts, np.nan)
-        again = deviance(counts, fitted(result))
-        assert result.deviance == pytest.approx(again, rel=1e-6, abs=1e-9 * np.nansum(counts))
-        assert result.df >= 0
-        assert result.convergence.status != "unbounded" or settings["penalty"] == 0
+    used = counts.copy()
+    if settings.get("diagonal", "include") != "include":
+        np.fill_diagonal(used, np.nan)
+    fewest_lines = min(np.count_nonzero(np.nansum(used, axis=axis)) for axis in (0, 1))
+    if not fewest_lines:
+        with pytest.raises(EgmError, match="nothing to fit"):
+            fit(counts, **settings)
         return
-    assert "nothing to fit" in reason or "too many" in reason
+    if fewest_lines == 1:  # Whether a single line has room for a map depends on the effects.
+        settings["dimensions"] = None
+    result = fit(counts, **settings)
+    again = deviance(used, fitted(result))
+    assert result.deviance == pytest.approx(again, rel=1e-6, abs=1e-9 * np.nansum(used))
+    assert result.df >= 0
+    assert result.convergence.status != "unbounded" or settings["penalty"] == 0
 
 
 @pytest.mark.usefixtures("either_method")

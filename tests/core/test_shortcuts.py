@@ -1,58 +1,15 @@
 """What is done to save time must leave the answers alone."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Model, Options, Table, fit, fit_model
+from egm_core import EgmError, fit
 from egm_core.arrays import grouped
 from egm_core.inference import asymptotic
 from egm_core.kernels import directions
-from egm_core.runtime.company import together
-from egm_core.solver.newton import sharing
 from tests import tables
-
-
-def small_tables(count):
-    random, shapes = np.random.default_rng(0), ["caith", "mental_health"]
-    return [random.poisson(tables.counts(shapes[k % 2]) * (1 + k)) + 1.0 for k in range(count)]
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        Model(),
-        Model(dimensions=1, row_effects=False),
-        Model(geometry="distance", dimensions=1),
-        Model(dimensions=1, distribution="negative_binomial", dispersion=30),
-    ],
-    ids=["plain", "no row effects", "distance", "negative binomial"],
-)
-def test_fits_in_company_are_those_made_alone(model, monkeypatch):
-    counts, shared = small_tables(6), []
-    counts[0][1, 2] = np.nan
-    options = Options(starts="auto" if model == Model() else 3)
-    fits = [partial(fit_model, Table.from_counts(own), model, options) for own in counts]
-    stacked = sharing._do
-    monkeypatch.setattr(sharing, "_do", lambda errands: shared.append(stacked(errands)))
-    found = together(fits, own_clocks=True)
-    assert shared
-    for k, work in enumerate(fits):
-        alone = work()
-        assert_allclose(found[k].rows.coordinates, alone.rows.coordinates, rtol=0, atol=1e-9)
-        assert found[k].deviance == pytest.approx(alone.deviance, rel=1e-9, abs=1e-9)
-        assert len(found[k].convergence.starts) == len(alone.convergence.starts)
-
-
-def test_company_that_runs_out_of_time_gives_what_is_finished():
-    fits = [partial(fit, own) for own in small_tables(4)]
-    assert together(fits, seconds=-1) == {}
-    with pytest.raises(ZeroDivisionError):
-        together([*fits, lambda: 1 / 0])
-    assert sorted(together(fits)) == [0, 1, 2, 3]
 
 
 def test_one_start_serves_only_where_more_find_nothing_better():

@@ -9,7 +9,7 @@ import pytest
 from egm_core import Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.kernels import choice, observed
 from egm_core.kernels.swept import kernel, tiles, tiling
-from egm_core.runtime import company, monitor
+from egm_core.runtime import monitor
 from egm_core.solver.quasi_newton import method
 from tests.tables import codes, deviance, fitted, records, simulate
 
@@ -37,7 +37,6 @@ def clock(monkeypatch):
         return (rows.stop - rows.start) / ROWS
 
     monkeypatch.setattr(monitor, "time", clock)
-    monkeypatch.setattr(company, "time", clock)
     monkeypatch.setattr(choice, "fits_densely", lambda *_: False)
     monkeypatch.setattr(kernel, "step_work", lambda problem: 1e5 * problem.cells.shape[0] / ROWS)
     monkeypatch.setattr(method, "_FEWEST_HEAVY_ROWS", ROWS // 2)
@@ -95,7 +94,7 @@ def test_folds_that_fit_within_the_limit_are_kept(clock):
 def test_a_limit_during_the_choice_of_a_penalty_keeps_what_was_found(monkeypatch):
     steps = count()
     monkeypatch.setattr(
-        company, "time", SimpleNamespace(perf_counter=steps.__next__, thread_time=int)
+        monitor, "time", SimpleNamespace(perf_counter=steps.__next__, thread_time=int)
     )
     iris = from_records(**records("iris"))
     settings = {"family": "discriminant", "dimensions": 1}

@@ -77,6 +77,15 @@ def test_members_share_an_upload_and_an_earlier_fit_that_are_then_deleted(servic
     assert service.store.keys(f"*{batch['id']}*") == []
 
 
+def test_a_member_has_the_very_digits_of_the_same_fit_alone(api):
+    requests = [scaled(k + 1) | {"model": {"dimensions": 1}} for k in range(12)]
+    members = api.members(api.batch(*requests)["id"])
+    for request, member in zip(requests, members, strict=True):
+        alone = fit(request["table"]["counts"], dimensions=1, **request.get("options", {}))
+        assert member["result"]["deviance"] == alone.deviance
+        assert member["result"]["rows"]["coordinates"] == alone.rows.coordinates
+
+
 def test_a_slow_member_holds_up_no_other_and_can_be_canceled_alone(api):
     batch = api.batch(*[ONE_START] * 60, slow_fit(), *[ONE_START] * 60)
     eventually(lambda: counts_of(api, batch["id"])["succeeded"] == 120)

@@ -159,14 +159,6 @@ def test_a_lasting_error_fails_the_job_and_a_passing_one_is_waited_out(pool):
     assert (failure.code, "maximum allowed size" in failure.message) == ("store_error", True)
 
 
-def test_a_job_that_an_api_of_format_1_deletes_gives_up_its_turn(pool):
-    ids = [pool.fit("ann", running_fits=1) for _ in range(2)]
-    first = pool.claim()
-    pool.store.delete(f"egm:job:{first.id}"), pool.store.zrem("egm:leases", first.id)
-    pool.worker.sweep()
-    assert {first.id, pool.claim().id} == set(ids)
-
-
 def test_work_that_has_ended_leaves_nothing_in_the_schedule(pool):
     pool.fit("ann", "quick"), pool.batch("bo"), pool.jobs.cancel("cy", pool.fit("cy"))
     pool.claim(), pool.worker.hand_back()

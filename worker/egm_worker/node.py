@@ -35,7 +35,7 @@ def _leases() -> Leases:
 
 
 def fit(task: Any, *_: str) -> None:
-    """A message of format 1 has a job's id, which is not needed."""
+    """A message that was stored in format 1 has a job's id, which is not needed."""
     # A service manager may send its stop to every process, and that must not pass for a crash.
     usual = signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
 from pydantic import BaseModel
@@ -13,9 +13,7 @@ from redis import RedisError
 
 from egm_core import EgmError, Host, Options, Progress, Restored, Result, fit_model
 from egm_core.analysis.fitting import fit_once, resampling_of, with_replicates
-from egm_core.arrays import pieces
 from egm_core.inference.resampling import Resampling
-from egm_core.runtime.company import clock, together
 from egm_core.runtime.machine import all_cores
 from egm_core.schema.validation import validated
 from egm_worker.committing import commit, failed, refused_by_redis
@@ -28,17 +26,12 @@ from egm_worker.store.packing import pack_vector, unpack_vector
 
 _REPORT_EVERY_SECONDS = 0.2
 _CHUNK_SECONDS = 1.0
-_FEWEST_TOGETHER, _MOST_TOGETHER, _QUICK_SECONDS = 4, 64, 0.1
 
 log = logging.getLogger("egm.worker")
 
 
 class _LeaseLostError(Exception):
     """The job was canceled, deleted or given to another worker."""
-
-
-class _SlowError(BaseException):
-    """No failure of the fit, which is to begin again alone."""
 
 
 class _Watch:
@@ -168,12 +161,8 @@ def _run_chunk(lease: Lease) -> None:
             done.clear()
             alone = True
 
-    quick = _quick_members(lease, members)
     watch.before_report, following = narrow, lease.members.stop
     for index, request in members.items():
-        if index in quick:
-            done[index] = quick[index]
-            continue
         work = (
             partial(_member, lease, request, watch.host(lease.saved()))
             if request
@@ -185,32 +174,6 @@ def _run_chunk(lease: Lease) -> None:
             break
     committed = _advance(lease, done, following, going_on=False)
     log.info("chunk_ended", extra={"job": lease.id, "members": len(done), "committed": committed})
-
-
-def _quick_members(lease: Lease, members: Mapping[int, bytes]) -> dict[int, Outcome]:
-    """Small fits share their steps. One that turns out slow is left to be fitted on its own."""
-
-    def impatient(progress: Progress) -> None:
-        if progress.seconds > _QUICK_SECONDS:
-            raise _SlowError
-
-    def attempt(index: int, stored: bytes) -> Outcome | None:
-        work = partial(_member, lease, stored, Host(impatient, lambda: 1))
-        with contextlib.suppress(_SlowError):
-            return _attempt(f"{lease.batch}-{index}", work)
-        return None
-
-    fits = [(index, stored) for index, stored in members.items() if stored]
-    found: dict[int, Outcome] = {}
-    end = time.monotonic() + _CHUNK_SECONDS
-    for part in pieces(0, len(fits) if len(fits) >= _FEWEST_TOGETHER else 0, _MOST_TOGETHER):
-        works = [partial(attempt, *fit) for fit in fits[part]]
-        try:
-            outcomes = together(works, own_clocks=True, seconds=end - time.monotonic())
-        except (ArithmeticError, MemoryError, ValueError):  # Alone, it fails only its own member.
-            break
-        found |= {fits[part][k][0]: outcome for k, outcome in outcomes.items() if outcome}
-    return found
 
 
 def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on: bool) -> bool:
@@ -260,9 +223,9 @@ def _json(report: BaseModel) -> bytes:
 
 
 def _attempt(job_id: str, work: Callable[[], bytes]) -> Outcome:
-    began = clock()
+    began = time.perf_counter()
     try:
-        return Outcome("succeeded", work(), clock() - began)
+        return Outcome("succeeded", work(), time.perf_counter() - began)
     except _LeaseLostError:
         raise
     except RedisError as error:
@@ -280,4 +243,4 @@ def _attempt(job_id: str, work: Callable[[], bytes]) -> Outcome:
         log.exception("job_error", extra={"job": job_id})
         message = "The fit met an unexpected error. The worker's log has it under this job's id."
         failure = Failure(code="internal_error", message=message)
-    return failed(failure, clock() - began)
+    return failed(failure, time.perf_counter() - began)

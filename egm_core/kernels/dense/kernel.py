@@ -72,27 +72,16 @@ class DenseKernel(Kernel):
             self.observed = np.tile(self.observed, copies) & own
         self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
         self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
-        self._hold(Counts(counts, None if self.observed.all() else self.observed, self.unit))
-
-    def _hold(self, counts: Counts) -> None:
-        effects, self.counts = self.predictor.effects, counts
+        self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
         self.groups = self._followers = None
         if effects.profiled:
             blocks = np.tile(self.cells.columns.blocks, effects.copies)
             width = self.cells.totals.shape[1]
-            self.groups = self._followers = groups_of(counts.values, blocks, width)
+            self.groups = self._followers = groups_of(counts, blocks, width)
         # Parameters that are set to their closed form at every evaluation.
         self._closed: slice | None = None
         if (name := effects.level_holder) and self.problem.likelihood.loglinear:
             self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
-
-    def only(self, starts: Indices | Mask) -> Self:
-        """The kernel for some starts of a batch."""
-        return self
-
-    def crowd(self, starts: int) -> int:
-        """The most of a batch's starts that are for one table."""
-        return starts
 
     def _groups_of(self, block: str) -> Groups:
         axes, ones = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block], self._ones[:, None]

@@ -58,16 +58,16 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
     return matrix
 
 
-def eliminates(layout: Layout, starts: int) -> bool:
+def _pays_to_eliminate(layout: Layout, starts: int) -> bool:
     return layout.rows_are_private and starts * layout.size**3 > _MOST_WITHOUT_ELIMINATION
 
 
 def newton_system(
-    layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats, crowd: int
+    layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats
 ) -> NewtonSystem:
     """Factor Hessian + diag(ridge + damping * scale), raising the damping where it must."""
     ridge = ridge + layout.stiffness
-    if eliminates(layout, crowd):
+    if _pays_to_eliminate(layout, len(damping)):
         return _RowsEliminated(layout, hessian, ridge, scale, damping)
     return _Cholesky(dense_hessian(layout, hessian), ridge, scale, damping)
 
@@ -118,7 +118,7 @@ class _RowsEliminated:
         roots = inverse_roots(hessian.rows[:, first:, first:], diagonal)
         self._root = np.ascontiguousarray(roots.transpose(2, 3, 0, 1))
         complement, self._whitened = schur_complement(layout, hessian, self._root)
-        self._reduced = _Cholesky(complement, ridge[..., :shared], scale[:, :shared], damping)
+        self._reduced = _Cholesky(complement, ridge[:shared], scale[:, :shared], damping)
         self.damping = self._reduced.damping
         self.added[:, :shared] = self._reduced.added
 

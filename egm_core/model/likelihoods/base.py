@@ -37,13 +37,6 @@ class Counts:
     def log_reference(self) -> Floats:
         return self.masked(np.log(np.where(self.values > 0, self.values, self._unit)), -NOTHING)
 
-    def only(self, tables: Indices | Mask) -> "Counts":
-        """If they are those of several tables, each with its own unit."""
-        observed = None if self.observed is None else self.observed[tables]
-        other = Counts(self.values[tables], observed, np.asarray(self._unit)[tables])
-        other.reference, other.log_reference = self.reference[tables], self.log_reference[tables]
-        return other
-
     def masked(self, values: Floats, otherwise: float) -> Floats:
         return values if self.observed is None else np.where(self.observed, values, otherwise)
 

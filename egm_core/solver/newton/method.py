@@ -13,7 +13,7 @@ from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver import verdict
 from egm_core.solver.method import Method
-from egm_core.solver.newton import first_guess, gliding, relocation, sharing
+from egm_core.solver.newton import first_guess, gliding, relocation, steps
 from egm_core.solver.runs import Effort, Run
 from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
@@ -91,7 +91,7 @@ class Newton(Method[DenseKernel]):
                 gliding.glide(kernel, runs[part], stage, effort, self.monitor)
             return
         for part in pieces(0, len(runs), kernel.batch_size):
-            sharing.minimise(kernel, runs[part], stage, effort, self.monitor, self.max_iterations)
+            steps.minimise(kernel, runs[part], stage, effort, self.monitor, self.max_iterations)
 
     def rewind(self, run: Run, penalty: float) -> None:
         thetas = np.array([run.theta, *(mark.theta for mark in run.best.values())])

@@ -1,7 +1,7 @@
 """Damped Newton on the exact Hessian, advancing many starts as one batch."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,25 +17,24 @@ from egm_core.solver.runs import FIRST_DAMPING, LEAST_OBJECTIVE, Effort, Run
 _LEAST_DAMPING = 1e-15  # It can rise again from here.
 _FASTEST_FALL = 0.04  # Of the damping in one step. Nielsen's 1/3 wastes steps near an optimum.
 _WORST_AGREEMENT = -0.25  # It makes the damping about four times as large.
-# A heavily damped step understates what is left to gain. A rough stage can leave that over.
-_CAUTION, _ROUGH_CAUTION = 1e4, 3e2
+_CAUTION = 1e4  # A heavily damped step understates what is left to gain, by up to this.
+_ROUGH_CAUTION = 3e2  # A rough stage can leave more of that over.
 _ROUGH = 1e-3  # Past this tolerance, the penalty that rebalancing saves goes unnoticed.
 _REBALANCE_EVERY = 3  # It costs a third of a step.
 _FAR = 0.2  # A step that promises this share of the objective is far from an optimum.
 _MILD_TURN = 0.25  # Of the step's squared length. A larger turn is no longer a correction.
-# A step that gains this share of its promise is doubled, unless it promised next to nothing.
-_EAGER, _NEXT_TO_NOTHING = 1.05, 1e-5
-_BACKTRACKS = (0.4, 0.1)
+_EAGER = 1.05  # A step that gains this share of its promise is doubled.
+_NEXT_TO_NOTHING = 1e-5  # Of the objective. A step that promised so little is not doubled.
+_BACKTRACKS = (0.4, 0.1)  # The shares of a failed step that are tried.
 _MANY_ROWS = 24  # With fewer, damping all of them for one that overshoots costs little.
 _POOR = 0.5  # The share of its promise below which a step's rows are looked at one by one.
-_ROW_BACKTRACKS = (0.3, 0.0)
-# An axis that has shrunk to nothing is damped by this share of its line's weight, and a line that
-# has been set aside by this many of the kernel's units.
-_SHRUNK_AXIS, _NO_CELLS = 0.03, 1e-9
+_ROW_BACKTRACKS = (0.3, 0.0)  # The shares of its step that each such row tries.
+_SHRUNK_AXIS = 0.03  # Of its line's weight. It damps an axis that has shrunk to nothing.
+_NO_CELLS = 1e-9  # In the kernel's units. It damps a line that has been set aside.
 
 
 class _Outcomes(NamedTuple):
-    """Of each start's step."""
+    """Of each start's step, (starts,)."""
 
     gain: Floats  # What it promised.
     damping: Floats  # As used.
@@ -56,50 +55,66 @@ def minimise(
     effort: Effort,
     monitor: Monitor,
     max_iterations: int,
-    stages: Sequence[Stage] = (),
 ) -> None:
-    """`stages` are the runs' own, if the kernel scales each one's penalty."""
-    own_stages = dict(zip(runs, stages or itertools.repeat(stage), strict=False))
+    """Advance the runs in place. Each leaves the batch when it converges or has had its steps."""
     at = kernel.evaluate(np.array([run.theta for run in runs]), stage)
-    for run, theta, half, objective in reached(runs, at):
+    for run, theta, half_deviance, objective in reached(runs, at):
         run.converged = False
-        run.reach(theta, half, objective, own_stages[run])
-    caution = _CAUTION if effort.tolerance <= _ROUGH else _ROUGH_CAUTION
-    scoring, work = set(runs if effort.scoring else ()), kernel.step_work(len(runs))
+        run.reach(theta, half_deviance, objective, stage)
+    is_rough = effort.tolerance > _ROUGH
+    caution = _ROUGH_CAUTION if is_rough else _CAUTION
+    # These use Fisher's information, which is safer than the Hessian far from an optimum.
+    scoring = set(runs if effort.scoring else ())
+    work = kernel.step_work(len(runs))
     for step in itertools.count():
         staying = [
             not (step >= effort.steps or run.converged or len(run.trace) >= max_iterations)
             for run in runs
         ]
         if not all(staying):
-            for run, stays in zip(runs, staying, strict=True):
-                run.damping = run.damping if stays else min(run.damping, FIRST_DAMPING)
-            if not (runs := list(itertools.compress(runs, staying))):
+            runs = _those_staying(runs, staying)
+            if not runs:
                 return
-            at, kernel = at.only(kept := np.array(staying)), kernel.only(kept)
+            at = at.only(np.array(staying))
             work = kernel.step_work(len(runs))
-        if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and effort.tolerance <= _ROUGH:
+        if step % _REBALANCE_EVERY == _REBALANCE_EVERY - 1 and not is_rough:
             at = kernel.rebalanced(at, stage)
 
-        damping, curved = np.array([run.damping for run in runs]), step >= effort.straight_steps
+        damping = np.array([run.damping for run in runs])
+        curved = step >= effort.straight_steps
         expected = bool(scoring) and (len(runs) == 1 or np.array([run in scoring for run in runs]))
         at, outcomes = _step(kernel, at, stage, damping, scoring=expected, curved=curved)
         enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
         settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
-        seconds, news = monitor.seconds, (settled.tolist(), outcomes.next_damping.tolist())
-        for (run, theta, half, objective), *own in zip(reached(runs, at), *news, strict=True):
-            run.converged, run.damping = own
-            run.reach(theta, half, objective, own_stages[run])
-            run.trace.append((half, seconds))
+        _record(runs, at, stage, settled, outcomes.next_damping, monitor.seconds)
         if scoring:
-            scoring &= set(
-                itertools.compress(runs, (outcomes.gain > _FAR * at.objective) & ~settled)
-            )
+            still_far = (outcomes.gain > _FAR * at.objective) & ~settled
+            scoring &= set(itertools.compress(runs, still_far))
         monitor.spend(len(runs), work, min(run.reported_deviance for run in runs))
 
 
 def reached(runs: list[Run], at: Evaluation) -> Iterator[tuple[Run, Floats, float, float]]:
+    """Each run with its parameters, half deviance and objective."""
     return zip(runs, at.theta, at.half_deviance.tolist(), at.objective.tolist(), strict=True)
+
+
+def _those_staying(runs: list[Run], staying: list[bool]) -> list[Run]:
+    """A run that leaves does not take a heavy damping to its next stage."""
+    for run, stays in zip(runs, staying, strict=True):
+        if not stays:
+            run.damping = min(run.damping, FIRST_DAMPING)
+    return list(itertools.compress(runs, staying))
+
+
+def _record(
+    runs: list[Run], at: Evaluation, stage: Stage, settled: Mask, damping: Floats, seconds: float
+) -> None:
+    news = zip(reached(runs, at), settled.tolist(), damping.tolist(), strict=True)
+    for (run, theta, half_deviance, objective), has_settled, next_damping in news:
+        run.converged = has_settled
+        run.damping = next_damping
+        run.reach(theta, half_deviance, objective, stage)
+        run.trace.append((half_deviance, seconds))
 
 
 def _step(
@@ -111,9 +126,10 @@ def _step(
     scoring: Mask | bool,
     curved: bool,
 ) -> tuple[Evaluation, _Outcomes]:
+    """One step of every start. None ends higher than it began."""
     gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
-    scale, crowd = damping_scale(kernel, hessian.fisher), kernel.crowd(len(damping))
-    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping, crowd)
+    scale = damping_scale(kernel, hessian.fisher)
+    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
     if curved:
@@ -123,19 +139,21 @@ def _step(
         change += np.where(mild[:, None], turn, 0)
     if len(kernel.layout.fixed):
         change[:, kernel.layout.fixed] = 0
-    trial, noise = kernel.evaluate(at.theta + change, stage), kernel.noise
+    trial = kernel.evaluate(at.theta + change, stage)
+    rounding = kernel.noise
     if (
         kernel.predictor.kinked
         and kernel.layout.rows_are_private
         and kernel.cells.shape[0] >= _MANY_ROWS
     ):
-        poor = ~(at.objective - trial.objective > _POOR * gain - noise)
+        poor = ~(at.objective - trial.objective > _POOR * gain - rounding)
         _hold_back_rows(kernel, stage, at, trial, change, poor)
 
-    gained = at.objective - trial.objective + noise
-    agreement = gained / (np.abs(gain) + noise)
+    gained = at.objective - trial.objective + rounding
+    agreement = gained / (np.abs(gain) + rounding)
     fine = (gained >= 0) & np.isfinite(trial.objective)
-    if (eager := (agreement > _EAGER) & (gain > _NEXT_TO_NOTHING * at.objective) & fine).any():
+    eager = (agreement > _EAGER) & (gain > _NEXT_TO_NOTHING * at.objective) & fine
+    if eager.any():
         _go_further(kernel, stage, at, trial, change, eager.nonzero()[0])
     if not fine.all():
         _backtrack(kernel, stage, at, trial, change, (~fine).nonzero()[0])
@@ -151,7 +169,7 @@ def _go_further(
     eager: Indices,
 ) -> None:
     """Damping against a saddle holds the step back from a slope that goes on falling."""
-    longer = kernel.only(eager).evaluate(at.theta[eager] + 2 * change[eager], stage)
+    longer = kernel.evaluate(at.theta[eager] + 2 * change[eager], stage)
     better = longer.objective < trial.objective[eager]
     if better.any():
         trial.put(eager[better], longer.only(better))
@@ -167,10 +185,9 @@ def _backtrack(
 ) -> None:
     """Take a shorter step or none. That costs far less than a new Hessian."""
     for fraction in _BACKTRACKS:
-        own = kernel.only(worse)
-        shorter = own.evaluate(at.theta[worse] + fraction * change[worse], stage)
+        shorter = kernel.evaluate(at.theta[worse] + fraction * change[worse], stage)
         trial.put(worse, shorter)
-        lower = shorter.objective <= at.objective[worse] + own.noise
+        lower = shorter.objective <= at.objective[worse] + kernel.noise
         worse = worse[~(lower & np.isfinite(shorter.objective))]
         if not len(worse):
             return
@@ -192,17 +209,17 @@ def _hold_back_rows(
     """
     if not poor.any():
         return
-    own, n = slice(kernel.layout.shared, None), kernel.cells.shape[0]
-    kernel = kernel.only(poor)
-    ridge = 0.5 * kernel.ridge(stage)[..., own]
+    of_rows = slice(kernel.layout.shared, None)
+    by_row = (int(poor.sum()), -1, kernel.cells.shape[0])  # (starts, slots, rows)
+    ridge = 0.5 * kernel.ridge(stage)[of_rows]
 
     def losses(tried: Evaluation) -> Floats:
-        penalties = (ridge * tried.theta[:, own] ** 2).reshape(len(tried.theta), -1, n).sum(axis=1)
+        penalties = (ridge * tried.theta[:, of_rows] ** 2).reshape(by_row).sum(axis=1)
         return np.asarray(np.nan_to_num(tried.by_row + penalties, nan=np.inf, posinf=np.inf))
 
     def moved(fractions: Floats | float) -> Floats:
         move = change[poor]
-        move[:, own] = (move[:, own].reshape(len(move), -1, n) * fractions).reshape(len(move), -1)
+        move[:, of_rows] = (move[:, of_rows].reshape(by_row) * fractions).reshape(len(move), -1)
         return move
 
     shorter = [kernel.evaluate(at.theta[poor] + moved(part), stage) for part in _ROW_BACKTRACKS]
@@ -212,8 +229,7 @@ def _hold_back_rows(
 
 
 def damping_scale(kernel: DenseKernel, fisher: Points) -> Floats:
-    """Fisher's diagonal, with floors."""
+    """Fisher's diagonal, with floors: (starts, parameters)."""
     rows, columns = fisher
     floored = Points(rows + _SHRUNK_AXIS * rows[:, :1], columns + _SHRUNK_AXIS * columns[:, :1])
-    least: Floats = _NO_CELLS * np.asarray(kernel.unit)[..., None]
-    return kernel.layout.pull(floored, power=2) + least
+    return kernel.layout.pull(floored, power=2) + _NO_CELLS * kernel.unit

@@ -32,18 +32,6 @@ for _, lane in ipairs(LANES) do
   end
 end
 
--- During an upgrade, an API of format 1 may end a job and know nothing of turns.
-for _, tenant in ipairs(call('ZRANGE', TURNS, 0, -1)) do
-  local running = call('HGETALL', key('running', tenant))
-  for k = 1, #running, 2 do
-    if not call('ZSCORE', LEASES, running[k]) then
-      call('HDEL', key('running', tenant), running[k])
-      call('SREM', LASTING, running[k])
-      leave_if_idle(tenant, string.match(running[k + 1], '%a+'))
-    end
-  end
-end
-
 for _, id in due(LEASES, now) do
   if adopt('job', id) then -- Gone, if an earlier loss ended its batch.
     lose(id, tonumber(get('job', id, 'attempts')) >= tonumber(most_attempts) and failure)
