@@ -28,7 +28,8 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     Whole numbers in a narrow range are looked up, which is ten times quicker than sorting them.
     """
     if keys.dtype.kind in "iu" and len(keys):
-        least, most = int(keys.min()), int(keys.max())
+        least = int(keys.min())
+        most = int(keys.max())
         if most - least < _WIDEST_RANGE * len(keys):
             places = np.subtract(keys, keys.min(), dtype=np.intp, casting="unsafe")
             firsts = np.full(most - least + 1, len(keys))

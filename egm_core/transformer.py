@@ -30,11 +30,16 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         random_state: int | None = 0,
         settings: dict[str, Any] | None = None,
     ) -> None:
-        self.n_components, self.family, self.geometry = n_components, family, geometry
-        self.penalty, self.random_state, self.settings = penalty, random_state, settings
+        self.n_components = n_components
+        self.family = family
+        self.geometry = geometry
+        self.penalty = penalty
+        self.random_state = random_state
+        self.settings = settings
 
     def __sklearn_tags__(self) -> Any:
-        tags, answers = super().__sklearn_tags__(), self.family == "categorical"
+        tags = super().__sklearn_tags__()
+        answers = self.family == "categorical"
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = tags.input_tags.positive_only = not answers
         tags.input_tags.categorical = tags.input_tags.string = answers

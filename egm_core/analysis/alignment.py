@@ -40,14 +40,17 @@ def align(result: Result, target: Result, *, scale: bool = False) -> Alignment:
         )
     own = [_points(side, side.labels, p) for side, _ in sides]
     other = [_points(goal, side.labels, p) for side, goal in sides]
-    source, goal = np.vstack(own), np.vstack(other)
+    source = np.vstack(own)
+    goal = np.vstack(other)
     shared = ~np.isnan(source + goal).any(axis=1)
     if shared.sum() <= p:
         raise InvalidModelError(
             f"The maps share {shared.sum()} labels, and at least {p + 1} are needed.", ("to",)
         )
-    source, goal = source[shared], goal[shared]
-    left, right = source - source.mean(axis=0), goal - goal.mean(axis=0)
+    source = source[shared]
+    goal = goal[shared]
+    left = source - source.mean(axis=0)
+    right = goal - goal.mean(axis=0)
     rotation, agreement = orthogonal_procrustes(left, right)
     factor = float(agreement / ((left**2).sum() or 1)) if scale else 1.0
     shift = goal.mean(axis=0) - factor * source.mean(axis=0) @ rotation

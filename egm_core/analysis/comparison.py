@@ -162,7 +162,8 @@ def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
 def _name(model: Family, varying: list[str], table: Table) -> str:
     parts = [model.name]
     if table.layers and getattr(model, "dimensions", None) == 0:
-        parts, varying = ["Conditional independence"], [f for f in varying if f != "dimensions"]
+        parts = ["Conditional independence"]
+        varying = [f for f in varying if f != "dimensions"]
     unnamed = model.in_name
     if getattr(model, "dimensions", None) == 0:
         unnamed += MAP_FIELDS

@@ -63,7 +63,8 @@ def fit_once(
     start_from: Result | None = None,
 ) -> tuple[Result, Resampling | None]:
     """All but the replicates of a jackknife or a bootstrap, and what makes those if any are due."""
-    monitor, resampling = Monitor(options, host), None
+    monitor = Monitor(options, host)
+    resampling = None
     with one_blas_thread():
         translation = model.under(options).translate(table)
         design, given = _prepared(translation, options, start_from, monitor.crew)

@@ -21,10 +21,15 @@ _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
 
 
 def report(fit: Fit, found: Estimate) -> Result:
-    design, problem, shown, figures = fit.design, fit.design.problem, fit.shown, goodness(fit)
+    design = fit.design
+    problem = fit.design.problem
+    shown = fit.shown
+    figures = goodness(fit)
     counted = identify(problem, found.kernel, found.run.theta, by_row=fit.estimator.by_row)
-    df, likelihood = figures.observed - counted.identified, problem.likelihood
-    size, log_likelihood = found.parameters, found.log_likelihood
+    df = figures.observed - counted.identified
+    likelihood = problem.likelihood
+    size = found.parameters
+    log_likelihood = found.log_likelihood
     if size is None or log_likelihood is None:
         size = (
             counted.identified
@@ -114,7 +119,8 @@ def _law(fit: Fit) -> RowLaw | None:
 def _diagonal_effects(fit: Fit) -> list[float | None] | None:
     if fit.design.task.model.diagonal != "free":
         return None
-    counts, every = fit.design.free_diagonal, np.arange(len(fit.design.free_diagonal))
+    counts = fit.design.free_diagonal
+    every = np.arange(len(fit.design.free_diagonal))
     logs = np.log(np.where(counts > 0, counts, np.nan)) - fit.log_rates_at(every, every)
     effects: list[float | None] = listed(logs)
     return effects

@@ -51,7 +51,8 @@ class Restored(Fit):
         with one_blas_thread(), np.errstate(all="ignore"):
             found = goodness(self)
         for name in ("total", "deviance"):
-            own, theirs = getattr(found, name), getattr(result, name)
+            own = getattr(found, name)
+            theirs = getattr(result, name)
             if not math.isclose(own, theirs, rel_tol=_SAME, abs_tol=_SAME * result.total**0.5):
                 raise _another_table(f"it has the {name} {own:.8g}, and the fit has {theirs:.8g}")
 
@@ -62,7 +63,8 @@ class Restored(Fit):
         return fit
 
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
-        self.result, translation = result, result.model.as_fitted().translate(table)
+        self.result = result
+        translation = result.model.as_fitted().translate(table)
         view = translation.view
         task = replace(translation.task, kept_covariates=_estimated_covariates(result))
         design = prepare(task, result.options)
@@ -74,7 +76,8 @@ class Restored(Fit):
                 raise _another_table("its rows or columns are in another order")
         # Progress goes on from where the fit ended.
         monitor = Monitor(result.options, (host or Host())._replace(save=None, saved=()))
-        starts, seconds = result.convergence.starts, result.convergence.seconds
+        starts = result.convergence.starts
+        seconds = result.convergence.seconds
         monitor.starts_done = monitor.starts_planned = len(starts)
         monitor.restore([0, sum(start.iterations for start in starts), result.deviance, seconds])
         estimates = view.unshown(estimates_in(result))

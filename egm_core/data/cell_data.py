@@ -56,10 +56,8 @@ class CellData:
         cells: Iterable[Sequence[Any]] | ListedCells | None,
     ) -> Self:
         """From a user's cell covariates. A cell that is listed twice must have the same ones."""
-        place, own = (
-            ("table", "cell_covariates", "values"),
-            checks.unique_labels(names, "cell_covariates"),
-        )
+        place = ("table", "cell_covariates", "values")
+        own = checks.unique_labels(names, "cell_covariates")
         pairs = (
             cells
             if cells is None or isinstance(cells, ListedCells)

@@ -28,7 +28,9 @@ class Contests(NamedTuple):
 
     def table(self) -> Table:
         """The wins of row over column."""
-        players, shares, times = self.players, self.shares, self.times
+        players = self.players
+        shares = self.shares
+        times = self.times
         i, j, outcomes, _, _ = meetings = Meetings.of(*self[1:])
         wins = (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel()
         evenness = float((times * shares) @ (1 - shares))
@@ -52,7 +54,9 @@ def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = 
 def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie."""
     table = _pairs(list(contests), "contests", ())
-    i, j, shares = table.row_index, table.column_index, table.values
+    i = table.row_index
+    j = table.column_index
+    shares = table.values
     if (bad := ~((shares >= 0) & (shares <= 1)) | (i == j)).any():
         k = int(bad.argmax())
         raise InvalidTableError(
@@ -140,10 +144,14 @@ def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Tab
 
     Pairs are drawn one at a time, and no further once they are past the limits together.
     """
-    place, tables, width, stored = ("table", "tables"), {}, 0, 0
+    place = ("table", "tables")
+    tables = {}
+    width = 0
+    stored = 0
     for name, table in named.items() if isinstance(named, Mapping) else named:
         tables[name] = table
-        width, stored = width + len(table.columns), stored + len(table.values)
+        width = width + len(table.columns)
+        stored = stored + len(table.values)
         checks.check_size(len(table.rows), width, stored)
     if not tables:
         raise InvalidTableError("There are no tables, so there is nothing to fit.", place)

@@ -53,7 +53,8 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
 
 
 def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
-    place, points = (*_PLACE, name), table.row_covariates or table.column_covariates
+    place = (*_PLACE, name)
+    points = table.row_covariates or table.column_covariates
     if table.layers or table.column_blocks or points or table.form not in ("matrix", "cells"):
         raise InvalidTableError(
             f"Layer {name!r} must be a plain table of counts, with no layers, blocks, or "
@@ -80,7 +81,8 @@ def _check_shared(layers: dict[str, Table]) -> None:
     used = {name: own for name, own in layers.items() if len(own.values)}
     if len(used) < 2 or all(own.form == "matrix" for own in used.values()):
         return
-    names, tables = list(used), list(used.values())
+    names = list(used)
+    tables = list(used.values())
     for k, side in enumerate(("rows", "columns")):
         has = np.zeros((len(tables), tables[0].shape[k]), dtype=bool)
         for marks, own in zip(has, tables, strict=True):

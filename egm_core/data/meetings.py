@@ -39,10 +39,12 @@ class Meetings(NamedTuple):
             keys = np.unique(keys, return_inverse=True)[1] * len(levels) + which
         if (size := int(keys.max(initial=0)) + 1) > len(keys):
             size, keys = len((found := np.unique(keys, return_inverse=True))[0]), found[1]
-        tied, one = shares == 0.5, np.zeros(size, dtype=np.intp)
+        tied = shares == 0.5
+        one = np.zeros(size, dtype=np.intp)
         parts = (shares * ~tied, tied, (1 - shares) * ~tied)
         outcomes = np.column_stack([sums(keys, times * part, size) for part in parts])
-        one[keys], played = np.arange(len(keys)), outcomes.any(axis=1)
+        one[keys] = np.arange(len(keys))
+        played = outcomes.any(axis=1)
         return cls(
             first[one[played]], second[one[played]], outcomes[played], values[one[played]], names
         )

@@ -27,7 +27,8 @@ def from_records(
 
     `categories` lists a variable's possible answers in order. Otherwise those given are sorted.
     """
-    lines, place = [list(line) for line in records], ("table", "records")
+    lines = [list(line) for line in records]
+    place = ("table", "records")
     if not (lines and lines[0]):
         raise InvalidTableError("There are no records, so there is nothing to fit.", place)
     row_labels = checks.one_label_each(rows, len(lines), "rows")
@@ -75,7 +76,8 @@ def as_numbers(table: Table) -> Table:
     if table.form != "records":
         return table
     variables, block = checks.numbered(table.column_blocks or (), ("table",))
-    used, numbers = set(table.column_index.tolist()), np.zeros(len(table.columns))
+    used = set(table.column_index.tolist())
+    numbers = np.zeros(len(table.columns))
     for j, answer in enumerate(answers_of(table)):
         if (number := _score(answer)) is not None:
             numbers[j] = number
@@ -125,7 +127,8 @@ def as_covariates(table: Table, texts: Mapping[str, Sequence[str]]) -> Covariate
 
 def as_pairs(table: Table) -> Table:
     """Records of two variables, as the number of times that each pair of answers occurs."""
-    answers, first = answers_of(table), (table.column_blocks or ("",))[0]
+    answers = answers_of(table)
+    first = (table.column_blocks or ("",))[0]
     second = np.array([variable != first for variable in table.column_blocks or ()], dtype=int)
     pairs = np.full((len(table.rows), 2), -1)
     pairs[table.row_index, second[table.column_index]] = table.column_index
@@ -201,7 +204,8 @@ def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
 
 def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answers: Coded) -> Table:
     """From a list in which row i[n] gives the nth of the answers to variable k[n]."""
-    order, (texts, codes) = np.argsort(k, kind="stable"), answers
+    order = np.argsort(k, kind="stable")
+    (texts, codes) = answers
     parts = np.split(codes[order], np.cumsum(np.bincount(k))[:-1])
     coded = [recoded(texts, part) for part in parts]
     codes = np.concatenate([codes for _, codes in coded])
@@ -234,7 +238,8 @@ def _blocks(
 
 
 def only_variables(table: Table, variables: Container[str]) -> Table:
-    blocks, covariates = table.column_blocks or (), table.column_covariates
+    blocks = table.column_blocks or ()
+    covariates = table.column_covariates
     kept = np.array([variable in variables for variable in blocks])
     table = table.only(kept[table.column_index])
     return replace(

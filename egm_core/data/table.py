@@ -68,7 +68,8 @@ class Table:
 
     def at(self, i: Indices, j: Indices) -> Floats:
         """The counts of the cells (i[k], j[k])."""
-        m, (order, keys) = np.int64(len(self.columns)), self._sorted
+        m = np.int64(len(self.columns))
+        (order, keys) = self._sorted
         found = keys.searchsorted(wanted := i * m + j)
         stored = np.append(self.values, np.nan)[order[found]]
         return np.where(keys[found] == wanted, stored, self.background)
@@ -81,7 +82,8 @@ class Table:
         return (order := np.argsort(keys)), keys[order]
 
     def cell_name(self, position: int) -> str:
-        row, column = self.row_index[position], self.column_index[position]
+        row = self.row_index[position]
+        column = self.column_index[position]
         return f"row {self.rows[row]!r}, column {self.columns[column]!r}"
 
     def transposed(self) -> Self:
@@ -102,7 +104,9 @@ class Table:
 
     def only(self, stored: Mask) -> Self:
         """With some of its stored cells."""
-        i, j, values = self.row_index[stored], self.column_index[stored], self.values[stored]
+        i = self.row_index[stored]
+        j = self.column_index[stored]
+        values = self.values[stored]
         return replace(self, row_index=i, column_index=j, values=values)
 
     @classmethod
@@ -128,12 +132,15 @@ class Table:
         checks.check_size(n, m, matrix.nnz if sparse else int(np.count_nonzero(matrix)))
         checks.check_grid(n, m)
         if n == m and len(given := rows or columns or ()) == n:
-            rows, columns = rows or given, columns or given
+            rows = rows or given
+            columns = columns or given
         row_labels = checks.one_label_each(rows, n, "rows")
         column_labels = checks.one_label_each(columns, m, "columns")
         if sparse:
             matrix = checks.as_sparse_floats(matrix).tocoo(copy=False)
-            i, j, values = matrix.row, matrix.col, matrix.data
+            i = matrix.row
+            j = matrix.col
+            values = matrix.data
         else:
             i, j = np.nonzero(matrix)
             values = matrix[i, j]
@@ -141,7 +148,8 @@ class Table:
             values,
             lambda k: (row_labels[i[k]], column_labels[j[k]], (*place, int(i[k]), int(j[k]))),
         )
-        i, j = i.astype(np.int32, copy=False), j.astype(np.int32, copy=False)
+        i = i.astype(np.int32, copy=False)
+        j = j.astype(np.int32, copy=False)
         return cls(row_labels, column_labels, i, j, values)
 
     @classmethod
@@ -153,7 +161,8 @@ class Table:
         validated(Absent | None, absent, ("table", "absent"))
         if hasattr(cells, "columns"):  # Its lines would be its columns' names.
             raise InvalidTableError("Read a frame with read_table(frame, layout='long').")
-        listed, place = list(cells), ("table", "cells")
+        listed = list(cells)
+        place = ("table", "cells")
         rows, i = checks.numbered((cell[0] for cell in listed), place)
         columns, j = checks.numbered((cell[1] for cell in listed), place)
         values = checks.as_floats([cell[2] for cell in listed], place)
@@ -163,7 +172,9 @@ class Table:
 
     def added_up(self, place: Place) -> Self:
         """Check the cells, which are as listed at `place`, and merge those that repeat."""
-        i, j, values = self.row_index, self.column_index, self.values
+        i = self.row_index
+        j = self.column_index
+        values = self.values
         if not len(values):
             raise InvalidTableError("The list is empty, so there is nothing to fit.", place)
         checks.check_size(*self.shape, len(values))
@@ -187,7 +198,8 @@ class Table:
         labels: Iterable[object] | None = None,
     ) -> Self:
         """Make that side's points linear in these. `labels` says whose each line of values is."""
-        field, own = f"{side[:-1]}_covariates", getattr(self, side)
+        field = f"{side[:-1]}_covariates"
+        own = getattr(self, side)
         place = ("table", field, "values")
         given = own if labels is None else checks.unique_labels(labels, field)
         covariates = checks.unique_labels(names, field)
@@ -206,7 +218,8 @@ class Table:
             raise InvalidTableError(f"There are no covariates for {quoted(lacking)}.", place)
         matrix = matrix[[position[label] for label in own]]
         if (bad := np.argwhere(~(np.abs(matrix) < limits.MAX_COVARIATE))).size:
-            label, k = own[bad[0][0]], int(bad[0][1])
+            label = own[bad[0][0]]
+            k = int(bad[0][1])
             raise InvalidTableError(
                 f"Covariate {covariates[k]!r} of {label!r} is missing or not finite. "
                 f"Fill it in, or leave {label!r} out.",
@@ -242,7 +255,8 @@ class Table:
         """With the same labels on both sides, in the rows' order."""
         if self.rows == self.columns:
             return self
-        rows, columns = set(self.rows), set(self.columns)
+        rows = set(self.rows)
+        columns = set(self.columns)
         only_rows = [label for label in self.rows if label not in columns]
         only_columns = [label for label in self.columns if label not in rows]
         unmatched = " ".join(
@@ -258,7 +272,9 @@ class Table:
                 place,
             )
         labels, moved = checks.numbered(self.columns, place, known=self.rows)
-        order, blocks, covariates = np.argsort(moved), self.column_blocks, self.column_covariates
+        order = np.argsort(moved)
+        blocks = self.column_blocks
+        covariates = self.column_covariates
         return replace(
             self,
             rows=labels,

@@ -20,7 +20,9 @@ _MEMBER = 0.3  # The share of the pattern's peak that puts a label in a group.
 
 
 def avoidance(design: Design) -> Iterator[Note]:
-    cells, n, own = design.cells, design.cells.shape[0], design.problem.predictor.map
+    cells = design.cells
+    n = design.cells.shape[0]
+    own = design.problem.predictor.map
     if not (own.tied and own.present and n > 2) or own.effects.layers:
         return
     operator = departures(cells)

@@ -27,15 +27,14 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, parameters: Parameters, side: int, axis: Axis) -> Self:
-        size, points, own = (
-            len(axis.labels),
-            parameters.coordinates[side].T,
-            parameters.effects[side],
-        )
+        size = len(axis.labels)
+        points = parameters.coordinates[side].T
+        own = parameters.effects[side]
         coordinates = np.full((size, points.shape[1]), np.nan)
         on = parameters.predictor.effects.margins[side].on
         effects = np.full((size, own.shape[1]), np.nan if on else 0.0)
-        coordinates[axis.kept], effects[axis.kept] = points, own
+        coordinates[axis.kept] = points
+        effects[axis.kept] = own
         names, blocks = axis.partition or (None, np.zeros(size, dtype=np.int32))
         return cls(axis.labels, coordinates, effects, blocks, names, _weights(axis, points))
 
@@ -52,7 +51,9 @@ class Placement(NamedTuple):
         return cls(tuple(side.labels), points, own, blocks, names, side.weights, by)
 
     def report(self, other: "Placement") -> Side:
-        effects, names, by_block = listed(self.effects.T), self.block_names, None
+        effects = listed(self.effects.T)
+        names = self.block_names
+        by_block = None
         if other.block_names:
             in_order = dict.fromkeys(other.blocks.tolist())
             by_block = {other.block_names[k]: effects[k] for k in in_order}
@@ -84,10 +85,14 @@ class Estimates(NamedTuple):
 
     def parameters(self, design: Design) -> Parameters:
         """Matched by label. NaN marks a label, a block or an axis that these do not have."""
-        predictor, slots, effects = design.problem.predictor, [], []
+        predictor = design.problem.predictor
+        slots = []
+        effects = []
         for side in SIDES:
-            own, other = self.sides[design.order[side]], self.sides[design.order[1 - side]]
-            axis, partition = design.axes[side], design.axes[1 - side].partition
+            own = self.sides[design.order[side]]
+            other = self.sides[design.order[1 - side]]
+            axis = design.axes[side]
+            partition = design.axes[1 - side].partition
             # What is not found is at position -1, where the padding is.
             lines = (
                 axis.kept if own.labels == axis.labels else positions(axis.kept_labels, own.labels)
@@ -121,7 +126,8 @@ def _weights(axis: Axis, points: Floats) -> Weights | None:
     if (covariates := axis.covariates) is None or (used := axis.independent) is None:
         return None
     standard, means, lengths = restrictions.standardised(covariates.values[axis.kept])
-    slopes, centre = np.zeros((len(means), points.shape[1])), points.mean(axis=0)
+    slopes = np.zeros((len(means), points.shape[1]))
+    centre = points.mean(axis=0)
     slopes[used] = np.linalg.lstsq(standard[:, used], points - centre)[0] / lengths[used, None]
     return Weights(
         names=list(covariates.names),

@@ -35,9 +35,12 @@ class Fit:
         normalised: Normalised,
         kernel: Kernel | None = None,
     ) -> None:
-        self.translation, self.design, self.estimator = translation, design, estimator
+        self.translation = translation
+        self.design = design
+        self.estimator = estimator
         self.parameters, self.association, self.weights, self.law = normalised
-        self.penalty, self.monitor = estimator.penalty, monitor
+        self.penalty = estimator.penalty
+        self.monitor = monitor
         if kernel:
             self.kernel = kernel
 
@@ -56,10 +59,8 @@ class Fit:
     def of_rows(self, rows: Indices) -> "Fit":
         """On some of the problem's rows, with the same parameters."""
         own = self.parameters
-        slots, effects = (
-            own.slots._replace(rows=own.slots.rows[:, rows]),
-            own.effects._replace(rows=own.effects.rows[rows]),
-        )
+        slots = own.slots._replace(rows=own.slots.rows[:, rows])
+        effects = own.effects._replace(rows=own.effects.rows[rows])
         design = self.design.of_rows(rows)
         parameters = Parameters(design.problem.predictor, slots, effects, own.main_effect)
         normalised = Normalised(parameters, self.association, map_weights(design), self.law)
@@ -96,7 +97,8 @@ class Fit:
 
     @cached_property
     def estimates(self) -> Estimates:
-        parameters, design = self.parameters, self.design
+        parameters = self.parameters
+        design = self.design
         reports: dict[str, Report] = {}
         rows, columns = (Placement.of(parameters, k, design.axes[k]) for k in design.order)
         for seat in (parameters.predictor.map_seat, *parameters.predictor.further):
@@ -127,20 +129,23 @@ class Fit:
     @property
     def parts(self) -> tuple[Indices, Indices]:
         """A number for each row and column, shared by those that can be compared, or -1."""
-        axes, parts = self.design.axes, self.design.problem.parts
+        axes = self.design.axes
+        parts = self.design.problem.parts
         rows, columns = (np.append(parts[k], -1)[axes[k].positions] for k in self.design.order)
         return rows, columns
 
     def observed(self) -> Iterator[Observed]:
         """A piece at a time. A symmetric table's pairs come twice."""
-        axes, (first, second) = self.design.axes, self.design.order
+        axes = self.design.axes
+        (first, second) = self.design.order
         for part in observed_cells(self.design.cells, self.parameters):
             places = axes[0].kept[part.i], axes[1].kept[part.j]
             yield Observed(places[first], places[second], part.counts, part.logs)
 
     def log_rates(self) -> Floats:
         """Of every cell. NaN where a line has no estimate."""
-        design, (n, m) = self.design, self.design.cells.shape
+        design = self.design
+        (n, m) = self.design.cells.shape
         logs = np.full((len(design.axes[0].labels), len(design.axes[1].labels)), np.nan)
         own = self.parameters.log_rates(Grid(slice(0, n), slice(0, m)))
         logs[design.axes[0].kept[:, None], design.axes[1].kept] = own

@@ -27,7 +27,9 @@ class Goodness(NamedTuple):
 
 def goodness(fit: Fit) -> Goodness:
     """Every figure comes from the parameters as reported, so the two cannot disagree."""
-    design, cells, likelihood = fit.design, fit.design.cells, fit.design.problem.likelihood
+    design = fit.design
+    cells = fit.design.cells
+    likelihood = fit.design.problem.likelihood
     sums = misfit(cells, likelihood, fit.parameters, fit.monitor.crew)
     total = total_of(design)
     # Fixing totals conditions on them: it takes their own likelihood away.
@@ -59,7 +61,8 @@ def _fixed_totals(design: Design, total: float) -> Floats:
     if sampling not in ("rows", "columns"):
         return np.array([total] * (sampling == "multinomial"))
     side = design.order[sampling == "columns"]
-    axis, view = design.axes[side], (design.cells, design.cells.transposed)[side]
+    axis = design.axes[side]
+    view = (design.cells, design.cells.transposed)[side]
     totals = np.zeros((len(axis.labels), view.totals.shape[1]))
     totals[axis.kept] = view.totals
     if design.task.model.diagonal == "free":

@@ -32,7 +32,8 @@ def identify(
 
     With `by_row` no test rests on the count, and it is not worth a costly rank.
     """
-    terms, cells = kernel.predictor.terms, problem.cells
+    terms = kernel.predictor.terms
+    cells = problem.cells
     nominal = sum(term.count(cells) for term in terms)
     observed = round(cells.weight * cells.n_observed)
     if all(term.count_is_rank(cells) for term in terms):
@@ -45,7 +46,8 @@ def identify(
 
 def _rank(kernel: DenseKernel, theta: Floats) -> int:
     """Of the log rates' Jacobian J at a generic point, as that of J'J, which is far smaller."""
-    layout, predictor = kernel.layout, kernel.predictor
+    layout = kernel.layout
+    predictor = kernel.predictor
     noise = np.random.default_rng(0).normal(size=layout.size) * layout.spread
     ordered = predictor.map.rank_depends_on_order
     generic = theta + _NUDGE * noise if ordered else np.where(layout.spread > 0, noise, theta)
@@ -53,13 +55,17 @@ def _rank(kernel: DenseKernel, theta: Floats) -> int:
     chain = Chain(predictor, points, kernel.grid, _NO_SMOOTHING)
     hessian = kernel.hessian(chain, kernel.observed[None].astype(float), None)
     scale = max(float(layout.pull(hessian.fisher, power=2).max(initial=0)), 1)
-    rank, free = int((kernel.cells.sizes > 0).sum()) if kernel.groups else 0, layout.stiffness == 0
+    rank = int((kernel.cells.sizes > 0).sum()) if kernel.groups else 0
+    free = layout.stiffness == 0
     if layout.rows_are_private and layout.size > _MOST_PARAMETERS_AT_ONCE:
         roots, own = _pseudo_inverse_roots(hessian, free[layout.shared :])
-        matrix, free = schur_complement(layout, hessian, roots)[0][0], free[: layout.shared]
-        rank, zero = rank + own, _ZERO_IF_ELIMINATED
+        matrix = schur_complement(layout, hessian, roots)[0][0]
+        free = free[: layout.shared]
+        rank = rank + own
+        zero = _ZERO_IF_ELIMINATED
     else:
-        matrix, zero = dense_hessian(layout, hessian)[0], _ZERO
+        matrix = dense_hessian(layout, hessian)[0]
+        zero = _ZERO
     return rank + int((np.linalg.eigvalsh(matrix[np.ix_(free, free)]) > zero * scale).sum())
 
 

@@ -47,23 +47,24 @@ def normalise(
     shortest: bool = False,
 ) -> Normalised:
     """With `shortest`, the map is the one that a penalty prefers, and not the one to report."""
-    solved, (rows, columns) = kernel.predictor, design.axes
+    solved = kernel.predictor
+    (rows, columns) = design.axes
     margins = _margins(design, towards.extra_totals if towards else None)
     weights = Points(*map(np.ones_like, margins)) if shortest else _shared(margins, solved.map.tied)
-    points, whole = (
-        kernel.layout.view(theta[None]),
-        rows.has_point.all() and columns.has_point.all(),
-    )
+    points = kernel.layout.view(theta[None])
+    whole = rows.has_point.all() and columns.has_point.all()
     if not whole:
         x, y = solved.coordinates(points := points.copy())
         x[..., ~rows.has_point] = y[..., np.tile(~columns.has_point, solved.effects.copies)] = 0
     points = solved.normalised(points, Points(*(np.maximum(own, _LEAST_WEIGHT) for own in weights)))
-    (x, y), association = solved.coordinates(points.at(0)), None
+    (x, y) = solved.coordinates(points.at(0))
+    association = None
     if not solved.map.fixes_points:
         empty = solved.map.reach(np.abs(x).max(axis=1), np.abs(y).max(axis=1)) < _EMPTY
         x[empty] = y[empty] = 0
     for seat in () if shortest else solved.seats:
-        own, goal = points.at(0), towards and towards.estimates.reports
+        own = points.at(0)
+        goal = towards and towards.estimates.reports
         seat.term.standardise(seat.of(own), own.effects, weights, goal)
     if not solved.map.fixes_points:
         slots = solved.map_seat.of(points.at(0))._replace(columns=y[:, : len(columns.kept)])
@@ -71,7 +72,8 @@ def normalise(
 
     profiled = kernel.profiled_effects(points) if solved.effects.profiled else None
     found = Parameters.of(solved, points.at(0), profiled).as_reported(design.problem.predictor)
-    maps, effects = found.coordinates, found.effects
+    maps = found.coordinates
+    effects = found.effects
     for frame in solved.map.frames if solved.map.present and not solved.map.fixes_points else ():
         if towards:
             _turn(design, maps, frame, margins, towards)
@@ -94,9 +96,11 @@ def map_weights(design: Design) -> Points:
 
 
 def _margins(design: Design, extra: Points | None) -> Points:
-    weights, views = [], (design.cells, design.cells.transposed)
+    weights = []
+    views = (design.cells, design.cells.transposed)
     for side, (view, more) in enumerate(zip(views, extra or (0, 0), strict=True)):
-        axis, owners = design.axes[side], design.categories[side]
+        axis = design.axes[side]
+        owners = design.categories[side]
         totals = view.totals.sum(axis=1) + more
         if design.task.model.diagonal == "free":
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
@@ -126,7 +130,8 @@ def _deciders(
     """The coordinates that may set an axis's direction, in order of precedence."""
     sides = []
     for side in design.order:
-        axis, values = design.axes[side], np.zeros(maps[side].shape[1])
+        axis = design.axes[side]
+        values = np.zeros(maps[side].shape[1])
         values[frame[side]] = (maps[side][k] * axis.has_point)[frame[side]]
         sides.append((axis, values))
     for axis, values in sides if label is not None else ():

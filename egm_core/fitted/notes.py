@@ -19,7 +19,8 @@ _MOST_LABELS, _MOST_PARTS = 20, 5  # So many are named, which keeps a note reada
 
 
 def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
-    design, predictor = fit.design, fit.design.problem.predictor
+    design = fit.design
+    predictor = fit.design.problem.predictor
     for side in _named_sides(design):
         axis = design.axes[side]
         yield from _set_aside(design, axis, predictor.effects.margins[side].on)
@@ -70,7 +71,8 @@ def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
     if len(axis.kept) == len(axis.labels) and axis.has_effect.all() and axis.has_point.all():
         return
     dropped = np.flatnonzero(axis.positions < 0)
-    none, gaps = ~any_in_row(axis.has_effect), any_in_row(~axis.has_effect)
+    none = ~any_in_row(axis.has_effect)
+    gaps = any_in_row(~axis.has_effect)
     gaps &= design.task.table.form != "records"  # There it is only an unanswered variable.
     cases = (
         ([axis.labels[k] for k in dropped], "has no estimates and changes nothing else"),
@@ -88,8 +90,10 @@ def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
 
 
 def _disconnected(design: Design) -> Iterator[Note]:
-    side, predictor = _named_sides(design)[0], design.problem.predictor
-    axis, parts = design.axes[side], design.problem.parts[side]
+    side = _named_sides(design)[0]
+    predictor = design.problem.predictor
+    axis = design.axes[side]
+    parts = design.problem.parts[side]
     numbers = np.unique(parts)
     if (predictor.map.present or predictor.effects.both) and len(
         numbers
@@ -106,13 +110,16 @@ def _disconnected(design: Design) -> Iterator[Note]:
 
 
 def _separate_parts(design: Design) -> Iterator[Note]:
-    predictor, cells, side = design.problem.predictor, design.cells, _named_sides(design)[0]
+    predictor = design.problem.predictor
+    cells = design.cells
+    side = _named_sides(design)[0]
     by_covariates = any(own.basis is not None for own in predictor.map.restrictions)
     if predictor.map.linear or by_covariates or len(cells.counts) == cells.n_observed:
         return
     if connectivity.has_a_hub(cells):
         return
-    axis, view = design.axes[side], (cells, cells.transposed)[side]
+    axis = design.axes[side]
+    view = (cells, cells.transposed)[side]
     parts = np.where(
         view.totals.any(axis=1), connectivity.counted_parts(cells, predictor.map.tied)[side], -1
     )

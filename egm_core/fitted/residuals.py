@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from egm_core.arrays import Floats, listed, ratio, sums
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.seeking import in_table_order
+from egm_core.fitted.paging import in_table_order
 from egm_core.fitted.translation import View
 from egm_core.kernels.observed import Observed
 from egm_core.schema.base import Report
@@ -67,7 +67,8 @@ def residuals(fit: Fit, part: Observed, kind: Order) -> Floats:
 
 def _ranked(fit: Fit, order: Order, first: int, count: int) -> tuple[Observed, int]:
     """One pass over the cells. What it finds for an early page serves those that follow."""
-    end, known = first + count, _LEADING.setdefault(fit, {})
+    end = first + count
+    known = _LEADING.setdefault(fit, {})
     if order in known and min(end, known[order][1]) <= len(known[order][0]):
         leading, total = known[order]
     else:
@@ -84,7 +85,10 @@ def _ranked(fit: Fit, order: Order, first: int, count: int) -> tuple[Observed, i
 
 def _leading(fit: Fit, order: Order, wanted: int) -> tuple[_Entries, int]:
     """So many of the first cells, in no order, and how many cells there are."""
-    parts, held, total, worst = [np.empty(0, _ENTRY)], 0, 0, np.inf
+    parts = [np.empty(0, _ENTRY)]
+    held = 0
+    total = 0
+    worst = np.inf
     for part in cells_of(fit):
         total += len(part.i)
         keys = np.zeros(len(part.i)) if order == "table" else -np.abs(residuals(fit, part, order))
@@ -92,10 +96,12 @@ def _leading(fit: Fit, order: Order, wanted: int) -> tuple[_Entries, int]:
         parts.append(own := np.empty(len(near), _ENTRY))
         own["rank"].real = keys[near]
         own["rank"].imag = part.i[near] * np.int64(_width(fit)) + part.j[near]
-        own["count"], own["log"] = part.counts[near], part.logs[near]
+        own["count"] = part.counts[near]
+        own["log"] = part.logs[near]
         # Only when half as many again have gathered, so that the time stays linear.
         if (held := held + len(own)) > 1.5 * wanted:
-            parts, held = [_first(parts, wanted)], wanted
+            parts = [_first(parts, wanted)]
+            held = wanted
             worst = parts[0]["rank"].real.max(initial=-np.inf)
     return _first(parts, wanted), total
 
@@ -136,7 +142,8 @@ def fitted_cells(
 
 
 def contributions(fit: Fit) -> Contributions:
-    design, labels = fit.design, fit.translation.view.cell_labels(fit.design)
+    design = fit.design
+    labels = fit.translation.view.cell_labels(fit.design)
     deviances = [np.zeros(len(side)) for side in labels]
     for part in fit.observed():
         part = fit.translation.view.cells(design, part)
@@ -145,7 +152,8 @@ def contributions(fit: Fit) -> Contributions:
             side += sums(index, own, len(side))
 
     def shares(k: int) -> Shares:
-        axes, side = np.full((len(labels[k]), fit.dimensions), np.nan), design.order[k]
+        axes = np.full((len(labels[k]), fit.dimensions), np.nan)
+        side = design.order[k]
         if fit.dimensions:
             points = fit.parameters.coordinates[side].T
             weights = fit.weights[side][:, None] * ~np.isnan(points)

@@ -112,7 +112,8 @@ class View:
 
     def predicted(self, fit: "Fit", i: Indices, j: Indices) -> Floats:
         """For these rows and columns of `cell_lines`, all of which have estimates."""
-        design, (own, other) = fit.design, fit.parts
+        design = fit.design
+        (own, other) = fit.parts
         values = design.problem.likelihood.means(fit.log_rates_at(i, j))
         values[(own[i] != other[j]) | ~fit.knows(i, j)] = np.nan
         exact = design.free_diagonal[i]

@@ -12,8 +12,8 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats, fillings
 from egm_core.inference.bias import allowing_for_bias
 from egm_core.inference.clusters import clustered
+from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.lightening import lightened
-from egm_core.inference.passing import passed_through
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.variation import Variation, variation_of
 from egm_core.inference.variation.base import JointVariation
@@ -86,7 +86,8 @@ def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Float
 
 def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
     """Each count that is fitted exactly varies on its own."""
-    fit, exact = quantities.fit, quantities.fit.design.task.exact
+    fit = quantities.fit
+    exact = quantities.fit.design.task.exact
 
     def at(counts: Floats) -> Floats:
         design = replace(fit.design, task=replace(fit.design.task, exact=counts))
@@ -104,7 +105,8 @@ def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
 
 
 def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:
-    fit, marks = quantities.fit, np.zeros(len(errors))
+    fit = quantities.fit
+    marks = np.zeros(len(errors))
     tied = fit.parameters.predictor.map.tied
     for part in fit.observed() if fit.parameters.predictor.kinked and not fit.law else ():
         gaps = fit.rows.coordinates[part.i] - fit.columns.coordinates[part.j]

@@ -27,7 +27,8 @@ def obstacle(status: Status, noise: Noise | None, options: Options) -> Note | No
 
 def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
     """Set the errors that have no meaning to NaN, in place, and say why."""
-    fit, notes = quantities.fit, []
+    fit = quantities.fit
+    notes = []
     if (empty := empty_axes(fit)).any():
         for k in (0, 1):
             quantities.points(errors, k)[:, empty] = np.nan

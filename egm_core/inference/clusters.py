@@ -20,7 +20,8 @@ _PLACE = ("options", "clusters")
 
 
 def check_clusters(design: Design) -> None:
-    task, ways = design.task, design.options.clusters
+    task = design.task
+    ways = design.options.clusters
     if not task.table.cell_covariates:
         raise InvalidModelError(
             "Clustered errors are for the coefficients of cell covariates, and the table has none. "
@@ -41,7 +42,8 @@ def check_clusters(design: Design) -> None:
 
 def _numbers(design: Design, way: Cluster, i: Indices, j: Indices) -> Indices:
     """The cluster of each of the problem's cells."""
-    layering, lines = design.task.layering, [(i, j)[side] for side in design.order]
+    layering = design.task.layering
+    lines = [(i, j)[side] for side in design.order]
     rows, columns = layering.labels if layering else (design.rows.labels, design.columns.labels)
     layer, row = np.divmod(design.rows.kept[lines[0]], len(rows))
     column = design.columns.kept[lines[1]] % len(columns)
@@ -63,17 +65,16 @@ def clustered(variation: JointVariation) -> tuple[Directions, int]:
     fit = variation.fit
     jacobian = variation.jacobian
     found = variation.directions()
-    layout, problem, ways = (
-        fit.kernel.layout,
-        fit.kernel.problem,
-        sorted({*fit.design.options.clusters}),
-    )
+    layout = fit.kernel.layout
+    problem = fit.kernel.problem
+    ways = sorted({*fit.design.options.clusters})
     blocks = [block for seat in problem.predictor.covariates for block in seat.term.blocks]
     own = [k for block in blocks for k in range(layout.size)[layout.slices[block.name]]]
     if not own:
         return Directions(np.zeros((0, layout.size)), found.flat), 2
     exact = found.sampled[: found.whole]
-    in_slots, parts = jacobian.in_slots(exact[:, own].T @ exact), []
+    in_slots = jacobian.in_slots(exact[:, own].T @ exact)
+    parts = []
     for band in jacobian.bands(len(own)):
         fit.monitor.check_in()
         scores = problem.likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes

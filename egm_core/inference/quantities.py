@@ -30,7 +30,9 @@ class Intervals(NamedTuple):
 
 class Quantities:
     def __init__(self, fit: Fit) -> None:
-        self.fit, shown, details = fit, fit.shown, fit.interpretation[0]
+        self.fit = fit
+        shown = fit.shown
+        details = fit.interpretation[0]
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
         nested = _nested(shown, _estimated(details))
         self._template = _planned(nested)
@@ -73,7 +75,8 @@ class Quantities:
 
     def of(self, other: Fit) -> Floats:
         """Of another fit of the same labels. NaN where it has no estimate."""
-        shown, details = other.shown, None
+        shown = other.shown
+        details = None
         if self._template["details"]:
             quick = other.translation.estimated
             details = quick(other) if quick else _estimated(other.interpretation[0])
@@ -121,14 +124,17 @@ class Quantities:
         intervals: Intervals,
         **facts: Any,
     ) -> StandardErrors:
-        fit, options, details = self.fit, self.fit.design.options, self.fit.interpretation[0]
+        fit = self.fit
+        options = self.fit.design.options
+        details = self.fit.interpretation[0]
         # What is measured afresh, given the columns, has errors of its own.
         measured = details.measured if details else {}
         own = self._of_details({name: getattr(details, its) for name, its in measured.items()})
         sides = (self.points(deviations, k) for k in (0, 1))
         covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
         if reduced := fit.reduced:
-            kept, covariances[0] = fit.design.rows.kept, np.full(covariances[0].shape, np.nan)
+            kept = fit.design.rows.kept
+            covariances[0] = np.full(covariances[0].shape, np.nan)
             covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
             self.points(own, 0)[...] = np.sqrt(np.einsum("ikk->ik", covariances[0]).clip(0))
         errors = np.where(np.isnan(own), errors, own) + 0 * self.values

@@ -34,7 +34,9 @@ _VAST = 1e200  # It stands for infinity where quantiles are interpolated.
 
 
 def check_resampling(design: Design, *, by_row: bool) -> None:
-    options, cells, place = design.options, design.cells, ("options", "standard_errors")
+    options = design.options
+    cells = design.cells
+    place = ("options", "standard_errors")
     jackknife = options.standard_errors == "jackknife"
     ties = design.task.ties_in(design.axes[0].kept)
     if jackknife and ((cells.counts - ties[cells.counted.rows] / 2) % 1).any():
@@ -77,10 +79,8 @@ class Resampling:
             self._samples = Samples(fit, noise)
         self._jackknife = options.standard_errors == "jackknife"
         self.count = len(self._samples.units) if self._jackknife else options.replicates
-        self._estimator, self._goal = (
-            fit.estimator.for_replicates(fit.design.problem),
-            fit.estimates,
-        )
+        self._estimator = fit.estimator.for_replicates(fit.design.problem)
+        self._goal = fit.estimates
         if fit.law:  # A replicate's rows are new draws, so only its columns can be aligned.
             self._goal = self._goal._replace(
                 rows=fit.rows._replace(coordinates=0 * fit.rows.coordinates)
@@ -91,7 +91,9 @@ class Resampling:
 
         None if its table cannot be fitted at all.
         """
-        fit, estimator, samples = self._fit, self._estimator, self._samples
+        fit = self._fit
+        estimator = self._estimator
+        samples = self._samples
         random = np.random.default_rng([estimator.options.seed, number])
         task = samples.without_one(number) if self._jackknife else samples.simulated(random)
         with one_blas_thread(), np.errstate(all="ignore"):

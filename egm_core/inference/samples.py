@@ -24,7 +24,8 @@ class Samples:
         cells = joined(list(fit.observed()))
         cells = cells.only(cells.i < cells.j) if design.task.symmetric else cells
         free = np.flatnonzero(~np.isnan(design.free_diagonal))
-        self._i, self._j = np.append(cells.i, free), np.append(cells.j, free)
+        self._i = np.append(cells.i, free)
+        self._j = np.append(cells.j, free)
         exact = np.append(design.free_diagonal[free], design.task.exact)
         self._likelihood = likelihood = design.problem.likelihood
         self.counts = np.append(cells.counts, exact)
@@ -77,7 +78,8 @@ class Samples:
 
     def _of_new_rows(self, random: np.random.Generator) -> Floats:
         """The rates of rows drawn from their law. Posterior means would be too close together."""
-        fit, law = self._fit, self._fit.law
+        fit = self._fit
+        law = self._fit.law
         assert law
         drawn = replace(fit.parameters, slots=fit.parameters.slots.copy())
         x = drawn.coordinates.rows
@@ -85,23 +87,29 @@ class Samples:
         return self._likelihood.means(joined(list(observed_cells(fit.design.cells, drawn))).logs)
 
     def _task(self, counts: Floats) -> Task:
-        design, task, table = self._design, self._design.task, self._design.task.table
-        (i, j), (values, exact) = (self._i, self._j), np.split(counts, [len(self._i)])
+        design = self._design
+        task = self._design.task
+        table = self._design.task.table
+        (i, j) = (self._i, self._j)
+        (values, exact) = np.split(counts, [len(self._i)])
         if task.symmetric:
             i, j, values = np.append(i, j), np.append(j, i), np.tile(values, 2)
         # The model's lists are in the order of the table as given, before it was made square.
         columns = tuple(dict.fromkeys((*table.columns, *design.columns.labels)))
         j = positions(design.columns.labels, columns)[j]
         if table.absent == "zero":
-            gaps, kept = table.only(np.isnan(table.values)), values != 0
-            i, j = np.append(i[kept], gaps.row_index), np.append(j[kept], gaps.column_index)
+            gaps = table.only(np.isnan(table.values))
+            kept = values != 0
+            i = np.append(i[kept], gaps.row_index)
+            j = np.append(j[kept], gaps.column_index)
             values = np.append(values[kept], gaps.values)
             table = replace(
                 table, rows=design.rows.labels, columns=columns, row_index=i, column_index=j
             )
         else:  # Every observed cell is stored, and a family may rely on their order.
             keys = table.row_index * np.int64(len(columns)) + table.column_index
-            order, whole = np.argsort(keys), table.values.copy()
+            order = np.argsort(keys)
+            whole = table.values.copy()
             whole[order[np.searchsorted(keys, i * len(columns) + j, sorter=order)]] = values
             values = whole
         dimensions = design.problem.predictor.map.dimensions

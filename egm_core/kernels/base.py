@@ -34,8 +34,10 @@ class Kernel(ABC):
         self.noise = ROUNDING * problem.cells.total  # The objective's rounding error.
 
     def _take(self, problem: Problem) -> None:
-        self.problem, self.cells = problem, problem.cells
-        self.predictor, self.layout = problem.predictor, problem.layout
+        self.problem = problem
+        self.cells = problem.cells
+        self.predictor = problem.predictor
+        self.layout = problem.layout
         self._ridge: tuple[Stage | None, Floats] = None, self.layout.ridge
 
     @abstractmethod

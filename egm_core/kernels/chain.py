@@ -38,7 +38,8 @@ class Hessian(NamedTuple):
         """
         cross = self.cross
         starts, _, n, b, m = cross.shape
-        with_row, with_columns = groups.add_up(cross[:, :, :, 0]), cross[:, 0].copy()
+        with_row = groups.add_up(cross[:, :, :, 0])
+        with_columns = cross[:, 0].copy()
         inverse = ratio(np.ones(1), with_row[:, 0])
         scaled = with_row * inverse[:, None]
         rows = self.rows - np.einsum("skib,slib->skli", scaled, with_row)

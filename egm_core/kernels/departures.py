@@ -16,8 +16,10 @@ _POWER_STEPS = 8
 
 def departures(cells: Cells, crew: Crew = ALONE) -> Any:
     """Expected: the row's total in the block, times the column's, over the two blocks' total."""
-    rows, columns = cells.rows, cells.columns
-    row_totals, column_totals = cells.totals, cells.transposed.totals
+    rows = cells.rows
+    columns = cells.columns
+    row_totals = cells.totals
+    column_totals = cells.transposed.totals
     panels = np.zeros((column_totals.shape[1], row_totals.shape[1]))
     np.add.at(panels, rows.blocks, row_totals)
     shares = ratio(column_totals, panels.T[columns.blocks])
@@ -31,7 +33,9 @@ def departures(cells: Cells, crew: Crew = ALONE) -> Any:
         counts = cells.sparse(cells.counted, cells.counts)
         seen = unseen + cells.sparse(cells.counted, expected(cells.counted))
         return aslinearoperator(counts - seen * (counts.sum() / seen.sum()))
-    (i, k), (j, r), width = np.nonzero(row_totals), np.nonzero(shares), panels.shape[1]
+    (i, k) = np.nonzero(row_totals)
+    (j, r) = np.nonzero(shares)
+    width = panels.shape[1]
     left = csr_array(
         (row_totals[i, k], (i, rows.blocks[i] * width + k)), (cells.shape[0], panels.size)
     )

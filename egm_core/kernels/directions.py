@@ -21,7 +21,8 @@ class Directions(NamedTuple):
     @classmethod
     def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":
         matrix = information[np.ix_(free, free)]
-        diagonal, largest = matrix.diagonal(), matrix.diagonal().max(initial=0)
+        diagonal = matrix.diagonal()
+        largest = matrix.diagonal().max(initial=0)
         scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
         split = _by_pivots if len(matrix) > _MOST_BY_EIGENVALUES and flat <= _FLAT else _by_values
         moves, rank = split(matrix / scale / scale[:, None], flat)

@@ -63,7 +63,9 @@ class Band(NamedTuple):
 
 class Jacobian:
     def __init__(self, kernel: Kernel, theta: Floats) -> None:
-        self.kernel, layout, cells = kernel, kernel.layout, kernel.cells
+        self.kernel = kernel
+        layout = kernel.layout
+        cells = kernel.cells
         self.theta = theta
         points = layout.view(theta[None])
         profiled = kernel.profiled_effects(points) if kernel.predictor.effects.profiled else None
@@ -92,7 +94,9 @@ class Jacobian:
         return Band(part, weights, cache(partial(self._slopes, places)), groups)
 
     def _slopes(self, places: Places) -> Any:
-        (x, y), copies, size = self._points, self.kernel.cells.copy_of(places), len(places.rows)
+        (x, y) = self._points
+        copies = self.kernel.cells.copy_of(places)
+        size = len(places.rows)
         slopes = self.kernel.predictor.slopes(
             self._points, Listed(*places, copies), FINAL_SMOOTHING
         )
@@ -164,7 +168,8 @@ class Jacobian:
         """
         moves = np.zeros((0, len(self.free))) if found is None else found.sampled[: found.whole]
         shares = None if found and found.whole is None else self._shares()
-        in_slots, weight = self.in_slots(moves), self.kernel.cells.weight
+        in_slots = self.in_slots(moves)
+        weight = self.kernel.cells.weight
         for band in self.bands(len(moves)):
             along = band.along(in_slots) if len(moves) else np.zeros((len(band.weights), 0))
             own = (
@@ -176,7 +181,8 @@ class Jacobian:
 
     def _shares(self) -> Points:
         """Each line's free parameters over its information."""
-        layout, cells = self.kernel.layout, self.kernel.cells
+        layout = self.kernel.layout
+        cells = self.kernel.cells
         totals = [np.zeros(size) for size in cells.shape]
         for part in observed_cells(cells, self.parameters):
             weights = self.kernel.problem.likelihood.information(part.logs)

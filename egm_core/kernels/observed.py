@@ -87,7 +87,8 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
 def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Floats, Floats, Floats]:
     """Some rows' positive counts, their log rates, and the zeros' among any number of nothings."""
     within = cells.counted.within(rows)
-    counts, (i, j) = cells.counts[within], cells.counted.only(within)
+    counts = cells.counts[within]
+    (i, j) = cells.counted.only(within)
     if not cells.full:
         logs = parameters.log_rates(Listed(*cells.observed_places(rows)))[0]
         return counts, logs[: len(counts)], logs[len(counts) :]

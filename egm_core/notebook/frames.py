@@ -65,7 +65,8 @@ def details(result: Result) -> Columns:
 
 def coefficients(result: Result) -> Columns:
     """One estimate to a line. Those of the map itself are in `points`."""
-    errors, lines = result.standard_errors, []
+    errors = result.standard_errors
+    lines = []
     sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
     for path, labels in _estimates(result):
         figures = [_at(source, path) for source in sources]

@@ -23,7 +23,8 @@ def progress_bar(wanted: bool) -> Iterator[Callable[[Progress], None] | None]:
             text = f"start {text}, iteration {now.iterations:,}" if now.iterations else text
             text += "" if now.deviance is None else f", deviance {now.deviance:,.2f}"
             bar.set_description_str(text, refresh=False)
-            bar.n, bar.total = now.starts_done, max(now.starts_planned, now.starts_done, 1)
+            bar.n = now.starts_done
+            bar.total = max(now.starts_planned, now.starts_done, 1)
             bar.update(0)
 
         yield show

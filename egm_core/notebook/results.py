@@ -245,7 +245,8 @@ class FittedModel(_WithSource, Result):
             if note.code == "unknown_labels":
                 warnings.warn(note.message, stacklevel=2)
         own = Predicted.model_construct(**dict(found))
-        own._library, own._cells = source.library, pairs or ()
+        own._library = source.library
+        own._cells = pairs or ()
         return own
 
     def contributions(self) -> Contributions:

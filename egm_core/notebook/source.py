@@ -50,10 +50,8 @@ class Source:
             if own.row_covariates and target:
                 return _unlabelled(data, own.row_covariates.names, "columns")
             if own.form == "records":
-                lines, names = (
-                    np.asarray(data, dtype=object),
-                    dict.fromkeys(own.column_blocks or ()),
-                )
+                lines = np.asarray(data, dtype=object)
+                names = dict.fromkeys(own.column_blocks or ())
                 if lines.shape[1:] != (len(names),):
                     names.pop(target or "", None)
                 return from_records(lines.tolist(), columns=names)

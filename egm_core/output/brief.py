@@ -51,7 +51,8 @@ def brief(result: Result, names: Names) -> list[str]:
 
 def _data(result: Result, names: Names) -> str:
     details: Any = result.details
-    n, m = len(result.rows.labels), len(result.columns.labels)
+    n = len(result.rows.labels)
+    m = len(result.columns.labels)
     if curves.has_items(result):
         return f"{counted(n, 'person')} and {counted(len(details.items), 'item')}"
     if hasattr(details, "ranks"):
@@ -66,7 +67,8 @@ def _data(result: Result, names: Names) -> str:
         return f"{counted(n, 'case')} and {counted(len({*result.columns.blocks}), 'variable')}"
     layers = len(result.layers.labels) if result.layers else 0
     if layers and not result.rows.block_effects:  # Each has lines of its own.
-        n, m = n // layers, m // layers
+        n = n // layers
+        m = m // layers
     rows, columns = (
         counted(size, noun) + (f" ({inline(name)})" if name else "")
         for size, noun, name in ((n, "row", names.rows), (m, "column", names.columns))

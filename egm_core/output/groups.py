@@ -79,7 +79,8 @@ class _Answers(Mapping[str, Mapping[str, str]]):
     def __getitem__(self, name: str) -> Mapping[str, str]:
         if name not in self._names:
             raise KeyError(name)
-        table, answers = self._table, answers_of(self._table)
+        table = self._table
+        answers = answers_of(self._table)
         own = table.only((np.array(table.column_blocks) == name)[table.column_index])
         own = own.only(own.values > 0)
         cells = zip(own.row_index.tolist(), own.column_index.tolist(), strict=True)
@@ -102,7 +103,8 @@ def _own_variables(fit: Restored) -> Variables:
 
 def _by_layer(fit: Restored) -> list[list[str | None]] | None:
     """If each layer has points of its own."""
-    result, layering = fit.result, fit.design.task.layering
+    result = fit.result
+    layering = fit.design.task.layering
     if not layering or len(result.rows.labels) == len(layering.labels[0]):
         return None
     return [[name for name in layering.names for _ in own] for own in layering.labels]
@@ -129,7 +131,8 @@ def _default(fit: Restored, look: Look) -> str | None:
 
 
 def colouring(fit: Restored, look: Look) -> Colouring:
-    name, sides = look.group_by or _default(fit, look), (fit.result.rows, fit.result.columns)
+    name = look.group_by or _default(fit, look)
+    sides = (fit.result.rows, fit.result.columns)
     found: list[Any]
     if name and (given := look.groups.get(name)) is not None:
         found = _matched(given, [side.labels for side in sides])

@@ -23,15 +23,18 @@ class Listing(NamedTuple):
 
 def is_tied(result: Result) -> bool:
     """Whether the columns are the rows over again, with the same points."""
-    rows, columns = result.rows, result.columns
+    rows = result.rows
+    columns = result.columns
     return rows.labels == columns.labels and rows.coordinates == columns.coordinates
 
 
 def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
     """`errors` stand in for the result's own."""
-    errors, p = errors or result.standard_errors, result.dimensions
+    errors = errors or result.standard_errors
+    p = result.dimensions
     for name in ("rows", "columns"):
-        side, own = getattr(result, name), errors and getattr(errors, name)
+        side = getattr(result, name)
+        own = errors and getattr(errors, name)
         columns = {"block": side.blocks} if side.blocks else {}
         if side.effects is not None:
             columns |= _with_errors("effect", side.effects, own and own.effects, 0)
@@ -45,7 +48,8 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
 
 
 def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
-    details, errors = result.details, errors or result.standard_errors
+    details = result.details
+    errors = errors or result.standard_errors
     of_details = (errors and errors.details) or {}
     for source, fields in details.listings.items() if details else ():
         labels = (

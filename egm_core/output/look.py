@@ -24,7 +24,8 @@ class Names(Report):
     def of(cls, reading: Reading | None) -> Self:
         if not reading or reading.header is False:
             return cls()
-        rows, columns = _name(reading.row or reading.id), _name(reading.column)
+        rows = _name(reading.row or reading.id)
+        columns = _name(reading.column)
         if rows and not columns and rows.count("\\") == 1:  # A crosstab's corner: eye \ hair.
             rows, columns = (part.strip() or None for part in rows.split("\\"))
         if reading.transpose:

@@ -81,7 +81,8 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
-    columns, order = listing.columns, list(range(len(listing.labels)))
+    columns = listing.columns
+    order = list(range(len(listing.labels)))
     first = next(iter(columns))
     if first == "abilities" and not result.standard_errors:
         [scale] = scales.of_detail(result, first)
@@ -91,7 +92,8 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
     if len({*columns.get("leagues", ())} - {None}) == 1:
         columns = {name: own for name, own in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
-        values, leagues = columns[first], columns.get("leagues")
+        values = columns[first]
+        leagues = columns.get("leagues")
         order.sort(key=lambda k: (values[k] is None, leagues and leagues[k], -(values[k] or 0)))
     return Estimates.model_construct(
         title=titles.get(listing.title) or listing.title,

@@ -113,7 +113,8 @@ def how_read(reading: Reading) -> str:
 
 
 def listings_to_read(result: Result, errors: Figures | None = None) -> list[Listing]:
-    own, points = list(detail_listings(result, errors)), list(point_listings(result, errors))
+    own = list(detail_listings(result, errors))
+    points = list(point_listings(result, errors))
     # A family with no geometry to choose has said everything in its own terms.
     has_map = hasattr(result.model, "geometry") and "axis 1" in points[0].columns
     if own and not (has_map or result.model.has_edges):

@@ -45,7 +45,8 @@ def by_dimension(
 
 def of_detail(result: Result, field: str) -> list[Scale]:
     """A field of the details. One that is measured afresh has errors even in a fit with none."""
-    details, errors = result.details, result.standard_errors
+    details = result.details
+    errors = result.standard_errors
     assert details
     source = next(name for name, fields in details.listings.items() if field in fields)
     side = {"rows": 0, "columns": 1}.get(source)

@@ -108,7 +108,8 @@ def skew_scene(fit: Restored, look: Look) -> Scene:
     assert skew
     places = np.array([own or [None] * 2 for own in skew.coordinates], dtype=float)
     known = np.flatnonzero(~np.isnan(places).any(axis=1))
-    names, places = [skew.labels[k] for k in known], places[known]
+    names = [skew.labels[k] for k in known]
+    places = places[known]
     colouring = groups.colouring(fit, look)
     members = colouring.members[0] if skew.labels == fit.result.rows.labels else None
     side = Points(
@@ -146,12 +147,17 @@ def _placed(fit: Restored, side: int) -> Indices:
 
 
 def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
-    result, p = fit.result, fit.result.dimensions
+    result = fit.result
+    p = fit.result.dimensions
     if len(look.axes) != 2 or len({*look.axes} & {*range(1, p + 1)}) != 2:
         raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
-    chosen, colouring, sides = [k - 1 for k in look.axes], groups.colouring(fit, look), []
+    chosen = [k - 1 for k in look.axes]
+    colouring = groups.colouring(fit, look)
+    sides = []
     for k, name in enumerate(captions.side_names(fit, look.names)[: 2 - is_tied(result)]):
-        placement, placed, members = fit.shown.sides[k], _placed(fit, k), colouring.members[k]
+        placement = fit.shown.sides[k]
+        placed = _placed(fit, k)
+        members = colouring.members[k]
         every = (k and fit.translation.column_names) or placement.labels
         own = [every[i] for i in placed.tolist()]
         sides.append(
@@ -196,7 +202,9 @@ def axis_titles(result: Result, names: Names) -> list[str]:
 
 
 def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:
-    errors, (low, high), vast = fit.result.standard_errors, scene.limits, []
+    errors = fit.result.standard_errors
+    (low, high) = scene.limits
+    vast = []
     assert errors
     room = _WIDEST_REGION * (high - low).max()
     blank = np.full((fit.result.dimensions,) * 2, np.nan)
@@ -223,7 +231,8 @@ def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: fl
 
 def _add_edges(scene: Scene, fit: Restored, chosen: list[int]) -> list[Floats]:
     """Gives each side's degrees."""
-    design, cells = fit.design, fit.design.cells
+    design = fit.design
+    cells = fit.design.cells
     ends = [design.axes[k].kept[cells.counted[k]] for k in design.order]
     degrees = [
         sums(index, cells.counts, len(side.labels))

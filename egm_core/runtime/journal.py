@@ -76,4 +76,5 @@ class Journal:
         self._save(page.getvalue())
         self._position += len(self._unsaved)
         self._bytes += page.tell()
-        self._unsaved, self._saved_at = [], entry.spent[-1]
+        self._unsaved = []
+        self._saved_at = entry.spent[-1]

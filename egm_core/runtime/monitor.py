@@ -64,7 +64,8 @@ class Monitor:
 
     def restore(self, counters: list[float]) -> None:
         self.work, iterations, self._lowest, seconds = counters
-        self._iterations, self._began = int(iterations), time.perf_counter() - seconds
+        self._iterations = int(iterations)
+        self._began = time.perf_counter() - seconds
 
     @property
     def crew(self) -> Crew:
@@ -74,7 +75,8 @@ class Monitor:
     @contextmanager
     def limited(self, sweep: float = 0.0) -> Iterator[None]:
         """Apply the time limit, early enough for a result of a table whose sweep is this work."""
-        self._sweep, self._has_point = sweep, False
+        self._sweep = sweep
+        self._has_point = False
         try:
             yield
         finally:

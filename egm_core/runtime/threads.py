@@ -79,7 +79,8 @@ class _Helpers(threading.local):
 
     def pool(self, threads: int) -> ThreadPoolExecutor:
         if self._made_for != (wanted := (threads, os.getpid())):
-            self._made_for, self._pool = wanted, ThreadPoolExecutor(threads)
+            self._made_for = wanted
+            self._pool = ThreadPoolExecutor(threads)
         return self._pool
 
 
@@ -87,7 +88,9 @@ class _BlasLimit:
     """The setting is usually the whole process's, so only the last to leave may restore it."""
 
     def __init__(self) -> None:
-        self._lock, self._holders, self._undo = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._undo = ExitStack()
 
     @contextmanager
     def held(self) -> Iterator[None]:

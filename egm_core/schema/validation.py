@@ -30,7 +30,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def explain(error: Mapping[str, Any], document: Any) -> tuple[Place, str]:
     """The place in `document` of one entry of a ValidationError, and a sentence about it."""
-    kind, value = error["type"], error.get("input")
+    kind = error["type"]
+    value = error.get("input")
     place, path = _walk(error["loc"], document, kind == "missing")
     if kind == "extra_forbidden":
         return place, f"There is no field {reprlib.repr(place[-1])}. Check its spelling."

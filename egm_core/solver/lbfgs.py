@@ -16,7 +16,8 @@ Memory = deque[tuple[Floats, Floats, Any]]  # Changes in parameters and gradient
 
 def direction(gradient: Floats, memory: Memory, first: Callable[[Floats], Floats]) -> Floats:
     """Nocedal's two loops. `first` stands for the inverse Hessian before any step."""
-    change, weights = -gradient, []
+    change = -gradient
+    weights = []
     for moved, turned, product in reversed(memory):
         weights.append(np.vecdot(moved, change) / product)
         change -= weights[-1][..., None] * turned

@@ -24,9 +24,9 @@ _NEW_AXIS = 0.01  # The noise on an axis that an earlier fit lacked. An empty on
 # Squeezing in. All of it is rough, since it only chooses a basin.
 _LIFT = 0.3  # The extra axis's first size: that of a small random map.
 _SMOOTHING = 0.1  # Round enough that points slide past each other.
-_LIFTED = Effort(1e-3, 15, gliding=True)  # While the extra axis is free.
+_LIFTED = Effort(1e-3, 15, by_lbfgs=True)  # While the extra axis is free.
 _SQUEEZES = (0.1, 0.5, 3, 20)  # The penalties that flatten it, in the kernel's firmness.
-_SQUEEZED = Effort(1e-3, 4, gliding=True)  # At each of those.
+_SQUEEZED = Effort(1e-3, 4, by_lbfgs=True)  # At each of those.
 
 
 class Method(ABC, Generic[_K]):

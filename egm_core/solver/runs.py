@@ -25,7 +25,7 @@ class Effort(NamedTuple):
     # Far from an optimum the Hessian is indefinite, and the damping that mends it makes the steps
     # short. With this, they use its expectation until they come near.
     scoring: bool = False
-    gliding: bool = False  # It only chooses a basin, and many cheap steps do that best.
+    by_lbfgs: bool = False  # It only chooses a basin, and many cheap steps do that best.
 
 
 class Mark(NamedTuple):
@@ -61,7 +61,9 @@ class Run:
         return math.inf if self.goal is None else 2 * self.half_deviance
 
     def reach(self, theta: Floats, half_deviance: float, objective: float, stage: Stage) -> None:
-        self.theta, self.half_deviance, self.objective = theta, half_deviance, objective
+        self.theta = theta
+        self.half_deviance = half_deviance
+        self.objective = objective
         if self.goal is not None:
             at_goal = half_deviance
             if self.goal:

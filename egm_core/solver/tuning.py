@@ -39,7 +39,8 @@ def _by_turns(
     for _ in range(_MOST_TURNS):
         if found.status not in (Status.CONVERGED, Status.UNBOUNDED):
             break
-        before, after = found.kernel.problem.likelihood.dispersion, _tuned(found)
+        before = found.kernel.problem.likelihood.dispersion
+        after = _tuned(found)
         if (
             before == after.dispersion
             or abs((after.dispersion or 0) / (before or np.inf) - 1) < change
@@ -50,13 +51,16 @@ def _by_turns(
 
 
 def _tuned(found: Estimate) -> Likelihood:
-    kernel, directions, parts = found.kernel, None, []
+    kernel = found.kernel
+    directions = None
+    parts = []
     with np.errstate(all="ignore"):
         jacobian = Jacobian(kernel, found.run.theta)
         if jacobian.is_small:
             ridge = np.diag(kernel.ridge(Stage(found.estimator.penalty)))
             directions = Directions.of(jacobian.information() + ridge, jacobian.free)
-        share, random = _MOST_CELLS / kernel.cells.n_observed, np.random.default_rng(0)
+        share = _MOST_CELLS / kernel.cells.n_observed
+        random = np.random.default_rng(0)
         for band, _, leverages in jacobian.leverages(directions):
             chosen = random.random(len(leverages)) < share
             parts.append(np.array([band.cells.logs, band.cells.counts, leverages])[:, chosen])

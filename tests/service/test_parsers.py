@@ -156,8 +156,8 @@ def test_a_killed_parser_fails_only_the_upload_that_it_holds(cluster, start_faul
     os.kill(idle := parsers(cluster)[-1], signal.SIGKILL)
     eventually(lambda: not is_running(idle))
     assert reads_a_table(api)
-    (nursery,) = children(cluster.api.popen.pid)
-    for pid in (nursery, parsers(cluster)[-1]):
+    (fork_server,) = children(cluster.api.popen.pid)
+    for pid in (fork_server, parsers(cluster)[-1]):
         os.kill(pid, signal.SIGKILL)
         eventually(lambda pid=pid: not is_running(pid))
     assert reads_a_table(api)

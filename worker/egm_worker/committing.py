@@ -46,7 +46,8 @@ def _said(error: Exception) -> str:
 
 def _insist(job_id: str, store: Callable[[], bool]) -> bool:
     """An outcome is worth keeping until Redis is back, and for a while until it has room."""
-    full_for, next_log = 0.0, 0.0
+    full_for = 0.0
+    next_log = 0.0
     while True:
         try:
             return store()

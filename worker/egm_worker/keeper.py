@@ -80,7 +80,8 @@ class Keeper(threading.Thread):
         # Copying the set of weak references is atomic; iterating the WeakSet is not.
         active = [*filter(None, [reference() for reference in state.active_requests.data.copy()])]
         kept = self._leases.renew(request.id for request in active) if active else set()
-        now, disowned = time.monotonic(), {}
+        now = time.monotonic()
+        disowned = {}
         for request in active:
             if request.id in kept:
                 continue

@@ -101,11 +101,13 @@ def take_turn(leases: Leases, owner: str) -> None:
 
 
 def _run_fit(lease: Lease) -> None:
-    watch, replicates = _Watch(lease), 0
+    watch = _Watch(lease)
+    replicates = 0
 
     def work() -> bytes:
         nonlocal replicates
-        table, spec = lease.table(), FitSpec.model_validate_json(lease.field("spec"))
+        table = lease.table()
+        spec = FitSpec.model_validate_json(lease.field("spec"))
         host = watch.host(lease.saved())
         if interim := lease.field("interim"):
             vectors = [unpack_vector(data) for data in lease.replicates()]
@@ -149,9 +151,11 @@ def _finish(lease: Lease, outcome: Outcome) -> None:
 
 
 def _run_chunk(lease: Lease) -> None:
-    watch, began = _Watch(lease), time.monotonic()
+    watch = _Watch(lease)
+    began = time.monotonic()
     done: dict[int, Outcome] = {}
-    members, alone = lease.requests(), len(lease.members) == 1
+    members = lease.requests()
+    alone = len(lease.members) == 1
 
     def narrow(progress: Progress) -> None:
         """A slow member gets the chunk to itself, and holds up none of the others."""
@@ -161,7 +165,8 @@ def _run_chunk(lease: Lease) -> None:
             done.clear()
             alone = True
 
-    watch.before_report, following = narrow, lease.members.stop
+    watch.before_report = narrow
+    following = lease.members.stop
     for index, request in members.items():
         work = (
             partial(_member, lease, request, watch.host(lease.saved()))
@@ -212,7 +217,8 @@ def _resampling(leases: Leases, job_id: str) -> Resampling:
 
 def _capped(options: Options, lease: Lease) -> Options:
     """With the operator's cap as its time limit, unless its own is less."""
-    most, own = lease.most_seconds, options.time_limit
+    most = lease.most_seconds
+    own = options.time_limit
     if most is None or (own and own <= most):
         return options
     return options.model_copy(update={"time_limit": most})

@@ -111,7 +111,8 @@ def _forbidden(client: Any) -> list[str]:
         for count, names in _COMMANDS.items()
         for command in names.split()
     ]
-    missing, connection = [], client.connection_pool.get_connection()
+    missing = []
+    connection = client.connection_pool.get_connection()
     try:
         connection.send_command("MULTI")
         connection.read_response()

@@ -67,7 +67,8 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     applies = ("covariates", *data.source)
     if roles := [role for role in ROLES if role not in applies and getattr(options, role)]:
         raise UnreadableFileError(f"This is a matrix, with no columns for {quoted(roles)} to name.")
-    sides, notes = (data.rows, data.columns), list(data.notes)
+    sides = (data.rows, data.columns)
+    notes = list(data.notes)
     facts = [own for side in sides for own in side.columns]
     where = options.where + _only_genes(facts, options, notes)
     if unknown := Side.asked_for(options) - _FEATURE_TYPES - {own.name for own in facts}:
@@ -75,7 +76,8 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         raise UnreadableFileError(
             f"There is no annotation {quoted(sorted(unknown))}, only {there}."
         )
-    counts, labels = data.counts, [side.labels for side in sides]
+    counts = data.counts
+    labels = [side.labels for side in sides]
     for axis, side in enumerate(sides):
         if any(len(own.cells) != counts.shape[axis] for own in side.columns):
             raise UnreadableFileError("The annotations and the matrix differ in length.")

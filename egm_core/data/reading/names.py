@@ -111,6 +111,7 @@ def pairs(keys: Sequence[str], sides: Iterable[tuple[str, str]]) -> Iterator[Pai
     for one, other in (own for own in sides if own[0] in together and own[1] in together):
         for key, k in positions.items():
             for found in re.finditer(one, key[:100]):
-                before, after = key[: found.start()], key[found.end() :]
+                before = key[: found.start()]
+                after = key[found.end() :]
                 if (partner := positions.get(before + other + after)) is not None:
                     yield Pair(k, partner, before + after, (one, other))

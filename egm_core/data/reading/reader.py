@@ -128,7 +128,8 @@ def _opened(
 
 def _table_among(files: dict[str, bytes], most_bytes: int) -> tuple[bytes, dict[str, bytes]]:
     """An archive's one table, and its other files."""
-    plain, size = {}, 0
+    plain = {}
+    size = 0
     for name, packed in files.items():
         plain[name] = unpacking.gunzipped(packed, most_bytes)
         unpacking.check_bytes(size := size + len(plain[name]), most_bytes)

@@ -21,7 +21,8 @@ class Frame:
         """
         if self.fit is self._reported:
             return points
-        own, goal = self.fit.estimates.sides[side], self._reported.estimates.sides[side]
+        own = self.fit.estimates.sides[side]
+        goal = self._reported.estimates.sides[side]
         placed = ~np.isnan(own.coordinates).any(axis=1)
         apart = new_block and self.fit.kernel.predictor.map.shifts_apart
         blocks = own.blocks[placed, None] == np.unique(own.blocks[placed])

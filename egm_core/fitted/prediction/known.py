@@ -29,16 +29,22 @@ class KnownTerms:
     """
 
     def __init__(self, fit: Fit, table: Table, side: int, labels: Labels, given: Offsets) -> None:
-        design, predictor, self._own = fit.design, fit.parameters.predictor, fit.design.order[side]
-        self._fit, self._side, self._labels = fit, side, labels
-        other, new = design.axes[1 - self._own], Task(table, Specification(offsets=given))
+        design = fit.design
+        predictor = fit.parameters.predictor
+        self._own = fit.design.order[side]
+        self._fit = fit
+        self._side = side
+        self._labels = labels
+        other = design.axes[1 - self._own]
+        new = Task(table, Specification(offsets=given))
         chosen = [(labels, np.arange(len(labels))), (other.labels, other.kept)]
         lines = Orientation(chosen[self._own], chosen[1 - self._own], design.transposed)
         grid = Grid(slice(0, len(lines.rows[1])), slice(0, len(lines.columns[1])))
         # A newcomer takes the slots that all the lines share.
         slots = list(fit.parameters.slots)
         slots[self._own] = np.repeat(slots[self._own][:, :1], len(labels), axis=1)
-        by_cell, self._lacking = np.zeros(grid.shape), []
+        by_cell = np.zeros(grid.shape)
+        self._lacking = []
         terms = {type(seat.term): seat for seat in predictor.further}
         with _places_in_this_request(side):
             for kind in CellTerm.__subclasses__():
@@ -59,7 +65,8 @@ class KnownTerms:
 
     def _line_offsets(self, table: Table, given: Offsets) -> Floats:
         """NaN where the fit has offsets on this side, and none is known for the label."""
-        name, axis = SIDE_NAMES[self._side], self._fit.design.axes[self._own]
+        name = SIDE_NAMES[self._side]
+        axis = self._fit.design.axes[self._own]
         theirs = self._fit.parameters.predictor.offsets.known[self._own]
         unknown = np.nan if theirs.any() else 0.0
         offsets = np.append(theirs, unknown)[positions(self._labels, axis.kept_labels)]

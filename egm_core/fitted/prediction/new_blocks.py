@@ -32,7 +32,8 @@ def place_blocks(fit: Fit, table: Table, known: KnownTerms) -> tuple[Floats, lis
     placed = np.array([row in fixed for row in table.rows])
     blocks = table.column_blocks or ("new",) * len(table.columns)
     table = replace(table.only(placed[table.row_index]), row_covariates=None, column_blocks=blocks)
-    offsets, rows = None, positions(table.rows, fit.design.rows.kept_labels)
+    offsets = None
+    rows = positions(table.rows, fit.design.rows.kept_labels)
     if known.logs.any() or known.lacking.any():
         needed = np.zeros(known.logs.shape, dtype=bool)
         needed[:, rows[placed]] = ~np.isnan(table.dense()[placed]).T

@@ -47,7 +47,9 @@ class NewLines:
     def __init__(self, fit: Fit, blocks: dict[str, str], offsets: Offsets) -> None:
         self.unknown: list[str] = []
         self.notes: list[Note] = []
-        self._fit, self._blocks, self._offsets = fit, blocks, offsets
+        self._fit = fit
+        self._blocks = blocks
+        self._offsets = offsets
         self._axes = fit.design.rows, fit.design.columns
 
     @cached_property
@@ -106,13 +108,15 @@ class NewLines:
         return found
 
     def _half(self, given: Table, side: int, labels: Labels, halves: int = 1) -> _Half:
-        table, axis = given.transposed() if side else given, self._axes[1 - side]
+        table = given.transposed() if side else given
+        axis = self._axes[1 - side]
         if len(labels) * len(axis.labels) * halves > limits.MAX_STORED_CELLS:
             raise InvalidTableError(
                 "There are too many to place at once. Send them in parts.", (SIDE_NAMES[side],)
             )
         # What a matrix does not list is missing. The last column takes the labels that are unknown.
-        i, j = positions(table.rows, labels), positions(table.columns, axis.kept_labels)
+        i = positions(table.rows, labels)
+        j = positions(table.columns, axis.kept_labels)
         counts = np.full((len(labels), len(axis.kept) + 1), np.nan)
         counts[np.ix_(i, j if table.form == "matrix" else np.arange(len(axis.kept)))] = (
             table.background
@@ -130,7 +134,8 @@ class NewLines:
                     "as zeros."
                 )
                 self.notes.append(Note(code="taken_as_missing", message=message))
-        counts, known = counts[:, :-1], KnownTerms(self._fit, given, side, labels, self._offsets)
+        counts = counts[:, :-1]
+        known = KnownTerms(self._fit, given, side, labels, self._offsets)
         needed = ~np.isnan(counts) & (bool(len(table.values)) or not self._axes[side].covariates)
         known.require(needed)
         self.notes += known.require_offsets(any_in_row(needed))
@@ -138,18 +143,21 @@ class NewLines:
 
     def _rest(self, half: _Half, labels: Labels, fit: Fit) -> Floats:
         """Each log rate, but for the map and the newcomer's own effect. NaN if it has none."""
-        other, kept = fit.estimates.sides[1 - half.side], self._axes[1 - half.side].kept
+        other = fit.estimates.sides[1 - half.side]
+        kept = self._axes[1 - half.side].kept
         effects = other.effects[kept].T[self._block_numbers(labels, half.side)]
         unplaced = 0 * other.coordinates[kept].sum(axis=1)
         rest: Floats = fit.parameters.main_effect + effects + half.known.logs + unplaced
         return rest
 
     def _newcomers(self, halves: list[_Half], labels: Labels, fit: Fit) -> Newcomers:
-        design, predictor = fit.design, fit.parameters.predictor
+        design = fit.design
+        predictor = fit.parameters.predictor
         others: list[Floats] = []
         blocks: list[Indices] = []
         for half in halves:
-            other, kept = fit.estimates.sides[1 - half.side], self._axes[1 - half.side].kept
+            other = fit.estimates.sides[1 - half.side]
+            kept = self._axes[1 - half.side].kept
             others.append(np.nan_to_num(other.coordinates[kept]))
             own_effect = bool(blocks) and not predictor.effects.tied
             blocks.append(other.blocks[kept] + (1 + blocks[0].max() if own_effect else 0))
@@ -166,16 +174,16 @@ class NewLines:
         )
 
     def _best(self, halves: list[_Half], labels: Labels) -> Floats:
-        side, axis = halves[0].side, self._axes[halves[0].side]
+        side = halves[0].side
+        axis = self._axes[halves[0].side]
         newcomers = self._newcomers(halves, labels, self._frame.fit)
         trained = self._frame.fit.estimates.sides[side].coordinates
         padded = np.vstack([trained, np.full(trained.shape[1], np.nan)])
-        preferred, candidates = (
-            padded[positions(labels, axis.labels)],
-            trained[axis.kept[axis.has_point]],
-        )
+        preferred = padded[positions(labels, axis.labels)]
+        candidates = trained[axis.kept[axis.has_point]]
         candidates = candidates[:: 1 + len(candidates) // _CANDIDATES]
-        points, lost = np.full(preferred.shape, np.nan), np.zeros(len(labels), dtype=bool)
+        points = np.full(preferred.shape, np.nan)
+        lost = np.zeros(len(labels), dtype=bool)
         chosen = np.flatnonzero(newcomers.informed & bool(self._fit.dimensions))
         if self._fit.law and not side and len(chosen):
             points[chosen] = newcomers.only(chosen).posterior_means(self._fit.law)
@@ -208,7 +216,8 @@ class NewLines:
         return positions((given[label] for label in labels), partition.names)
 
     def _from_covariates(self, half: _Half, labels: Labels) -> Floats:
-        weights, given = self._fit.estimates.sides[half.side].weights, half.table.row_covariates
+        weights = self._fit.estimates.sides[half.side].weights
+        given = half.table.row_covariates
         assert weights
         names = given.names if given and labels == half.table.rows else ()
         slopes = zip(weights.names, weights.slopes, strict=True)
@@ -227,7 +236,9 @@ class NewLines:
 
     def _classify(self, placed: Placed, half: _Half, interactions: Floats) -> None:
         """A cell whose offset is null is one that the row cannot be in."""
-        columns, kept, lacking = self._fit.columns, self._axes[1].kept, half.known.lacking
+        columns = self._fit.columns
+        kept = self._axes[1].kept
+        lacking = half.known.lacking
         half.known.require(lacking & lacking.all(axis=1, keepdims=True))
         own = self._rest(half, tuple(placed.labels), self._fit) + interactions[:, : len(kept)]
         logs, chances = np.full((2, len(own), len(columns.labels)), -np.inf)

@@ -81,14 +81,16 @@ def predict(
 
 def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> dict[str, Any]:
     """Their values, and the family's details."""
-    view, places = fit.translation.view, []
+    view = fit.translation.view
+    places = []
     cells = view.asked(cells)
     for k, (_, own, kept) in enumerate(view.cell_lines(fit.design)):
         labels = [cell[k] for cell in cells]
         places.append(np.append(kept, -1)[positions(labels, (own[i] for i in kept.tolist()))])
         unknown += [labels[i] for i in np.flatnonzero(places[-1] < 0)]
     known = (places[0] >= 0) & (places[1] >= 0)
-    i, j = places[0][known], places[1][known]
+    i = places[0][known]
+    j = places[1][known]
     found = {"cells": view.predicted(fit, i, j), **fit.translation.of_cells(fit, i, j)}
     order = np.where(known, known.cumsum() - 1, -1)
     return {name: listed(np.append(values, np.nan)[order]) for name, values in found.items()}

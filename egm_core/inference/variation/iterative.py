@@ -50,9 +50,12 @@ class _Hessian:
 
         It begins with one product more, which clears the directions that are flat.
         """
-        pulls, basis, diagonal = [0 * pull], [], []
+        pulls = [0 * pull]
+        basis = []
+        diagonal = []
         beside: list[float] = []
-        pull, mix = self._times(self._solve(pull)), np.zeros(0)
+        pull = self._times(self._solve(pull))
+        mix = np.zeros(0)
         for _ in range(_MOST_STEPS):
             move = self._solve(pull)
             if not (length := max(float(move @ pull), 0) ** 0.5) > _FLAT * bool(beside):
@@ -64,7 +67,8 @@ class _Hessian:
             pull = pull - diagonal[-1] * pulls[1] - length * pulls[0]
             values, vectors = eigh_tridiagonal(diagonal, beside[1:])
             powers = (values > _FLAT) * values.clip(_FLAT) ** (exponent - 1)
-            before, mix = np.append(mix, 0), beside[0] * vectors @ (powers * vectors[0])
+            before = np.append(mix, 0)
+            mix = beside[0] * vectors @ (powers * vectors[0])
             if np.linalg.norm(mix - before) < tolerance * np.linalg.norm(mix):
                 break
         return np.asarray(mix @ np.reshape(basis, (len(mix), len(pull))))
@@ -140,8 +144,11 @@ class IterativeVariation(JointVariation):
 
 def _roots(hessian: _Hessian, penalty: float) -> tuple[Points, Floats]:
     """Of each line's own block, (lines, slots, slots), and a move that those cannot see."""
-    layout, roots, random = hessian.kernel.layout, [], np.random.default_rng(0)
-    held, unseen = layout.view((layout.ridge[None] > 0) * 1.0), layout.predictor.blank()
+    layout = hessian.kernel.layout
+    roots = []
+    random = np.random.default_rng(0)
+    held = layout.view((layout.ridge[None] > 0) * 1.0)
+    unseen = layout.predictor.blank()
     assert hessian.at.curvature
     for blocks, ridge, side in zip(hessian.at.curvature, held, unseen, strict=True):
         ridges = penalty * np.eye(len(blocks))[..., None] * (ridge[0] != 0)
@@ -154,14 +161,13 @@ def _roots(hessian: _Hessian, penalty: float) -> tuple[Points, Floats]:
 
 def _probes(hessian: _Hessian, roots: Points) -> Iterator[Floats]:
     """Their outer products add up to each line's own block, and to noise between lines."""
-    layout, random = hessian.kernel.layout, np.random.default_rng(0)
+    layout = hessian.kernel.layout
+    random = np.random.default_rng(0)
     count = min(_WORK_WANTED / (_SWEEPS * hessian.kernel.step_work(1)), _MOST_PROBES)
     for side, root in enumerate(roots):
         lines, width, _ = root.shape
-        colours, signs = (
-            random.permutation(lines) % max(int(count // width), 1),
-            random.choice([-1, 1], lines),
-        )
+        colours = random.permutation(lines) % max(int(count // width), 1)
+        signs = random.choice([-1, 1], lines)
         for colour, k in np.ndindex(colours.max() + 1, width):
             (slots := layout.predictor.blank())[side][0] = (
                 root[:, :, k].T * signs * (colours == colour)

@@ -73,16 +73,16 @@ class _WithTheLaw:
     """
 
     def __init__(self, fit: Fit, likelihood: Marginal, origin: Floats, towards: Towards) -> None:
-        self._fit, self._likelihood, self._towards = fit, likelihood, towards
+        self._fit = fit
+        self._likelihood = likelihood
+        self._towards = towards
         self._first_logs = likelihood.rows(origin).log_likelihoods
         x, (mean, covariance, totals) = self._expected(origin)
         self._gaps = x.mean(axis=1) - mean, _covariance(x) - covariance, -totals
 
     def _expected(self, phi: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
-        (x, covariances, logs), (mean, root, _) = (
-            self._likelihood.rows(phi),
-            self._likelihood.law(phi),
-        )
+        (x, covariances, logs) = self._likelihood.rows(phi)
+        (mean, root, _) = self._likelihood.law(phi)
         within = np.average(covariances, axis=0, weights=np.exp(logs - self._first_logs))
         return x, (mean, root.T @ root - within, self._likelihood.column_totals(phi))
 

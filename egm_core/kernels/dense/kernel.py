@@ -43,7 +43,8 @@ class Evaluation(NamedTuple):
 
 
 def second_derivatives(layout: Layout) -> int:
-    (a, n), (b, m) = layout.rows.shape, layout.columns.shape
+    (a, n) = layout.rows.shape
+    (b, m) = layout.columns.shape
     return a * n * b * m
 
 
@@ -62,10 +63,13 @@ class DenseKernel(Kernel):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        cells, effects = self.cells, self.predictor.effects
-        (n, m), copies = cells.shape, effects.copies
+        cells = self.cells
+        effects = self.predictor.effects
+        (n, m) = cells.shape
+        copies = effects.copies
         self.grid = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
-        counts, self.observed = np.zeros((n, copies * m)), cells.observed(slice(0, n))
+        counts = np.zeros((n, copies * m))
+        self.observed = cells.observed(slice(0, n))
         counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
         if copies > 1:
             own = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
@@ -84,7 +88,8 @@ class DenseKernel(Kernel):
             self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
 
     def _groups_of(self, block: str) -> Groups:
-        axes, ones = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block], self._ones[:, None]
+        axes = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block]
+        ones = self._ones[:, None]
 
         def add_up(values: Floats) -> Floats:
             return values @ ones if axes == (2,) else values.sum(axes, keepdims=True)
@@ -113,7 +118,9 @@ class DenseKernel(Kernel):
             theta[:, self._closed] += shifts.reshape(len(theta), -1)
         by_row = losses @ self._ones
         if (weight := self.cells.weight) != 1:
-            residuals, curvatures, by_row = weight * residuals, weight * curvatures, weight * by_row
+            residuals = weight * residuals
+            curvatures = weight * curvatures
+            by_row = weight * by_row
         half_deviance = np.add.reduce(by_row, 1)
         objective = half_deviance + (self.penalty(theta, stage) if stage.penalty else 0)
         return Evaluation(theta, residuals, curvatures, by_row, half_deviance, objective)
@@ -180,7 +187,8 @@ class DenseKernel(Kernel):
 
     def flatness(self, theta: Floats, stage: Stage) -> tuple[float, float]:
         """The gradient's norm, and the least curvature of the cells that could escape."""
-        at, counts = self.evaluate(theta[None].copy(), stage), self.counts.values
+        at = self.evaluate(theta[None].copy(), stage)
+        counts = self.counts.values
         extreme = self.observed & ((counts == 0) | (counts == self.problem.likelihood.ceiling))
         least = at.curvatures[0][extreme].min(initial=np.inf)
         return float(np.abs(self.gradient(at, stage)).max(initial=0)), float(least)

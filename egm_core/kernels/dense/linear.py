@@ -109,7 +109,8 @@ class _RowsEliminated:
         scale: Floats,
         damping: Floats,
     ) -> None:
-        self._layout, shared = layout, layout.shared
+        self._layout = layout
+        shared = layout.shared
         self.added: Floats = damping[:, None] * scale
         starts, q, n, _, _ = hessian.cross.shape
         first = q - (layout.size - shared) // n  # 1 when the rows have no effects.
@@ -123,7 +124,8 @@ class _RowsEliminated:
         self.added[:, :shared] = self._reduced.added
 
     def solve(self, right: Floats) -> Floats:
-        shared, (starts, n, width, _) = self._layout.shared, self._root.shape
+        shared = self._layout.shared
+        (starts, n, width, _) = self._root.shape
         own = self._root @ right[:, shared:].reshape(starts, width, n).mT[..., None]
         own = own.reshape(starts, 1, -1)
         columns = self._reduced.solve(right[:, :shared] - (own @ self._whitened)[:, 0])
@@ -148,7 +150,9 @@ def schur_complement(layout: Layout, hessian: Hessian, roots: Floats) -> tuple[F
 
 def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats) -> None:
     """Add what one side's slots have with themselves to a matrix over the free parameters."""
-    starts, size, free = len(blocks), side.shape[0] * side.shape[1], out.shape[-1]
+    starts = len(blocks)
+    size = side.shape[0] * side.shape[1]
+    free = out.shape[-1]
     if side.run:
         own = out[:, side.run, side.run]
         _add_blocks(own, blocks)

@@ -39,8 +39,10 @@ class CellSweep:
     cancelling = 0.0
 
     def __init__(self, problem: Problem, crew: Crew) -> None:
-        self._problem, cells = problem, problem.cells
-        self._unit, self._copies = cells.total / len(cells.counts), problem.predictor.effects.copies
+        self._problem = problem
+        cells = problem.cells
+        self._unit = cells.total / len(cells.counts)
+        self._copies = problem.predictor.effects.copies
         n, m = cells.shape
         if cells.full:
             bounds = np.searchsorted(cells.rows.blocks, np.arange(self._copies + 1)).tolist()
@@ -55,22 +57,24 @@ class CellSweep:
         self._chunks = list(crew.in_order(self._band if cells.full else self._list, shares))
 
     def _band(self, rows: slice) -> _Chunk:
-        cells, groups = self._problem.cells, None
-        first, m = int(cells.rows.blocks[rows.start]) * cells.shape[1], cells.shape[1]
+        cells = self._problem.cells
+        groups = None
+        first = int(cells.rows.blocks[rows.start]) * cells.shape[1]
+        m = cells.shape[1]
         counts = cells.sparse(cells.counted, cells.counts, rows).toarray()
         if self._problem.predictor.effects.profiled:
             groups = groups_of(counts, cells.columns.blocks, cells.totals.shape[1])
-        columns, observed = (
-            slice(first, first + m),
-            None if cells.complete else cells.observed(rows),
-        )
+        columns = slice(first, first + m)
+        observed = None if cells.complete else cells.observed(rows)
         totals = partial(np.einsum, "kij,ij->ki"), partial(np.einsum, "kij,ij->kj")
         grid = Grid(rows, slice(0, m), columns)
         return _Chunk(rows, columns, grid, Counts(counts, observed, self._unit), groups, totals)
 
     def _list(self, rows: slice) -> _Chunk:
-        cells, groups = self._problem.cells, None
-        places, counts = cells.observed_places(rows), cells.observed_counts(rows)
+        cells = self._problem.cells
+        groups = None
+        places = cells.observed_places(rows)
+        counts = cells.observed_counts(rows)
         i, j, copy = (index.astype(np.intp) for index in (*places, cells.copy_of(places)))
         if self._problem.predictor.effects.profiled:
             counted = cells.totals[rows].ravel()
@@ -89,7 +93,8 @@ class CellSweep:
         return _Chunk(rows, slice(0, width), Listed(i, j, copy), own, groups, totals)
 
     def __call__(self, request: Request) -> Sums:
-        cells, shapes = self._problem.cells, [side.shape for side in request.points]
+        cells = self._problem.cells
+        shapes = [side.shape for side in request.points]
         # The gradient, and below it the curvature.
         sides: list[Floats] = [np.zeros((1 + q * request.curvature, q, size)) for q, size in shapes]
         shifts: Floats = np.zeros(cells.totals.shape)

@@ -43,8 +43,10 @@ def _is_tiled(problem: Problem) -> bool:
 
 
 def step_work(problem: Problem) -> float:
-    cells, slots = problem.cells, sum(problem.predictor.widths) / 2
-    every, stored = cells.shape[0] * cells.shape[1], len(cells.counts) + len(cells.listed.rows)
+    cells = problem.cells
+    slots = sum(problem.predictor.widths) / 2
+    every = cells.shape[0] * cells.shape[1]
+    stored = len(cells.counts) + len(cells.listed.rows)
     if _is_tiled(problem):
         return _CALLS + every * (_IN_A_TILE[0] + _IN_A_TILE[1] * slots) + _COUNT * stored
     size, costs = (every, _IN_A_BAND) if cells.full else (stored, _IN_A_LIST)
@@ -84,7 +86,8 @@ class SweptKernel(Kernel):
         self, theta: Floats, stage: Stage, *, single: bool = False, curvature: bool = False
     ) -> Evaluation:
         """A point that overflows gets NaN or infinity."""
-        layout, weight = self.layout, self.cells.weight
+        layout = self.layout
+        weight = self.cells.weight
         found = self.sums(
             layout.view(theta[None]), stage.smoothing, single=single, curvature=curvature
         )

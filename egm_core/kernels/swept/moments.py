@@ -21,7 +21,9 @@ class Moments:
     """
 
     def __init__(self, side: int, points: Points, strands: list[Strand], curvature: bool) -> None:
-        self._side, self._points, self._strands = side, points, strands
+        self._side = side
+        self._points = points
+        self._strands = strands
         ones = np.ones(points[1 - side].shape[1])
         firsts = [np.vstack([ones, *(own.factors[1 - side] for _, own in s)]) for s in strands]
         self._pairs = list(combinations_with_replacement(range(len(strands) * curvature), 2))
@@ -39,7 +41,8 @@ class Moments:
         return self._chained(firsts)[:, 0]
 
     def curvature(self) -> Floats:
-        count, seconds = len(self._strands), {}
+        count = len(self._strands)
+        seconds = {}
         for (k, h), run in zip(self._pairs, self.runs[count:], strict=True):
             block = np.empty((self._widths[k], self._widths[h], self.sums.shape[1]))
             if k == h:
@@ -47,12 +50,14 @@ class Moments:
                 block[upper] = block[upper[::-1]] = self.sums[run]
             else:
                 block[...] = self.sums[run].reshape(block.shape)
-            seconds[h, k], seconds[k, h] = block.swapaxes(0, 1), block
+            seconds[h, k] = block.swapaxes(0, 1)
+            seconds[k, h] = block
         halves = [self._chained([seconds[k, h] for k in range(count)]) for h in range(count)]
         blocks = self._chained([half.swapaxes(0, 1) for half in halves])
         for seat, _ in self._strands[1] if count > 1 else ():
             # How its gradient changes with its own slots, while the divisors stay as they are.
-            slots, sums = seat.of(self._points)[self._side], self.sums[self.runs[1]]
+            slots = seat.of(self._points)[self._side]
+            sums = self.sums[self.runs[1]]
             bowls = seat.term.chain(self._side, np.ones_like(slots), sums[0], 0 * sums[1:])
             for k, bowl in enumerate(bowls, seat.first(self._side)):
                 blocks[k, k] += np.maximum(bowl, 0)

@@ -72,7 +72,8 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
     """Ties, covariates and the level join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
-        (k, h, line), size = np.indices(blocks.shape).reshape(3, -1), blocks.shape[-1]
+        (k, h, line) = np.indices(blocks.shape).reshape(3, -1)
+        size = blocks.shape[-1]
         own = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
         slopes = side.matrix(layout.size)
         matrix = matrix + slopes.T @ (own @ slopes)

@@ -52,7 +52,8 @@ class _Factors(NamedTuple):
 
     def products(self, panel: Panel) -> Iterator[Floats]:
         """Each tile's, in the place of the one before."""
-        left, (*others, last) = self.columns[panel.points], (tile.rows for tile in panel.tiles)
+        left = self.columns[panel.points]
+        (*others, last) = (tile.rows for tile in panel.tiles)
         whole = np.empty((len(left), _size(panel.tiles[0].rows)), left.dtype)
         for rows in others:
             yield np.matmul(left, self.rows[:, rows], whole)
@@ -83,7 +84,9 @@ class TileSweep:
         return float((losses - slopes).sum())
 
     def __call__(self, request: Request) -> Sums:
-        one, tiling, loss = _Pass(self, request), self.tiling, 0.0
+        one = _Pass(self, request)
+        tiling = self.tiling
+        loss = 0.0
         rows, columns = one.moments
         # The counts' products are short and run no Python, so they fill the gaps between threads.
         kinds = [one.sweep, *([one.row_counts, one.column_counts] if tiling.counts_apart else [])]
@@ -104,10 +107,13 @@ class _Pass:
     """One sweep. Threads share it, and each writes only to its own stripes' rows."""
 
     def __init__(self, table: TileSweep, request: Request) -> None:
-        self._table, self._request = table, request
-        points, smoothing = request.points, request.smoothing
+        self._table = table
+        self._request = request
+        points = request.points
+        smoothing = request.smoothing
         self._dtype: Any = np.float32 if request.single else np.float64
-        rounding, seats = float(np.finfo(self._dtype).eps), request.predictor.seats
+        rounding = float(np.finfo(self._dtype).eps)
+        seats = request.predictor.seats
         plain: list[tuple[Seat, Product]] = []
         kinked: list[tuple[Seat, Product]] = []
         for seat in seats:
@@ -116,7 +122,8 @@ class _Pass:
                 (kinked if seat.term.kinked else plain).append((seat, product))
         self._others = [seat for seat in seats if not seat.term.is_product]
         self._exact = _Factors.of([product for _, product in plain], table.set_aside)
-        self._logs, self._kinked = self._exact.cast(self._dtype), None
+        self._logs = self._exact.cast(self._dtype)
+        self._kinked = None
         for seat, product in kinked:
             factors = _Factors.of([product], Points(*(0 * side for side in table.set_aside)))
             self._kinked = seat.term, factors.cast(self._dtype)
@@ -132,7 +139,8 @@ class _Pass:
 
     def sweep(self, stripe: Stripe) -> tuple[float, Floats]:
         """Its share of the loss, and of the columns' sums."""
-        tiling, (rows, columns) = self._table.tiling, self.moments
+        tiling = self._table.tiling
+        (rows, columns) = self.moments
         # If the curvatures are the residuals, one set of sums holds both.
         same = self._request.curvature and tiling.counts_apart and not tiling.profiled
         losses, parts = zip(*(self._panel(panel, same) for panel in stripe.panels), strict=True)
@@ -144,7 +152,9 @@ class _Pass:
 
     def _panel(self, panel: Panel, first: int) -> tuple[float, Floats]:
         """Threads stall each other while they run Python, so the loop over tiles has little."""
-        request, loss, (of_columns, of_rows) = self._request, 0.0, self._features
+        request = self._request
+        loss = 0.0
+        (of_columns, of_rows) = self._features
         parts = [np.zeros((_size(panel.points), own.shape[1]), self._dtype) for own in of_rows]
         wanted: list[tuple[int, Floats, Floats, list[Floats]]] = [
             (k, of_columns[k][:, panel.points], of_rows[k], []) for k in range(first, len(parts))
@@ -155,7 +165,8 @@ class _Pass:
                 x, y = tile.grid.spread(seat.of(request.points))
                 logs += seat.term.values(x, y, tile.grid, request.smoothing).T
             if self._kinked and kinks:
-                term, products = self._kinked[0], next(kinks)
+                term = self._kinked[0]
+                products = next(kinks)
                 divisors = term.add_kinked(products.T, logs.T, tile.grid, request.smoothing).T
             share, (_, residuals, curvatures, shifts) = self._respond(tile, logs)
             weights = [residuals, curvatures] if request.curvature else [residuals]
@@ -170,14 +181,17 @@ class _Pass:
             if shifts is not None:
                 self.shifts[tile.rows] = shifts.T
             loss += share
-        rows, own = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop), self.moments[ROWS]
+        rows = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop)
+        own = self.moments[ROWS]
         for k, *_, by_row in wanted:
             own.sums[own.runs[k], rows] += np.concatenate(by_row, axis=1)
         return loss, np.vstack([part.T for part in parts])
 
     def _respond(self, tile: Tile, logs: Floats) -> tuple[float, Response]:
         """A log-linear loss lacks the sum of the residuals, which comes for nothing later."""
-        likelihood, flat, groups = self._table.likelihood, logs.reshape(-1), tile.groups
+        likelihood = self._table.likelihood
+        flat = logs.reshape(-1)
+        groups = tile.groups
         if len(tile.missing):
             flat[tile.missing] = NOTHING
         if not likelihood.loglinear:
@@ -202,7 +216,8 @@ class _Pass:
 
     def row_counts(self, stripe: Stripe) -> tuple[float, Floats]:
         """Counts that are kept apart turn the rates' sums into the residuals'. The rows' part."""
-        rows, columns = self._exact.rows[:, stripe.rows], self._exact.columns[stripe.points]
+        rows = self._exact.rows[:, stripe.rows]
+        columns = self._exact.columns[stripe.points]
         by_row = np.array([stripe.row_totals, *_products(stripe.counts, columns.T[2:])])
         self.counted_sums[:, stripe.rows] = by_row
         explained = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]

@@ -53,7 +53,9 @@ class Tiling:
     """With `counts_apart`, the tiles hold no counts. With `profiled`, they hold whole rows."""
 
     def __init__(self, cells: Cells, crew: Crew, *, counts_apart: bool, profiled: bool) -> None:
-        self._cells, self.counts_apart, self.profiled = cells, counts_apart, profiled
+        self._cells = cells
+        self.counts_apart = counts_apart
+        self.profiled = profiled
         n, m = cells.shape
         width = m if profiled else _equal_share(m, -(-m // _WIDEST_PANEL))
         self._panels = pieces(0, m, width)
@@ -73,7 +75,8 @@ class Tiling:
         self.stripes = list(alone.in_order(lambda share: self._stripe(*share), shares))
 
     def _stripe(self, rows: slice, first_point: int) -> Stripe:
-        cells, parts = self._cells, pieces(rows.start, rows.stop, self._height)
+        cells = self._cells
+        parts = pieces(rows.start, rows.stop, self._height)
         panels = []
         for columns in self._panels:
             own = slice(first_point + columns.start, first_point + columns.stop)
@@ -85,7 +88,10 @@ class Tiling:
         )
 
     def _tile(self, grid: Grid) -> Tile:
-        cells, rows, columns, height = self._cells, grid.rows, grid.columns, grid.shape[0]
+        cells = self._cells
+        rows = grid.rows
+        columns = grid.columns
+        height = grid.shape[0]
 
         def positions(places: Places) -> Indices:
             flat: Indices = (places.columns - columns.start) * height + (places.rows - rows.start)
@@ -96,17 +102,21 @@ class Tiling:
                 return slice(None)
             return np.asarray((places.columns >= columns.start) & (places.columns < columns.stop))
 
-        within, groups = cells.counted.within(rows), None
+        within = cells.counted.within(rows)
+        groups = None
         if self.profiled:
-            counted, blocks = cells.counted.only(within), cells.columns.blocks
+            counted = cells.counted.only(within)
+            blocks = cells.columns.blocks
             totals = np.ascontiguousarray(cells.totals[rows].T)
             anchors = np.zeros(totals.shape, dtype=np.int32)
             anchors[blocks[counted.columns], counted.rows - rows.start] = positions(counted)
             spread = partial(np.take, indices=blocks, axis=0)
             groups = Groups(totals, self._by_block.dot, spread, partial(np.take, indices=anchors))
         within = slice(0) if self.counts_apart else within
-        counted, missing = cells.counted.only(within), cells.listed.only(cells.listed.within(rows))
-        own, gaps = inside(counted), positions(missing.only(inside(missing)))
+        counted = cells.counted.only(within)
+        missing = cells.listed.only(cells.listed.within(rows))
+        own = inside(counted)
+        gaps = positions(missing.only(inside(missing)))
         return Tile(
             rows, grid, positions(counted.only(own)), cells.counts[within][own], gaps, groups
         )

@@ -74,8 +74,10 @@ class Paper:
         self, size: tuple[float, float], title: str, caption: str, *grid: int, **settings: Any
     ) -> list[Axes]:
         """`size` is in inches, and the title and the caption's room are added to the height."""
-        (width, height), lines = size, labels.wrapped(caption, int(size[0] * 14.5)).split("\n")
-        top, bottom = 0.45, 0.2 + 0.17 * len(lines)
+        (width, height) = size
+        lines = labels.wrapped(caption, int(size[0] * 14.5)).split("\n")
+        top = 0.45
+        bottom = 0.2 + 0.17 * len(lines)
         total = height + top + bottom
         self.figure = figure = self._new_figure(figsize=(width, total), dpi=72)
         if not figure.canvas.manager:

@@ -18,7 +18,8 @@ _LINE = 44  # Letters. Each further line of a label makes every cell larger.
 
 
 def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, convergence = fit.result, fit.result.convergence
+    result = fit.result
+    convergence = fit.result.convergence
     caption = (
         f"The search ended as {convergence.status.replace('_', ' ')}. The deviance can rise while "
         "the penalty that steers a start is still on. Starts that end level found the same optimum."
@@ -48,7 +49,8 @@ def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, path = fit.result, fit.result.penalty_path
+    result = fit.result
+    path = fit.result.penalty_path
     assert path
     caption = (
         "A stronger penalty draws the points towards the origin. Of those that predict "
@@ -71,7 +73,9 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
-    shares, places, names = contributions(fit), [], []
+    shares = contributions(fit)
+    places = []
+    names = []
     rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
     # Layers go one under another, in the same columns.
     headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]

@@ -67,10 +67,13 @@ def draw_groups(panel: Axes, colouring: Colouring, scale: Scale) -> None:
 
 
 def draw_dots(panel: Axes, scale: Scale, lines: Lines, colours: Floats, marker: str = "o") -> None:
-    count, many = len(lines.order), lines.many
+    count = len(lines.order)
+    many = lines.many
     drawn = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(int)
-    (values, lower, upper), places = scale.figures[:, lines.order[drawn]], lines.places[drawn]
-    colours, dense = colours[lines.order[drawn]], count > 500
+    (values, lower, upper) = scale.figures[:, lines.order[drawn]]
+    places = lines.places[drawn]
+    colours = colours[lines.order[drawn]]
+    dense = count > 500
     size = 26 if not many else 6 if dense else 11
     panel.scatter(values, places, size, colours, marker=marker, lw=0, zorder=3, rasterized=dense)
     panel.update_datalim([(end, 1) for end in np.append(lower, upper) if np.isfinite(end)])

@@ -21,13 +21,13 @@ _MOST_NUMBERED = 400  # Thresholds.
 
 
 def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, colouring = fit.result, groups.colouring(fit, look)
+    result = fit.result
+    colouring = groups.colouring(fit, look)
     details: Any = result.details
-    [items], persons = (
-        scales.of_detail(result, "difficulties"),
-        scales.of_detail(result, "abilities"),
-    )
-    order, loads = items.highest_first, curves.loads(result)
+    [items] = scales.of_detail(result, "difficulties")
+    persons = scales.of_detail(result, "abilities")
+    order = items.highest_first
+    loads = curves.loads(result)
     lines = [
         Lines.of(items.labels, order[own[order]], _MOST_LINES) for own in loads.T[: len(persons)]
     ]
@@ -58,8 +58,10 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> None:
-    known, members = scale.highest_first, colouring.members[0]
-    values, colours = scale.figures[0, known], [groups.ROWS]
+    known = scale.highest_first
+    members = colouring.members[0]
+    values = scale.figures[0, known]
+    colours = [groups.ROWS]
     parts = [values]
     if members is not None:
         parts = [values[members[known] == k] for k in range(len(colouring.groups))]
@@ -73,7 +75,8 @@ def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> Non
         ]
     else:
         edges = np.histogram_bin_edges(values, _BINS)
-        places, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+        places = (edges[1:] + edges[:-1]) / 2
+        width = edges[1] - edges[0]
         counts = [np.histogram(own, edges)[0] for own in parts]
     for own, top, colour in zip(counts, np.cumsum(counts, axis=0), colours, strict=True):
         panel.bar(places, own, 0.9 * width, top - own, color=colour, linewidth=0)
@@ -102,7 +105,8 @@ def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: 
 def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     drawn, total = curves.item_curves(fit, list(look.items))
     across = min(math.ceil(len(drawn) ** 0.5), 4)
-    down, titles = math.ceil(len(drawn) / across), labels.shown([own.item for own in drawn], 28)
+    down = math.ceil(len(drawn) / across)
+    titles = labels.shown([own.item for own in drawn], 28)
     caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
     if len(drawn) < total:
         caption += f" These are {len(drawn)} of the {total:,} items."
@@ -122,7 +126,8 @@ def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 def _draw_curves(panel: Axes, own: curves.Curves) -> None:
     """Of two answers, one says it all."""
-    shown, names = range(len(own.answers))[len(own.answers) == 2 :], labels.shown(own.answers, 20)
+    shown = range(len(own.answers))[len(own.answers) == 2 :]
+    names = labels.shown(own.answers, 20)
     for k, colour in zip(shown, groups.PALETTE, strict=False):
         panel.plot(own.places, own.chances[k], color=colour, linewidth=1.3)
         panel.plot(own.seen_at, own.seen[k], "o", color=colour, markersize=3, alpha=0.75)

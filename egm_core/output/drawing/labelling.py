@@ -39,7 +39,8 @@ def place(
     taken = np.hstack([centres - _MARKER, centres + _MARKER])
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_REACHES), 1))
     reaches = np.repeat(_REACHES, len(_ANGLES))[:, None]
-    others, placed = to_points.transform(crowd[:: 1 + len(crowd) // 3_000]), []
+    others = to_points.transform(crowd[:: 1 + len(crowd) // 3_000])
+    placed = []
     for label in labels:
         font = FontProperties(size=size, style="italic" if label.italic else "normal")
         if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
@@ -65,7 +66,8 @@ def place(
             continue
         covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
         costs = np.where(free, reaches[:, 0] + 6 * covered, np.inf)
-        k, to_data = int(costs.argmin()), to_points.inverted().transform
+        k = int(costs.argmin())
+        to_data = to_points.inverted().transform
         x, y = to_data(middles[k])
         axes.text(
             x,

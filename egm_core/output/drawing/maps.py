@@ -32,7 +32,8 @@ def draw_skew(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _dot_chart(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, colouring = fit.result, groups.colouring(fit, look)
+    result = fit.result
+    colouring = groups.colouring(fit, look)
     own = list(_family_scales(result)) if not result.rows.weights else []
     drawn = own or list(_plain_scales(fit))
     caption = "A higher value is to the right."
@@ -73,8 +74,11 @@ def _family_scales(result: Result) -> Iterator[Scale]:
 
 
 def _plain_scales(fit: Restored) -> Iterator[Scale]:
-    result, errors, p = fit.result, fit.result.standard_errors, fit.result.dimensions
-    field, nouns = "coordinates" if p else "effects", fit.translation.view.lines(fit.design)
+    result = fit.result
+    errors = fit.result.standard_errors
+    p = fit.result.dimensions
+    field = "coordinates" if p else "effects"
+    nouns = fit.translation.view.lines(fit.design)
     for k, name in enumerate(["rows"] if p and is_tied(result) else ["rows", "columns"]):
         side = getattr(result, name)
         ends = [getattr(end, name) for end in (errors.lower, errors.upper)] if errors else []

@@ -21,9 +21,11 @@ _AREA = 24  # Of a marker, in square points.
 
 
 def draw_scene(paper: Paper, scene: Scene) -> Axes:
-    (low, high), sides = scene.limits, scene.sides
+    (low, high) = scene.limits
+    sides = scene.sides
     spans = np.maximum(high - low, 0.05 * (high - low).max() + 1e-3)
-    dense, caption = _dense_side(scene), scene.caption
+    dense = _dense_side(scene)
+    caption = scene.caption
     if dense:
         caption += f" Shading counts {len(dense.places):,} points, on a log scale."
     if any(side.crowded for side in sides):
@@ -84,7 +86,8 @@ def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None
     step = spans.max() / _HEXAGONS_ACROSS
     cell = np.array([step, step * 3**0.5])  # That makes the hexagons regular.
     counts = np.ceil(spans / cell).astype(int) + 1
-    (left, bottom), (right, top) = low - cell / 2, low + (counts - 0.5) * cell
+    (left, bottom) = low - cell / 2
+    (right, top) = low + (counts - 0.5) * cell
     shades = LinearSegmentedColormap.from_list("", [(side.colour, 0.1), (side.colour, 0.55)])
     plane.hexbin(
         side.places[:, 0],
@@ -100,7 +103,8 @@ def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None
 
 
 def _draw_points(plane: Axes, side: Points, colours: Floats, second: bool) -> None:
-    count, sizes = len(side.places), np.ones(len(side.places)) if side.sizes is None else side.sizes
+    count = len(side.places)
+    sizes = np.ones(len(side.places)) if side.sizes is None else side.sizes
     style: dict[str, Any] = {"marker": "^" if second else "o", "linewidths": 0}
     if side.crowded:
         # In a random order, so that no group is drawn over the others.
@@ -142,7 +146,8 @@ def _draw_edges(plane: Axes, edges: Edges, span: float) -> None:
         # Short of the end, where the heads of many edges would pile up on the node.
         gaps = segments[:, 1] - segments[:, 0]
         along = 0.014 * span * gaps / np.hypot(*gaps.T).clip(1e-12)[:, None]
-        tips, across = segments[:, 0] + 0.7 * gaps + along / 2, 0.33 * along[:, ::-1] * [1, -1]
+        tips = segments[:, 0] + 0.7 * gaps + along / 2
+        across = 0.33 * along[:, ::-1] * [1, -1]
         heads: Any = np.stack([tips, tips - along + across, tips - along - across], axis=1)
         plane.add_collection(PolyCollection(heads, fc="#555555", lw=0, **style), autolim=False)
 
@@ -180,6 +185,7 @@ def _in_turn(side: Points, *, few: bool) -> Indices:
         return order
     if side.sizes is not None:  # The hubs of a network say more than its rim.
         return np.argsort(-side.sizes, kind="stable")[: 2 * _SECTORS]
-    outward, most = order[::-1], 1 if few else _NAMED_IN_A_SECTOR
+    outward = order[::-1]
+    most = 1 if few else _NAMED_IN_A_SECTOR
     sectors = (np.arctan2(gaps[:, 1], gaps[:, 0]) / (2 * np.pi) * _SECTORS // 1)[outward]
     return np.concatenate([outward[sectors == own][:most] for own in np.unique(sectors)])

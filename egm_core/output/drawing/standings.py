@@ -25,8 +25,10 @@ class _Part(NamedTuple):
 
 
 def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, colouring = fit.result, groups.colouring(fit, look)
-    abilities, leagues = scales.of_detail(result, "abilities"), _leagues(result)
+    result = fit.result
+    colouring = groups.colouring(fit, look)
+    abilities = scales.of_detail(result, "abilities")
+    leagues = _leagues(result)
     parts = [
         part
         for scale in abilities
@@ -57,7 +59,8 @@ def _leagues(result: Result) -> list[Indices]:
     numbers = np.array([own or 0 for own in getattr(result.details, "leagues", ())], dtype=int)
     if not numbers.any():
         return [np.arange(len(result.rows.labels))]
-    order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    order = np.argsort(numbers, kind="stable")
+    sizes = np.bincount(numbers)
     return sorted(np.split(order, sizes.cumsum()[:-1])[1:], key=len, reverse=True)
 
 
@@ -83,12 +86,14 @@ def _draw_figures(panel: Axes, scale: Scale, lines: Lines, *, ranked: bool = Fal
         value, low, high = (f"{own:z.{digits}f}".replace("-", "\u2212") for own in figures)
         text = value if not figures[1] < figures[2] else f"{value}  ({low} to {high})"
         rank = f"#{values.searchsorted(values[k]) + 1}".ljust(4, "\u2007") if ranked else ""
-        text, where = rank + text.replace("inf", "∞"), panel.get_yaxis_transform()
+        text = rank + text.replace("inf", "∞")
+        where = panel.get_yaxis_transform()
         panel.text(1.02, lines.places[k], text, transform=where, va="center", size=8, color="#555")
 
 
 def draw_layers(paper: Paper, fit: Restored, look: Look) -> Axes:
-    result, drawn = fit.result, scales.of_layers(fit.result)
+    result = fit.result
+    drawn = scales.of_layers(fit.result)
     relative = bool(result.details)
     caption = (
         "Further right, a layer's rows and columns go together more strongly; 0 is not at all."

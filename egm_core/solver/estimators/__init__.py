@@ -23,7 +23,9 @@ _KINDS: dict[EstimatorName, type[Estimator]] = {
 
 def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     """For the design's own problem, or for that in fewer dimensions."""
-    options, problem, own = design.options, problem or design.problem, design.task.method
+    options = design.options
+    problem = problem or design.problem
+    own = design.task.method
     name = options.estimator if own is None or own == "joint" else own
     has_map = problem.predictor.map.present
     given = None if options.penalty == "auto" else options.penalty
@@ -33,7 +35,8 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     elif name == "auto" and may_integrate and marginal.is_wanted(problem):
         name = "marginal"
     elif name == "marginal" and not has_map:
-        name, given = "auto", None
+        name = "auto"
+        given = None
     elif name == "marginal" and (cause := marginal.obstacle(problem)):
         raise InvalidModelError(
             f"The marginal estimator is for rows of answers, and here {cause}. "

@@ -43,7 +43,8 @@ _NEW_AXIS = 0.1  # The noise on an axis that an earlier fit lacked. An empty one
 
 def obstacle(problem: Problem) -> str | None:
     """Why the rows' points cannot be integrated out."""
-    predictor, cells = problem.predictor, problem.cells
+    predictor = problem.predictor
+    cells = problem.cells
     rows, columns = predictor.effects.margins
     widths = np.bincount(cells.columns.blocks, minlength=columns.n_blocks)
     causes = {

@@ -19,22 +19,30 @@ _CLEAR_LEAD, _NO_AXIS = 1.25, 1e-3
 
 def spectral_map(kernel: DenseKernel) -> Points:
     """The weighted SVD of the log ratio of the counts to the model without a map."""
-    predictor, counts, unit = kernel.predictor, kernel.counts.values, kernel.unit
-    own, effects, points = predictor.map, predictor.effects, predictor.blank()
+    predictor = kernel.predictor
+    counts = kernel.counts.values
+    unit = kernel.unit
+    own = predictor.map
+    effects = predictor.effects
+    points = predictor.blank()
     _match_totals(kernel, plain := predictor.blank(), every_effect=not own.mimics_effects)
-    expected, prior = np.exp(kernel.log_rates(plain)[0]), min(_PRIOR, _PRIOR_SHARE * unit)
+    expected = np.exp(kernel.log_rates(plain)[0])
+    prior = min(_PRIOR, _PRIOR_SHARE * unit)
     by_copy = len(expected), effects.copies, -1
     ratios = np.log((counts + prior) / (expected + prior)).reshape(by_copy).sum(axis=1)
     r, c = (counts.reshape(by_copy).sum(axis=axes) + unit for axes in ((1, 2), (0, 1)))
     if own.tied:
         r = c = r + c
-    r, c = r / r.sum(), c / c.sum()
+    r = r / r.sum()
+    c = c / c.sum()
     # What the effects will take up must not use up an axis.
     if effects.margins[COLUMNS].free:
         ratios -= r @ ratios
     if effects.margins[ROWS].free:
         ratios -= (ratios @ c)[:, None]
-    r, c, p = np.sqrt(r), np.sqrt(c), own.dimensions
+    r = np.sqrt(r)
+    c = np.sqrt(c)
+    p = own.dimensions
     if (basis := own.restrictions[ROWS].basis) is not None:
         ratios = basis @ (basis.T @ ratios)
     if (basis := own.restrictions[COLUMNS].basis) is not None:
@@ -42,14 +50,16 @@ def spectral_map(kernel: DenseKernel) -> Points:
     weighted = ratios * r[:, None] * c
     if own.tied:
         strengths, vectors = np.linalg.eigh(weighted + weighted.T)
-        strengths, left = np.abs(strengths[::-1][:p]) / 2, vectors.T[::-1][:p]
+        strengths = np.abs(strengths[::-1][:p]) / 2
+        left = vectors.T[::-1][:p]
         right = left
     else:
         right = np.linalg.eigh(weighted.T @ weighted)[1].T[::-1][:p]
         left = right @ weighted.T
         strengths = np.linalg.norm(left, axis=1)
         left = left / np.maximum(strengths, np.finfo(float).tiny)[:, None]
-    root, (x, y) = np.sqrt(strengths)[:, None], predictor.coordinates(points)
+    root = np.sqrt(strengths)[:, None]
+    (x, y) = predictor.coordinates(points)
     x[0, : len(root)] = np.clip(root * left / r, -_WILDEST, _WILDEST)
     y[0, : len(root), : len(c)] = np.clip(root * right / c, -_WILDEST, _WILDEST)
     return points
@@ -61,16 +71,20 @@ def has_a_clear_lead(kernel: DenseKernel) -> bool:
     If the counts were a product of their margins, this would be a weighted PCA, which has no local
     optimum. The more they depart from that, the larger the lead has to be.
     """
-    own, counts = kernel.predictor, kernel.counts.values
+    own = kernel.predictor
+    counts = kernel.counts.values
     plain = len(own.seats) == 2 and own.map.present and own.effects.both_free
     if not (plain and kernel.problem.likelihood.loglinear):
         return False
     if not all(seat.term.count_is_rank(kernel.cells) for seat in own.seats):
         return False
-    total, prior = kernel.cells.total, min(_PRIOR, _PRIOR_SHARE * kernel.unit)
-    r, c = counts.sum(axis=1) / total, counts.sum(axis=0) / total
+    total = kernel.cells.total
+    prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
+    r = counts.sum(axis=1) / total
+    c = counts.sum(axis=0) / total
     ratios = np.log((counts + prior) / (total * (shares := r[:, None] * c) + prior))
-    spread, ratios = ratios.std(), ratios - r @ ratios
+    spread = ratios.std()
+    ratios = ratios - r @ ratios
     strengths = np.linalg.svdvals((ratios - (ratios @ c)[:, None]) * np.sqrt(shares))
     last, following = strengths[own.map.dimensions - 1 :][:2]
     return bool(following * np.exp(2 * spread) + _NO_AXIS < _CLEAR_LEAD * last)
@@ -86,7 +100,8 @@ def with_effects(kernel: DenseKernel, theta: Floats) -> Floats:
 
 def _match_totals(kernel: DenseKernel, points: Points, *, every_effect: bool = False) -> None:
     """Proportional fitting on the log scale, in place on the points' effects."""
-    margins, complete = kernel.predictor.effects.margins, kernel.counts.observed is None
+    margins = kernel.predictor.effects.margins
+    complete = kernel.counts.observed is None
     logs = kernel.predictor.log_rates(points, kernel.grid)
     sweep: list[tuple[tuple[int, ...], Floats]] = [
         ((2 - side,), points.effects[side])

@@ -13,7 +13,7 @@ from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver import verdict
 from egm_core.solver.method import Method
-from egm_core.solver.newton import first_guess, gliding, relocation, steps
+from egm_core.solver.newton import batched_lbfgs, first_guess, relocation, steps
 from egm_core.solver.runs import Effort, Run
 from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
@@ -29,13 +29,13 @@ _FADING_SMOOTHING = 0.03  # Times the root of the penalty. Smoothing itself push
 
 # Finding a basin.
 _SAME_BASIN = 3e-6  # Of the objective. Distinct basins are seldom closer.
-_WHILE_ROUND = Effort(1e-4, 40, gliding=True)
-_TOWARDS_A_BASIN = Effort(1e-4, 16, gliding=True)
-_DEAR_START = 100  # Without kinks, gliding first pays only where a start's step is this much work.
+_WHILE_ROUND = Effort(1e-4, 40, by_lbfgs=True)
+_TOWARDS_A_BASIN = Effort(1e-4, 16, by_lbfgs=True)
+_DEAR_START = 100  # Without kinks, L-BFGS first pays only where a start's step is this much work.
 _FIRST_LEG = Effort(_SAME_BASIN, 14)  # Most finite optima are reached within it.
 _SECOND_LEG = Effort(_SAME_BASIN, 66, straight_steps=0)
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
-_GLIDING_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
+_LBFGS_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
 
 # Finishing a run.
 _ON_A_RUNG = Effort(1e-7, 60, straight_steps=1)
@@ -86,9 +86,9 @@ class Newton(Method[DenseKernel]):
         return relocation.relocated(self.kernel, theta, random, closely=self.is_rugged)
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
-        if effort.gliding and gliding.is_worthwhile(kernel, len(runs)):
-            for part in pieces(0, len(runs), _GLIDING_BATCHES * kernel.batch_size):
-                gliding.glide(kernel, runs[part], stage, effort, self.monitor)
+        if effort.by_lbfgs and batched_lbfgs.is_worthwhile(kernel, len(runs)):
+            for part in pieces(0, len(runs), _LBFGS_BATCHES * kernel.batch_size):
+                batched_lbfgs.minimise(kernel, runs[part], stage, effort, self.monitor)
             return
         for part in pieces(0, len(runs), kernel.batch_size):
             steps.minimise(kernel, runs[part], stage, effort, self.monitor, self.max_iterations)

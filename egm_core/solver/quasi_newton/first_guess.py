@@ -28,8 +28,11 @@ class _Margin(NamedTuple):
 
 def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Points:
     """Correspondence analysis, roughly, by a few steps of subspace iteration."""
-    cells, own, points = kernel.cells, kernel.predictor.map, kernel.predictor.blank()
-    operator, p = departures(cells, crew), own.dimensions
+    cells = kernel.cells
+    own = kernel.predictor.map
+    points = kernel.predictor.blank()
+    operator = departures(cells, crew)
+    p = own.dimensions
     r, c = (
         view.totals.sum(axis=1, keepdims=True) + _PRIOR_COUNTS * kernel.unit
         for view in (cells, cells.transposed)
@@ -37,7 +40,8 @@ def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Poi
     if own.tied:
         r = c = (r + c) / 2
         operator = (operator + operator.T) * 0.5
-    r, c = np.sqrt(r), np.sqrt(c)
+    r = np.sqrt(r)
+    c = np.sqrt(c)
     right = random.normal(size=(len(c), min(p + _SPARE_VECTORS, len(r), len(c))))
     for _ in range(_POWER_STEPS):
         left = np.linalg.qr(operator @ (right / c) / r).Q
@@ -60,10 +64,8 @@ def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Poi
 
 def with_effects(kernel: SweptKernel, theta: Floats) -> Floats:
     """Those of independence, which cost no sweep. `matched` allows for the map."""
-    points, level = (
-        kernel.layout.expand(theta),
-        np.log(kernel.cells.total / kernel.cells.n_observed),
-    )
+    points = kernel.layout.expand(theta)
+    level = np.log(kernel.cells.total / kernel.cells.n_observed)
     for side, (free, totals, sizes, offsets) in zip(points, _margins(kernel), strict=True):
         own = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
         side[:, 0] = (own if free else -offsets.mean()) + level / 2
@@ -72,7 +74,8 @@ def with_effects(kernel: SweptKernel, theta: Floats) -> Floats:
 
 def matched(kernel: SweptKernel, theta: Floats) -> Floats:
     """One start, after a round of proportional fitting."""
-    points, margins = kernel.layout.expand(theta[None]), _margins(kernel)
+    points = kernel.layout.expand(theta[None])
+    margins = _margins(kernel)
     for k in [k for k in SIDES if margins[k].free] or [COLUMNS]:
         free, totals, sizes, _ = margins[k]
         surplus = kernel.sums(points, _SMOOTHING, single=True).gradient[k][0]
@@ -85,7 +88,9 @@ def matched(kernel: SweptKernel, theta: Floats) -> Floats:
 
 
 def _margins(kernel: SweptKernel) -> tuple[_Margin, _Margin]:
-    cells, effects, offsets = kernel.cells, kernel.predictor.effects, kernel.predictor.offsets.known
+    cells = kernel.cells
+    effects = kernel.predictor.effects
+    offsets = kernel.predictor.offsets.known
     least = _EMPTY_TOTAL * cells.least_count
     return _Margin(
         effects.margins[ROWS].on and not effects.profiled,

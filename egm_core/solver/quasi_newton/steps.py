@@ -59,7 +59,8 @@ def minimise(
             run.converged = not memory
             memory.clear()
             continue
-        moved, turned = trial.theta - at.theta, trial.gradient - at.gradient
+        moved = trial.theta - at.theta
+        turned = trial.gradient - at.gradient
         if (product := float(moved @ turned)) > LEAST_TURN * abs(moved @ at.gradient):
             memory.append((moved, turned, product))
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
@@ -83,7 +84,8 @@ def _capped(kernel: SweptKernel, change: Floats) -> Floats:
     """One rare point's wild step would otherwise shorten the step of all the others."""
     layout = kernel.layout
     change[layout.fixed] = 0
-    moves, capped = layout.expand(change[None]), False
+    moves = layout.expand(change[None])
+    capped = False
     for side, points in zip(moves, kernel.predictor.coordinates(moves.at(0)), strict=True):
         stride = kernel.predictor.map.stride
         lengths = np.linalg.norm(points, axis=0) / stride if len(points) else np.abs(side[0, 0]) / 2
@@ -103,7 +105,8 @@ def _line_search(
     single: bool,
     curvature: bool,
 ) -> Evaluation | None:
-    slope, length = change @ at.gradient, 1.0
+    slope = change @ at.gradient
+    length = 1.0
     for _ in range(_SHORTER_STEPS):
         trial = kernel.evaluate(
             at.theta + length * change, stage, single=single, curvature=curvature

@@ -56,7 +56,8 @@ class Job(_Work):
     @classmethod
     def of(cls, record: JobRecord) -> Self:
         """Without its result."""
-        done, failure = record.replicates, record.failure
+        done = record.replicates
+        failure = record.failure
         changes = {
             "replicates": done and Replicates(done=done[0], planned=done[1]),
             "error": failure and problem_of(failure),

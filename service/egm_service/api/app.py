@@ -47,7 +47,9 @@ def create_app(settings: ApiSettings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problems.declared(403),
     )
-    app.state.backend, app.state.keys, app.state.metrics = backend, keys, Metrics()
+    app.state.backend = backend
+    app.state.keys = keys
+    app.state.metrics = Metrics()
     for module in (fits, results, predictions, batches, downloads, tables, usage, about):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown)])
     page.install(app)

@@ -42,7 +42,8 @@ class Backend(Stores):
         self._celery = broker.make_celery(settings)
         super().__init__(broker.connect(self._celery, settings), settings)
         self.keys, self.overview = keys, Overview(self.connection)
-        self.changes, self.watch = Changes(settings.redis_url), StoreWatch(settings.redis_url)
+        self.changes = Changes(settings.redis_url)
+        self.watch = StoreWatch(settings.redis_url)
         self.helpers = Helpers(settings, self.connection.wake)
         self.places = Places(self, self.helpers, shared=keys.shared)
 

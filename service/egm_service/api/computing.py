@@ -28,7 +28,8 @@ _LIGHT_PLACES, _HELPER_PLACES, _PLACES_ON_DISK = 4, 2, 16
 
 class Places:
     def __init__(self, stores: Stores, helpers: Helpers, *, shared: bool) -> None:
-        self._stores, self._helpers = stores, helpers
+        self._stores = stores
+        self._helpers = helpers
         self._light, self._small, self._large, self.on_disk = (
             Turns(places, shared=shared)
             for places in (_LIGHT_PLACES, _HELPER_PLACES, _HELPER_PLACES, _PLACES_ON_DISK)
@@ -90,7 +91,8 @@ class Computer:
     """One request's. The work is a module's function from a Desk to the answer's bytes."""
 
     def __init__(self, request: Request, tenant: str) -> None:
-        self._request, self._tenant = request, tenant
+        self._request = request
+        self._tenant = tenant
         self._places: Places = request.app.state.backend.answering().places
 
     async def __call__(

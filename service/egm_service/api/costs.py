@@ -54,7 +54,8 @@ def of_member(request: Any, uploads: dict[str, Shape]) -> int:
     shape = max(shapes, default=Shape(0, 0))
     if len(shapes) > 1:
         shape = shape._replace(columns=sum(own.columns for own in shapes))
-    model, options = field_of(request, "model"), field_of(request, "options")
+    model = field_of(request, "model")
+    options = field_of(request, "options")
     asked = field_of(model, "dimensions"), field_of(options, "standard_errors")
     own = _result_bytes(shape, field_of(model, "family"), *asked)
     return own + _of_starts(field_of(options, "starts"))

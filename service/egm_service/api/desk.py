@@ -22,9 +22,12 @@ class Stores:
     """One for each process."""
 
     def __init__(self, connection: Connection, settings: ApiSettings) -> None:
-        self.connection, self.settings = connection, settings
-        self.jobs, self.predictions = JobStore(connection), JobStore(connection, "prediction")
-        self.batches, self.tables = BatchStore(connection), TableStore(connection)
+        self.connection = connection
+        self.settings = settings
+        self.jobs = JobStore(connection)
+        self.predictions = JobStore(connection, "prediction")
+        self.batches = BatchStore(connection)
+        self.tables = TableStore(connection)
         self.restored = lru_cache(maxsize=2)(self.jobs.restored)
 
 
@@ -32,7 +35,9 @@ class Desk:
     """One request's. Whatever it reads is counted first against an allowance of bytes."""
 
     def __init__(self, stores: Stores, tenant: str, body: bytes, allowance: float) -> None:
-        self.stores, self.tenant, self.body = stores, tenant, body
+        self.stores = stores
+        self.tenant = tenant
+        self.body = body
         self._allowance = allowance - len(body)
 
     def spend(self, size: int) -> None:
@@ -58,7 +63,8 @@ class Desk:
             raise no_upload(table_id) from None
 
     def upload(self, table_id: str) -> Table:
-        digest, connection = self.blob(table_id).digest, self.stores.connection
+        digest = self.blob(table_id).digest
+        connection = self.stores.connection
         self.spend(connection.blob_size(digest))
         return unpack(connection.blob(digest))
 

@@ -30,17 +30,20 @@ log = logging.getLogger("egm.api")
 
 class Exchanges:
     def __init__(self, app: ASGIApp, seconds: Histogram) -> None:
-        self._app, self._seconds = app, seconds
+        self._app = app
+        self._seconds = seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        given, began = Headers(scope=scope).get("x-request-id", ""), time.perf_counter()
+        given = Headers(scope=scope).get("x-request-id", "")
+        began = time.perf_counter()
         request_id.set(
             own := given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else new_id()[:16]
         )
         key_name.set(None)
-        status, made = 0, ""
+        status = 0
+        made = ""
 
         async def sent(message: Message) -> None:
             nonlocal status, made
@@ -49,7 +52,8 @@ class Exchanges:
                 headers.update(_HEADERS | {"x-request-id": own})
                 if not scope["path"].endswith("/docs"):  # Swagger's page has a script inline.
                     headers["content-security-policy"] = _POLICY
-                status, made = message["status"], headers.get("location", "").rpartition("/")[2]
+                status = message["status"]
+                made = headers.get("location", "").rpartition("/")[2]
             await send(message)
 
         try:
@@ -62,10 +66,8 @@ class Exchanges:
             await response_for(error)(scope, receive, sent)
         finally:
             # The route's pattern, because a path or a query may hold anything.
-            route, seconds = (
-                getattr(scope.get("route"), "path", "other"),
-                time.perf_counter() - began,
-            )
+            route = getattr(scope.get("route"), "path", "other")
+            seconds = time.perf_counter() - began
             method = scope["method"] if scope["method"] in _METHODS else "other"
             self._seconds.labels(method, route, status).observe(seconds)
             if route not in _QUIET:

@@ -20,7 +20,8 @@ class Guards:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers, received = Headers(scope=scope), 0
+        headers = Headers(scope=scope)
+        received = 0
         if not self._keyed:  # A page from elsewhere does not have a key.
             self._check_site(headers.get("host", ""), headers.get("origin"))
         self._check_size(int(headers.get("content-length", 0)))

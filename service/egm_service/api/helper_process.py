@@ -57,7 +57,9 @@ def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
     (body := io.BytesIO()).writelines(pieces_from(pipe))
     request_id.set(errand.log_fields[0])
     key_name.set(errand.log_fields[1])
-    answer, problem, outgrown = b"", None, False
+    answer = b""
+    problem = None
+    outgrown = False
     # SIGPROF ends it even inside a C library.
     signal.setitimer(signal.ITIMER_PROF, stores.settings.max_parse_seconds)
     try:
@@ -68,5 +70,6 @@ def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
         problem = problem_for(error)
     signal.setitimer(signal.ITIMER_PROF, 0)
     pipe.send(Reply(problem, outgrown, to_wake))
-    starts, view = range(0, len(answer), _PIECE_BYTES), memoryview(answer)
+    starts = range(0, len(answer), _PIECE_BYTES)
+    view = memoryview(answer)
     send_pieces(pipe, (view[start : start + _PIECE_BYTES] for start in starts))

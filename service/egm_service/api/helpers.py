@@ -17,15 +17,15 @@ import psutil
 
 from egm_service.api import helper_process
 from egm_service.api.desk import OutgrownError, Work
+from egm_service.api.fork_server import ForkServer
 from egm_service.api.helper_process import Errand, Reply
-from egm_service.api.nursery import Nursery
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
 from egm_service.api.spools import Spool
 from egm_worker.logs import key_name, request_id
 from egm_worker.store.connection import Lane
 
-_APIS_OWN_BYTES = 350_000_000  # With the nursery.
+_APIS_OWN_BYTES = 350_000_000  # With the fork server.
 _MOST_IDLE = 3
 _MOST_IDLE_BYTES = 400_000_000  # Python keeps much of the memory that it has used.
 _LOOK_EVERY_SECONDS = 0.02
@@ -42,24 +42,26 @@ class Allowance(NamedTuple):
 
 
 class _Helper:
-    def __init__(self, nursery: Nursery) -> None:
-        self._nursery = nursery
-        self.pid, self.pipe = nursery.fork()
-        self.bytes, self.seconds = 0, 0.0
+    def __init__(self, fork_server: ForkServer) -> None:
+        self._fork_server = fork_server
+        self.pid, self.pipe = fork_server.fork()
+        self.bytes = 0
+        self.seconds = 0.0
         log.info("helper_started", extra={"pid": self.pid})
 
     def measure(self) -> None:
         with contextlib.suppress(psutil.Error):  # Its pipe tells of its death.
             own = psutil.Process(self.pid)
-            self.bytes, self.seconds = own.memory_info().rss, sum(own.cpu_times()[:2])
+            self.bytes = own.memory_info().rss
+            self.seconds = sum(own.cpu_times()[:2])
 
     def retire(self) -> None:
-        self._nursery.end(self.pid)
+        self._fork_server.end(self.pid)
         self.pipe.close()
 
     def bury(self) -> int | None:
         """Its exit status, once it has died."""
-        status = self._nursery.end(self.pid)
+        status = self._fork_server.end(self.pid)
         log.warning("helper_died", extra={"pid": self.pid, "status": status})
         return status
 
@@ -68,18 +70,20 @@ class Helpers:
     """Together they keep within the API's memory."""
 
     def __init__(self, settings: ApiSettings, wake: Callable[[Lane], None]) -> None:
-        self._settings, self._wake = settings, wake
+        self._settings = settings
+        self._wake = wake
         self._lock = threading.Lock()
         self._idle: list[_Helper] = []
         self._busy: set[_Helper] = set()
 
     def start(self) -> None:
         """Before the API has any threads."""
-        self._nursery = Nursery(self._settings)
+        self._fork_server = ForkServer(self._settings)
 
     def run(self, work: Work, tenant: str, body: Spool, allowance: Allowance) -> Spool:
         """In one of anyio's threads. If its task is canceled, the work is stopped."""
-        helper, reusable = self._take(), False
+        helper = self._take()
+        reusable = False
         errand = Errand(work, tenant, allowance.read_bytes, (request_id.get(), key_name.get()))
         answer = Spool()
         try:
@@ -136,7 +140,7 @@ class Helpers:
                 dead.pipe.close()
                 self._idle.remove(dead)
             # The latest, which may still have the fit that is being asked about.
-            helper = self._idle.pop() if self._idle else _Helper(self._nursery)
+            helper = self._idle.pop() if self._idle else _Helper(self._fork_server)
             self._busy.add(helper)
             return helper
 

@@ -32,7 +32,8 @@ def add_table(admission: Admission, upload: bodies.Upload, desk: Desk) -> bytes:
 
 
 def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: Desk) -> bytes:
-    settings, connection = desk.stores.settings, desk.stores.connection
+    settings = desk.stores.settings
+    connection = desk.stores.connection
     document = desk.document(settings.max_body_bytes)
     if idempotency_key:
         admission = admission._replace(
@@ -77,7 +78,10 @@ def _result(desk: Desk, job_id: str) -> Blob | None:
 
 def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
     table, blob = _table(desk, request.table)
-    blobs, earlier, model, options = [blob], None, request.model, request.options
+    blobs = [blob]
+    earlier = None
+    model = request.model
+    options = request.options
     if request.start_from is not None:
         if not (start := _result(desk, request.start_from)):
             raise no_result(request.start_from)
@@ -103,7 +107,9 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
 def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
     """What a member names is held from now on. If it is not there, that member will fail."""
     members: list[Any] = request.fits
-    held, shapes, tables = {}, {}, desk.stores.tables
+    held = {}
+    shapes = {}
+    tables = desk.stores.tables
     for table_id in {own for member in members for own in uploads_in(field_of(member, "table"))}:
         desk.spend(_LOOKUP_BYTES)
         with contextlib.suppress(NotFoundError):

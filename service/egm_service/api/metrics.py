@@ -93,7 +93,8 @@ def _totals(health: Health, now: Snapshot) -> Iterator[Metric]:
         list(zip(bounds, counts, strict=True)),
         now.counters.get("seconds", 0),
     )
-    members, running = sum(use.members for use in uses), sum(use.running for use in uses)
+    members = sum(use.members for use in uses)
+    running = sum(use.running for use in uses)
     yield from _gauges(
         {
             "egm_members_waiting": ("Batch members and replicates that have not ended.", members),

@@ -57,7 +57,9 @@ async def received(
 ) -> AsyncIterator[Spool]:
     """The request's body. A large one is read on only when it has one of the places on disk."""
     async with contextlib.AsyncExitStack() as stack:
-        body, size, parts = stack.enter_context(Spool()), 0, request.stream()
+        body = stack.enter_context(Spool())
+        size = 0
+        parts = request.stream()
         _check_size(int(request.headers.get("content-length", 0)), most_bytes)
         while True:
             with anyio.move_on_after(_SILENT_SECONDS) as waiting:

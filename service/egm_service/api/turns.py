@@ -11,7 +11,8 @@ class Turns:
 
     def __init__(self, places: int, *, shared: bool) -> None:
         """If they are `shared`, no key has the last place to itself."""
-        self._places, self._most = places, places - shared
+        self._places = places
+        self._most = places - shared
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, deque[tuple[int, asyncio.Event]]] = {}
 

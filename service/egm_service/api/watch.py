@@ -47,7 +47,8 @@ class StoreWatch:
 
     async def run(self, limits: Mapping[str, Limits]) -> None:
         """Give the workers these limits, and then log each change of the store's state."""
-        before, told = "store_ready", False
+        before = "store_ready"
+        told = False
         while True:
             fields: dict[str, object]
             try:
@@ -58,7 +59,8 @@ class StoreWatch:
                 state = "store_full" if health.is_full else "store_ready"
                 fields = {"used": health.used, "reserved": health.reserved, "limit": health.limit}
             except redis.RedisError as error:
-                state, fields = "store_unavailable", {"error": cause_of(error)}
+                state = "store_unavailable"
+                fields = {"error": cause_of(error)}
                 self._silences = self._silences + 1 if isinstance(error, redis.TimeoutError) else 0
             if state != before:
                 level = logging.INFO if state == "store_ready" else logging.WARNING

@@ -47,7 +47,8 @@ def _is_listed(text: str, settings: ApiSettings) -> bool:
     """A host that is listed without a port has only its scheme's usual one."""
     try:
         url = httpx.URL(text)  # The parser that will send it.
-        host, port = url.netloc.decode(), url.port or {"http": 80, "https": 443}[url.scheme]
+        host = url.netloc.decode()
+        port = url.port or {"http": 80, "https": 443}[url.scheme]
     except (httpx.InvalidURL, KeyError, ValueError):
         return False
     names = {host} if url.port else {host, f"{host}:{port}"}
@@ -80,13 +81,16 @@ async def deliver_for_ever(overview: Overview, settings: ApiSettings) -> None:
 async def _deliver(
     client: httpx.AsyncClient, overview: Overview, settings: ApiSettings, delivery: Delivery
 ) -> None:
-    outcome, retry = "host_not_listed", None
+    outcome = "host_not_listed"
+    retry = None
     if _is_listed(delivery.url, settings):
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 status, asked = await _post(client, settings.webhook_secret, delivery)
         except Exception as error:  # One receiver's oddity must not stop the others' notices.
-            status, asked, outcome = 0, 0, type(error).__name__
+            status = 0
+            asked = 0
+            outcome = type(error).__name__
         outcome = str(status or outcome)
         if status // 100 != 2 and status != 410 and delivery.attempts <= len(_RETRY_SECONDS):
             retry = max(_RETRY_SECONDS[delivery.attempts - 1], min(asked, _RETRY_SECONDS[-1]))
@@ -97,7 +101,8 @@ async def _deliver(
 
 async def _post(client: httpx.AsyncClient, secret: str, delivery: Delivery) -> tuple[int, int]:
     """The answer's status, and the seconds that it asks to be left alone."""
-    message_id, now = f"msg_{delivery.id}", datetime.now(UTC)
+    message_id = f"msg_{delivery.id}"
+    now = datetime.now(UTC)
     body = json.dumps(
         {
             "type": f"{delivery.kind}.{delivery.status}",

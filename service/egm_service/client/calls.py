@@ -65,7 +65,10 @@ class Job(Generic[_T]):
     def __init__(
         self, connection: Connection, kind: str, state: Any, outcome: Callable[[Any], _T]
     ) -> None:
-        self._connection, self._kind, self._state, self._outcome = connection, kind, state, outcome
+        self._connection = connection
+        self._kind = kind
+        self._state = state
+        self._outcome = outcome
         self.id: str = state["id"]
         self._path = f"{'fits' if kind == 'fits' else 'batches'}/{self.id}"
 
@@ -156,7 +159,8 @@ class Client(Records):
     ) -> Upload:
         """What `egm_core.fit` takes. The service reads a file, and anything else is read here."""
         if isinstance(data, str | os.PathLike):
-            filename, data = filename or Path(data).name, bytes_at(Path(data), _MOST_BYTES)
+            filename = filename or Path(data).name
+            data = bytes_at(Path(data), _MOST_BYTES)
         about = as_query({"filename": filename, "metadata": metadata})
         if not (isinstance(data, bytes) and rows is None and columns is None):
             return self._packed(Source.of(data, rows, columns, roles), about)
@@ -199,7 +203,8 @@ class Client(Records):
 
     @contextlib.contextmanager
     def _request(self, data: Any, settings: dict[str, Any]) -> Iterator[tuple[Any, Source]]:
-        labels, earlier = _labels(settings), settings.pop("start_from", None)
+        labels = _labels(settings)
+        earlier = settings.pop("start_from", None)
         if not isinstance(earlier, Job | str | None):
             raise EgmError("On a service, start_from is a Job or its id.")
         about = _about(settings.pop("metadata", None))

@@ -19,7 +19,8 @@ class ServiceError(EgmError):
 
     def __init__(self, problem: dict[str, Any]) -> None:
         super().__init__(str(problem.get("detail", problem)))
-        self.problem, self.code = problem, problem.get("code", "")
+        self.problem = problem
+        self.code = problem.get("code", "")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.problem,)

@@ -70,7 +70,9 @@ def _server(name: str) -> Server | None:
 def _check_log(data_dir: Path, server: Server) -> None:
     """A server that does not find its own kind of log begins a new one, without a word."""
     own = data_dir / "redis"
-    single, folder, dump = own / "appendonly.aof", own / "appendonlydir", own / "dump.rdb"
+    single = own / "appendonly.aof"
+    folder = own / "appendonlydir"
+    dump = own / "dump.rdb"
     has_single = single.exists() and single.stat().st_size > 0
     has_folder = folder.is_dir() and any(folder.iterdir())
     if has_folder and server.number < _FIRST_WITH_A_LOG_FOLDER:

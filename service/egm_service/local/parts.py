@@ -49,7 +49,8 @@ class Part:
             start_new_session=True,
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,
         )
-        self._started_at, self._restart_at = time.monotonic(), None
+        self._started_at = time.monotonic()
+        self._restart_at = None
         log.info("part_started", extra={"part": self.name, "pid": self._process.pid})
 
     @property

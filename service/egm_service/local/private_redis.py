@@ -46,7 +46,8 @@ def private_redis(
             raise InUseError(
                 f"Another egm is using {data_dir}. Stop it, or choose another --data-dir."
             ) from None
-        server, log = data_folder.server_for(data_dir), data_dir.resolve() / "redis.log"
+        server = data_folder.server_for(data_dir)
+        log = data_dir.resolve() / "redis.log"
         settings = {
             "port": "0",
             "unixsocket": f"{private}/redis.sock",

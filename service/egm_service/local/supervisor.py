@@ -53,7 +53,8 @@ class Supervisor:
                 defaults["EGM_MAX_STORE_BYTES"] = str(all_memory() // 3)
                 defaults["EGM_REDIS_URL"] = server.url
             unset = {name: value for name, value in defaults.items() if not os.environ.get(name)}
-            environment, fd = os.environ | unset, listener.fileno()
+            environment = os.environ | unset
+            fd = listener.fileno()
             # The socket outlives the API, so clients wait through its restart.
             api = Part("api", [*_EGM, "api", "--fd", str(fd)], environment, [fd])
             self._add(stack, [api], _nodes(processes, environment))
@@ -89,7 +90,8 @@ class Supervisor:
 
     def _stop(self, others: list[Part], nodes: list[Part]) -> None:
         """A fit that is still running when the drain ends goes back into the queue."""
-        parts, signals = others + nodes, max(self._signals, 1)
+        parts = others + nodes
+        signals = max(self._signals, 1)
         for part in parts:
             part.ask_to_stop()
         _wait_for(parts, self._drain_seconds, lambda: self._signals <= signals)

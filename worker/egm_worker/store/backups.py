@@ -78,7 +78,8 @@ def _records(connection: Connection) -> list[tuple[Kind, str]]:
 def _copy(
     connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str, blobs: set[str]
 ) -> None:
-    client, key = connection.client, key_of(kind, record_id)
+    client = connection.client
+    key = key_of(kind, record_id)
     stored = {name.decode(): value for name, value in client.hgetall(key).items()}
     check_format(stored.get("format", 0))
     left_out = (*_OF_THE_STORE, *_OF_A_LEASE)
@@ -122,7 +123,8 @@ def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, reco
         Blob(digest, b"" if connection.blob_size(digest) else archive.read(f"data/{digest}"))
         for digest in fields.pop("holds").split()
     ]
-    created, reserved = int(fields.pop("created_at")), int(fields.pop("reserved", 0))
+    created = int(fields.pop("created_at"))
+    reserved = int(fields.pop("reserved", 0))
     if kind != "table":  # A table's format says where its moment is.
         del fields["format"]
     is_open = fields.get("status") in _OPEN

@@ -71,7 +71,8 @@ class BatchStore:
         if not (found := self._connection.run("read_batch", batch_id, kept, *wanted)):
             raise NotFoundError("batch", batch_id)
         (status, created, finished, size, *ended), running, outcomes, metadata = found
-        status, size = JobStatus(status.decode()), int(size)
+        status = JobStatus(status.decode())
+        size = int(size)
         counts = dict.fromkeys(JobStatus, 0)
         counts |= zip(
             (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELED),

@@ -39,7 +39,8 @@ class JobStore:
     """Of fits, or of predictions."""
 
     def __init__(self, connection: Connection, kind: Literal["job", "prediction"] = "job") -> None:
-        self._connection, self._kind = connection, kind
+        self._connection = connection
+        self._kind = kind
         self._batches = BatchStore(connection)
 
     def _member(self, job_id: str) -> tuple[str, int] | None:

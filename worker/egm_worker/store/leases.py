@@ -47,7 +47,8 @@ class Worker(NamedTuple):
 
 class Leases:
     def __init__(self, connection: Connection, settings: Settings, worker: Worker) -> None:
-        self.connection, self._worker = connection, worker
+        self.connection = connection
+        self._worker = worker
         self._lease = round(1000 * settings.lease_seconds)
         self._retention = round(1000 * (settings.retention_seconds or 0))
         self._machine = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else socket.gethostname()
@@ -116,10 +117,13 @@ class Lease:
         saved: list[bytes],
         fields: dict[str, bytes],
     ) -> None:
-        self.leases, self.id = leases, job_id
+        self.leases = leases
+        self.id = job_id
         self.busy = busy  # Jobs running on this machine, with this one.
         self._saved = saved
-        self._connection, self._owner, self._fields = leases.connection, owner, fields
+        self._connection = leases.connection
+        self._owner = owner
+        self._fields = fields
         self.tenant, self.batch = self.field("tenant").decode(), self.field("batch").decode()
         self.most_seconds = float(fields["fit_seconds"]) or None
         self.held = Held(self._connection, fields.get("references"))

@@ -44,7 +44,8 @@ class Listing(NamedTuple):
 
     def ids(self, cursor: str | None = None, at_a_time: int = 0) -> Iterator[tuple[str, str]]:
         """Newest first, each with the cursor that continues after it."""
-        place, wanted = "+inf" if cursor is None else f"({cursor}", self.wanted.as_json()
+        place = "+inf" if cursor is None else f"({cursor}"
+        wanted = self.wanted.as_json()
         while True:
             found, following = self.connection.run(
                 "read_list", self.kind, self.tenant, place, at_a_time, wanted
@@ -68,12 +69,15 @@ class Listing(NamedTuple):
                 records.append(read(record_id))
             except NotFoundError:
                 continue  # Deleted since the index was read.
-            cursor, total = position, total + size(records[-1])
+            cursor = position
+            total = total + size(records[-1])
         return records, None
 
     def end(self, action: Literal["cancel", "delete"]) -> int:
         """How many were canceled, or deleted."""
-        place, wanted, total = "+inf", self.wanted.as_json(), 0
+        place = "+inf"
+        wanted = self.wanted.as_json()
+        total = 0
         while True:
             done, following = self.connection.run(
                 "end_matching", action, self.kind, self.tenant, place, wanted

@@ -40,7 +40,8 @@ class Staging:
     def __init__(self, client: Any, run: Callable[..., Any]) -> None:
         self.long_values: list[bytes] = []
         self.bytes = 0
-        self._client, self._run = client, run
+        self._client = client
+        self._run = run
         self._keys: list[str] = []
         self._renewed = time.monotonic()
 
@@ -56,7 +57,8 @@ class Staging:
         """As a record is to have it."""
         if len(data) <= PIECE_BYTES:
             return data
-        starts, name = range(0, len(data), PIECE_BYTES), new_id()
+        starts = range(0, len(data), PIECE_BYTES)
+        name = new_id()
         parts = (data[start : start + PIECE_BYTES] for start in starts)
         self.hash(f"{PREFIX}long:{name}", enumerate(parts))
         self.long_values.append(LONG + f"{name}:{len(data)}".encode())
@@ -69,10 +71,12 @@ class Staging:
         count = size = 0
         for field, value in fields:
             held += field, value
-            count, size = count + 1, size + len(value)
+            count = count + 1
+            size = size + len(value)
             if size >= PIECE_BYTES or len(held) >= 2 * _FIELDS_AT_A_TIME:
                 self._write(key, held, size)
-                held, size = [], 0
+                held = []
+                size = 0
         if held:
             self._write(key, held, size)
         return count

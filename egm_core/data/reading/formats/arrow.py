@@ -45,7 +45,8 @@ def read_parquet(data: bytes, most_bytes: int) -> Frame:
 def _check_texts(file: Any, chunks: list[Any], most_bytes: int) -> None:
     """Texts that are stored by how they differ show their size only when they are unpacked."""
     longest_line = 1 + sum(chunk.total_uncompressed_size for chunk in chunks)
-    size, step = 0, max(1, min(5 * most_bytes // longest_line, 65_536))
+    size = 0
+    step = max(1, min(5 * most_bytes // longest_line, 65_536))
     names = list({chunk.path_in_schema for chunk in chunks})
     for batch in file.iter_batches(step, columns=names, use_threads=False):
         check_bytes(size := size + batch.nbytes, most_bytes)

@@ -42,8 +42,11 @@ class Grid:
     def of(cls, lines: Iterable[Line], source: dict[str, Any], notes: list[Note]) -> Self:
         """Without its empty lines."""
         positions: dict[str, int] = defaultdict(count().__next__)
-        codes, numbers, widths = array("i"), array("i"), array("i")
-        position, widest = positions.__getitem__, 1
+        codes = array("i")
+        numbers = array("i")
+        widths = array("i")
+        position = positions.__getitem__
+        widest = 1
         for number, fields in lines:
             codes.extend(map(position, fields))
             numbers.append(number)
@@ -79,7 +82,8 @@ class Grid:
         return [Column(name, own, self.words) for name, own in zip(names, cells, strict=True)]
 
     def keep(self, lines: Mask | slice) -> None:
-        self.codes, self.numbers = self.codes[lines], self.numbers[lines]
+        self.codes = self.codes[lines]
+        self.numbers = self.numbers[lines]
         self.widths = self.widths[lines]
 
     def skip(self, lines: Iterable[int], kind: str = "titles or notes") -> None:
@@ -104,7 +108,8 @@ class Grid:
             )
         if self.source.get("delimiter") == " ":  # Spaces at the end of a line part no fields.
             self.widths = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
-        first, width = int(several.argmax()), self.width
+        first = int(several.argmax())
+        width = self.width
         first -= self._is_below_a_lone_name(first)
         hashed = np.array([text[:1] == "#" for text in self.words.texts])[self.codes[:, 0]]
         comments = hashed & (self.widths != width)
@@ -138,11 +143,13 @@ class Grid:
 
     def make_rectangular(self) -> None:
         """Refuse lines of unequal length, and drop the columns that are wholly empty."""
-        used, width = self.used, self.width
+        used = self.used
+        width = self.width
         if "delimiter" in self.source:
             needed = np.flatnonzero(used[:width]).max(initial=0) + 1
             if (ragged := (self.widths < needed) | self.codes[:, width:].any(axis=1)).any():
-                k, sound = int(ragged.argmax()), int((self.widths == width).argmax())
+                k = int(ragged.argmax())
+                sound = int((self.widths == width).argmax())
                 raise UnreadableFileError(
                     f"The table is ragged: line {self.numbers[k]} ({self.texts(k)[0][:40]!r}) has "
                     f"{self.widths[k]} fields, but line {self.numbers[sound]} has {width}. Give "

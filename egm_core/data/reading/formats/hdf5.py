@@ -44,7 +44,9 @@ class _File:
     """Reads nothing from outside the file, and nothing past a number of bytes in all."""
 
     def __init__(self, root: Any, most_bytes: int) -> None:
-        self._root, self._most, self._read = root, most_bytes, 0
+        self._root = root
+        self._most = most_bytes
+        self._read = 0
 
     def find(self, path: str) -> Any:
         import h5py
@@ -81,7 +83,8 @@ class _File:
         if node.ndim != 1 or node.dtype != object:
             raise TypeError(f"{path} is no list of texts")
         checks.check_size(len(node), 1, 0)
-        step, texts = max(1, 5 * self._most // self._root.id.get_filesize()), []
+        step = max(1, 5 * self._most // self._root.id.get_filesize())
+        texts = []
         for start in range(0, len(node), step):
             texts.append(part := node[start : start + step])
             self._spend(sum(map(len, part)))
@@ -92,7 +95,8 @@ class _File:
         return [column.text(k) for k in range(len(column.cells))]
 
     def column(self, path: str) -> Column:
-        name, parts = path.rpartition("/")[2], self.names(path)
+        name = path.rpartition("/")[2]
+        parts = self.names(path)
         if "codes" in parts:
             categories = _values(self.array(f"{path}/categories"))
             column = Column.of(name, categories, self.array(f"{path}/codes"))
@@ -109,7 +113,8 @@ class _File:
 
     def side(self, labels: str, group: str, options: ReadOptions) -> Side:
         """Only the annotations that are asked for are read."""
-        names, asked = self.names(group), Side.asked_for(options)
+        names = self.names(group)
+        asked = Side.asked_for(options)
         columns = [self.column(f"{group}/{name}") for name in names if name in asked]
         return Side(self.labels(labels), columns, names)
 
@@ -160,6 +165,7 @@ def _cell_ranger(file: _File, options: ReadOptions) -> Annotated:
         raise UnreadableFileError(f"The file holds {quoted(chosen)}. Set the option matrix to one.")
     group = chosen[0]
     ids = f"{group}/features/id" if "features" in file.names(group) else f"{group}/genes"
-    rows, columns = file.side(ids, f"{group}/features", options), file.labels(f"{group}/barcodes")
+    rows = file.side(ids, f"{group}/features", options)
+    columns = file.labels(f"{group}/barcodes")
     counts = file.matrix(group, sparse.csc_array, len(rows.labels or ()), len(columns))
     return Annotated(counts, rows, Side(columns), {"format": "10x_h5", "matrix": group})

@@ -29,7 +29,8 @@ _PIVOT = re.compile(
 def framed(grid: Grid, options: ReadOptions) -> Frame:
     _skip_statistics(grid)
     grid.trim()
-    levels, names = 0, []
+    levels = 0
+    names = []
     if options.header is not False:
         levels = _align_ftable(grid)
         _align_short_header(grid)
@@ -71,7 +72,9 @@ def _align_ftable(grid: Grid) -> int:
     """R's ftable leaves repeated labels out. Gives the number of its row variables, or 0."""
     if grid.source.get("delimiter") != " " or len(grid.codes) < 4:
         return 0
-    columns, levels, widths = int(grid.widths[0]) - 1, int(grid.widths[1]), grid.widths[2:]
+    columns = int(grid.widths[0]) - 1
+    levels = int(grid.widths[1])
+    widths = grid.widths[2:]
     width = columns + levels
     if widths[0] != width or widths.max() > width or widths.min() <= columns:
         return 0
@@ -85,7 +88,8 @@ def _align_ftable(grid: Grid) -> int:
 
 def _align_short_header(grid: Grid) -> None:
     """R's write.table leaves the corner cell out."""
-    k, width = int((grid.widths == grid.width).argmax()), grid.width
+    k = int((grid.widths == grid.width).argmax())
+    width = grid.width
     short = k and grid.widths[k - 1] == width - 1 and grid.codes[k:, width - 1].any()
     if short and not _Headings(grid).holds_names(k):
         grid.codes[k - 1] = np.roll(grid.codes[k - 1], 1)
@@ -108,10 +112,12 @@ class _Headings:
     """The first lines, held against what the columns hold further down."""
 
     def __init__(self, grid: Grid) -> None:
-        self.grid, sample = grid, grid.codes[:SAMPLE_LINES]
+        self.grid = grid
+        sample = grid.codes[:SAMPLE_LINES]
         kinds = grid.words.kinds[sample[min(len(sample) // 2, _MOST_HEADINGS) :]]
         numbers, texts = ((kinds == kind).sum(axis=0) for kind in (NUMBER, TEXT))
-        self.numeric, self.textual = (numbers > 0) & (numbers >= texts), texts > numbers
+        self.numeric = (numbers > 0) & (numbers >= texts)
+        self.textual = texts > numbers
         self.busy = (kinds != BLANK).any(axis=0)
 
     def _is(self, line: int, kind: int) -> Mask:
@@ -120,7 +126,8 @@ class _Headings:
 
     def _recurs(self, line: int, *, anywhere: bool = False) -> Mask:
         """Which of its words come again below it: in their own column, or in any."""
-        own, below = self.grid.codes[line], self.grid.codes[line + 1 :]
+        own = self.grid.codes[line]
+        below = self.grid.codes[line + 1 :]
         again = np.isin(own, below) if anywhere else (below[:SAMPLE_LINES] == own).any(axis=0)
         return again & self._is(line, TEXT)
 
@@ -137,16 +144,20 @@ class _Headings:
         lines = range(min(len(grid.codes) - 1, _MOST_HEADINGS))
         k = next((k for k in lines if self._is_full(k)), 0)
         k = k if k and (self.holds_names(k) or self._holds_codes(k)) else 0
-        names, top, end = grid.texts(k), k, k + 1
+        names = grid.texts(k)
+        top = k
+        end = k + 1
         if k:  # "Total" often stands a line higher than the other names.
             for j, name in enumerate(grid.texts(k - 1)):
                 if not names[j] and self.numeric[j]:
-                    names[j], grid.codes[k, j] = name, grid.codes[k - 1, j]
+                    names[j] = name
+                    grid.codes[k, j] = grid.codes[k - 1, j]
         while self._repeat(names) and top:
             top -= 1
             names = self._joined(_filled_right(grid.texts(top)), names)
         while self._repeat(names) and end + 1 < len(grid.codes) and self._is_level(end):
-            names, end = self._joined(names, grid.texts(end)), end + 1
+            names = self._joined(names, grid.texts(end))
+            end = end + 1
         if end - top > 1 and end < len(grid.codes) and not grid.codes[end, self.numeric].any():
             # pandas names the row labels on a line of their own.
             names = [own or name for own, name in zip(grid.texts(end), names, strict=True)]
@@ -205,7 +216,8 @@ class _Headings:
 
     def names_in_comment(self) -> list[str] | None:
         """The last comment may name the columns, if the first line does not."""
-        grid, delimiter = self.grid, self.grid.source.get("delimiter")
+        grid = self.grid
+        delimiter = self.grid.source.get("delimiter")
         if not grid.comments or (self._is(0, TEXT) & self.numeric).any():
             return None
         comment = grid.comments[-1].lstrip("#%/ \t")
@@ -223,7 +235,8 @@ class _Headings:
     def has_header(self, options: ReadOptions) -> bool:
         if options.header is not None:
             return options.header
-        numbers, texts = self._is(0, NUMBER), self._is(0, TEXT)
+        numbers = self._is(0, NUMBER)
+        texts = self._is(0, TEXT)
         columns = [name for role in ROLES for name in listed(getattr(options, role))]
         by_name = not all(map(str.isdecimal, columns))
         unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
@@ -237,7 +250,8 @@ class _Headings:
 
     def _words_are_names(self, is_list: bool) -> bool:
         """Labels and answers come again further down, and names do not."""
-        again, keys = self._recurs(0, anywhere=is_list), list(map(key_of, self.grid.texts(0)))
+        again = self._recurs(0, anywhere=is_list)
+        keys = list(map(key_of, self.grid.texts(0)))
         if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
             return True
         if not again.any():  # Labels such as u17 may occur only once.
@@ -247,8 +261,10 @@ class _Headings:
         return any(map(known.OUTCOME.fullmatch, keys)) if is_list else not again.all()
 
     def _numbers_are_names(self, is_list: bool, layouts: set[str | None]) -> bool:
-        grid, (corner, *names) = self.grid, self.grid.texts(0)
-        below, labelled = grid.codes[1:SAMPLE_LINES, 0], self._is(0, TEXT)[0]
+        grid = self.grid
+        (corner, *names) = self.grid.texts(0)
+        below = grid.codes[1:SAMPLE_LINES, 0]
+        labelled = self._is(0, TEXT)[0]
         firsts = {grid.words.texts[code] for code in below.tolist()}
         if labelled and set(names) == firsts:
             return True

@@ -22,11 +22,13 @@ def read_entries(text: TextIO, header: Header) -> Any:
     listed = "row" in header.fields
     places = np.empty((2, header.entries * listed), dtype=np.int32)
     counts = np.empty(header.entries)
-    found, number = 0, header.size_line + 1
+    found = 0
+    number = header.size_line + 1
     while block := text.read(_CHARACTERS_AT_ONCE) + text.readline():
         entries = _parsed(block, number, header)
         own = slice(found, found + len(entries))
-        found, number = own.stop, number + block.count("\n")
+        found = own.stop
+        number = number + block.count("\n")
         if found <= header.entries:
             counts[own] = entries[:, -1] if "count" in header.fields else 1
             if listed:
@@ -86,14 +88,16 @@ def _dense(counts: Floats, header: Header) -> Floats:
     """They go down each column; in a symmetric matrix, from the diagonal."""
     if not header.symmetric:
         return counts.reshape(header.shape, order="F")
-    matrix, upper = np.empty(header.shape), np.triu_indices(header.shape[0])
+    matrix = np.empty(header.shape)
+    upper = np.triu_indices(header.shape[0])
     matrix[upper] = matrix.T[upper] = counts
     return matrix
 
 
 def _sparse(i: Indices, j: Indices, counts: Floats, header: Header) -> Any:
     if header.symmetric:
-        below, above = i > j, i < j
+        below = i > j
+        above = i < j
         if cell := _in_both((i[below], j[below]), (j[above], i[above]), header):
             raise UnreadableFileError(
                 f"The Matrix Market file is symmetric, but lists both {cell} and its mirror "

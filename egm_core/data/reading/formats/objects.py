@@ -66,7 +66,8 @@ def _column(name: str, values: Any) -> Column:
 
 
 def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
-    names, kinds = _labels(data.columns), set(data.dtypes)
+    names = _labels(data.columns)
+    kinds = set(data.dtypes)
     zeros = all(type(kind).__name__ == "SparseDtype" and kind.fill_value == 0 for kind in kinds)
     if kinds and zeros and not any(getattr(options, role) for role in (*ROLES, "where")):
         sides = Side(_labels(data.index)), Side(names)
@@ -93,7 +94,8 @@ def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
 
 def _anndata(data: Any, options: ReadOptions) -> Annotated:
     def side(frame: Any) -> Side:
-        names, asked = _labels(frame.columns), Side.asked_for(options)
+        names = _labels(frame.columns)
+        asked = Side.asked_for(options)
         columns = [_column(name, frame[name]) for name in names if name in asked]
         return Side(_labels(frame.index), columns, names)
 
@@ -112,7 +114,8 @@ def _anndata(data: Any, options: ReadOptions) -> Annotated:
 
 def _graph(graph: Any, count: str | None) -> Annotated:
     """An undirected edge runs both ways. The nodes' attributes annotate both sides."""
-    weight, position = count or "weight", {node: k for k, node in enumerate(graph.nodes)}
+    weight = count or "weight"
+    position = {node: k for k, node in enumerate(graph.nodes)}
     edges = [(position[a], position[b], own) for a, b, own in graph.edges(data=weight)]
     weighted = any(own is not None for *_, own in edges)
     if count and not weighted:

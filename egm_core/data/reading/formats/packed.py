@@ -47,7 +47,9 @@ def _checked(table: Table) -> Table:
     rows = checks.unique_labels(table.rows, "rows")
     columns = checks.unique_labels(table.columns, "columns")
     blocks = table.column_blocks and tuple(map(str, table.column_blocks))
-    i, j, values = table.row_index, table.column_index, table.values
+    i = table.row_index
+    j = table.column_index
+    values = table.values
     checks.check_size(len(rows), len(columns), values.size)
     if table.absent == "zero":
         checks.check_grid(len(rows), len(columns))

@@ -37,7 +37,8 @@ def decode(data: bytes, encoding: str | None) -> Text:
         data = b"\n"
     allowed = [encoding] if encoding else ["utf-8", "cp1252"]
     decoded = UnicodeDammit(data, user_encodings=allowed)
-    text, used = decoded.unicode_markup or "", codecs.lookup(decoded.original_encoding or "ascii")
+    text = decoded.unicode_markup or ""
+    used = codecs.lookup(decoded.original_encoding or "ascii")
     # Past the byte order mark and the list, it would guess or replace characters.
     meant = [codecs.lookup(name) for name in (decoded.detector.sniffed_encoding, *allowed) if name]
     if used not in meant or decoded.contains_replacement_characters or "\0" in text:
@@ -65,9 +66,11 @@ def without_preamble(text: str) -> tuple[list[str], str]:
 
 
 def read_text(decoded: Text, options: ReadOptions) -> Grid:
-    text, delimiter = decoded.text, options.delimiter
+    text = decoded.text
+    delimiter = options.delimiter
     if hint := re.match(r'"?sep=([^"\n])"?(?=\n)', text):  # Excel's.
-        text, delimiter = text[hint.end() :], delimiter or hint[1]
+        text = text[hint.end() :]
+        delimiter = delimiter or hint[1]
     comments, text = without_preamble(text)
     if _EDGE_DATA.search(text.partition("\n")[0]):  # As networkx writes an edge's attributes.
         text = _EDGE_DATA.sub(lambda data: f" {data[1] or 1}", text)
@@ -86,17 +89,24 @@ def _lines(text: str, delimiter: str, skipped: int) -> Iterator[Line]:
     # The last line is empty, unless an open quote has swallowed it.
     stream = io.StringIO(text + "\n\n")
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    start, end, width, fields, position = 0, 0, 0, [""], 0
+    start = 0
+    end = 0
+    width = 0
+    fields = [""]
+    position = 0
     try:
         for fields in reader:
-            start, end = end + 1, reader.line_num
+            start = end + 1
+            end = reader.line_num
             if end > start and _are_whole_lines(text[position : stream.tell()], delimiter, width):
                 break
-            position, width = stream.tell(), len(fields) or width
+            position = stream.tell()
+            width = len(fields) or width
             if fields:
                 yield start + skipped, fields
     except csv.Error:  # A field has grown past the module's limit.
-        start, fields = end + 1, [""]
+        start = end + 1
+        fields = [""]
     if fields:
         raise UnreadableFileError(
             f"A field on line {start + skipped} does not end there. If it opens with a quote, "
@@ -113,7 +123,8 @@ def _delimiter(sample: str) -> str:
     """The one that splits the most lines alike, and then the one that leaves the most numbers."""
     scores = {mark: _score(sample, mark) if mark in sample else (0, 0) for mark in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
-    (alike, numbers), spaced = scores[best], _score(sample.replace("\t", " "), " ")
+    (alike, numbers) = scores[best]
+    spaced = _score(sample.replace("\t", " "), " ")
     # Spaces also occur inside labels, so they must do much better.
     if spaced[0] > (1 if spaced[1] == 1 else 2) * alike or (
         spaced[0] >= alike and spaced[1] > numbers + _CLEARLY_MORE_NUMBERS

@@ -65,7 +65,9 @@ def _unanswered(roles: Roles, column: Column) -> np.ndarray:
 
 
 def _words(roles: Roles, column: Column) -> records.Coded:
-    (labels, which), kinds, gaps = column.coded, column.kinds(), _unanswered(roles, column)
+    (labels, which) = column.coded
+    kinds = column.kinds()
+    gaps = _unanswered(roles, column)
     if 0 < 5 * (kinds == TEXT).sum() <= (kinds == NUMBER).sum():
         words = quoted([labels[k][:40] for k in np.unique(which[kinds == TEXT])])
         roles.note(

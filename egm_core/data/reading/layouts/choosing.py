@@ -55,7 +55,8 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
 
 
 def _read(roles: Roles) -> tuple[Table, Reading]:
-    frame, options = roles.frame, roles.options
+    frame = roles.frame
+    options = roles.options
     if not ({roles.expected, options.layout} & {"records", "contests", "rankings"} or frame.typed):
         outline.fill_down(roles)
     roles.take_given()
@@ -150,7 +151,8 @@ def _guessed(roles: Roles) -> Layout:
 
 def _is_square(roles: Roles) -> bool:
     """A matrix whose columns are named for its rows, or one of bare numbers."""
-    free, frame = roles.free, roles.frame
+    free = roles.free
+    frame = roles.frame
     if len(frame.lines) > len(free) or any(column.holds_text for column in free[1:]):
         return False
     if len(free) == len(frame.lines) and not free[0].holds_text:

@@ -126,7 +126,8 @@ def _settle_players(roles: Roles, told: list[str]) -> None:
         return
     if _assign(roles, ("first", "second"), _players(roles, names.PLAYERS)):
         return
-    free, named = roles.free, roles.frame.named
+    free = roles.free
+    named = roles.frame.named
     others = [own for own in free if not names.OUTCOME.fullmatch(own.key)]
     texts = [own for own in others if own.holds_text][:_MOST_TEXTS]
     pairs = [pair for pair in combinations(texts, 2) if _meet(*pair)]
@@ -217,12 +218,15 @@ def read_contests(roles: Roles) -> Table:
     won, lost, drawn = _shares(roles)
     if (unplayed := np.isnan(won)).any():
         roles.skip_lines(unplayed, "has no result", "contests_unplayed")
-        won, lost, drawn = won[~unplayed], lost[~unplayed], drawn[~unplayed]
+        won = won[~unplayed]
+        lost = lost[~unplayed]
+        drawn = drawn[~unplayed]
     times = _amounts(roles, roles["count"])[0] if roles["count"] else np.ones(len(won))
     labels, among = checks.numbered(first.coded[0] + second.coded[0], ("table",))
     ends = np.column_stack([among[first.coded[1]], among[first.distinct + second.coded[1]]])
     firsts, order = first_seen(ends.ravel())
-    players, (i, j) = tuple(labels[k] for k in ends.ravel()[firsts]), order.reshape(-1, 2).T
+    players = tuple(labels[k] for k in ends.ravel()[firsts])
+    (i, j) = order.reshape(-1, 2).T
     if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or remove it"
         raise roles.fault(second, int(alone.argmax()), cause)

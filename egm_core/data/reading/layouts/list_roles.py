@@ -63,9 +63,11 @@ def _label_columns(columns: list[Column]) -> list[Column]:
 
 def is_list(roles: Roles) -> bool:
     """Refuses what may as well be a list as something else."""
-    free, count = _candidates(roles), count_column(roles)
+    free = _candidates(roles)
+    count = count_column(roles)
     others = [own for own in free if own is not count]
-    texts, numeric = _label_columns(others), [own for own in others if not own.holds_text]
+    texts = _label_columns(others)
+    numeric = [own for own in others if not own.holds_text]
     if len(others) < 2 or (_is_indexed(roles) and not (texts and (count or roles.expected))):
         return False
     if ends := _named_ends(roles):
@@ -91,7 +93,8 @@ def is_list(roles: Roles) -> bool:
 
 def find_layers(roles: Roles) -> None:
     """A column called layer is one, in a list that has its counts and nothing else beside it."""
-    options, named = roles.options, [own for own in roles.free if own.key == "layer"]
+    options = roles.options
+    named = [own for own in roles.free if own.key == "layer"]
     suits = options.family in (None, "egm", "unidiff") and options.layout in (None, "long")
     others = [own for own in _candidates(roles) if own not in named]
     plain = len(others) + len(roles["count"]) == 3 and not (roles["row"] or roles["column"])
@@ -148,7 +151,8 @@ def _is_crossed(
     )
     if has_ids or any((own.kinds() == BLANK).any() for own in texts):
         return False
-    lines, combinations = len(roles.frame.lines), math.prod(own.distinct for own in texts)
+    lines = len(roles.frame.lines)
+    combinations = math.prod(own.distinct for own in texts)
     many = lines >= _FEWEST_CROSSED and (len(texts) == 2 or 2 * lines > combinations)
     if not (varied and identify(texts) and (many or 4 * lines > 3 * combinations)):
         return False
@@ -169,7 +173,9 @@ def _by_content(columns: list[Column]) -> list[Column]:
 
 
 def settle(roles: Roles) -> None:
-    given, free, layout = roles["row"] + roles["column"], _candidates(roles), roles.options.layout
+    given = roles["row"] + roles["column"]
+    free = _candidates(roles)
+    layout = roles.options.layout
     if roles["row"] and roles["column"] and layout != "long":
         return  # With no count, each line counts once.
     count = None if layout == "pairs" else count_column(roles)

@@ -59,7 +59,8 @@ def _lone_nodes(roles: Roles) -> list[str]:
 def read_list(roles: Roles) -> Table:
     list_roles.settle(roles)
     roles.skip(roles.free)
-    options, nodes = roles.options, [*roles.options.nodes, *_lone_nodes(roles)]
+    options = roles.options
+    nodes = [*roles.options.nodes, *_lone_nodes(roles)]
     sides = [roles["row"], roles["column"]]
     check_labels(roles, sides + [roles["layer"]] * bool(roles["layer"]))
     (rows, i), (columns, j) = map(joined, sides)
@@ -68,8 +69,10 @@ def read_list(roles: Roles) -> Table:
             tuple(f"{roles.name_of(side[0])}:{label}" for label in labels)
             for side, labels in zip(sides, (rows, columns), strict=True)
         )
-    rows, columns = checks.unique_labels(rows, "rows"), checks.unique_labels(columns, "columns")
-    counts, blank = np.ones(len(i)), 0 if options.blank == "zero" else np.nan
+    rows = checks.unique_labels(rows, "rows")
+    columns = checks.unique_labels(columns, "columns")
+    counts = np.ones(len(i))
+    blank = 0 if options.blank == "zero" else np.nan
     if roles["count"]:
         counts = roles.numbers(roles["count"], blank=blank)[0]
         if (counts < 0).any():
@@ -123,7 +126,8 @@ def _note_repeats(roles: Roles, lines: Table) -> None:
 
 def _lacks_only_its_diagonal(lines: Table) -> bool:
     """As a list of trade flows does. A cell with no line has no covariates to be fitted by."""
-    own, (n, m) = checks.positions(lines.rows, lines.columns), lines.shape
+    own = checks.positions(lines.rows, lines.columns)
+    (n, m) = lines.shape
     if (own < 0).all() or len(lines.values) + n < n * m:
         return False
     listed = np.zeros((n, m), dtype=bool)

@@ -135,7 +135,8 @@ def _by_name(roles: Roles, outcome: Column) -> Floats:
 
 def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     """The first player's share of each win, NaN if unplayed, and the values that were so read."""
-    options, (labels, which) = roles.options, outcome.coded
+    options = roles.options
+    (labels, which) = outcome.coded
     shares = np.full(len(which), np.nan)
     for option, share in _MEANINGS.items():
         shares[holding(outcome, listed(getattr(options, option)))] = share
@@ -146,7 +147,8 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     ties = outcome.among(label for label in labels if _TIE.fullmatch(key_of(label)))
     if {key_of(label) for label in labels} - {""} == {"t", "f"}:
         ties[:] = False
-    named, told = _by_name(roles, outcome), bool(options.first_won or options.second_won)
+    named = _by_name(roles, outcome)
+    told = bool(options.first_won or options.second_won)
     by_name = not told and 2 * (~np.isnan(named) & open_).sum() > (open_ & ~ties).sum()
     if by_name:
         shares = np.where(open_, named, shares)
@@ -171,9 +173,11 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
 
 def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
     """The share for each of the column's values."""
-    options, (labels, which) = roles.options, outcome.coded
+    options = roles.options
+    (labels, which) = outcome.coded
     used = np.flatnonzero(times := sums(which, lines, len(labels)))
-    values, shares = [labels[k] for k in used], np.full(len(labels), np.nan)
+    values = [labels[k] for k in used]
+    shares = np.full(len(labels), np.nan)
     if options.first_won or options.second_won:
         if len(values) == 1 and not (options.first_won and options.second_won):
             shares[used] = 0.0 if options.first_won else 1.0

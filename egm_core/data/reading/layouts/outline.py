@@ -13,10 +13,12 @@ _MOST_LEVELS = 6
 
 def fill_down(roles: Roles) -> None:
     """Only where the blanks cannot well be unanswered questions, or labels that were forgotten."""
-    frame, first = roles.frame, roles.frame.columns[0]
+    frame = roles.frame
+    first = roles.frame.columns[0]
     is_known = frame.is_pivot or bool(frame.levels)
     for depth in range(2, min(_MOST_LEVELS, len(frame.columns) - 1) + 1):
-        levels, rest = frame.columns[:depth], frame.columns[depth:]
+        levels = frame.columns[:depth]
+        rest = frame.columns[depth:]
         if identify(levels[:-1]) and (first.kinds()[:-1] != BLANK).all():
             return
         if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
@@ -32,7 +34,8 @@ def fill_down(roles: Roles) -> None:
 
 def _is_outline(levels: list[Column], rest: list[Column]) -> bool:
     """Each outer label is stated once, the inner ones repeat, and there are numbers beside them."""
-    outer, inner = levels[0].cells, levels[-1]
+    outer = levels[0].cells
+    inner = levels[-1]
     stated = outer[(outer > 0) & (levels[1].cells > 0)]
     once = len(np.unique(stated)) == len(stated) and (outer == 0).any()
     repeat = 3 * inner.distinct <= 2 * len(outer)
@@ -45,7 +48,8 @@ def _is_outline(levels: list[Column], rest: list[Column]) -> bool:
 
 def _filled(levels: list[Column]) -> list[Column] | None:
     """If that changes them, and makes them tell all lines apart. A total has nothing below it."""
-    filled, lines = levels[-1:], np.arange(len(levels[0].cells))
+    filled = levels[-1:]
+    lines = np.arange(len(levels[0].cells))
     for column in reversed(levels[:-1]):
         latest = np.maximum.accumulate(np.where(column.cells > 0, lines, 0))
         cells = column.cells[np.where(filled[0].cells > 0, latest, lines)]

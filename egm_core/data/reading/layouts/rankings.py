@@ -85,7 +85,8 @@ def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
 def _by_ranks(roles: Roles, columns: list[Column]) -> list[list[str]]:
     """An item with no rank took no part."""
     ranks = np.column_stack([own.values for own in columns])
-    order, ordered = np.argsort(ranks, axis=1), np.sort(ranks, axis=1)
+    order = np.argsort(ranks, axis=1)
+    ordered = np.sort(ranks, axis=1)
     given = ~np.isnan(ordered)
     if (bad := (given & (ordered != np.arange(1, len(columns) + 1))).any(axis=1)).any():
         raise UnreadableFileError(

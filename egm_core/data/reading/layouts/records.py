@@ -46,7 +46,8 @@ def are_listed_by_name(roles: Roles) -> bool:
 
 def _settle_list(roles: Roles) -> bool:
     """Whether each line holds one answer."""
-    given, free = [roles[role] for role in ("row", "column", "answer")], roles.free
+    given = [roles[role] for role in ("row", "column", "answer")]
+    free = roles.free
     if all(given) or roles["id"] or roles.options.family == "discriminant":
         return all(given)
     found = _listed_by_name(roles)
@@ -185,7 +186,8 @@ def _skip_sums(roles: Roles) -> None:
 
 
 def _skip_total_line(roles: Roles) -> None:
-    choice, (first, *others) = roles.options.totals, roles["id"] + roles.free or roles.frame.columns
+    choice = roles.options.totals
+    (first, *others) = roles["id"] + roles.free or roles.frame.columns
     last = np.arange(len(first.cells)) == len(first.cells) - 1
     if choice == "keep" or len(last) < 3 or not names.TOTAL.fullmatch(first.text(-1)):
         return

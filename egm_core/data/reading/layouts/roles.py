@@ -60,7 +60,9 @@ def numbers_among(texts: Iterable[str]) -> list[float]:
 
 class Roles:
     def __init__(self, frame: Frame, options: ReadOptions) -> None:
-        self.frame, self.options, self.notes = frame, options, frame.notes
+        self.frame = frame
+        self.options = options
+        self.notes = frame.notes
         self.expected = names.EXPECTED.get(options.family)
         self.chosen: dict[str, Any] = {}  # Fields of the Reading, beside the roles.
         self._decimal: Decimal | None = options.decimal
@@ -126,7 +128,8 @@ class Roles:
         if lines.all():
             raise UnreadableFileError(f"Every line {cause}, so there is nothing to fit.")
         if lines.any():
-            first, more = self.frame.place(int(lines.argmax())), int(lines.sum()) - 1
+            first = self.frame.place(int(lines.argmax()))
+            more = int(lines.sum()) - 1
             self.note(
                 code, f"{first} {cause}, and was skipped{f', with {more:,} more' * (more > 0)}."
             )

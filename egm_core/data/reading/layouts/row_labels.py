@@ -25,7 +25,8 @@ def numbers_the_lines(column: Column) -> bool:
 
 def levels_in(roles: Roles) -> list[Column]:
     """The first columns, where the source or their totals show that they label the rows."""
-    frame, free = roles.frame, roles.free
+    frame = roles.frame
+    free = roles.free
     if frame.levels:
         known = [column for column in frame.columns[: frame.levels] if column in free]
         return known if not frame.typed or (known and identify(known)) else []
@@ -128,7 +129,8 @@ def settle(roles: Roles, layout: str) -> None:
     """Give the role of id, if any column has it."""
     if roles["id"]:
         return
-    labels, free = _by_name_or_text(roles), roles.free
+    labels = _by_name_or_text(roles)
+    free = roles.free
     if not labels and free and roles.options.row_labels is None:
         first = _labels_counts if layout == "wide" else _labels_cases
         labels = free[:1] if first(roles, free[0]) else []
@@ -139,7 +141,8 @@ def settle(roles: Roles, layout: str) -> None:
 
 
 def _labels_counts(roles: Roles, first: Column) -> bool:
-    frame, kinds = roles.frame, first.kinds()
+    frame = roles.frame
+    kinds = first.kinds()
     if first.holds_text or 2 * (kinds == TEXT).sum() >= len(kinds):
         return True
     if frame.typed:
@@ -173,7 +176,8 @@ def _labels_cases(roles: Roles, first: Column) -> bool:
 
 
 def labels_of(roles: Roles) -> Labels:
-    levels, frame = roles["id"], roles.frame
+    levels = roles["id"]
+    frame = roles.frame
     roles.chosen["row_labels"] = bool(levels)
     if not levels:
         numbered = frame.row_numbers and frame.row_numbers.is_unique

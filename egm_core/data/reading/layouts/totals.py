@@ -50,7 +50,8 @@ def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
     counts = sparse.csr_array(
         (np.nan_to_num(table.values), (table.row_index, table.column_index)), table.shape
     )
-    dropped, edges = np.zeros(len(rows), dtype=bool), [-1, *marks, len(rows)]
+    dropped = np.zeros(len(rows), dtype=bool)
+    edges = [-1, *marks, len(rows)]
     for before, k, after in zip(edges, marks, edges[2:], strict=False):
         outer, _, inner = rows[k].partition(":")
         groups = [list(range(before + 1, k)), list(range(k + 1, after))]
@@ -67,7 +68,8 @@ def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
 
 
 def _without_total(table: Table, side: str, roles: Roles) -> Table:
-    rows, forced = table.rows, roles.options.totals == "drop"
+    rows = table.rows
+    forced = roles.options.totals == "drop"
     if len(rows) < 2:
         return table
     found = [k for k, label in enumerate(rows) if len(label) < 20 and _is_total(label)]
@@ -112,7 +114,8 @@ def _is_no_coincidence(table: Table, row: int) -> bool:
 
 
 def _adds_up(table: Table, row: int, tolerance: float) -> bool:
-    inside, values = table.row_index == row, np.where(np.isnan(table.values), 0, table.values)
+    inside = table.row_index == row
+    values = np.where(np.isnan(table.values), 0, table.values)
     own, others = (
         np.bincount(table.column_index[part], values[part], len(table.columns))
         for part in (inside, ~inside)

@@ -17,13 +17,16 @@ _YEARS = 1800, 2100
 
 def read_wide(roles: Roles) -> Table:
     row_labels.settle(roles, "wide")
-    frame, options, levels = roles.frame, roles.options, roles["id"]
+    frame = roles.frame
+    options = roles.options
+    levels = roles["id"]
     pivot = frame.is_pivot or any(map(names.PIVOT_TOTAL.fullmatch, _last_labels(roles)))
     if len(levels) > 1 and options.totals != "keep":
         roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
     if levels and not options.layout:
         _check_for_annotations(roles)
-    columns, blank = roles.free, options.blank or ("zero" if pivot else "missing")
+    columns = roles.free
+    blank = options.blank or ("zero" if pivot else "missing")
     if pivot and not options.blank and any((own.kinds() == BLANK).any() for own in columns):
         message = "This is a pivot table, so its empty cells are zeros. The option blank chooses."
         roles.note("blanks_are_zero", message)
@@ -33,7 +36,8 @@ def read_wide(roles: Roles) -> Table:
     headings = [column.name for column in columns] if frame.named or frame.typed else None
     # Without labels, the rows of a square table are named for its columns.
     table = Table.from_counts(counts, rows if levels or frame.row_numbers else None, headings)
-    labels, table = table.rows, without_totals(table, roles)
+    labels = table.rows
+    table = without_totals(table, roles)
     if roles["covariates"]:
         table = table.with_covariates("rows", *covariates_of(roles, roles["covariates"]), labels)
     return table

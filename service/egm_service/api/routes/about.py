@@ -42,7 +42,8 @@ async def get_readiness(request: Request) -> Readiness:
 async def get_metrics(request: Request, tenant: Tenant, operator: IsOperator) -> PlainTextResponse:
     """For Prometheus. An operator's key sees every key's figures, and another only its own."""
     service: Backend = request.app.state.backend
-    state, names = None, {tenant}
+    state = None
+    names = {tenant}
     with contextlib.suppress(RedisError):
         state = await service.watch.health(), await service.watch.snapshot()
         names = {*service.keys.names, *state[1].tenants} if operator else names

@@ -129,7 +129,8 @@ async def follow_fit(id: str, tenant: Tenant, service: Service) -> AsyncIterator
 
     An event is named for the job's status, and its data is the job without its result.
     """
-    read, previous = partial(service.jobs.get, tenant, id, with_result=False), None
+    read = partial(service.jobs.get, tenant, id, with_result=False)
+    previous = None
     # The stream just ends; a client that connects again learns why.
     with contextlib.suppress(NotFoundError, RedisError):
         async with contextlib.aclosing(

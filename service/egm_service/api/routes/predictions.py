@@ -100,7 +100,10 @@ def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk)
     document = desk.document(MOST_SMALL_BYTES)
     request: PredictRequest = validated(PredictRequest, document)
     named = [own for side in ("rows", "columns") for own in uploads_in(document.get(side))]
-    held, lines, uploaded, quick = {}, 0, 0, False
+    held = {}
+    lines = 0
+    uploaded = 0
+    quick = False
     for table_id in named:
         with contextlib.suppress(NotFoundError):  # Building the table names the place at fault.
             held[f"table:{table_id}"] = blob = desk.stores.tables.blob(desk.tenant, table_id)

@@ -50,7 +50,8 @@ async def create_table(
     work = partial(intake.add_table, service.admission(tenant), upload)
     table_id = (await compute.on_body(work)).taken().decode()  # Any file may crash a parser.
     response = await compute.report(partial(service.tables.info, tenant, table_id))
-    response.status_code, response.headers["Location"] = 201, f"{router.prefix}/{table_id}"
+    response.status_code = 201
+    response.headers["Location"] = f"{router.prefix}/{table_id}"
     return response
 
 

@@ -30,7 +30,9 @@ def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats 
         return None
     if not (isinstance(variation, JointVariation) and variation.is_exact):
         return None
-    sums, long, short = np.array(list(_sums(variation))), [], []
+    sums = np.array(list(_sums(variation)))
+    long = []
+    short = []
     for block in (block for seat in layout.predictor.seats for block in seat.term.blocks):
         own = layout.slices[block.name]
         for run in pieces(own.start, own.stop, block.span or 1):
@@ -43,7 +45,8 @@ def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats 
     if _WORTHWHILE * (len(seen) + _PROBES * len(long)) > len(moves):
         return None
     basis = np.linalg.qr(moves @ seen.T).Q
-    others, mix = moves - basis @ (basis.T @ moves), random.normal(size=len(moves))
+    others = moves - basis @ (basis.T @ moves)
+    mix = random.normal(size=len(moves))
     trial = along((mix @ others)[None])[0]
     passed = np.zeros((len(moves), len(trial)))
     for run, fixed in long:
@@ -70,8 +73,10 @@ def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
 
 def _sums(variation: JointVariation) -> Iterator[Floats]:
     """The gradients of each side's first and second moments, weighted and plain."""
-    fit, layout = variation.fit, variation.fit.kernel.layout
-    points, width = layout.view(variation.origin[None]).at(0), 1 + fit.dimensions
+    fit = variation.fit
+    layout = variation.fit.kernel.layout
+    points = layout.view(variation.origin[None]).at(0)
+    width = 1 + fit.dimensions
     for side in SIDES:
         own = points[side][:width, : len(fit.weights[side])]
         factors = np.vstack([np.ones(own.shape[1]), own[1:]])

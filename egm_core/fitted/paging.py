@@ -30,8 +30,10 @@ def in_table_order(fit: Fit, first: int, count: int) -> tuple[Observed, int]:
     cells, rows, columns, starts = _INDEXES[fit]
     top = min(int(starts.searchsorted(first, side="right")) - 1, len(rows) - 1)
     band = slice(top, min(max(int(starts.searchsorted(first + count)), top + 1), len(rows)))
-    places, counts = cells.observed_places(band), cells.observed_counts(band)
-    i, j = rows[places.rows], columns[places.columns]
+    places = cells.observed_places(band)
+    counts = cells.observed_counts(band)
+    i = rows[places.rows]
+    j = columns[places.columns]
     listed = np.lexsort((j, i))
     if fit.design.task.symmetric:
         listed = listed[i[listed] < j[listed]]
@@ -41,7 +43,8 @@ def in_table_order(fit: Fit, first: int, count: int) -> tuple[Observed, int]:
 
 
 def _index(design: Design) -> _Index:
-    cells, kept = design.cells, (design.rows.kept, design.columns.kept)
+    cells = design.cells
+    kept = (design.rows.kept, design.columns.kept)
     if design.transposed or any((np.diff(own) < 0).any() for own in kept):
         cells = cells.transposed if design.transposed else cells
         cells = cells.take(np.argsort(kept[0]), np.argsort(kept[1]), ALONE)

@@ -22,7 +22,7 @@ _FORK = 0  # Any other request is the id of a helper to end.
 _MOST_FILES = 1_024  # Those that were open before the API began to serve are below this.
 
 
-class Nursery:
+class ForkServer:
     """For one thread at a time."""
 
     def __init__(self, settings: ApiSettings) -> None:
