@@ -38,9 +38,9 @@ def align(result: Result, target: Result, *, scale: bool = False) -> Alignment:
         raise InvalidModelError(
             f"Maps are aligned in equal dimensions, and these have {p} and {q}.", ("to",)
         )
-    own = [_points(side, side.labels, p) for side, _ in sides]
+    originals = [_points(side, side.labels, p) for side, _ in sides]
     other = [_points(goal, side.labels, p) for side, goal in sides]
-    source = np.vstack(own)
+    source = np.vstack(originals)
     goal = np.vstack(other)
     shared = ~np.isnan(source + goal).any(axis=1)
     if shared.sum() <= p:
@@ -56,7 +56,7 @@ def align(result: Result, target: Result, *, scale: bool = False) -> Alignment:
     shift = goal.mean(axis=0) - factor * source.mean(axis=0) @ rotation
 
     def moved(k: int) -> Moved:
-        points = factor * own[k] @ rotation + shift
+        points = factor * originals[k] @ rotation + shift
         distances = listed(np.linalg.norm(points - other[k], axis=1))
         return Moved(
             labels=sides[k][0].labels, coordinates=listed_points(points), distances=distances

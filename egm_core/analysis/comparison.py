@@ -140,7 +140,7 @@ def _with_no_map_once(models: list[Family]) -> list[Family]:
 
 def _ladder(model: Model) -> list[Family]:
     """For layers: no association, one pattern, its strength by layer, and then the maps."""
-    kinds = [own] if (own := model.layer_association) else get_args(LayerAssociation)
+    kinds = [given] if (given := model.layer_association) else get_args(LayerAssociation)
     common = model.model_dump(include={"diagonal", "distribution", "dispersion"})
     maps = ({"dimensions": p, "layer_association": kind} for p in (1, 2) for kind in kinds)
     return [
@@ -184,8 +184,8 @@ def _name(model: Family, varying: list[str], table: Table) -> str:
 def summarise(plan: Plan, outcomes: Sequence[Result | str]) -> Summary:
     """`outcomes` has, for each of the plan's fits, its result or why there is none."""
     base = None if plan.baseline is None else outcomes[plan.baseline]
-    own = [(candidate, outcomes[candidate.fit]) for candidate in plan.candidates]
-    return ranked(own, base.deviance if isinstance(base, Result) else None)
+    paired = [(candidate, outcomes[candidate.fit]) for candidate in plan.candidates]
+    return ranked(paired, base.deviance if isinstance(base, Result) else None)
 
 
 def fit_each(table: Table, planned: Plan, host: Host | None) -> Iterator[Result | str]:

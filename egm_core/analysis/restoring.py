@@ -51,10 +51,10 @@ class Restored(Fit):
         with one_blas_thread(), np.errstate(all="ignore"):
             found = goodness(self)
         for name in ("total", "deviance"):
-            own = getattr(found, name)
+            ours = getattr(found, name)
             theirs = getattr(result, name)
-            if not math.isclose(own, theirs, rel_tol=_SAME, abs_tol=_SAME * result.total**0.5):
-                raise _another_table(f"it has the {name} {own:.8g}, and the fit has {theirs:.8g}")
+            if not math.isclose(ours, theirs, rel_tol=_SAME, abs_tol=_SAME * result.total**0.5):
+                raise _another_table(f"it has the {name} {ours:.8g}, and the fit has {theirs:.8g}")
 
     @classmethod
     def unchecked(cls, table: Table, result: Result, host: Host | None = None) -> Self:
@@ -69,10 +69,10 @@ class Restored(Fit):
         task = replace(translation.task, kept_covariates=_estimated_covariates(result))
         design = prepare(task, result.options)
         design = design.under(design.problem.likelihood.reported(result.dispersion))
-        for side, own in zip(view.lines(design), (result.rows, result.columns), strict=True):
-            if differing := sorted({*side.labels} ^ {*own.labels}):
+        for side, stored in zip(view.lines(design), (result.rows, result.columns), strict=True):
+            if differing := sorted({*side.labels} ^ {*stored.labels}):
                 raise _another_table(f"only one of the two has {quoted(differing)}")
-            if list(side.labels) != own.labels:
+            if list(side.labels) != stored.labels:
                 raise _another_table("its rows or columns are in another order")
         # Progress goes on from where the fit ended.
         monitor = Monitor(result.options, (host or Host())._replace(save=None, saved=()))

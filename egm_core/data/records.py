@@ -205,7 +205,7 @@ def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
 def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answers: Coded) -> Table:
     """From a list in which row i[n] gives the nth of the answers to variable k[n]."""
     order = np.argsort(k, kind="stable")
-    (texts, codes) = answers
+    texts, codes = answers
     parts = np.split(codes[order], np.cumsum(np.bincount(k))[:-1])
     coded = [recoded(texts, part) for part in parts]
     codes = np.concatenate([codes for _, codes in coded])

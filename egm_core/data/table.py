@@ -69,7 +69,7 @@ class Table:
     def at(self, i: Indices, j: Indices) -> Floats:
         """The counts of the cells (i[k], j[k])."""
         m = np.int64(len(self.columns))
-        (order, keys) = self._sorted
+        order, keys = self._sorted
         found = keys.searchsorted(wanted := i * m + j)
         stored = np.append(self.values, np.nan)[order[found]]
         return np.where(keys[found] == wanted, stored, self.background)

@@ -12,7 +12,8 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
 _MOST_FOR_A_FULL_DECOMPOSITION = 200  # Past this, Lanczos's iteration is quicker.
-_TOLERANCE, _MOST_RESTARTS = 0.01, 20  # A pattern that stands out is found well within them.
+_TOLERANCE = 0.01  # Only the rough size of the pattern matters.
+_MOST_RESTARTS = 20  # A pattern that stands out is found well within them.
 _MARGIN = 1.25  # By which avoidance must beat both attraction and noise.
 _PRIOR_SHARE = 0.5  # Of the mean total, added to each so that rare lines do not lead.
 _NOISE = 2 / 3  # Poisson noise alone reaches about this share of sqrt(2 n / N).
@@ -22,8 +23,8 @@ _MEMBER = 0.3  # The share of the pattern's peak that puts a label in a group.
 def avoidance(design: Design) -> Iterator[Note]:
     cells = design.cells
     n = design.cells.shape[0]
-    own = design.problem.predictor.map
-    if not (own.tied and own.present and n > 2) or own.effects.layers:
+    geometry = design.problem.predictor.map
+    if not (geometry.tied and geometry.present and n > 2) or geometry.effects.layers:
         return
     operator = departures(cells)
     totals = (cells.totals.sum(axis=1) + cells.transposed.totals.sum(axis=1)) / 2

@@ -29,12 +29,12 @@ class Placement(NamedTuple):
     def of(cls, parameters: Parameters, side: int, axis: Axis) -> Self:
         size = len(axis.labels)
         points = parameters.coordinates[side].T
-        own = parameters.effects[side]
+        kept_effects = parameters.effects[side]
         coordinates = np.full((size, points.shape[1]), np.nan)
         on = parameters.predictor.effects.margins[side].on
-        effects = np.full((size, own.shape[1]), np.nan if on else 0.0)
+        effects = np.full((size, kept_effects.shape[1]), np.nan if on else 0.0)
         coordinates[axis.kept] = points
-        effects[axis.kept] = own
+        effects[axis.kept] = kept_effects
         names, blocks = axis.partition or (None, np.zeros(size, dtype=np.int32))
         return cls(axis.labels, coordinates, effects, blocks, names, _weights(axis, points))
 
@@ -46,9 +46,9 @@ class Placement(NamedTuple):
         effects = [by_block[name] for name in sorted(by_block)] if by_block else [side.effects]
         names = tuple(sorted(set(side.blocks))) if side.blocks else None
         blocks = positions(side.blocks or (), names or ()) if names else np.zeros(len(points), int)
-        own = np.array(effects, dtype=float).T
+        stacked = np.array(effects, dtype=float).T
         by = tuple(sorted(by_block)) if by_block else None
-        return cls(tuple(side.labels), points, own, blocks, names, side.weights, by)
+        return cls(tuple(side.labels), points, stacked, blocks, names, side.weights, by)
 
     def report(self, other: "Placement") -> Side:
         effects = listed(self.effects.T)
@@ -89,19 +89,21 @@ class Estimates(NamedTuple):
         slots = []
         effects = []
         for side in SIDES:
-            own = self.sides[design.order[side]]
+            estimates = self.sides[design.order[side]]
             other = self.sides[design.order[1 - side]]
             axis = design.axes[side]
             partition = design.axes[1 - side].partition
             # What is not found is at position -1, where the padding is.
             lines = (
-                axis.kept if own.labels == axis.labels else positions(axis.kept_labels, own.labels)
+                axis.kept
+                if estimates.labels == axis.labels
+                else positions(axis.kept_labels, estimates.labels)
             )
             blocks = positions(partition.names if partition else [""], other.block_names or [""])
-            effects.append(_padded(own.effects)[np.ix_(lines, blocks)])
-            axes = np.arange(predictor.map.dimensions).clip(max=own.coordinates.shape[1])
+            effects.append(_padded(estimates.effects)[np.ix_(lines, blocks)])
+            axes = np.arange(predictor.map.dimensions).clip(max=estimates.coordinates.shape[1])
             slots.append(np.zeros((predictor.widths[side], len(lines))))
-            slots[-1][1 : 1 + len(axes)] = _padded(own.coordinates)[np.ix_(lines, axes)].T
+            slots[-1][1 : 1 + len(axes)] = _padded(estimates.coordinates)[np.ix_(lines, axes)].T
         for seat in (predictor.map_seat, *predictor.further):
             seat.term.restore(self.reports, seat.of(Points(*slots)))
         return Parameters(predictor, Points(*slots), Points(*effects), self.main_effect)

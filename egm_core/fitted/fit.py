@@ -58,11 +58,11 @@ class Fit:
 
     def of_rows(self, rows: Indices) -> "Fit":
         """On some of the problem's rows, with the same parameters."""
-        own = self.parameters
-        slots = own.slots._replace(rows=own.slots.rows[:, rows])
-        effects = own.effects._replace(rows=own.effects.rows[rows])
+        whole = self.parameters
+        slots = whole.slots._replace(rows=whole.slots.rows[:, rows])
+        effects = whole.effects._replace(rows=whole.effects.rows[rows])
         design = self.design.of_rows(rows)
-        parameters = Parameters(design.problem.predictor, slots, effects, own.main_effect)
+        parameters = Parameters(design.problem.predictor, slots, effects, whole.main_effect)
         normalised = Normalised(parameters, self.association, map_weights(design), self.law)
         return Fit(self.translation, design, self.estimator, self.monitor, normalised)
 
@@ -137,7 +137,7 @@ class Fit:
     def observed(self) -> Iterator[Observed]:
         """A piece at a time. A symmetric table's pairs come twice."""
         axes = self.design.axes
-        (first, second) = self.design.order
+        first, second = self.design.order
         for part in observed_cells(self.design.cells, self.parameters):
             places = axes[0].kept[part.i], axes[1].kept[part.j]
             yield Observed(places[first], places[second], part.counts, part.logs)
@@ -145,10 +145,10 @@ class Fit:
     def log_rates(self) -> Floats:
         """Of every cell. NaN where a line has no estimate."""
         design = self.design
-        (n, m) = self.design.cells.shape
+        n, m = self.design.cells.shape
         logs = np.full((len(design.axes[0].labels), len(design.axes[1].labels)), np.nan)
-        own = self.parameters.log_rates(Grid(slice(0, n), slice(0, m)))
-        logs[design.axes[0].kept[:, None], design.axes[1].kept] = own
+        kept_logs = self.parameters.log_rates(Grid(slice(0, n), slice(0, m)))
+        logs[design.axes[0].kept[:, None], design.axes[1].kept] = kept_logs
         return logs.T if design.transposed else logs
 
     def log_rates_at(self, i: Indices, j: Indices) -> Floats:

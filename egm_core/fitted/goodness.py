@@ -52,8 +52,8 @@ def goodness(fit: Fit) -> Goodness:
 
 def total_of(design: Design) -> float:
     cells = design.cells
-    own = design.problem.likelihood.total(cells.total, cells.n_observed)
-    return float(cells.weight * own + design.exact.sum())
+    modelled = design.problem.likelihood.total(cells.total, cells.n_observed)
+    return float(cells.weight * modelled + design.exact.sum())
 
 
 def _fixed_totals(design: Design, total: float) -> Floats:

@@ -15,9 +15,10 @@ _MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first
 _COSTLY = 10_000
 _NUDGE = 1e-11  # It parts points that coincide, and leaves the order of the others.
 _NO_SMOOTHING = 1e-100
-# Smaller eigenvalues are rounding error: as shares of the largest diagonal entry, of that once
-# the rows are eliminated, and of the largest eigenvalue in a row's own block.
-_ZERO, _ZERO_IF_ELIMINATED, _ZERO_IN_A_ROW = 1e-12, 1e-10, 1e-11
+# Smaller eigenvalues are rounding error.
+_ZERO = 1e-12  # Of the largest diagonal entry.
+_ZERO_IF_ELIMINATED = 1e-10  # Of that, once the rows are eliminated.
+_ZERO_IN_A_ROW = 1e-11  # Of the largest eigenvalue in a row's own block.
 
 
 class Identification(NamedTuple):
@@ -58,10 +59,10 @@ def _rank(kernel: DenseKernel, theta: Floats) -> int:
     rank = int((kernel.cells.sizes > 0).sum()) if kernel.groups else 0
     free = layout.stiffness == 0
     if layout.rows_are_private and layout.size > _MOST_PARAMETERS_AT_ONCE:
-        roots, own = _pseudo_inverse_roots(hessian, free[layout.shared :])
+        roots, rows_rank = _pseudo_inverse_roots(hessian, free[layout.shared :])
         matrix = schur_complement(layout, hessian, roots)[0][0]
         free = free[: layout.shared]
-        rank = rank + own
+        rank = rank + rows_rank
         zero = _ZERO_IF_ELIMINATED
     else:
         matrix = dense_hessian(layout, hessian)[0]

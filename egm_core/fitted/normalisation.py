@@ -48,7 +48,7 @@ def normalise(
 ) -> Normalised:
     """With `shortest`, the map is the one that a penalty prefers, and not the one to report."""
     solved = kernel.predictor
-    (rows, columns) = design.axes
+    rows, columns = design.axes
     margins = _margins(design, towards.extra_totals if towards else None)
     weights = Points(*map(np.ones_like, margins)) if shortest else _shared(margins, solved.map.tied)
     points = kernel.layout.view(theta[None])
@@ -56,16 +56,18 @@ def normalise(
     if not whole:
         x, y = solved.coordinates(points := points.copy())
         x[..., ~rows.has_point] = y[..., np.tile(~columns.has_point, solved.effects.copies)] = 0
-    points = solved.normalised(points, Points(*(np.maximum(own, _LEAST_WEIGHT) for own in weights)))
-    (x, y) = solved.coordinates(points.at(0))
+    points = solved.normalised(
+        points, Points(*(np.maximum(shares, _LEAST_WEIGHT) for shares in weights))
+    )
+    x, y = solved.coordinates(points.at(0))
     association = None
     if not solved.map.fixes_points:
         empty = solved.map.reach(np.abs(x).max(axis=1), np.abs(y).max(axis=1)) < _EMPTY
         x[empty] = y[empty] = 0
     for seat in () if shortest else solved.seats:
-        own = points.at(0)
+        only_start = points.at(0)
         goal = towards and towards.estimates.reports
-        seat.term.standardise(seat.of(own), own.effects, weights, goal)
+        seat.term.standardise(seat.of(only_start), only_start.effects, weights, goal)
     if not solved.map.fixes_points:
         slots = solved.map_seat.of(points.at(0))._replace(columns=y[:, : len(columns.kept)])
         association = solved.map.association(slots, weights)
@@ -105,8 +107,8 @@ def _margins(design: Design, extra: Points | None) -> Points:
         if design.task.model.diagonal == "free":
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
         equal = axis.has_point / np.bincount(owners)[owners]
-        own = equal if design.options.weighting == "uniform" else totals
-        weights.append(own / own.sum())
+        chosen = equal if design.options.weighting == "uniform" else totals
+        weights.append(chosen / chosen.sum())
     return Points(*weights)
 
 

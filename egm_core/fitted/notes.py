@@ -15,7 +15,8 @@ from egm_core.schema.errors import quoted
 from egm_core.schema.progress import Status
 from egm_core.solver.estimators import Estimate
 
-_MOST_LABELS, _MOST_PARTS = 20, 5  # So many are named, which keeps a note readable.
+_MOST_LABELS = 20  # So many are named, which keeps a note readable.
+_MOST_PARTS = 5  # Likewise.
 
 
 def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
@@ -113,7 +114,7 @@ def _separate_parts(design: Design) -> Iterator[Note]:
     predictor = design.problem.predictor
     cells = design.cells
     side = _named_sides(design)[0]
-    by_covariates = any(own.basis is not None for own in predictor.map.restrictions)
+    by_covariates = any(restriction.basis is not None for restriction in predictor.map.restrictions)
     if predictor.map.linear or by_covariates or len(cells.counts) == cells.n_observed:
         return
     if connectivity.has_a_hub(cells):
@@ -143,9 +144,11 @@ def escape(design: Design, found: Estimate) -> Iterator[Note]:
         return f"{cause} ({'; '.join(phrases)})"
 
     if escapes := design.problem.escapes.values():
-        cause = ", and ".join(naming(own.cause, (own.rows, own.columns)) for own in escapes)
-    elif own := found.escape:
-        cause = naming(own.cause, (own.rows, own.columns))
+        cause = ", and ".join(
+            naming(escape.cause, (escape.rows, escape.columns)) for escape in escapes
+        )
+    elif escape := found.escape:
+        cause = naming(escape.cause, (escape.rows, escape.columns))
     else:
         return
     if penalty := found.estimator.penalty:

@@ -45,7 +45,7 @@ def in_table_order(fit: Fit, first: int, count: int) -> tuple[Observed, int]:
 def _index(design: Design) -> _Index:
     cells = design.cells
     kept = (design.rows.kept, design.columns.kept)
-    if design.transposed or any((np.diff(own) < 0).any() for own in kept):
+    if design.transposed or any((np.diff(lines) < 0).any() for lines in kept):
         cells = cells.transposed if design.transposed else cells
         cells = cells.take(np.argsort(kept[0]), np.argsort(kept[1]), ALONE)
     rows, columns = map(np.sort, kept)

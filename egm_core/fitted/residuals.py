@@ -20,7 +20,8 @@ Order = Literal["table", "pearson", "deviance"]
 # and the imaginary part is the cell's place in the table.
 _ENTRY = np.dtype([("rank", complex), ("count", float), ("log", float)])
 _Entries = NDArray[np.void]
-_AHEAD, _MOST_REMEMBERED = 100, 200_000
+_AHEAD = 100  # Times as many cells as a page needs are ranked, for the pages that follow.
+_MOST_REMEMBERED = 200_000  # They take 32 bytes each.
 _LEADING: WeakKeyDictionary[Fit, dict[Order, tuple[_Entries, int]]] = WeakKeyDictionary()
 
 
@@ -93,13 +94,13 @@ def _leading(fit: Fit, order: Order, wanted: int) -> tuple[_Entries, int]:
         total += len(part.i)
         keys = np.zeros(len(part.i)) if order == "table" else -np.abs(residuals(fit, part, order))
         near = np.flatnonzero(keys <= worst)
-        parts.append(own := np.empty(len(near), _ENTRY))
-        own["rank"].real = keys[near]
-        own["rank"].imag = part.i[near] * np.int64(_width(fit)) + part.j[near]
-        own["count"] = part.counts[near]
-        own["log"] = part.logs[near]
+        parts.append(entries := np.empty(len(near), _ENTRY))
+        entries["rank"].real = keys[near]
+        entries["rank"].imag = part.i[near] * np.int64(_width(fit)) + part.j[near]
+        entries["count"] = part.counts[near]
+        entries["log"] = part.logs[near]
         # Only when half as many again have gathered, so that the time stays linear.
-        if (held := held + len(own)) > 1.5 * wanted:
+        if (held := held + len(entries)) > 1.5 * wanted:
             parts = [_first(parts, wanted)]
             held = wanted
             worst = parts[0]["rank"].real.max(initial=-np.inf)
@@ -147,9 +148,9 @@ def contributions(fit: Fit) -> Contributions:
     deviances = [np.zeros(len(side)) for side in labels]
     for part in fit.observed():
         part = fit.translation.view.cells(design, part)
-        own = design.problem.likelihood.deviances(part.logs, part.counts)
+        by_cell = design.problem.likelihood.deviances(part.logs, part.counts)
         for side, index in zip(deviances, part[:2], strict=True):
-            side += sums(index, own, len(side))
+            side += sums(index, by_cell, len(side))
 
     def shares(k: int) -> Shares:
         axes = np.full((len(labels[k]), fit.dimensions), np.nan)
@@ -160,7 +161,7 @@ def contributions(fit: Fit) -> Contributions:
             gaps = points - ratio(np.nansum(weights * points, axis=0), weights.sum(axis=0))
             squares = weights * gaps**2
             axes[design.axes[side].kept] = ratio(squares, np.nansum(squares, axis=0), np.nan)
-        own = listed(ratio(deviances[k], deviances[k].sum()))
-        return Shares(labels=list(labels[k]), deviance=own, axes=listed(axes))
+        line_shares = listed(ratio(deviances[k], deviances[k].sum()))
+        return Shares(labels=list(labels[k]), deviance=line_shares, axes=listed(axes))
 
     return Contributions(rows=shares(0), columns=shares(1))

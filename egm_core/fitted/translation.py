@@ -113,9 +113,9 @@ class View:
     def predicted(self, fit: "Fit", i: Indices, j: Indices) -> Floats:
         """For these rows and columns of `cell_lines`, all of which have estimates."""
         design = fit.design
-        (own, other) = fit.parts
+        row_parts, column_parts = fit.parts
         values = design.problem.likelihood.means(fit.log_rates_at(i, j))
-        values[(own[i] != other[j]) | ~fit.knows(i, j)] = np.nan
+        values[(row_parts[i] != column_parts[j]) | ~fit.knows(i, j)] = np.nan
         exact = design.free_diagonal[i]
         return np.where((i == j) & ~np.isnan(exact), exact, values)
 

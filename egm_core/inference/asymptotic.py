@@ -113,9 +113,9 @@ def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:
         touching = part.only(
             (np.linalg.norm(gaps, axis=1) < _KINK) & ((part.i != part.j) | (not tied))
         )
-        for side, own, other in ((0, touching.i, touching.j), (1, touching.j, touching.i)):
+        for side, lines, other in ((0, touching.i, touching.j), (1, touching.j, touching.i)):
             points = quantities.points(marks, side)  # Layers may share them, each in turn.
-            points[(np.append(own, other) if tied else own) % len(points)] = 1
+            points[(np.append(lines, other) if tied else lines) % len(points)] = 1
     if not marks.any():
         return []
     errors[marks > 0] = np.nan

@@ -54,5 +54,7 @@ def names_with(quantities: Quantities, marks: Floats) -> list[str]:
     sides = quantities.fit.shown.sides
     marked = (np.flatnonzero(quantities.points(marks, k).sum(axis=1)) for k in (0, 1))
     return list(
-        dict.fromkeys(side.labels[i] for side, own in zip(sides, marked, strict=True) for i in own)
+        dict.fromkeys(
+            side.labels[i] for side, lines in zip(sides, marked, strict=True) for i in lines
+        )
     )

@@ -69,20 +69,20 @@ def clustered(variation: JointVariation) -> tuple[Directions, int]:
     problem = fit.kernel.problem
     ways = sorted({*fit.design.options.clusters})
     blocks = [block for seat in problem.predictor.covariates for block in seat.term.blocks]
-    own = [k for block in blocks for k in range(layout.size)[layout.slices[block.name]]]
-    if not own:
+    positions = [k for block in blocks for k in range(layout.size)[layout.slices[block.name]]]
+    if not positions:
         return Directions(np.zeros((0, layout.size)), found.flat), 2
     exact = found.sampled[: found.whole]
-    in_slots = jacobian.in_slots(exact[:, own].T @ exact)
+    in_slots = jacobian.in_slots(exact[:, positions].T @ exact)
     parts = []
-    for band in jacobian.bands(len(own)):
+    for band in jacobian.bands(len(positions)):
         fit.monitor.check_in()
         scores = problem.likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes
         pulls = problem.cells.weight * scores[:, None] * band.along(in_slots)
         parts.append((band.cells.i, band.cells.j, pulls))
     i, j, influences = map(np.concatenate, zip(*parts, strict=True))
     numbers = [np.unique(_numbers(fit.design, way, i, j), return_inverse=True)[1] for way in ways]
-    covariance = np.zeros((len(own), len(own)))
+    covariance = np.zeros((len(positions), len(positions)))
     for size in range(1, len(ways) + 1):
         for some in combinations(numbers, size):
             both = some[0]
@@ -92,6 +92,6 @@ def clustered(variation: JointVariation) -> tuple[Directions, int]:
             totals = np.array([sums(both, one, count) for one in influences.T])
             covariance -= (-1) ** size * count / (count - 1) * totals @ totals.T
     values, vectors = np.linalg.eigh(covariance)
-    moves = np.zeros((len(own), layout.size))
-    moves[:, own] = (vectors * np.sqrt(values.clip(0))).T
+    moves = np.zeros((len(positions), layout.size))
+    moves[:, positions] = (vectors * np.sqrt(values.clip(0))).T
     return Directions(moves, found.flat), min(int(one.max()) + 1 for one in numbers)

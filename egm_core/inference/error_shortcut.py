@@ -15,10 +15,11 @@ from egm_core.model.points import SIDES
 
 Along = Callable[[Floats], Floats]
 
-_FEWEST, _WORTHWHILE = 50, 1.5  # Moves: in all, and for each evaluation that is left.
+_FEWEST_MOVES = 50  # With fewer, there is little to save.
+_WORTHWHILE = 1.5  # The least number of moves for each evaluation that the shortcut still needs.
 _PROBES = 4  # Each parameter has a direction of its own among so many.
-# A trial must agree to this share of each error, and this of the largest. Noise is far less.
-_AGREED, _NOISE = 1e-3, 1e-5
+_AGREED = 1e-3  # A trial must agree to this share of each error.
+_NOISE = 1e-5  # Of the largest error. The rounding of differences is far less.
 _MATCHED_AT_ONCE = 1_000
 
 
@@ -26,7 +27,7 @@ def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats 
     """Vectors with the same outer products as `along(moves)`, if a trial move confirms it."""
     layout = variation.fit.kernel.layout
     random = np.random.default_rng(0)
-    if len(moves) < _FEWEST or layout.predictor.effects.profiled:
+    if len(moves) < _FEWEST_MOVES or layout.predictor.effects.profiled:
         return None
     if not (isinstance(variation, JointVariation) and variation.is_exact):
         return None
@@ -34,8 +35,8 @@ def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats 
     long = []
     short = []
     for block in (block for seat in layout.predictor.seats for block in seat.term.blocks):
-        own = layout.slices[block.name]
-        for run in pieces(own.start, own.stop, block.span or 1):
+        parameters = layout.slices[block.name]
+        for run in pieces(parameters.start, parameters.stop, block.span or 1):
             fixed = orth(ratio(sums[:, run].T, np.linalg.norm(sums[:, run], axis=1)))
             if block.span > fixed.shape[1] + _PROBES:
                 long.append((run, fixed))
@@ -66,7 +67,7 @@ def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
     lengths = np.linalg.norm(probes, axis=0).clip(_NOISE)
     parts = pieces(0, changes.shape[1], _MATCHED_AT_ONCE)
     owners = np.concatenate(
-        [np.abs(changes[:, own].T @ (probes / lengths)).argmax(axis=1) for own in parts]
+        [np.abs(changes[:, part].T @ (probes / lengths)).argmax(axis=1) for part in parts]
     )
     return owners, np.vecdot(changes.T, probes.T[owners]) / lengths[owners] ** 2
 
@@ -78,12 +79,12 @@ def _sums(variation: JointVariation) -> Iterator[Floats]:
     points = layout.view(variation.origin[None]).at(0)
     width = 1 + fit.dimensions
     for side in SIDES:
-        own = points[side][:width, : len(fit.weights[side])]
-        factors = np.vstack([np.ones(own.shape[1]), own[1:]])
+        values = points[side][:width, : len(fit.weights[side])]
+        factors = np.vstack([np.ones(values.shape[1]), values[1:]])
         for factor in (*factors, *factors * fit.weights[side]):
             slots = layout.predictor.blank(width)
             slots[side][range(width), range(width), : len(factor)] = factor
             yield from layout.pull(slots)
         if variation.total_slopes:
             products = (factors[:, None] * factors)[np.triu_indices(width)]
-            yield from np.vstack([own[:1], products]) @ variation.total_slopes[side]
+            yield from np.vstack([values[:1], products]) @ variation.total_slopes[side]

@@ -1,8 +1,8 @@
 """Every estimate that a result reports, as one vector, and the way back to the result's shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from egm_core.fitted.noise import quantile
 from egm_core.fitted.translation import Details
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Corrected, Figures, Noise, SideFigures, StandardErrors
+
+_T = TypeVar("_T")
 
 
 class Intervals(NamedTuple):
@@ -28,24 +30,37 @@ class Intervals(NamedTuple):
         return self._replace(lower=lower, upper=np.maximum(self.upper, other.upper))
 
 
+class _Arrays(NamedTuple, Generic[_T]):
+    """Something of each estimate that is an array, in the vector's order."""
+
+    row_points: _T
+    column_points: _T
+    row_effects: _T
+    column_effects: _T
+    association: _T
+    main_effect: _T
+
+
 class Quantities:
+    """The vector holds the arrays, flattened, and then the numbers of the nested reports."""
+
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
-        shown = fit.shown
         details = fit.interpretation[0]
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
-        nested = _nested(shown, _estimated(details))
+        nested = _nested(fit.shown, _estimated(details))
         self._template = _planned(nested)
-        arrays = _arrays(shown)
-        self._shapes = [array.shape for array in arrays]
-        ends = np.cumsum([0, *(array.size for array in arrays)])
-        self._slices = [slice(*pair) for pair in pairwise(ends)]
-        self.values = self._vector(arrays, nested)
         self._terms = nested["terms"]
-        self.effects = slice(self._slices[2].start, self._slices[3].stop)
-        self.main_effect = self._slices[5]
+        arrays = _arrays(fit.shown)
+        self._shapes = _Arrays(*(array.shape for array in arrays))
+        ends = np.cumsum([0, *(array.size for array in arrays)])
+        self._slices = _Arrays(*(slice(*pair) for pair in pairwise(ends)))
+        self.values = self._vector(arrays, nested)
+        self.effects = slice(self._slices.row_effects.start, self._slices.column_effects.stop)
+        self.main_effect = self._slices.main_effect
         # The positions of each set of effects that is known only up to a constant.
-        self.centred = [np.arange(own.start, own.stop) for own in self._slices[2:4]]
+        by_side = self._slices.row_effects, self._slices.column_effects
+        self.centred = [np.arange(part.start, part.stop) for part in by_side]
         self.centred += map(self.detail, details.centred if details else ())
 
     @property
@@ -69,7 +84,7 @@ class Quantities:
     def _of_details(self, some: dict[str, Any]) -> Floats:
         return self._vector([np.full(shape, np.nan) for shape in self._shapes], {"details": some})
 
-    def _vector(self, arrays: list[Floats], nested: dict[str, Any]) -> Floats:
+    def _vector(self, arrays: Iterable[Floats], nested: dict[str, Any]) -> Floats:
         leaves = _leaves(self._template, nested)
         return np.concatenate([*(array.ravel() for array in arrays), *leaves])
 
@@ -89,27 +104,18 @@ class Quantities:
     @property
     def association(self) -> Indices:
         """Its positions."""
-        return np.arange(len(self.values))[self._slices[4]]
+        return np.arange(len(self.values))[self._slices.association]
 
     def figures(self, vector: Floats) -> Figures:
-        parts = [
-            vector[own].reshape(shape)
-            for own, shape in zip(self._slices, self._shapes, strict=True)
-        ]
-        nested = _refilled(self._template, iter(listed(vector[self._slices[-1].stop :])))
-        rows, columns = (
-            SideFigures(
-                coordinates=listed(parts[k]),
-                effects=listed(parts[2 + k][:, 0]) if parts[2 + k].size else None,
-                weights=nested[name],
-            )
-            for k, name in enumerate(("rows", "columns"))
-        )
+        """The vector in the result's shape."""
+        places = zip(self._slices, self._shapes, strict=True)
+        arrays = _Arrays(*(vector[part].reshape(shape) for part, shape in places))
+        nested = _refilled(self._template, iter(listed(vector[self._slices.main_effect.stop :])))
         figures = Figures(
-            association=None if self.fit.shown.association is None else listed(parts[4]),
-            main_effect=listed(parts[5])[0],
-            rows=rows,
-            columns=columns,
+            association=None if self.fit.shown.association is None else listed(arrays.association),
+            main_effect=listed(arrays.main_effect)[0],
+            rows=_side_figures(arrays.row_points, arrays.row_effects, nested["rows"]),
+            columns=_side_figures(arrays.column_points, arrays.column_effects, nested["columns"]),
             details=None,
             **nested["terms"],
         )
@@ -129,17 +135,21 @@ class Quantities:
         details = self.fit.interpretation[0]
         # What is measured afresh, given the columns, has errors of its own.
         measured = details.measured if details else {}
-        own = self._of_details({name: getattr(details, its) for name, its in measured.items()})
+        measured_errors = self._of_details(
+            {name: getattr(details, its) for name, its in measured.items()}
+        )
         sides = (self.points(deviations, k) for k in (0, 1))
         covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
         if reduced := fit.reduced:
             kept = fit.design.rows.kept
             covariances[0] = np.full(covariances[0].shape, np.nan)
             covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
-            self.points(own, 0)[...] = np.sqrt(np.einsum("ikk->ik", covariances[0]).clip(0))
-        errors = np.where(np.isnan(own), errors, own) + 0 * self.values
+            self.points(measured_errors, 0)[...] = np.sqrt(
+                np.einsum("ikk->ik", covariances[0]).clip(0)
+            )
+        errors = np.where(np.isnan(measured_errors), errors, measured_errors) + 0 * self.values
         normal = self.values + np.outer([-1, 1], errors) * quantile(noise, options.confidence)
-        bounds = np.where(np.isnan(own), [intervals.lower, intervals.upper], normal)
+        bounds = np.where(np.isnan(measured_errors), [intervals.lower, intervals.upper], normal)
         lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
         figures = self.figures(errors)
         if details and figures.details:
@@ -198,21 +208,29 @@ def no_errors(reason: str) -> Note:
     return Note(code="no_standard_errors", message=reason)
 
 
-def _arrays(shown: Estimates) -> list[Floats]:
+def _side_figures(points: Floats, effects: Floats, weights: Any) -> SideFigures:
+    return SideFigures(
+        coordinates=listed(points),
+        effects=listed(effects[:, 0]) if effects.size else None,
+        weights=weights,
+    )
+
+
+def _arrays(shown: Estimates) -> _Arrays[Floats]:
     rows, columns = shown.sides
     # Effects that differ by block get no errors.
-    effects = [
-        own.effects[:, : not (other.block_names or own.effect_names)]
-        for own, other in ((rows, columns), (columns, rows))
-    ]
-    strengths = np.zeros(0) if shown.association is None else shown.association
-    return [
-        rows.coordinates,
-        columns.coordinates,
-        *effects,
-        strengths,
-        np.array([shown.main_effect]),
-    ]
+    row_effects, column_effects = (
+        side.effects[:, : not (other.block_names or side.effect_names)]
+        for side, other in ((rows, columns), (columns, rows))
+    )
+    return _Arrays(
+        row_points=rows.coordinates,
+        column_points=columns.coordinates,
+        row_effects=row_effects,
+        column_effects=column_effects,
+        association=np.zeros(0) if shown.association is None else shown.association,
+        main_effect=np.array([shown.main_effect]),
+    )
 
 
 def _estimated(details: Details | None) -> dict[str, Any] | None:
@@ -237,6 +255,7 @@ class _Run(NamedTuple):
 
 
 def _planned(nested: Any) -> Any:
+    """A template: the same nesting, with a `_Run` for each innermost list."""
     if isinstance(nested, dict):
         return {name: _planned(part) for name, part in nested.items()}
     if not isinstance(nested, list):
@@ -247,6 +266,7 @@ def _planned(nested: Any) -> Any:
 
 
 def _leaves(template: Any, value: Any) -> Iterator[Floats]:
+    """The numbers of `value` at the template's places. NaN where it has another shape."""
     if isinstance(template, _Run):
         items, places = template
         if not (isinstance(value, list) and len(value) == len(items)):
@@ -267,6 +287,7 @@ def _leaves(template: Any, value: Any) -> Iterator[Floats]:
 
 
 def _refilled(template: Any, numbers: Iterator[float | None]) -> Any:
+    """The template with these numbers in its places."""
     if isinstance(template, _Run):
         items = list(template.items)
         for k, number in zip(template.places, numbers, strict=False):

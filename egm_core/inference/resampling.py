@@ -120,14 +120,14 @@ class Resampling:
 
     def _send_to_infinity(self, values: Floats) -> None:
         """Those that have run off. The others are centred as the same ones are in the fit."""
-        for own in self._quantities.centred:
-            gaps = values[own] - self._quantities.values[own]
+        for positions in self._quantities.centred:
+            gaps = values[positions] - self._quantities.values[positions]
             if (known := np.isfinite(gaps)).any():
                 apart = gaps - np.median(gaps[known])
                 staying = np.abs(apart) < _RUN_OFF
                 if (leaving := known & ~staying).any():
-                    values[own[staying]] -= gaps[staying].sum() / max(staying.sum(), 1)
-                    values[own[leaving]] = np.copysign(np.inf, apart[leaving])
+                    values[positions[staying]] -= gaps[staying].sum() / max(staying.sum(), 1)
+                    values[positions[leaving]] = np.copysign(np.inf, apart[leaving])
 
     def finish(
         self, replicates: Sequence[Floats | None]

@@ -90,8 +90,8 @@ class Samples:
         design = self._design
         task = self._design.task
         table = self._design.task.table
-        (i, j) = (self._i, self._j)
-        (values, exact) = np.split(counts, [len(self._i)])
+        i, j = (self._i, self._j)
+        values, exact = np.split(counts, [len(self._i)])
         if task.symmetric:
             i, j, values = np.append(i, j), np.append(j, i), np.tile(values, 2)
         # The model's lists are in the order of the table as given, before it was made square.

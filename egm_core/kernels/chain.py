@@ -111,13 +111,13 @@ class Chain:
             return np.einsum(_SECOND[side], left, slopes), fisher, left
         for seat, (_, along) in self._bends:
             if along is not None:
-                own = seat.columns if side else seat.rows
-                left[:, own] += (residuals * along)[:, None] * slopes[:, own]
+                term_slots = seat.columns if side else seat.rows
+                left[:, term_slots] += (residuals * along)[:, None] * slopes[:, term_slots]
         blocks = np.einsum(_SECOND[side], left, slopes)
         for seat, (diagonal, along) in self._bends:
-            own = seat.columns if side else seat.rows
-            for rest in _outside(own, len(slopes[0])) if along is not None else ():
-                blocks[:, own, rest] = blocks[:, rest, own].swapaxes(1, 2)
+            term_slots = seat.columns if side else seat.rows
+            for rest in _outside(term_slots, len(slopes[0])) if along is not None else ():
+                blocks[:, term_slots, rest] = blocks[:, rest, term_slots].swapaxes(1, 2)
             for sides, slots, values in diagonal:
                 if sides == (side, side):
                     pulls = np.einsum(_TOTAL[side], residuals * values)
@@ -126,5 +126,5 @@ class Chain:
         return blocks, fisher, left
 
 
-def _outside(own: slice, width: int) -> list[slice]:
-    return [slice(own.start), slice(own.stop, width)][: 1 + (own.stop < width)]
+def _outside(term_slots: slice, width: int) -> list[slice]:
+    return [slice(term_slots.start), slice(term_slots.stop, width)][: 1 + (term_slots.stop < width)]

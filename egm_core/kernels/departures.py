@@ -33,8 +33,8 @@ def departures(cells: Cells, crew: Crew = ALONE) -> Any:
         counts = cells.sparse(cells.counted, cells.counts)
         seen = unseen + cells.sparse(cells.counted, expected(cells.counted))
         return aslinearoperator(counts - seen * (counts.sum() / seen.sum()))
-    (i, k) = np.nonzero(row_totals)
-    (j, r) = np.nonzero(shares)
+    i, k = np.nonzero(row_totals)
+    j, r = np.nonzero(shares)
     width = panels.shape[1]
     left = csr_array(
         (row_totals[i, k], (i, rows.blocks[i] * width + k)), (cells.shape[0], panels.size)
@@ -56,7 +56,7 @@ def largest_departure(cells: Cells, *, as_correlation: bool = False) -> float:
     columns = rows
     if as_correlation:
         totals = (view.totals.sum(axis=1) for view in (cells, cells.transposed))
-        rows, columns = (ratio(np.ones(1), own) for own in totals)
+        rows, columns = (ratio(np.ones(1), side_totals) for side_totals in totals)
     vector = np.random.default_rng(0).normal(size=operator.shape[1])
     for _ in range(_POWER_STEPS):
         vector *= np.sqrt(columns) / (np.linalg.norm(vector) or 1)

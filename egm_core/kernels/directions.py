@@ -10,7 +10,8 @@ from egm_core.arrays import Floats, Indices, Mask
 
 _EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
 _FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
-_MOST_BY_EIGENVALUES, _PIVOT_SLACK = 150, 10  # A pivot's rounding error is that much larger.
+_MOST_BY_EIGENVALUES = 150  # Past this size, a pivoted Cholesky factoring is much quicker.
+_PIVOT_SLACK = 10  # A pivot's rounding error is that much larger than an eigenvalue's.
 
 
 class Directions(NamedTuple):
@@ -33,7 +34,7 @@ class Directions(NamedTuple):
 
 def _by_values(matrix: Floats, flat: float) -> tuple[Floats, int]:
     """Moves of unit information, then those of none, and how many of the first there are."""
-    values, vectors = (own[..., ::-1] for own in np.linalg.eigh(matrix))
+    values, vectors = (ascending[..., ::-1] for ascending in np.linalg.eigh(matrix))
     return (vectors / np.sqrt(np.where(values > flat, values, 1))).T, int((values > flat).sum())
 
 

@@ -94,7 +94,7 @@ class Jacobian:
         return Band(part, weights, cache(partial(self._slopes, places)), groups)
 
     def _slopes(self, places: Places) -> Any:
-        (x, y) = self._points
+        x, y = self._points
         copies = self.kernel.cells.copy_of(places)
         size = len(places.rows)
         slopes = self.kernel.predictor.slopes(
@@ -172,12 +172,12 @@ class Jacobian:
         weight = self.kernel.cells.weight
         for band in self.bands(len(moves)):
             along = band.along(in_slots) if len(moves) else np.zeros((len(band.weights), 0))
-            own = (
+            per_weight = (
                 shares.rows[band.cells.i] + shares.columns[band.cells.j]
                 if shares
                 else np.vecdot(along, along)
             )
-            yield band, along, band.weights * own / weight + band.group_leverages
+            yield band, along, band.weights * per_weight / weight + band.group_leverages
 
     def _shares(self) -> Points:
         """Each line's free parameters over its information."""

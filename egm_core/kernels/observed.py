@@ -88,7 +88,7 @@ def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Float
     """Some rows' positive counts, their log rates, and the zeros' among any number of nothings."""
     within = cells.counted.within(rows)
     counts = cells.counts[within]
-    (i, j) = cells.counted.only(within)
+    i, j = cells.counted.only(within)
     if not cells.full:
         logs = parameters.log_rates(Listed(*cells.observed_places(rows)))[0]
         return counts, logs[: len(counts)], logs[len(counts) :]

@@ -203,7 +203,7 @@ def axis_titles(result: Result, names: Names) -> list[str]:
 
 def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:
     errors = fit.result.standard_errors
-    (low, high) = scene.limits
+    low, high = scene.limits
     vast = []
     assert errors
     room = _WIDEST_REGION * (high - low).max()

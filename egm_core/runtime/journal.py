@@ -69,10 +69,10 @@ class Journal:
         self._unsaved.append(entry)
         if self._save is None or entry.spent[-1] - self._saved_at < _SAVE_EVERY_SECONDS:
             return
-        header = [VERSION, self._position, [own[:3] for own in self._unsaved]]
+        header = [VERSION, self._position, [entry[:3] for entry in self._unsaved]]
         page = io.BytesIO()
         text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-        np.savez(page, *(own.vectors for own in self._unsaved), header=text)
+        np.savez(page, *(entry.vectors for entry in self._unsaved), header=text)
         self._save(page.getvalue())
         self._position += len(self._unsaved)
         self._bytes += page.tell()

@@ -11,8 +11,10 @@ _ROOT = Path("/")
 
 
 def all_cores() -> int:
-    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(own, _core_quota(_ROOT) or own)
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, _core_quota(_ROOT) or cores)
 
 
 def all_memory() -> int:
@@ -50,9 +52,9 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
     for entry in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = entry.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
+            group = Path(path.lstrip("/"))
             mount = root / "sys/fs/cgroup" / (controller if controllers else "")
-            yield from (mount / above for above in (own, *own.parents))
+            yield from (mount / above for above in (group, *group.parents))
 
 
 def _read(path: Path) -> str:

@@ -95,18 +95,20 @@ class _BlasLimit:
     @contextmanager
     def held(self) -> Iterator[None]:
         """BLAS's own threads would make the digits depend on how many there are."""
-        own = ExitStack()  # Some libraries have a setting for each thread.
+        of_thread = ExitStack()  # Some libraries have a setting for each thread.
         with self._lock:
             for library in _libraries():  # Its `limit` is slow beside a small fit.
                 if (before := library.get_num_threads()) != 1:
-                    (own if self._holders else self._undo).callback(library.set_num_threads, before)
+                    (of_thread if self._holders else self._undo).callback(
+                        library.set_num_threads, before
+                    )
                     library.set_num_threads(1)
             self._holders += 1
         try:
             yield
         finally:
             with self._lock:
-                own.close()
+                of_thread.close()
                 self._holders -= 1
                 if not self._holders:
                     self._undo.close()

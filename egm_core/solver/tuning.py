@@ -16,9 +16,9 @@ from egm_core.schema.progress import Status
 from egm_core.solver.estimators import Estimate, Estimator, Penalised
 
 _MOST_CELLS = 500_000  # A sample of so many fixes one parameter to a fraction of a per cent.
-# The two are nearly orthogonal, so each turn leaves a tenth of the error or less. The search needs
-# the parameter only roughly, and the result to a small share of its standard error.
-_MOST_TURNS, _ROUGHLY, _CLOSELY = 12, 0.1, 1e-3
+_MOST_TURNS = 12  # The two are nearly orthogonal, so each turn leaves a tenth of the error or less.
+_ROUGHLY = 0.1  # The relative change at which the parameter will do for the search.
+_CLOSELY = 1e-3  # And for the result. That is a small share of its standard error.
 
 
 def with_tuned_likelihood(
@@ -36,6 +36,7 @@ def with_tuned_likelihood(
 def _by_turns(
     estimator: Estimator, found: Estimate, problem: Problem, monitor: Monitor, change: float
 ) -> Estimate:
+    """Tune and refit, until the parameter moves by less than the share `change`."""
     for _ in range(_MOST_TURNS):
         if found.status not in (Status.CONVERGED, Status.UNBOUNDED):
             break
@@ -51,6 +52,7 @@ def _by_turns(
 
 
 def _tuned(found: Estimate) -> Likelihood:
+    """The likelihood that suits the fitted rates, allowing for the cells' leverages."""
     kernel = found.kernel
     directions = None
     parts = []

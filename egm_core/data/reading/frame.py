@@ -108,7 +108,7 @@ class Column:
         return bool((self.cells == self.cells[0]).all() or (self.kinds() == BLANK).all())
 
     def among(self, texts: Iterable[str]) -> Mask:
-        (labels, which) = self.coded
+        labels, which = self.coded
         wanted = set(texts)
         found = np.array([label in wanted for label in labels], dtype=bool)
         return found.take(which) if found.any() else np.zeros(len(which), dtype=bool)

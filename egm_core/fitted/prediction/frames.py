@@ -21,14 +21,14 @@ class Frame:
         """
         if self.fit is self._reported:
             return points
-        own = self.fit.estimates.sides[side]
+        estimates = self.fit.estimates.sides[side]
         goal = self._reported.estimates.sides[side]
-        placed = ~np.isnan(own.coordinates).any(axis=1)
+        placed = ~np.isnan(estimates.coordinates).any(axis=1)
         apart = new_block and self.fit.kernel.predictor.map.shifts_apart
-        blocks = own.blocks[placed, None] == np.unique(own.blocks[placed])
+        blocks = estimates.blocks[placed, None] == np.unique(estimates.blocks[placed])
         shifts = blocks if apart else np.ones((placed.sum(), 1))
         moves = np.linalg.lstsq(
-            np.hstack([own.coordinates[placed], shifts]), goal.coordinates[placed]
+            np.hstack([estimates.coordinates[placed], shifts]), goal.coordinates[placed]
         )[0]
         moved: Floats = points @ moves[: points.shape[1]] + moves[-1] * (not apart)
         return moved

@@ -70,10 +70,10 @@ class KnownTerms:
         theirs = self._fit.parameters.predictor.offsets.known[self._own]
         unknown = np.nan if theirs.any() else 0.0
         offsets = np.append(theirs, unknown)[positions(self._labels, axis.kept_labels)]
-        if (own := getattr(given, name)) is not None:
+        if (stated := getattr(given, name)) is not None:
             labels = getattr(table, name)
             offsets[positions(labels, self._labels)] = per_label(
-                own, labels, labels, ("model", "offsets", name)
+                stated, labels, labels, ("model", "offsets", name)
             )
         return offsets
 

@@ -72,15 +72,15 @@ class NewLines:
         # In a tied map, a label's row and its column together place its one point.
         tied = self._fit.parameters.predictor.map.tied and tables
         for together in [tables] if tied else [{side: tables[side]} for side in tables]:
-            for side, own in zip(together, self._placed(together), strict=True):
-                placed[side] = own
+            for side, newcomers in zip(together, self._placed(together), strict=True):
+                placed[side] = newcomers
         return placed
 
     def _placed(self, tables: dict[int, Table]) -> list[Placed]:
         side = min(tables)
         labels = tuple(
             dict.fromkeys(
-                own for k, table in tables.items() for own in getattr(table, SIDE_NAMES[k])
+                label for k, table in tables.items() for label in getattr(table, SIDE_NAMES[k])
             )
         )
         halves = [self._half(table, k, labels, len(tables)) for k, table in tables.items()]
@@ -94,12 +94,12 @@ class NewLines:
         effects = reported.effects(np.nan_to_num(points)) + 0 * points.sum(axis=1, keepdims=True)
         found = []
         for k, half in enumerate(halves):
-            own = positions(half.table.rows, labels)
-            effect = listed(effects[own, min(k, effects.shape[1] - 1)])
+            lines = positions(half.table.rows, labels)
+            effect = listed(effects[lines, min(k, effects.shape[1] - 1)])
             found.append(
                 Placed(
                     labels=list(half.table.rows),
-                    coordinates=listed_points(points[own]),
+                    coordinates=listed_points(points[lines]),
                     effects=None if self._axes[1 - half.side].partition else effect,
                 )
             )
@@ -189,12 +189,14 @@ class NewLines:
             points[chosen] = newcomers.only(chosen).posterior_means(self._fit.law)
             return points
         for piece in pieces(0, len(chosen), max(1, _PIECE_CELLS // len(newcomers.others))):
-            own = chosen[piece]
-            points[own], lost[own] = newcomers.only(own).best_points(candidates, preferred[own])
-            if (own := own[lost[own]]).size:
-                ridge = min(1.0, float(np.nanmax(newcomers.counts[own]))) or 1.0
-                held = replace(newcomers.only(own), ridge=ridge)
-                points[own] = held.best_points(candidates, np.nan * preferred[own])[0]
+            lines = chosen[piece]
+            points[lines], lost[lines] = newcomers.only(lines).best_points(
+                candidates, preferred[lines]
+            )
+            if (lines := lines[lost[lines]]).size:
+                ridge = min(1.0, float(np.nanmax(newcomers.counts[lines]))) or 1.0
+                held = replace(newcomers.only(lines), ridge=ridge)
+                points[lines] = held.best_points(candidates, np.nan * preferred[lines])[0]
         if lost.any():
             names = quoted([labels[k] for k in np.flatnonzero(lost)])
             message = f"No finite point fits {names} best, so a penalty holds them."
@@ -240,9 +242,9 @@ class NewLines:
         kept = self._axes[1].kept
         lacking = half.known.lacking
         half.known.require(lacking & lacking.all(axis=1, keepdims=True))
-        own = self._rest(half, tuple(placed.labels), self._fit) + interactions[:, : len(kept)]
-        logs, chances = np.full((2, len(own), len(columns.labels)), -np.inf)
-        logs[:, kept] = np.where(lacking | np.isnan(own), -np.inf, own)
+        kept_logs = self._rest(half, tuple(placed.labels), self._fit) + interactions[:, : len(kept)]
+        logs, chances = np.full((2, len(kept_logs), len(columns.labels)), -np.inf)
+        logs[:, kept] = np.where(lacking | np.isnan(kept_logs), -np.inf, kept_logs)
         for block in np.unique(columns.blocks):
             within = logs[:, columns.blocks == block]
             rates = np.exp(within - within.max(axis=1, keepdims=True))

@@ -84,9 +84,11 @@ def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> dict
     view = fit.translation.view
     places = []
     cells = view.asked(cells)
-    for k, (_, own, kept) in enumerate(view.cell_lines(fit.design)):
+    for k, (_, cell_labels, kept) in enumerate(view.cell_lines(fit.design)):
         labels = [cell[k] for cell in cells]
-        places.append(np.append(kept, -1)[positions(labels, (own[i] for i in kept.tolist()))])
+        places.append(
+            np.append(kept, -1)[positions(labels, (cell_labels[i] for i in kept.tolist()))]
+        )
         unknown += [labels[i] for i in np.flatnonzero(places[-1] < 0)]
     known = (places[0] >= 0) & (places[1] >= 0)
     i = places[0][known]

@@ -23,9 +23,12 @@ from egm_core.model.points import SIDES, Points
 _STEP = 1e-6  # It leaves a product with the Hessian about six digits.
 _FLAT = 1e-5  # Of a line's own curvature. Less is the differences' error.
 _SINGULAR = 1e-10  # Of the largest curvature in a line's own block.
-_SOLVED, _PROBED, _MOST_STEPS = 1e-3, 5e-3, 300  # The last change in a direction, as a share of it.
-# The probes of a side are as many as this work allows, at so many sweeps each, up to the most.
-_WORK_WANTED, _SWEEPS, _MOST_PROBES = 1e6, 12, 240
+_SOLVED = 1e-3  # The last change in a direction, as a share of it.
+_PROBED = 5e-3  # The same for a random probe, whose sampling error is larger anyway.
+_MOST_STEPS = 300  # Of Lanczos's iteration, which keeps a vector for each.
+_WORK_WANTED = 1e6  # On the probes of one side: about a second.
+_SWEEPS = 12  # A probe usually takes so many.
+_MOST_PROBES = 240  # An error is then good to about 5%.
 _MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
 
 

@@ -81,8 +81,8 @@ class _WithTheLaw:
         self._gaps = x.mean(axis=1) - mean, _covariance(x) - covariance, -totals
 
     def _expected(self, phi: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
-        (x, covariances, logs) = self._likelihood.rows(phi)
-        (mean, root, _) = self._likelihood.law(phi)
+        x, covariances, logs = self._likelihood.rows(phi)
+        mean, root, _ = self._likelihood.law(phi)
         within = np.average(covariances, axis=0, weights=np.exp(logs - self._first_logs))
         return x, (mean, root.T @ root - within, self._likelihood.column_totals(phi))
 

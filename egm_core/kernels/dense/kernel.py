@@ -20,10 +20,13 @@ from egm_core.model.terms.effects import LEVEL, NAMES
 _BATCH_ENTRIES = 150_000
 _PROBE = 0.2  # The share of a step over which its bend is measured.
 
-# Measured costs, in microseconds: of a step's calls, of each start's, of forming a second
-# derivative, of eliminating one for each parameter that stays, and of each cube in a factoring.
-_CALLS, _START, _FORMING, _ELIMINATING, _FACTORING = 200, 10, 0.008, 2e-5, 1e-5
-_IN_A_GROUP = 0.03  # And of a cell whose group's effect is minimised out.
+# Measured costs, in microseconds.
+_CALLS = 200  # Of a step's calls into NumPy.
+_START = 10  # Of each start's calls.
+_FORMING = 0.008  # Of forming a second derivative.
+_ELIMINATING = 2e-5  # Of eliminating one, for each parameter that stays.
+_FACTORING = 1e-5  # Of each cube in a factoring.
+_IN_A_GROUP = 0.03  # Of a cell whose group's effect is minimised out.
 
 
 class Evaluation(NamedTuple):
@@ -43,8 +46,8 @@ class Evaluation(NamedTuple):
 
 
 def second_derivatives(layout: Layout) -> int:
-    (a, n) = layout.rows.shape
-    (b, m) = layout.columns.shape
+    a, n = layout.rows.shape
+    b, m = layout.columns.shape
     return a * n * b * m
 
 
@@ -65,15 +68,15 @@ class DenseKernel(Kernel):
         super().__init__(problem)
         cells = self.cells
         effects = self.predictor.effects
-        (n, m) = cells.shape
+        n, m = cells.shape
         copies = effects.copies
         self.grid = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
         counts = np.zeros((n, copies * m))
         self.observed = cells.observed(slice(0, n))
         counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
         if copies > 1:
-            own = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
-            self.observed = np.tile(self.observed, copies) & own
+            in_block = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
+            self.observed = np.tile(self.observed, copies) & in_block
         self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
         self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
         self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)

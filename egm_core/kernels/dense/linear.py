@@ -30,12 +30,12 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
     starts, a, n, b, m = hessian.cross.shape
     matrix = np.zeros((starts, layout.size, layout.size))
     if scatter := layout.scatter:
-        for own, *parts in zip(matrix, *hessian[:3], strict=True):
+        for of_start, *parts in zip(matrix, *hessian[:3], strict=True):
             rows, columns, between = (
-                (rule @ part.ravel()).reshape(own.shape)
+                (rule @ part.ravel()).reshape(of_start.shape)
                 for rule, part in zip(scatter, parts, strict=True)
             )
-            own[...] = rows + columns + between + between.T
+            of_start[...] = rows + columns + between + between.T
         return matrix
     cross = hessian.cross.reshape(starts, a * n, b * m)
     if layout.side_by_side:
@@ -125,11 +125,11 @@ class _RowsEliminated:
 
     def solve(self, right: Floats) -> Floats:
         shared = self._layout.shared
-        (starts, n, width, _) = self._root.shape
-        own = self._root @ right[:, shared:].reshape(starts, width, n).mT[..., None]
-        own = own.reshape(starts, 1, -1)
-        columns = self._reduced.solve(right[:, :shared] - (own @ self._whitened)[:, 0])
-        remainder = own.mT - self._whitened @ columns[..., None]
+        starts, n, width, _ = self._root.shape
+        whitened_right = self._root @ right[:, shared:].reshape(starts, width, n).mT[..., None]
+        whitened_right = whitened_right.reshape(starts, 1, -1)
+        columns = self._reduced.solve(right[:, :shared] - (whitened_right @ self._whitened)[:, 0])
+        remainder = whitened_right.mT - self._whitened @ columns[..., None]
         rows = remainder.reshape(starts, n, 1, width) @ self._root
         return np.concatenate([columns, rows[:, :, 0].mT.reshape(starts, -1)], axis=1)
 
@@ -154,33 +154,35 @@ def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats
     size = side.shape[0] * side.shape[1]
     free = out.shape[-1]
     if side.run:
-        own = out[:, side.run, side.run]
-        _add_blocks(own, blocks)
+        square = out[:, side.run, side.run]
+        _add_blocks(square, blocks)
         if coupling is not None:
-            own -= coupling
+            square -= coupling
     elif coupling is None and side.one_to_one:
         slots, ones, others = side.block_entries
         out[:, ones, others] += blocks.reshape(starts, -1)[:, slots]
     elif coupling is None and side.is_sparse:
         slopes = side.matrix(free)
-        for own, total in zip(blocks, out, strict=True):
-            spread = sparse.block_array([[sparse.diags_array(part) for part in k] for k in own])
+        for start_blocks, total in zip(blocks, out, strict=True):
+            spread = sparse.block_array(
+                [[sparse.diags_array(part) for part in k] for k in start_blocks]
+            )
             total += (slopes.T @ (spread @ slopes)).toarray()
     elif coupling is None and size > free:  # Few parameters feed many slots.
         weighted = np.einsum("skli,tli->stki", blocks, side.expand(np.eye(free)))
         side.pull(weighted.reshape(starts, free, size), out)
     else:
-        own = np.zeros((starts, size, size)) if coupling is None else -coupling
-        _add_blocks(own, blocks)
-        _pull_twice(own, side, side, out)
+        in_slots = np.zeros((starts, size, size)) if coupling is None else -coupling
+        _add_blocks(in_slots, blocks)
+        _pull_twice(in_slots, side, side, out)
 
 
 def _add_blocks(matrix: Floats, blocks: Floats) -> None:
     """Add each point's own (q, q) block to a matrix over one side's flattened parameters."""
     starts, q, _, size = blocks.shape
-    own = matrix.reshape(starts, q, size, q, size).diagonal(0, 2, 4)
-    own.setflags(write=True)
-    own += blocks
+    diagonals = matrix.reshape(starts, q, size, q, size).diagonal(0, 2, 4)
+    diagonals.setflags(write=True)
+    diagonals += blocks
 
 
 def _pull_twice(matrix: Floats, left: SideMap, right: SideMap, out: Floats) -> Floats:

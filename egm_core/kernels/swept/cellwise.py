@@ -89,8 +89,8 @@ class CellSweep:
             )
         width = cells.shape[1] * self._copies
         totals = _by_index(i - rows.start, rows.stop - rows.start), _by_index(copy, width)
-        own = Counts(counts[None], None, self._unit)
-        return _Chunk(rows, slice(0, width), Listed(i, j, copy), own, groups, totals)
+        held = Counts(counts[None], None, self._unit)
+        return _Chunk(rows, slice(0, width), Listed(i, j, copy), held, groups, totals)
 
     def __call__(self, request: Request) -> Sums:
         cells = self._problem.cells
@@ -100,12 +100,12 @@ class CellSweep:
         shifts: Floats = np.zeros(cells.totals.shape)
         loss = 0.0
         outcomes = request.crew.in_order(partial(self._sums, request), self._chunks)
-        for chunk, (share, rows, columns, own) in zip(self._chunks, outcomes, strict=True):
+        for chunk, (share, rows, columns, chunk_shifts) in zip(self._chunks, outcomes, strict=True):
             loss += share
             sides[0][..., chunk.rows] = rows
             sides[1][..., chunk.columns] += columns
-            if own is not None:
-                shifts[chunk.rows] = own.reshape(-1, shifts.shape[1])
+            if chunk_shifts is not None:
+                shifts[chunk.rows] = chunk_shifts.reshape(-1, shifts.shape[1])
         curvature = Points(sides[0][1:], sides[1][1:]) if request.curvature else None
         return Sums(loss, Points(sides[0][0], sides[1][0]), curvature, shifts)
 
@@ -117,10 +117,10 @@ class CellSweep:
         sides = [chunk.totals[side](slopes[side], response.slopes)[None] for side in SIDES]
         if request.curvature:
             weights = beyond_groups(response.curvatures, chunk.groups)
-            for side, (own, totals) in enumerate(zip(slopes, chunk.totals, strict=True)):
-                blocks = np.empty((len(own), *sides[side].shape[1:]))
-                for k, slope in enumerate(own):
-                    blocks[k, k:] = blocks[k:, k] = totals(own[k:], weights * slope)
+            for side, (side_slopes, totals) in enumerate(zip(slopes, chunk.totals, strict=True)):
+                blocks = np.empty((len(side_slopes), *sides[side].shape[1:]))
+                for k, slope in enumerate(side_slopes):
+                    blocks[k, k:] = blocks[k:, k] = totals(side_slopes[k:], weights * slope)
                 for seat, (diagonal, _) in bends:
                     for pair, slots, values in diagonal:
                         if seat.term.kinked and pair == (side, side) and slots[0] == slots[1]:
@@ -133,5 +133,5 @@ class CellSweep:
 
 def _by_index(index: Indices, size: int) -> _Totals:
     return lambda arrays, weights: np.array(
-        [sums(index, own, size) for own in (arrays * weights)[:, 0]]
+        [sums(index, weighted, size) for weighted in (arrays * weights)[:, 0]]
     )

@@ -19,10 +19,18 @@ LEAST_SMOOTHING = 1e-3  # Sharper kinks would stall a method that has no exact H
 SINGLE_PRECISION_SMOOTHING = 0.01  # A sharper kink is lost in the rounding of an expanded square.
 _SINGLE_PRECISION_UNITS = 1e-6, 1e12  # Rates around such counts neither vanish nor overflow.
 
-# Measured costs, in microseconds: of a sweep's calls, of a stored count beside the tiles, and of
-# each cell with each of its slots.
-_CALLS, _COUNT = 500, 0.008
-_IN_A_TILE, _IN_A_BAND, _IN_A_LIST = (0.001, 2e-4), (0.01, 0.004), (0.02, 0.015)
+
+class _CellCost(NamedTuple):
+    fixed: float
+    per_slot: float
+
+
+# Measured costs, in microseconds.
+_CALLS = 500  # Of a sweep's calls into NumPy.
+_COUNT = 0.008  # Of a stored count beside the tiles.
+_IN_A_TILE = _CellCost(0.001, 2e-4)
+_IN_A_BAND = _CellCost(0.01, 0.004)
+_IN_A_LIST = _CellCost(0.02, 0.015)
 
 
 class Evaluation(NamedTuple):
@@ -48,9 +56,9 @@ def step_work(problem: Problem) -> float:
     every = cells.shape[0] * cells.shape[1]
     stored = len(cells.counts) + len(cells.listed.rows)
     if _is_tiled(problem):
-        return _CALLS + every * (_IN_A_TILE[0] + _IN_A_TILE[1] * slots) + _COUNT * stored
+        return _CALLS + every * (_IN_A_TILE.fixed + _IN_A_TILE.per_slot * slots) + _COUNT * stored
     size, costs = (every, _IN_A_BAND) if cells.full else (stored, _IN_A_LIST)
-    return _CALLS + size * (costs[0] + costs[1] * slots)
+    return _CALLS + size * (costs.fixed + costs.per_slot * slots)
 
 
 class SweptKernel(Kernel):

@@ -25,7 +25,9 @@ class Moments:
         self._points = points
         self._strands = strands
         ones = np.ones(points[1 - side].shape[1])
-        firsts = [np.vstack([ones, *(own.factors[1 - side] for _, own in s)]) for s in strands]
+        firsts = [
+            np.vstack([ones, *(product.factors[1 - side] for _, product in s)]) for s in strands
+        ]
         self._pairs = list(combinations_with_replacement(range(len(strands) * curvature), 2))
         self._widths = [len(first) for first in firsts]
         self.features = firsts + [
@@ -70,8 +72,8 @@ class Moments:
         for strand, sums in zip(self._strands, by_strand, strict=True):
             end = 1
             for seat, product in strand:
-                own = slice(end, end := end + len(product.factors.rows))
+                factor_rows = slice(end, end := end + len(product.factors.rows))
                 slots = seat.of(self._points)[side][:, None]
                 run = seat.columns if side else seat.rows
-                found[run] = seat.term.chain(side, slots, sums[0], sums[own])
+                found[run] = seat.term.chain(side, slots, sums[0], sums[factor_rows])
         return found

@@ -38,18 +38,18 @@ def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew
 
 def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:
     parts = []
-    for blocks, own in zip(
+    for blocks, parameters in zip(
         curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
     ):
-        if width := len(added[own]) // blocks.shape[-1]:
-            diagonal = added[own].reshape(width, -1)
-            parts.append((own, _inverses(blocks[-width:, -width:], diagonal, crew)))
+        if width := len(added[parameters]) // blocks.shape[-1]:
+            diagonal = added[parameters].reshape(width, -1)
+            parts.append((parameters, _inverses(blocks[-width:, -width:], diagonal, crew)))
 
     def solve(right: Floats) -> Floats:
         solution = np.empty_like(right)
-        for own, inverses in parts:
-            solution[own] = np.einsum(
-                "kli,li->ki", inverses, right[own].reshape(len(inverses), -1)
+        for parameters, inverses in parts:
+            solution[parameters] = np.einsum(
+                "kli,li->ki", inverses, right[parameters].reshape(len(inverses), -1)
             ).ravel()
         return solution
 
@@ -72,11 +72,11 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
     """Ties, covariates and the level join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
-        (k, h, line) = np.indices(blocks.shape).reshape(3, -1)
+        k, h, line = np.indices(blocks.shape).reshape(3, -1)
         size = blocks.shape[-1]
-        own = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
+        block_diagonal = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
         slopes = side.matrix(layout.size)
-        matrix = matrix + slopes.T @ (own @ slopes)
+        matrix = matrix + slopes.T @ (block_diagonal @ slopes)
     # With the most widely shared parameters last, eliminating fills in next to nothing.
     matrix = matrix.tocsr()
     order = np.argsort(-np.diff(matrix.indptr), kind="stable")[::-1]

@@ -40,10 +40,10 @@ class _Factors(NamedTuple):
     @classmethod
     def of(cls, products: list[Product], start: Points) -> "_Factors":
         a, b = (
-            sum((own.constants[side] for own in products if own.constants), start[side])
+            sum((product.constants[side] for product in products if product.constants), start[side])
             for side in SIDES
         )
-        x, y = ([own.factors[side] for own in products] for side in SIDES)
+        x, y = ([product.factors[side] for product in products] for side in SIDES)
         columns = np.vstack([b, np.ones(len(b)), *y])
         return cls(np.ascontiguousarray(columns.T), np.vstack([np.ones(len(a)), a, *x]))
 
@@ -53,7 +53,7 @@ class _Factors(NamedTuple):
     def products(self, panel: Panel) -> Iterator[Floats]:
         """Each tile's, in the place of the one before."""
         left = self.columns[panel.points]
-        (*others, last) = (tile.rows for tile in panel.tiles)
+        *others, last = (tile.rows for tile in panel.tiles)
         whole = np.empty((len(left), _size(panel.tiles[0].rows)), left.dtype)
         for rows in others:
             yield np.matmul(left, self.rows[:, rows], whole)
@@ -131,8 +131,11 @@ class _Pass:
         self.moments = [Moments(side, points, strands, request.curvature) for side in SIDES]
         # Tiles are (columns, rows), so these meet them with no transposing.
         self._features: tuple[list[Floats], list[Floats]] = (
-            [own.astype(self._dtype) for own in self.moments[ROWS].features],
-            [own.T.astype(self._dtype, order="C") for own in self.moments[COLUMNS].features],
+            [features.astype(self._dtype) for features in self.moments[ROWS].features],
+            [
+                features.T.astype(self._dtype, order="C")
+                for features in self.moments[COLUMNS].features
+            ],
         )
         self.counted_sums = np.zeros((len(self._features[ROWS][0]), points.rows.shape[1]))
         self.shifts = np.zeros(table.cells.totals.shape)
@@ -140,22 +143,24 @@ class _Pass:
     def sweep(self, stripe: Stripe) -> tuple[float, Floats]:
         """Its share of the loss, and of the columns' sums."""
         tiling = self._table.tiling
-        (rows, columns) = self.moments
+        rows, columns = self.moments
         # If the curvatures are the residuals, one set of sums holds both.
         same = self._request.curvature and tiling.counts_apart and not tiling.profiled
         losses, parts = zip(*(self._panel(panel, same) for panel in stripe.panels), strict=True)
         sums = np.hstack(parts)
         if same:
-            for side, own in ((rows.sums[:, stripe.rows], rows), (sums, columns)):
-                side[own.runs[0]] = side[own.runs[1]][: _size(own.runs[0])]
+            for side, moments in ((rows.sums[:, stripe.rows], rows), (sums, columns)):
+                side[moments.runs[0]] = side[moments.runs[1]][: _size(moments.runs[0])]
         return sum(losses), sums
 
     def _panel(self, panel: Panel, first: int) -> tuple[float, Floats]:
         """Threads stall each other while they run Python, so the loop over tiles has little."""
         request = self._request
         loss = 0.0
-        (of_columns, of_rows) = self._features
-        parts = [np.zeros((_size(panel.points), own.shape[1]), self._dtype) for own in of_rows]
+        of_columns, of_rows = self._features
+        parts = [
+            np.zeros((_size(panel.points), features.shape[1]), self._dtype) for features in of_rows
+        ]
         wanted: list[tuple[int, Floats, Floats, list[Floats]]] = [
             (k, of_columns[k][:, panel.points], of_rows[k], []) for k in range(first, len(parts))
         ]
@@ -182,9 +187,9 @@ class _Pass:
                 self.shifts[tile.rows] = shifts.T
             loss += share
         rows = slice(panel.tiles[0].rows.start, panel.tiles[-1].rows.stop)
-        own = self.moments[ROWS]
+        moments = self.moments[ROWS]
         for k, *_, by_row in wanted:
-            own.sums[own.runs[k], rows] += np.concatenate(by_row, axis=1)
+            moments.sums[moments.runs[k], rows] += np.concatenate(by_row, axis=1)
         return loss, np.vstack([part.T for part in parts])
 
     def _respond(self, tile: Tile, logs: Floats) -> tuple[float, Response]:

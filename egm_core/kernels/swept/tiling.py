@@ -79,8 +79,12 @@ class Tiling:
         parts = pieces(rows.start, rows.stop, self._height)
         panels = []
         for columns in self._panels:
-            own = slice(first_point + columns.start, first_point + columns.stop)
-            panels.append(Panel(own, [self._tile(Grid(part, columns, own)) for part in parts]))
+            panel_points = slice(first_point + columns.start, first_point + columns.stop)
+            panels.append(
+                Panel(
+                    panel_points, [self._tile(Grid(part, columns, panel_points)) for part in parts]
+                )
+            )
         points = slice(first_point, first_point + cells.shape[1])
         counts = cells.sparse(cells.counted, cells.counts, rows)
         return Stripe(
@@ -115,10 +119,15 @@ class Tiling:
         within = slice(0) if self.counts_apart else within
         counted = cells.counted.only(within)
         missing = cells.listed.only(cells.listed.within(rows))
-        own = inside(counted)
+        in_tile = inside(counted)
         gaps = positions(missing.only(inside(missing)))
         return Tile(
-            rows, grid, positions(counted.only(own)), cells.counts[within][own], gaps, groups
+            rows,
+            grid,
+            positions(counted.only(in_tile)),
+            cells.counts[within][in_tile],
+            gaps,
+            groups,
         )
 
 

@@ -74,7 +74,7 @@ class Paper:
         self, size: tuple[float, float], title: str, caption: str, *grid: int, **settings: Any
     ) -> list[Axes]:
         """`size` is in inches, and the title and the caption's room are added to the height."""
-        (width, height) = size
+        width, height = size
         lines = labels.wrapped(caption, int(size[0] * 14.5)).split("\n")
         top = 0.45
         bottom = 0.2 + 0.17 * len(lines)

@@ -70,7 +70,7 @@ def draw_dots(panel: Axes, scale: Scale, lines: Lines, colours: Floats, marker: 
     count = len(lines.order)
     many = lines.many
     drawn = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(int)
-    (values, lower, upper) = scale.figures[:, lines.order[drawn]]
+    values, lower, upper = scale.figures[:, lines.order[drawn]]
     places = lines.places[drawn]
     colours = colours[lines.order[drawn]]
     dense = count > 500

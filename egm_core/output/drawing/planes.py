@@ -21,7 +21,7 @@ _AREA = 24  # Of a marker, in square points.
 
 
 def draw_scene(paper: Paper, scene: Scene) -> Axes:
-    (low, high) = scene.limits
+    low, high = scene.limits
     sides = scene.sides
     spans = np.maximum(high - low, 0.05 * (high - low).max() + 1e-3)
     dense = _dense_side(scene)
@@ -86,8 +86,8 @@ def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None
     step = spans.max() / _HEXAGONS_ACROSS
     cell = np.array([step, step * 3**0.5])  # That makes the hexagons regular.
     counts = np.ceil(spans / cell).astype(int) + 1
-    (left, bottom) = low - cell / 2
-    (right, top) = low + (counts - 0.5) * cell
+    left, bottom = low - cell / 2
+    right, top = low + (counts - 0.5) * cell
     shades = LinearSegmentedColormap.from_list("", [(side.colour, 0.1), (side.colour, 0.55)])
     plane.hexbin(
         side.places[:, 0],

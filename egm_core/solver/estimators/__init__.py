@@ -25,11 +25,11 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     """For the design's own problem, or for that in fewer dimensions."""
     options = design.options
     problem = problem or design.problem
-    own = design.task.method
-    name = options.estimator if own is None or own == "joint" else own
+    method = design.task.method
+    name = options.estimator if method is None or method == "joint" else method
     has_map = problem.predictor.map.present
     given = None if options.penalty == "auto" else options.penalty
-    may_integrate = has_map and not (own or design.transposed)
+    may_integrate = has_map and not (method or design.transposed)
     if name == "auto" and given is not None:
         name = "penalized" if given else "maximum_likelihood"
     elif name == "auto" and may_integrate and marginal.is_wanted(problem):
@@ -47,15 +47,17 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
         return Automatic(options)
     # With no map to fall on, a penalty holds the effects, which are the first term.
     held = (0,) * (name == "penalized" and not (has_map or problem.predictor.shrunk))
-    weak = WEAK_RIDGE * (name == "marginal" and not own)
+    weak = WEAK_RIDGE * (name == "marginal" and not method)
     return _KINDS[name](options, weak if given is None else given, held)
 
 
 def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Estimator:
     """The one that gave a stored result."""
     asked = design.options.penalty != "auto" or design.options.estimator == "penalized"
-    own = design.problem.predictor
-    held = (0,) * (name == "penalized" and asked and not (own.map.present or own.shrunk))
+    predictor = design.problem.predictor
+    held = (0,) * (
+        name == "penalized" and asked and not (predictor.map.present or predictor.shrunk)
+    )
     return replace(_KINDS[name](design.options), penalty=penalty, held=held)
 
 

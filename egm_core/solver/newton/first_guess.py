@@ -6,63 +6,77 @@ from egm_core.arrays import Floats
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import COLUMNS, ROWS, Points
 
-_PRIOR, _PRIOR_SHARE = (
-    0.5,
-    0.25,
-)  # Added to each count before its log: half, or less of small units.
+_PRIOR = 0.5  # It is added to each count, so that a zero has a log.
+_PRIOR_SHARE = 0.25  # Of a typical count, if that is less.
 _WILDEST = 3  # Rare rows get wild scores, and exp() would make them wilder.
 _EMPTY_TOTAL = 0.1  # In the kernel's unit. It stands in for a total of 0, which has no log.
-_UNSEEN = -1e300
+_UNSEEN = -1e300  # A missing cell's log rate. Minus infinity would give NaN.
 # Half of 4,000 simulated tables were below this. Another start won on 105, none below 1.4.
-_CLEAR_LEAD, _NO_AXIS = 1.25, 1e-3
+_CLEAR_LEAD = 1.25
+_NO_AXIS = 1e-3  # A weaker axis leads nothing.
 
 
 def spectral_map(kernel: DenseKernel) -> Points:
     """The weighted SVD of the log ratio of the counts to the model without a map."""
-    predictor = kernel.predictor
-    counts = kernel.counts.values
-    unit = kernel.unit
-    own = predictor.map
-    effects = predictor.effects
-    points = predictor.blank()
-    _match_totals(kernel, plain := predictor.blank(), every_effect=not own.mimics_effects)
-    expected = np.exp(kernel.log_rates(plain)[0])
-    prior = min(_PRIOR, _PRIOR_SHARE * unit)
-    by_copy = len(expected), effects.copies, -1
-    ratios = np.log((counts + prior) / (expected + prior)).reshape(by_copy).sum(axis=1)
-    r, c = (counts.reshape(by_copy).sum(axis=axes) + unit for axes in ((1, 2), (0, 1)))
-    if own.tied:
-        r = c = r + c
-    r = r / r.sum()
-    c = c / c.sum()
+    geometry = kernel.predictor.map
+    margins = kernel.predictor.effects.margins
+    ratios = _log_ratios(kernel)
+    row_shares, column_shares = _shares(kernel)
     # What the effects will take up must not use up an axis.
-    if effects.margins[COLUMNS].free:
-        ratios -= r @ ratios
-    if effects.margins[ROWS].free:
-        ratios -= (ratios @ c)[:, None]
-    r = np.sqrt(r)
-    c = np.sqrt(c)
-    p = own.dimensions
-    if (basis := own.restrictions[ROWS].basis) is not None:
+    if margins[COLUMNS].free:
+        ratios -= row_shares @ ratios
+    if margins[ROWS].free:
+        ratios -= (ratios @ column_shares)[:, None]
+    if (basis := geometry.restrictions[ROWS].basis) is not None:
         ratios = basis @ (basis.T @ ratios)
-    if (basis := own.restrictions[COLUMNS].basis) is not None:
+    if (basis := geometry.restrictions[COLUMNS].basis) is not None:
         ratios = (ratios @ basis) @ basis.T
-    weighted = ratios * r[:, None] * c
-    if own.tied:
-        strengths, vectors = np.linalg.eigh(weighted + weighted.T)
-        strengths = np.abs(strengths[::-1][:p]) / 2
-        left = vectors.T[::-1][:p]
-        right = left
-    else:
-        right = np.linalg.eigh(weighted.T @ weighted)[1].T[::-1][:p]
-        left = right @ weighted.T
-        strengths = np.linalg.norm(left, axis=1)
-        left = left / np.maximum(strengths, np.finfo(float).tiny)[:, None]
-    root = np.sqrt(strengths)[:, None]
-    (x, y) = predictor.coordinates(points)
-    x[0, : len(root)] = np.clip(root * left / r, -_WILDEST, _WILDEST)
-    y[0, : len(root), : len(c)] = np.clip(root * right / c, -_WILDEST, _WILDEST)
+
+    row_roots = np.sqrt(row_shares)
+    column_roots = np.sqrt(column_shares)
+    weighted = ratios * row_roots[:, None] * column_roots
+    strengths, left, right = _leading_axes(weighted, geometry.dimensions, tied=geometry.tied)
+    scales = np.sqrt(strengths)[:, None]
+    points = kernel.predictor.blank()
+    x, y = kernel.predictor.coordinates(points)
+    axes = slice(len(strengths))
+    x[0, axes] = np.clip(scales * left / row_roots, -_WILDEST, _WILDEST)
+    y[0, axes, : len(column_roots)] = np.clip(scales * right / column_roots, -_WILDEST, _WILDEST)
     return points
+
+
+def _log_ratios(kernel: DenseKernel) -> Floats:
+    """Of the counts to the model without a map, (rows, columns)."""
+    predictor = kernel.predictor
+    no_map = predictor.blank()
+    _match_totals(kernel, no_map, every_effect=not predictor.map.mimics_effects)
+    expected = np.exp(kernel.log_rates(no_map)[0])
+    prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
+    ratios = np.log((kernel.counts.values + prior) / (expected + prior))
+    return np.asarray(ratios.reshape(len(ratios), predictor.effects.copies, -1).sum(axis=1))
+
+
+def _shares(kernel: DenseKernel) -> tuple[Floats, Floats]:
+    """Each row's and each column's share of the counts. None is 0."""
+    counts = kernel.counts.values
+    by_copy = counts.reshape(len(counts), kernel.predictor.effects.copies, -1)
+    rows = by_copy.sum(axis=(1, 2)) + kernel.unit
+    columns = by_copy.sum(axis=(0, 1)) + kernel.unit
+    if kernel.predictor.map.tied:
+        rows = columns = rows + columns
+    return rows / rows.sum(), columns / columns.sum()
+
+
+def _leading_axes(matrix: Floats, count: int, *, tied: bool) -> tuple[Floats, Floats, Floats]:
+    """Singular values, and vectors as (axes, lines). If tied, those of the symmetric part."""
+    if tied:
+        eigenvalues, eigenvectors = np.linalg.eigh(matrix + matrix.T)
+        vectors = eigenvectors.T[::-1][:count]
+        return np.abs(eigenvalues[::-1][:count]) / 2, vectors, vectors
+    right = np.linalg.eigh(matrix.T @ matrix)[1].T[::-1][:count]
+    left = right @ matrix.T
+    strengths = np.linalg.norm(left, axis=1)
+    return strengths, left / np.maximum(strengths, np.finfo(float).tiny)[:, None], right
 
 
 def has_a_clear_lead(kernel: DenseKernel) -> bool:
@@ -71,26 +85,28 @@ def has_a_clear_lead(kernel: DenseKernel) -> bool:
     If the counts were a product of their margins, this would be a weighted PCA, which has no local
     optimum. The more they depart from that, the larger the lead has to be.
     """
-    own = kernel.predictor
+    predictor = kernel.predictor
     counts = kernel.counts.values
-    plain = len(own.seats) == 2 and own.map.present and own.effects.both_free
+    plain = len(predictor.seats) == 2 and predictor.map.present and predictor.effects.both_free
     if not (plain and kernel.problem.likelihood.loglinear):
         return False
-    if not all(seat.term.count_is_rank(kernel.cells) for seat in own.seats):
+    if not all(seat.term.count_is_rank(kernel.cells) for seat in predictor.seats):
         return False
     total = kernel.cells.total
     prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
-    r = counts.sum(axis=1) / total
-    c = counts.sum(axis=0) / total
-    ratios = np.log((counts + prior) / (total * (shares := r[:, None] * c) + prior))
+    row_shares = counts.sum(axis=1) / total
+    column_shares = counts.sum(axis=0) / total
+    shares = row_shares[:, None] * column_shares
+    ratios = np.log((counts + prior) / (total * shares + prior))
     spread = ratios.std()
-    ratios = ratios - r @ ratios
-    strengths = np.linalg.svdvals((ratios - (ratios @ c)[:, None]) * np.sqrt(shares))
-    last, following = strengths[own.map.dimensions - 1 :][:2]
+    ratios = ratios - row_shares @ ratios
+    strengths = np.linalg.svdvals((ratios - (ratios @ column_shares)[:, None]) * np.sqrt(shares))
+    last, following = strengths[predictor.map.dimensions - 1 :][:2]
     return bool(following * np.exp(2 * spread) + _NO_AXIS < _CLEAR_LEAD * last)
 
 
 def with_effects(kernel: DenseKernel, theta: Floats) -> Floats:
+    """The same maps, with effects that match the totals. Both are (starts, parameters)."""
     points = kernel.layout.expand(theta)
     points.rows[:, 0] = points.columns[:, 0] = 0
     for first in range(0, len(theta), kernel.batch_size):

@@ -11,7 +11,8 @@ from egm_core.kernels.swept.kernel import SweptKernel
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.runtime.threads import Crew
 
-_POWER_STEPS, _SPARE_VECTORS = 4, 4  # Enough for the leading axes, which are all that is wanted.
+_POWER_STEPS = 4  # Enough for the leading axes, which are all that is wanted.
+_SPARE_VECTORS = 4  # They speed the iteration where the next axes are nearly as strong.
 _PRIOR_COUNTS = 3  # In the kernel's unit, added to each total so that rare lines do not lead.
 _WILDEST = 2  # Rare rows get wild scores, and exp() would make them wilder.
 _EMPTY_TOTAL = 0.1  # Of the least count. It stands in for a total of 0, which has no log.
@@ -29,15 +30,15 @@ class _Margin(NamedTuple):
 def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Points:
     """Correspondence analysis, roughly, by a few steps of subspace iteration."""
     cells = kernel.cells
-    own = kernel.predictor.map
+    geometry = kernel.predictor.map
     points = kernel.predictor.blank()
     operator = departures(cells, crew)
-    p = own.dimensions
+    p = geometry.dimensions
     r, c = (
         view.totals.sum(axis=1, keepdims=True) + _PRIOR_COUNTS * kernel.unit
         for view in (cells, cells.transposed)
     )
-    if own.tied:
+    if geometry.tied:
         r = c = (r + c) / 2
         operator = (operator + operator.T) * 0.5
     r = np.sqrt(r)
@@ -47,7 +48,7 @@ def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Poi
         left = np.linalg.qr(operator @ (right / c) / r).Q
         right = operator.T @ (left / r) / c
         crew.check_in()
-    if own.tied:
+    if geometry.tied:
         strengths, turn = np.linalg.eigh(left.T @ right)
         strengths, right = np.abs(strengths[::-1]), (left := left @ turn[:, ::-1])
     else:
@@ -67,8 +68,8 @@ def with_effects(kernel: SweptKernel, theta: Floats) -> Floats:
     points = kernel.layout.expand(theta)
     level = np.log(kernel.cells.total / kernel.cells.n_observed)
     for side, (free, totals, sizes, offsets) in zip(points, _margins(kernel), strict=True):
-        own = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
-        side[:, 0] = (own if free else -offsets.mean()) + level / 2
+        departures = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
+        side[:, 0] = (departures if free else -offsets.mean()) + level / 2
     return _packed(kernel, points)
 
 

@@ -12,15 +12,17 @@ from egm_core.runtime.monitor import Monitor
 from egm_core.solver.lbfgs import FIRST_SCALE, LEAST_TURN, Memory, direction
 from egm_core.solver.runs import LEAST_OBJECTIVE, Effort, Run
 
-_MEMORY = 12
+_MEMORY = 12  # Pairs. They cost little beside a sweep.
 _REFRESH_EVERY = 6  # A sweep with the curvature costs about two without.
 _LONG_STEP = 0.01  # After a step that promises this share of the objective, the curvature is stale.
 _WINDOW = 3  # Steps whose gains are averaged, because a single one's is erratic.
 _LONGEST_MOVE = 1.5  # Of a point, or twice this of an effect. Further off, exp() is no parabola.
-# Single precision serves tolerances down to the first, and cannot see gains below the second.
-_SINGLE_PRECISION_TOLERANCE, _SINGLE_PRECISION_NOISE = 1e-7, 1e-9
-_ARMIJO = 1e-4
-_SHORTER_STEPS, _SHORTENING = 8, (0.1, 0.5)
+_SINGLE_PRECISION_TOLERANCE = 1e-7  # Single precision serves tolerances down to this.
+_SINGLE_PRECISION_NOISE = 1e-9  # Of the objective. It cannot see smaller gains.
+_ARMIJO = 1e-4  # The share of its promise that a step must gain.
+_SHORTER_STEPS = 8  # After so many, only rounding is left to gain.
+_SHORTEST_SHARE = 0.1  # Of the last trial. A parabola through a wild one understates the step.
+_LONGEST_SHARE = 0.5  # So that each trial is clearly shorter.
 
 
 def minimise(
@@ -31,11 +33,13 @@ def minimise(
     monitor: Monitor,
     max_iterations: int,
 ) -> None:
+    """Advance one run in place, until it converges or has had its steps."""
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
     theta = kernel.balanced(run.theta[None])[0] if kernel.gains_from_balance(stage) else run.theta
     at = kernel.evaluate(theta, stage, single=single, curvature=True)
     if not np.isfinite(at.objective) and single:
-        at = kernel.evaluate(theta, stage, single=(single := False), curvature=True)
+        single = False
+        at = kernel.evaluate(theta, stage, single=False, curvature=True)
     run.reach(at.theta, at.half_deviance, at.objective, stage)
     memory: Memory = deque(maxlen=_MEMORY)
     gains: deque[float] = deque(maxlen=_WINDOW)
@@ -105,6 +109,7 @@ def _line_search(
     single: bool,
     curvature: bool,
 ) -> Evaluation | None:
+    """Backtrack until Armijo's condition holds. None if no step gains."""
     slope = change @ at.gradient
     length = 1.0
     for _ in range(_SHORTER_STEPS):
@@ -117,7 +122,7 @@ def _line_search(
         monitor.spend(0, kernel.step_work(1))
         # The minimum of the parabola through both ends. A trial that overflowed has NaN.
         share = 0.5 * length * slope / (length * slope - rise)
-        length *= float(np.fmin(np.fmax(share, _SHORTENING[0]), _SHORTENING[1]))
+        length *= float(np.fmin(np.fmax(share, _SHORTEST_SHARE), _LONGEST_SHARE))
         if -length * slope < (_SINGLE_PRECISION_NOISE * at.objective if single else kernel.noise):
             break
     return None

@@ -101,7 +101,7 @@ def _figures(pairs: list[bytes]) -> dict[str, float]:
 
 def _use(lanes: list[Any], running: int, usage: list[bytes]) -> Use:
     waiting = {lane.decode(): (count, age / 1000) for lane, count, age in lanes}
-    (count, age) = waiting["batch"]
+    count, age = waiting["batch"]
     slow = waiting.pop("slow")
     waiting["batch"] = count + slow[0], max(age, slow[1])
     own = Counter({name: int(value) for name, value in _figures(usage).items()})

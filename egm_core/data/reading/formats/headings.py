@@ -262,7 +262,7 @@ class _Headings:
 
     def _numbers_are_names(self, is_list: bool, layouts: set[str | None]) -> bool:
         grid = self.grid
-        (corner, *names) = self.grid.texts(0)
+        corner, *names = self.grid.texts(0)
         below = grid.codes[1:SAMPLE_LINES, 0]
         labelled = self._is(0, TEXT)[0]
         firsts = {grid.words.texts[code] for code in below.tolist()}

@@ -123,7 +123,7 @@ def _delimiter(sample: str) -> str:
     """The one that splits the most lines alike, and then the one that leaves the most numbers."""
     scores = {mark: _score(sample, mark) if mark in sample else (0, 0) for mark in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
-    (alike, numbers) = scores[best]
+    alike, numbers = scores[best]
     spaced = _score(sample.replace("\t", " "), " ")
     # Spaces also occur inside labels, so they must do much better.
     if spaced[0] > (1 if spaced[1] == 1 else 2) * alike or (

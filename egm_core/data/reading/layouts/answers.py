@@ -65,7 +65,7 @@ def _unanswered(roles: Roles, column: Column) -> np.ndarray:
 
 
 def _words(roles: Roles, column: Column) -> records.Coded:
-    (labels, which) = column.coded
+    labels, which = column.coded
     kinds = column.kinds()
     gaps = _unanswered(roles, column)
     if 0 < 5 * (kinds == TEXT).sum() <= (kinds == NUMBER).sum():

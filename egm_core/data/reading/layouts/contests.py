@@ -226,7 +226,7 @@ def read_contests(roles: Roles) -> Table:
     ends = np.column_stack([among[first.coded[1]], among[first.distinct + second.coded[1]]])
     firsts, order = first_seen(ends.ravel())
     players = tuple(labels[k] for k in ends.ravel()[firsts])
-    (i, j) = order.reshape(-1, 2).T
+    i, j = order.reshape(-1, 2).T
     if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or remove it"
         raise roles.fault(second, int(alone.argmax()), cause)

@@ -37,7 +37,7 @@ def covariates_of(roles: Roles, columns: Sequence[Column]) -> tuple[list[str], F
 
 def _indicators(roles: Roles, column: Column, others: int) -> tuple[list[str], Floats]:
     """One for each level but the first, which the others are then held against."""
-    (labels, which) = column.coded
+    labels, which = column.coded
     name = roles.show([column])
     gaps = (column.kinds() < NUMBER) | holding(column, roles.options.missing)
     levels = in_order(labels[k] for k in np.unique(which[~gaps])) or [""]

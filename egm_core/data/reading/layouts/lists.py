@@ -127,7 +127,7 @@ def _note_repeats(roles: Roles, lines: Table) -> None:
 def _lacks_only_its_diagonal(lines: Table) -> bool:
     """As a list of trade flows does. A cell with no line has no covariates to be fitted by."""
     own = checks.positions(lines.rows, lines.columns)
-    (n, m) = lines.shape
+    n, m = lines.shape
     if (own < 0).all() or len(lines.values) + n < n * m:
         return False
     listed = np.zeros((n, m), dtype=bool)

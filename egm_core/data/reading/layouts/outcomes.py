@@ -136,7 +136,7 @@ def _by_name(roles: Roles, outcome: Column) -> Floats:
 def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     """The first player's share of each win, NaN if unplayed, and the values that were so read."""
     options = roles.options
-    (labels, which) = outcome.coded
+    labels, which = outcome.coded
     shares = np.full(len(which), np.nan)
     for option, share in _MEANINGS.items():
         shares[holding(outcome, listed(getattr(options, option)))] = share
@@ -174,7 +174,7 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
 def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
     """The share for each of the column's values."""
     options = roles.options
-    (labels, which) = outcome.coded
+    labels, which = outcome.coded
     used = np.flatnonzero(times := sums(which, lines, len(labels)))
     values = [labels[k] for k in used]
     shares = np.full(len(labels), np.nan)

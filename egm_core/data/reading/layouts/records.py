@@ -187,7 +187,7 @@ def _skip_sums(roles: Roles) -> None:
 
 def _skip_total_line(roles: Roles) -> None:
     choice = roles.options.totals
-    (first, *others) = roles["id"] + roles.free or roles.frame.columns
+    first, *others = roles["id"] + roles.free or roles.frame.columns
     last = np.arange(len(first.cells)) == len(first.cells) - 1
     if choice == "keep" or len(last) < 3 or not names.TOTAL.fullmatch(first.text(-1)):
         return
