@@ -32,6 +32,7 @@ _TOO_LARGE = (
 
 
 def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
+    """The errors and intervals of every estimate, and notes on those that have none."""
     quantities = Quantities(fit)
     variation = variation_of(lightened(fit, noise))
     options = fit.design.options
@@ -74,9 +75,10 @@ def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) ->
 
 
 def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
-    """The derivative of every estimate along each move."""
+    """The derivative of every estimate along each move, (moves, estimates)."""
     centre = quantities.of(variation.at(0.0))
-    centre[np.isinf(centre)], slopes = np.nan, np.empty((len(moves), len(centre)))
+    centre[np.isinf(centre)] = np.nan
+    slopes = np.empty((len(moves), len(centre)))
     for slope, move in zip(slopes, moves, strict=True):
         quantities.fit.monitor.check_in()  # So that it can be canceled.
         step = _STEP / (np.abs(move).max() or 1)
@@ -87,7 +89,7 @@ def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Float
 def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
     """Each count that is fitted exactly varies on its own."""
     fit = quantities.fit
-    exact = quantities.fit.design.task.exact
+    exact = fit.design.task.exact
 
     def at(counts: Floats) -> Floats:
         design = replace(fit.design, task=replace(fit.design.task, exact=counts))
@@ -105,6 +107,7 @@ def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
 
 
 def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:
+    """Set to NaN, in place, the errors of points that coincide under a distance."""
     fit = quantities.fit
     marks = np.zeros(len(errors))
     tied = fit.parameters.predictor.map.tied

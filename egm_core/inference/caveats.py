@@ -51,6 +51,7 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
 
 
 def names_with(quantities: Quantities, marks: Floats) -> list[str]:
+    """The labels of the points that have a mark in any coordinate."""
     sides = quantities.fit.shown.sides
     marked = (np.flatnonzero(quantities.points(marks, k).sum(axis=1)) for k in (0, 1))
     return list(

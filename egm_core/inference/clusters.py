@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from egm_core.arrays import Indices, sums
+from egm_core.arrays import Floats, Indices, sums
 from egm_core.data.checks import positions
 from egm_core.inference.variation.base import JointVariation
 from egm_core.kernels.directions import Directions
@@ -20,6 +20,7 @@ _PLACE = ("options", "clusters")
 
 
 def check_clusters(design: Design) -> None:
+    """Raise the error that clustering this table would meet, before any fitting."""
     task = design.task
     ways = design.options.clusters
     if not task.table.cell_covariates:
@@ -63,35 +64,55 @@ def _numbers(design: Design, way: Cluster, i: Indices, j: Indices) -> Indices:
 def clustered(variation: JointVariation) -> tuple[Directions, int]:
     """Moves whose outer products are the coefficients' covariance, and the fewest clusters."""
     fit = variation.fit
-    jacobian = variation.jacobian
     found = variation.directions()
     layout = fit.kernel.layout
-    problem = fit.kernel.problem
-    ways = sorted({*fit.design.options.clusters})
-    blocks = [block for seat in problem.predictor.covariates for block in seat.term.blocks]
-    positions = [k for block in blocks for k in range(layout.size)[layout.slices[block.name]]]
-    if not positions:
+    seats = fit.kernel.predictor.covariates
+    slices = [layout.slices[block.name] for seat in seats for block in seat.term.blocks]
+    coefficients = [k for part in slices for k in range(layout.size)[part]]
+    if not coefficients:
         return Directions(np.zeros((0, layout.size)), found.flat), 2
-    exact = found.sampled[: found.whole]
-    in_slots = jacobian.in_slots(exact[:, positions].T @ exact)
+    roots = found.sampled[: found.whole]
+    i, j, influences = _influences(variation, roots[:, coefficients].T @ roots)
+    ways = sorted({*fit.design.options.clusters})
+    clusterings = [_renumbered(_numbers(fit.design, way, i, j)) for way in ways]
+    values, vectors = np.linalg.eigh(_covariance(influences, clusterings))
+    moves = np.zeros((len(coefficients), layout.size))
+    moves[:, coefficients] = (vectors * np.sqrt(values.clip(0))).T
+    return Directions(moves, found.flat), min(int(numbers.max()) + 1 for numbers in clusterings)
+
+
+def _influences(variation: JointVariation, inverse_rows: Floats) -> tuple[Indices, Indices, Floats]:
+    """Each cell's row and column, and what it adds to each coefficient: (cells, coefficients).
+
+    `inverse_rows` are the coefficients' rows of the inverse information.
+    """
+    jacobian = variation.jacobian
+    problem = variation.fit.kernel.problem
+    in_slots = jacobian.in_slots(inverse_rows)
     parts = []
-    for band in jacobian.bands(len(positions)):
-        fit.monitor.check_in()
+    for band in jacobian.bands(len(inverse_rows)):
+        variation.fit.monitor.check_in()
         scores = problem.likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes
         pulls = problem.cells.weight * scores[:, None] * band.along(in_slots)
         parts.append((band.cells.i, band.cells.j, pulls))
     i, j, influences = map(np.concatenate, zip(*parts, strict=True))
-    numbers = [np.unique(_numbers(fit.design, way, i, j), return_inverse=True)[1] for way in ways]
-    covariance = np.zeros((len(positions), len(positions)))
-    for size in range(1, len(ways) + 1):
-        for some in combinations(numbers, size):
-            both = some[0]
-            for more in some[1:]:
-                both = np.unique(both * (more.max() + 1) + more, return_inverse=True)[1]
-            count = int(both.max()) + 1
-            totals = np.array([sums(both, one, count) for one in influences.T])
+    return i, j, influences
+
+
+def _covariance(influences: Floats, clusterings: list[Indices]) -> Floats:
+    """By inclusion and exclusion, over the intersections of the ways of clustering."""
+    covariance = np.zeros((influences.shape[1],) * 2)
+    for size in range(1, len(clusterings) + 1):
+        for first, *others in combinations(clusterings, size):
+            numbers = first
+            for other in others:
+                numbers = _renumbered(numbers * (other.max() + 1) + other)
+            count = int(numbers.max()) + 1
+            totals = np.array([sums(numbers, column, count) for column in influences.T])
             covariance -= (-1) ** size * count / (count - 1) * totals @ totals.T
-    values, vectors = np.linalg.eigh(covariance)
-    moves = np.zeros((len(positions), layout.size))
-    moves[:, positions] = (vectors * np.sqrt(values.clip(0))).T
-    return Directions(moves, found.flat), min(int(one.max()) + 1 for one in numbers)
+    return covariance
+
+
+def _renumbered(numbers: Indices) -> Indices:
+    """From 0, with no gaps."""
+    return np.unique(numbers, return_inverse=True)[1]

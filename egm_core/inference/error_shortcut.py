@@ -75,7 +75,7 @@ def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
 def _sums(variation: JointVariation) -> Iterator[Floats]:
     """The gradients of each side's first and second moments, weighted and plain."""
     fit = variation.fit
-    layout = variation.fit.kernel.layout
+    layout = fit.kernel.layout
     points = layout.view(variation.origin[None]).at(0)
     width = 1 + fit.dimensions
     for side in SIDES:

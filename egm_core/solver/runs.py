@@ -61,6 +61,7 @@ class Run:
         return math.inf if self.goal is None else 2 * self.half_deviance
 
     def reach(self, theta: Floats, half_deviance: float, objective: float, stage: Stage) -> None:
+        """Move to a point, and mark it if it is the best so far."""
         self.theta = theta
         self.half_deviance = half_deviance
         self.objective = objective

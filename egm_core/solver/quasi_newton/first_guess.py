@@ -33,31 +33,31 @@ def spectral_map(kernel: Kernel, random: np.random.Generator, crew: Crew) -> Poi
     geometry = kernel.predictor.map
     points = kernel.predictor.blank()
     operator = departures(cells, crew)
-    p = geometry.dimensions
-    r, c = (
+    row_totals, column_totals = (
         view.totals.sum(axis=1, keepdims=True) + _PRIOR_COUNTS * kernel.unit
         for view in (cells, cells.transposed)
     )
     if geometry.tied:
-        r = c = (r + c) / 2
+        row_totals = column_totals = (row_totals + column_totals) / 2
         operator = (operator + operator.T) * 0.5
-    r = np.sqrt(r)
-    c = np.sqrt(c)
-    right = random.normal(size=(len(c), min(p + _SPARE_VECTORS, len(r), len(c))))
+    row_roots = np.sqrt(row_totals)
+    column_roots = np.sqrt(column_totals)
+    vectors = min(geometry.dimensions + _SPARE_VECTORS, len(row_roots), len(column_roots))
+    right = random.normal(size=(len(column_roots), vectors))
     for _ in range(_POWER_STEPS):
-        left = np.linalg.qr(operator @ (right / c) / r).Q
-        right = operator.T @ (left / r) / c
+        left = np.linalg.qr(operator @ (right / column_roots) / row_roots).Q
+        right = operator.T @ (left / row_roots) / column_roots
         crew.check_in()
     if geometry.tied:
-        strengths, turn = np.linalg.eigh(left.T @ right)
-        strengths, right = np.abs(strengths[::-1]), (left := left @ turn[:, ::-1])
+        eigenvalues, turn = np.linalg.eigh(left.T @ right)
+        strengths = np.abs(eigenvalues[::-1])
+        left = right = left @ turn[:, ::-1]
     else:
         right, strengths, turn = np.linalg.svd(right, full_matrices=False)
         left = left @ turn.T
-    for side, scores in zip(
-        kernel.predictor.coordinates(points), (left / r, right / c), strict=True
-    ):
-        scores = (scores * np.sqrt(strengths * cells.total)).T[:p]
+    standard_scores = left / row_roots, right / column_roots
+    for side, standard in zip(kernel.predictor.coordinates(points), standard_scores, strict=True):
+        scores = (standard * np.sqrt(strengths * cells.total)).T[: geometry.dimensions]
         tamed = scores / np.maximum(1, np.linalg.norm(scores, axis=0) / _WILDEST)
         side[0, : len(scores), : scores.shape[1]] = tamed
     return points
@@ -68,8 +68,8 @@ def with_effects(kernel: SweptKernel, theta: Floats) -> Floats:
     points = kernel.layout.expand(theta)
     level = np.log(kernel.cells.total / kernel.cells.n_observed)
     for side, (free, totals, sizes, offsets) in zip(points, _margins(kernel), strict=True):
-        departures = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
-        side[:, 0] = (departures if free else -offsets.mean()) + level / 2
+        excess = np.log(ratio(totals, sizes, kernel.unit)) - level - offsets
+        side[:, 0] = (excess if free else -offsets.mean()) + level / 2
     return _packed(kernel, points)
 
 
@@ -93,17 +93,19 @@ def _margins(kernel: SweptKernel) -> tuple[_Margin, _Margin]:
     effects = kernel.predictor.effects
     offsets = kernel.predictor.offsets.known
     least = _EMPTY_TOTAL * cells.least_count
-    return _Margin(
+    rows = _Margin(
         effects.margins[ROWS].on and not effects.profiled,
         np.maximum(cells.totals.sum(axis=1), least),
         cells.sizes.sum(axis=1),
         offsets.rows,
-    ), _Margin(
+    )
+    columns = _Margin(
         effects.margins[COLUMNS].on,
         np.maximum(cells.transposed.totals.T.ravel(), least),
         cells.transposed.sizes.T.ravel(),
         np.tile(offsets.columns, effects.copies),
     )
+    return rows, columns
 
 
 def _packed(kernel: SweptKernel, points: Points) -> Floats:
