@@ -143,8 +143,8 @@ def _prepared(
         check_resampling(design, by_row=estimator.by_row)
     if options.standard_errors == "robust" and not estimator.has_sandwich:
         raise InvalidModelError(
-            "The conditional method has no robust errors. Use 'jackknife', which leaves out one "
-            "row at a time and is robust too.",
+            "The conditional method has no robust errors. Set `standard_errors` to 'jackknife', "
+            "which leaves out one row at a time and is robust too.",
             ("options", "standard_errors"),
         )
     if options.clusters:

@@ -166,6 +166,6 @@ def escape(design: Design, found: Estimate) -> Iterator[Note]:
     else:
         yield Note(
             code="no_finite_optimum",
-            message=f"The likelihood has no maximum: {cause}. These parameters are only where "
-            "the search stopped; penalty 'auto' gives a usable fit.",
+            message=f"The likelihood has no maximum: {cause}. These parameters are only where the "
+            "search stopped; `penalty` set to 'auto' gives a usable fit.",
         )

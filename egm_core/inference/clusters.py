@@ -25,12 +25,14 @@ def check_clusters(design: Design) -> None:
     ways = design.options.clusters
     if not task.table.cell_covariates:
         raise InvalidModelError(
-            "Clustered errors are for the coefficients of cell covariates, and the table has none. "
-            "Leave clusters out.",
+            "Clustered errors are for the coefficients of cell covariates, and the table has "
+            "none. Leave `clusters` out.",
             _PLACE,
         )
     if task.symmetric and set(ways) != {"unordered_pair"}:
-        raise InvalidModelError("An undirected pair is no row's. Use 'unordered_pair'.", _PLACE)
+        raise InvalidModelError(
+            "An undirected pair is no row's. Set `clusters` to 'unordered_pair'.", _PLACE
+        )
     for way in ways:
         every = design.cells.counted
         if np.ptp(_numbers(design, way, *every)) == 0:

@@ -34,8 +34,8 @@ from egm_core.solver.folds import Fold
 _WORST = 1e100  # A deviance that overflowed can still be added up and reported.
 _NO_FOLDS = Note(
     code="no_held_out",
-    message="Time ran out before every fold was fitted, so there is no held-out deviance. "
-    "A larger time_limit gives one.",
+    message="Time ran out before every fold was fitted, so there is no held-out deviance. A larger "
+    "`time_limit` gives one.",
 )
 
 

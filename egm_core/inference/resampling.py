@@ -64,7 +64,7 @@ def check_resampling(design: Design, *, by_row: bool) -> None:
             f"{count:,} replicates of this table are too many. The limits are "
             f"{limits.MAX_REPLICATES:,} replicates, {limits.MAX_REPLICATE_VALUES:,} estimates in "
             f"all, and {limits.MAX_LISTED_CELLS:,} observed cells. Use fewer bootstrap "
-            "replicates, or 'asymptotic'.",
+            "replicates, or set `standard_errors` to 'asymptotic'.",
             place,
         )
 

@@ -1,4 +1,7 @@
-"""The errors that egm_core raises, and the helper that names labels in them."""
+"""The errors that egm_core raises, and the helpers that name labels and options in them.
+
+A message puts an option's name in backticks, and users' text in quotes. The page relies on both.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -61,3 +64,8 @@ def quoted(labels: Sequence[str], most: int = 8) -> str:
     """List labels for a message. repr() keeps control characters out of terminals and logs."""
     listed = ", ".join(repr(label) for label in labels[:most])
     return listed if len(labels) <= most else f"{listed} and {len(labels) - most} more"
+
+
+def marked(options: Sequence[str]) -> str:
+    """List options for a message."""
+    return ", ".join(f"`{name}`" for name in options)

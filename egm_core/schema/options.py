@@ -70,12 +70,14 @@ class Options(Strict):
         if self.overdispersion is True and self.standard_errors == "robust":
             raise ValueError("Robust errors allow for overdispersion already. Leave that out")
         if self.clusters and self.standard_errors != "robust":
-            raise ValueError("clusters needs standard_errors to be 'robust'")
+            raise ValueError("`clusters` needs `standard_errors` to be 'robust'")
         if self.estimator == "maximum_likelihood" and self.penalty not in ("auto", 0):
-            raise ValueError("Maximum likelihood has no penalty. Leave penalty or estimator out")
+            raise ValueError(
+                "Maximum likelihood has no penalty. Leave `penalty` or `estimator` out"
+            )
         if self.estimator == "penalized" and self.penalty == 0:
             raise ValueError(
-                "A penalized fit needs a penalty above 0. Leave penalty or estimator out"
+                "A penalized fit needs a penalty above 0. Leave `penalty` or `estimator` out"
             )
         return self
 

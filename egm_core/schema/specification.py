@@ -70,7 +70,7 @@ class Distribution(Strict):
     @model_validator(mode="after")
     def _dispersion_applies(self) -> Self:
         if self.dispersion and self.distribution == "poisson":
-            raise ValueError("dispersion needs distribution to be 'negative_binomial'")
+            raise ValueError("`dispersion` needs `distribution` to be 'negative_binomial'")
         return self
 
 
@@ -105,7 +105,9 @@ class Specification(Distribution):
     @model_validator(mode="after")
     def _tied_effects_exist(self) -> Self:
         if self.tied_effects and not (self.row_effects and self.column_effects):
-            raise ValueError("tied_effects needs both row_effects and column_effects to be on")
+            raise ValueError(
+                "`tied_effects` needs both `row_effects` and `column_effects` to be on"
+            )
         return self
 
     @property

@@ -47,7 +47,7 @@ def chosen_matrix(
     name, others = wanted or "X", [name for name in matrices if name != "X"]
     if name not in matrices:
         raise UnreadableFileError(
-            f"There is no matrix {name!r}. Set the option matrix to one of "
+            f"There is no matrix {name!r}. Set `matrix` to one of "
             f"{quoted(list(matrices)) or 'none'}."
         )
     matrix = matrices[name]()
@@ -57,8 +57,7 @@ def chosen_matrix(
     doubt = "X holds fractions, so it may be normalised and not counts"
     if others:
         raise UnreadableFileError(
-            f"{doubt}. Set the option matrix to the layer that has them, of {quoted(others)}, or "
-            "to 'X'."
+            f"{doubt}. Set `matrix` to the layer that has them, of {quoted(others)}, or to 'X'."
         )
     return name, matrix, [Note(code="not_counts", message=f"{doubt}.")]
 
@@ -126,8 +125,8 @@ def _only_genes(facts: list[Column], options: ReadOptions, notes: list[Note]) ->
             others = [kind for kind in column.coded[0] if kind != _GENES]
             if 0 < len(others) < column.distinct:
                 message = (
-                    f"Only the genes were read, and not {quoted(others)}. The option where "
-                    f"chooses, as in '{column.name}={others[0]}'."
+                    f"Only the genes were read, and not {quoted(others)}. `where` chooses, as in "
+                    f"'{column.name}={others[0]}'."
                 )
                 notes.append(Note(code="features_skipped", message=message))
                 return [f"{column.name}={_GENES}"]

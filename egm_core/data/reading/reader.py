@@ -53,8 +53,8 @@ def read_table(
             return _read_sheets(opened, settled)
         if settled.sheets_as_layers:
             raise UnreadableFileError(
-                "Only a workbook has sheets. Leave sheets_as_layers out, and name a list's column "
-                "of layers in the option layer."
+                "Only a workbook has sheets. Leave `sheets_as_layers` out, and give a list's "
+                "column of layers the role `layer`."
             )
         if isinstance(opened, Frame):
             return read_frame(opened, settled)

@@ -50,7 +50,8 @@ def predict(
     if rows is None and columns is None and (blocks or new_offsets != Offsets()):
         field = "blocks" if blocks else "offsets"
         raise InvalidModelError(
-            f"The {field} are those of new rows or columns, and there are none. Leave {field} out.",
+            f"The {field} are those of new rows or columns, and there are none. Leave `{field}` "
+            "out.",
             (field,),
         )
     new = NewLines(fit, blocks or {}, new_offsets)

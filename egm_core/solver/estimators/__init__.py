@@ -39,8 +39,8 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
         given = None
     elif name == "marginal" and (cause := marginal.obstacle(problem)):
         raise InvalidModelError(
-            f"The marginal estimator is for rows of answers, and here {cause}. "
-            "Leave estimator out.",
+            f"The marginal estimator is for rows of answers, and here {cause}. Leave `estimator` "
+            "out.",
             ("options", "estimator"),
         )
     if name == "auto":

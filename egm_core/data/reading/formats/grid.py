@@ -104,7 +104,7 @@ class Grid:
         if not (several := filled.sum(axis=1) > 1).any():
             raise UnreadableFileError(
                 "The file holds no table: no line has two fields. Separate them with commas, "
-                "semicolons or tabs, or set the option delimiter."
+                "semicolons or tabs, or set `delimiter`."
             )
         if self.source.get("delimiter") == " ":  # Spaces at the end of a line part no fields.
             self.widths = filled.shape[1] - filled[:, ::-1].argmax(axis=1)

@@ -162,7 +162,7 @@ def _cell_ranger(file: _File, options: ReadOptions) -> Annotated:
     if not (chosen := [name for name in groups if options.matrix in (None, name)]):
         raise KeyError(f"it has no counts under {options.matrix or 'any of its names'}")
     if len(chosen) > 1:
-        raise UnreadableFileError(f"The file holds {quoted(chosen)}. Set the option matrix to one.")
+        raise UnreadableFileError(f"The file holds {quoted(chosen)}. Set `matrix` to one.")
     group = chosen[0]
     ids = f"{group}/features/id" if "features" in file.names(group) else f"{group}/genes"
     rows = file.side(ids, f"{group}/features", options)

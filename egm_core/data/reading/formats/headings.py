@@ -284,6 +284,6 @@ class _Headings:
         if layouts and len({corner, *names}) <= len(names):  # Names would not repeat.
             return False
         raise UnreadableFileError(
-            f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. "
-            "Set the option header to true or false."
+            f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. Set "
+            "`header` to true or false."
         )

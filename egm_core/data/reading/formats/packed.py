@@ -13,7 +13,7 @@ from egm_core.data.layers import with_layers_of
 from egm_core.data.meetings import check_covariates
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Absent, Form, Table
-from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
+from egm_core.schema.errors import EgmError, UnreadableFileError, marked
 
 
 def is_packed(files: Mapping[str, bytes]) -> bool:
@@ -30,7 +30,7 @@ def check_format(version: int) -> None:
 
 def read_packed(data: bytes, options: ReadOptions) -> tuple[Table, Reading]:
     if given := sorted(options.model_dump(exclude_defaults=True).keys() - {"family"}):
-        raise UnreadableFileError(f"egm saved this table whole. Leave {quoted(given)} out.")
+        raise UnreadableFileError(f"egm saved this table whole. Leave {marked(given)} out.")
     try:
         table = _checked(packing.unpack(data, check_format))
     except EgmError:

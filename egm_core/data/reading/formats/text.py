@@ -44,14 +44,14 @@ def decode(data: bytes, encoding: str | None) -> Text:
     if used not in meant or decoded.contains_replacement_characters or "\0" in text:
         raise UnreadableFileError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, nor in a "
-            "binary format that can be read. Set the option encoding, or save it as CSV or xlsx."
+            "binary format that can be read. Set `encoding`, or save it as CSV or xlsx."
         )
     notes = []
     if not encoding and used.name == "cp1252":
         shown = re.search(r'[^\n\r\t,;"]{0,20}[^\0-\x7f][^\n\r\t,;"]{0,20}', text)
         message = (
             f"The file is not UTF-8, and was read as Windows-1252. If {shown and shown[0]!r} is "
-            "misspelt, set the option encoding."
+            "misspelt, set `encoding`."
         )
         notes.append(Note(code="encoding_assumed", message=message))
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # DOS ends a file so.

@@ -51,7 +51,7 @@ def read_workbook(
         )
     read = [grid.source["sheet"] for grid in found]
     if not wanted and (others := [other for other in names if other not in read]):
-        remedy = "The option sheet chooses, and sheets_as_layers reads them all."
+        remedy = "`sheet` chooses, and `sheets_as_layers` reads them all."
         message = f"Sheet {quoted(read)} was read, and not {quoted(others)}. " + (
             "Those hold no table." if every else remedy
         )

@@ -73,7 +73,7 @@ def _words(roles: Roles, column: Column) -> records.Coded:
         roles.note(
             "text_among_numbers",
             f"{roles.show([column])} holds numbers and also {words}, which was read as an answer. "
-            "List it in the option missing if it means unanswered.",
+            "List it in `missing` if it means unanswered.",
         )
     return records.recoded(labels, np.where(gaps, -1, which))
 
@@ -83,7 +83,7 @@ def _scores(roles: Roles, column: Column) -> Floats:
     scores = np.array([_SCORES.get(label.lower(), values_of(label)[0]) for label in labels])[which]
     gaps = _unanswered(roles, column)
     if (bad := np.isnan(scores) & ~gaps).any():
-        cause = "is not a score. Name the column in the option ignore, or the value in missing"
+        cause = "is not a score. Give the column the role `ignore`, or list the value in `missing`"
         raise roles.fault(column, int(bad.argmax()), cause)
     return np.where(gaps, np.nan, scores)
 
@@ -99,14 +99,14 @@ def _check_codes(roles: Roles, values: dict[Column, Floats]) -> None:
             if code in own and apart and len(others) and others.max() < min(abs(code), _MOST_CODES):
                 raise UnreadableFileError(
                     f"{roles.show([column])} holds {code:g}, far from the other answers. If it "
-                    "means unanswered, list it in the option missing, and otherwise in not_missing."
+                    "means unanswered, list it in `missing`, and otherwise in `not_missing`."
                 )
     tops = {column: own.max() for column, own in values.items() if len(own)}
     if roles.options.family == "rasch" and not roles.options.layout and tops:
         usual = max(4 * np.median(list(tops.values())), _MOST_CODES)
         if large := [column for column, top in tops.items() if top > usual]:
             raise UnreadableFileError(
-                f"{roles.show(large)} holds much larger numbers than the other items. Name it in "
-                "the option ignore or id, list the value in missing, or set layout to 'records' if "
-                "it is an item."
+                f"{roles.show(large)} holds much larger numbers than the other items. Give it the "
+                "role `ignore` or `id`, list the value in `missing`, or set `layout` to "
+                "'records' if it is an item."
             )

@@ -21,7 +21,7 @@ from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import CONTEST_ROLES, ROLES, Layout, Reading, ReadOptions
 from egm_core.data.reading.words import NUMBER
 from egm_core.data.table import Table
-from egm_core.schema.errors import EgmError, UnreadableFileError
+from egm_core.schema.errors import EgmError, UnreadableFileError, marked
 
 _TAKES = {
     "wide": ("id",),
@@ -67,8 +67,8 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
         r for r in ROLES if roles[r] and r not in (*_TAKES[layout], "ignore", "covariates")
     ]:
         raise UnreadableFileError(
-            f"The option {extra[0]} does not apply to the layout {layout!r}, which takes "
-            f"{', '.join(_TAKES[layout])}. Remove it, or set the option layout."
+            f"`{extra[0]}` does not apply with `layout` set to {layout!r}, which takes "
+            f"{marked(_TAKES[layout])}. Remove it, or set `layout`."
         )
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)

@@ -29,10 +29,10 @@ _RECORD = (("wins", "losses"), ("won", "lost"))
 _WEIGHT = re.compile("weights?|times")
 _MOST_TEXTS = 30
 _SET_ROLES = (
-    "Set the options winner and loser; or first and second, with outcome, with first_score and "
-    "second_score, or with first_wins and second_wins."
+    "Set the roles `winner` and `loser`; or `first` and `second`, with `outcome`, with "
+    "`first_score` and `second_score`, or with `first_wins` and `second_wins`."
 )
-_UNPLAIN = f"{_SET_ROLES} If each line is a ranking, set the option layout to 'rankings'."
+_UNPLAIN = f"{_SET_ROLES} If each line is a ranking, set `layout` to 'rankings'."
 
 
 def _meet(first: Column, second: Column) -> bool:
@@ -95,14 +95,14 @@ def are_counted_pairs(roles: Roles) -> bool:
 def _settle(roles: Roles) -> None:
     for pair in _PAIRED:
         if bool(roles[pair[0]]) != bool(roles[pair[1]]):
-            raise UnreadableFileError(f"The options {pair[0]} and {pair[1]} go together. Set both.")
+            raise UnreadableFileError(f"`{pair[0]}` and `{pair[1]}` go together. Set both.")
     told = [role for role in ("winner", "outcome", "first_score", "first_wins") if roles[role]]
     if count := count_column(roles):
         roles.assign("count", count)
     elif weights := [own for own in roles.named(_WEIGHT) if not own.holds_text]:
         raise UnreadableFileError(
-            f"{roles.show(weights)} may say how often a line occurs. Name it in the option count, "
-            "or in ignore."
+            f"{roles.show(weights)} may say how often a line occurs. Give it the role `count` or "
+            "`ignore`."
         )
     if not (roles["winner"] or roles["first"]):
         _settle_players(roles, told)

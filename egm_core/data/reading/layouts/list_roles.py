@@ -12,7 +12,7 @@ from egm_core.schema.errors import UnreadableFileError
 _MOST_BESIDE_ENDS = 8  # Among more numbers, "from" and "to" are words of a wide table.
 _FEWEST_CROSSED = 8  # Fewer cases may all differ by chance.
 _CLOCK = 1e8  # Seconds since 1970.
-_SET_ROLES = "Set the options row, column and count"
+_SET_ROLES = "Set the roles `row`, `column` and `count`"
 
 
 def count_column(roles: Roles) -> Column | None:
@@ -113,8 +113,8 @@ def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) ->
 def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableFileError:
     return UnreadableFileError(
         f"{roles.show([count])} holds counts by {roles.show(sides)}, but a table has two sides. "
-        f"{_SET_ROLES}, and the others are added up, unless the option layer names them; several "
-        "columns can make one label. If each line is one case, set the option layout to 'records'."
+        f"{_SET_ROLES}, and the others are added up, unless they have the role `layer`; several "
+        "columns can make one label. If each line is one case, set `layout` to 'records'."
     )
 
 
@@ -160,8 +160,8 @@ def _is_crossed(
         return not names.PERSON.fullmatch(varied[0].name)
     raise UnreadableFileError(
         f"Each line is one combination of {roles.show(texts)}, with numbers in "
-        f"{roles.show(varied)}. {_SET_ROLES} for a long table, id once for each column of labels "
-        "for a wide one, or layout to 'records' if each line is one case."
+        f"{roles.show(varied)}. {_SET_ROLES} for a long table, `id` once for each column of "
+        "labels for a wide one, or `layout` to 'records' if each line is one case."
     )
 
 
@@ -218,8 +218,8 @@ def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
     found = named or [own for own in numeric if not own.is_constant] or numeric
     if len(found) > 1 or (found and not roles.frame.named and (found[0].values > _CLOCK).all()):
         raise UnreadableFileError(
-            f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only row and column if "
-            "each line counts once."
+            f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only `row` and `column` "
+            "if each line counts once."
         )
     if not found and roles.options.layout == "long":
         if len(left) != 1:

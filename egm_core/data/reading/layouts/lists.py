@@ -38,8 +38,7 @@ def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
         if blank.any() and roles.options.blank != "missing":
             raise UnreadableFileError(
                 f"{roles.frame.place(int(blank.argmax()))} has an empty label in column "
-                f"{roles.show(side)}. Fill it in, or set the option blank to 'missing' to skip "
-                "such lines."
+                f"{roles.show(side)}. Fill it in, or set `blank` to 'missing' to skip such lines."
             )
         roles.skip_lines(blank, "lacks a label")
 
@@ -157,5 +156,5 @@ def _note_outcomes(roles: Roles, table: Table, counts: np.ndarray) -> None:
         and not (roles.expected or roles.options.layout)
         and set(table.rows) & set(table.columns)
     ):
-        message = "If the numbers are outcomes of contests, set the option layout to 'contests'."
+        message = "If the numbers are outcomes of contests, set `layout` to 'contests'."
         roles.note("read_as_counts", message)

@@ -29,7 +29,7 @@ _NO = re.compile(r"l|loss|lost|lose|loses|defeat|false|f|no|n")
 _POINTS = r"(1/2|½|\d{1,9}(?:[.,]5)?)"
 _SCORE = re.compile(rf"{_POINTS} ?[-:\u2013\u2212] ?{_POINTS}")
 _SIDE = "(?:model|player|team|option|item|response|p)?(?:{})(?:team)?(?:wins?|won|(?:is)?better)?"
-_SET_VALUES = "Set the options first_won, second_won and tie to the values that mean those"
+_SET_VALUES = "Set `first_won`, `second_won` and `tie` to the values that mean those"
 
 
 def sides_of(first: Column, second: Column) -> list[tuple[str, str]]:
@@ -161,8 +161,8 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     blank = (outcome.kinds() == BLANK) & np.isnan(shares)
     chosen = by_name or names.CHOSEN.fullmatch(outcome.key)
     if chosen and blank.any() and not ((shares == 0.5).any() or options.blank == "missing"):
-        cause = "may be a tie or a contest that was not played. Set the option tie to an empty text"
-        raise roles.fault(outcome, int(blank.argmax()), f"{cause}, or blank to 'missing'")
+        cause = "may be a tie or a contest that was not played. Set `tie` to an empty text"
+        raise roles.fault(outcome, int(blank.argmax()), f"{cause}, or `blank` to 'missing'")
     read = {
         option: [labels[k] for k in np.flatnonzero(sums(which, shares == share, len(labels)))]
         for option, share in _MEANINGS.items()

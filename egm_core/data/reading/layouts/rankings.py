@@ -30,7 +30,9 @@ def are_named(roles: Roles) -> bool:
 
 def read_rankings(roles: Roles) -> Table:
     if roles["covariates"]:
-        raise UnreadableFileError("Rankings take no covariates. Name that column in ignore.")
+        raise UnreadableFileError(
+            "Rankings take no covariates. Give that column the role `ignore`."
+        )
     if count := count_column(roles):
         roles.assign("count", count)
     first = roles.free[0] if roles.free else None
@@ -70,7 +72,7 @@ def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
     if texts := [own for own in columns if own.holds_text]:
         raise UnreadableFileError(
             f"{roles.show(texts)} holds text beside columns of numbers. If it is no part of the "
-            f"rankings, name it in ignore. {_REMEDY}"
+            f"rankings, give it the role `ignore`. {_REMEDY}"
         )
     if roles.frame.named and len({own.key.rstrip("0123456789") for own in columns}) > 1:
         return True

@@ -20,7 +20,7 @@ from egm_core.schema.errors import UnreadableFileError
 _FEWEST_LISTED = 8  # Fewer cases may all differ in two variables by chance.
 _VALUE = re.compile("value|score|rating|points|result|outcome")
 _SUM = re.compile(r"(raw|sum|total)?scores?|(grand)?(totals?|sums?)")
-_SET_ROLES = "Set the options row to the case, column to the variable and answer to the answer"
+_SET_ROLES = "Give the case the role `row`, the variable `column` and the answer `answer`"
 
 
 def _listed_by_name(roles: Roles) -> list[Column]:
@@ -64,8 +64,8 @@ def _settle_list(roles: Roles) -> bool:
             if roles.options.layout:
                 return False
             raise UnreadableFileError(
-                f"Each line is one combination of {roles.show(free[:2])}. {_SET_ROLES}, or layout "
-                "to 'records' if each line is one case."
+                f"Each line is one combination of {roles.show(free[:2])}. {_SET_ROLES}, or "
+                "`layout` to 'records' if each line is one case."
             )
         found = free
     for role, column in zip(("row", "column", "answer"), found, strict=False):
@@ -77,14 +77,14 @@ def read_records(roles: Roles) -> Table:
     if _settle_list(roles):
         return _read_list(roles)
     if roles["row"] or roles["column"] or roles["answer"]:
-        raise UnreadableFileError(f"{_SET_ROLES}, and leave id out.")
+        raise UnreadableFileError(f"{_SET_ROLES}, and leave `id` out.")
     row_labels.settle(roles, "records")
     _skip_total_line(roles)
     _check_for_counts(roles)
     _skip_sums(roles)
     if not (columns := roles.free):
         raise UnreadableFileError(
-            "The records have labels and no variables. Set row_labels to false."
+            "The records have labels and no variables. Set `row_labels` to false."
         )
     rows = row_labels.labels_of(roles)
     if roles["count"]:
@@ -116,7 +116,7 @@ def _transposed(
 
 def _read_list(roles: Roles) -> Table:
     if roles["count"] or roles["id"]:
-        raise UnreadableFileError(f"{_SET_ROLES}, and leave count and id out.")
+        raise UnreadableFileError(f"{_SET_ROLES}, and leave `count` and `id` out.")
     roles.skip(roles.free)
     sides = [roles["row"], roles["column"]][:: -1 if roles.options.transpose else 1]
     check_labels(roles, sides)
@@ -125,8 +125,8 @@ def _read_list(roles: Roles) -> Table:
         line = _first_repeat(joined(sides[0] + sides[1])[1])
         raise UnreadableFileError(
             f"{roles.frame.place(line)} gives a second answer of {cases[i[line]][:100]!r} to "
-            f"{variables[k[line]][:100]!r}. Remove one, choose lines with the option where, or "
-            "name in row or column the further column that tells them apart."
+            f"{variables[k[line]][:100]!r}. Remove one, choose lines with `where`, or give the "
+            "role `row` or `column` to the further column that tells them apart."
         )
     (coded,) = answers.answers_in(roles, roles["answer"])
     table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
@@ -165,12 +165,12 @@ def _check_for_counts(roles: Roles) -> None:
     if roles["count"] or roles.options.layout or not (count := count_column(roles)):
         return
     doubt = (
-        f"{roles.show([count])} may be the number of cases that a line stands for. If so, name it "
-        "in the option count"
+        f"{roles.show([count])} may be the number of cases that a line stands for. If so, give it "
+        "the role `count`"
     )
     others = [own for own in roles.free if own is not count]
     if roles.expected and others and (identify(others) or not roles["id"]):
-        raise UnreadableFileError(f"{doubt}. If it is an answer, set layout to 'records'.")
+        raise UnreadableFileError(f"{doubt}. If it is an answer, set `layout` to 'records'.")
     roles.note("read_as_records", f"{doubt}. It was read as an answer.")
 
 
@@ -201,6 +201,6 @@ def _skip_total_line(roles: Roles) -> None:
         if not np.allclose(values[:, -1], np.nansum(values[:, :-1], axis=1), rtol=1e-3):
             raise UnreadableFileError(
                 f"{roles.frame.place(-1)} ({first.text(-1)!r}) is named like a total, but is not "
-                "the sum of the others. Set the option totals to 'drop' or 'keep'."
+                "the sum of the others. Set `totals` to 'drop' or 'keep'."
             )
     roles.skip_lines(last, "is a total", "total_dropped")

@@ -37,7 +37,7 @@ def selected(columns: Mapping[str, Column], where: Sequence[str]) -> Mask | None
             masks.append((holding(column, wanted) | (not wanted)) & ~holding(column, unwanted))
             if not np.all(masks, axis=0).any():
                 raise UnreadableFileError(
-                    f"No line meets the option where. {name!r} holds {quoted(column.coded[0])}."
+                    f"No line meets `where`. {name!r} holds {quoted(column.coded[0])}."
                 )
     return np.all(masks, axis=0) if masks else None
 
@@ -102,12 +102,12 @@ class Roles:
         found = found or [column for column in columns if column.key == key_of(name) != ""]
         if len(found) > 1:
             raise UnreadableFileError(
-                f"The option {option} names {name!r}, and {len(found)} columns are called that. "
-                "Give the number of one, from 1."
+                f"`{option}` names {name!r}, and {len(found)} columns are called that. Give the "
+                "number of one, from 1."
             )
         if not found:
             raise UnreadableFileError(
-                f"The option {option} names {name[:100]!r}, but there is no such column. There are "
+                f"`{option}` names {name[:100]!r}, but there is no such column. There are "
                 f"{self.show(columns, 30)}."
             )
         return found[0]
@@ -116,7 +116,7 @@ class Roles:
         for column in columns:
             if (other := self._roles.setdefault(column, role)) != role:
                 raise UnreadableFileError(
-                    f"{self.show([column])} is named both by {other} and by {role}. Remove one."
+                    f"{self.show([column])} is named both by `{other}` and by `{role}`. Remove one."
                 )
 
     def skip(self, columns: Sequence[Column]) -> None:
@@ -185,7 +185,7 @@ class Roles:
             if column.words and (bad := np.isnan(own) & (kinds >= NUMBER)).any():
                 line = int(bad.argmax())
                 cause = f" with a decimal {mark}" if kinds[line] == NUMBER else ""
-                remedy = "Correct it, or list it in the option missing if it means that"
+                remedy = "Correct it, or list it in `missing` if it means that"
                 raise self.fault(column, line, f"is not a number{cause}. {remedy}")
             own[kinds == BLANK] = blank
         if self.options.missing:
@@ -219,7 +219,7 @@ class Roles:
                 k = int(differ.argmax())
                 raise UnreadableFileError(
                     f"{self.frame.place(k)} holds {column.text(k)!r}, which may mean {point[k]:g} "
-                    f"or {comma[k]:g}. Set the option decimal to 'point' or 'comma'."
+                    f"or {comma[k]:g}. Set `decimal` to 'point' or 'comma'."
                 )
 
     def account(self) -> dict[str, Any]:

@@ -93,14 +93,14 @@ def leaves_answers(roles: Roles) -> bool:
     if len(numeric) > max(len(texts), 2) and _look_like_counts(numeric):
         raise UnreadableFileError(
             f"{roles.show(texts)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers "
-            "that look like counts. Name it in the option ignore, covariates or id. If each line "
-            "is one case's answers, set layout to 'records'."
+            "that look like counts. Give it the role `ignore`, `covariates` or `id`. If each "
+            "line is one case's answers, set `layout` to 'records'."
         )
     if 2 * len(texts) < len(numeric):
         roles.note(
             "read_as_records",
             f"{roles.show(texts)} holds text, so each line was read as a case and its numbers as "
-            "answers. If they are counts, name it in the option ignore.",
+            "answers. If they are counts, give it the role `ignore`.",
         )
     return True
 
@@ -162,8 +162,8 @@ def _labels_counts(roles: Roles, first: Column) -> bool:
     if frame.named and (not first.name or frame.is_pivot or matched or (_steps(first) == 1).all()):
         return True
     raise UnreadableFileError(
-        "The first column holds numbers, which may be row labels or counts. "
-        "Set the option row_labels to true or false."
+        "The first column holds numbers, which may be row labels or counts. Set `row_labels` to "
+        "true or false."
     )
 
 
@@ -190,6 +190,6 @@ def labels_of(roles: Roles) -> Labels:
         line = int((which != np.arange(len(which))).argmax())
         raise UnreadableFileError(
             f"{frame.place(line)} has a duplicate of the row label {labels[which[line]][:100]!r}. "
-            "Rename it, or name the columns that tell the rows apart in the option id."
+            "Rename it, or give the role `id` to the columns that tell the rows apart."
         )
     return checks.unique_labels(labels, "rows")

@@ -85,20 +85,20 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
     if named and not (inside or roles.options.family == "wordfish"):
         raise UnreadableFileError(
             f"The {side} {rows[named[-1]]!r} is named like a total, but is not the sum of the "
-            "others. Set the option totals to 'drop' or 'keep'."
+            "others. Set `totals` to 'drop' or 'keep'."
         )
     if adds_up and len(rows) > 2 and _is_no_coincidence(table, len(rows) - 1):
         roles.note(
             "total_dropped",
             f"The {side} {rows[-1]!r} is the sum of the others, and so a total. If it is not, set "
-            "the option totals to 'keep'.",
+            "`totals` to 'keep'.",
         )
         return _without_rows(table, np.arange(len(rows)) == len(rows) - 1)
     if adds_up and len(rows) > 2:
         roles.note(
             "possible_total",
-            f"The {side} {rows[-1]!r} is the sum of the others, and was kept. "
-            "If it is a total, set the option totals to 'drop'.",
+            f"The {side} {rows[-1]!r} is the sum of the others, and was kept. If it is a total, "
+            "set `totals` to 'drop'.",
         )
     return table
 

@@ -28,7 +28,7 @@ def read_wide(roles: Roles) -> Table:
     columns = roles.free
     blank = options.blank or ("zero" if pivot else "missing")
     if pivot and not options.blank and any((own.kinds() == BLANK).any() for own in columns):
-        message = "This is a pivot table, so its empty cells are zeros. The option blank chooses."
+        message = "This is a pivot table, so its empty cells are zeros. `blank` chooses."
         roles.note("blanks_are_zero", message)
     roles.chosen["blank"] = blank
     counts = roles.numbers(columns, blank=0 if blank == "zero" else np.nan).T
@@ -51,8 +51,8 @@ def _check_for_annotations(roles: Roles) -> None:
     """Numbers that describe a row would otherwise be fitted as its counts."""
     if doubtful := [column for column in roles.free if _describes_rows(column)]:
         raise UnreadableFileError(
-            f"{roles.show(doubtful)} may describe the rows, and not hold counts. Name it in the "
-            "option ignore, covariates or id, or set layout to 'wide' if it does."
+            f"{roles.show(doubtful)} may describe the rows, and not hold counts. Give it the role "
+            "`ignore`, `covariates` or `id`, or set `layout` to 'wide' if it does."
         )
 
 
