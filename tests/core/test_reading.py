@@ -88,7 +88,7 @@ def test_the_reading_says_what_was_left_out():
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(text, option, value, counts):
-    with pytest.raises(EgmError, match=f"option {option}"):
+    with pytest.raises(EgmError, match=f"`{option}`"):
         read_table(text.encode())
     assert_array_equal(read_table(text.encode(), ReadOptions(**{option: value}))[0].dense(), counts)
 
@@ -308,7 +308,7 @@ def test_a_long_table_is_known_by_the_name_of_its_counts(layout):
 
 def test_counts_are_not_taken_for_answers_in_silence():
     cube = "a,b,c,Freq\n" + "".join(f"{a},{b},{c},3\n" for a in "pq" for b in "rs" for c in "tu")
-    with pytest.raises(EgmError, match=r"'Freq' holds counts by 'a', 'b'.*option layout"):
+    with pytest.raises(EgmError, match=r"'Freq' holds counts by 'a', 'b'.*`layout`"):
         read_table(cube.encode())
     reading = read_table(with_column(ANSWERS, "count", "{}").encode())[1]
     assert (reading.layout, reading.notes[0].code) == ("records", "read_as_records")
@@ -341,7 +341,7 @@ def test_a_total_below_records_or_a_long_table_is_dropped():
     same(LONG + "Total,,1224.5\n", LONG, "total_dropped")
     same(ANSWERS + "Total,,9\n", ANSWERS, "total_dropped")
     same(ANSWERS + "Total,,5\n", ANSWERS, "total_dropped", totals="drop")
-    with pytest.raises(EgmError, match="option totals"):
+    with pytest.raises(EgmError, match="`totals`"):
         read_table(f"{ANSWERS}Total,,5\n".encode())
     assert len(read_table(b"damage,paid\nnone,no\nnone,yes\ntotal,yes\n")[0].rows) == 3
 
@@ -372,7 +372,7 @@ def test_labels_that_nearly_agree_are_named(typed):
         ("eye,hair,n\na,,1\na,,2\nb,,3\nb,,4\n", "Column 'hair' is empty"),
         ("eye,hair,n\na,x,1\n,y,2\nb,x,3\nb,y,4\n", "Line 3 has an empty label in column 'eye'"),
         ("eye,a,b,c\n,1,2,3\n,4,5,6\n", "first column is empty"),
-        ("eye;hair;n\na;x;2.064\na;y;2\nb;x;3\nb;y;4\n", "Line 2 holds '2.064'.*option decimal"),
+        ("eye;hair;n\na;x;2.064\na;y;2\nb;x;3\nb;y;4\n", "Line 2 holds '2.064'.*`decimal`"),
     ],
 )
 def test_a_refusal_names_the_place(text, words):

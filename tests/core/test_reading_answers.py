@@ -63,7 +63,7 @@ def test_a_line_may_hold_one_answer(header, family):
 
 def test_listed_answers_under_unknown_names_need_their_roles():
     text = text_of(["pupil,sum,mark"], LISTED)
-    with pytest.raises(EgmError, match="row to the case"):
+    with pytest.raises(EgmError, match="the case the role `row`"):
         read(text, family="categorical")
     assert (
         read(text, row="pupil", column="sum", answer="mark")
@@ -87,14 +87,14 @@ def with_column(name, values):
 def test_what_is_no_item_is_not_fitted_as_one():
     assert read(with_column("Total score", (2, 1, 2, 0)), family="rasch") == ANSWERS
     for name, values in (("age", (31, 45, 22, 60)), ("sex", "fmmf")):
-        with pytest.raises(EgmError, match=f"'{name}'.*option ignore"):
+        with pytest.raises(EgmError, match=f"'{name}'.*`ignore`"):
             read(with_column(name, values), family="rasch")
         assert read(with_column(name, values), family="rasch", ignore=name) == ANSWERS
 
 
 def test_a_line_may_stand_for_several_cases():
     text = "size,colour,Freq\nsmall,red,2\nsmall,blue,0\nlarge,red,1\nlarge,blue,3\n"
-    with pytest.raises(EgmError, match=r"'Freq'.*option count"):
+    with pytest.raises(EgmError, match=r"'Freq'.*`count`"):
         read(text, family="categorical")
     chosen = Counter(answer for _, answer in read(text, family="categorical", count="Freq"))
     assert chosen == {"size:small": 2, "size:large": 4, "colour:red": 3, "colour:blue": 3}

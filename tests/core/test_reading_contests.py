@@ -100,7 +100,7 @@ def test_the_winner_may_be_named():
     assert read(text_of(["team1,team2,winner"], lines)) == WINS
     assert read(text_of((), lines), **FAMILY) == WINS
     blank = text_of(["team1,team2,winner"], lines).replace("draw", "")
-    with pytest.raises(EgmError, match=r"Line 3.*option tie.*blank"):
+    with pytest.raises(EgmError, match=r"Line 3.*`tie`.*`blank`"):
         read(blank)
     assert (read(blank, tie=""), read(blank, blank="missing")) == (WINS, WITHOUT_TIE)
     with pytest.raises(EgmError, match=r"Line 9.*'di'.*neither"):
@@ -158,15 +158,19 @@ def test_an_outcome_with_two_meanings_is_refused(header, values, words, roles):
     ("text", "roles", "words"),
     [
         ("home,away\nann,bo\nbo,ann\n", {}, "which of 'home', 'away' won"),
-        ("a,b,result,weight\nann,bo,1,3\nbo,ann,1,2\n", {}, "'weight'.*option count"),
-        ("x,y\nann,bo\nbo,ann\n", {}, "options winner and loser"),
+        ("a,b,result,weight\nann,bo,1,3\nbo,ann,1,2\n", {}, "'weight'.*`count`"),
+        ("x,y\nann,bo\nbo,ann\n", {}, "roles `winner` and `loser`"),
         ("ann,bo,3,1\nbo,ann,2,2\nann,bo,0,1\n", {}, "first_score.*first_wins"),
         ("winner,loser\nann,bo\nbo,bo\n", {}, "Line 3.*also the other player"),
         ("winner,loser\nann,bo\nbo,\nbo,ann\n", {}, "Line 3 has an empty label in column 'loser'"),
         ("a,b,score_a,score_b\nann,bo,1,\nbo,ann,1,2\n", {}, "Line 2, column 'score_b'"),
         ("winner,loser\nann,bo\n", {"winner": "victor", "loser": "loser"}, "'victor'.*no such"),
         ("winner,loser\nann,bo\n", {"winner": "winner"}, "go together"),
-        ("winner,loser\nann,bo\n", {"winner": 1, "loser": "winner"}, "both by winner and by loser"),
+        (
+            "winner,loser\nann,bo\n",
+            {"winner": 1, "loser": "winner"},
+            "both by `winner` and by `loser`",
+        ),
     ],
 )
 def test_a_list_that_does_not_say_who_won_is_refused(text, roles, words):

@@ -142,7 +142,7 @@ SITES = "site,{},a,b,c\nw,{},19,2,30\nx,{},4,25,6\ny,{},17,18,1\nz,{},2,2,40\n"
 )
 def test_a_column_that_may_describe_the_rows_is_refused_until_it_is_named(extra):
     text = SITES.format(*extra)
-    with pytest.raises(EgmError, match=f"'{extra[0]}'.*option ignore, covariates"):
+    with pytest.raises(EgmError, match=f"'{extra[0]}'.*`ignore`, `covariates`"):
         read(text)
     assert read_table(text.encode(), ignore=extra[0])[0].columns == ("a", "b", "c")
 
@@ -172,7 +172,9 @@ def test_a_long_table_is_read_in_any_order_of_columns():
 
 def test_more_than_two_sides_must_be_chosen_among():
     text = FRAME.to_csv()
-    with pytest.raises(EgmError, match=r"'n' holds counts by 'area', 'age', 'drink'.*row, column"):
+    with pytest.raises(
+        EgmError, match=r"'n' holds counts by 'area', 'age', 'drink'.*`row`, `column`"
+    ):
         read(text)
     with pytest.raises(EgmError, match="row, column and count"):
         read(text.replace(",n\n", ",orders\n"))
@@ -185,7 +187,7 @@ def test_more_than_two_sides_must_be_chosen_among():
 
 def test_two_label_columns_beside_several_numbers_may_be_long_or_wide():
     text = text_of(["area", "age", *DRINKS], ((*row, *own) for row, own in ROWS.items()))
-    with pytest.raises(EgmError, match=r"row, column and count.*id once for each"):
+    with pytest.raises(EgmError, match=r"`row`, `column` and `count`.*`id` once for each"):
         read(text)
     assert read(text, id=["area", "age"]) == LEVELS
     assert read(text, row="area", column="age", count="tea")["Country", "young"] == 21

@@ -160,7 +160,7 @@ def test_normalised_values_are_not_taken_for_the_counts_beside_them(tmp_path):
     held = annotated(np.log1p(COUNTS), layers={"counts": COUNTS})
     held.raw = annotated(COUNTS)
     for data in (held, h5ad(held, tmp_path)):
-        with pytest.raises(EgmError, match=r"option matrix.*'counts', 'raw'"):
+        with pytest.raises(EgmError, match=r"`matrix`.*'counts', 'raw'"):
             read(data)
         assert read(data, matrix="counts") == read(data, matrix="raw") == EXPECTED
 
@@ -206,7 +206,7 @@ def test_a_line_break_inside_quotes_is_text():
 @pytest.mark.parametrize(
     ("data", "options", "words"),
     [
-        (b",a\nx\x81,1\ny,2\n", {}, "not text.*option encoding"),
+        (b",a\nx\x81,1\ny,2\n", {}, "not text.*`encoding`"),
         (",a\né,1\ny,2\n".encode("cp1252"), {"encoding": "utf-8"}, "not text in utf_8"),
         (b",a\nx,1\n", {"encoding": "zlib"}, "encoding of text"),
         (b",a\nx,1\n", {"delimiter": ";;"}, "one character"),

@@ -316,8 +316,8 @@ def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):
         assert "/model" not in page.says(f"#{name}-problem", words)
     page.select("[name=family]", "bradley_terry")
     page.says(".problem", "“Winner” and “Loser”")
-    page.choose("bad.csv", ",a,set layout to 'x'\nx,1,2\ny,3,-4\n")
-    page.says("#data .problem", """row 'y', column "set layout to 'x'" holds -4""")
+    page.choose("bad.csv", ",a,set `layout` to 'wide'\nx,1,2\ny,3,-4\n")
+    page.says("#data .problem", """row 'y', column "set `layout` to 'wide'" holds -4""")
 
 
 def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):

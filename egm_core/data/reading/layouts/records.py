@@ -65,7 +65,7 @@ def _settle_list(roles: Roles) -> bool:
                 return False
             raise UnreadableFileError(
                 f"Each line is one combination of {roles.show(free[:2])}. {_SET_ROLES}, or "
-                "`layout` to 'records' if each line is one case."
+                "set `layout` to 'records' if each line is one case."
             )
         found = free
     for role, column in zip(("row", "column", "answer"), found, strict=False):
