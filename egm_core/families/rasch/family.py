@@ -1,4 +1,4 @@
-"""Rasch's model, partial credit, their multidimensional form, and a slope for each item."""
+"""The request for a Rasch model, its checks, and the choice of a method."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +8,15 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table, checks
 from egm_core.data.records import as_numbers, as_records
-from egm_core.families._measures import Method, ScoredTest, answers_in
-from egm_core.families._scores import Answers, informative
-from egm_core.families._split import Split
 from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family, with_notes
+from egm_core.families.rasch import reporting
+from egm_core.families.rasch.answers import Answers, answers_in, informative
+from egm_core.families.rasch.scored_test import Method, ScoredTest
+from egm_core.families.rasch.split import Split
 from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
 from egm_core.schema import limits
@@ -39,7 +40,9 @@ Groups = Annotated[
 ]
 
 # A conditional fit takes a few hundred evaluations with its errors, so more would take minutes.
-_MOST_WORK, _HIGHEST_TOTAL = 5e5, 2_000
+_MOST_CONDITIONAL_WORK = 5e5  # Microseconds for one evaluation.
+# Past this total score, the rarest totals' chances may underflow even in extended precision.
+_HIGHEST_CONDITIONAL_TOTAL = 2_000
 
 
 class Rasch(Unlisted, Family):
@@ -75,6 +78,7 @@ class Rasch(Unlisted, Family):
 
     @property
     def _needs(self) -> list[tuple[str, Method]]:
+        """The fields that are set and work under one method only, each with that method."""
         fields: list[tuple[str, Method | None]] = [
             ("method", self.method),
             ("discriminations", "marginal" if self.discriminations else None),
@@ -89,13 +93,15 @@ class Rasch(Unlisted, Family):
         return f"{slopes if self.discriminations else 'Rasch (or partial credit)'} model"
 
     def beside(self, others: Sequence[Family]) -> Family:
-        alike = [own for own in others if isinstance(own, Rasch)]
-        needs = {method for own in alike for _, method in own._needs}
-        if self._needs or not ("marginal" in needs or any(own.pattern for own in alike)):
+        """Marginal if a rival is and this has a choice, so that their likelihoods compare."""
+        rivals = [other for other in others if isinstance(other, Rasch)]
+        needed = {method for rival in rivals for _, method in rival._needs}
+        if self._needs or not ("marginal" in needed or any(rival.pattern for rival in rivals)):
             return self
         return self.model_copy(update={"method": "marginal"})
 
     def under(self, options: Options) -> Self:
+        """With the method that the options imply, unless a field has settled it already."""
         asked: Method | None = None
         if options.estimator != "auto":
             asked = "marginal" if options.estimator == "marginal" else "joint"
@@ -119,47 +125,42 @@ class Rasch(Unlisted, Family):
         settled, notes = self.settled_for(table)
         scores = as_numbers(settled.with_absent(table))
         answers = answers_in(scores)
-        anchors, (dimensions, pattern) = (
-            self._anchors(scores.columns, answers),
-            self._pattern(scores.columns),
-        )
-        tops = np.maximum(answers.ranges((~np.isnan(anchors)).sum(axis=1))[1], 1)
-        used, method = _to_fit(
-            answers, pattern, anchors, next((own for _, own in self._needs), None)
-        )
+        anchors = self._anchors(scores.columns, answers)
+        dimensions, pattern = self._pattern(scores.columns)
+        _, highest = answers.ranges(_anchored_tops(anchors))
+        asked = next((method for _, method in self._needs), None)
+        used, method = _answers_and_method(answers, pattern, anchors, asked)
         correction = self.bias_correction is not False if method == "joint" else None
-        corrected = bool(correction and not self.anchors)
         test = ScoredTest(
-            scores,
-            answers,
-            used,
-            tops,
-            dimensions,
-            pattern,
-            anchors,
-            method,
-            corrected,
-            self.discriminations,
+            scores=scores,
+            answers=answers,
+            used=used,
+            top_scores=np.maximum(highest, 1),
+            dimensions=dimensions,
+            pattern=pattern,
+            anchors=anchors,
+            method=method,
+            corrects_bias=bool(correction and not self.anchors),
+            has_slopes=self.discriminations,
         )
         filled = settled.model_copy(update={"method": method, "bias_correction": correction})
         if self.split is not None:
-            plain = Rasch(method="conditional").translate
             split = Split(scores, answers, self.split)
-            test = replace(test, split=partial(split.test, plain))
+            translate_group = Rasch(method="conditional").translate
+            test = replace(test, split=partial(split.test, translate_group))
             notes += split.notes
-        return with_notes(filled._of(test), notes)
+        return with_notes(filled._translation(test), notes)
 
-    def _of(self, test: ScoredTest) -> Translation:
-        def again(indicators: Table) -> Translation:
+    def _translation(self, test: ScoredTest) -> Translation:
+        def again(resampled: Table) -> Translation:
             """The answers that were fitted are replaced, and the extreme ones stay."""
-            aside, new = test.answers.only(~test.used), answers_in(as_numbers(indicators))
-            persons, items, scores = map(np.append, aside[:3], new[:3])
-            answers = Answers(persons, items, scores, aside.shape)
-            used = _to_fit(answers, test.pattern, test.anchors, test.method)[0]
-            return self._of(replace(test, answers=answers, used=used, split=None))
+            set_aside = test.answers.only(~test.used)
+            answers = set_aside.followed_by(answers_in(as_numbers(resampled)))
+            used, _ = _answers_and_method(answers, test.pattern, test.anchors, test.method)
+            return self._translation(replace(test, answers=answers, used=used, split=None))
 
         def with_every_person() -> Task:
-            used, method = _to_fit(test.answers, test.pattern, test.anchors, "marginal")
+            used, method = _answers_and_method(test.answers, test.pattern, test.anchors, "marginal")
             return replace(test, used=used, method=method).task()
 
         task = test.task()
@@ -168,15 +169,16 @@ class Rasch(Unlisted, Family):
         return Translation(
             self,
             task,
-            test.interpret,
-            again,
-            test.place,
-            test.estimated,
-            corrects_bias=test.corrected,
+            interpret=partial(reporting.interpret, test),
+            again=again,
+            place=lambda fit, table, _: reporting.new_persons(test, fit, table),
+            estimated=partial(reporting.item_estimates, test),
+            corrects_bias=test.corrects_bias,
             new_rows=lambda table: as_records(as_numbers(self.with_absent(table))),
         )
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:
+        """The dimensions' names, and which of them each item measures, (items, dimensions)."""
         if self.pattern is None:
             return ["ability"], np.ones((len(items), 1), dtype=bool)
         if unmatched := sorted(self.pattern.keys() ^ set(items)):
@@ -185,57 +187,82 @@ class Rasch(Unlisted, Family):
                 f"{quoted(unmatched)}.",
                 ("model", "pattern"),
             )
-        loads = [[own] if isinstance(own := self.pattern[item], str) else own for item in items]
-        names = list(dict.fromkeys(name for own in loads for name in own))
-        pattern = np.array(
-            [[name in own for name in names[: limits.MAX_DIMENSIONS + 1]] for own in loads]
-        )
+        entries = [self.pattern[item] for item in items]
+        by_item = [[entry] if isinstance(entry, str) else entry for entry in entries]
+        names = list(dict.fromkeys(name for measured in by_item for name in measured))
+        capped = names[: limits.MAX_DIMENSIONS + 1]
+        pattern = np.array([[name in measured for name in capped] for measured in by_item])
         if len(names) > limits.MAX_DIMENSIONS or np.linalg.matrix_rank(pattern * 1.0) < len(names):
             raise InvalidModelError(
                 f"The items do not tell the dimensions {quoted(names)} apart, or there are more "
-                "than "
-                f"{limits.MAX_DIMENSIONS}. Give each dimension items of its own.",
+                f"than {limits.MAX_DIMENSIONS}. Give each dimension items of its own.",
                 ("model", "pattern"),
             )
         return names, pattern
 
     def _anchors(self, items: checks.Labels, answers: Answers) -> Floats:
-        steps = {item: np.atleast_1d(own) for item, own in self.anchors.items()}
+        """The known thresholds, (items, top score), and NaN for the others."""
+        known = {item: np.atleast_1d(anchor) for item, anchor in self.anchors.items()}
         tops = dict(zip(items, answers.ranges()[1].tolist(), strict=True))
-        if wrong := [item for item, own in steps.items() if tops.get(item, np.inf) > len(own)]:
+        if wrong := [item for item in known if tops.get(item, np.inf) > len(known[item])]:
             raise InvalidModelError(
                 "An anchor must be an item, with a threshold for each score above 0, and "
                 f"{quoted(wrong)} is not.",
                 ("model", "anchors"),
             )
-        anchors = np.full((len(items), max(1, *tops.values(), *map(len, steps.values()))), np.nan)
-        for j, own in zip(checks.positions(steps, items), steps.values(), strict=True):
-            anchors[j, : len(own)] = own
+        top_score = max(1, *tops.values(), *map(len, known.values()))
+        anchors = np.full((len(items), top_score), np.nan)
+        for item, thresholds in zip(checks.positions(known, items), known.values(), strict=True):
+            anchors[item, : len(thresholds)] = thresholds
         return anchors
 
 
-def _to_fit(
+def _anchored_tops(anchors: Floats) -> Indices:
+    """Each item's top score by its anchor, or 0 if it has none."""
+    return np.asarray((~np.isnan(anchors)).sum(axis=1))
+
+
+def _answers_and_method(
     answers: Answers, pattern: Mask, anchors: Floats, method: Method | None
 ) -> tuple[Mask, Method]:
     """The answers that are fitted, and the method if none is named."""
-    known = (~np.isnan(anchors)).sum(axis=1)
-    lowest, highest = answers.ranges(known)
-    if not (varied := (lowest < highest)[answers.items]).any():
+    anchored_tops = _anchored_tops(anchors)
+    lowest, highest = answers.ranges(anchored_tops)
+    to_varied_items = (lowest < highest)[answers.items]
+    if not to_varied_items.any():
         raise InvalidTableError(
             "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
         )
-    left, several = informative(answers, pattern, known), pattern.shape[1] > 1
+    not_extreme = informative(answers, pattern, anchored_tops)
+    multidimensional = pattern.shape[1] > 1
     # A perfect scale leaves nothing. It is fitted whole, and a penalty keeps it finite.
-    perfect = not (left.any() or known[answers.items][varied].all())
-    if method == "conditional" and (several or perfect):
-        cause = "there are several dimensions" if several else "the answers form a perfect scale"
+    perfect = not (not_extreme.any() or anchored_tops[answers.items][to_varied_items].all())
+    if method == "conditional" and (multidimensional or perfect):
+        cause = (
+            "there are several dimensions"
+            if multidimensional
+            else "the answers form a perfect scale"
+        )
         raise InvalidModelError(
             f"The conditional method cannot serve, because {cause}. Leave method and split out.",
             ("model", "method"),
         )
-    if not method:
-        most = int(np.bincount(answers.persons).max())
-        patterns, top = len(np.unique(answers.keys())), int(highest.max())
-        dear = conditional.work_for(patterns, most, top) > _MOST_WORK or most * top > _HIGHEST_TOTAL
-        method = "joint" if perfect else "marginal" if several or dear else "conditional"
-    return left if left.any() and method != "marginal" else varied, method
+    if method is None:
+        if perfect:
+            method = "joint"
+        elif multidimensional or _too_large_for_conditional(answers, int(highest.max())):
+            method = "marginal"
+        else:
+            method = "conditional"
+    if method == "marginal" or not not_extreme.any():
+        return to_varied_items, method
+    return not_extreme, method
+
+
+def _too_large_for_conditional(answers: Answers, top_score: int) -> bool:
+    most_answers = int(np.bincount(answers.persons).max())
+    n_booklets = len(np.unique(answers.person_keys()))
+    return (
+        conditional.work_for(n_booklets, most_answers, top_score) > _MOST_CONDITIONAL_WORK
+        or most_answers * top_score > _HIGHEST_CONDITIONAL_TOTAL
+    )

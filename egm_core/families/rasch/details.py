@@ -1,0 +1,86 @@
+"""What a Rasch fit reports, beyond what every fit does."""
+
+from typing import Literal
+
+from egm_core.fitted.translation import Details
+from egm_core.schema.base import Report, absent_from_older
+
+Numbers = list[float | None]
+
+_WARM = ("warm_abilities", "warm_errors")
+
+
+class SplitTest(Report):
+    """Andersen's likelihood ratio test. A small p-value says that some items differ by group."""
+
+    statistic: float
+    df: int
+    p_value: float
+    groups: list[str]
+    persons: list[int]
+    """In each group."""
+    items: list[str]
+    """Those that every group can estimate. The test is of these alone."""
+    difficulties: list[list[float | None]]
+    """For each group, those of `items`, with sum zero."""
+    errors: list[list[float | None]]
+
+
+class RaschDetails(Details):
+    """In logits. With several dimensions, each person has a list with one entry for each."""
+
+    model_config = absent_from_older(
+        *_WARM, "discriminations", "ability_mean", "ability_covariance", "split"
+    )
+    estimates = ("difficulties", "thresholds", "discriminations", "abilities")
+    centred = ("difficulties",)
+    measured = {"abilities": "ability_errors"}
+    listings = {
+        "items": (
+            "difficulties",
+            "thresholds",
+            "discriminations",
+            "infit",
+            "outfit",
+            "extreme_items",
+        ),
+        "rows": (
+            "abilities",
+            "ability_errors",
+            *_WARM,
+            "person_infit",
+            "person_outfit",
+            "extreme_persons",
+        ),
+    }
+
+    family: Literal["rasch"] = "rasch"
+    items: list[str]
+    dimensions: list[str]
+    difficulties: Numbers
+    """Sum zero over the items that are not extreme, unless some are anchored or slopes are free."""
+    thresholds: list[Numbers] | None
+    """With partial credit: where each score becomes as probable as the one below it."""
+    discriminations: Numbers | None = None
+    """The logit is discrimination * (ability - difficulty), with abilities standard normal."""
+    abilities: Numbers | list[Numbers]
+    """By maximum likelihood, against these items."""
+    ability_errors: Numbers | list[Numbers]
+    """Standard errors, with the items taken as known."""
+    warm_abilities: Numbers | list[Numbers] | None = None
+    """Warm's weighted estimates. They are less biased, and finite at an extreme score."""
+    warm_errors: Numbers | list[Numbers] | None = None
+    ability_mean: list[float] | None = None
+    """Of the abilities' normal law, under the marginal method."""
+    ability_covariance: list[list[float]] | None = None
+    extreme_persons: list[bool]
+    """A perfect or zero score. Its ability is that of a score 0.3 points further in."""
+    extreme_items: list[bool]
+    """Everyone passed it or failed it. Its difficulty is adjusted in the same way."""
+    infit: Numbers
+    outfit: Numbers
+    person_infit: Numbers
+    person_outfit: Numbers
+    reliability: float | Numbers | None
+    """Person separation: the share of the abilities' variance that is not error."""
+    split: SplitTest | None = None

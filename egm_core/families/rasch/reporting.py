@@ -1,0 +1,158 @@
+"""A fit as measures of items and persons, with notes on those that were set aside."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from egm_core.arrays import Floats, listed, sums
+from egm_core.data import Table
+from egm_core.data.records import as_numbers
+from egm_core.families.rasch.abilities import Measures, extreme_difficulty, measure
+from egm_core.families.rasch.answers import Answers, answers_in, of_extreme_persons
+from egm_core.families.rasch.details import RaschDetails
+from egm_core.families.rasch.fit_statistics import mean_squares, reliabilities
+from egm_core.families.rasch.scale import Scale, reported_scale
+from egm_core.families.rasch.scored_test import ScoredTest
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Interpretation
+from egm_core.schema import limits
+from egm_core.schema.base import Note
+from egm_core.schema.errors import quoted
+
+
+def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
+    """The details, and the notes."""
+    scale, law = reported_scale(test, fit)
+    answers = test.answers
+    to_fitted_items = answers.only(scale.fitted[answers.items])
+    measures, person_fields = _measure_persons(test, fit, scale, to_fitted_items)
+
+    item_fields = _item_fields(test, scale)
+    difficulties = np.array(item_fields["difficulties"])
+    for item in np.flatnonzero(np.isinf(difficulties)).tolist():
+        passed = difficulties[item] < 0
+        difficulties[item] = _adjusted_difficulty(test, item, measures.abilities, passed=passed)
+    item_fields["difficulties"] = listed(difficulties)
+
+    usual = test.used & ~of_extreme_persons(answers, measures.extreme_signs, test.pattern)
+    item_fit, person_fit = mean_squares(scale, answers.only(usual), measures.abilities)
+    reliability = listed(reliabilities(measures))
+    answered = sums(answers.items, None, answers.n_items) > 0
+    details = RaschDetails(
+        items=list(test.scores.columns),
+        dimensions=test.dimensions,
+        **item_fields,
+        **person_fields,
+        ability_mean=law and listed(law.mean),
+        ability_covariance=law and listed(law.root.T @ law.root),
+        extreme_items=(answered & ~scale.fitted).tolist(),
+        infit=listed(item_fit.infit),
+        outfit=listed(item_fit.outfit),
+        person_infit=listed(person_fit.infit),
+        person_outfit=listed(person_fit.outfit),
+        reliability=reliability[0] if len(test.dimensions) == 1 else reliability,
+        split=test.split and test.split(),
+    )
+    return details, list(_notes(test, scale, measures))
+
+
+def item_estimates(test: ScoredTest, fit: Fit) -> dict[str, Any]:
+    """The items' parameters. One that all passed or all failed has an infinite difficulty."""
+    scale, _ = reported_scale(test, fit)
+    return _item_fields(test, scale)
+
+
+def new_persons(test: ScoredTest, fit: Fit, table: Table) -> dict[str, Any]:
+    """The persons' fields for a new table. Items and scores that the fit lacks are passed over."""
+    scale, _ = reported_scale(test, fit)
+    scores = as_numbers(table)
+    given = answers_in(scores)
+    positions = {test.scores.columns[item]: item for item in np.flatnonzero(scale.fitted)}
+    items = np.array([positions.get(name, -1) for name in scores.columns])[given.items]
+    answers = given._replace(items=items, n_items=test.answers.n_items)
+    # The padding is False for item -1, and for any score above the fit's highest.
+    known = np.pad(np.isfinite(scale.effects), ((0, 1), (0, limits.MAX_SCORE)))
+    _, fields = _measure_persons(test, fit, scale, answers.only(known[items, answers.scores]))
+    return fields
+
+
+def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
+    slopes = scale.loadings[:, 0] if test.has_slopes else np.ones(len(test.top_scores))
+    difficulties = scale.difficulties / slopes
+    unfitted = np.isnan(difficulties)
+    if unfitted.any():
+        lowest, highest = test.answers.only(test.in_the_fit(test.answers.persons)).ranges()
+        ends = np.select([highest == 0, lowest == test.top_scores], [np.inf, -np.inf], np.nan)
+        difficulties = np.where(unfitted, ends, difficulties)
+    thresholds = None
+    if test.top_scores.max() > 1:
+        padded = listed(scale.thresholds / slopes[:, None])
+        thresholds = [row[:top] for row, top in zip(padded, test.top_scores, strict=True)]
+    return {
+        "difficulties": difficulties.tolist(),
+        "thresholds": thresholds,
+        "discriminations": listed(np.where(unfitted, np.nan, slopes)) if test.has_slopes else None,
+    }
+
+
+def _measure_persons(
+    test: ScoredTest, fit: Fit, scale: Scale, answers: Answers
+) -> tuple[Measures, dict[str, Any]]:
+    """The maximum likelihood measures, and the persons' fields of `RaschDetails`."""
+    ridge = fit.penalty if test.method == "joint" else 0.0
+    plain = measure(scale, answers, ridge, fit.monitor.check_in, warm=False)
+    weighted = measure(scale, answers, ridge, fit.monitor.check_in, warm=True)
+
+    def reported(values: Floats) -> Any:
+        return listed(values[:, 0] if len(test.dimensions) == 1 else values)
+
+    return plain, {
+        "abilities": reported(plain.abilities),
+        "ability_errors": reported(plain.errors),
+        "warm_abilities": reported(weighted.abilities),
+        "warm_errors": reported(weighted.errors),
+        "extreme_persons": plain.extreme_persons.tolist(),
+    }
+
+
+def _adjusted_difficulty(test: ScoredTest, item: int, abilities: Floats, *, passed: bool) -> float:
+    """Of an item to which everyone in the fit gave the same score. It has none without a slope."""
+    persons = test.answers.persons[test.answers.items == item]
+    locations = abilities[persons][:, test.pattern[item]].sum(axis=1)
+    usual = test.in_the_fit(persons) & ~np.isnan(locations)
+    if test.has_slopes or not usual.any():
+        return np.nan
+    return extreme_difficulty(locations[usual], passed=passed)
+
+
+def _notes(test: ScoredTest, scale: Scale, measures: Measures) -> Iterator[Note]:
+    """One for each kind of person, item or score that was set aside."""
+    persons = np.array(test.scores.rows, dtype=object)
+    items = np.array(test.scores.columns, dtype=object)
+    left_out = sums(test.answers.persons, test.used, len(persons)) == 0
+    unmeasured = np.isnan(measures.abilities).all(axis=1)
+    unused_scores = np.argwhere(test.has_column & np.isinf(scale.effects) & scale.fitted[:, None])
+    treatment = "is" if test.method == "marginal" else "is left out of the fit, and then"
+    cases = (
+        (
+            persons[(measures.extreme_persons | left_out) & ~unmeasured],
+            f"A person with an extreme score {treatment} given an adjusted ability",
+        ),
+        (
+            persons[unmeasured],
+            "A person who answered no item that can be fitted has no ability",
+        ),
+        (
+            items[~scale.fitted],
+            "An item on which the others all scored alike is left out of the fit, and where "
+            "it can be, given an adjusted difficulty",
+        ),
+        (
+            [f"{items[item]}:{score}" for item, score in unused_scores],
+            "A score that nobody in the fit got has no threshold",
+        ),
+    )
+    for names, text in cases:
+        if len(names):
+            yield Note(code="set_aside", message=f"{text}: {quoted(list(names))}.")
