@@ -1,6 +1,5 @@
 """An item's chance of each answer along the scale, and the shares that were observed."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +9,22 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.data.records import answers_of
+from egm_core.model.item_response import effects_from_thresholds, score_chances
 from egm_core.schema.errors import InvalidModelError, quoted
 
-MOST_ITEMS = 24
-_STEPS, _GROUPS, _FEWEST_IN_A_GROUP = 80, 8, 15
+MOST_ITEMS = 24  # More panels in one picture would be too small to read.
+_CURVE_POINTS = 80  # Enough for a curve to look smooth.
+_MOST_GROUPS = 8  # Of rows. More observed shares would hide the curves.
+_FEWEST_IN_A_GROUP = 15  # With fewer rows, a share is mostly noise.
+_LEAST_REACH = 3  # In logits. The usual range of abilities is shown even if nobody is there.
+_MARGIN = 0.5  # In logits, so that the outermost persons are not on the frame.
+_NO_CHANCE = -1e3  # A log rate, for an answer that has no estimate.
+_DECIMALS = 6  # Places that agree to so many are the same but for rounding.
 
 
 class Curves(NamedTuple):
+    """One item's curves. A place is a position along the scale, such as an ability."""
+
     item: str
     answers: list[str]
     places: Floats
@@ -31,8 +39,9 @@ def has_items(result: Result) -> bool:
 
 
 def has_curves(result: Result) -> bool:
-    answers = hasattr(result.details, "share_correct") and bool(result.columns.blocks)
-    return has_items(result) or (answers and result.dimensions == 1)
+    """Whether it has items, or categorical answers along one dimension."""
+    has_answers = hasattr(result.details, "share_correct") and bool(result.columns.blocks)
+    return has_items(result) or (has_answers and result.dimensions == 1)
 
 
 def loads(result: Result) -> Mask:
@@ -40,14 +49,15 @@ def loads(result: Result) -> Mask:
     details: Any = result.details
     if not (pattern := getattr(result.model, "pattern", None)):
         return np.ones((len(details.items), 1), dtype=bool)
-    own = [np.atleast_1d(pattern[item]) for item in details.items]
-    return np.array([np.isin(details.dimensions, names) for names in own])
+    by_item = [np.atleast_1d(pattern[item]) for item in details.items]
+    return np.array([np.isin(details.dimensions, names) for names in by_item])
 
 
 def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     """Of those that are wanted, or else of the first few. And how many items there are."""
-    table, details = fit.design.task.table, fit.result.details
-    blocks, answers = np.array(table.column_blocks), answers_of(table)
+    table = fit.design.task.table
+    blocks = np.array(table.column_blocks)
+    answers = answers_of(table)
     items: list[str] = list(dict.fromkeys(table.column_blocks or ()))
     if unknown := sorted({*wanted} - {*items}):
         message = f"There is no item {quoted(unknown)}. The fit has {quoted(items)}."
@@ -55,60 +65,76 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     if len(wanted) > MOST_ITEMS:
         raise InvalidModelError(f"Ask for at most {MOST_ITEMS} items at a time.", ("items",))
     given = table.only(table.values > 0)
-    order = np.argsort(given.column_index, kind="stable")
-    bounds = given.column_index[order].searchsorted(np.arange(len(blocks) + 1))
+    # Column j's cells are by_column[bounds[j] : bounds[j + 1]].
+    by_column = np.argsort(given.column_index, kind="stable")
+    bounds = given.column_index[by_column].searchsorted(np.arange(len(blocks) + 1))
+    details = fit.result.details
     abilities = np.array(getattr(details, "abilities", ()), dtype=float)
+    pattern = loads(fit.result) if has_items(fit.result) else None
 
-    def each() -> Iterator[Curves]:
-        for item in wanted or items[:MOST_ITEMS]:
-            columns = np.flatnonzero(blocks == item)
-            cells = np.concatenate([order[bounds[j] : bounds[j + 1]] for j in columns])
-            rows, chosen = given.row_index[cells], columns.searchsorted(given.column_index[cells])
-            if has_items(fit.result):
-                k = items.index(item)
-                at = abilities.reshape(len(table.rows), -1)[:, pattern[k]].sum(axis=1)
-                places, chances = _of_scores(details, k, at)
-            else:
-                at = fit.rows.coordinates[:, 0]
-                places, chances = _of_answers(fit, rows, columns, at)
-            seen = _observed(at[rows], chosen, len(columns))
-            yield Curves(item, [answers[j] for j in columns], places, chances, *seen)
+    def curves_of(item: str) -> Curves:
+        columns = np.flatnonzero(blocks == item)
+        cells = np.concatenate([by_column[bounds[j] : bounds[j + 1]] for j in columns])
+        rows = given.row_index[cells]
+        chosen = columns.searchsorted(given.column_index[cells])
+        if pattern is not None:
+            index = items.index(item)
+            row_places = abilities.reshape(len(table.rows), -1)[:, pattern[index]].sum(axis=1)
+            places, chances = _score_curves(details, index, row_places)
+        else:
+            row_places = fit.rows.coordinates[:, 0]
+            places, chances = _category_curves(fit, rows, columns, row_places)
+        seen_at, seen = _observed_shares(row_places[rows], chosen, len(columns))
+        return Curves(item, [answers[j] for j in columns], places, chances, seen_at, seen)
 
-    pattern = loads(fit.result) if has_items(fit.result) else np.zeros(0, dtype=bool)
-    return list(each()), len(items)
+    return [curves_of(item) for item in wanted or items[:MOST_ITEMS]], len(items)
 
 
-def _of_scores(details: Any, item: int, abilities: Floats) -> tuple[Floats, Floats]:
-    steps = details.thresholds[item] if details.thresholds else [details.difficulties[item]]
-    slope = details.discriminations[item] if details.discriminations else 1
+def _score_curves(details: Any, item: int, abilities: Floats) -> tuple[Floats, Floats]:
+    """Even places that span the abilities, and a Rasch item's chances there, (scores, places)."""
     known = abilities[~np.isnan(abilities)]
-    places = np.linspace(known.min(initial=-3) - 0.5, known.max(initial=3) + 0.5, _STEPS)
-    gains = np.array(slope, dtype=float) * (places - np.array(steps, dtype=float)[:, None])
-    return places, softmax(np.vstack([0 * places, gains.cumsum(axis=0)]), axis=0)
+    first = known.min(initial=-_LEAST_REACH) - _MARGIN
+    last = known.max(initial=_LEAST_REACH) + _MARGIN
+    places = np.linspace(first, last, _CURVE_POINTS)
+    # As floats, a parameter that is None becomes NaN, and so do the chances.
+    reported = details.thresholds[item] if details.thresholds else [details.difficulties[item]]
+    thresholds = np.array(reported, dtype=float)
+    slope = np.array(details.discriminations[item] if details.discriminations else 1, dtype=float)
+    effects = effects_from_thresholds(slope * thresholds)
+    return places, score_chances(effects[:, None], slope * places)
 
 
-def _of_answers(
-    fit: Restored, rows: Indices, columns: Indices, at: Floats
+def _category_curves(
+    fit: Restored, rows: Indices, columns: Indices, row_places: Floats
 ) -> tuple[Floats, Floats]:
-    """The fitted chances of the rows themselves, which serves for every geometry."""
-    rows = rows[~np.isnan(at[rows])]
-    rows = rows[np.argsort(at[rows])]
+    """Some rows' places, and their fitted chances, (columns, places). It serves every geometry."""
+    rows = rows[~np.isnan(row_places[rows])]
+    rows = rows[np.argsort(row_places[rows])]
     if not len(rows):
         return np.zeros(0), np.zeros((len(columns), 0))
-    evenly = at[rows].searchsorted(np.linspace(at[rows[0]], at[rows[-1]], _STEPS))
-    rows = rows[np.unique(evenly.clip(max=len(rows) - 1))]
-    logs = fit.log_rates_at(np.tile(rows, len(columns)), np.repeat(columns, len(rows)))
-    return at[rows], softmax(np.nan_to_num(logs.reshape(len(columns), -1), nan=-1e3), axis=0)
+    even_places = np.linspace(row_places[rows[0]], row_places[rows[-1]], _CURVE_POINTS)
+    nearest = row_places[rows].searchsorted(even_places).clip(max=len(rows) - 1)
+    rows = rows[np.unique(nearest)]
+    log_rates = fit.log_rates_at(np.tile(rows, len(columns)), np.repeat(columns, len(rows)))
+    log_rates = np.nan_to_num(log_rates.reshape(len(columns), -1), nan=_NO_CHANCE)
+    return row_places[rows], softmax(log_rates, axis=0)
 
 
-def _observed(places: Floats, chosen: Indices, count: int) -> tuple[Floats, Floats]:
-    """In groups of about the same size. Rows at one place stay together."""
-    places, chosen = places[known := ~np.isnan(places)], chosen[known]
-    wanted = np.clip(len(places) // _FEWEST_IN_A_GROUP, 1, _GROUPS)
-    distinct, group = np.unique(places.round(6), return_inverse=True)
-    if len(distinct) > wanted:
-        ranks = np.sort(group).searchsorted(group)
-        group = np.unique(ranks * wanted // len(places), return_inverse=True)[1]
-    sizes = np.bincount(group)
-    shares = sums(chosen * len(sizes) + group, None, count * len(sizes)).reshape(count, len(sizes))
-    return ratio(sums(group, places, len(sizes)), sizes * 1.0), shares / sizes
+def _observed_shares(places: Floats, chosen: Indices, n_answers: int) -> tuple[Floats, Floats]:
+    """Each group's mean place, and its shares of the answers, (answers, groups).
+
+    The groups are of about the same size. Rows at one place stay together.
+    """
+    known = ~np.isnan(places)
+    places = places[known]
+    chosen = chosen[known]
+    most_groups = np.clip(len(places) // _FEWEST_IN_A_GROUP, 1, _MOST_GROUPS)
+    distinct, groups = np.unique(places.round(_DECIMALS), return_inverse=True)
+    if len(distinct) > most_groups:
+        ranks = np.sort(groups).searchsorted(groups)
+        _, groups = np.unique(ranks * most_groups // len(places), return_inverse=True)
+    sizes = np.bincount(groups)
+    n_groups = len(sizes)
+    counts = sums(chosen * n_groups + groups, None, n_answers * n_groups)
+    mean_places = ratio(sums(groups, places, n_groups), sizes * 1.0)
+    return mean_places, counts.reshape(n_answers, n_groups) / sizes

@@ -1,4 +1,7 @@
-"""Put new points in a map whose other points stay where they are. Each is a fit of its own."""
+"""Put new points in a map whose other points stay where they are. Each is a fit of its own.
+
+Throughout, the newcomers' `points` are (newcomers, dimensions).
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,34 +19,39 @@ from egm_core.model.points import ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
-from egm_core.solver.reduced import marginal
+from egm_core.solver.reduced.posteriors import NODE_SMOOTHING, log_chances_in_blocks, posteriors
 from egm_core.solver.reduced.quadrature import Law
 
 _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
 _STARTS = 5  # Where a point can have several basins.
-_STEPS, _SETTLED = 60, 1e-9  # A point that still moves this far after so many is running off.
+_MOST_STEPS = 60  # A point that still moves after so many is running off.
+_STEP_TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
 _LONGEST_STEP = 2  # Along each of the Hessian's axes. Further off, exp() is no parabola.
-_IDLE = 1e-3  # A longer step must gain something.
-_SHORTER_STEPS, _SHORTENING = 25, 3
-# As shares of a newcomer's loss and counts: the rounding error, and what another basin must gain.
-_ROUNDING, _OTHER_BASIN = 1e-13, 1e-7
-_SINGULAR = 1e-12  # Of the largest curvature.
-_FAR = 10  # Times the map's own reach.
+_LONGEST_IDLE_STEP = 1e-3  # A longer step must gain something.
+_BACKTRACKING = 3  # A step that raises the loss is divided by this.
+_MOST_BACKTRACKS = 25  # They take the longest step below the tolerance.
+_ROUNDING = 1e-13  # Of a newcomer's loss and counts: a smaller change is rounding error.
+_OTHER_BASIN = 1e-7  # Of the same: a descent that gains less has found the same basin again.
+_SINGULAR = 1e-12  # Of the largest curvature. No step is taken along an axis with less.
+_FAR = 10  # Times the map's own reach. A point beyond that has run off.
 # Far out the loss is flat to rounding, and a descent stops there as if it had arrived.
-_VANISHED, _FLAT = 1e-11, 1e-6
+_VANISHED_CURVATURE = 1e-11  # An empty cell with less has a rate of 0 in effect.
+_FLAT_LOSS = 1e-6  # A smaller change, on doubling a point, shows that nothing holds it.
 
 
-class _Tried(NamedTuple):
+class _Evaluation(NamedTuple):
     loss: Floats  # (newcomers,), with the penalty.
     response: Response
 
 
 @dataclass(frozen=True)
 class Newcomers:
+    """New lines, as the rows of a table whose columns are the fit's points."""
+
     problem: Problem  # The fit's, for its geometry and its likelihood.
     others: Floats  # (cells, dimensions): the point that each cell pairs a newcomer with.
     counts: Floats  # (newcomers, cells), NaN where not observed.
-    rest: Floats  # Each log rate, but for the map and the newcomer's own effect.
+    rest: Floats  # (newcomers, cells): log rates, but for the map and the newcomer's own effect.
     blocks: Indices | None  # Cells that share one of the newcomer's own effects, if it has any.
     ridge: float
 
@@ -52,8 +60,9 @@ class Newcomers:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        own, no_offsets = self.problem.predictor, LineOffsets(Points(np.zeros(0), np.zeros(0)))
-        return Predictor(own.effects, replace(own.map, tied=False), no_offsets)
+        fitted = self.problem.predictor
+        no_offsets = LineOffsets(Points(np.zeros(0), np.zeros(0)))
+        return Predictor(fitted.effects, replace(fitted.map, tied=False), no_offsets)
 
     @cached_property
     def _grid(self) -> Grid:
@@ -74,98 +83,121 @@ class Newcomers:
         """Those that have something to be placed by."""
         return any_in_row(~np.isnan(self.counts) if self.blocks is None else self.counts > 0)
 
-    def _points(self, x: Floats) -> Points:
-        return Points(*(np.vstack([np.zeros(len(own)), own.T])[None] for own in (x, self.others)))
+    def _slots(self, points: Floats) -> Points:
+        """Both sides as a batch of one start, with effects of 0."""
+        sides = (points, self.others)
+        return Points(*(np.vstack([np.zeros(len(side)), side.T])[None] for side in sides))
 
-    def interactions(self, x: Floats, smoothing: float = 0.0) -> Floats:
-        return self._predictor.log_rates(self._points(x), self._grid, smoothing)[0, :, :]
+    def interactions(self, points: Floats, smoothing: float = 0.0) -> Floats:
+        """(newcomers, cells): the map's share of the log rates."""
+        return self._predictor.log_rates(self._slots(points), self._grid, smoothing)[0, :, :]
 
-    def _at(self, x: Floats, smoothing: float = 0.0) -> _Tried:
-        logs = self.interactions(x, smoothing) + self.rest
-        response = self.problem.likelihood.respond(logs, self._counts, self._groups)
-        loss = response.losses.sum(axis=1) + self.ridge / 2 * np.vecdot(x, x)
-        return _Tried(np.nan_to_num(loss, nan=np.inf), response)
+    def _at(self, points: Floats, smoothing: float = 0.0) -> _Evaluation:
+        log_rates = self.interactions(points, smoothing) + self.rest
+        response = self.problem.likelihood.respond(log_rates, self._counts, self._groups)
+        loss = response.losses.sum(axis=1) + self.ridge / 2 * np.vecdot(points, points)
+        return _Evaluation(np.nan_to_num(loss, nan=np.inf), response)
 
-    def effects(self, x: Floats) -> Floats:
+    def effects(self, points: Floats) -> Floats:
         """(newcomers, blocks): NaN where there is no count, and 0 if there are no effects."""
-        shifts = self._at(x).response.shifts
+        shifts = self._at(points).response.shifts
         if not self._groups or shifts is None:
-            return np.zeros((len(x), 1))
+            return np.zeros((len(points), 1))
         return np.where(self._groups.totals > 0, shifts, np.nan)
 
     def posterior_means(self, law: Law) -> Floats:
         """Where the rows have a law. Every answer in a block is taken to have been on offer."""
-        assert self.blocks is not None
-        (z, weights), rest = law.nodes, self.rest[0]
+        z, log_weights = law.nodes
         nodes = law.mean + z @ law.root
-        at_nodes = replace(self, counts=np.ones((len(nodes), len(rest))))
-        logs, blocks = at_nodes.interactions(nodes, marginal.SMOOTHING) + rest, at_nodes._groups
-        assert blocks
-        parts = marginal.posteriors(
-            self._counts.values, marginal.log_chances(logs, blocks), weights
-        )
-        return np.vstack([chances @ nodes for _, _, chances, _ in parts])
+        at_nodes = replace(self, counts=np.ones((len(nodes), len(self.others))))
+        assert at_nodes._groups
+        log_rates = at_nodes.interactions(nodes, NODE_SMOOTHING) + self.rest[0]
+        log_chances = log_chances_in_blocks(log_rates, at_nodes._groups)
+        by_piece = posteriors(self._counts.values, log_chances, log_weights)
+        return np.vstack([posterior.chances @ nodes for posterior in by_piece])
 
-    def _step(self, x: Floats, response: Response, smoothing: float) -> Floats:
-        chain = Chain(self._predictor, self._points(x), self._grid, smoothing)
-        residuals, curvatures = response.slopes[None], response.curvatures[None]
-        gradient = chain.side_gradient(ROWS, residuals)[0, 1:].T + self.ridge * x
+    def _newton_step(self, points: Floats, response: Response, smoothing: float) -> Floats:
+        """With the Hessian's eigenvalues made positive, so that it leads downhill."""
+        chain = Chain(self._predictor, self._slots(points), self._grid, smoothing)
+        residuals = response.slopes[None]
+        curvatures = response.curvatures[None]
+        gradient = chain.side_gradient(ROWS, residuals)[0, 1:].T + self.ridge * points
         hessian = chain.own_blocks(ROWS, curvatures, residuals)[0, 1:, 1:].transpose(2, 0, 1)
-        if groups := self._groups:
+        if groups := self._groups:  # The effects are profiled out, by a Schur complement.
             cross = groups.add_up(curvatures * chain.slopes.rows[0]).transpose(1, 2, 0)
             hessian = hessian - ratio(cross[..., 1:], cross[..., :1]).mT @ cross[..., 1:]
-        values, vectors = np.linalg.eigh(np.nan_to_num(hessian) + self.ridge * np.eye(x.shape[1]))
+        hessian = np.nan_to_num(hessian) + self.ridge * np.eye(points.shape[1])
+        values, vectors = np.linalg.eigh(hessian)
         values = np.abs(values)
         values[values < _SINGULAR * values.max(axis=1, keepdims=True)] = 0
         along = ratio(np.vecdot(vectors.mT, np.nan_to_num(gradient)[:, None]), values)
         return -np.asarray(np.vecdot(vectors, along.clip(-_LONGEST_STEP, _LONGEST_STEP)[:, None]))
 
-    def _descend(self, x: Floats, smoothings: tuple[float, ...]) -> tuple[Floats, Mask]:
-        """Newton's method from each point, and whether it was still on its way at the end."""
-        x = x.copy()
-        for smoothing in smoothings:
-            moving, own = np.arange(len(x)), self
-            for _ in range(_STEPS):
-                here = x[moving]
-                loss, response = own._at(here, smoothing)
-                step, allowed = (
-                    own._step(here, response, smoothing),
-                    loss + _ROUNDING * own._size(loss),
-                )
-                for _ in range(_SHORTER_STEPS):
-                    after = own._at(here + step, smoothing).loss
-                    if not (worse := after > allowed).any():
-                        break
-                    step[worse] /= _SHORTENING
-                # Past the last point on a line of distances the loss is flat, and steps are noise.
-                step[(after > 2 * loss - allowed) & (np.abs(step).max(axis=1) > _IDLE)] = 0
-                x[moving] += step
-                going = np.abs(step).max(axis=1) > _SETTLED
-                if not len(moving := moving[going]):
-                    break
-                own = own if going.all() else own.only(going)
-        return x, np.isin(np.arange(len(x)), moving)
+    def _safe_step(self, points: Floats, smoothing: float) -> Floats:
+        """Newton's step, shortened until it does not raise the loss."""
+        loss, response = self._at(points, smoothing)
+        step = self._newton_step(points, response, smoothing)
+        allowed = loss + _ROUNDING * self._magnitude(loss)
+        for _ in range(_MOST_BACKTRACKS):
+            new_loss = self._at(points + step, smoothing).loss
+            worse = new_loss > allowed
+            if not worse.any():
+                break
+            step[worse] /= _BACKTRACKING
+        # Past the last point on a line of distances the loss is flat, and steps are noise.
+        no_gain = new_loss > 2 * loss - allowed
+        step[no_gain & (np.abs(step).max(axis=1) > _LONGEST_IDLE_STEP)] = 0
+        return step
 
-    def _size(self, loss: Floats) -> Floats:
+    def _descend(self, starts: Floats, smoothings: tuple[float, ...]) -> tuple[Floats, Mask]:
+        """Newton's method from each point, and whether it was still on its way at the end."""
+        points = starts.copy()
+        for smoothing in smoothings:
+            moving = np.arange(len(points))
+            movers = self
+            for _ in range(_MOST_STEPS):
+                step = movers._safe_step(points[moving], smoothing)
+                points[moving] += step
+                unsettled = np.abs(step).max(axis=1) > _STEP_TOLERANCE
+                moving = moving[unsettled]
+                if not len(moving):
+                    break
+                if not unsettled.all():
+                    movers = movers.only(unsettled)
+        return points, np.isin(np.arange(len(points)), moving)
+
+    def _magnitude(self, loss: Floats) -> Floats:
+        """(newcomers,): the size of the terms in each loss, which sets its rounding error."""
         return np.asarray(1 + loss + self._counts.values.sum(axis=1))
 
     def best_points(self, candidates: Floats, preferred: Floats) -> tuple[Floats, Mask]:
         """The best of several descents, and which newcomers have no finite best.
 
-        They begin at the most promising `candidates`, and at `preferred` where that is not NaN.
+        They begin at the most promising `candidates`, (any, dimensions), and at the `preferred`
+        points where those are not NaN.
         """
-        (size, p), own = preferred.shape, self._predictor.map
-        smoothings = _SMOOTHINGS if own.kinked else (0.0,)
-        losses = np.array([self._at(np.tile(point, (size, 1))).loss for point in candidates])
-        order = np.argsort(losses, axis=0, kind="stable")[: 1 if own.one_basin else _STARTS]
-        first = np.where(np.isnan(preferred), candidates[order[0]], preferred)
-        x, running = self._descend(first, smoothings[-2:])
-        loss = self._at(x).loss
-        for chosen in order:
-            other, still = self._descend(candidates[chosen], smoothings)
-            better = (lower := self._at(other).loss) < loss - _OTHER_BASIN * self._size(loss)
-            x[better], running[better], loss[better] = other[better], still[better], lower[better]
-        far = np.linalg.norm(x, axis=1) > _FAR * np.sqrt(p) * (1 + np.abs(candidates).max())
-        vanished = any_in_row((self._at(x).response.curvatures < _VANISHED) & (self.counts == 0))
-        flat = np.abs(self._at(2 * x).loss - loss) < _FLAT
-        return x, (running | far | (vanished & flat)) & (not self.ridge)
+        term = self._predictor.map
+        smoothings = _SMOOTHINGS if term.kinked else (0.0,)
+        losses = [self._at(np.tile(point, (len(preferred), 1))).loss for point in candidates]
+        ranked = np.argsort(losses, axis=0, kind="stable")[: 1 if term.one_basin else _STARTS]
+        starts = np.where(np.isnan(preferred), candidates[ranked[0]], preferred)
+        points, moving = self._descend(starts, smoothings[-2:])
+        loss = self._at(points).loss
+        for chosen in ranked:
+            rivals, rivals_moving = self._descend(candidates[chosen], smoothings)
+            rival_loss = self._at(rivals).loss
+            better = rival_loss < loss - _OTHER_BASIN * self._magnitude(loss)
+            points[better] = rivals[better]
+            moving[better] = rivals_moving[better]
+            loss[better] = rival_loss[better]
+        escaped = moving | self._ran_off(points, loss, candidates)
+        return points, escaped & (not self.ridge)
+
+    def _ran_off(self, points: Floats, loss: Floats, candidates: Floats) -> Mask:
+        """Those that stopped far outside the map, or only because the loss had become flat."""
+        limit = _FAR * np.sqrt(points.shape[1]) * (1 + np.abs(candidates).max())
+        far = np.linalg.norm(points, axis=1) > limit
+        curvatures = self._at(points).response.curvatures
+        vanished = any_in_row((curvatures < _VANISHED_CURVATURE) & (self.counts == 0))
+        flat = np.abs(self._at(2 * points).loss - loss) < _FLAT_LOSS
+        return np.asarray(far | (vanished & flat))

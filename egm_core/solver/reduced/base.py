@@ -16,20 +16,23 @@ from egm_core.runtime.monitor import Monitor
 from egm_core.solver.reduced.quadrature import Law
 from egm_core.solver.runs import Run
 
-_MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
-STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
-_OVERFLOWED = 1e300
-_TAME = 2.0  # Log odds. A column this near its block's centre is not running off, however it moves.
+_LBFGS_MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
+DIFFERENCE_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
+_OVERFLOWED = 1e300  # In place of a loss that is not finite, so that the line search backs off.
+# In log odds. A column this near its block's centre is not running off, however it moves.
+_LEAST_RADIUS = 2.0
 
 
 class Rows(NamedTuple):
+    """What is reported for the rows, whose points are no parameters."""
+
     points: Floats  # (dimensions, rows)
     covariances: Floats  # (rows, dimensions, dimensions), with the columns taken as known.
-    log_likelihoods: Floats = np.zeros(1)  # If the rows have a law.
+    log_likelihoods: Floats = np.zeros(1)  # (rows,), if the rows have a law.
 
 
 class Reduced(ABC):
-    """Minus a log-likelihood of phi: the columns' part of theta, and then any of its own.
+    """Minus a log-likelihood of phi: the columns' part of theta, and then the law's parameters.
 
     The problem's rows have an effect in each block of columns, and nothing restricts their points.
     """
@@ -37,13 +40,15 @@ class Reduced(ABC):
     work: float  # Of one evaluation, in the units of `Kernel.step_work`.
     tolerance = 1e-13  # As a share of its value, the least gain that it can see.
 
-    def __init__(self, problem: Problem, further: int = 0) -> None:
+    def __init__(self, problem: Problem, n_law_parameters: int = 0) -> None:
         self.problem = problem
         self.layout = problem.layout
         # A long evaluation calls this now and then. `minimise` makes it look at the clock.
         self._check_in: Callable[[], None] = lambda: None
-        self.shared = self.layout.shared
-        self.free = np.append(self.layout.stiffness[: self.shared] == 0, np.ones(further, bool))
+        self.shared = self.layout.shared  # How many entries phi shares with theta.
+        self._n_law_parameters = n_law_parameters
+        free_in_columns = self.layout.stiffness[: self.shared] == 0
+        self.free = np.append(free_in_columns, np.ones(n_law_parameters, bool))  # A mask of phi.
 
     @abstractmethod
     def loss(self, phi: Floats) -> tuple[float, Floats]:
@@ -54,25 +59,27 @@ class Reduced(ABC):
         return self.loss(phi)[0]
 
     @abstractmethod
-    def rows(self, phi: Floats) -> Rows: ...
+    def rows(self, phi: Floats) -> Rows:
+        """The rows' points, estimated against these columns."""
 
     @abstractmethod
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """At a strength of 1, with its gradient."""
 
     def law(self, phi: Floats) -> Law | None:
+        """That of the rows' points, if they have one."""
         return None
 
     def radii(self, phi: Floats) -> Floats:
         """How far each column is from the centre of its block, in log odds."""
-        return np.asarray(np.linalg.norm(self._from_centres(phi), axis=0).clip(_TAME))
+        return np.asarray(np.linalg.norm(self._from_centres(phi), axis=0).clip(_LEAST_RADIUS))
 
     def steepest(self, phi: Floats) -> float:
         """The most that log odds change between neighbouring nodes, if it has a grid."""
         return 0.0
 
     def _from_centres(self, phi: Floats) -> Floats:
-        """The columns' slots less their block's mean, with points in the units of the law."""
+        """(slots, columns): each less its block's mean, with points in the units of the law."""
         slots = self.columns(phi)[0].copy()
         if law := self.law(phi):
             slots[1:] = law.root @ slots[1:]
@@ -81,7 +88,8 @@ class Reduced(ABC):
         return np.array([slot - np.bincount(blocks, slot)[blocks] / sizes for slot in slots])
 
     def phi(self, theta: Floats) -> Floats:
-        return np.append(theta[: self.shared], np.zeros(len(self.free) - self.shared))
+        """With the law, if there is one, as it was given."""
+        return np.append(theta[: self.shared], np.zeros(self._n_law_parameters))
 
     def theta(self, phi: Floats) -> Floats:
         """With the rows at the points that are reported for them."""
@@ -89,12 +97,13 @@ class Reduced(ABC):
 
     @cached_property
     def scales(self) -> Floats:
-        """Rough standard errors."""
-        cells, slots = self.problem.cells, self.layout.columns.shape[0]
-        totals = np.tile(cells.transposed.totals[:, 0] + 1, slots)[None]
-        sizes = self.layout.columns.pull(totals, np.zeros((1, self.shared)), power=2)[0]
-        further = np.full(len(self.free) - self.shared, cells.shape[0])
-        return np.asarray(np.append(sizes, further) ** -0.5)
+        """Rough standard errors of phi: one over the root of the counts that bear on each entry."""
+        cells = self.problem.cells
+        n_slots = self.layout.columns.shape[0]
+        by_slot = np.tile(cells.transposed.totals[:, 0] + 1, n_slots)[None]
+        column_counts = self.layout.columns.pull(by_slot, np.zeros((1, self.shared)), power=2)[0]
+        law_counts = np.full(self._n_law_parameters, cells.shape[0])
+        return np.asarray(np.append(column_counts, law_counts) ** -0.5)
 
     def whitening(self, phi: Floats) -> Floats | None:
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
@@ -104,17 +113,21 @@ class Reduced(ABC):
         """The Hessian, with the penalty's."""
         return self.differences(lambda point: self.objective(point, strength)[1], phi)
 
-    def differences(self, gradient: Any, phi: Floats) -> Floats:
-        matrix, here = np.zeros((len(phi), len(phi))), gradient(phi)
+    def differences(self, gradient_at: Callable[[Floats], Floats], phi: Floats) -> Floats:
+        """A Hessian, by forward differences of its gradient in the free parameters."""
+        hessian = np.zeros((len(phi), len(phi)))
+        gradient = gradient_at(phi)
         for k in np.flatnonzero(self.free):
-            step = STEP * self.scales[k]
-            matrix[k] = (gradient(phi + step * (np.arange(len(phi)) == k)) - here) / step
-        return (matrix + matrix.T) / 2
+            step = DIFFERENCE_STEP * self.scales[k]
+            hessian[k] = (gradient_at(phi + step * (np.arange(len(phi)) == k)) - gradient) / step
+        return (hessian + hessian.T) / 2
 
     def objective(self, phi: Floats, strength: float) -> tuple[float, Floats, float]:
-        """With its gradient, and the loss alone."""
-        (loss, gradient), (penalty, pull) = self.loss(phi), self.penalty(phi)
-        return loss + strength * penalty, (gradient + strength * pull) * self.free, loss
+        """The penalised loss, its gradient in the free parameters, and the loss alone."""
+        loss, loss_gradient = self.loss(phi)
+        penalty, penalty_gradient = self.penalty(phi)
+        gradient = (loss_gradient + strength * penalty_gradient) * self.free
+        return loss + strength * penalty, gradient, loss
 
     def minimise(
         self, run: Run, strength: float, tolerance: float, monitor: Monitor, max_iterations: int
@@ -123,61 +136,64 @@ class Reduced(ABC):
         origin = run.theta
         stage = Stage(strength)
         run.objective = np.inf
-        matrix = self.whitening(origin)
+        whitening = self.whitening(origin)
         scales = self.scales * self.free
 
         def evaluate(step: Floats) -> tuple[float, Floats]:
-            phi = origin + (step * scales if matrix is None else step @ matrix)
+            """The objective and its gradient, for a step that is in rough standard errors."""
+            phi = origin + (step * scales if whitening is None else step @ whitening)
             value, gradient, loss = self.objective(phi, strength)
             if not np.isfinite(value + gradient.sum()):
-                value, gradient = _OVERFLOWED, np.zeros(len(phi))
+                value = _OVERFLOWED
+                gradient = np.zeros(len(phi))
             elif value < run.objective:
                 run.reach(phi, loss, value, stage)
                 run.gradient_norm = float(np.abs(gradient).max(initial=0))
             monitor.spend(0, self.work)
-            return value, gradient * scales if matrix is None else matrix @ gradient
+            return value, gradient * scales if whitening is None else whitening @ gradient
 
-        def stepped(_: Floats) -> None:
+        def record_iteration(_: Floats) -> None:
             run.trace.append((run.half_deviance, monitor.seconds))
             monitor.spend(1, 0, run.reported_deviance)
 
-        steps = max(max_iterations - run.iterations, 1)
-        options: dict[str, Any] = {"ftol": max(tolerance, self.tolerance), "gtol": 0}
-        options |= {"maxcor": _MEMORY, "maxiter": steps, "maxfun": np.inf}
-        how: Any = {"method": "L-BFGS-B", "jac": True, "callback": stepped, "options": options}
+        options: Any = {
+            "ftol": max(tolerance, self.tolerance),
+            "gtol": 0,
+            "maxcor": _LBFGS_MEMORY,
+            "maxiter": max(max_iterations - run.iterations, 1),
+            "maxfun": np.inf,
+        }
+        settings: Any = {"method": "L-BFGS-B", "jac": True, "callback": record_iteration}
         self._check_in = monitor.check_in
-        scipy.optimize.minimize(evaluate, np.zeros(len(origin)), **how)
+        scipy.optimize.minimize(evaluate, np.zeros(len(origin)), options=options, **settings)
         run.converged = run.iterations < max_iterations
 
     def columns(self, phi: Floats) -> Floats:
-        """Their slots, as a batch of one start."""
+        """Their slots, as a batch of one start: (1, slots, columns)."""
         return self.layout.columns.expand(phi[None])
 
     def pulled(self, slots: Floats) -> Floats:
-        """From derivatives in the columns' slots, (any, slots, columns)."""
+        """Derivatives in phi, (any, phi), from those in the slots, (any, slots, columns)."""
         flat = slots.reshape(len(slots), -1)
         return self.layout.columns.pull(flat, np.zeros((len(flat), len(self.free))))
 
     def plain(self, points: Points | None = None) -> Floats:
         """A start with this map or with none, and with effects that give the columns' totals."""
-        cells, points = self.problem.cells, points or self.problem.predictor.blank()
-        totals = cells.transposed.totals[:, 0] + 0.5
-        means = np.bincount(cells.columns.blocks, np.log(totals)) / np.bincount(
-            cells.columns.blocks
-        ).clip(1)
-        points.columns[0, 0] = (
-            np.log(totals)
-            - means[cells.columns.blocks]
-            - self.problem.predictor.offsets.known.columns
-        )
+        predictor = self.problem.predictor
+        cells = self.problem.cells
+        blocks = cells.columns.blocks
+        points = points or predictor.blank()
+        log_totals = np.log(cells.transposed.totals[:, 0] + 0.5)
+        block_means = np.bincount(blocks, log_totals) / np.bincount(blocks).clip(1)
+        points.columns[0, 0] = log_totals - block_means[blocks] - predictor.offsets.known.columns
         return self.phi(self.layout.pack(points)[0])
 
 
-def distinct(matrix: Any) -> tuple[Indices, Indices, Floats]:
-    """Of its rows: one of each kind, each one's kind, and how many there are of each."""
+def distinct_rows(matrix: Any) -> tuple[Indices, Indices, Floats]:
+    """Of a dense or sparse matrix: each kind's first row, each row's kind, and their counts."""
     keys = matrix @ np.random.default_rng(0).random(matrix.shape[1])
-    _, first, kinds, counts = np.unique(
+    _, firsts, kinds, counts = np.unique(
         keys, return_index=True, return_inverse=True, return_counts=True
     )
-    order = np.argsort(first)  # So that any run of them is like the whole.
-    return first[order], np.argsort(order)[kinds], counts[order] * 1.0
+    order = np.argsort(firsts)  # So that any run of them is like the whole.
+    return firsts[order], np.argsort(order)[kinds], counts[order] * 1.0

@@ -1,7 +1,8 @@
 """The likelihood of the answers given each row's total score, in which its point cancels.
 
-It needs one dimension, on which the columns are fixed at whole scores. The chance of each total
-is a coefficient of the product of the blocks' polynomials, once for each pattern of blocks.
+It needs one dimension, on which the columns are fixed at whole scores. A block of columns is an
+item, and a booklet is a set of items that some row answered. The chance of each total is a
+coefficient of the product of a booklet's polynomials: an elementary symmetric function.
 """
 
 from collections.abc import Callable
@@ -9,148 +10,187 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from egm_core.arrays import Floats, pieces, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
+from egm_core.model.item_response import (
+    EXTREME_ADJUSTMENT,
+    log_score_chances,
+    score_moments,
+    score_ranges,
+)
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
-from egm_core.solver.reduced.base import STEP, Reduced, Rows, distinct
+from egm_core.solver.reduced.base import DIFFERENCE_STEP, Reduced, Rows, distinct_rows
 
-EXTREME_SCORE = 0.3  # An extreme total is moved this far in before it is measured, as is usual.
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
 _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wider exponent.
-_CALL = 10  # Microseconds for each score of each block,
-_ENTRY = 0.004  # and for each entry of its product.
-_LONG_BLOCK = 8  # With more scores, a sum along each window is quicker than a pass for each score.
+_CALL_COST = 10  # Microseconds for each score of each item.
+_ENTRY_COST = 0.004  # Microseconds for each entry of its product.
+_MANY_SCORES = 8  # With more, a sum along each window is quicker than a pass for each score.
 _MOST_STEPS = 100  # Newton places a row within a few, but each is held to one logit.
-_SETTLED = 1e-9  # A step that changes no digit of a point that anyone reads.
+_STEP_TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
+_LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
+# Two made-up columns follow the real ones: one is never chosen, and the other always.
+_PADDING_EFFECTS = (-np.inf, 0.0)
 
 
-def work_for(patterns: int, answers: int, top: int) -> float:
-    return answers * (top + 1) * (_CALL + _ENTRY * patterns * answers * top)
+def work_for(n_booklets: int, n_answers: int, top_score: int) -> float:
+    """Microseconds for an evaluation, if the longest booklet has so many answers."""
+    product_cost = _ENTRY_COST * n_booklets * n_answers * top_score
+    return n_answers * (top_score + 1) * (_CALL_COST + product_cost)
 
 
 class Conditional(Reduced):
+    """Its parameters are the columns' effects alone."""
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        cells, fixed = problem.cells, problem.predictor.map.restrictions[COLUMNS].fixed
+        cells = problem.cells
+        fixed = problem.predictor.map.restrictions[COLUMNS].fixed
         assert fixed is not None
-        self._scores, (n, m), blocks = fixed[0].astype(int), cells.shape, cells.totals.shape[1]
-        # (blocks + 1, scores): the columns. Past them is one that cannot be chosen and, for the
-        # block that fills out a short pattern, one that must be.
-        self._columns = np.full((blocks + 1, self._scores.max() + 1), m)
-        self._columns[cells.columns.blocks, self._scores], self._columns[blocks, 0] = (
-            np.arange(m),
-            m + 1,
-        )
-        answered = cells.totals > 0
-        first, self._kinds, _ = distinct(answered)
-        order = np.argsort(~answered[first], axis=1, kind="stable")[:, : answered.sum(axis=1).max()]
-        self._blocks = np.where(np.take_along_axis(answered[first], order, 1), order, blocks).T
-        self._totals = sums(
-            cells.counted.rows, self._scores[cells.counted.columns] * 1.0, n
-        ).astype(int)
-        self._width = len(self._blocks) * self._scores.max() + 1
-        keys = self._totals * len(first) + self._kinds
-        self._counts = sums(keys, None, self._width * len(first)).reshape(self._width, -1)
-        self._chosen = cells.transposed.totals[:, 0]
-        self.work = work_for(len(first), len(self._blocks), int(self._scores.max()))
+        column_scores = fixed[0].astype(int)
+        top_score = int(column_scores.max())
+        answered = cells.totals > 0  # (rows, items)
+        firsts, self._row_booklets, _ = distinct_rows(answered)
+        self._n_booklets = len(firsts)
+        self._booklets = _booklet_items(answered[firsts])
+        self._item_columns = _item_columns(cells.columns.blocks, column_scores, answered.shape[1])
+        self._column_counts = cells.transposed.totals[:, 0]
 
-    def _logs(self, phi: Floats) -> tuple[Floats, float]:
-        """The columns' log chances at a point in the middle of the scale, and that point."""
-        logs = np.append(self.columns(phi)[0, 0], [-np.inf, 0])[self._columns]
-        scores, possible = np.arange(logs.shape[1]), np.isfinite(logs)
-        middles = possible @ scores / possible.sum(axis=1).clip(1)
-        apart = (scores - middles[:, None])[possible]
-        centre = -(apart @ logs[possible]) / (apart @ apart or 1)
-        logs = logs + centre * scores
-        totals = np.logaddexp.reduce(logs, axis=1, keepdims=True)
-        return logs - np.nan_to_num(totals, neginf=0), float(centre)
+        scores = column_scores[cells.counted.columns] * 1.0
+        self._row_totals = sums(cells.counted.rows, scores, cells.shape[0]).astype(int)
+        self._n_totals = len(self._booklets) * top_score + 1
+        # A row's total and booklet, as a flat index into `_total_counts`, (totals, booklets).
+        self._row_keys = self._row_totals * self._n_booklets + self._row_booklets
+        counts = sums(self._row_keys, None, self._n_totals * self._n_booklets)
+        self._total_counts = counts.reshape(self._n_totals, self._n_booklets)
+        self.work = work_for(self._n_booklets, len(self._booklets), top_score)
+
+    def _central_log_chances(self, phi: Floats) -> tuple[Floats, float]:
+        """(items + 1, scores): log chances at a point in the middle of the scale, and that point.
+
+        Any point gives the same likelihood. There the products are furthest from underflow.
+        """
+        effects = np.append(self.columns(phi)[0, 0], _PADDING_EFFECTS)[self._item_columns]
+        scores = np.arange(effects.shape[1])
+        possible = np.isfinite(effects)
+        mean_scores = possible @ scores / possible.sum(axis=1).clip(1)
+        deviations = (scores - mean_scores[:, None])[possible]
+        centre = -(deviations @ effects[possible]) / (deviations @ deviations or 1)
+        return log_score_chances(effects.T, np.full(len(effects), centre)).T, float(centre)
 
     def loss(self, phi: Floats) -> tuple[float, Floats]:
         losses, gradients = self._losses(phi[None])
         return float(losses[0]), gradients[0]
 
     def value(self, phi: Floats) -> float:
-        return float(self._losses(phi[None], with_gradients=False)[0][0])
+        losses, _ = self._losses(phi[None], with_gradients=False)
+        return float(losses[0])
 
     def information(self, phi: Floats, strength: float) -> Floats:
-        """With few patterns an evaluation is all overhead, so the differences share one."""
-        steps = np.diag(STEP * self.scales * self.free)
+        """With few booklets an evaluation is all overhead, so the differences share one."""
+        steps = np.diag(DIFFERENCE_STEP * self.scales * self.free)
         gradients = self._losses(np.vstack([phi, phi + steps]))[1] * self.free
-        matrix = ratio(gradients[1:] - gradients[0], steps.diagonal()[:, None])
-        return np.asarray((matrix + matrix.T) / 2 + np.diag(strength * self.free))
+        hessian = ratio(gradients[1:] - gradients[0], steps.diagonal()[:, None])
+        return np.asarray((hessian + hessian.T) / 2 + np.diag(strength * self.free))
 
     def _losses(self, phis: Floats, *, with_gradients: bool = True) -> tuple[Floats, Floats]:
-        """At each of several points, with their gradients unless those are not wanted."""
-        m = len(self._chosen)
-        count = len(phis)
-        patterns = self._counts.shape[1]
-        logs = np.array([self._logs(phi)[0] for phi in phis])
-        chances = np.exp(logs).astype(float if self._width <= _MOST_IN_DOUBLE else np.longdouble)
-        by_column = np.zeros((count, m + 2))
-        by_column[:, self._columns] = logs
-        losses = -by_column[:, :m] @ self._chosen
-        expected = np.zeros(count * (m + 2))
-        at_once = max(_PIECE_ENTRIES // (self._width * len(self._blocks)), 1)
-        for piece in pieces(0, count * patterns, at_once):
-            points, kinds = np.divmod(np.arange(piece.start, piece.stop), patterns)
-            blocks = self._blocks[:, kinds]
-            by_block = chances[points, blocks].swapaxes(1, 2)
-            counts = self._counts[:, kinds]
-            *products, of_totals = _products(by_block, self._check_in)
-            of_totals = np.where(counts > 0, of_totals, 1)
-            losses += sums(points, (counts * np.log(of_totals)).sum(axis=0).astype(float), count)
+        """At each row of `phis`, with gradients of the same shape unless those are not wanted.
+
+        The loss is the sum over rows of log P(total) - log P(answers).
+        """
+        n_phis = len(phis)
+        n_columns = len(self._column_counts)
+        n_padded = n_columns + len(_PADDING_EFFECTS)
+        log_chances = np.array([self._central_log_chances(phi)[0] for phi in phis])
+        precision = float if self._n_totals <= _MOST_IN_DOUBLE else np.longdouble
+        chances = np.exp(log_chances).astype(precision)
+        by_column = np.zeros((n_phis, n_padded))
+        by_column[:, self._item_columns] = log_chances
+        losses = -by_column[:, :n_columns] @ self._column_counts
+        expected = np.zeros(n_phis * n_padded)
+        at_once = max(_PIECE_ENTRIES // (self._n_totals * len(self._booklets)), 1)
+        # A case is one booklet at one phi.
+        for cases in pieces(0, n_phis * self._n_booklets, at_once):
+            which_phi, booklets = np.divmod(np.arange(cases.start, cases.stop), self._n_booklets)
+            items = self._booklets[:, booklets]
+            by_item = chances[which_phi, items].swapaxes(1, 2)
+            counts = self._total_counts[:, booklets]
+            *products, total_chances = _products(by_item, self._check_in)
+            total_chances = np.where(counts > 0, total_chances, 1)
+            by_case = (counts * np.log(total_chances)).sum(axis=0).astype(float)
+            losses += sums(which_phi, by_case, n_phis)
             if with_gradients:
-                answers = _expected(by_block, products, counts / of_totals, self._check_in)
-                columns = self._columns[blocks].swapaxes(1, 2) + points * (m + 2)
+                answers = _expected(by_item, products, counts / total_chances, self._check_in)
+                columns = self._item_columns[items].swapaxes(1, 2) + which_phi * n_padded
                 expected += sums(columns.ravel(), answers.ravel(), len(expected))
-        slots = np.zeros((count, *self.layout.columns.shape))
-        slots[:, 0] = expected.reshape(count, -1)[:, :m] - self._chosen
+        slots = np.zeros((n_phis, *self.layout.columns.shape))
+        slots[:, 0] = expected.reshape(n_phis, -1)[:, :n_columns] - self._column_counts
         return losses, self.pulled(slots)
 
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """A ridge on the effects, which are all that it estimates."""
-        pull = phi * self.free
-        return float(pull @ pull) / 2, pull
+        gradient = phi * self.free
+        return float(gradient @ gradient) / 2, gradient
 
     def rows(self, phi: Floats) -> Rows:
-        """Where each expects its own total."""
-        logs, centre = self._logs(phi)
-        _, first, kinds = np.unique(self._totals * len(self._counts[0]) + self._kinds, True, True)
-        logs, scores = logs[self._blocks[:, self._kinds[first]]], np.arange(logs.shape[1])
-        possible = np.isfinite(logs)
-        ends = possible.argmax(axis=2), scores[-1] - possible[..., ::-1].argmax(axis=2)
-        goals = self._totals[first].clip(
-            ends[0].sum(axis=0) + EXTREME_SCORE, ends[1].sum(axis=0) - EXTREME_SCORE
+        """Where each expects its own total, by Newton's method for each total in each booklet."""
+        effects, centre = self._central_log_chances(phi)
+        _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
+        items = self._booklets[:, self._row_booklets[firsts]]  # (answers, kinds)
+        lowest, highest = score_ranges(effects)
+        targets = self._row_totals[firsts].clip(
+            lowest[items].sum(axis=0) + EXTREME_ADJUSTMENT,
+            highest[items].sum(axis=0) - EXTREME_ADJUSTMENT,
         )
-        points, logs = np.zeros(len(first)), np.ascontiguousarray(np.moveaxis(logs, 2, 0))
+        flat_items = items.ravel()
+        points = np.zeros(len(firsts))
         for _ in range(_MOST_STEPS):
-            tilted = logs + scores[:, None, None] * points
-            chances = np.exp(tilted - tilted.max(axis=0)).reshape(len(scores), -1)
-            powers = (scores ** np.arange(3.0)[:, None] @ chances).reshape(3, *tilted.shape[1:])
-            means, squares = powers[1:] / powers[0]
-            information = (squares - means**2).sum(axis=0) + _SETTLED
-            points += (steps := ((goals - means.sum(axis=0)) / information).clip(-1, 1))
-            if np.abs(steps).max() < _SETTLED:
+            moments = score_moments(effects, flat_items, np.tile(points, len(items)))
+            expected_totals, variances = moments.reshape(2, *items.shape).sum(axis=1)
+            information = variances + _LEAST_INFORMATION
+            steps = ((targets - expected_totals) / information).clip(-1, 1)
+            points += steps
+            if np.abs(steps).max() < _STEP_TOLERANCE:
                 break
             self._check_in()
         return Rows((centre + points)[None, kinds], (1 / information)[kinds, None, None])
 
 
-def _products(chances: Floats, check_in: Callable[[], None]) -> list[Floats]:
-    """The chance of each total, (totals, patterns), over the first 0, 1, 2... blocks.
+def _booklet_items(answered: Mask) -> Indices:
+    """(answers, booklets): the items in each, from a mask of shape (booklets, items).
 
-    `chances` are of each answer, (blocks, scores, patterns).
+    Short booklets are filled out with a made-up item, which follows the real ones.
     """
-    _, scores, patterns = chances.shape
-    products = [np.ones((1, patterns), chances.dtype)]
-    for block in chances:
+    longest = answered.sum(axis=1).max()
+    items = np.argsort(~answered, axis=1, kind="stable")[:, :longest]
+    return np.where(np.take_along_axis(answered, items, 1), items, answered.shape[1]).T
+
+
+def _item_columns(column_items: Indices, column_scores: Indices, n_items: int) -> Indices:
+    """(items + 1, scores): each score's column, or a padding one. The made-up item scores 0."""
+    never = len(column_scores)
+    always = never + 1
+    columns = np.full((n_items + 1, column_scores.max() + 1), never)
+    columns[column_items, column_scores] = np.arange(len(column_scores))
+    columns[n_items, 0] = always
+    return columns
+
+
+def _products(chances: Floats, check_in: Callable[[], None]) -> list[Floats]:
+    """The chance of each total, (totals, cases), over the first 0, 1, 2... items.
+
+    `chances` are of each answer, (items, scores, cases).
+    """
+    _, n_scores, n_cases = chances.shape
+    products = [np.ones((1, n_cases), chances.dtype)]
+    for item in chances:
         before = products[-1]
-        if scores > _LONG_BLOCK:
-            padded = np.pad(before, ((scores - 1, scores - 1), (0, 0)))
-            after = np.vecdot(sliding_window_view(padded, scores, axis=0), block[::-1].T)
+        if n_scores > _MANY_SCORES:
+            padded = np.pad(before, ((n_scores - 1, n_scores - 1), (0, 0)))
+            after = np.vecdot(sliding_window_view(padded, n_scores, axis=0), item[::-1].T)
         else:
-            after = np.zeros((len(before) + scores - 1, patterns), chances.dtype)
-            for score, chance in enumerate(block):
+            after = np.zeros((len(before) + n_scores - 1, n_cases), chances.dtype)
+            for score, chance in enumerate(item):
                 after[score : score + len(before)] += chance * before
         products.append(after)
         check_in()
@@ -162,13 +202,15 @@ def _expected(
 ) -> Floats:
     """Each answer's expected count given the totals, by the chain rule back through `_products`.
 
-    `slopes` are the log-likelihood's in the last product, which is not among `products`.
+    It has the shape of `chances`. `slopes`, (totals, cases), are the log-likelihood's in the last
+    product, which is not among `products`.
     """
-    scores = chances.shape[1]
+    n_scores = chances.shape[1]
     expected = np.empty(chances.shape)
-    for block, answers, before in zip(chances[::-1], expected[::-1], products[::-1], strict=True):
-        shifted = np.stack([slopes[score : score + len(before)] for score in range(scores)])
-        answers[...] = block * np.einsum("ktp,tp->kp", shifted, before)
-        slopes = np.einsum("ktp,kp->tp", shifted, block)
+    for item in reversed(range(len(chances))):
+        before = products[item]
+        shifted = np.stack([slopes[score : score + len(before)] for score in range(n_scores)])
+        expected[item] = chances[item] * np.einsum("stc,tc->sc", shifted, before)
+        slopes = np.einsum("stc,sc->tc", shifted, chances[item])
         check_in()
     return expected

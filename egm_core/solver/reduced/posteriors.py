@@ -1,0 +1,59 @@
+"""Each pattern of answers' posterior over the nodes of a law."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, pieces
+from egm_core.model.likelihoods import Groups
+
+NODE_SMOOTHING = 0.1  # Of a distance's kink. A sharper one would catch on the nodes.
+_PIECE_ENTRIES = 250_000  # Patterns times nodes. They stay in the cache.
+_FEWEST_IN_A_PIECE = 64  # Patterns. With fewer, the calls would cost more than the arithmetic.
+_NEGLIGIBLE = -30.0  # A log posterior this far below its peak adds nothing, and would be slow.
+
+
+class Piece(NamedTuple):
+    """Some patterns, and the nodes that can matter to them."""
+
+    patterns: slice | Indices
+    nodes: slice | Indices = slice(None)
+
+
+class Posterior(NamedTuple):
+    """Of the patterns in one piece, over its nodes."""
+
+    piece: Piece
+    counts: Floats  # (patterns, columns): the patterns themselves, dense.
+    chances: Floats  # (patterns, nodes)
+    log_likelihoods: Floats  # (patterns,)
+
+
+def log_chances_in_blocks(log_rates: Floats, blocks: Groups) -> Floats:
+    """(nodes, columns): of each column within its block. `blocks` has a 1 in every cell."""
+    return log_rates + blocks.spread(blocks.shifts(log_rates) - np.log(blocks.totals.clip(1)))
+
+
+def posteriors(
+    patterns: Any, log_chances: Floats, log_weights: Floats, chosen: Sequence[Piece] = ()
+) -> Iterator[Posterior]:
+    """A piece at a time, in the precision of `log_chances`, (nodes, columns).
+
+    `patterns` is (patterns, columns), dense or sparse. Unless pieces are `chosen`, each has every
+    node.
+    """
+    size = max(_PIECE_ENTRIES // len(log_chances), _FEWEST_IN_A_PIECE)
+    for piece in chosen or map(Piece, pieces(0, patterns.shape[0], size)):
+        counts = patterns[piece.patterns]
+        if not isinstance(counts, np.ndarray):
+            counts = counts.toarray()
+        counts = counts.astype(log_chances.dtype, copy=False)
+        logs = counts @ log_chances[piece.nodes].T
+        logs += log_weights[piece.nodes].astype(log_chances.dtype)
+        peaks = logs.max(axis=1, keepdims=True)
+        logs -= peaks
+        chances = np.exp(np.maximum(logs, _NEGLIGIBLE, out=logs), out=logs)
+        totals = chances.sum(axis=1, keepdims=True)
+        chances /= totals
+        yield Posterior(piece, counts, chances, (np.log(totals, dtype=float) + peaks)[:, 0])
