@@ -41,9 +41,9 @@ else:
             custom_error_message=f"Give an object whose family is one of {', '.join(FAMILIES)}",
         ),
     ]
-    AnyDetails = Annotated[
-        reduce(operator.or_, Details.__subclasses__()), Field(discriminator="family")
-    ]
+    # By name, so that moving a file does not change the OpenAPI document.
+    _details = sorted(Details.__subclasses__(), key=operator.attrgetter("__name__"))
+    AnyDetails = Annotated[reduce(operator.or_, _details), Field(discriminator="family")]
 
 
 def model_from(fields: dict[str, Any]) -> Family:

@@ -176,7 +176,7 @@ def test_more_than_two_sides_must_be_chosen_among():
         EgmError, match=r"'n' holds counts by 'area', 'age', 'drink'.*`row`, `column`"
     ):
         read(text)
-    with pytest.raises(EgmError, match="row, column and count"):
+    with pytest.raises(EgmError, match="`row`, `column` and `count`"):
         read(text.replace(",n\n", ",orders\n"))
     roles = {"column": "drink", "count": "n"}
     assert read(text, row=["area", "age"], **roles) == LEVELS
