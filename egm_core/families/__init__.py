@@ -1,4 +1,4 @@
-"""The families. Each module here that defines a `Family` is one, with no need to list it."""
+"""The families. Each module or folder here that defines a `Family` is one, with no list to keep."""
 
 import importlib
 import operator
@@ -21,10 +21,10 @@ FAMILIES: dict[str, type[Family]] = {
 
 
 def _tag(model: Any) -> str:
-    name = (
-        model.get("family", DEFAULT) if isinstance(model, dict) else getattr(model, "family", None)
-    )
-    return f"<{name}>"
+    """Which member of `AnyModel` a request's fields, or a model, belong to."""
+    if isinstance(model, dict):
+        return f"<{model.get('family', DEFAULT)}>"
+    return f"<{getattr(model, 'family', None)}>"
 
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ else:
 
 
 def model_from(fields: dict[str, Any]) -> Family:
+    """The model of the family that the fields name, or an EgmError that says what is wrong."""
     model: Family = validated(AnyModel, fields)
     return model
 

@@ -15,7 +15,7 @@ from egm_core.schema.base import Note, Strict
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
 
-DEFAULT = "egm"
+DEFAULT = "egm"  # The family of a model that names none.
 MAP_FIELDS = ("geometry", "tied_coordinates", "layer_association")  # With no map they do nothing.
 
 
@@ -26,13 +26,20 @@ def _require_name(schema: dict[str, Any]) -> None:
 
 
 def with_notes(translation: Translation, notes: list[Note]) -> Translation:
-    """Whose interpretation of any fit begins with these."""
+    """The translation, with these notes before the others on any fit."""
 
     def interpret(fit: Fit) -> Interpretation:
         details, others = translation.interpret(fit)
         return details, [*notes, *others]
 
     return translation._replace(interpret=interpret) if notes else translation
+
+
+def two_variables_as_pairs(table: Table) -> Table:
+    """Records of two variables, such as winner and loser, as a square table. Others as they are."""
+    if table.form == "records" and len(set(table.column_blocks or ())) == 2:
+        return as_pairs(table)
+    return table
 
 
 class Family(Strict):
@@ -61,10 +68,11 @@ class Family(Strict):
     def in_dimensions(self, dimensions: int) -> Self:
         """The same model with a map of another size. In none, it forgets the kind of map."""
         fields = type(self).model_fields
-        unused = () if dimensions or "dimensions" not in fields else fields.keys() & set(MAP_FIELDS)
-        changes = {name: fields[name].default for name in unused}
+        changes: dict[str, Any] = {}
         if "dimensions" in fields:
             changes["dimensions"] = dimensions
+            if not dimensions:
+                changes |= {name: fields[name].default for name in MAP_FIELDS if name in fields}
         return self.model_copy(update=changes)
 
     def as_fitted(self) -> "Family":
@@ -88,16 +96,17 @@ class Family(Strict):
         return with_notes(self._translate(table), added_up_notes(repeats))
 
     @abstractmethod
-    def _translate(self, table: Table) -> Translation: ...
+    def _translate(self, table: Table) -> Translation:
+        """The family's own part of `translate`, after the checks that all families share."""
 
     @property
     def name(self) -> str:
-        """In a comparison."""
+        """What it is called in a comparison."""
         return self.family
 
     @property
     def words(self) -> str:
-        """For a methods section."""
+        """What it is called in a methods section."""
         return f"{self.title} model" if self.title else "exponential geometric model"
 
     @property
@@ -114,6 +123,7 @@ class Family(Strict):
         return None
 
     def refuse_covariates(self, table: Table) -> None:
+        """For a model with no map: raise if the rows or the columns have covariates."""
         if table.row_covariates or table.column_covariates:
             raise InvalidModelError(
                 f"This {self.family} model has no points for covariates to place. Leave them out.",
@@ -121,6 +131,7 @@ class Family(Strict):
             )
 
     def refuse_cell_covariates(self, table: Table) -> None:
+        """For a family that takes them only with a map: raise if the cells have covariates."""
         if table.cell_covariates:
             raise InvalidModelError(
                 f"Without dimensions, the {self.family} family takes no cell covariates. Set "
@@ -129,8 +140,8 @@ class Family(Strict):
             )
 
     def square(self, table: Table) -> Table:
-        if table.form == "records" and len(set(table.column_blocks or ())) == 2:
-            table = as_pairs(table)  # Winner and loser, or the two ends of an edge.
+        """The table with the same labels on both sides, or an EgmError if it cannot have them."""
+        table = two_variables_as_pairs(table)
         if table.form in ("records", "choices"):
             raise InvalidModelError(
                 f"The {self.family} family needs a square table of counts, not {table.form}.",

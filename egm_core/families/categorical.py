@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 from pydantic import StrictBool
 
-from egm_core.arrays import sums
+from egm_core.arrays import Mask, sums
 from egm_core.data import Table, checks
 from egm_core.data.records import as_records, only_variables
-from egm_core.families._answers import shares_correct
 from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family
+from egm_core.families.shared.answers import shares_correct
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
@@ -51,12 +51,13 @@ class Categorical(Unlisted, Family):
 
         def interpret(fit: Fit) -> Interpretation:
             overall, by_variable = shares_correct(fit)
-            return CategoricalDetails(
+            details = CategoricalDetails(
                 share_correct=overall, share_correct_by_variable=by_variable
-            ), notes
+            )
+            return details, notes
 
         model = Specification(**self.model_dump(exclude={"family", "unlisted"}))
-        task = Task(table, model, ("row", "category"), ("rows", "poisson"))
+        task = Task(table, model, nouns=("row", "category"), samplings=("rows", "poisson"))
         return Translation(settled, task, interpret, new_rows=settled._as_answers)
 
     def _as_answers(self, table: Table) -> Table:
@@ -64,37 +65,38 @@ class Categorical(Unlisted, Family):
 
 
 def _without_ids(table: Table) -> tuple[Table, list[Note]]:
-    variables, block = checks.numbered(table.column_blocks or (), ("table",))
-    chosen = sums(table.column_index, np.nan_to_num(table.values), len(block))
-    answers, used = (sums(block, values, len(variables)) for values in (chosen, chosen > 0))
-    many = (answers >= _FEWEST_FOR_AN_ID) & (table.form == "records")
-    ids = many & (used == answers)
-    if ids.all():
+    """Leave out the variables on which no two rows agree, and note any that are doubtful."""
+    variables, variable_of_column = checks.numbered(table.column_blocks or (), ("table",))
+    column_totals = sums(table.column_index, np.nan_to_num(table.values), len(variable_of_column))
+    n_answers = sums(variable_of_column, column_totals, len(variables))
+    n_categories = sums(variable_of_column, column_totals > 0, len(variables))
+    may_be_id = (n_answers >= _FEWEST_FOR_AN_ID) & (table.form == "records")
+    is_id = may_be_id & (n_categories == n_answers)
+    if is_id.all():
         raise InvalidTableError(
             "No two rows share an answer to any variable, so there is nothing to map. "
             "If these are counts or measurements, use another family or group them.",
             ("table",),
         )
-    cases = {
-        "id_variable": (ids, "A variable on which no two rows agree is an id, and was left out"),
-        "many_categories": (
-            many & ~ids & (used > answers / 2),
-            "A variable with nearly as many categories as answers may be an id or a measurement, "
-            "and can distort the map. Group its answers or leave it out",
-        ),
-        "unanimous": (
-            used == 1,
-            "A variable that everyone answered alike says nothing, and its point means nothing",
-        ),
-    }
-    notes = [
-        Note(
-            code=code,
-            message=f"{text}: {quoted([variables[k] for k in np.flatnonzero(which)], 20)}.",
-        )
-        for code, (which, text) in cases.items()
-        if which.any()
-    ]
-    if ids.any():
-        table = only_variables(table, {variables[k] for k in np.flatnonzero(~ids)})
+
+    def naming(code: str, which: Mask, text: str) -> list[Note]:
+        names = [variables[k] for k in np.flatnonzero(which)]
+        return [Note(code=code, message=f"{text}: {quoted(names, 20)}.")] if names else []
+
+    notes = naming(
+        "id_variable", is_id, "A variable on which no two rows agree is an id, and was left out"
+    )
+    notes += naming(
+        "many_categories",
+        may_be_id & ~is_id & (n_categories > n_answers / 2),
+        "A variable with nearly as many categories as answers may be an id or a measurement, "
+        "and can distort the map. Group its answers or leave it out",
+    )
+    notes += naming(
+        "unanimous",
+        n_categories == 1,
+        "A variable that everyone answered alike says nothing, and its point means nothing",
+    )
+    if is_id.any():
+        table = only_variables(table, {variables[k] for k in np.flatnonzero(~is_id)})
     return table, notes

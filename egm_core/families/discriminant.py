@@ -9,6 +9,7 @@ from pydantic import StrictBool
 
 from egm_core.arrays import listed_points
 from egm_core.data import Table
+from egm_core.data.checks import Labels
 from egm_core.data.records import (
     answers_of,
     as_covariates,
@@ -16,8 +17,8 @@ from egm_core.data.records import (
     only_variables,
     text_variables,
 )
-from egm_core.families._answers import most_probable
 from egm_core.families.base import Family
+from egm_core.families.shared.answers import most_probable
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
@@ -26,7 +27,7 @@ from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.schema.parameters import Weights
 from egm_core.schema.specification import Dimensions, Geometry, Specification
 
-_MOST_CLASSES = 1_000
+_MOST_CLASSES = 1_000  # The details hold a classes x classes matrix.
 
 
 class DiscriminantDetails(Details):
@@ -59,33 +60,14 @@ class Discriminant(Family):
     target: Label | None = None
     """The class variable; the last by default. Without row_covariates, the others are those."""
 
-    def _new_rows(self, texts: dict[str, list[str]], table: Table) -> Table:
-        """Cases may come as they did for the fit: one variable for each covariate."""
-        if table.row_covariates:
-            return table
-        if table.form == "records":
-            table = only_variables(table, set(table.column_blocks or ()) - {self.target})
-            names, values = as_covariates(table, texts)
-            table = replace(
-                table, columns=names, column_blocks=None, form="matrix", absent="missing"
-            )
-        else:
-            names, values = table.columns, table.dense()
-        return table.only(table.values == np.inf).with_covariates("rows", names, values)
-
     def _translate(self, table: Table) -> Translation:
-        texts = text_variables(table) if table.form == "records" else {}
-        if (
-            table.row_covariates
-            and table.column_blocks is None
-            and len(table.columns) > 1
-            and not self.target
-        ):
-            # Counts of each class, for rows that are groups of cases.
-            classes, target = table.columns, None
+        text_levels = text_variables(table) if table.form == "records" else {}
+        if self._counts_classes(table):
+            target = None
+            classes = table.columns
             table = replace(table, column_blocks=("class",) * len(classes))
         else:
-            table, target = self._classes_and_covariates(as_records(table), texts)
+            table, target = self._classes_and_covariates(as_records(table), text_levels)
             classes = answers_of(table)
         if not 2 <= len(classes) <= _MOST_CLASSES:
             raise InvalidTableError(
@@ -93,45 +75,76 @@ class Discriminant(Family):
                 f"has {len(classes):,}. Set target to the class variable.",
                 ("table",),
             )
-
-        def interpret(fit: Fit) -> Interpretation:
-            given, predicted, counts = most_probable(fit)
-            confusion = np.zeros((len(classes), len(classes)))
-            np.add.at(confusion, (given, predicted), counts)
-            assert fit.rows.weights
-            details = DiscriminantDetails(
-                classes=list(classes),
-                class_points=listed_points(fit.columns.coordinates),
-                weights=fit.rows.weights,
-                confusion=confusion.tolist(),
-                share_correct=confusion.trace() / confusion.sum(),
-            )
-            return details, []
-
         model = Specification(**self.model_dump(exclude={"family", "target"}))
-        task = Task(table, model, ("case", "class"), ("rows", "poisson"))
-        filled = self.model_copy(update={"target": target})
-        new_rows = partial(filled._new_rows, texts)
-        return Translation(filled, task, interpret, new_rows=new_rows, column_names=classes)
+        task = Task(table, model, nouns=("case", "class"), samplings=("rows", "poisson"))
+        settled = self.model_copy(update={"target": target})
+        return Translation(
+            settled,
+            task,
+            partial(_interpret, classes),
+            new_rows=partial(settled._new_rows, text_levels),
+            column_names=classes,
+        )
+
+    def _counts_classes(self, table: Table) -> bool:
+        """Whether the rows are groups of cases, and the columns count each class in them."""
+        has_plain_columns = table.column_blocks is None and len(table.columns) > 1
+        return bool(table.row_covariates) and has_plain_columns and not self.target
 
     def _classes_and_covariates(
-        self, table: Table, texts: dict[str, list[str]]
+        self, records: Table, text_levels: dict[str, list[str]]
     ) -> tuple[Table, str]:
-        variables = list(dict.fromkeys(table.column_blocks or ()))
+        """The class variable alone, with the predictors as row covariates; and its name.
+
+        `text_levels` has the answers of each variable that is not a number.
+        """
+        variables = list(dict.fromkeys(records.column_blocks or ()))
         target = variables[-1] if self.target is None else self.target
         if target not in variables:
             raise InvalidModelError(
                 f"There is no variable {target!r}. The table has {quoted(variables)}.",
                 ("model", "target"),
             )
-        classes, others = only_variables(table, {target}), [v for v in variables if v != target]
-        if bool(others) == bool(table.row_covariates):
+        classes = only_variables(records, {target})
+        predictors = set(variables) - {target}
+        if bool(predictors) == bool(records.row_covariates):
             raise InvalidTableError(
                 "Give one class variable, and the predictors either as row_covariates or as the "
                 "other variables.",
                 ("table",),
             )
-        if others:
-            predictors = as_covariates(only_variables(table, set(others)), texts)
-            classes = classes.with_covariates("rows", *predictors)
+        if predictors:
+            names, values = as_covariates(only_variables(records, predictors), text_levels)
+            classes = classes.with_covariates("rows", names, values)
         return classes, target
+
+    def _new_rows(self, text_levels: dict[str, list[str]], table: Table) -> Table:
+        """New cases as row covariates with no counts. They may come with a variable for each."""
+        if table.row_covariates:
+            return table
+        if table.form == "records":
+            table = only_variables(table, set(table.column_blocks or ()) - {self.target})
+            names, values = as_covariates(table, text_levels)
+            table = replace(
+                table, columns=names, column_blocks=None, form="matrix", absent="missing"
+            )
+        else:
+            names = table.columns
+            values = table.dense()
+        without_cells = table.only(np.zeros(len(table.values), dtype=bool))
+        return without_cells.with_covariates("rows", names, values)
+
+
+def _interpret(classes: Labels, fit: Fit) -> Interpretation:
+    given, predicted, counts = most_probable(fit)
+    confusion = np.zeros((len(classes), len(classes)))
+    np.add.at(confusion, (given, predicted), counts)
+    assert fit.rows.weights
+    details = DiscriminantDetails(
+        classes=list(classes),
+        class_points=listed_points(fit.columns.coordinates),
+        weights=fit.rows.weights,
+        confusion=confusion.tolist(),
+        share_correct=confusion.trace() / confusion.sum(),
+    )
+    return details, []

@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import StrictBool
 
 from egm_core.data import Table
-from egm_core.families import _layers
-from egm_core.families._answers import shares_correct
-from egm_core.families._skew import with_skew
 from egm_core.families.base import Family
+from egm_core.families.shared import layers
+from egm_core.families.shared.answers import shares_correct
+from egm_core.families.shared.skew import with_skew
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.likelihoods import of_counts
@@ -33,7 +33,8 @@ class IndicatorDetails(Details):
 class Model(Specification, Family):
     """log rate = offset + main effect + row effect + column effect + interaction."""
 
-    takes_cell_covariates = takes_layers = True
+    takes_cell_covariates = True
+    takes_layers = True
     in_name = ("family", "geometry", *EFFECTS)
 
     family: Literal["egm"] = "egm"
@@ -48,9 +49,9 @@ class Model(Specification, Family):
             raise InvalidModelError(message, ("model", "skew"))
         if table.layers:
             association = self.layer_association or "scaled"
-            task = _layers.task_for(table, self, association)
+            task = layers.task_for(table, self, association)
             model = self.model_copy(update={"layer_association": association})
-            return Translation(model, task, view=_layers.view_of(task))
+            return Translation(model, task, view=layers.view_of(task))
         if self.layer_association:
             raise InvalidModelError(
                 "This table has no layers. Leave layer_association out, or name the file's column "
@@ -69,19 +70,23 @@ class Model(Specification, Family):
 
     @property
     def essence(self) -> Hashable:
+        """Geometries that the free effects make equivalent have the same solved form."""
         if self.fixed_effects:
             return self.model_dump_json()
-        margins = Margin(2, self.row_effects), Margin(2, self.column_effects)
+        # The table's size has no bearing on that, so any will do.
+        margins = (Margin(2, self.row_effects), Margin(2, self.column_effects))
         effects = Effects(margins, self.main_effect, self.tied_effects)
-        own = GEOMETRIES[self.geometry](effects, self.dimensions != 0, tied=self.tied_coordinates)
-        rest = self.model_dump_json(exclude={"geometry", "main_effect"})
-        return type(own.solved()), effects.scales, rest
+        geometry = GEOMETRIES[self.geometry]
+        term = geometry(effects, self.dimensions != 0, tied=self.tied_coordinates)
+        other_fields = self.model_dump_json(exclude={"geometry", "main_effect"})
+        return type(term.solved()), effects.scales, other_fields
 
 
 def _interpret(fit: Fit) -> Interpretation:
+    """Only an indicator table has details."""
     design = fit.design
-    view = design.cells.transposed if design.transposed else design.cells
-    if view.totals.max() != 1 or view.counts.min() != 1:
+    cells = design.cells.transposed if design.transposed else design.cells
+    if cells.totals.max() != 1 or cells.counts.min() != 1:
         return None, []
     overall, by_block = shares_correct(fit)
     return IndicatorDetails(share_correct=overall, share_correct_by_block=by_block), []

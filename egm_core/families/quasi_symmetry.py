@@ -1,5 +1,6 @@
 """Caussinus's quasi-symmetry, symmetry, and their versions with a map."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -7,9 +8,9 @@ from pydantic import StrictBool
 
 from egm_core.arrays import listed
 from egm_core.data import Table
-from egm_core.families import _squares
-from egm_core.families._skew import with_skew
 from egm_core.families.base import Family
+from egm_core.families.shared import squares
+from egm_core.families.shared.skew import with_skew
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.schema.errors import InvalidModelError
@@ -32,7 +33,8 @@ class QuasiSymmetryDetails(Details):
 class QuasiSymmetry(Family):
     """A square table whose association is the same in both directions."""
 
-    takes_cell_covariates = is_free_without_map = True
+    takes_cell_covariates = True
+    is_free_without_map = True
     title = "Quasi symmetry"
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
@@ -46,30 +48,33 @@ class QuasiSymmetry(Family):
     """Add a plane for flows that go round in a circle."""
 
     def _translate(self, table: Table) -> Translation:
-        square, model = self.square(table), None
+        view = self._view(table)
+        task = view.task
+        if self.skew:
+            task = with_skew(task, "pairs" if self.dimensions is None else "square")
+        return Translation(self, task, partial(_interpret, view), view=view)
+
+    def _view(self, table: Table) -> squares.SquareView:
+        square = self.square(table)
         if self.dimensions is not None:
             settings = self.model_dump(exclude={"family", "skew"})
             model = Specification(
                 geometry=Geometry.SQUARED_DISTANCE, tied_coordinates=True, **settings
             )
-        else:
-            self.refuse_covariates(table)
-            self.refuse_cell_covariates(table)
-            if self.diagonal == "exclude":
-                raise InvalidModelError(
-                    "Without dimensions the diagonal is fitted exactly. Leave diagonal out.",
-                    ("model", "diagonal"),
-                )
-
-        view = _squares.view_of(square, model, "category", tied_effects=self.tied_effects)
-
-        def interpret(fit: Fit) -> Interpretation:
-            logs = view.log_symmetric(fit)
-            details = QuasiSymmetryDetails(
-                symmetric=None if logs is None else listed(np.exp(logs)),
-                asymmetry=listed(view.asymmetry(fit)),
+            return squares.with_map(square, model, "category")
+        self.refuse_covariates(table)
+        self.refuse_cell_covariates(table)
+        if self.diagonal == "exclude":
+            raise InvalidModelError(
+                "Without dimensions the diagonal is fitted exactly. Leave diagonal out.",
+                ("model", "diagonal"),
             )
-            return details, [_squares.TOO_LARGE] * (logs is None)
+        return squares.with_free_pairs(square, "category", tied_effects=self.tied_effects)
 
-        task = with_skew(view.task, "square" if model else "pairs") if self.skew else view.task
-        return Translation(self, task, interpret, view=view)
+
+def _interpret(view: squares.SquareView, fit: Fit) -> Interpretation:
+    log_symmetric = view.log_symmetric(fit)
+    asymmetry = listed(view.asymmetry(fit))
+    if log_symmetric is None:
+        return QuasiSymmetryDetails(symmetric=None, asymmetry=asymmetry), [squares.MATRIX_LEFT_OUT]
+    return QuasiSymmetryDetails(symmetric=listed(np.exp(log_symmetric)), asymmetry=asymmetry), []

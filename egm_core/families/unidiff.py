@@ -1,14 +1,15 @@
 """The log-multiplicative layer effect model (UNIDIFF), and constant association."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Table
-from egm_core.families import _layers
 from egm_core.families.base import Family
+from egm_core.families.shared import layers
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
@@ -19,7 +20,8 @@ from egm_core.schema.base import Note, absent_from_older
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
 from egm_core.schema.specification import Diagonal, Distribution, Specification
 
-_WEAK = 0.1  # Of the strongest layer's strength.
+# Below this share of the strongest layer's strength, the first is a poor unit for the others.
+_WEAK_SHARE = 0.1
 
 
 class UnidiffDetails(Details):
@@ -42,29 +44,35 @@ class UnidiffDetails(Details):
     """By row and column, with weighted mean 0 in each. Null where no layer has a count to fit."""
 
 
-class _View(_layers.Pooled):
+class _PatternView(layers.PooledView):
+    """The result has the pattern in its details, and no map."""
+
     def __init__(self, layering: Layering, empty: Mask) -> None:
-        self.layering, self._empty = layering, empty
+        """`empty`, (n_rows, n_columns), marks the cells that are zero in every layer."""
+        super().__init__(layering)
+        self._empty = empty
 
     def shown(self, estimates: Estimates) -> Estimates:
-        """The pattern is in the details."""
-        reports = {name: own for name, own in estimates.reports.items() if name != pattern.NAME}
+        reports = dict(estimates.reports)
+        reports.pop(pattern.NAME, None)
         return super().shown(estimates)._replace(reports=reports, association=None)
 
     def unshown(self, estimates: Estimates) -> Estimates:
-        details = estimates.reports.get("details")
-        own = {pattern.NAME: details} if isinstance(details, UnidiffDetails) else {}
-        return super().unshown(estimates)._replace(reports={**estimates.reports, **own})
+        reports = dict(estimates.reports)
+        if isinstance(reports.get("details"), UnidiffDetails):
+            reports[pattern.NAME] = reports["details"]
+        return super().unshown(estimates)._replace(reports=reports)
 
     def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
-        values, (n, m) = super().predicted(fit, i, j), self._empty.shape
-        return np.where(self._empty[i % n, j % m], 0.0, values)
+        n_rows, n_columns = self._empty.shape
+        return np.where(self._empty[i % n_rows, j % n_columns], 0.0, super().predicted(fit, i, j))
 
 
 class Unidiff(Distribution, Family):
     """Layers with one free pattern of association, and each its own strength of it."""
 
-    takes_layers = takes_cell_covariates = True
+    takes_layers = True
+    takes_cell_covariates = True
     title = "UNIDIFF"
     in_name = ("family", "layer_association")
 
@@ -86,85 +94,117 @@ class Unidiff(Distribution, Family):
                 ("table",),
             )
         model = Specification(dimensions=0, **self.model_dump(exclude=set(self.in_name)))
-        task = _layers.task_for(table, model, self.layer_association)
+        task = layers.task_for(table, model, self.layer_association)
         assert task.layering
         layering = task.layering._replace(pattern=True)
-        _check_size(len(layering.names), *map(len, layering.labels))
+        _check_size(layering)
         if self.layer_association == "shared":
             _check_covariates(task.table, layering)
-        kept, empty = _without_empty_cells(task.table, layering, self.diagonal)
-
-        def interpret(fit: Fit) -> Interpretation:
-            estimated = dict(fit.estimates.reports[pattern.NAME])
-            sizes = np.abs(np.array(estimated["strengths"], dtype=float))
-            relative = listed(ratio(sizes, np.full(len(sizes), sizes.mean()), np.nan))
-            details = UnidiffDetails(
-                layers=list(layering.names), relative_strengths=relative, **estimated
-            )
-            return details, _notes(layering, empty, fit) + _weak_first(details)
-
-        task = replace(task, table=kept, layering=layering)
-        return Translation(self, task, interpret, view=_View(layering, empty))
+        stacked, empty = _without_empty_cells(task.table, layering, self.diagonal)
+        return Translation(
+            self,
+            replace(task, table=stacked, layering=layering),
+            partial(_interpret, layering, empty),
+            view=_PatternView(layering, empty),
+        )
 
 
-def _check_size(count: int, n: int, m: int) -> None:
-    if count * n * m * m > limits.MAX_PATTERN_ENTRIES:
+def _layer_shape(layering: Layering) -> tuple[int, int]:
+    rows, columns = layering.labels
+    return len(rows), len(columns)
+
+
+def _pattern_cells(i: Indices, j: Indices, layering: Layering) -> Indices:
+    """For cells of the stacked table, their positions in the flattened pattern."""
+    n_rows, n_columns = _layer_shape(layering)
+    return i % n_rows * n_columns + j % n_columns
+
+
+def _check_size(layering: Layering) -> None:
+    n_layers = len(layering.names)
+    n_rows, n_columns = _layer_shape(layering)
+    if n_layers * n_rows * n_columns**2 > limits.MAX_PATTERN_ENTRIES:
         raise TableTooLargeError(
-            f"{count:,} layers of {n:,} by {m:,} are too large for a free pattern: layers x rows x "
-            f"columns^2 may not pass {limits.MAX_PATTERN_ENTRIES:,}. Fit a map, or merge columns.",
+            f"{n_layers:,} layers of {n_rows:,} by {n_columns:,} are too large for a free pattern: "
+            f"layers x rows x columns^2 may not pass {limits.MAX_PATTERN_ENTRIES:,}. Fit a map, or "
+            "merge columns.",
             ("table", "layers"),
         )
 
 
 def _check_covariates(stacked: Table, layering: Layering) -> None:
-    if not (data := stacked.cell_covariates):
+    """Refuse a cell covariate that a pattern shared by all layers would absorb."""
+    covariates = stacked.cell_covariates
+    if not covariates:
         return
-    n, m = map(len, layering.labels)
-    cells = data.row_index % n * m + data.column_index % m
-    _, first, which = np.unique(cells, return_index=True, return_inverse=True)
-    if (same := (data.values == data.values[first[which]]).all(axis=0)).any():
+    cells = _pattern_cells(covariates.row_index, covariates.column_index, layering)
+    _, first_entries, cell_of_entry = np.unique(cells, return_index=True, return_inverse=True)
+    is_constant = (covariates.values == covariates.values[first_entries[cell_of_entry]]).all(axis=0)
+    if is_constant.any():
         raise InvalidModelError(
             "The pattern accounts for a covariate that is the same in every layer. Leave "
-            f"{quoted([data.names[k] for k in np.flatnonzero(same)])} out.",
+            f"{quoted([covariates.names[k] for k in np.flatnonzero(is_constant)])} out.",
             ("table", "cell_covariates"),
         )
 
 
-def _without_empty_cells(stacked: Table, layering: Layering, diagonal: str) -> tuple[Table, Mask]:
-    """Where every layer has a zero, the pattern is minus infinity and the fit is exact."""
-    n, m = map(len, layering.labels)
-    cells = stacked.row_index % n * m + stacked.column_index % m
-    empty = (sums(cells, stacked.values, n * m) == 0) & (sums(cells, None, n * m) > 0)
-    if diagonal != "include":
-        empty[:: m + 1] = False
-    return stacked.only(~empty[cells]), empty.reshape(n, m)
+def _without_empty_cells(
+    stacked: Table, layering: Layering, diagonal: Diagonal
+) -> tuple[Table, Mask]:
+    """The table less the cells that are zero in every layer, and those as (n_rows, n_columns).
+
+    There the pattern is minus infinity and the fit is exact.
+    """
+    n_rows, n_columns = _layer_shape(layering)
+    cells = _pattern_cells(stacked.row_index, stacked.column_index, layering)
+    totals = sums(cells, stacked.values, n_rows * n_columns)
+    observed = sums(cells, None, n_rows * n_columns) > 0
+    empty = observed & (totals == 0)
+    if diagonal != "include":  # Then the pattern does not fit the diagonal anyway.
+        empty[:: n_columns + 1] = False
+    return stacked.only(~empty[cells]), empty.reshape(n_rows, n_columns)
 
 
-def _weak_first(details: UnidiffDetails) -> list[Note]:
-    sizes = np.abs(np.array(details.strengths, dtype=float))
-    if not sizes[0] < _WEAK * sizes.max():
-        return []
-    first, strongest = details.layers[0], details.layers[sizes.argmax()]
-    cause = (
-        "little association, so the strengths, as multiples of it, are unsure in size and sign"
-        if sizes[0] == 1
-        else f"no association, so the strengths are multiples of that of {strongest!r}"
+def _interpret(layering: Layering, empty: Mask, fit: Fit) -> Interpretation:
+    estimated = dict(fit.estimates.reports[pattern.NAME])
+    sizes = np.abs(np.array(estimated["strengths"], dtype=float))
+    relative = ratio(sizes, np.full(len(sizes), sizes.mean()), np.nan)
+    details = UnidiffDetails(
+        layers=list(layering.names), relative_strengths=listed(relative), **estimated
     )
-    message = (
-        f"The first layer, {first!r}, has {cause}. The summary and the picture compare the layers "
-        "by their relative strengths, whose intervals do not depend on the first."
-    )
-    return [Note(code="weak_first_layer", message=message)]
+    notes = _empty_cell_notes(layering, empty, fit) + _weak_first_layer_notes(layering, sizes)
+    return details, notes
 
 
-def _notes(layering: Layering, empty: Mask, fit: Fit) -> list[Note]:
+def _empty_cell_notes(layering: Layering, empty: Mask, fit: Fit) -> list[Note]:
+    """Name the empty cells, but for those of a row or a column that was set aside whole."""
     rows, columns = layering.labels
-    placed = [~np.isnan(side.effects).all(axis=1) for side in fit.shown.sides]
-    names = [
-        f"{rows[i]}, {columns[j]}" for i, j in np.argwhere(empty & np.outer(placed[0], placed[1]))
-    ]
+    kept_rows, kept_columns = (~np.isnan(side.effects).all(axis=1) for side in fit.shown.sides)
+    cells = np.argwhere(empty & np.outer(kept_rows, kept_columns))
+    names = [f"{rows[i]}, {columns[j]}" for i, j in cells]
+    if not names:
+        return []
     message = (
         "A cell that is zero in every layer is fitted exactly, and counts in neither the pattern "
         f"nor the df: {quoted(names)}."
     )
-    return [Note(code="empty_cells", message=message)] * bool(names)
+    return [Note(code="empty_cells", message=message)]
+
+
+def _weak_first_layer_notes(layering: Layering, sizes: Floats) -> list[Note]:
+    """`sizes` are the strengths' absolute values, (n_layers,)."""
+    first_is_weak = sizes[0] < _WEAK_SHARE * sizes.max()
+    if not first_is_weak:
+        return []
+    if sizes[0] == 1:
+        cause = (
+            "little association, so the strengths, as multiples of it, are unsure in size and sign"
+        )
+    else:
+        strongest = layering.names[sizes.argmax()]
+        cause = f"no association, so the strengths are multiples of that of {strongest!r}"
+    message = (
+        f"The first layer, {layering.names[0]!r}, has {cause}. The summary and the picture compare "
+        "the layers by their relative strengths, whose intervals do not depend on the first."
+    )
+    return [Note(code="weak_first_layer", message=message)]

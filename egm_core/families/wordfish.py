@@ -43,11 +43,10 @@ class Wordfish(Distribution, Family):
     family: Literal["wordfish"] = "wordfish"
 
     def _translate(self, table: Table) -> Translation:
-        used = (
-            len(np.unique(index[table.values > 0]))
-            for index in (table.row_index, table.column_index)
-        )
-        if table.column_blocks or min(used) < 2:
+        has_count = table.values > 0
+        n_documents = len(np.unique(table.row_index[has_count]))
+        n_words = len(np.unique(table.column_index[has_count]))
+        if table.column_blocks or n_documents < 2 or n_words < 2:
             raise InvalidTableError(
                 "Wordfish needs one table of counts, with at least two documents and two words.",
                 ("table",),
@@ -58,25 +57,33 @@ class Wordfish(Distribution, Family):
         return Translation(self, task, _interpret, place=_place)
 
 
-def _scale(fit: Fit) -> tuple[float, float]:
-    x = fit.rows.coordinates
-    return float(np.nanmean(x)), float(np.nanstd(x, ddof=1))
+def _centre_and_spread(fit: Fit) -> tuple[float, float]:
+    """The mean and the sample standard deviation of the documents' coordinates."""
+    coordinates = fit.rows.coordinates
+    return float(np.nanmean(coordinates)), float(np.nanstd(coordinates, ddof=1))
+
+
+def _positions(fit: Fit, coordinates: Floats) -> Floats:
+    """Coordinates, (n_documents, 1), on the fitted documents' standard scale, (n_documents,)."""
+    centre, spread = _centre_and_spread(fit)
+    return (coordinates[:, 0] - centre) / (spread or np.nan)
 
 
 def _place(fit: Fit, table: Table, coordinates: Floats) -> dict[str, Any]:
-    centre, spread = _scale(fit)
-    return {"positions": listed((coordinates[:, 0] - centre) / (spread or np.nan))}
+    return {"positions": listed(_positions(fit, coordinates))}
 
 
 def _interpret(fit: Fit) -> Interpretation:
-    x, y = fit.rows.coordinates[:, 0], fit.columns.coordinates[:, 0]
-    (centre, spread), level = _scale(fit), np.nanmean(fit.rows.effects)
+    """The words take up what standardising removes from the documents, so no rate changes."""
+    centre, spread = _centre_and_spread(fit)
+    level = np.nanmean(fit.rows.effects)
+    slopes = fit.columns.coordinates[:, 0]
     details = WordfishDetails(
-        positions=listed((x - centre) / (spread or np.nan)),
+        positions=listed(_positions(fit, fit.rows.coordinates)),
         document_effects=listed(fit.rows.effects[:, 0] - level),
-        word_weights=listed(y * spread),
+        word_weights=listed(slopes * spread),
         word_effects=listed(
-            fit.parameters.main_effect + level + fit.columns.effects[:, 0] + centre * y
+            fit.parameters.main_effect + level + fit.columns.effects[:, 0] + centre * slopes
         ),
     )
     return details, []

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from egm_core import Model, Options, Table, from_layers
-from egm_core.families import _layers
+from egm_core.families.shared import layers
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense import linear
 from egm_core.kernels.dense.kernel import DenseKernel
@@ -92,7 +92,7 @@ def problem_with(geometry, name, likelihood="Poisson", *, as_list=False, gaps=0.
     task = Task(table, model, pairings=pairings, skew="square" if model.skew else None)
     if association:
         parts = counts[:6, :6], counts[6:, 6:], counts[:6, 6:]
-        task = _layers.task_for(from_layers(enumerate(parts)), model, association)
+        task = layers.task_for(from_layers(enumerate(parts)), model, association)
         task = replace(task, layering=task.layering._replace(pattern=name == "unidiff"))
     return prepare(replace(task, likelihood=own), Options()).problem
 

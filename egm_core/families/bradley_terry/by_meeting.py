@@ -1,0 +1,229 @@
+"""Contests as one row for each meeting and one column for each outcome.
+
+A meeting is all the contests that have the same first player, second player and covariates.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from egm_core.arrays import Floats, Indices, listed, sums
+from egm_core.data import Table
+from egm_core.data.checks import Labels, positions
+from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, TIE, Meetings
+from egm_core.families.bradley_terry.meeting_design import MeetingDesign
+from egm_core.families.bradley_terry.notes import league_notes, no_maximum_notes, redundancy_notes
+from egm_core.families.bradley_terry.outcomes import (
+    SCORES,
+    Tally,
+    halves_of,
+    locate_outcomes,
+    wins_with_ties_halved,
+)
+from egm_core.families.bradley_terry.tabulation import OrderAndTies, Tabulation
+from egm_core.families.shared.pairs import centred, empty_placement
+from egm_core.fitted.estimates import Estimates, Placement
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.translation import Lines
+from egm_core.model.design import Design
+from egm_core.model.task import Outcomes, Pairings, Task
+from egm_core.model.terms import strengths
+from egm_core.schema import limits
+from egm_core.schema.base import Note, Report
+from egm_core.schema.errors import TableTooLargeError
+from egm_core.schema.parameters import Coefficients
+from egm_core.schema.specification import FixedEffects, Specification
+
+_OUTCOME_LABELS = ("first wins", "tie", "second wins")  # As the columns of `Meetings.outcomes`.
+_ORDER_AND_TIES = "order_and_ties"  # Their key among the reports of the shown estimates.
+
+
+class ByMeeting(Tabulation):
+    """The result has the players, whom the task's table does not name."""
+
+    def __init__(
+        self,
+        square: Table,
+        meetings: Meetings,
+        evenness: float,
+        *,
+        order_effect: bool,
+        davidson: bool,
+    ) -> None:
+        """`square` has the players and their covariates. `evenness` is the user's table's."""
+        n_players = len(square.rows)
+        if n_players > limits.MAX_SQUARE_REPORT:
+            raise TableTooLargeError(
+                f"An order effect, Davidson's ties and covariates are limited to "
+                f"{limits.MAX_SQUARE_REPORT:,} players, and there are {n_players:,}. "
+                "Drop the rarest.",
+                ("table",),
+            )
+        traits = square.row_covariates
+        self._players = square.rows
+        self._meetings = meetings
+        self._order_effect = order_effect
+        self._davidson = davidson
+        # Covariates put every player on one scale, even one who never played.
+        self._leagues = np.zeros(n_players, int) if traits else _leagues_in(meetings, n_players)
+        self._design = MeetingDesign(meetings, n_players, traits, order_effect=order_effect)
+        self.task = self._task(evenness)
+        self.tally = Tally.of(
+            sets=np.tile(np.arange(len(meetings.first)), 2),
+            players=np.append(meetings.first, meetings.second),
+            wins=wins_with_ties_halved(meetings).T.ravel(),
+            n_players=n_players,
+        )
+
+    def _task(self, evenness: float) -> Task:
+        meetings = self._meetings
+        if self._davidson:
+            kinds = [FIRST_WINS, TIE, SECOND_WINS]
+            counts = meetings.outcomes
+            halves = None
+            # With the other two fixed at 0, the effect of the ties' column is log nu.
+            fixed = {_OUTCOME_LABELS[FIRST_WINS]: 0.0, _OUTCOME_LABELS[SECOND_WINS]: 0.0}
+            model = Specification(
+                dimensions=0, column_effects=True, fixed_effects=FixedEffects(columns=fixed)
+            )
+        else:
+            kinds = [FIRST_WINS, SECOND_WINS]
+            counts = wins_with_ties_halved(meetings)
+            halves = halves_of(meetings, evenness)
+            model = Specification(dimensions=0, column_effects=False, fixed_effects=None)
+        i, j = np.nonzero(counts)
+        table = Table(
+            rows=tuple([f"{k:08}" for k in range(len(counts))]),  # Padded, to sort as numbers do.
+            columns=tuple(_OUTCOME_LABELS[kind] for kind in kinds),
+            row_index=i.astype(np.int32),
+            column_index=j.astype(np.int32),
+            values=counts[i, j],
+            column_blocks=("all",) * len(kinds),
+        )
+        pairings = Pairings(
+            first=meetings.first,
+            second=meetings.second,
+            design=self._design.matrix,
+            scores=SCORES[kinds],
+            players=self._design.n_abilities,
+        )
+        return Task(
+            table,
+            model,
+            nouns=(None, "outcome"),
+            samplings=("rows",),
+            pairings=pairings,
+            halves=halves,
+            list_outcomes=self._list_outcomes,
+            singly=True,
+        )
+
+    def _list_outcomes(self) -> Outcomes:
+        n_meetings, n_columns = self.task.table.shape
+        win_columns = np.tile([0, n_columns - 1], (n_meetings, 1))
+        tie_column = TIE if self._davidson else None
+        rows = np.arange(n_meetings)
+        return locate_outcomes(self._meetings, self._players, rows, win_columns, tie_column)
+
+    def abilities(self, fit: Fit) -> Floats:
+        return fit.shown.rows.effects[:, 0]
+
+    def leagues(self, fit: Fit) -> Indices:
+        return self._leagues
+
+    def order_and_ties(self, fit: Fit) -> OrderAndTies:
+        report: OrderAndTies = fit.shown.reports[_ORDER_AND_TIES]
+        return report
+
+    def notes(self, fit: Fit) -> list[Note]:
+        escaping = np.zeros(len(self._players), dtype=bool)  # An escape here names only meetings.
+        return [
+            *no_maximum_notes(fit, self._players, self.tally, escaping),
+            *league_notes(self._players, self._leagues),
+            *redundancy_notes(self._design.redundant),
+        ]
+
+    def lines(self, design: Design) -> tuple[Lines, Lines]:
+        players = Lines("player", self._players, np.flatnonzero(self._leagues >= 0))
+        return players, players
+
+    def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
+        pairs = zip(self._meetings.first.tolist(), self._meetings.second.tolist(), strict=True)
+        names = tuple(f"{self._players[i]} v {self._players[j]}" for i, j in pairs)
+        return names, design.columns.labels
+
+    def shown(self, estimates: Estimates) -> Estimates:
+        parameters = np.array(estimates.reports[strengths.NAME].values)
+        return self._by_player(parameters, estimates.columns.effects[:, 0])
+
+    def shown_at(self, fit: Fit, theta: Floats) -> Estimates:
+        layout = fit.kernel.layout
+        outcome_effects = np.full(len(fit.design.columns.labels), np.nan)
+        outcome_effects[fit.design.columns.kept] = layout.columns.expand(theta[None])[0, 0]
+        return self._by_player(theta[layout.slices[strengths.NAME]], outcome_effects)
+
+    def _by_player(self, parameters: Floats, outcome_effects: Floats) -> Estimates:
+        """The result's estimates, from the design's parameters and the columns' effects."""
+        uncentred, coefficients = self._design.unpack(parameters)
+        in_league = self._leagues >= 0
+        abilities = np.full(len(self._players), np.nan)
+        abilities[in_league] = centred(uncentred[in_league], self._leagues[in_league])
+        rows = _effects_only(self._players, abilities)
+        columns = rows._replace(effects=0 * rows.effects)
+
+        is_order = self._design.is_order
+        order_and_ties = OrderAndTies(
+            order_effect=listed(coefficients[is_order])[0] if self._order_effect else None,
+            # If no contest was tied, that column is set aside and has no effect: nu is 0.
+            tie_parameter=np.nan_to_num(np.exp(outcome_effects[TIE])) if self._davidson else None,
+        )
+        reports: dict[str, Report] = {_ORDER_AND_TIES: order_and_ties}
+        if self._design.covariate_names:
+            reports["coefficients"] = Coefficients(
+                names=list(self._design.covariate_names), values=listed(coefficients[~is_order])
+            )
+        return Estimates(rows, columns, 0.0, None, reports)
+
+    def unshown(self, estimates: Estimates) -> Estimates:
+        """From a fit of any model, by label. What that fit lacks starts at no effect."""
+        reports = estimates.reports
+        order_and_ties = reports.get(_ORDER_AND_TIES) or reports.get("details")
+        order_effect = getattr(order_and_ties, "order_effect", None) or 0.0
+        tie_parameter = getattr(order_and_ties, "tie_parameter", None) or 1.0
+
+        # A player who is not found has position -1, and so gets the 0 at the end.
+        found = positions(self._players, estimates.rows.labels)
+        abilities = np.append(estimates.rows.effects[:, 0], 0)[found]
+        parameters = self._design.pack(abilities, self._coefficients_in(reports, order_effect))
+        solution = strengths.Solution(values=parameters.tolist())
+        columns = _effects_only(_OUTCOME_LABELS, np.log([1, tie_parameter, 1]))
+        return Estimates(empty_placement(), columns, 0.0, None, {strengths.NAME: solution})
+
+    def _coefficients_in(self, reports: Mapping[str, Any], order_effect: float) -> Floats:
+        """One for each of the design's regressors."""
+        given = reports.get("coefficients")
+        by_name = dict(zip(given.names, given.values, strict=True)) if given else {}
+        is_order = self._design.is_order
+        coefficients = np.full(len(is_order), order_effect)
+        coefficients[~is_order] = [
+            by_name.get(name) or 0.0 for name in self._design.covariate_names
+        ]
+        return coefficients
+
+
+def _leagues_in(meetings: Meetings, n_players: int) -> Indices:
+    """Each player's connected component in the graph of meetings, or -1 if they never played."""
+    links = np.ones(len(meetings.first))
+    graph = sparse.csr_array((links, (meetings.first, meetings.second)), (n_players, n_players))
+    _, components = connected_components(graph, directed=False)
+    played = sums(np.append(meetings.first, meetings.second), None, n_players) > 0
+    return np.where(played, components, -1)
+
+
+def _effects_only(labels: Labels, effects: Floats) -> Placement:
+    """A side with one effect for each label, and no points or blocks."""
+    size = len(labels)
+    return Placement(labels, np.zeros((size, 0)), effects[:, None], np.zeros(size, dtype=int))

@@ -1,0 +1,76 @@
+"""What a Bradley-Terry fit reports."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from egm_core.arrays import Floats, listed
+from egm_core.families.bradley_terry import standings
+from egm_core.fitted.translation import Details
+from egm_core.schema import limits
+from egm_core.schema.base import absent_from_older
+
+
+class BradleyTerryDetails(Details):
+    """i beats j with chance 1 / (1 + exp(ability_j - ability_i)). Lists follow rows.labels.
+
+    Its errors also have `quasi_errors`, and their limits have `ranks`.
+    """
+
+    model_config = absent_from_older("order_effect", "tie_parameter")
+    estimates = ("abilities", "order_effect", "tie_parameter")
+    centred = ("abilities",)
+    listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
+
+    family: Literal["bradley_terry"] = "bradley_terry"
+    abilities: list[float | None]
+    """On the log scale, with sum zero in each league."""
+    ranks: list[int | None]
+    """Within the league; 1 is the best, and equals share a rank."""
+    leagues: list[int | None]
+    """Players who are linked by contests share a number. Only their abilities compare."""
+    wins: list[float]
+    """A tie counts as half. Of rankings, the first places."""
+    contests: list[float]
+    """The contests, choices or rankings that each took part in."""
+    order_effect: float | None = None
+    """What the first-named player gains, in the units of an ability."""
+    tie_parameter: float | None = None
+    """Davidson's nu. At an advantage of g, win : tie : loss = e^(g/2) : nu : e^(-g/2)."""
+
+    def from_deviations(
+        self, deviations: Callable[[str], Floats], confidence: float
+    ) -> tuple[dict[str, Any], ...]:
+        """Each player's quasi-standard error, best rank and worst rank, league by league."""
+        n_players = len(self.abilities)
+        if n_players > limits.MAX_SQUARE_REPORT:
+            return {}, {}, {}
+        abilities = np.array(self.abilities, dtype=float)
+        estimated = np.flatnonzero(~np.isnan(abilities))
+        leagues = np.array(self.leagues, dtype=float)[estimated]
+        vectors = deviations("abilities")  # (any, estimated players)
+        has_error = ~np.isnan(vectors).any(axis=0)
+
+        quasi_errors = np.full(n_players, np.nan)
+        best = np.full(n_players, np.nan)
+        worst = np.full(n_players, np.nan)
+        for league in np.unique(leagues):
+            members = (leagues == league) & has_error
+            if members.sum() < 2:
+                continue
+            players = estimated[members]
+            covariance = vectors[:, members].T @ vectors[:, members]
+            quasi_errors[players] = standings.quasi_errors(covariance)
+            best[players], worst[players] = standings.rank_limits(
+                abilities[players], covariance, confidence
+            )
+        return (
+            {"quasi_errors": listed(quasi_errors)},
+            {"ranks": _listed_ranks(best)},
+            {"ranks": _listed_ranks(worst)},
+        )
+
+
+def _listed_ranks(ranks: Floats) -> list[int | None]:
+    return [None if rank is None else int(rank) for rank in listed(ranks)]

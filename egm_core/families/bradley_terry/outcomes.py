@@ -1,0 +1,79 @@
+"""Counting wins, ties and losses, whichever way they are tabulated."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.data import Table
+from egm_core.data.checks import Labels
+from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, TIE, Meetings
+from egm_core.families.shared.pairs import members_of
+from egm_core.model.task import Halves, Outcomes
+
+# The multiple of the first player's advantage in the log chance of a win, a tie and a loss.
+SCORES = np.array([0.5, 0.0, -0.5])
+
+
+class Tally(NamedTuple):
+    """Each player's record. A tie is half a win."""
+
+    wins: Floats  # (n_players,)
+    contests: Floats  # (n_players,)
+
+    @classmethod
+    def of(cls, sets: Indices, players: Indices, wins: Floats, n_players: int) -> Self:
+        """players[k] won wins[k] of the contests among the set that is numbered sets[k]."""
+        contests_of_set = sums(sets, wins, sets.max(initial=0) + 1)
+        return cls(sums(players, wins, n_players), sums(players, contests_of_set[sets], n_players))
+
+
+def meetings_in(pairs: Table) -> Meetings:
+    """A table of pairs as meetings with no ties. A pair that has a missing count is left out."""
+    wins = pairs.values.reshape(-1, 2)
+    known = ~np.isnan(wins).any(axis=1)
+    first, second = members_of(pairs)[known].T
+    outcomes = np.insert(wins[known], TIE, 0, axis=1)
+    return Meetings(first, second, outcomes, values=np.zeros((len(outcomes), 0)))
+
+
+def wins_with_ties_halved(meetings: Meetings) -> Floats:
+    """The first player's and the second's, (n_meetings, 2)."""
+    return meetings.outcomes[:, [FIRST_WINS, SECOND_WINS]] + meetings.outcomes[:, [TIE]] / 2
+
+
+def halves_of(meetings: Meetings, evenness: float) -> Halves:
+    """By meeting, the shared wins, which vary less than their counts suggest.
+
+    `evenness` is the sum over all contests of share * (1 - share). Each tie accounts for 1/4. Of
+    uneven shares only the total is known, so it is spread as the meetings have room for it.
+    """
+    wins, ties, losses = meetings.outcomes.T
+    room = ratio(wins * losses, wins + losses)
+    of_uneven_shares = max(evenness - ties.sum() / 4, 0)
+    return Halves(ties, ties / 4 + of_uneven_shares * room / (room.sum() or 1))
+
+
+def locate_outcomes(
+    meetings: Meetings,
+    players: Labels,
+    rows: Indices,
+    win_columns: Indices,
+    tie_column: int | None = None,
+) -> Outcomes:
+    """Where the task's table counts each contest, so that it can be held out.
+
+    `rows` is each meeting's row, and `win_columns`, (n_meetings, 2), are the columns of its first
+    player's wins and its second's. Without a `tie_column`, a tie is split between those two.
+    """
+    chosen, kinds = meetings.outcomes_in_order(players)
+    first, second = win_columns[chosen].T
+    columns = np.array(
+        [
+            np.where(kinds == SECOND_WINS, second, first),
+            np.where(kinds == FIRST_WINS, first, second),
+        ]
+    )
+    if tie_column is not None:
+        columns[:, kinds == TIE] = tie_column
+    return Outcomes(meetings.outcomes[chosen, kinds], rows[chosen], columns)
