@@ -11,6 +11,7 @@ from egm_core.data.table import Absent
 from egm_core.schema.base import Note, Strict
 from egm_core.schema.errors import InvalidTableError
 
+# For each choice that may be made on the user's behalf.
 _NOTES = {
     "missing": Note(
         code="absent_unanswered",
@@ -25,6 +26,8 @@ _NOTES = {
 
 
 class Unlisted(Strict):
+    """The option that a family of answers has for this."""
+
     unlisted: Absent | None = None
     """An answer that a list of cells leaves out, if the table's `absent` does not say.
 
@@ -63,4 +66,5 @@ class Unlisted(Strict):
 
 
 def _leaves_open(table: Table) -> bool:
+    """Whether it is a plain list of cells that does not say what those it leaves out are."""
     return table.form == "cells" and not table.absent_is_stated and table.column_blocks is None
