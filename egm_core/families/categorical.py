@@ -8,9 +8,9 @@ from pydantic import StrictBool
 from egm_core.arrays import Mask, sums
 from egm_core.data import Table, checks
 from egm_core.data.records import as_records, only_variables
-from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family
 from egm_core.families.shared.answers import shares_correct
+from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task

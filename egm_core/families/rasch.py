@@ -14,8 +14,8 @@ from egm_core.data.records import as_numbers, as_records
 from egm_core.families._measures import Method, ScoredTest, answers_in
 from egm_core.families._scores import Answers, informative
 from egm_core.families._split import Split
-from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family, with_notes
+from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
 from egm_core.schema import limits
