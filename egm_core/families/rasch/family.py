@@ -11,12 +11,12 @@ from pydantic import Field, StrictBool, model_validator
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table, checks
 from egm_core.data.records import as_numbers, as_records
-from egm_core.families._unlisted import Unlisted
 from egm_core.families.base import Family, with_notes
 from egm_core.families.rasch import reporting
 from egm_core.families.rasch.answers import Answers, answers_in, informative
 from egm_core.families.rasch.scored_test import Method, ScoredTest
 from egm_core.families.rasch.split import Split
+from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
 from egm_core.schema import limits
