@@ -83,12 +83,12 @@ class Family(Strict):
         """Raise an EgmError if the table does not suit the family."""
         if table.cell_covariates and not self.takes_cell_covariates:
             raise InvalidModelError(
-                f"The {self.family} family takes no cell covariates. Leave them out, or use egm.",
+                "This model takes no cell covariates. Leave them out, or set `family` to 'egm'.",
                 ("table", "cell_covariates"),
             )
         if table.layers and not self.takes_layers:
             raise InvalidModelError(
-                f"The {self.family} family takes no layers. Fit one layer, or use egm or unidiff.",
+                "This model takes no layers. Fit one layer, or set `family` to 'egm' or 'unidiff'.",
                 ("table", "layers"),
             )
         parts = table.layers.values() if table.layers else [table]
@@ -134,8 +134,8 @@ class Family(Strict):
         """For a family that takes them only with a map: raise if the cells have covariates."""
         if table.cell_covariates:
             raise InvalidModelError(
-                f"Without dimensions, the {self.family} family takes no cell covariates. Set "
-                "dimensions, or leave them out.",
+                "Without dimensions, this model takes no cell covariates. Set `dimensions`, or "
+                "leave them out.",
                 ("table", "cell_covariates"),
             )
 
@@ -144,7 +144,7 @@ class Family(Strict):
         table = two_variables_as_pairs(table)
         if table.form in ("records", "choices"):
             raise InvalidModelError(
-                f"The {self.family} family needs a square table of counts, not {table.form}.",
+                f"This model needs a square table of counts, not {table.form}.",
                 ("table",),
             )
-        return table.squared(f"The {self.family} family", ("table",))
+        return table.squared("This model", ("table",))

@@ -74,8 +74,8 @@ def _without_ids(table: Table) -> tuple[Table, list[Note]]:
     is_id = may_be_id & (n_categories == n_answers)
     if is_id.all():
         raise InvalidTableError(
-            "No two rows share an answer to any variable, so there is nothing to map. "
-            "If these are counts or measurements, use another family or group them.",
+            "No two rows share an answer to any variable, so there is nothing to map. If these "
+            "are counts or measurements, change `family` or group them.",
             ("table",),
         )
 

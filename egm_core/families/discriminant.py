@@ -71,8 +71,9 @@ class Discriminant(Family):
             classes = answers_of(table)
         if not 2 <= len(classes) <= _MOST_CLASSES:
             raise InvalidTableError(
-                f"There must be from 2 to {_MOST_CLASSES:,} classes, but {target or 'the table'!r} "
-                f"has {len(classes):,}. Set target to the class variable.",
+                f"There must be from 2 to {_MOST_CLASSES:,} classes, but "
+                f"{target or 'the table'!r} has {len(classes):,}. Set `target` to the class "
+                "variable.",
                 ("table",),
             )
         model = Specification(**self.model_dump(exclude={"family", "target"}))
@@ -109,8 +110,8 @@ class Discriminant(Family):
         predictors = set(variables) - {target}
         if bool(predictors) == bool(records.row_covariates):
             raise InvalidTableError(
-                "Give one class variable, and the predictors either as row_covariates or as the "
-                "other variables.",
+                "Give one class variable, and the predictors either as `row_covariates` or as "
+                "the other variables.",
                 ("table",),
             )
         if predictors:

@@ -45,7 +45,7 @@ class Model(Specification, Family):
 
     def _translate(self, table: Table) -> Translation:
         if table.layers and self.skew:
-            message = "A skew plane takes no layers. Fit one layer, or leave skew out."
+            message = "A skew plane takes no layers. Fit one layer, or leave `skew` out."
             raise InvalidModelError(message, ("model", "skew"))
         if table.layers:
             association = self.layer_association or "scaled"
@@ -54,8 +54,8 @@ class Model(Specification, Family):
             return Translation(model, task, view=layers.view_of(task))
         if self.layer_association:
             raise InvalidModelError(
-                "This table has no layers. Leave layer_association out, or name the file's column "
-                "of layers in the option layer.",
+                "This table has no layers. Leave `layer_association` out, or give the file's "
+                "column of layers the role `layer`.",
                 ("model", "layer_association"),
             )
         task = Task(table, self, likelihood=of_counts(self))

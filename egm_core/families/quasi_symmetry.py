@@ -66,7 +66,7 @@ class QuasiSymmetry(Family):
         self.refuse_cell_covariates(table)
         if self.diagonal == "exclude":
             raise InvalidModelError(
-                "Without dimensions the diagonal is fitted exactly. Leave diagonal out.",
+                "Without dimensions the diagonal is fitted exactly. Leave `diagonal` out.",
                 ("model", "diagonal"),
             )
         return squares.with_free_pairs(square, "category", tied_effects=self.tied_effects)

@@ -57,7 +57,7 @@ class ShepardLuce(Family):
         self.refuse_cell_covariates(table)
         if self.diagonal == "exclude" or self.geometry is not Geometry.DISTANCE:
             raise InvalidModelError(
-                "geometry and diagonal apply only to a map. Set dimensions too.",
+                "`geometry` and `diagonal` apply only to a map. Set `dimensions` too.",
                 ("model", "dimensions"),
             )
         return squares.with_free_pairs(square, "stimulus")

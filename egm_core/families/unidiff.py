@@ -89,8 +89,8 @@ class Unidiff(Distribution, Family):
     def _translate(self, table: Table) -> Translation:
         if not table.layers:
             raise InvalidModelError(
-                "The unidiff family compares layers, and this table has none. Give the table as "
-                "layers, or name the file's column of layers in the option layer.",
+                "UNIDIFF compares layers, and this table has none. Give the table as layers, or "
+                "give the file's column of layers the role `layer`.",
                 ("table",),
             )
         model = Specification(dimensions=0, **self.model_dump(exclude=set(self.in_name)))

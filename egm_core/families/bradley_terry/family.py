@@ -78,12 +78,13 @@ class BradleyTerry(Family):
         if (self.order_effect or davidson) and not table.meetings:
             field = "order_effect" if self.order_effect else "ties"
             raise InvalidModelError(
-                f"A matrix of wins has no order and no ties. Give contests, or leave {field} out.",
+                f"A matrix of wins has no order and no ties. Give contests, or leave `{field}` "
+                "out.",
                 ("model", field),
             )
         if table.column_covariates:
             raise InvalidModelError(
-                "Give the players' covariates as row_covariates.", ("table", "column_covariates")
+                "Give the players' covariates as `row_covariates`.", ("table", "column_covariates")
             )
         if not table.meetings:
             return
@@ -96,7 +97,7 @@ class BradleyTerry(Family):
             )
         if davidson and not (wins.any() or losses.any()):
             raise InvalidModelError(
-                "Every contest is a tie, so Davidson's model has nothing to fit. Leave ties out.",
+                "Every contest is a tie, so Davidson's model has nothing to fit. Leave `ties` out.",
                 ("model", "ties"),
             )
 

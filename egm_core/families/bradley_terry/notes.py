@@ -70,6 +70,8 @@ def no_maximum_notes(fit: Fit, players: Labels, tally: Tally, escaping: Mask) ->
             f"The abilities are penalised with rho = {fit.penalty:.3g}, which keeps them finite."
         )
     else:
-        remedy = "These are only where the search stopped; penalty 'auto' gives usable ones."
+        remedy = (
+            "These are only where the search stopped; `penalty` set to 'auto' gives usable ones."
+        )
     message = f"No abilities maximise the likelihood: {'; '.join(causes)}. {remedy}"
     return [Note(code="no_finite_optimum", message=message)]

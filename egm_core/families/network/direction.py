@@ -108,7 +108,7 @@ def _pairs_in_matrix(edges: Table, mirrored: Floats) -> tuple[Table, list[Note]]
         raise InvalidTableError(
             f"An undirected network's matrix must be symmetric, but {edges.cell_name(cell)} holds "
             f"{edges.values[cell]:g} and its mirror image {mirrored[cell]:g}. Correct it, or set "
-            "directed to true.",
+            "`directed` to true.",
             ("table",),
         )
     return _first_of_each_pair(edges, np.fmax(edges.values, mirrored)), []
@@ -153,8 +153,8 @@ def _symmetric_covariates(edges: Table) -> CellData | None:
     if differs.any():
         cell = differs.argmax()
         raise InvalidTableError(
-            f"The pair of {nodes[i[cell]]!r} and {nodes[j[cell]]!r} has other "
-            "covariates in one direction than in the other. Make them agree, or set directed.",
+            f"The pair of {nodes[i[cell]]!r} and {nodes[j[cell]]!r} has other covariates in one "
+            "direction than in the other. Make them agree, or set `directed`.",
             ("table", "cell_covariates"),
         )
     return CellData(

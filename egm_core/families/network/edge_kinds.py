@@ -27,7 +27,7 @@ def choose_edge_kind(edges: Table, stated: EdgeKind | None) -> tuple[EdgeKind, l
         cell = int(weighted.argmax())
         raise InvalidTableError(
             f"A binary edge is 0 or 1, but {edges.cell_name(cell)} comes to "
-            f"{edges.values[cell]:g}. List each edge once, or set edges to 'count'.",
+            f"{edges.values[cell]:g}. List each edge once, or set `edges` to 'count'.",
             ("table",),
         )
     return "count", []

@@ -71,7 +71,7 @@ class Network(Distribution, Family):
     @model_validator(mode="after")
     def _dispersion_applies(self) -> Self:
         if self.dispersion and self.distribution != "negative_binomial":
-            raise ValueError("dispersion needs distribution to be 'negative_binomial'")
+            raise ValueError("`dispersion` needs `distribution` to be 'negative_binomial'")
         return self
 
     def under(self, options: Options) -> Self:
@@ -107,13 +107,13 @@ class Network(Distribution, Family):
     def _translate(self, table: Table) -> Translation:
         if self.edges == "binary" and self.distribution == "negative_binomial":
             raise InvalidModelError(
-                "Binary edges cannot be negative binomial. Leave distribution out.",
+                "Binary edges cannot be negative binomial. Leave `distribution` out.",
                 ("model", "distribution"),
             )
         if self.fitted_edges and max(table.shape) > limits.MAX_SQUARE_REPORT:
             raise InvalidModelError(
-                f"fitted_edges is limited to {limits.MAX_SQUARE_REPORT:,} nodes. Ask for the pairs "
-                "that you need with predict.",
+                f"`fitted_edges` is limited to {limits.MAX_SQUARE_REPORT:,} nodes. Ask for the "
+                "pairs that you need with predict.",
                 ("model", "fitted_edges"),
             )
         table = two_variables_as_pairs(table)

@@ -59,6 +59,6 @@ def _check_labels_agree(matrix: Table) -> None:
     if differing := sorted(set(matrix.rows) ^ set(matrix.columns)):
         raise InvalidModelError(
             f"The rows' and the columns' labels differ in {quoted(differing)}. Make them agree, "
-            "or set two_mode to true if they are different kinds of node.",
+            "or set `two_mode` to true if they are different kinds of node.",
             ("model", "two_mode"),
         )

@@ -72,7 +72,8 @@ class Rasch(Unlisted, Family):
             raise ValueError(f"These need different methods: {needs}. Leave one out")
         if self.discriminations and (self.anchors or self.pattern):
             raise ValueError(
-                "discriminations set their own scale, on one axis. Leave anchors and pattern out"
+                "`discriminations` set their own scale, on one axis. Leave `anchors` and "
+                "`pattern` out"
             )
         return self
 
@@ -108,8 +109,8 @@ class Rasch(Unlisted, Family):
         for field, method in self._needs:
             if asked not in (None, method):
                 raise InvalidModelError(
-                    f"The model's {field} needs the {method} method, and estimator "
-                    f"{options.estimator!r} is the {asked} one. Leave estimator out.",
+                    f"The model's `{field}` needs the {method} method, and `estimator` set to "
+                    f"{options.estimator!r} is the {asked} one. Leave `estimator` out.",
                     ("options", "estimator"),
                 )
             return self
@@ -244,7 +245,8 @@ def _answers_and_method(
             else "the answers form a perfect scale"
         )
         raise InvalidModelError(
-            f"The conditional method cannot serve, because {cause}. Leave method and split out.",
+            f"The conditional method cannot serve, because {cause}. Leave `method` and `split` "
+            "out.",
             ("model", "method"),
         )
     if method is None:

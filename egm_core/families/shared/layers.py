@@ -206,10 +206,10 @@ def _refuse_unsupported(table: Table, model: Specification) -> None:
         if getattr(model, name) != Specification.model_fields[name].default:
             raise InvalidModelError(
                 "Each layer has its own row and column effects, with no blocks, offsets or fixed "
-                f"values. Leave {name} out.",
+                f"values. Leave `{name}` out.",
                 ("model", name),
             )
     for name in ("row_covariates", "column_covariates"):
         if getattr(table, name):
-            message = f"The points of a layered table follow no covariates. Leave {name} out."
+            message = f"The points of a layered table follow no covariates. Leave `{name}` out."
             raise InvalidModelError(message, ("table", name))

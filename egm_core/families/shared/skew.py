@@ -19,7 +19,7 @@ def with_skew(task: Task, form: Literal["square", "pairs"]) -> Task:
         categories.update(table.rows)
         if not model.tied_coordinates:
             raise InvalidModelError(
-                "An untied map is asymmetric already. Set tied_coordinates, or leave skew out.",
+                "An untied map is asymmetric already. Set `tied_coordinates`, or leave `skew` out.",
                 _PLACE,
             )
         if model.row_blocks or model.column_blocks or table.column_blocks:
@@ -27,7 +27,9 @@ def with_skew(task: Task, form: Literal["square", "pairs"]) -> Task:
                 "A skew plane takes no blocks. Leave one of the two out.", _PLACE
             )
     if len(categories) < 3:
-        raise InvalidModelError("A circle of flows needs three categories. Leave skew out.", _PLACE)
+        raise InvalidModelError(
+            "A circle of flows needs three categories. Leave `skew` out.", _PLACE
+        )
     if len(categories) > limits.MAX_SKEW_CATEGORIES:
         raise TableTooLargeError(
             f"The table has {len(categories):,} categories, and a skew plane may have "

@@ -16,7 +16,7 @@ _NOTES = {
     "missing": Note(
         code="absent_unanswered",
         message="Cells that are not listed were taken as unanswered. If they are answers of 0, set "
-        "the table's absent to 'zero'.",
+        "the table's `absent` to 'zero'.",
     ),
     "zero": Note(
         code="absent_scored_zero",
