@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from egm_core.arrays import Floats, Indices
-from egm_core.data import Table
+from egm_core.data import Covariates, Table
 from egm_core.data.checks import Labels
+from egm_core.model import restrictions
 from egm_core.model.cells import Cells, Lines, Places
-from egm_core.model.points import COLUMNS, ROWS, Points
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.restrictions import Fixed
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, Place, TableTooLargeError, quoted
@@ -18,65 +20,106 @@ _T = TypeVar("_T")
 
 
 class Partition(NamedTuple):
+    """One side's lines, divided into blocks."""
+
     names: Labels  # Sorted, so that the table's order has no influence.
-    numbers: Indices
+    numbers: Indices  # Each line's block, as a position among the names.
+
+
+_Partitions = tuple[Partition | None, Partition | None]
 
 
 class Gathered(NamedTuple):
+    """A task as arrays over all of its table's lines. Each pair is the rows' and the columns'."""
+
     table: Table  # Made square, if the model needs that.
     cells: Cells
-    partitions: tuple[Partition | None, Partition | None]
+    partitions: _Partitions
     offsets: Points
     free_diagonal: Floats  # By row: the count that is fitted exactly, else NaN.
+    covariates: tuple[Covariates | None, Covariates | None]
+    fixed: tuple[Fixed, Fixed]
+
+    @property
+    def labels(self) -> tuple[Labels, Labels]:
+        return self.table.rows, self.table.columns
 
 
 def gather(task: Task) -> Gathered:
-    given, model = task.table, task.model
-    table = matched(given, model.needs_square)
+    """Check each of the model's fields against the table, and turn its labels into positions."""
+    model = restrictions.with_ties_applied(task.model)
+    table = matched(task.table, model.needs_square)
     partitions = _partitions(task, table)
+    cells, free_diagonal = _cells(task, table, _lines(table, partitions))
+    offsets = Points(_offsets(task, table, "rows"), _offsets(task, table, "columns"))
+    covariates = restrictions.covariates_for(table, model)
+    fixed = (
+        restrictions.fixed_values(model, table, "rows", partitions[COLUMNS] is not None),
+        restrictions.fixed_values(model, table, "columns", partitions[ROWS] is not None),
+    )
+    return Gathered(table, cells, partitions, offsets, free_diagonal, covariates, fixed)
+
+
+def _lines(table: Table, partitions: _Partitions) -> list[Lines]:
+    """The rows and the columns, with nothing set aside yet."""
     n_blocks = [len(partition.names) if partition else 1 for partition in partitions]
-    effects = len(table.rows) * n_blocks[1] + len(table.columns) * n_blocks[0]
-    if effects > limits.MAX_BLOCK_EFFECTS:
+    n_effects = len(table.rows) * n_blocks[COLUMNS] + len(table.columns) * n_blocks[ROWS]
+    if n_effects > limits.MAX_BLOCK_EFFECTS:
         raise TableTooLargeError(
-            f"These blocks make {effects:,} effects, past the limit of "
+            f"These blocks make {n_effects:,} effects, past the limit of "
             f"{limits.MAX_BLOCK_EFFECTS:,}. Use fewer blocks.",
             ("table",),
         )
+    return [
+        Lines(
+            blocks=partition.numbers if partition else np.zeros(size, dtype=np.int32),
+            live=np.ones((size, n_blocks[1 - side]), dtype=bool),
+            keys=np.zeros(size, int),
+        )
+        for side, size, partition in zip(SIDES, table.shape, partitions, strict=True)
+    ]
 
-    def lines(k: int) -> Lines:
-        size, partition = table.shape[k], partitions[k]
-        blocks = partition.numbers if partition else np.zeros(size, dtype=np.int32)
-        return Lines(blocks, np.ones((size, n_blocks[1 - k]), dtype=bool), np.zeros(size, int))
 
-    places, values = Places(table.row_index, table.column_index), table.values
-    free_diagonal, full = np.full(len(table.rows), np.nan), table.absent == "zero"
-    if model.diagonal != "include":
-        on, every = places.rows == places.columns, np.arange(len(table.rows), dtype=np.int32)
-        if model.diagonal == "free":
+def _cells(task: Task, table: Table, lines: list[Lines]) -> tuple[Cells, Floats]:
+    """The cells, and `free_diagonal`. A diagonal that is free or excluded is missing from them."""
+    places = Places(table.row_index, table.column_index)
+    values = table.values
+    free_diagonal = np.full(len(table.rows), np.nan)
+    if task.model.diagonal != "include":
+        on_diagonal = places.rows == places.columns
+        if task.model.diagonal == "free":
             free_diagonal[:] = table.background
-            free_diagonal[places.rows[on]] = values[on]
-        places = Places(*(np.append(index[~on], every) for index in places))
-        values = np.append(values[~on], np.full(len(every), np.nan))
+            free_diagonal[places.rows[on_diagonal]] = values[on_diagonal]
+        every_row = np.arange(len(table.rows), dtype=np.int32)
+        places = Places(*(np.append(index[~on_diagonal], every_row) for index in places))
+        values = np.append(values[~on_diagonal], np.full(len(every_row), np.nan))
     positive = values > 0
-    counted = slice(None) if positive.all() else positive
+    counted = slice(None) if positive.all() else positive  # A slice makes no copy.
+    full = table.absent == "zero"
     cells = Cells(
-        lines(ROWS),
-        lines(COLUMNS),
-        places.only(counted),
-        values[counted],
-        places.only(np.isnan(values) if full else values == 0),
-        full,
-        0.5 if task.symmetric else 1.0,
+        rows=lines[ROWS],
+        columns=lines[COLUMNS],
+        counted=places.only(counted),
+        counts=values[counted],
+        listed=places.only(np.isnan(values) if full else values == 0),
+        full=full,
+        weight=0.5 if task.symmetric else 1.0,
     )
-    offsets = Points(np.zeros(len(table.rows)), np.zeros(len(table.columns)))
-    for values, side in zip(offsets, ("rows", "columns"), strict=True):
-        if (own := getattr(model.offsets, side, None)) is not None:
-            labels = getattr(given, side), getattr(table, side)
-            values[:] = per_label(own, *labels, ("model", "offsets", side))
-    return Gathered(table, cells, partitions, offsets, free_diagonal)
+    return cells, free_diagonal
+
+
+def _offsets(task: Task, table: Table, side: str) -> Floats:
+    """One for each of the "rows" or the "columns": zeros, if the model gives none."""
+    labels = getattr(table, side)
+    given = getattr(task.model.offsets, side, None)
+    if given is None:
+        return np.zeros(len(labels))
+    place = ("model", "offsets", side)
+    return np.array(per_label(given, getattr(task.table, side), labels, place), dtype=float)
 
 
 def matched(table: Table, field: str | None) -> Table:
+    """The table with the same labels on both sides, if the model has a `field` that needs that."""
     if field is None:
         return table
     if table.form == "cells" and set(table.rows).isdisjoint(table.columns):
@@ -88,7 +131,7 @@ def matched(table: Table, field: str | None) -> Table:
     return table.squared(field, ("model", field))
 
 
-def _partitions(task: Task, table: Table) -> tuple[Partition | None, Partition | None]:
+def _partitions(task: Task, table: Table) -> _Partitions:
     model = task.model
     if model.column_blocks is not None and table.column_blocks is not None:
         raise InvalidModelError(

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.data.checks import Labels
 from egm_core.model.cells import Cells
 from egm_core.model.points import Points
@@ -95,6 +95,12 @@ class Strata:
         return [
             (np.flatnonzero(rows == k), np.flatnonzero(columns == k)) for k in range(self.count)
         ]
+
+    def sharing_points(self, side: int, has_point: Mask) -> Mask:
+        """The lines that have a point, once those of a category share theirs, if they do."""
+        if self.layering.association == "separate":
+            return has_point
+        return sums(self.owners[side], has_point, self.shape[side])[self.owners[side]] > 0
 
     def pooled(self, weights: Points) -> Points:
         """Each category's weight, from the lines'."""

@@ -138,19 +138,46 @@ def fixed_dimensions(model: Specification) -> int | None:
     return next(iter(lengths), None) if model.dimensions is None else model.dimensions
 
 
-class Fixed(NamedTuple):
-    """Of one side, NaN where free."""
+class Restriction(NamedTuple):
+    """What holds one side's points."""
 
-    effects: Floats | None = None
-    points: Floats | None = None  # (dimensions, labels)
+    # (lines, span): orthonormal columns that span the constant and the covariates.
+    basis: Floats | None = None
+    fixed: Floats | None = None  # (dimensions, lines), NaN where free.
+    # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
+    scores: bool = False
+
+    @property
+    def known(self) -> bool:
+        """Whether every coordinate is fixed."""
+        return self.fixed is not None and not np.isnan(self.fixed).any()
+
+    @property
+    def n_fixed(self) -> int:
+        return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
+
+    def with_scores(self, scores: Floats, blocks: Indices | None) -> "Restriction":
+        """Each line's point is its score times a slope that its block shares."""
+        if blocks is None:
+            return self._replace(scores=True)
+        basis = (blocks[:, None] == np.unique(blocks)) * scores[:, None]
+        return self._replace(basis=basis / np.linalg.norm(basis, axis=0), scores=True)
+
+
+class Fixed(NamedTuple):
+    """One side's known values, NaN where free."""
+
+    effects: Floats | None = None  # (lines,)
+    points: Floats | None = None  # (dimensions, lines)
 
     def only(self, kept: Indices) -> "Fixed":
-        parts = (None if own is None else own[..., kept] for own in self)
-        return Fixed(*(None if own is None or np.isnan(own).all() else own for own in parts))
+        """Of these lines. A field is None if nothing in it is fixed for them."""
+        fields = (None if values is None else values[..., kept] for values in self)
+        return Fixed(*(None if part is None or np.isnan(part).all() else part for part in fields))
 
 
 def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Fixed:
-    """`blocked`: this side's effects differ by block."""
+    """Of the "rows" or the "columns", which are `blocked` if their effects differ by block."""
     points = getattr(model.fixed_coordinates or _NO_POINTS, side)
     effects = getattr(model.fixed_effects or _NO_EFFECTS, side)
     if not (points or effects):

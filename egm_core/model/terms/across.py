@@ -5,19 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from egm_core.model.layers import Strata
-from egm_core.model.points import SIDES
+from egm_core.model.points import COLUMNS, ROWS
+from egm_core.model.restrictions import Restriction
 from egm_core.model.terms.layered import Separate, Shared
-from egm_core.model.terms.maps import Map, Restriction
+from egm_core.model.terms.maps import Map
 from egm_core.model.terms.scaled import Scaled
 
 _KINDS = {"shared": Shared, "scaled": Scaled, "separate": Separate}
 
 
 def across(plain: Map, strata: Strata) -> Map:
-    kind, held = _KINDS[strata.layering.association], plain.restrictions
-    if kind is not Separate:
-        indicators = (strata.categories(side) for side in SIDES)
-        rows, columns = (Restriction(own / np.sqrt(own.sum(axis=0))) for own in indicators)
-        held = rows, columns
+    """The map with the geometry of `plain`, whose layers are shared, scaled or separate."""
+    layered = _KINDS[strata.layering.association]
+    restrictions = plain.restrictions
+    if layered is not Separate:
+        restrictions = _one_point_each(strata, ROWS), _one_point_each(strata, COLUMNS)
     effects = replace(plain.effects, layers=strata.layers)
-    return kind(effects, plain.dimensions, held, plain.tied, kind=type(plain), strata=strata)
+    return layered(
+        effects, plain.dimensions, restrictions, plain.tied, kind=type(plain), strata=strata
+    )
+
+
+def _one_point_each(strata: Strata, side: int) -> Restriction:
+    """It gives a category the same point in every layer."""
+    indicators = strata.categories(side)
+    return Restriction(indicators / np.sqrt(indicators.sum(axis=0)))

@@ -12,6 +12,7 @@ from egm_core.data import CellData
 from egm_core.data.checks import Labels
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Listed, Pairs
+from egm_core.model.plan import Plan
 from egm_core.model.task import Task
 from egm_core.model.terms.base import Term
 from egm_core.model.terms.effects import Effects
@@ -29,6 +30,11 @@ class Orientation(NamedTuple):
     rows: Chosen
     columns: Chosen
     transposed: bool  # Then its rows are the table's columns.
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Orientation":
+        rows, columns = plan.axes
+        return cls((rows.labels, rows.kept), (columns.labels, columns.kept), plan.transposed)
 
     def labels(self) -> tuple[list[str], list[str]]:
         rows, columns = ([labels[k] for k in kept.tolist()] for labels, kept in self[:2])
@@ -120,9 +126,12 @@ class CellTerm(Term):
         return cls(data)
 
     @classmethod
-    def build(cls, task: Task, lines: Orientation, cells: Cells, effects: Effects) -> Self | None:
+    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
+        """The term, if the task has numbers for it. Every observed cell must then have them."""
+        task = plan.task
         if (source := cls.source(task)) is None:
             return None
+        lines = Orientation.of(plan)
         data = CellValues.of(source.names, [source], lines)
         for rows in cells.bands():
             i, j = cells.observed_places(rows)

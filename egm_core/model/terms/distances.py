@@ -137,6 +137,7 @@ class Distance(_OfGaps):
     geometry, abbreviation = Geometry.DISTANCE, "ND"
     fall = "exponentially"
     kinked = True
+    sums_over_axes = False
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         gaps = y - x

@@ -14,6 +14,7 @@ from egm_core.model import connectivity
 from egm_core.model.cells import Cells, Places
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
+from egm_core.model.plan import Plan, Side
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Product, Term
 
@@ -31,6 +32,12 @@ class Margin(NamedTuple):
     n_blocks: int = 1
     fixed: Floats | None = None  # Its known effects, NaN where free.
 
+    @classmethod
+    def of(cls, side: Side) -> "Margin":
+        partition = side.axis.partition
+        n_blocks = len(partition.names) if partition else 1
+        return cls(len(side.axis.kept), side.has_effects, side.blocks, n_blocks, side.fixed_effects)
+
     @property
     def free(self) -> bool:
         """Whether all its effects can move, and so take up any term in this side alone."""
@@ -45,7 +52,18 @@ class Effects(Term):
     profiled: bool = False  # The rows' effects are no parameters: a kernel minimises them out.
     layers: tuple[Indices, Indices] | None = None  # Each line's. Two layers share no cell.
 
-    separable = is_product = True
+    separable = True
+    is_product = True
+
+    @classmethod
+    def build(cls, plan: Plan) -> Self:
+        model = plan.task.model
+        rows, columns = plan.sides
+        margins = Margin.of(rows), Margin.of(columns)
+        # The rows' effects are minimised out when they outnumber the rows' other parameters.
+        numerous = columns.blocks is not None or rows.restriction.basis is not None
+        profiled = margins[ROWS].free and numerous and not model.tied_effects
+        return cls(margins, model.main_effect, model.tied_effects, profiled)
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -17,7 +17,16 @@ from egm_core.model.terms.maps import Frame, Map
 from egm_core.schema.base import Note, Report
 from egm_core.schema.parameters import Layers
 
-_TRAITS = "geometry", "separable", "kinked", "one_basin", "shifts_apart", "curved_moves"
+# The class variables that a layered map takes from its geometry.
+_TRAITS = (
+    "geometry",
+    "separable",
+    "kinked",
+    "sums_over_axes",
+    "one_basin",
+    "shifts_apart",
+    "curved_moves",
+)
 _WILDEST = 3  # Rare lines get wild scores, and exp() would make them wilder.
 
 

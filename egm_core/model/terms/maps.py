@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.restrictions import Restriction
 from egm_core.model.terms.base import Block, Term
 from egm_core.model.terms.effects import Effects
 from egm_core.schema.specification import Geometry
@@ -22,23 +23,6 @@ NAMES = ("row points", "column points")
 _SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
 
 
-class Restriction(NamedTuple):
-    """What holds one side's points."""
-
-    basis: Floats | None = None  # Orthonormal columns that span the constant and the covariates.
-    fixed: Floats | None = None  # (dimensions, lines), NaN where free.
-    # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
-    scores: bool = False
-
-    @property
-    def known(self) -> bool:
-        return self.fixed is not None and not np.isnan(self.fixed).any()
-
-    @property
-    def n_fixed(self) -> int:
-        return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
-
-
 @dataclass(frozen=True, eq=False)
 class Map(Term):
     effects: Effects  # They pay for some of its moves.
@@ -48,6 +32,7 @@ class Map(Term):
 
     geometry: ClassVar[Geometry]
     abbreviation: ClassVar[str]  # As in the papers.
+    sums_over_axes: ClassVar[bool] = True  # Each axis adds what it would as a map of its own.
     one_basin: ClassVar[bool] = False  # Given the other side, a point's loss is convex.
     mimics_effects: ClassVar[bool] = False  # One axis can stand in for effects that are off.
     shifts_apart: ClassVar[bool] = False  # Each side, and each block, has an origin of its own.

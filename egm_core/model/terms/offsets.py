@@ -9,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data import CellData
 from egm_core.model.pairs import Pairs
+from egm_core.model.plan import Plan
 from egm_core.model.points import Points
 from egm_core.model.task import Task
 from egm_core.model.terms.base import Product, Term
@@ -22,7 +23,12 @@ class LineOffsets(Term):
 
     known: Points
 
-    separable = is_product = True
+    separable = True
+    is_product = True
+
+    @classmethod
+    def build(cls, plan: Plan) -> Self:
+        return cls(Points(*(side.offsets for side in plan.sides)))
 
     @cached_property
     def present(self) -> bool:

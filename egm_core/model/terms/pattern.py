@@ -16,9 +16,11 @@ from egm_core.arrays import Floats, Mask, listed
 from egm_core.model.cells import Cells
 from egm_core.model.layers import Strata
 from egm_core.model.pairs import Pairs, sum_of_products
+from egm_core.model.plan import Plan
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.terms.base import STRAIGHT, Bend, Bends, Block, Term
-from egm_core.model.terms.scaled import STRETCH_SPREAD, least_penalty_scale
+from egm_core.model.terms.effects import Effects
+from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
 
 NAME = "pattern"
@@ -40,7 +42,11 @@ class Pattern(Term):
     is_shrunk = True
 
     @classmethod
-    def of(cls, strata: Strata, cells: Cells) -> Self:
+    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
+        """The term, if the task has layers whose association is free in each cell."""
+        strata = plan.strata
+        if not (strata and strata.layering.pattern):
+            return None
         return cls(strata, np.asarray(~np.isnan(strata.tables(cells)).all(axis=0)))
 
     @property
@@ -57,14 +63,20 @@ class Pattern(Term):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        (n, m), strata = self.strata.shape, self.strata
-        fixed = np.where(self.known.T, np.nan, 0)
-        own = Block(
-            "strengths", (ROWS,), 1, strata.count, strata.members, None, 1, STRETCH_SPREAD, (m, 0)
+        n_rows, n_columns = self.strata.shape
+        pattern = Block(
+            NAME,
+            sides=(ROWS,),
+            width=n_columns,
+            span=n_rows,
+            design=self.strata.categories(ROWS),
+            fixed=np.where(self.known.T, np.nan, 0),
+            ridge=1,
+            spread=1,
         )
-        return [own] * self._scaled + [
-            Block(NAME, (ROWS,), m, n, strata.categories(ROWS), fixed, 1, 1)
-        ]
+        if not self._scaled:
+            return [pattern]
+        return [stretch_block("strengths", self.strata, width=1, first_slot=n_columns), pattern]
 
     def _picks(self, pairs: Pairs) -> Floats:
         """1 in the slot that each cell reads."""

@@ -1,6 +1,9 @@
 """One map whose axes each layer weights in its own way: RC(M)-L, and INDSCAL for distances.
 
-    sum_a s_ka x_a y_a      -sum_a s_ka (x_a - y_a)^2 / 2      -sqrt(sum_a s_ka^2 (x_a - y_a)^2)
+Layer k has a stretch s_ka for each axis a. With g for the geometry's own formula, a cell gets
+
+    sum_a s_ka g(x_a, y_a)    if g is a sum over the axes
+    g(0, s_k * (y - x))       for the distance, whose square thus has the weights s_ka^2
 
 A row carries its layer's s - 1 after its point, so that a penalty draws towards the shared map.
 """
@@ -8,7 +11,7 @@ A row carries its layer's s - 1 after its point, so that a penalty draws towards
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,29 +20,27 @@ from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import Bend, Bends, Block
-from egm_core.model.terms.distances import LEAST_SQUARE
 from egm_core.model.terms.inner_product import InnerProduct
 from egm_core.model.terms.layered import Layered, Shared
+from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
 
-STRETCH_SPREAD = 0.5  # Most random starts then keep each layer's sign.
-_SCALING_STEPS = 12
 
+class _InStretches(NamedTuple):
+    """Derivatives in the stretches, each (..., axes, a, b). The second are as in a `Bend`."""
 
-def least_penalty_scale(squares: Floats, stretches: Floats, power: int) -> Floats:
-    """The t that minimises squares / t^power + sum (t s - 1)^2 over the stretches' last axis."""
-    first, second, t = stretches.sum(axis=-1), (stretches**2).sum(axis=-1), np.ones_like(squares)
-    for _ in range(_SCALING_STEPS):
-        pull = power * squares / t ** (power + 1)
-        step = ratio(2 * (t * second - first) - pull, 2 * second + (power + 1) * pull / t)
-        t = np.maximum(t - step, t / 2)
-    return t
+    slopes: Floats
+    with_points: Points  # The second derivative in s and x, and that in s and y.
+    twice: Floats | None = None  # None if the term is linear in s.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scaled(Shared):
+    """The chain rule through the stretches. The formulas are those of `plain`."""
+
     traits = tuple(name for name in Layered.traits if name not in ("separable", "curved_moves"))
-    curved_moves, rotates = True, False
+    curved_moves = True
+    rotates = False
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -47,160 +48,193 @@ class Scaled(Shared):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        p, members = self.dimensions, self.strata.members
-        own = Block(
-            "stretches", (ROWS,), p, self.strata.count, members, None, 1, STRETCH_SPREAD, (p, 0)
-        )
-        return [own, *self.plain.blocks]
+        stretches = stretch_block("stretches", self.strata, self.dimensions, self.dimensions)
+        return [stretches, *self.plain.blocks]
 
     @property
-    def _of_products(self) -> bool:
+    def _is_inner_product(self) -> bool:
         return self.kind is InnerProduct
 
     @property
     def _power(self) -> int:
-        """Of s in an axis's weight. A square keeps a distance real."""
-        return 1 + self.kinked
+        """An axis's weight is its stretch to this power. A square keeps a distance real."""
+        return 1 if self.kind.sums_over_axes else 2
 
     @property
-    def _apart(self) -> bool:
+    def _sides_scale_apart(self) -> bool:
         """Whether each side has a scale of its own."""
-        return self._of_products and not self.tied
+        return self._is_inner_product and not self.tied
+
+    # The formula.
 
     def _split(self, x: Floats) -> tuple[Floats, Floats]:
+        """The rows' spread slots as their points and their stretches, each (..., axes, a, b)."""
         return x[..., : self.dimensions, :, :], 1 + x[..., self.dimensions :, :, :]
 
+    def _by_axis(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        """The geometry's values with each axis as a map of its own, (..., axes, a, b)."""
+        return self.plain.values(x[..., None, :, :], y[..., None, :, :], pairs, smoothing)
+
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
-        x, s = self._split(x)
-        if self._of_products:
-            return pairs.dot(s * x, y)
-        gaps = y - x
-        squares = sum_of_products(s**self._power * gaps, gaps)
-        return -np.sqrt(squares + smoothing**2) if self.kinked else -squares / 2
+        x, stretches = self._split(x)
+        if self._is_inner_product:  # It is linear in x, so one matrix product serves all the axes.
+            return self.plain.values(stretches * x, y, pairs, smoothing)
+        if self.kind.sums_over_axes:
+            return sum_of_products(stretches, self._by_axis(x, y, pairs, smoothing))
+        return self.plain.values(np.zeros((), x.dtype), stretches * (y - x), pairs, smoothing)
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        (x, s), p = self._split(x), self.dimensions
-        in_x, in_s = out.rows[..., :p, :, :], out.rows[..., p:, :, :]
-        if self._of_products:
-            in_x[...], in_s[...], out.columns[...] = s * y, x * y, s * x
-            return Bends(list(self._bends(xy=s, sx=y, sy=x)))
-        gaps, weights, steep = y - x, s**self._power, None
-        factor: Any = np.ones(gaps.shape[-2:])
-        if self.kinked:
-            squares = sum_of_products(weights * gaps, gaps)
-            steep = 1 / np.sqrt(squares + max(smoothing**2, LEAST_SQUARE))
-            if self.tied:
-                steep[squares == 0] = 0  # A point never moves away from itself.
-            factor = steep[..., None, :, :]
-        pull, growth = factor * weights, factor * self._power * s ** (self._power - 1) * gaps
-        in_x[...], in_s[...] = pull * gaps, -growth * gaps / 2
-        np.negative(in_x, out=out.columns)
-        more = {"ss": -factor * gaps**2} if self.kinked else {}
-        bends = self._bends(xy=pull, xx=-pull, yy=-pull, sx=growth, sy=-growth, **more)
-        return Bends(list(bends), steep)
+        x, stretches = self._split(x)
+        plain_slopes = Points(np.empty_like(out.columns), np.empty_like(out.columns))
+        if self.kind.sums_over_axes:
+            plain_bends = self.plain.slopes(x, y, pairs, smoothing, plain_slopes)
+            in_stretches = _InStretches(self._by_axis(x, y, pairs, smoothing), plain_slopes)
+        else:
+            gaps = y - x
+            origin = np.zeros((), x.dtype)
+            plain_bends = self.plain.slopes(
+                origin, stretches * gaps, pairs, smoothing, plain_slopes
+            )
+            in_stretches = _through_gaps(gaps, stretches, plain_slopes.columns, plain_bends)
+        np.multiply(stretches, plain_slopes.rows, out=out.rows[..., : self.dimensions, :, :])
+        np.multiply(stretches, plain_slopes.columns, out=out.columns)
+        out.rows[..., self.dimensions :, :, :] = in_stretches.slopes
+        bends = self._bends(plain_bends, stretches**self._power, in_stretches)
+        return Bends(list(bends), plain_bends.along)
 
-    def _bends(self, **seconds: Floats) -> Iterator[Bend]:
-        """From the second derivatives in each axis's x, y and s."""
-        places = {"x": (ROWS, 0), "s": (ROWS, self.dimensions), "y": (COLUMNS, 0)}
-        for name, values in seconds.items():
-            (side, k), (second, h) = places[name[0]], places[name[1]]
-            for a in range(self.dimensions):
-                slots = slice(k + a, k + a + 1), slice(h + a, h + a + 1)
-                yield Bend((side, second), slots, values[..., a, :, :])
-                if side == second and k != h:
-                    yield Bend((side, side), slots[::-1], values[..., a, :, :])
+    def _bends(self, plain: Bends, weights: Floats, in_stretches: _InStretches) -> Iterator[Bend]:
+        """Axis by axis, since each has its own weight. `weights` is (..., axes, a, b)."""
+        for axis in range(self.dimensions):
+            point = slice(axis, axis + 1)
+            stretch = slice(self.dimensions + axis, self.dimensions + axis + 1)
+            for bend in plain.diagonal:
+                yield Bend(bend.sides, (point, point), weights[..., axis, :, :] * bend.values)
+            with_x, with_y = (side[..., axis, :, :] for side in in_stretches.with_points)
+            yield Bend((ROWS, ROWS), (stretch, point), with_x)
+            yield Bend((ROWS, ROWS), (point, stretch), with_x)
+            yield Bend(SIDES, (stretch, point), with_y)
+            if in_stretches.twice is not None:
+                yield Bend((ROWS, ROWS), (stretch, stretch), in_stretches.twice[..., axis, :, :])
 
-    def surplus(self, own: Points) -> Points | None:
-        (x, y), s = self._parts(own)
-        if self.plain.surplus(Points(x, y)) is None:
+    # Its parameters.
+
+    def _unpack(self, slots: Points) -> tuple[Points, Floats]:
+        """A view of the points, and a copy of the stretches as (..., axes, layers)."""
+        points = Points(slots.rows[..., : self.dimensions, :], slots.columns)
+        return points, 1 + slots.rows[..., self.dimensions :, self.strata.first_rows]
+
+    def _write_stretches(self, slots: Points, stretches: Floats) -> None:
+        slots.rows[..., self.dimensions :, :] = stretches[..., self.strata.layers[ROWS]] - 1
+
+    def surplus(self, slots: Points) -> Points | None:
+        points, stretches = self._unpack(slots)
+        by_axis = self.plain.surplus(Points(points.rows[:, None], points.columns[:, None]))
+        if by_axis is None:
             return None
-        sides = zip((x, y), self.strata.layers, strict=True)
-        return Points(*((s[:, layers] * side**2).sum(axis=0) / 2 for side, layers in sides))
-
-    def _parts(self, own: Points) -> tuple[Points, Floats]:
-        """A view of the points, and a copy of each layer's s: (..., axes, layers)."""
-        p = self.dimensions
-        points = Points(own.rows[..., :p, :], own.columns)
-        return points, 1 + own.rows[..., p:, self.strata.first_rows]
-
-    def _put(self, own: Points, s: Floats) -> None:
-        own.rows[..., self.dimensions :, :] = s[..., self.strata.layers[ROWS]] - 1
+        sides = zip(by_axis, self.strata.layers, strict=True)
+        return Points(*((stretches[:, layers] * side).sum(axis=0) for side, layers in sides))
 
     def count(self, cells: Cells) -> int:
         """It has no rotations. An axis's scale passes between the points and the layers."""
-        p, count = self.dimensions, self.strata.count
-        turns = p * p - p if self._apart else p * (p - 1) // 2
-        return self.plain.count(cells) + (turns + p * (count - 1)) * (count > 1)
+        p = self.dimensions
+        n_layers = self.strata.count
+        turns = p * p - p if self._sides_scale_apart else p * (p - 1) // 2
+        return self.plain.count(cells) + (turns + p * (n_layers - 1)) * (n_layers > 1)
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
-        (x, y), s = self._parts(own)
-        if self._of_products:
-            self._centre_products(Points(x, y), s, effects, weights)
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
+        """Centre it, and share each axis's scale as a penalty prefers. The weakest comes last."""
+        points, stretches = self._unpack(slots)
+        x, y = points
+        if self._is_inner_product:
+            self._centre_products(points, stretches, effects, weights)
         else:
-            self.plain._centre(Points(x, y), effects, weights)
-        s = np.abs(s) if self.kinked else s
-        rows, columns = x**2 @ weights.rows, y**2 @ weights.columns
-        if self._apart:
-            signs = np.where(s.sum(axis=-1, keepdims=True) < 0, -1, 1)
-            balance = (ratio(columns, rows) ** 0.25)[..., None]
+            self.plain._centre(points, effects, weights)
+        if self._power == 2:
+            stretches = np.abs(stretches)
+        row_squares = x**2 @ weights.rows
+        column_squares = y**2 @ weights.columns
+        squares = row_squares + column_squares
+        if self._sides_scale_apart:
+            signs = np.where(stretches.sum(axis=-1, keepdims=True) < 0, -1, 1)
+            balance = (ratio(column_squares, row_squares) ** 0.25)[..., None]
             x *= balance
-            y[...], s = ratio(y, balance) * signs, s * signs
-            rows = columns = np.sqrt(rows * columns)
-        t = least_penalty_scale(rows + columns, s, self._power)[..., None]
-        x /= t ** (self._power / 2)
-        y /= t ** (self._power / 2)
-        # The weakest axis comes last.
-        strengths = (rows + columns) * np.sqrt((s ** (2 * self._power)).mean(axis=-1))
-        self._put(own, self._sorted(Points(x, y), s * t, strengths))
+            y[...] = ratio(y, balance) * signs
+            stretches = stretches * signs
+            squares = 2 * np.sqrt(row_squares * column_squares)
+        scale = least_penalty_scale(squares, stretches, self._power)[..., None]
+        x /= scale ** (self._power / 2)
+        y /= scale ** (self._power / 2)
+        strengths = squares * np.sqrt((stretches ** (2 * self._power)).mean(axis=-1))
+        self._write_stretches(slots, _sort_axes(points, stretches * scale, strengths))
 
-    def _centre_products(self, own: Points, s: Floats, effects: Points, weights: Points) -> None:
+    def _centre_products(
+        self, points: Points, stretches: Floats, effects: Points, weights: Points
+    ) -> None:
+        """Centre each side in place. The other side's effects make up for it, layer by layer."""
         if not self.absorbs_squares:
             return
         for side in SIDES:
-            centres = (own[side] @ weights[side] / weights[side].sum())[..., None]
-            own[side][...] -= centres
-            paid = centres * s[..., self.strata.layers[1 - side]] * own[1 - side]
-            effects[1 - side][...] += paid.sum(axis=-2)
+            other = 1 - side
+            centres = (points[side] @ weights[side] / weights[side].sum())[..., None]
+            points[side][...] -= centres
+            removed = centres * stretches[..., self.strata.layers[other]] * points[other]
+            effects[other][...] += removed.sum(axis=-2)
         if self.effects.tied:
             effects.rows[...] = effects.columns[...] = (effects.rows + effects.columns) / 2
 
-    @staticmethod
-    def _sorted(points: Points, s: Floats, strengths: Floats) -> Floats:
-        order = np.argsort(-strengths, axis=-1, kind="stable")[..., None]
-        for side in points:
-            side[...] = np.take_along_axis(side, order, -2)
-        return np.take_along_axis(s, order, -2)
-
     def standardise(
-        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+        self, slots: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
     ) -> None:
         """Scores of variance 1. Where the sides share a scale, that is their mean variance."""
-        (x, y), s = self._parts(own)
+        points, stretches = self._unpack(slots)
+        x, y = points
         variances = np.abs([x**2 @ weights.rows, y**2 @ weights.columns])
-        if not self._apart:
+        if not self._sides_scale_apart:
             variances[:] = variances.mean(axis=0)
         spreads = np.sqrt(variances)[..., None]
-        x[...], y[...] = ratio(x, spreads[0]), ratio(y, spreads[1])
-        s *= (spreads[0] * spreads[1]) ** (1 / self._power)
-        means = s**self._power @ self.strata.shares
-        if self._apart:
-            y[means < 0] *= -1
-            s[means < 0] *= -1
-        self._put(own, self._sorted(Points(x, y), s, np.abs(means)))
+        x[...] = ratio(x, spreads[ROWS])
+        y[...] = ratio(y, spreads[COLUMNS])
+        stretches *= (spreads[ROWS] * spreads[COLUMNS]) ** (1 / self._power)
+        mean_weights = stretches**self._power @ self.strata.shares
+        if self._sides_scale_apart:
+            y[mean_weights < 0] *= -1
+            stretches[mean_weights < 0] *= -1
+        self._write_stretches(slots, _sort_axes(points, stretches, np.abs(mean_weights)))
 
-    def association(self, own: Points, weights: Points) -> Floats | None:
-        return self._parts(own)[1] @ self.strata.shares if self._of_products else None
+    # What users see.
+
+    def association(self, slots: Points, weights: Points) -> Floats | None:
+        _, stretches = self._unpack(slots)
+        return stretches @ self.strata.shares if self._is_inner_product else None
 
     def how_to_read(self) -> str:
         return f"{self.plain.how_to_read()} Each layer has its own weight on each axis."
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
-        return self._reported(self._parts(own)[1].T ** self._power)
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
+        _, stretches = self._unpack(slots)
+        return self._reported(stretches.T**self._power)
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
-        given, s = reports.get("layers"), self._parts(out)[1]
+        given = reports.get("layers")
         known = dict(zip(given.labels, given.association or (), strict=False)) if given else {}
+        _, stretches = self._unpack(out)
         for k, name in enumerate(self.strata.layering.names):
-            own = np.array(known.get(name, []), dtype=float)[: self.dimensions]
-            s[: len(own), k] = np.sqrt(np.abs(own)) if self.kinked else own
-        self._put(out, s)
+            weights = np.array(known.get(name, []), dtype=float)[: self.dimensions]
+            stretches[: len(weights), k] = np.sqrt(np.abs(weights)) if self._power == 2 else weights
+        self._write_stretches(out, stretches)
+
+
+def _through_gaps(gaps: Floats, stretches: Floats, slopes: Floats, bends: Bends) -> _InStretches:
+    """Of g(0, v) at v = s * gaps, from g's slopes in v and its bends. Arrays: (..., axes, a, b)."""
+    in_v = next(bend.values for bend in bends.diagonal if bend.sides == (COLUMNS, COLUMNS))
+    bent_gaps = np.asarray(in_v)[..., None, :, :] * gaps
+    with_y = slopes + stretches * bent_gaps
+    return _InStretches(gaps * slopes, Points(-with_y, with_y), gaps * bent_gaps)
+
+
+def _sort_axes(points: Points, stretches: Floats, strengths: Floats) -> Floats:
+    """Put the points' strongest axis first, in place, and return the stretches in that order."""
+    order = np.argsort(-strengths, axis=-1, kind="stable")[..., None]
+    for side in points:
+        side[...] = np.take_along_axis(side, order, -2)
+    return np.take_along_axis(stretches, order, -2)

@@ -16,6 +16,7 @@ from egm_core.arrays import Floats, Indices, listed_points, ratio
 from egm_core.data.checks import Labels, positions
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs
+from egm_core.model.plan import Plan
 from egm_core.model.points import COLUMNS, SIDES, Points
 from egm_core.model.terms.base import Bend, Bends, Block, Term
 from egm_core.model.terms.effects import Effects
@@ -39,19 +40,29 @@ class Skew(Term):
     members: Any = None
     weights: Floats | None = None
 
-    separable = is_shrunk = True
+    separable = True
+    is_shrunk = True
 
     @classmethod
-    def of_pairs(
-        cls, plain: Self, pairs: Indices, totals: Floats, diagonal: Floats, *, uniform: bool
-    ) -> Self:
-        """`pairs` has each row's two labels, and `totals` its count."""
+    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
+        """The term, if the task asks for a skew plane."""
+        task = plan.task
+        rows, columns = plan.axes
+        if task.skew is None:
+            return None
+        if task.skew == "square":
+            return cls(effects, columns.labels, columns.kept)
+        pairs = task.table.column_index.reshape(-1, 2)[rows.kept]  # Each row's two labels.
         places = np.repeat(np.arange(len(pairs)), 2), pairs.ravel()
-        shape = len(pairs), len(plain.labels)
-        members: Any = sparse.csr_array((np.ones(pairs.size), places), shape)[:, plain.kept]
-        own = np.ones(len(plain.kept)) if uniform else totals @ members / 2 + diagonal[plain.kept]
-        members = members.toarray() if len(plain.kept) <= _MOST_DENSE else members
-        return cls(plain.effects, plain.labels, plain.kept, members, own / own.sum())
+        shape = len(pairs), len(columns.labels)
+        members: Any = sparse.csr_array((np.ones(pairs.size), places), shape)[:, columns.kept]
+        if plan.options.weighting == "uniform":
+            weights = np.ones(len(columns.kept))
+        else:  # The mean of a category's row total and column total in the square table.
+            weights = cells.totals[:, 0] @ members / 2 + task.exact[columns.kept]
+        if len(columns.kept) <= _MOST_DENSE:
+            members = members.toarray()
+        return cls(effects, columns.labels, columns.kept, members, weights / weights.sum())
 
     @property
     def widths(self) -> tuple[int, int]:

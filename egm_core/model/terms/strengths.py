@@ -6,7 +6,7 @@ A row is a meeting, and its one slot is its gap. A sparse design leads there fro
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -19,9 +19,11 @@ from egm_core.model.cells import Cells
 from egm_core.model.laplacian import Laplacian
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
+from egm_core.model.plan import Plan
 from egm_core.model.points import ROWS, Points
 from egm_core.model.task import Pairings
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
+from egm_core.model.terms.effects import Effects
 from egm_core.schema.base import Report
 
 NAME = "strengths"
@@ -60,6 +62,12 @@ class Strengths(Term):
     pairings: Pairings  # Over the problem's lines.
 
     separable = True
+
+    @classmethod
+    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
+        """The term, if the task's rows are meetings."""
+        pairings = plan.task.pairings
+        return cls(pairings.on(*plan.kept)) if pairings else None
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -1,0 +1,53 @@
+"""The labels of one side of a table, and which of them are fitted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from egm_core.arrays import Indices, Mask
+from egm_core.data import Covariates
+from egm_core.data.checks import Labels
+from egm_core.model.gathering import Partition
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The rows or the columns: all that are reported, and those that are fitted."""
+
+    noun: str | None  # None if the family made these lines up.
+    labels: Labels
+    partition: Partition | None
+    covariates: Covariates | None
+    independent: Mask | None  # The covariates that add to those before them.
+    # Positions in `labels` of the fitted ones. They are sorted by block and label, so that the
+    # order of the table has no influence on the starts, the rounding or the signs.
+    kept: Indices
+    # Over `kept`. A tie keeps a label for its other side's sake, with half of it undetermined.
+    has_point: Mask
+    has_effect: Mask  # (kept, the other side's blocks)
+
+    def names(self, chosen: Mask | Indices) -> list[str]:
+        """The labels of some of the kept, in the table's order."""
+        return [self.labels[k] for k in np.sort(self.kept[chosen])]
+
+    @cached_property
+    def kept_labels(self) -> list[str]:
+        return [self.labels[k] for k in self.kept.tolist()]
+
+    @cached_property
+    def positions(self) -> Indices:
+        """Each label's position among the kept, or -1."""
+        positions = np.full(len(self.labels), -1)
+        positions[self.kept] = np.arange(len(self.kept))
+        return positions
+
+    def only(self, chosen: Indices) -> Self:
+        """With just these of the kept."""
+        return replace(
+            self,
+            kept=self.kept[chosen],
+            has_point=self.has_point[chosen],
+            has_effect=self.has_effect[chosen],
+        )
