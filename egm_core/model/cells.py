@@ -114,7 +114,9 @@ class Cells:
 
     def alive(self, places: Places) -> Mask:
         """Whether neither of each place's groups has been set aside."""
-        (i, j), rows, columns = places, self.rows, self.columns
+        i, j = places
+        rows = self.rows
+        columns = self.columns
         return rows.live[i, columns.blocks[j]] & columns.live[j, rows.blocks[i]]
 
     def with_live(self, rows: Mask, columns: Mask) -> Self:
@@ -134,7 +136,8 @@ class Cells:
     def take(self, rows: Indices, columns: Indices, crew: Crew) -> Self:
         """Some lines in a new order, with the places sorted by row."""
         moves = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
-        moves.rows[rows], moves.columns[columns] = np.arange(len(rows)), np.arange(len(columns))
+        moves.rows[rows] = np.arange(len(rows))
+        moves.columns[columns] = np.arange(len(columns))
         counted, counts = _moved(self.counted, self.counts, moves, crew)
         return replace(
             self,
@@ -236,10 +239,12 @@ def _moved(places: Places, values: Floats, moves: Places, crew: Crew) -> tuple[P
     moved_values = np.empty(min(edges[-1], len(values)))
 
     def fill(band: int) -> None:
-        own, into = np.flatnonzero(bands == band), slice(edges[band], edges[band + 1])
+        own = np.flatnonzero(bands == band)
+        into = slice(edges[band], edges[band + 1])
         i, j = (move.take(old.take(own)) for move, old in zip(moves, places, strict=True))
         order = (i * np.int64(len(moves.columns)) + j).argsort()
-        moved.rows[into], moved.columns[into] = i.take(order), j.take(order)
+        moved.rows[into] = i.take(order)
+        moved.columns[into] = j.take(order)
         if len(values):
             moved_values[into] = values.take(own.take(order))
 

@@ -53,7 +53,8 @@ def runaway(
     capped = ceiling < np.inf
     if not (len(cells.listed.rows) or capped or (tied and cells.full)):
         return None
-    n, size = cells.rows.live.size, cells.rows.live.size + cells.columns.live.size
+    n = cells.rows.live.size
+    size = cells.rows.live.size + cells.columns.live.size
 
     def nodes(places: Places) -> Arrows:
         return cells.groups(places), n + cells.transposed.groups(Places(*places[::-1]))
@@ -107,8 +108,10 @@ def _some_zeros(cells: Cells) -> Places:
 def _zeros_between(cells: Cells, numbers: Numbers) -> Arrows | None:
     """The pairs of numbers that share an observed zero. None if there are too many to try."""
     size = max(numbers[0].max(), numbers[1].max()) + 1
-    width, height = cells.rows.live.shape[1], cells.columns.live.shape[1]
-    (i, k), (j, r) = np.nonzero(cells.rows.live), np.nonzero(cells.columns.live)
+    width = cells.rows.live.shape[1]
+    height = cells.columns.live.shape[1]
+    i, k = np.nonzero(cells.rows.live)
+    j, r = np.nonzero(cells.columns.live)
 
     def counts(tails: Indices, heads: Indices, columns: int) -> coo_array:
         return coo_array((np.ones(len(tails)), (tails, heads)), shape=(size, columns))
@@ -118,7 +121,8 @@ def _zeros_between(cells: Cells, numbers: Numbers) -> Arrows | None:
     columns = counts(
         numbers[1][j * height + r], r * width + cells.columns.blocks[j], width * height
     )
-    left, right = rows.tocsc(), columns.tocsc()
+    left = rows.tocsc()
+    right = columns.tocsc()
     if np.diff(left.indptr).astype(float) @ np.diff(right.indptr) > _MOST_PAIRS:
         return None
     zeros = left @ right.T
@@ -138,7 +142,8 @@ def _components(size: int, arrows: list[Arrows], connection: Literal["weak", "st
 
 def has_a_hub(cells: Cells) -> bool:
     """A quick proof that the counts are one part: each row shares a column with the fullest."""
-    (i, j), hub = cells.counted, np.zeros(cells.shape[1], dtype=bool)
+    i, j = cells.counted
+    hub = np.zeros(cells.shape[1], dtype=bool)
     sizes = np.bincount(i)
     hub[j[i == sizes.argmax()]] = True
     return bool(np.count_nonzero(np.bincount(i[hub[j]])) == np.count_nonzero(sizes))
@@ -146,7 +151,8 @@ def has_a_hub(cells: Cells) -> bool:
 
 def counted_parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:
     """As `parts`, of the lines that positive counts link."""
-    (n, m), own = cells.shape, cells.sparse(cells.counted, cells.counts)
+    n, m = cells.shape
+    own = cells.sparse(cells.counted, cells.counts)
     if tied:
         numbers = connected_components(own, directed=False)[1]
         return numbers, numbers

@@ -48,14 +48,16 @@ class Strata:
     @classmethod
     def of(cls, layering: Layering, kept: tuple[Indices, Indices], totals: Floats) -> Self:
         """`totals` has each of the task's rows' counts."""
-        sizes, count = [len(labels) for labels in layering.labels], len(layering.names)
+        sizes = [len(labels) for labels in layering.labels]
+        count = len(layering.names)
         layers = kept[0] // sizes[0], kept[1] // sizes[1]
         if empty := [layering.names[k] for k in np.setdiff1d(np.arange(count), layers[0])]:
             raise InvalidTableError(
                 f"Layer {quoted(empty)} has no counts to fit. Leave it out.",
                 ("table", "layers", empty[0]),
             )
-        present, owners = [], []
+        present = []
+        owners = []
         for lines, labels in zip(kept, layering.labels, strict=True):
             # In the order of their labels, so that the table's order has no influence.
             own = np.array(sorted(set((lines % len(labels)).tolist()), key=labels.__getitem__))
@@ -108,7 +110,8 @@ class Strata:
 
     def tables(self, cells: Cells) -> Floats:
         """The counts, (layers, rows, columns). NaN is not observed."""
-        every, tables = slice(0, cells.shape[0]), np.full((self.count, *self.shape), np.nan)
+        every = slice(0, cells.shape[0])
+        tables = np.full((self.count, *self.shape), np.nan)
         i, j = cells.observed_places(every)
         tables[self.layers[0][i], self.owners[0][i], self.owners[1][j]] = cells.observed_counts(
             every
@@ -118,13 +121,15 @@ class Strata:
     def log_ratios(self, cells: Cells) -> tuple[Floats, Points]:
         """Of each layer's counts to independence, double-centred, and the weights that did it."""
         tables = self.tables(cells)
-        seen, counts = ~np.isnan(tables), np.nan_to_num(tables)
+        seen = ~np.isnan(tables)
+        counts = np.nan_to_num(tables)
         expected = seen * 1.0
         for axis in (1, 2, 1, 2):
             expected *= ratio(*(own.sum(axis, keepdims=True) for own in (counts, expected)))
         prior = min(0.5, _PRIOR_SHARE * cells.total / len(cells.counts))
         logs = np.log((counts + prior) / (expected + prior))
         r, c = (counts.sum(axis=(0, axis)) + prior for axis in (2, 1))
-        r, c = r / r.sum(), c / c.sum()
+        r = r / r.sum()
+        c = c / c.sum()
         logs -= (r @ logs)[:, None]
         return logs - (logs @ c)[..., None], Points(r, c)

@@ -121,7 +121,8 @@ class Layout:
         self._values = np.full(self.size, np.nan)
         for _, block in blocks:
             own = self.slices[block.name]
-            self.ridge[own], self.spread[own] = block.ridge * len(block.sides), block.spread
+            self.ridge[own] = block.ridge * len(block.sides)
+            self.spread[own] = block.spread
             if block.fixed is not None:
                 self._values[own] = block.fixed.ravel()
         self.fixed = np.flatnonzero(~np.isnan(self._values))
@@ -129,13 +130,15 @@ class Layout:
         self.stiffness = np.where(np.isnan(self._values), 0, _STIFF)
 
     def _side_map(self, side: int, blocks: list[tuple[Seat, Block]]) -> SideMap:
-        effects, feeds = self.predictor.effects, []
+        effects = self.predictor.effects
+        feeds = []
         size = effects.margins[side].size * (effects.copies if side == COLUMNS else 1)
         for seat, block in blocks:
             if side not in block.sides:
                 continue
             slot = seat.first(side) + block.first[side]
-            first, design = self.slices[block.name].start, block.design
+            first = self.slices[block.name].start
+            design = block.design
             if side == ROWS and block.row_design is not None:
                 design = block.row_design
             copies = size // (block.span if design is None else design.shape[0])
@@ -198,7 +201,8 @@ class Layout:
     def pull(self, values: Points, power: int = 1) -> Floats:
         """Turn derivatives in the slots into derivatives in the free parameters."""
         starts = len(values.rows)
-        rows, columns = values.rows.reshape(starts, -1), values.columns.reshape(starts, -1)
+        rows = values.rows.reshape(starts, -1)
+        columns = values.columns.reshape(starts, -1)
         out: Floats
         if self.side_by_side:
             out = np.concatenate((columns, rows), axis=1)

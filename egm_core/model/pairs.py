@@ -51,7 +51,9 @@ class Grid(Pairs):
 
     def __init__(self, rows: slice, columns: slice, points: slice | None = None) -> None:
         super().__init__()
-        self.rows, self.columns, self._points = rows, columns, points or columns
+        self.rows = rows
+        self.columns = columns
+        self._points = points or columns
         self.shape = rows.stop - rows.start, self._points.stop - self._points.start
 
     @property
@@ -81,7 +83,8 @@ class Listed(Pairs):
 
     def __init__(self, i: Indices, j: Indices, points: Indices | None = None) -> None:
         super().__init__()
-        self._i, self._j = i[None], j[None]
+        self._i = i[None]
+        self._j = j[None]
         self._points = self._j if points is None else points[None]
         self.shape = 1, len(i)
 

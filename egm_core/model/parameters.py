@@ -24,7 +24,8 @@ class Parameters:
     @classmethod
     def of(cls, predictor: Predictor, points: Points, profiled: Floats | None) -> Self:
         """From one start's points, and the rows' effects if a kernel minimised those out."""
-        (x, y), size = points, predictor.effects.margins[COLUMNS].size
+        x, y = points
+        size = predictor.effects.margins[COLUMNS].size
         rows = x[0, :, None] + (0 if profiled is None else profiled)
         effects = Points(rows, y[0].reshape(-1, size).T.copy())
         return cls(predictor, Points(x, y[:, :size]), effects)
@@ -38,16 +39,20 @@ class Parameters:
         """The same fitted values from the terms whose `solved` forms these are."""
         rows, columns = self.effects
         for surplus in predictor.surpluses(self.slots):
-            rows, columns = rows + surplus.rows[:, None], columns + surplus.columns[:, None]
+            rows = rows + surplus.rows[:, None]
+            columns = columns + surplus.columns[:, None]
         return replace(self, predictor=predictor, effects=Points(rows, columns))
 
     def solver_points(self) -> Points:
         """The reverse of `of` and `as_reported`, as a batch of one start."""
-        effects, (rows, columns) = self.predictor.effects, self.effects
+        effects = self.predictor.effects
+        rows, columns = self.effects
         for surplus in self.predictor.surpluses(self.slots):
-            rows, columns = rows - surplus.rows[:, None], columns - surplus.columns[:, None]
+            rows = rows - surplus.rows[:, None]
+            columns = columns - surplus.columns[:, None]
         points = Points(self.slots.rows.copy(), np.tile(self.slots.columns, effects.copies))
-        points.rows[0], points.columns[0] = rows[:, 0], columns.T.ravel()
+        points.rows[0] = rows[:, 0]
+        points.columns[0] = columns.T.ravel()
         points[effects.level_side][0] += self.main_effect
         if effects.profiled:
             points.rows[0] = 0

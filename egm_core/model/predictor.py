@@ -30,7 +30,8 @@ class Seat(NamedTuple):
         self, sides: tuple[int, int], runs: tuple[slice, slice]
     ) -> list[tuple[int, int]]:
         """Those that a bend joins, counted among all the terms' slots."""
-        k, h = self.first(sides[0]) + runs[0].start, self.first(sides[1]) + runs[1].start
+        k = self.first(sides[0]) + runs[0].start
+        h = self.first(sides[1]) + runs[1].start
         return [(k + step, h + step) for step in range(runs[0].stop - runs[0].start)]
 
 
@@ -38,13 +39,17 @@ class Predictor:
     """Every model has effects, a map and offsets, though each may be empty. Others may follow."""
 
     def __init__(self, effects: Effects, map: Map, offsets: LineOffsets, *others: Term) -> None:
-        self.effects, self.map, self.offsets = effects, map, offsets
+        self.effects = effects
+        self.map = map
+        self.offsets = offsets
         self.terms: tuple[Term, ...] = (effects, map, offsets, *others)
-        seats, (a, b) = [], (0, 0)
+        seats = []
+        a, b = (0, 0)
         for term in self.terms:
             widths = term.widths
             seats.append(Seat(term, slice(a, a := a + widths[0]), slice(b, b := b + widths[1])))
-        self.widths, self.map_seat = (a, b), seats[1]
+        self.widths = (a, b)
+        self.map_seat = seats[1]
         self._axes = Seat(map, *[slice(1, 1 + map.dimensions)] * 2)
         self.seats = [seat for seat in seats if seat.term.present]
         self.further = seats[3:]
@@ -98,12 +103,15 @@ class Predictor:
 
     def carried(self, other: "Predictor", points: Points, fill: float = 0.0) -> Points:
         """The points of a predictor that has another number of dimensions."""
-        own, p = self.blank(len(points.rows)), min(self.map.dimensions, other.map.dimensions)
-        new, old = self.map.dimensions, other.map.dimensions
+        own = self.blank(len(points.rows))
+        p = min(self.map.dimensions, other.map.dimensions)
+        new = self.map.dimensions
+        old = other.map.dimensions
         for side, given, width, before in zip(
             own, points, self.map.widths, other.map.widths, strict=True
         ):
-            side[:, 0], side[:, 1 : 1 + width] = given[:, 0], fill
+            side[:, 0] = given[:, 0]
+            side[:, 1 : 1 + width] = fill
             for run in range(width // new if p else 0):  # A map's slots are runs of one an axis.
                 side[:, 1 + run * new :][:, :p] = given[:, 1 + run * old :][:, :p]
             side[:, 1 + width :] = given[:, 1 + before :]
@@ -136,7 +144,8 @@ class Predictor:
 
     def normalised(self, points: Points, weights: Points) -> Points:
         """A copy with the same fitted values. `weights` has one for each row and each column."""
-        points, copies = points.copy(), self.effects.copies
+        points = points.copy()
+        copies = self.effects.copies
         if copies > 1:
             weights = weights._replace(columns=np.tile(weights.columns / copies, copies))
         effects = points.effects

@@ -104,7 +104,8 @@ def independent_of(
 def covariates_for(
     table: Table, model: Specification
 ) -> tuple[Covariates | None, Covariates | None]:
-    rows, columns = table.row_covariates, table.column_covariates
+    rows = table.row_covariates
+    columns = table.column_covariates
     if not model.tied_coordinates:
         return rows, columns
     if rows and columns and not np.array_equal(rows.values, columns.values):

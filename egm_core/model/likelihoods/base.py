@@ -26,7 +26,9 @@ class Counts:
     def __init__(
         self, values: Floats, observed: Mask | None = None, unit: Floats | float = 1.0
     ) -> None:
-        self.values, self.observed, self._unit = values, observed, unit
+        self.values = values
+        self.observed = observed
+        self._unit = unit
 
     @cached_property
     def reference(self) -> Floats:
@@ -62,7 +64,10 @@ class Groups:
         spread: Callable[[Floats], Floats],
         anchors: Callable[[Floats], Floats] | None = None,
     ) -> None:
-        self.totals, self.add_up, self.spread, self._anchors = totals, add_up, spread, anchors
+        self.totals = totals
+        self.add_up = add_up
+        self.spread = spread
+        self._anchors = anchors
         self._empty = (totals == 0) * 1.0
         self._wanted = totals + self._empty
 

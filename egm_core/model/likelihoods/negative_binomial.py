@@ -34,11 +34,9 @@ class NegativeBinomial(Likelihood):
         """In ratios to the counts, as for Poisson."""
         logs -= counts.log_reference
         means = np.exp(np.maximum(logs, LOWEST_LOG_RATIO)) * counts.reference
-        gaps, weights, shares = (
-            means - counts.values,
-            counts.values + self.theta,
-            means + self.theta,
-        )
+        gaps = means - counts.values
+        weights = counts.values + self.theta
+        shares = means + self.theta
         logs *= counts.values
         losses = weights * np.log1p(gaps / weights) - logs
         shares = np.divide(self.theta, shares, out=shares)
@@ -55,7 +53,8 @@ class NegativeBinomial(Likelihood):
         return np.asarray(self.theta * expit(logs - np.log(self.theta)))
 
     def saturated(self, counts: Floats) -> float:
-        n, theta = counts[counts > 0], self.theta
+        n = counts[counts > 0]
+        theta = self.theta
         ways = -betaln(n, theta) - np.log(n)
         return float((ways - n * np.log1p(theta / n) - theta * np.log1p(n / theta)).sum())
 

@@ -69,7 +69,8 @@ class Poisson(Likelihood):
     ) -> Floats:
         if fixed is None:
             return random.poisson(means) * 1.0
-        order, sizes = np.argsort(fixed, kind="stable"), np.bincount(fixed)
+        order = np.argsort(fixed, kind="stable")
+        sizes = np.bincount(fixed)
         # Flush right, because the last chance of each row takes up its rounding error.
         slots = np.empty(len(fixed), dtype=int)
         slots[order] = np.arange(len(fixed)) - np.repeat(np.cumsum(sizes), sizes)

@@ -24,8 +24,8 @@ class Block(NamedTuple):
 
     name: str
     sides: tuple[int, ...]  # Both, if the rows and the columns are tied.
-    width: int
-    span: int
+    width: int  # How many slots it fills.
+    span: int  # How many parameters it has for each of them.
     # (lines, span), dense or sparse. None is one to one. `packed` takes its columns as orthogonal.
     design: Any = None
     fixed: Floats | None = None  # (width, span), NaN where free.
@@ -39,39 +39,45 @@ class Bend(NamedTuple):
     """A second derivative in slot k of one run and slot k of another, the same for each k."""
 
     sides: tuple[int, int]  # A bend between the two sides has the rows first.
-    slots: tuple[slice, slice]
-    values: Floats | float
+    slots: tuple[slice, slice]  # The two runs, counted among the term's slots.
+    values: Floats | float  # It broadcasts to (..., a, b), the shape of the cells.
 
 
 class Bends(NamedTuple):
     """A term's second derivatives, as a sum of parts."""
 
     diagonal: Sequence[Bend] = ()
-    along: Floats | None = (
-        None  # This multiple of the outer product of its slopes. One term at most.
-    )
+    # This multiple of the outer product of its slopes, (..., a, b). Only one term may have it.
+    along: Floats | None = None
 
 
-STRAIGHT = Bends()
+STRAIGHT = Bends()  # Of a term that is linear in its slots.
 
 
 class Product(NamedTuple):
     """constant_i + constant_j + the inner product of a row factor and a column factor."""
 
     factors: Points  # (k, lines)
-    constants: Points | None = None
+    constants: Points | None = None  # (lines,)
 
 
 class Escape(NamedTuple):
     """A term's parameters can fit some cells ever better, at no cost elsewhere."""
 
-    cause: str
+    cause: str  # A clause for a message.
     rows: Mask  # Those that hold such a cell.
     columns: Mask
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Term(ABC):
+    """A share of the log rate. Only `values` must be given: the defaults have no parameters.
+
+    In its methods, `slots` is a view of just this term's slots and `effects` one of the lines'
+    effects. They are (starts, slots, lines) and (starts, lines), without the first axis where a
+    method is for one start. `weights` has a number for each line.
+    """
+
     held: bool = False  # It would run off, so a penalty holds parameters that it otherwise spares.
 
     # A fast path: the slopes in x depend on the column alone, and those in y on the row alone.
@@ -89,6 +95,7 @@ class Term(ABC):
 
     @property
     def blocks(self) -> list[Block]:
+        """Its free parameters."""
         return []
 
     @property
@@ -101,11 +108,11 @@ class Term(ABC):
         """Whether it is linear in its free parameters. If all terms are, one start is enough."""
         return True
 
-    # The formula. x and y are as `pairs.spread` gives them.
+    # The formula. x and y are (..., slots, a, b), as `pairs.spread` gives them.
 
     @abstractmethod
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
-        """Its share of each cell's log rate."""
+        """Its share of each cell's log rate. It broadcasts to (..., a, b)."""
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
         """Write its derivatives in x and in y to `out`, and return its second derivatives."""
@@ -125,9 +132,12 @@ class Term(ABC):
         """Add its values to `logs`. Return what its slopes are to be divided by in each cell."""
         raise NotImplementedError
 
-    def chain(self, side: int, own: Floats, total: Floats, moments: Floats) -> Floats:
-        """Weighted sums of its slopes, from the sums of 1 and of the other side's factor."""
-        return moments[: len(own)]
+    def chain(self, side: int, slots: Floats, total: Floats, moments: Floats) -> Floats:
+        """Weighted sums of its slopes over each line's cells, (slots, lines) as `slots` is.
+
+        `total` has the sums of the weights, and `moments` those of the other side's factors.
+        """
+        return moments[: len(slots)]
 
     # Its parameters.
 
@@ -147,12 +157,12 @@ class Term(ABC):
         """What the pattern of the counts shows to run off, before anything is fitted."""
         return None
 
-    def packed(self, own: Points, *, change: bool) -> Mapping[str, Floats]:
+    def packed(self, slots: Points, *, change: bool) -> Mapping[str, Floats]:
         """Each block's parameters that come nearest to these slots, or to this `change` of them."""
         found = {}
         for block in self.blocks:
             side = block.sides[-1]
-            values = own[side][:, block.first[side] : block.first[side] + block.width]
+            values = slots[side][:, block.first[side] : block.first[side] + block.width]
             if block.design is None:
                 found[block.name] = values[..., : block.span]
             else:
@@ -160,14 +170,14 @@ class Term(ABC):
                 found[block.name] = projected / np.vecdot(block.design.T, block.design.T)
         return found
 
-    def guess(self, cells: Cells, own: Points) -> None:  # noqa: B027
+    def guess(self, cells: Cells, slots: Points) -> None:  # noqa: B027
         """Write one start's slots, if it knows better than the table's singular vectors do."""
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:  # noqa: B027
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:  # noqa: B027
         """Pick, in place, one of the parameter values that fit alike. The effects may pay."""
 
     def standardise(  # noqa: B027
-        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+        self, slots: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
     ) -> None:
         """Put one normalised start as it is reported. `towards` has a nearby fit's reports."""
 
@@ -175,7 +185,7 @@ class Term(ABC):
         """The term with the same slots that is easiest to solve, and differs only by effects."""
         return self
 
-    def surplus(self, own: Points) -> Points | None:
+    def surplus(self, slots: Points) -> Points | None:
         """What `solved` adds to each line, beyond this term's own share."""
         return None
 
@@ -185,7 +195,7 @@ class Term(ABC):
 
     # What users see.
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
         """Fields of the result. Every number in them gets a standard error."""
         return {}
 
@@ -193,4 +203,5 @@ class Term(ABC):
         """Fill its slots from an earlier fit's reports, as far as they go."""
 
     def notes(self) -> Iterator[Note]:
+        """What a reader of the result should be told about it."""
         yield from ()

@@ -37,10 +37,12 @@ class Orientation(NamedTuple):
         return cls((rows.labels, rows.kept), (columns.labels, columns.kept), plan.transposed)
 
     def labels(self) -> tuple[list[str], list[str]]:
+        """Those of the problem's rows, and of its columns."""
         rows, columns = ([labels[k] for k in kept.tolist()] for labels, kept in self[:2])
         return rows, columns
 
     def cell_name(self, i: int, j: int) -> str:
+        """The problem's cell (i, j), as the user's table has it."""
         rows, columns = self.labels()
         labels = rows[i], columns[j]
         return f"row {labels[self.transposed]!r}, column {labels[not self.transposed]!r}"
@@ -53,13 +55,15 @@ class CellValues:
     names: Labels
     shape: tuple[int, int]
     values: Floats  # (names, rows, columns), or (names, keys)
-    given: Mask
+    given: Mask  # (rows, columns) or (keys,): the cells that have numbers.
     keys: Indices | None = None  # row * columns + column. The last is past every cell.
 
     @classmethod
     def of(cls, names: Labels, sources: Sequence[CellData], lines: Orientation) -> "CellValues":
         """Matched by label. Where several sources have a cell, the first one counts."""
-        (rows, columns), keys, values = lines.labels(), [], []
+        rows, columns = lines.labels()
+        keys = []
+        values = []
         shape = len(rows), len(columns)
         for source in sources:
             i, j = (source.transposed() if lines.transposed else source).among(rows, columns)
@@ -72,32 +76,41 @@ class CellValues:
     def _listed(
         cls, names: Labels, shape: tuple[int, int], keys: Indices, values: Floats
     ) -> "CellValues":
-        (keys, first), size = np.unique(keys, return_index=True), shape[0] * shape[1]
-        if len(keys) < _LEAST_FILL * size:
+        """From (names, keys) values, in the form that suits how many cells they fill."""
+        keys, first = np.unique(keys, return_index=True)
+        n_cells = shape[0] * shape[1]
+        if len(keys) < _LEAST_FILL * n_cells:
+            # A last entry of zeros stands for every cell that is not listed.
             padded = np.pad(values[:, first], ((0, 0), (0, 1)))
             given = np.arange(len(keys) + 1) < len(keys)
-            return cls(names, shape, padded, given, np.append(keys, size))
-        matrices, given = np.zeros((len(names), size)), np.zeros(size, dtype=bool)
-        matrices[:, keys], given[keys] = values[:, first], True
+            return cls(names, shape, padded, given, np.append(keys, n_cells))
+        matrices = np.zeros((len(names), n_cells))
+        matrices[:, keys] = values[:, first]
+        given = np.zeros(n_cells, dtype=bool)
+        given[keys] = True
         return cls(names, shape, matrices.reshape(-1, *shape), given.reshape(shape))
 
     def at(self, pairs: Pairs) -> Floats:
-        """(names, *pairs.shape)"""
+        """These cells' numbers, (names, *pairs.shape)."""
         values: Floats = pairs.constant(self, lambda pairs: self._picked(self.values, pairs))
         return values
 
     def known(self, pairs: Pairs) -> Mask:
+        """Which of these cells have numbers."""
         known: Mask = self._picked(self.given, pairs)
         return known
 
     def _picked(self, stored: Any, pairs: Pairs) -> Any:
+        """These cells' entries of `values` or of `given`."""
         if self.keys is None:
             return pairs.pick(stored)
         i, j = pairs.indices
-        found = self.keys.searchsorted(wanted := i * np.int64(self.shape[1]) + j)
+        wanted = i * np.int64(self.shape[1]) + j
+        found = self.keys.searchsorted(wanted)
         return stored.take(np.where(self.keys[found] == wanted, found, -1), axis=-1)
 
     def of_rows(self, rows: Indices) -> "CellValues":
+        """Of some ascending rows."""
         shape = len(rows), self.shape[1]
         if self.keys is None:
             return CellValues(self.names, shape, self.values[:, rows], self.given[rows])
@@ -118,7 +131,8 @@ class CellTerm(Term):
 
     @staticmethod
     @abstractmethod
-    def source(task: Task) -> CellData | None: ...
+    def source(task: Task) -> CellData | None:
+        """The numbers that the task gives it, if any."""
 
     @classmethod
     def suited(cls, data: CellValues, task: Task, cells: Cells, effects: Effects) -> Self:
@@ -137,7 +151,8 @@ class CellTerm(Term):
             i, j = cells.observed_places(rows)
             if not (known := data.known(Listed(i, j))[0]).all():
                 k = int(known.argmin())
-                raise (InvalidTableError if cls.place[0] == "table" else InvalidModelError)(
+                error = InvalidTableError if cls.place[0] == "table" else InvalidModelError
+                raise error(
                     f"The cell in {lines.cell_name(i[k], j[k])} is observed, but has no "
                     f"{cls.noun}. Give it {cls.noun}, or mark the cell as missing"
                     + ("." if task.table.form == "matrix" else ", as absent: 'missing' does."),

@@ -27,16 +27,20 @@ from egm_core.schema.base import Note, Report
 from egm_core.schema.errors import quoted
 from egm_core.schema.parameters import Coefficients
 
+_NEGLIGIBLE = DEPENDENT**0.5  # A change of a log rate or a coefficient that is only rounding.
+
 
 @dataclass(frozen=True, eq=False)
 class CellCovariates(CellTerm):
+    """Its arrays are over the covariates that are `used`."""
+
     effects: Effects
     used: Indices  # Those that add to the effects and to the covariates before them.
     scales: Floats  # Powers of two, so that a coefficient is reported to the last digit.
     means: Floats
     separating: Mask  # Together these can empty some cells, at no cost elsewhere.
     emptied: tuple[Mask, Mask]  # The rows and the columns of those cells.
-    centred: bool = False
+    centred: bool = False  # Whether `means` are subtracted, as they are while it is solved.
 
     noun = "cell covariates"
     place = ("table", "cell_covariates")
@@ -47,24 +51,33 @@ class CellCovariates(CellTerm):
 
     @classmethod
     def suited(cls, data: CellValues, task: Task, cells: Cells, effects: Effects) -> Self:
-        every = slice(0, cells.shape[0])
-        places, zero = cells.observed_places(every), cells.observed_counts(every) == 0
-        values = data.at(Listed(*places))[:, 0].T
+        """Find the covariates that add anything, and any zeros that they can single out."""
+        every_row = slice(0, cells.shape[0])
+        places = cells.observed_places(every_row)
+        values = data.at(Listed(*places))[:, 0].T  # (places, covariates)
         means = values.mean(axis=0) * effects.scales
         spreads = np.sqrt(((values - means) ** 2).mean(axis=0))
         spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
         standard = (values - means) / spreads
-        left = effects.unexplained(cells, places, standard)
-        rounding = rounding_of(values) / spreads
-        kept = task.keeps(data.names)
-        adding = independent_of(left / len(left) ** 0.5, left[:, :0], rounding, kept)[1]
-        used = np.flatnonzero(adding)
-        separating, gains = np.zeros(len(used), dtype=bool), np.zeros(len(zero))
-        if zero.any() and len(used):
-            left = effects.unexplained(cells, places, standard[:, used], ~zero)
-            direction = _separation(left[~zero], left[zero])
-            separating, gains[zero] = np.abs(direction) > DEPENDENT**0.5, -left[zero] @ direction
-        i, j = places.only(gains > DEPENDENT**0.5)
+
+        residuals = effects.unexplained(cells, places, standard)
+        _, independent = independent_of(
+            residuals / len(residuals) ** 0.5,
+            basis=residuals[:, :0],
+            rounding=rounding_of(values) / spreads,
+            kept=task.keeps(data.names),
+        )
+        used = np.flatnonzero(independent)
+
+        is_zero = cells.observed_counts(every_row) == 0
+        separating = np.zeros(len(used), dtype=bool)
+        falls = np.zeros(len(is_zero))  # Of each log rate, in the separating direction.
+        if is_zero.any() and len(used):
+            residuals = effects.unexplained(cells, places, standard[:, used], ~is_zero)
+            direction = _separation(residuals[~is_zero], residuals[is_zero])
+            separating = np.abs(direction) > _NEGLIGIBLE
+            falls[is_zero] = -residuals[is_zero] @ direction
+        i, j = places.only(falls > _NEGLIGIBLE)
         emptied = np.isin(np.arange(cells.shape[0]), i), np.isin(np.arange(cells.shape[1]), j)
         scales = 2 ** np.rint(np.log2(spreads[used]))
         return cls(data, effects, used, scales, means[used], separating, emptied)
@@ -79,15 +92,17 @@ class CellCovariates(CellTerm):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        ones, ridges = np.ones((self.data.shape[1], 1)), self.held * self.separating
+        ones = np.ones((self.data.shape[1], 1))
+        ridges = self.held * self.separating
         return [
             Block(f"covariate {k}", (COLUMNS,), 1, 1, ones, ridge=ridge, spread=1.0, first=(0, k))
             for k, ridge in enumerate(ridges.tolist())
         ]
 
     def _standard(self, pairs: Pairs) -> Floats:
-        centres, scales = (own[:, None, None] for own in (self.means * self.centred, self.scales))
-        return np.asarray((self.data.at(pairs)[self.used] - centres) / scales)
+        """The covariates in the units of their slots, (used, a, b)."""
+        centres = (self.means * self.centred)[:, None, None]
+        return np.asarray((self.data.at(pairs)[self.used] - centres) / self.scales[:, None, None])
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return sum_of_products(y, pairs.constant(self, self._standard))
@@ -100,9 +115,9 @@ class CellCovariates(CellTerm):
         """A covariate far from 0, such as a year, would otherwise be nearly the level itself."""
         return replace(self, centred=True)
 
-    def surplus(self, own: Points) -> Points:
-        lines = Points(*(np.zeros(side.shape[1]) for side in own))
-        lines[self.effects.level_side][:] = -(self.means / self.scales) @ own.columns[:, 0]
+    def surplus(self, slots: Points) -> Points:
+        lines = Points(*(np.zeros(side.shape[1]) for side in slots))
+        lines[self.effects.level_side][:] = -(self.means / self.scales) @ slots.columns[:, 0]
         return lines
 
     def escape(self, cells: Cells, likelihood: Likelihood) -> Escape | None:
@@ -111,9 +126,9 @@ class CellCovariates(CellTerm):
         cause = f"the cell covariate{'s' * (len(names) > 1)} {quoted(names)} can single out zeros"
         return Escape(cause, *self.emptied)
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
         values = np.full(len(self.data.names), np.nan)
-        values[self.used] = own.columns[:, 0] / self.scales
+        values[self.used] = slots.columns[:, 0] / self.scales
         return {"coefficients": Coefficients(names=list(self.data.names), values=listed(values))}
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
@@ -132,12 +147,15 @@ class CellCovariates(CellTerm):
 
 
 def _separation(counted: Floats, zeros: Floats) -> Floats:
-    """Coefficients that change no counted cell, and lower some zeros and raise none. Or zeros."""
+    """Coefficients that change no counted cell, and lower some zeros and raise none. Or zeros.
+
+    The arguments are those cells' covariates, (cells, covariates).
+    """
     root = np.linalg.qr(counted, mode="r") / (len(counted) + len(zeros)) ** 0.5
     # The last line sets the scale, in case the counted cells leave nothing at all.
     free = null_space(np.block([[root, 0 * root[:, :1]], [0 * root[:1], 1]]), DEPENDENT)[:-1]
-    moves = np.unique(np.round(zeros @ free / DEPENDENT**0.5) * DEPENDENT**0.5, axis=0)
+    moves = np.unique(np.round(zeros @ free / _NEGLIGIBLE) * _NEGLIGIBLE, axis=0)
     if not moves.any():
         return np.zeros(counted.shape[1])
     best = scipy.optimize.linprog(moves.sum(axis=0), moves, np.zeros(len(moves)), bounds=(-1, 1))
-    return np.asarray(free @ best.x * (best.fun < -(DEPENDENT**0.5)))
+    return np.asarray(free @ best.x * (best.fun < -_NEGLIGIBLE))

@@ -1,4 +1,4 @@
-"""-|x - y|^2 / 2 and -|x - y|
+"""The squared distance -|x - y|^2 / 2, and the distance -|x - y|.
 
 Cell by cell they come from the gaps y - x, since expanding the square would lose small distances
 to rounding. Tiles take the expanded square, which is a product.
@@ -29,13 +29,15 @@ class _OfGaps(Map):
     """A shift or a rotation of both sides together leaves it alone."""
 
     is_product = True
-    fall: ClassVar[str]
+    fall: ClassVar[str]  # For a caption: how the rate falls with the distance.
 
     def _bends(self, steepness: Floats | float, along: Floats | None) -> Bends:
         """Where the slope in x is steepness * (y - x), and that in y is its opposite."""
-        axes, flattening = (slice(0, self.dimensions),) * 2, -steepness
-        own = [Bend((side, side), axes, flattening) for side in SIDES]
-        return Bends([Bend(SIDES, axes, steepness), *own], along)
+        axes = slice(0, self.dimensions)
+        flattening = -steepness
+        between_sides = Bend(SIDES, (axes, axes), steepness)
+        within_sides = [Bend((side, side), (axes, axes), flattening) for side in SIDES]
+        return Bends([between_sides, *within_sides], along)
 
     def solved(self) -> Term:
         return self if self.dimensions else self.as_geometry(InnerProduct)
@@ -44,19 +46,22 @@ class _OfGaps(Map):
         return min(n_rows, n_columns, self.span(ROWS), self.span(COLUMNS)) - self.tied
 
     def moves(self) -> int:
+        """The p shifts and the p (p - 1) / 2 rotations."""
         return self._unblocked(self.dimensions * (self.dimensions + 1) // 2)
 
     def lost(self, cells: Cells, parts: tuple[Indices, Indices]) -> int:
         """A column that is alone in its block has nothing to be compared with."""
-        blocks, alone = self.effects.margins[COLUMNS].blocks, 0
+        blocks = self.effects.margins[COLUMNS].blocks
+        alone = 0
         if blocks is not None and self.restrictions[COLUMNS].fixed is None:
             alone = int((np.bincount(blocks) == 1).sum())
         return super().lost(cells, parts) + self.dimensions * alone
 
-    def _centre(self, own: Points, effects: Points, weights: Points) -> None:
+    def _centre(self, slots: Points, effects: Points, weights: Points) -> None:
         if not self.fixes_points:
-            (x, y), (r, c) = own, weights
-            centre = ((x @ r + y @ c) / (r.sum() + c.sum()))[..., None]
+            x, y = slots
+            total_weight = weights.rows.sum() + weights.columns.sum()
+            centre = ((x @ weights.rows + y @ weights.columns) / total_weight)[..., None]
             x -= centre
             y -= centre
 
@@ -69,7 +74,10 @@ class _OfGaps(Map):
 
 @dataclass(frozen=True, eq=False)
 class SquaredDistance(_OfGaps):
-    geometry, abbreviation = Geometry.SQUARED_DISTANCE, "SD"
+    """It is x . y - |x|^2 / 2 - |y|^2 / 2: an inner product, if effects take up the squares."""
+
+    geometry = Geometry.SQUARED_DISTANCE
+    abbreviation = "SD"
     fall = "like a bell curve"
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
@@ -83,14 +91,14 @@ class SquaredDistance(_OfGaps):
     def product(self, x: Floats, y: Floats, smoothing: float, rounding: float) -> Product:
         return Product(Points(x, y), Points(-_squares(x) / 2, -_squares(y) / 2))
 
-    def chain(self, side: int, own: Floats, total: Floats, moments: Floats) -> Floats:
-        return moments - own * total
+    def chain(self, side: int, slots: Floats, total: Floats, moments: Floats) -> Floats:
+        return moments - slots * total
 
     def solved(self) -> Term:
         return self.as_geometry(InnerProduct) if self.absorbs_squares else super().solved()
 
-    def surplus(self, own: Points) -> Points | None:
-        return Points(*(_squares(side) / 2 for side in own)) if self.absorbs_squares else None
+    def surplus(self, slots: Points) -> Points | None:
+        return Points(*(_squares(side) / 2 for side in slots)) if self.absorbs_squares else None
 
     def most_dimensions(self, n_rows: int, n_columns: int) -> int:
         if self.effects.both:
@@ -99,7 +107,8 @@ class SquaredDistance(_OfGaps):
 
     def moves(self) -> int:
         """With both effects it has an inner product's too, as far as fixed effects allow."""
-        p, effects = self.dimensions, self.effects
+        p = self.dimensions
+        effects = self.effects
         if self.tied or effects.tied or not effects.both:
             return super().moves()
         blocked = sum(map(effects.blocked_moves, SIDES))
@@ -110,6 +119,7 @@ class SquaredDistance(_OfGaps):
 
     @property
     def _conventional(self) -> bool:
+        """Whether the data leave the rows' scale against the columns' undetermined."""
         return self.present and self.absorbs_squares and not (self.tied or self.fixes_points)
 
     def notes(self) -> Iterator[Note]:
@@ -134,7 +144,8 @@ class SquaredDistance(_OfGaps):
 class Distance(_OfGaps):
     """It is -sqrt(d^2 + smoothing^2), which rounds off the kink at d = 0."""
 
-    geometry, abbreviation = Geometry.DISTANCE, "ND"
+    geometry = Geometry.DISTANCE
+    abbreviation = "ND"
     fall = "exponentially"
     kinked = True
     sums_over_axes = False
@@ -156,20 +167,23 @@ class Distance(_OfGaps):
 
     def product(self, x: Floats, y: Floats, smoothing: float, rounding: float) -> Product:
         """The squares, with a margin so that rounding cannot leave one below zero."""
-        margin, least = 1 + (len(x) + _ROUNDINGS) * rounding, smoothing**2 + LEAST_SQUARE
+        margin = 1 + (len(x) + _ROUNDINGS) * rounding
+        least = smoothing**2 + LEAST_SQUARE
         squares = Points(margin * _squares(x), margin * _squares(y) + least)
         return Product(Points(x, -2 * y), squares)
 
     def add_kinked(self, products: Floats, logs: Floats, tile: Grid, smoothing: float) -> Floats:
         if self.tied:
             tile.fill_diagonal(products, smoothing**2)
-        logs -= (distances := np.sqrt(products, out=products))
+        distances = np.sqrt(products, out=products)
+        logs -= distances
         if self.tied:
             tile.fill_diagonal(distances, np.inf)
         return distances
 
-    def chain(self, side: int, own: Floats, total: Floats, moments: Floats) -> Floats:
-        return (moments / -2 if side == ROWS else moments) - own * total
+    def chain(self, side: int, slots: Floats, total: Floats, moments: Floats) -> Floats:
+        """The columns' factor is -2 y, as `product` gives it."""
+        return (moments / -2 if side == ROWS else moments) - slots * total
 
     @property
     def rank_depends_on_order(self) -> bool:
@@ -181,4 +195,5 @@ class Distance(_OfGaps):
 
 
 def _squares(points: Floats) -> Floats:
+    """Each point's squared length, (..., lines), from (..., axes, lines)."""
     return np.asarray((points * points).sum(axis=-2))

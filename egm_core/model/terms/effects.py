@@ -18,17 +18,20 @@ from egm_core.model.plan import Plan, Side
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Product, Term
 
-LEVEL, NAMES = "level", ("row effects", "column effects")
-# Least squares on the effects take a few iterations, or one for each effect on a chain of cells.
-_SOLVED, _MOST_PASSES, _TINY = 1e-12, 4, 1e-300
+LEVEL = "level"  # The block of the one parameter that scales every rate.
+NAMES = ("row effects", "column effects")  # The other blocks.
+_SOLVED = 1e-12  # The relative residual at which conjugate gradients stop.
+# Iterations for each effect. A few in all are usual, but a chain of cells takes one for each.
+_MOST_PASSES = 4
+_TINY = 1e-300  # It keeps the tolerance positive for a column of zeros.
 
 
 class Margin(NamedTuple):
-    """The rows or the columns."""
+    """The rows or the columns, as the effects see them."""
 
     size: int
     on: bool  # Whether it has effects.
-    blocks: Indices | None = None
+    blocks: Indices | None = None  # Each line's block, if the side is partitioned.
     n_blocks: int = 1
     fixed: Floats | None = None  # Its known effects, NaN where free.
 
@@ -46,9 +49,11 @@ class Margin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Effects(Term):
+    """One slot on each side. The level is folded into the columns' slot."""
+
     margins: tuple[Margin, Margin]
-    main: bool = True
-    tied: bool = False
+    main: bool = True  # Whether there is a main effect.
+    tied: bool = False  # A row and the column of the same label share an effect.
     profiled: bool = False  # The rows' effects are no parameters: a kernel minimises them out.
     layers: tuple[Indices, Indices] | None = None  # Each line's. Two layers share no cell.
 
@@ -71,6 +76,7 @@ class Effects(Term):
 
     @property
     def both(self) -> bool:
+        """Whether the rows and the columns both have effects."""
         return self.margins[ROWS].on and self.margins[COLUMNS].on
 
     @property
@@ -112,15 +118,20 @@ class Effects(Term):
     @cached_property
     def blocks(self) -> list[Block]:
         rows, columns = self.margins
-        width, found = columns.size * self.copies, []
+        n_columns = columns.size * self.copies
+        blocks = []
         if self.has_level:
-            found.append(Block(LEVEL, (COLUMNS,), 1, 1, np.ones((width, 1))))
+            blocks.append(Block(LEVEL, (COLUMNS,), width=1, span=1, design=np.ones((n_columns, 1))))
         if columns.on:
             sides = SIDES if self.tied else (COLUMNS,)
-            found.append(Block(NAMES[COLUMNS], sides, 1, width, None, columns.fixed, self.held))
+            blocks.append(
+                Block(NAMES[COLUMNS], sides, 1, n_columns, fixed=columns.fixed, ridge=self.held)
+            )
         if rows.on and not (self.tied or self.profiled):
-            found.append(Block(NAMES[ROWS], (ROWS,), 1, rows.size, None, rows.fixed, self.held))
-        return found
+            blocks.append(
+                Block(NAMES[ROWS], (ROWS,), 1, rows.size, fixed=rows.fixed, ridge=self.held)
+            )
+        return blocks
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return x[..., 0, :, :] + y[..., 0, :, :]
@@ -133,7 +144,7 @@ class Effects(Term):
     def product(self, x: Floats, y: Floats, smoothing: float, rounding: float) -> Product:
         return Product(Points(x[:0], y[:0]), Points(x[0], y[0]))
 
-    def chain(self, side: int, own: Floats, total: Floats, moments: Floats) -> Floats:
+    def chain(self, side: int, slots: Floats, total: Floats, moments: Floats) -> Floats:
         return total[None]
 
     def blocked_moves(self, side: int) -> int:
@@ -143,47 +154,62 @@ class Effects(Term):
 
     def determined(self, cells: Cells) -> tuple[Mask, Mask]:
         """For each side, the effects that have cells to be fitted to: (lines, blocks)."""
-        rows, columns = cells.sizes > 0, cells.transposed.sizes > 0
+        rows = cells.sizes > 0
+        columns = cells.transposed.sizes > 0
         return (rows | columns,) * 2 if self.tied else (rows, columns)
 
     def unexplained(
         self, cells: Cells, places: Places, values: Floats, fitted: Mask | slice = slice(None)
     ) -> Floats:
-        """What is left of each column of `values`, after least squares on some of the places."""
-        groups = cells.groups(places), cells.transposed.groups(Places(*places[::-1]))
-        sizes, every = (cells.rows.live.size, cells.columns.live.size), np.arange(len(values))
-        sides = []
-        for margin, own, size in zip(self.margins, groups, sizes, strict=True):
-            free = (
-                np.ones(len(own)) * margin.on
-                if margin.fixed is None
-                else np.isnan(margin.fixed)[own]
-            )
-            sides.append(sparse.csr_array((free * 1.0, (every, own)), (len(own), size)))
-        parts = [sides[0] + sides[1]] if self.tied else sides
-        if self.main and not any(margin.free for margin in self.margins):
-            parts.append(sparse.csr_array(np.ones((len(values), 1))))
-        design = sparse.hstack(parts, "csr")
+        """The residuals of `values`, (places, any), from least squares on the `fitted` places."""
+        design = self._design_matrix(cells, places)
         used = design[fitted]
-        normal, solved = used.T.tocsr() @ used, used.T @ values[fitted]
-        scaled = sparse.diags_array(ratio(np.ones(1), normal.diagonal()))
-        for pulls, size in zip(solved.T, np.linalg.norm(values, axis=0), strict=True):
+        normal = used.T.tocsr() @ used
+        preconditioner = sparse.diags_array(ratio(np.ones(1), normal.diagonal()))
+        solutions = used.T @ values[fitted]  # The right-hand sides, each solved in place.
+        for column, size in zip(solutions.T, np.linalg.norm(values, axis=0), strict=True):
             limits: Any = {"rtol": _SOLVED, "atol": _SOLVED * size + _TINY}
-            pulls[:] = cg(normal, pulls, M=scaled, maxiter=_MOST_PASSES * len(pulls), **limits)[0]
-        return np.asarray(values - design @ solved)
+            most = _MOST_PASSES * len(column)
+            column[:] = cg(normal, column, M=preconditioner, maxiter=most, **limits)[0]
+        return np.asarray(values - design @ solutions)
+
+    def _design_matrix(self, cells: Cells, places: Places) -> Any:
+        """Sparse (places, effects) indicators of the free effects that each place has."""
+        n_places = len(places.rows)
+        groups = cells.groups(places), cells.transposed.groups(Places(*places[::-1]))
+        n_groups = cells.rows.live.size, cells.columns.live.size
+        sides = []
+        for margin, group, size in zip(self.margins, groups, n_groups, strict=True):
+            if margin.fixed is None:
+                free = np.full(n_places, margin.on)
+            else:
+                free = np.isnan(margin.fixed)[group]
+            entries = free * 1.0, (np.arange(n_places), group)
+            sides.append(sparse.csr_array(entries, (n_places, size)))
+        parts = [sides[ROWS] + sides[COLUMNS]] if self.tied else sides
+        if self._main_is_apart:
+            parts.append(sparse.csr_array(np.ones((n_places, 1))))
+        return sparse.hstack(parts, "csr")
+
+    @property
+    def _main_is_apart(self) -> bool:
+        """Whether there is a main effect that neither side's effects can take up."""
+        return self.main and not any(margin.free for margin in self.margins)
 
     def count(self, cells: Cells) -> int:
-        count, determined = int(self.main and not any(m.free for m in self.margins)), 0
-        masks = self.determined(cells)
-        for margin, mask in zip(self.margins[self.tied :], masks[self.tied :], strict=True):
-            determined += int(mask.sum()) * margin.on
-            determined -= 0 if margin.fixed is None else int((~np.isnan(margin.fixed)).sum())
+        count = int(self._main_is_apart)
+        determined = self.determined(cells)
+        for side in (COLUMNS,) if self.tied else SIDES:
+            margin = self.margins[side]
+            count += int(determined[side].sum()) * margin.on
+            if margin.fixed is not None:
+                count -= int((~np.isnan(margin.fixed)).sum())
         if self.both_free and not self.tied:
             # A constant can pass between the two sides' effects in each pair of blocks.
-            i, k = masks[ROWS].nonzero()
-            panels = cells.rows.blocks[i] * masks[ROWS].shape[1] + k
-            count -= int(np.count_nonzero(np.bincount(panels))) + self.n_layers - 1
-        return count + determined
+            rows, column_blocks = determined[ROWS].nonzero()
+            block_pairs = cells.rows.blocks[rows] * determined[ROWS].shape[1] + column_blocks
+            count -= int(np.count_nonzero(np.bincount(block_pairs))) + self.n_layers - 1
+        return count
 
     def count_is_rank(self, cells: Cells) -> bool:
         plain = all(margin.blocks is None and margin.fixed is None for margin in self.margins)
@@ -193,15 +219,16 @@ class Effects(Term):
         if not self.both:
             return None
         fixed = [
-            None if m.fixed is None else np.flatnonzero(~np.isnan(m.fixed)) for m in self.margins
+            None if margin.fixed is None else np.flatnonzero(~np.isnan(margin.fixed))
+            for margin in self.margins
         ]
         lines = connectivity.runaway(cells, likelihood.ceiling, fixed, self.main, self.tied)
         return lines and Escape("the effects can fit some cells ever better by running off", *lines)
 
-    def packed(self, own: Points, *, change: bool) -> Mapping[str, Floats]:
-        found = {block.name: np.zeros((len(own.rows), block.span)) for block in self.blocks}
+    def packed(self, slots: Points, *, change: bool) -> Mapping[str, Floats]:
+        parameters = {block.name: np.zeros((len(slots.rows), block.span)) for block in self.blocks}
         for side, margin in enumerate(self.margins):
-            values = own[side][:, 0]
+            values = slots[side][:, 0]
             if self.has_level or (margin.fixed is not None and (self.scales or change)):
                 if margin.fixed is None:
                     level = values.mean(axis=1, keepdims=True)
@@ -209,35 +236,24 @@ class Effects(Term):
                     level = np.nanmean(values - margin.fixed * (not change), axis=1, keepdims=True)
                 values = values - level
                 if self.level_holder:
-                    found[self.level_holder] += level
-            if (name := NAMES[COLUMNS if self.tied else side]) in found:
-                found[name] += values / 2 if self.tied else values
-        return found
+                    parameters[self.level_holder] += level
+            if (name := NAMES[COLUMNS if self.tied else side]) in parameters:
+                parameters[name] += values / 2 if self.tied else values
+        return parameters
 
     def centre(self, effects: Points, weights: Points, cells: Cells, first: int) -> float:
         """Centre each side's (lines, blocks) in place, and return the main effect.
 
         Without one, the level goes to the `first` side that can hold it.
         """
-        order, determined = (first, 1 - first), self.determined(cells)
-        shares = [own[:, None] * mask for own, mask in zip(weights, determined, strict=True)]
+        order = first, 1 - first
+        determined = self.determined(cells)
+        shares = [weights[side][:, None] * determined[side] for side in SIDES]
         if partitioned := [side for side in order[::-1] if self.margins[side].blocks is not None]:
             self._centre_by_block(partitioned[0], effects, shares[partitioned[0]], cells)
-        if self.layers and not self.tied:  # A layer's level is in its rows' effects.
-            (rows, columns), share, count = self.layers, shares[COLUMNS][:, 0], self.n_layers
-            known = np.where(share > 0, effects.columns[:, 0], 0)
-            means = ratio(sums(columns, share * known, count), sums(columns, share, count))
-            effects.columns[:, 0] -= means[columns]
-            effects.rows[:, 0] += means[rows]
-        level = 0.0
-        for margin, own, share in ((self.margins[k], effects[k], shares[k]) for k in order):
-            if margin.fixed is None:
-                mean = float(np.vdot(np.where(share > 0, own, 0), share) / share.sum())
-                own[...] = own - mean if margin.on else 0
-            else:
-                mean = float(np.nanmean(own[:, 0] - margin.fixed))
-                own[:, 0] = np.where(np.isnan(margin.fixed), own[:, 0] - mean, margin.fixed)
-            level += mean
+        if self.layers and not self.tied:
+            self._centre_by_layer(self.layers, effects, shares[COLUMNS][:, 0])
+        level = sum(self._centre_side(side, effects[side], shares[side]) for side in order)
         if self.tied:
             effects.columns[...] = effects.rows
         if self.main:
@@ -247,21 +263,46 @@ class Effects(Term):
             effects[side][...] += level / (1 + self.tied)
         return 0.0
 
+    def _centre_side(self, side: int, effects: Floats, shares: Floats) -> float:
+        """Subtract and return the mean, or what brings the fixed effects back to their values."""
+        margin = self.margins[side]
+        if margin.fixed is None:
+            mean = float(np.vdot(np.where(shares > 0, effects, 0), shares) / shares.sum())
+            effects[...] = effects - mean if margin.on else 0
+        else:
+            mean = float(np.nanmean(effects[:, 0] - margin.fixed))
+            effects[:, 0] = np.where(np.isnan(margin.fixed), effects[:, 0] - mean, margin.fixed)
+        return mean
+
+    def _centre_by_layer(
+        self, layers: tuple[Indices, Indices], effects: Points, column_shares: Floats
+    ) -> None:
+        """Move the mean of each layer's column effects to its rows' effects."""
+        known = np.where(column_shares > 0, effects.columns[:, 0], 0)
+        totals = sums(layers[COLUMNS], column_shares * known, self.n_layers)
+        means = ratio(totals, sums(layers[COLUMNS], column_shares, self.n_layers))
+        effects.columns[:, 0] -= means[layers[COLUMNS]]
+        effects.rows[:, 0] += means[layers[ROWS]]
+
     def _centre_by_block(self, side: int, effects: Points, shares: Floats, cells: Cells) -> None:
         """Move the mean of a side's effects in each block to the other's effects for that block."""
         if not self.margins[side].free:
             return
         blocks = cells.rows.blocks, cells.columns.blocks
-        above, below = np.zeros((2, self.margins[side].n_blocks, self.margins[1 - side].n_blocks))
-        np.add.at(above, blocks[side], shares * np.where(shares != 0, effects[side], 0))
-        np.add.at(below, blocks[side], shares)
-        means = ratio(above, below)
+        shape = self.margins[side].n_blocks, self.margins[1 - side].n_blocks
+        totals = np.zeros(shape)
+        total_shares = np.zeros(shape)
+        np.add.at(totals, blocks[side], shares * np.where(shares != 0, effects[side], 0))
+        np.add.at(total_shares, blocks[side], shares)
+        means = ratio(totals, total_shares)
         effects[side][...] -= means[blocks[side]]
         effects[1 - side][...] += means.T[blocks[1 - side]]
 
     def of_rows(self, rows: Indices) -> Self | None:
-        own, columns = self.margins
-        if self.tied or own.fixed is not None:
+        row_margin, column_margin = self.margins
+        if self.tied or row_margin.fixed is not None:
             return None
-        blocks = None if own.blocks is None else own.blocks[rows]
-        return replace(self, margins=(own._replace(size=len(rows), blocks=blocks), columns))
+        blocks = None if row_margin.blocks is None else row_margin.blocks[rows]
+        return replace(
+            self, margins=(row_margin._replace(size=len(rows), blocks=blocks), column_margin)
+        )

@@ -1,4 +1,4 @@
-"""x . y"""
+"""The inner product x . y of a row's point and a column's: Goodman's RC(M) association."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,21 +14,28 @@ from egm_core.model.terms.maps import Map
 from egm_core.schema.specification import Geometry
 
 _USUAL_SPREAD = 0.1  # Against known scores that vary less than this, a point must move further.
-_CONSTANT_SCORES = 1e-12
+_CONSTANT_SCORES = 1e-12  # Known scores that vary less than this differ only by rounding.
 _LEAST_VARIANCE_SHARE = 1e-16  # Rounding error, beside the strongest axis.
 _LEAST_STRENGTH_SHARE = 1e-14  # An axis weaker than this would be blown up by a division.
 
 
 @dataclass(frozen=True, eq=False)
 class InnerProduct(Map):
-    geometry, abbreviation = Geometry.INNER_PRODUCT, "IP"
-    separable = is_product = one_basin = mimics_effects = shifts_apart = curved_moves = True
+    geometry = Geometry.INNER_PRODUCT
+    abbreviation = "IP"
+    separable = True
+    is_product = True
+    one_basin = True
+    mimics_effects = True
+    shifts_apart = True
+    curved_moves = True
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return pairs.dot(x, y)
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        out.rows[...], out.columns[...] = y, x
+        out.rows[...] = y
+        out.columns[...] = x
         return self._bends
 
     @cached_property
@@ -41,11 +48,11 @@ class InnerProduct(Map):
 
     @cached_property
     def linear(self) -> bool:
-        return not self.dimensions or any(own.known for own in self.restrictions)
+        return not self.dimensions or any(side.known for side in self.restrictions)
 
     @cached_property
     def stride(self) -> float:
-        known = [own.fixed for own in self.restrictions if own.fixed is not None and own.known]
+        known = [side.fixed for side in self.restrictions if side.fixed is not None and side.known]
         if not known:
             return 1.0
         spreads = known[0].std(axis=1)
@@ -58,8 +65,8 @@ class InnerProduct(Map):
             for side, size in enumerate((n_rows, n_columns))
         )
 
-    def _paid(self, side: int) -> bool:
-        """Whether the other side's effects can pay for a shift of this side's points."""
+    def _can_shift(self, side: int) -> bool:
+        """Whether the other side's effects can make up for a shift of this side's points."""
         if self.tied or self.effects.tied:
             return self.absorbs_squares
         return self.effects.margins[1 - side].free
@@ -79,33 +86,36 @@ class InnerProduct(Map):
         return sum(shifts) - pinned + self._unblocked(p * p + pinned)
 
     def count_is_rank(self, cells: Cells) -> bool:
-        free = all(own.basis is None and own.fixed is None for own in self.restrictions)
+        free = all(side.basis is None and side.fixed is None for side in self.restrictions)
         return free and not self.tied and cells.complete
 
-    def to_common_units(self, own: Points) -> None:
-        for points, (_, fixed, _) in zip(own, self.restrictions, strict=True):
+    def to_common_units(self, slots: Points) -> None:
+        for points, (_, fixed, _) in zip(slots, self.restrictions, strict=True):
             if fixed is not None:
                 known = np.tile(~np.isnan(fixed), points.shape[-1] // fixed.shape[-1])
                 units = np.abs(points * known).max(axis=-1, keepdims=True)
                 np.divide(points, units, out=points, where=known & (units > 0))
 
-    def _centre(self, own: Points, effects: Points, weights: Points) -> None:
-        (x, y), copies = own, self.effects.copies
-        if self._paid(ROWS) and self.restrictions[ROWS].fixed is None:
+    def _centre(self, slots: Points, effects: Points, weights: Points) -> None:
+        """Each side has its own origin. What a shift takes away goes to the other's effects."""
+        x, y = slots
+        copies = self.effects.copies
+        if self._can_shift(ROWS) and self.restrictions[ROWS].fixed is None:
             centres = self._centred(ROWS, x, weights.rows)
             by_copy = y.reshape(*y.shape[:2], copies, -1)
             effects.columns[...] += (centres[..., None] * by_copy).sum(axis=1).reshape(len(y), -1)
         _, fixed, scores = self.restrictions[COLUMNS]
-        if self._paid(COLUMNS) and fixed is None and not scores:
+        if self._can_shift(COLUMNS) and fixed is None and not scores:
             centres = self._centred(COLUMNS, y, weights.columns)
             effects.rows[...] += (centres[..., :1].mT @ x)[:, 0]
-        if self.effects.tied and self._paid(ROWS):
+        if self.effects.tied and self._can_shift(ROWS):
             # The two shifts left a constant between the sides' effects.
             effects.rows[...] = effects.columns[...] = (effects.rows + effects.columns) / 2
 
     def _centred(self, side: int, points: Floats, weights: Floats) -> Floats:
         """Subtract the weighted means in place, and return them: (starts, axes, blocks)."""
-        margin, tied = self.effects.margins[side], self.tied or self.effects.tied
+        margin = self.effects.margins[side]
+        tied = self.tied or self.effects.tied
         # Blocks shift apart, unless a tie or covariates hold them together.
         if margin.blocks is None or self.restrictions[side].basis is not None or tied:
             centres: Floats = (points @ weights / weights.sum())[..., None]
@@ -135,9 +145,12 @@ class InnerProduct(Map):
     def reach(self, x: Floats, y: Floats) -> Floats:
         return x * y
 
-    def association(self, own: Points, weights: Points) -> Floats:
+    def association(self, slots: Points, weights: Points) -> Floats:
+        """The product of the two sides' weighted standard deviations on each axis."""
         # Differentiating in an empty line's total makes its weight slightly negative.
-        return np.sqrt(np.abs((own.rows**2 @ weights.rows) * (own.columns**2 @ weights.columns)))
+        return np.sqrt(
+            np.abs((slots.rows**2 @ weights.rows) * (slots.columns**2 @ weights.columns))
+        )
 
     def how_to_read(self) -> str:
         return (

@@ -32,9 +32,9 @@ _WILDEST = 3  # Rare lines get wild scores, and exp() would make them wilder.
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Layered(Map):
-    """What it does not say itself, its geometry does."""
+    """A map of a layered table. What it does not say itself, its geometry does."""
 
-    kind: type[Map]
+    kind: type[Map]  # The geometry.
     strata: Strata
 
     traits: ClassVar[tuple[str, ...]] = _TRAITS
@@ -45,6 +45,7 @@ class Layered(Map):
 
     @cached_property
     def plain(self) -> Map:
+        """The same map, knowing nothing of layers."""
         return self.as_geometry(self.kind)
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
@@ -57,8 +58,8 @@ class Layered(Map):
         kind: Any = type(self.plain.solved())
         return self if kind is self.kind else replace(self, kind=kind)
 
-    def surplus(self, own: Points) -> Points | None:
-        return self.plain.surplus(own)
+    def surplus(self, slots: Points) -> Points | None:
+        return self.plain.surplus(slots)
 
     @property
     def rank_depends_on_order(self) -> bool:
@@ -74,11 +75,11 @@ class Layered(Map):
         """A layer in several parts has a constant to pass between the effects of each."""
         return (len(np.unique(parts[0])) - self.strata.count) * (not self.effects.tied)
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
-        self.plain.normalise(own, effects, weights)
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
+        self.plain.normalise(slots, effects, weights)
 
-    def _centre(self, own: Points, effects: Points, weights: Points) -> None:
-        self.plain._centre(own, effects, weights)
+    def _centre(self, slots: Points, effects: Points, weights: Points) -> None:
+        self.plain._centre(slots, effects, weights)
 
     def reach(self, x: Floats, y: Floats) -> Floats:
         return self.plain.reach(x, y)
@@ -93,52 +94,57 @@ class Layered(Map):
         return None
 
     def _scores(self, logs: Floats, weights: Points) -> Points:
-        """The weighted SVD of one table's log ratios, by category."""
-        r, c = (
-            np.sqrt([(weights.rows + weights.columns) / 2] * 2)
-            if self.tied
-            else map(np.sqrt, weights)
-        )
-        weighted, p = logs * r[:, None] * c, self.dimensions
+        """The weighted SVD of one table's log ratios, as points: (axes, categories)."""
+        if self.tied:
+            mean_weights = (weights.rows + weights.columns) / 2
+            weights = Points(mean_weights, mean_weights)
+        row_roots, column_roots = map(np.sqrt, weights)
+        weighted = logs * row_roots[:, None] * column_roots
         if self.tied:
             values, vectors = np.linalg.eigh((weighted + weighted.T) / 2)
-            left, values, right = vectors[:, ::-1], np.abs(values[::-1]), vectors.T[::-1]
+            values = np.abs(values[::-1])
+            left = vectors[:, ::-1]
+            right = vectors.T[::-1]
         else:
             left, values, right = np.linalg.svd(weighted, full_matrices=False)
-        roots = np.sqrt(values[:p, None])
-        sides = roots * left.T[:p] / r, roots * right[:p] / c
-        return Points(*(side.clip(-_WILDEST, _WILDEST) for side in sides))
+        scales = np.sqrt(values[: self.dimensions, None])
+        rows = scales * left.T[: self.dimensions] / row_roots
+        columns = scales * right[: self.dimensions] / column_roots
+        return Points(rows.clip(-_WILDEST, _WILDEST), columns.clip(-_WILDEST, _WILDEST))
 
     def _reported(self, association: Floats | None) -> dict[str, Report]:
-        own = None if association is None else listed(association)
-        return {"layers": Layers(labels=list(self.strata.layering.names), association=own)}
+        """The result's field, from the strengths as (layers, axes) if the geometry has any."""
+        strengths = None if association is None else listed(association)
+        return {"layers": Layers(labels=list(self.strata.layering.names), association=strengths)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shared(Layered):
-    """Its restrictions give each category one point."""
+    """One map for all the layers. Its restrictions give each category one point."""
 
     def owners(self, side: int) -> Indices:
         return self.strata.owners[side]
 
-    def guess(self, cells: Cells, own: Points) -> None:
+    def guess(self, cells: Cells, slots: Points) -> None:
         logs, weights = self.strata.log_ratios(cells)
         scores = self._scores(np.tensordot(self.strata.shares, logs, 1), weights)
         for side in SIDES:
-            own[side][: len(scores[side])] = scores[side][:, self.strata.owners[side]]
+            slots[side][: len(scores[side])] = scores[side][:, self.strata.owners[side]]
 
-    def association(self, own: Points, weights: Points) -> Floats | None:
-        return self.plain.association(own, weights)
+    def association(self, slots: Points, weights: Points) -> Floats | None:
+        return self.plain.association(slots, weights)
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
         solved: Any = self.plain.solved()
-        found = solved.association(Points(*map(np.nan_to_num, own)), weights)
-        return self._reported(None if found is None else np.tile(found, (self.strata.count, 1)))
+        strengths = solved.association(Points(*map(np.nan_to_num, slots)), weights)
+        return self._reported(
+            None if strengths is None else np.tile(strengths, (self.strata.count, 1))
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Separate(Layered):
-    """The layers have only the weights in common, so that their strengths compare."""
+    """A map for each layer. They share only the weights, so that their strengths compare."""
 
     def moves(self) -> int:
         return self.strata.count * self.plain.moves()
@@ -155,42 +161,54 @@ class Separate(Layered):
         solved: Any = self.plain.solved()
         if solved.one_basin and not self.tied:  # Its starts nearly always agree.
             return []
-        found = []
+        parts = []
         for lines in self.strata.parts:
             rows, columns = (self.effects.margins[k]._replace(size=len(lines[k])) for k in SIDES)
             effects = replace(self.effects, margins=(rows, columns), layers=None)
-            found.append((lines, replace(self.plain, effects=effects)))
-        return found
+            parts.append((lines, replace(self.plain, effects=effects)))
+        return parts
 
-    def _each(self, weights: Points) -> Iterator[tuple[tuple[Indices, Indices], Points]]:
-        pooled, owners = self.strata.pooled(weights), self.strata.owners
-        # Equal weights stay equal, since a penalty counts each layer's points once.
-        for part in self.strata.parts:
-            own = [
-                weights[k][part[k]] if np.ptp(weights[k]) == 0 else pooled[k][owners[k][part[k]]]
-                for k in SIDES
-            ]
-            yield part, Points(*(side / side.sum() if side.max() < 1 else side for side in own))
+    def _weighted_layers(self, weights: Points) -> Iterator[tuple[tuple[Indices, Indices], Points]]:
+        """Each layer's rows and columns, and their categories' weights over all the layers."""
+        pooled = self.strata.pooled(weights)
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
-        for part, shares in self._each(weights):
-            parts = [Points(*(whole[k][..., part[k]] for k in SIDES)) for whole in (own, effects)]
-            self.plain.normalise(parts[0], parts[1], shares)
-            for whole, changed in zip((own, effects), parts, strict=True):
-                for k in SIDES:
-                    whole[k][..., part[k]] = changed[k]
+        def shares(side: int, lines: Indices) -> Floats:
+            # Equal weights stay equal, since a penalty counts each layer's points once.
+            if np.ptp(weights[side]) == 0:
+                chosen = weights[side][lines]
+            else:
+                chosen = pooled[side][self.strata.owners[side][lines]]
+            return chosen / chosen.sum() if chosen.max() < 1 else chosen
 
-    def guess(self, cells: Cells, own: Points) -> None:
+        for lines in self.strata.parts:
+            yield lines, Points(*map(shares, SIDES, lines))
+
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
+        for lines, shares in self._weighted_layers(weights):
+            layer_slots = _of_lines(slots, lines)
+            layer_effects = _of_lines(effects, lines)
+            self.plain.normalise(layer_slots, layer_effects, shares)
+            for side in SIDES:
+                slots[side][..., lines[side]] = layer_slots[side]
+                effects[side][..., lines[side]] = layer_effects[side]
+
+    def guess(self, cells: Cells, slots: Points) -> None:
         logs, weights = self.strata.log_ratios(cells)
         for table, part in zip(logs, self.strata.parts, strict=True):
             for side, scores in enumerate(self._scores(table, weights)):
                 lines = part[side]
-                own[side][: len(scores), lines] = scores[:, self.strata.owners[side][lines]]
+                slots[side][: len(scores), lines] = scores[:, self.strata.owners[side][lines]]
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
         solved: Any = self.plain.solved()
-        found = [
-            solved.association(Points(*(np.nan_to_num(own[k][:, part[k]]) for k in SIDES)), shares)
-            for part, shares in self._each(weights)
+        points = Points(*map(np.nan_to_num, slots))
+        strengths = [
+            solved.association(_of_lines(points, lines), shares)
+            for lines, shares in self._weighted_layers(weights)
         ]
-        return self._reported(None if found[0] is None else np.array(found))
+        return self._reported(None if strengths[0] is None else np.array(strengths))
+
+
+def _of_lines(points: Points, lines: tuple[Indices, Indices]) -> Points:
+    """A copy of some rows' and some columns' numbers. The lines are on the last axis."""
+    return Points(*(points[side][..., lines[side]] for side in SIDES))

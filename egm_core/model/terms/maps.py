@@ -19,12 +19,17 @@ _M = TypeVar("_M", bound="Map")
 
 Frame = tuple[Indices | slice, Indices | slice]  # Rows and columns that turn together.
 
-NAMES = ("row points", "column points")
+NAMES = ("row points", "column points")  # Of its blocks of parameters.
 _SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
 
 
 @dataclass(frozen=True, eq=False)
 class Map(Term):
+    """A slot for each axis. A subclass is a geometry, or a geometry across layers.
+
+    A move is a change of the coordinates, such as a rotation, that leaves every fitted value alone.
+    """
+
     effects: Effects  # They pay for some of its moves.
     dimensions: int
     restrictions: tuple[Restriction, Restriction] = (Restriction(), Restriction())
@@ -63,7 +68,8 @@ class Map(Term):
 
     @cached_property
     def fixes_points(self) -> bool:
-        return any(own.fixed is not None or own.scores for own in self.restrictions)
+        """Whether anything known sets its origin and axes, so that it may not be turned."""
+        return any(side.fixed is not None or side.scores for side in self.restrictions)
 
     @property
     def absorbs_squares(self) -> bool:
@@ -72,6 +78,7 @@ class Map(Term):
 
     @property
     def frames(self) -> list[Frame]:
+        """The sets of lines that can each be turned without the others."""
         return [(slice(None), slice(None))]
 
     def parts(self) -> list[tuple[tuple[Indices, Indices], "Map"]]:
@@ -89,7 +96,8 @@ class Map(Term):
 
     def shifts(self, side: int) -> int:
         """How many independent shifts of whole blocks keep the points linear in the covariates."""
-        blocks, basis = self.effects.margins[side].blocks, self.restrictions[side].basis
+        blocks = self.effects.margins[side].blocks
+        basis = self.restrictions[side].basis
         if blocks is None:
             return 1
         present = np.unique(blocks)
@@ -101,13 +109,28 @@ class Map(Term):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        found = []
+        blocks = []
         for sides in [SIDES] if self.tied else [(COLUMNS,), (ROWS,)]:
-            side, span = sides[-1], self.span(sides[-1])
-            spread = self.stride * (self.effects.margins[side].size / span) ** 0.5
-            basis, fixed, _ = self.restrictions[side]
-            found.append(Block(NAMES[side], sides, self.dimensions, span, basis, fixed, 1, spread))
-        return found
+            side = sides[-1]
+            span = self.span(side)
+            block = Block(
+                NAMES[side],
+                sides=sides,
+                width=self.dimensions,
+                span=span,
+                design=self.restrictions[side].basis,
+                fixed=self.restrictions[side].fixed,
+                ridge=1,
+                # A basis has columns of unit length, so its parameters are larger than the points.
+                spread=self.stride * (self.effects.margins[side].size / span) ** 0.5,
+            )
+            blocks.append(block)
+        return blocks
+
+    @property
+    def _distinct_sides(self) -> tuple[int, ...]:
+        """Those whose points are counted: tied points count once."""
+        return (COLUMNS,) if self.tied else SIDES
 
     def determined(self, cells: Cells) -> tuple[Mask, Mask]:
         """For each side, the points that have cells to be fitted to."""
@@ -124,50 +147,55 @@ class Map(Term):
 
     def _unblocked(self, moves: int) -> int:
         """Each fixed coordinate uses up one of the moves that would have changed it."""
-        return max(moves - sum(own.n_fixed for own in self.restrictions[self.tied :]), 0)
+        n_fixed = sum(self.restrictions[side].n_fixed for side in self._distinct_sides)
+        return max(moves - n_fixed, 0)
 
     def count(self, cells: Cells) -> int:
         placed = self.determined(cells)
         return -self.moves() + sum(
             min(int(placed[side].sum()), self.span(side)) * self.dimensions
             - self.restrictions[side].n_fixed
-            for side in SIDES[self.tied :]
+            for side in self._distinct_sides
         )
 
     def lost(self, cells: Cells, parts: tuple[Indices, Indices]) -> int:
         """Points with fewer cells than parameters, and parts of the table that move apart."""
-        p, effects = self.dimensions, self.effects
-        count = 1 + max(side.max() for side in parts)
-        big = np.minimum(*(np.bincount(side, minlength=count) for side in parts)) > p
-        lost = max(int(big.sum()) - 1, 0) * (self.moves() + (effects.both and not effects.tied))
+        effects = self.effects
+        n_parts = 1 + max(side.max() for side in parts)
+        shorter_sides = np.minimum(*(np.bincount(side, minlength=n_parts) for side in parts))
+        n_large = int((shorter_sides > self.dimensions).sum())
+        lost = max(n_large - 1, 0) * (self.moves() + (effects.both and not effects.tied))
         for side, view in enumerate((cells, cells.transposed)):
             basis, fixed, _ = self.restrictions[side]
             if not (self.tied or effects.tied) and basis is None:
-                own = p if fixed is None else np.isnan(fixed).sum(axis=0)
-                taken = effects.margins[side].on * (view.sizes > 0).sum(axis=1)
-                lost += int(np.maximum(own - (view.sizes.sum(axis=1) - taken), 0).sum())
+                n_free = self.dimensions if fixed is None else np.isnan(fixed).sum(axis=0)
+                n_effects = effects.margins[side].on * (view.sizes > 0).sum(axis=1)
+                n_spare_cells = view.sizes.sum(axis=1) - n_effects
+                lost += int(np.maximum(n_free - n_spare_cells, 0).sum())
         return lost
 
-    def to_common_units(self, own: Points) -> None:
+    def to_common_units(self, slots: Points) -> None:
         """Rescale what is fixed, in place, as far as that leaves the rank alone."""
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
         """Centre and turn each start's map as far as the model allows.
 
         The result has the least weighted sum of squared coordinates among all equivalent maps, so
         with equal weights it is also the one that a penalty prefers. Weights are positive. Effects
         that a kernel minimises out are not kept up to date.
         """
-        self._centre(own, effects, weights)
+        self._centre(slots, effects, weights)
         if not self.fixes_points:
-            x, y = own
+            x, y = slots
             moments = np.array([(x * weights.rows) @ x.mT, (y * weights.columns) @ y.mT])
             x[...], y[...] = self._principal_axes(x, y, moments)
 
     @abstractmethod
-    def _centre(self, own: Points, effects: Points, weights: Points) -> None: ...
+    def _centre(self, slots: Points, effects: Points, weights: Points) -> None:
+        """Move the origin to the points' weighted mean, in place, as far as the model allows."""
 
     def _principal_axes(self, x: Floats, y: Floats, moments: Floats) -> tuple[Floats, Floats]:
+        """Turn both sides alike. `moments` has their second moments, (2, starts, axes, axes)."""
         rotation = np.linalg.eigh(moments[0] + moments[1])[1][..., ::-1].mT
         return rotation @ x, rotation @ y
 
@@ -175,7 +203,7 @@ class Map(Term):
     def reach(self, x: Floats, y: Floats) -> Floats:
         """The most that each axis can add to a log rate, from its farthest row and column."""
 
-    def association(self, own: Points, weights: Points) -> Floats | None:
+    def association(self, slots: Points, weights: Points) -> Floats | None:
         """The strength of each normalised axis, if the geometry defines one."""
         return None
 
@@ -184,20 +212,23 @@ class Map(Term):
         """A caption for its picture."""
 
     def as_geometry(self, kind: type[_M]) -> _M:
+        """A map of another kind, with the same effects, dimensions and restrictions."""
         given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Map)}
         return kind(**given)
 
     def unpinned(self) -> Self:
         """With no coordinate fixed."""
-        rows, columns = (own._replace(fixed=None) for own in self.restrictions)
+        rows, columns = (side._replace(fixed=None) for side in self.restrictions)
         return replace(self, restrictions=(rows, columns))
 
     def of_rows(self, rows: Indices) -> Self | None:
-        own, effects = self.restrictions[ROWS], self.effects.of_rows(rows)
-        if self.tied or effects is None or own.basis is not None or own.fixed is not None:
+        basis, fixed, _ = self.restrictions[ROWS]
+        effects = self.effects.of_rows(rows)
+        if self.tied or effects is None or basis is not None or fixed is not None:
             return None
         return replace(self, effects=effects)
 
     @property
     def _pair(self) -> str:
+        """The subject of a caption."""
         return "Two points" if self.tied else "A row and a column"

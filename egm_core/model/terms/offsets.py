@@ -56,6 +56,8 @@ class LineOffsets(Term):
 
 @dataclass(frozen=True, eq=False)
 class CellOffsets(CellTerm):
+    """One for each cell."""
+
     separable = True
     noun = "offsets"
     place = ("model", "offsets", "cells")

@@ -23,7 +23,7 @@ from egm_core.model.terms.effects import Effects
 from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
 
-NAME = "pattern"
+NAME = "pattern"  # Of its block, and of its report.
 _NONE = 1e-4  # Of the strongest layer's association. Less is within the search's own error.
 
 
@@ -36,6 +36,8 @@ class Estimated(Report):
 
 @dataclass(frozen=True, eq=False)
 class Pattern(Term):
+    """A row has a slot for each category of columns, and one more if the layers are scaled."""
+
     strata: Strata
     known: Mask  # (rows, columns): the cells that some layer has.
 
@@ -51,6 +53,7 @@ class Pattern(Term):
 
     @property
     def _scaled(self) -> bool:
+        """Whether each layer has a strength of its own."""
         return self.strata.layering.association == "scaled"
 
     @property
@@ -79,75 +82,82 @@ class Pattern(Term):
         return [stretch_block("strengths", self.strata, width=1, first_slot=n_columns), pattern]
 
     def _picks(self, pairs: Pairs) -> Floats:
-        """1 in the slot that each cell reads."""
+        """1 in the slot that each cell reads and 0 in the others, (slots, a, b)."""
         slots = np.arange(self.strata.shape[COLUMNS])[:, None, None]
         return np.asarray(self.strata.owners[COLUMNS][pairs.indices[COLUMNS]] == slots, dtype=float)
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         picks = pairs.constant(self, self._picks)
-        own = sum_of_products(x[..., : len(picks), :, :], picks)
-        return own * (1 + x[..., -1, :, :]) if self._scaled else own
+        pattern = sum_of_products(x[..., : len(picks), :, :], picks)
+        return pattern * (1 + x[..., -1, :, :]) if self._scaled else pattern
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        m = len(picks := pairs.constant(self, self._picks))
+        picks = pairs.constant(self, self._picks)
         if not self._scaled:
             out.rows[...] = picks
             return STRAIGHT
-        np.multiply(picks, 1 + x[..., m:, :, :], out=out.rows[..., :m, :, :])
-        out.rows[..., m, :, :] = sum_of_products(x[..., :m, :, :], picks)
-        runs = [(slice(k, k + 1), slice(m, m + 1)) for k in range(m)]
-        return Bends(
-            [
-                Bend((ROWS, ROWS), slots, pick)
-                for run, pick in zip(runs, picks, strict=True)
-                for slots in (run, run[::-1])
-            ]
-        )
+        pattern = slice(0, len(picks))
+        strength = slice(len(picks), len(picks) + 1)
+        np.multiply(picks, 1 + x[..., strength, :, :], out=out.rows[..., pattern, :, :])
+        out.rows[..., strength.start, :, :] = sum_of_products(x[..., pattern, :, :], picks)
+        bends = []
+        for k, pick in enumerate(picks):
+            entry = slice(k, k + 1)
+            bends.append(Bend((ROWS, ROWS), (entry, strength), pick))
+            bends.append(Bend((ROWS, ROWS), (strength, entry), pick))
+        return Bends(bends)
 
     def count(self, cells: Cells) -> int:
         """Its known cells, less the moves that the effects make up for."""
-        (n, m), (i, j) = self.known.shape, self.known.nonzero()
-        links = csr_array((np.ones(len(i)), (i, n + j)), (n + m, n + m))
-        parts = connected_components(links, directed=False)[0]
-        own = int(self.known.sum()) - sum(self.known.shape) + int(parts)
-        return own + (self.strata.count - 1) * (self._scaled and own > 0)
+        n_lines = sum(self.known.shape)
+        i, j = self.known.nonzero()
+        links = csr_array((np.ones(len(i)), (i, len(self.known) + j)), (n_lines, n_lines))
+        n_parts = int(connected_components(links, directed=False)[0])
+        in_pattern = int(self.known.sum()) - n_lines + n_parts
+        return in_pattern + (self.strata.count - 1) * (self._scaled and in_pattern > 0)
 
-    def _parts(self, own: Points) -> tuple[Floats, Floats]:
-        """Copies of the pattern, (..., rows, columns), and of the strengths."""
-        m, strata = self.strata.shape[COLUMNS], self.strata
-        firsts = np.unique(strata.owners[ROWS], return_index=True)[1]
-        strengths = 1 + own.rows[..., -1, strata.first_rows] * self._scaled
-        return own.rows[..., :m, firsts].mT, strengths
+    def _unpack(self, slots: Points) -> tuple[Floats, Floats]:
+        """Copies of the pattern, (..., rows, columns), and of the strengths, (..., layers)."""
+        strata = self.strata
+        one_row_each = np.unique(strata.owners[ROWS], return_index=True)[1]
+        strengths = 1 + slots.rows[..., -1, strata.first_rows] * self._scaled
+        return slots.rows[..., : strata.shape[COLUMNS], one_row_each].mT, strengths
 
-    def _put(self, own: Points, pattern: Floats, strengths: Floats) -> None:
-        own.rows[..., -1, :] = strengths[..., self.strata.layers[ROWS]] - 1
+    def _write(self, slots: Points, pattern: Floats, strengths: Floats) -> None:
+        """The reverse of `_unpack`. If there are no strengths, the pattern overwrites them."""
+        slots.rows[..., -1, :] = strengths[..., self.strata.layers[ROWS]] - 1
         lines = (pattern * self.known).mT[..., self.strata.owners[ROWS]]
-        own.rows[..., : pattern.shape[-1], :] = lines
+        slots.rows[..., : pattern.shape[-1], :] = lines
 
-    def guess(self, cells: Cells, own: Points) -> None:
+    def guess(self, cells: Cells, slots: Points) -> None:
         mean = np.tensordot(self.strata.shares, self.strata.log_ratios(cells)[0], 1)
-        self._put(own, mean, np.ones(self.strata.count))
+        self._write(slots, mean, np.ones(self.strata.count))
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
-        """Double-centre it, by weighted least squares on the cells that are known."""
-        (pattern, strengths), strata = self._parts(own), self.strata
-        (r, c), n = strata.pooled(weights), strata.shape[ROWS]
-        shares = np.outer(r, c) * self.known
-        normal = np.block([[np.diag(shares.sum(1)), shares], [shares.T, np.diag(shares.sum(0))]])
-        totals = np.concatenate([(shares * pattern).sum(axis) for axis in (-1, -2)], axis=-1)
-        means = np.split(np.linalg.lstsq(normal, totals.T)[0].T, [n], axis=-1)
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
+        """Double-centre it, and share its scale with the strengths as a penalty prefers."""
+        strata = self.strata
+        pattern, strengths = self._unpack(slots)
+        means = self._additive_part(pattern, strata.pooled(weights))
         for side, mean in enumerate(means):
             effects[side][...] += strengths[:, strata.layers[side]] * mean[:, strata.owners[side]]
-        pattern = (pattern - means[ROWS][..., None] - means[COLUMNS][:, None]) * self.known
+        pattern = (pattern - means.rows[..., None] - means.columns[:, None]) * self.known
         if self._scaled:
             signs = np.where(strengths.sum(axis=-1) < 0, -1, 1)
             squares = (pattern**2).sum(axis=(-2, -1))
-            t = signs * least_penalty_scale(squares, strengths * signs[:, None], 2)
-            pattern, strengths = pattern / t[:, None, None], strengths * t[:, None]
-        self._put(own, pattern, strengths)
+            scale = signs * least_penalty_scale(squares, strengths * signs[:, None], power=2)
+            pattern = pattern / scale[:, None, None]
+            strengths = strengths * scale[:, None]
+        self._write(slots, pattern, strengths)
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
-        pattern, strengths = self._parts(own)
+    def _additive_part(self, pattern: Floats, weights: Points) -> Points:
+        """Row and column terms, (starts, categories), by weighted least squares on known cells."""
+        shares = np.outer(*weights) * self.known
+        normal = np.block([[np.diag(shares.sum(1)), shares], [shares.T, np.diag(shares.sum(0))]])
+        totals = np.concatenate([(shares * pattern).sum(axis) for axis in (-1, -2)], axis=-1)
+        return Points(*np.split(np.linalg.lstsq(normal, totals.T)[0].T, [len(shares)], axis=-1))
+
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
+        pattern, strengths = self._unpack(slots)
         whole = np.full([len(labels) for labels in self.strata.layering.labels], np.nan)
         whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
         # If the first layer has no association at all, it cannot be the unit.
@@ -156,7 +166,8 @@ class Pattern(Term):
         return {NAME: Estimated(strengths=listed(strengths / unit), pattern=listed(whole * unit))}
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
-        given, shape = reports.get(NAME), tuple(map(len, self.strata.layering.labels))
+        given = reports.get(NAME)
+        shape = tuple(map(len, self.strata.layering.labels))
         if given and np.shape(given.pattern) == shape and len(given.strengths) == self.strata.count:
             pattern = np.nan_to_num(np.array(given.pattern, dtype=float))
-            self._put(out, pattern[np.ix_(*self.strata.present)], np.array(given.strengths))
+            self._write(out, pattern[np.ix_(*self.strata.present)], np.array(given.strengths))

@@ -23,8 +23,9 @@ from egm_core.model.terms.effects import Effects
 from egm_core.schema.base import Report
 from egm_core.schema.parameters import SkewPlane
 
-NAME = "skew"
-_U, _V = slice(0, 1), slice(1, 2)
+NAME = "skew"  # Of its block, and of its field in the result.
+_U = slice(0, 1)  # The slot of a point's first coordinate.
+_V = slice(1, 2)  # That of its second.
 _BENDS = Bends([Bend(SIDES, (_V, _U), 1.0), Bend(SIDES, (_U, _V), -1.0)])
 _MOST_DENSE = 40  # Among so few categories, a sparse product is all overhead.
 _PRIOR = 0.5  # Added to each count before its log.
@@ -33,8 +34,10 @@ _NEAR_TIE = 1e-5  # Convergence leaves two equal distances this far apart.
 
 @dataclass(frozen=True, eq=False)
 class Skew(Term):
+    """A point (u, v) for each category. A cell gets the signed area between its two points."""
+
     effects: Effects
-    labels: Labels
+    labels: Labels  # Of the categories.
     kept: Indices  # The columns' positions among them.
     # Of a table of pairs: (pairs, columns) indicators, and the square table's weights.
     members: Any = None
@@ -73,7 +76,7 @@ class Skew(Term):
         return False
 
     @property
-    def _paid(self) -> bool:
+    def _can_shift(self) -> bool:
         """Whether the effects can make up for a shift."""
         if self.members is None:
             return self.effects.both_free and not self.effects.tied
@@ -88,39 +91,46 @@ class Skew(Term):
         return x[..., 1, :, :] * y[..., 0, :, :] - x[..., 0, :, :] * y[..., 1, :, :]
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        out.rows[..., 0, :, :], out.rows[..., 1, :, :] = -y[..., 1, :, :], y[..., 0, :, :]
-        out.columns[..., 0, :, :], out.columns[..., 1, :, :] = x[..., 1, :, :], -x[..., 0, :, :]
+        out.rows[..., _U, :, :] = -y[..., _V, :, :]
+        out.rows[..., _V, :, :] = y[..., _U, :, :]
+        out.columns[..., _U, :, :] = x[..., _V, :, :]
+        out.columns[..., _V, :, :] = -x[..., _U, :, :]
         return _BENDS
 
     def count(self, cells: Cells) -> int:
         """Any map of the plane that keeps areas leaves it alone."""
-        return max(2 * len(self.kept) - 3 - 2 * self._paid, 0)
+        return max(2 * len(self.kept) - 3 - 2 * self._can_shift, 0)
 
-    def _put(self, own: Points, points: Floats) -> None:
-        own.columns[...] = points
+    def _write(self, slots: Points, points: Floats) -> None:
+        """Fill both sides' slots from the categories' points, (..., 2, categories)."""
+        slots.columns[...] = points
         if self.members is not None:
             lines = points.reshape(-1, len(self.kept))
-            points = -(lines @ self.members.T).reshape(own.rows.shape)
-        own.rows[...] = points
+            points = -(lines @ self.members.T).reshape(slots.rows.shape)
+        slots.rows[...] = points
 
-    def guess(self, cells: Cells, own: Points) -> None:
+    def guess(self, cells: Cells, slots: Points) -> None:
         """The leading plane of the log ratios of each count to its mirror image."""
-        n, (i, j), counts = len(self.kept), cells.counted, cells.counts
-        if self.members is not None:  # A cell's other category is its pair's other member.
-            i, j = j, (self.members @ np.arange(1, n + 1))[i].astype(int) - j - 2
-        logs = np.full((n, n + 1), np.log(_PRIOR))
-        logs[i, j] = np.log(counts + _PRIOR)
-        gaps = (logs[:, :n] - logs[:, :n].T) / 2
-        if self._paid:
-            gaps -= gaps.mean(axis=0) + gaps.mean(axis=1, keepdims=True)
-        left, values, right = np.linalg.svd(gaps)
-        self._put(own, np.sqrt(values[0]) * np.array([right[0], left[:, 0]]))
+        n = len(self.kept)
+        origins, destinations = cells.counted
+        if self.members is not None:
+            # A cell's other category is its pair's other member, or -1 if that was set aside.
+            rows, origins = cells.counted
+            destinations = (self.members @ np.arange(1, n + 1))[rows].astype(int) - origins - 2
+        logs = np.full((n, n + 1), np.log(_PRIOR))  # The spare column takes the -1.
+        logs[origins, destinations] = np.log(cells.counts + _PRIOR)
+        asymmetry = (logs[:, :n] - logs[:, :n].T) / 2
+        if self._can_shift:
+            asymmetry -= asymmetry.mean(axis=0) + asymmetry.mean(axis=1, keepdims=True)
+        left, values, right = np.linalg.svd(asymmetry)
+        self._write(slots, np.sqrt(values[0]) * np.array([right[0], left[:, 0]]))
 
-    def normalise(self, own: Points, effects: Points, weights: Points) -> None:
+    def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
         """Centre it, and give it the same spread in every direction."""
-        points, w = own.columns.copy(), weights.columns
-        if self._paid:
-            centre = (points @ w / w.sum())[..., None]
+        points = slots.columns.copy()
+        shares = weights.columns
+        if self._can_shift:
+            centre = (points @ shares / shares.sum())[..., None]
             points -= centre
             gains = centre[..., 0, :] * points[..., 1, :] - centre[..., 1, :] * points[..., 0, :]
             if self.members is None:
@@ -128,18 +138,19 @@ class Skew(Term):
                 effects.columns[...] -= gains
             else:
                 effects.columns[...] += 2 * gains
-        variances, axes = np.linalg.eigh((points * w) @ points.mT)
+        variances, axes = np.linalg.eigh((points * shares) @ points.mT)
         variances = variances.clip(0)
         stretch = ratio(variances[..., ::-1], variances)[..., None, :] ** 0.25
-        self._put(own, (axes * stretch) @ axes.mT @ points)
+        self._write(slots, (axes * stretch) @ axes.mT @ points)
 
     def standardise(
-        self, own: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
+        self, slots: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
     ) -> None:
         """Turn it to match another fit, or else to put the farthest point on the first axis."""
         if self.weights is not None:
-            self.normalise(own, effects, weights := weights._replace(columns=self.weights))
-        points = own.columns[0] + 1j * own.columns[1]
+            weights = weights._replace(columns=self.weights)
+            self.normalise(slots, effects, weights)
+        points = slots.columns[0] + 1j * slots.columns[1]  # So that a turn is a product.
         if towards:
             goal = self._given(towards)
             angle = np.angle((weights.columns * points) @ (goal[0] - 1j * goal[1]))
@@ -147,25 +158,26 @@ class Skew(Term):
             sizes = np.abs(points)
             angle = np.angle(points[(sizes >= (1 - _NEAR_TIE) * sizes.max()).argmax()])
         points *= np.exp(-1j * angle)
-        self._put(own, np.array([points.real, points.imag]))
+        self._write(slots, np.array([points.real, points.imag]))
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
-        w = weights.columns if self.weights is None else self.weights
-        gaps = own.columns - (own.columns @ w)[:, None]
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
+        shares = weights.columns if self.weights is None else self.weights
+        centred = slots.columns - (slots.columns @ shares)[:, None]
         coordinates = np.full((len(self.labels), 2), np.nan)
-        coordinates[self.kept] = own.columns.T
+        coordinates[self.kept] = slots.columns.T
         plane = SkewPlane(
-            association=abs(np.linalg.det((gaps * w) @ gaps.T)) ** 0.5,
+            association=abs(np.linalg.det((centred * shares) @ centred.T)) ** 0.5,
             labels=list(self.labels),
             coordinates=listed_points(coordinates),
         )
         return {NAME: plane}
 
     def _given(self, reports: Mapping[str, Any]) -> Floats:
+        """Another fit's points for these categories, (2, kept). One that it lacks is at 0."""
         if not (given := reports.get(NAME)):
             return np.full((2, len(self.kept)), np.nan)
         points = np.array([point or [0, 0] for point in (*given.coordinates, None)], dtype=float)
         return points[positions((self.labels[k] for k in self.kept), given.labels)].T
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
-        self._put(out, self._given(reports))
+        self._write(out, self._given(reports))

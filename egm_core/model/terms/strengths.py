@@ -26,10 +26,10 @@ from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
 from egm_core.model.terms.effects import Effects
 from egm_core.schema.base import Report
 
-NAME = "strengths"
+NAME = "strengths"  # Of its block, and of its report.
 _ROUNDING = 1e-11  # For each meeting: the least square of a covariate that is new.
 _MOST_PROGRAMMED = 5_000  # Counts. Among more, the players and each covariate are tried alone.
-_MOVED = 1e-6
+_MOVED = 1e-6  # A smaller change of a log odds is the linear programme's own error.
 
 
 class Solution(Report):
@@ -59,6 +59,8 @@ class _LeastSquares:
 
 @dataclass(frozen=True, eq=False)
 class Strengths(Term):
+    """The term of Bradley and Terry's model."""
+
     pairings: Pairings  # Over the problem's lines.
 
     separable = True
@@ -79,7 +81,10 @@ class Strengths(Term):
         return [Block(NAME, (ROWS,), 1, design.shape[1], design, ridge=self.held)]
 
     def _scores(self, pairs: Pairs) -> Floats:
-        return np.asarray(pairs.constant(self, lambda own: self.pairings.scores[own.indices[1]]))
+        """Each cell's multiple of its row's gap."""
+        return np.asarray(
+            pairs.constant(self, lambda cells: self.pairings.scores[cells.indices[1]])
+        )
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return x[..., 0, :, :] * self._scores(pairs)
@@ -92,9 +97,9 @@ class Strengths(Term):
     def _least_squares(self) -> _LeastSquares:
         return _LeastSquares(self.pairings)
 
-    def packed(self, own: Points, *, change: bool) -> Mapping[str, Floats]:
+    def packed(self, slots: Points, *, change: bool) -> Mapping[str, Floats]:
         """The shortest that give these gaps, so abilities that can be compared sum to zero."""
-        return {NAME: self._least_squares.solve(own.rows[:, 0].T).T}
+        return {NAME: self._least_squares.solve(slots.rows[:, 0].T).T}
 
     def count(self, cells: Cells) -> int:
         return self._least_squares.rank
@@ -105,37 +110,52 @@ class Strengths(Term):
     def escape(self, cells: Cells, likelihood: Likelihood) -> Escape | None:
         """Some outcomes that never came can be made ever less likely, at no cost to any other."""
         few = len(cells.counts) <= _MOST_PROGRAMMED
-        if not (moved := self._programmed(cells) if few else self._one_by_one(cells)).any():
+        separated = self._separated_exactly(cells) if few else self._separated_evidently(cells)
+        if not separated.any():
             return None
         cause = "some contests can be predicted ever more surely"
-        return Escape(cause, moved, np.zeros(cells.shape[1], dtype=bool))
+        return Escape(cause, separated, np.zeros(cells.shape[1], dtype=bool))
 
-    def _programmed(self, cells: Cells) -> Mask:
-        """Each outcome that came must keep up with each other. A tie has an effect of its own."""
-        (i, j), scores, (n, m) = cells.counted, self.pairings.scores, cells.shape
-        i, j, others = np.repeat(i, m), np.repeat(j, m), np.tile(np.arange(m), len(i))
+    def _separated_exactly(self, cells: Cells) -> Mask:
+        """The meetings that can be predicted ever better, found by a linear programme.
+
+        Each outcome that came must keep up with each other one. A tie has an effect of its own.
+        """
+        n_meetings, n_outcomes = cells.shape
+        scores = self.pairings.scores
+        # A constraint for each outcome that came, against each that might have.
+        meetings = np.repeat(cells.counted.rows, n_outcomes)
+        came = np.repeat(cells.counted.columns, n_outcomes)
+        rivals = np.tile(np.arange(n_outcomes), len(cells.counts))
         ties = (scores == 0) * 1.0
-        gaps = self.pairings.design[i].multiply((scores[j] - scores[others])[:, None])
-        lags: Any = -sparse.hstack([gaps, (ties[j] - ties[others])[:, None]], "csr")
-        best = scipy.optimize.linprog(lags.sum(axis=0), lags, np.zeros(len(i)), bounds=(-1, 1))
-        return sums(i, lags @ best.x < -_MOVED, n) > 0
+        leads = self.pairings.design[meetings].multiply((scores[came] - scores[rivals])[:, None])
+        lags: Any = -sparse.hstack([leads, (ties[came] - ties[rivals])[:, None]], "csr")
+        best = scipy.optimize.linprog(lags.sum(axis=0), lags, np.zeros(len(came)), bounds=(-1, 1))
+        return sums(meetings, lags @ best.x < -_MOVED, n_meetings) > 0
 
-    def _one_by_one(self, cells: Cells) -> Mask:
-        (first, second, design, scores, players), (i, j) = self.pairings, cells.counted
-        up, down = (sums(i, way * scores[j] >= 0, len(first)) > 0 for way in (1, -1))
-        moved, signs = np.zeros(len(first), dtype=bool), up * 1.0 - down
-        if players:
-            links = np.append(first[up], second[down]), np.append(second[up], first[down])
-            graph = sparse.csr_array((np.ones(len(links[0])), links), (players, players))
-            groups = connected_components(graph, connection="strong")[1]
-            moved = (up | down) & (groups[first] != groups[second])
-        for values in design[:, players:].T.toarray() * (up | down):
-            if np.unique(np.sign(values * signs)[values != 0]).tolist() in ([1], [-1]):
-                moved |= values != 0
-        return moved
+    def _separated_evidently(self, cells: Cells) -> Mask:
+        """The meetings that the abilities alone, or one covariate alone, predict ever better."""
+        first, second, design, scores, n_players = self.pairings
+        meetings, outcomes = cells.counted
+        # Whether the first player ever won or tied, and whether the second did.
+        up = sums(meetings, scores[outcomes] >= 0, len(first)) > 0
+        down = sums(meetings, scores[outcomes] <= 0, len(first)) > 0
+        separated = np.zeros(len(first), dtype=bool)
+        if n_players:
+            winners = np.append(first[up], second[down])
+            losers = np.append(second[up], first[down])
+            wins = np.ones(len(winners)), (winners, losers)
+            graph = sparse.csr_array(wins, (n_players, n_players))
+            tiers = connected_components(graph, connection="strong")[1]
+            separated = (up | down) & (tiers[first] != tiers[second])
+        signs = up * 1.0 - down
+        for covariate in design[:, n_players:].T.toarray() * (up | down):
+            if np.unique(np.sign(covariate * signs)[covariate != 0]).tolist() in ([1], [-1]):
+                separated |= covariate != 0
+        return separated
 
-    def report(self, own: Points, weights: Points) -> dict[str, Report]:
-        return {NAME: Solution(values=self.packed(own.at(None), change=False)[NAME][0].tolist())}
+    def report(self, slots: Points, weights: Points) -> dict[str, Report]:
+        return {NAME: Solution(values=self.packed(slots.at(None), change=False)[NAME][0].tolist())}
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
         if given := reports.get(NAME):
