@@ -16,6 +16,8 @@ _MOST_BANDS = 16  # Each looks through all the places for its own.
 
 
 class Places(NamedTuple):
+    """Some cells: the k-th is in row `rows[k]` and column `columns[k]`."""
+
     rows: Indices
     columns: Indices
 
@@ -31,7 +33,7 @@ class Places(NamedTuple):
 class Lines(NamedTuple):
     """The rows or the columns. A group is one line's cells in one block of the other side."""
 
-    blocks: Indices
+    blocks: Indices  # Each line's block.
     live: Mask  # (size, the other side's blocks): the groups that have not been set aside.
     # A row's key plus a column's orders the cells by their labels, however the lines are arranged.
     keys: Indices
@@ -42,10 +44,12 @@ class Lines(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """Each cell of a table is counted, an observed zero, or missing."""
+
     rows: Lines
     columns: Lines
     counted: Places  # The cells with a positive count.
-    counts: Floats
+    counts: Floats  # Theirs.
     # When `full`, a cell of live groups is observed unless it is listed. Otherwise it is
     # missing, unless it is counted or is listed as an observed zero.
     listed: Places
@@ -59,12 +63,13 @@ class Cells:
 
     @cached_property
     def complete(self) -> bool:
-        whole = self.rows.live.all() and self.columns.live.all()
-        return self.full and not len(self.listed.rows) and bool(whole)
+        """Whether every cell is observed."""
+        all_live = self.rows.live.all() and self.columns.live.all()
+        return self.full and not len(self.listed.rows) and bool(all_live)
 
     @cached_property
     def transposed(self) -> "Cells":
-        """Its places are no longer sorted by row."""
+        """The same cells the other way round. Its places are no longer sorted by row."""
         return replace(
             self,
             rows=self.columns,
@@ -81,6 +86,7 @@ class Cells:
         return groups
 
     def by_group(self, places: Places, values: Floats | None = None) -> Floats:
+        """The sum of the values, or else the number of places, in each of the rows' groups."""
         return sums(self.groups(places), values, self.rows.live.size).reshape(self.rows.live.shape)
 
     @cached_property
@@ -121,31 +127,31 @@ class Cells:
 
     def with_live(self, rows: Mask, columns: Mask) -> Self:
         """With the other groups set aside."""
-        other = replace(
+        narrowed = replace(
             self, rows=self.rows._replace(live=rows), columns=self.columns._replace(live=columns)
         )
-        kept = other.alive(self.counted)
+        kept = narrowed.alive(self.counted)
         chosen = slice(None) if kept.all() else kept
         return replace(
-            other,
+            narrowed,
             counted=self.counted.only(chosen),
             counts=self.counts[chosen],
-            listed=self.listed.only(other.alive(self.listed)),
+            listed=self.listed.only(narrowed.alive(self.listed)),
         )
 
     def take(self, rows: Indices, columns: Indices, crew: Crew) -> Self:
         """Some lines in a new order, with the places sorted by row."""
-        moves = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
-        moves.rows[rows] = np.arange(len(rows))
-        moves.columns[columns] = np.arange(len(columns))
-        counted, counts = _moved(self.counted, self.counts, moves, crew)
+        new_numbers = Places(*(np.full(size, -1, dtype=np.int32) for size in self.shape))
+        new_numbers.rows[rows] = np.arange(len(rows))
+        new_numbers.columns[columns] = np.arange(len(columns))
+        counted, counts = _moved(self.counted, self.counts, new_numbers, crew)
         return replace(
             self,
             rows=self.rows.only(rows),
             columns=self.columns.only(columns),
             counted=counted,
             counts=counts,
-            listed=_moved(self.listed, np.empty(0), moves, crew)[0],
+            listed=_moved(self.listed, np.empty(0), new_numbers, crew)[0],
         )
 
     def of_rows(self, rows: Indices) -> Self:
@@ -184,20 +190,22 @@ class Cells:
 
     def bands(self, cells: int = _BAND_PLACES) -> list[slice]:
         """Runs of rows that each take about this many cells to go through."""
-        n, m = self.shape
-        width = m if self.full else (len(self.counts) + len(self.listed.rows)) / n
-        return pieces(0, n, max(1, int(cells / max(width, 1))))
+        n_rows, n_columns = self.shape
+        width = n_columns if self.full else (len(self.counts) + len(self.listed.rows)) / n_rows
+        return pieces(0, n_rows, max(1, int(cells / max(width, 1))))
 
     def observed_places(self, rows: slice) -> Places:
         """These rows' observed cells: by row if `full`, and otherwise with the counted first."""
         if self.full:
             i, j = np.nonzero(self.observed(rows))
             return Places(i + rows.start, j)
-        counted, zeros = (own.only(own.within(rows)) for own in (self.counted, self.listed))
+        counted, zeros = (
+            places.only(places.within(rows)) for places in (self.counted, self.listed)
+        )
         return Places(*map(np.append, counted, zeros))
 
     def observed_counts(self, rows: slice) -> Floats:
-        """At `observed_places`."""
+        """The counts at `observed_places`."""
         if self.full:
             matrix: Floats = self.sparse(self.counted, self.counts, rows).toarray()
             return matrix[self.observed(rows)]
@@ -223,30 +231,34 @@ class Cells:
         return self.rows.blocks[places.rows] * self.shape[1] + places.columns
 
 
-def _moved(places: Places, values: Floats, moves: Places, crew: Crew) -> tuple[Places, Floats]:
+def _moved(
+    places: Places, values: Floats, new_numbers: Places, crew: Crew
+) -> tuple[Places, Floats]:
     """Renumbered and sorted, a band of rows at a time, with their values if they have any.
 
-    `moves` holds each line's new number, or -1 to drop it.
+    `new_numbers` has one for each line, or -1 to drop it.
     """
     if not len(places.rows):
         return places, values
-    count = min(1 + len(places.rows) // _BAND_PLACES, _MOST_BANDS)
-    bands = (moves.rows * count // (moves.rows.max() + 1)).astype(np.int8)[places.rows]
-    if (dropped := moves.columns < 0).any():
+    n_bands = min(1 + len(places.rows) // _BAND_PLACES, _MOST_BANDS)
+    row_bands = new_numbers.rows * n_bands // (new_numbers.rows.max() + 1)
+    bands = row_bands.astype(np.int8)[places.rows]
+    if (dropped := new_numbers.columns < 0).any():
         bands[dropped[places.columns]] = -1
-    edges = [0, *accumulate(int(np.count_nonzero(bands == band)) for band in range(count))]
+    edges = [0, *accumulate(int(np.count_nonzero(bands == band)) for band in range(n_bands))]
     moved = Places(*(np.empty(edges[-1], dtype=np.int32) for _ in places))
     moved_values = np.empty(min(edges[-1], len(values)))
 
     def fill(band: int) -> None:
-        own = np.flatnonzero(bands == band)
-        into = slice(edges[band], edges[band + 1])
-        i, j = (move.take(old.take(own)) for move, old in zip(moves, places, strict=True))
-        order = (i * np.int64(len(moves.columns)) + j).argsort()
-        moved.rows[into] = i.take(order)
-        moved.columns[into] = j.take(order)
+        source = np.flatnonzero(bands == band)
+        target = slice(edges[band], edges[band + 1])
+        i = new_numbers.rows.take(places.rows.take(source))
+        j = new_numbers.columns.take(places.columns.take(source))
+        order = (i * np.int64(len(new_numbers.columns)) + j).argsort()
+        moved.rows[target] = i.take(order)
+        moved.columns[target] = j.take(order)
         if len(values):
-            moved_values[into] = values.take(own.take(order))
+            moved_values[target] = values.take(source.take(order))
 
-    list(crew.in_order(fill, range(count)))
+    list(crew.in_order(fill, range(n_bands)))
     return moved, moved_values

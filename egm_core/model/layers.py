@@ -12,7 +12,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.data.checks import Labels
 from egm_core.model.cells import Cells
-from egm_core.model.points import Points
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.schema.errors import InvalidTableError, quoted
 from egm_core.schema.specification import LayerAssociation
 
@@ -20,6 +20,7 @@ _PRIOR_SHARE = 0.25  # Of the mean count, at most a half: added to each count be
 
 
 def line_name(label: str, layer: str) -> str:
+    """The label of a category's row or column in one layer."""
     return f"{label} ({layer})"
 
 
@@ -32,48 +33,51 @@ class Layering(NamedTuple):
     pattern: bool = False  # Whether the association is free in each cell, and no map.
 
     def lines_called(self, label: str) -> list[str]:
+        """A category's line in each layer."""
         return [line_name(label, name) for name in self.names]
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """Over a problem's lines. A category is a row or a column, whatever its layer."""
+    """Where a problem's lines stand among the layers. Each pair is the rows' and the columns'.
+
+    A category is a row or a column, whatever its layer.
+    """
 
     layering: Layering
-    layers: tuple[Indices, Indices]
+    layers: tuple[Indices, Indices]  # Each line's layer.
     owners: tuple[Indices, Indices]  # Each line's category, among those that are `present`.
     present: tuple[Indices, Indices]  # Positions among the layering's labels.
     shares: Floats  # Each layer's, of the total count.
 
     @classmethod
     def of(cls, layering: Layering, kept: tuple[Indices, Indices], totals: Floats) -> Self:
-        """`totals` has each of the task's rows' counts."""
-        sizes = [len(labels) for labels in layering.labels]
-        count = len(layering.names)
-        layers = kept[0] // sizes[0], kept[1] // sizes[1]
-        if empty := [layering.names[k] for k in np.setdiff1d(np.arange(count), layers[0])]:
+        """Of the `kept` among the task's lines. `totals` has the count in each of its rows."""
+        n_layers = len(layering.names)
+        row_layers, column_layers = (kept[side] // len(layering.labels[side]) for side in SIDES)
+        if empty := [layering.names[k] for k in np.setdiff1d(np.arange(n_layers), row_layers)]:
             raise InvalidTableError(
                 f"Layer {quoted(empty)} has no counts to fit. Leave it out.",
                 ("table", "layers", empty[0]),
             )
-        present = []
-        owners = []
-        for lines, labels in zip(kept, layering.labels, strict=True):
-            # In the order of their labels, so that the table's order has no influence.
-            own = np.array(sorted(set((lines % len(labels)).tolist()), key=labels.__getitem__))
-            numbers = np.zeros(len(labels), dtype=int)
-            numbers[own] = np.arange(len(own))
-            present.append(own)
-            owners.append(numbers[lines % len(labels)])
-        shares = totals.reshape(count, -1).sum(axis=1) / totals.sum()
-        return cls(layering, layers, (owners[0], owners[1]), (present[0], present[1]), shares)
+        present_rows, row_owners = _categories(kept[ROWS], layering.labels[ROWS])
+        present_columns, column_owners = _categories(kept[COLUMNS], layering.labels[COLUMNS])
+        return cls(
+            layering,
+            layers=(row_layers, column_layers),
+            owners=(row_owners, column_owners),
+            present=(present_rows, present_columns),
+            shares=totals.reshape(n_layers, -1).sum(axis=1) / totals.sum(),
+        )
 
     @property
     def count(self) -> int:
+        """How many layers there are."""
         return len(self.shares)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """How many categories of rows are present, and how many of columns."""
         return len(self.present[0]), len(self.present[1])
 
     def categories(self, side: int) -> Floats:
@@ -110,26 +114,37 @@ class Strata:
 
     def tables(self, cells: Cells) -> Floats:
         """The counts, (layers, rows, columns). NaN is not observed."""
-        every = slice(0, cells.shape[0])
+        every_row = slice(0, cells.shape[0])
+        i, j = cells.observed_places(every_row)
+        places = self.layers[ROWS][i], self.owners[ROWS][i], self.owners[COLUMNS][j]
         tables = np.full((self.count, *self.shape), np.nan)
-        i, j = cells.observed_places(every)
-        tables[self.layers[0][i], self.owners[0][i], self.owners[1][j]] = cells.observed_counts(
-            every
-        )
+        tables[places] = cells.observed_counts(every_row)
         return tables
 
     def log_ratios(self, cells: Cells) -> tuple[Floats, Points]:
-        """Of each layer's counts to independence, double-centred, and the weights that did it."""
+        """Of the counts to independence in each layer, and the weights that double-centred them.
+
+        They are (layers, rows, columns), and rough: they serve for a start.
+        """
         tables = self.tables(cells)
-        seen = ~np.isnan(tables)
         counts = np.nan_to_num(tables)
-        expected = seen * 1.0
-        for axis in (1, 2, 1, 2):
-            expected *= ratio(*(own.sum(axis, keepdims=True) for own in (counts, expected)))
+        expected = ~np.isnan(tables) * 1.0
+        for axis in (1, 2, 1, 2):  # Two rounds of iterative proportional fitting.
+            expected *= ratio(counts.sum(axis, keepdims=True), expected.sum(axis, keepdims=True))
         prior = min(0.5, _PRIOR_SHARE * cells.total / len(cells.counts))
         logs = np.log((counts + prior) / (expected + prior))
-        r, c = (counts.sum(axis=(0, axis)) + prior for axis in (2, 1))
-        r = r / r.sum()
-        c = c / c.sum()
-        logs -= (r @ logs)[:, None]
-        return logs - (logs @ c)[..., None], Points(r, c)
+        row_totals = counts.sum(axis=(0, 2)) + prior
+        column_totals = counts.sum(axis=(0, 1)) + prior
+        weights = Points(row_totals / row_totals.sum(), column_totals / column_totals.sum())
+        logs -= (weights.rows @ logs)[:, None]
+        return logs - (logs @ weights.columns)[..., None], weights
+
+
+def _categories(lines: Indices, labels: Labels) -> tuple[Indices, Indices]:
+    """The labels that these lines have, as positions, and each line's number among those."""
+    positions = lines % len(labels)
+    # In the order of their labels, so that the table's order has no influence.
+    present = np.array(sorted(set(positions.tolist()), key=labels.__getitem__))
+    numbers = np.zeros(len(labels), dtype=int)
+    numbers[present] = np.arange(len(present))
+    return present, numbers[positions]

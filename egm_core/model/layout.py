@@ -32,26 +32,31 @@ class SideMap:
         self.feeds = feeds
         self.shape = shape
         self.one_to_one = all(feed.design is None and feed.copies == 1 for feed in self.feeds)
-        self.is_sparse = not self.one_to_one and any(sparse.issparse(own.design) for own in feeds)
+        self.is_sparse = not self.one_to_one and any(sparse.issparse(feed.design) for feed in feeds)
         # The commonest map is a plain slice, and small fits spend much of their time here.
         self.run = None
         shifts = {feed.parameters.start - feed.slots.start for feed in feeds}
-        fed = sum(feed.slots.stop - feed.slots.start for feed in feeds)
-        if self.one_to_one and len(shifts) == 1 and fed == shape[0] * shape[1]:
-            self.run = slice(min(shifts), min(shifts) + fed)
+        n_fed = sum(feed.slots.stop - feed.slots.start for feed in feeds)
+        if self.one_to_one and len(shifts) == 1 and n_fed == shape[0] * shape[1]:
+            self.run = slice(min(shifts), min(shifts) + n_fed)
 
     @cached_property
     def block_entries(self) -> tuple[Indices, Indices, Indices]:
-        """If it is one to one: the fed among (slots, slots, lines), and their two parameters."""
-        places = np.full(self.shape, -1)
+        """Where each line's own curvatures go in the Hessian, if the map is one to one.
+
+        These are positions in a flattened (slots, slots, lines), and the two parameters of each.
+        """
+        parameter_of = np.full(self.shape, -1)
         for slots, parameters, _, _ in self.feeds:
-            places.reshape(-1)[slots] = np.arange(parameters.start, parameters.stop)
-        ones, others = (own.ravel() for own in np.broadcast_arrays(places[:, None], places))
+            parameter_of.reshape(-1)[slots] = np.arange(parameters.start, parameters.stop)
+        ones, others = (
+            grid.ravel() for grid in np.broadcast_arrays(parameter_of[:, None], parameter_of)
+        )
         fed = np.flatnonzero((ones >= 0) & (others >= 0))
         return fed, ones[fed], others[fed]
 
     def expand(self, theta: Floats) -> Floats:
-        """L theta, for each start. It may share theta's memory."""
+        """L theta, (starts, slots, lines). It may share the memory of theta, (starts, size)."""
         if self.run:
             return theta[:, self.run].reshape(len(theta), *self.shape)
         flat = np.zeros((len(theta), self.shape[0] * self.shape[1]))
@@ -100,7 +105,8 @@ class Layout:
         blocks = [(seat, block) for seat in predictor.seats for block in seat.term.blocks]
         blocks.sort(key=lambda pair: COLUMNS not in pair[1].sides)
         self.slices: dict[str, slice] = {}
-        self.size = self.shared = 0
+        self.size = 0
+        self.shared = 0  # So many of the first parameters reach the columns.
         for _, block in blocks:
             self.slices[block.name] = slice(self.size, self.size + block.width * block.span)
             self.size += block.width * block.span
@@ -117,22 +123,24 @@ class Layout:
         self.side_by_side = runs == (slice(0, self.shared), slice(self.shared, self.size))
 
         # The penalty is rho / 2 * sum(ridge * theta^2).
-        self.ridge, self.spread = np.zeros((2, self.size))
-        self._values = np.full(self.size, np.nan)
+        self.ridge = np.zeros(self.size)
+        self.spread = np.zeros(self.size)
+        self._values = np.full(self.size, np.nan)  # Of the fixed parameters.
         for _, block in blocks:
-            own = self.slices[block.name]
-            self.ridge[own] = block.ridge * len(block.sides)
-            self.spread[own] = block.spread
+            parameters = self.slices[block.name]
+            self.ridge[parameters] = block.ridge * len(block.sides)
+            self.spread[parameters] = block.spread
             if block.fixed is not None:
-                self._values[own] = block.fixed.ravel()
+                self._values[parameters] = block.fixed.ravel()
         self.fixed = np.flatnonzero(~np.isnan(self._values))
-        self.ridge[self.fixed] = self.spread[self.fixed] = 0
+        self.ridge[self.fixed] = 0
+        self.spread[self.fixed] = 0
         self.stiffness = np.where(np.isnan(self._values), 0, _STIFF)
 
     def _side_map(self, side: int, blocks: list[tuple[Seat, Block]]) -> SideMap:
         effects = self.predictor.effects
         feeds = []
-        size = effects.margins[side].size * (effects.copies if side == COLUMNS else 1)
+        n_lines = effects.margins[side].size * (effects.copies if side == COLUMNS else 1)
         for seat, block in blocks:
             if side not in block.sides:
                 continue
@@ -141,13 +149,14 @@ class Layout:
             design = block.design
             if side == ROWS and block.row_design is not None:
                 design = block.row_design
-            copies = size // (block.span if design is None else design.shape[0])
+            copies = n_lines // (block.span if design is None else design.shape[0])
+            # Slots that follow their parameters one to one are fed as a single run.
             step = block.width if design is None and copies == 1 else 1
             for k in range(0, block.width, step):
-                slots = slice((slot + k) * size, (slot + k + step) * size)
+                slots = slice((slot + k) * n_lines, (slot + k + step) * n_lines)
                 parameters = slice(first + k * block.span, first + (k + step) * block.span)
                 feeds.append(Feed(slots, parameters, design, copies))
-        return SideMap(feeds, (self.predictor.widths[side], size))
+        return SideMap(feeds, (self.predictor.widths[side], n_lines))
 
     @cached_property
     def last_axis(self) -> Floats:
@@ -165,18 +174,19 @@ class Layout:
         It leads from the rows' own blocks, the columns' and those between the two, each flattened,
         to the flattened matrix in theta.
         """
-        if not (layers := self.predictor.effects.layers) or self.side_by_side:
+        layers = self.predictor.effects.layers
+        if not layers or self.side_by_side:
             return None
-        maps = [side.matrix(self.size) for side in (self.rows, self.columns)]
-        rows, columns = (
-            np.arange(math.prod(side.shape)).reshape(side.shape)
-            for side in (self.rows, self.columns)
-        )
+        side_maps = self.rows, self.columns
+        matrices = [side.matrix(self.size) for side in side_maps]
+        # Each slot's position in its side's flattened (slots, lines).
+        rows, columns = (np.arange(math.prod(side.shape)).reshape(side.shape) for side in side_maps)
 
         def joining(sides: tuple[int, int], one: Indices, other: Indices, used: Any = True) -> Any:
-            one, other, used = (own.ravel() for own in np.broadcast_arrays(one, other, used))
-            left = maps[sides[0]][one[used]].tocoo()
-            right = maps[sides[1]][other[used][left.row]].tocoo()
+            """From second derivatives in the `used` pairs of slots, to those in theta."""
+            one, other, used = (grid.ravel() for grid in np.broadcast_arrays(one, other, used))
+            left = matrices[sides[0]][one[used]].tocoo()
+            right = matrices[sides[1]][other[used][left.row]].tocoo()
             places = (
                 left.col[right.row] * self.size + right.col,
                 np.flatnonzero(used)[left.row[right.row]],
@@ -184,14 +194,15 @@ class Layout:
             shape = self.size**2, len(used)
             return sparse.coo_array((left.data[right.row] * right.data, places), shape)
 
-        same = (layers[ROWS][:, None] == layers[COLUMNS])[:, None]
+        same_layer = (layers[ROWS][:, None] == layers[COLUMNS])[:, None]
         return (
             joining((ROWS, ROWS), rows[:, None], rows),
             joining((COLUMNS, COLUMNS), columns[:, None], columns),
-            joining(SIDES, rows[..., None, None], columns, same),
+            joining(SIDES, rows[..., None, None], columns, same_layer),
         )
 
     def expand(self, theta: Floats) -> Points:
+        """The slots, (starts, slots, lines), that theta fills. It is (starts, size)."""
         return self.view(theta).copy()
 
     def view(self, theta: Floats) -> Points:

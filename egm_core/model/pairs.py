@@ -15,6 +15,8 @@ from egm_core.model.points import Points
 
 
 class Pairs(ABC):
+    """Some of a table's cells, laid out in `shape`."""
+
     shape: tuple[int, int]
 
     def __init__(self) -> None:
@@ -26,7 +28,8 @@ class Pairs(ABC):
         """Each cell's row and column, as arrays that broadcast to `shape`."""
 
     @abstractmethod
-    def spread(self, points: Points) -> Points: ...
+    def spread(self, points: Points) -> Points:
+        """From (..., slots, lines) to these cells' (..., slots, a, b)."""
 
     @abstractmethod
     def dot(self, x: Floats, y: Floats) -> Floats:

@@ -24,15 +24,15 @@ class Parameters:
     @classmethod
     def of(cls, predictor: Predictor, points: Points, profiled: Floats | None) -> Self:
         """From one start's points, and the rows' effects if a kernel minimised those out."""
-        x, y = points
-        size = predictor.effects.margins[COLUMNS].size
-        rows = x[0, :, None] + (0 if profiled is None else profiled)
-        effects = Points(rows, y[0].reshape(-1, size).T.copy())
-        return cls(predictor, Points(x, y[:, :size]), effects)
+        n_columns = predictor.effects.margins[COLUMNS].size
+        row_effects = points.rows[0, :, None] + (0 if profiled is None else profiled)
+        column_effects = points.columns[0].reshape(-1, n_columns).T.copy()
+        slots = Points(points.rows, points.columns[:, :n_columns])
+        return cls(predictor, slots, Points(row_effects, column_effects))
 
     @property
     def coordinates(self) -> Points:
-        """A view, (dimensions, lines)."""
+        """A view of the map's points, (dimensions, lines)."""
         return self.predictor.coordinates(self.slots)
 
     def as_reported(self, predictor: Predictor) -> Self:
@@ -68,6 +68,7 @@ class Parameters:
         return points
 
     def log_rates(self, pairs: Pairs) -> Floats:
+        """Those of these cells, in `pairs.shape`."""
         logs = self.predictor.log_rates(self.points, pairs)
         for side, effects in enumerate(self.effects):
             blocks = self.predictor.effects.margins[1 - side].blocks

@@ -88,7 +88,8 @@ def plan_for(task: Task, options: Options, gathered: Gathered, cells: Cells) -> 
     model = task.model
     has_effect = observed_groups(cells)
     has_cells = [any_in_row(groups) for groups in has_effect]
-    has_point = fitted = has_cells
+    fitted = has_cells
+    has_point = has_cells
     if model.tied_coordinates or model.tied_effects:
         on_either_side = has_cells[ROWS] | has_cells[COLUMNS]
         fitted = [on_either_side, on_either_side]

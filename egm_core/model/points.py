@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 from egm_core.arrays import Floats
 
-ROWS, COLUMNS = SIDES = 0, 1
+# A side is its position in any pair, so `1 - side` is the other one.
+ROWS = 0
+COLUMNS = 1
+SIDES = ROWS, COLUMNS
 
 
 class Points(NamedTuple):
@@ -19,6 +22,7 @@ class Points(NamedTuple):
 
     @property
     def effects(self) -> "Points":
+        """A view of slot 0, (..., lines)."""
         return Points(self.rows[..., 0, :], self.columns[..., 0, :])
 
     def at(self, index: int | slice | None) -> "Points":

@@ -24,15 +24,16 @@ class Seat(NamedTuple):
         return Points(points.rows[..., self.rows, :], points.columns[..., self.columns, :])
 
     def first(self, side: int) -> int:
+        """Its first slot on a side."""
         return int((self.columns if side else self.rows).start)
 
     def slot_pairs(
         self, sides: tuple[int, int], runs: tuple[slice, slice]
     ) -> list[tuple[int, int]]:
-        """Those that a bend joins, counted among all the terms' slots."""
-        k = self.first(sides[0]) + runs[0].start
-        h = self.first(sides[1]) + runs[1].start
-        return [(k + step, h + step) for step in range(runs[0].stop - runs[0].start)]
+        """The pairs of slots that a bend joins, counted among all the terms' slots."""
+        one = self.first(sides[0]) + runs[0].start
+        other = self.first(sides[1]) + runs[1].start
+        return [(one + step, other + step) for step in range(runs[0].stop - runs[0].start)]
 
 
 class Predictor:
@@ -44,15 +45,19 @@ class Predictor:
         self.offsets = offsets
         self.terms: tuple[Term, ...] = (effects, map, offsets, *others)
         seats = []
-        a, b = (0, 0)
+        rows = slice(0, 0)
+        columns = slice(0, 0)
         for term in self.terms:
-            widths = term.widths
-            seats.append(Seat(term, slice(a, a := a + widths[0]), slice(b, b := b + widths[1])))
-        self.widths = (a, b)
+            row_width, column_width = term.widths
+            rows = slice(rows.stop, rows.stop + row_width)
+            columns = slice(columns.stop, columns.stop + column_width)
+            seats.append(Seat(term, rows, columns))
+        self.widths: tuple[int, int] = rows.stop, columns.stop  # All the slots on each side.
         self.map_seat = seats[1]
-        self._axes = Seat(map, *[slice(1, 1 + map.dimensions)] * 2)
+        axes = slice(1, 1 + map.dimensions)
+        self._axes = Seat(map, axes, axes)
         self.seats = [seat for seat in seats if seat.term.present]
-        self.further = seats[3:]
+        self.further = seats[3:]  # Those of the `others`.
         self.separable = all(seat.term.separable for seat in self.seats)
         self.kinked = any(seat.term.kinked for seat in self.seats)
         self.convex = all(seat.term.linear for seat in self.seats)
@@ -95,6 +100,7 @@ class Predictor:
         return self._axes.of(points)
 
     def blank(self, starts: int = 1) -> Points:
+        """Zeros in every slot, (starts, slots, lines)."""
         rows, columns = self.effects.margins
         return Points(
             np.zeros((starts, self.widths[0], rows.size)),
@@ -102,22 +108,24 @@ class Predictor:
         )
 
     def carried(self, other: "Predictor", points: Points, fill: float = 0.0) -> Points:
-        """The points of a predictor that has another number of dimensions."""
-        own = self.blank(len(points.rows))
-        p = min(self.map.dimensions, other.map.dimensions)
-        new = self.map.dimensions
-        old = other.map.dimensions
-        for side, given, width, before in zip(
-            own, points, self.map.widths, other.map.widths, strict=True
+        """The points of an `other` that has more or fewer dimensions. New axes get `fill`."""
+        new_axes = self.map.dimensions
+        old_axes = other.map.dimensions
+        common = min(new_axes, old_axes)
+        carried = self.blank(len(points.rows))
+        for new, old, new_width, old_width in zip(
+            carried, points, self.map.widths, other.map.widths, strict=True
         ):
-            side[:, 0] = given[:, 0]
-            side[:, 1 : 1 + width] = fill
-            for run in range(width // new if p else 0):  # A map's slots are runs of one an axis.
-                side[:, 1 + run * new :][:, :p] = given[:, 1 + run * old :][:, :p]
-            side[:, 1 + width :] = given[:, 1 + before :]
-        return own
+            new[:, 0] = old[:, 0]
+            new[:, 1 : 1 + new_width] = fill
+            # A map's slots come in runs, each with one slot for each axis.
+            for run in range(new_width // new_axes if common else 0):
+                new[:, 1 + run * new_axes :][:, :common] = old[:, 1 + run * old_axes :][:, :common]
+            new[:, 1 + new_width :] = old[:, 1 + old_width :]
+        return carried
 
     def log_rates(self, points: Points, pairs: Pairs, smoothing: float = 0.0) -> Floats:
+        """The sum of the terms, (..., *pairs.shape)."""
         x, y = pairs.spread(points)
         logs = self.effects.values(x, y, pairs, smoothing)  # A new array, with every cell in it.
         for seat, rows, columns in self._cuts[1:]:
@@ -137,9 +145,9 @@ class Predictor:
         bends = []
         for seat, rows, columns in self._cuts:
             out = Points(slopes.rows[rows], slopes.columns[columns])
-            own = seat.term.slopes(x[rows], y[columns], pairs, smoothing, out)
-            if own.diagonal or own.along is not None:
-                bends.append((seat, own))
+            term_bends = seat.term.slopes(x[rows], y[columns], pairs, smoothing, out)
+            if term_bends.diagonal or term_bends.along is not None:
+                bends.append((seat, term_bends))
         return slopes, bends
 
     def normalised(self, points: Points, weights: Points) -> Points:

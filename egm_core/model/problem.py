@@ -15,6 +15,8 @@ from egm_core.model.terms import Escape
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """The loss is the likelihood's, of the cells' counts at the predictor's log rates."""
+
     cells: Cells
     predictor: Predictor
     likelihood: Likelihood
@@ -30,7 +32,7 @@ class Problem:
 
     @cached_property
     def escapes(self) -> dict[int, Escape]:
-        """By position among the terms."""
+        """What the pattern of the counts shows to run off, by position among the terms."""
         found = (term.escape(self.cells, self.likelihood) for term in self.predictor.terms)
         return {position: escape for position, escape in enumerate(found) if escape}
 
@@ -42,6 +44,7 @@ class Problem:
 
     @property
     def has_single_choices(self) -> bool:
+        """Whether each of the rows' groups holds one choice among its columns."""
         return self.likelihood.loglinear and not self.can_clump
 
     def solved(self, held: Container[int] = ()) -> "Problem":
@@ -54,9 +57,10 @@ class Problem:
         return self if predictor is self.predictor else replace(self, predictor=predictor)
 
     def with_dimensions(self, dimensions: int) -> "Problem":
-        own = self.predictor.map
-        other = replace(own, dimensions=dimensions).solved()
-        return replace(self, predictor=self.predictor.replacing(own, other))
+        """The same model with a larger or a smaller map, in its solved form."""
+        old_map = self.predictor.map
+        new_map = replace(old_map, dimensions=dimensions).solved()
+        return replace(self, predictor=self.predictor.replacing(old_map, new_map))
 
     def of_rows(self, rows: Indices) -> "Problem | None":
         """The same model on some ascending rows, unless a term holds the rows together."""

@@ -24,7 +24,7 @@ SIDES = ("rows", "columns")
 
 
 def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """The covariates centred and of unit length, so that their units do not matter."""
+    """The columns centred and of unit length, so that units do not matter; their means; lengths."""
     means = values.mean(axis=0)
     lengths = np.linalg.norm(values - means, axis=0)
     lengths[lengths < _CONSTANT * np.linalg.norm(values, axis=0)] = 0
@@ -49,6 +49,7 @@ def rounding_of(values: Floats) -> Floats:
 
 
 def _rounding(values: Floats) -> float:
+    """As `rounding_of`, for one column: from its significant digits, or its decimals."""
     sizes = np.abs(values[np.abs(values) > np.finfo(np.float32).tiny])
     if not len(sizes):
         return 0.0
@@ -104,6 +105,7 @@ def independent_of(
 def covariates_for(
     table: Table, model: Specification
 ) -> tuple[Covariates | None, Covariates | None]:
+    """The rows' and the columns'. Tied points follow the same ones."""
     rows = table.row_covariates
     columns = table.column_covariates
     if not model.tied_coordinates:

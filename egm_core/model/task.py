@@ -17,13 +17,14 @@ from egm_core.schema.specification import Specification
 class Pairings(NamedTuple):
     """Of a table whose rows are meetings of two players, and whose columns are outcomes."""
 
-    first: Indices
-    second: Indices
+    first: Indices  # By row: one player.
+    second: Indices  # The other.
     design: Any  # Sparse, (rows, parameters): from those to the first one's advantage.
     scores: Floats  # Each column's multiple of that.
     players: int  # So many of the first parameters are their abilities.
 
     def on(self, rows: Indices, columns: Indices) -> "Pairings":
+        """Of just these rows and columns, in this order."""
         first, second, design, scores, players = self
         return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
 
@@ -46,6 +47,8 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """A table, a model, and whatever else the family knows of them. `prepare` takes one."""
+
     table: Table
     model: Specification
     # What the field calls the rows and the columns. Lines that the family made up have no name.
@@ -79,9 +82,11 @@ class Task:
         return self.samplings[0] == "rows"
 
     def keeps(self, covariates: Sequence[str]) -> Mask:
+        """Which of these covariates must get an estimate, however little they add."""
         return np.array([name in self.kept_covariates for name in covariates], dtype=bool)
 
     def ties_in(self, rows: Indices) -> Floats:
+        """How many tied contests these rows hold as halves."""
         return self.halves.ties[rows] if self.halves else np.zeros(len(rows))
 
     def lines_called(self, label: str) -> list[str]:

@@ -8,6 +8,7 @@ from egm_core.schema.specification import Distribution
 
 
 def of_counts(model: Distribution) -> Likelihood:
+    """The likelihood that a model names. A dispersion that it gives is not estimated."""
     if model.distribution == "poisson":
         return Poisson()
     return NegativeBinomial(model.dispersion, False) if model.dispersion else NegativeBinomial()

@@ -16,7 +16,7 @@ LEAST_VARIANCE = 1e-200  # It keeps a hopeless cell's Pearson residual finite.
 
 # A group's effect moves by Newton steps. A logistic one overshoots from more than 2.2 away.
 _LONGEST_SHIFT = 2.0
-_MOST_SHIFTS = 30
+_MOST_SHIFTS = 30  # Only a guard: from the Poisson effect, a few steps are usual.
 _SETTLED_SHIFT = 100  # In units of the arithmetic's precision.
 
 
@@ -85,8 +85,9 @@ class Groups:
         return factors
 
     def shifts(self, logs: Floats) -> Floats:
-        """The same on the log scale."""
-        anchors = self.anchored(logs := logs.copy())
+        """What to add to each group's log rates to reproduce its total."""
+        logs = logs.copy()
+        anchors = self.anchored(logs)
         shifts: Floats = np.log(self.factors(np.exp(logs)))
         return shifts if anchors is None else shifts - anchors
 
@@ -101,6 +102,8 @@ class Response(NamedTuple):
 
 
 class Likelihood(ABC):
+    """The distribution of a cell's count. `logs` are log rates, in the shape of the counts."""
+
     # A fast path: at a count of 0 the loss, the slope and the curvature are all the rate, and a
     # count adds only -count * log rate and a constant. `respond` then takes None for zeros.
     loglinear: ClassVar[bool] = False
@@ -110,6 +113,7 @@ class Likelihood(ABC):
 
     @property
     def dispersion(self) -> float | None:
+        """The negative binomial's theta, if it has one."""
         return None
 
     @property
@@ -143,10 +147,12 @@ class Likelihood(ABC):
         """At exactly these log rates, which it may overwrite."""
 
     @abstractmethod
-    def means(self, logs: Floats) -> Floats: ...
+    def means(self, logs: Floats) -> Floats:
+        """Each cell's expected count."""
 
     @abstractmethod
-    def variances(self, logs: Floats) -> Floats: ...
+    def variances(self, logs: Floats) -> Floats:
+        """The variance of each cell's count."""
 
     def information(self, logs: Floats) -> Floats:
         """The curvature's expectation."""
@@ -187,9 +193,11 @@ class Likelihood(ABC):
         return False
 
     def deviances(self, logs: Floats, counts: Floats) -> Floats:
+        """Each cell's share of the deviance."""
         return np.maximum(2 * self.at(logs.copy(), Counts(counts)).losses, 0)
 
     def pearson(self, logs: Floats, counts: Floats) -> Floats:
+        """Each cell's Pearson residual."""
         spreads = np.sqrt(np.maximum(self.variances(logs), LEAST_VARIANCE))
         return (counts - self.means(logs)) / spreads
 

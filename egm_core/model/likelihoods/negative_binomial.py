@@ -11,7 +11,7 @@ from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Likelihood
 from egm_core.model.likelihoods.poisson import Poisson
 
 _FIRST_GUESS = 5.0  # Mild enough for a map to show, and wide enough that no one cell rules it.
-_LEAST = 1e-4
+_LEAST = 1e-4  # The least theta that a request may give, too.
 _MOST = 1e4  # Times the largest mean. No variance is then a ten-thousandth above Poisson's.
 _SETTLED = 1e-5  # In the logarithm of theta.
 
@@ -69,13 +69,13 @@ class NegativeBinomial(Likelihood):
 
         So this has the adjusted profile likelihood's slope, and repeating it finds the maximum.
         """
-        own = Counts(counts)
+        observed = Counts(counts)
 
         def loss(log_theta: float) -> float:
             tried = NegativeBinomial(float(np.exp(log_theta)))
             adjustment = leverages @ -np.log1p(np.exp(logs) / tried.theta) / 2
             return float(
-                tried.at(logs.copy(), own).losses.sum() - tried.saturated(counts) + adjustment
+                tried.at(logs.copy(), observed).losses.sum() - tried.saturated(counts) + adjustment
             )
 
         bounds = np.log(_LEAST), np.log(_MOST) + max(logs.max(), 0)

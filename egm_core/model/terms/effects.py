@@ -147,6 +147,13 @@ class Effects(Term):
     def chain(self, side: int, slots: Floats, total: Floats, moments: Floats) -> Floats:
         return total[None]
 
+    @staticmethod
+    def equalise(effects: Points) -> None:
+        """Tie the sides' effects again, in place, after a constant has passed between them."""
+        mean = (effects.rows + effects.columns) / 2
+        effects.rows[...] = mean
+        effects.columns[...] = mean
+
     def blocked_moves(self, side: int) -> int:
         """Each of a side's fixed effects blocks a move of the map. The level makes up for one."""
         fixed = self.margins[side].fixed

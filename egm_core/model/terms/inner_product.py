@@ -109,8 +109,7 @@ class InnerProduct(Map):
             centres = self._centred(COLUMNS, y, weights.columns)
             effects.rows[...] += (centres[..., :1].mT @ x)[:, 0]
         if self.effects.tied and self._can_shift(ROWS):
-            # The two shifts left a constant between the sides' effects.
-            effects.rows[...] = effects.columns[...] = (effects.rows + effects.columns) / 2
+            self.effects.equalise(effects)
 
     def _centred(self, side: int, points: Floats, weights: Floats) -> Floats:
         """Subtract the weighted means in place, and return them: (starts, axes, blocks)."""

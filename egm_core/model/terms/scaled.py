@@ -180,7 +180,7 @@ class Scaled(Shared):
             removed = centres * stretches[..., self.strata.layers[other]] * points[other]
             effects[other][...] += removed.sum(axis=-2)
         if self.effects.tied:
-            effects.rows[...] = effects.columns[...] = (effects.rows + effects.columns) / 2
+            self.effects.equalise(effects)
 
     def standardise(
         self, slots: Points, effects: Points, weights: Points, towards: Mapping[str, Any] | None
