@@ -24,30 +24,35 @@ class Parameters:
     @classmethod
     def of(cls, predictor: Predictor, points: Points, profiled: Floats | None) -> Self:
         """From one start's points, and the rows' effects if a kernel minimised those out."""
-        (x, y), size = points, predictor.effects.margins[COLUMNS].size
-        rows = x[0, :, None] + (0 if profiled is None else profiled)
-        effects = Points(rows, y[0].reshape(-1, size).T.copy())
-        return cls(predictor, Points(x, y[:, :size]), effects)
+        n_columns = predictor.effects.margins[COLUMNS].size
+        row_effects = points.rows[0, :, None] + (0 if profiled is None else profiled)
+        column_effects = points.columns[0].reshape(-1, n_columns).T.copy()
+        slots = Points(points.rows, points.columns[:, :n_columns])
+        return cls(predictor, slots, Points(row_effects, column_effects))
 
     @property
     def coordinates(self) -> Points:
-        """A view, (dimensions, lines)."""
+        """A view of the map's points, (dimensions, lines)."""
         return self.predictor.coordinates(self.slots)
 
     def as_reported(self, predictor: Predictor) -> Self:
         """The same fitted values from the terms whose `solved` forms these are."""
         rows, columns = self.effects
         for surplus in predictor.surpluses(self.slots):
-            rows, columns = rows + surplus.rows[:, None], columns + surplus.columns[:, None]
+            rows = rows + surplus.rows[:, None]
+            columns = columns + surplus.columns[:, None]
         return replace(self, predictor=predictor, effects=Points(rows, columns))
 
     def solver_points(self) -> Points:
         """The reverse of `of` and `as_reported`, as a batch of one start."""
-        effects, (rows, columns) = self.predictor.effects, self.effects
+        effects = self.predictor.effects
+        rows, columns = self.effects
         for surplus in self.predictor.surpluses(self.slots):
-            rows, columns = rows - surplus.rows[:, None], columns - surplus.columns[:, None]
+            rows = rows - surplus.rows[:, None]
+            columns = columns - surplus.columns[:, None]
         points = Points(self.slots.rows.copy(), np.tile(self.slots.columns, effects.copies))
-        points.rows[0], points.columns[0] = rows[:, 0], columns.T.ravel()
+        points.rows[0] = rows[:, 0]
+        points.columns[0] = columns.T.ravel()
         points[effects.level_side][0] += self.main_effect
         if effects.profiled:
             points.rows[0] = 0
@@ -63,6 +68,7 @@ class Parameters:
         return points
 
     def log_rates(self, pairs: Pairs) -> Floats:
+        """Those of these cells, in `pairs.shape`."""
         logs = self.predictor.log_rates(self.points, pairs)
         for side, effects in enumerate(self.effects):
             blocks = self.predictor.effects.margins[1 - side].blocks

@@ -24,7 +24,7 @@ SIDES = ("rows", "columns")
 
 
 def standardised(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """The covariates centred and of unit length, so that their units do not matter."""
+    """The columns centred and of unit length, so that units do not matter; their means; lengths."""
     means = values.mean(axis=0)
     lengths = np.linalg.norm(values - means, axis=0)
     lengths[lengths < _CONSTANT * np.linalg.norm(values, axis=0)] = 0
@@ -49,6 +49,7 @@ def rounding_of(values: Floats) -> Floats:
 
 
 def _rounding(values: Floats) -> float:
+    """As `rounding_of`, for one column: from its significant digits, or its decimals."""
     sizes = np.abs(values[np.abs(values) > np.finfo(np.float32).tiny])
     if not len(sizes):
         return 0.0
@@ -104,7 +105,9 @@ def independent_of(
 def covariates_for(
     table: Table, model: Specification
 ) -> tuple[Covariates | None, Covariates | None]:
-    rows, columns = table.row_covariates, table.column_covariates
+    """The rows' and the columns'. Tied points follow the same ones."""
+    rows = table.row_covariates
+    columns = table.column_covariates
     if not model.tied_coordinates:
         return rows, columns
     if rows and columns and not np.array_equal(rows.values, columns.values):
@@ -138,19 +141,46 @@ def fixed_dimensions(model: Specification) -> int | None:
     return next(iter(lengths), None) if model.dimensions is None else model.dimensions
 
 
-class Fixed(NamedTuple):
-    """Of one side, NaN where free."""
+class Restriction(NamedTuple):
+    """What holds one side's points."""
 
-    effects: Floats | None = None
-    points: Floats | None = None  # (dimensions, labels)
+    # (lines, span): orthonormal columns that span the constant and the covariates.
+    basis: Floats | None = None
+    fixed: Floats | None = None  # (dimensions, lines), NaN where free.
+    # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
+    scores: bool = False
+
+    @property
+    def known(self) -> bool:
+        """Whether every coordinate is fixed."""
+        return self.fixed is not None and not np.isnan(self.fixed).any()
+
+    @property
+    def n_fixed(self) -> int:
+        return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
+
+    def with_scores(self, scores: Floats, blocks: Indices | None) -> "Restriction":
+        """Each line's point is its score times a slope that its block shares."""
+        if blocks is None:
+            return self._replace(scores=True)
+        basis = (blocks[:, None] == np.unique(blocks)) * scores[:, None]
+        return self._replace(basis=basis / np.linalg.norm(basis, axis=0), scores=True)
+
+
+class Fixed(NamedTuple):
+    """One side's known values, NaN where free."""
+
+    effects: Floats | None = None  # (lines,)
+    points: Floats | None = None  # (dimensions, lines)
 
     def only(self, kept: Indices) -> "Fixed":
-        parts = (None if own is None else own[..., kept] for own in self)
-        return Fixed(*(None if own is None or np.isnan(own).all() else own for own in parts))
+        """Of these lines. A field is None if nothing in it is fixed for them."""
+        fields = (None if values is None else values[..., kept] for values in self)
+        return Fixed(*(None if part is None or np.isnan(part).all() else part for part in fields))
 
 
 def fixed_values(model: Specification, table: Table, side: str, blocked: bool) -> Fixed:
-    """`blocked`: this side's effects differ by block."""
+    """Of the "rows" or the "columns", which are `blocked` if their effects differ by block."""
     points = getattr(model.fixed_coordinates or _NO_POINTS, side)
     effects = getattr(model.fixed_effects or _NO_EFFECTS, side)
     if not (points or effects):

@@ -11,7 +11,7 @@ from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Likelihood
 from egm_core.model.likelihoods.poisson import Poisson
 
 _FIRST_GUESS = 5.0  # Mild enough for a map to show, and wide enough that no one cell rules it.
-_LEAST = 1e-4
+_LEAST = 1e-4  # The least theta that a request may give, too.
 _MOST = 1e4  # Times the largest mean. No variance is then a ten-thousandth above Poisson's.
 _SETTLED = 1e-5  # In the logarithm of theta.
 
@@ -34,11 +34,9 @@ class NegativeBinomial(Likelihood):
         """In ratios to the counts, as for Poisson."""
         logs -= counts.log_reference
         means = np.exp(np.maximum(logs, LOWEST_LOG_RATIO)) * counts.reference
-        gaps, weights, shares = (
-            means - counts.values,
-            counts.values + self.theta,
-            means + self.theta,
-        )
+        gaps = means - counts.values
+        weights = counts.values + self.theta
+        shares = means + self.theta
         logs *= counts.values
         losses = weights * np.log1p(gaps / weights) - logs
         shares = np.divide(self.theta, shares, out=shares)
@@ -55,7 +53,8 @@ class NegativeBinomial(Likelihood):
         return np.asarray(self.theta * expit(logs - np.log(self.theta)))
 
     def saturated(self, counts: Floats) -> float:
-        n, theta = counts[counts > 0], self.theta
+        n = counts[counts > 0]
+        theta = self.theta
         ways = -betaln(n, theta) - np.log(n)
         return float((ways - n * np.log1p(theta / n) - theta * np.log1p(n / theta)).sum())
 
@@ -70,13 +69,13 @@ class NegativeBinomial(Likelihood):
 
         So this has the adjusted profile likelihood's slope, and repeating it finds the maximum.
         """
-        own = Counts(counts)
+        observed = Counts(counts)
 
         def loss(log_theta: float) -> float:
             tried = NegativeBinomial(float(np.exp(log_theta)))
             adjustment = leverages @ -np.log1p(np.exp(logs) / tried.theta) / 2
             return float(
-                tried.at(logs.copy(), own).losses.sum() - tried.saturated(counts) + adjustment
+                tried.at(logs.copy(), observed).losses.sum() - tried.saturated(counts) + adjustment
             )
 
         bounds = np.log(_LEAST), np.log(_MOST) + max(logs.max(), 0)
