@@ -23,9 +23,9 @@ def checked_dimensions(plan: Plan) -> int:
         return min(DEFAULT_DIMENSIONS, most)
     if wanted > most and not empty_map.fixes_points:
         raise InvalidModelError(
-            f"{wanted} dimensions are too many: on a {n_rows} by {n_columns} table"
-            f"{_what_limits_dimensions(plan, n_rows, n_columns)} "
-            f"this model can use at most {most}. Set dimensions to {most} or fewer.",
+            f"{wanted} dimensions are too many: on a {n_rows} by {n_columns} "
+            f"table{_what_limits_dimensions(plan, n_rows, n_columns)} this model can use at most "
+            f"{most}. Set `dimensions` to {most} or fewer.",
             ("model", "dimensions"),
         )
     return wanted
@@ -80,13 +80,13 @@ def _check_positive_labels(plan: Plan, map_term: Map) -> None:
     labels = plan.options.positive_labels
     if labels and map_term.fixes_points:
         raise InvalidModelError(
-            "The fixed coordinates already set each axis's direction. Leave positive_labels out.",
+            "The fixed coordinates already set each axis's direction. Leave `positive_labels` out.",
             ("options", "positive_labels"),
         )
     if len(labels) > map_term.dimensions:
         raise InvalidModelError(
-            f"positive_labels has {len(labels)} entries, but the map has "
-            f"{map_term.dimensions} axes. Give at most one for each.",
+            f"`positive_labels` has {len(labels)} entries, but the map has {map_term.dimensions} "
+            "axes. Give at most one for each.",
             ("options", "positive_labels"),
         )
     for k, label in enumerate(labels):

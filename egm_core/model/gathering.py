@@ -124,8 +124,8 @@ def matched(table: Table, field: str | None) -> Table:
         return table
     if table.form == "cells" and set(table.rows).isdisjoint(table.columns):
         raise InvalidModelError(
-            f"{field} needs a square table, but no label is both a row and a column. "
-            f"Make the labels agree, or leave {field} out.",
+            f"`{field}` needs a square table, but no label is both a row and a column. Make the "
+            f"labels agree, or leave `{field}` out.",
             ("model", field),
         )
     return table.squared(field, ("model", field))
@@ -135,7 +135,7 @@ def _partitions(task: Task, table: Table) -> _Partitions:
     model = task.model
     if model.column_blocks is not None and table.column_blocks is not None:
         raise InvalidModelError(
-            "This table has its own blocks. Leave column_blocks out.", ("model", "column_blocks")
+            "This table has its own blocks. Leave `column_blocks` out.", ("model", "column_blocks")
         )
 
     def partition(side: str, other: str, names: Sequence[str] | None) -> Partition | None:

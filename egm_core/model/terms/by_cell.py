@@ -155,7 +155,7 @@ class CellTerm(Term):
                 raise error(
                     f"The cell in {lines.cell_name(i[k], j[k])} is observed, but has no "
                     f"{cls.noun}. Give it {cls.noun}, or mark the cell as missing"
-                    + ("." if task.table.form == "matrix" else ", as absent: 'missing' does."),
+                    + ("." if task.table.form == "matrix" else ": set `absent` to 'missing'."),
                     cls.place,
                 )
         return cls.suited(data, task, cells, effects)
