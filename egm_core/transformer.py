@@ -37,9 +37,14 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.random_state = random_state
         self.settings = settings
 
+    @property
+    def _takes_answers(self) -> bool:
+        """Whether X holds categories, and not numbers."""
+        return self.family == "categorical"
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        answers = self.family == "categorical"
+        answers = self._takes_answers
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = tags.input_tags.positive_only = not answers
         tags.input_tags.categorical = tags.input_tags.string = answers
@@ -49,7 +54,7 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         fewest = 1 + fitting
         how: dict[str, Any] = {"reset": fitting, "ensure_all_finite": "allow-nan"}
         how |= {"ensure_min_samples": fewest, "ensure_min_features": fewest}
-        if self.family == "categorical":
+        if self._takes_answers:
             X = validate_data(self, X, dtype=object, **how | {"ensure_all_finite": False})
             lines = [[None if type(x).__name__ in _NULLS else x for x in line] for line in X]
             return from_records(lines, columns=getattr(self, "feature_names_in_", None))

@@ -53,9 +53,14 @@ class Family(Strict):
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
     has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
+    reports_a_matrix: ClassVar[bool] = False  # Whether its details have a number for each cell.
     in_name: ClassVar[tuple[str, ...]] = ("family",)  # The fields that `name` stands for.
 
     family: str
+
+    def data_in_words(self, n_rows: int, n_columns: int) -> str | None:
+        """What it fits, if its fields alone say that. Otherwise its details may."""
+        return None
 
     def under(self, options: Options) -> Self:
         """With what the options settle filled in."""

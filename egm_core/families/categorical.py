@@ -9,6 +9,7 @@ from egm_core.arrays import Mask, sums
 from egm_core.data import Table, checks
 from egm_core.data.records import as_records, only_variables
 from egm_core.families.base import Family
+from egm_core.families.shared import predicting_answers
 from egm_core.families.shared.answers import shares_correct
 from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.fit import Fit
@@ -16,6 +17,7 @@ from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema.parameters import Side
 from egm_core.schema.specification import Dimensions, FixedCoordinates, Geometry, Specification
 
 # With fewer answers than this, all of them can differ by chance.
@@ -23,10 +25,18 @@ _FEWEST_FOR_AN_ID = 8
 
 
 class CategoricalDetails(Details):
+    pictures = ("items",)
+
     family: Literal["categorical"] = "categorical"
     share_correct: float
     """The share of answers that are their variable's most probable category for that row."""
     share_correct_by_variable: dict[str, float | None]
+
+    def data_in_words(self, rows: Side, columns: Side) -> str | None:
+        return predicting_answers.cases_and_variables(rows, columns)
+
+    def fit_in_words(self) -> str:
+        return predicting_answers.share_in_words(self.share_correct)
 
 
 class Categorical(Unlisted, Family):

@@ -18,14 +18,16 @@ from egm_core.data.records import (
     text_variables,
 )
 from egm_core.families.base import Family
+from egm_core.families.shared import predicting_answers
 from egm_core.families.shared.answers import most_probable
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Label
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
-from egm_core.schema.parameters import Weights
+from egm_core.schema.parameters import Side, Weights
 from egm_core.schema.specification import Dimensions, Geometry, Specification
+from egm_core.schema.wording import counted
 
 _MOST_CLASSES = 1_000  # The details hold a classes x classes matrix.
 
@@ -43,6 +45,12 @@ class DiscriminantDetails(Details):
     confusion: list[list[float]]
     """Cases by their class (rows) and by the class that the fit finds most probable."""
     share_correct: float
+
+    def data_in_words(self, rows: Side, columns: Side) -> str:
+        return f"{counted(len(rows.labels), 'case')} in {len(self.classes):,} classes"
+
+    def fit_in_words(self) -> str:
+        return predicting_answers.share_in_words(self.share_correct)
 
 
 class Discriminant(Family):

@@ -7,7 +7,7 @@ from pydantic import StrictBool
 
 from egm_core.data import Table
 from egm_core.families.base import Family
-from egm_core.families.shared import layers
+from egm_core.families.shared import layers, predicting_answers
 from egm_core.families.shared.answers import shares_correct
 from egm_core.families.shared.skew import with_skew
 from egm_core.fitted.fit import Fit
@@ -16,6 +16,7 @@ from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
 from egm_core.model.terms import GEOMETRIES, Effects, Margin
 from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.parameters import Side
 from egm_core.schema.specification import LayerAssociation, Specification
 
 EFFECTS = ("main_effect", "row_effects", "column_effects")
@@ -24,10 +25,18 @@ EFFECTS = ("main_effect", "row_effects", "column_effects")
 class IndicatorDetails(Details):
     """For a binary table that has a single 1 in each row of each block. Other tables have none."""
 
+    pictures = ("items",)
+
     family: Literal["egm"] = "egm"
     share_correct: float
     """The share of the 1s that have the highest rate in their row and block."""
     share_correct_by_block: dict[str, float | None]
+
+    def data_in_words(self, rows: Side, columns: Side) -> str | None:
+        return predicting_answers.cases_and_variables(rows, columns)
+
+    def fit_in_words(self) -> str:
+        return predicting_answers.share_in_words(self.share_correct)
 
 
 class Model(Specification, Family):

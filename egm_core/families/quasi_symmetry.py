@@ -36,6 +36,7 @@ class QuasiSymmetry(Family):
     takes_cell_covariates = True
     is_free_without_map = True
     title = "Quasi symmetry"
+    reports_a_matrix = True
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
     dimensions: Dimensions | None = None

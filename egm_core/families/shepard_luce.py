@@ -35,6 +35,7 @@ class ShepardLuce(Family):
     takes_cell_covariates = True
     is_free_without_map = True
     title = "Shepard-Luce"
+    reports_a_matrix = True
 
     family: Literal["shepard_luce"] = "shepard_luce"
     dimensions: Dimensions | None = None

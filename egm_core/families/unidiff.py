@@ -43,6 +43,9 @@ class UnidiffDetails(Details):
     pattern: list[list[float | None]]
     """By row and column, with weighted mean 0 in each. Null where no layer has a count to fit."""
 
+    def strengths_of_layers(self, *, relative: bool) -> str:
+        return "relative_strengths" if relative and self.relative_strengths else "strengths"
+
 
 class _PatternView(layers.PooledView):
     """The result has the pattern in its details, and no map."""
@@ -74,6 +77,7 @@ class Unidiff(Distribution, Family):
     takes_layers = True
     takes_cell_covariates = True
     title = "UNIDIFF"
+    reports_a_matrix = True
     in_name = ("family", "layer_association")
 
     family: Literal["unidiff"] = "unidiff"

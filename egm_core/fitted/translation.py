@@ -14,6 +14,8 @@ from egm_core.model.design import Axis, Design
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
 from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.parameters import Side
+from egm_core.schema.wording import Headline
 
 if TYPE_CHECKING:
     from egm_core.fitted.fit import Fit
@@ -33,8 +35,35 @@ class Details(Report):
     listings: ClassVar[dict[str, tuple[str, ...]]] = {}
     by_column: ClassVar[tuple[str, ...]] = ()  # Those whose entries have a number for each column.
     one_scale: ClassVar[bool] = True  # Whether those that are charted have the same units.
+    pictures: ClassVar[tuple[str, ...]] = ()  # Those that it has beyond every fit's.
+    headline: ClassVar[Headline | None] = None  # What a summary reports first.
+    harmless_notes: ClassVar[tuple[str, ...]] = ()  # The codes that a summary need not warn of.
 
     family: str
+
+    def data_in_words(self, rows: Side, columns: Side) -> str | None:
+        """What was fitted, such as "20 players". None for rows by columns."""
+        return None
+
+    def fit_in_words(self) -> str | None:
+        """A sentence on how well it fits, if the field has a measure of its own."""
+        return None
+
+    def figures_in_words(self) -> list[tuple[str, str]]:
+        """Names and texts for a list of figures. Fields that are one number are listed anyway."""
+        return []
+
+    def leagues_of_rows(self) -> list[int | None]:
+        """If only some rows' estimates compare, a number that those share."""
+        return []
+
+    def strengths_of_layers(self, *, relative: bool) -> str | None:
+        """The field that has them, if any. Relative ones do not take the first as their unit."""
+        return None
+
+    def axis_names(self) -> list[str]:
+        """If the user named the dimensions."""
+        return []
 
     def from_deviations(
         self, deviations: Callable[[str], Floats], confidence: float

@@ -1,16 +1,12 @@
 """A fit in two or three plain sentences: what was fitted, how well, and what to beware of."""
 
-from typing import Any
-
-import numpy as np
-
 from egm_core.analysis.result import Result
-from egm_core.output import curves, findings
-from egm_core.output.labels import counted, inline
+from egm_core.output import findings
+from egm_core.output.labels import inline
 from egm_core.output.look import Names
+from egm_core.schema.wording import counted
 
 _LEVEL = 0.05
-_USUAL_INFIT = 0.7, 1.3
 _MOST_WARNINGS = 2  # The notes have the rest.
 # By the notes' codes, gravest first.
 _WARNINGS = {
@@ -50,21 +46,12 @@ def brief(result: Result, names: Names) -> list[str]:
 
 
 def _data(result: Result, names: Names) -> str:
-    details: Any = result.details
     n = len(result.rows.labels)
     m = len(result.columns.labels)
-    if curves.has_items(result):
-        return f"{counted(n, 'person')} and {counted(len(details.items), 'item')}"
-    if hasattr(details, "ranks"):
-        return counted(n, "player")
-    if hasattr(details, "classes"):
-        return f"{counted(n, 'case')} in {len(details.classes):,} classes"
-    if result.model.has_edges:
-        kinds = f"{counted(n, 'node')} of one kind and {m:,} of another"
-        two_mode = getattr(result.model, "two_mode", False)
-        return f"a two-mode network, with {kinds}" if two_mode else counted(n, "node")
-    if hasattr(details, "share_correct") and result.columns.blocks:
-        return f"{counted(n, 'case')} and {counted(len({*result.columns.blocks}), 'variable')}"
+    if words := result.model.data_in_words(n, m):
+        return words
+    if result.details and (words := result.details.data_in_words(result.rows, result.columns)):
+        return words
     layers = len(result.layers.labels) if result.layers else 0
     if layers and not result.rows.block_effects:  # Each has lines of its own.
         n = n // layers
@@ -77,18 +64,8 @@ def _data(result: Result, names: Names) -> str:
 
 
 def _how_well(result: Result) -> str:
-    details: Any = result.details
-    if curves.has_items(result):
-        infit = np.array(details.infit, dtype=float)
-        odd = int(((infit < _USUAL_INFIT[0]) | (infit > _USUAL_INFIT[1])).sum())
-        who = f"{odd:,} of the items" if odd else "No item"
-        usual = "has an infit outside {} to {}".format(*_USUAL_INFIT)
-        text = f"{who} {usual.replace('has', 'have') if odd > 1 else usual}"
-        if isinstance(details.reliability, float):
-            text += f", and the abilities' reliability is {details.reliability:.2f}"
-        return f"{text}."
-    if hasattr(details, "share_correct"):
-        return f"It predicts {details.share_correct:.0%} of the table's own answers correctly."
+    if result.details and (words := result.details.fit_in_words()):
+        return words
     if not result.df:
         return "It has a parameter for every cell, so its fit cannot be tested."
     misplaced = f"{result.dissimilarity:.1%} of the counts in the wrong cell"
@@ -106,8 +83,8 @@ def _how_well(result: Result) -> str:
 
 def _beware(result: Result) -> str | None:
     codes = {note.code for note in result.notes}
-    if curves.has_items(result):  # An extreme score is set aside, and then given an estimate.
-        codes.discard("set_aside")
+    if result.details:
+        codes -= set(result.details.harmless_notes)
     held = ", and a penalty holds them back" * bool(result.penalty)
     warnings = [
         text + held * (code == "no_finite_optimum")

@@ -33,14 +33,19 @@ class Curves(NamedTuple):
     seen: Floats  # (answers, groups)
 
 
+def offers(result: Result, picture: str) -> bool:
+    """Whether its family's details have what the picture draws."""
+    return bool(result.details and picture in result.details.pictures)
+
+
 def has_items(result: Result) -> bool:
     """Whether it measures persons and items on one scale."""
-    return hasattr(result.details, "difficulties")
+    return offers(result, "wright")
 
 
 def has_curves(result: Result) -> bool:
     """Whether it has items, or categorical answers along one dimension."""
-    has_answers = hasattr(result.details, "share_correct") and bool(result.columns.blocks)
+    has_answers = offers(result, "items") and bool(result.columns.blocks)
     return has_items(result) or (has_answers and result.dimensions == 1)
 
 

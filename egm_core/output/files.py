@@ -60,7 +60,7 @@ PICTURES: dict[Picture, Kind] = {
         "the abilities in order",
         "standings",
         "abilities",
-        lambda result: hasattr(result.details, "abilities"),
+        lambda result: curves.offers(result, "ranking"),
     ),
     "network": Kind(
         "the network with its edges",
@@ -143,7 +143,7 @@ def _texts(fit: Restored, look: Look) -> Iterator[str]:
         yield from side.labels
         yield from set(side.blocks or ())
     yield from result.layers.labels if result.layers else ()
-    yield from getattr(result.details, "dimensions", ())
+    yield from result.details.axis_names() if result.details else ()
     yield from (name for _, name in look.names if name)
     if (variable := look.group_by or next(iter(look.groups), "")) in look.groups:
         yield from {variable, *look.groups[variable].values()}

@@ -4,14 +4,16 @@ With errors, a label is called the highest or the lowest only if its interval is
 others'. Without them, the clause says that it speaks of estimates.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from egm_core.analysis.result import Result
-from egm_core.output import captions, curves, scales, scenes
+from egm_core.fitted.translation import Details
+from egm_core.output import captions, scales, scenes
 from egm_core.output.labels import inline
 from egm_core.output.scales import Scale
+from egm_core.schema.wording import EndWords, Headline
 
 _MOST_COEFFICIENTS = 3  # More would not read as a sentence.
 _DECIMALS = 6  # Convergence leaves equal estimates closer than this.
@@ -19,34 +21,13 @@ _DECIMALS = 6  # Convergence leaves equal estimates closer than this.
 _NO_ORDER = {"not_identified", "disconnected"}
 
 
-class _Words(NamedTuple):
-    """What to say of a scale's ends, with {high} and {low} for their labels."""
-
-    both: str
-    high: str
-    low: str
-    neither: str
-
-
-_ITEMS = _Words(
-    both="{high} is the hardest item, and {low} the easiest",
-    high="{high} is the hardest item",
-    low="{low} is the easiest item",
-    neither="the intervals set no item above or below all the others",
-)
-_PLAYERS = _Words(
-    both="{high} ranks first and {low} last",
-    high="{high} ranks first",
-    low="{low} ranks last",
-    neither="the intervals set no player above or below all the others",
-)
-_LAYERS = _Words(
+_LAYERS = EndWords(
     both="the association is strongest in {high} and weakest in {low}",
     high="the association is strongest in {high}",
     low="the association is weakest in {low}",
     neither="the intervals set no layer's association apart from the rest",
 )
-_POINTS = _Words(
+_POINTS = EndWords(
     both="the scale runs from {low} to {high}",
     high="{high} is at the top of the scale",
     low="{low} is at the bottom of the scale",
@@ -58,10 +39,8 @@ def main(result: Result) -> str | None:
     """The answer to the question that the model's field asks first."""
     if any(note.code in _NO_ORDER for note in result.notes):
         return None
-    if curves.has_items(result):
-        return _of_ends(scales.of_detail(result, "difficulties")[0], _ITEMS)
-    if hasattr(result.details, "ranks"):
-        return _of_players(result)
+    if result.details and (headline := result.details.headline):
+        return _of_headline(result, result.details, headline)
     if layers := _of_layers(result):
         return layers
     if scenes.has_plane(result):
@@ -105,7 +84,7 @@ def _interval(result: Result, lower: float, upper: float) -> str:
     return f" ({level} interval {lower:.3g} to {upper:.3g}{doubt})"
 
 
-def _of_ends(scale: Scale, words: _Words) -> str | None:
+def _of_ends(scale: Scale, words: EndWords) -> str | None:
     order = scale.highest_first
     values, lower, upper = scale.figures[:, order].round(_DECIMALS)
     if not len(order) or values[0] == values[-1]:
@@ -128,28 +107,27 @@ def _of_ends(scale: Scale, words: _Words) -> str | None:
     return clause.format(high=named(0), low=named(-1))
 
 
-def _of_players(result: Result) -> str | None:
-    """By the ranks' own limits, which allow for how the abilities vary together."""
-    details: Any = result.details
-    if len({*details.leagues} - {None}) > 1:
+def _of_headline(result: Result, details: Details, headline: Headline) -> str | None:
+    """By the ranks' own limits if it has them. Those allow for how the estimates vary together."""
+    if len({*details.leagues_of_rows()} - {None}) > 1:
         return None
-    abilities = scales.of_detail(result, "abilities")[0]
+    scale = scales.of_detail(result, headline.field)[0]
+    words = headline.words
     errors = result.standard_errors
-    if not (errors and (errors.lower.details or {}).get("ranks")):
-        return _of_ends(abilities, _PLAYERS)
-    limits = [(end.details or {})["ranks"] for end in (errors.lower, errors.upper)]
+    if not (headline.ranks and errors and (errors.lower.details or {}).get(headline.ranks)):
+        return _of_ends(scale, words)
+    limits = [(end.details or {})[headline.ranks] for end in (errors.lower, errors.upper)]
     best, worst = np.array(limits, dtype=float)
-    if np.isnan(best[abilities.highest_first]).any():
-        return _of_ends(abilities, _PLAYERS)
-    ranks = np.array(details.ranks, dtype=float)
+    if np.isnan(best[scale.highest_first]).any():
+        return _of_ends(scale, words)
     may_be_first = np.flatnonzero(best == 1)
-    may_be_last = np.flatnonzero(worst >= np.count_nonzero(~np.isnan(ranks)))
-    high, low = (inline(abilities.labels[k]) for k in abilities.highest_first[[0, -1]])
+    may_be_last = np.flatnonzero(worst >= len(scale.highest_first))
+    high, low = (inline(scale.labels[k]) for k in scale.highest_first[[0, -1]])
     if len(may_be_first) == 1:
-        clause = _PLAYERS.both if len(may_be_last) == 1 else _PLAYERS.high
+        clause = words.both if len(may_be_last) == 1 else words.high
         return clause.format(high=high, low=low)
     doubt = f"{high} has the highest estimate, but any of {len(may_be_first):,} could be the best"
-    return f"{doubt}, and {_PLAYERS.low.format(low=low)}" if len(may_be_last) == 1 else doubt
+    return f"{doubt}, and {words.low.format(low=low)}" if len(may_be_last) == 1 else doubt
 
 
 def _of_layers(result: Result) -> str | None:

@@ -190,8 +190,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     for name, value in result.details or ():
         if isinstance(value, float):
             yield name.replace("_", " ").capitalize(), _text(value)
-    if split := getattr(result.details, "split", None):
-        yield "Andersen's test", f"{split.statistic:.2f} on {split.df} df, p = {split.p_value:.3g}"
+    yield from result.details.figures_in_words() if result.details else ()
     if errors:
         yield (
             "Standard errors",

@@ -59,7 +59,7 @@ def of_detail(result: Result, field: str) -> list[Scale]:
         reach = ndtri((1 + result.options.confidence) / 2) * spreads
         figures += [(values - reach).tolist(), (values + reach).tolist()]
     scales = by_dimension(labels.capital(field.replace("_", " ")), names, figures, side)
-    if len(axes := getattr(details, "dimensions", ())) > 1 and side is not None:
+    if len(axes := details.axis_names()) > 1 and side is not None:
         return [
             scale._replace(title=f"{labels.capital(field)}: {labels.inline(name)}")
             for scale, name in zip(scales, axes, strict=False)
@@ -69,16 +69,18 @@ def of_detail(result: Result, field: str) -> list[Scale]:
 
 def by_relative_strengths(result: Result) -> bool:
     """Whether the first layer is too weak to be the others' unit, and there is another."""
+    return _field_of_strengths(result) == "relative_strengths"
+
+
+def _field_of_strengths(result: Result) -> str | None:
     weak = any(note.code == "weak_first_layer" for note in result.notes)
-    return weak and bool(getattr(result.details, "relative_strengths", None))
+    return result.details.strengths_of_layers(relative=weak) if result.details else None
 
 
 def of_layers(result: Result) -> list[Scale]:
     """Empty if the layers have no strengths."""
-    if by_relative_strengths(result):
-        return of_detail(result, "relative_strengths")
-    if getattr(result.details, "strengths", None):
-        return of_detail(result, "strengths")
+    if field := _field_of_strengths(result):
+        return of_detail(result, field)
     if not (result.layers and result.layers.association and result.dimensions):
         return []
     errors = result.standard_errors

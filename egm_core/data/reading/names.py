@@ -4,14 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-# A family that is not listed takes any layout.
-EXPECTED: dict[str | None, str] = {
-    "bradley_terry": "contests",
-    "network": "edges",
-    **dict.fromkeys(("rasch", "categorical", "discriminant"), "records"),
-    **dict.fromkeys(("quasi_symmetry", "shepard_luce", "unidiff", "wordfish"), "counts"),
-}
-
 COUNT = re.compile(r"n|counts?|freq|frequency|frequencies|anzahl|häufigkeit|effectifs?|frecuencia")
 AMOUNT = re.compile(r"weights?|values?|flows?|total|amount|abundance|number|times|wins|strength")
 TIME = re.compile(r"(unix)?(time(stamp|set)?|ts(tamp)?|date(time)?)|year|month|week|day|round")

@@ -10,6 +10,15 @@ from egm_core.families.bradley_terry import standings
 from egm_core.fitted.translation import Details
 from egm_core.schema import limits
 from egm_core.schema.base import absent_from_older
+from egm_core.schema.parameters import Side
+from egm_core.schema.wording import EndWords, Headline, counted
+
+_ENDS = EndWords(
+    both="{high} ranks first and {low} last",
+    high="{high} ranks first",
+    low="{low} ranks last",
+    neither="the intervals set no player above or below all the others",
+)
 
 
 class BradleyTerryDetails(Details):
@@ -22,6 +31,8 @@ class BradleyTerryDetails(Details):
     estimates = ("abilities", "order_effect", "tie_parameter")
     centred = ("abilities",)
     listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
+    pictures = ("ranking",)
+    headline = Headline("abilities", _ENDS, ranks="ranks")
 
     family: Literal["bradley_terry"] = "bradley_terry"
     abilities: list[float | None]
@@ -38,6 +49,12 @@ class BradleyTerryDetails(Details):
     """What the first-named player gains, in the units of an ability."""
     tie_parameter: float | None = None
     """Davidson's nu. At an advantage of g, win : tie : loss = e^(g/2) : nu : e^(-g/2)."""
+
+    def data_in_words(self, rows: Side, columns: Side) -> str:
+        return counted(len(rows.labels), "player")
+
+    def leagues_of_rows(self) -> list[int | None]:
+        return self.leagues
 
     def from_deviations(
         self, deviations: Callable[[str], Floats], confidence: float

@@ -26,6 +26,7 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
 from egm_core.schema.specification import Dimensions, Distribution, Geometry, Specification
+from egm_core.schema.wording import counted
 
 
 class NetworkDetails(Details):
@@ -73,6 +74,12 @@ class Network(Distribution, Family):
         if self.dispersion and self.distribution != "negative_binomial":
             raise ValueError("`dispersion` needs `distribution` to be 'negative_binomial'")
         return self
+
+    def data_in_words(self, n_rows: int, n_columns: int) -> str:
+        nodes = counted(n_rows, "node")
+        if self.two_mode:
+            return f"a two-mode network, with {nodes} of one kind and {n_columns:,} of another"
+        return nodes
 
     def under(self, options: Options) -> Self:
         """Only a directed network has senders, receivers or ordered pairs to cluster by."""

@@ -2,12 +2,24 @@
 
 from typing import Literal
 
+import numpy as np
+
 from egm_core.fitted.translation import Details
 from egm_core.schema.base import Report, absent_from_older
+from egm_core.schema.parameters import Side
+from egm_core.schema.wording import EndWords, Headline, counted
 
 Numbers = list[float | None]
 
 _WARM = ("warm_abilities", "warm_errors")
+_LEAST_INFIT = 0.7  # The usual range for a test that is not of high stakes.
+_MOST_INFIT = 1.3
+_ENDS = EndWords(
+    both="{high} is the hardest item, and {low} the easiest",
+    high="{high} is the hardest item",
+    low="{low} is the easiest item",
+    neither="the intervals set no item above or below all the others",
+)
 
 
 class SplitTest(Report):
@@ -53,6 +65,9 @@ class RaschDetails(Details):
             "extreme_persons",
         ),
     }
+    pictures = ("wright", "ranking", "items")
+    headline = Headline("difficulties", _ENDS)
+    harmless_notes = ("set_aside",)  # An extreme score is set aside, and then given an estimate.
 
     family: Literal["rasch"] = "rasch"
     items: list[str]
@@ -84,3 +99,25 @@ class RaschDetails(Details):
     reliability: float | Numbers | None
     """Person separation: the share of the abilities' variance that is not error."""
     split: SplitTest | None = None
+
+    def data_in_words(self, rows: Side, columns: Side) -> str:
+        return f"{counted(len(rows.labels), 'person')} and {counted(len(self.items), 'item')}"
+
+    def fit_in_words(self) -> str:
+        infit = np.array(self.infit, dtype=float)
+        misfits = int(((infit < _LEAST_INFIT) | (infit > _MOST_INFIT)).sum())
+        subject = f"{misfits:,} of the items" if misfits else "No item"
+        verb = "have" if misfits > 1 else "has"
+        text = f"{subject} {verb} an infit outside {_LEAST_INFIT} to {_MOST_INFIT}"
+        if isinstance(self.reliability, float):
+            text += f", and the abilities' reliability is {self.reliability:.2f}"
+        return f"{text}."
+
+    def figures_in_words(self) -> list[tuple[str, str]]:
+        if not (test := self.split):
+            return []
+        text = f"{test.statistic:.2f} on {test.df} df, p = {test.p_value:.3g}"
+        return [("Andersen's test", text)]
+
+    def axis_names(self) -> list[str]:
+        return self.dimensions

@@ -68,7 +68,7 @@ class Rasch(Unlisted, Family):
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         if len({method for _, method in self._needs}) > 1:
-            needs = ", and ".join(f"{field} needs {method!r}" for field, method in self._needs)
+            needs = ", and ".join(f"`{field}` needs {method!r}" for field, method in self._needs)
             raise ValueError(f"These need different methods: {needs}. Leave one out")
         if self.discriminations and (self.anchors or self.pattern):
             raise ValueError(

@@ -56,7 +56,8 @@ def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 def _leagues(result: Result) -> list[Indices]:
     """The largest first."""
-    numbers = np.array([own or 0 for own in getattr(result.details, "leagues", ())], dtype=int)
+    leagues = result.details.leagues_of_rows() if result.details else []
+    numbers = np.array([league or 0 for league in leagues], dtype=int)
     if not numbers.any():
         return [np.arange(len(result.rows.labels))]
     order = np.argsort(numbers, kind="stable")

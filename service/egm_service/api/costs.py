@@ -4,14 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 from egm_core import Options, Table
-from egm_core.families import Family
+from egm_core.families import FAMILIES, Family
 from egm_core.schema import limits
 from egm_worker.requests import field_of, parts_of
 from egm_worker.store import TableInfo
 
 _BASE_BYTES = 4_000
 _NUMBER_BYTES, _START_BYTES = 21, 70
-_WITH_A_MATRIX = ("quasi_symmetry", "shepard_luce", "unidiff")  # In their details.
 _WITH_ERRORS = 4  # Each estimate then has an error and two limits.
 _USUAL_DIMENSIONS = 2
 _LISTS = ("cells", "contests", "edges", "rankings", "choices")
@@ -90,6 +89,7 @@ def _dimensions(given: Any) -> int:
 def _result_bytes(shape: Shape, family: Any, dimensions: Any, errors: Any) -> int:
     lines = shape.rows + shape.columns
     numbers = lines * (_dimensions(dimensions) + 1) * (_WITH_ERRORS if errors else 1)
-    if family in _WITH_A_MATRIX and shape.rows <= limits.MAX_SQUARE_REPORT:
+    kind = FAMILIES.get(family) if isinstance(family, str) else None
+    if kind and kind.reports_a_matrix and shape.rows <= limits.MAX_SQUARE_REPORT:
         numbers += shape.rows * shape.columns
     return round(_BASE_BYTES + _NUMBER_BYTES * numbers + lines * (shape.label_bytes + 6))

@@ -9,6 +9,7 @@ from egm_core.arrays import Mask
 from egm_core.data.reading import names as known
 from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.frame import SAMPLE_LINES, Frame, key_of
+from egm_core.data.reading.hints import hints_for
 from egm_core.data.reading.schema import ROLES, ReadOptions, listed
 from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, is_missing
 from egm_core.schema.errors import UnreadableFileError
@@ -242,7 +243,7 @@ class _Headings:
         unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
         if by_name or unlike or not self.grid.codes[0, 0] or len(self.grid.codes) == 1:
             return True
-        layouts = {known.EXPECTED.get(options.family), options.layout} - {None}
+        layouts = {hints_for(options.family).expected, options.layout} - {None}
         is_list = bool(layouts & _LISTS or options.row or options.winner or options.first)
         if (numbers | (self._is(0, MISSING) & self.numeric)).any():
             return self._numbers_are_names(is_list, layouts)

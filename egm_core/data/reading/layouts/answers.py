@@ -45,10 +45,10 @@ def answers_in(roles: Roles, columns: Sequence[Column]) -> list[records.Coded]:
         _drop_errors(roles, column)
     numeric = [own for own in columns if not (own.typed_as_text or TEXT in own.kinds())]
     numbers = dict(zip(numeric, roles.numbers(numeric), strict=True))
-    if roles.options.family == "rasch":
+    if roles.hints.has_scores:
         numbers |= {own: _scores(roles, own) for own in columns if own not in numbers}
     coded = {own: records.coded_numbers(values) for own, values in numbers.items()}
-    if roles.options.family in ("rasch", "categorical"):
+    if roles.hints.has_answers:
         _check_codes(roles, {own: np.array(texts, float) for own, (texts, _) in coded.items()})
     return [coded.get(column) or _words(roles, column) for column in columns]
 
@@ -102,7 +102,7 @@ def _check_codes(roles: Roles, values: dict[Column, Floats]) -> None:
                     "means unanswered, list it in `missing`, and otherwise in `not_missing`."
                 )
     tops = {column: own.max() for column, own in values.items() if len(own)}
-    if roles.options.family == "rasch" and not roles.options.layout and tops:
+    if roles.hints.has_scores and not roles.options.layout and tops:
         usual = max(4 * np.median(list(tops.values())), _MOST_CODES)
         if large := [column for column, top in tops.items() if top > usual]:
             raise UnreadableFileError(

@@ -124,7 +124,7 @@ def _implied(roles: Roles) -> Layout | None:
     if roles["answer"]:
         return "records"
     if roles["row"] or roles["column"]:
-        return "records" if options.family in ("rasch", "categorical") else "long"
+        return "records" if roles.hints.has_answers else "long"
     return "long" if roles["layer"] else None
 
 

@@ -95,7 +95,7 @@ def find_layers(roles: Roles) -> None:
     """A column called layer is one, in a list that has its counts and nothing else beside it."""
     options = roles.options
     named = [own for own in roles.free if own.key == "layer"]
-    suits = options.family in (None, "egm", "unidiff") and options.layout in (None, "long")
+    suits = roles.hints.may_have_layers and options.layout in (None, "long")
     others = [own for own in _candidates(roles) if own not in named]
     plain = len(others) + len(roles["count"]) == 3 and not (roles["row"] or roles["column"])
     if suits and plain and len(named) == 1 and not (roles["layer"] or roles["id"]):

@@ -48,7 +48,7 @@ def _settle_list(roles: Roles) -> bool:
     """Whether each line holds one answer."""
     given = [roles[role] for role in ("row", "column", "answer")]
     free = roles.free
-    if all(given) or roles["id"] or roles.options.family == "discriminant":
+    if all(given) or roles["id"] or roles.hints.is_by_case:
         return all(given)
     found = _listed_by_name(roles)
     if not found and any(given):
@@ -60,7 +60,7 @@ def _settle_list(roles: Roles) -> bool:
     if not found and roles.expected and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
         if count_column(roles) or any(own.is_unique for own in free[:2]) or not identify(free[:2]):
             return False
-        if not (roles.options.family == "rasch" or names.ID.fullmatch(free[0].name)):
+        if not (roles.hints.has_scores or names.ID.fullmatch(free[0].name)):
             if roles.options.layout:
                 return False
             raise UnreadableFileError(

@@ -10,6 +10,7 @@ import numpy as np
 from egm_core.arrays import Floats, Mask
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, Frame, key_of
+from egm_core.data.reading.hints import hints_for
 from egm_core.data.reading.schema import ROLES, ColumnPreview, Decimal, ReadOptions, listed
 from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, tidy, values_of
 from egm_core.data.records import text_of
@@ -63,7 +64,8 @@ class Roles:
         self.frame = frame
         self.options = options
         self.notes = frame.notes
-        self.expected = names.EXPECTED.get(options.family)
+        self.hints = hints_for(options.family)
+        self.expected = self.hints.expected
         self.chosen: dict[str, Any] = {}  # Fields of the Reading, beside the roles.
         self._decimal: Decimal | None = options.decimal
         self._roles: dict[Column, str] = {}

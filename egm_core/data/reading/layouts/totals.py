@@ -82,7 +82,7 @@ def _without_total(table: Table, side: str, roles: Roles) -> Table:
             table = _without_rows(table, np.arange(len(rows)) == k)
             return _without_total(table, side, roles) if len(named) > 1 and not forced else table
     inside = len(rows) > _VOCABULARY and not {0, len(rows) - 1} & set(named)
-    if named and not (inside or roles.options.family == "wordfish"):
+    if named and not (inside or roles.hints.has_words):
         raise UnreadableFileError(
             f"The {side} {rows[named[-1]]!r} is named like a total, but is not the sum of the "
             "others. Set `totals` to 'drop' or 'keep'."

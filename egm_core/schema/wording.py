@@ -1,0 +1,24 @@
+"""The pieces from which families and summaries make their sentences."""
+
+from typing import NamedTuple
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class EndWords(NamedTuple):
+    """What to say of a scale's ends, with {high} and {low} for their labels."""
+
+    both: str
+    high: str
+    low: str
+    neither: str  # If the intervals support neither claim.
+
+
+class Headline(NamedTuple):
+    """The estimate whose highest and lowest entries answer a family's first question."""
+
+    field: str
+    words: EndWords
+    ranks: str | None = None  # A field of ranks. Their limits then decide what is claimed.
