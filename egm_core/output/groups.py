@@ -17,6 +17,7 @@ from egm_core.output import labels
 from egm_core.output.look import Look, Variables
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError, quoted
+from egm_core.schema.wording import counted
 
 # Okabe and Ito's come first, which stay apart in colour blindness. All are dark enough for text.
 PALETTE = (
@@ -183,7 +184,7 @@ def _coloured(title: str, sides: list[Any]) -> Colouring:
     ]
     places: dict[str | None, int] = {name: k for k, name in enumerate(names)}
     if more := len(sizes) - len(names):
-        groups.append(Group(name=labels.counted(more, "other"), colour=_OTHERS))
+        groups.append(Group(name=counted(more, "other"), colour=_OTHERS))
     if unnamed:
         places[None] = len(groups)
         groups.append(Group(name="no group", colour=_NO_GROUP))

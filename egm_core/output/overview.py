@@ -6,11 +6,12 @@ from typing import Any
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
-from egm_core.output import captions, files, groups, labels, pages, scales
+from egm_core.output import captions, files, groups, pages, scales
 from egm_core.output.brief import brief
 from egm_core.output.listings import Listing, Value
 from egm_core.output.look import Look, Names
 from egm_core.schema.base import Report
+from egm_core.schema.wording import counted
 
 # A listing that begins with one of these is a ranking.
 _RANKED = ("abilities", "difficulties", "positions", "word weights", "asymmetry", "biases")
@@ -48,7 +49,7 @@ def overview(fit: Restored, names: Names) -> Overview:
     result = fit.result
     title = captions.model_name(result)
     if result.dimensions and hasattr(result.model, "dimensions"):
-        title += f", {labels.counted(result.dimensions, 'dimension')}"
+        title += f", {counted(result.dimensions, 'dimension')}"
     sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
     return Overview(
         title=title,

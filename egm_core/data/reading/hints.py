@@ -1,12 +1,12 @@
 """What naming a family tells the reader about a file."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from egm_core.data.reading.schema import FamilyName
 
 
 class Hints(NamedTuple):
-    expected: Literal["contests", "edges", "records", "counts"] | None = None  # None takes any.
+    expected: str | None = None  # Contests, edges, records or counts. None takes any layout.
     may_have_layers: bool = False
     has_answers: bool = False  # A list holds cases' answers, and an odd code may mean unanswered.
     has_scores: bool = False  # The answers are small whole numbers.

@@ -9,13 +9,13 @@ from egm_core.schema.errors import quoted
 
 TWO_MODE = Note(
     code="two_mode",
-    message="No node is at both ends of the edges, so the two ends were taken as two kinds of node, "
-    "and only pairs across the kinds count. Set `two_mode` to false if they are one kind.",
+    message="No node is at both ends of the edges, so the two ends were taken as two kinds of "
+    "node, and only pairs across the kinds count. Set `two_mode` to false if they are one kind.",
 )
 TAKEN_AS_BINARY = Note(
     code="taken_as_binary",
-    message="Every edge is 0 or 1, so ties were fitted as present or absent. Set `edges` to 'count' "
-    "if they are counts.",
+    message="Every edge is 0 or 1, so ties were fitted as present or absent. Set `edges` to "
+    "'count' if they are counts.",
 )
 TAKEN_AS_UNDIRECTED = Note(
     code="taken_as_undirected",

@@ -12,6 +12,7 @@ from egm_core.output import labels
 from egm_core.output.drawing import labelling
 from egm_core.output.drawing.canvas import FAINT, Paper, key, legend
 from egm_core.output.scenes import DENSE, Edges, Points, Scene
+from egm_core.schema.wording import counted
 
 _SECTORS, _NAMED_IN_A_SECTOR = 12, 3  # Of a crowd.
 _HEXAGONS_ACROSS = 64
@@ -173,7 +174,7 @@ def _draw_labels(plane: Axes, scene: Scene) -> None:
     every = wanted[False] + wanted[True]
     placed = labelling.place(plane, every, markers, crowd, 9 if len(every) < 30 else 8)
     if left := placed[: len(wanted[False])].count(False):
-        text = f"{labels.counted(left, 'label')} had no room"
+        text = f"{counted(left, 'label')} had no room"
         plane.text(1, 0.01, text, transform=plane.transAxes, ha="right", color=FAINT, fontsize=7)
 
 
