@@ -41,7 +41,7 @@ def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
         yield Note(
             code=found.status,
             message=f"The search stopped before it converged; this is its best point so far. "
-            f"A larger {option} lets it go on.",
+            f"A larger `{option}` lets it go on.",
         )
     if (empty := empty_axes(fit)).any() and not predictor.map.fixes_points:
         axes = ", ".join(str(k + 1) for k in np.flatnonzero(empty))

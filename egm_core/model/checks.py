@@ -22,8 +22,9 @@ def checked_dimensions(plan: Plan) -> int:
     if wanted is None:
         return min(DEFAULT_DIMENSIONS, most)
     if wanted > most and not empty_map.fixes_points:
+        subject = "1 dimension is" if wanted == 1 else f"{wanted} dimensions are"
         raise InvalidModelError(
-            f"{wanted} dimensions are too many: on a {n_rows} by {n_columns} "
+            f"{subject} too many: on a {n_rows} by {n_columns} "
             f"table{_what_limits_dimensions(plan, n_rows, n_columns)} this model can use at most "
             f"{most}. Set `dimensions` to {most} or fewer.",
             ("model", "dimensions"),

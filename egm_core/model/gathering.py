@@ -128,7 +128,7 @@ def matched(table: Table, field: str | None) -> Table:
             f"labels agree, or leave `{field}` out.",
             ("model", field),
         )
-    return table.squared(field, ("model", field))
+    return table.squared(f"`{field}`", ("model", field))
 
 
 def _partitions(task: Task, table: Table) -> _Partitions:

@@ -207,7 +207,7 @@ def test_a_list_gives_what_its_matrix_does():
         ([[1], [np.inf], [2], [4]], None, {}, "'z' holds inf"),
         ([[1], [2]], ["11", "11"], {}, "two different lines"),
         ([[1], [3], [2], [9]], None, {"family": "rasch"}, "takes no cell covariates"),
-        ([[1], [3], [2], [9]], None, {"family": "shepard_luce"}, "Set dimensions"),
+        ([[1], [3], [2], [9]], None, {"family": "shepard_luce"}, "Set `dimensions`"),
     ],
 )
 def test_bad_covariates_are_refused_with_their_place(values, cells, settings, words):

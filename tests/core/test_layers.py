@@ -213,7 +213,7 @@ def test_sheets_and_a_named_column_give_the_same_layers():
     ("table", "model", "place", "words"),
     [
         (COLOR, {"family": "wordfish"}, ("table", "layers"), "Fit one layer"),
-        (COLOR, {"row_effects": False}, ("model", "row_effects"), "Leave row_effects out"),
+        (COLOR, {"row_effects": False}, ("model", "row_effects"), "Leave `row_effects` out"),
         (COLOR, {"dimensions": 4}, ("model", "dimensions"), "on a 4 by 5 table"),
         (MOBILITY, {"skew": True, **TIED}, ("model", "skew"), "no layers"),
         (np.eye(3), {"family": "unidiff"}, ("table",), "has none"),

@@ -84,7 +84,7 @@ def test_the_bootstrap_agrees_with_the_information():
 
 def test_refusals_give_a_remedy():
     table = tables.table("hauser79")
-    with pytest.raises(EgmError, match="Set tied_coordinates"):
+    with pytest.raises(EgmError, match="Set `tied_coordinates`"):
         fit(table, skew=True)
     with pytest.raises(EgmError, match="three categories"):
         fit([[5, 2], [3, 7]], **PAIRS)

@@ -32,7 +32,7 @@ NOT_A_SCORE = InvalidTableError, "A score is a whole number"
 ONE_CLASS = InvalidTableError, "There must be from 2 to 1,000 classes"
 NO_SCALE = InvalidTableError, "at least two documents and two words"
 NOT_SQUARE = InvalidModelError, "needs a square table"
-NO_MAP = InvalidModelError, "geometry and diagonal apply only to a map"
+NO_MAP = InvalidModelError, "`geometry` and `diagonal` apply only to a map"
 NO_EFFECTS = InvalidModelError, "need column_effects on"
 
 

@@ -164,7 +164,7 @@ def test_roles_are_changed_above_the_columns_and_bring_their_controls(page, api)
     page.open()
     name = f"{uuid.uuid4().hex}.csv"
     page.choose(name, text_of("color_layers").replace("row,column,layer,", "eye,hair,town,"))
-    page.says("#roles-problem", "Choose the roles “Row”, “Column” and “Count”")
+    page.says("#roles-problem", "Set the roles “Row”, “Column” and “Count”")
     assert page.texts("#preview tbody tr:first-child td") == ["Blue", "Fair", "Caithness", "326"]
     for column, role in (("eye", "column"), ("hair", "row")):
         page.select(f"#data:not([aria-busy=true]) [aria-label='Role of {column}']", role)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
 import redis
@@ -100,7 +101,10 @@ def test_one_process_is_shared_by_time_among_keys_and_among_a_keys_lanes(pool, o
 
 def test_a_keys_batches_take_turns(pool):
     ids = [pool.batch("ann") for _ in range(3)]
-    taken = [pool.claim().batch for _ in range(9)]
+    taken = []
+    for _ in range(9):
+        time.sleep(0.002)  # Chunks that are queued in one millisecond have no order.
+        taken.append(pool.claim().batch)
     assert [taken.count(batch_id) for batch_id in ids] == [3, 3, 3]
 
 
