@@ -88,12 +88,15 @@ class Samples:
 
     def _task(self, counts: Floats) -> Task:
         design = self._design
-        task = self._design.task
-        table = self._design.task.table
-        i, j = (self._i, self._j)
+        task = design.task
+        table = task.table
+        i = self._i
+        j = self._j
         values, exact = np.split(counts, [len(self._i)])
         if task.symmetric:
-            i, j, values = np.append(i, j), np.append(j, i), np.tile(values, 2)
+            i = np.append(self._i, self._j)
+            j = np.append(self._j, self._i)
+            values = np.tile(values, 2)
         # The model's lists are in the order of the table as given, before it was made square.
         columns = tuple(dict.fromkeys((*table.columns, *design.columns.labels)))
         j = positions(design.columns.labels, columns)[j]
