@@ -162,7 +162,7 @@ class FoldFitter:
             return 0.0
         before, after = self._predictions(fold, parameters)
         shift = likelihood.deviances(after, likelihood.means(before)).sum()
-        misfit = 2 * self._found.run.half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
+        misfit = penalties.mean_deviance(kernel, self._found.run.half_deviance)
         return float(shift / (max(len(before), 1) * max(misfit, penalties.first_guess(kernel))))
 
 

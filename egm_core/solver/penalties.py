@@ -80,13 +80,14 @@ def _light(method: Method[Any], first_fit: Floats) -> Light:
     has_fractions = (kernel.cells.counts % 1).any()
     least = _LEAST_NOISE * kernel.firmness if has_fractions else guess
     half_deviance, _ = kernel.diagonal(first_fit, _SMOOTHING)
-    penalty = max(_dispersion(kernel, half_deviance), least)
+    penalty = max(mean_deviance(kernel, half_deviance), least)
     if 1 / _SETTLED < penalty / guess < _SETTLED:
         return Light(guess, first_fit)
     return Light(penalty, _fitted(method, first_fit, penalty))
 
 
-def _dispersion(kernel: Kernel, half_deviance: float) -> float:
+def mean_deviance(kernel: Kernel, half_deviance: float) -> float:
+    """For each cell: a rough measure of the noise. Single trials have no more than their own."""
     if not kernel.problem.can_clump:
         return 1.0
     return 2 * half_deviance / (kernel.cells.weight * kernel.cells.n_observed)
@@ -280,7 +281,7 @@ def _by_evidence(method: Method[Any], light: Light) -> Choice:
         if update:
             theta = _fitted(method, theta, penalty)
         half_deviance, information = kernel.diagonal(theta, _SMOOTHING)
-        dispersion = max(_dispersion(kernel, half_deviance), first_guess(kernel))
+        dispersion = max(mean_deviance(kernel, half_deviance), first_guess(kernel))
         determined = (information / (information + penalty * ridge))[ridge > 0].sum()
         squares = ridge @ theta**2
         before = penalty
