@@ -10,15 +10,15 @@ from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Table
 from egm_core.families.base import Family
 from egm_core.families.shared import layers
+from egm_core.families.shared.layers import Layering
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
-from egm_core.model.layers import Layering
 from egm_core.model.terms import pattern
 from egm_core.schema import limits
 from egm_core.schema.base import Note, absent_from_older
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
-from egm_core.schema.specification import Diagonal, Distribution, Specification
+from egm_core.schema.specification import Diagonal, Distribution, Offsets, Specification
 
 # Below this share of the strongest layer's strength, the first is a poor unit for the others.
 _WEAK_SHARE = 0.1
@@ -85,6 +85,8 @@ class Unidiff(Distribution, Family):
     """With 'shared', every strength is 1: constant association."""
     diagonal: Diagonal = "include"
     """Cells whose row and column share a label: fitted, missing, or one parameter each."""
+    offsets: Offsets | None = None
+    """Known log exposures."""
 
     @property
     def name(self) -> str:
@@ -99,15 +101,15 @@ class Unidiff(Distribution, Family):
             )
         model = Specification(dimensions=0, **self.model_dump(exclude=set(self.in_name)))
         task = layers.task_for(table, model, self.layer_association)
-        assert task.layering
-        layering = task.layering._replace(pattern=True)
+        layering = Layering.of(task)
         _check_size(layering)
         if self.layer_association == "shared":
             _check_covariates(task.table, layering)
         stacked, empty = _without_empty_cells(task.table, layering, self.diagonal)
+        build = partial(pattern.Pattern.build, scaled=self.layer_association == "scaled")
         return Translation(
             self,
-            replace(task, table=stacked, layering=layering),
+            replace(task, table=stacked, terms=(build,)),
             partial(_interpret, layering, empty),
             view=_PatternView(layering, empty),
         )

@@ -54,11 +54,11 @@ class Placement(NamedTuple):
         effects = listed(self.effects.T)
         names = self.block_names
         by_block = None
-        if other.block_names:
+        if self.effect_names:
+            by_block = dict(zip(self.effect_names, effects, strict=True))
+        elif other.block_names:
             in_order = dict.fromkeys(other.blocks.tolist())
             by_block = {other.block_names[k]: effects[k] for k in in_order}
-        elif self.effect_names:
-            by_block = dict(zip(self.effect_names, effects, strict=True))
         points = listed_points(self.coordinates)
         if not self.coordinates.shape[1]:
             points = [[] if known else None for known in any_in_row(~np.isnan(self.effects))]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.data.checks import positions
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.base import Kernel
 from egm_core.model.design import Design
@@ -102,7 +101,7 @@ def _margins(design: Design, extra: Points | None) -> Points:
     views = (design.cells, design.cells.transposed)
     for side, (view, more) in enumerate(zip(views, extra or (0, 0), strict=True)):
         axis = design.axes[side]
-        owners = design.categories[side]
+        owners = axis.categories
         totals = view.totals.sum(axis=1) + more
         if design.task.model.diagonal == "free":
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
@@ -137,8 +136,8 @@ def _deciders(
         values[frame[side]] = (maps[side][k] * axis.has_point)[frame[side]]
         sides.append((axis, values))
     for axis, values in sides if label is not None else ():
-        found = positions(design.task.lines_called(label or ""), axis.kept_labels)
-        yield from values[found[found >= 0]]
+        lines = np.flatnonzero(axis.placed_lines(label or ""))
+        yield from values[lines[axis.layers[lines].argsort()]]
     for axis, values in sides:
         sizes = np.abs(values)
         (far,) = (sizes >= (1 - _NEAR_TIE) * sizes.max()).nonzero()

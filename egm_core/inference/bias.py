@@ -128,8 +128,8 @@ def _shares_by_map(quantities: Quantities, values: Floats, deviations: Floats, s
     """(maps, axes). There is one map, unless each layer has its own."""
     points = quantities.points(values, side)
     moves = quantities.points(deviations, side)
-    layering = quantities.fit.design.task.layering
-    size = len(layering.labels[side]) if layering else len(points)
+    design = quantities.fit.design
+    size = len((design.rows, design.columns)[side].fields.categories)
     weights = _weights(quantities, side, size)
     maps = (slice(first, first + size) for first in range(0, len(points), size))
     return np.array([_noise_shares(points[lines], moves[:, lines], weights) for lines in maps])
@@ -139,7 +139,7 @@ def _weights(quantities: Quantities, side: int, size: int) -> Floats:
     """Of one side of the table, pooled over its layers."""
     fit = quantities.fit
     problem_side = fit.design.order[side]
-    return sums(fit.design.axes[problem_side].kept % size, fit.weights[problem_side], size)
+    return sums(fit.design.axes[problem_side].categories, fit.weights[problem_side], size)
 
 
 def _noise_shares(points: Floats, moves: Floats, weights: Floats) -> Floats:

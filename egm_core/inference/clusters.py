@@ -45,11 +45,12 @@ def check_clusters(design: Design) -> None:
 
 def _numbers(design: Design, way: Cluster, i: Indices, j: Indices) -> Indices:
     """The cluster of each of the problem's cells."""
-    layering = design.task.layering
     lines = [(i, j)[side] for side in design.order]
-    rows, columns = layering.labels if layering else (design.rows.labels, design.columns.labels)
-    layer, row = np.divmod(design.rows.kept[lines[0]], len(rows))
-    column = design.columns.kept[lines[1]] % len(columns)
+    rows = design.rows.fields.categories
+    columns = design.columns.fields.categories
+    layer = design.rows.layers[lines[0]]
+    row = design.rows.categories[lines[0]]
+    column = design.columns.categories[lines[1]]
     size = len(rows) + len(columns)
     same = positions(columns, rows)[column]  # A column that is no row keeps a number of its own.
     other = np.where(same < 0, len(rows) + column, same)

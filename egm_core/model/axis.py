@@ -10,6 +10,7 @@ from egm_core.arrays import Indices, Mask
 from egm_core.data import Covariates
 from egm_core.data.checks import Labels
 from egm_core.model.gathering import Partition
+from egm_core.model.line_fields import LineFields
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Axis:
 
     noun: str | None  # None if the family made these lines up.
     labels: Labels
+    fields: LineFields  # Over `labels`.
     partition: Partition | None
     covariates: Covariates | None
     independent: Mask | None  # The covariates that add to those before them.
@@ -31,6 +33,25 @@ class Axis:
     def names(self, chosen: Mask | Indices) -> list[str]:
         """The labels of some of the kept, in the table's order."""
         return [self.labels[k] for k in np.sort(self.kept[chosen])]
+
+    @cached_property
+    def categories(self) -> Indices:
+        """Each kept line's category."""
+        return self.fields.category[self.kept]
+
+    @cached_property
+    def layers(self) -> Indices:
+        """Each kept line's layer."""
+        return self.fields.layer[self.kept]
+
+    @property
+    def n_placed_categories(self) -> int:
+        """How many of the user's labels have a point."""
+        return int(np.count_nonzero(np.bincount(self.categories[self.has_point])))
+
+    def placed_lines(self, category: str) -> Mask:
+        """The kept lines that stand for this label and have a point."""
+        return self.fields.is_of(category)[self.kept] & self.has_point
 
     @cached_property
     def kept_labels(self) -> list[str]:

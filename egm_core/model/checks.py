@@ -17,7 +17,7 @@ def checked_dimensions(plan: Plan) -> int:
     """Those asked for, or else the default as far as the table allows. The plan is untransposed."""
     wanted = restrictions.fixed_dimensions(plan.task.model)
     empty_map = build_map(plan, dimensions=0)
-    n_rows, n_columns = plan.strata.shape if plan.strata else plan.n_points
+    n_rows, n_columns = (axis.n_placed_categories for axis in plan.axes)
     most = max(empty_map.most_dimensions(n_rows, n_columns), 0)
     if wanted is None:
         return min(DEFAULT_DIMENSIONS, most)
@@ -34,7 +34,7 @@ def checked_dimensions(plan: Plan) -> int:
 
 def _what_limits_dimensions(plan: Plan, n_rows: int, n_columns: int) -> str:
     """An aside for a message, in brackets, or nothing."""
-    labels = plan.strata.layering.labels if plan.strata else [axis.labels for axis in plan.axes]
+    labels = [axis.fields.categories for axis in plan.axes]
     asides = []
     if (n_rows, n_columns) != (len(labels[ROWS]), len(labels[COLUMNS])):
         asides.append("without its empty rows and columns")
@@ -91,8 +91,7 @@ def _check_positive_labels(plan: Plan, map_term: Map) -> None:
             ("options", "positive_labels"),
         )
     for k, label in enumerate(labels):
-        placed = (name for axis in plan.axes for name in axis.names(axis.has_point))
-        if label is not None and set(plan.task.lines_called(label)).isdisjoint(placed):
+        if label is not None and not any(axis.placed_lines(label).any() for axis in plan.axes):
             raise InvalidModelError(
                 f"{label!r} is not a row or column with a place in the map. Name one that is.",
                 ("options", "positive_labels", k),

@@ -57,15 +57,6 @@ class Design:
         """The table's columns, whichever side of the problem they are."""
         return self.axes[not self.transposed]
 
-    @cached_property
-    def categories(self) -> list[Indices]:
-        """A number for each kept line, shared by those that are one label in several layers."""
-        layering = self.task.layering
-        return [
-            axis.kept % len(layering.labels[side] if layering else axis.labels)
-            for side, axis in enumerate(self.axes)
-        ]
-
     def under(self, likelihood: Likelihood) -> "Design":
         """The same lines and terms, with another likelihood."""
         if likelihood is self.problem.likelihood:

@@ -1,6 +1,6 @@
 """From a table and the model's per-label fields to cells, still in the table's order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,11 +10,13 @@ from egm_core.data import Covariates, Table
 from egm_core.data.checks import Labels
 from egm_core.model import restrictions
 from egm_core.model.cells import Cells, Lines, Places
+from egm_core.model.line_fields import LineFields
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.restrictions import Fixed
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, Place, TableTooLargeError, quoted
+from egm_core.schema.specification import LayerOffsets, Offsets
 
 _T = TypeVar("_T")
 
@@ -26,6 +28,7 @@ class Partition(NamedTuple):
     numbers: Indices  # Each line's block, as a position among the names.
 
 
+_Fields = tuple[LineFields, LineFields]
 _Partitions = tuple[Partition | None, Partition | None]
 
 
@@ -33,6 +36,7 @@ class Gathered(NamedTuple):
     """A task as arrays over all of its table's lines. Each pair is the rows' and the columns'."""
 
     table: Table  # Made square, if the model needs that.
+    fields: _Fields
     cells: Cells
     partitions: _Partitions
     offsets: Points
@@ -49,15 +53,16 @@ def gather(task: Task) -> Gathered:
     """Check each of the model's fields against the table, and turn its labels into positions."""
     model = restrictions.with_ties_applied(task.model)
     table = matched(task.table, model.needs_square)
-    partitions = _partitions(task, table)
+    fields = task.line_fields or (LineFields.plain(table.rows), LineFields.plain(table.columns))
+    partitions = _partitions(task, table, fields)
     cells, free_diagonal = _cells(task, table, _lines(table, partitions))
-    offsets = Points(_offsets(task, table, "rows"), _offsets(task, table, "columns"))
+    offsets = Points(*(_offsets(task, fields[side], side) for side in SIDES))
     covariates = restrictions.covariates_for(table, model)
     fixed = (
         restrictions.fixed_values(model, table, "rows", partitions[COLUMNS] is not None),
         restrictions.fixed_values(model, table, "columns", partitions[ROWS] is not None),
     )
-    return Gathered(table, cells, partitions, offsets, free_diagonal, covariates, fixed)
+    return Gathered(table, fields, cells, partitions, offsets, free_diagonal, covariates, fixed)
 
 
 def _lines(table: Table, partitions: _Partitions) -> list[Lines]:
@@ -108,14 +113,32 @@ def _cells(task: Task, table: Table, lines: list[Lines]) -> tuple[Cells, Floats]
     return cells, free_diagonal
 
 
-def _offsets(task: Task, table: Table, side: str) -> Floats:
-    """One for each of the "rows" or the "columns": zeros, if the model gives none."""
-    labels = getattr(table, side)
-    given = getattr(task.model.offsets, side, None)
-    if given is None:
-        return np.zeros(len(labels))
-    place = ("model", "offsets", side)
-    return np.array(per_label(given, getattr(task.table, side), labels, place), dtype=float)
+def _offsets(task: Task, fields: LineFields, side: int) -> Floats:
+    """One for each line of a side: zeros, if the model gives none."""
+    name = restrictions.SIDES[side]
+    offsets = np.zeros(len(fields.category))
+    for layers, given, place in offsets_by_layer(task.model.offsets, fields.layers):
+        if (stated := getattr(given, name)) is not None:
+            as_given = getattr(task.table, name)
+            by_category = np.array(per_label(stated, as_given, fields.categories, (*place, name)))
+            offsets += by_category[fields.category] * np.isin(fields.layer, layers)
+    return offsets
+
+
+def offsets_by_layer(
+    offsets: Offsets | None, layers: Labels, place: Place = ("model", "offsets")
+) -> Iterator[tuple[list[int], LayerOffsets, Place]]:
+    """Each set of offsets, with the layers in which it holds and its place in the request."""
+    if offsets is None:
+        return
+    yield list(range(max(len(layers), 1))), offsets, place
+    for name, of_layer in (offsets.layers or {}).items():
+        if name not in layers:
+            remedy = f"Its layers are {quoted(layers)}." if layers else "Leave `layers` out."
+            raise InvalidModelError(
+                f"The table has no layer {name!r}. {remedy}", (*place, "layers", name)
+            )
+        yield [layers.index(name)], of_layer, (*place, "layers", name)
 
 
 def matched(table: Table, field: str | None) -> Table:
@@ -131,7 +154,7 @@ def matched(table: Table, field: str | None) -> Table:
     return table.squared(f"`{field}`", ("model", field))
 
 
-def _partitions(task: Task, table: Table) -> _Partitions:
+def _partitions(task: Task, table: Table, fields: _Fields) -> _Partitions:
     model = task.model
     if model.column_blocks is not None and table.column_blocks is not None:
         raise InvalidModelError(
@@ -140,8 +163,10 @@ def _partitions(task: Task, table: Table) -> _Partitions:
 
     def partition(side: str, other: str, names: Sequence[str] | None) -> Partition | None:
         if (given := getattr(model, f"{side}_blocks")) is not None:
-            labels = getattr(task.table, f"{side}s"), getattr(table, f"{side}s")
-            names = per_label(given, *labels, ("model", f"{side}_blocks"))
+            lines = fields[side == "column"]
+            as_given = getattr(task.table, f"{side}s")
+            by_category = per_label(given, as_given, lines.categories, ("model", f"{side}_blocks"))
+            names = [by_category[category] for category in lines.category.tolist()]
         if names is None:
             return None
         if not getattr(model, f"{other}_effects") or model.tied_effects:

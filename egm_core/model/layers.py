@@ -5,36 +5,19 @@ So each has its own effects, gaps and diagonal, and a term says what they have i
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.data.checks import Labels
+from egm_core.model.axis import Axis
 from egm_core.model.cells import Cells
-from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
+from egm_core.model.plan import Plan
+from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.schema.errors import InvalidTableError, quoted
-from egm_core.schema.specification import LayerAssociation
 
 _PRIOR_SHARE = 0.25  # Of the mean count, at most a half: added to each count before its log.
-
-
-def line_name(label: str, layer: str) -> str:
-    """The label of a category's row or column in one layer."""
-    return f"{label} ({layer})"
-
-
-class Layering(NamedTuple):
-    """Of a task whose table has every row of the first layer, then of the second, and so on."""
-
-    names: Labels
-    labels: tuple[Labels, Labels]  # The rows and the columns of one layer.
-    association: LayerAssociation
-    pattern: bool = False  # Whether the association is free in each cell, and no map.
-
-    def lines_called(self, label: str) -> list[str]:
-        """A category's line in each layer."""
-        return [line_name(label, name) for name in self.names]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,30 +27,31 @@ class Strata:
     A category is a row or a column, whatever its layer.
     """
 
-    layering: Layering
+    names: Labels  # Of the layers.
+    labels: tuple[Labels, Labels]  # Of all the categories.
     layers: tuple[Indices, Indices]  # Each line's layer.
     owners: tuple[Indices, Indices]  # Each line's category, among those that are `present`.
-    present: tuple[Indices, Indices]  # Positions among the layering's labels.
+    present: tuple[Indices, Indices]  # Positions among the `labels`.
     shares: Floats  # Each layer's, of the total count.
 
     @classmethod
-    def of(cls, layering: Layering, kept: tuple[Indices, Indices], totals: Floats) -> Self:
-        """Of the `kept` among the task's lines. `totals` has the count in each of its rows."""
-        n_layers = len(layering.names)
-        row_layers, column_layers = (kept[side] // len(layering.labels[side]) for side in SIDES)
-        if empty := [layering.names[k] for k in np.setdiff1d(np.arange(n_layers), row_layers)]:
+    def of(cls, plan: Plan) -> Self:
+        rows, columns = plan.axes
+        names = rows.fields.layers
+        if empty := [names[k] for k in np.setdiff1d(np.arange(len(names)), rows.layers)]:
             raise InvalidTableError(
                 f"Layer {quoted(empty)} has no counts to fit. Leave it out.",
                 ("table", "layers", empty[0]),
             )
-        present_rows, row_owners = _categories(kept[ROWS], layering.labels[ROWS])
-        present_columns, column_owners = _categories(kept[COLUMNS], layering.labels[COLUMNS])
+        present_rows, row_owners = _categories(rows)
+        present_columns, column_owners = _categories(columns)
         return cls(
-            layering,
-            layers=(row_layers, column_layers),
+            names,
+            labels=(rows.fields.categories, columns.fields.categories),
+            layers=(rows.layers, columns.layers),
             owners=(row_owners, column_owners),
             present=(present_rows, present_columns),
-            shares=totals.reshape(n_layers, -1).sum(axis=1) / totals.sum(),
+            shares=plan.layer_totals / plan.layer_totals.sum(),
         )
 
     @property
@@ -102,12 +86,6 @@ class Strata:
             (np.flatnonzero(rows == k), np.flatnonzero(columns == k)) for k in range(self.count)
         ]
 
-    def sharing_points(self, side: int, has_point: Mask) -> Mask:
-        """The lines that have a point, once those of a category share theirs, if they do."""
-        if self.layering.association == "separate":
-            return has_point
-        return sums(self.owners[side], has_point, self.shape[side])[self.owners[side]] > 0
-
     def pooled(self, weights: Points) -> Points:
         """Each category's weight, from the lines'."""
         return Points(*map(sums, self.owners, weights, self.shape))
@@ -140,9 +118,10 @@ class Strata:
         return logs - (logs @ weights.columns)[..., None], weights
 
 
-def _categories(lines: Indices, labels: Labels) -> tuple[Indices, Indices]:
-    """The labels that these lines have, as positions, and each line's number among those."""
-    positions = lines % len(labels)
+def _categories(axis: Axis) -> tuple[Indices, Indices]:
+    """The categories that the kept lines have, and each line's number among those."""
+    labels = axis.fields.categories
+    positions = axis.categories
     # In the order of their labels, so that the table's order has no influence.
     present = np.array(sorted(set(positions.tolist()), key=labels.__getitem__))
     numbers = np.zeros(len(labels), dtype=int)

@@ -175,7 +175,8 @@ class Layout:
         to the flattened matrix in theta.
         """
         layers = self.predictor.effects.layers
-        if not layers or self.side_by_side:
+        # Effects that are minimised out couple the columns, which this rule has no place for.
+        if not layers or self.side_by_side or self.predictor.effects.profiled:
             return None
         side_maps = self.rows, self.columns
         matrices = [side.matrix(self.size) for side in side_maps]
@@ -194,7 +195,8 @@ class Layout:
             shape = self.size**2, len(used)
             return sparse.coo_array((left.data[right.row] * right.data, places), shape)
 
-        same_layer = (layers[ROWS][:, None] == layers[COLUMNS])[:, None]
+        column_layers = np.tile(layers[COLUMNS], self.predictor.effects.copies)
+        same_layer = (layers[ROWS][:, None] == column_layers)[:, None]
         return (
             joining((ROWS, ROWS), rows[:, None], rows),
             joining((COLUMNS, COLUMNS), columns[:, None], columns),

@@ -8,13 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, sums
 from egm_core.data.checks import Labels
 from egm_core.model import restrictions
 from egm_core.model.axis import Axis
 from egm_core.model.cells import Cells
 from egm_core.model.gathering import Gathered
-from egm_core.model.layers import Strata
 from egm_core.model.points import COLUMNS, ROWS, SIDES
 from egm_core.model.restrictions import Restriction
 from egm_core.model.setting_aside import observed_groups
@@ -42,7 +41,7 @@ class Plan:
     task: Task
     options: Options
     sides: tuple[Side, Side]
-    strata: Strata | None
+    layer_totals: Floats  # The count in each layer. A plain table is one layer.
     transposed: bool = False  # Then its rows are the table's columns.
 
     @property
@@ -71,7 +70,7 @@ class Plan:
         if rows.axis.has_effect.size >= columns.axis.has_effect.size:
             return self
         are_answers = columns.blocks is not None and cells.totals.max() <= 1
-        if tied or self.strata or rows.axis.noun is None or are_answers:
+        if tied or rows.axis.fields.layers or rows.axis.noun is None or are_answers:
             return self
         return replace(self, sides=(columns, rows), transposed=True)
 
@@ -98,15 +97,13 @@ def plan_for(task: Task, options: Options, gathered: Gathered, cells: Cells) -> 
         if model.tied_effects:
             has_effect = on_either_side[:, None], on_either_side[:, None]
     by_label = [_by_label(fitted[side], gathered.labels[side]) for side in SIDES]
-    strata = None
-    if task.layering:
-        row_totals = cells.totals.sum(axis=1) + np.nan_to_num(gathered.free_diagonal)
-        strata = Strata.of(task.layering, (by_label[ROWS], by_label[COLUMNS]), row_totals)
     rows, columns = (
-        _side(side, task, gathered, strata, by_label[side], has_point[side], has_effect[side])
+        _side(side, task, gathered, by_label[side], has_point[side], has_effect[side])
         for side in SIDES
     )
-    return Plan(task, options, (rows, columns), strata)
+    row_totals = cells.totals.sum(axis=1) + np.nan_to_num(gathered.free_diagonal)
+    fields = gathered.fields[ROWS]
+    return Plan(task, options, (rows, columns), sums(fields.layer, row_totals, fields.n_layers))
 
 
 def _by_label(chosen: Mask, labels: Labels) -> Indices:
@@ -118,7 +115,6 @@ def _side(
     side: int,
     task: Task,
     gathered: Gathered,
-    strata: Strata | None,
     kept: Indices,
     has_point: Mask,
     has_effect: Mask,
@@ -142,17 +138,16 @@ def _side(
         always_kept = task.keeps(covariates.names)
         basis, independent = restrictions.basis_for(covariates.values[kept], always_kept)
         restriction = restriction._replace(basis=basis)
-    if side == COLUMNS and task.scores is not None:
-        restriction = restriction.with_scores(task.scores[kept], blocks)
 
     axis = Axis(
         noun=task.nouns[side],
         labels=gathered.labels[side],
+        fields=gathered.fields[side],
         partition=partition,
         covariates=covariates,
         independent=independent,
         kept=kept,
-        has_point=strata.sharing_points(side, has_point[kept]) if strata else has_point[kept],
+        has_point=gathered.fields[side].sharing(has_point)[kept],
         has_effect=has_effect[kept],
     )
     return Side(

@@ -2,31 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table
-from egm_core.model.layers import Layering
 from egm_core.model.likelihoods import Likelihood, Poisson
+from egm_core.model.line_fields import LineFields
 from egm_core.schema.options import Sampling
 from egm_core.schema.specification import Specification
 
+if TYPE_CHECKING:
+    from egm_core.model.cells import Cells
+    from egm_core.model.plan import Plan
+    from egm_core.model.terms import Effects, Map, Term
 
-class Pairings(NamedTuple):
-    """Of a table whose rows are meetings of two players, and whose columns are outcomes."""
-
-    first: Indices  # By row: one player.
-    second: Indices  # The other.
-    design: Any  # Sparse, (rows, parameters): from those to the first one's advantage.
-    scores: Floats  # Each column's multiple of that.
-    players: int  # So many of the first parameters are their abilities.
-
-    def on(self, rows: Indices, columns: Indices) -> "Pairings":
-        """Of just these rows and columns, in this order."""
-        first, second, design, scores, players = self
-        return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
+BuildTerm = Callable[["Plan", "Cells", "Effects"], "Term"]
+AdaptMap = Callable[["Plan", "Map"], "Map"]
 
 
 class Halves(NamedTuple):
@@ -57,11 +50,12 @@ class Task:
     likelihood: Likelihood = field(default_factory=Poisson)
     # If the family has its own method. Under a joint one, the options choose the estimator.
     method: Literal["conditional", "marginal", "joint"] | None = None
-    # Each column's score. Its point is that times a slope that its block shares.
-    scores: Floats | None = None
-    skew: Literal["square", "pairs"] | None = None  # The table's form, if it has a skew plane.
-    layering: Layering | None = None
-    pairings: Pairings | None = None
+    # Its terms beyond the effects, the map and those that the request gives by cell.
+    terms: tuple[BuildTerm, ...] = ()
+    # From the map of the model's geometry to the one to fit, if that is another.
+    adapt_map: AdaptMap | None = None
+    # The rows' and the columns', unless each line is just its label.
+    line_fields: tuple[LineFields, LineFields] | None = None
     halves: Halves | None = None
     # Lists the contests that the table adds up, so that they can be held out one at a time.
     list_outcomes: Callable[[], Outcomes] | None = None
@@ -88,7 +82,3 @@ class Task:
     def ties_in(self, rows: Indices) -> Floats:
         """How many tied contests these rows hold as halves."""
         return self.halves.ties[rows] if self.halves else np.zeros(len(rows))
-
-    def lines_called(self, label: str) -> list[str]:
-        """The table's lines that a label of the user's stands for."""
-        return self.layering.lines_called(label) if self.layering else [label]

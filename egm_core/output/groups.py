@@ -104,11 +104,10 @@ def _own_variables(fit: Restored) -> Variables:
 
 def _by_layer(fit: Restored) -> list[list[str | None]] | None:
     """If each layer has points of its own."""
-    result = fit.result
-    layering = fit.design.task.layering
-    if not layering or len(result.rows.labels) == len(layering.labels[0]):
+    sides = fit.design.rows.fields, fit.design.columns.fields
+    if sides[0].shares_points:
         return None
-    return [[name for name in layering.names for _ in own] for own in layering.labels]
+    return [[side.layers[layer] for layer in side.layer.tolist()] for side in sides]
 
 
 def _block_count(result: Result) -> int:

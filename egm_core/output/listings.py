@@ -40,7 +40,7 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
             columns |= _with_errors("effect", side.effects, own and own.effects, 0)
         if result.layers and side.block_effects:
             columns |= {
-                f"effect in {name}": side.block_effects[name] for name in result.layers.labels
+                f"effect in {name}": effects for name, effects in side.block_effects.items()
             }
         if p:
             columns |= _with_errors("axis", side.coordinates, own and own.coordinates, p)

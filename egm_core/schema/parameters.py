@@ -22,7 +22,10 @@ class Side(Report):
     blocks: list[str] | None = None
     """Each label's block, if this side is partitioned."""
     block_effects: dict[str, list[float | None]] | None = None
-    """For each block of the other side, or each layer, each label's effect in it."""
+    """For each block of the other side, or each layer, each label's effect in it.
+
+    With both, a key is 'block (layer)'.
+    """
     weights: Weights | None = None
     """If the points are linear in covariates."""
 

@@ -36,8 +36,8 @@ class Geometry(StrEnum):
     DISTANCE = "distance"
 
 
-class Offsets(Strict):
-    """Known log exposures. Those given are added together."""
+class LayerOffsets(Strict):
+    """Known log exposures in one layer."""
 
     rows: SideOffsets | None = None
     """One for each row, in the table's order or by label."""
@@ -45,6 +45,13 @@ class Offsets(Strict):
     """One for each column, in the table's order or by label."""
     cells: list[list[Offset | None]] | None = None
     """A matrix in the table's order. Null is allowed where the cell is not fitted."""
+
+
+class Offsets(LayerOffsets):
+    """Known log exposures. Those given are added together, and hold in every layer."""
+
+    layers: dict[Label, LayerOffsets] | None = None
+    """Those that hold in just one layer of a layered table, by its name."""
 
 
 class FixedCoordinates(Strict):

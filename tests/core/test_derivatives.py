@@ -1,6 +1,7 @@
 """Every term, with every likelihood, in every kernel, against central differences."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,8 +18,11 @@ from egm_core.kernels.swept import cellwise, tiles, tiling
 from egm_core.kernels.swept.kernel import SweptKernel
 from egm_core.model.design import prepare
 from egm_core.model.likelihoods import Likelihood
-from egm_core.model.task import Pairings, Task
+from egm_core.model.task import Task
 from egm_core.model.terms import Term
+from egm_core.model.terms.pattern import Pattern
+from egm_core.model.terms.skew import Skew
+from egm_core.model.terms.strengths import Pairings, Strengths
 from egm_core.runtime.monitor import Monitor
 from egm_core.solver.newton import relocation
 from tests.tables import GEOMETRIES
@@ -79,21 +83,24 @@ def problem_with(geometry, name, likelihood="Poisson", *, as_list=False, gaps=0.
     if as_list:
         i, j = np.nonzero(~np.isnan(counts))
         table = replace(table, row_index=i, column_index=j, values=counts[i, j], absent="missing")
-    side, pairings = settings.pop("covariates", None), None
+    side = settings.pop("covariates", None)
+    terms = (Skew.of_square,) if settings.get("skew") else ()
     if side == "pairings":
         design = sparse.csr_array(random.normal(size=(N, 4)))
         pairings = Pairings(*random.integers(4, size=(2, N)), design, random.normal(size=N), 0)
+        terms = (partial(Strengths.build, pairings),)
     elif side == "cells":
         table = table.with_cell_covariates("uv", random.normal(3, [1, 20], (N * N, 2)))
     elif side:
         table = table.with_covariates(side, "uv", random.normal(size=(N, 2)))
     association = settings.pop("layers", None)
     model = Model(**{"geometry": geometry, "dimensions": 2} | settings)
-    task = Task(table, model, pairings=pairings, skew="square" if model.skew else None)
+    task = Task(table, model, terms=terms)
     if association:
         parts = counts[:6, :6], counts[6:, 6:], counts[:6, 6:]
         task = layers.task_for(from_layers(enumerate(parts)), model, association)
-        task = replace(task, layering=task.layering._replace(pattern=name == "unidiff"))
+    if name == "unidiff":
+        task = replace(task, terms=(partial(Pattern.build, scaled=association == "scaled"),))
     return prepare(replace(task, likelihood=own), Options()).problem
 
 

@@ -4,6 +4,7 @@ A meeting is all the contests that have the same first player, second player and
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,9 @@ from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Lines
 from egm_core.model.design import Design
-from egm_core.model.task import Outcomes, Pairings, Task
+from egm_core.model.task import Outcomes, Task
 from egm_core.model.terms import strengths
+from egm_core.model.terms.strengths import Pairings, Strengths
 from egm_core.schema import limits
 from egm_core.schema.base import Note, Report
 from egm_core.schema.errors import TableTooLargeError
@@ -115,7 +117,7 @@ class ByMeeting(Tabulation):
             model,
             nouns=(None, "outcome"),
             samplings=("rows",),
-            pairings=pairings,
+            terms=(partial(Strengths.build, pairings),),
             halves=halves,
             list_outcomes=self._list_outcomes,
             singly=True,

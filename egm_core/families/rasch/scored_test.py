@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.details import SplitTest
 from egm_core.model.item_response import effects_from_thresholds
 from egm_core.model.task import Task
+from egm_core.model.terms.scored import along_scores
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
 Method = Literal["conditional", "marginal", "joint"]
@@ -68,7 +70,7 @@ class ScoredTest:
             nouns=("person", "score"),
             samplings=("rows", "poisson"),
             method=self.method,
-            scores=scores * 1.0 if self.has_slopes else None,
+            adapt_map=partial(along_scores, scores * 1.0) if self.has_slopes else None,
         )
 
     def _indicators(self, answers: Answers) -> Table:

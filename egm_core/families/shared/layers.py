@@ -4,33 +4,49 @@ Row i of layer k is row k * n_rows + i of that stacked table, and so it is with 
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Indices
+from egm_core.arrays import Indices, listed
 from egm_core.data import CellData, Table
 from egm_core.data.checks import Labels, positions
 from egm_core.data.layers import check_layers
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.translation import Lines, View
 from egm_core.model.design import Design
-from egm_core.model.gathering import matched
-from egm_core.model.layers import Layering, line_name
+from egm_core.model.gathering import matched, offsets_by_layer, per_label
 from egm_core.model.likelihoods import of_counts
+from egm_core.model.line_fields import LineFields, line_name
 from egm_core.model.task import Task
-from egm_core.schema.errors import InvalidModelError, InvalidTableError
-from egm_core.schema.specification import LayerAssociation, Specification
+from egm_core.model.terms.across import across_layers
+from egm_core.model.terms.offsets import as_matrix
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place
+from egm_core.schema.specification import LayerAssociation, LayerOffsets, Offsets, Specification
 
 # The model's fields that must keep their defaults.
 _NOT_WITH_LAYERS = (
     "row_effects",
     "column_effects",
-    "row_blocks",
-    "column_blocks",
     "fixed_coordinates",
     "fixed_effects",
-    "offsets",
 )
+
+
+class Layering(NamedTuple):
+    """The shape of a layered table."""
+
+    names: Labels
+    labels: tuple[Labels, Labels]  # The rows and the columns of one layer.
+
+    @classmethod
+    def of(cls, task: Task) -> "Layering":
+        """For a task from `task_for`."""
+        assert task.line_fields
+        rows, columns = task.line_fields
+        return cls(rows.layers, (rows.categories, columns.categories))
 
 
 class StackedView(View):
@@ -59,60 +75,73 @@ class StackedView(View):
             "layer": (self.layering.names, i // len(rows)),
         }
 
-    @property
-    def why_not_placed(self) -> str:
-        return "A layered fit places no new rows or columns. Ask for cells, or fit again with them."
-
     def unshown(self, estimates: Estimates) -> Estimates:
-        rows, columns = map(self._by_layer, estimates.sides, self.layering.labels)
-        return estimates._replace(rows=rows, columns=columns)
+        rows, columns = estimates.sides
+        return estimates._replace(
+            rows=self._by_layer(rows, columns, self.layering.labels[0]),
+            columns=self._by_layer(columns, rows, self.layering.labels[1]),
+        )
 
-    def _by_layer(self, side: Placement, categories: Labels) -> Placement:
+    def _by_layer(self, side: Placement, other: Placement, categories: Labels) -> Placement:
         """From a fit with or without layers. Layers that it lacks have no effects yet."""
         if set(categories).isdisjoint(side.labels):  # It is by layer already.
             return side
         layers = self.layering.names
-        # A layer that is not found has position -1, and so gets the last column.
+        # A name that is not found has position -1, and so gets the last column.
         padded = np.column_stack([side.effects, np.full(len(side.labels), np.nan)])
-        effects = padded[:, positions(layers, side.effect_names or ())].T.reshape(-1, 1)
+        effects = padded[:, positions(self._effect_names(other), side.effect_names or ())]
+        by_layer = effects.reshape(len(side.labels), len(layers), -1).swapaxes(0, 1)
         return Placement(
-            labels=_stacked_labels(side.labels, layers),
+            labels=_line_names(LineFields.stacked(side.labels, layers, share_points=True)),
             coordinates=np.tile(side.coordinates, (len(layers), 1)),
-            effects=effects,
-            blocks=np.zeros(len(effects), int),
+            effects=np.concatenate(by_layer),
+            blocks=np.tile(side.blocks, len(layers)),
+            block_names=side.block_names,
         )
+
+    def _effect_names(self, other: Placement) -> Labels:
+        """A category has an effect in each layer, or in each of the other side's blocks there."""
+        if not other.block_names:
+            return self.layering.names
+        pairs = product(self.layering.names, other.block_names)
+        return tuple(line_name(block, layer) for layer, block in pairs)
 
 
 class PooledView(StackedView):
-    """Each category has one point, and an effect in each layer."""
+    """Each category has one point, and effects in each layer."""
 
     def lines(self, design: Design) -> tuple[Lines, Lines]:
         rows, columns = (
-            Lines(stacked.noun, categories, np.unique(stacked.kept % len(categories)))
-            for stacked, categories in zip(super().lines(design), self.layering.labels, strict=True)
+            Lines(axis.noun or "", axis.fields.categories, np.unique(axis.categories))
+            for axis in (design.rows, design.columns)
         )
         return rows, columns
 
     def shown(self, estimates: Estimates) -> Estimates:
-        rows, columns = map(self._by_category, estimates.sides, self.layering.labels)
-        return estimates._replace(rows=rows, columns=columns)
+        rows, columns = estimates.sides
+        return estimates._replace(
+            rows=self._by_category(rows, columns, self.layering.labels[0]),
+            columns=self._by_category(columns, rows, self.layering.labels[1]),
+        )
 
-    def _by_category(self, side: Placement, categories: Labels) -> Placement:
-        layers = self.layering.names
-        shape = (len(layers), len(categories))
-        # A category's point is the same in every layer that has it, and fmax skips the others' NaN.
-        points = np.fmax.reduce(side.coordinates.reshape(*shape, -1))
-        effects = side.effects.reshape(shape).T
-        blocks = side.blocks[: len(categories)]
-        return Placement(categories, points, effects, blocks, effect_names=layers)
+    def _by_category(self, side: Placement, other: Placement, categories: Labels) -> Placement:
+        shape = (len(self.layering.names), len(categories))
+        return Placement(
+            labels=categories,
+            # A point is the same in every layer that has it, and fmax skips the others' NaN.
+            coordinates=np.fmax.reduce(side.coordinates.reshape(*shape, -1)),
+            effects=np.hstack(list(side.effects.reshape(*shape, -1))),
+            blocks=side.blocks[: len(categories)],
+            block_names=side.block_names,
+            effect_names=self._effect_names(other),
+        )
 
 
 def view_of(task: Task) -> StackedView:
     """For a task from `task_for`."""
-    assert task.layering
-    if task.layering.association == "separate":
-        return StackedView(task.layering)
-    return PooledView(task.layering)
+    assert task.line_fields
+    kind = PooledView if task.line_fields[0].shares_points else StackedView
+    return kind(Layering.of(task))
 
 
 def task_for(table: Table, model: Specification, association: LayerAssociation) -> Task:
@@ -122,12 +151,15 @@ def task_for(table: Table, model: Specification, association: LayerAssociation) 
     # If the model needs a square table, this puts the columns in the rows' order.
     aligned = matched(table, model.needs_square)
     column_positions = positions(table.columns, aligned.columns)
-    layering = Layering(tuple(table.layers), (aligned.rows, aligned.columns), association)
     n_layers = len(table.layers)
     n_rows, n_columns = aligned.shape
     check_layers(n_layers, n_rows, n_columns)
-    rows = _stacked_labels(aligned.rows, layering.names)
-    columns = _stacked_labels(aligned.columns, layering.names)
+    row_fields, column_fields = (
+        LineFields.stacked(labels, tuple(table.layers), share_points=association != "separate")
+        for labels in (aligned.rows, aligned.columns)
+    )
+    rows = _line_names(row_fields)
+    columns = _line_names(column_fields)
 
     counts = np.empty((n_layers, n_rows, n_columns))
     for layer_counts, layer in zip(counts, table.layers.values(), strict=True):
@@ -144,11 +176,57 @@ def task_for(table: Table, model: Specification, association: LayerAssociation) 
         form="cells",
         cell_covariates=_stacked_covariates(table, rows, columns, column_positions),
     )
-    return Task(stacked, model, likelihood=of_counts(model), layering=layering)
+    return Task(
+        stacked,
+        _by_category(model, table, aligned),
+        likelihood=of_counts(model),
+        adapt_map=partial(across_layers, association),
+        line_fields=(row_fields, column_fields),
+    )
 
 
-def _stacked_labels(categories: Labels, layers: Labels) -> Labels:
-    labels = tuple(line_name(category, layer) for layer in layers for category in categories)
+def _by_category(model: Specification, table: Table, aligned: Table) -> Specification:
+    """The model, with what it lists in the order of the `table` put in that of `aligned`."""
+    changes: dict[str, Any] = {}
+    for side, field in (("rows", "row_blocks"), ("columns", "column_blocks")):
+        if (blocks := getattr(model, field)) is not None:
+            changes[field] = _keyed(blocks, getattr(table, side), ("model", field))
+    if model.offsets:
+        layers = tuple(table.layers or ())
+        for_all, *by_layer = (
+            _aligned_offsets(given, table, aligned, place)
+            for _, given, place in offsets_by_layer(model.offsets, layers)
+        )
+        named = dict(zip(model.offsets.layers or (), by_layer, strict=True))
+        changes["offsets"] = Offsets.model_construct(**dict(for_all), layers=named)
+    return model.model_copy(update=changes)
+
+
+def _keyed(given: Any, labels: Labels, place: Place) -> Any:
+    """By label, if it is a list in the order of these."""
+    if not isinstance(given, list):
+        return given
+    return dict(zip(labels, per_label(given, labels, labels, place), strict=True))
+
+
+def _aligned_offsets(
+    given: LayerOffsets, table: Table, aligned: Table, place: Place
+) -> LayerOffsets:
+    cells = given.cells
+    if cells is not None:
+        matrix = np.full(aligned.shape, np.nan)
+        lines = positions(table.rows, aligned.rows), positions(table.columns, aligned.columns)
+        matrix[np.ix_(*lines)] = as_matrix(cells, table.shape, (*place, "cells"))
+        cells = listed(matrix)
+    return LayerOffsets.model_construct(
+        rows=_keyed(given.rows, table.rows, (*place, "rows")),
+        columns=_keyed(given.columns, table.columns, (*place, "columns")),
+        cells=cells,
+    )
+
+
+def _line_names(fields: LineFields) -> Labels:
+    labels = fields.names()
     if len(set(labels)) < len(labels):
         raise InvalidTableError(
             "Written as 'label (layer)', two lines have the same name. Rename the layers without "
@@ -205,8 +283,8 @@ def _refuse_unsupported(table: Table, model: Specification) -> None:
     for name in _NOT_WITH_LAYERS:
         if getattr(model, name) != Specification.model_fields[name].default:
             raise InvalidModelError(
-                "Each layer has its own row and column effects, with no blocks, offsets or fixed "
-                f"values. Leave `{name}` out.",
+                "Each layer has its own row and column effects, and nothing is fixed. "
+                f"Leave `{name}` out.",
                 ("model", name),
             )
     for name in ("row_covariates", "column_covariates"):

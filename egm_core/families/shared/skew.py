@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from egm_core.model.task import Task
+from egm_core.model.terms.skew import Skew
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError
 
@@ -36,4 +37,5 @@ def with_skew(task: Task, form: Literal["square", "pairs"]) -> Task:
             f"{limits.MAX_SKEW_CATEGORIES:,}. Merge some, or fit an untied map.",
             _PLACE,
         )
-    return replace(task, skew=form)
+    build = Skew.of_square if form == "square" else Skew.of_pairs
+    return replace(task, terms=(*task.terms, build))

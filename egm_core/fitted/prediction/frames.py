@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.fitted.fit import Fit
 
 
@@ -14,21 +14,27 @@ class Frame:
         if fit.penalty and not (fit.law or fit.parameters.predictor.map.fixes_points):
             self.fit = fit.at(fit.theta, shortest=True)
 
-    def reported(self, points: Floats, side: int, *, new_block: bool = False) -> Floats:
-        """The two frames differ by a linear map and a shift on each side.
+    def reported(
+        self, points: Floats, side: int, blocks: Indices | None, among: Mask | bool = True
+    ) -> Floats:
+        """The two frames differ by a linear map and a shift, `among` some of a side's lines.
 
-        Where the effects pay for shifts, each block has its own, and a new block needs none.
+        `blocks` has each point's, or is None for new ones. Where the effects pay for shifts, each
+        block has its own, and a new block needs none.
         """
         if self.fit is self._reported:
             return points
         estimates = self.fit.estimates.sides[side]
         goal = self._reported.estimates.sides[side]
-        placed = ~np.isnan(estimates.coordinates).any(axis=1)
-        apart = new_block and self.fit.kernel.predictor.map.shifts_apart
-        blocks = estimates.blocks[placed, None] == np.unique(estimates.blocks[placed])
-        shifts = blocks if apart else np.ones((placed.sum(), 1))
+        placed = ~np.isnan(estimates.coordinates).any(axis=1) & among
+        apart = self.fit.kernel.predictor.map.shifts_apart
+        origins = estimates.blocks[placed] * apart
+        indicators = origins[:, None] == np.arange(estimates.blocks.max() + 1)
         moves = np.linalg.lstsq(
-            np.hstack([estimates.coordinates[placed], shifts]), goal.coordinates[placed]
+            np.hstack([estimates.coordinates[placed], indicators]), goal.coordinates[placed]
         )[0]
-        moved: Floats = points @ moves[: points.shape[1]] + moves[-1] * (not apart)
-        return moved
+        linear, shifts = np.split(moves, [points.shape[1]])
+        moved: Floats = points @ linear
+        if not apart:
+            return np.asarray(moved + shifts[0])
+        return moved if blocks is None else moved + shifts[blocks]

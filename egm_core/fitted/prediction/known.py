@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask, any_in_row
+from egm_core.arrays import Floats, Indices, Mask, any_in_row
 from egm_core.data import Table
 from egm_core.data.checks import Labels, positions
 from egm_core.fitted.fit import Fit
@@ -23,26 +23,32 @@ SIDE_NAMES = ("rows", "columns")
 
 
 class KnownTerms:
-    """For some `labels` on one side of a new table, with the fit's kept lines on the other.
+    """For some `labels` on one side of a new table, with some of the fit's lines on the other.
 
     A label that the fit has keeps the fit's values, unless the new table gives others.
     """
 
-    def __init__(self, fit: Fit, table: Table, side: int, labels: Labels, given: Offsets) -> None:
+    def __init__(
+        self, fit: Fit, table: Table, side: int, labels: Labels, given: Offsets, others: Indices
+    ) -> None:
+        """`others` are positions among the other side's kept lines."""
         design = fit.design
         predictor = fit.parameters.predictor
-        self._own = fit.design.order[side]
+        self._problem_side = fit.design.order[side]
         self._fit = fit
         self._side = side
         self._labels = labels
-        other = design.axes[1 - self._own]
-        new = Task(table, Specification(offsets=given))
-        chosen = [(labels, np.arange(len(labels))), (other.labels, other.kept)]
-        lines = Orientation(chosen[self._own], chosen[1 - self._own], design.transposed)
+        other = design.axes[1 - self._problem_side]
+        new = Task(table, Specification.model_construct(offsets=given))
+        chosen = [(labels, np.arange(len(labels))), (other.labels, other.kept[others])]
+        lines = Orientation(
+            chosen[self._problem_side], chosen[1 - self._problem_side], design.transposed
+        )
         grid = Grid(slice(0, len(lines.rows[1])), slice(0, len(lines.columns[1])))
         # A newcomer takes the slots that all the lines share.
         slots = list(fit.parameters.slots)
-        slots[self._own] = np.repeat(slots[self._own][:, :1], len(labels), axis=1)
+        slots[self._problem_side] = np.repeat(slots[self._problem_side][:, :1], len(labels), axis=1)
+        slots[1 - self._problem_side] = slots[1 - self._problem_side][:, others]
         by_cell = np.zeros(grid.shape)
         self._lacking = []
         terms = {type(seat.term): seat for seat in predictor.further}
@@ -57,17 +63,17 @@ class KnownTerms:
                         f"The fit has no {kind.noun}. Leave them out.", kind.place
                     )
             self._offsets = self._line_offsets(table, given)
-        theirs = predictor.offsets.known[1 - self._own]
+        theirs = predictor.offsets.known[1 - self._problem_side][others]
         self.logs: Floats = self._turned(by_cell) + theirs + np.nan_to_num(self._offsets)[:, None]
 
     def _turned(self, cells: np.ndarray) -> np.ndarray:
-        return cells.T if self._own else cells
+        return cells.T if self._problem_side else cells
 
     def _line_offsets(self, table: Table, given: Offsets) -> Floats:
         """NaN where the fit has offsets on this side, and none is known for the label."""
         name = SIDE_NAMES[self._side]
-        axis = self._fit.design.axes[self._own]
-        theirs = self._fit.parameters.predictor.offsets.known[self._own]
+        axis = self._fit.design.axes[self._problem_side]
+        theirs = self._fit.parameters.predictor.offsets.known[self._problem_side]
         unknown = np.nan if theirs.any() else 0.0
         offsets = np.append(theirs, unknown)[positions(self._labels, axis.kept_labels)]
         if (stated := getattr(given, name)) is not None:
@@ -96,7 +102,7 @@ class KnownTerms:
         name = SIDE_NAMES[self._side]
         if names := self._names(np.isnan(self._offsets) & lines):
             fact = f"The fit's {name} have offsets, and none was given for {names}"
-            if not self._fit.parameters.predictor.effects.margins[self._own].on:
+            if not self._fit.parameters.predictor.effects.margins[self._problem_side].on:
                 raise InvalidModelError(f"{fact}. Give them in offsets.", ("offsets", name))
             message = f"{fact}. That leaves their points alone, and their effects take it up."
             yield Note(code="offsets_in_effects", message=message)

@@ -16,7 +16,7 @@ def variation_of(fit: Fit) -> Variation:
     if fit.reduced:
         return ReducedVariation(fit, fit.reduced)
     jacobian = linearised(fit)
-    if fit.design.task.layering:
+    if fit.design.rows.fields.layers:
         kind = LayeredVariation if has_small_parts(fit) else IterativeVariation
         return kind(fit, jacobian)
     return (WholeVariation if jacobian.is_small else IterativeVariation)(fit, jacobian)

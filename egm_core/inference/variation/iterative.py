@@ -83,7 +83,7 @@ class IterativeVariation(JointVariation):
     @property
     def is_partial(self) -> bool:
         """Probes do not reach what layers share."""
-        return super().is_partial or bool(self.fit.design.task.layering)
+        return super().is_partial or bool(self.fit.design.rows.fields.layers)
 
     @cached_property
     def _hessian(self) -> _Hessian:

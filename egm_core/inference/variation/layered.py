@@ -40,7 +40,8 @@ def _layer_of_each_parameter(fit: Fit) -> Indices:
     for seat in layout.predictor.seats:
         for block in seat.term.blocks:
             if block.design is None:
-                found[layout.slices[block.name]] = np.tile(layers[block.sides[-1]], block.width)
+                of_lines = np.resize(layers[block.sides[-1]], block.span)
+                found[layout.slices[block.name]] = np.tile(of_lines, block.width)
     found[layout.fixed] = _FIXED
     return found
 
@@ -157,8 +158,7 @@ class LayeredVariation(JointVariation):
 
     @property
     def _has_separate_maps(self) -> bool:
-        layering = self.fit.design.task.layering
-        return bool(layering and layering.association == "separate")
+        return not self.fit.design.rows.fields.shares_points
 
     def _of_several_layers(self) -> Iterator[Floats]:
         """The gradients of the shared parameters, of the main effect and of the pooled weights."""
@@ -168,14 +168,14 @@ class LayeredVariation(JointVariation):
         yield sparse.eye_array(layout.size, format="csr")[shared].toarray()
         for side in SIDES:
             slots = layout.predictor.blank()
-            slots[side][0, 0] = fit.weights[side]
+            slots[side][0, 0] = np.resize(fit.weights[side], slots[side].shape[-1])
             yield layout.pull(slots)
             if not self.total_slopes:
                 continue
             totals = self.total_slopes[side]
             yield np.nan_to_num(fit.parameters.effects[side].T) @ totals
             if layout.ridge.any() and not self._has_separate_maps:  # The weights centre one map.
-                categories = fit.design.categories[side]
+                categories = fit.design.axes[side].categories
                 yield (np.unique(categories)[:, None] == categories) @ totals
 
     def unshrinking(self) -> Floats:

@@ -1,12 +1,8 @@
-"""Which terms a plan has. Each term's own `build` knows whether it is wanted, and what it needs."""
+"""A plan's terms: the effects and the map, those given by cell, and those that its task names."""
 
 from egm_core.model.cells import Cells
 from egm_core.model.plan import Plan
 from egm_core.model.terms import GEOMETRIES, CellTerm, Effects, Map, Term
-from egm_core.model.terms.across import across
-from egm_core.model.terms.pattern import Pattern
-from egm_core.model.terms.skew import Skew
-from egm_core.model.terms.strengths import Strengths
 
 
 def build_map(plan: Plan, dimensions: int) -> Map:
@@ -19,14 +15,12 @@ def build_map(plan: Plan, dimensions: int) -> Map:
         restrictions=(rows.restriction, columns.restriction),
         tied=model.tied_coordinates,
     )
-    return across(plain, plan.strata) if plan.strata else plain
+    adapt = plan.task.adapt_map
+    return adapt(plan, plain) if adapt else plain
 
 
 def build_further_terms(plan: Plan, cells: Cells, effects: Effects) -> list[Term]:
     """The terms that only some models have, in the order of their slots."""
-    builders = [kind.build for kind in CellTerm.__subclasses__()]
-    terms = (
-        build(plan, cells, effects)
-        for build in (*builders, Strengths.build, Pattern.build, Skew.build)
-    )
-    return [term for term in terms if term is not None]
+    by_cell = (kind.build(plan, cells, effects) for kind in CellTerm.__subclasses__())
+    named = (build(plan, cells, effects) for build in plan.task.terms)
+    return [*filter(None, by_cell), *named]

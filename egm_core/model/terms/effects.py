@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
-from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.model import connectivity
 from egm_core.model.cells import Cells, Places
 from egm_core.model.likelihoods import Likelihood
@@ -40,6 +40,11 @@ class Margin(NamedTuple):
         partition = side.axis.partition
         n_blocks = len(partition.names) if partition else 1
         return cls(len(side.axis.kept), side.has_effects, side.blocks, n_blocks, side.fixed_effects)
+
+    def only(self, lines: Indices) -> "Margin":
+        """Of just these lines, none of which is fixed."""
+        blocks = None if self.blocks is None else self.blocks[lines]
+        return self._replace(size=len(lines), blocks=blocks)
 
     @property
     def free(self) -> bool:
@@ -91,6 +96,17 @@ class Effects(Term):
     @property
     def n_layers(self) -> int:
         return 1 if self.layers is None else int(self.layers[ROWS].max()) + 1
+
+    def _layers(self, side: int) -> Indices:
+        return self.layers[side] if self.layers else np.zeros(self.margins[side].size, dtype=int)
+
+    def _blocks(self, side: int) -> Indices:
+        margin = self.margins[side]
+        return np.zeros(margin.size, dtype=int) if margin.blocks is None else margin.blocks
+
+    def _sections(self, side: int) -> Indices:
+        """A number for each line, shared by those of one block in one layer."""
+        return self._layers(side) * self.margins[side].n_blocks + self._blocks(side)
 
     @property
     def copies(self) -> int:
@@ -212,10 +228,10 @@ class Effects(Term):
             if margin.fixed is not None:
                 count -= int((~np.isnan(margin.fixed)).sum())
         if self.both_free and not self.tied:
-            # A constant can pass between the two sides' effects in each pair of blocks.
+            # A constant can pass between the sides' effects in each pair of blocks of each layer.
             rows, column_blocks = determined[ROWS].nonzero()
-            block_pairs = cells.rows.blocks[rows] * determined[ROWS].shape[1] + column_blocks
-            count -= int(np.count_nonzero(np.bincount(block_pairs))) + self.n_layers - 1
+            block_pairs = self._sections(ROWS)[rows] * determined[ROWS].shape[1] + column_blocks
+            count -= int(np.count_nonzero(np.bincount(block_pairs)))
         return count
 
     def count_is_rank(self, cells: Cells) -> bool:
@@ -256,10 +272,10 @@ class Effects(Term):
         order = first, 1 - first
         determined = self.determined(cells)
         shares = [weights[side][:, None] * determined[side] for side in SIDES]
-        if partitioned := [side for side in order[::-1] if self.margins[side].blocks is not None]:
-            self._centre_by_block(partitioned[0], effects, shares[partitioned[0]], cells)
-        if self.layers and not self.tied:
-            self._centre_by_layer(self.layers, effects, shares[COLUMNS][:, 0])
+        partitioned = [side for side in order[::-1] if self.margins[side].blocks is not None]
+        if partitioned or (self.layers and not self.tied):
+            side = partitioned[0] if partitioned else COLUMNS
+            self._centre_by_section(side, effects, shares[side])
         level = sum(self._centre_side(side, effects[side], shares[side]) for side in order)
         if self.tied:
             effects.columns[...] = effects.rows
@@ -281,35 +297,25 @@ class Effects(Term):
             effects[:, 0] = np.where(np.isnan(margin.fixed), effects[:, 0] - mean, margin.fixed)
         return mean
 
-    def _centre_by_layer(
-        self, layers: tuple[Indices, Indices], effects: Points, column_shares: Floats
-    ) -> None:
-        """Move the mean of each layer's column effects to its rows' effects."""
-        known = np.where(column_shares > 0, effects.columns[:, 0], 0)
-        totals = sums(layers[COLUMNS], column_shares * known, self.n_layers)
-        means = ratio(totals, sums(layers[COLUMNS], column_shares, self.n_layers))
-        effects.columns[:, 0] -= means[layers[COLUMNS]]
-        effects.rows[:, 0] += means[layers[ROWS]]
-
-    def _centre_by_block(self, side: int, effects: Points, shares: Floats, cells: Cells) -> None:
-        """Move the mean of a side's effects in each block to the other's effects for that block."""
+    def _centre_by_section(self, side: int, effects: Points, shares: Floats) -> None:
+        """Move a side's mean effect in each block of each layer to the other side's effects."""
         if not self.margins[side].free:
             return
-        blocks = cells.rows.blocks, cells.columns.blocks
-        shape = self.margins[side].n_blocks, self.margins[1 - side].n_blocks
+        other = 1 - side
+        sections = self._sections(side)
+        n_blocks = self.margins[side].n_blocks
+        shape = self.n_layers * n_blocks, self.margins[other].n_blocks
         totals = np.zeros(shape)
         total_shares = np.zeros(shape)
-        np.add.at(totals, blocks[side], shares * np.where(shares != 0, effects[side], 0))
-        np.add.at(total_shares, blocks[side], shares)
+        np.add.at(totals, sections, shares * np.where(shares != 0, effects[side], 0))
+        np.add.at(total_shares, sections, shares)
         means = ratio(totals, total_shares)
-        effects[side][...] -= means[blocks[side]]
-        effects[1 - side][...] += means.T[blocks[1 - side]]
+        effects[side][...] -= means[sections]
+        by_layer = means.reshape(self.n_layers, n_blocks, -1)
+        effects[other][...] += by_layer[self._layers(other), :, self._blocks(other)]
 
     def of_rows(self, rows: Indices) -> Self | None:
         row_margin, column_margin = self.margins
         if self.tied or row_margin.fixed is not None:
             return None
-        blocks = None if row_margin.blocks is None else row_margin.blocks[rows]
-        return replace(
-            self, margins=(row_margin._replace(size=len(rows), blocks=blocks), column_margin)
-        )
+        return replace(self, margins=(row_margin.only(rows), column_margin))

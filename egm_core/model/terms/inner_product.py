@@ -101,22 +101,30 @@ class InnerProduct(Map):
         x, y = slots
         copies = self.effects.copies
         if self._can_shift(ROWS) and self.restrictions[ROWS].fixed is None:
-            centres = self._centred(ROWS, x, weights.rows)
+            centres = self.centred(ROWS, x, weights.rows)
             by_copy = y.reshape(*y.shape[:2], copies, -1)
             effects.columns[...] += (centres[..., None] * by_copy).sum(axis=1).reshape(len(y), -1)
         _, fixed, scores = self.restrictions[COLUMNS]
         if self._can_shift(COLUMNS) and fixed is None and not scores:
-            centres = self._centred(COLUMNS, y, weights.columns)
+            centres = self.centred(COLUMNS, y, weights.columns)
             effects.rows[...] += (centres[..., :1].mT @ x)[:, 0]
         if self.effects.tied and self._can_shift(ROWS):
             self.effects.equalise(effects)
 
-    def _centred(self, side: int, points: Floats, weights: Floats) -> Floats:
+    @cached_property
+    def _blocks_shift_apart(self) -> list[bool]:
+        """For each side. A tie holds them together, and so do covariates that do not span them."""
+        if self.tied or self.effects.tied:
+            return [False, False]
+        return [
+            margin.blocks is not None and self.shifts(side) == len(np.unique(margin.blocks))
+            for side, margin in enumerate(self.effects.margins)
+        ]
+
+    def centred(self, side: int, points: Floats, weights: Floats) -> Floats:
         """Subtract the weighted means in place, and return them: (starts, axes, blocks)."""
         margin = self.effects.margins[side]
-        tied = self.tied or self.effects.tied
-        # Blocks shift apart, unless a tie or covariates hold them together.
-        if margin.blocks is None or self.restrictions[side].basis is not None or tied:
+        if margin.blocks is None or not self._blocks_shift_apart[side]:
             centres: Floats = (points @ weights / weights.sum())[..., None]
             points -= centres
             return centres

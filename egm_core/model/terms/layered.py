@@ -11,7 +11,7 @@ from egm_core.arrays import Floats, Indices, listed
 from egm_core.model.cells import Cells
 from egm_core.model.layers import Strata
 from egm_core.model.pairs import Pairs
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import Bends, Term
 from egm_core.model.terms.maps import Frame, Map
 from egm_core.schema.base import Note, Report
@@ -73,7 +73,9 @@ class Layered(Map):
 
     def lost(self, cells: Cells, parts: tuple[Indices, Indices]) -> int:
         """A layer in several parts has a constant to pass between the effects of each."""
-        return (len(np.unique(parts[0])) - self.strata.count) * (not self.effects.tied)
+        if self.effects.tied:
+            return 0
+        return len(np.unique(parts[0])) - self.strata.count
 
     def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
         self.plain.normalise(slots, effects, weights)
@@ -89,6 +91,9 @@ class Layered(Map):
 
     def notes(self) -> Iterator[Note]:
         return self.plain.notes()
+
+    def facing(self, slots: Points, points: Floats, layers: Indices) -> tuple[Map, Floats]:
+        return self.plain, points
 
     def of_rows(self, rows: Indices) -> None:
         return None
@@ -115,7 +120,7 @@ class Layered(Map):
     def _reported(self, association: Floats | None) -> dict[str, Report]:
         """The result's field, from the strengths as (layers, axes) if the geometry has any."""
         strengths = None if association is None else listed(association)
-        return {"layers": Layers(labels=list(self.strata.layering.names), association=strengths)}
+        return {"layers": Layers(labels=list(self.strata.names), association=strengths)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -129,7 +134,8 @@ class Shared(Layered):
         logs, weights = self.strata.log_ratios(cells)
         scores = self._scores(np.tensordot(self.strata.shares, logs, 1), weights)
         for side in SIDES:
-            slots[side][: len(scores[side])] = scores[side][:, self.strata.owners[side]]
+            owners = np.resize(self.strata.owners[side], slots[side].shape[-1])
+            slots[side][: len(scores[side])] = scores[side][:, owners]
 
     def association(self, slots: Points, weights: Points) -> Floats | None:
         return self.plain.association(slots, weights)
@@ -147,7 +153,7 @@ class Separate(Layered):
     """A map for each layer. They share only the weights, so that their strengths compare."""
 
     def moves(self) -> int:
-        return self.strata.count * self.plain.moves()
+        return sum(term.moves() for term in self._layer_maps)
 
     def lost(self, cells: Cells, parts: tuple[Indices, Indices]) -> int:
         counted = (self.strata.count - 1) * (self.plain.moves() + (not self.effects.tied))
@@ -161,12 +167,17 @@ class Separate(Layered):
         solved: Any = self.plain.solved()
         if solved.one_basin and not self.tied:  # Its starts nearly always agree.
             return []
-        parts = []
+        return list(zip(self.strata.parts, self._layer_maps, strict=True))
+
+    @cached_property
+    def _layer_maps(self) -> list[Map]:
+        """Each layer's, on its own."""
+        maps = []
         for lines in self.strata.parts:
-            rows, columns = (self.effects.margins[k]._replace(size=len(lines[k])) for k in SIDES)
+            rows, columns = (self.effects.margins[side].only(lines[side]) for side in SIDES)
             effects = replace(self.effects, margins=(rows, columns), layers=None)
-            parts.append((lines, replace(self.plain, effects=effects)))
-        return parts
+            maps.append(replace(self.plain, effects=effects))
+        return maps
 
     def _weighted_layers(self, weights: Points) -> Iterator[tuple[tuple[Indices, Indices], Points]]:
         """Each layer's rows and columns, and their categories' weights over all the layers."""
@@ -184,10 +195,18 @@ class Separate(Layered):
             yield lines, Points(*map(shares, SIDES, lines))
 
     def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
-        for lines, shares in self._weighted_layers(weights):
+        copies = self.effects.copies
+        n_columns = self.effects.margins[COLUMNS].size
+        once = weights._replace(columns=weights.columns[:n_columns] * copies)
+        for term, (lines, shares) in zip(
+            self._layer_maps, self._weighted_layers(once), strict=True
+        ):
+            # The columns are held once for each block of rows.
+            lines = lines[ROWS], (lines[COLUMNS] + n_columns * np.arange(copies)[:, None]).ravel()
+            shares = shares._replace(columns=np.tile(shares.columns / copies, copies))
             layer_slots = _of_lines(slots, lines)
             layer_effects = _of_lines(effects, lines)
-            self.plain.normalise(layer_slots, layer_effects, shares)
+            term.normalise(layer_slots, layer_effects, shares)
             for side in SIDES:
                 slots[side][..., lines[side]] = layer_slots[side]
                 effects[side][..., lines[side]] = layer_effects[side]

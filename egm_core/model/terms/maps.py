@@ -211,6 +211,13 @@ class Map(Term):
     def how_to_read(self) -> str:
         """A caption for its picture."""
 
+    def facing(self, slots: Points, points: Floats, layers: Indices) -> tuple["Map", Floats]:
+        """The map in which a new point, as a row, meets these fitted ones; and their slots in it.
+
+        `slots` are this map's as fitted. `points` is (any, dimensions), and each has a layer.
+        """
+        return self, points
+
     def as_geometry(self, kind: type[_M]) -> _M:
         """A map of another kind, with the same effects, dimensions and restrictions."""
         given: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Map)}

@@ -8,13 +8,15 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices
 from egm_core.data import CellData
+from egm_core.model.gathering import offsets_by_layer
+from egm_core.model.line_fields import LineFields
 from egm_core.model.pairs import Pairs
 from egm_core.model.plan import Plan
 from egm_core.model.points import Points
 from egm_core.model.task import Task
 from egm_core.model.terms.base import Product, Term
 from egm_core.model.terms.by_cell import CellTerm
-from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.errors import InvalidModelError, Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +66,40 @@ class CellOffsets(CellTerm):
 
     @staticmethod
     def source(task: Task) -> CellData | None:
-        if task.model.offsets is None or (given := task.model.offsets.cells) is None:
+        offsets = task.model.offsets
+        if offsets is None:
             return None
-        n_rows, n_columns = task.table.shape
-        if len(given) != n_rows or any(len(row) != n_columns for row in given):
-            raise InvalidModelError(
-                f"Cell offsets must have the table's shape, {n_rows} by {n_columns}.",
-                CellOffsets.place,
-            )
-        values = np.array(given, dtype=float).reshape(-1, 1)
-        return CellData.row_by_row(("offset",), task.table.rows, task.table.columns, values)
+        table = task.table
+        rows, columns = task.line_fields or map(LineFields.plain, (table.rows, table.columns))
+        stated = [
+            (layers, given.cells, (*place, "cells"))
+            for layers, given, place in offsets_by_layer(offsets, rows.layers)
+            if given.cells is not None
+        ]
+        if not stated:
+            return None
+        shape = len(rows.categories), len(columns.categories)
+        totals = np.zeros((rows.n_layers, *shape))
+        for layers, matrix, place in stated:
+            totals[layers] += as_matrix(matrix, shape, place)
+        layer, i, j = np.nonzero(~np.isnan(totals))
+        return CellData(
+            names=("offset",),
+            rows=table.rows,
+            columns=table.columns,
+            row_index=rows.lines_at(i, layer),
+            column_index=columns.lines_at(j, layer),
+            values=totals[layer, i, j, None],
+        )
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return self.data.at(pairs)[0, :, :]
+
+
+def as_matrix(cells: list[list[float | None]], shape: tuple[int, int], place: Place) -> Floats:
+    """A request's cell offsets, with NaN for null."""
+    n_rows, n_columns = shape
+    if len(cells) != n_rows or any(len(row) != n_columns for row in cells):
+        message = f"Cell offsets must have the table's shape, {n_rows} by {n_columns}."
+        raise InvalidModelError(message, place)
+    return np.array(cells, dtype=float)

@@ -40,29 +40,22 @@ class Pattern(Term):
 
     strata: Strata
     known: Mask  # (rows, columns): the cells that some layer has.
+    scaled: bool  # Whether each layer has a strength of its own.
 
     is_shrunk = True
 
     @classmethod
-    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
-        """The term, if the task has layers whose association is free in each cell."""
-        strata = plan.strata
-        if not (strata and strata.layering.pattern):
-            return None
-        return cls(strata, np.asarray(~np.isnan(strata.tables(cells)).all(axis=0)))
-
-    @property
-    def _scaled(self) -> bool:
-        """Whether each layer has a strength of its own."""
-        return self.strata.layering.association == "scaled"
+    def build(cls, plan: Plan, cells: Cells, effects: Effects, *, scaled: bool) -> Self:
+        strata = Strata.of(plan)
+        return cls(strata, np.asarray(~np.isnan(strata.tables(cells)).all(axis=0)), scaled)
 
     @property
     def linear(self) -> bool:
-        return not self._scaled
+        return not self.scaled
 
     @property
     def widths(self) -> tuple[int, int]:
-        return self.strata.shape[COLUMNS] + self._scaled, 0
+        return self.strata.shape[COLUMNS] + self.scaled, 0
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -77,7 +70,7 @@ class Pattern(Term):
             ridge=1,
             spread=1,
         )
-        if not self._scaled:
+        if not self.scaled:
             return [pattern]
         return [stretch_block("strengths", self.strata, width=1, first_slot=n_columns), pattern]
 
@@ -89,11 +82,11 @@ class Pattern(Term):
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         picks = pairs.constant(self, self._picks)
         pattern = sum_of_products(x[..., : len(picks), :, :], picks)
-        return pattern * (1 + x[..., -1, :, :]) if self._scaled else pattern
+        return pattern * (1 + x[..., -1, :, :]) if self.scaled else pattern
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
         picks = pairs.constant(self, self._picks)
-        if not self._scaled:
+        if not self.scaled:
             out.rows[...] = picks
             return STRAIGHT
         pattern = slice(0, len(picks))
@@ -114,13 +107,13 @@ class Pattern(Term):
         links = csr_array((np.ones(len(i)), (i, len(self.known) + j)), (n_lines, n_lines))
         n_parts = int(connected_components(links, directed=False)[0])
         in_pattern = int(self.known.sum()) - n_lines + n_parts
-        return in_pattern + (self.strata.count - 1) * (self._scaled and in_pattern > 0)
+        return in_pattern + (self.strata.count - 1) * (self.scaled and in_pattern > 0)
 
     def _unpack(self, slots: Points) -> tuple[Floats, Floats]:
         """Copies of the pattern, (..., rows, columns), and of the strengths, (..., layers)."""
         strata = self.strata
         one_row_each = np.unique(strata.owners[ROWS], return_index=True)[1]
-        strengths = 1 + slots.rows[..., -1, strata.first_rows] * self._scaled
+        strengths = 1 + slots.rows[..., -1, strata.first_rows] * self.scaled
         return slots.rows[..., : strata.shape[COLUMNS], one_row_each].mT, strengths
 
     def _write(self, slots: Points, pattern: Floats, strengths: Floats) -> None:
@@ -141,7 +134,7 @@ class Pattern(Term):
         for side, mean in enumerate(means):
             effects[side][...] += strengths[:, strata.layers[side]] * mean[:, strata.owners[side]]
         pattern = (pattern - means.rows[..., None] - means.columns[:, None]) * self.known
-        if self._scaled:
+        if self.scaled:
             signs = np.where(strengths.sum(axis=-1) < 0, -1, 1)
             squares = (pattern**2).sum(axis=(-2, -1))
             scale = signs * least_penalty_scale(squares, strengths * signs[:, None], power=2)
@@ -158,7 +151,7 @@ class Pattern(Term):
 
     def report(self, slots: Points, weights: Points) -> dict[str, Report]:
         pattern, strengths = self._unpack(slots)
-        whole = np.full([len(labels) for labels in self.strata.layering.labels], np.nan)
+        whole = np.full([len(labels) for labels in self.strata.labels], np.nan)
         whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
         # If the first layer has no association at all, it cannot be the unit.
         strongest = strengths[np.abs(strengths).argmax()]
@@ -167,7 +160,7 @@ class Pattern(Term):
 
     def restore(self, reports: Mapping[str, Any], out: Points) -> None:
         given = reports.get(NAME)
-        shape = tuple(map(len, self.strata.layering.labels))
+        shape = tuple(map(len, self.strata.labels))
         if given and np.shape(given.pattern) == shape and len(given.strengths) == self.strata.count:
             pattern = np.nan_to_num(np.array(given.pattern, dtype=float))
             self._write(out, pattern[np.ix_(*self.strata.present)], np.array(given.strengths))

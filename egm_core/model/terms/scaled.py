@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import Bend, Bends, Block
 from egm_core.model.terms.inner_product import InnerProduct
 from egm_core.model.terms.layered import Layered, Shared
+from egm_core.model.terms.maps import Map
 from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
 
@@ -54,6 +55,10 @@ class Scaled(Shared):
     @property
     def _is_inner_product(self) -> bool:
         return self.kind is InnerProduct
+
+    @cached_property
+    def _plain_product(self) -> InnerProduct:
+        return self.as_geometry(InnerProduct)
 
     @property
     def _power(self) -> int:
@@ -175,9 +180,14 @@ class Scaled(Shared):
             return
         for side in SIDES:
             other = 1 - side
-            centres = (points[side] @ weights[side] / weights[side].sum())[..., None]
-            points[side][...] -= centres
-            removed = centres * stretches[..., self.strata.layers[other]] * points[other]
+            centres = self._plain_product.centred(side, points[side], weights[side])
+            layers = np.resize(self.strata.layers[other], points[other].shape[-1])
+            stretched = stretches[..., layers] * points[other]
+            if side == ROWS:  # The columns are held once for each block of rows.
+                by_copy = stretched.reshape(*stretched.shape[:2], self.effects.copies, -1)
+                removed = (centres[..., None] * by_copy).reshape(stretched.shape)
+            else:  # Rows' effects that differ by block are minimised out, so one block will do.
+                removed = centres[..., :1] * stretched
             effects[other][...] += removed.sum(axis=-2)
         if self.effects.tied:
             self.effects.equalise(effects)
@@ -188,7 +198,9 @@ class Scaled(Shared):
         """Scores of variance 1. Where the sides share a scale, that is their mean variance."""
         points, stretches = self._unpack(slots)
         x, y = points
-        variances = np.abs([x**2 @ weights.rows, y**2 @ weights.columns])
+        variances = np.abs(
+            [x**2 @ weights.rows, y[:, : len(weights.columns)] ** 2 @ weights.columns]
+        )
         if not self._sides_scale_apart:
             variances[:] = variances.mean(axis=0)
         spreads = np.sqrt(variances)[..., None]
@@ -200,6 +212,14 @@ class Scaled(Shared):
             y[mean_weights < 0] *= -1
             stretches[mean_weights < 0] *= -1
         self._write_stretches(slots, _sort_axes(points, stretches, np.abs(mean_weights)))
+
+    def facing(self, slots: Points, points: Floats, layers: Indices) -> tuple[Map, Floats]:
+        """A new point is in several layers, so the fitted points carry the stretches."""
+        stretches = self._unpack(slots)[1].T[layers]
+        if self._is_inner_product:
+            return self.plain, stretches * points
+        mirrored = _Mirrored(self.effects, self.dimensions, kind=self.kind, strata=self.strata)
+        return mirrored, np.hstack([points, stretches - 1])
 
     # What users see.
 
@@ -218,10 +238,30 @@ class Scaled(Shared):
         given = reports.get("layers")
         known = dict(zip(given.labels, given.association or (), strict=False)) if given else {}
         _, stretches = self._unpack(out)
-        for k, name in enumerate(self.strata.layering.names):
+        for k, name in enumerate(self.strata.names):
             weights = np.array(known.get(name, []), dtype=float)[: self.dimensions]
             stretches[: len(weights), k] = np.sqrt(np.abs(weights)) if self._power == 2 else weights
         self._write_stretches(out, stretches)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Mirrored(Scaled):
+    """The same formula, where the columns carry the stretches."""
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.dimensions, 2 * self.dimensions
+
+    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
+        return super().values(y, x, pairs, smoothing)
+
+    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
+        bends = super().slopes(y, x, pairs, smoothing, Points(out.columns, out.rows))
+        mirrored = [
+            Bend((1 - sides[1], 1 - sides[0]), (slots[1], slots[0]), values)
+            for sides, slots, values in bends.diagonal
+        ]
+        return Bends(mirrored, bends.along)
 
 
 def _through_gaps(gaps: Floats, stretches: Floats, slopes: Floats, bends: Bends) -> _InStretches:

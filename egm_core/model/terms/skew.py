@@ -47,14 +47,16 @@ class Skew(Term):
     is_shrunk = True
 
     @classmethod
-    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
-        """The term, if the task asks for a skew plane."""
+    def of_square(cls, plan: Plan, cells: Cells, effects: Effects) -> Self:
+        """For a table whose rows and columns are the categories."""
+        columns = plan.axes[COLUMNS]
+        return cls(effects, columns.labels, columns.kept)
+
+    @classmethod
+    def of_pairs(cls, plan: Plan, cells: Cells, effects: Effects) -> Self:
+        """For a table that has a row for each pair of categories."""
         task = plan.task
         rows, columns = plan.axes
-        if task.skew is None:
-            return None
-        if task.skew == "square":
-            return cls(effects, columns.labels, columns.kept)
         pairs = task.table.column_index.reshape(-1, 2)[rows.kept]  # Each row's two labels.
         places = np.repeat(np.arange(len(pairs)), 2), pairs.ravel()
         shape = len(pairs), len(columns.labels)

@@ -6,7 +6,7 @@ A row is a meeting, and its one slot is its gap. A sparse design leads there fro
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -14,14 +14,13 @@ from scipy import sparse
 from scipy.linalg import pinvh
 from scipy.sparse.csgraph import connected_components
 
-from egm_core.arrays import Floats, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, sums
 from egm_core.model.cells import Cells
 from egm_core.model.laplacian import Laplacian
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
 from egm_core.model.plan import Plan
 from egm_core.model.points import ROWS, Points
-from egm_core.model.task import Pairings
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
 from egm_core.model.terms.effects import Effects
 from egm_core.schema.base import Report
@@ -30,6 +29,21 @@ NAME = "strengths"  # Of its block, and of its report.
 _ROUNDING = 1e-11  # For each meeting: the least square of a covariate that is new.
 _MOST_PROGRAMMED = 5_000  # Counts. Among more, the players and each covariate are tried alone.
 _MOVED = 1e-6  # A smaller change of a log odds is the linear programme's own error.
+
+
+class Pairings(NamedTuple):
+    """Of a table whose rows are meetings of two players, and whose columns are outcomes."""
+
+    first: Indices  # By row: one player.
+    second: Indices  # The other.
+    design: Any  # Sparse, (rows, parameters): from those to the first one's advantage.
+    scores: Floats  # Each column's multiple of that.
+    players: int  # So many of the first parameters are their abilities.
+
+    def on(self, rows: Indices, columns: Indices) -> "Pairings":
+        """Of just these rows and columns, in this order."""
+        first, second, design, scores, players = self
+        return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
 
 
 class Solution(Report):
@@ -66,10 +80,9 @@ class Strengths(Term):
     separable = True
 
     @classmethod
-    def build(cls, plan: Plan, cells: Cells, effects: Effects) -> Self | None:
-        """The term, if the task's rows are meetings."""
-        pairings = plan.task.pairings
-        return cls(pairings.on(*plan.kept)) if pairings else None
+    def build(cls, pairings: Pairings, plan: Plan, cells: Cells, effects: Effects) -> Self:
+        """`pairings` are over all the lines of the task's table."""
+        return cls(pairings.on(*plan.kept))
 
     @property
     def widths(self) -> tuple[int, int]:
