@@ -9,6 +9,7 @@ from egm_core.data import checks, forms, layers
 from egm_core.data import records as answers
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.data.reading.formats.objects import is_graph, is_readable
+from egm_core.data.reading.hints import default_family, hints_for, is_family
 from egm_core.data.table import Table
 from egm_core.schema.errors import InvalidTableError, quoted
 
@@ -50,13 +51,17 @@ def as_table(data: Any, rows: Labels = None, columns: Labels = None, **roles: An
 
 def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that say how to read the data, and the others. A few, such as the family, are both."""
-    if is_graph(data) and settings.get("family", "network") == "network":
-        settings = {"family": "network", "directed": data.is_directed(), **settings}
-    roles = {name: own for name, own in settings.items() if name in ReadOptions.model_fields}
-    shared = ("family", "two_mode") if settings.get("family") == "network" else ("family",)
+    if is_graph(data):
+        of_graphs = default_family("edges")
+        if settings.get("family", of_graphs) == of_graphs:
+            settings = {"family": of_graphs, "directed": data.is_directed(), **settings}
+    family = settings.get("family")
+    shared = hints_for(family).shared_options if is_family(family) else ()
+    roles = {name: value for name, value in settings.items() if name in ReadOptions.model_fields}
     if not is_to_be_read(data):
-        roles = {name: own for name, own in roles.items() if name not in shared[1:]}
-    others = {name: own for name, own in settings.items() if name not in roles or name in shared}
+        roles = {name: value for name, value in roles.items() if name not in shared}
+    only_roles = roles.keys() - {"family", *shared}
+    others = {name: value for name, value in settings.items() if name not in only_roles}
     return roles, others
 
 
@@ -90,7 +95,8 @@ def from_contests(
     if is_readable(contests) and cell_covariates:
         raise InvalidTableError("A frame's covariates are its columns. Name them in covariates.")
     if is_readable(contests):
-        return as_table(contests, **{"family": "bradley_terry", "layout": "contests"} | roles)
+        defaults = {"family": default_family("contests"), "layout": "contests"}
+        return as_table(contests, **defaults | roles)
     _without_roles(roles)
     given = {name for name, value in (cell_covariates or {}).items() if value is not None}
     if given and given != {"names", "values"}:
@@ -106,7 +112,7 @@ def from_contests(
 def from_edges(edges: Iterable[Sequence[Any]] | Any, nodes: Labels = None, **roles: Any) -> Table:
     """From (from, to) or (from, to, count), a frame or a graph. `nodes` adds those with no edge."""
     if is_readable(edges):
-        return as_table(edges, **{"family": "network", "nodes": nodes} | roles)
+        return as_table(edges, **{"family": default_family("edges"), "nodes": nodes} | roles)
     _without_roles(roles)
     return forms.from_edges(edges, nodes)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Discriminator, Field, Tag
 
+from egm_core.data.reading.hints import register_hints
 from egm_core.families.base import DEFAULT, Family
 from egm_core.fitted.translation import Details, Translation
 from egm_core.schema.validation import validated
@@ -18,6 +19,9 @@ for _module in pkgutil.iter_modules(__path__):
 FAMILIES: dict[str, type[Family]] = {
     kind.model_fields["family"].default: kind for kind in Family.__subclasses__()
 }
+
+for _name in (DEFAULT, *sorted(FAMILIES.keys() - {DEFAULT})):
+    register_hints(_name, FAMILIES[_name].hints)
 
 
 def _tag(model: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import ConfigDict
 
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_pairs
 from egm_core.data.repeats import added_up_notes
 from egm_core.fitted.fit import Fit
@@ -55,6 +56,7 @@ class Family(Strict):
     has_edges: ClassVar[bool] = False  # Whether its counts are lines between its points.
     reports_a_matrix: ClassVar[bool] = False  # Whether its details have a number for each cell.
     in_name: ClassVar[tuple[str, ...]] = ("family",)  # The fields that `name` stands for.
+    hints: ClassVar[Hints] = Hints()  # How a file is read when this family is named.
 
     family: str
 

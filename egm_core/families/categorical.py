@@ -7,6 +7,7 @@ from pydantic import StrictBool
 
 from egm_core.arrays import Mask, sums
 from egm_core.data import Table, checks
+from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_records, only_variables
 from egm_core.families.base import Family
 from egm_core.families.shared import predicting_answers
@@ -43,6 +44,7 @@ class Categorical(Unlisted, Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
     title = "Categorical"
+    hints = Hints(expected="records", has_answers=True)
 
     family: Literal["categorical"] = "categorical"
     geometry: Geometry = Geometry.INNER_PRODUCT

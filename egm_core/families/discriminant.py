@@ -10,6 +10,7 @@ from pydantic import StrictBool
 from egm_core.arrays import listed_points
 from egm_core.data import Table
 from egm_core.data.checks import Labels
+from egm_core.data.reading.hints import Hints
 from egm_core.data.records import (
     answers_of,
     as_covariates,
@@ -57,6 +58,7 @@ class Discriminant(Family):
     """Cases placed by their covariates, each most probably in the class whose point is nearest."""
 
     title = "Discriminant"
+    hints = Hints(expected="records", is_by_case=True)
 
     family: Literal["discriminant"] = "discriminant"
     geometry: Geometry = Geometry.SQUARED_DISTANCE

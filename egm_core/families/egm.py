@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import StrictBool
 
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared import layers, predicting_answers
 from egm_core.families.shared.answers import shares_correct
@@ -45,6 +46,7 @@ class Model(Specification, Family):
     takes_cell_covariates = True
     takes_layers = True
     in_name = ("family", "geometry", *EFFECTS)
+    hints = Hints(may_have_layers=True)
 
     family: Literal["egm"] = "egm"
     layer_association: LayerAssociation | None = None

@@ -8,6 +8,7 @@ from pydantic import StrictBool
 
 from egm_core.arrays import listed
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared import squares
 from egm_core.families.shared.skew import with_skew
@@ -37,6 +38,7 @@ class QuasiSymmetry(Family):
     is_free_without_map = True
     title = "Quasi symmetry"
     reports_a_matrix = True
+    hints = Hints(expected="counts")
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
     dimensions: Dimensions | None = None

@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import listed
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared import squares
 from egm_core.fitted.fit import Fit
@@ -36,6 +37,7 @@ class ShepardLuce(Family):
     is_free_without_map = True
     title = "Shepard-Luce"
     reports_a_matrix = True
+    hints = Hints(expected="counts")
 
     family: Literal["shepard_luce"] = "shepard_luce"
     dimensions: Dimensions | None = None

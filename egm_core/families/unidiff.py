@@ -8,6 +8,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared import layers
 from egm_core.fitted.estimates import Estimates
@@ -79,6 +80,7 @@ class Unidiff(Distribution, Family):
     title = "UNIDIFF"
     reports_a_matrix = True
     in_name = ("family", "layer_association")
+    hints = Hints(expected="counts", may_have_layers=True)
 
     family: Literal["unidiff"] = "unidiff"
     layer_association: Literal["shared", "scaled"] = "scaled"

@@ -6,6 +6,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, listed
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
@@ -39,6 +40,7 @@ class Wordfish(Distribution, Family):
 
     takes_cell_covariates = True
     title = "Wordfish"
+    hints = Hints(expected="counts", has_words=True)
 
     family: Literal["wordfish"] = "wordfish"
 

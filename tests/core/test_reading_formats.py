@@ -6,7 +6,6 @@ import json
 import subprocess
 import sys
 from contextlib import suppress
-from typing import get_args
 
 import anndata
 import h5py
@@ -22,7 +21,6 @@ from scipy import sparse
 
 import egm_core
 from egm_core import EgmError, Restored, TableTooLargeError, fit, read_table
-from egm_core.data.reading.schema import FamilyName
 from egm_core.schema import limits
 from tests.files import archive, cells_of, notes_on, read, tarball, text_of, workbook
 
@@ -337,7 +335,14 @@ def test_a_fit_of_a_frame_takes_roles_and_is_restored_from_it():
 
 
 def test_the_reader_knows_every_family():
-    assert set(get_args(FamilyName)) == set(egm_core.FAMILIES)
+    listed = egm_core.ReadOptions.model_json_schema()["properties"]["family"]["anyOf"][0]["enum"]
+    assert sorted(listed) == sorted(egm_core.FAMILIES)
+
+
+@pytest.mark.parametrize("family", ["rash", 3, ["rasch"]])
+def test_an_unknown_family_is_refused_with_the_names_of_those_there_are(family):
+    with pytest.raises(EgmError, match=r"should be 'egm', .*'rasch', .* or 'wordfish'"):
+        read_table(b",a,b\nx,1,2\ny,3,4\n", family=family)
 
 
 def test_no_reader_is_imported_before_it_is_needed():

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from egm_core.data.reading.hints import FamilyName
 from egm_core.data.records import text_of
 from egm_core.schema.base import Note, Report, Strict
 
@@ -23,18 +24,6 @@ Format = Literal[
     "frame",
     "graph",
     "egm",
-]
-FamilyName = Literal[
-    "egm",
-    "bradley_terry",
-    "categorical",
-    "discriminant",
-    "network",
-    "quasi_symmetry",
-    "rasch",
-    "shepard_luce",
-    "unidiff",
-    "wordfish",
 ]
 
 CONTEST_ROLES = (

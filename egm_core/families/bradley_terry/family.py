@@ -17,6 +17,7 @@ from pydantic import StrictBool
 from egm_core.arrays import Floats, Indices, listed
 from egm_core.data import Table
 from egm_core.data.rankings import Rankings
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.bradley_terry import standings
 from egm_core.families.bradley_terry.by_meeting import ByMeeting
@@ -34,6 +35,7 @@ class BradleyTerry(Family):
     """Abilities from wins of row over column, contests, rankings, or choices among sets."""
 
     title = "Bradley-Terry"
+    hints = Hints(expected="contests", is_default=True)
 
     family: Literal["bradley_terry"] = "bradley_terry"
     order_effect: StrictBool = False

@@ -12,6 +12,7 @@ from pydantic import StrictBool, model_validator
 
 from egm_core.arrays import Floats, listed, sums
 from egm_core.data import Table
+from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family, two_variables_as_pairs
 from egm_core.families.network.direction import as_undirected, choose_direction
 from egm_core.families.network.edge_kinds import EdgeKind, choose_edge_kind, degrees_fix_every_tie
@@ -50,6 +51,7 @@ class Network(Distribution, Family):
     title = "Network"
     has_edges = True
     takes_cell_covariates = True
+    hints = Hints(expected="edges", is_default=True, shared_options=("two_mode",))
 
     family: Literal["network"] = "network"
     geometry: Geometry = Geometry.SQUARED_DISTANCE

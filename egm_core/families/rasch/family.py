@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, model_validator
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table, checks
+from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_numbers, as_records
 from egm_core.families.base import Family, with_notes
 from egm_core.families.rasch import reporting
@@ -50,6 +51,7 @@ class Rasch(Unlisted, Family):
 
     title = "Rasch"
     has_plane = False
+    hints = Hints(expected="records", has_answers=True, has_scores=True)
 
     family: Literal["rasch"] = "rasch"
     method: Method | None = None
