@@ -27,15 +27,14 @@ class Contests(NamedTuple):
     covariates: Any = None  # Their names, and a line of values for each contest.
 
     def table(self) -> Table:
-        """The wins of row over column."""
+        """The wins of row over column. A tie is half a win for each."""
+        meetings = Meetings.of(self.first, self.second, self.shares, self.times, self.covariates)
+        winners = np.append(meetings.first, meetings.second)
+        losers = np.append(meetings.second, meetings.first)
+        wins = meetings.wins_with_ties_halved().T.ravel()
+        evenness = float((self.times * self.shares) @ (1 - self.shares))
         players = self.players
-        shares = self.shares
-        times = self.times
-        i, j, outcomes, _, _ = meetings = Meetings.of(*self[1:])
-        wins = (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel()
-        evenness = float((times * shares) @ (1 - shares))
-        places = np.append(i, j), np.append(j, i)
-        both = Table(players, players, *places, wins, form="cells", evenness=evenness)
+        both = Table(players, players, winners, losers, wins, form="cells", evenness=evenness)
         return replace(both.only(wins > 0).added_up(("table", "contests")), meetings=meetings)
 
 

@@ -49,6 +49,10 @@ class Meetings(NamedTuple):
             first[one[played]], second[one[played]], outcomes[played], values[one[played]], names
         )
 
+    def wins_with_ties_halved(self) -> Floats:
+        """The first player's and the second's, (n_meetings, 2)."""
+        return self.outcomes[:, [FIRST_WINS, SECOND_WINS]] + self.outcomes[:, [TIE]] / 2
+
     def outcomes_in_order(self, players: checks.Labels) -> tuple[Indices, Indices]:
         """Each outcome that came, as its row and its column of `outcomes`.
 

@@ -21,7 +21,6 @@ from egm_core.families.bradley_terry.outcomes import (
     Tally,
     halves_of,
     locate_outcomes,
-    wins_with_ties_halved,
 )
 from egm_core.families.bradley_terry.tabulation import OrderAndTies, Tabulation
 from egm_core.families.shared.pairs import centred, empty_placement
@@ -74,7 +73,7 @@ class ByMeeting(Tabulation):
         self.tally = Tally.of(
             sets=np.tile(np.arange(len(meetings.first)), 2),
             players=np.append(meetings.first, meetings.second),
-            wins=wins_with_ties_halved(meetings).T.ravel(),
+            wins=meetings.wins_with_ties_halved().T.ravel(),
             n_players=n_players,
         )
 
@@ -91,7 +90,7 @@ class ByMeeting(Tabulation):
             )
         else:
             kinds = [FIRST_WINS, SECOND_WINS]
-            counts = wins_with_ties_halved(meetings)
+            counts = meetings.wins_with_ties_halved()
             halves = halves_of(meetings, evenness)
             model = Specification(dimensions=0, column_effects=False, fixed_effects=None)
         i, j = np.nonzero(counts)

@@ -37,11 +37,6 @@ def meetings_in(pairs: Table) -> Meetings:
     return Meetings(first, second, outcomes, values=np.zeros((len(outcomes), 0)))
 
 
-def wins_with_ties_halved(meetings: Meetings) -> Floats:
-    """The first player's and the second's, (n_meetings, 2)."""
-    return meetings.outcomes[:, [FIRST_WINS, SECOND_WINS]] + meetings.outcomes[:, [TIE]] / 2
-
-
 def halves_of(meetings: Meetings, evenness: float) -> Halves:
     """By meeting, the shared wins, which vary less than their counts suggest.
 
