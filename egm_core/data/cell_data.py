@@ -14,6 +14,8 @@ from egm_core.schema.errors import InvalidTableError, Place, TableTooLargeError
 
 
 class ListedCells(NamedTuple):
+    """Cell k is in rows[row_index[k]] and columns[column_index[k]]. A cell may repeat."""
+
     rows: Labels
     columns: Labels
     row_index: Indices
@@ -25,13 +27,15 @@ class ListedCells(NamedTuple):
         if pairs and min(map(len, pairs)) < 2:
             raise InvalidTableError("Each cell needs a row's label and a column's.", place)
         (rows, i), (columns, j) = (
-            checks.numbered((own[k] for own in pairs), place) for k in (0, 1)
+            checks.numbered((pair[k] for pair in pairs), place) for k in (0, 1)
         )
         return cls(rows, columns, i, j)
 
 
 @dataclass(frozen=True, eq=False)
 class CellData:
+    """Covariates of some cells, which are listed as in `ListedCells`, but each only once."""
+
     names: Labels
     rows: Labels
     columns: Labels
@@ -57,22 +61,22 @@ class CellData:
     ) -> Self:
         """From a user's cell covariates. A cell that is listed twice must have the same ones."""
         place = ("table", "cell_covariates", "values")
-        own = checks.unique_labels(names, "cell_covariates")
+        covariates = checks.unique_labels(names, "cell_covariates")
         pairs = (
             cells
             if cells is None or isinstance(cells, ListedCells)
             else ListedCells.of(cells, place)
         )
         size = len(rows) * len(columns) if pairs is None else len(pairs.row_index)
-        if not 1 <= len(own) <= limits.MAX_CELL_COVARIATES:
+        if not 1 <= len(covariates) <= limits.MAX_CELL_COVARIATES:
             raise InvalidTableError(
                 f"Give from 1 to {limits.MAX_CELL_COVARIATES} cell covariates.", place
             )
         checks.check_rectangular(values, None, place)
-        if (matrix := checks.as_floats(values, place)).shape != (size, len(own)):
+        if (matrix := checks.as_floats(values, place)).shape != (size, len(covariates)):
             which = "cell of the table, row by row" if pairs is None else "cell that is listed"
             raise InvalidTableError(
-                f"The cell covariates need {size:,} lines of {len(own)} values: one line for each "
+                f"The cell covariates need {size:,} lines of {len(covariates)} values: one line for each "
                 f"{which}, and one value for each name.",
                 place,
             )
@@ -84,10 +88,12 @@ class CellData:
             )
         if (bad := np.argwhere(np.abs(matrix) >= limits.MAX_COVARIATE)).size:
             line, k = map(int, bad[0])
-            message = f"Covariate {own[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
+            message = (
+                f"Covariate {covariates[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
+            )
             raise InvalidTableError(message, (*place, line, k))
         if pairs is None:
-            return cls.row_by_row(own, rows, columns, matrix)
+            return cls.row_by_row(covariates, rows, columns, matrix)
         rows, columns, i, j = pairs
         first, same_cell = grouped(i * np.int64(len(columns)) + j)
         same: Any = np.ones(1, dtype=bool)
@@ -101,7 +107,7 @@ class CellData:
                 (*place, line),
             )
         first = first[~np.isnan(matrix[first]).any(axis=1)]
-        return cls(own, rows, columns, i[first], j[first], matrix[first])
+        return cls(covariates, rows, columns, i[first], j[first], matrix[first])
 
     def transposed(self) -> Self:
         places = self.column_index, self.row_index

@@ -67,6 +67,7 @@ def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> 
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
+    """A square table with a cell for each line, not yet added up. `known` labels come first."""
     place = ("table", field)
     if bad := [k for k, line in enumerate(lines) if len(line) not in (2, 3)]:
         raise InvalidTableError("Each needs two labels, and may add a number.", (*place, bad[0]))
@@ -87,9 +88,8 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
                 "and each item once, and the count cannot be negative.",
                 ("table", "choices", k),
             )
-        sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))[str(chosen)] += float(
-            times
-        )
+        times_chosen = sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))
+        times_chosen[str(chosen)] += float(times)
     place = ("table", "choices")
     columns, j = checks.numbered((item for counts in sets.values() for item in counts), place)
     i = np.repeat(np.arange(len(sets), dtype=np.int32), [len(items) for items in sets])
@@ -104,7 +104,7 @@ def from_rankings(
     """Each from best to worst, as a run of choices. An item that one leaves out took no part."""
     lines = [list(map(str, ranking)) for ranking in rankings]
     times = [1.0] * len(lines) if counts is None else list(counts)
-    if len(times) != len(lines) or not all(own >= 0 for own in times):
+    if len(times) != len(lines) or not all(count >= 0 for count in times):
         message = f"Give a count of 0 or more for each of the {len(lines):,} rankings."
         raise InvalidTableError(message, ("table", "counts"))
     for k, line in enumerate(lines):

@@ -46,6 +46,7 @@ def read_input(
 
 
 def as_table(data: Any, rows: Labels = None, columns: Labels = None, **roles: Any) -> Table:
+    """The table that `read_input` gives."""
     return read_input(data, rows, columns, **roles)[0]
 
 
@@ -148,7 +149,10 @@ def from_choices(choices: Any) -> Table:
             f"The frame needs columns chosen and offered, and has {quoted(there)}."
         )
     columns = (choices[name] for name in ("chosen", "offered", "count") if name in there)
-    lists = (own.to_pylist() if hasattr(own, "to_pylist") else own.to_list() for own in columns)
+    lists = (
+        column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+        for column in columns
+    )
     return forms.from_choices(zip(*lists, strict=True))
 
 

@@ -10,7 +10,11 @@ from egm_core.data import checks
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError
 
-FIRST_WINS, TIE, SECOND_WINS = range(3)  # The columns of `Meetings.outcomes`.
+# The columns of `Meetings.outcomes`.
+FIRST_WINS = 0
+TIE = 1
+SECOND_WINS = 2
+
 _PLACE = ("table", "cell_covariates", "values")
 
 
@@ -38,16 +42,16 @@ class Meetings(NamedTuple):
             levels, which = np.unique(column, return_inverse=True)
             keys = np.unique(keys, return_inverse=True)[1] * len(levels) + which
         if (size := int(keys.max(initial=0)) + 1) > len(keys):
-            size, keys = len((found := np.unique(keys, return_inverse=True))[0]), found[1]
+            distinct, keys = np.unique(keys, return_inverse=True)
+            size = len(distinct)
         tied = shares == 0.5
-        one = np.zeros(size, dtype=np.intp)
         parts = (shares * ~tied, tied, (1 - shares) * ~tied)
         outcomes = np.column_stack([sums(keys, times * part, size) for part in parts])
-        one[keys] = np.arange(len(keys))
+        line_of_meeting = np.zeros(size, dtype=np.intp)  # Any one of its lines will do.
+        line_of_meeting[keys] = np.arange(len(keys))
         played = outcomes.any(axis=1)
-        return cls(
-            first[one[played]], second[one[played]], outcomes[played], values[one[played]], names
-        )
+        lines = line_of_meeting[played]
+        return cls(first[lines], second[lines], outcomes[played], values[lines], names)
 
     def wins_with_ties_halved(self) -> Floats:
         """The first player's and the second's, (n_meetings, 2)."""
@@ -71,15 +75,16 @@ class Meetings(NamedTuple):
 def check_covariates(
     names: Iterable[object], values: Any, size: int
 ) -> tuple[checks.Labels, Floats]:
-    own = checks.unique_labels(names, "cell_covariates")
+    """The names, and the values as (size, names), for a list of `size` contests."""
+    covariates = checks.unique_labels(names, "cell_covariates")
     checks.check_rectangular(values, None, _PLACE)
-    if (matrix := checks.as_floats(values, _PLACE)).shape != (size, len(own)):
+    if (matrix := checks.as_floats(values, _PLACE)).shape != (size, len(covariates)):
         raise InvalidTableError(
-            f"The covariates need {size:,} lines of {len(own)} values: one line for each contest, "
+            f"The covariates need {size:,} lines of {len(covariates)} values: one line for each contest, "
             "and one value for each name.",
             _PLACE,
         )
-    if len(own) > limits.MAX_CELL_COVARIATES or matrix.size > limits.MAX_STORED_CELLS:
+    if len(covariates) > limits.MAX_CELL_COVARIATES or matrix.size > limits.MAX_STORED_CELLS:
         raise TableTooLargeError(
             f"Contests may have {limits.MAX_CELL_COVARIATES} covariates, and "
             f"{limits.MAX_STORED_CELLS:,} values in all. Use fewer.",
@@ -89,8 +94,8 @@ def check_covariates(
         line, k = map(int, bad[0])
         found = "is missing" if np.isnan(matrix[line, k]) else f"holds {matrix[line, k]:g}"
         raise InvalidTableError(
-            f"In contest {line + 1:,}, the covariate {own[k]!r} {found}. Give it a number, or "
+            f"In contest {line + 1:,}, the covariate {covariates[k]!r} {found}. Give it a number, or "
             "leave that contest out.",
             (*_PLACE, line, k),
         )
-    return own, matrix
+    return covariates, matrix

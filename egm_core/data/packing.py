@@ -21,10 +21,11 @@ _BY_CELL = ("row_index", "column_index", "values")
 
 
 def pack(table: Table) -> bytes:
-    covariates = {name: own for name in _COVARIATES if (own := getattr(table, name))}
+    """Labels go in a JSON header, and numbers in arrays of the smallest type that holds them."""
+    covariates = {name: of_side for name in _COVARIATES if (of_side := getattr(table, name))}
     header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form", "evenness")}
-    header |= {name: own.names for name, own in covariates.items()} | {"format": FORMAT}
-    arrays = {name: own.values for name, own in covariates.items()}
+    header |= {name: of_side.names for name, of_side in covariates.items()} | {"format": FORMAT}
+    arrays = {name: of_side.values for name, of_side in covariates.items()}
     if by_cell := table.cell_covariates:
         header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
         arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}

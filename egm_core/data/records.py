@@ -98,9 +98,9 @@ def text_variables(table: Table) -> dict[str, list[str]]:
     for variable, answer in zip(table.column_blocks or (), answers_of(table), strict=True):
         answers.setdefault(variable, []).append(answer)
     return {
-        variable: own
-        for variable, own in answers.items()
-        if 2 * len(own) <= len(table.rows) and all(x and _score(x) is None for x in own)
+        variable: given
+        for variable, given in answers.items()
+        if 2 * len(given) <= len(table.rows) and all(x and _score(x) is None for x in given)
     }
 
 
@@ -113,11 +113,11 @@ def as_covariates(table: Table, texts: Mapping[str, Sequence[str]]) -> Covariate
     numbers = iter(as_numbers(only_variables(table, numeric)).dense().T if numeric else ())
     for variable in variables:
         if variable in texts:
-            own = only_variables(table, {variable})
-            values = (own := with_categories(own, {variable: texts[variable]})).dense()
+            block = with_categories(only_variables(table, {variable}), {variable: texts[variable]})
+            values = block.dense()
             values[~values.any(axis=1)] = np.nan
-            first = int(len(own.columns) > 1)  # A constant one stays, and the fit names it.
-            names += own.columns[first:]
+            first = int(len(block.columns) > 1)  # A constant one stays, and the fit names it.
+            names += block.columns[first:]
             parts.append(values[:, first:])
         else:
             names.append(variable)
@@ -141,6 +141,7 @@ def as_pairs(table: Table) -> Table:
 
 
 def text_of(answer: Any) -> str:
+    """An answer as a label: 2.0 is "2", and what is unanswered is ""."""
     if isinstance(answer, bool | np.bool_):
         return str(answer).lower()
     if isinstance(answer, float | np.floating):
@@ -151,6 +152,7 @@ def text_of(answer: Any) -> str:
 
 
 def _score(text: str) -> float | None:
+    """The number that an answer stands for, if any. True is 1, and false is 0."""
     return {"true": 1.0, "false": 0.0}.get(text.lower(), _number(text))
 
 
@@ -176,6 +178,7 @@ def recoded(texts: Sequence[str], codes: Indices) -> Coded:
 
 
 def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None) -> Coded:
+    """Among the declared categories, or without them among the answers given."""
     texts = [answer if type(answer) is str else text_of(answer) for answer in answers]
     given = in_order(texts)
     names = tuple(given if declared is None else dict.fromkeys(map(text_of, declared)))
@@ -190,12 +193,14 @@ def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None
 
 
 def coded_numbers(answers: Floats) -> Coded:
+    """Among the distinct numbers, from the smallest. NaN is unanswered."""
     numbers = np.unique(answers[~np.isnan(answers)])
     codes = np.where(np.isnan(answers), -1, np.searchsorted(numbers, answers))
     return tuple(map(text_of, numbers)), codes.astype(np.int32)
 
 
 def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
+    """From every row's answer to each variable, which `coded` has variable by variable."""
     checks.check_size(len(rows), len(variables), len(rows) * len(variables))
     codes = np.column_stack([codes for _, codes in coded])
     i, k = np.nonzero(codes >= 0)
@@ -211,20 +216,21 @@ def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answer
     codes = np.concatenate([codes for _, codes in coded])
     given = order[codes >= 0]
     return _blocks(
-        rows, variables, [own for own, _ in coded], i[given], k[given], codes[codes >= 0]
+        rows, variables, [answers for answers, _ in coded], i[given], k[given], codes[codes >= 0]
     )
 
 
 def _blocks(
     rows: Labels, variables: Labels, names: list[Labels], i: Indices, k: Indices, codes: Indices
 ) -> Table:
+    """Row i[n] gives variable k[n] the answer names[k[n]][codes[n]]."""
     # A variable that nobody answered keeps one empty column, and so its place in the result.
-    firsts = np.cumsum([0, *(len(own) or 1 for own in names)])
+    firsts = np.cumsum([0, *(len(answers) or 1 for answers in names)])
     checks.check_size(len(rows), int(firsts[-1]), len(i))
     pairs = [
         (variable, answer)
-        for variable, own in zip(variables, names, strict=True)
-        for answer in own or ("",)
+        for variable, answers in zip(variables, names, strict=True)
+        for answer in answers or ("",)
     ]
     return Table(
         rows,
@@ -238,6 +244,7 @@ def _blocks(
 
 
 def only_variables(table: Table, variables: Container[str]) -> Table:
+    """Records with the blocks of these variables alone, and all of their rows."""
     blocks = table.column_blocks or ()
     covariates = table.column_covariates
     kept = np.array([variable in variables for variable in blocks])

@@ -99,7 +99,8 @@ class Table:
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,
             cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
-            layers=self.layers and {name: own.transposed() for name, own in self.layers.items()},
+            layers=self.layers
+            and {name: layer.transposed() for name, layer in self.layers.items()},
         )
 
     def only(self, stored: Mask) -> Self:
@@ -199,9 +200,9 @@ class Table:
     ) -> Self:
         """Make that side's points linear in these. `labels` says whose each line of values is."""
         field = f"{side[:-1]}_covariates"
-        own = getattr(self, side)
+        side_labels = getattr(self, side)
         place = ("table", field, "values")
-        given = own if labels is None else checks.unique_labels(labels, field)
+        given = side_labels if labels is None else checks.unique_labels(labels, field)
         covariates = checks.unique_labels(names, field)
         checks.check_rectangular(values, given, place)
         matrix = checks.as_floats(values, place)
@@ -214,11 +215,11 @@ class Table:
         if not 1 <= len(covariates) <= limits.MAX_COVARIATES:
             raise InvalidTableError(f"Give from 1 to {limits.MAX_COVARIATES} covariates.", place)
         position = {label: k for k, label in enumerate(given)}
-        if lacking := [label for label in own if label not in position]:
+        if lacking := [label for label in side_labels if label not in position]:
             raise InvalidTableError(f"There are no covariates for {quoted(lacking)}.", place)
-        matrix = matrix[[position[label] for label in own]]
+        matrix = matrix[[position[label] for label in side_labels]]
         if (bad := np.argwhere(~(np.abs(matrix) < limits.MAX_COVARIATE))).size:
-            label = own[bad[0][0]]
+            label = side_labels[bad[0][0]]
             k = int(bad[0][1])
             raise InvalidTableError(
                 f"Covariate {covariates[k]!r} of {label!r} is missing or not finite. "

@@ -66,14 +66,15 @@ class Report(BaseModel):
         """Pydantic can read the fields' docstrings at import, but that slows every command."""
         schema = handler(core)
         fields = handler.resolve_ref_schema(schema).get("properties", {})
-        for own in cls.__mro__[: cls.__mro__.index(Report)]:
-            for name, text in _docstrings(own) if issubclass(own, Report) else ():
+        for ancestor in cls.__mro__[: cls.__mro__.index(Report)]:
+            for name, text in _docstrings(ancestor) if issubclass(ancestor, Report) else ():
                 fields.get(name, {}).setdefault("description", text)
         return schema
 
 
 @cache
 def _docstrings(kind: type) -> list[tuple[str, str]]:
+    """The name and the docstring of each field that the class itself declares."""
     found = []
     for pair in pairwise(getattr(ast.parse(inspect.getsource(kind)).body[0], "body", ())):
         match pair:

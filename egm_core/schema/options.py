@@ -47,7 +47,7 @@ class Options(Strict):
     clusters: Annotated[
         list[Cluster],
         Field(max_length=3),
-        BeforeValidator(lambda own: [own] if isinstance(own, str) else own),
+        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ] = []
     """For robust errors of cell covariates: what the cells that may be dependent have in common."""
     replicates: Annotated[int, Field(strict=True, ge=20, le=limits.MAX_REPLICATES)] = 200
