@@ -61,23 +61,23 @@ class CellData:
     ) -> Self:
         """From a user's cell covariates. A cell that is listed twice must have the same ones."""
         place = ("table", "cell_covariates", "values")
-        covariates = checks.unique_labels(names, "cell_covariates")
+        labels = checks.unique_labels(names, "cell_covariates")
         pairs = (
             cells
             if cells is None or isinstance(cells, ListedCells)
             else ListedCells.of(cells, place)
         )
         size = len(rows) * len(columns) if pairs is None else len(pairs.row_index)
-        if not 1 <= len(covariates) <= limits.MAX_CELL_COVARIATES:
+        if not 1 <= len(labels) <= limits.MAX_CELL_COVARIATES:
             raise InvalidTableError(
                 f"Give from 1 to {limits.MAX_CELL_COVARIATES} cell covariates.", place
             )
         checks.check_rectangular(values, None, place)
-        if (matrix := checks.as_floats(values, place)).shape != (size, len(covariates)):
+        if (matrix := checks.as_floats(values, place)).shape != (size, len(labels)):
             which = "cell of the table, row by row" if pairs is None else "cell that is listed"
             raise InvalidTableError(
-                f"The cell covariates need {size:,} lines of {len(covariates)} values: one line for each "
-                f"{which}, and one value for each name.",
+                f"The cell covariates need {size:,} lines of {len(labels)} values: one line for "
+                f"each {which}, and one value for each name.",
                 place,
             )
         if matrix.size > limits.MAX_STORED_CELLS:
@@ -88,12 +88,10 @@ class CellData:
             )
         if (bad := np.argwhere(np.abs(matrix) >= limits.MAX_COVARIATE)).size:
             line, k = map(int, bad[0])
-            message = (
-                f"Covariate {covariates[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
-            )
+            message = f"Covariate {labels[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
             raise InvalidTableError(message, (*place, line, k))
         if pairs is None:
-            return cls.row_by_row(covariates, rows, columns, matrix)
+            return cls.row_by_row(labels, rows, columns, matrix)
         rows, columns, i, j = pairs
         first, same_cell = grouped(i * np.int64(len(columns)) + j)
         same: Any = np.ones(1, dtype=bool)
@@ -107,7 +105,7 @@ class CellData:
                 (*place, line),
             )
         first = first[~np.isnan(matrix[first]).any(axis=1)]
-        return cls(covariates, rows, columns, i[first], j[first], matrix[first])
+        return cls(labels, rows, columns, i[first], j[first], matrix[first])
 
     def transposed(self) -> Self:
         places = self.column_index, self.row_index

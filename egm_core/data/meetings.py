@@ -76,15 +76,15 @@ def check_covariates(
     names: Iterable[object], values: Any, size: int
 ) -> tuple[checks.Labels, Floats]:
     """The names, and the values as (size, names), for a list of `size` contests."""
-    covariates = checks.unique_labels(names, "cell_covariates")
+    labels = checks.unique_labels(names, "cell_covariates")
     checks.check_rectangular(values, None, _PLACE)
-    if (matrix := checks.as_floats(values, _PLACE)).shape != (size, len(covariates)):
+    if (matrix := checks.as_floats(values, _PLACE)).shape != (size, len(labels)):
         raise InvalidTableError(
-            f"The covariates need {size:,} lines of {len(covariates)} values: one line for each contest, "
-            "and one value for each name.",
+            f"The covariates need {size:,} lines of {len(labels)} values: one line for each "
+            "contest, and one value for each name.",
             _PLACE,
         )
-    if len(covariates) > limits.MAX_CELL_COVARIATES or matrix.size > limits.MAX_STORED_CELLS:
+    if len(labels) > limits.MAX_CELL_COVARIATES or matrix.size > limits.MAX_STORED_CELLS:
         raise TableTooLargeError(
             f"Contests may have {limits.MAX_CELL_COVARIATES} covariates, and "
             f"{limits.MAX_STORED_CELLS:,} values in all. Use fewer.",
@@ -94,8 +94,8 @@ def check_covariates(
         line, k = map(int, bad[0])
         found = "is missing" if np.isnan(matrix[line, k]) else f"holds {matrix[line, k]:g}"
         raise InvalidTableError(
-            f"In contest {line + 1:,}, the covariate {covariates[k]!r} {found}. Give it a number, or "
+            f"In contest {line + 1:,}, the covariate {labels[k]!r} {found}. Give it a number, or "
             "leave that contest out.",
             (*_PLACE, line, k),
         )
-    return covariates, matrix
+    return labels, matrix

@@ -44,7 +44,8 @@ def chosen_matrix(
     matrices: Mapping[str, Callable[[], Any]], wanted: str | None
 ) -> tuple[str, Any, list[Note]]:
     """AnnData's X is often normalised, and the counts are then kept beside it."""
-    name, others = wanted or "X", [name for name in matrices if name != "X"]
+    name = wanted or "X"
+    others = [other for other in matrices if other != "X"]
     if name not in matrices:
         raise UnreadableFileError(
             f"There is no matrix {name!r}. Set `matrix` to one of "
@@ -68,9 +69,9 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         raise UnreadableFileError(f"This is a matrix, with no columns for {quoted(roles)} to name.")
     sides = (data.rows, data.columns)
     notes = list(data.notes)
-    facts = [own for side in sides for own in side.columns]
+    facts = [column for side in sides for column in side.columns]
     where = options.where + _only_genes(facts, options, notes)
-    if unknown := Side.asked_for(options) - _FEATURE_TYPES - {own.name for own in facts}:
+    if unknown := Side.asked_for(options) - _FEATURE_TYPES - {column.name for column in facts}:
         there = quoted([name for side in sides for name in side.names], 30) or "none"
         raise UnreadableFileError(
             f"There is no annotation {quoted(sorted(unknown))}, only {there}."
@@ -78,9 +79,9 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     counts = data.counts
     labels = [side.labels for side in sides]
     for axis, side in enumerate(sides):
-        if any(len(own.cells) != counts.shape[axis] for own in side.columns):
+        if any(len(column.cells) != counts.shape[axis] for column in side.columns):
             raise UnreadableFileError("The annotations and the matrix differ in length.")
-        if (kept := selected({own.name: own for own in side.columns}, where)) is not None:
+        if (kept := selected({column.name: column for column in side.columns}, where)) is not None:
             counts = checks.as_sparse_floats(counts) if sparse.issparse(counts) else counts
             counts = counts[:, kept] if axis else counts[kept]
             labels[axis] = list(compress(side.labels or (), kept))
@@ -110,10 +111,11 @@ def _with_covariates(
     sides: dict[Literal["rows", "columns"], Side] = {"rows": data.rows, "columns": data.columns}
     for name, side in sides.items():
         if columns := [column for column in side.columns if column.name in left]:
-            left -= (own := {column.name for column in columns})
+            names = {column.name for column in columns}
+            left -= names
             frame = Frame(columns, np.arange(1, len(columns[0].cells) + 1), {}, notes, typed=True)
             frame.keep(checks.positions(getattr(table, name), side.labels or ()))
-            roles = Roles(frame, ReadOptions(factors=list(own.intersection(options.factors))))
+            roles = Roles(frame, ReadOptions(factors=list(names.intersection(options.factors))))
             table = table.with_covariates(name, *covariates_of(roles, columns))
     return table
 

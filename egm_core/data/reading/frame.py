@@ -51,9 +51,9 @@ class Column:
     @classmethod
     def of(cls, name: str, values: Sequence[Any], codes: Indices | None = None) -> Self:
         """From Python's values. With `codes`, those are the distinct ones, and -1 is a null."""
-        words, own = Words.of([*map(text_of, values), ""], has_nulls=True)
+        words, positions = Words.of([*map(text_of, values), ""], has_nulls=True)
         text = any(isinstance(value, str) for value in values)
-        return cls(name, own[:-1] if codes is None else own[codes], words, text)
+        return cls(name, positions[:-1] if codes is None else positions[codes], words, text)
 
     def change(self, cells: np.ndarray) -> None:
         self.cells = cells
@@ -130,7 +130,7 @@ def _combined(columns: Sequence[Column], lines: slice = slice(None)) -> np.ndarr
     keys = columns[0].cells[lines]
     for column in columns[1:]:
         left, right = (
-            np.unique(own, return_inverse=True)[1] for own in (keys, column.cells[lines])
+            np.unique(cells, return_inverse=True)[1] for cells in (keys, column.cells[lines])
         )
         keys = left * len(right) + right
     return keys
@@ -147,7 +147,9 @@ def joined(columns: Sequence[Column]) -> Coded:
     if len(columns) == 1:
         return columns[0].coded
     firsts, which = first_seen(_combined(columns))
-    return tuple(":".join(filter(None, (own.text(k) for own in columns))) for k in firsts), which
+    return tuple(
+        ":".join(filter(None, (column.text(k) for column in columns))) for k in firsts
+    ), which
 
 
 @dataclass

@@ -100,7 +100,7 @@ class Pair(NamedTuple):
 def pairs(keys: Sequence[str], sides: Iterable[tuple[str, str]]) -> Iterator[Pair]:
     positions = {key: k for k, key in enumerate(keys)} if len(keys) <= _MOST_NAMES else {}
     together = " ".join(positions)
-    for one, other in (own for own in sides if own[0] in together and own[1] in together):
+    for one, other in (words for words in sides if words[0] in together and words[1] in together):
         for key, k in positions.items():
             for found in re.finditer(one, key[:100]):
                 before = key[: found.start()]

@@ -93,7 +93,9 @@ def read_covariates(
     if not isinstance(frame, Frame) or len(frame.columns) <= n_labels:
         needed = "a label" if n_labels == 1 else "two labels"
         raise UnreadableFileError(f"Each line of the covariates needs {needed} and a value.")
-    labels = [list(map(own.text, range(len(frame.lines)))) for own in frame.columns[:n_labels]]
+    labels = [
+        list(map(column.text, range(len(frame.lines)))) for column in frame.columns[:n_labels]
+    ]
     return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 

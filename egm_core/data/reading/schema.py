@@ -42,7 +42,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def _texts(value: Any) -> list[str]:
-    return [text_of(own) for own in listed(value)]
+    return [text_of(item) for item in listed(value)]
 
 
 def _one_or_more(value: Any) -> str | list[str] | None:
@@ -51,7 +51,7 @@ def _one_or_more(value: Any) -> str | list[str] | None:
 
 def _conditions(value: Any) -> list[str]:
     if isinstance(value, Mapping):
-        return [f"{name}={text}" for name, own in value.items() for text in _texts(own)]
+        return [f"{name}={text}" for name, values in value.items() for text in _texts(values)]
     if not all("=" in text for text in _texts(value)):
         raise ValueError("Write a condition as COLUMN=VALUE or COLUMN!=VALUE")
     return _texts(value)

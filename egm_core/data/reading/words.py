@@ -10,7 +10,11 @@ import numpy as np
 
 from egm_core.arrays import Indices
 
-BLANK, MISSING, NUMBER, TEXT = range(4)
+# The kinds of field. The order matters: those below NUMBER hold no value.
+BLANK = 0
+MISSING = 1  # A word such as NA.
+NUMBER = 2
+TEXT = 3
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
 _GAPS = " '\u2019\u00a0\u202f\u2009"

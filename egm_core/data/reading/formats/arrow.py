@@ -16,7 +16,7 @@ def read_parquet(data: bytes, most_bytes: int) -> Frame:
 
     try:
         file = parquet.ParquetFile(io.BytesIO(data))
-        names = [own.name for own in file.schema_arrow if _is_plain(own.type)]
+        names = [field.name for field in file.schema_arrow if _is_plain(field.type)]
         groups = [file.metadata.row_group(k) for k in range(file.num_row_groups)]
         chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
         wanted = set(names)
@@ -24,7 +24,9 @@ def read_parquet(data: bytes, most_bytes: int) -> Frame:
         check_fields(sum(chunk.num_values for chunk in chunks))
         check_bytes(sum(chunk.total_uncompressed_size for chunk in chunks), most_bytes)
         # As a dictionary, a long text that many lines share is unpacked only once.
-        deltas = [own for own in chunks if any("_BYTE_ARRAY" in name for name in own.encodings)]
+        deltas = [
+            chunk for chunk in chunks if any("_BYTE_ARRAY" in name for name in chunk.encodings)
+        ]
         coded = wanted - {chunk.path_in_schema for chunk in deltas}
         file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=list(coded))
         if deltas:
@@ -61,9 +63,9 @@ def read_arrow(data: Any) -> Frame:
 def frame_of(table: Any, index: list[str]) -> Frame:
     """`index` names the columns in which pandas has stored its row labels."""
     columns = [
-        _column(name, own)
-        for name, own in zip(table.column_names, table.columns, strict=True)
-        if _is_plain(own.type)
+        _column(name, values)
+        for name, values in zip(table.column_names, table.columns, strict=True)
+        if _is_plain(values.type)
     ]
     labels = [column for name in index for column in columns if column.name == name]
     others = [column for column in columns if column not in labels]

@@ -79,7 +79,7 @@ class Grid:
 
     def columns(self, names: list[str], start: int) -> list[Column]:
         cells = np.ascontiguousarray(self.codes[start:].T)
-        return [Column(name, own, self.words) for name, own in zip(names, cells, strict=True)]
+        return [Column(name, codes, self.words) for name, codes in zip(names, cells, strict=True)]
 
     def keep(self, lines: Mask | slice) -> None:
         self.codes = self.codes[lines]

@@ -129,7 +129,7 @@ class _File:
 
 
 def _values(array: Any) -> list[Any]:
-    return [tidy(own.decode()) if isinstance(own, bytes) else own for own in array.tolist()]
+    return [tidy(value.decode()) if isinstance(value, bytes) else value for value in array.tolist()]
 
 
 def _anndata(file: _File, options: ReadOptions) -> Annotated:
@@ -149,7 +149,7 @@ def _anndata(file: _File, options: ReadOptions) -> Annotated:
 
     paths = {name: f"layers/{name}" for name in file.names("layers")} | {"X": "X", "raw": "raw/X"}
     there = {
-        name: partial(counts, own) for name, own in paths.items() if file.find(own) is not None
+        name: partial(counts, path) for name, path in paths.items() if file.find(path) is not None
     }
     name, matrix, notes = chosen_matrix(there, options.matrix)
     variables = side("raw/var" if name == "raw" else "var")

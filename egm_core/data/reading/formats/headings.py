@@ -99,7 +99,8 @@ def _align_short_header(grid: Grid) -> None:
 
 
 def _filled_right(groups: list[str]) -> list[str]:
-    latest = np.maximum.accumulate([k * bool(own) for k, own in enumerate(groups)])
+    """A heading over several columns is stated in the first of them only."""
+    latest = np.maximum.accumulate([k * bool(group) for k, group in enumerate(groups)])
     return [groups[k] for k in latest]
 
 
@@ -127,9 +128,9 @@ class _Headings:
 
     def _recurs(self, line: int, *, anywhere: bool = False) -> Mask:
         """Which of its words come again below it: in their own column, or in any."""
-        own = self.grid.codes[line]
+        codes = self.grid.codes[line]
         below = self.grid.codes[line + 1 :]
-        again = np.isin(own, below) if anywhere else (below[:SAMPLE_LINES] == own).any(axis=0)
+        again = np.isin(codes, below) if anywhere else (below[:SAMPLE_LINES] == codes).any(axis=0)
         return again & self._is(line, TEXT)
 
     def holds_names(self, line: int) -> bool:
@@ -161,7 +162,7 @@ class _Headings:
             end = end + 1
         if end - top > 1 and end < len(grid.codes) and not grid.codes[end, self.numeric].any():
             # pandas names the row labels on a line of their own.
-            names = [own or name for own, name in zip(grid.texts(end), names, strict=True)]
+            names = [below or name for below, name in zip(grid.texts(end), names, strict=True)]
             end += 1
         kept = np.ones(len(grid.codes), dtype=bool)
         kept[top:k] = kept[k + 1 : end] = False
@@ -171,6 +172,7 @@ class _Headings:
         return list(compress(names, grid.used))
 
     def _is_full(self, line: int) -> bool:
+        """Whether the line names each column in use, but for row labels and totals named above."""
         filled = self.grid.codes[line] > 0
         stub = np.arange(len(filled)) < filled.argmax()
         stub[1:] &= ~self.numeric[1:]
@@ -182,17 +184,19 @@ class _Headings:
 
     def _holds_codes(self, line: int) -> bool:
         """Names that are numbers, below one heading for them all."""
-        own = self.numeric & ~self._totals(line - 1) & self._is(line, NUMBER)
-        names = list(compress(self.grid.texts(line), own))
+        numbers = self.numeric & ~self._totals(line - 1) & self._is(line, NUMBER)
+        names = list(compress(self.grid.texts(line), numbers))
         plain = _ascending(names) or not self.grid.codes[line, 0]
-        return plain and len(names) > 1 >= int(np.count_nonzero(self.grid.codes[line - 1, own]))
+        return plain and len(names) > 1 >= int(np.count_nonzero(self.grid.codes[line - 1, numbers]))
 
     def _is_level(self, line: int) -> bool:
+        """Whether the line is a further level of names, and not the first of the data."""
         return self.holds_names(line) or not self.grid.codes[line + 1, self.numeric].any()
 
     def _repeat(self, names: list[str]) -> bool:
-        own = list(compress(names, self.numeric))
-        return len(set(own)) < len(own)
+        """Whether two columns of numbers have the same name."""
+        over_numbers = list(compress(names, self.numeric))
+        return len(set(over_numbers)) < len(over_numbers)
 
     def _joined(self, upper: list[str], lower: list[str]) -> list[str]:
         return [
@@ -243,7 +247,7 @@ class _Headings:
         unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
         if by_name or unlike or not self.grid.codes[0, 0] or len(self.grid.codes) == 1:
             return True
-        layouts = {hints_for(options.family).expected, options.layout} - {None}
+        layouts: set[str | None] = {hints_for(options.family).expected, options.layout} - {None}
         is_list = bool(layouts & _LISTS or options.row or options.winner or options.first)
         if (numbers | (self._is(0, MISSING) & self.numeric)).any():
             return self._numbers_are_names(is_list, layouts)

@@ -60,14 +60,18 @@ def _lines(objects: Iterable[tuple[int, Any]], names: dict[str, None]) -> Iterat
         if not isinstance(record, dict):
             raise UnreadableFileError(f"Record {number} of the JSON is not an object.")
         if not record.keys() <= names.keys():
-            names |= {key: None for key, own in record.items() if not isinstance(own, dict | list)}
+            names |= {
+                key: None for key, value in record.items() if not isinstance(value, dict | list)
+            }
         values = map(record.get, names)
-        yield number, [own if type(own) is str else text_of(own) for own in values]
+        yield number, [value if type(value) is str else text_of(value) for value in values]
 
 
 def _biom(document: dict[str, Any], source: dict[str, Any]) -> Annotated:
     with suppress(LookupError, TypeError, ValueError, OverflowError):
-        rows, columns = ([str(own["id"]) for own in document[side]] for side in ("rows", "columns"))
+        rows, columns = (
+            [str(entry["id"]) for entry in document[side]] for side in ("rows", "columns")
+        )
         counts: Any = np.array(document["data"], dtype=float)
         if document["matrix_type"] == "sparse":
             i, j, values = counts.reshape(len(counts), 3).T

@@ -26,13 +26,13 @@ def read_entries(text: TextIO, header: Header) -> Any:
     number = header.size_line + 1
     while block := text.read(_CHARACTERS_AT_ONCE) + text.readline():
         entries = _parsed(block, number, header)
-        own = slice(found, found + len(entries))
-        found = own.stop
+        span = slice(found, found + len(entries))
+        found = span.stop
         number = number + block.count("\n")
         if found <= header.entries:
-            counts[own] = entries[:, -1] if "count" in header.fields else 1
+            counts[span] = entries[:, -1] if "count" in header.fields else 1
             if listed:
-                places[:, own] = entries[:, :2].T - 1
+                places[:, span] = entries[:, :2].T - 1
     if found != header.entries:
         cause = "does not hold that many" if found < header.entries else "holds more"
         raise UnreadableFileError(
@@ -104,7 +104,8 @@ def _sparse(i: Indices, j: Indices, counts: Floats, header: Header) -> Any:
                 "image. List one triangle, or change 'symmetric' to 'general'."
             )
         off = below | above
-        i, j, counts = np.r_[i, j[off]], np.r_[j, i[off]], np.r_[counts, counts[off]]
+        i, j = np.r_[i, j[off]], np.r_[j, i[off]]  # At once, since each needs the other.
+        counts = np.r_[counts, counts[off]]
     if (missing := np.isnan(counts)).any() and (
         cell := _in_both((i[missing], j[missing]), (i[~missing], j[~missing]), header)
     ):

@@ -26,7 +26,8 @@ def read_matrix_market(data: bytes, others: dict[str, bytes], options: ReadOptio
     header = read_header(text := text_of(data))
     matrix = read_entries(text, header)
     notes: list[Note] = []
-    signs, sides = {name: sign for name in others if (sign := _sign(name))}, []
+    signs = {name: sign for name in others if (sign := _sign(name))}
+    sides = []
     for axis, size in enumerate(header.shape):
         best = min((sign for sign in signs.values() if sign[1] == axis), default=None)
         names = [name for name, sign in signs.items() if sign == best]
@@ -65,7 +66,7 @@ def _side(name: str, data: bytes, size: int, options: ReadOptions, notes: list[N
         )
     lines = [line.split("\t", 3) for line in text.split("\n")]
     labels, *facts = (
-        [tidy(own).strip('"') for own in field] for field in zip(*lines, strict=False)
+        [tidy(label).strip('"') for label in field] for field in zip(*lines, strict=False)
     )
     columns = [Column.of(*named) for named in zip(_FEATURE_FIELDS, facts, strict=False)]
     return Side(labels, columns, [column.name for column in columns])

@@ -73,19 +73,21 @@ def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
         sides = Side(_labels(data.index)), Side(names)
         return Annotated(data.sparse.to_coo(), *sides, {"format": "frame"})
     # A column that begins with text stays text, and inferring that would copy it.
-    firsts = (own.iloc[0] for _, own in data.items() if len(own) and own.dtype.kind == "O")
+    firsts = (
+        series.iloc[0] for _, series in data.items() if len(series) and series.dtype.kind == "O"
+    )
     if not all(isinstance(first, str) for first in firsts):
         kinds = set((data := data.infer_objects()).dtypes)
     counts = all(kind.kind in "biuf" for kind in kinds)  # Among numbers, True counts as 1.
     columns = [
-        _column(name, own.astype(float) if counts and own.dtype.kind == "b" else own)
-        for name, (_, own) in zip(names, data.items(), strict=True)
+        _column(name, series.astype(float) if counts and series.dtype.kind == "b" else series)
+        for name, (_, series) in zip(names, data.items(), strict=True)
     ]
     levels = [data.index.get_level_values(k) for k in range(data.index.nlevels)]
     index = [
-        _column(name, own) if own.dtype.kind in "iu" else _column(name, own.map(str))
-        for own in levels
-        for name in ["" if own.name is None else str(own.name)]
+        _column(name, level) if level.dtype.kind in "iu" else _column(name, level.map(str))
+        for level in levels
+        for name in ["" if level.name is None else str(level.name)]
     ]
     frame = Frame.indexed(index, columns, len(data))
     frame.named = type(data.columns).__name__ != "RangeIndex"
@@ -105,7 +107,9 @@ def _anndata(data: Any, options: ReadOptions) -> Annotated:
 
     there = dict(data.layers) | {"X": data.X, "raw": None if data.raw is None else data.raw.X}
     matrices = {
-        name: partial(loaded, own) for name, own in there.items() if name and own is not None
+        name: partial(loaded, matrix)
+        for name, matrix in there.items()
+        if name and matrix is not None
     }
     name, matrix, notes = chosen_matrix(matrices, options.matrix)
     variables = side(data.raw.var if name == "raw" else data.var)
@@ -116,17 +120,19 @@ def _graph(graph: Any, count: str | None) -> Annotated:
     """An undirected edge runs both ways. The nodes' attributes annotate both sides."""
     weight = count or "weight"
     position = {node: k for k, node in enumerate(graph.nodes)}
-    edges = [(position[a], position[b], own) for a, b, own in graph.edges(data=weight)]
-    weighted = any(own is not None for *_, own in edges)
+    edges = [(position[a], position[b], amount) for a, b, amount in graph.edges(data=weight)]
+    weighted = any(amount is not None for *_, amount in edges)
     if count and not weighted:
         raise UnreadableFileError(f"No edge has the attribute {count!r}, which count names.")
     if not graph.is_directed():
-        edges += [(j, i, own) for i, j, own in edges if i != j]
-    values = checks.as_floats([1 if own is None else own for *_, own in edges], ("table",))
+        edges += [(j, i, amount) for i, j, amount in edges if i != j]
+    values = checks.as_floats([1 if amount is None else amount for *_, amount in edges], ("table",))
     i, j = (np.array([edge[k] for edge in edges], dtype=int) for k in (0, 1))
     counts = sparse.coo_array((values, (i, j)), shape=(len(position), len(position)))
-    facts = [own for _, own in graph.nodes(data=True)]
-    names = list(dict.fromkeys(name for own in facts for name in own))
-    columns = [Column.of(str(name), [own.get(name) for own in facts]) for name in names]
+    facts = [attributes for _, attributes in graph.nodes(data=True)]
+    names = list(dict.fromkeys(name for attributes in facts for name in attributes))
+    columns = [
+        Column.of(str(name), [attributes.get(name) for attributes in facts]) for name in names
+    ]
     side = Side(_labels(graph.nodes), columns, _labels(names))
     return Annotated(counts, side, side, {"format": "graph", "count": weight if weighted else None})

@@ -60,25 +60,30 @@ def _checked(table: Table) -> Table:
         raise ValueError("its form is unknown")
     if len(blocks or ()) != len(columns) and (blocks or table.form == "records"):
         raise ValueError("its columns do not each have a block")
-    own = replace(table, rows=rows, columns=columns, column_blocks=blocks)
-    for side, covariates in (("rows", own.row_covariates), ("columns", own.column_covariates)):
+    checked = replace(table, rows=rows, columns=columns, column_blocks=blocks)
+    for side, covariates in (
+        ("rows", checked.row_covariates),
+        ("columns", checked.column_covariates),
+    ):
         if covariates:
-            own = own.with_covariates("rows" if side == "rows" else "columns", *covariates)
-    if by_cell := own.cell_covariates:
+            checked = checked.with_covariates("rows" if side == "rows" else "columns", *covariates)
+    if by_cell := checked.cell_covariates:
         sides = [np.array(side, dtype=object) for side in (by_cell.rows, by_cell.columns)]
         cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
-        own = replace(own, cell_covariates=data)
-    if own.meetings:
-        first, second, outcomes, values, names = own.meetings
-        np.ravel_multi_index((first, second), own.shape)
+        checked = replace(checked, cell_covariates=data)
+    if checked.meetings:
+        first, second, outcomes, values, names = checked.meetings
+        np.ravel_multi_index((first, second), checked.shape)
         if rows != columns or outcomes.shape != (len(first), 3) or (first == second).any():
             raise ValueError("its contests do not suit it")
         checks.check_counts(np.nan_to_num(outcomes.ravel(), nan=-1), lambda _: ("", "", ()))
         check_covariates(names, values, len(first))
-    if own.layers:
-        return with_layers_of(own, ((name, _checked(one)) for name, one in own.layers.items()))
-    return own
+    if checked.layers:
+        return with_layers_of(
+            checked, ((name, _checked(one)) for name, one in checked.layers.items())
+        )
+    return checked
 
 
 def _check_places(i: Indices, j: Indices, size: int, shape: tuple[int, int]) -> None:

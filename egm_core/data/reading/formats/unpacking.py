@@ -51,7 +51,7 @@ def members(data: bytes, most: int) -> dict[str, bytes] | None:
                 entries = [info for info in tar if info.isfile()]
                 check_bytes(sum(info.size for info in entries), most)
                 found = {
-                    info.name: own.read() for info in entries if (own := tar.extractfile(info))
+                    info.name: file.read() for info in entries if (file := tar.extractfile(info))
                 }
         else:
             return None
@@ -59,7 +59,7 @@ def members(data: bytes, most: int) -> dict[str, bytes] | None:
         raise
     except _DAMAGED as error:
         raise UnreadableFileError(f"The archive or workbook cannot be opened: {error}.") from None
-    return {name: own for name, own in found.items() if not _HIDDEN.search(name)}
+    return {name: content for name, content in found.items() if not _HIDDEN.search(name)}
 
 
 def _unzipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:

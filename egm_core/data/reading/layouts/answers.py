@@ -43,13 +43,15 @@ _MOST_CODES = 12  # A variable with more values is a measurement.
 def answers_in(roles: Roles, columns: Sequence[Column]) -> list[records.Coded]:
     for column in columns:
         _drop_errors(roles, column)
-    numeric = [own for own in columns if not (own.typed_as_text or TEXT in own.kinds())]
+    numeric = [column for column in columns if not (column.typed_as_text or TEXT in column.kinds())]
     numbers = dict(zip(numeric, roles.numbers(numeric), strict=True))
     if roles.hints.has_scores:
-        numbers |= {own: _scores(roles, own) for own in columns if own not in numbers}
-    coded = {own: records.coded_numbers(values) for own, values in numbers.items()}
+        numbers |= {column: _scores(roles, column) for column in columns if column not in numbers}
+    coded = {column: records.coded_numbers(values) for column, values in numbers.items()}
     if roles.hints.has_answers:
-        _check_codes(roles, {own: np.array(texts, float) for own, (texts, _) in coded.items()})
+        _check_codes(
+            roles, {column: np.array(texts, float) for column, (texts, _) in coded.items()}
+        )
     return [coded.get(column) or _words(roles, column) for column in columns]
 
 
@@ -90,18 +92,25 @@ def _scores(roles: Roles, column: Column) -> Floats:
 
 def _check_codes(roles: Roles, values: dict[Column, Floats]) -> None:
     """A 9 beside 0 and 1 is seldom an answer, and an age is no item of a test."""
-    codes = {column: own for column, own in values.items() if 0 < len(own) <= _MOST_CODES}
+    codes = {
+        column: distinct for column, distinct in values.items() if 0 < len(distinct) <= _MOST_CODES
+    }
     seen = set(np.concatenate([[], *codes.values()]).tolist())
     for code in sorted(seen & {*_CODES_FOR_MISSING} - {*numbers_among(roles.options.not_missing)}):
-        for column, own in codes.items():
-            others = np.abs(own[~np.isin(own, _CODES_FOR_MISSING)])
+        for column, distinct in codes.items():
+            others = np.abs(distinct[~np.isin(distinct, _CODES_FOR_MISSING)])
             apart = code - np.sign(code) not in seen and not (code == 8 and 6 in seen)
-            if code in own and apart and len(others) and others.max() < min(abs(code), _MOST_CODES):
+            if (
+                code in distinct
+                and apart
+                and len(others)
+                and others.max() < min(abs(code), _MOST_CODES)
+            ):
                 raise UnreadableFileError(
                     f"{roles.show([column])} holds {code:g}, far from the other answers. If it "
                     "means unanswered, list it in `missing`, and otherwise in `not_missing`."
                 )
-    tops = {column: own.max() for column, own in values.items() if len(own)}
+    tops = {column: distinct.max() for column, distinct in values.items() if len(distinct)}
     if roles.hints.has_scores and not roles.options.layout and tops:
         usual = max(4 * np.median(list(tops.values())), _MOST_CODES)
         if large := [column for column, top in tops.items() if top > usual]:

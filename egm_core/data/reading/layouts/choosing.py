@@ -84,6 +84,7 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
 
 
 def _skip_annotations(roles: Roles) -> None:
+    """Leave out columns that describe the lines, such as remarks and those an export adds."""
     if roles.options.layout == "records" and roles.expected != "records":
         return
     keys = {column.key for column in roles.frame.columns}
@@ -95,23 +96,28 @@ def _skip_annotations(roles: Roles) -> None:
             break
     remarks = roles.named(names.ANNOTATION)
     if roles.expected == "records":
-        remarks += [own for own in roles.named(re.compile("timestamp")) if not own.is_unique]
+        remarks += [
+            column for column in roles.named(re.compile("timestamp")) if not column.is_unique
+        ]
     elif roles.free and roles.free[0].is_unique:
         ranks = roles.named(names.RANKS)
         remarks += [
-            own
-            for own in roles.named(names.BIOLOGY) + ranks * (len(ranks) > 2)
-            if own is not roles.free[0]
+            column
+            for column in roles.named(names.BIOLOGY) + ranks * (len(ranks) > 2)
+            if column is not roles.free[0]
         ]
-    remarks = [own for own in remarks if not (own.kinds() == NUMBER).any()]
+    remarks = [column for column in remarks if not (column.kinds() == NUMBER).any()]
     if not remarks or roles.options.layout == "records" or roles["row"] or roles["column"]:
         return
     others = roles["id"] + [column for column in roles.free if column not in remarks]
     # With no other labels, such a column is what labels the rows.
     if not (
-        roles["id"] or any(own.holds_text or row_labels.numbers_the_lines(own) for own in others)
+        roles["id"]
+        or any(column.holds_text or row_labels.numbers_the_lines(column) for column in others)
     ):
-        remarks = [own for own in remarks if not (own.is_unique or own is roles.free[0])]
+        remarks = [
+            column for column in remarks if not (column.is_unique or column is roles.free[0])
+        ]
     if len(others) >= 3:
         roles.skip(remarks)
 
@@ -129,6 +135,7 @@ def _implied(roles: Roles) -> Layout | None:
 
 
 def _guessed(roles: Roles) -> Layout:
+    """By what the family expects, and then by the names and the contents of the columns."""
     if roles.expected == "records":
         return "records"
     if not roles["id"]:

@@ -36,6 +36,7 @@ _UNPLAIN = f"{_SET_ROLES} If each line is a ranking, set `layout` to 'rankings'.
 
 
 def _meet(first: Column, second: Column) -> bool:
+    """Whether some player is in both columns."""
     return bool(set(first.coded[0]) & set(second.coded[0]) - {""})
 
 
@@ -44,22 +45,23 @@ def _named_pair(roles: Roles, sides: names.Sides, *stems: re.Pattern[str]) -> Tw
     free = roles.free
     found = [(a, b, stem) for a, b, stem in roles.pairs(sides) if a in free and b in free]
     for pattern in stems:
-        own = list(dict.fromkeys((a, b) for a, b, stem in found if pattern.fullmatch(stem)))
+        matching = list(dict.fromkeys((a, b) for a, b, stem in found if pattern.fullmatch(stem)))
         if pattern is names.PLAYER:  # Beside columns of names, "home" and "away" hold scores.
-            own = [pair for pair in own if pair[0].holds_text] or own
-        if own:
-            return own[0] if len(own) == 1 else None
+            matching = [pair for pair in matching if pair[0].holds_text] or matching
+        if matching:
+            return matching[0] if len(matching) == 1 else None
     return None
 
 
 def _players(roles: Roles, sides: names.Sides) -> Two | None:
+    """The two columns named for these sides, if they can hold the players."""
     pair = _named_pair(roles, sides, names.PLAYER, names.PLAYER_ID)
     # Beside a column of names, "W" and "L" hold the numbers of wins and losses.
-    texts = [own for own in roles.free if own.holds_text]
+    texts = [column for column in roles.free if column.holds_text]
     if (
         pair
         and not pair[0].holds_text
-        and any(_meet(*own) for own in combinations(texts[:_MOST_TEXTS], 2))
+        and any(_meet(*columns) for columns in combinations(texts[:_MOST_TEXTS], 2))
     ):
         return None
     return pair if pair and pair[0].holds_text == pair[1].holds_text else None
@@ -73,7 +75,7 @@ def are_named(roles: Roles) -> bool:
     if not ((pair := _players(roles, names.PLAYERS)) and pair[0].holds_text):
         return False
     if not _meet(*pair):
-        return any(pair[0].name in own.coded[0] for own in roles.named(names.OUTCOME))
+        return any(pair[0].name in column.coded[0] for column in roles.named(names.OUTCOME))
     return bool(
         roles.named(names.OUTCOME) or _named_pair(roles, names.PLAYERS, names.SCORE, names.WINS)
     )
@@ -82,7 +84,7 @@ def are_named(roles: Roles) -> bool:
 def are_counted_pairs(roles: Roles) -> bool:
     """A long table of how often the row beat the column."""
     count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
-    others = [own for own in roles.free if own is not count]
+    others = [column for column in roles.free if column is not count]
     if not count and len(others) == 3 and not _players(roles, names.VERDICTS):
         *others, last = others
         wins = (last.values > 2).any() and not (names.TIME.fullmatch(last.key) or last.holds_text)
@@ -93,13 +95,14 @@ def are_counted_pairs(roles: Roles) -> bool:
 
 
 def _settle(roles: Roles) -> None:
+    """Give the roles of the players and of the result, where the options have not."""
     for pair in _PAIRED:
         if bool(roles[pair[0]]) != bool(roles[pair[1]]):
             raise UnreadableFileError(f"`{pair[0]}` and `{pair[1]}` go together. Set both.")
     told = [role for role in ("winner", "outcome", "first_score", "first_wins") if roles[role]]
     if count := count_column(roles):
         roles.assign("count", count)
-    elif weights := [own for own in roles.named(_WEIGHT) if not own.holds_text]:
+    elif weights := [column for column in roles.named(_WEIGHT) if not column.holds_text]:
         raise UnreadableFileError(
             f"{roles.show(weights)} may say how often a line occurs. Give it the role `count` or "
             "`ignore`."
@@ -122,14 +125,15 @@ def _assign(roles: Roles, both: tuple[str, str], pair: Two | None) -> bool:
 
 
 def _settle_players(roles: Roles, told: list[str]) -> None:
+    """By their names, or else by which two columns share labels. `told` are roles of results."""
     if not told and _assign(roles, ("winner", "loser"), _players(roles, names.VERDICTS)):
         return
     if _assign(roles, ("first", "second"), _players(roles, names.PLAYERS)):
         return
     free = roles.free
     named = roles.frame.named
-    others = [own for own in free if not names.OUTCOME.fullmatch(own.key)]
-    texts = [own for own in others if own.holds_text][:_MOST_TEXTS]
+    others = [column for column in free if not names.OUTCOME.fullmatch(column.key)]
+    texts = [column for column in others if column.holds_text][:_MOST_TEXTS]
     pairs = [pair for pair in combinations(texts, 2) if _meet(*pair)]
     if len(free) in (2, 3) and len(others) > 1 and (not pairs or len(pairs) == len(free) == 3):
         pairs = [(others[0], others[1])] if len(texts) != 2 else [(texts[0], texts[1])]
@@ -150,15 +154,20 @@ def _is_date(column: Column) -> bool:
 
 
 def _settle_result(roles: Roles) -> None:
+    """Find what says who won: an outcome, two scores, or two numbers of wins."""
     sides = outcomes.sides_of(roles["first"][0], roles["second"][0])
     sides += [(one[0], other[0]) for one, other in sides]  # FTHG goes with HomeTeam.
     scores = _named_pair(roles, [*sides, ("for", "against"), ("f", "a")], names.SCORE)
     wins = _named_pair(roles, sides, names.WINS) or _named_pair(roles, _RECORD, re.compile(""))
     named = roles.named(names.CHOSEN) or roles.named(names.OUTCOME) or outcomes.flags(roles)
-    left = [own for own in roles.free if not (names.TIME.fullmatch(own.key) or _is_date(own))]
+    left = [
+        column
+        for column in roles.free
+        if not (names.TIME.fullmatch(column.key) or _is_date(column))
+    ]
     if not (named or scores or wins):
         named = roles.named(names.SCORE) or [
-            own for own in left if len(left) == 1 and outcomes.are_plain(roles, own)
+            column for column in left if len(left) == 1 and outcomes.are_plain(roles, column)
         ]
     alone = len(named) == 1 and named[0] not in (wins or ())
     if alone and (not scores or outcomes.are_plain(roles, named[0])):
@@ -173,8 +182,8 @@ def _settle_result(roles: Roles) -> None:
 
 def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floats:
     values = roles.numbers(columns, blank=blank)
-    for column, own in zip(columns, values, strict=True):
-        if (bad := ~(own >= 0)).any():
+    for column, amounts in zip(columns, values, strict=True):
+        if (bad := ~(amounts >= 0)).any():
             raise roles.fault(column, int(bad.argmax()), "is not a number of contests")
     return values
 
@@ -183,8 +192,10 @@ def _shares(roles: Roles) -> tuple[Floats, Floats, Floats]:
     """Each line's wins for either player, and its draws. NaN where it was not played."""
     draws: Floats = np.zeros(len(roles.frame.lines))
     if roles["draws"]:
-        own = roles["draws"][0]
-        draws = outcomes.truths(roles, own) if own.holds_text else _amounts(roles, [own], 0)[0]
+        column = roles["draws"][0]
+        draws = (
+            outcomes.truths(roles, column) if column.holds_text else _amounts(roles, [column], 0)[0]
+        )
     if roles["first_wins"]:
         columns = roles["first_wins"] + roles["second_wins"]
         wins = _amounts(roles, columns, 0 if roles.options.blank == "zero" else np.nan)
@@ -239,6 +250,6 @@ def read_contests(roles: Roles) -> Table:
     if roles["outcome"] or roles["first_score"]:
         return Contests(players, i, j, won, times, covariates).table()
     kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * times)
-    own = covariates and (covariates[0], covariates[1][lines])
+    of_lines = covariates and (covariates[0], covariates[1][lines])
     shares = np.array([1, 0, 0.5])[kinds]
-    return Contests(players, i[lines], j[lines], shares, amounts[kinds, lines], own).table()
+    return Contests(players, i[lines], j[lines], shares, amounts[kinds, lines], of_lines).table()

@@ -19,8 +19,8 @@ def count_column(roles: Roles) -> Column | None:
     """The one that is named like counts. Beside other letters, n is a letter or a compass point."""
     if roles["count"]:
         return roles["count"][0]
-    letters = sum(len(own.key) == 1 and not own.holds_text for own in roles.free) > 1
-    named = [own for own in roles.named(names.COUNT) if not (letters and own.key == "n")]
+    letters = sum(len(column.key) == 1 and not column.holds_text for column in roles.free) > 1
+    named = [column for column in roles.named(names.COUNT) if not (letters and column.key == "n")]
     return named[0] if len(named) == 1 and not named[0].holds_text else None
 
 
@@ -36,13 +36,14 @@ def _candidates(roles: Roles) -> list[Column]:
     if _is_indexed(roles) and len(free) + len(roles["count"]) > 2:
         return free[1:]
     if len(free) + len(roles["count"]) > 3 and row_labels.numbers_the_lines(free[0]):
-        repeated = sum(not own.is_unique for own in free[1:3]) == 2
+        repeated = sum(not column.is_unique for column in free[1:3]) == 2
         if repeated and (not free[0].name or count_column(roles) or _named_ends(roles)):
             return free[1:]
     return free
 
 
 def _named_ends(roles: Roles) -> list[Column]:
+    """The one pair of columns named as two ends are, such as "from" and "to". Otherwise none."""
     sides = (*names.ENDS, *names.VERDICTS, *names.ORDERED * (roles.expected == "edges"))
     found = [
         (a, b)
@@ -55,48 +56,69 @@ def _named_ends(roles: Roles) -> list[Column]:
 
 def _label_columns(columns: list[Column]) -> list[Column]:
     """Those of text, without any that only repeats a constant or annotates each line."""
-    texts = [own for own in columns if own.holds_text]
-    varied = [own for own in texts if not own.is_constant]
-    repeated = [own for own in varied if not own.is_unique]
-    return next((own for own in (repeated, varied) if len(own) > 1), texts)
+    texts = [column for column in columns if column.holds_text]
+    varied = [column for column in texts if not column.is_constant]
+    repeated = [column for column in varied if not column.is_unique]
+    return next((group for group in (repeated, varied) if len(group) > 1), texts)
 
 
 def is_list(roles: Roles) -> bool:
-    """Refuses what may as well be a list as something else."""
+    """Whether each line holds a cell: two labels, and perhaps a count.
+
+    It does if two columns can be the labels, and the header names them as ends, or what was asked
+    for leaves them no other use, or their labels repeat as those of a long table do. Refuses what
+    may as well be a list as something else.
+    """
     free = _candidates(roles)
     count = count_column(roles)
-    others = [own for own in free if own is not count]
+    others = [column for column in free if column is not count]
     texts = _label_columns(others)
-    numeric = [own for own in others if not own.holds_text]
-    if len(others) < 2 or (_is_indexed(roles) and not (texts and (count or roles.expected))):
+    numeric = [column for column in others if not column.holds_text]
+    index_labels_rows = _is_indexed(roles) and not (texts and (count or roles.expected))
+    if len(others) < 2 or index_labels_rows:
         return False
-    if ends := _named_ends(roles):
-        labelled = free[0].holds_text and free[0] not in ends and not ends[0].holds_text
-        plain = ends[0].holds_text or (len(numeric) <= _MOST_BESIDE_ENDS and not labelled)
-        amounts = count or roles.named(names.AMOUNT) or not (ends[0].holds_text or len(free) > 2)
-        if plain and (amounts or roles.expected):
-            _check_for_layers(roles, ends, count or next(iter(roles.named(names.AMOUNT)), None))
-            return True
+    if (ends := _named_ends(roles)) and _are_ends_of_list(roles, ends, free, numeric, count):
+        _check_for_layers(roles, ends, count or next(iter(roles.named(names.AMOUNT)), None))
+        return True
     if roles.expected == "edges":
-        return len(others) == 2 or len(texts) > 1 or not (texts or free[0].is_unique)
-    if roles["count"] and len(others) == 2:
+        has_repeated_numbers = not (texts or free[0].is_unique)
+        return len(others) == 2 or len(texts) > 1 or has_repeated_numbers
+    two_beside_given_count = roles["count"] and len(others) == 2
+    only_two_labels = roles.expected and len(free) == len(texts) == 2
+    if two_beside_given_count or only_two_labels:
         return True
-    if roles.expected and len(free) == len(texts) == 2:
+    number_is_third_and_last = len(free) == 3 and not free[2].holds_text
+    if number_is_third_and_last and _is_plainly_long(roles, free, count):
         return True
-    if len(free) == 3 and not free[2].holds_text and _is_plainly_long(roles, free, count):
-        return True
-    if count and len(numeric) <= 2 and len(texts) < 2 and (texts or len(others) == 2):
+    has_coded_side = len(numeric) <= 2 and len(texts) < 2 and (texts or len(others) == 2)
+    if count and has_coded_side:
         sides = _by_content(others)
-        return not any(own.is_unique for own in sides) and identify(sides)
+        return not any(side.is_unique for side in sides) and identify(sides)
     return _is_crossed(roles, texts, numeric, count)
+
+
+def _are_ends_of_list(
+    roles: Roles,
+    ends: list[Column],
+    free: list[Column],
+    numeric: list[Column],
+    count: Column | None,
+) -> bool:
+    """Whether columns named like "from" and "to" hold labels, and the other columns suit a list."""
+    are_text = ends[0].holds_text
+    has_row_labels = free[0].holds_text and free[0] not in ends
+    hold_labels = are_text or (len(numeric) <= _MOST_BESIDE_ENDS and not has_row_labels)
+    has_amounts = count or roles.named(names.AMOUNT)
+    are_bare_numbers = not are_text and len(free) <= 2
+    return bool(hold_labels and (has_amounts or are_bare_numbers or roles.expected))
 
 
 def find_layers(roles: Roles) -> None:
     """A column called layer is one, in a list that has its counts and nothing else beside it."""
     options = roles.options
-    named = [own for own in roles.free if own.key == "layer"]
+    named = [column for column in roles.free if column.key == "layer"]
     suits = roles.hints.may_have_layers and options.layout in (None, "long")
-    others = [own for own in _candidates(roles) if own not in named]
+    others = [column for column in _candidates(roles) if column not in named]
     plain = len(others) + len(roles["count"]) == 3 and not (roles["row"] or roles["column"])
     if suits and plain and len(named) == 1 and not (roles["layer"] or roles["id"]):
         roles.assign("layer", *named * (count_column(roles) is not None))
@@ -104,8 +126,10 @@ def find_layers(roles: Roles) -> None:
 
 def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) -> None:
     """The edges of a network add up over time, but the layers of a table may not."""
-    further = [own for own in roles.free if own not in (*ends, count) and not own.is_unique]
-    further = [own for own in further if not own.is_constant]
+    further = [
+        column for column in roles.free if column not in (*ends, count) and not column.is_unique
+    ]
+    further = [column for column in further if not column.is_constant]
     if count and further and roles.expected != "edges" and not identify(ends):
         raise _more_sides(roles, count, ends + further)
 
@@ -119,6 +143,7 @@ def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableF
 
 
 def _is_plainly_long(roles: Roles, free: list[Column], count: Column | None) -> bool:
+    """Whether three columns, of which the last holds numbers, are row, column and count."""
     first, second, last = free
     if count not in (None, last) or names.PERSON.fullmatch(last.name):
         return False
@@ -136,10 +161,14 @@ def _is_crossed(
     roles: Roles, texts: list[Column], numeric: list[Column], count: Column | None
 ) -> bool:
     """Whether each line is one combination of some labels, with numbers beside it."""
-    if len(texts) < 2 or any(own.is_unique for own in texts):
+    if len(texts) < 2 or any(column.is_unique for column in texts):
         return False
     first = roles.free[0]
-    varied = [own for own in numeric if not (own.is_constant or row_labels.numbers_the_lines(own))]
+    varied = [
+        column
+        for column in numeric
+        if not (column.is_constant or row_labels.numbers_the_lines(column))
+    ]
     if count and (len(texts + varied) == 2 or identify(texts[:2])):
         return True
     if count:
@@ -149,10 +178,10 @@ def _is_crossed(
     has_ids = first.is_unique and (
         first.holds_text or (first.name and names.ID.fullmatch(first.name))
     )
-    if has_ids or any((own.kinds() == BLANK).any() for own in texts):
+    if has_ids or any((column.kinds() == BLANK).any() for column in texts):
         return False
     lines = len(roles.frame.lines)
-    combinations = math.prod(own.distinct for own in texts)
+    combinations = math.prod(column.distinct for column in texts)
     many = lines >= _FEWEST_CROSSED and (len(texts) == 2 or 2 * lines > combinations)
     if not (varied and identify(texts) and (many or 4 * lines > 3 * combinations)):
         return False
@@ -168,18 +197,21 @@ def _is_crossed(
 def _by_content(columns: list[Column]) -> list[Column]:
     """The two that are likeliest to hold labels."""
     texts = _label_columns(columns)
-    plain = [own for own in columns if not (own.is_constant or names.TIME.fullmatch(own.key))]
-    return next((own[:2] for own in (texts, plain) if len(own) > 1), columns[:2])
+    plain = [
+        column for column in columns if not (column.is_constant or names.TIME.fullmatch(column.key))
+    ]
+    return next((group for group in (texts, plain) if len(group) > 1), columns)[:2]
 
 
 def settle(roles: Roles) -> None:
+    """Give the roles `row`, `column` and `count`, where the options have not."""
     given = roles["row"] + roles["column"]
     free = _candidates(roles)
     layout = roles.options.layout
     if roles["row"] and roles["column"] and layout != "long":
         return  # With no count, each line counts once.
     count = None if layout == "pairs" else count_column(roles)
-    others = [own for own in free if own is not count]
+    others = [column for column in free if column is not count]
     if given:
         sides = _by_content(others)
         if len(_label_columns(others) or others) > 1 and not (roles["row"] and roles["column"]):
@@ -200,22 +232,29 @@ def settle(roles: Roles) -> None:
     if layout != "pairs" and (count := count or _only_amount(roles, free)):
         roles.assign("count", count)
     parts = {"rows": roles["row"], "columns": roles["column"], "counts": roles["count"]}
-    if [own for columns in parts.values() for own in columns] != free and not given:
-        told = (f"{roles.show(own)} gives the {part}" for part, own in parts.items() if own)
+    if [column for columns in parts.values() for column in columns] != free and not given:
+        told = (
+            f"{roles.show(columns)} gives the {part}" for part, columns in parts.items() if columns
+        )
         roles.note("columns_chosen", f"{', '.join(told)}.")
 
 
 def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
+    """The one column left that can hold the counts, if any. Refuses a choice of several."""
     left = list(filter(set(roles.free).__contains__, candidates))
-    named = [own for own in left if names.AMOUNT.fullmatch(own.key) and not own.holds_text]
-    numeric = [own for own in left if not own.holds_text and (own.kinds() != BLANK).any()]
+    named = [
+        column for column in left if names.AMOUNT.fullmatch(column.key) and not column.holds_text
+    ]
+    numeric = [
+        column for column in left if not column.holds_text and (column.kinds() != BLANK).any()
+    ]
     if len(candidates) > 3 or roles.expected == "edges":
         numeric = [
-            own
-            for own in numeric
-            if not (names.TIME.fullmatch(own.key) or names.ID.fullmatch(own.name))
+            column
+            for column in numeric
+            if not (names.TIME.fullmatch(column.key) or names.ID.fullmatch(column.name))
         ]
-    found = named or [own for own in numeric if not own.is_constant] or numeric
+    found = named or [column for column in numeric if not column.is_constant] or numeric
     if len(found) > 1 or (found and not roles.frame.named and (found[0].values > _CLOCK).all()):
         raise UnreadableFileError(
             f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only `row` and `column` "

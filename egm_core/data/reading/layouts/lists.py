@@ -93,8 +93,8 @@ def read_list(roles: Roles) -> Table:
         _note_outcomes(roles, table, counts)
         table = without_totals(table, roles)
     if roles["covariates"]:
-        own = covariates_of(roles, roles["covariates"])
-        table = table.with_cell_covariates(*own, ListedCells(rows, columns, i, j))
+        covariates = covariates_of(roles, roles["covariates"])
+        table = table.with_cell_covariates(*covariates, ListedCells(rows, columns, i, j))
     if options.two_mode:
         return replace(table, form="matrix")
     apart = set(rows).isdisjoint(columns) and options.two_mode is None
@@ -125,13 +125,13 @@ def _note_repeats(roles: Roles, lines: Table) -> None:
 
 def _lacks_only_its_diagonal(lines: Table) -> bool:
     """As a list of trade flows does. A cell with no line has no covariates to be fitted by."""
-    own = checks.positions(lines.rows, lines.columns)
+    diagonal_columns = checks.positions(lines.rows, lines.columns)
     n, m = lines.shape
-    if (own < 0).all() or len(lines.values) + n < n * m:
+    if (diagonal_columns < 0).all() or len(lines.values) + n < n * m:
         return False
     listed = np.zeros((n, m), dtype=bool)
     listed[lines.row_index, lines.column_index] = True
-    return bool((listed != (own[:, None] == np.arange(m))).all())
+    return bool((listed != (diagonal_columns[:, None] == np.arange(m))).all())
 
 
 def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
@@ -140,16 +140,22 @@ def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
     check_layers(len(names), *lines.shape)
     covariates = roles["covariates"] and covariates_of(roles, roles["covariates"])
     for k, name in enumerate(names):
-        own = lines.only(which == k)
-        table = own.added_up(("table",))
+        layer_lines = lines.only(which == k)
+        table = layer_lines.added_up(("table",))
         table = without_totals(table, roles) if roles["count"] else table
         if covariates:
-            cells = ListedCells(own.rows, own.columns, own.row_index, own.column_index)
+            cells = ListedCells(
+                layer_lines.rows,
+                layer_lines.columns,
+                layer_lines.row_index,
+                layer_lines.column_index,
+            )
             table = table.with_cell_covariates(covariates[0], covariates[1][which == k], cells)
         yield name, table
 
 
 def _note_outcomes(roles: Roles, table: Table, counts: np.ndarray) -> None:
+    """Counts of only 0, 0.5 and 1 between the same labels may be the results of contests."""
     shares = np.isin(counts, (0, 0.5, 1)).all() and (counts != 1).any()
     if (
         shares

@@ -35,7 +35,7 @@ _SET_VALUES = "Set `first_won`, `second_won` and `tie` to the values that mean t
 def sides_of(first: Column, second: Column) -> list[tuple[str, str]]:
     """The words that tell the two players' columns apart, and others that mean the same."""
     both = (*names.PLAYERS, *((other, one) for one, other in names.PLAYERS))
-    found = [own.sides for own in names.pairs([first.key, second.key], both) if not own.first]
+    found = [pair.sides for pair in names.pairs([first.key, second.key], both) if not pair.first]
     for group in (names.ORDERED, names.HOME):
         for way in (group, tuple((other, one) for one, other in group)):
             found += way if set(found) & set(way) else ()
@@ -47,27 +47,33 @@ def _players(roles: Roles) -> tuple[Column, Column]:
 
 
 def _side_patterns(roles: Roles, *, digits: bool) -> list[re.Pattern[str]]:
+    """For the first player and the second, the words that say that this one won."""
     players = _players(roles)
-    sides = [own for own in sides_of(*players) if digits or not own[0].isdecimal()]
+    sides = [side for side in sides_of(*players) if digits or not side[0].isdecimal()]
     # Under "player" and "opponent", or "one" and "two", an initial could be anything.
     initials = [(a[0], b[0]) for a, b in sides if {a, b} & {"white", "left"}]
-    words = ([own[k] for own in sides + initials] for k in (0, 1))
+    words = ([side[k] for side in sides + initials] for k in (0, 1))
     return [
         re.compile(
-            _SIDE.format("|".join([re.escape(column.key) if roles.frame.named else "$.", *own]))
+            _SIDE.format(
+                "|".join([re.escape(column.key) if roles.frame.named else "$.", *side_words])
+            )
         )
-        for column, own in zip(players, words, strict=True)
+        for column, side_words in zip(players, words, strict=True)
     ]
 
 
 def flags(roles: Roles) -> list[Column]:
     """Columns such as home_win, which say whether one of the two won."""
     patterns = _side_patterns(roles, digits=True)
-    named = [own for own in roles.free if re.search("(wins?|won)$", own.key)]
-    return [own for own in named if any(pattern.fullmatch(own.key) for pattern in patterns)]
+    named = [column for column in roles.free if re.search("(wins?|won)$", column.key)]
+    return [
+        column for column in named if any(pattern.fullmatch(column.key) for pattern in patterns)
+    ]
 
 
 def truths(roles: Roles, column: Column) -> Floats:
+    """1 for yes, and 0 for no or a blank."""
     labels, which = column.coded
     values = np.array([_yes_or_no(label) if label else 0 for label in labels], dtype=float)[which]
     if np.isnan(values).any():
@@ -81,8 +87,14 @@ def _yes_or_no(value: str) -> float | None:
 
 
 def _share(value: str) -> float | None:
+    """A number from 0 to 1, with either decimal mark."""
     return next(
-        (own for own in values_of("0.5" if value in ("½", "1/2") else value) if 0 <= own <= 1), None
+        (
+            number
+            for number in values_of("0.5" if value in ("½", "1/2") else value)
+            if 0 <= number <= 1
+        ),
+        None,
     )
 
 
@@ -91,10 +103,12 @@ def _flipped(vocabulary: Vocabulary, value: str) -> float | None:
 
 
 def _score(value: str) -> float | None:
+    """The first player's share, from a score such as 2-1."""
     if not (found := _SCORE.fullmatch(value)):
         return None
     one, other = (
-        0.5 if own in ("1/2", "½") else float(own.replace(",", ".")) for own in found.groups()
+        0.5 if points in ("1/2", "½") else float(points.replace(",", "."))
+        for points in found.groups()
     )
     return 0.5 + ((one > other) - (one < other)) / 2
 
@@ -112,7 +126,10 @@ def _vocabularies(roles: Roles, outcome: Column) -> Iterator[Vocabulary]:
 
     if side(outcome.name) is not None:  # Such as away_win.
         flip = side(outcome.name) == 0
-        yield from (partial(_flipped, own) if flip else own for own in (_yes_or_no, _share))
+        yield from (
+            partial(_flipped, vocabulary) if flip else vocabulary
+            for vocabulary in (_yes_or_no, _share)
+        )
         return
     yield side
     # These speak of the first player. Who that is, is in doubt if the visitor is listed first.
@@ -183,12 +200,16 @@ def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
             shares[used] = 0.0 if options.first_won else 1.0
             return shares
         raise roles.fault(outcome, int(lines.argmax()), f"is not a known outcome. {_SET_VALUES}")
-    readings = [np.array([*map(own, values)], dtype=float) for own in _vocabularies(roles, outcome)]
-    shares[used] = min(readings, key=lambda own: float(times[used] @ np.isnan(own)))
+    readings = [
+        np.array([*map(vocabulary, values)], dtype=float)
+        for vocabulary in _vocabularies(roles, outcome)
+    ]
+    shares[used] = min(readings, key=lambda reading: float(times[used] @ np.isnan(reading)))
     if (unknown := lines & np.isnan(shares[which])).any():
         k = int(unknown.argmax())
+        held = quoted([value[:40] for value in values])
         raise UnreadableFileError(
-            f"The outcome {roles.show([outcome])} holds {quoted([own[:40] for own in values])}, "
+            f"The outcome {roles.show([outcome])} holds {held}, "
             f"and it is not plain what {outcome.text(k)[:40]!r} on "
             f"{roles.frame.place(k).lower()} means. {_SET_VALUES}."
         )
@@ -196,6 +217,7 @@ def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
 
 
 def are_plain(roles: Roles, outcome: Column) -> bool:
+    """Whether the column can be read as outcomes."""
     try:
         shares_in(roles, outcome)
     except UnreadableFileError:

@@ -24,8 +24,8 @@ def fill_down(roles: Roles) -> None:
         if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
             continue
         if (is_known or _is_outline(levels, rest)) and (filled := _filled(levels)):
-            for column, own in zip(levels, filled, strict=True):
-                column.change(own.cells)
+            for column, whole in zip(levels, filled, strict=True):
+                column.change(whole.cells)
             frame.levels = depth
             message = f"An empty label in {roles.show(levels[:-1])} was taken from the line above."
             roles.note("labels_filled", message)
@@ -39,9 +39,9 @@ def _is_outline(levels: list[Column], rest: list[Column]) -> bool:
     stated = outer[(outer > 0) & (levels[1].cells > 0)]
     once = len(np.unique(stated)) == len(stated) and (outer == 0).any()
     repeat = 3 * inner.distinct <= 2 * len(outer)
-    labels = all(own.holds_text for own in levels[1:-1]) and (inner.holds_text or repeat)
-    counts = not any(own.holds_text for own in rest) or any(
-        names.COUNT.fullmatch(own.key) for own in rest
+    labels = all(column.holds_text for column in levels[1:-1]) and (inner.holds_text or repeat)
+    counts = not any(column.holds_text for column in rest) or any(
+        names.COUNT.fullmatch(column.key) for column in rest
     )
     return bool(once and labels and counts and ((outer == 0).sum() > 1 or repeat or not inner.name))
 
@@ -55,7 +55,11 @@ def _filled(levels: list[Column]) -> list[Column] | None:
         cells = column.cells[np.where(filled[0].cells > 0, latest, lines)]
         filled.insert(0, Column(column.name, cells, column.words))
     changed = any((a.cells != b.cells).any() for a, b in zip(filled, levels, strict=True))
-    return filled if changed and all(own.cells[0] for own in filled) and identify(filled) else None
+    return (
+        filled
+        if changed and all(column.cells[0] for column in filled) and identify(filled)
+        else None
+    )
 
 
 def total_lines(levels: list[Column]) -> Mask:

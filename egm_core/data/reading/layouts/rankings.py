@@ -51,32 +51,36 @@ def read_rankings(roles: Roles) -> Table:
 
 
 def _labels_the_lines(roles: Roles, first: Column) -> bool:
-    alone = first.holds_text and not any(own.holds_text for own in roles.free[1:])
+    alone = first.holds_text and not any(column.holds_text for column in roles.free[1:])
     named = roles.frame.named and bool(names.ID.fullmatch(first.name))
     return len(roles.free) > 2 and first.is_unique and (alone or named)
 
 
 def _by_places(columns: list[Column]) -> list[list[str]]:
     texts = [
-        np.where(own.kinds() == BLANK, "", np.array(own.coded[0], dtype=object)[own.coded[1]])
-        for own in columns
+        np.where(
+            column.kinds() == BLANK, "", np.array(column.coded[0], dtype=object)[column.coded[1]]
+        )
+        for column in columns
     ]
     return [[item for item in line if item] for line in zip(*texts, strict=True)]
 
 
 def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
     """Numbers may be ranks or items, and only the header or their size can tell."""
-    numeric = [own for own in columns if not own.holds_text and (own.kinds() == NUMBER).any()]
-    if len(numeric) < 2 or all(_PLACE.fullmatch(own.key) for own in columns):
+    numeric = [
+        column for column in columns if not column.holds_text and (column.kinds() == NUMBER).any()
+    ]
+    if len(numeric) < 2 or all(_PLACE.fullmatch(column.key) for column in columns):
         return False
-    if texts := [own for own in columns if own.holds_text]:
+    if texts := [column for column in columns if column.holds_text]:
         raise UnreadableFileError(
             f"{roles.show(texts)} holds text beside columns of numbers. If it is no part of the "
             f"rankings, give it the role `ignore`. {_REMEDY}"
         )
-    if roles.frame.named and len({own.key.rstrip("0123456789") for own in columns}) > 1:
+    if roles.frame.named and len({column.key.rstrip("0123456789") for column in columns}) > 1:
         return True
-    if max(np.nanmax(own.values) for own in numeric) > len(columns):
+    if max(np.nanmax(column.values) for column in numeric) > len(columns):
         return False
     raise UnreadableFileError(
         f"It is not plain whether the numbers in {roles.show(columns)} are ranks or items. "
@@ -86,7 +90,7 @@ def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
 
 def _by_ranks(roles: Roles, columns: list[Column]) -> list[list[str]]:
     """An item with no rank took no part."""
-    ranks = np.column_stack([own.values for own in columns])
+    ranks = np.column_stack([column.values for column in columns])
     order = np.argsort(ranks, axis=1)
     ordered = np.sort(ranks, axis=1)
     given = ~np.isnan(ordered)
@@ -96,5 +100,5 @@ def _by_ranks(roles: Roles, columns: list[Column]) -> list[list[str]]:
             f"once each. Correct it, and leave an item with no rank blank. {_REMEDY}"
         )
     roles.note("numbers_as_ranks", "Each column was read as an item's ranks, with 1 the best.")
-    items = np.array([own.name for own in columns], dtype=object)
-    return [list(items[own[known]]) for own, known in zip(order, given, strict=True)]
+    items = np.array([column.name for column in columns], dtype=object)
+    return [list(items[best_first[known]]) for best_first, known in zip(order, given, strict=True)]

@@ -31,8 +31,14 @@ def _listed_by_name(roles: Roles) -> list[Column]:
     )
     if not (variable and answer) or variable[0].is_unique:
         return []
-    others = [own for own in roles.free if own not in variable + answer and not own.is_unique]
-    named = [own for own in others if names.ID.fullmatch(own.name) or names.CASE.fullmatch(own.key)]
+    others = [
+        column for column in roles.free if column not in variable + answer and not column.is_unique
+    ]
+    named = [
+        column
+        for column in others
+        if names.ID.fullmatch(column.name) or names.CASE.fullmatch(column.key)
+    ]
     case = roles["row"] or named[:1] or (others if len(others) == 1 else [])
     # Cases on a line each may have variables of these names, but they would not tell them apart.
     alone = len(answer) == 1 and case and (named or identify(case + variable))
@@ -58,7 +64,11 @@ def _settle_list(roles: Roles) -> bool:
     if roles.options.layout == "records" and not (roles.expected or any(given)):
         return False
     if not found and roles.expected and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
-        if count_column(roles) or any(own.is_unique for own in free[:2]) or not identify(free[:2]):
+        if (
+            count_column(roles)
+            or any(column.is_unique for column in free[:2])
+            or not identify(free[:2])
+        ):
             return False
         if not (roles.hints.has_scores or names.ID.fullmatch(free[0].name)):
             if roles.options.layout:
@@ -89,7 +99,9 @@ def read_records(roles: Roles) -> Table:
     rows = row_labels.labels_of(roles)
     if roles["count"]:
         rows = _repeated(roles, rows)
-    headings = [own.name for own in columns] if roles.frame.named or roles.frame.typed else None
+    headings = (
+        [column.name for column in columns] if roles.frame.named or roles.frame.typed else None
+    )
     variables = checks.one_label_each(headings, len(columns), "columns")
     checks.check_size(len(rows), len(columns), len(rows) * len(columns))
     coded = answers.answers_in(roles, columns)
@@ -104,11 +116,14 @@ def read_records(roles: Roles) -> Table:
 def _transposed(
     variables: checks.Labels, cases: checks.Labels, coded: list[records.Coded]
 ) -> Table:
-    texts, among = checks.numbered((text for own, _ in coded for text in (*own, "")), ("table",))
-    ends = np.cumsum([len(own) + 1 for own, _ in coded])
+    """From a file with a variable on each line, so that `coded` goes case by case."""
+    texts, among = checks.numbered(
+        (text for given, _ in coded for text in (*given, "")), ("table",)
+    )
+    ends = np.cumsum([len(given) + 1 for given, _ in coded])
     codes = [
-        among[end - len(own) - 1 : end][which]
-        for end, (own, which) in zip(ends, coded, strict=True)
+        among[end - len(given) - 1 : end][which]
+        for end, (given, which) in zip(ends, coded, strict=True)
     ]
     i, k = np.indices((len(cases), len(variables))).reshape(2, -1)
     return records.from_answers(cases, variables, i, k, (texts, np.ravel(codes)))
@@ -131,14 +146,14 @@ def _read_list(roles: Roles) -> Table:
     (coded,) = answers.answers_in(roles, roles["answer"])
     table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
     if roles["covariates"]:
-        own, values = covariates_of(roles, roles["covariates"])
+        covariates, values = covariates_of(roles, roles["covariates"])
         by_case = values[first_seen(i)[0]]
         if (differ := ~np.isclose(values, by_case[i], 0, 0, equal_nan=True).all(axis=1)).any():
             raise UnreadableFileError(
                 f"{roles.frame.place(line := int(differ.argmax()))} gives {cases[i[line]]!r} other "
                 "covariates than its first line does. They must be the same for a case."
             )
-        table = table.with_covariates("rows", own, by_case)
+        table = table.with_covariates("rows", covariates, by_case)
     return table
 
 
@@ -162,13 +177,14 @@ def _repeated(roles: Roles, rows: checks.Labels) -> checks.Labels:
 
 
 def _check_for_counts(roles: Roles) -> None:
+    """Refuse or note a column that is named like counts, but was not given that role."""
     if roles["count"] or roles.options.layout or not (count := count_column(roles)):
         return
     doubt = (
         f"{roles.show([count])} may be the number of cases that a line stands for. If so, give it "
         "the role `count`"
     )
-    others = [own for own in roles.free if own is not count]
+    others = [column for column in roles.free if column is not count]
     if roles.expected and others and (identify(others) or not roles["id"]):
         raise UnreadableFileError(f"{doubt}. If it is an answer, set `layout` to 'records'.")
     roles.note("read_as_records", f"{doubt}. It was read as an answer.")
@@ -176,16 +192,17 @@ def _check_for_counts(roles: Roles) -> None:
 
 def _skip_sums(roles: Roles) -> None:
     """A test's total score is not one of its items."""
-    numeric = [own for own in roles.free if not own.holds_text]
+    numeric = [column for column in roles.free if not column.holds_text]
     if roles.options.totals != "keep" and len(numeric) > 2:
         for column in set(roles.named(_SUM)) & set(numeric):
-            others = np.nansum([own.values for own in numeric if own is not column], axis=0)
+            others = np.nansum([other.values for other in numeric if other is not column], axis=0)
             if np.array_equal(column.values, others):
                 roles.assign("ignore", column)
                 roles.note("total_dropped", f"The column {roles.show([column])} is a total.")
 
 
 def _skip_total_line(roles: Roles) -> None:
+    """A last line that is named like a total, and is one, is no case."""
     choice = roles.options.totals
     first, *others = roles["id"] + roles.free or roles.frame.columns
     last = np.arange(len(first.cells)) == len(first.cells) - 1
@@ -196,8 +213,8 @@ def _skip_total_line(roles: Roles) -> None:
         # "total" can be an answer too, as to a question about damage.
         if first.cells[-1] in first.cells[:-1] or TEXT in kinds:
             return
-        stated = [own for own, kind in zip(others, kinds, strict=True) if kind == NUMBER]
-        values = roles.numbers([own for own in stated if TEXT not in own.kinds()])
+        stated = [column for column, kind in zip(others, kinds, strict=True) if kind == NUMBER]
+        values = roles.numbers([column for column in stated if TEXT not in column.kinds()])
         if not np.allclose(values[:, -1], np.nansum(values[:, :-1], axis=1), rtol=1e-3):
             raise UnreadableFileError(
                 f"{roles.frame.place(-1)} ({first.text(-1)!r}) is named like a total, but is not "

@@ -17,7 +17,9 @@ from egm_core.data.records import text_of
 from egm_core.schema.base import Note
 from egm_core.schema.errors import UnreadableFileError, quoted
 
-_PREVIEW_COLUMNS, _PREVIEW_LINES, _PREVIEW_CHARACTERS = 100, 5, 100
+_PREVIEW_COLUMNS = 100  # A wide table may have thousands, and roles go to the first few.
+_PREVIEW_LINES = 5  # Enough for a person to see what a column holds.
+_PREVIEW_CHARACTERS = 100  # Of a field, so that long texts do not swell the preview.
 
 
 def conditions(where: Iterable[str]) -> dict[str, list[tuple[bool, str]]]:
@@ -34,7 +36,8 @@ def selected(columns: Mapping[str, Column], where: Sequence[str]) -> Mask | None
     masks = []
     for name, values in conditions(where).items():
         if column := columns.get(name):
-            wanted, unwanted = ([v for keep, v in values if keep == own] for own in (True, False))
+            wanted = [value for is_wanted, value in values if is_wanted]
+            unwanted = [value for is_wanted, value in values if not is_wanted]
             masks.append((holding(column, wanted) | (not wanted)) & ~holding(column, unwanted))
             if not np.all(masks, axis=0).any():
                 raise UnreadableFileError(
@@ -60,6 +63,8 @@ def numbers_among(texts: Iterable[str]) -> list[float]:
 
 
 class Roles:
+    """`roles["count"]` gives the columns that have that role, and `free` those that have none."""
+
     def __init__(self, frame: Frame, options: ReadOptions) -> None:
         self.frame = frame
         self.options = options
@@ -93,10 +98,16 @@ class Roles:
         if (kept := selected(tested, options.where)) is not None:
             self.frame.keep(kept)
             self.assign(
-                "ignore", *(own for own in self.free if own in tested.values() and own.is_constant)
+                "ignore",
+                *(
+                    column
+                    for column in self.free
+                    if column in tested.values() and column.is_constant
+                ),
             )
 
     def find(self, name: str, option: str) -> Column:
+        """The column that an option names: exactly, by its number, or but for case and spaces."""
         columns = self.frame.columns
         found = self._by_name.get(name) or self._by_name.get(tidy(name))
         if not found and (number := re.fullmatch("#?([1-9][0-9]{0,8})", name)):
@@ -138,13 +149,14 @@ class Roles:
             self.frame.keep(~lines)
 
     def __getitem__(self, role: str) -> list[Column]:
-        return [column for column, own in self._roles.items() if own == role]
+        return [column for column, assigned in self._roles.items() if assigned == role]
 
     @property
     def free(self) -> list[Column]:
         return [column for column in self.frame.columns if column not in self._roles]
 
     def named(self, pattern: re.Pattern[str]) -> list[Column]:
+        """The free columns whose keys match."""
         return [column for column in self.free if pattern.fullmatch(column.key)]
 
     def pairs(self, sides: names.Sides) -> list[tuple[Column, Column, str]]:
@@ -167,7 +179,8 @@ class Roles:
         self.notes.append(Note(code=code, message=message))
 
     def fault(self, column: Column, line: int, cause: str) -> UnreadableFileError:
-        row = "".join(f" (row {own.text(line)[:40]!r})" for own in self["id"][-1:])
+        """An error that quotes the field. `cause` follows the word "which"."""
+        row = "".join(f" (row {column.text(line)[:40]!r})" for column in self["id"][-1:])
         return UnreadableFileError(
             f"{self.frame.place(line)}{row}, column {self.show([column])} holds "
             f"{column.text(line)[:40]!r}, which {cause}."
@@ -177,31 +190,34 @@ class Roles:
         """(columns, lines), under the one decimal mark that suits them all. NaN is missing."""
         values = np.empty((len(columns), len(self.frame.lines)))
         mark = self._mark(columns)
-        for own, column in zip(values, columns, strict=True):
+        for numbers, column in zip(values, columns, strict=True):
             kinds = column.kinds()
-            own[:] = (
+            numbers[:] = (
                 column.words.values[int(mark == "comma"), column.cells]
                 if column.words
                 else column.cells
             )
-            if column.words and (bad := np.isnan(own) & (kinds >= NUMBER)).any():
+            if column.words and (bad := np.isnan(numbers) & (kinds >= NUMBER)).any():
                 line = int(bad.argmax())
                 cause = f" with a decimal {mark}" if kinds[line] == NUMBER else ""
                 remedy = "Correct it, or list it in `missing` if it means that"
                 raise self.fault(column, line, f"is not a number{cause}. {remedy}")
-            own[kinds == BLANK] = blank
+            numbers[kinds == BLANK] = blank
         if self.options.missing:
             values[np.isin(values, numbers_among(self.options.missing))] = np.nan
         return values
 
     def _mark(self, columns: Sequence[Column]) -> Decimal:
+        """The mark under which more of the fields are numbers. Once settled, it holds for all."""
         used: dict[Any, Mask] = {}
         for column in columns:
             if column.words and not self._decimal:
                 if column.words not in used:
                     used[column.words] = np.zeros(len(column.words.texts), dtype=bool)
                 used[column.words][column.cells] = True
-        point, comma = np.hstack([np.empty((2, 0)), *(own.values[:, k] for own, k in used.items())])
+        point, comma = np.hstack(
+            [np.empty((2, 0)), *(words.values[:, k] for words, k in used.items())]
+        )
         if lead := np.isnan(comma).sum() - np.isnan(point).sum():
             self._decimal = "point" if lead > 0 else "comma"
         # Where the comma is the decimal mark, spreadsheets do not use it between fields.

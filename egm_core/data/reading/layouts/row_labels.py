@@ -46,11 +46,11 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
     if roles.options.row_labels or (free[0].holds_text and free[0].is_unique):
         return free[:1]
     texts = [column for column in free if column.holds_text]
-    labels = [own for own in texts if own.is_unique and (own.kinds() != BLANK).all()]
+    labels = [column for column in texts if column.is_unique and (column.kinds() != BLANK).all()]
     if numbers_the_lines(free[0]) and (free[0].name or not roles.frame.typed):
         # Numbers label the lines well enough, unless names follow them.
         return labels if texts == labels == free[1:2] and len(free) > 3 else free[:1]
-    named = [own for own in labels if own.name and names.ID.fullmatch(own.name)]
+    named = [column for column in labels if column.name and names.ID.fullmatch(column.name)]
     if len(named) == 1:
         return named
     alone = len(texts) == 1 and len(free) > 2 and len(roles.frame.lines) > 1
@@ -58,7 +58,9 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
         return labels
     # Among counts of words, "id" and "name" are words.
     if roles.expected == "records" or roles.options.layout == "records" or texts:
-        return [own for own in free if names.PERSON.fullmatch(own.name) and own.is_unique][:1]
+        return [
+            column for column in free if names.PERSON.fullmatch(column.name) and column.is_unique
+        ][:1]
     return []
 
 
@@ -141,6 +143,7 @@ def settle(roles: Roles, layout: str) -> None:
 
 
 def _labels_counts(roles: Roles, first: Column) -> bool:
+    """Whether the first column of a wide table holds labels. Refuses if it cannot tell."""
     frame = roles.frame
     kinds = first.kinds()
     if first.holds_text or 2 * (kinds == TEXT).sum() >= len(kinds):
@@ -168,6 +171,7 @@ def _labels_counts(roles: Roles, first: Column) -> bool:
 
 
 def _labels_cases(roles: Roles, first: Column) -> bool:
+    """Whether the first column of records holds labels."""
     if not first.is_unique:  # An id that repeats is then refused, and not taken for an answer.
         return bool(names.PERSON.fullmatch(first.name)) and 2 * first.distinct > len(first.cells)
     if roles.frame.typed:
@@ -184,7 +188,7 @@ def labels_of(roles: Roles) -> Labels:
         given = frame.row_numbers.coded[0] if frame.row_numbers and numbered else None
         return checks.one_label_each(given, len(frame.lines), "rows")
     # SPSS gives the variable's name a column of its own.
-    varied = [own for own in levels if own.name or not own.is_constant] or levels
+    varied = [column for column in levels if column.name or not column.is_constant] or levels
     labels, which = joined(varied)
     if len(labels) < len(which):
         line = int((which != np.arange(len(which))).argmax())

@@ -12,7 +12,8 @@ from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
-_ROUNDED, _EXACT = 1e-3, 1e-9
+_ROUNDED = 1e-3  # The relative error of a line named as a total, whose parts may be rounded.
+_EXACT = 1e-9  # That of any other line, which has only its sum to show for it.
 _VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a word.
 _MOST_SUBTOTALS = 2_000
 _NO_COINCIDENCE = 1e-6  # A line that is less likely than this to add up by chance is a total.
@@ -41,10 +42,12 @@ def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
     rows = table.rows
     marks = [
         k
-        for k, own in enumerate(rows)
-        if (" " in own or ":" in own) and names.ANY_TOTAL.fullmatch(own)
+        for k, label in enumerate(rows)
+        if (" " in label or ":" in label) and names.ANY_TOTAL.fullmatch(label)
     ]
-    marks = sorted({*marks, *(k for k, own in enumerate(rows) if len(own) < 20 and _is_total(own))})
+    marks = sorted(
+        {*marks, *(k for k, label in enumerate(rows) if len(label) < 20 and _is_total(label))}
+    )
     if all(_is_total(rows[k]) for k in marks) or len(marks) > _MOST_SUBTOTALS:
         return table
     counts = sparse.csr_array(
@@ -57,17 +60,18 @@ def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
         groups = [list(range(before + 1, k)), list(range(k + 1, after))]
         if inner and _is_total(outer):
             groups = [
-                [i for i, own in enumerate(rows) if i != k and own.partition(":")[2] == inner]
+                [i for i, label in enumerate(rows) if i != k and label.partition(":")[2] == inner]
             ]
-        own = counts[[k]].toarray()[0]
+        stated = counts[[k]].toarray()[0]
         sums: list[Floats] = [np.ravel(counts[group].sum(axis=0)) for group in groups if group]
-        dropped[k] = not _is_total(rows[k]) and any(np.allclose(own, s, _ROUNDED) for s in sums)
+        dropped[k] = not _is_total(rows[k]) and any(np.allclose(stated, s, _ROUNDED) for s in sums)
     for label in list(compress(rows, dropped))[:20]:
         roles.note("total_dropped", f"The {side} {label!r} is a subtotal.")
     return _without_rows(table, dropped)
 
 
 def _without_total(table: Table, side: str, roles: Roles) -> Table:
+    """Without the row that sums the others. `side` is what the user calls the rows."""
     rows = table.rows
     forced = roles.options.totals == "drop"
     if len(rows) < 2:
@@ -114,13 +118,14 @@ def _is_no_coincidence(table: Table, row: int) -> bool:
 
 
 def _adds_up(table: Table, row: int, tolerance: float) -> bool:
+    """Whether the row is the sum of the others, to within a relative tolerance."""
     inside = table.row_index == row
     values = np.where(np.isnan(table.values), 0, table.values)
-    own, others = (
+    totals, others = (
         np.bincount(table.column_index[part], values[part], len(table.columns))
         for part in (inside, ~inside)
     )
     # A grand total is often left blank.
-    stated = np.ones(len(own), dtype=bool)
+    stated = np.ones(len(totals), dtype=bool)
     stated[table.column_index[inside & np.isnan(table.values)]] = False
-    return bool(own.any() and (np.abs(own - others) <= tolerance * others)[stated].all())
+    return bool(totals.any() and (np.abs(totals - others) <= tolerance * others)[stated].all())

@@ -27,7 +27,7 @@ def read_wide(roles: Roles) -> Table:
         _check_for_annotations(roles)
     columns = roles.free
     blank = options.blank or ("zero" if pivot else "missing")
-    if pivot and not options.blank and any((own.kinds() == BLANK).any() for own in columns):
+    if pivot and not options.blank and any((column.kinds() == BLANK).any() for column in columns):
         message = "This is a pivot table, so its empty cells are zeros. `blank` chooses."
         roles.note("blanks_are_zero", message)
     roles.chosen["blank"] = blank
