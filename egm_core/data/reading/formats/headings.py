@@ -247,7 +247,8 @@ class _Headings:
         unlike = (texts & self.numeric).any() or (numbers & self.textual).any()
         if by_name or unlike or not self.grid.codes[0, 0] or len(self.grid.codes) == 1:
             return True
-        layouts: set[str | None] = {hints_for(options.family).expected, options.layout} - {None}
+        layouts: set[str | None] = {hints_for(options.family).expected, options.layout}
+        layouts.discard(None)
         is_list = bool(layouts & _LISTS or options.row or options.winner or options.first)
         if (numbers | (self._is(0, MISSING) & self.numeric)).any():
             return self._numbers_are_names(is_list, layouts)
