@@ -27,15 +27,14 @@ class Contests(NamedTuple):
     covariates: Any = None  # Their names, and a line of values for each contest.
 
     def table(self) -> Table:
-        """The wins of row over column."""
+        """The wins of row over column. A tie is half a win for each."""
+        meetings = Meetings.of(self.first, self.second, self.shares, self.times, self.covariates)
+        winners = np.append(meetings.first, meetings.second)
+        losers = np.append(meetings.second, meetings.first)
+        wins = meetings.wins_with_ties_halved().T.ravel()
+        evenness = float((self.times * self.shares) @ (1 - self.shares))
         players = self.players
-        shares = self.shares
-        times = self.times
-        i, j, outcomes, _, _ = meetings = Meetings.of(*self[1:])
-        wins = (outcomes[:, ::2] + outcomes[:, 1:2] / 2).T.ravel()
-        evenness = float((times * shares) @ (1 - shares))
-        places = np.append(i, j), np.append(j, i)
-        both = Table(players, players, *places, wins, form="cells", evenness=evenness)
+        both = Table(players, players, winners, losers, wins, form="cells", evenness=evenness)
         return replace(both.only(wins > 0).added_up(("table", "contests")), meetings=meetings)
 
 
@@ -68,6 +67,7 @@ def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> 
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
+    """A square table with a cell for each line, not yet added up. `known` labels come first."""
     place = ("table", field)
     if bad := [k for k, line in enumerate(lines) if len(line) not in (2, 3)]:
         raise InvalidTableError("Each needs two labels, and may add a number.", (*place, bad[0]))
@@ -88,9 +88,8 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
                 "and each item once, and the count cannot be negative.",
                 ("table", "choices", k),
             )
-        sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))[str(chosen)] += float(
-            times
-        )
+        times_chosen = sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))
+        times_chosen[str(chosen)] += float(times)
     place = ("table", "choices")
     columns, j = checks.numbered((item for counts in sets.values() for item in counts), place)
     i = np.repeat(np.arange(len(sets), dtype=np.int32), [len(items) for items in sets])
@@ -105,7 +104,7 @@ def from_rankings(
     """Each from best to worst, as a run of choices. An item that one leaves out took no part."""
     lines = [list(map(str, ranking)) for ranking in rankings]
     times = [1.0] * len(lines) if counts is None else list(counts)
-    if len(times) != len(lines) or not all(own >= 0 for own in times):
+    if len(times) != len(lines) or not all(count >= 0 for count in times):
         message = f"Give a count of 0 or more for each of the {len(lines):,} rankings."
         raise InvalidTableError(message, ("table", "counts"))
     for k, line in enumerate(lines):
