@@ -38,15 +38,15 @@ def comparison_settings(
     """A model's field applies to every model, and a list of `dimensions` is a grid."""
     roles, common = split_settings(data, settings)
     options = validated(Options, dict(options or ()) | _taken(common, Options))
-    common = to_jsonable_python(common, fallback=lambda own: np.asarray(own).tolist())
+    common = to_jsonable_python(common, fallback=lambda array: np.asarray(array).tolist())
     asked = dict(choices or ()) | _taken(common, Choices)
     if isinstance(common.get("dimensions"), list):
         asked["grid"] = {"dimensions": common.pop("dimensions")} | (asked.get("grid") or {})
-    own: Choices = validated(Choices, asked)
-    own = own.model_copy(update={"models": [common | model for model in own.bases]})
-    if family := own.bases[0].get("family"):
+    checked: Choices = validated(Choices, asked)
+    checked = checked.model_copy(update={"models": [common | model for model in checked.bases]})
+    if family := checked.bases[0].get("family"):
         roles = {"family": family} | roles
-    return roles, own, options
+    return roles, checked, options
 
 
 def fit(

@@ -32,8 +32,8 @@ def as_frame(columns: Columns, library: Library | None) -> Any:
     import pyarrow  # It is slow to import.
 
     library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
-    arrays = (pyarrow.array(own, from_pandas=True) for own in columns.values())
-    arrays = (own.cast("double") if own.type == pyarrow.null() else own for own in arrays)
+    arrays = (pyarrow.array(values, from_pandas=True) for values in columns.values())
+    arrays = (array.cast("double") if array.type == pyarrow.null() else array for array in arrays)
     table = pyarrow.table(list(arrays), [name.replace(" ", "_") for name in columns])
     if library == "pyarrow":
         return table
@@ -42,12 +42,12 @@ def as_frame(columns: Columns, library: Library | None) -> Any:
 
 def stacked(key: str, listings: Sequence[Listing]) -> Columns:
     """One under another, with a first column that says which each line is from."""
-    names = dict.fromkeys(name for own in listings for name in own.columns)
+    names = dict.fromkeys(name for part in listings for name in part.columns)
     return {
-        key: [own.title for own in listings for _ in own.labels],
-        "label": [label for own in listings for label in own.labels],
+        key: [part.title for part in listings for _ in part.labels],
+        "label": [label for part in listings for label in part.labels],
     } | {
-        name: [x for own in listings for x in own.columns.get(name, [None] * len(own.labels))]
+        name: [x for part in listings for x in part.columns.get(name, [None] * len(part.labels))]
         for name in names
     }
 
@@ -70,12 +70,12 @@ def coefficients(result: Result) -> Columns:
     sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
     for path, labels in _estimates(result):
         figures = [_at(source, path) for source in sources]
-        figures = [[own] if isinstance(own, float) else own for own in figures]
+        figures = [[figure] if isinstance(figure, float) else figure for figure in figures]
         for k, label in enumerate(labels if figures[0] else ()):
-            own = [_at(values, (k,)) for values in figures]
-            parts = range(len(own[0])) if isinstance(own[0], list) else [None]
+            entries = [_at(values, (k,)) for values in figures]
+            parts = range(len(entries[0])) if isinstance(entries[0], list) else [None]
             for part in parts:
-                numbers = own if part is None else [_at(values, (part,)) for values in own]
+                numbers = entries if part is None else [_at(values, (part,)) for values in entries]
                 numbers += [None] * (4 - len(numbers))
                 lines.append([_term(path), label, None if part is None else part + 1, *numbers])
     names = "term", "label", "index", "estimate", "se", "lower", "upper"
@@ -97,7 +97,9 @@ def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]
     for source, fields in result.details.listings.items() if result.details else ():
         labels = getattr(_at(result, (source,)), "labels", None) or _at(result.details, (source,))
         assert result.details
-        yield from ((("details", own), labels) for own in fields if own in result.details.estimates)
+        yield from (
+            (("details", field), labels) for field in fields if field in result.details.estimates
+        )
 
 
 def _term(path: tuple[str, ...]) -> str:
@@ -141,5 +143,5 @@ def pairs_in(cells: Any) -> list[tuple[str, ...]]:
 
         if hasattr(cells, "reset_index"):
             cells = cells.reset_index(drop=True)
-        cells = zip(*(own.to_pylist() for own in pyarrow.table(cells).columns), strict=True)
+        cells = zip(*(column.to_pylist() for column in pyarrow.table(cells).columns), strict=True)
     return [tuple(map(text_of, listed(pair))) for pair in cells]

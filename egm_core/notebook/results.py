@@ -106,15 +106,15 @@ class Predicted(Prediction):
     def to_frame(self, library: Library | None = None) -> Any:
         """The new rows and columns, or else the cells."""
         placed = [
-            listings.placed_listing(name, own, self.details if name == "rows" else None)
+            listings.placed_listing(name, side, self.details if name == "rows" else None)
             for name in ("rows", "columns")
-            if (own := getattr(self, name))
+            if (side := getattr(self, name))
         ]
         names = ("row", "column", "layer")[: max(map(len, self._cells), default=2)]
         where = {name: [cell[k] for cell in self._cells] for k, name in enumerate(names)}
         cells = where | {"predicted": self.cells} | (self.details or {})
-        own = frames.stacked("side", placed) if placed else cells
-        return frames.as_frame(own, library or self._library)
+        columns = frames.stacked("side", placed) if placed else cells
+        return frames.as_frame(columns, library or self._library)
 
 
 class FittedModel(_WithSource, Result):
@@ -124,8 +124,9 @@ class FittedModel(_WithSource, Result):
 
     @classmethod
     def of(cls, result: Result, source: Source) -> "FittedModel":
-        (own := cls.model_construct(None, **result.__dict__))._source = source
-        return own
+        fitted = cls.model_construct(None, **result.__dict__)
+        fitted._source = source
+        return fitted
 
     def __getstate__(self) -> dict[Any, Any]:
         private = {"_source": self._source, "_restored": None}
@@ -244,10 +245,10 @@ class FittedModel(_WithSource, Result):
         for note in found.notes:  # A frame or an array of the answer would not show them.
             if note.code == "unknown_labels":
                 warnings.warn(note.message, stacklevel=2)
-        own = Predicted.model_construct(**dict(found))
-        own._library = source.library
-        own._cells = pairs or ()
-        return own
+        predicted = Predicted.model_construct(**dict(found))
+        predicted._library = source.library
+        predicted._cells = pairs or ()
+        return predicted
 
     def contributions(self) -> Contributions:
         """Each row's and column's share of the deviance, and of each axis."""
@@ -265,10 +266,12 @@ class Comparison(_WithSource, Summary):
 
     @classmethod
     def of(cls, summary: Summary, results: Sequence[object], source: Source) -> "Comparison":
-        own = cls.model_construct(**dict(summary))
-        own._source = source
-        own._fits = [FittedModel.of(r, source) if isinstance(r, Result) else None for r in results]
-        return own
+        comparison = cls.model_construct(**dict(summary))
+        comparison._source = source
+        comparison._fits = [
+            FittedModel.of(r, source) if isinstance(r, Result) else None for r in results
+        ]
+        return comparison
 
     @property
     def fits(self) -> list[FittedModel | None]:

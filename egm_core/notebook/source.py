@@ -44,19 +44,19 @@ class Source:
         if isinstance(data, Table):
             return data
         if isinstance(data, list | tuple) or hasattr(data, "dtype"):
-            own = self.table
+            fitted = self.table
             if side == "columns":
-                return _unlabelled(data, own.rows, "rows").transposed()
-            if own.row_covariates and target:
-                return _unlabelled(data, own.row_covariates.names, "columns")
-            if own.form == "records":
+                return _unlabelled(data, fitted.rows, "rows").transposed()
+            if fitted.row_covariates and target:
+                return _unlabelled(data, fitted.row_covariates.names, "columns")
+            if fitted.form == "records":
                 lines = np.asarray(data, dtype=object)
-                names = dict.fromkeys(own.column_blocks or ())
+                names = dict.fromkeys(fitted.column_blocks or ())
                 if lines.shape[1:] != (len(names),):
                     names.pop(target or "", None)
                 return from_records(lines.tolist(), columns=names)
-            return _unlabelled(data, own.columns, "columns")
-        kept = {name: own for name, own in self.roles.items() if name not in _OF_ONE_FILE}
+            return _unlabelled(data, fitted.columns, "columns")
+        kept = {name: role for name, role in self.roles.items() if name not in _OF_ONE_FILE}
         return as_table(data, **kept | roles)
 
 

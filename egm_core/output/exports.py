@@ -37,8 +37,8 @@ def as_csv(listings: Iterable[Listing], dialect: Dialect = PLAIN) -> bytes:
     writer.writerow(["part", "label", *headings])
     for listing in listings:
         for label, *values in listing.lines():
-            own = dict(zip(listing.columns, values, strict=True))
-            line = map(_inert, [listing.title, label, *map(own.get, headings)])
+            by_heading = dict(zip(listing.columns, values, strict=True))
+            line = map(_inert, [listing.title, label, *map(by_heading.get, headings)])
             writer.writerow(map(_with_comma, line) if comma else line)
     return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel does not read UTF-8.
 

@@ -108,8 +108,8 @@ def look_of(
     column_title: str | None = None,
 ) -> Look:
     """From the choices as the library, the command and the API all name them."""
-    own = names.renamed(row_title, column_title)
-    return Look(axes, own, variables_in(groups), group_by, list(map(text_of, listed(items))))
+    renamed = names.renamed(row_title, column_title)
+    return Look(axes, renamed, variables_in(groups), group_by, list(map(text_of, listed(items))))
 
 
 def pictures_of(result: Result) -> list[Picture]:
@@ -152,7 +152,9 @@ def _texts(fit: Restored, look: Look) -> Iterator[str]:
 def comparison_drawing(summary: Summary) -> Drawing:
     from egm_core.output.drawing.charts import draw_comparison
 
-    return Drawing(partial(draw_comparison, summary=summary), [own.name for own in summary.models])
+    return Drawing(
+        partial(draw_comparison, summary=summary), [line.name for line in summary.models]
+    )
 
 
 def fit_picture(fit: Restored, name: Picture, kind: Image, look: Look | None = None) -> bytes:

@@ -25,10 +25,17 @@ PALETTE = (
     *("#5d3a9b", "#7a8500", "#84513a", "#d6275b", "#00606b", "#e0752d"),
 )
 ROWS, COLUMNS = PALETTE[:2]
-_UNGROUPED, _FAINT, _OTHERS, _NO_GROUP = "#444444", "#8a8a8a", "#666666", "#aaaaaa"
+# Greys, so that none is taken for a group's colour.
+_UNGROUPED = "#444444"  # A side with no groups, beside one that has them.
+_FAINT = "#8a8a8a"  # The same, if it is a crowd.
+_OTHERS = "#666666"  # The groups that the palette has no colour left for.
+_NO_GROUP = "#aaaaaa"  # Labels that are in no group.
 _MOST_BLOCKS = 8  # More are coloured only on request.
 _MOST_OFFERED = 200
-BLOCKS, LAYERS, NONE = "blocks", "layers", "none"
+# What `group_by` may be, beside the name of a variable.
+BLOCKS = "blocks"
+LAYERS = "layers"
+NONE = "none"
 
 
 class Group(Report):
@@ -56,9 +63,9 @@ def variables_in(groups: Any) -> Variables:
     if isinstance(groups, Mapping) or getattr(groups, "ndim", 2) == 1:
         if not hasattr(groups, "items"):
             raise InvalidModelError("Give each label's group, as a dict or a Series.", ("groups",))
-        texts = {text_of(label): text_of(own) for label, own in groups.items()}
+        texts = {text_of(label): text_of(group) for label, group in groups.items()}
         name = text_of(getattr(groups, "name", None) or "group")
-        return {name: {label: own for label, own in texts.items() if own not in ("", "<NA>")}}
+        return {name: {label: group for label, group in texts.items() if group not in ("", "<NA>")}}
     if not isinstance(groups, Table):
         groups = read_table(groups, layout="records", row_labels=True)[0]
     if groups.form != "records":
@@ -82,9 +89,9 @@ class _Answers(Mapping[str, Mapping[str, str]]):
             raise KeyError(name)
         table = self._table
         answers = answers_of(self._table)
-        own = table.only((np.array(table.column_blocks) == name)[table.column_index])
-        own = own.only(own.values > 0)
-        cells = zip(own.row_index.tolist(), own.column_index.tolist(), strict=True)
+        chosen = table.only((np.array(table.column_blocks) == name)[table.column_index])
+        chosen = chosen.only(chosen.values > 0)
+        cells = zip(chosen.row_index.tolist(), chosen.column_index.tolist(), strict=True)
         return {table.rows[i]: answers[j] for i, j in cells}
 
     def __contains__(self, name: object) -> bool:
@@ -108,7 +115,7 @@ def _by_layer(fit: Restored) -> list[list[str | None]] | None:
     layering = fit.design.task.layering
     if not layering or len(result.rows.labels) == len(layering.labels[0]):
         return None
-    return [[name for name in layering.names for _ in own] for own in layering.labels]
+    return [[name for name in layering.names for _ in categories] for categories in layering.labels]
 
 
 def _block_count(result: Result) -> int:
@@ -119,8 +126,8 @@ def _block_count(result: Result) -> int:
 
 def choices(fit: Restored, look: Look) -> list[str]:
     """What `group_by` may be, beside 'none'."""
-    own = [BLOCKS] * (_block_count(fit.result) > 1) + [LAYERS] * bool(_by_layer(fit))
-    return list(dict.fromkeys([*look.groups, *own, *_own_variables(fit)]))[:_MOST_OFFERED]
+    of_model = [BLOCKS] * (_block_count(fit.result) > 1) + [LAYERS] * bool(_by_layer(fit))
+    return list(dict.fromkeys([*look.groups, *of_model, *_own_variables(fit)]))[:_MOST_OFFERED]
 
 
 def _default(fit: Restored, look: Look) -> str | None:
@@ -156,7 +163,7 @@ def colouring(fit: Restored, look: Look) -> Colouring:
 
 def _matched(given: Mapping[str, str], sides: list[list[str]]) -> list[Any]:
     """Where the sides have labels in common, as 1, 2, ... do, the groups are of the closer one."""
-    shared = [given.keys() & own for own in sides]
+    shared = [given.keys() & side for side in sides]
     if not any(shared):
         raise InvalidModelError(
             f"The groups name none of the fit's labels. They begin {quoted(list(given)[:3])}, and "
@@ -164,18 +171,18 @@ def _matched(given: Mapping[str, str], sides: list[list[str]]) -> list[Any]:
             ("groups",),
         )
     likeness = [
-        len(both) / (len(own) + len(given) - len(both))
-        for both, own in zip(shared, sides, strict=True)
+        len(both) / (len(side) + len(given) - len(both))
+        for both, side in zip(shared, sides, strict=True)
     ]
     least = max(likeness) if shared[0] & shared[1] else 0
     return [
-        list(map(given.get, own)) if like and like >= least else None
-        for own, like in zip(sides, likeness, strict=True)
+        list(map(given.get, side)) if like and like >= least else None
+        for side, like in zip(sides, likeness, strict=True)
     ]
 
 
 def _coloured(title: str, sides: list[Any]) -> Colouring:
-    sizes = Counter(name for own in sides for name in own or ())
+    sizes = Counter(name for side in sides for name in side or ())
     unnamed = sizes.pop(None, 0)
     names = sorted((name for name, _ in sizes.most_common(len(PALETTE))), key=_natural)
     groups = [
@@ -188,7 +195,7 @@ def _coloured(title: str, sides: list[Any]) -> Colouring:
     if unnamed:
         places[None] = len(groups)
         groups.append(Group(name="no group", colour=_NO_GROUP))
-    members = [own and np.array([places.get(name, len(names)) for name in own]) for own in sides]
+    members = [side and np.array([places.get(name, len(names)) for name in side]) for side in sides]
     return Colouring(title, groups, members)
 
 

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from unicodedata import east_asian_width
 
-_LINE, _MOST = 32, 120  # In Latin letters. A Chinese character is as wide as two.
+# Widths are in Latin letters. A Chinese character is as wide as two.
+_LINE = 32  # A wider label is wrapped.
+_MOST = 120  # A wider one loses its middle.
 
 
 def width(text: str) -> int:
@@ -24,7 +26,7 @@ def wrapped(text: str, line: int = _LINE) -> str:
         return text
     most = max(line * len(text) // size, 1)
     count = len(textwrap.wrap(text, most))
-    tries = (textwrap.wrap(text, own) for own in range(most * 3 // 4 + 1, most + 1))
+    tries = (textwrap.wrap(text, length) for length in range(most * 3 // 4 + 1, most + 1))
     return "\n".join(next(lines for lines in tries if len(lines) <= count))
 
 
@@ -37,7 +39,7 @@ def shown(labels: Sequence[str], line: int = _LINE) -> list[str]:
     for k, text in enumerate(long):
         if repeats[short[text]] > 1:
             others = long[max(k - 1, 0) : k] + long[k + 1 : k + 2]
-            short[text] = _cut(text, max(_in_common(text, own) for own in others))
+            short[text] = _cut(text, max(_in_common(text, other) for other in others))
     return _numbered([wrapped(short.get(text, text), line) for text in plain], labels)
 
 
@@ -60,8 +62,8 @@ def _numbered(texts: list[str], labels: Sequence[str]) -> list[str]:
         return texts
     sharing: dict[str, dict[str, int]] = {}
     for text, label in zip(texts, labels, strict=True):
-        own = sharing.setdefault(text, {})
-        own.setdefault(label, len(own) + 1)
+        numbers = sharing.setdefault(text, {})
+        numbers.setdefault(label, len(numbers) + 1)
     return [
         f"{text} [{sharing[text][label]}]" if len(sharing[text]) > 1 else text
         for text, label in zip(texts, labels, strict=True)

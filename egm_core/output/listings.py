@@ -34,16 +34,18 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
     p = result.dimensions
     for name in ("rows", "columns"):
         side = getattr(result, name)
-        own = errors and getattr(errors, name)
+        side_errors = errors and getattr(errors, name)
         columns = {"block": side.blocks} if side.blocks else {}
         if side.effects is not None:
-            columns |= _with_errors("effect", side.effects, own and own.effects, 0)
+            columns |= _with_errors("effect", side.effects, side_errors and side_errors.effects, 0)
         if result.layers and side.block_effects:
             columns |= {
                 f"effect in {name}": side.block_effects[name] for name in result.layers.labels
             }
         if p:
-            columns |= _with_errors("axis", side.coordinates, own and own.coordinates, p)
+            columns |= _with_errors(
+                "axis", side.coordinates, side_errors and side_errors.coordinates, p
+            )
         yield Listing(name, side.labels, columns)
 
 
@@ -77,10 +79,10 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
             skew.labels,
             _with_errors("axis", skew.coordinates, plane and plane.coordinates, 2),
         )
-    if own := result.coefficients:
+    if coefficients := result.coefficients:
         spreads = errors and errors.coefficients
-        columns = _with_errors("coefficient", own.values, spreads and spreads.values, 0)
-        yield Listing("covariates", own.names, columns)
+        columns = _with_errors("coefficient", coefficients.values, spreads and spreads.values, 0)
+        yield Listing("covariates", coefficients.names, columns)
     for side in (result.rows, result.columns):
         if weights := side.weights:
             lines = [weights.intercept, *weights.slopes]
@@ -98,10 +100,10 @@ def _with_errors(
     columns = {}
     for k in range(width or [] not in values):
         heading = f"{name} {names[k] if names else k + 1}" if width else name
-        for suffix, own in (("", values), (" se", errors)):
-            if own is not None:
+        for suffix, figures in (("", values), (" se", errors)):
+            if figures is not None:
                 columns[heading + suffix] = (
-                    [v[k] if v and k < len(v) else None for v in own] if width else own
+                    [v[k] if v and k < len(v) else None for v in figures] if width else figures
                 )
     return columns
 
@@ -159,5 +161,5 @@ def placed_listing(title: str, placed: Placed, details: dict[str, Any] | None) -
         if isinstance(values, list) and len(values) == len(placed.labels):
             width = max((len(value) for value in values if isinstance(value, list)), default=0)
             columns |= _with_errors(name, values, None, width)
-    chances = {f"p({name})": own for name, own in (placed.probabilities or {}).items()}
+    chances = {f"p({name})": shares for name, shares in (placed.probabilities or {}).items()}
     return Listing(title, placed.labels, columns | chances)

@@ -38,7 +38,7 @@ class Names(Report):
 
 def _name(headers: str | list[str] | None) -> str | None:
     """A column with no header is known by its number, which is no name."""
-    named = [own for own in listed(headers) if not own.lstrip("#").isdecimal()]
+    named = [header for header in listed(headers) if not header.lstrip("#").isdecimal()]
     name = ", ".join(named)[:_LONGEST_NAME]
     return name if name and name.lower() not in _NO_NAME else None
 

@@ -59,8 +59,8 @@ def overview(fit: Restored, names: Names) -> Overview:
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
         estimates=[
-            _sorted(result, own, sides | {"layers": names.layers})
-            for own in _with_intervals(result)
+            _sorted(result, listing, sides | {"layers": names.layers})
+            for listing in _with_intervals(result)
         ],
     )
 
@@ -74,10 +74,14 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
         columns: dict[str, list[Any]] = {}
         for name, values in listing.columns.items():
             if not (name.endswith(" se") and name[:-3] in columns):
-                found = [(end, own[k].columns.get(f"{name} se")) for end, own in others.items()]
+                found = [
+                    (end, listed[k].columns.get(f"{name} se")) for end, listed in others.items()
+                ]
                 found.insert(0, ("se", listing.columns.get(f"{name} se")))
                 columns[name] = values
-                columns |= {f"{name} {end}": own for end, own in found if own and any(own)}
+                columns |= {
+                    f"{name} {end}": figures for end, figures in found if figures and any(figures)
+                }
         yield listing._replace(columns=columns)
 
 
@@ -91,7 +95,7 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
             values, lower, upper = listed(scale.figures)
             columns = {first: values, f"{first} lower": lower, f"{first} upper": upper} | columns
     if len({*columns.get("leagues", ())} - {None}) == 1:
-        columns = {name: own for name, own in columns.items() if name != "leagues"}
+        columns = {name: values for name, values in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
         values = columns[first]
         leagues = columns.get("leagues")
@@ -99,5 +103,5 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
     return Estimates.model_construct(
         title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
-        columns={name: [own[k] for k in order] for name, own in columns.items()},
+        columns={name: [values[k] for k in order] for name, values in columns.items()},
     )

@@ -90,7 +90,7 @@ class Page(NamedTuple):
 
     def html(self) -> str:
         def row(cells: Any, tag: str = "td") -> str:
-            return f"<tr>{''.join(f'<{tag}>{escape(_plain(own))}</{tag}>' for own in cells)}</tr>"
+            return f"<tr>{''.join(f'<{tag}>{escape(_plain(cell))}</{tag}>' for cell in cells)}</tr>"
 
         tables = [
             "".join(map(row, self.facts)).replace("<td>", '<td style="text-align: left">'),
@@ -101,7 +101,7 @@ class Page(NamedTuple):
             ),
         ]
         parts = [f"<p>{escape(_plain(self.lead))}</p>"] * bool(self.lead)
-        parts += [f"<table>{own}</table>" for own in tables if own]
+        parts += [f"<table>{rows}</table>" for rows in tables if rows]
         parts += [f"<p>{escape(_plain(remark))}</p>" for remark in self.remarks]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -113,11 +113,11 @@ def how_read(reading: Reading) -> str:
 
 
 def listings_to_read(result: Result, errors: Figures | None = None) -> list[Listing]:
-    own = list(detail_listings(result, errors))
+    of_details = list(detail_listings(result, errors))
     points = list(point_listings(result, errors))
     # A family with no geometry to choose has said everything in its own terms.
     has_map = hasattr(result.model, "geometry") and "axis 1" in points[0].columns
-    if own and not (has_map or result.model.has_edges):
+    if of_details and not (has_map or result.model.has_edges):
         points = []
     elif is_tied(result) and result.rows.effects == result.columns.effects:
         points = points[:1]
@@ -128,7 +128,7 @@ def listings_to_read(result: Result, errors: Figures | None = None) -> list[List
         )
         for one in points
     ]
-    return [listing for listing in (*own, *points) if listing.columns]
+    return [listing for listing in (*of_details, *points) if listing.columns]
 
 
 def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
@@ -149,9 +149,10 @@ def comparison_page(summary: Summary, reading: Reading | None) -> Page:
     return Page([], [grid], [*remarks, summary.reason, *_notes(reading, [])])
 
 
-def _notes(reading: Reading | None, own: list[Note]) -> list[str]:
+def _notes(reading: Reading | None, of_fit: list[Note]) -> list[str]:
     return [
-        f"Note ({note.code}): {note.message}" for note in (reading.notes if reading else []) + own
+        f"Note ({note.code}): {note.message}"
+        for note in (reading.notes if reading else []) + of_fit
     ]
 
 
@@ -173,7 +174,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     yield "Estimator", result.estimator.replace("_", " ") + penalty
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
     yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
-    ratio = f", {own.ratio:.3g} times its df" if (own := result.overdispersion) else ""
+    ratio = f", {excess.ratio:.3g} times its df" if (excess := result.overdispersion) else ""
     yield "Pearson", f"{result.pearson:.4f}{ratio}"
     if result.dispersion:
         yield "Dispersion", f"theta = {result.dispersion:.4g}"

@@ -39,8 +39,8 @@ def by_dimension(
         for end in (*figures[1:], None, None)[:2]
     ]
     for k in range(min(values.shape[1], _MOST_DIMENSIONS)):
-        own = np.array([part[:, k] for part in (values, *ends)])
-        yield Scale(title + f" {k + 1}" * (values.shape[1] > 1), names, own, side)
+        along_axis = np.array([part[:, k] for part in (values, *ends)])
+        yield Scale(title + f" {k + 1}" * (values.shape[1] > 1), names, along_axis, side)
 
 
 def of_detail(result: Result, field: str) -> list[Scale]:
@@ -54,8 +54,10 @@ def of_detail(result: Result, field: str) -> list[Scale]:
     figures = [getattr(details, field)]
     if errors:
         figures += [(end.details or {}).get(field) for end in (errors.lower, errors.upper)]
-    elif own := details.measured.get(field):
-        values, spreads = (np.array(getattr(details, name), dtype=float) for name in (field, own))
+    elif error_field := details.measured.get(field):
+        values, spreads = (
+            np.array(getattr(details, name), dtype=float) for name in (field, error_field)
+        )
         reach = ndtri((1 + result.options.confidence) / 2) * spreads
         figures += [(values - reach).tolist(), (values + reach).tolist()]
     scales = by_dimension(labels.capital(field.replace("_", " ")), names, figures, side)

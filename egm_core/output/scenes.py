@@ -17,7 +17,8 @@ from egm_core.schema.errors import InvalidModelError
 
 CROWD = 110  # More points than this on a side are drawn small, and only the outermost named.
 DENSE = 2_000  # More than this become a density.
-_MOST_EDGES, _MOST_ARROWS = 20_000, 1_000
+_MOST_EDGES = 20_000  # Of more, a sample is drawn.
+_MOST_ARROWS = 1_000  # With more edges, their heads would hide the points.
 _WIDEST_REGION = 0.5  # A radius, in the points' span. A wider one would leave them a speck.
 
 
@@ -97,8 +98,8 @@ def network_scene(fit: Restored, look: Look) -> Scene:
     if len(scene.sides) == 1:
         degrees = [degrees[0] + degrees[1]]
         scene.edges.arrows = not fit.design.task.symmetric and len(scene.edges.ends) <= _MOST_ARROWS
-    for k, (side, own) in enumerate(zip(scene.sides, degrees, strict=True)):
-        side.sizes = np.clip(own[_placed(fit, k)] / own[own > 0].mean(), 0.25, 6)
+    for k, (side, degree) in enumerate(zip(scene.sides, degrees, strict=True)):
+        side.sizes = np.clip(degree[_placed(fit, k)] / degree[degree > 0].mean(), 0.25, 6)
     scene.caption += " A larger point has more ties."
     return scene
 
@@ -106,7 +107,7 @@ def network_scene(fit: Restored, look: Look) -> Scene:
 def skew_scene(fit: Restored, look: Look) -> Scene:
     skew = fit.result.skew
     assert skew
-    places = np.array([own or [None] * 2 for own in skew.coordinates], dtype=float)
+    places = np.array([point or [None] * 2 for point in skew.coordinates], dtype=float)
     known = np.flatnonzero(~np.isnan(places).any(axis=1))
     names = [skew.labels[k] for k in known]
     places = places[known]
@@ -159,13 +160,13 @@ def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
         placed = _placed(fit, k)
         members = colouring.members[k]
         every = (k and fit.translation.column_names) or placement.labels
-        own = [every[i] for i in placed.tolist()]
+        placed_labels = [every[i] for i in placed.tolist()]
         sides.append(
             Points.model_construct(
                 name=name,
-                colour=colouring.plain(k, faint=len(own) > CROWD),
-                labels=own,
-                texts=labels.shown(own),
+                colour=colouring.plain(k, faint=len(placed_labels) > CROWD),
+                labels=placed_labels,
+                texts=labels.shown(placed_labels),
                 places=placement.coordinates[placed][:, chosen],
                 groups=None if members is None else members[placed],
             )
@@ -188,7 +189,9 @@ def axis_shares(result: Result) -> Floats:
     if result.association:
         squares = np.square(result.association)
     else:
-        points = [own for side in (result.rows, result.columns) for own in side.coordinates if own]
+        points = [
+            point for side in (result.rows, result.columns) for point in side.coordinates if point
+        ]
         squares = np.var(points, axis=0)
     return np.asarray(squares / (squares.sum() or 1))
 
@@ -198,7 +201,7 @@ def axis_titles(result: Result, names: Names) -> list[str]:
     if names.rows and names.columns and result.association:
         whole = f"the association of {labels.inline(names.rows, 24)} and "
         whole += labels.inline(names.columns, 24)
-    return [f"Axis {k} ({own:.1%} of {whole})" for k, own in enumerate(axis_shares(result), 1)]
+    return [f"Axis {k} ({share:.1%} of {whole})" for k, share in enumerate(axis_shares(result), 1)]
 
 
 def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:

@@ -29,10 +29,10 @@ class _Channel(kombu_redis.Channel):
         """Kombu reads a URL otherwise than redis-py does, so it gets redis-py's reading."""
         given = url_options(self.connection.client.transport_options["egm_url"])
         self.connection_class = given.pop("connection_class", redis.Connection)
-        own = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
-        own["host"] = "localhost"
+        defaults = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
+        defaults["host"] = "localhost"
         unused = _ONLY_FOR_TCP if "path" in given else ()
-        return {name: value for name, value in own.items() if name not in unused} | given
+        return {name: value for name, value in defaults.items() if name not in unused} | given
 
 
 class Transport(kombu_redis.Transport):

@@ -55,9 +55,9 @@ def run(processes: int, *, reserved: bool) -> int:
     """
     check_server(settings.redis_url)
     memory.check_limit(settings.fit_memory_bytes)
-    own = Worker(f"{new_id()[:8]}@{socket.gethostname()}", 0 if reserved else processes)
-    app.conf.egm_worker = list(own)
-    keeper = Keeper(Leases(broker.connect(app, settings), settings, own), settings)
+    identity = Worker(f"{new_id()[:8]}@{socket.gethostname()}", 0 if reserved else processes)
+    app.conf.egm_worker = list(identity)
+    keeper = Keeper(Leases(broker.connect(app, settings), settings, identity), settings)
 
     def on_failure(task_id: str, exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
@@ -72,7 +72,7 @@ def run(processes: int, *, reserved: bool) -> int:
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: keeper.drain(), weak=False)
     worker = app.Worker(
-        hostname=f"egm-{own.name}",
+        hostname=f"egm-{identity.name}",
         concurrency=processes,
         queues=[QUEUES["quick"]] if reserved else list(QUEUES.values()),
         quiet=True,

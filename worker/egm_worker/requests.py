@@ -61,8 +61,10 @@ class Form(Strict):
         """The cells in the order given, if it is a list of them."""
         return None
 
-    def with_cell_covariates(self, table: Table, own: CellCovariates) -> Table:
-        return table.with_cell_covariates(own.names, own.values, own.cells or self.listed)
+    def with_cell_covariates(self, table: Table, covariates: CellCovariates) -> Table:
+        return table.with_cell_covariates(
+            covariates.names, covariates.values, covariates.cells or self.listed
+        )
 
     def build(self, uploads: Uploads, place: Place = ("table",)) -> Table:
         """`place` is where this table stands in its request, for errors."""
@@ -132,13 +134,15 @@ class ContestsTable(Form):
     """[winner, loser], or [a, b, a's score]: 1, 0, or 0.5 for a tie."""
 
     def plain(self, uploads: Uploads) -> Table:
-        own = self.cell_covariates
-        if own and own.cells:
+        covariates = self.cell_covariates
+        if covariates and covariates.cells:
             message = "A contest's covariates follow the order of the contests. Leave cells out."
             raise InvalidTableError(message, ("table", "cell_covariates", "cells"))
-        return egm_core.from_contests(self.contests, cell_covariates=dict(own) if own else None)
+        return egm_core.from_contests(
+            self.contests, cell_covariates=dict(covariates) if covariates else None
+        )
 
-    def with_cell_covariates(self, table: Table, own: CellCovariates) -> Table:
+    def with_cell_covariates(self, table: Table, covariates: CellCovariates) -> Table:
         return table
 
 
@@ -285,4 +289,6 @@ def parts_of(table: Any) -> list[Any]:
 
 
 def uploads_in(table: Any) -> list[str]:
-    return [own for part in parts_of(table) if isinstance(own := field_of(part, "id"), str)]
+    return [
+        table_id for part in parts_of(table) if isinstance(table_id := field_of(part, "id"), str)
+    ]

@@ -186,8 +186,8 @@ def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on
         if lease.field("parent"):  # Errors from only some of the replicates would mislead.
             return lease.finish(failed(failure, 0))
         instead = {
-            index: own if own.status == "failed" else failed(failure, own.seconds)
-            for index, own in done.items()
+            index: outcome if outcome.status == "failed" else failed(failure, outcome.seconds)
+            for index, outcome in done.items()
         }
         return lease.advance(instead, following, going_on=going_on)
 
@@ -218,8 +218,8 @@ def _resampling(leases: Leases, job_id: str) -> Resampling:
 def _capped(options: Options, lease: Lease) -> Options:
     """With the operator's cap as its time limit, unless its own is less."""
     most = lease.most_seconds
-    own = options.time_limit
-    if most is None or (own and own <= most):
+    asked = options.time_limit
+    if most is None or (asked and asked <= most):
         return options
     return options.model_copy(update={"time_limit": most})
 

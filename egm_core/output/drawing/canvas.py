@@ -21,7 +21,8 @@ from egm_core.schema.errors import InvalidModelError
 
 Format = Literal["svg", "png"]
 
-INK, FAINT = "#222222", "#8a8a8a"
+INK = "#222222"  # For text.
+FAINT = "#8a8a8a"  # For guides, which should not compete with the data.
 _DOTS_PER_INCH = 200
 
 _STYLE: Any = {
@@ -133,7 +134,7 @@ def key(name: str, colour: str, marker: str = "o", **style: Any) -> Line2D:
 
 def legend(panel: Axes, keys: Sequence[Line2D], title: str | None = None) -> None:
     """Above the panel if it is short, and otherwise beside it."""
-    names = [str(own.get_label()) for own in keys]
+    names = [str(handle.get_label()) for handle in keys]
     place: dict[str, Any] = {"loc": "lower right", "ncols": len(keys), "borderaxespad": 0}
     if title or sum(map(labels.width, names)) > 60:
         place = {"loc": "upper left", "alignment": "left", "title": title and labels.wrapped(title)}

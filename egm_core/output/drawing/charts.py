@@ -33,10 +33,10 @@ def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
         (True, "converged", "o", ROWS),
         (False, "did not", "x", COLUMNS),
     ):
-        if own := [
+        if ranked := [
             (k + 1, deviance) for k, (deviance, done) in enumerate(ends) if done == converged
         ]:
-            places, deviances = np.transpose(own)
+            places, deviances = np.transpose(ranked)
             starts.scatter(places, deviances, s=16, marker=marker, color=colour, label=name)
     starts.set(title="Where each start ended", xlabel="Starts, best first")
     starts.legend(loc="upper left")
@@ -62,7 +62,7 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
     chosen = result.penalty, np.interp(np.log(result.penalty), logs, path.held_out_deviances[::-1])
     panel.plot(*chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {chosen[0]:.3g}")
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
-    panel.set_xticks(path.penalties, [f"{own:.3g}" for own in path.penalties])
+    panel.set_xticks(path.penalties, [f"{penalty:.3g}" for penalty in path.penalties])
     if max(path.held_out_deviances) > 20 * chosen[1] > 0:
         panel.set_yscale("log")
         panel.yaxis.set_major_formatter("{x:,.6g}")
@@ -79,7 +79,7 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
     # Layers go one under another, in the same columns.
     headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
-    for own, lines, side, placement in (
+    for side_labels, lines, side, placement in (
         (shares.rows.labels, rows, shares.rows, fit.shown.rows),
         (headings, index, shares.columns, fit.shown.columns),
     ):
@@ -88,10 +88,10 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         )
         if placement.coordinates.shape[1] and not (placement.block_names or fit.result.layers):
             chosen = chosen[np.argsort(placement.coordinates[chosen, 0], kind="stable")]
-        numbers = np.full(len(own), -1)
+        numbers = np.full(len(side_labels), -1)
         numbers[chosen] = np.arange(len(chosen))
         places.append(numbers[lines])
-        names.append(labels.shown([own[k] for k in chosen], _LINE))
+        names.append(labels.shown([side_labels[k] for k in chosen], _LINE))
     matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
     for part in cells_of(fit):
         for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
@@ -105,9 +105,9 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
     high, wide = (
         max(np.clip(5 / max(matrix.shape), 0.15, 0.5), 0.14 * (1 + text.count("\n")))
-        for text in (max(own, key=lambda text: text.count("\n")) for own in names)
+        for text in (max(texts, key=lambda text: text.count("\n")) for texts in names)
     )
-    room = [0.7 + 0.07 * max(map(labels.width, "\n".join(own).split("\n"))) for own in names]
+    room = [0.7 + 0.07 * max(map(labels.width, "\n".join(texts).split("\n"))) for texts in names]
     size = max(7.5, wide * matrix.shape[1] + room[0] + 1.2), high * matrix.shape[0] + room[1]
     [panel] = paper.panels(size, captions.title(fit.result), caption)
     panel.set_ylabel(labels.inline(look.names.rows or ""))
@@ -151,7 +151,10 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
         "logarithmic."
     )
     names = labels.shown([line.name for line in lines], 52)
-    size = 8, (0.22 + 0.12 * max((own.count("\n") for own in names), default=0)) * len(lines) + 1.1
+    size = (
+        8,
+        (0.22 + 0.12 * max((label.count("\n") for label in names), default=0)) * len(lines) + 1.1,
+    )
     panels = paper.panels(size, "Models compared", caption, 1, 2, sharey=True)
     for panel, field, name in zip(
         panels,

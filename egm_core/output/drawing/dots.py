@@ -12,8 +12,10 @@ from egm_core.output.drawing.canvas import key, legend
 from egm_core.output.groups import Colouring
 from egm_core.output.scales import Scale
 
-_LINE_INCHES, _FURTHER_LINE = 0.19, 0.75
-_NAMED_OF_MANY, _MOST_DRAWN = 22, 3_000
+_LINE_INCHES = 0.19  # Room for a label of one line.
+_FURTHER_LINE = 0.75  # What each further line of a label adds, as a share of that.
+_NAMED_OF_MANY = 22  # If not all can be named, so many are, at even steps.
+_MOST_DRAWN = 3_000  # More dots would only cover each other.
 
 
 class Lines(NamedTuple):

@@ -41,10 +41,10 @@ def _covering(lacking: frozenset[int]) -> list[str]:
     names: list[str] = []
     left = set(lacking)
     while found and len(names) < _MOST_FONTS:
-        has, _, name, path = max(found, key=lambda own: (len(own[0] & left), own[1]))
+        has, _, name, path = max(found, key=lambda offer: (len(offer[0] & left), offer[1]))
         if not has & left:
             break
-        if all(Path(own.fname) != Path(path) for own in font_manager.fontManager.ttflist):
+        if all(Path(known.fname) != Path(path) for known in font_manager.fontManager.ttflist):
             font_manager.fontManager.addfont(path)
         names.append(name)
         left -= has

@@ -15,8 +15,9 @@ from egm_core.output.drawing.dots import Lines, colours_of, draw_dots
 from egm_core.output.look import Look
 from egm_core.output.scales import Scale
 
-_MOST_LINES = 80
-_PERSONS_INCHES, _BINS = 2.0, 40
+_MOST_LINES = 80  # More items could not all be named.
+_PERSONS_INCHES = 2.0  # The height of their histogram.
+_BINS = 40  # Its most bars.
 _MOST_NUMBERED = 400  # Thresholds.
 
 
@@ -29,10 +30,11 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
     order = items.highest_first
     loads = curves.loads(result)
     lines = [
-        Lines.of(items.labels, order[own[order]], _MOST_LINES) for own in loads.T[: len(persons)]
+        Lines.of(items.labels, order[loading[order]], _MOST_LINES)
+        for loading in loads.T[: len(persons)]
     ]
     room = 1.6 if details.thresholds else 1  # For their numbers.
-    heights = [inches for own in lines for inches in (_PERSONS_INCHES, room * own.inches)]
+    heights = [inches for chart in lines for inches in (_PERSONS_INCHES, room * chart.inches)]
     caption = "Persons and items on one scale. "
     if details.thresholds:
         caption += "At a numbered mark, that score becomes as probable as the one below it."
@@ -43,13 +45,13 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
     title = captions.title(result)
     panels = paper.panels(size, title, caption, len(heights), sharex=True, height_ratios=heights)
     plain = colours_of(groups.UNCOLOURED, items, groups.COLUMNS)
-    for above, below, scale, own in zip(panels[::2], panels[1::2], persons, lines, strict=True):
+    for above, below, scale, chart in zip(panels[::2], panels[1::2], persons, lines, strict=True):
         _draw_persons(above, scale, colouring)
         above.set_ylabel(f"{labels.inline(look.names.rows or 'persons', 16)}, count")
-        if details.thresholds and not own.many:
-            _draw_thresholds(below, [details.thresholds[k] for k in own.order], own.places)
-        draw_dots(below, items, own, plain, "^")
-        below.set_title(own.title("Difficulties"))
+        if details.thresholds and not chart.many:
+            _draw_thresholds(below, [details.thresholds[k] for k in chart.order], chart.places)
+        draw_dots(below, items, chart, plain, "^")
+        below.set_title(chart.title("Difficulties"))
         below.set_ylabel(labels.inline(look.names.columns or "item", 20))
         for panel in (above, below) if len(known := scale.figures[0, scale.highest_first]) else ():
             panel.axvline(known.mean(), color=FAINT, linewidth=0.7, linestyle="--", zorder=2)
@@ -66,20 +68,24 @@ def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> Non
     if members is not None:
         parts = [values[members[known] == k] for k in range(len(colouring.groups))]
         colours = [group.colour for group in colouring.groups]
-        legend(panel, [key(own.name, own.colour, "s") for own in colouring.groups], colouring.title)
+        legend(
+            panel,
+            [key(group.name, group.colour, "s") for group in colouring.groups],
+            colouring.title,
+        )
     # A short test has few scores, and a bar for each is truer than bins that cut across them.
     places = np.unique(values.round(6))
     if 0 < len(places) <= _BINS and (width := np.diff(places).min(initial=0.25)) > 0.04:
         counts = [
-            np.bincount(places.searchsorted(own.round(6)), minlength=len(places)) for own in parts
+            np.bincount(places.searchsorted(part.round(6)), minlength=len(places)) for part in parts
         ]
     else:
         edges = np.histogram_bin_edges(values, _BINS)
         places = (edges[1:] + edges[:-1]) / 2
         width = edges[1] - edges[0]
-        counts = [np.histogram(own, edges)[0] for own in parts]
-    for own, top, colour in zip(counts, np.cumsum(counts, axis=0), colours, strict=True):
-        panel.bar(places, own, 0.9 * width, top - own, color=colour, linewidth=0)
+        counts = [np.histogram(part, edges)[0] for part in parts]
+    for part, top, colour in zip(counts, np.cumsum(counts, axis=0), colours, strict=True):
+        panel.bar(places, part, 0.9 * width, top - part, color=colour, linewidth=0)
     panel.use_sticky_edges = False
     panel.set_ylim(0, 1.05 * np.sum(counts, axis=0).max(initial=1))
     panel.set_title(f"{scale.title} ({len(values):,})")
@@ -91,8 +97,8 @@ def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> Non
 def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: Floats) -> None:
     marks = [
         (value, place, score)
-        for own, place in zip(thresholds, places, strict=True)
-        for score, value in enumerate(own if len(own) > 1 else (), 1)
+        for of_item, place in zip(thresholds, places, strict=True)
+        for score, value in enumerate(of_item if len(of_item) > 1 else (), 1)
         if value is not None
     ]
     x, y, _ = np.reshape(marks, (-1, 3)).T
@@ -106,7 +112,7 @@ def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     drawn, total = curves.item_curves(fit, list(look.items))
     across = min(math.ceil(len(drawn) ** 0.5), 4)
     down = math.ceil(len(drawn) / across)
-    titles = labels.shown([own.item for own in drawn], 28)
+    titles = labels.shown([item.item for item in drawn], 28)
     caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
     if len(drawn) < total:
         caption += f" These are {len(drawn)} of the {total:,} items."
@@ -116,27 +122,29 @@ def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     for panel in panels[len(drawn) :]:
         panel.set_axis_off()
     scale = "Ability" if curves.has_items(fit.result) else "Position"
-    for k, (panel, own) in enumerate(zip(panels, drawn, strict=False)):
-        _draw_curves(panel, own)
+    for k, (panel, item) in enumerate(zip(panels, drawn, strict=False)):
+        _draw_curves(panel, item)
         panel.set_title(titles[k], fontsize=9)
         panel.set_xlabel(scale * (k >= len(drawn) - across))
         panel.set_ylabel("Chance" * (k % across == 0))
     return panels[0]
 
 
-def _draw_curves(panel: Axes, own: curves.Curves) -> None:
+def _draw_curves(panel: Axes, item: curves.Curves) -> None:
     """Of two answers, one says it all."""
-    shown = range(len(own.answers))[len(own.answers) == 2 :]
-    names = labels.shown(own.answers, 20)
+    shown = range(len(item.answers))[len(item.answers) == 2 :]
+    names = labels.shown(item.answers, 20)
     for k, colour in zip(shown, groups.PALETTE, strict=False):
-        panel.plot(own.places, own.chances[k], color=colour, linewidth=1.3)
-        panel.plot(own.seen_at, own.seen[k], "o", color=colour, markersize=3, alpha=0.75)
-        if np.isfinite(own.chances[k]).any():
-            peak = int(np.nanargmax(own.chances[k]))
-            side = ("left", "center", "center", "right")[4 * peak // len(own.places)]
-            top = own.chances[k, peak] + 0.04
-            panel.text(own.places[peak], top, names[k], color=colour, ha=side, size=8, clip_on=True)
-    if not np.isfinite(own.chances).any():
+        panel.plot(item.places, item.chances[k], color=colour, linewidth=1.3)
+        panel.plot(item.seen_at, item.seen[k], "o", color=colour, markersize=3, alpha=0.75)
+        if np.isfinite(item.chances[k]).any():
+            peak = int(np.nanargmax(item.chances[k]))
+            side = ("left", "center", "center", "right")[4 * peak // len(item.places)]
+            top = item.chances[k, peak] + 0.04
+            panel.text(
+                item.places[peak], top, names[k], color=colour, ha=side, size=8, clip_on=True
+            )
+    if not np.isfinite(item.chances).any():
         panel.text(0.5, 0.5, "no estimate", color=INK, ha="center", transform=panel.transAxes)
         panel.tick_params(bottom=False, labelbottom=False)
     panel.set_ylim(-0.04, 1.17)

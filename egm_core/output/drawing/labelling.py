@@ -13,7 +13,8 @@ from egm_core.arrays import Floats, Mask
 # Right, left, above and below come before the diagonals.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
-_MARKER, _PER_INCH = 3.5, 72
+_MARKER = 3.5  # Half the side of the square that labels leave clear for a marker, in points.
+_PER_INCH = 72  # Typographic points.
 _FINER = 8  # Text is measured large, since small letters are rounded to whole pixels.
 
 
@@ -46,7 +47,7 @@ def place(
         if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
             font = FontProperties(family=["monospace"], size=size + 2, weight="bold")
         lines = label.text.split("\n")
-        wide = max(renderer.get_text_width_height_descent(own, font, False)[0] for own in lines)
+        wide = max(renderer.get_text_width_height_descent(line, font, False)[0] for line in lines)
         half = np.array([wide / _FINER + 3, 1.2 * size * len(lines)]) / 2
         origin = to_points.transform(label.point)
         anchors = origin + directions * (reaches + label.radius)

@@ -34,14 +34,14 @@ def draw_skew(paper: Paper, fit: Restored, look: Look) -> Axes:
 def _dot_chart(paper: Paper, fit: Restored, look: Look) -> Axes:
     result = fit.result
     colouring = groups.colouring(fit, look)
-    own = list(_family_scales(result)) if not result.rows.weights else []
-    drawn = own or list(_plain_scales(fit))
+    of_family = list(_family_scales(result)) if not result.rows.weights else []
+    drawn = of_family or list(_plain_scales(fit))
     caption = "A higher value is to the right."
-    if not own and result.dimensions:
+    if not of_family and result.dimensions:
         caption = fit.parameters.predictor.map.how_to_read()
     caption += captions.intervals(result, drawn)
     lines = [Lines.of(scale.labels, scale.highest_first, _MOST_LINES) for scale in drawn]
-    heights = [own.inches for own in lines]
+    heights = [chart.inches for chart in lines]
     shared = bool(result.dimensions) and (not result.details or result.details.one_scale)
     panels = paper.panels(
         (8, sum(heights)),

@@ -14,7 +14,8 @@ from egm_core.output.drawing.canvas import FAINT, Paper, key, legend
 from egm_core.output.scenes import DENSE, Edges, Points, Scene
 from egm_core.schema.wording import counted
 
-_SECTORS, _NAMED_IN_A_SECTOR = 12, 3  # Of a crowd.
+_SECTORS = 12  # A crowd is cut into these, so that names go all round it.
+_NAMED_IN_A_SECTOR = 3  # The outermost points, where there is room for names.
 _HEXAGONS_ACROSS = 64
 _FEW_REGIONS = 32  # More are drawn faintly, or they would hide the points.
 _MOST_DOTS = 50_000
@@ -189,4 +190,4 @@ def _in_turn(side: Points, *, few: bool) -> Indices:
     outward = order[::-1]
     most = 1 if few else _NAMED_IN_A_SECTOR
     sectors = (np.arctan2(gaps[:, 1], gaps[:, 0]) / (2 * np.pi) * _SECTORS // 1)[outward]
-    return np.concatenate([outward[sectors == own][:most] for own in np.unique(sectors)])
+    return np.concatenate([outward[sectors == sector][:most] for sector in np.unique(sectors)])

@@ -14,7 +14,8 @@ from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, draw_grou
 from egm_core.output.look import Look
 from egm_core.output.scales import Scale
 
-_MOST_LINES, _LEADERS = 100, 30
+_MOST_LINES = 100  # More could not all be named on a page.
+_LEADERS = 30  # Of more than that, so many are named in a panel of their own.
 _MOST_LEAGUES = 6
 
 
@@ -84,7 +85,7 @@ def _draw_figures(panel: Axes, scale: Scale, lines: Lines, *, ranked: bool = Fal
     for k, figures in enumerate(scale.figures[:, lines.order].T):
         if np.isnan(figures[1:]).sum() == 1:  # That end is infinite.
             figures = np.where(np.isnan(figures), [0, -np.inf, np.inf], figures)
-        value, low, high = (f"{own:z.{digits}f}".replace("-", "\u2212") for own in figures)
+        value, low, high = (f"{number:z.{digits}f}".replace("-", "\u2212") for number in figures)
         text = value if not figures[1] < figures[2] else f"{value}  ({low} to {high})"
         rank = f"#{values.searchsorted(values[k]) + 1}".ljust(4, "\u2007") if ranked else ""
         text = rank + text.replace("inf", "∞")

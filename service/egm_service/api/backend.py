@@ -41,7 +41,8 @@ class Backend(Stores):
     def __init__(self, settings: ApiSettings, keys: Keys) -> None:
         self._celery = broker.make_celery(settings)
         super().__init__(broker.connect(self._celery, settings), settings)
-        self.keys, self.overview = keys, Overview(self.connection)
+        self.keys = keys
+        self.overview = Overview(self.connection)
         self.changes = Changes(settings.redis_url)
         self.watch = StoreWatch(settings.redis_url)
         self.helpers = Helpers(settings, self.connection.wake)

@@ -23,7 +23,10 @@ _T = TypeVar("_T")
 
 _LIGHT_BYTES = 16_000  # What one of the API's own threads may read.
 _SMALL = Allowance(read_bytes=2_000_000, grown_bytes=250_000_000, processor_seconds=3)
-_LIGHT_PLACES, _HELPER_PLACES, _PLACES_ON_DISK = 4, 2, 16
+# How many requests are worked on at once.
+_LIGHT_PLACES = 4  # In the API's own threads.
+_HELPER_PLACES = 2  # In helper processes, for small work and again for large.
+_PLACES_ON_DISK = 16  # With a body on disk.
 
 
 class Places:

@@ -10,7 +10,8 @@ from egm_worker.requests import field_of, parts_of
 from egm_worker.store import TableInfo
 
 _BASE_BYTES = 4_000
-_NUMBER_BYTES, _START_BYTES = 21, 70
+_NUMBER_BYTES = 21  # A float in JSON, with all its digits.
+_START_BYTES = 70  # The record of how one start ended.
 _WITH_ERRORS = 4  # Each estimate then has an error and two limits.
 _USUAL_DIMENSIONS = 2
 _LISTS = ("cells", "contests", "edges", "rankings", "choices")

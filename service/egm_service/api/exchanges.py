@@ -38,9 +38,8 @@ class Exchanges:
             return await self._app(scope, receive, send)
         given = Headers(scope=scope).get("x-request-id", "")
         began = time.perf_counter()
-        request_id.set(
-            own := given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else new_id()[:16]
-        )
+        identifier = given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else new_id()[:16]
+        request_id.set(identifier)
         key_name.set(None)
         status = 0
         made = ""
@@ -49,7 +48,7 @@ class Exchanges:
             nonlocal status, made
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS | {"x-request-id": own})
+                headers.update(_HEADERS | {"x-request-id": identifier})
                 if not scope["path"].endswith("/docs"):  # Swagger's page has a script inline.
                     headers["content-security-policy"] = _POLICY
                 status = message["status"]

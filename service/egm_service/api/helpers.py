@@ -51,9 +51,9 @@ class _Helper:
 
     def measure(self) -> None:
         with contextlib.suppress(psutil.Error):  # Its pipe tells of its death.
-            own = psutil.Process(self.pid)
-            self.bytes = own.memory_info().rss
-            self.seconds = sum(own.cpu_times()[:2])
+            process = psutil.Process(self.pid)
+            self.bytes = process.memory_info().rss
+            self.seconds = sum(process.cpu_times()[:2])
 
     def retire(self) -> None:
         self._fork_server.end(self.pid)
@@ -123,12 +123,12 @@ class Helpers:
         """When they are past their memory together, the idle ones go, and then the largest."""
         room = self._settings.api_memory_bytes - _APIS_OWN_BYTES
         with self._lock:
-            while sum(own.bytes for own in (*self._idle, *self._busy)) > room:
+            while sum(other.bytes for other in (*self._idle, *self._busy)) > room:
                 if self._idle:
                     self._idle.pop(0).retire()
                 elif helper.bytes > room:
                     raise too_much_memory(self._settings)
-                elif helper.bytes == max(own.bytes for own in self._busy):
+                elif helper.bytes == max(other.bytes for other in self._busy):
                     raise OutgrownError
                 else:
                     return

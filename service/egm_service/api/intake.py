@@ -54,7 +54,7 @@ def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: D
 
 def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
     if isinstance(form, RankingsTable):  # Its cells grow as the square of what was sent.
-        desk.spend(sum(len(own) ** 2 for own in form.rankings) // (2 * _CELLS_FOR_A_BYTE))
+        desk.spend(sum(len(ranking) ** 2 for ranking in form.rankings) // (2 * _CELLS_FOR_A_BYTE))
     table = form.build(desk.upload)
     desk.spend(len(table.rows) * len(table.columns) // _CELLS_FOR_A_BYTE)
     if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):
@@ -110,12 +110,16 @@ def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
     held = {}
     shapes = {}
     tables = desk.stores.tables
-    for table_id in {own for member in members for own in uploads_in(field_of(member, "table"))}:
+    for table_id in {
+        upload for member in members for upload in uploads_in(field_of(member, "table"))
+    }:
         desk.spend(_LOOKUP_BYTES)
         with contextlib.suppress(NotFoundError):
             shapes[table_id] = costs.Shape.of(tables.info(desk.tenant, table_id))
             held[f"table:{table_id}"] = tables.blob(desk.tenant, table_id)
-    for job_id in {own for m in members if isinstance(own := field_of(m, "start_from"), str)}:
+    for job_id in {
+        earlier for m in members if isinstance(earlier := field_of(m, "start_from"), str)
+    }:
         desk.spend(_LOOKUP_BYTES)
         if result := _result(desk, job_id):
             held[f"job:{job_id}"] = result

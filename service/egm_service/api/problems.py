@@ -134,8 +134,8 @@ def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def install(app: FastAPI) -> None:
     async def respond(request: Request, error: Exception) -> Response:
-        if (response := response_for(error)).status_code == 405 and (own := _allowed(request)):
-            response.headers["Allow"] = ", ".join(sorted(own))
+        if (response := response_for(error)).status_code == 405 and (methods := _allowed(request)):
+            response.headers["Allow"] = ", ".join(sorted(methods))
         return response
 
     # Any other error is answered by the outermost middleware.

@@ -61,8 +61,8 @@ class ApiSettings(Settings):
             stored_bytes=self.max_key_bytes,
             fit_seconds=self.max_fit_seconds,
         )
-        own = self.quotas.get(tenant, Quota())
-        return usual.model_copy(update=own.model_dump(exclude_unset=True))
+        of_tenant = self.quotas.get(tenant, Quota())
+        return usual.model_copy(update=of_tenant.model_dump(exclude_unset=True))
 
     @field_validator("max_store_bytes")
     @classmethod

@@ -18,7 +18,9 @@ class Turns:
 
     @contextlib.asynccontextmanager
     async def taken(self, tenant: str, *, every_place: bool = False) -> AsyncIterator[None]:
-        places, granted = turn = self._places if every_place else 1, asyncio.Event()
+        places = self._places if every_place else 1
+        granted = asyncio.Event()
+        turn = places, granted
         self._waiting.setdefault(tenant, deque()).append(turn)
         self._grant()
         try:

@@ -55,7 +55,8 @@ class StoreWatch:
                 if not told:
                     await self._asked(partial(self._overview.set_limits, limits))
                     told = True
-                health, self._silences = await self.health(), 0
+                health = await self.health()
+                self._silences = 0
                 state = "store_full" if health.is_full else "store_ready"
                 fields = {"used": health.used, "reserved": health.reserved, "limit": health.limit}
             except redis.RedisError as error:

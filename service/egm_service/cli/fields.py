@@ -38,7 +38,7 @@ def options_for(
         if field.get("default") not in (None, [], {}, [{}]):
             text += f"  [default: {str(field['default']).lower()}]"
         if "const" in field:
-            choices = [own["const"] for own in (field, *(other for other, _ in others))]
+            choices = [variant["const"] for variant in (field, *(other for other, _ in others))]
             yield click.Option(
                 [f"--{flag}"], type=click.Choice(choices), help=f"The family of models.{text}"
             )

@@ -20,9 +20,9 @@ _MOST_BYTES = 2_000_000_000
 OPTIONS = [
     click.Argument(["file"], type=click.Path(exists=True, allow_dash=True, path_type=Path)),
     *(
-        own
-        for own in fields.options_for([ReadOptions], repeated=True)
-        if own.name not in ("family", "two_mode")
+        option
+        for option in fields.options_for([ReadOptions], repeated=True)
+        if option.name not in ("family", "two_mode")
     ),
     click.Option(
         ["--row-names"], type=_FILE, help="A Matrix Market file's row labels, one to a line."
@@ -56,16 +56,16 @@ class Source:
             ReadOptions, fields.given([ReadOptions], values) | {"family": family}
         )
         names = {
-            f"{side}s.txt": own.read()
+            f"{side}s.txt": opened.read()
             for side in ("row", "column")
-            if (own := values[f"{side}_names"])
+            if (opened := values[f"{side}_names"])
         }
         if names:
             self.data = zipped({"matrix": self.data, **names})
         self.covariates = {
-            f"{side}_covariates": self._covariates(own.read(), side)
+            f"{side}_covariates": self._covariates(opened.read(), side)
             for side in ("row", "column", "cell")
-            if (own := values[f"{side}_covariates"])
+            if (opened := values[f"{side}_covariates"])
         }
 
     @cached_property

@@ -45,8 +45,8 @@ def list_(kind: Kind, server: str | None, limit: int | None, as_json: bool, **wa
     with _client(server) as client:
         for record in islice(client.records(kind, **wanted), limit):
             state = record.get("status") or "{} x {}".format(*record["shape"])
-            own = json.dumps(record["metadata"]) if record["metadata"] else ""
-            line = f"{record['id']}  {record['created_at']}  {state:9}  {own}"
+            metadata = json.dumps(record["metadata"]) if record["metadata"] else ""
+            line = f"{record['id']}  {record['created_at']}  {state:9}  {metadata}"
             click.echo(json.dumps(record) if as_json else line.rstrip())
 
 
@@ -71,8 +71,8 @@ def cancel(ids: tuple[str, ...], key: str | None, server: str | None) -> None:
     if not (ids or key):
         raise click.UsageError("Give an id, or --key.")
     with _client(server) as client:
-        for own in ids:
-            click.echo(f"{own}  {client.cancel(own)}")
+        for record_id in ids:
+            click.echo(f"{record_id}  {client.cancel(record_id)}")
         if key:
             click.echo(f"Canceled {client.cancel_key(key):,}.")
 
@@ -87,7 +87,7 @@ def usage(server: str | None, as_json: bool) -> None:
     if as_json:
         return click.echo("\n".join(map(json.dumps, keys)))
     names = [name for name in keys[0] if name not in ("key", "quota")]
-    lines = [["key", *names], *([own["key"], *(f"{own[n]:,.0f}" for n in names)] for own in keys)]
+    lines = [["key", *names], *([use["key"], *(f"{use[n]:,.0f}" for n in names)] for use in keys)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for key, *figures in lines:
         click.echo("  ".join([key.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))

@@ -244,7 +244,9 @@ class Client(Records):
 
         def outcome(ended: Any) -> Comparison:
             members = _members(self._connection, ended["id"])
-            results = [own["result"] and Result.model_validate(own["result"]) for own in members]
+            results = [
+                member["result"] and Result.model_validate(member["result"]) for member in members
+            ]
             return Comparison.of(Summary.model_validate(ended["summary"]), results, upload.source)
 
         return Job(self._connection, "comparisons", state, outcome).finish(progress=progress)
@@ -260,9 +262,9 @@ class Client(Records):
         with contextlib.ExitStack() as held:
             requests = []
             for member in tables:
-                own = settings | (member if isinstance(member, dict) else {"table": member})
+                asked = settings | (member if isinstance(member, dict) else {"table": member})
                 try:
-                    request, source = held.enter_context(self._request(own.pop("table"), own))
+                    request, source = held.enter_context(self._request(asked.pop("table"), asked))
                     requests.append(request)
                     sources.append(source)
                 except (OSError, KeyError) as error:
@@ -278,8 +280,8 @@ class Client(Records):
         def outcome(ended: Any) -> list[FittedModel | EgmError]:
             members = _members(self._connection, ended["id"])
             return [
-                own if isinstance(own, EgmError) else _fitted_or_error(next(members), own)
-                for own in sources
+                sent if isinstance(sent, EgmError) else _fitted_or_error(next(members), sent)
+                for sent in sources
             ]
 
         return Job(self._connection, "batches", state, outcome)

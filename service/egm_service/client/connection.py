@@ -10,7 +10,8 @@ from pydantic_core import to_json
 from egm_core import EgmError
 
 _WORTH_REPEATING = (429, 502, 503, 504)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30  # Seconds. Each pause is twice the one before.
+_FIRST_PAUSE = 0.25  # Seconds. Each pause is twice the one before.
+_LONGEST_PAUSE = 30  # So that a service that comes back is soon found.
 _TIMEOUT = httpx.Timeout(600, connect=10)  # The service may take that long to read a large file.
 
 

@@ -34,8 +34,8 @@ class Records:
     def delete_records(self, kind: Kind, **filters: Any) -> int:
         """How many there were. It needs a filter, or `all=True`."""
         if any(
-            name in ("id", "status") and own is not None and not own
-            for name, own in filters.items()
+            name in ("id", "status") and value is not None and not value
+            for name, value in filters.items()
         ):
             return 0  # Left out of the query, an empty list would stand for them all.
         return int(

@@ -10,7 +10,8 @@ from egm_service.local import StartError
 
 _PROGRAMS = ("redis-server", "valkey-server")
 _BUNDLED = "bundled valkey-server"
-_OLDEST, _FIRST_WITH_A_LOG_FOLDER = (6, 2), (7, 0)
+_OLDEST = (6, 2)  # The oldest Redis that the store runs on.
+_FIRST_WITH_A_LOG_FOLDER = (7, 0)  # Earlier ones keep their log in a single file.
 
 
 class Server(NamedTuple):
@@ -26,7 +27,11 @@ def server_for(data_dir: Path) -> Server:
     """A folder stays with the program that made it, since their formats differ."""
     record = data_dir / "server"
     if not record.exists():
-        found = [name for name in _PROGRAMS if (own := _server(name)) and own.number >= _OLDEST]
+        found = [
+            name
+            for name in _PROGRAMS
+            if (candidate := _server(name)) and candidate.number >= _OLDEST
+        ]
         record.write_text(next(iter(found), _BUNDLED) + "\n", encoding="utf-8")
     name = record.read_text(encoding="utf-8").strip()
     if not (server := _server(name)):
@@ -69,17 +74,17 @@ def _server(name: str) -> Server | None:
 
 def _check_log(data_dir: Path, server: Server) -> None:
     """A server that does not find its own kind of log begins a new one, without a word."""
-    own = data_dir / "redis"
-    single = own / "appendonly.aof"
-    folder = own / "appendonlydir"
-    dump = own / "dump.rdb"
+    redis_dir = data_dir / "redis"
+    single = redis_dir / "appendonly.aof"
+    folder = redis_dir / "appendonlydir"
+    dump = redis_dir / "dump.rdb"
     has_single = single.exists() and single.stat().st_size > 0
     has_folder = folder.is_dir() and any(folder.iterdir())
     if has_folder and server.number < _FIRST_WITH_A_LOG_FOLDER:
         raise cannot_open(data_dir, server, "Its log needs version 7 or later.")
     if has_folder and has_single:
         raise StartError(
-            f"{own} holds two logs, from two versions of Redis, and one would be hidden. Move "
+            f"{redis_dir} holds two logs, from two versions of Redis, and one would be hidden. Move "
             f"{single.name} to NEW/redis, take `egm backup --data-dir NEW`, and restore it here."
         )
     if has_folder and not (folder / "appendonly.aof.manifest").exists():
@@ -89,7 +94,7 @@ def _check_log(data_dir: Path, server: Server) -> None:
             shutil.copyfile(dump, single)  # A log may begin with a dump, and so this is one.
         elif (data_dir / "version").exists() and not single.exists():
             raise StartError(
-                f"The data in {own} is gone. Put it back, or restore a backup to a new --data-dir."
+                f"The data in {redis_dir} is gone. Put it back, or restore a backup to a new --data-dir."
             )
 
 

@@ -59,11 +59,11 @@ def replay(connection: Connection, admission: Admission) -> str | None:
 
 def accept(connection: Connection, admission: Admission, draft: Draft) -> str:
     """The new record's id, or that of the one which its idempotency key already made."""
-    own = {"callback": admission.callback.encode()}
+    admitted = {"callback": admission.callback.encode()}
     if metadata := admission.metadata:
-        own |= {"metadata": json.dumps(metadata).encode(), "tags": tags_of(metadata).encode()}
+        admitted |= {"metadata": json.dumps(metadata).encode(), "tags": tags_of(metadata).encode()}
     draft = draft._replace(
-        fields={**draft.fields, **own}, reserved=round(ALLOCATED * draft.reserved)
+        fields={**draft.fields, **admitted}, reserved=round(ALLOCATED * draft.reserved)
     )
     asked = _asked(admission, draft)
     for part in draft.parts.values():

@@ -83,7 +83,9 @@ def _copy(
     stored = {name.decode(): value for name, value in client.hgetall(key).items()}
     check_format(stored.get("format", 0))
     left_out = (*_OF_THE_STORE, *_OF_A_LEASE)
-    fields = {n: connection.whole(own).decode() for n, own in stored.items() if n not in left_out}
+    fields = {
+        n: connection.whole(value).decode() for n, value in stored.items() if n not in left_out
+    }
     if idempotency := fields.get("idempotency"):
         fingerprint = client.hget(f"{PREFIX}idempotency:{idempotency}", "fingerprint")
         fields["fingerprint"] = (fingerprint or b"").decode()
@@ -140,7 +142,7 @@ def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, reco
             fields |= {status: counts[status] for status in ("succeeded", "failed", "canceled")}
             more["pending"] = _gaps(int(fields["size"]), sorted(ended))
         elif is_open:
-            fields = {n: own for n, own in fields.items() if n not in _OF_AN_ATTEMPT}
+            fields = {n: value for n, value in fields.items() if n not in _OF_AN_ATTEMPT}
             fields["status"] = "queued"
         values = {name: str(value).encode() for name, value in fields.items()}
         return admitting.restore(

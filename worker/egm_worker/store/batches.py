@@ -58,7 +58,9 @@ class BatchStore:
         found: list[int] = []
         indices = iter(among)
         for members in self.members(tenant, batch_id, among, payloads=False):
-            found += [k for own, k in zip(members, indices, strict=False) if own.status in statuses]
+            found += [
+                k for member, k in zip(members, indices, strict=False) if member.status in statuses
+            ]
             if len(found) >= most:
                 break
         return found[:most]
@@ -66,7 +68,7 @@ class BatchStore:
     def _read(
         self, tenant: str, batch_id: str, wanted: Sequence[int], *, payloads: bool = True
     ) -> tuple[BatchRecord, list[JobRecord]]:
-        own = self._connection.fields("batch", tenant, batch_id, "plan", "metadata", "origin")
+        stored = self._connection.fields("batch", tenant, batch_id, "plan", "metadata", "origin")
         kept = 0 if payloads else _HEAD_BYTES
         if not (found := self._connection.run("read_batch", batch_id, kept, *wanted)):
             raise NotFoundError("batch", batch_id)
@@ -94,9 +96,9 @@ class BatchStore:
             finished and moment(finished),
             size,
             counts,
-            own["plan"] or None,
-            metadata_in(own["metadata"]),
-            Origin.stored_in(own["origin"]),
+            stored["plan"] or None,
+            metadata_in(stored["metadata"]),
+            Origin.stored_in(stored["origin"]),
         )
         members = []
         for k, (index, outcome) in enumerate(zip(wanted, outcomes, strict=False)):

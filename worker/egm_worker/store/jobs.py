@@ -51,20 +51,21 @@ class JobStore:
             record = self._batches.member(tenant, *member)
             return record if with_result else record._replace(result=None)
         names = *_FIELDS, *["result"] * with_result
-        own = self._connection.fields(self._kind, tenant, job_id, *names)
+        stored = self._connection.fields(self._kind, tenant, job_id, *names)
         return JobRecord(
             job_id,
-            JobStatus(own["status"].decode()),
-            moment(own["created_at"]),
-            own["started_at"] and moment(own["started_at"]),
-            own["finished_at"] and moment(own["finished_at"]),
-            int(own["attempts"]),
-            own["progress"] and Progress.model_validate_json(own["progress"]),
-            own["replicates"] and (int(own["replicates_done"]), int(own["replicates"])),
-            own["failure"] and Failure.model_validate_json(self._connection.whole(own["failure"])),
-            own.get("result"),
-            metadata_in(own["metadata"]),
-            Origin.stored_in(own["origin"]),
+            JobStatus(stored["status"].decode()),
+            moment(stored["created_at"]),
+            stored["started_at"] and moment(stored["started_at"]),
+            stored["finished_at"] and moment(stored["finished_at"]),
+            int(stored["attempts"]),
+            stored["progress"] and Progress.model_validate_json(stored["progress"]),
+            stored["replicates"] and (int(stored["replicates_done"]), int(stored["replicates"])),
+            stored["failure"]
+            and Failure.model_validate_json(self._connection.whole(stored["failure"])),
+            stored.get("result"),
+            metadata_in(stored["metadata"]),
+            Origin.stored_in(stored["origin"]),
         )
 
     def tenant_of(self, job_id: str) -> str | None:

@@ -61,8 +61,8 @@ class Leases:
         job_id, busy, saved, *hashes = claimed
         fields = {
             name.decode(): value
-            for own in hashes
-            for name, value in zip(own[::2], own[1::2], strict=True)
+            for flat in hashes
+            for name, value in zip(flat[::2], flat[1::2], strict=True)
         }
         return Lease(self, job_id.decode(), owner, busy, saved, fields)
 
@@ -79,7 +79,9 @@ class Leases:
     def sweep(self) -> list[str]:
         """Mark this worker as alive, and queue again the jobs whose lease is gone."""
         limits = self._lease, self._retention, MOST_ATTEMPTS, _ABANDONED
-        return [own.decode() for own in self.connection.run("sweep", str(self._worker), *limits)]
+        return [
+            job_id.decode() for job_id in self.connection.run("sweep", str(self._worker), *limits)
+        ]
 
     def upgrade(self) -> bool:
         """Take one step from an earlier format. True if the store is in this release's."""
@@ -124,7 +126,8 @@ class Lease:
         self._connection = leases.connection
         self._owner = owner
         self._fields = fields
-        self.tenant, self.batch = self.field("tenant").decode(), self.field("batch").decode()
+        self.tenant = self.field("tenant").decode()
+        self.batch = self.field("batch").decode()
         self.most_seconds = float(fields["fit_seconds"]) or None
         self.held = Held(self._connection, fields.get("references"))
         self.members = (
@@ -189,7 +192,7 @@ class Lease:
 
     def _has_room(self, outcomes: Iterable[Outcome]) -> bool:
         """Long ones are staged first, and must not fill the store only to be refused."""
-        sizes = [len(own.payload) for own in outcomes if own.status == "succeeded"]
+        sizes = [len(outcome.payload) for outcome in outcomes if outcome.status == "succeeded"]
         return max(sizes, default=0) <= PIECE_BYTES or bool(self._run("reserve", sum(sizes)))
 
     def _run(self, script: str, *arguments: str | bytes | float) -> int | None:

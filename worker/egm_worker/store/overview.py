@@ -83,8 +83,8 @@ class Overview:
 
     def set_limits(self, limits: Mapping[str, Limits]) -> None:
         """By tenant. They also hold for the work that is waiting."""
-        own = {tenant: one._asdict() for tenant, one in limits.items()}
-        self._connection.run("set_limits", json.dumps(own))
+        by_tenant = {tenant: one._asdict() for tenant, one in limits.items()}
+        self._connection.run("set_limits", json.dumps(by_tenant))
 
     def due_deliveries(self, most: int, hidden_seconds: float) -> list[Delivery]:
         """Each is hidden from other takers for a while, and comes due again unless settled."""
@@ -104,13 +104,13 @@ def _use(lanes: list[Any], running: int, usage: list[bytes]) -> Use:
     count, age = waiting["batch"]
     slow = waiting.pop("slow")
     waiting["batch"] = count + slow[0], max(age, slow[1])
-    own = Counter({name: int(value) for name, value in _figures(usage).items()})
+    account = Counter({name: int(value) for name, value in _figures(usage).items()})
     return Use(
         waiting,
         running,
-        own["members"],
-        own["bytes"] + own["scratch"],
-        own["reserved"],
-        own["milliseconds"] / 1000,
-        {outcome: own[outcome] for outcome in OUTCOMES},
+        account["members"],
+        account["bytes"] + account["scratch"],
+        account["reserved"],
+        account["milliseconds"] / 1000,
+        {outcome: account[outcome] for outcome in OUTCOMES},
     )

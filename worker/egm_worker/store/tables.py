@@ -42,11 +42,13 @@ class TableStore:
         return accept(self._connection, admission, Draft("table", fields, [Blob.of(pack(table))]))
 
     def info(self, tenant: str, table_id: str) -> TableInfo:
-        own = self._connection.fields("table", tenant, table_id, "info", "metadata", "created_at")
-        info = TableInfo.model_validate_json(self._connection.whole(own["info"]))
-        info.metadata = metadata_in(own["metadata"])
-        if own["format"] != b"1":  # The moment that filters go by.
-            info.created_at = moment(own["created_at"])
+        stored = self._connection.fields(
+            "table", tenant, table_id, "info", "metadata", "created_at"
+        )
+        info = TableInfo.model_validate_json(self._connection.whole(stored["info"]))
+        info.metadata = metadata_in(stored["metadata"])
+        if stored["format"] != b"1":  # The moment that filters go by.
+            info.created_at = moment(stored["created_at"])
         return info
 
     def blob(self, tenant: str, table_id: str) -> Blob:

@@ -29,8 +29,9 @@ from egm_worker.store.held import references_to
 
 router = APIRouter(prefix="/v1", tags=["results"], responses=declared(401, 404, 422, 503))
 
-# Placing takes about a second at these: new lines, and new lines times the fit's other side.
-_MOST_LINES, _MOST_CELLS = 2_000, 150_000
+# Placing takes about a second at either of these.
+_MOST_LINES = 2_000  # New lines.
+_MOST_CELLS = 150_000  # New lines times the fit's other side.
 _MOST_UPLOADED_BYTES = 1_000_000
 _WANTED_SECONDS = 30  # If the API dies, the job goes after this long.
 _LOOK_EVERY_SECONDS = 5
@@ -99,7 +100,7 @@ def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk)
     desk.stores.jobs.stored_result(desk.tenant, job_id)  # Refuse a fit that is not there first.
     document = desk.document(MOST_SMALL_BYTES)
     request: PredictRequest = validated(PredictRequest, document)
-    named = [own for side in ("rows", "columns") for own in uploads_in(document.get(side))]
+    named = [upload for side in ("rows", "columns") for upload in uploads_in(document.get(side))]
     held = {}
     lines = 0
     uploaded = 0

@@ -17,16 +17,16 @@ export const attemptAt = (place) => (attempts.get(place)?.at === here() ? attemp
 /** `action(isCurrent)` can ask whether the user has moved on. A second press while it runs does nothing. */
 export async function attempt(place, action) {
   if (attemptAt(place).busy) return;
-  const own = { at: here(), busy: true };
-  attempts.set(place, own);
+  const latest = { at: here(), busy: true };
+  attempts.set(place, latest);
   redraw();
   try {
-    await action(() => own.at === here());
-    own.done = true;
+    await action(() => latest.at === here());
+    latest.done = true;
   } catch (error) {
-    own.error = error;
+    latest.error = error;
   }
-  own.busy = false;
+  latest.busy = false;
   redraw();
 }
 
@@ -50,7 +50,7 @@ export function readAgain({ source, form, work, settings: { columns } }, options
   if (source.table && source.file.unfitted === source.table.id && !work) source.file.replaced = source.table.id;
   // Until the answer comes, each column shows the role that was asked for, or else the one it had.
   const asked = ({ name }) => Object.keys(ROLES).find((role) => options[role]?.includes(name));
-  source.file.shown = { reading: source.reading, columns: source.columns.map((own) => ({ ...own, role: asked(own) ?? own.role })) };
+  source.file.shown = { reading: source.reading, columns: source.columns.map((column) => ({ ...column, role: asked(column) ?? column.role })) };
   go(`files/${source.file.key}`, { ...settings, columns, read: queryOf(options) }, { replace: !work });
 }
 

@@ -110,7 +110,7 @@ export const imageAt = (path) =>
   });
 
 export async function download(path, otherwise) {
-  const [data, header] = await call(path, { read: async (own) => [await blob(own), own.headers.get("Content-Disposition") ?? ""] });
+  const [data, header] = await call(path, { read: async (response) => [await blob(response), response.headers.get("Content-Disposition") ?? ""] });
   const [encoded, plain] = [/filename\*=UTF-8''(.+)/, /filename="(.+?)"/].map((pattern) => header.match(pattern)?.[1]);
   const link = Object.assign(document.createElement("a"), {
     href: URL.createObjectURL(data),

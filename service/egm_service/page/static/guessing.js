@@ -29,14 +29,14 @@ export function guessed({ reading, rows, columns, preview, shape }) {
 function ofRecords(reading, categories) {
   const variables = reading.preview.filter(({ role }) => !role);
   const texts = variables.filter(({ holds }) => holds === "text");
-  const answers = texts.map(({ name }) => categories.filter((own) => own.startsWith(`${name}:`)).map((own) => own.slice(name.length + 1)));
+  const answers = texts.map(({ name }) => categories.filter((category) => category.startsWith(`${name}:`)).map((category) => category.slice(name.length + 1)));
   // Players and nodes stand in two columns. So do a survey's answers, but in all its others too.
-  const sharing = answers.filter((own) => own.length > 2 && answers.some((other) => other !== own && 2 * own.filter((one) => other.includes(one)).length > own.length));
+  const sharing = answers.filter((levels) => levels.length > 2 && answers.some((other) => other !== levels && 2 * levels.filter((one) => other.includes(one)).length > levels.length));
   if ([2, 3].includes(sharing.length)) {
     const pairs = variables.some(({ name }) => SENDER.test(name)) ? ["network", "bradley_terry"] : ["bradley_terry", "network"];
     return reading.id ? ["categorical", ...pairs] : [...pairs, "categorical"];
   }
-  if (categories.every((own) => SCORE.test(own))) return ["rasch", "categorical", "egm"];
+  if (categories.every((category) => SCORE.test(category))) return ["rasch", "categorical", "egm"];
   if (texts.length === 1 && variables.length > 2) return ["discriminant", "categorical", "egm"];
   return ["categorical", "rasch", "egm"];
 }

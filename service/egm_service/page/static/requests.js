@@ -72,7 +72,7 @@ export function curlFor(resource, request, { name, table, options, file }) {
 
 /** A CSV goes back as it came. Semicolons between whole numbers are a sign of decimal commas. */
 export function csvOptions(reading) {
-  const hasPoints = reading?.preview.some(({ holds, values }) => holds === "numbers" && values.some((own) => own.includes(".")));
+  const hasPoints = reading?.preview.some(({ holds, values }) => holds === "numbers" && values.some((value) => value.includes(".")));
   if (reading?.decimal === "comma" || (reading?.delimiter === ";" && !hasPoints)) return { decimal: "comma" };
   return reading?.delimiter === ";" ? { delimiter: ";" } : {};
 }

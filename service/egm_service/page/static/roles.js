@@ -14,8 +14,8 @@ export function withRole(source, column, role) {
   const { options, columns } = source;
   const before = roleOf(source, column);
   // What the reader left out unasked may have a use once another role has changed.
-  const isChosen = (own) => own.role && (own.role !== "ignore" || options.ignore?.includes(own.name));
-  const roles = new Map(columns.filter(isChosen).map((own) => [own.name, roleOf(source, own)]));
+  const isChosen = (other) => other.role && (other.role !== "ignore" || options.ignore?.includes(other.name));
+  const roles = new Map(columns.filter(isChosen).map((other) => [other.name, roleOf(source, other)]));
   const holders = [...roles.keys()].filter((name) => roles.get(name) === role);
   const exchanged = before && !ANYWHERE.includes(before) && !ANYWHERE.includes(role);
   for (const name of holders) {
@@ -25,11 +25,11 @@ export function withRole(source, column, role) {
   if (role) roles.set(column.name, role);
   else roles.delete(column.name);
 
-  const size = (group) => [...roles.values()].filter((own) => group.includes(own)).length;
-  const [group] = TOGETHER.filter((own) => own.includes(role)).sort((a, b) => size(b) - size(a));
+  const size = (group) => [...roles.values()].filter((held) => group.includes(held)).length;
+  const [group] = TOGETHER.filter((roleSet) => roleSet.includes(role)).sort((a, b) => size(b) - size(a));
   const next = withoutRoles(options);
-  for (const [name, own] of roles) {
-    if (!group || group.includes(own) || ANYWHERE.includes(own)) (next[own] ??= []).push(name);
+  for (const [name, held] of roles) {
+    if (!group || group.includes(held) || ANYWHERE.includes(held)) (next[held] ??= []).push(name);
   }
   // Given a row and a column alone, the service counts each line once.
   const counts = columns.filter(({ name, holds }) => holds === "numbers" && COUNTS.test(name) && !roles.has(name));

@@ -78,9 +78,9 @@ end
 -- Why a tenant may not have these bytes, if it may not. `staged` of them are in Redis already.
 local function no_room(tenant, bytes, staged)
   local stored, scratch, promised, quota = get('usage', tenant, 'bytes', 'scratch', 'reserved', 'stored_bytes')
-  local own = (stored or 0) + (scratch or 0) + (promised or 0)
+  local of_tenant = (stored or 0) + (scratch or 0) + (promised or 0)
   quota = tonumber(quota or 0)
-  if quota > 0 and own + bytes > quota then
+  if quota > 0 and of_tenant + bytes > quota then
     return refused(bytes > quota and 'past_quota' or 'quota_used', bytes, quota)
   end
   local limit, used, reserved = store_state()
@@ -91,8 +91,8 @@ local function no_room(tenant, bytes, staged)
     return refused('past_store', bytes, share * limit)
   elseif taken + bytes > limit then
     return refused('store_full', bytes, limit)
-  elseif own + bytes > share * (limit - taken + own) then
-    return refused('share_used', bytes, share * (limit - taken + own))
+  elseif of_tenant + bytes > share * (limit - taken + of_tenant) then
+    return refused('share_used', bytes, share * (limit - taken + of_tenant))
   end
 end
 

@@ -15,12 +15,12 @@ local outcomes, metadata, bytes = {}, {}, 0
 local described = call('EXISTS', part(id, 'metadata')) == 1
 for k = 3, #ARGV do
   local outcome = call('HGET', part(id, 'outcomes'), ARGV[k]) or ''
-  local own = described and call('HGET', part(id, 'metadata'), ARGV[k]) or ''
+  local description = described and call('HGET', part(id, 'metadata'), ARGV[k]) or ''
   table.insert(outcomes, kept == '0' and outcome or string.sub(outcome, 1, kept))
   if described then
-    table.insert(metadata, own)
+    table.insert(metadata, description)
   end
-  bytes = bytes + #outcome + #own
+  bytes = bytes + #outcome + #description
   if bytes > MOST_BYTES then
     break
   end

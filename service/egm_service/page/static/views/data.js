@@ -70,7 +70,7 @@ function Columns({ state, problem }) {
   const unnamed = source.reading ? UNNAMED[source.reading.layout] : "(no role)";
   const select = (column) => {
     const role = roleOf(source, column);
-    const roles = [...new Set([...offered, role])].filter(Boolean).map((own) => [own, ROLES[own]]);
+    const roles = [...new Set([...offered, role])].filter(Boolean).map((name) => [name, ROLES[name]]);
     const choose = ({ target }) => readAgain(state, withRole(source, column, target.value));
     return html`
       <select value=${role} disabled=${!source.file} aria-label=${`Role of ${column.name}`} onChange=${choose} onKeyDown=${openOnArrow}
@@ -102,12 +102,12 @@ function Choices({ state, problem }) {
     const common = { ...attributes, disabled: !file };
     if (choices) {
       const usual = !given.length && lookUp(choices, found[0]) ? `(found: ${choices[found[0]]})` : "(as found)";
-      const all = [["", usual], ...Object.entries({ ...Object.fromEntries(given.map((own) => [own, own])), ...choices })];
+      const all = [["", usual], ...Object.entries({ ...Object.fromEntries(given.map((value) => [value, value])), ...choices })];
       return html`<select ...${common} value=${given[0] ?? ""} onChange=${({ target }) => set(target.value || null)}><${Options} choices=${all} /></select>`;
     }
-    const lines = ({ target }) => set(target.value.split("\n").map((own) => own.trim()).filter(Boolean).map((own) => (own === EMPTY ? "" : own)));
+    const lines = ({ target }) => set(target.value.split("\n").map((line) => line.trim()).filter(Boolean).map((line) => (line === EMPTY ? "" : line)));
     const placeholder = found.join(", ").replaceAll("_", name === "encoding" ? "-" : "_") || hint || (several ? "one to a line" : "");
-    const text = { ...common, placeholder, defaultValue: given.map((own) => own || EMPTY).join("\n"), onChange: lines };
+    const text = { ...common, placeholder, defaultValue: given.map((value) => value || EMPTY).join("\n"), onChange: lines };
     return several ? html`<textarea rows="1" ...${text} />` : html`<input ...${text} />`;
   };
   const shown = Object.entries(READING).filter(([name, { applies }]) => !reading || !applies || applies(reading) || options[name]);
@@ -115,7 +115,7 @@ function Choices({ state, problem }) {
     <details id="read-options">
       <summary>More about how the file is read</summary>
       <div class="fields" key=${file?.key ?? state.source.table?.id}>
-        ${shown.map(([name, own]) => html`<${Field} key=${name} name=${name} label=${own.label} problem=${problem}>${control(name, own)}<//>`)}
+        ${shown.map(([name, definition]) => html`<${Field} key=${name} name=${name} label=${definition.label} problem=${problem}>${control(name, definition)}<//>`)}
       </div>
     </details>`;
 }

@@ -30,8 +30,8 @@ const workList = (name, query, pages) =>
     for (;;) {
       const [fits, batches] = await Promise.all(["fits", "batches"].map((route) => listed(route, query, pages, signal)));
       const items = [
-        ...fits.items.map((own) => ({ ...own, kind: "fits" })),
-        ...batches.items.filter((own) => own.table).map((own) => ({ ...own, kind: "comparisons" })),
+        ...fits.items.map((fit) => ({ ...fit, kind: "fits" })),
+        ...batches.items.filter((batch) => batch.table).map((batch) => ({ ...batch, kind: "comparisons" })),
       ].sort((a, b) => b.created_at.localeCompare(a.created_at));
       report({ items, more: fits.more || batches.more });
       await pause(items.some(isOpen) ? BUSY_PAUSE : IDLE_PAUSE, signal);

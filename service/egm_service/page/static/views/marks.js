@@ -19,12 +19,12 @@ export function projection({ x, y, scale }, { width, height }) {
 export function layersOf(scene, view, size, found) {
   const { at, inside } = projection(view, size);
   const visible = scene.sides.map(({ places }) => [...places.keys()].filter((k) => inside(at(places[k]))));
-  const plain = visible.map((own, k) => (scene.sides[k].groups || scene.edges ? 0 : own.length));
+  const plain = visible.map((indices, k) => (scene.sides[k].groups || scene.edges ? 0 : indices.length));
   const dense = Math.max(...plain) > DENSE ? plain.indexOf(Math.max(...plain)) : -1;
   const [behind, marks, named, outermost, rings] = [[], [], [], [], []];
   scene.sides.forEach((side, which) => {
-    const own = visible[which];
-    const crowded = own.length > CROWD;
+    const inView = visible[which];
+    const crowded = inView.length > CROWD;
     const point = (k) => ({
       text: side.texts[k], xy: at(side.places[k]), kind: which ? "columns" : "rows",
       colour: side.groups ? scene.groups[side.groups[k]].colour : side.colour,
@@ -32,11 +32,11 @@ export function layersOf(scene, view, size, found) {
     });
     const sought = new Set(found[which].filter((k) => inside(at(side.places[k]))).slice(0, MOST_FOUND));
     rings.push(...[...sought].map((k) => ({ ...point(k), radius: 9, found: true })));
-    if (which === dense) behind.push(density(own.map((k) => at(side.places[k])), side.colour));
-    else marks.push(markers(own.filter((_, k) => k % Math.ceil(own.length / MOST_DOTS) === 0).map(point), crowded));
-    if (crowded) return outermost.push(...rim(own, side.places).filter((k) => !sought.has(k)).map(point));
-    named.push(...own.filter((k) => !sought.has(k)).map(point));
-    behind.push(own.filter((k) => side.ellipses?.[k][0]).map((k) => ellipse(point(k), side.ellipses[k], view.scale)));
+    if (which === dense) behind.push(density(inView.map((k) => at(side.places[k])), side.colour));
+    else marks.push(markers(inView.filter((_, k) => k % Math.ceil(inView.length / MOST_DOTS) === 0).map(point), crowded));
+    if (crowded) return outermost.push(...rim(inView, side.places).filter((k) => !sought.has(k)).map(point));
+    named.push(...inView.filter((k) => !sought.has(k)).map(point));
+    behind.push(inView.filter((k) => side.ellipses?.[k][0]).map((k) => ellipse(point(k), side.ellipses[k], view.scale)));
   });
   const labels = placeLabels([...rings, ...named], outermost, size);
   const circles = rings.map(({ xy: [cx, cy], radius }) => html`<circle class="found" cx=${cx} cy=${cy} r=${radius} />`);
@@ -101,10 +101,10 @@ const ellipse = ({ xy: [cx, cy], colour, kind }, [long, wide, angle], scale) =>
   html`<ellipse class=${kind} color=${colour} cx=${cx} cy=${cy} rx=${long * scale} ry=${wide * scale} transform=${`rotate(${-angle} ${cx} ${cy})`} />`;
 
 function edges({ ends, widths, arrows }, at) {
-  const lines = ends.map((own, k) => ({ from: at(own), to: at(own.slice(2)), width: Math.round(2 * widths[k]) / 2 }));
+  const lines = ends.map((edge, k) => ({ from: at(edge), to: at(edge.slice(2)), width: Math.round(2 * widths[k]) / 2 }));
   const head = ({ from, to }) => {
     const [dx, dy] = [to[0] - from[0], to[1] - from[1]];
-    const [ux, uy] = [dx, dy].map((own) => (9 * own) / (Math.hypot(dx, dy) || 1));
+    const [ux, uy] = [dx, dy].map((step) => (9 * step) / (Math.hypot(dx, dy) || 1));
     return `M${short([from[0] + 0.7 * dx + ux / 2, from[1] + 0.7 * dy + uy / 2])}l${short([-ux + uy / 3, -uy - ux / 3])}l${short([(-2 * uy) / 3, (2 * ux) / 3])}z`;
   };
   return html`

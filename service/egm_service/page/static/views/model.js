@@ -63,8 +63,8 @@ function Control({ name, state: { form, source }, problem }) {
       return html`<input ...${attributes} type="checkbox" checked=${value ? value === "true" : ticked} onChange=${({ target }) => change({ [name]: target.checked })} />`;
     }
     if (!choices) return html`<input ...${attributes} inputmode="decimal" autocomplete="off" value=${value} placeholder=${hint} onInput=${set} />`;
-    const own = typeof choices === "function" ? choices(source?.table, form) : choices;
-    return html`<select ...${attributes} value=${value} onChange=${set}><${Options} choices=${Object.entries(value in own ? own : { ...own, [value]: value })} /></select>`;
+    const labels = typeof choices === "function" ? choices(source?.table, form) : choices;
+    return html`<select ...${attributes} value=${value} onChange=${set}><${Options} choices=${Object.entries(value in labels ? labels : { ...labels, [value]: value })} /></select>`;
   };
   return html`<${Field} name=${name} label=${label} problem=${problem} check=${ticked !== undefined}>${control}<//>`;
 }
@@ -73,7 +73,7 @@ function Control({ name, state: { form, source }, problem }) {
 function spareColumns({ source, form }) {
   const roles = KINDS[form.family]?.roles ?? [];
   const having = (role, applies) =>
-    (applies && roles.includes(role) ? (source?.columns ?? []) : []).filter((own) => [role, "ignore"].includes(own.role) || (!own.role && listed && !source.table));
+    (applies && roles.includes(role) ? (source?.columns ?? []) : []).filter((column) => [role, "ignore"].includes(column.role) || (!column.role && listed && !source.table));
   const listed = source?.columns?.some(({ role }) => role === "row");
   return { layer: having("layer", listed), covariates: having("covariates", true).slice(0, MOST_COVARIATES) };
 }
@@ -84,7 +84,7 @@ function Layers({ state, columns, problem }) {
   const choose = ({ target }) => {
     const before = chosen ? withRole(source, chosen, "ignore") : source.options;
     const next = columns.find(({ name }) => name === target.value);
-    const others = source.columns.map((own) => (own === chosen ? { ...own, role: "ignore" } : own));
+    const others = source.columns.map((column) => (column === chosen ? { ...column, role: "ignore" } : column));
     readAgain(state, next ? withRole({ options: before, columns: others }, next, "layer") : before, { ...state.form, layer_association: null });
   };
   return html`

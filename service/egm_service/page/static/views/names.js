@@ -3,7 +3,7 @@
 import { html } from "./parts.js";
 
 const NUDGES = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [-1, -1], [1, 1], [-1, 1]];
-const AROUND = Array.from({ length: 16 }, (_, k) => [Math.cos, Math.sin].map((own) => +own((k * Math.PI) / 8).toFixed(2)));
+const AROUND = Array.from({ length: 16 }, (_, k) => [Math.cos, Math.sin].map((wave) => +wave((k * Math.PI) / 8).toFixed(2)));
 const REACHES = [0, 12, 26, 42, 60]; // Pixels between a point and its label, nearest first.
 const [LINE, TICK_ROOM] = [14, 16];
 
@@ -13,7 +13,7 @@ const ruler = document.createElement("canvas").getContext("2d");
 export function placeLabels(points, extras, { width, height }) {
   const taken = points.map(({ xy: [x, y], radius: r }) => [x - r, y - r, x + r, y + r]);
   const inside = ([left, top, right, bottom]) => left > 0 && top > 0 && right < width && bottom < height - TICK_ROOM;
-  const free = (box) => inside(box) && taken.every((own) => box[0] >= own[2] || box[2] <= own[0] || box[1] >= own[3] || box[3] <= own[1]);
+  const free = (box) => inside(box) && taken.every((other) => box[0] >= other[2] || box[2] <= other[0] || box[1] >= other[3] || box[3] <= other[1]);
   const [leaders, texts] = [[], []];
 
   const place = (reach) => ({ text, kind, colour, found, radius, xy: [x, y] }) => {

@@ -62,10 +62,10 @@ export class Plane extends Component {
 
   /** Bring what was found into sight. */
   reachFound() {
-    const places = this.found().flatMap((own, side) => own.map((k) => this.props.scene.sides[side].places[k]));
+    const places = this.found().flatMap((matches, side) => matches.map((k) => this.props.scene.sides[side].places[k]));
     const { at, inside } = projection(this.view, this.state.size);
     if (places.every((place) => inside(at(place)))) return;
-    const box = [Math.min, Math.max].map((end) => [0, 1].map((k) => places.reduce((own, place) => end(own, place[k]), places[0][k])));
+    const box = [Math.min, Math.max].map((end) => [0, 1].map((k) => places.reduce((extreme, place) => end(extreme, place[k]), places[0][k])));
     const view = viewOf(box, this.state.size);
     this.show({ ...view, scale: Math.min(view.scale, this.view.scale) });
   }
@@ -102,7 +102,7 @@ export class Plane extends Component {
         if (gap < reach) near.push({ gap, label: labels[k], place });
       });
     }
-    const lines = near.sort((a, b) => a.gap - b.gap).slice(0, 4).map(({ label, place }) => `${label} (${place.map((own) => number(own)).join(", ")})`);
+    const lines = near.sort((a, b) => a.gap - b.gap).slice(0, 4).map(({ label, place }) => `${label} (${place.map((coordinate) => number(coordinate)).join(", ")})`);
     if (near.length > 4) lines.push(`and ${count(near.length - 4)} more`);
     if (near.length || this.state.pointed) this.setState({ pointed: near.length ? { x, y, text: lines.join("\n") } : null });
   }
@@ -152,7 +152,7 @@ export class Plane extends Component {
   /** Pointing changes only the tooltip, and must not cost a drawing. */
   layers() {
     const inputs = [this.props.scene, this.props.find, this.state.view, this.state.size];
-    if (!this.drawn?.inputs.every((own, k) => own === inputs[k])) {
+    if (!this.drawn?.inputs.every((input, k) => input === inputs[k])) {
       this.drawn = { inputs, ...layersOf(this.props.scene, this.view, this.state.size, this.found()) };
     }
     return this.drawn;

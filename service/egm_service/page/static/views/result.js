@@ -87,9 +87,9 @@ function found(text, { estimates }, scene) {
 function Axes({ dimensions, settings }) {
   const chosen = { x: settings.x ?? "1", y: settings.y ?? "2" };
   const choices = Array.from({ length: dimensions }, (_, k) => [String(k + 1), `Axis ${k + 1}`]);
-  return [["x", "y", "Across"], ["y", "x", "Up"]].map(([own, other, label]) => {
-    const choose = ({ target: { value } }) => change({ [own]: value, [other]: value === chosen[other] ? chosen[own] : chosen[other] });
-    return html`<label>${label} <select id=${`axis-${own}`} value=${chosen[own]} onChange=${choose}><${Options} choices=${choices} /></select></label>`;
+  return [["x", "y", "Across"], ["y", "x", "Up"]].map(([axis, other, label]) => {
+    const choose = ({ target: { value } }) => change({ [axis]: value, [other]: value === chosen[other] ? chosen[axis] : chosen[other] });
+    return html`<label>${label} <select id=${`axis-${axis}`} value=${chosen[axis]} onChange=${choose}><${Options} choices=${choices} /></select></label>`;
   });
 }
 
