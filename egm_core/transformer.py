@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 
 from egm_core.arrays import Floats
 from egm_core.data import Table, from_records
+from egm_core.families import family_named
 from egm_core.notebook.calls import fit
 
 _NULLS = ("NAType", "NaTType")  # Of pandas.
@@ -40,7 +41,7 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     @property
     def _takes_answers(self) -> bool:
         """Whether X holds categories, and not numbers."""
-        return self.family == "categorical"
+        return family_named(self.family).takes_categories
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,10 +69,14 @@ class EgmTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return np.array([point or [0.0] * self.n_components for point in listed])
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        own: dict[str, Any] = {"family": self.family, "geometry": self.geometry}
-        own |= {"dimensions": int(self.n_components), "penalty": self.penalty}
-        own |= {"seed": int(self.random_state or 0)}
-        self.fit_ = fit(self._table(X, fitting=True), **own | (self.settings or {}))
+        keywords: dict[str, Any] = {
+            "family": self.family,
+            "geometry": self.geometry,
+            "dimensions": int(self.n_components),
+            "penalty": self.penalty,
+            "seed": int(self.random_state or 0),
+        }
+        self.fit_ = fit(self._table(X, fitting=True), **keywords | (self.settings or {}))
         self.components_ = self._points(self.fit_.columns.coordinates).T
         self._n_features_out = self.n_components
         return self

@@ -4,7 +4,8 @@ from itertools import product
 from typing import Any
 
 from egm_core.families import FAMILIES
-from egm_core.families.egm import EFFECTS, Model
+from egm_core.families.base import EFFECTS
+from egm_core.families.egm import Model
 from egm_core.schema.base import Report
 from egm_core.schema.specification import Geometry
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue
 from pydantic_core import to_json
@@ -15,20 +15,16 @@ from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.families import AnyModel, Family
 from egm_core.families.base import MAP_FIELDS
-from egm_core.families.egm import EFFECTS, Model
-from egm_core.families.unidiff import Unidiff
 from egm_core.model.design import prepare
 from egm_core.runtime.monitor import Host
 from egm_core.schema import limits
 from egm_core.schema.base import Report, Strict, one_message
 from egm_core.schema.errors import EgmError, InvalidModelError
 from egm_core.schema.options import Options
-from egm_core.schema.specification import LayerAssociation
 from egm_core.schema.validation import validated
 from egm_core.solver.estimators import estimator_for
 
 _FOLDS = 5
-_DEFAULT_DIMENSIONS = range(4)
 _MOST_CHECKED = 3  # So few models are checked at once, and refused if none suits the table.
 
 
@@ -61,6 +57,7 @@ class Plan(Report):
 
 
 def plan(table: Table, choices: Choices, options: Options) -> Plan:
+    """The models to rank, and the fits that they need. Equivalent models share one."""
     bases = choices.bases
     grid = choices.grid or {}
     if len(bases) * math.prod(map(len, grid.values())) > limits.MAX_COMPARED_MODELS:
@@ -87,11 +84,8 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
         for k, base in enumerate(bases)
         for cell in cells
     ]
-    if len(models) == 1 and not grid and getattr(models[0], "dimensions", 0) is None:
-        tried = [models[0].model_copy(update={"dimensions": p}) for p in _DEFAULT_DIMENSIONS]
-        tried += models * models[0].is_free_without_map
-        if table.layers and isinstance(models[0], Model):
-            tried = _ladder(models[0])
+    if len(models) == 1 and not grid and models[0].chosen_dimensions is None:
+        tried = models[0].ladder(table)
         models = [model for model in tried if not _refusal(table, model, options)] or tried
     elif len(models) <= _MOST_CHECKED:
         refusals = [error for model in models if (error := _refusal(table, model, options))]
@@ -105,19 +99,13 @@ def plan(table: Table, choices: Choices, options: Options) -> Plan:
     def position(model: Family) -> int:
         return fits.setdefault(model.essence, (len(fits), model))[0]
 
-    varying = [
-        f
-        for f in dict.fromkeys(f for m in models for f in type(m).model_fields)
-        if len({repr(getattr(m, f, None)) for m in models if hasattr(m, f) or not table.layers}) > 1
-    ]
+    varying = _varying_fields(models, table)
     candidates = [
         Candidate(name=_name(model, varying, table), model=model, fit=position(model))
         for model in models
     ]
-    baseline = None
-    if "dimensions" in (fields := type(models[0]).model_fields):
-        effects = dict.fromkeys(fields.keys() & set(EFFECTS), True)
-        baseline = position(models[0].model_copy(update={"dimensions": 0, **effects}))
+    without_map = models[0].baseline()
+    baseline = None if without_map is None else position(without_map)
     options = options.model_copy(update={"folds": options.folds or _FOLDS, "nested": True})
     return Plan(
         candidates=candidates,
@@ -131,27 +119,27 @@ def _with_no_map_once(models: list[Family]) -> list[Family]:
     """A grid of geometries, ties or layers' maps would repeat the model that has none."""
     distinct: dict[Any, Family] = {}
     for position, model in enumerate(models):
-        has_no_map = getattr(model, "dimensions", None) == 0
-        distinct.setdefault(
-            model.in_dimensions(0).model_dump_json() if has_no_map else position, model
-        )
+        key = model.in_dimensions(0).model_dump_json() if model.declines_map else position
+        distinct.setdefault(key, model)
     return list(distinct.values())
 
 
-def _ladder(model: Model) -> list[Family]:
-    """For layers: no association, one pattern, its strength by layer, and then the maps."""
-    kinds = [given] if (given := model.layer_association) else get_args(LayerAssociation)
-    common = model.model_dump(include={"diagonal", "distribution", "dispersion"})
-    maps = ({"dimensions": p, "layer_association": kind} for p in (1, 2) for kind in kinds)
-    return [
-        model.model_copy(update={"dimensions": 0}),
-        Unidiff(layer_association="shared", **common),
-        Unidiff(**common),
-        *(model.model_copy(update=changes) for changes in maps),
-    ]
+def _varying_fields(models: list[Family], table: Table) -> list[str]:
+    """Those that tell the models apart.
+
+    A ladder of layers mixes families, so there a field does not vary just because some lack it.
+    """
+    settings = [dict(model) for model in models]
+
+    def values_of(field: str) -> set[str]:
+        return {repr(given.get(field)) for given in settings if field in given or not table.layers}
+
+    fields = dict.fromkeys(field for given in settings for field in given)
+    return [field for field in fields if len(values_of(field)) > 1]
 
 
 def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
+    """Why the model cannot be fitted to the table, if that shows before any fitting."""
     try:
         estimator_for(prepare(model.under(options).translate(table).task, options))
     except EgmError as error:
@@ -160,17 +148,19 @@ def _refusal(table: Table, model: Family, options: Options) -> EgmError | None:
 
 
 def _name(model: Family, varying: list[str], table: Table) -> str:
+    """The family's name for it, and then its values of the fields that vary."""
     parts = [model.name]
-    if table.layers and getattr(model, "dimensions", None) == 0:
+    if table.layers and model.declines_map:
         parts = ["Conditional independence"]
         varying = [f for f in varying if f != "dimensions"]
     unnamed = model.in_name
-    if getattr(model, "dimensions", None) == 0:
+    if model.declines_map:
         unnamed += MAP_FIELDS
+    settings = dict(model)
     for field in varying:
-        if field in unnamed or not hasattr(model, field):
+        if field in unnamed or field not in settings:
             continue
-        value = getattr(model, field)
+        value = settings[field]
         if field == "dimensions" and value is not None:
             parts.append(f"{value} dimension{'s' * (value != 1)}")
         elif field == "layer_association":

@@ -15,9 +15,14 @@ from egm_core.schema.validation import validated
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-FAMILIES: dict[str, type[Family]] = {
-    kind.model_fields["family"].default: kind for kind in Family.__subclasses__()
-}
+_by_name = {kind.model_fields["family"].default: kind for kind in Family.__subclasses__()}
+# Sorted, so that the order does not depend on which family imports which.
+FAMILIES: dict[str, type[Family]] = dict(sorted(_by_name.items()))
+
+
+def family_named(name: object) -> type[Family]:
+    """For a name that has not been checked. One that is unknown gets `Family` and its defaults."""
+    return FAMILIES.get(name, Family) if isinstance(name, str) else Family
 
 
 def _tag(model: Any) -> str:
@@ -52,4 +57,13 @@ def model_from(fields: dict[str, Any]) -> Family:
     return model
 
 
-__all__ = ["FAMILIES", "AnyDetails", "AnyModel", "Details", "Family", "Translation", "model_from"]
+__all__ = [
+    "FAMILIES",
+    "AnyDetails",
+    "AnyModel",
+    "Details",
+    "Family",
+    "Translation",
+    "family_named",
+    "model_from",
+]

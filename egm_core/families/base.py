@@ -11,12 +11,16 @@ from egm_core.data.records import as_pairs
 from egm_core.data.repeats import added_up_notes
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Interpretation, Translation
+from egm_core.schema import limits
 from egm_core.schema.base import Note, Strict
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import Options
+from egm_core.schema.specification import Geometry
 
 DEFAULT = "egm"  # The family of a model that names none.
 MAP_FIELDS = ("geometry", "tied_coordinates", "layer_association")  # With no map they do nothing.
+EFFECTS = ("main_effect", "row_effects", "column_effects")
+_COMPARED_DIMENSIONS = range(4)  # Tried if a comparison names none.
 
 
 def _require_name(schema: dict[str, Any]) -> None:
@@ -49,6 +53,7 @@ class Family(Strict):
 
     takes_cell_covariates: ClassVar[bool] = False
     takes_layers: ClassVar[bool] = False
+    takes_categories: ClassVar[bool] = False  # Whether a bare matrix holds them, and not numbers.
     is_free_without_map: ClassVar[bool] = False  # Whether no dimensions is a model of its own.
     title: ClassVar[str] = ""  # Its name in a picture.
     has_plane: ClassVar[bool] = True  # Whether two of its dimensions make a map, or two scales.
@@ -57,6 +62,48 @@ class Family(Strict):
     in_name: ClassVar[tuple[str, ...]] = ("family",)  # The fields that `name` stands for.
 
     family: str
+
+    @classmethod
+    def numbers_by_cell(cls, n_rows: int, n_columns: int) -> int:
+        """How many numbers a result has for the cells of such a table, beside those by line."""
+        is_reported = cls.reports_a_matrix and n_rows <= limits.MAX_SQUARE_REPORT
+        return n_rows * n_columns if is_reported else 0
+
+    @property
+    def takes_dimensions(self) -> bool:
+        """Whether users choose the size of its map. A family says so by having the field."""
+        return "dimensions" in type(self).model_fields
+
+    @property
+    def chosen_dimensions(self) -> int | None:
+        """None if they are left open, and 0 if the family offers no choice."""
+        dimensions: int | None = dict(self).get("dimensions", 0)
+        return dimensions
+
+    @property
+    def declines_map(self) -> bool:
+        """Whether it could have had a map, and asks for none."""
+        return self.takes_dimensions and self.chosen_dimensions == 0
+
+    @property
+    def chosen_geometry(self) -> Geometry | None:
+        """None if the family offers no choice."""
+        return dict(self).get("geometry")
+
+    @property
+    def reports_main_effect(self) -> bool:
+        """Whether the overall level is a figure that its users asked for."""
+        return False
+
+    @property
+    def class_variable(self) -> str | None:
+        """The variable that it predicts, and that new records may therefore lack."""
+        return None
+
+    @property
+    def dimensions_by_item(self) -> dict[str, list[str]]:
+        """Of a test: the names of those that each item measures. Empty if there is only one."""
+        return {}
 
     def data_in_words(self, n_rows: int, n_columns: int) -> str | None:
         """What it fits, if its fields alone say that. Otherwise its details may."""
@@ -79,6 +126,21 @@ class Family(Strict):
             if not dimensions:
                 changes |= {name: fields[name].default for name in MAP_FIELDS if name in fields}
         return self.model_copy(update=changes)
+
+    def ladder(self, table: Table) -> list["Family"]:
+        """The models to compare, simplest first, if this one leaves its dimensions open."""
+        maps: list[Family] = [
+            self.model_copy(update={"dimensions": dimensions})
+            for dimensions in _COMPARED_DIMENSIONS
+        ]
+        return [*maps, self] if self.is_free_without_map else maps
+
+    def baseline(self) -> Self | None:
+        """With every effect and no map: what a comparison measures its maps against, if any."""
+        if not self.takes_dimensions:
+            return None
+        effects = {name: True for name in EFFECTS if name in type(self).model_fields}
+        return self.model_copy(update={"dimensions": 0, **effects})
 
     def as_fitted(self) -> "Family":
         """As a result means it. One from before a field existed did without that field."""

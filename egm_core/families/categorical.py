@@ -43,6 +43,7 @@ class Categorical(Unlisted, Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
     title = "Categorical"
+    takes_categories = True
 
     family: Literal["categorical"] = "categorical"
     geometry: Geometry = Geometry.INNER_PRODUCT

@@ -68,6 +68,10 @@ class Discriminant(Family):
     target: Label | None = None
     """The class variable; the last by default. Without row_covariates, the others are those."""
 
+    @property
+    def class_variable(self) -> str | None:
+        return self.target
+
     def _translate(self, table: Table) -> Translation:
         text_levels = text_variables(table) if table.form == "records" else {}
         if self._counts_classes(table):

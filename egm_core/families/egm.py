@@ -1,15 +1,16 @@
 """The model itself."""
 
 from collections.abc import Hashable
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import StrictBool
 
 from egm_core.data import Table
-from egm_core.families.base import Family
+from egm_core.families.base import EFFECTS, Family
 from egm_core.families.shared import layers, predicting_answers
 from egm_core.families.shared.answers import shares_correct
 from egm_core.families.shared.skew import with_skew
+from egm_core.families.unidiff import Unidiff
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.likelihoods import of_counts
@@ -19,7 +20,7 @@ from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.parameters import Side
 from egm_core.schema.specification import LayerAssociation, Specification
 
-EFFECTS = ("main_effect", "row_effects", "column_effects")
+_LAYERS_DIMENSIONS = (1, 2)  # Of the maps in a comparison of layers. Each is tried in three ways.
 
 
 class IndicatorDetails(Details):
@@ -69,6 +70,28 @@ class Model(Specification, Family):
             )
         task = Task(table, self, likelihood=of_counts(self))
         return Translation(self, with_skew(task, "square") if self.skew else task, _interpret)
+
+    def ladder(self, table: Table) -> list[Family]:
+        """For layers: no association, one pattern, its strength by layer, and then the maps."""
+        if not table.layers:
+            return super().ladder(table)
+        kinds = [self.layer_association] if self.layer_association else get_args(LayerAssociation)
+        common = self.model_dump(include={"diagonal", "distribution", "dispersion"})
+        maps = [
+            self.model_copy(update={"dimensions": dimensions, "layer_association": kind})
+            for dimensions in _LAYERS_DIMENSIONS
+            for kind in kinds
+        ]
+        return [
+            self.model_copy(update={"dimensions": 0}),
+            Unidiff(layer_association="shared", **common),
+            Unidiff(**common),
+            *maps,
+        ]
+
+    @property
+    def reports_main_effect(self) -> bool:
+        return self.main_effect
 
     @property
     def name(self) -> str:

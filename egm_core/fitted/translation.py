@@ -21,6 +21,19 @@ if TYPE_CHECKING:
     from egm_core.fitted.fit import Fit
 
 
+class Measurement(NamedTuple):
+    """A test's items and persons on one scale, in logits. NaN stands for no estimate."""
+
+    items: list[str]
+    dimensions: list[str]
+    thresholds: list[Floats]  # For each item, where each score becomes as probable as the last.
+    slopes: Floats  # (items,)
+    abilities: Floats  # (persons, dimensions)
+    has_partial_credit: bool  # If not, an item's one threshold is its difficulty.
+    item_field: str  # The details' field that places the items, and so has their errors.
+    person_field: str  # The same for the persons.
+
+
 class Details(Report):
     """A subclass narrows `family` to its own name."""
 
@@ -64,6 +77,10 @@ class Details(Report):
     def axis_names(self) -> list[str]:
         """If the user named the dimensions."""
         return []
+
+    def measurement(self) -> Measurement | None:
+        """If it is of a scored test. The picture "wright" needs one."""
+        return None
 
     def from_deviations(
         self, deviations: Callable[[str], Floats], confidence: float

@@ -232,7 +232,7 @@ class FittedModel(_WithSource, Result):
             )
         roles = {"family": self.model.family} | roles
         source = self._source
-        target = getattr(self.model, "target", None)
+        target = self.model.class_variable
         pairs = None if cells is None else frames.pairs_in(cells)
         found = predict(
             self._fit,

@@ -35,7 +35,7 @@ _WARNINGS = {
 
 def brief(result: Result, names: Names) -> list[str]:
     model = f"The {result.model.title} model" if result.model.title else "A model"
-    if result.dimensions and hasattr(result.model, "dimensions"):
+    if result.dimensions and result.model.takes_dimensions:
         size = counted(result.dimensions, "dimension")
         model = f"{model} in {size}" if result.model.title else f"A map in {size}"
     elif not result.model.title:

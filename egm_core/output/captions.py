@@ -11,8 +11,10 @@ from egm_core.output.scales import Scale
 
 
 def model_name(result: Result) -> str:
-    geometry = getattr(result.model, "geometry", "").replace("_", " ") if result.dimensions else ""
-    return labels.capital(", ".join(filter(None, [result.model.title, geometry])) or "no map")
+    parts = [result.model.title]
+    if result.dimensions and (geometry := result.model.chosen_geometry):
+        parts.append(geometry.replace("_", " "))
+    return labels.capital(", ".join(filter(None, parts)) or "no map")
 
 
 def title(result: Result) -> str:

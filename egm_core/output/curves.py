@@ -1,6 +1,6 @@
 """An item's chance of each answer along the scale, and the shares that were observed."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -9,6 +9,8 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.data.records import answers_of
+from egm_core.families import Family
+from egm_core.fitted.translation import Measurement
 from egm_core.model.item_response import effects_from_thresholds, score_chances
 from egm_core.schema.errors import InvalidModelError, quoted
 
@@ -49,13 +51,15 @@ def has_curves(result: Result) -> bool:
     return has_items(result) or (has_answers and result.dimensions == 1)
 
 
-def loads(result: Result) -> Mask:
+def measurement_of(result: Result) -> Measurement | None:
+    return result.details.measurement() if result.details else None
+
+
+def loads(model: Family, test: Measurement) -> Mask:
     """(items, dimensions): which each item measures."""
-    details: Any = result.details
-    if not (pattern := getattr(result.model, "pattern", None)):
-        return np.ones((len(details.items), 1), dtype=bool)
-    by_item = [np.atleast_1d(pattern[item]) for item in details.items]
-    return np.array([np.isin(details.dimensions, names) for names in by_item])
+    if not (by_item := model.dimensions_by_item):
+        return np.ones((len(test.items), 1), dtype=bool)
+    return np.array([np.isin(test.dimensions, by_item[item]) for item in test.items])
 
 
 def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
@@ -73,19 +77,18 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     # Column j's cells are by_column[bounds[j] : bounds[j + 1]].
     by_column = np.argsort(given.column_index, kind="stable")
     bounds = given.column_index[by_column].searchsorted(np.arange(len(blocks) + 1))
-    details = fit.result.details
-    abilities = np.array(getattr(details, "abilities", ()), dtype=float)
-    pattern = loads(fit.result) if has_items(fit.result) else None
+    test = measurement_of(fit.result)
 
     def curves_of(item: str) -> Curves:
         columns = np.flatnonzero(blocks == item)
         cells = np.concatenate([by_column[bounds[j] : bounds[j + 1]] for j in columns])
         rows = given.row_index[cells]
         chosen = columns.searchsorted(given.column_index[cells])
-        if pattern is not None:
+        if test:
             index = items.index(item)
-            row_places = abilities.reshape(len(table.rows), -1)[:, pattern[index]].sum(axis=1)
-            places, chances = _score_curves(details, index, row_places)
+            measured = loads(fit.result.model, test)[index]
+            row_places = test.abilities[:, measured].sum(axis=1)
+            places, chances = _score_curves(test, index, row_places)
         else:
             row_places = fit.rows.coordinates[:, 0]
             places, chances = _category_curves(fit, rows, columns, row_places)
@@ -95,17 +98,14 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     return [curves_of(item) for item in wanted or items[:MOST_ITEMS]], len(items)
 
 
-def _score_curves(details: Any, item: int, abilities: Floats) -> tuple[Floats, Floats]:
-    """Even places that span the abilities, and a Rasch item's chances there, (scores, places)."""
+def _score_curves(test: Measurement, item: int, abilities: Floats) -> tuple[Floats, Floats]:
+    """Even places that span the abilities, and a scored item's chances there, (scores, places)."""
     known = abilities[~np.isnan(abilities)]
     first = known.min(initial=-_LEAST_REACH) - _MARGIN
     last = known.max(initial=_LEAST_REACH) + _MARGIN
     places = np.linspace(first, last, _CURVE_POINTS)
-    # As floats, a parameter that is None becomes NaN, and so do the chances.
-    reported = details.thresholds[item] if details.thresholds else [details.difficulties[item]]
-    thresholds = np.array(reported, dtype=float)
-    slope = np.array(details.discriminations[item] if details.discriminations else 1, dtype=float)
-    effects = effects_from_thresholds(slope * thresholds)
+    slope = test.slopes[item]
+    effects = effects_from_thresholds(slope * test.thresholds[item])
     return places, score_chances(effects[:, None], slope * places)
 
 

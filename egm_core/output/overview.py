@@ -48,7 +48,7 @@ class Overview(Report):
 def overview(fit: Restored, names: Names) -> Overview:
     result = fit.result
     title = captions.model_name(result)
-    if result.dimensions and hasattr(result.model, "dimensions"):
+    if result.dimensions and result.model.takes_dimensions:
         title += f", {counted(result.dimensions, 'dimension')}"
     sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
     return Overview(
@@ -95,7 +95,7 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
             values, lower, upper = listed(scale.figures)
             columns = {first: values, f"{first} lower": lower, f"{first} upper": upper} | columns
     if len({*columns.get("leagues", ())} - {None}) == 1:
-        columns = {name: values for name, values in columns.items() if name != "leagues"}
+        columns = {name: column for name, column in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
         values = columns[first]
         leagues = columns.get("leagues")
@@ -103,5 +103,5 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
     return Estimates.model_construct(
         title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
-        columns={name: [values[k] for k in order] for name, values in columns.items()},
+        columns={name: [column[k] for k in order] for name, column in columns.items()},
     )

@@ -116,7 +116,7 @@ def listings_to_read(result: Result, errors: Figures | None = None) -> list[List
     of_details = list(detail_listings(result, errors))
     points = list(point_listings(result, errors))
     # A family with no geometry to choose has said everything in its own terms.
-    has_map = hasattr(result.model, "geometry") and "axis 1" in points[0].columns
+    has_map = result.model.chosen_geometry is not None and "axis 1" in points[0].columns
     if of_details and not (has_map or result.model.has_edges):
         points = []
     elif is_tied(result) and result.rows.effects == result.columns.effects:
@@ -186,7 +186,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     if result.noise and result.noise.df:
         yield "Variance", result.noise.formula
     yield from _strengths_in_words(result)
-    if result.main_effect and getattr(result.model, "main_effect", False):
+    if result.main_effect and result.model.reports_main_effect:
         yield "Main effect", _text(result.main_effect)
     for name, value in result.details or ():
         if isinstance(value, float):

@@ -78,6 +78,26 @@ def test_from_a_file_to_a_map_that_has_its_own_link(page):
     assert not page.all("main img, main b, main i")
 
 
+def test_a_family_that_the_page_has_no_words_for_is_offered_and_fitted(page, api):
+    page.open()
+    page.execute_async_script(
+        "const main = document.querySelector('script[type=module]').src;"
+        "import(new URL('controls.js', main))"
+        ".then(({ KINDS }) => delete KINDS.wordfish).then(arguments[0]);"
+    )
+    page.choose("survey.csv", SURVEY)
+    page.press("#question summary")
+    served = {family["name"]: family for family in api.get("/v1/models").json()["families"]}
+    assert page.texts("#question [value=wordfish] > *") == [
+        "wordfish",
+        served["wordfish"]["description"],
+    ]
+    page.press("#question [value=wordfish]")
+    page.is_read()
+    assert page.values("[name=family]") == ["wordfish"]
+    assert page.fit().startswith("The Wordfish model")
+
+
 def test_a_corrected_file_is_read_again_and_keeps_its_roles(page):
     page.open()
     page.choose("shops.csv", COUNTS)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from egm_core.fitted.translation import Details
+from egm_core.fitted.translation import Details, Measurement
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.parameters import Side
 from egm_core.schema.wording import EndWords, Headline, counted
@@ -121,3 +121,17 @@ class RaschDetails(Details):
 
     def axis_names(self) -> list[str]:
         return self.dimensions
+
+    def measurement(self) -> Measurement:
+        thresholds = self.thresholds or [[difficulty] for difficulty in self.difficulties]
+        # As floats, an estimate that is None becomes NaN.
+        return Measurement(
+            items=self.items,
+            dimensions=self.dimensions,
+            thresholds=[np.array(of_item, dtype=float) for of_item in thresholds],
+            slopes=np.array(self.discriminations or [1.0] * len(self.items), dtype=float),
+            abilities=np.array(self.abilities, dtype=float).reshape(len(self.abilities), -1),
+            has_partial_credit=bool(self.thresholds),
+            item_field="difficulties",
+            person_field="abilities",
+        )

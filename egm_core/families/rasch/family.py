@@ -93,6 +93,13 @@ class Rasch(Unlisted, Family):
         slopes = "two-parameter logistic (or generalised partial credit)"
         return f"{slopes if self.discriminations else 'Rasch (or partial credit)'} model"
 
+    @property
+    def dimensions_by_item(self) -> dict[str, list[str]]:
+        return {
+            item: [names] if isinstance(names, str) else names
+            for item, names in (self.pattern or {}).items()
+        }
+
     def beside(self, others: Sequence[Family]) -> Family:
         """Marginal if a rival is and this has a choice, so that their likelihoods compare."""
         rivals = [other for other in others if isinstance(other, Rasch)]

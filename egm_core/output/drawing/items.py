@@ -1,7 +1,6 @@
 """A test's pictures: persons against items on one scale, and each item's curves."""
 
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,21 +21,23 @@ _MOST_NUMBERED = 400  # Thresholds.
 
 
 def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """For each dimension, a histogram of the persons above a dot chart of its items."""
     result = fit.result
     colouring = groups.colouring(fit, look)
-    details: Any = result.details
-    [items] = scales.of_detail(result, "difficulties")
-    persons = scales.of_detail(result, "abilities")
+    test = curves.measurement_of(result)
+    assert test
+    [items] = scales.of_detail(result, test.item_field)
+    persons = scales.of_detail(result, test.person_field)
     order = items.highest_first
-    loads = curves.loads(result)
+    loads = curves.loads(result.model, test)
     lines = [
         Lines.of(items.labels, order[loading[order]], _MOST_LINES)
         for loading in loads.T[: len(persons)]
     ]
-    room = 1.6 if details.thresholds else 1  # For their numbers.
+    room = 1.6 if test.has_partial_credit else 1  # For their numbers.
     heights = [inches for chart in lines for inches in (_PERSONS_INCHES, room * chart.inches)]
     caption = "Persons and items on one scale. "
-    if details.thresholds:
+    if test.has_partial_credit:
         caption += "At a numbered mark, that score becomes as probable as the one below it."
     else:
         caption += "A person who is level with an item has an even chance of passing it."
@@ -48,8 +49,8 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
     for above, below, scale, chart in zip(panels[::2], panels[1::2], persons, lines, strict=True):
         _draw_persons(above, scale, colouring)
         above.set_ylabel(f"{labels.inline(look.names.rows or 'persons', 16)}, count")
-        if details.thresholds and not chart.many:
-            _draw_thresholds(below, [details.thresholds[k] for k in chart.order], chart.places)
+        if test.has_partial_credit and not chart.many:
+            _draw_thresholds(below, [test.thresholds[k] for k in chart.order], chart.places)
         draw_dots(below, items, chart, plain, "^")
         below.set_title(chart.title("Difficulties"))
         below.set_ylabel(labels.inline(look.names.columns or "item", 20))
@@ -60,6 +61,7 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> None:
+    """A histogram, with the groups stacked if the rows have any."""
     known = scale.highest_first
     members = colouring.members[0]
     values = scale.figures[0, known]
@@ -94,12 +96,13 @@ def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> Non
     panel.grid(True)
 
 
-def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: Floats) -> None:
+def _draw_thresholds(panel: Axes, thresholds: list[Floats], places: Floats) -> None:
+    """A numbered mark for each, on its item's line. A lone one is the item's dot already."""
     marks = [
         (value, place, score)
         for of_item, place in zip(thresholds, places, strict=True)
         for score, value in enumerate(of_item if len(of_item) > 1 else (), 1)
-        if value is not None
+        if not np.isnan(value)
     ]
     x, y, _ = np.reshape(marks, (-1, 3)).T
     panel.scatter(x, y, 40, groups.COLUMNS, marker="|", lw=0.9, zorder=2.5)
@@ -109,6 +112,7 @@ def _draw_thresholds(panel: Axes, thresholds: list[list[float | None]], places: 
 
 
 def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """A grid with a panel of curves for each item."""
     drawn, total = curves.item_curves(fit, list(look.items))
     across = min(math.ceil(len(drawn) ** 0.5), 4)
     down = math.ceil(len(drawn) / across)

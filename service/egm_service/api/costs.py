@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from egm_core import Options, Table
-from egm_core.families import FAMILIES, Family
+from egm_core.families import Family, family_named
 from egm_core.schema import limits
 from egm_worker.requests import field_of, parts_of
 from egm_worker.store import TableInfo
@@ -29,9 +29,10 @@ class Shape(NamedTuple):
 
 
 def of_fit(table: Table, model: Family, options: Options) -> int:
-    dimensions = getattr(model, "dimensions", 0)
-    own = _result_bytes(Shape.of(table), model.family, dimensions, options.standard_errors)
-    return own + _of_starts(options.starts)
+    shape = Shape.of(table)
+    by_cell = model.numbers_by_cell(shape.rows, shape.columns)
+    estimates = _result_bytes(shape, model.chosen_dimensions, options.standard_errors, by_cell)
+    return estimates + _of_starts(options.starts)
 
 
 def replicates_of(table: Table, options: Options) -> int:
@@ -43,7 +44,7 @@ def replicates_of(table: Table, options: Options) -> int:
 
 
 def of_replicates(table: Table, model: Family, count: int) -> int:
-    dimensions = _dimensions(getattr(model, "dimensions", 0))
+    dimensions = _dimensions(model.chosen_dimensions)
     values = min(count * sum(table.shape) * (dimensions + 2), limits.MAX_REPLICATE_VALUES)
     return 8 * values + 100 * count
 
@@ -53,27 +54,29 @@ def of_member(request: Any, uploads: dict[str, Shape]) -> int:
     shapes = [_shape_of(part, uploads) for part in parts_of(field_of(request, "table"))]
     shape = max(shapes, default=Shape(0, 0))
     if len(shapes) > 1:
-        shape = shape._replace(columns=sum(own.columns for own in shapes))
+        shape = shape._replace(columns=sum(layer.columns for layer in shapes))
     model = field_of(request, "model")
     options = field_of(request, "options")
-    asked = field_of(model, "dimensions"), field_of(options, "standard_errors")
-    own = _result_bytes(shape, field_of(model, "family"), *asked)
-    return own + _of_starts(field_of(options, "starts"))
+    by_cell = family_named(field_of(model, "family")).numbers_by_cell(shape.rows, shape.columns)
+    dimensions = field_of(model, "dimensions")
+    estimates = _result_bytes(shape, dimensions, field_of(options, "standard_errors"), by_cell)
+    return estimates + _of_starts(field_of(options, "starts"))
 
 
 def of_prediction(lines: int) -> int:
-    return _result_bytes(Shape(lines, 0), None, None, None)
+    return _result_bytes(Shape(lines, 0), dimensions=None, errors=None, by_cell=0)
 
 
 def _shape_of(table: Any, uploads: dict[str, Shape]) -> Shape:
+    """Of a table that has not been checked. A list of cells is taken to fill a square."""
     if not isinstance(table, dict):
         return Shape(0, 0)
-    if isinstance(own := table.get("id"), str):
-        return uploads.get(own, Shape(0, 0))
+    if isinstance(table_id := table.get("id"), str):
+        return uploads.get(table_id, Shape(0, 0))
     match table.get("counts") or table.get("records"):
         case [list() as first, *_] as matrix:
             return Shape(len(matrix), len(first))
-    listed = sum(len(own) for name in _LISTS if isinstance(own := table.get(name), list))
+    listed = sum(len(lines) for name in _LISTS if isinstance(lines := table.get(name), list))
     return Shape(math.isqrt(listed), math.isqrt(listed))
 
 
@@ -87,10 +90,12 @@ def _dimensions(given: Any) -> int:
     return int(given) if known else _USUAL_DIMENSIONS
 
 
-def _result_bytes(shape: Shape, family: Any, dimensions: Any, errors: Any) -> int:
+def _result_bytes(shape: Shape, dimensions: Any, errors: Any, by_cell: int) -> int:
+    """`dimensions` and `errors` are as a request gives them, checked or not.
+
+    `by_cell` counts the numbers that it has beside those for each line.
+    """
     lines = shape.rows + shape.columns
     numbers = lines * (_dimensions(dimensions) + 1) * (_WITH_ERRORS if errors else 1)
-    kind = FAMILIES.get(family) if isinstance(family, str) else None
-    if kind and kind.reports_a_matrix and shape.rows <= limits.MAX_SQUARE_REPORT:
-        numbers += shape.rows * shape.columns
+    numbers += by_cell
     return round(_BASE_BYTES + _NUMBER_BYTES * numbers + lines * (shape.label_bytes + 6))

@@ -84,8 +84,9 @@ def _check_log(data_dir: Path, server: Server) -> None:
         raise cannot_open(data_dir, server, "Its log needs version 7 or later.")
     if has_folder and has_single:
         raise StartError(
-            f"{redis_dir} holds two logs, from two versions of Redis, and one would be hidden. Move "
-            f"{single.name} to NEW/redis, take `egm backup --data-dir NEW`, and restore it here."
+            f"{redis_dir} holds two logs, from two versions of Redis, and one would be hidden. "
+            f"Move {single.name} to NEW/redis, take `egm backup --data-dir NEW`, and restore it "
+            "here."
         )
     if has_folder and not (folder / "appendonly.aof.manifest").exists():
         raise cannot_open(data_dir, server, f"{folder} has lost appendonly.aof.manifest.")
@@ -94,7 +95,8 @@ def _check_log(data_dir: Path, server: Server) -> None:
             shutil.copyfile(dump, single)  # A log may begin with a dump, and so this is one.
         elif (data_dir / "version").exists() and not single.exists():
             raise StartError(
-                f"The data in {redis_dir} is gone. Put it back, or restore a backup to a new --data-dir."
+                f"The data in {redis_dir} is gone. Put it back, or restore a backup to a new "
+                "--data-dir."
             )
 
 

@@ -1,6 +1,7 @@
 // The reading options that follow from one change to a column's role, or to the kind of data.
 
-import { KINDS, ROLES, TOGETHER } from "./controls.js";
+import { ROLES, TOGETHER } from "./controls.js";
+import { kinds } from "./kinds.js";
 
 const ANYWHERE = ["covariates", "factors", "ignore"];
 const COUNTS = /^(n|counts?|freq(uency)?|weight|flow)$/i;
@@ -42,7 +43,7 @@ export function withRole(source, column, role) {
 
 export function withKind({ options, reading, columns }, family) {
   const next = { ...withoutRoles(options), family: [family] };
-  for (const role of [...KINDS[family].roles, "ignore"]) if (options[role]) next[role] = options[role];
+  for (const role of [...kinds()[family].roles, "ignore"]) if (options[role]) next[role] = options[role];
   delete next.layout;
   // This family takes any layout, so to say that these are counts is to name one.
   if (family === "egm" && ["records", "contests"].includes(reading?.layout) && !reading.family) {

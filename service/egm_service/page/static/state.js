@@ -2,9 +2,10 @@
 
 import { address, parsed, queryOf } from "./address.js";
 import { answerAt, followed } from "./api.js";
-import { KINDS, lookUp, MODEL } from "./controls.js";
+import { lookUp, MODEL } from "./controls.js";
 import { fileOf, fileWith, optionsIn, optionsOf, reading } from "./files.js";
 import { guessed } from "./guessing.js";
+import { kinds } from "./kinds.js";
 
 const FIELDS = ["family", ...Object.keys(MODEL)];
 
@@ -47,7 +48,7 @@ export function formOf({ metadata, result, summary }) {
 /** In one order, and without what is as usual. */
 function plain(form) {
   const isUsual = (name) => [undefined, "", MODEL[name]?.usual, MODEL[name]?.ticked?.toString()].includes(form[name]);
-  const names = FIELDS.filter((name) => !isUsual(name) && (name !== "family" || lookUp(KINDS, form.family)));
+  const names = FIELDS.filter((name) => !isUsual(name) && (name !== "family" || lookUp(kinds(), form.family)));
   return Object.fromEntries(names.map((name) => [name, form[name]]));
 }
 

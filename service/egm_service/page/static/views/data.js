@@ -2,7 +2,8 @@
 
 import { change } from "../address.js";
 import { chooseKind, readAgain } from "../actions.js";
-import { KINDS, lookUp, READING, ROLES } from "../controls.js";
+import { lookUp, READING, ROLES } from "../controls.js";
+import { kinds } from "../kinds.js";
 import { roleOf, withRole } from "../roles.js";
 import { count, counted } from "../text.js";
 import { explained } from "../wording.js";
@@ -45,20 +46,21 @@ function placed(refusal, columns) {
 }
 
 function Question({ state }) {
-  const likely = state.guess?.likely ?? Object.keys(KINDS).slice(0, 5);
+  const offered = kinds();
+  const likely = state.guess?.likely ?? Object.keys(offered).slice(0, 5);
   const button = (family) => html`
     <button key=${family} type="button" value=${family} onClick=${() => {
       chooseKind(state, family);
       document.querySelector("[name=family]").focus({ preventScroll: true });
     }}>
-      <strong>${KINDS[family].label}</strong><small>${KINDS[family].example}</small>
+      <strong>${offered[family].label}</strong><small>${offered[family].example}</small>
     </button>`;
   return html`
     <section id="question" aria-labelledby="question-title">
       <h2 id="question-title" tabindex="-1" ref=${arrive}>What does this table hold?</h2>
       <div class="kinds">${likely.map(button)}</div>
       <details><summary>Something else</summary>
-        <div class="kinds">${Object.keys(KINDS).filter((family) => !likely.includes(family)).map(button)}</div>
+        <div class="kinds">${Object.keys(offered).filter((family) => !likely.includes(family)).map(button)}</div>
       </details>
     </section>`;
 }
@@ -66,7 +68,7 @@ function Question({ state }) {
 function Columns({ state, problem }) {
   const { source, form, settings } = state;
   const shown = settings.columns ? source.columns : source.columns.slice(0, FIRST_COLUMNS);
-  const offered = [...(lookUp(KINDS, form.family)?.roles ?? Object.keys(ROLES)), "ignore"];
+  const offered = [...(lookUp(kinds(), form.family)?.roles ?? Object.keys(ROLES)), "ignore"];
   const unnamed = source.reading ? UNNAMED[source.reading.layout] : "(no role)";
   const select = (column) => {
     const role = roleOf(source, column);

@@ -3,7 +3,8 @@
 import { change, withQuery } from "../address.js";
 import { attemptAt, cancel, remove } from "../actions.js";
 import { askForKey, call, ended, isOpen, pause } from "../api.js";
-import { KINDS, MODEL } from "../controls.js";
+import { MODEL } from "../controls.js";
+import { kinds } from "../kinds.js";
 import { formOf } from "../state.js";
 import { resource } from "../store.js";
 import { counted, matching } from "../text.js";
@@ -49,7 +50,7 @@ function described(work) {
   });
   const compared = work.kind === "comparisons";
   const size = dimensions && (compared ? "up to " : "") + counted(+dimensions, "dimension");
-  return [compared ? "Comparison" : !family && "Fit", KINDS[family]?.label, size, ...settings].filter(Boolean).join("; ");
+  return [compared ? "Comparison" : !family && "Fit", kinds()[family]?.label, size, ...settings].filter(Boolean).join("; ");
 }
 
 export function Running({ state }) {

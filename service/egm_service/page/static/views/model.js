@@ -2,7 +2,8 @@
 
 import { change } from "../address.js";
 import { attemptAt, chooseKind, readAgain, submit } from "../actions.js";
-import { KINDS, MODEL } from "../controls.js";
+import { MODEL } from "../controls.js";
+import { kinds } from "../kinds.js";
 import { comparisonRequest } from "../requests.js";
 import { roleOf, withRole } from "../roles.js";
 import { offers } from "../state.js";
@@ -10,11 +11,11 @@ import { explained } from "../wording.js";
 import { Field, html, opened, openOnArrow, Options, Problem } from "./parts.js";
 
 const MOST_COVARIATES = 20;
-const FAMILIES = Object.entries(KINDS).map(([name, { label }]) => [name, label]);
 
 export function ModelForm({ state }) {
   const { source, form, fields } = state;
   const { busy, error } = attemptAt("submit");
+  const families = Object.entries(kinds()).map(([name, { label }]) => [name, label]);
   const spare = spareColumns(state);
   const problem = error && placed(error, (name) => name === "family" || spare[name]?.length || MODEL[name]?.option || (name in MODEL && fields.includes(name)));
   const controls = (more) =>
@@ -31,7 +32,7 @@ export function ModelForm({ state }) {
       <form id="model-form" onSubmit=${send("fits")}>
         <${Field} name="family" label="The table holds" problem=${problem}>${(attributes) => html`
           <select ...${attributes} value=${form.family ?? ""} disabled=${!source?.options} onKeyDown=${openOnArrow} onChange=${({ target }) => chooseKind(state, target.value)}>
-            <${Options} choices=${form.family ? FAMILIES : [["", "Choose…"], ...FAMILIES]} />
+            <${Options} choices=${form.family ? families : [["", "Choose…"], ...families]} />
           </select>`}<//>
         ${spare.layer.length > 0 && html`<${Layers} state=${state} columns=${spare.layer} problem=${problem} />`}
         ${spare.covariates.length > 0 && html`<${Covariates} state=${state} columns=${spare.covariates} problem=${problem} />`}
@@ -71,7 +72,7 @@ function Control({ name, state: { form, source }, problem }) {
 
 /** The file's columns that are layers or covariates, or are unused and could be. */
 function spareColumns({ source, form }) {
-  const roles = KINDS[form.family]?.roles ?? [];
+  const roles = kinds()[form.family]?.roles ?? [];
   const having = (role, applies) =>
     (applies && roles.includes(role) ? (source?.columns ?? []) : []).filter((column) => [role, "ignore"].includes(column.role) || (!column.role && listed && !source.table));
   const listed = source?.columns?.some(({ role }) => role === "row");
