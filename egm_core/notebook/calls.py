@@ -22,6 +22,7 @@ Settings = dict[str, Any]
 
 
 def _taken(settings: Settings, kind: type[Options | Choices]) -> Settings:
+    """Remove the fields of that kind from `settings`, and return them."""
     return {name: settings.pop(name) for name in kind.model_fields if name in settings}
 
 

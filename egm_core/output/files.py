@@ -138,6 +138,7 @@ def fit_drawing(fit: Restored, name: Picture, look: Look) -> Drawing:
 
 
 def _texts(fit: Restored, look: Look) -> Iterator[str]:
+    """The user's words that a picture may show, so that fonts can be found for them."""
     result = fit.result
     for side in (result.rows, result.columns):
         yield from side.labels

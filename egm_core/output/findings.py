@@ -85,6 +85,7 @@ def _interval(result: Result, lower: float, upper: float) -> str:
 
 
 def _of_ends(scale: Scale, words: EndWords) -> str | None:
+    """Which label is highest and which lowest, as far as the intervals bear that out."""
     order = scale.highest_first
     values, lower, upper = scale.figures[:, order].round(_DECIMALS)
     if not len(order) or values[0] == values[-1]:

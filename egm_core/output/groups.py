@@ -139,6 +139,7 @@ def _default(fit: Restored, look: Look) -> str | None:
 
 
 def colouring(fit: Restored, look: Look) -> Colouring:
+    """By what `group_by` names. The user's variables come before the table's and the model's."""
     name = look.group_by or _default(fit, look)
     sides = (fit.result.rows, fit.result.columns)
     found: list[Any]

@@ -50,6 +50,7 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
 
 
 def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
+    """All but the points: the family's listings, then layers, skew, covariates and weights."""
     details = result.details
     errors = errors or result.standard_errors
     of_details = (errors and errors.details) or {}

@@ -66,6 +66,7 @@ def overview(fit: Restored, names: Names) -> Overview:
 
 
 def _with_intervals(result: Result) -> Iterator[Listing]:
+    """The listings to read, with each estimate followed by its error and its limits."""
     errors = result.standard_errors
     ends = {"lower": errors.lower, "upper": errors.upper} if errors else {}
     # Listed in the place of the errors, the ends come out under the errors' headings.
@@ -86,6 +87,7 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
+    """A ranking goes by league, and then highest first. Other listings keep their order."""
     columns = listing.columns
     order = list(range(len(listing.labels)))
     first = next(iter(columns))

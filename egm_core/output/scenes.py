@@ -148,6 +148,7 @@ def _placed(fit: Restored, side: int) -> Indices:
 
 
 def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
+    """A scene with only its points, and which two axes it shows, counted from 0."""
     result = fit.result
     p = fit.result.dimensions
     if len(look.axes) != 2 or len({*look.axes} & {*range(1, p + 1)}) != 2:
@@ -205,6 +206,7 @@ def axis_titles(result: Result, names: Names) -> list[str]:
 
 
 def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:
+    """Confidence regions for the uncrowded sides. The caption names those too large to draw."""
     errors = fit.result.standard_errors
     low, high = scene.limits
     vast = []

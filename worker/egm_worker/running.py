@@ -101,6 +101,7 @@ def take_turn(leases: Leases, owner: str) -> None:
 
 
 def _run_fit(lease: Lease) -> None:
+    """A fit that resamples comes here twice: to be fitted, and to be finished from replicates."""
     watch = _Watch(lease)
     replicates = 0
 
@@ -151,6 +152,7 @@ def _finish(lease: Lease, outcome: Outcome) -> None:
 
 
 def _run_chunk(lease: Lease) -> None:
+    """Work through a batch's members until the chunk's time is up, and commit those done."""
     watch = _Watch(lease)
     began = time.monotonic()
     done: dict[int, Outcome] = {}
@@ -229,6 +231,7 @@ def _json(report: BaseModel) -> bytes:
 
 
 def _attempt(job_id: str, work: Callable[[], bytes]) -> Outcome:
+    """An error becomes a failed outcome, unless the lease is lost or Redis will recover."""
     began = time.perf_counter()
     try:
         return Outcome("succeeded", work(), time.perf_counter() - began)

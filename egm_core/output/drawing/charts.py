@@ -18,6 +18,7 @@ _LINE = 44  # Letters. Each further line of a label makes every cell larger.
 
 
 def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """The winning start's deviance as it fell, and where every start ended."""
     result = fit.result
     convergence = fit.result.convergence
     caption = (
@@ -73,6 +74,7 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """A grid of deviance residuals, for the rows and columns that fit worst."""
     shares = contributions(fit)
     places = []
     names = []

@@ -69,6 +69,10 @@ def draw_groups(panel: Axes, colouring: Colouring, scale: Scale) -> None:
 
 
 def draw_dots(panel: Axes, scale: Scale, lines: Lines, colours: Floats, marker: str = "o") -> None:
+    """A dot and its interval on each line. `colours` is (labels, 4), in the scale's order.
+
+    An interval with only one end runs to the panel's edge.
+    """
     count = len(lines.order)
     many = lines.many
     drawn = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(int)

@@ -32,6 +32,7 @@ def draw_skew(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _dot_chart(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """For a fit with no plane: a panel for each of the family's scales, or else the plain ones."""
     result = fit.result
     colouring = groups.colouring(fit, look)
     of_family = list(_family_scales(result)) if not result.rows.weights else []

@@ -23,6 +23,7 @@ _AREA = 24  # Of a marker, in square points.
 
 
 def draw_scene(paper: Paper, scene: Scene) -> Axes:
+    """On equal axes. The paper grows with the amount of text to be placed."""
     low, high = scene.limits
     sides = scene.sides
     spans = np.maximum(high - low, 0.05 * (high - low).max() + 1e-3)
@@ -85,6 +86,7 @@ def _draw_legend(plane: Axes, scene: Scene, dense: Points | None) -> None:
 
 
 def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None:
+    """Hexagons shaded by their counts, over the box that begins at `low` and has these spans."""
     step = spans.max() / _HEXAGONS_ACROSS
     cell = np.array([step, step * 3**0.5])  # That makes the hexagons regular.
     counts = np.ceil(spans / cell).astype(int) + 1
@@ -105,6 +107,7 @@ def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None
 
 
 def _draw_points(plane: Axes, side: Points, colours: Floats, second: bool) -> None:
+    """One side's markers and ellipses. `colours` is (points, 4). The second side has triangles."""
     count = len(side.places)
     sizes = np.ones(len(side.places)) if side.sizes is None else side.sizes
     style: dict[str, Any] = {"marker": "^" if second else "o", "linewidths": 0}
@@ -155,6 +158,7 @@ def _draw_edges(plane: Axes, edges: Edges, span: float) -> None:
 
 
 def _draw_labels(plane: Axes, scene: Scene) -> None:
+    """Those of uncrowded sides come first, and only their lack of room is reported."""
     wanted: dict[bool, list[labelling.Label]] = {False: [], True: []}
     for k, side in enumerate(scene.sides):
         # Crowded rows are often mere numbers, so few are named beside the columns.

@@ -26,6 +26,7 @@ class _Part(NamedTuple):
 
 
 def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """The abilities in order, with panels for each of the largest leagues."""
     result = fit.result
     colouring = groups.colouring(fit, look)
     abilities = scales.of_detail(result, "abilities")
@@ -94,6 +95,7 @@ def _draw_figures(panel: Axes, scale: Scale, lines: Lines, *, ranked: bool = Fal
 
 
 def draw_layers(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """Each layer's strength of association, with a panel for each axis."""
     result = fit.result
     drawn = scales.of_layers(fit.result)
     relative = bool(result.details)

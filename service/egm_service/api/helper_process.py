@@ -53,6 +53,7 @@ def serve(pipe: Pipe, settings: ApiSettings) -> None:
 
 
 def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
+    """Do one errand within the limit on processor time, and send its reply and then its answer."""
     errand: Errand = pipe.recv()
     (body := io.BytesIO()).writelines(pieces_from(pipe))
     request_id.set(errand.log_fields[0])

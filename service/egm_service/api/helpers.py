@@ -165,6 +165,7 @@ def too_much_memory(settings: ApiSettings) -> RefusedError:
 
 
 def _death(status: int | None, settings: ApiSettings, had_body: bool) -> RefusedError:
+    """What to tell a client whose helper ended with this exit status."""
     if status == -signal.SIGPROF:
         return RefusedError(
             "body_too_large",

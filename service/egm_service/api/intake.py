@@ -32,6 +32,7 @@ def add_table(admission: Admission, upload: bodies.Upload, desk: Desk) -> bytes:
 
 
 def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: Desk) -> bytes:
+    """Check and store the request on the desk. The id of its record, which a retry gets again."""
     settings = desk.stores.settings
     connection = desk.stores.connection
     document = desk.document(settings.max_body_bytes)
@@ -77,6 +78,7 @@ def _result(desk: Desk, job_id: str) -> Blob | None:
 
 
 def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
+    """A checked fit as a job, with its lane and the room to reserve for it."""
     table, blob = _table(desk, request.table)
     blobs = [blob]
     earlier = None

@@ -81,6 +81,7 @@ async def deliver_for_ever(overview: Overview, settings: ApiSettings) -> None:
 async def _deliver(
     client: httpx.AsyncClient, overview: Overview, settings: ApiSettings, delivery: Delivery
 ) -> None:
+    """One attempt. A failure is tried again later, unless the receiver answers 410."""
     outcome = "host_not_listed"
     retry = None
     if _is_listed(delivery.url, settings):

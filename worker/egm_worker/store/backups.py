@@ -78,6 +78,7 @@ def _records(connection: Connection) -> list[tuple[Kind, str]]:
 def _copy(
     connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str, blobs: set[str]
 ) -> None:
+    """Write a record and its members to the archive. `blobs` has the digests written so far."""
     client = connection.client
     key = key_of(kind, record_id)
     stored = {name.decode(): value for name, value in client.hgetall(key).items()}
@@ -113,6 +114,7 @@ def _split(part: str, value: bytes) -> tuple[bytes, bytes]:
 
 
 def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str) -> bool:
+    """Restore one record. Work that had not ended waits its turn again."""
     fields: dict[str, Any] = json.loads(archive.read(f"{kind}/{record_id}.json"))
     admission = Admission(
         record_id,

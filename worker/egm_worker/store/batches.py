@@ -68,6 +68,7 @@ class BatchStore:
     def _read(
         self, tenant: str, batch_id: str, wanted: Sequence[int], *, payloads: bool = True
     ) -> tuple[BatchRecord, list[JobRecord]]:
+        """A batch and the wanted members, which may stop short if they are large."""
         stored = self._connection.fields("batch", tenant, batch_id, "plan", "metadata", "origin")
         kept = 0 if payloads else _HEAD_BYTES
         if not (found := self._connection.run("read_batch", batch_id, kept, *wanted)):
