@@ -45,6 +45,7 @@ class Categorical(Unlisted, Family):
 
     title = "Categorical"
     hints = Hints(expected="records", has_answers=True)
+    takes_categories = True
 
     family: Literal["categorical"] = "categorical"
     geometry: Geometry = Geometry.INNER_PRODUCT

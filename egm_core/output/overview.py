@@ -48,7 +48,7 @@ class Overview(Report):
 def overview(fit: Restored, names: Names) -> Overview:
     result = fit.result
     title = captions.model_name(result)
-    if result.dimensions and hasattr(result.model, "dimensions"):
+    if result.dimensions and result.model.takes_dimensions:
         title += f", {counted(result.dimensions, 'dimension')}"
     sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
     return Overview(
@@ -59,13 +59,14 @@ def overview(fit: Restored, names: Names) -> Overview:
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
         estimates=[
-            _sorted(result, own, sides | {"layers": names.layers})
-            for own in _with_intervals(result)
+            _sorted(result, listing, sides | {"layers": names.layers})
+            for listing in _with_intervals(result)
         ],
     )
 
 
 def _with_intervals(result: Result) -> Iterator[Listing]:
+    """The listings to read, with each estimate followed by its error and its limits."""
     errors = result.standard_errors
     ends = {"lower": errors.lower, "upper": errors.upper} if errors else {}
     # Listed in the place of the errors, the ends come out under the errors' headings.
@@ -74,14 +75,19 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
         columns: dict[str, list[Any]] = {}
         for name, values in listing.columns.items():
             if not (name.endswith(" se") and name[:-3] in columns):
-                found = [(end, own[k].columns.get(f"{name} se")) for end, own in others.items()]
+                found = [
+                    (end, listed[k].columns.get(f"{name} se")) for end, listed in others.items()
+                ]
                 found.insert(0, ("se", listing.columns.get(f"{name} se")))
                 columns[name] = values
-                columns |= {f"{name} {end}": own for end, own in found if own and any(own)}
+                columns |= {
+                    f"{name} {end}": figures for end, figures in found if figures and any(figures)
+                }
         yield listing._replace(columns=columns)
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
+    """A ranking goes by league, and then highest first. Other listings keep their order."""
     columns = listing.columns
     order = list(range(len(listing.labels)))
     first = next(iter(columns))
@@ -91,7 +97,7 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
             values, lower, upper = listed(scale.figures)
             columns = {first: values, f"{first} lower": lower, f"{first} upper": upper} | columns
     if len({*columns.get("leagues", ())} - {None}) == 1:
-        columns = {name: own for name, own in columns.items() if name != "leagues"}
+        columns = {name: column for name, column in columns.items() if name != "leagues"}
     if first.rstrip(" 1") in _RANKED:
         values = columns[first]
         leagues = columns.get("leagues")
@@ -99,5 +105,5 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
     return Estimates.model_construct(
         title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
-        columns={name: [own[k] for k in order] for name, own in columns.items()},
+        columns={name: [column[k] for k in order] for name, column in columns.items()},
     )

@@ -101,6 +101,7 @@ def take_turn(leases: Leases, owner: str) -> None:
 
 
 def _run_fit(lease: Lease) -> None:
+    """A fit that resamples comes here twice: to be fitted, and to be finished from replicates."""
     watch = _Watch(lease)
     replicates = 0
 
@@ -151,6 +152,7 @@ def _finish(lease: Lease, outcome: Outcome) -> None:
 
 
 def _run_chunk(lease: Lease) -> None:
+    """Work through a batch's members until the chunk's time is up, and commit those done."""
     watch = _Watch(lease)
     began = time.monotonic()
     done: dict[int, Outcome] = {}
@@ -186,8 +188,8 @@ def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on
         if lease.field("parent"):  # Errors from only some of the replicates would mislead.
             return lease.finish(failed(failure, 0))
         instead = {
-            index: own if own.status == "failed" else failed(failure, own.seconds)
-            for index, own in done.items()
+            index: outcome if outcome.status == "failed" else failed(failure, outcome.seconds)
+            for index, outcome in done.items()
         }
         return lease.advance(instead, following, going_on=going_on)
 
@@ -218,8 +220,8 @@ def _resampling(leases: Leases, job_id: str) -> Resampling:
 def _capped(options: Options, lease: Lease) -> Options:
     """With the operator's cap as its time limit, unless its own is less."""
     most = lease.most_seconds
-    own = options.time_limit
-    if most is None or (own and own <= most):
+    asked = options.time_limit
+    if most is None or (asked and asked <= most):
         return options
     return options.model_copy(update={"time_limit": most})
 
@@ -229,6 +231,7 @@ def _json(report: BaseModel) -> bytes:
 
 
 def _attempt(job_id: str, work: Callable[[], bytes]) -> Outcome:
+    """An error becomes a failed outcome, unless the lease is lost or Redis will recover."""
     began = time.perf_counter()
     try:
         return Outcome("succeeded", work(), time.perf_counter() - began)

@@ -78,12 +78,15 @@ def _records(connection: Connection) -> list[tuple[Kind, str]]:
 def _copy(
     connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str, blobs: set[str]
 ) -> None:
+    """Write a record and its members to the archive. `blobs` has the digests written so far."""
     client = connection.client
     key = key_of(kind, record_id)
     stored = {name.decode(): value for name, value in client.hgetall(key).items()}
     check_format(stored.get("format", 0))
     left_out = (*_OF_THE_STORE, *_OF_A_LEASE)
-    fields = {n: connection.whole(own).decode() for n, own in stored.items() if n not in left_out}
+    fields = {
+        n: connection.whole(value).decode() for n, value in stored.items() if n not in left_out
+    }
     if idempotency := fields.get("idempotency"):
         fingerprint = client.hget(f"{PREFIX}idempotency:{idempotency}", "fingerprint")
         fields["fingerprint"] = (fingerprint or b"").decode()
@@ -111,6 +114,7 @@ def _split(part: str, value: bytes) -> tuple[bytes, bytes]:
 
 
 def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, record_id: str) -> bool:
+    """Restore one record. Work that had not ended waits its turn again."""
     fields: dict[str, Any] = json.loads(archive.read(f"{kind}/{record_id}.json"))
     admission = Admission(
         record_id,
@@ -140,7 +144,7 @@ def _put_back(connection: Connection, archive: zipfile.ZipFile, kind: Kind, reco
             fields |= {status: counts[status] for status in ("succeeded", "failed", "canceled")}
             more["pending"] = _gaps(int(fields["size"]), sorted(ended))
         elif is_open:
-            fields = {n: own for n, own in fields.items() if n not in _OF_AN_ATTEMPT}
+            fields = {n: value for n, value in fields.items() if n not in _OF_AN_ATTEMPT}
             fields["status"] = "queued"
         values = {name: str(value).encode() for name, value in fields.items()}
         return admitting.restore(

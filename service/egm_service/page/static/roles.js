@@ -1,6 +1,7 @@
 // The reading options that follow from one change to a column's role, or to the kind of data.
 
-import { KINDS, ROLES, TOGETHER } from "./controls.js";
+import { ROLES, TOGETHER } from "./controls.js";
+import { kinds } from "./kinds.js";
 
 const ANYWHERE = ["covariates", "factors", "ignore"];
 const COUNTS = /^(n|counts?|freq(uency)?|weight|flow)$/i;
@@ -14,8 +15,8 @@ export function withRole(source, column, role) {
   const { options, columns } = source;
   const before = roleOf(source, column);
   // What the reader left out unasked may have a use once another role has changed.
-  const isChosen = (own) => own.role && (own.role !== "ignore" || options.ignore?.includes(own.name));
-  const roles = new Map(columns.filter(isChosen).map((own) => [own.name, roleOf(source, own)]));
+  const isChosen = (other) => other.role && (other.role !== "ignore" || options.ignore?.includes(other.name));
+  const roles = new Map(columns.filter(isChosen).map((other) => [other.name, roleOf(source, other)]));
   const holders = [...roles.keys()].filter((name) => roles.get(name) === role);
   const exchanged = before && !ANYWHERE.includes(before) && !ANYWHERE.includes(role);
   for (const name of holders) {
@@ -25,11 +26,11 @@ export function withRole(source, column, role) {
   if (role) roles.set(column.name, role);
   else roles.delete(column.name);
 
-  const size = (group) => [...roles.values()].filter((own) => group.includes(own)).length;
-  const [group] = TOGETHER.filter((own) => own.includes(role)).sort((a, b) => size(b) - size(a));
+  const size = (group) => [...roles.values()].filter((held) => group.includes(held)).length;
+  const [group] = TOGETHER.filter((roleSet) => roleSet.includes(role)).sort((a, b) => size(b) - size(a));
   const next = withoutRoles(options);
-  for (const [name, own] of roles) {
-    if (!group || group.includes(own) || ANYWHERE.includes(own)) (next[own] ??= []).push(name);
+  for (const [name, held] of roles) {
+    if (!group || group.includes(held) || ANYWHERE.includes(held)) (next[held] ??= []).push(name);
   }
   // Given a row and a column alone, the service counts each line once.
   const counts = columns.filter(({ name, holds }) => holds === "numbers" && COUNTS.test(name) && !roles.has(name));
@@ -42,7 +43,7 @@ export function withRole(source, column, role) {
 
 export function withKind({ options, reading, columns }, family) {
   const next = { ...withoutRoles(options), family: [family] };
-  for (const role of [...KINDS[family].roles, "ignore"]) if (options[role]) next[role] = options[role];
+  for (const role of [...kinds()[family].roles, "ignore"]) if (options[role]) next[role] = options[role];
   delete next.layout;
   // This family takes any layout, so to say that these are counts is to name one.
   if (family === "egm" && ["records", "contests"].includes(reading?.layout) && !reading.family) {

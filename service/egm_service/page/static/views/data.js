@@ -2,7 +2,8 @@
 
 import { change } from "../address.js";
 import { chooseKind, readAgain } from "../actions.js";
-import { KINDS, lookUp, READING, ROLES } from "../controls.js";
+import { lookUp, READING, ROLES } from "../controls.js";
+import { kinds } from "../kinds.js";
 import { roleOf, withRole } from "../roles.js";
 import { count, counted } from "../text.js";
 import { explained } from "../wording.js";
@@ -45,20 +46,21 @@ function placed(refusal, columns) {
 }
 
 function Question({ state }) {
-  const likely = state.guess?.likely ?? Object.keys(KINDS).slice(0, 5);
+  const offered = kinds();
+  const likely = state.guess?.likely ?? Object.keys(offered).slice(0, 5);
   const button = (family) => html`
     <button key=${family} type="button" value=${family} onClick=${() => {
       chooseKind(state, family);
       document.querySelector("[name=family]").focus({ preventScroll: true });
     }}>
-      <strong>${KINDS[family].label}</strong><small>${KINDS[family].example}</small>
+      <strong>${offered[family].label}</strong><small>${offered[family].example}</small>
     </button>`;
   return html`
     <section id="question" aria-labelledby="question-title">
       <h2 id="question-title" tabindex="-1" ref=${arrive}>What does this table hold?</h2>
       <div class="kinds">${likely.map(button)}</div>
       <details><summary>Something else</summary>
-        <div class="kinds">${Object.keys(KINDS).filter((family) => !likely.includes(family)).map(button)}</div>
+        <div class="kinds">${Object.keys(offered).filter((family) => !likely.includes(family)).map(button)}</div>
       </details>
     </section>`;
 }
@@ -66,11 +68,11 @@ function Question({ state }) {
 function Columns({ state, problem }) {
   const { source, form, settings } = state;
   const shown = settings.columns ? source.columns : source.columns.slice(0, FIRST_COLUMNS);
-  const offered = [...(lookUp(KINDS, form.family)?.roles ?? Object.keys(ROLES)), "ignore"];
+  const offered = [...(lookUp(kinds(), form.family)?.roles ?? Object.keys(ROLES)), "ignore"];
   const unnamed = source.reading ? UNNAMED[source.reading.layout] : "(no role)";
   const select = (column) => {
     const role = roleOf(source, column);
-    const roles = [...new Set([...offered, role])].filter(Boolean).map((own) => [own, ROLES[own]]);
+    const roles = [...new Set([...offered, role])].filter(Boolean).map((name) => [name, ROLES[name]]);
     const choose = ({ target }) => readAgain(state, withRole(source, column, target.value));
     return html`
       <select value=${role} disabled=${!source.file} aria-label=${`Role of ${column.name}`} onChange=${choose} onKeyDown=${openOnArrow}
@@ -102,12 +104,12 @@ function Choices({ state, problem }) {
     const common = { ...attributes, disabled: !file };
     if (choices) {
       const usual = !given.length && lookUp(choices, found[0]) ? `(found: ${choices[found[0]]})` : "(as found)";
-      const all = [["", usual], ...Object.entries({ ...Object.fromEntries(given.map((own) => [own, own])), ...choices })];
+      const all = [["", usual], ...Object.entries({ ...Object.fromEntries(given.map((value) => [value, value])), ...choices })];
       return html`<select ...${common} value=${given[0] ?? ""} onChange=${({ target }) => set(target.value || null)}><${Options} choices=${all} /></select>`;
     }
-    const lines = ({ target }) => set(target.value.split("\n").map((own) => own.trim()).filter(Boolean).map((own) => (own === EMPTY ? "" : own)));
+    const lines = ({ target }) => set(target.value.split("\n").map((line) => line.trim()).filter(Boolean).map((line) => (line === EMPTY ? "" : line)));
     const placeholder = found.join(", ").replaceAll("_", name === "encoding" ? "-" : "_") || hint || (several ? "one to a line" : "");
-    const text = { ...common, placeholder, defaultValue: given.map((own) => own || EMPTY).join("\n"), onChange: lines };
+    const text = { ...common, placeholder, defaultValue: given.map((value) => value || EMPTY).join("\n"), onChange: lines };
     return several ? html`<textarea rows="1" ...${text} />` : html`<input ...${text} />`;
   };
   const shown = Object.entries(READING).filter(([name, { applies }]) => !reading || !applies || applies(reading) || options[name]);
@@ -115,7 +117,7 @@ function Choices({ state, problem }) {
     <details id="read-options">
       <summary>More about how the file is read</summary>
       <div class="fields" key=${file?.key ?? state.source.table?.id}>
-        ${shown.map(([name, own]) => html`<${Field} key=${name} name=${name} label=${own.label} problem=${problem}>${control(name, own)}<//>`)}
+        ${shown.map(([name, definition]) => html`<${Field} key=${name} name=${name} label=${definition.label} problem=${problem}>${control(name, definition)}<//>`)}
       </div>
     </details>`;
 }

@@ -3,7 +3,8 @@
 import { change, withQuery } from "../address.js";
 import { attemptAt, cancel, remove } from "../actions.js";
 import { askForKey, call, ended, isOpen, pause } from "../api.js";
-import { KINDS, MODEL } from "../controls.js";
+import { MODEL } from "../controls.js";
+import { kinds } from "../kinds.js";
 import { formOf } from "../state.js";
 import { resource } from "../store.js";
 import { counted, matching } from "../text.js";
@@ -30,8 +31,8 @@ const workList = (name, query, pages) =>
     for (;;) {
       const [fits, batches] = await Promise.all(["fits", "batches"].map((route) => listed(route, query, pages, signal)));
       const items = [
-        ...fits.items.map((own) => ({ ...own, kind: "fits" })),
-        ...batches.items.filter((own) => own.table).map((own) => ({ ...own, kind: "comparisons" })),
+        ...fits.items.map((fit) => ({ ...fit, kind: "fits" })),
+        ...batches.items.filter((batch) => batch.table).map((batch) => ({ ...batch, kind: "comparisons" })),
       ].sort((a, b) => b.created_at.localeCompare(a.created_at));
       report({ items, more: fits.more || batches.more });
       await pause(items.some(isOpen) ? BUSY_PAUSE : IDLE_PAUSE, signal);
@@ -49,7 +50,7 @@ function described(work) {
   });
   const compared = work.kind === "comparisons";
   const size = dimensions && (compared ? "up to " : "") + counted(+dimensions, "dimension");
-  return [compared ? "Comparison" : !family && "Fit", KINDS[family]?.label, size, ...settings].filter(Boolean).join("; ");
+  return [compared ? "Comparison" : !family && "Fit", kinds()[family]?.label, size, ...settings].filter(Boolean).join("; ");
 }
 
 export function Running({ state }) {
