@@ -12,8 +12,8 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, pieces, sums
 from egm_core.kernels.groups import groups_of
-from egm_core.kernels.swept.sums import Request, Sums, beyond_groups
-from egm_core.model.likelihoods import Counts, Groups
+from egm_core.kernels.swept.sums import Request, Sums
+from egm_core.model.likelihoods import Counts, Groups, beyond_groups
 from egm_core.model.pairs import Grid, Listed, Pairs
 from egm_core.model.points import SIDES, Points
 from egm_core.model.problem import Problem

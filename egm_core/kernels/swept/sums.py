@@ -2,8 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from egm_core.arrays import Floats, ratio
-from egm_core.model.likelihoods import Groups
+from egm_core.arrays import Floats
 from egm_core.model.points import Points
 from egm_core.model.predictor import Predictor
 from egm_core.runtime.threads import Crew
@@ -31,12 +30,3 @@ class Sweep(Protocol):
     cancelling: float  # The size of what cancels in its sums, which adds to their rounding error.
 
     def __call__(self, request: Request) -> Sums: ...
-
-
-def beyond_groups(curvatures: Floats, groups: Groups | None) -> Floats:
-    """What is left of each cell's curvature when its group's effect follows."""
-    if not groups:
-        return curvatures
-    totals = groups.add_up(curvatures)
-    inverses = ratio(totals**0, totals).astype(curvatures.dtype)
-    return curvatures * (1 - curvatures * groups.spread(inverses))

@@ -11,9 +11,9 @@ import numpy as np
 
 from egm_core.arrays import Floats, pieces
 from egm_core.kernels.swept.moments import Moments
-from egm_core.kernels.swept.sums import Request, Sums, beyond_groups
-from egm_core.kernels.swept.tiling import Panel, Stripe, Tile, Tiling
-from egm_core.model.likelihoods import NOTHING, Counts, Response
+from egm_core.kernels.swept.sums import Request, Sums
+from egm_core.kernels.swept.tiling import Panel, Stripe, Tiling
+from egm_core.model.likelihoods import NOTHING
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor, Seat
 from egm_core.model.problem import Problem
@@ -63,25 +63,21 @@ class _Factors(NamedTuple):
 
 class TileSweep:
     def __init__(self, problem: Problem, crew: Crew) -> None:
-        self.cells, self.likelihood = cells, likelihood = problem.cells, problem.likelihood
+        self.cells = cells = problem.cells
+        self.loss = problem.likelihood.sparse
         terms = [seat.term for seat in problem.predictor.seats]
         # Where a log rate is a product of two factors, the counts enter through sparse products.
-        apart = likelihood.loglinear and all(term.is_product and not term.kinked for term in terms)
+        plain = all(term.is_product and not term.kinked for term in terms)
+        apart = plain and bool(self.loss.count_slope)
         profiled = problem.predictor.effects.profiled
         self.tiling = Tiling(cells, crew, counts_apart=apart, profiled=profiled)
         self.set_aside = Points(
             np.where(cells.rows.live.any(axis=1), 0, NOTHING),
             np.where(cells.columns.live.T.ravel(), 0, NOTHING),
         )
-        # A log-linear loss is its own slope, less count * log rate, plus a constant.
-        parts = pieces(0, len(cells.counts) * likelihood.loglinear, _PIECE_COUNTS)
-        self.constant = float(sum(crew.in_order(self._constant, parts)))
+        parts = [cells.counts[part] for part in pieces(0, len(cells.counts), _PIECE_COUNTS)]
+        self.constant = float(sum(crew.in_order(self.loss.constant, parts)))
         self.cancelling = abs(self.constant)
-
-    def _constant(self, part: slice) -> float:
-        counts = self.cells.counts[part]
-        losses, slopes, *_ = self.likelihood.at(np.zeros(len(counts)), Counts(counts))
-        return float((losses - slopes).sum())
 
     def __call__(self, request: Request) -> Sums:
         one = _Pass(self, request)
@@ -96,9 +92,8 @@ class TileSweep:
         for (_, stripe), (share, sums) in zip(jobs, outcomes, strict=True):
             loss += share
             columns.sums[: len(sums), stripe.points] += sums
-        rows.sums[: len(one.counted_sums)] -= one.counted_sums
-        if self.likelihood.loglinear:
-            loss += rows.sums[0].sum() + self.constant
+        rows.sums[: len(one.counted_sums)] += one.counted_sums
+        loss += self.loss.remainder(rows.sums[0].sum()) + self.constant
         curvature = Points(rows.curvature(), columns.curvature()) if request.curvature else None
         return Sums(loss, Points(rows.gradient(), columns.gradient()), curvature, one.shifts)
 
@@ -145,7 +140,8 @@ class _Pass:
         tiling = self._table.tiling
         rows, columns = self.moments
         # If the curvatures are the residuals, one set of sums holds both.
-        same = self._request.curvature and tiling.counts_apart and not tiling.profiled
+        only_zeros = tiling.counts_apart and not tiling.profiled
+        same = self._request.curvature and only_zeros and self._table.loss.zeros_curve_as_they_slope
         losses, parts = zip(*(self._panel(panel, same) for panel in stripe.panels), strict=True)
         sums = np.hstack(parts)
         if same:
@@ -173,7 +169,11 @@ class _Pass:
                 term = self._kinked[0]
                 products = next(kinks)
                 divisors = term.add_kinked(products.T, logs.T, tile.grid, request.smoothing).T
-            share, (_, residuals, curvatures, shifts) = self._respond(tile, logs)
+            if len(tile.missing):
+                logs.reshape(-1)[tile.missing] = NOTHING
+            share, residuals, curvatures, shifts = self._table.loss.share(
+                logs, tile.counts, tile.groups, curvature=request.curvature
+            )
             weights = [residuals, curvatures] if request.curvature else [residuals]
             if kinks:  # In the order that `Moments` has.
                 for _ in range(2 * request.curvature):
@@ -192,45 +192,20 @@ class _Pass:
             moments.sums[moments.runs[k], rows] += np.concatenate(by_row, axis=1)
         return loss, np.vstack([part.T for part in parts])
 
-    def _respond(self, tile: Tile, logs: Floats) -> tuple[float, Response]:
-        """A log-linear loss lacks the sum of the residuals, which comes for nothing later."""
-        likelihood = self._table.likelihood
-        flat = logs.reshape(-1)
-        groups = tile.groups
-        if len(tile.missing):
-            flat[tile.missing] = NOTHING
-        if not likelihood.loglinear:
-            counts = np.zeros_like(logs)
-            counts.reshape(-1)[tile.counted] = tile.counts
-            response = likelihood.respond(logs, Counts(counts), groups)
-            if groups and self._request.curvature:
-                response = response._replace(curvatures=beyond_groups(response.curvatures, groups))
-            return float(response.losses.sum(dtype=float)), response
-        if not (groups or len(tile.counted)):
-            return 0.0, likelihood.respond(logs, None)
-        counted = tile.counted.astype(np.intp, copy=False)
-        loss = -float(tile.counts @ flat.take(counted))
-        rates, _, curvatures, shifts = likelihood.respond(logs, None, groups)
-        if groups and shifts is not None:
-            loss -= float(np.vdot(groups.totals, shifts))
-        if self._request.curvature:
-            curvatures = beyond_groups(rates, groups) if groups else rates.copy()
-        flat = rates.reshape(-1)
-        flat[counted] = (flat.take(counted) - tile.counts).astype(rates.dtype, copy=False)
-        return loss, Response(rates, rates, curvatures, shifts)
-
     def row_counts(self, stripe: Stripe) -> tuple[float, Floats]:
-        """Counts that are kept apart turn the rates' sums into the residuals'. The rows' part."""
+        """Counts that are kept apart add their slopes to those of the zeros. The rows' part."""
         rows = self._exact.rows[:, stripe.rows]
         columns = self._exact.columns[stripe.points]
         by_row = np.array([stripe.row_totals, *_products(stripe.counts, columns.T[2:])])
-        self.counted_sums[:, stripe.rows] = by_row
-        explained = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]
-        return -float(explained), np.empty((0, len(columns)))
+        slope = self._table.loss.count_slope
+        self.counted_sums[:, stripe.rows] = slope * by_row
+        counted_logs = np.vdot(by_row, rows[1:]) + stripe.column_totals @ columns[:, 0]
+        return slope * float(counted_logs), np.empty((0, len(columns)))
 
     def column_counts(self, stripe: Stripe) -> tuple[float, Floats]:
+        """The columns' part of the same. The rows' has all of the loss."""
         products = _products(stripe.transposed_counts, self._exact.rows[2:, stripe.rows])
-        return 0.0, -np.array([stripe.column_totals, *products])
+        return 0.0, self._table.loss.count_slope * np.array([stripe.column_totals, *products])
 
 
 def _size(part: slice) -> int:

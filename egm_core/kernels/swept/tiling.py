@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from egm_core.arrays import Floats, Indices, Mask, pieces
 from egm_core.model.cells import Cells, Places
-from egm_core.model.likelihoods import Groups
+from egm_core.model.likelihoods import Groups, SparseCounts
 from egm_core.model.pairs import Grid
 from egm_core.runtime.threads import Crew
 
@@ -28,8 +28,7 @@ class Tile(NamedTuple):
 
     rows: slice
     grid: Grid
-    counted: Indices
-    counts: Floats
+    counts: SparseCounts
     missing: Indices
     groups: Groups | None
 
@@ -121,14 +120,8 @@ class Tiling:
         missing = cells.listed.only(cells.listed.within(rows))
         in_tile = inside(counted)
         gaps = positions(missing.only(inside(missing)))
-        return Tile(
-            rows,
-            grid,
-            positions(counted.only(in_tile)),
-            cells.counts[within][in_tile],
-            gaps,
-            groups,
-        )
+        counts = SparseCounts(positions(counted.only(in_tile)), cells.counts[within][in_tile])
+        return Tile(rows, grid, counts, gaps, groups)
 
 
 def _equal_share(size: int, shares: int) -> int:

@@ -1,9 +1,11 @@
-"""The distributions of a cell's count, one to a file."""
+"""The distributions of a cell's count, one to a file, and what they share."""
 
-from egm_core.model.likelihoods.base import NOTHING, Counts, Groups, Likelihood, Response
+from egm_core.model.likelihoods.base import Likelihood
 from egm_core.model.likelihoods.bernoulli import Bernoulli
 from egm_core.model.likelihoods.negative_binomial import NegativeBinomial
 from egm_core.model.likelihoods.poisson import Poisson
+from egm_core.model.likelihoods.responses import NOTHING, Counts, Groups, Response, beyond_groups
+from egm_core.model.likelihoods.sparse import SparseCounts
 from egm_core.schema.specification import Distribution
 
 
@@ -22,5 +24,7 @@ __all__ = [
     "Likelihood",
     "Poisson",
     "Response",
+    "SparseCounts",
+    "beyond_groups",
     "of_counts",
 ]

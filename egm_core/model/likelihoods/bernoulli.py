@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import expit
 
 from egm_core.arrays import Floats, Indices
-from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Likelihood, Response
+from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood
+from egm_core.model.likelihoods.responses import Counts, Response
 
 _CERTAIN = 40.0  # Past these log odds, log(1 + odds) is the log odds to the last digit.
 

@@ -7,8 +7,9 @@ import scipy
 from scipy.special import betaln, expit
 
 from egm_core.arrays import Floats, Indices
-from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Likelihood, Response
+from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood
 from egm_core.model.likelihoods.poisson import Poisson
+from egm_core.model.likelihoods.responses import Counts, Response
 
 _FIRST_GUESS = 5.0  # Mild enough for a map to show, and wide enough that no one cell rules it.
 _LEAST = 1e-4  # The least theta that a request may give, too.

@@ -4,7 +4,9 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from egm_core.arrays import Floats, Indices
-from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Counts, Groups, Likelihood, Response
+from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood, filled_cells
+from egm_core.model.likelihoods.responses import Counts, Groups, Response, beyond_groups
+from egm_core.model.likelihoods.sparse import Share, SparseCounts, SparseLoss
 
 _LEAST_CHANCE = 1e-300  # So that a group whose rates have all vanished still has chances.
 _ROUNDING = 1e-12  # NumPy refuses chances whose sum is a hair above 1.
@@ -17,30 +19,23 @@ class Poisson(Likelihood):
     def words(self) -> str:
         return "Poisson counts"
 
-    def respond(
-        self, logs: Floats, counts: Counts | None, groups: Groups | None = None
-    ) -> Response:
+    @property
+    def sparse(self) -> SparseLoss:
+        return _SparsePoisson(self.respond)
+
+    def respond(self, logs: Floats, counts: Counts, groups: Groups | None = None) -> Response:
         """A group's best effect has a closed form: it reproduces the group's total."""
         # In ratios to the counts, the loss is a sum of small terms and not a difference of sums.
-        if counts is not None:
-            logs -= counts.log_reference
+        logs -= counts.log_reference
         anchors = groups.anchored(logs) if groups else None
-        if counts is None:
-            rates = np.exp(logs, out=logs)
-        else:
-            rates = np.exp(np.maximum(logs, LOWEST_LOG_RATIO))
-            rates *= counts.reference
+        rates = np.exp(np.maximum(logs, LOWEST_LOG_RATIO))
+        rates *= counts.reference
         shifts = None
         if groups:
-            factors = groups.factors(rates)
-            rates *= groups.spread(factors.astype(rates.dtype, copy=False))
-            shifts = np.log(factors)
-            if counts is not None:
-                logs += groups.spread(shifts)
+            shifts = _match_totals(rates, groups)
+            logs += groups.spread(shifts)
             if anchors is not None:
                 shifts -= anchors
-        if counts is None:
-            return Response(rates, rates, rates, shifts)
         residuals = rates - counts.values
         logs *= counts.values
         return Response(np.subtract(residuals, logs, out=logs), residuals, rates, shifts)
@@ -52,6 +47,14 @@ class Poisson(Likelihood):
         return np.exp(logs)
 
     variances = means
+
+    def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
+        """For zeros, all but the last sum are multiples of the rates' total."""
+        if counts is not None:
+            return super().misfit(logs, counts)
+        rates = np.exp(logs, out=logs)
+        total = float(rates.sum())
+        return np.array([2 * total, total, total / 2, total, filled_cells(rates)])
 
     def saturated(self, counts: Floats) -> float:
         if not counts.any():
@@ -79,3 +82,52 @@ class Poisson(Likelihood):
         chances /= chances.sum(axis=1, keepdims=True) * (1 + _ROUNDING)
         totals = np.rint(np.bincount(fixed, counts)).astype(np.int64)
         return random.multinomial(totals, chances)[fixed, slots] * 1.0
+
+
+class _SparsePoisson(SparseLoss):
+    """A zero costs one exp(), since its loss, its slope and its curvature are all its rate.
+
+    Half the deviance is (rate - count) - count * log rate + count * log count. Those are the
+    remainder, whose sum a kernel has for nothing, the share and the constant.
+    """
+
+    count_slope = -1.0
+    zeros_curve_as_they_slope = True
+
+    def share(
+        self, logs: Floats, counts: SparseCounts, groups: Groups | None, *, curvature: bool
+    ) -> Share:
+        if not (groups or len(counts.positions)):
+            rates = np.exp(logs, out=logs)
+            return Share(0.0, rates, rates, None)
+        counted = counts.positions.astype(np.intp, copy=False)
+        loss = -float(counts.values @ logs.reshape(-1).take(counted))
+        anchors = groups.anchored(logs) if groups else None
+        rates = np.exp(logs, out=logs)
+        shifts = None
+        if groups:
+            shifts = _match_totals(rates, groups)
+            if anchors is not None:
+                shifts -= anchors
+            loss -= float(np.vdot(groups.totals, shifts))
+        curvatures = rates
+        if curvature:
+            curvatures = beyond_groups(rates, groups) if groups else rates.copy()
+        slopes = rates.reshape(-1)  # They take the rates' place.
+        slopes[counted] = (slopes.take(counted) - counts.values).astype(rates.dtype, copy=False)
+        return Share(loss, slopes.reshape(rates.shape), curvatures, shifts)
+
+    def constant(self, counts: Floats) -> float:
+        """At a rate of 1 the share is 0, so this is all of the loss but the slope."""
+        losses, slopes, *_ = self._respond(np.zeros(len(counts)), Counts(counts), None)
+        return float((losses - slopes).sum())
+
+    def remainder(self, total_slope: float) -> float:
+        return total_slope
+
+
+def _match_totals(rates: Floats, groups: Groups) -> Floats:
+    """Scale each group's rates to its total, in place, and give the factors' logarithms."""
+    factors = groups.factors(rates)
+    rates *= groups.spread(factors.astype(rates.dtype, copy=False))
+    return np.log(factors)

@@ -1,7 +1,7 @@
 """Vary a good map by moving points to the other places where they would fit.
 
 Under a distance, a point often has a second basin that no small step reaches, such as the far
-side of its neighbours. With the other points held still, two matrix products give every point's
+side of its neighbours. With the other points held still, the likelihood gives every point's
 loss at every one of some trial places. The losses only choose a start, so they may be rough.
 """
 
@@ -21,7 +21,6 @@ _LUCK = 0.1  # Noise on the losses, as a share of their median, so that the gamb
 _BESIDE = 0.1  # How far a place is from its point, as a share of the map's spread.
 _CLOSER = 0.1  # And how far a second try is from a point's best place.
 _SMOOTHING = 0.01  # As when the basin was found.
-_TINY = 1e-300
 
 
 def movable_sides(kernel: DenseKernel) -> list[int]:
@@ -107,7 +106,8 @@ def _places(maps: Points, side: int, random: np.random.Generator) -> Floats:
 def _rises(
     kernel: DenseKernel, points: Points, side: int, chosen: Indices, places: Floats
 ) -> Floats:
-    """What each chosen point's move to each place would add to half a log-linear deviance."""
+    """What each chosen point's move to each place would add to the loss, roughly."""
+    likelihood = kernel.problem.likelihood
     geometry = kernel.predictor.map
     effects = kernel.predictor.effects
     maps = kernel.predictor.coordinates(points.at(0))
@@ -126,18 +126,8 @@ def _rises(
             counts, others = (
                 (both.T if k else both)[lines] for both in (kernel.counts.values, rest)
             )
-            totals = _log_totals(others, values)
-            # A free effect follows the move, and keeps the line's total as observed.
-            losses += (
-                counts.sum(axis=1)[:, None] * totals if effects.margins[k].free else np.exp(totals)
+            losses += likelihood.rough_losses(
+                counts, others, values, free_effects=effects.margins[k].free
             )
-            losses -= counts @ values.T
     rises = losses[:, len(chosen) :] - losses.diagonal()[:, None]
     return np.where(np.isnan(rises), np.inf, rises)
-
-
-def _log_totals(lines: Floats, places: Floats) -> Floats:
-    """log(sum(exp(line + place))) for every pair of their rows, without overflow."""
-    high, peak = (logs.max(axis=1, keepdims=True, initial=-1 / _TINY) for logs in (lines, places))
-    scaled = np.exp(lines - high) @ np.exp(places - peak).T
-    return np.asarray(np.log(scaled + _TINY) + high + peak.T)
