@@ -6,6 +6,8 @@ A location is a person's ability times the item's slope. A score that cannot occ
 of minus infinity. Chances have the scores on their first axis, where sums over them are quickest.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, pieces
@@ -38,13 +40,20 @@ def _log_weights(effects: Floats, locations: Floats) -> Floats:
     return logs
 
 
+def _chances(effects: Floats, locations: Floats) -> tuple[Floats, Floats, Floats]:
+    """With what the weights were divided by: the largest one's logarithm, and then their sum."""
+    logs = _log_weights(effects, locations)
+    peaks = logs.max(axis=0)
+    logs -= peaks
+    chances: Floats = np.exp(logs.clip(_LEAST_LOG_CHANCE, out=logs), out=logs)
+    totals = chances.sum(axis=0)
+    chances /= totals
+    return chances, peaks, totals
+
+
 def score_chances(effects: Floats, locations: Floats) -> Floats:
     """(scores, n), at n locations. `effects` is (scores, n), or (scores, 1) for a single item."""
-    logs = _log_weights(effects, locations)
-    logs -= logs.max(axis=0)
-    chances: Floats = np.exp(logs.clip(_LEAST_LOG_CHANCE, out=logs), out=logs)
-    chances /= chances.sum(axis=0)
-    return chances
+    return _chances(effects, locations)[0]
 
 
 def log_score_chances(effects: Floats, locations: Floats) -> Floats:
@@ -60,14 +69,41 @@ def score_moments(effects: Floats, items: Indices, locations: Floats, order: int
 
     `effects` is (items, scores). `items` and `locations` have an entry for each answer.
     """
-    scores = np.arange(effects.shape[1], dtype=float)
     moments = np.empty((order, len(locations)))
-    for piece in pieces(0, len(locations), _CHANCES_AT_ONCE // len(scores)):
-        terms = score_chances(effects.T.take(items[piece], axis=1), locations[piece])
-        moments[0, piece] = scores @ terms
-        deviations = scores[:, None] - moments[0, piece]
-        terms *= deviations
-        for moment in moments[1:]:
-            terms *= deviations
-            moment[piece] = terms.sum(axis=0)
+    for piece, piece_effects in _in_pieces(effects, items):
+        _fill_moments(moments[:, piece], score_chances(piece_effects, locations[piece]))
     return moments
+
+
+def log_total_and_moments(
+    effects: Floats, items: Indices, locations: Floats, order: int = 2
+) -> tuple[Floats, Floats]:
+    """The logarithm of each answer's sum of weights, and its `score_moments`.
+
+    The first three moments are its derivatives in the location. Less score * location, it is minus
+    the answer's log-likelihood, but for a constant.
+    """
+    log_totals = np.empty(len(locations))
+    moments = np.empty((order, len(locations)))
+    for piece, piece_effects in _in_pieces(effects, items):
+        chances, peaks, totals = _chances(piece_effects, locations[piece])
+        log_totals[piece] = peaks + np.log(totals)
+        _fill_moments(moments[:, piece], chances)
+    return log_totals, moments
+
+
+def _in_pieces(effects: Floats, items: Indices) -> Iterator[tuple[slice, Floats]]:
+    """Runs of the answers, each with its items' effects as (scores, answers)."""
+    for piece in pieces(0, len(items), _CHANCES_AT_ONCE // effects.shape[1]):
+        yield piece, effects.T.take(items[piece], axis=1)
+
+
+def _fill_moments(moments: Floats, chances: Floats) -> None:
+    """It overwrites the chances."""
+    scores = np.arange(len(chances), dtype=float)
+    moments[0] = scores @ chances
+    deviations = scores[:, None] - moments[0]
+    terms = np.multiply(chances, deviations, out=chances)
+    for moment in moments[1:]:
+        terms *= deviations
+        moment[:] = terms.sum(axis=0)

@@ -1,23 +1,30 @@
 """Measure persons against items that are taken as known, and an extreme item against persons."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio, sums
 from egm_core.families.rasch.answers import Answers, extremes
 from egm_core.families.rasch.scale import Scale
 from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     effects_from_thresholds,
+    log_total_and_moments,
     score_chances,
     score_ranges,
 )
+from egm_core.solver import separately
 
-_MOST_STEPS = 100  # Newton needs only a few, but each is held to one logit.
-_STEP_TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
+_PACE = separately.Pace(
+    longest_step=1,  # In logits.
+    tolerance=1e-7,  # Far below any ability's standard error.
+    most_steps=100,  # Newton needs only a few, unless a person is many logits away.
+)
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 _TOTAL_UNIT = 2.0**-24  # Finer than the items' hashes, so a total is not mistaken for an item.
@@ -45,7 +52,9 @@ def measure(
     signs = extremes(answers, lowest, highest, scale.loadings)
     # Warm's estimate is finite at an extreme score as it stands.
     targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
-    abilities, covariances = _fisher_scoring(scale, answers, targets, ridge, check_in, warm=warm)
+    persons = _Persons(scale, answers, targets, ridge, warm, check_in)
+    abilities, _ = separately.minimise(persons.losses_of, _first_guess(scale, answers), _PACE)
+    covariances = persons.covariances(abilities)
     errors = np.sqrt(np.einsum("ikk->ik", covariances))
     abilities[np.isnan(signs)] = np.nan
     errors[np.isnan(signs)] = np.nan
@@ -88,42 +97,75 @@ def _first_guess(scale: Scale, answers: Answers) -> Floats:
     )
 
 
-def _fisher_scoring(
-    scale: Scale,
-    answers: Answers,
-    targets: Floats,
-    ridge: float,
-    check_in: Callable[[], object],
-    *,
-    warm: bool,
-) -> tuple[Floats, Floats]:
-    """The abilities at which the expected totals are those of `targets`, and their covariances.
+@dataclass(frozen=True)
+class _Persons:
+    """Minus each one's log-likelihood, at `abilities` of shape (persons, dimensions)."""
 
-    They are (persons, dimensions) and (persons, dimensions, dimensions).
-    """
-    loadings = scale.loadings[answers.items]
-    n_answers, n_dimensions = loadings.shape
-    outer_loadings = (loadings[:, :, None] * loadings[:, None]).reshape(n_answers, n_dimensions**2)
-    ridge_matrix = (ridge + _LEAST_RIDGE) * np.eye(n_dimensions)
-    # The curvature of Warm's weight is at most that of one item more.
-    damping = 1 + 1 / np.maximum(answers.by_person(loadings != 0), 1) if warm else 1.0
-    abilities = _first_guess(scale, answers)
-    for _ in range(_MOST_STEPS):
-        check_in()
-        moments = scale.moments(answers, abilities, order=3 if warm else 2)
-        residuals = targets - moments[0]
-        information = answers.by_person(moments[1][:, None] * outer_loadings)
-        covariances = np.linalg.inv(information.reshape(-1, *ridge_matrix.shape) + ridge_matrix)
-        if warm:  # The slope of half the log determinant of the information.
-            by_answer = covariances.reshape(answers.n_persons, -1)[answers.persons]
-            residuals += moments[2] * np.vecdot(by_answer, outer_loadings) / 2
-        gradients = answers.by_person(residuals[:, None] * loadings) - ridge * abilities
-        steps = np.vecdot(covariances, gradients[:, None]) / damping
-        lengths = np.abs(steps).max(axis=1, keepdims=True)
-        abilities = abilities + steps / np.maximum(1, lengths)
-        if lengths.max() < _STEP_TOLERANCE:
-            break
-    return abilities, covariances
+    scale: Scale
+    answers: Answers
+    targets: Floats  # (answers,): the scores to be fitted.
+    ridge: float
+    warm: bool  # Whether it is weighted by the root of the information's determinant.
+    check_in: Callable[[], object]
+
+    def losses_of(self, chosen: Indices) -> separately.Losses:
+        if len(chosen) == self.answers.n_persons:
+            return self._local
+        numbers = np.full(self.answers.n_persons, -1)
+        numbers[chosen] = np.arange(len(chosen))
+        renumbered = self.answers._replace(
+            persons=numbers[self.answers.persons], n_persons=len(chosen)
+        )
+        kept = renumbered.persons >= 0
+        return replace(self, answers=renumbered.only(kept), targets=self.targets[kept])._local
+
+    def covariances(self, abilities: Floats) -> Floats:
+        """(persons, dimensions, dimensions)."""
+        variances = self.scale.moments(self.answers, abilities)[1]
+        return np.linalg.inv(self._information(variances))
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        """(answers, dimensions)."""
+        return self.scale.loadings[self.answers.items]
+
+    @cached_property
+    def _outer_loadings(self) -> Floats:
+        """(answers, dimensions * dimensions)."""
+        n_answers, n_dimensions = self._loadings.shape
+        products = self._loadings[:, :, None] * self._loadings[:, None]
+        return products.reshape(n_answers, n_dimensions**2)
+
+    def _information(self, variances: Floats) -> Floats:
+        """(persons, dimensions, dimensions), from the variance of each answer."""
+        ridge = (self.ridge + _LEAST_RIDGE) * np.eye(self._loadings.shape[1])
+        by_person = self.answers.by_person(variances[:, None] * self._outer_loadings)
+        return by_person.reshape(-1, *ridge.shape) + ridge
+
+    def _local(self, abilities: Floats) -> separately.Local:
+        self.check_in()
+        answers = self.answers
+        locations = np.vecdot(abilities[answers.persons], self._loadings)
+        logs, moments = log_total_and_moments(
+            self.scale.effects, answers.items, locations, order=3 if self.warm else 2
+        )
+        scored = self.targets * locations
+        loss = sums(answers.persons, logs - scored, answers.n_persons)
+        loss = loss + self.ridge / 2 * np.vecdot(abilities, abilities)
+        magnitude = sums(answers.persons, 1 + np.abs(logs) + np.abs(scored), answers.n_persons)
+        slopes = moments[0] - self.targets
+        curvature = self._information(moments[1])
+        if self.warm:
+            covariances = np.linalg.inv(curvature).reshape(answers.n_persons, -1)
+            location_variances = np.vecdot(covariances[answers.persons], self._outer_loadings)
+            loss -= np.linalg.slogdet(curvature).logabsdet / 2
+            slopes -= moments[2] * location_variances / 2
+            # The weight curves about as much as each answer's leverage times its own information.
+            curvature = self._information(moments[1] * (1 + moments[1] * location_variances))
+        gradient = answers.by_person(slopes[:, None] * self._loadings) + self.ridge * abilities
+        return separately.Local(
+            loss, magnitude, lambda: separately.Derivatives(gradient, curvature)
+        )
 
 
 def extreme_difficulty(abilities: Floats, *, passed: bool) -> float:

@@ -4,7 +4,7 @@ Throughout, the newcomers' `points` are (newcomers, dimensions).
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,20 +19,18 @@ from egm_core.model.points import ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
+from egm_core.solver import separately
 from egm_core.solver.reduced.posteriors import NODE_SMOOTHING, log_chances_in_blocks, posteriors
 from egm_core.solver.reduced.quadrature import Law
 
 _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
 _STARTS = 5  # Where a point can have several basins.
-_MOST_STEPS = 60  # A point that still moves after so many is running off.
-_STEP_TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
-_LONGEST_STEP = 2  # Along each of the Hessian's axes. Further off, exp() is no parabola.
-_LONGEST_IDLE_STEP = 1e-3  # A longer step must gain something.
-_BACKTRACKING = 3  # A step that raises the loss is divided by this.
-_MOST_BACKTRACKS = 25  # They take the longest step below the tolerance.
-_ROUNDING = 1e-13  # Of a newcomer's loss and counts: a smaller change is rounding error.
-_OTHER_BASIN = 1e-7  # Of the same: a descent that gains less has found the same basin again.
-_SINGULAR = 1e-12  # Of the largest curvature. No step is taken along an axis with less.
+_PACE = separately.Pace(
+    longest_step=2,  # Further off, exp() is no parabola.
+    tolerance=1e-9,  # It changes no digit of a point that anyone reads.
+    most_steps=60,  # A point that still moves after so many is running off.
+)
+_OTHER_BASIN = 1e-7  # Of a loss's magnitude: a descent that gains less is in the same basin.
 _FAR = 10  # Times the map's own reach. A point beyond that has run off.
 # Far out the loss is flat to rounding, and a descent stops there as if it had arrived.
 _VANISHED_CURVATURE = 1e-11  # An empty cell with less has a rate of 0 in effect.
@@ -116,8 +114,14 @@ class Newcomers:
         by_piece = posteriors(self._counts.values, log_chances, log_weights)
         return np.vstack([posterior.chances @ nodes for posterior in by_piece])
 
-    def _newton_step(self, points: Floats, response: Response, smoothing: float) -> Floats:
-        """With the Hessian's eigenvalues made positive, so that it leads downhill."""
+    def _local(self, points: Floats, smoothing: float) -> separately.Local:
+        loss, response = self._at(points, smoothing)
+        derivatives = partial(self._derivatives, points, response, smoothing)
+        return separately.Local(loss, self._magnitude(loss), derivatives)
+
+    def _derivatives(
+        self, points: Floats, response: Response, smoothing: float
+    ) -> separately.Derivatives:
         chain = Chain(self._predictor, self._slots(points), self._grid, smoothing)
         residuals = response.slopes[None]
         curvatures = response.curvatures[None]
@@ -127,44 +131,18 @@ class Newcomers:
             cross = groups.add_up(curvatures * chain.slopes.rows[0]).transpose(1, 2, 0)
             hessian = hessian - ratio(cross[..., 1:], cross[..., :1]).mT @ cross[..., 1:]
         hessian = np.nan_to_num(hessian) + self.ridge * np.eye(points.shape[1])
-        values, vectors = np.linalg.eigh(hessian)
-        values = np.abs(values)
-        values[values < _SINGULAR * values.max(axis=1, keepdims=True)] = 0
-        along = ratio(np.vecdot(vectors.mT, np.nan_to_num(gradient)[:, None]), values)
-        return -np.asarray(np.vecdot(vectors, along.clip(-_LONGEST_STEP, _LONGEST_STEP)[:, None]))
-
-    def _safe_step(self, points: Floats, smoothing: float) -> Floats:
-        """Newton's step, shortened until it does not raise the loss."""
-        loss, response = self._at(points, smoothing)
-        step = self._newton_step(points, response, smoothing)
-        allowed = loss + _ROUNDING * self._magnitude(loss)
-        for _ in range(_MOST_BACKTRACKS):
-            new_loss = self._at(points + step, smoothing).loss
-            worse = new_loss > allowed
-            if not worse.any():
-                break
-            step[worse] /= _BACKTRACKING
-        # Past the last point on a line of distances the loss is flat, and steps are noise.
-        no_gain = new_loss > 2 * loss - allowed
-        step[no_gain & (np.abs(step).max(axis=1) > _LONGEST_IDLE_STEP)] = 0
-        return step
+        return separately.Derivatives(gradient, hessian)
 
     def _descend(self, starts: Floats, smoothings: tuple[float, ...]) -> tuple[Floats, Mask]:
-        """Newton's method from each point, and whether it was still on its way at the end."""
-        points = starts.copy()
+        """The best point near each start, and whether it was still on its way at the end."""
+        points = starts
         for smoothing in smoothings:
-            moving = np.arange(len(points))
-            movers = self
-            for _ in range(_MOST_STEPS):
-                step = movers._safe_step(points[moving], smoothing)
-                points[moving] += step
-                unsettled = np.abs(step).max(axis=1) > _STEP_TOLERANCE
-                moving = moving[unsettled]
-                if not len(moving):
-                    break
-                if not unsettled.all():
-                    movers = movers.only(unsettled)
-        return points, np.isin(np.arange(len(points)), moving)
+            points, moving = separately.minimise(partial(self._losses_of, smoothing), points, _PACE)
+        return points, moving
+
+    def _losses_of(self, smoothing: float, chosen: Indices) -> separately.Losses:
+        movers = self if len(chosen) == len(self.counts) else self.only(chosen)
+        return partial(movers._local, smoothing=smoothing)
 
     def _magnitude(self, loss: Floats) -> Floats:
         """(newcomers,): the size of the terms in each loss, which sets its rounding error."""

@@ -6,6 +6,7 @@ coefficient of the product of a booklet's polynomials: an elementary symmetric f
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,11 +15,12 @@ from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
 from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     log_score_chances,
-    score_moments,
+    log_total_and_moments,
     score_ranges,
 )
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
+from egm_core.solver import separately
 from egm_core.solver.reduced.base import DIFFERENCE_STEP, Reduced, Rows, distinct_rows
 
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
@@ -26,8 +28,11 @@ _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wide
 _CALL_COST = 10  # Microseconds for each score of each item.
 _ENTRY_COST = 0.004  # Microseconds for each entry of its product.
 _MANY_SCORES = 8  # With more, a sum along each window is quicker than a pass for each score.
-_MOST_STEPS = 100  # Newton places a row within a few, but each is held to one logit.
-_STEP_TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
+_PACE = separately.Pace(
+    longest_step=1,  # In logits.
+    tolerance=1e-9,  # It changes no digit of a point that anyone reads.
+    most_steps=100,  # Newton needs only a few, unless a row is many logits away.
+)
 _LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
 # Two made-up columns follow the real ones: one is never chosen, and the other always.
 _PADDING_EFFECTS = (-np.inf, 0.0)
@@ -133,7 +138,7 @@ class Conditional(Reduced):
         return float(gradient @ gradient) / 2, gradient
 
     def rows(self, phi: Floats) -> Rows:
-        """Where each expects its own total, by Newton's method for each total in each booklet."""
+        """Where each expects its own total. Those with the same total and booklet are of a kind."""
         effects, centre = self._central_log_chances(phi)
         _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
         items = self._booklets[:, self._row_booklets[firsts]]  # (answers, kinds)
@@ -142,18 +147,34 @@ class Conditional(Reduced):
             lowest[items].sum(axis=0) + EXTREME_ADJUSTMENT,
             highest[items].sum(axis=0) - EXTREME_ADJUSTMENT,
         )
-        flat_items = items.ravel()
-        points = np.zeros(len(firsts))
-        for _ in range(_MOST_STEPS):
-            moments = score_moments(effects, flat_items, np.tile(points, len(items)))
-            expected_totals, variances = moments.reshape(2, *items.shape).sum(axis=1)
-            information = variances + _LEAST_INFORMATION
-            steps = ((targets - expected_totals) / information).clip(-1, 1)
-            points += steps
-            if np.abs(steps).max() < _STEP_TOLERANCE:
-                break
-            self._check_in()
-        return Rows((centre + points)[None, kinds], (1 / information)[kinds, None, None])
+
+        def losses_of(chosen: Indices) -> separately.Losses:
+            return partial(self._of_totals, effects, items[:, chosen], targets[chosen])
+
+        points, _ = separately.minimise(losses_of, np.zeros((len(firsts), 1)), _PACE)
+        information = self._of_totals(effects, items, targets, points).derivatives().curvature
+        return Rows((centre + points.T)[:, kinds], (1 / information)[kinds])
+
+    def _of_totals(
+        self, effects: Floats, items: Indices, totals: Floats, points: Floats
+    ) -> separately.Local:
+        """The loss of rows at these points, that have these totals on `items`, (answers, rows)."""
+        self._check_in()
+        locations = points[:, 0]
+        logs, moments = log_total_and_moments(
+            effects, items.ravel(), np.tile(locations, len(items))
+        )
+        logs = logs.reshape(items.shape)
+        expected_totals, variances = moments.reshape(2, *items.shape).sum(axis=1)
+        derivatives = separately.Derivatives(
+            gradient=(expected_totals - totals)[:, None],
+            curvature=(variances + _LEAST_INFORMATION)[:, None, None],
+        )
+        return separately.Local(
+            loss=logs.sum(axis=0) - totals * locations,
+            magnitude=(1 + np.abs(logs)).sum(axis=0) + np.abs(totals * locations),
+            derivatives=lambda: derivatives,
+        )
 
 
 def _booklet_items(answered: Mask) -> Indices:
