@@ -11,6 +11,9 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, ratio
 
+_MOST_STEPS = 60  # A point that still moves after so many is running off.
+_TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
+_LONGEST_STEP = 2  # Along each of the curvature's axes. Further off, exp() is no parabola.
 _BACKTRACKING = 3  # A step that fails is divided by this.
 _ROUNDING = 1e-13  # Of a loss's magnitude: a smaller change is rounding error.
 _CLEAR_PROMISE = 1e3  # Times that error. A slope that promises so much is not noise.
@@ -34,12 +37,6 @@ class Local(NamedTuple):
 Losses = Callable[[Floats], Local]  # Of some rows, at their points.
 
 
-class Pace(NamedTuple):
-    longest_step: float  # Along each of the curvature's axes.
-    tolerance: float  # A row has settled when its step is no longer than this.
-    most_steps: int
-
-
 class _Footing(NamedTuple):
     """Where each row's step begins."""
 
@@ -49,22 +46,23 @@ class _Footing(NamedTuple):
 
 
 def minimise(
-    losses_of: Callable[[Indices], Losses], starts: Floats, pace: Pace
+    losses_of: Callable[[Indices], Losses], starts: Floats, tolerance: float = _TOLERANCE
 ) -> tuple[Floats, Mask]:
     """Each row's best point near its start, and whether it was still on its way at the end.
 
     `losses_of` is given the numbers of the rows that still move, in order, whenever those change.
+    A row has settled once its step is within `tolerance`.
     """
     points = starts.copy()
     rows = np.arange(len(points))
     losses = losses_of(rows)
     here = losses(points)
     stuck = np.zeros(len(rows), dtype=bool)
-    for _ in range(pace.most_steps):
+    for _ in range(_MOST_STEPS):
         derivatives = here.derivatives()
-        steps = _newton_steps(derivatives, pace.longest_step)
+        steps = _newton_steps(derivatives)
         steps[stuck] = 0
-        moving = _lengths(steps) > pace.tolerance
+        moving = _lengths(steps) > tolerance
         footing = _Footing(here.loss, _ROUNDING * here.magnitude, derivatives.gradient)
         if not moving.all():
             points[rows[~moving]] += steps[~moving]
@@ -74,21 +72,21 @@ def minimise(
             steps = steps[moving]
             footing = _Footing(*(values[moving] for values in footing))
             losses = losses_of(rows)
-        here, stuck = _shorten(steps, losses, points[rows], footing, pace.tolerance)
+        here, stuck = _shorten(steps, losses, points[rows], footing, tolerance)
         points[rows[~stuck]] += steps[~stuck]
     unsettled = np.zeros(len(points), dtype=bool)
     unsettled[rows] = True
     return points, unsettled
 
 
-def _newton_steps(derivatives: Derivatives, longest: float) -> Floats:
+def _newton_steps(derivatives: Derivatives) -> Floats:
     """With the curvature's eigenvalues made positive, so that they lead downhill."""
     gradient, curvature = (_finite(values) for values in derivatives)
     values, vectors = np.linalg.eigh(curvature)
     values = np.abs(values)
     values[values < _SINGULAR * values.max(axis=1, keepdims=True)] = 0
     along = _finite(ratio(np.vecdot(vectors.mT, gradient[:, None]), values))
-    return -np.asarray(np.vecdot(vectors, along.clip(-longest, longest)[:, None]))
+    return -np.asarray(np.vecdot(vectors, along.clip(-_LONGEST_STEP, _LONGEST_STEP)[:, None]))
 
 
 def _shorten(

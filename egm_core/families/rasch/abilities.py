@@ -20,11 +20,7 @@ from egm_core.model.item_response import (
 )
 from egm_core.solver import separately
 
-_PACE = separately.Pace(
-    longest_step=1,  # In logits.
-    tolerance=1e-7,  # Far below any ability's standard error.
-    most_steps=100,  # Newton needs only a few, unless a person is many logits away.
-)
+_TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 _TOTAL_UNIT = 2.0**-24  # Finer than the items' hashes, so a total is not mistaken for an item.
@@ -53,7 +49,7 @@ def measure(
     # Warm's estimate is finite at an extreme score as it stands.
     targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
     persons = _Persons(scale, answers, targets, ridge, warm, check_in)
-    abilities, _ = separately.minimise(persons.losses_of, _first_guess(scale, answers), _PACE)
+    abilities, _ = separately.minimise(persons.losses_of, _first_guess(scale, answers), _TOLERANCE)
     covariances = persons.covariances(abilities)
     errors = np.sqrt(np.einsum("ikk->ik", covariances))
     abilities[np.isnan(signs)] = np.nan

@@ -25,11 +25,6 @@ from egm_core.solver.reduced.quadrature import Law
 
 _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
 _STARTS = 5  # Where a point can have several basins.
-_PACE = separately.Pace(
-    longest_step=2,  # Further off, exp() is no parabola.
-    tolerance=1e-9,  # It changes no digit of a point that anyone reads.
-    most_steps=60,  # A point that still moves after so many is running off.
-)
 _OTHER_BASIN = 1e-7  # Of a loss's magnitude: a descent that gains less is in the same basin.
 _FAR = 10  # Times the map's own reach. A point beyond that has run off.
 # Far out the loss is flat to rounding, and a descent stops there as if it had arrived.
@@ -137,7 +132,7 @@ class Newcomers:
         """The best point near each start, and whether it was still on its way at the end."""
         points = starts
         for smoothing in smoothings:
-            points, moving = separately.minimise(partial(self._losses_of, smoothing), points, _PACE)
+            points, moving = separately.minimise(partial(self._losses_of, smoothing), points)
         return points, moving
 
     def _losses_of(self, smoothing: float, chosen: Indices) -> separately.Losses:

@@ -13,7 +13,7 @@ from egm_core.arrays import Floats, Mask
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
 from egm_core.runtime.monitor import Monitor
-from egm_core.solver.lbfgs import FIRST_SCALE, LEAST_TURN, Memory, direction
+from egm_core.solver.lbfgs import FIRST_SCALE, Memory, Pair, direction
 from egm_core.solver.newton.steps import damping_scale, reached
 from egm_core.solver.runs import LEAST_OBJECTIVE, Effort, Run
 
@@ -96,7 +96,7 @@ class _Batch:
         gradient = self._kernel.gradient(trial, self._stage)
         gains = self.at.objective - trial.objective
 
-        curved = self._remember(change, gradient - self._gradient, gains)
+        curved = self._remember(Pair.of(change, gradient - self._gradient), gains)
         good = gains >= 0
         mean_gains = gains + (1 - _LATEST) * np.nan_to_num(self._mean_gains - gains)
         self._mean_gains = np.where(good, mean_gains, self._mean_gains)
@@ -108,18 +108,15 @@ class _Batch:
         self.at = trial
         self._gradient = gradient
 
-    def _remember(self, change: Floats, turn: Floats, gains: Floats) -> Mask:
+    def _remember(self, pair: Pair, gains: Floats) -> Mask:
         """Keep the steps that show a curvature, and say which those are."""
-        product = np.vecdot(change, turn)
-        curved: Mask = product > LEAST_TURN * np.abs(np.vecdot(change, self._gradient))
-        curved &= gains > -self.at.objective
+        curved: Mask = pair.shows_curvature(self._gradient) & (gains > -self.at.objective)
         if not curved.all():
-            change[~curved] = 0
-            turn[~curved] = 0
-            product[~curved] = np.inf
-        self._memory.append((change, turn, product))
-        scales = product / np.vecdot(turn, self._metric * turn)
-        self._scales = np.where(curved, scales, self._scales)
+            pair.moved[~curved] = 0
+            pair.turned[~curved] = 0
+            pair.product[~curved] = np.inf
+        self._memory.append(pair)
+        self._scales = np.where(curved, pair.scale(self._metric.__mul__), self._scales)
         return curved
 
     def settled(self, tolerance: float) -> Mask:
@@ -133,10 +130,7 @@ class _Batch:
         self._scales = self._scales[starts]
         self._lengths = self._lengths[starts]
         self._mean_gains = self._mean_gains[starts]
-        pairs = (
-            (change[starts], turn[starts], product[starts])
-            for change, turn, product in self._memory
-        )
+        pairs = (Pair(*(values[starts] for values in pair)) for pair in self._memory)
         self._memory = deque(pairs, _MEMORY)
 
 

@@ -9,7 +9,7 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.kernels.swept.preconditioner import Preconditioner, preconditioner
 from egm_core.runtime.monitor import Monitor
-from egm_core.solver.lbfgs import FIRST_SCALE, LEAST_TURN, Memory, direction
+from egm_core.solver.lbfgs import FIRST_SCALE, Memory, Pair, direction
 from egm_core.solver.runs import LEAST_OBJECTIVE, Effort, Run
 
 _MEMORY = 12  # Pairs. They cost little beside a sweep.
@@ -63,10 +63,9 @@ def minimise(
             run.converged = not memory
             memory.clear()
             continue
-        moved = trial.theta - at.theta
-        turned = trial.gradient - at.gradient
-        if (product := float(moved @ turned)) > LEAST_TURN * abs(moved @ at.gradient):
-            memory.append((moved, turned, product))
+        pair = Pair.of(trial.theta - at.theta, trial.gradient - at.gradient)
+        if pair.shows_curvature(at.gradient):
+            memory.append(pair)
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
         at = trial
         enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
@@ -77,10 +76,7 @@ def minimise(
 
 
 def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
-    scale = FIRST_SCALE
-    if memory:
-        _, turned, product = memory[-1]
-        scale = float(product / (turned @ solve(turned)))
+    scale = float(memory[-1].scale(solve)) if memory else FIRST_SCALE
     return direction(gradient, memory, lambda pull: scale * solve(pull))
 
 

@@ -28,11 +28,6 @@ _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wide
 _CALL_COST = 10  # Microseconds for each score of each item.
 _ENTRY_COST = 0.004  # Microseconds for each entry of its product.
 _MANY_SCORES = 8  # With more, a sum along each window is quicker than a pass for each score.
-_PACE = separately.Pace(
-    longest_step=1,  # In logits.
-    tolerance=1e-9,  # It changes no digit of a point that anyone reads.
-    most_steps=100,  # Newton needs only a few, unless a row is many logits away.
-)
 _LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
 # Two made-up columns follow the real ones: one is never chosen, and the other always.
 _PADDING_EFFECTS = (-np.inf, 0.0)
@@ -143,15 +138,17 @@ class Conditional(Reduced):
         _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
         items = self._booklets[:, self._row_booklets[firsts]]  # (answers, kinds)
         lowest, highest = score_ranges(effects)
-        targets = self._row_totals[firsts].clip(
-            lowest[items].sum(axis=0) + EXTREME_ADJUSTMENT,
-            highest[items].sum(axis=0) - EXTREME_ADJUSTMENT,
-        )
+        least = lowest[items].sum(axis=0)
+        most = highest[items].sum(axis=0)
+        totals = self._row_totals[firsts]
+        targets = totals.clip(least + EXTREME_ADJUSTMENT, most - EXTREME_ADJUSTMENT)
+        # The log odds of the total, with a half to keep them finite, save a third of the steps.
+        starts = np.log((totals - least + 0.5) / (most - totals + 0.5))
 
         def losses_of(chosen: Indices) -> separately.Losses:
             return partial(self._of_totals, effects, items[:, chosen], targets[chosen])
 
-        points, _ = separately.minimise(losses_of, np.zeros((len(firsts), 1)), _PACE)
+        points, _ = separately.minimise(losses_of, starts[:, None])
         information = self._of_totals(effects, items, targets, points).derivatives().curvature
         return Rows((centre + points.T)[:, kinds], (1 / information)[kinds])
 
