@@ -142,7 +142,7 @@ class Conditional(Reduced):
         most = highest[items].sum(axis=0)
         totals = self._row_totals[firsts]
         targets = totals.clip(least + EXTREME_ADJUSTMENT, most - EXTREME_ADJUSTMENT)
-        # The log odds of the total, with a half to keep them finite, save a third of the steps.
+        # The log odds of the total, with a half to keep them finite, are a close start.
         starts = np.log((totals - least + 0.5) / (most - totals + 0.5))
 
         def losses_of(chosen: Indices) -> separately.Losses:
