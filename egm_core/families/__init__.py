@@ -25,6 +25,7 @@ def family_named(name: object) -> type[Family]:
     """For a name that has not been checked. One that is unknown gets `Family` and its defaults."""
     return FAMILIES.get(name, Family) if isinstance(name, str) else Family
 
+
 for _name in (DEFAULT, *sorted(FAMILIES.keys() - {DEFAULT})):
     register_hints(_name, FAMILIES[_name].hints)
 
