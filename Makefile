@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 	$$p -c '$(SUITABLE)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: run test lint format openapi
+.PHONY: run test lint format openapi examples
 
 run: .venv/installed
 	@exec $(BIN)/egm serve $(ARGS)
@@ -25,6 +25,11 @@ format: .venv/installed-dev
 openapi: .venv/installed
 	$(BIN)/egm openapi > .venv/openapi.json
 	mv .venv/openapi.json openapi/openapi.json
+
+# The OpenAPI document's examples are a real service's answers.
+examples: .venv/installed
+	bash -c 'source .ci/serve.sh; serve $(BIN)/egm; $(BIN)/python scripts/record_examples.py $$url'
+	$(MAKE) openapi
 
 .venv/created:
 	@test -n "$(PYTHON)" || { echo "egm needs Python 3.11 or later. Name one: make PYTHON=/path/to/python"; exit 1; }

@@ -19,6 +19,7 @@ from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.last_axis import last_axis
 from egm_core.inference.resampling import Resampling, check_resampling
+from egm_core.inference.term_tests import term_tests
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
@@ -71,6 +72,8 @@ def fit_once(
         found = nested.estimate(design, monitor, given)
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
         result.last_axis = _last_axis(fitted, found, result)
+        if found.status is Status.CONVERGED:
+            result.tests = term_tests(fitted, result.noise or Noise())
         if options.folds:
             result.held_out, notes = cross_validate(design, found, options.folds, monitor)
             result.notes += notes

@@ -5,8 +5,17 @@ from collections.abc import Iterator
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
 from egm_core.schema.options import EstimatorName, Options
-from egm_core.schema.parameters import Coefficients, Layers, RowLaw, Side, SkewPlane
+from egm_core.schema.parameters import (
+    Coefficients,
+    Layers,
+    Listed,
+    RowLaw,
+    Side,
+    SkewPlane,
+    TermReport,
+)
 from egm_core.schema.progress import Convergence
+from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import (
     AxisTest,
     HeldOut,
@@ -23,7 +32,7 @@ class Result(Report):
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
-        *("penalty_path", "noise", "last_axis"),
+        *("penalty_path", "noise", "last_axis", "tests"),
     )
 
     version: str | None = None
@@ -80,6 +89,8 @@ class Result(Report):
     details: AnyDetails | None
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None
+    tests: list[TermTest] | None = None
+    """Of each covariate and of the groups, if it has any."""
     held_out: HeldOut | None = None
     last_axis: AxisTest | None = None
     """In a nested fit, such as a comparison's."""
@@ -91,6 +102,12 @@ class Result(Report):
     @property
     def dimensions(self) -> int:
         return max(len(point or ()) for point in self.rows.coordinates)
+
+    def listed_terms(self) -> Iterator[Listed]:
+        """The further terms' estimates, with their paths from the result or from its errors."""
+        for name, report in self:
+            for listed in report.listed() if isinstance(report, TermReport) else ():
+                yield listed._replace(path=(name, *listed.path))
 
     def __repr_args__(self) -> Iterator[tuple[str, object]]:
         yield "family", self.model.family

@@ -44,8 +44,8 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
     layers = {name: _aligned(name, table, rows, columns) for name, table in tables.items()}
     _check_shared(layers)
     totals = np.zeros((len(rows), len(columns)))
-    for own in layers.values():
-        totals[own.row_index, own.column_index] += np.nan_to_num(own.values)
+    for layer in layers.values():
+        totals[layer.row_index, layer.column_index] += np.nan_to_num(layer.values)
     i, j = (index.astype(np.int32) for index in totals.nonzero())
     listed = all(table.form == "cells" for table in tables.values())
     form: Form = "cells" if listed else "matrix"
@@ -62,9 +62,11 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
             place,
         )
     for side, labels in (("rows", rows), ("columns", columns)):
-        own = set(getattr(table, side))
+        present = set(getattr(table, side))
         # A list may leave a line out, as it does any other cells.
-        if table.form == "matrix" and (lacking := [label for label in labels if label not in own]):
+        if table.form == "matrix" and (
+            lacking := [label for label in labels if label not in present]
+        ):
             raise InvalidTableError(
                 f"Layer {name!r} lacks the {side} {quoted(lacking)}, which another layer has. Make "
                 "the labels agree, or add those with missing counts.",
@@ -78,15 +80,15 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
 
 def _check_shared(layers: dict[str, Table]) -> None:
     """A list may leave lines out, but layers that no label links have nothing to compare."""
-    used = {name: own for name, own in layers.items() if len(own.values)}
-    if len(used) < 2 or all(own.form == "matrix" for own in used.values()):
+    used = {name: layer for name, layer in layers.items() if len(layer.values)}
+    if len(used) < 2 or all(layer.form == "matrix" for layer in used.values()):
         return
     names = list(used)
     tables = list(used.values())
     for k, side in enumerate(("rows", "columns")):
         has = np.zeros((len(tables), tables[0].shape[k]), dtype=bool)
-        for marks, own in zip(has, tables, strict=True):
-            marks[(own.row_index, own.column_index)[k]] = True
+        for marks, layer in zip(has, tables, strict=True):
+            marks[(layer.row_index, layer.column_index)[k]] = True
         parts = connected_components((links := csr_array(has)) @ links.T, directed=False)[1]
         if other := int((parts != parts[0]).argmax()):
             labels = np.array(getattr(tables[0], side), dtype=object)
@@ -104,8 +106,8 @@ def _check_covariates(tables: dict[str, Table]) -> None:
         for name, table in tables.items()
     }
     every = set[str]().union(*names.values())
-    for name, own in names.items():
-        if lacking := sorted(every - own):
+    for name, given in names.items():
+        if lacking := sorted(every - given):
             raise InvalidTableError(
                 f"Layer {name!r} lacks the cell covariates {quoted(lacking)}, which another layer "
                 "has. Give every layer the same ones.",
@@ -119,5 +121,5 @@ def with_layers_of(table: Table, layers: Iterable[tuple[object, Table]]) -> Tabl
     whole = layered(layers)
     if whole.shape != table.shape:
         raise ValueError("its layers have another shape")
-    own = {name: getattr(table, name) for name in ("rows", "columns", *kept)}
-    return replace(whole, **own)
+    carried = {name: getattr(table, name) for name in ("rows", "columns", *kept)}
+    return replace(whole, **carried)

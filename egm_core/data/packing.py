@@ -26,6 +26,13 @@ def pack(table: Table) -> bytes:
     header = {name: getattr(table, name) for name in (*_LABELS, "absent", "form", "evenness")}
     header |= {name: of_side.names for name, of_side in covariates.items()} | {"format": FORMAT}
     arrays = {name: of_side.values for name, of_side in covariates.items()}
+    if variables := {name: side.variables for name, side in covariates.items() if side.variables}:
+        header["variables"] = variables
+    if table.case_weights is not None:
+        header["case_weights"] = True  # So that a release that would ignore them refuses it.
+        arrays["case_weights"] = table.case_weights
+    if table.groups:
+        header["groups"] = table.groups
     if by_cell := table.cell_covariates:
         header["cell_covariates"] = by_cell.names, by_cell.rows, by_cell.columns
         arrays |= {f"cell_{name}": getattr(by_cell, name) for name in _BY_CELL}
@@ -60,8 +67,13 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
         header = json.loads(arrays["header"].tobytes())
         check_format(header.pop("format"))
         header |= {name: header[name] and tuple(header[name]) for name in _LABELS}
+        variables = header.pop("variables", {})
+        if "case_weights" in header:
+            header["case_weights"] = arrays["case_weights"]
+        if "groups" in header:
+            header["groups"] = tuple(header["groups"])
         header |= {
-            name: Covariates(tuple(header[name]), arrays[name])
+            name: Covariates(tuple(header[name]), arrays[name], tuple(variables.get(name, ())))
             for name in _COVARIATES
             if name in header
         }

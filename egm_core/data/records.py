@@ -52,7 +52,7 @@ def with_categories(table: Table, categories: Mapping[str, Sequence[Any]]) -> Ta
         table.column_index
     ]
     declared = from_records(lines.tolist(), table.rows, variables, categories)
-    return replace(declared, row_covariates=table.row_covariates)
+    return declared.with_row_data_of(table)
 
 
 def as_records(table: Table) -> Table:
@@ -60,9 +60,7 @@ def as_records(table: Table) -> Table:
     if table.column_blocks is not None:
         return table
     coded = [coded_numbers(answers) for answers in table.dense().T]
-    return replace(
-        indicators(table.rows, table.columns, coded), row_covariates=table.row_covariates
-    )
+    return indicators(table.rows, table.columns, coded).with_row_data_of(table)
 
 
 def answers_of(table: Table) -> Labels:
@@ -89,7 +87,8 @@ def as_numbers(table: Table) -> Table:
                 ("table",),
             )
     given = table.column_index
-    return Table(table.rows, variables, table.row_index, block[given], numbers[given], "missing")
+    scores = Table(table.rows, variables, table.row_index, block[given], numbers[given], "missing")
+    return scores.with_row_data_of(table)
 
 
 def text_variables(table: Table) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """A labelled table of counts, held as the cells that differ from its background."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from egm_core.arrays import Floats, Indices, Mask, grouped
-from egm_core.data import checks
+from egm_core.data import checks, row_data
 from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
@@ -27,6 +27,15 @@ Matrix = ArrayLike | Sequence[Sequence[float | None]]
 class Covariates(NamedTuple):
     names: Labels
     values: Floats  # (labels, names)
+    # For each name, the variable that it stands for, if some are a text variable's indicators.
+    variables: Labels = ()
+
+    def by_variable(self) -> dict[str, list[int]]:
+        """The positions of each variable's names. It is tested as one term."""
+        found: dict[str, list[int]] = {}
+        for position, variable in enumerate(self.variables or self.names):
+            found.setdefault(variable, []).append(position)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +59,8 @@ class Table:
     meetings: Meetings | None = None  # That list itself.
     absent_is_stated: bool = True  # If not, a family of answers takes absent cells as unanswered.
     repeats: int = 0  # Cells given to `from_cells` that were added to an earlier one.
+    case_weights: Floats | None = None  # Each row's sampling weight, as given.
+    groups: Labels | None = None  # Each row's.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -96,6 +107,8 @@ class Table:
             form="matrix" if self.form == "matrix" else "cells",
             column_blocks=None,
             meetings=None,
+            case_weights=None,
+            groups=None,
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,
             cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
@@ -229,6 +242,26 @@ class Table:
         change: dict[str, Any] = {field: Covariates(covariates, matrix)}
         return replace(self, **change)
 
+    def with_case_weights(self, weights: Iterable[Any] | Mapping[Any, Any]) -> Self:
+        """A sampling weight for each row of answers or scores, in their order or by label."""
+        given = row_data.in_order_of(self.rows, weights, row_data.WEIGHTS_PLACE)
+        checked = row_data.checked_weights(given, lambda row: f"row {self.rows[row]!r}")
+        return replace(self, case_weights=checked)
+
+    def with_groups(self, groups: Iterable[Any] | Mapping[Any, Any]) -> Self:
+        """A label for each row, in their order or by row. Each group gets a law of its own."""
+        given = row_data.in_order_of(self.rows, groups, row_data.GROUPS_PLACE)
+        return replace(self, groups=row_data.checked_groups(given, self.rows))
+
+    def with_row_data_of(self, other: "Table") -> Self:
+        """With the covariates, weights and groups of another form of the same rows."""
+        return replace(
+            self,
+            row_covariates=other.row_covariates,
+            case_weights=other.case_weights,
+            groups=other.groups,
+        )
+
     def with_cell_covariates(
         self,
         names: Iterable[object],
@@ -282,5 +315,5 @@ class Table:
             columns=labels,
             column_index=moved[self.column_index],
             column_blocks=blocks and tuple(blocks[k] for k in order),
-            column_covariates=covariates and Covariates(covariates.names, covariates.values[order]),
+            column_covariates=covariates and covariates._replace(values=covariates.values[order]),
         )

@@ -54,6 +54,8 @@ class Family(Strict):
 
     takes_cell_covariates: ClassVar[bool] = False
     takes_layers: ClassVar[bool] = False
+    takes_case_weights: ClassVar[bool] = False
+    takes_groups: ClassVar[bool] = False
     takes_categories: ClassVar[bool] = False  # Whether a bare matrix holds them, and not numbers.
     is_free_without_map: ClassVar[bool] = False  # Whether no dimensions is a model of its own.
     title: ClassVar[str] = ""  # Its name in a picture.
@@ -159,6 +161,18 @@ class Family(Strict):
             raise InvalidModelError(
                 "This model takes no layers. Fit one layer, or set `family` to 'egm' or 'unidiff'.",
                 ("table", "layers"),
+            )
+        if table.case_weights is not None and not self.takes_case_weights:
+            raise InvalidModelError(
+                "Case weights are for rows of answers or scores, and for contests. To weight a "
+                "table of counts, add up the weights in each cell. Leave `case_weights` out.",
+                ("table", "case_weights"),
+            )
+        if table.groups and not self.takes_groups:
+            raise InvalidModelError(
+                "Only 'rasch' and 'categorical' give each group a law. Leave `groups` out of the "
+                "table. To colour a picture by group, give the picture `groups` and `group_by`.",
+                ("table", "groups"),
             )
         parts = table.layers.values() if table.layers else [table]
         repeats = sum(part.repeats for part in parts if part.absent == "missing")

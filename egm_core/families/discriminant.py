@@ -129,7 +129,7 @@ class Discriminant(Family):
                 ("table",),
             )
         if predictors:
-            names, values = as_covariates(only_variables(records, predictors), text_levels)
+            names, values, _ = as_covariates(only_variables(records, predictors), text_levels)
             classes = classes.with_covariates("rows", names, values)
         return classes, target
 
@@ -139,7 +139,7 @@ class Discriminant(Family):
             return table
         if table.form == "records":
             table = only_variables(table, set(table.column_blocks or ()) - {self.target})
-            names, values = as_covariates(table, text_levels)
+            names, values, _ = as_covariates(table, text_levels)
             table = replace(
                 table, columns=names, column_blocks=None, form="matrix", absent="missing"
             )

@@ -112,7 +112,7 @@ def _is_of_trials(design: Design) -> bool:
         return False
     cells = design.cells
     has_blocks = design.columns.partition is not None
-    single_answers = has_blocks and cells.totals.max() == cells.least_count == 1
+    single_answers = has_blocks and cells.holds_single_answers
     return bool(design.problem.likelihood.loglinear and (design.task.of_trials or single_answers))
 
 

@@ -12,6 +12,7 @@ from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.runtime.threads import Crew
 
 _BAND_PLACES = 200_000  # Their working copies stay in the cache.
+_DIGITS = 12  # Dividing a weight out again leaves rounding error beyond these.
 _MOST_BANDS = 16  # Each looks through all the places for its own.
 
 
@@ -37,9 +38,12 @@ class Lines(NamedTuple):
     live: Mask  # (size, the other side's blocks): the groups that have not been set aside.
     # A row's key plus a column's orders the cells by their labels, however the lines are arranged.
     keys: Indices
+    # Case weights, if the lines have any. A line's counts have been multiplied by its weight.
+    weights: Floats | None = None
 
     def only(self, chosen: Indices) -> "Lines":
-        return Lines(self.blocks[chosen], self.live[chosen], self.keys[chosen])
+        weights = None if self.weights is None else self.weights[chosen]
+        return Lines(self.blocks[chosen], self.live[chosen], self.keys[chosen], weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,25 @@ class Cells:
     def totals(self) -> Floats:
         """The count in each of the rows' groups, (rows, blocks of columns)."""
         return self.by_group(self.counted, self.counts)
+
+    @property
+    def case_weights(self) -> Floats:
+        """Each row's. They are all 1 unless the table has some."""
+        return np.ones(self.shape[0]) if self.rows.weights is None else self.rows.weights
+
+    @cached_property
+    def unweighted(self) -> "Cells":
+        """With the counts as they were observed."""
+        if self.rows.weights is None:
+            return self
+        counts = (self.counts / self.rows.weights[self.counted.rows]).round(_DIGITS)
+        return replace(self, rows=self.rows._replace(weights=None), counts=counts)
+
+    @cached_property
+    def holds_single_answers(self) -> bool:
+        """Whether each of the rows' groups has one count of 1, or none."""
+        observed = self.unweighted
+        return bool(observed.totals.max() == observed.least_count == 1)
 
     @cached_property
     def total(self) -> float:

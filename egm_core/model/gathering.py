@@ -8,6 +8,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data import Covariates, Table
 from egm_core.data.checks import Labels
+from egm_core.data.row_data import with_mean_one
 from egm_core.model import restrictions
 from egm_core.model.cells import Cells, Lines, Places
 from egm_core.model.line_fields import LineFields
@@ -98,6 +99,10 @@ def _cells(task: Task, table: Table, lines: list[Lines]) -> tuple[Cells, Floats]
         every_row = np.arange(len(table.rows), dtype=np.int32)
         places = Places(*(np.append(index[~on_diagonal], every_row) for index in places))
         values = np.append(values[~on_diagonal], np.full(len(every_row), np.nan))
+    if table.case_weights is not None:
+        weights = with_mean_one(table.case_weights)
+        lines[ROWS] = lines[ROWS]._replace(weights=weights)
+        values = values * weights[places.rows]
     positive = values > 0
     counted = slice(None) if positive.all() else positive  # A slice makes no copy.
     full = table.absent == "zero"

@@ -13,9 +13,10 @@ from egm_core.data.reading.schema import listed
 from egm_core.data.records import text_of
 from egm_core.fitted.residuals import cells_of, residuals
 from egm_core.kernels.observed import joined
-from egm_core.output.listings import Listing, detail_listings, is_tied, point_listings
+from egm_core.output.listings import Listing, detail_listings, is_tied, point_listings, value_at
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError
+from egm_core.schema.parameters import Listed
 from egm_core.schema.validation import validated
 
 Library = Literal["pandas", "polars", "pyarrow"]
@@ -68,53 +69,35 @@ def coefficients(result: Result) -> Columns:
     errors = result.standard_errors
     lines = []
     sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
-    for path, labels in _estimates(result):
-        figures = [_at(source, path) for source in sources]
+    for path, labels, term, *_ in _estimates(result):
+        figures = [value_at(source, path) for source in sources]
         figures = [[figure] if isinstance(figure, float) else figure for figure in figures]
         for k, label in enumerate(labels if figures[0] else ()):
-            entries = [_at(values, (k,)) for values in figures]
+            entries = [value_at(values, (k,)) for values in figures]
             parts = range(len(entries[0])) if isinstance(entries[0], list) else [None]
             for part in parts:
-                numbers = entries if part is None else [_at(values, (part,)) for values in entries]
+                numbers = (
+                    entries if part is None else [value_at(values, (part,)) for values in entries]
+                )
                 numbers += [None] * (4 - len(numbers))
-                lines.append([_term(path), label, None if part is None else part + 1, *numbers])
+                lines.append([term, label, None if part is None else part + 1, *numbers])
     names = "term", "label", "index", "estimate", "se", "lower", "upper"
     return {name: [line[k] for line in lines] for k, name in enumerate(names)}
 
 
-def _estimates(result: Result) -> Iterator[tuple[tuple[str, ...], Sequence[str]]]:
-    yield ("association",), [f"axis {k + 1}" for k in range(result.dimensions)]
-    if result.skew:
-        yield ("skew", "association"), ["skew"]
-        yield ("skew", "coordinates"), result.skew.labels
-    if result.layers:
-        yield ("layers", "association"), result.layers.labels
-    if result.coefficients:
-        yield ("coefficients", "values"), result.coefficients.names
+def _estimates(result: Result) -> Iterator[Listed]:
+    axes = [f"axis {k + 1}" for k in range(result.dimensions)]
+    yield Listed(("association",), axes, "association")
+    yield from result.listed_terms()
     for side in ("rows", "columns"):
         if weights := getattr(result, side).weights:
-            yield (side, "weights", "slopes"), weights.names
-    for source, fields in result.details.listings.items() if result.details else ():
-        labels = getattr(_at(result, (source,)), "labels", None) or _at(result.details, (source,))
-        assert result.details
-        yield from (
-            (("details", field), labels) for field in fields if field in result.details.estimates
-        )
-
-
-def _term(path: tuple[str, ...]) -> str:
-    if path[0] in ("layers", "skew"):
-        return f"{path[0].removesuffix('s')} {path[1]}"
-    return {"values": "covariates", "slopes": f"{path[0][:-1]} weights"}.get(path[-1], path[-1])
-
-
-def _at(value: Any, path: Sequence[str | int]) -> Any:
-    for step in path:
-        if isinstance(step, int):
-            value = value[step] if value and step < len(value) else None
-        else:
-            value = value.get(step) if isinstance(value, dict) else getattr(value, step, None)
-    return value
+            yield Listed((side, "weights", "slopes"), weights.names, f"{side[:-1]} weights")
+    details = result.details
+    for source, fields in details.listings.items() if details else ():
+        assert details
+        labels = value_at(result, (source, "labels")) or getattr(details, source)
+        estimated = (field for field in fields if field in details.estimates)
+        yield from (Listed(("details", field), labels, field) for field in estimated)
 
 
 def cells(fit: Restored) -> Columns:

@@ -1,6 +1,6 @@
 """A result as plain tables, for the terminal and for spreadsheets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from egm_core.analysis.ranking import Summary
@@ -50,7 +50,7 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
 
 
 def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
-    """All but the points: the family's listings, then layers, skew, covariates and weights."""
+    """All but the points: the family's listings, then the further terms and the weights."""
     details = result.details
     errors = errors or result.standard_errors
     of_details = (errors and errors.details) or {}
@@ -63,27 +63,17 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
         columns: dict[str, list[Any]] = {}
         for field in fields:
             if (values := getattr(details, field)) is not None:
-                width = max((len(value) for value in values if isinstance(value, list)), default=0)
+                width = _width(values)
                 names = result.columns.labels if details and field in details.by_column else None
                 columns |= _with_errors(
                     field.replace("_", " "), values, of_details.get(field), width, names
                 )
         yield Listing(source, labels, columns)
-    if (layers := result.layers) and layers.association and (p := result.dimensions):
-        spread = errors and errors.layers
-        columns = _with_errors("association", layers.association, spread and spread.association, p)
-        yield Listing("layers", layers.labels, columns)
-    if skew := result.skew:
-        plane = errors and errors.skew
-        yield Listing(
-            "skew",
-            skew.labels,
-            _with_errors("axis", skew.coordinates, plane and plane.coordinates, 2),
-        )
-    if coefficients := result.coefficients:
-        spreads = errors and errors.coefficients
-        columns = _with_errors("coefficient", coefficients.values, spreads and spreads.values, 0)
-        yield Listing("covariates", coefficients.names, columns)
+    for path, labels, _, title, heading in result.listed_terms():
+        if title:
+            values = value_at(result, path)
+            columns = _with_errors(heading, values, value_at(errors, path), _width(values))
+            yield Listing(title, list(labels), columns)
     for side in (result.rows, result.columns):
         if weights := side.weights:
             lines = [weights.intercept, *weights.slopes]
@@ -92,6 +82,21 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
                 ["(intercept)", *weights.names],
                 _with_errors("axis", lines, None, len(weights.intercept)),
             )
+
+
+def value_at(value: Any, path: Sequence[str | int]) -> Any:
+    """Follow fields, keys and positions. None if the way ends sooner."""
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if value and step < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else getattr(value, step, None)
+    return value
+
+
+def _width(values: list[Any]) -> int:
+    """Of the longest entry that is a list, or 0."""
+    return max((len(value) for value in values if isinstance(value, list)), default=0)
 
 
 def _with_errors(
@@ -160,7 +165,7 @@ def placed_listing(title: str, placed: Placed, details: dict[str, Any] | None) -
     fields = {"effect": placed.effects, "axis": placed.coordinates, **(details or {})}
     for name, values in (fields | {"most probable": placed.most_probable}).items():
         if isinstance(values, list) and len(values) == len(placed.labels):
-            width = max((len(value) for value in values if isinstance(value, list)), default=0)
+            width = _width(values)
             columns |= _with_errors(name, values, None, width)
     chances = {f"p({name})": shares for name, shares in (placed.probabilities or {}).items()}
     return Listing(title, placed.labels, columns | chances)

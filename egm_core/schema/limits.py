@@ -29,6 +29,10 @@ MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff fa
 MAX_SKEW_CATEGORIES = 300
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
+MAX_GROUPS = 200
+MAX_PLAUSIBLE_VALUES = 100  # For each row.
+MAX_DRAWN_VALUES = 10_000_000  # Rows x plausible values x dimensions.
+MAX_PERMUTATIONS = 99_999
 MAX_REPLICATES = 100_000
 MAX_REPLICATE_VALUES = 25_000_000  # Replicates x the estimates in each.
 MAX_LISTED_CELLS = 5_000_000  # Observed cells, where resampling or validation must list them all.

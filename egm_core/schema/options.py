@@ -60,6 +60,10 @@ class Options(Strict):
     """'auto' estimates the noise if need be. True scales it by Pearson's chi-square over df."""
     folds: Annotated[int, Field(strict=True, ge=2, le=100)] | None = None
     """Report the held-out deviance of a cross-validation with this many folds."""
+    permutations: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PERMUTATIONS)] = 999
+    """For the tests of covariates that a map's points follow exactly. 0 turns those off."""
+    plausible_values: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PLAUSIBLE_VALUES)] = 0
+    """So many draws from each row's posterior, under the marginal estimator."""
     nested: StrictBool = False
     """Fit each smaller number of dimensions first, and test the last axis against noise."""
     positive_labels: list[Label | None] = []

@@ -1,6 +1,26 @@
 """The parameters of a result."""
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 from egm_core.schema.base import Report
+
+
+class Listed(NamedTuple):
+    """How summaries, exports and frames show some of a report's estimates."""
+
+    path: tuple[str, ...]  # To a field with an entry for each label, or to a single number.
+    labels: Sequence[str]
+    term: str  # Its name among a frame's coefficients.
+    title: str | None = None  # Of its listing, if it has one.
+    heading: str = ""  # Of its columns there.
+
+
+class TermReport(Report):
+    """A field of the result that holds estimates. The errors have a field of the same shape."""
+
+    def listed(self) -> Iterator[Listed]:
+        raise NotImplementedError
 
 
 class Weights(Report):
@@ -30,23 +50,32 @@ class Side(Report):
     """If the points are linear in covariates."""
 
 
-class Coefficients(Report):
+class Coefficients(TermReport):
     """Of the cell covariates, in their own units."""
 
     names: list[str]
     values: list[float | None]
     """Null for one that the effects and the covariates before it account for."""
 
+    def listed(self) -> Iterator[Listed]:
+        yield Listed(("values",), self.names, "covariates", "covariates", "coefficient")
 
-class Layers(Report):
+
+class Layers(TermReport):
     """Of a layered table, in the request's order."""
 
     labels: list[str]
     association: list[list[float | None]] | None
     """For each layer, each axis's strength. Null for distances, unless they are scaled."""
 
+    def listed(self) -> Iterator[Listed]:
+        if self.association and self.association[0]:
+            yield Listed(
+                ("association",), self.labels, "layer association", "layers", "association"
+            )
 
-class SkewPlane(Report):
+
+class SkewPlane(TermReport):
     """With points (u, v), cell (i, j) has v_i u_j - u_i v_j added to its log rate."""
 
     association: float | None
@@ -54,6 +83,10 @@ class SkewPlane(Report):
     labels: list[str]
     coordinates: list[list[float | None] | None]
     """More flows from a point to those clockwise of it than back."""
+
+    def listed(self) -> Iterator[Listed]:
+        yield Listed(("association",), ["skew"], "skew association")
+        yield Listed(("coordinates",), self.labels, "skew coordinates", "skew", "axis")
 
 
 class RowLaw(Report):

@@ -123,7 +123,8 @@ def differences(function, theta, free, step=1e-5):
 
 def test_every_kind_of_term_is_tried():
     def leaves(kind):
-        return {leaf for own in kind.__subclasses__() for leaf in leaves(own)} or {kind}
+        children = [child for child in kind.__subclasses__() if child.__name__ != "_Mirrored"]
+        return {leaf for child in children for leaf in leaves(child)} or {kind}
 
     problems = (problem_with(geometry, name) for geometry in GEOMETRIES for name in TERMS)
     assert {type(seat.term) for own in problems for seat in own.predictor.seats} == leaves(Term)

@@ -187,7 +187,7 @@ def test_a_saved_fit_predicts_draws_and_exports(model, tmp_path):
     assert b"<svg" in files.fit_picture(again._fit, "map", "svg")
     with pytest.raises(EgmError, match="a row, a column and a layer"):
         again.predict(cells=[("Blue", "Fair")])
-    with pytest.raises(EgmError, match="places no new rows"):
+    with pytest.raises(EgmError, match=r"has the layers|the term .pattern"):
         again.predict([[1, 2, 3, 4, 5]])
 
 

@@ -24,6 +24,14 @@ Pair = Annotated[
     tuple[Label, Label] | tuple[Label, Label, Number | None],
     one_message("Give two labels, and perhaps a number"),
 ]
+CaseWeights = Annotated[
+    Annotated[list[Number | None], _FAST] | dict[Label, Number | None],
+    one_message("Give a list of numbers in the table's order, or an object keyed by row"),
+]
+Groups = Annotated[
+    Annotated[list[Label | None], _FAST] | dict[Label, Label | None],
+    one_message("Give a list of labels in the table's order, or an object keyed by row"),
+]
 Uploads = Callable[[str], Table]  # An uploaded table by its id.
 
 
@@ -52,6 +60,10 @@ class Form(Strict):
     row_covariates: Covariates | None = None
     column_covariates: Covariates | None = None
     cell_covariates: CellCovariates | None = None
+    case_weights: CaseWeights | None = None
+    """Sampling weights: one for each row of answers or scores, or for each listed contest."""
+    groups: Groups | None = None
+    """A label for each row of answers or scores. Each group has its own mean and covariance."""
 
     def plain(self, uploads: Uploads) -> Table:
         raise NotImplementedError
@@ -66,6 +78,9 @@ class Form(Strict):
             covariates.names, covariates.values, covariates.cells or self.listed
         )
 
+    def with_case_weights(self, table: Table, weights: CaseWeights) -> Table:
+        return table.with_case_weights(weights)
+
     def build(self, uploads: Uploads, place: Place = ("table",)) -> Table:
         """`place` is where this table stands in its request, for errors."""
         try:
@@ -76,6 +91,10 @@ class Form(Strict):
                 table = table.with_covariates("columns", **dict(self.column_covariates))
             if self.cell_covariates:
                 table = self.with_cell_covariates(table, self.cell_covariates)
+            if self.case_weights is not None:
+                table = self.with_case_weights(table, self.case_weights)
+            if self.groups is not None:
+                table = table.with_groups(self.groups)
         except EgmError as error:
             error.faults = [((*place, *at[1:]), text) for at, text in error.faults]
             raise

@@ -30,7 +30,19 @@ CONTEST_ROLES = (
     *("winner", "loser", "first", "second", "outcome"),
     *("first_score", "second_score", "first_wins", "second_wins", "draws"),
 )
-ROLES = ("row", "column", "count", "layer", "answer", *CONTEST_ROLES, "id", "ignore", "covariates")
+ROLES = (
+    "row",
+    "column",
+    "count",
+    "layer",
+    "answer",
+    *CONTEST_ROLES,
+    "id",
+    "ignore",
+    "covariates",
+    "case_weight",
+    "group",
+)
 
 # Python lists these among its encodings, but they can yield what is not text.
 _ESCAPES = ("unicode-escape", "raw-unicode-escape", "utf-7", "punycode", "idna")
@@ -131,6 +143,10 @@ class ReadOptions(Strict):
     covariates: Several = []
     """A column that is a covariate: of the cell in a list, and otherwise of the row. Text becomes
     indicators. May be repeated."""
+    case_weight: One = None
+    """The column of sampling weights, in records, scores, contests or rankings."""
+    group: OneOrMore = None
+    """The column of each case's group, in records or scores. Several make one label."""
     factors: Several = []
     """A covariate whose numbers are codes, and become indicators. May be repeated."""
     where: Annotated[list[str], BeforeValidator(_conditions)] = []

@@ -64,9 +64,13 @@ class NewLines:
             raise InvalidModelError(cause, (SIDE_NAMES[min(tables)],))
         further = self._fit.parameters.predictor.further
         # Only a term that is given its numbers by cell can be given those of a new line.
-        if tables and not all(isinstance(seat.term, CellTerm) for seat in further):
-            message = "A fit with more than a map places nothing new. Ask for cells, or fit again."
-            raise InvalidModelError(message, (SIDE_NAMES[min(tables)],))
+        unplaced = [seat.term for seat in further if not isinstance(seat.term, CellTerm)]
+        if tables and unplaced:
+            raise InvalidModelError(
+                f"A fit with the term {type(unplaced[0]).__name__.lower()!r} places nothing new. "
+                "Ask for cells, or fit again with the new counts.",
+                (SIDE_NAMES[min(tables)],),
+            )
         placed: list[Placed | None] = [None, None]
         if columns and self._axes[1].partition:
             placed[1] = self._new_blocks(tables.pop(1))

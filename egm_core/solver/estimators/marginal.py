@@ -64,8 +64,8 @@ def is_wanted(problem: Problem) -> bool:
     cells = problem.cells
     if not problem.predictor.effects.profiled or cells.totals.shape[1] < _FEWEST_BLOCKS:
         return False
-    single = cells.totals.max() == cells.least_count == 1
-    return bool(single and cells.total < _MOST_ANSWERS * cells.shape[0] and not obstacle(problem))
+    are_few = len(cells.counts) < _MOST_ANSWERS * cells.shape[0]
+    return cells.holds_single_answers and are_few and not obstacle(problem)
 
 
 @dataclass(frozen=True)
