@@ -66,7 +66,9 @@ def _checked(table: Table) -> Table:
         ("columns", checked.column_covariates),
     ):
         if covariates:
-            checked = checked.with_covariates("rows" if side == "rows" else "columns", *covariates)
+            checked = checked.with_covariates(
+                "rows" if side == "rows" else "columns", covariates.names, covariates.values
+            )
     if by_cell := checked.cell_covariates:
         sides = [np.array(side, dtype=object) for side in (by_cell.rows, by_cell.columns)]
         cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)
