@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from egm_core.analysis.enriching import enriched
 from egm_core.analysis.reporting import report, words_for
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
@@ -13,6 +14,7 @@ from egm_core.families import Family, Translation
 from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
+from egm_core.fitted.plausible import check_plausible_values
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import asymptotic
 from egm_core.inference.clusters import check_clusters
@@ -70,6 +72,7 @@ def fit_once(
         translation = model.under(options).translate(table)
         design, given = _prepared(translation, options, start_from, monitor.crew)
         found = nested.estimate(design, monitor, given)
+        translation, design, found = enriched(translation, design, found, monitor)
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
         result.last_axis = _last_axis(fitted, found, result)
         if found.status is Status.CONVERGED:
@@ -144,12 +147,8 @@ def _prepared(
     estimator = estimator_for(design)
     if options.resamples:
         check_resampling(design, by_row=estimator.by_row)
-    if options.standard_errors == "robust" and not estimator.has_sandwich:
-        raise InvalidModelError(
-            "The conditional method has no robust errors. Set `standard_errors` to 'jackknife', "
-            "which leaves out one row at a time and is robust too.",
-            ("options", "standard_errors"),
-        )
+    if options.plausible_values:
+        check_plausible_values(design, estimator)
     if options.clusters:
         check_clusters(design)
     if options.folds:

@@ -12,7 +12,6 @@ from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
 from egm_core.schema.base import VERSION
-from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, Status, TracePoint
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
@@ -75,7 +74,6 @@ def report(fit: Fit, found: Estimate) -> Result:
         rows=shown.rows.report(shown.columns),
         columns=shown.columns.report(shown.rows),
         diagonal_effects=_diagonal_effects(fit),
-        law=_law(fit),
         **shown.reports,
         details=details,
         notes=[*own_notes, *general, *adequacy.notes],
@@ -105,15 +103,6 @@ def _words_of_the_data(fit: Fit) -> str:
     problem = fit.design.problem
     single = problem.has_single_choices
     return "single choices with multinomial logit chances" if single else problem.likelihood.words
-
-
-def _law(fit: Fit) -> RowLaw | None:
-    if not fit.law:
-        return None
-    mean, root, spacing = fit.law
-    return RowLaw(
-        mean=listed(mean), covariance=listed(root.T @ root), root=listed(root), spacing=spacing
-    )
 
 
 def _diagonal_effects(fit: Fit) -> list[float | None] | None:

@@ -12,13 +12,14 @@ from egm_core.data import Table, as_table
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
+from egm_core.fitted.laws import law_from
 from egm_core.fitted.normalisation import Normalised, map_weights
 from egm_core.model.design import prepare
+from egm_core.model.law import Law
 from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import one_blas_thread
 from egm_core.schema.errors import InvalidTableError, quoted
 from egm_core.solver.estimators import estimator_behind
-from egm_core.solver.reduced.quadrature import Law
 
 # Another machine's rounding moves a deviance far less than this share of it, or of N's root.
 _SAME = 1e-7
@@ -31,8 +32,7 @@ def estimates_in(result: Result) -> Estimates:
 
 
 def law_in(result: Result) -> Law | None:
-    law = result.law
-    return Law(np.array(law.mean), np.array(law.root), law.spacing) if law else None
+    return law_from(result.law) if result.law else None
 
 
 class Restored(Fit):

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
+from egm_core.schema.laws import RowLaw
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.parameters import (
     Coefficients,
     Layers,
     Listed,
-    RowLaw,
     Side,
     SkewPlane,
     TermReport,

@@ -77,7 +77,7 @@ def as_numbers(table: Table) -> Table:
     used = set(table.column_index.tolist())
     numbers = np.zeros(len(table.columns))
     for j, answer in enumerate(answers_of(table)):
-        if (number := _score(answer)) is not None:
+        if (number := score_of(answer)) is not None:
             numbers[j] = number
         elif j in used:
             row = table.rows[table.row_index[table.column_index == j][0]]
@@ -99,7 +99,7 @@ def text_variables(table: Table) -> dict[str, list[str]]:
     return {
         variable: given
         for variable, given in answers.items()
-        if 2 * len(given) <= len(table.rows) and all(x and _score(x) is None for x in given)
+        if 2 * len(given) <= len(table.rows) and all(x and score_of(x) is None for x in given)
     }
 
 
@@ -150,7 +150,7 @@ def text_of(answer: Any) -> str:
     return "" if answer is None or isinstance(answer, dict | list) else str(answer)
 
 
-def _score(text: str) -> float | None:
+def score_of(text: str) -> float | None:
     """The number that an answer stands for, if any. True is 1, and false is 0."""
     return {"true": 1.0, "false": 0.0}.get(text.lower(), _number(text))
 

@@ -61,6 +61,7 @@ class Table:
     repeats: int = 0  # Cells given to `from_cells` that were added to an earlier one.
     case_weights: Floats | None = None  # Each row's sampling weight, as given.
     groups: Labels | None = None  # Each row's.
+    ordered_variables: Labels = ()  # Those whose answers are in an order that was stated.
 
     @property
     def shape(self) -> tuple[int, int]:

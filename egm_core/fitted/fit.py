@@ -7,12 +7,14 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.fitted.estimates import Estimates, Placement
+from egm_core.fitted.laws import reported_law
 from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.choice import kernel_for
 from egm_core.kernels.observed import Observed, observed_cells
 from egm_core.model.design import Design
+from egm_core.model.law import Law
 from egm_core.model.pairs import Grid, Listed
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
@@ -20,7 +22,6 @@ from egm_core.runtime.monitor import Monitor
 from egm_core.schema.base import Report
 from egm_core.solver.estimators import Estimate, Estimator
 from egm_core.solver.reduced.base import Reduced
-from egm_core.solver.reduced.quadrature import Law
 
 
 class Fit:
@@ -103,6 +104,8 @@ class Fit:
         rows, columns = (Placement.of(parameters, k, design.axes[k]) for k in design.order)
         for seat in (parameters.predictor.map_seat, *parameters.predictor.further):
             reports |= seat.term.report(seat.of(parameters.slots), self.weights)
+        if self.law:
+            reports["law"] = reported_law(self.law, design.problem.background)
         return Estimates(rows, columns, parameters.main_effect, self.association, reports)
 
     @cached_property

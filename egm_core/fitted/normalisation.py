@@ -10,10 +10,10 @@ from egm_core.arrays import Floats
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.base import Kernel
 from egm_core.model.design import Design
+from egm_core.model.law import Law, MapAtHand
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
 from egm_core.model.terms.maps import Frame
-from egm_core.solver.reduced.quadrature import Law
 
 # An axis whose interaction never reaches this changes no fitted value in its first 8 digits.
 _EMPTY = 1e-8
@@ -82,6 +82,8 @@ def normalise(
             _orient(design, maps, frame)
     if law:
         law = law.moved(solved.coordinates(kernel.layout.view(theta[None]).at(0)).rows, maps.rows)
+    if law and design.task.reframe:
+        law = _reframe(design, found, law, towards)
     shares = _shared(margins, solved.tied)
     level = solved.effects.centre(effects, shares, design.cells, design.order[0])
     for side, axis in enumerate(design.axes):
@@ -90,6 +92,24 @@ def normalise(
         if solved.effects.margins[side].on:
             effects[side][~axis.has_effect] = np.nan
     return Normalised(replace(found, main_effect=level), association, weights, law)
+
+
+def _reframe(design: Design, found: Parameters, law: Law, towards: Towards | None) -> Law:
+    """Move an inner product's points, in place, to the frame that its family reports."""
+    assert design.task.reframe
+    axis = design.columns
+    x, y = found.coordinates
+    fitted = axis.kept[axis.has_effect[:, 0]]
+    points = np.full((len(axis.labels), len(y)), np.nan)
+    effects = np.full(len(axis.labels), np.nan)
+    points[fitted] = y.T[axis.has_effect[:, 0]]
+    effects[fitted] = found.effects.columns[axis.has_effect]
+    nearby = towards.estimates.columns.coordinates if towards else None
+    frame = design.task.reframe(MapAtHand(points, effects, law, design.problem.background, nearby))
+    found.effects.columns[:, 0] += frame.origin @ y
+    x[...] = frame.of(x.T).T
+    y[...] = np.linalg.solve(frame.matrix, y)
+    return law.in_frame(frame)
 
 
 def map_weights(design: Design) -> Points:

@@ -34,6 +34,12 @@ class Measurement(NamedTuple):
     person_field: str  # The same for the persons.
 
 
+class FurtherListing(NamedTuple):
+    title: str
+    labels: list[str]
+    columns: dict[str, list[Any]]
+
+
 class Details(Report):
     """A subclass narrows `family` to its own name."""
 
@@ -64,6 +70,10 @@ class Details(Report):
 
     def figures_in_words(self) -> list[tuple[str, str]]:
         """Names and texts for a list of figures. Fields that are one number are listed anyway."""
+        return []
+
+    def further_listings(self, rows: Side) -> list[FurtherListing]:
+        """Tables for exports and frames that `listings` cannot describe."""
         return []
 
     def leagues_of_rows(self) -> list[int | None]:
@@ -182,3 +192,5 @@ class Translation(NamedTuple):
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()
+    # From this translation to one with more parameters, which is kept if it plainly fits better.
+    richer: "Callable[[Translation], Translation | None] | None" = None

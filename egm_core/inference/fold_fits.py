@@ -69,9 +69,8 @@ class FoldFitter:
         whole = self._found.kernel.problem
         offsets = whole.predictor.offsets
         predictor = whole.predictor.replacing(offsets, offsets.scaled(fold.training_share))
-        training = Problem(
-            unseen.set_aside(self._design, fold.training), predictor, whole.likelihood
-        )
+        cells = unseen.set_aside(self._design, fold.training)
+        training = replace(whole, cells=cells, predictor=predictor)
         if self._found.estimator.by_row:
             return self._marginally(fold, training)
         return self._jointly(fold, training)

@@ -243,7 +243,10 @@ def _estimated(details: Details | None) -> dict[str, Any] | None:
 
 def _nested(shown: Estimates, details: dict[str, Any] | None) -> dict[str, Any]:
     rows, columns = (side.weights and side.weights.model_dump() for side in shown.sides)
-    terms = {name: report.model_dump() for name, report in shown.reports.items()}
+    terms = {
+        name: report.model_dump(exclude=set(report.settings))
+        for name, report in shown.reports.items()
+    }
     return {"rows": rows, "columns": columns, "details": details, "terms": terms}
 
 

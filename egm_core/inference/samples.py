@@ -83,7 +83,7 @@ class Samples:
         assert law
         drawn = replace(fit.parameters, slots=fit.parameters.slots.copy())
         x = drawn.coordinates.rows
-        x[...] = (law.mean + random.normal(size=x.T.shape) @ law.root).T
+        x[...] = law.drawn(fit.design.problem.background, x.shape[1], random).T
         return self._likelihood.means(joined(list(observed_cells(fit.design.cells, drawn))).logs)
 
     def _task(self, counts: Floats) -> Task:

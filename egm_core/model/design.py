@@ -100,5 +100,6 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     further = build_further_terms(plan, cells, map_term.effects)
     predictor = Predictor(map_term.effects, map_term, LineOffsets.build(plan), *further)
     check_size(plan, predictor)
-    problem = Problem(cells, predictor, task.likelihood)
+    background = task.background and task.background.of_rows(plan.kept[ROWS])
+    problem = Problem(cells, predictor, task.likelihood, background)
     return Design(task, options, problem, plan.axes, plan.transposed, free_diagonal)

@@ -27,6 +27,14 @@ def effects_from_thresholds(thresholds: Floats) -> Floats:
     return -np.cumsum(np.concatenate([origin, thresholds], axis=-1), axis=-1)
 
 
+def steepness(loadings: Floats) -> Floats:
+    """Each item's slope in its steepest direction, negative if its loadings add up to less than 0.
+
+    `loadings` is (items, dimensions).
+    """
+    return np.asarray(np.copysign(np.linalg.norm(loadings, axis=1), loadings.sum(axis=1)))
+
+
 def score_ranges(effects: Floats) -> tuple[Indices, Indices]:
     """Each item's lowest and highest possible score, from effects of shape (items, scores)."""
     possible: Mask = np.isfinite(effects)

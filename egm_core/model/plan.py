@@ -70,7 +70,13 @@ class Plan:
         if rows.axis.has_effect.size >= columns.axis.has_effect.size:
             return self
         are_answers = columns.blocks is not None and cells.unweighted.totals.max() <= 1
-        if tied or rows.axis.fields.layers or rows.axis.noun is None or are_answers:
+        if (
+            tied
+            or rows.axis.fields.layers
+            or rows.axis.noun is None
+            or are_answers
+            or self.task.background
+        ):
             return self
         return replace(self, sides=(columns, rows), transposed=True)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from egm_core.arrays import Indices
 from egm_core.model import connectivity
+from egm_core.model.background import Background
 from egm_core.model.cells import Cells
 from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Likelihood
@@ -20,6 +21,7 @@ class Problem:
     cells: Cells
     predictor: Predictor
     likelihood: Likelihood
+    background: Background | None = None  # Of the rows, if it sets a law of their points.
 
     @cached_property
     def layout(self) -> Layout:
@@ -67,4 +69,6 @@ class Problem:
         terms = {term: term.of_rows(rows) for term in self.predictor.terms}
         if None in terms.values():
             return None
-        return Problem(self.cells.of_rows(rows), self.predictor.changed(terms.get), self.likelihood)
+        predictor = self.predictor.changed(terms.get)
+        background = self.background and self.background.of_rows(rows)
+        return Problem(self.cells.of_rows(rows), predictor, self.likelihood, background)

@@ -146,7 +146,7 @@ class Restriction(NamedTuple):
 
     # (lines, span): orthonormal columns that span the constant and the covariates.
     basis: Floats | None = None
-    fixed: Floats | None = None  # (dimensions, lines), NaN where free.
+    fixed: Floats | None = None  # (dimensions, lines or span), NaN where free.
     # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
     scores: bool = False
 
@@ -159,12 +159,16 @@ class Restriction(NamedTuple):
     def n_fixed(self) -> int:
         return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
 
-    def with_scores(self, scores: Floats, blocks: Indices | None) -> "Restriction":
-        """Each line's point is its score times a slope that its block shares."""
-        if blocks is None:
-            return self._replace(scores=True)
-        basis = (blocks[:, None] == np.unique(blocks)) * scores[:, None]
-        return self._replace(basis=basis / np.linalg.norm(basis, axis=0), scores=True)
+    def with_scores(self, scores: Floats, blocks: Indices, slopes: Floats | None) -> "Restriction":
+        """Each line's point is its score times a slope that its block shares.
+
+        `slopes`, (dimensions, lines), has those that are known, and NaN for the others.
+        """
+        present, firsts = np.unique(blocks, return_index=True)
+        basis = (blocks[:, None] == present) * scores[:, None]
+        lengths = np.linalg.norm(basis, axis=0)
+        fixed = None if slopes is None else slopes[:, firsts] * lengths
+        return Restriction(ratio(basis, lengths), fixed, scores=True)
 
 
 class Fixed(NamedTuple):

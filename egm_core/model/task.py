@@ -8,6 +8,8 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table
+from egm_core.model.background import Background
+from egm_core.model.law import MapAtHand, Reframing
 from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.model.line_fields import LineFields
 from egm_core.schema.options import Sampling
@@ -56,6 +58,10 @@ class Task:
     adapt_map: AdaptMap | None = None
     # The rows' and the columns', unless each line is just its label.
     line_fields: tuple[LineFields, LineFields] | None = None
+    background: Background | None = None  # Of the table's rows, if their laws differ by it.
+    # Where the rows have a law: from a fit to the frame in which it is reported.
+    reframe: Callable[[MapAtHand], Reframing] | None = None
+    reports_draws: bool = False  # Whether its details have a place for plausible values.
     halves: Halves | None = None
     # Lists the contests that the table adds up, so that they can be held out one at a time.
     list_outcomes: Callable[[], Outcomes] | None = None

@@ -69,6 +69,8 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
                     field.replace("_", " "), values, of_details.get(field), width, names
                 )
         yield Listing(source, labels, columns)
+    for further in details.further_listings(result.rows) if details else ():
+        yield Listing(*further)
     for path, labels, _, title, heading in result.listed_terms():
         if title:
             values = value_at(result, path)

@@ -30,6 +30,7 @@ MAX_SKEW_CATEGORIES = 300
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_GROUPS = 200
+MAX_LAW_COVARIATES = 200  # Of a latent regression.
 MAX_PLAUSIBLE_VALUES = 100  # For each row.
 MAX_DRAWN_VALUES = 10_000_000  # Rows x plausible values x dimensions.
 MAX_PERMUTATIONS = 99_999

@@ -1,7 +1,7 @@
 """The parameters of a result."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from egm_core.schema.base import Report
 
@@ -18,6 +18,8 @@ class Listed(NamedTuple):
 
 class TermReport(Report):
     """A field of the result that holds estimates. The errors have a field of the same shape."""
+
+    settings: ClassVar[tuple[str, ...]] = ()  # Its numbers that are no estimates.
 
     def listed(self) -> Iterator[Listed]:
         raise NotImplementedError
@@ -87,14 +89,3 @@ class SkewPlane(TermReport):
     def listed(self) -> Iterator[Listed]:
         yield Listed(("association",), ["skew"], "skew association")
         yield Listed(("coordinates",), self.labels, "skew coordinates", "skew", "axis")
-
-
-class RowLaw(Report):
-    """The normal law over which the rows' points were integrated, in the reported coordinates."""
-
-    mean: list[float]
-    covariance: list[list[float]]
-    root: list[list[float]]
-    """A node of the integral is at mean + z . root."""
-    spacing: float
-    """Of the nodes in z, which is standard normal."""

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from egm_core.schema.base import Report, absent_from_older
+from egm_core.schema.laws import LawFigures
 from egm_core.schema.parameters import Coefficients, Layers, SkewPlane
 
 Numbers = list[float | None]
@@ -20,7 +21,7 @@ class SideFigures(Report):
 class Figures(Report):
     """One figure for each estimate. Null where it has no meaning; the notes say why."""
 
-    model_config = absent_from_older("coefficients", "layers", "skew")
+    model_config = absent_from_older("coefficients", "layers", "skew", "law")
 
     association: Numbers | None
     main_effect: float | None
@@ -29,6 +30,7 @@ class Figures(Report):
     coefficients: Coefficients | None = None
     layers: Layers | None = None
     skew: SkewPlane | None = None
+    law: LawFigures | None = None
     details: dict[str, JsonValue] | None
     """The family's estimates, under their own names."""
 
@@ -42,7 +44,7 @@ class Corrected(Report):
 
 
 class StandardErrors(Figures):
-    model_config = absent_from_older("coefficients", "layers", "skew", "corrected")
+    model_config = absent_from_older("coefficients", "layers", "skew", "law", "corrected")
 
     method: Literal["asymptotic", "robust", "jackknife", "bootstrap"]
     conditional: bool

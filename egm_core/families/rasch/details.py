@@ -4,7 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from egm_core.fitted.translation import Details, Measurement
+from egm_core.fitted.plausible import listing_of
+from egm_core.fitted.translation import Details, FurtherListing, Measurement
+from egm_core.model.item_response import steepness
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.parameters import Side
 from egm_core.schema.wording import EndWords, Headline, counted
@@ -42,7 +44,7 @@ class RaschDetails(Details):
     """In logits. With several dimensions, each person has a list with one entry for each."""
 
     model_config = absent_from_older(
-        *_WARM, "discriminations", "ability_mean", "ability_covariance", "split"
+        *_WARM, "discriminations", "ability_mean", "ability_covariance", "split", "plausible_values"
     )
     estimates = ("difficulties", "thresholds", "discriminations", "abilities")
     centred = ("difficulties",)
@@ -76,8 +78,11 @@ class RaschDetails(Details):
     """Sum zero over the items that are not extreme, unless some are anchored or slopes are free."""
     thresholds: list[Numbers] | None
     """With partial credit: where each score becomes as probable as the one below it."""
-    discriminations: Numbers | None = None
-    """The logit is discrimination * (ability - difficulty), with abilities standard normal."""
+    discriminations: Numbers | list[Numbers] | None = None
+    """The logit is discrimination * (ability - difficulty). With a `pattern`, one for each dimension.
+
+    Unless anchors set the scale, the first group's abilities are standard normal.
+    """
     abilities: Numbers | list[Numbers]
     """By maximum likelihood, against these items."""
     ability_errors: Numbers | list[Numbers]
@@ -88,6 +93,8 @@ class RaschDetails(Details):
     ability_mean: list[float] | None = None
     """Of the abilities' normal law, under the marginal method."""
     ability_covariance: list[list[float]] | None = None
+    plausible_values: list[list[list[float]]] | None = None
+    """For each person, draws of the ability from its posterior."""
     extreme_persons: list[bool]
     """A perfect or zero score. Its ability is that of a score 0.3 points further in."""
     extreme_items: list[bool]
@@ -119,17 +126,21 @@ class RaschDetails(Details):
         text = f"{test.statistic:.2f} on {test.df} df, p = {test.p_value:.3g}"
         return [("Andersen's test", text)]
 
+    def further_listings(self, rows: Side) -> list[FurtherListing]:
+        return listing_of(self.plausible_values, rows)
+
     def axis_names(self) -> list[str]:
         return self.dimensions
 
     def measurement(self) -> Measurement:
         thresholds = self.thresholds or [[difficulty] for difficulty in self.difficulties]
+        slopes = np.array(self.discriminations or [1.0] * len(self.items), dtype=float)
         # As floats, an estimate that is None becomes NaN.
         return Measurement(
             items=self.items,
             dimensions=self.dimensions,
             thresholds=[np.array(of_item, dtype=float) for of_item in thresholds],
-            slopes=np.array(self.discriminations or [1.0] * len(self.items), dtype=float),
+            slopes=steepness(slopes.reshape(len(self.items), -1)),
             abilities=np.array(self.abilities, dtype=float).reshape(len(self.abilities), -1),
             has_partial_credit=bool(self.thresholds),
             item_field="difficulties",

@@ -8,15 +8,19 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, StrictBool, model_validator
 
-from egm_core.arrays import Floats, Indices, Mask
+from egm_core.arrays import Mask
 from egm_core.data import Table, checks
 from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_numbers, as_records
+from egm_core.data.row_data import with_mean_one
 from egm_core.families.base import Family, with_notes
 from egm_core.families.rasch import reporting
+from egm_core.families.rasch.anchors import Anchor, Anchors
 from egm_core.families.rasch.answers import Answers, answers_in, informative
+from egm_core.families.rasch.scale import ability_frame
 from egm_core.families.rasch.scored_test import Method, ScoredTest
 from egm_core.families.rasch.split import Split
+from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
@@ -24,19 +28,14 @@ from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.schema.options import Options
-from egm_core.schema.specification import Coordinate
 from egm_core.solver.reduced import conditional
 
 Loads = Annotated[
     Label | Annotated[list[Label], Field(min_length=1)],
     one_message("Give the name of a dimension, or a list of them"),
 ]
-Anchor = Annotated[
-    Coordinate | Annotated[list[Coordinate], Field(min_length=1, max_length=limits.MAX_SCORE)],
-    one_message("Give a difficulty, or a list of thresholds"),
-]
 Groups = Annotated[
-    Literal["median", "mean"] | list[Label] | dict[Label, Label],
+    Literal["median", "mean", "groups"] | list[Label] | dict[Label, Label],
     one_message("Give 'median', 'mean', or each person's group in a list or by label"),
 ]
 
@@ -46,11 +45,13 @@ _MOST_CONDITIONAL_WORK = 5e5  # Microseconds for one evaluation.
 _HIGHEST_CONDITIONAL_TOTAL = 2_000
 
 
-class Rasch(Unlisted, Family):
+class Rasch(Populated, Unlisted, Family):
     """Persons (rows) by items (columns), scored 0, 1, ... or missing."""
 
     title = "Rasch"
     has_plane = False
+    takes_case_weights = True
+    takes_groups = True
     hints = Hints(expected="records", has_answers=True, has_scores=True)
 
     family: Literal["rasch"] = "rasch"
@@ -59,7 +60,7 @@ class Rasch(Unlisted, Family):
     pattern: dict[Label, Loads] | None = None
     """For each item, the dimension or the dimensions that it measures. By default there is one."""
     anchors: dict[Label, Anchor] = {}
-    """Known difficulties, or lists of thresholds for partial credit. They set the origin."""
+    """Known difficulties, lists of thresholds, or objects that have a discrimination too."""
     discriminations: StrictBool = False
     """Give each item its own slope: the 2PL and generalised partial credit models."""
     split: Groups | None = None
@@ -72,11 +73,6 @@ class Rasch(Unlisted, Family):
         if len({method for _, method in self._needs}) > 1:
             needs = ", and ".join(f"`{field}` needs {method!r}" for field, method in self._needs)
             raise ValueError(f"These need different methods: {needs}. Leave one out")
-        if self.discriminations and (self.anchors or self.pattern):
-            raise ValueError(
-                "`discriminations` set their own scale, on one axis. Leave `anchors` and "
-                "`pattern` out"
-            )
         return self
 
     @property
@@ -85,6 +81,7 @@ class Rasch(Unlisted, Family):
         fields: list[tuple[str, Method | None]] = [
             ("method", self.method),
             ("discriminations", "marginal" if self.discriminations else None),
+            ("forms", "marginal" if self.forms else None),
             ("split", None if self.split is None else "conditional"),
             ("bias_correction", None if self.bias_correction is None else "joint"),
         ]
@@ -128,18 +125,21 @@ class Rasch(Unlisted, Family):
         )
 
     def _translate(self, table: Table) -> Translation:
-        if table.column_covariates or table.row_covariates:
-            raise InvalidModelError(
-                "The rasch family takes no covariates. Leave them out.", ("table",)
-            )
+        if table.column_covariates:
+            message = "The rasch family takes no covariates of items. Leave them out."
+            raise InvalidModelError(message, ("table", "column_covariates"))
         settled, notes = self.settled_for(table)
         scores = as_numbers(settled.with_absent(table))
         answers = answers_in(scores)
-        anchors = self._anchors(scores.columns, answers)
+        anchors = Anchors.of(self.anchors, scores.columns, answers, has_slopes=self.discriminations)
+        notes += anchors.notes
         dimensions, pattern = self._pattern(scores.columns)
-        _, highest = answers.ranges(_anchored_tops(anchors))
-        asked = next((method for _, method in self._needs), None)
-        used, method = _answers_and_method(answers, pattern, anchors, asked)
+        if self.discriminations and (pattern[anchors.known].sum(axis=1) > 1).any():
+            message = "An anchor has one discrimination, so its item must measure one dimension."
+            raise InvalidModelError(message, ("model", "anchors"))
+        _, highest = answers.ranges(anchors.tops)
+        asked = self._asked_method(scores)
+        used, method = _answers_and_method(scores, answers, pattern, anchors, asked)
         correction = self.bias_correction is not False if method == "joint" else None
         test = ScoredTest(
             scores=scores,
@@ -159,22 +159,42 @@ class Rasch(Unlisted, Family):
             translate_group = Rasch(method="conditional").translate
             test = replace(test, split=partial(split.test, translate_group))
             notes += split.notes
-        return with_notes(filled._translation(test), notes)
+        translation = with_notes(filled._translation(test), notes)
+        return self.with_laws(translation) if method == "marginal" else translation
+
+    def _asked_method(self, scores: Table) -> Method | None:
+        """That which the fields or the table need, if any does."""
+        field, asked = next(iter(self._needs), ("", None))
+        has_laws = scores.row_covariates or (scores.groups and self.split != "groups")
+        if has_laws and asked not in (None, "marginal"):
+            raise InvalidModelError(
+                f"Groups and covariates need the marginal method, and `{field}` or the options "
+                f"ask for the {asked} one. Set `method` to 'marginal', and leave out what needs "
+                "another.",
+                ("model", field),
+            )
+        return asked or ("marginal" if scores.groups or scores.row_covariates else None)
 
     def _translation(self, test: ScoredTest) -> Translation:
         def again(resampled: Table) -> Translation:
             """The answers that were fitted are replaced, and the extreme ones stay."""
             set_aside = test.answers.only(~test.used)
             answers = set_aside.followed_by(answers_in(as_numbers(resampled)))
-            used, _ = _answers_and_method(answers, test.pattern, test.anchors, test.method)
+            used, _ = _answers_and_method(
+                test.scores, answers, test.pattern, test.anchors, test.method
+            )
             return self._translation(replace(test, answers=answers, used=used, split=None))
 
         def with_every_person() -> Task:
-            used, method = _answers_and_method(test.answers, test.pattern, test.anchors, "marginal")
+            used, method = _answers_and_method(
+                test.scores, test.answers, test.pattern, test.anchors, "marginal"
+            )
             return replace(test, used=used, method=method).task()
 
         task = test.task()
-        if test.method != "marginal":
+        if test.method == "marginal":
+            task = replace(task, reframe=partial(ability_frame, test), reports_draws=True)
+        else:
             task = replace(task, with_every_row=with_every_person)
         return Translation(
             self,
@@ -210,40 +230,24 @@ class Rasch(Unlisted, Family):
             )
         return names, pattern
 
-    def _anchors(self, items: checks.Labels, answers: Answers) -> Floats:
-        """The known thresholds, (items, top score), and NaN for the others."""
-        known = {item: np.atleast_1d(anchor) for item, anchor in self.anchors.items()}
-        tops = dict(zip(items, answers.ranges()[1].tolist(), strict=True))
-        if wrong := [item for item in known if tops.get(item, np.inf) > len(known[item])]:
-            raise InvalidModelError(
-                "An anchor must be an item, with a threshold for each score above 0, and "
-                f"{quoted(wrong)} is not.",
-                ("model", "anchors"),
-            )
-        top_score = max(1, *tops.values(), *map(len, known.values()))
-        anchors = np.full((len(items), top_score), np.nan)
-        for item, thresholds in zip(checks.positions(known, items), known.values(), strict=True):
-            anchors[item, : len(thresholds)] = thresholds
-        return anchors
-
-
-def _anchored_tops(anchors: Floats) -> Indices:
-    """Each item's top score by its anchor, or 0 if it has none."""
-    return np.asarray((~np.isnan(anchors)).sum(axis=1))
-
 
 def _answers_and_method(
-    answers: Answers, pattern: Mask, anchors: Floats, method: Method | None
+    scores: Table, answers: Answers, pattern: Mask, anchors: Anchors, method: Method | None
 ) -> tuple[Mask, Method]:
-    """The answers that are fitted, and the method if none is named."""
-    anchored_tops = _anchored_tops(anchors)
-    lowest, highest = answers.ranges(anchored_tops)
+    """The answers that are fitted, and the method if none is named. `scores` has the weights."""
+    anchored_tops = anchors.tops
+    counted = np.ones(len(answers.persons), dtype=bool)
+    if scores.case_weights is not None:
+        counted = (with_mean_one(scores.case_weights) > 0)[answers.persons]
+    lowest, highest = answers.only(counted).ranges(anchored_tops)
     to_varied_items = (lowest < highest)[answers.items]
     if not to_varied_items.any():
         raise InvalidTableError(
             "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
         )
-    not_extreme = informative(answers, pattern, anchored_tops)
+    not_extreme = counted.copy()
+    if method != "marginal":
+        not_extreme[counted] = informative(answers.only(counted), pattern, anchored_tops)
     multidimensional = pattern.shape[1] > 1
     # A perfect scale leaves nothing. It is fitted whole, and a penalty keeps it finite.
     perfect = not (not_extreme.any() or anchored_tops[answers.items][to_varied_items].all())

@@ -15,7 +15,9 @@ from egm_core.families.rasch.fit_statistics import mean_squares, reliabilities
 from egm_core.families.rasch.scale import Scale, reported_scale
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.plausible import plausible_values
 from egm_core.fitted.translation import Interpretation
+from egm_core.model.item_response import steepness
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
@@ -39,13 +41,15 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
     item_fit, person_fit = mean_squares(scale, answers.only(usual), measures.abilities)
     reliability = listed(reliabilities(measures))
     answered = sums(answers.items, None, answers.n_items) > 0
+    mean, covariance = law.pooled(fit.design.problem.background) if law else (None, None)
     details = RaschDetails(
         items=list(test.scores.columns),
         dimensions=test.dimensions,
         **item_fields,
         **person_fields,
-        ability_mean=law and listed(law.mean),
-        ability_covariance=law and listed(law.root.T @ law.root),
+        ability_mean=None if mean is None else listed(mean),
+        ability_covariance=None if covariance is None else listed(covariance),
+        plausible_values=plausible_values(fit),
         extreme_items=(answered & ~scale.fitted).tolist(),
         infit=listed(item_fit.infit),
         outfit=listed(item_fit.outfit),
@@ -78,7 +82,7 @@ def new_persons(test: ScoredTest, fit: Fit, table: Table) -> dict[str, Any]:
 
 
 def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
-    slopes = scale.loadings[:, 0] if test.has_slopes else np.ones(len(test.top_scores))
+    slopes = steepness(scale.loadings) if test.has_slopes else np.ones(len(test.top_scores))
     difficulties = scale.difficulties / slopes
     unfitted = np.isnan(difficulties)
     if unfitted.any():
@@ -89,10 +93,12 @@ def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
     if test.top_scores.max() > 1:
         padded = listed(scale.thresholds / slopes[:, None])
         thresholds = [row[:top] for row, top in zip(padded, test.top_scores, strict=True)]
+    loadings = np.where(unfitted[:, None], np.nan, scale.loadings)
+    discriminations = listed(loadings[:, 0] if len(test.dimensions) == 1 else loadings)
     return {
         "difficulties": difficulties.tolist(),
         "thresholds": thresholds,
-        "discriminations": listed(np.where(unfitted, np.nan, slopes)) if test.has_slopes else None,
+        "discriminations": discriminations if test.has_slopes else None,
     }
 
 

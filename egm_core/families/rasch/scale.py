@@ -9,7 +9,7 @@ from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
 from egm_core.model.item_response import score_moments, score_ranges
-from egm_core.solver.reduced.quadrature import Law
+from egm_core.model.law import Law, MapAtHand, Reframing
 
 
 class Scale(NamedTuple):
@@ -58,34 +58,53 @@ class Scale(NamedTuple):
 
 
 def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
-    """The items as they are reported, and the abilities' law on that scale if there is one."""
-    effects = np.full(test.has_column.shape, -np.inf)
-    effects[test.has_column] = np.nan_to_num(fit.columns.effects[:, 0], nan=-np.inf)
-    law = fit.law
-    if test.has_slopes and law:
-        return _standardised(effects, _slopes(test, fit, effects), law), Law.standard(1)
-    scale = Scale(effects, test.pattern * 1.0)
-    if np.isnan(test.anchors).all():
-        origin = scale.centre()
-        scale = scale.with_origin(origin)
-        law = law and law._replace(mean=law.mean - origin)
+    """The items as they are reported, and the abilities' law on that scale if there is one.
+
+    A marginal fit is on that scale already, unless an earlier release stored it.
+    """
+    columns = fit.columns
+    scale = _fitted_scale(test, columns.coordinates, columns.effects[:, 0])
+    frame = _frame(test, scale, fit.law)
+    scale = scale.with_origin(frame.origin)
+    scale = scale._replace(loadings=scale.loadings / frame.matrix.diagonal())
     if test.corrects_bias:
         scale = _bias_corrected(scale)
-    return scale, law
+    return scale, fit.law and fit.law.in_frame(frame)
 
 
-def _slopes(test: ScoredTest, fit: Fit, effects: Floats) -> Floats:
-    """(items,): in the fit's map, score k lies at k times its item's slope."""
-    points = np.zeros(effects.shape)
-    points[test.has_column] = np.nan_to_num(fit.columns.coordinates[:, 0])
+def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:
+    """The frame in which a marginal fit's points are abilities."""
+    return _frame(test, _fitted_scale(test, fitted.points, fitted.effects), fitted.law)
+
+
+def _fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Scale:
+    """From the columns of a fit's map, in which score k lies at k times its item's slopes."""
+    effects = np.full(test.has_column.shape, -np.inf)
+    effects[test.has_column] = np.nan_to_num(column_effects, nan=-np.inf)
+    if not test.has_slopes:
+        return Scale(effects, test.pattern * 1.0)
+    by_score = np.zeros((*effects.shape, len(test.dimensions)))
+    by_score[test.has_column] = np.nan_to_num(points)
     score_sums = np.isfinite(effects) @ np.arange(effects.shape[1]) * 1.0
-    return ratio(points.sum(axis=1), score_sums, 1.0)
+    return Scale(effects, ratio(by_score.sum(axis=1), score_sums[:, None], 1.0) * test.pattern)
 
 
-def _standardised(effects: Floats, slopes: Floats, law: Law) -> Scale:
-    """For standard normal abilities, in the direction that gives the slopes a positive sum."""
-    scale = Scale(effects, slopes[:, None]).with_origin(law.mean)
-    return scale._replace(loadings=scale.loadings * np.copysign(law.root, slopes.sum()))
+def _frame(test: ScoredTest, scale: Scale, law: Law | None) -> Reframing:
+    """Anchors set an axis's origin and unit. Otherwise the items do, or with slopes the law.
+
+    Then the first group is standard normal, and the slopes have a positive sum.
+    """
+    n_dimensions = len(test.dimensions)
+    if not (test.has_slopes and law):
+        origin = np.zeros(n_dimensions) if test.anchors.known.any() else scale.centre()
+        return Reframing(origin, np.eye(n_dimensions))
+    means, covariances = law.of_groups()
+    first: Floats = covariances[0]
+    is_anchored = test.pattern[test.anchors.known].any(axis=0)
+    units = np.copysign(np.sqrt(first.diagonal()), scale.loadings[scale.fitted].sum(axis=0))
+    return Reframing(
+        np.where(is_anchored, 0, means[0]), np.diag(1 / np.where(is_anchored, 1, units))
+    )
 
 
 def _bias_corrected(scale: Scale) -> Scale:

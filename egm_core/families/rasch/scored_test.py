@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.arrays import Indices, Mask, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
+from egm_core.families.rasch.anchors import Anchors
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.details import SplitTest
 from egm_core.model.item_response import effects_from_thresholds
@@ -30,7 +31,7 @@ class ScoredTest:
     top_scores: Indices  # (items,)
     dimensions: list[str]
     pattern: Mask  # (items, dimensions): which each item measures.
-    anchors: Floats  # (items, top score): thresholds, NaN where unknown.
+    anchors: Anchors
     method: Method
     corrects_bias: bool  # That of the joint method's difficulties.
     has_slopes: bool  # Whether each item has its own discrimination.
@@ -64,13 +65,15 @@ class ScoredTest:
             fixed_coordinates=None if self.has_slopes else coordinates,
             fixed_effects=effects,
         )
+        known_slopes = np.where(self.pattern, self.anchors.slopes[:, None], 0.0)
+        with_slopes = partial(along_scores, scores * 1.0, slopes=known_slopes[items].T)
         return Task(
             table,
             model,
             nouns=("person", "score"),
             samplings=("rows", "poisson"),
             method=self.method,
-            adapt_map=partial(along_scores, scores * 1.0) if self.has_slopes else None,
+            adapt_map=with_slopes if self.has_slopes else None,
         )
 
     def _indicators(self, answers: Answers) -> Table:
@@ -88,7 +91,7 @@ class ScoredTest:
             absent="zero",
             form="records",
             column_blocks=tuple(names[j] for j in items),
-        )
+        ).with_row_data_of(self.scores)
 
     def _partly_extreme_persons(self, fitted: Answers) -> dict[str, list[float | None]]:
         """Their points, fixed at 0 on each dimension on which they have no joint estimate."""
@@ -106,6 +109,7 @@ class ScoredTest:
         }
 
     def _anchored_effects(self, columns: Labels) -> dict[str, float]:
-        effects = effects_from_thresholds(self.anchors)[self.has_column]
+        steps = self.anchors.thresholds * self.anchors.slopes[:, None]
+        effects = effects_from_thresholds(steps)[self.has_column]
         labelled = zip(columns, effects, strict=True)
         return {column: effect for column, effect in labelled if not np.isnan(effect)}

@@ -168,8 +168,13 @@ class NewLines:
         points = np.full(preferred.shape, np.nan)
         lost = np.zeros(len(labels), dtype=bool)
         chosen = np.flatnonzero(newcomers.informed & bool(self._fit.dimensions))
-        if self._fit.law and not side and len(chosen):
-            points[chosen] = newcomers.only(chosen).posterior_means(self._fit.law)
+        if self._fit.law and not side:
+            # A row's group and covariates place it even if it has no answers.
+            if background := self._fit.design.problem.background:
+                background = background.of_new_rows(portions[0].table, ("rows",))
+                chosen = np.arange(len(labels))
+            if len(chosen):
+                points[chosen] = newcomers.only(chosen).posterior_means(self._fit.law, background)
             return points
         for piece in pieces(0, len(chosen), max(1, _PIECE_CELLS // len(newcomers.others))):
             lines = chosen[piece]

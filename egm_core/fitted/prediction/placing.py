@@ -13,6 +13,8 @@ from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio
 from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.groups import groups_of
+from egm_core.model.background import Background
+from egm_core.model.law import Law
 from egm_core.model.likelihoods import Counts, Groups, Response
 from egm_core.model.pairs import Grid
 from egm_core.model.points import ROWS, Points
@@ -21,7 +23,7 @@ from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
 from egm_core.solver import separately
 from egm_core.solver.reduced.posteriors import NODE_SMOOTHING, log_chances_in_blocks, posteriors
-from egm_core.solver.reduced.quadrature import Law
+from egm_core.solver.reduced.priors import log_weights_for
 
 _SMOOTHINGS = (0.03, 1e-3, 1e-5, FINAL_SMOOTHING)  # Kinks are sharpened in steps, as in a fit.
 _STARTS = 5  # Where a point can have several basins.
@@ -98,10 +100,10 @@ class Newcomers:
             return np.zeros((len(points), 1))
         return np.where(self._groups.totals > 0, shifts, np.nan)
 
-    def posterior_means(self, law: Law) -> Floats:
+    def posterior_means(self, law: Law, background: Background | None) -> Floats:
         """Where the rows have a law. Every answer in a block is taken to have been on offer."""
-        z, log_weights = law.nodes
-        nodes = law.mean + z @ law.root
+        log_weights = log_weights_for(law, background)
+        nodes = law.mean + law.nodes[0] @ law.root
         at_nodes = replace(self, counts=np.ones((len(nodes), len(self.others))))
         assert at_nodes._groups
         log_rates = at_nodes.interactions(nodes, NODE_SMOOTHING) + self.rest[0]

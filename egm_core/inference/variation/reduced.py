@@ -9,13 +9,11 @@ from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference.variation.base import Filling, Variation
-from egm_core.kernels.directions import Directions, root_of
+from egm_core.kernels.directions import Directions
 from egm_core.model.points import Points
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
 
-# Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
-_FLAT = 1e-4
 # So many rows show how the normalisation answers a move, to a few per cent.
 _ROWS_WITHOUT_A_LAW = 120
 _ROWS_WITH_A_LAW = 400
@@ -31,20 +29,11 @@ class ReducedVariation(Variation):
         self.origin = likelihood.phi(fit.theta)
         self._likelihood = likelihood
 
-    @cached_property
-    def _inverse_root(self) -> Directions:
-        information = self._likelihood.information(self.origin, self.fit.penalty)
-        return Directions.of(information, self._likelihood.free, _FLAT)
-
     def directions(self, filling: Filling | None = None) -> Directions:
-        found = self._inverse_root
-        if not (filling and isinstance(self._likelihood, Marginal)):
-            return found
-        variance = found.sampled @ self._likelihood.cross_product(self.origin) @ found.sampled.T
-        return found._replace(sampled=root_of(variance) @ found.sampled)
+        return self._likelihood.directions(self.origin, self.fit.penalty, robust=bool(filling))
 
     def unshrinking(self) -> Floats:
-        root = self._inverse_root.sampled
+        root = self._likelihood.inverse_root(self.origin, self.fit.penalty).sampled
         pull = self.fit.penalty * self._likelihood.penalty(self.origin)[1]
         return np.asarray(root @ pull @ root)
 
@@ -82,9 +71,10 @@ class _WithTheLaw:
 
     def _expected(self, phi: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
         x, covariances, logs = self._likelihood.rows(phi)
-        mean, root, _ = self._likelihood.law(phi)
+        problem = self._likelihood.problem
+        mean, covariance = self._likelihood.law(phi).of_all(problem.background, np.ones(len(logs)))
         within = np.average(covariances, axis=0, weights=np.exp(logs - self._first_logs))
-        return x, (mean, root.T @ root - within, self._likelihood.column_totals(phi))
+        return x, (mean, covariance - within, self._likelihood.column_totals(phi))
 
     def at(self, phi: Floats) -> Fit:
         x, expected = self._expected(phi)

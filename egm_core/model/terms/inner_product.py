@@ -90,8 +90,8 @@ class InnerProduct(Map):
         return free and not self.tied and cells.complete
 
     def to_common_units(self, slots: Points) -> None:
-        for points, (_, fixed, _) in zip(slots, self.restrictions, strict=True):
-            if fixed is not None:
+        for points, (basis, fixed, _) in zip(slots, self.restrictions, strict=True):
+            if fixed is not None and basis is None:
                 known = np.tile(~np.isnan(fixed), points.shape[-1] // fixed.shape[-1])
                 units = np.abs(points * known).max(axis=-1, keepdims=True)
                 np.divide(points, units, out=points, where=known & (units > 0))

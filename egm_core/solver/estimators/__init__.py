@@ -30,6 +30,13 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     has_map = problem.predictor.map.present
     given = None if options.penalty == "auto" else options.penalty
     may_integrate = has_map and not (method or design.transposed)
+    if problem.background and has_map:
+        if name not in ("auto", "marginal"):
+            raise InvalidModelError(
+                "Groups and a latent regression need the marginal estimator. Leave `estimator` out.",
+                ("options", "estimator"),
+            )
+        name = "marginal"
     if name == "auto" and given is not None:
         name = "penalized" if given else "maximum_likelihood"
     elif name == "auto" and may_integrate and marginal.is_wanted(problem):

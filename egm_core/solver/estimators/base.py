@@ -10,6 +10,7 @@ import numpy as np
 
 from egm_core.arrays import Indices, Mask
 from egm_core.kernels.base import FINAL_SMOOTHING, Kernel, Stage
+from egm_core.model.law import Law
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
@@ -17,7 +18,6 @@ from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.progress import StartOutcome, Status
 from egm_core.schema.uncertainty import PenaltyPath
 from egm_core.solver.reduced.base import Reduced
-from egm_core.solver.reduced.quadrature import Law
 from egm_core.solver.runs import Run
 
 
@@ -89,7 +89,6 @@ class Estimator(ABC):
 
     name: ClassVar[EstimatorName]
     by_row: ClassVar[bool] = False  # Whether an observation is a whole row, and not a count.
-    has_sandwich: ClassVar[bool] = True
     has_test_of_fit: ClassVar[bool] = False
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
+from egm_core.model.law import Law
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
@@ -14,13 +15,11 @@ from egm_core.solver.estimators.base import Earlier
 from egm_core.solver.estimators.reduced import OfColumns
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.conditional import Conditional
-from egm_core.solver.reduced.quadrature import Law
 
 
 @dataclass(frozen=True)
 class ConditionalLikelihood(OfColumns):
     name = "conditional"
-    has_sandwich = False
 
     @property
     def words(self) -> str:

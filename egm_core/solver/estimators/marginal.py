@@ -9,6 +9,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
+from egm_core.model.law import Law
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
@@ -17,7 +18,7 @@ from egm_core.solver.estimators.reduced import ROUGH, OfColumns, Progress
 from egm_core.solver.quasi_newton.first_guess import spectral_map
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
-from egm_core.solver.reduced.quadrature import Law
+from egm_core.solver.reduced.scored_start import scored_start
 from egm_core.solver.runs import Run
 
 _FEWEST_BLOCKS = 3  # With fewer, the answers cannot tell a map from the law's shape.
@@ -92,13 +93,13 @@ class MarginalLikelihood(OfColumns):
         random = np.random.default_rng(self.options.seed)
         likelihood = self.reduced(kernel.problem, None)
         if geometry.kinked:
-            likelihood = likelihood.with_spacing(_BESIDE_A_KINK)
+            likelihood = likelihood.with_nodes(_BESIDE_A_KINK)
         if laws := [
             start.law
             for start in earlier
             if start.law and len(start.law.mean) == geometry.dimensions
         ]:
-            likelihood = likelihood.with_spacing(laws[0].spacing)
+            likelihood = likelihood.with_nodes(laws[0].spacing)
         count = self.options.starts
         if count == "auto":
             affordable = _WORK_ALLOWED / (_STEPS * likelihood.sample(_SAMPLE).work)
@@ -132,13 +133,11 @@ class MarginalLikelihood(OfColumns):
     def _fresh(
         self, kernel: Kernel, likelihood: Marginal, random: np.random.Generator, monitor: Monitor
     ) -> Iterator[Floats]:
-        """The spectral start, or slopes of 1 on known scores, and then random ones."""
+        """The spectral start, or one for known scores, and then random ones."""
         restriction = kernel.predictor.map.restrictions[COLUMNS]
         points = kernel.predictor.blank()
-        if (basis := restriction.basis) is not None and restriction.scores:
-            kernel.predictor.coordinates(points).columns[...] = (
-                basis / np.where(basis, basis, np.inf).min(axis=0)
-            ).sum(axis=1)
+        if restriction.scores:
+            kernel.predictor.coordinates(points).columns[...] = scored_start(kernel.problem)
         elif not restriction.known:
             points = spectral_map(kernel, random, monitor.crew._replace(check_in=lambda: None))
             x, y = kernel.predictor.coordinates(points)
@@ -159,12 +158,17 @@ class MarginalLikelihood(OfColumns):
         assert isinstance(likelihood, Marginal)
         while True:
             law = likelihood.law(run.theta)
+            needed = law.needed_reach(likelihood.problem.background)
+            reach = law.reach if needed <= law.reach else needed / _MARGIN
+            finest = law._replace(reach=reach).finest
             widest = self._widest_spacing(likelihood, run.theta)
-            if not law.spacing > max(widest, law.finest):
+            spacing = law.spacing
+            if spacing > max(widest, finest):
+                # On a grid that is too coarse, a posterior seems narrower than it is.
+                spacing = max(_MARGIN * widest, spacing / 2, finest)
+            if (spacing, reach) == (law.spacing, law.reach):
                 break
-            # On a grid that is too coarse, a posterior seems narrower than it is.
-            spacing = max(_MARGIN * widest, law.spacing / 2, law.finest)
-            progress.likelihood = likelihood = likelihood.with_spacing(spacing)
+            progress.likelihood = likelihood = likelihood.with_nodes(spacing, reach)
             self.explore(progress, run, strength, monitor)
         progress.likelihood = likelihood.near(run.theta)
 
@@ -172,6 +176,8 @@ class MarginalLikelihood(OfColumns):
         """That resolves the posteriors, and with no ridge the steepest item too."""
         variances = np.linalg.eigvalsh(likelihood.sample(_SAMPLE).moments(phi)[1])[:, 0]
         widest = _WIDEST * float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
+        if populations := likelihood.law(phi).populations:  # A small group may be the narrowest.
+            widest = min(widest, _WIDEST * np.linalg.eigvalsh(populations.covariances).min() ** 0.5)
         if not self.penalty and (steepest := likelihood.steepest(phi)):
             return min(widest, likelihood.law(phi).spacing * _STEEPEST / steepest)
         return widest
@@ -179,7 +185,11 @@ class MarginalLikelihood(OfColumns):
     def parameters(self, likelihood: Reduced) -> int:
         """Less the moves of the map that leave the likelihood alone."""
         geometry = likelihood.problem.predictor.map
-        moves = geometry.dimensions * geometry.shifts(COLUMNS) + math.comb(geometry.dimensions, 2)
-        return super().parameters(likelihood) - moves * (
-            geometry.shifts_apart and not geometry.fixes_points
-        )
+        rotations = math.comb(geometry.dimensions, 2)
+        restriction = geometry.restrictions[COLUMNS]
+        moves = 0
+        if restriction.scores and restriction.fixed is None:
+            moves = rotations
+        elif geometry.shifts_apart and not geometry.fixes_points:
+            moves = geometry.dimensions * geometry.shifts(COLUMNS) + rotations
+        return super().parameters(likelihood) - moves

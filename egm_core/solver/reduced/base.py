@@ -10,14 +10,17 @@ import scipy
 
 from egm_core.arrays import Floats, Indices
 from egm_core.kernels.base import Stage
+from egm_core.kernels.directions import Directions, root_of
+from egm_core.model.law import Law
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
-from egm_core.solver.reduced.quadrature import Law
 from egm_core.solver.runs import Run
 
 _LBFGS_MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
 DIFFERENCE_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
+# Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
+_FLAT = 1e-4
 _OVERFLOWED = 1e300  # In place of a loss that is not finite, so that the line search backs off.
 # In log odds. A column this near its block's centre is not running off, however it moves.
 _LEAST_RADIUS = 2.0
@@ -49,6 +52,7 @@ class Reduced(ABC):
         self._n_law_parameters = n_law_parameters
         free_in_columns = self.layout.stiffness[: self.shared] == 0
         self.free = np.append(free_in_columns, np.ones(n_law_parameters, bool))  # A mask of phi.
+        self._directions: dict[tuple[bytes, float, bool], Directions] = {}
 
     @abstractmethod
     def loss(self, phi: Floats) -> tuple[float, Floats]:
@@ -61,6 +65,10 @@ class Reduced(ABC):
     @abstractmethod
     def rows(self, phi: Floats) -> Rows:
         """The rows' points, estimated against these columns."""
+
+    @abstractmethod
+    def score_variance(self, phi: Floats) -> Floats:
+        """(phi, phi): the sum of the outer products of the rows' weighted scores."""
 
     @abstractmethod
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
@@ -112,6 +120,24 @@ class Reduced(ABC):
     def information(self, phi: Floats, strength: float) -> Floats:
         """The Hessian, with the penalty's."""
         return self.differences(lambda point: self.objective(point, strength)[1], phi)
+
+    def directions(self, phi: Floats, strength: float, *, robust: bool = False) -> Directions:
+        """How phi varies. It is a sandwich by row if `robust`, and always under case weights."""
+        robust = robust or self.problem.cells.rows.weights is not None
+        found = self.inverse_root(phi, strength)
+        key = phi.tobytes(), strength, True
+        if robust and key not in self._directions:
+            variance = found.sampled @ self.score_variance(phi) @ found.sampled.T
+            self._directions[key] = found._replace(sampled=root_of(variance) @ found.sampled)
+        return self._directions[key] if robust else found
+
+    def inverse_root(self, phi: Floats, strength: float) -> Directions:
+        """Of the information. It is kept, since the tests and the errors both ask for it."""
+        key = phi.tobytes(), strength, False
+        if key not in self._directions:
+            information = self.information(phi, strength)
+            self._directions[key] = Directions.of(information, self.free, _FLAT)
+        return self._directions[key]
 
     def differences(self, gradient_at: Callable[[Floats], Floats], phi: Floats) -> Floats:
         """A Hessian, by forward differences of its gradient in the free parameters."""
@@ -189,11 +215,13 @@ class Reduced(ABC):
         return self.phi(self.layout.pack(points)[0])
 
 
-def distinct_rows(matrix: Any) -> tuple[Indices, Indices, Floats]:
-    """Of a dense or sparse matrix: each kind's first row, each row's kind, and their counts."""
+def distinct_rows(matrix: Any, apart: Indices | None = None) -> tuple[Indices, Indices]:
+    """Of a dense or sparse matrix: each kind's first row, and each row's kind.
+
+    Rows that have different numbers in `apart` are never of a kind.
+    """
     keys = matrix @ np.random.default_rng(0).random(matrix.shape[1])
-    _, firsts, kinds, counts = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
+    keys = keys if apart is None else keys + 1j * apart
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(firsts)  # So that any run of them is like the whole.
-    return firsts[order], np.argsort(order)[kinds], counts[order] * 1.0
+    return firsts[order], np.argsort(order)[kinds]

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 
 from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
 from egm_core.model.item_response import (
@@ -50,7 +51,7 @@ class Conditional(Reduced):
         column_scores = fixed[0].astype(int)
         top_score = int(column_scores.max())
         answered = cells.totals > 0  # (rows, items)
-        firsts, self._row_booklets, _ = distinct_rows(answered)
+        firsts, self._row_booklets = distinct_rows(answered)
         self._n_booklets = len(firsts)
         self._booklets = _booklet_items(answered[firsts])
         self._item_columns = _item_columns(cells.columns.blocks, column_scores, answered.shape[1])
@@ -61,7 +62,7 @@ class Conditional(Reduced):
         self._n_totals = len(self._booklets) * top_score + 1
         # A row's total and booklet, as a flat index into `_total_counts`, (totals, booklets).
         self._row_keys = self._row_totals * self._n_booklets + self._row_booklets
-        counts = sums(self._row_keys, None, self._n_totals * self._n_booklets)
+        counts = sums(self._row_keys, cells.case_weights, self._n_totals * self._n_booklets)
         self._total_counts = counts.reshape(self._n_totals, self._n_booklets)
         self.work = work_for(self._n_booklets, len(self._booklets), top_score)
 
@@ -102,15 +103,13 @@ class Conditional(Reduced):
         n_columns = len(self._column_counts)
         n_padded = n_columns + len(_PADDING_EFFECTS)
         log_chances = np.array([self._central_log_chances(phi)[0] for phi in phis])
-        precision = float if self._n_totals <= _MOST_IN_DOUBLE else np.longdouble
-        chances = np.exp(log_chances).astype(precision)
+        chances = self._chances(log_chances)
         by_column = np.zeros((n_phis, n_padded))
         by_column[:, self._item_columns] = log_chances
         losses = -by_column[:, :n_columns] @ self._column_counts
         expected = np.zeros(n_phis * n_padded)
-        at_once = max(_PIECE_ENTRIES // (self._n_totals * len(self._booklets)), 1)
         # A case is one booklet at one phi.
-        for cases in pieces(0, n_phis * self._n_booklets, at_once):
+        for cases in pieces(0, n_phis * self._n_booklets, self._cases_at_once):
             which_phi, booklets = np.divmod(np.arange(cases.start, cases.stop), self._n_booklets)
             items = self._booklets[:, booklets]
             by_item = chances[which_phi, items].swapaxes(1, 2)
@@ -123,9 +122,57 @@ class Conditional(Reduced):
                 answers = _expected(by_item, products, counts / total_chances, self._check_in)
                 columns = self._item_columns[items].swapaxes(1, 2) + which_phi * n_padded
                 expected += sums(columns.ravel(), answers.ravel(), len(expected))
-        slots = np.zeros((n_phis, *self.layout.columns.shape))
-        slots[:, 0] = expected.reshape(n_phis, -1)[:, :n_columns] - self._column_counts
-        return losses, self.pulled(slots)
+        in_effects = expected.reshape(n_phis, -1)[:, :n_columns] - self._column_counts
+        return losses, self._pulled_effects(in_effects)
+
+    def score_variance(self, phi: Floats) -> Floats:
+        """A row's score is its answers less those that its total and booklet lead one to expect."""
+        cells = self.problem.cells
+        _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
+        squares = cells.case_weights**2
+        answers = cells.sparse(cells.counted, cells.unweighted.counts)
+        weighted = answers.multiply(squares[:, None]).tocsr()
+        members = sparse.csr_array((np.ones(len(kinds)), (kinds, np.arange(len(kinds)))))
+        by_kind = members @ weighted
+        kind_squares = members @ squares
+        chances = self._chances(self._central_log_chances(phi)[0])
+        product = (answers.T @ weighted).toarray()
+        for piece in pieces(0, len(firsts), self._cases_at_once):
+            expected = self._expected_answers(chances, firsts[piece])
+            crossed = by_kind[piece].T @ expected
+            product += expected.T @ (kind_squares[piece, None] * expected) - crossed - crossed.T
+        to_phi = self._pulled_effects(np.eye(cells.shape[1]))
+        return np.asarray(to_phi.T @ product @ to_phi)
+
+    def _expected_answers(self, chances: Floats, rows: Indices) -> Floats:
+        """(rows, columns), given each one's total and booklet."""
+        items = self._booklets[:, self._row_booklets[rows]]
+        by_item = chances[items].swapaxes(1, 2)
+        *products, total_chances = _products(by_item, self._check_in)
+        is_total = np.arange(self._n_totals)[:, None] == self._row_totals[rows]
+        slopes = is_total / np.where(is_total, total_chances, 1)
+        n_columns = len(self._column_counts)
+        expected = np.zeros((len(rows), n_columns + len(_PADDING_EFFECTS)))
+        columns = self._item_columns[items].swapaxes(1, 2)
+        expected[np.arange(len(rows)), columns] = _expected(
+            by_item, products, slopes, self._check_in
+        )
+        return expected[:, :n_columns]
+
+    def _chances(self, log_chances: Floats) -> Floats:
+        """In a precision whose exponent is wide enough for the rarest total."""
+        precision = float if self._n_totals <= _MOST_IN_DOUBLE else np.longdouble
+        return np.exp(log_chances).astype(precision)
+
+    @property
+    def _cases_at_once(self) -> int:
+        return max(_PIECE_ENTRIES // (self._n_totals * len(self._booklets)), 1)
+
+    def _pulled_effects(self, effects: Floats) -> Floats:
+        """Derivatives in phi, from those in the columns' effects, (any, columns)."""
+        slots = np.zeros((len(effects), *self.layout.columns.shape))
+        slots[:, 0] = effects
+        return self.pulled(slots)
 
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """A ridge on the effects, which are all that it estimates."""

@@ -6,28 +6,32 @@ patterns of answers times that matrix give every posterior at once.
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
-from egm_core.arrays import Floats, Mask, pieces
+from egm_core.arrays import Floats, Mask, pieces, sums
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.groups import groups_of
+from egm_core.model.law import COARSEST_SPACING, MOST_GRID_DIMENSIONS, Law, Populations
 from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
-from egm_core.solver.reduced.base import Reduced, Rows, distinct_rows
+from egm_core.solver.reduced.base import Reduced, Rows
+from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import (
     NODE_SMOOTHING,
+    LogWeights,
     Piece,
     Posterior,
     log_chances_in_blocks,
     posteriors,
 )
-from egm_core.solver.reduced.quadrature import COARSEST_SPACING, MOST_GRID_DIMENSIONS, Law
+from egm_core.solver.reduced.priors import PopulationParameters, Priors, log_weights_for, powers_of
 
 # Leaving out far nodes, near an optimum.
 _NEIGHBOURS = 256  # So many close patterns share their nodes, and so one matrix product.
@@ -38,7 +42,9 @@ _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
 _MOST_IN_DOUBLE = 2_000_000  # Entries, such as patterns times nodes. With more, speed matters.
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
 _SINGLE_TOLERANCE = 1e-9  # As a share of the loss, the least gain that single precision sees.
-_DENSE_SHARE = 0.1  # Fuller patterns take less room, and time, as flags than as a sparse matrix.
+
+# On the populations' parameters. It moves no estimate, and keeps that of a group finite.
+_POPULATIONS_RIDGE = 1e-5
 
 # Costs, in microseconds.
 _CALLS_COST = 250  # Of an evaluation's calls.
@@ -64,21 +70,23 @@ class _AtNodes(NamedTuple):
 
 
 class Marginal(Reduced):
-    """The law's parameters stretch and shift it, where the map has no such freedom itself."""
+    """After the columns' parameters come the law's, and then those of its populations.
+
+    The law's stretch and shift it, where the map has no such freedom itself.
+    """
 
     def __init__(self, problem: Problem, law: Law) -> None:
         self._free_in_law = _free_in_law(problem.predictor)
-        super().__init__(problem, int(self._free_in_law.sum()))
-        cells = problem.cells
-        self._n_rows, n_columns = cells.shape
-        answers = cells.sparse(cells.counted, cells.counts)
-        firsts, self._row_patterns, self._frequencies = distinct_rows(answers)
-        self._patterns = answers[firsts]  # (patterns, columns)
-        is_full = answers.nnz > _DENSE_SHARE * self._n_rows * n_columns
-        if len(firsts) * n_columns <= _MOST_IN_DOUBLE:
-            self._patterns = self._patterns.toarray()
-        elif is_full and (cells.counts == 1).all():
-            self._patterns = self._patterns.astype(bool).toarray()
+        self._populations = None
+        if background := problem.background:
+            origin = law.populations or Populations.alike(background, len(law.mean))
+            self._populations = PopulationParameters(background, origin)
+        n_in_law = int(self._free_in_law.sum())
+        super().__init__(problem, n_in_law + (self._populations.size if self._populations else 0))
+        self._in_law = slice(self.shared, self.shared + n_in_law)
+        self._in_populations = slice(self._in_law.stop, None)
+        self._n_rows = problem.cells.shape[0]
+        self._patterns = Patterns.of(problem.cells, background)
         self._use_law(law)
 
     def _use_law(self, law: Law) -> None:
@@ -86,7 +94,8 @@ class Marginal(Reduced):
         cells = self.problem.cells
         predictor = self.problem.predictor
         self._law = law
-        self._z, self._log_weights = law.nodes
+        self._directions = {}
+        self._z = law.nodes[0]
         n_nodes = len(self._z)
         offsets = LineOffsets(Points(np.zeros(n_nodes), predictor.offsets.known.columns))
         self._predictor = Predictor(predictor.effects, predictor.map, offsets)
@@ -95,30 +104,28 @@ class Marginal(Reduced):
             np.ones(self._grid.shape), cells.columns.blocks, cells.totals.shape[1]
         )
         self._pieces: list[Piece] = []
-        n_entries = n_nodes * len(self._frequencies)
+        n_entries = n_nodes * len(self._patterns.weights)
         self._single_precision = n_entries > _MOST_IN_DOUBLE
         self.tolerance = _SINGLE_TOLERANCE if self._single_precision else Reduced.tolerance
         self.work = _CALLS_COST + n_entries * (_ENTRY_COST + _COLUMN_COST * cells.shape[1])
 
-    def with_spacing(self, spacing: float) -> Self:
+    def with_nodes(self, spacing: float, reach: float | None = None) -> Self:
         """The same likelihood on another grid."""
         respaced = copy.copy(self)
-        respaced._use_law(self._law._replace(spacing=spacing))
+        respaced._use_law(self._law._replace(spacing=spacing, reach=reach or self._law.reach))
         return respaced
 
     def sample(self, size: int) -> Self:
         """Of about so many of its patterns, weighted to stand for them all."""
-        stride = max(len(self._frequencies) // size, 1)
         sample = copy.copy(self)
-        sample._patterns = self._patterns[::stride]
-        sample._frequencies = self._frequencies[::stride] * stride
+        sample._patterns = self._patterns.sample(size)
         sample._use_law(self._law)
         return sample
 
     def rough(self, size: int) -> Self:
         """A sample in single precision, where that is quicker."""
         sample = self.sample(size)
-        if len(sample._z) * len(sample._frequencies) > _MOST_IN_DOUBLE_IF_ROUGH:
+        if len(sample._z) * len(sample._patterns.weights) > _MOST_IN_DOUBLE_IF_ROUGH:
             sample._single_precision = True
             sample.tolerance = _SINGLE_TOLERANCE
         return sample
@@ -127,22 +134,39 @@ class Marginal(Reduced):
         """For use close to `phi` alone. It leaves out the nodes that are far from a pattern."""
         if not self._single_precision or len(self._law.mean) > MOST_GRID_DIMENSIONS:
             return self
-        coarse = self.with_spacing(min(_COARSER * self._law.spacing, COARSEST_SPACING))
+        coarse = self.with_nodes(min(_COARSER * self._law.spacing, COARSEST_SPACING))
         means, _, _ = coarse.moments(phi)
         order = scipy.spatial.KDTree(means, _NEIGHBOURS).indices
         local = copy.copy(self)
         local._pieces = [Piece(order[close]) for close in pieces(0, len(order), _NEIGHBOURS)]
         local._pieces = [
             piece._replace(nodes=np.flatnonzero(chances.max(axis=0) > _LEAST_CHANCE))
-            for piece, _, chances, _ in local._posteriors(self._at_nodes(phi).log_chances)
+            for piece, _, chances, _ in local._posteriors(phi)
         ]
         return local
 
     def law(self, phi: Floats) -> Law:
         change = np.zeros(self._free_in_law.shape)
-        change[self._free_in_law] = phi[self.shared :]
-        root = self._law.root + change[:-1] @ self._law.root
-        return self._law._replace(mean=self._law.mean + change[-1], root=root)
+        change[self._free_in_law] = phi[self._in_law]
+        parameters = self._populations
+        return self._law._replace(
+            mean=self._law.mean + change[-1],
+            root=self._law.root + change[:-1] @ self._law.root,
+            populations=parameters.at(phi[self._in_populations]) if parameters else None,
+        )
+
+    def population_changes(self, moves: Floats) -> tuple[Floats, Floats]:
+        """What each of some moves of phi does to the groups' means and to the slopes, in z."""
+        assert self._populations
+        means, _, slopes = self._populations.changes(moves[:, self._in_populations])
+        return means, slopes
+
+    @cached_property
+    def scales(self) -> Floats:
+        scales = super().scales
+        if self._populations:
+            scales[self._in_populations] = self._populations.scales
+        return scales
 
     def steepest(self, phi: Floats) -> float:
         """Between a block's neighbouring answers, were they evenly spaced as scores are."""
@@ -162,10 +186,22 @@ class Marginal(Reduced):
         chain = Chain(self._predictor, points, self._grid, NODE_SMOOTHING)
         return _AtNodes(chain, log_chances_in_blocks(log_rates, self._blocks))
 
-    def _posteriors(self, log_chances: Floats, *, exact: bool = False) -> Iterator[Posterior]:
-        if self._single_precision and not exact:
-            log_chances = log_chances.astype(np.float32)
-        return posteriors(self._patterns, log_chances, self._log_weights, self._pieces)
+    def log_chances(self, phi: Floats) -> Floats:
+        """(nodes, columns): of each column within its block."""
+        return self._at_nodes(phi).log_chances
+
+    def _priors(self, phi: Floats) -> Priors | None:
+        """The patterns', if those differ."""
+        background = self._patterns.background
+        return Priors(self.law(phi), background) if background else None
+
+    def _log_weights(self, priors: Priors | None) -> LogWeights:
+        return priors.log_weights if priors else log_weights_for(self._law, None)
+
+    def _posteriors(self, phi: Floats) -> Iterator[Posterior]:
+        """In double precision."""
+        log_weights = self._log_weights(self._priors(phi))
+        return posteriors(self._patterns.answers, self.log_chances(phi), log_weights, self._pieces)
 
     def _block_totals(self, counts: Floats) -> Floats:
         """(any, columns): in each column, the total of its block."""
@@ -174,19 +210,40 @@ class Marginal(Reduced):
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """With its gradient, by Fisher's identity. If `exact`, always in double precision."""
         chain, log_chances = self._at_nodes(phi)
+        priors = self._priors(phi)
+        patterns = self._patterns
+        precision = np.float32 if self._single_precision and not exact else float
+        by_piece = posteriors(
+            patterns.answers, log_chances.astype(precision), self._log_weights(priors), self._pieces
+        )
         loss = 0.0
         node_counts = np.zeros(log_chances.shape)  # The answers, shared out by their posteriors.
-        for piece, counts, chances, log_likelihoods in self._posteriors(log_chances, exact=exact):
-            frequencies = self._frequencies[piece.patterns]
-            weighted = counts * frequencies[:, None].astype(counts.dtype)
-            node_counts[piece.nodes] += chances.T @ weighted
-            loss -= float(frequencies @ log_likelihoods)
+        moments = np.empty((len(patterns.weights), priors.powers.shape[1] if priors else 0))
+        for piece, counts, chances, log_likelihoods in by_piece:
+            weights = patterns.weights[piece.patterns]
+            node_counts[piece.nodes] += (chances * weights[:, None].astype(precision)).T @ counts
+            loss -= float(weights @ log_likelihoods)
+            if priors:
+                moments[piece.patterns] = chances @ priors.powers[piece.nodes].astype(precision)
         residuals = (np.exp(log_chances) * self._block_totals(node_counts) - node_counts)[None]
-        gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))
-        if self._n_law_parameters:
+        gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))[0]
+        if self._free_in_law.any():
             in_nodes = chain.side_gradient(ROWS, residuals)[:, 1:]
-            gradient[:, self.shared :] = self._pulled_to_law(in_nodes)
-        return loss, gradient[0]
+            gradient[self._in_law] = self._pulled_to_law(in_nodes)[0]
+        if priors:
+            departures = phi[self._in_populations]
+            loss += _POPULATIONS_RIDGE * float(departures @ departures) / 2
+            pull = _POPULATIONS_RIDGE * departures
+            gradient[self._in_populations] = self._in_priors(departures, priors, moments) + pull
+        return loss, gradient
+
+    def _in_priors(self, departures: Floats, priors: Priors, moments: Floats) -> Floats:
+        """The gradient in the populations' parameters, from the patterns' posterior `moments`."""
+        assert self._populations
+        gaps = (priors.moments[priors.kinds] - moments) * self._patterns.weights[:, None]
+        by_kind = np.column_stack([sums(priors.kinds, gap, len(priors.moments)) for gap in gaps.T])
+        slopes = priors.slopes(slice(None), by_kind)
+        return self._populations.gradient(departures, priors.distinct, slopes)
 
     def _pulled_to_law(self, in_nodes: Floats) -> Floats:
         """Derivatives in its parameters, from those in the nodes, (any, dimensions, nodes)."""
@@ -199,10 +256,10 @@ class Marginal(Reduced):
         gradient = np.zeros(len(phi))
         gradient[: self.shared] = self.layout.ridge[: self.shared] * phi[: self.shared]
         squares = float(gradient @ phi)
-        if self._n_law_parameters:
+        if self._free_in_law.any():
             root = self.law(phi).root
             in_law = np.vstack([root @ self._law.root.T, np.zeros(len(root))])
-            gradient[self.shared :] = in_law[self._free_in_law]
+            gradient[self._in_law] = in_law[self._free_in_law]
             squares += float((root * root).sum())
         return squares / 2, gradient
 
@@ -211,12 +268,11 @@ class Marginal(Reduced):
 
         They are (patterns, dimensions), (patterns, dimensions, dimensions) and (patterns,).
         """
-        z = self._z
-        n_nodes, n_dimensions = z.shape
-        powers = np.hstack([z, (z[:, :, None] * z[:, None]).reshape(n_nodes, -1)])
-        raw_moments = np.empty((len(self._frequencies), powers.shape[1]))
-        log_likelihoods = np.empty(len(self._frequencies))
-        for posterior in self._posteriors(self._at_nodes(phi).log_chances, exact=True):
+        n_dimensions = self._z.shape[1]
+        powers = powers_of(self._z)
+        raw_moments = np.empty((len(self._patterns.weights), powers.shape[1]))
+        log_likelihoods = np.empty(len(self._patterns.weights))
+        for posterior in self._posteriors(phi):
             piece = posterior.piece
             raw_moments[piece.patterns] = posterior.chances @ powers[piece.nodes]
             log_likelihoods[piece.patterns] = posterior.log_likelihoods
@@ -229,9 +285,9 @@ class Marginal(Reduced):
         means, covariances, log_likelihoods = self.moments(phi)
         law = self.law(phi)
         return Rows(
-            points=(law.mean + means[self._row_patterns] @ law.root).T,
-            covariances=law.root.T @ covariances[self._row_patterns] @ law.root,
-            log_likelihoods=log_likelihoods[self._row_patterns],
+            points=(law.mean + means[self._patterns.of_rows] @ law.root).T,
+            covariances=law.root.T @ covariances[self._patterns.of_rows] @ law.root,
+            log_likelihoods=log_likelihoods[self._patterns.of_rows],
         )
 
     def column_totals(self, phi: Floats) -> Floats:
@@ -239,11 +295,20 @@ class Marginal(Reduced):
         cells = self.problem.cells
         chances = np.exp(self._at_nodes(phi).log_chances)
         block_totals = cells.totals.sum(axis=0)[cells.columns.blocks]
-        return np.asarray(np.exp(self._log_weights) @ chances * block_totals)
+        priors = self._priors(phi)
+        weights = priors.pooled if priors else np.exp(self._law.nodes[1])
+        return np.asarray(weights @ chances * block_totals)
+
+    def score_variance(self, phi: Floats) -> Floats:
+        return self._cross_product(phi, self._patterns.squared_weights)
 
     def cross_product(self, phi: Floats) -> Floats:
         """(phi, phi): of the rows' score vectors. Its expectation is the information."""
+        return self._cross_product(phi, self._patterns.weights)
+
+    def _cross_product(self, phi: Floats, weights: Floats) -> Floats:
         chain, log_chances = self._at_nodes(phi)
+        priors = self._priors(phi)
         # The log rates' slopes in each side's slots, (slots, nodes, columns).
         row_slopes, column_slopes = (
             np.broadcast_to(side[0], (side.shape[1], *log_chances.shape)) for side in chain.slopes
@@ -252,15 +317,24 @@ class Marginal(Reduced):
         expected_node_slopes = np.exp(log_chances) * node_slopes
         expected_column_slopes = np.exp(log_chances) * column_slopes
         product = np.zeros((len(phi), len(phi)))
-        for piece, counts, chances, _ in posteriors(self._patterns, log_chances, self._log_weights):
+        by_piece = posteriors(self._patterns.answers, log_chances, self._log_weights(priors))
+        for piece, counts, chances, _ in by_piece:
+            self._check_in()
             totals = self._block_totals(counts)
             expected = totals * (chances @ expected_column_slopes)
             in_slots = expected - counts * (chances @ column_slopes)
             scores = self.pulled(in_slots.swapaxes(0, 1))
-            if self._n_law_parameters:
+            if self._free_in_law.any():
                 in_nodes = chances * (totals @ expected_node_slopes.mT - counts @ node_slopes.mT)
-                scores[:, self.shared :] = self._pulled_to_law(in_nodes.swapaxes(0, 1))
-            product += scores.T @ (scores * self._frequencies[piece.patterns, None])
+                scores[:, self._in_law] = self._pulled_to_law(in_nodes.swapaxes(0, 1))
+            if priors and self._populations:
+                kinds = priors.kinds[piece.patterns]
+                slopes = priors.slopes(kinds, priors.moments[kinds] - chances @ priors.powers)
+                scores[:, self._in_populations] = self._populations.scores(
+                    phi[self._in_populations], priors.distinct.of_rows(kinds), slopes
+                )
+            scores *= np.sqrt(weights[piece.patterns, None])
+            product += scores.T @ scores
         return product
 
     def whitening(self, phi: Floats) -> Floats | None:
@@ -277,12 +351,14 @@ class Marginal(Reduced):
         """By differences, or from the cross product where those are slow and rows are many."""
         penalty = strength * self.differences(lambda point: self.penalty(point)[1], phi)
         if len(phi) * self.work > _MOST_WORK:
-            sample = self.sample(_SAMPLE_FOR_ERRORS * len(phi))
+            # A sample would leave a small group, or the few heavy rows, to chance.
+            is_uneven = self.problem.background or self.problem.cells.rows.weights is not None
+            sample = self if is_uneven else self.sample(_SAMPLE_FOR_ERRORS * len(phi))
             product = sample.cross_product(phi)
             scales = self.scales * self.free
             scaled = product * scales * scales[:, None]
             rank = np.linalg.matrix_rank(scaled, _RANK_TOLERANCE, hermitian=True)
-            n_sampled = self._n_rows * len(sample._frequencies) / len(self._frequencies)
+            n_sampled = self._n_rows * len(sample._patterns.weights) / len(self._patterns.weights)
             if n_sampled > _ROWS_FOR_ERRORS * rank:  # Its inverse is too large by n / (n - k).
                 return np.asarray(product / (1 - rank / n_sampled) + penalty)
         return self.differences(lambda point: self.loss(point, exact=True)[1], phi) + penalty
@@ -292,7 +368,13 @@ def _free_in_law(predictor: Predictor) -> Mask:
     """(dimensions + 1, dimensions): the free entries of the law's stretch, then of its shift."""
     term = predictor.map
     dimensions = term.dimensions
-    if term.restrictions[COLUMNS].fixed is not None:
+    restriction = term.restrictions[COLUMNS]
+    if restriction.scores and restriction.fixed is not None:
+        # Slopes set an axis's unit, unless one of them is known. Zeros keep the axes from turning.
+        is_anchored = np.nan_to_num(restriction.fixed).any(axis=1)
+        stretches = np.triu(np.ones((dimensions, dimensions)), 1) + np.diag(is_anchored)
+        return np.vstack([stretches, is_anchored]).astype(bool)
+    if restriction.fixed is not None:
         stretches = np.triu(np.ones((dimensions, dimensions)))
         # Free column effects would absorb a shift of the rows alone.
         shifts = not (term.shifts_apart and predictor.effects.margins[COLUMNS].free)

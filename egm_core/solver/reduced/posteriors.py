@@ -1,6 +1,6 @@
 """Each pattern of answers' posterior over the nodes of a law."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ class Piece(NamedTuple):
     nodes: slice | Indices = slice(None)
 
 
+# The nodes' log weights: (nodes,) if the patterns share them, and otherwise (patterns, nodes).
+LogWeights = Callable[[Piece], Floats]
+
+
 class Posterior(NamedTuple):
     """Of the patterns in one piece, over its nodes."""
 
@@ -36,24 +40,34 @@ def log_chances_in_blocks(log_rates: Floats, blocks: Groups) -> Floats:
 
 
 def posteriors(
-    patterns: Any, log_chances: Floats, log_weights: Floats, chosen: Sequence[Piece] = ()
+    patterns: Any, log_chances: Floats, log_weights: LogWeights, chosen: Sequence[Piece] = ()
 ) -> Iterator[Posterior]:
     """A piece at a time, in the precision of `log_chances`, (nodes, columns).
 
     `patterns` is (patterns, columns), dense or sparse. Unless pieces are `chosen`, each has every
     node.
     """
-    size = max(_PIECE_ENTRIES // len(log_chances), _FEWEST_IN_A_PIECE)
+    size = piece_size(len(log_chances))
     for piece in chosen or map(Piece, pieces(0, patterns.shape[0], size)):
         counts = patterns[piece.patterns]
         if not isinstance(counts, np.ndarray):
             counts = counts.toarray()
         counts = counts.astype(log_chances.dtype, copy=False)
         logs = counts @ log_chances[piece.nodes].T
-        logs += log_weights[piece.nodes].astype(log_chances.dtype)
-        peaks = logs.max(axis=1, keepdims=True)
-        logs -= peaks
-        chances = np.exp(np.maximum(logs, _NEGLIGIBLE, out=logs), out=logs)
-        totals = chances.sum(axis=1, keepdims=True)
-        chances /= totals
-        yield Posterior(piece, counts, chances, (np.log(totals, dtype=float) + peaks)[:, 0])
+        logs += log_weights(piece).astype(log_chances.dtype, copy=False)
+        yield Posterior(piece, counts, *to_chances(logs))
+
+
+def piece_size(n_nodes: int) -> int:
+    """How many patterns to take at once."""
+    return max(_PIECE_ENTRIES // n_nodes, _FEWEST_IN_A_PIECE)
+
+
+def to_chances(logs: Floats) -> tuple[Floats, Floats]:
+    """Turn each row of log weights into chances, in place. With the logarithms of their totals."""
+    peaks = logs.max(axis=1, keepdims=True)
+    logs -= peaks
+    chances = np.exp(np.maximum(logs, _NEGLIGIBLE, out=logs), out=logs)
+    totals = chances.sum(axis=1, keepdims=True)
+    chances /= totals
+    return chances, (np.log(totals, dtype=float) + peaks)[:, 0]

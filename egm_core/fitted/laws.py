@@ -1,0 +1,54 @@
+"""The rows' law as a result reports it, and the way back."""
+
+import numpy as np
+
+from egm_core.arrays import Floats, listed
+from egm_core.model.background import Background
+from egm_core.model.law import Law, Populations
+from egm_core.schema.laws import GroupLaws, RowLaw
+from egm_core.schema.parameters import Weights
+
+
+def reported_law(law: Law, background: Background | None) -> RowLaw:
+    mean, covariance = law.pooled(background)
+    report = RowLaw(
+        mean=listed(mean),
+        covariance=listed(covariance),
+        root=listed(law.root),
+        spacing=law.spacing,
+        reach=law.reach,
+    )
+    if background and background.labels:
+        means, covariances = law.of_groups()
+        report.groups = GroupLaws(
+            labels=list(background.labels),
+            sizes=background.sizes.tolist(),
+            means=listed(means),
+            covariances=listed(covariances),
+            deviations=listed(np.sqrt(np.einsum("gkk->gk", covariances))),
+        )
+    if background and law.populations and background.named.names:
+        slopes = law.populations.slopes @ law.root
+        lines = zip(listed(slopes), background.independent, strict=True)
+        report.weights = Weights(
+            names=list(background.named.names),
+            intercept=listed(mean - background.centre @ slopes),
+            slopes=[line if is_estimated else None for line, is_estimated in lines],
+        )
+    return report
+
+
+def law_from(report: RowLaw) -> Law:
+    law = Law(np.array(report.mean), np.array(report.root), report.spacing, report.reach)
+    if not (report.groups or report.weights):
+        return law
+    to_nodes = np.linalg.pinv(law.root)
+    groups = report.groups
+    means: Floats = np.array(groups.means if groups else [report.mean])
+    covariances = np.array(groups.covariances if groups else [report.covariance])
+    lines = report.weights.slopes if report.weights else []
+    slopes = np.array([line or [0.0] * len(law.mean) for line in lines]).reshape(-1, len(law.mean))
+    populations = Populations(
+        (means - law.mean) @ to_nodes, to_nodes.T @ covariances @ to_nodes, slopes @ to_nodes
+    )
+    return law._replace(populations=populations.resolved())
