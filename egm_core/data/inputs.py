@@ -10,10 +10,13 @@ from egm_core.data import records as answers
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.data.reading.formats.objects import is_graph, is_readable
 from egm_core.data.reading.hints import default_family, hints_for, is_family
+from egm_core.data.reading.schema import listed
 from egm_core.data.table import Table
 from egm_core.schema.errors import InvalidTableError, quoted
 
 Labels = Iterable[object] | None
+
+_SPLITS = ("median", "mean", "groups")  # Any other word for `split` names a column.
 
 
 def is_to_be_read(data: Any) -> bool:
@@ -50,8 +53,23 @@ def as_table(data: Any, rows: Labels = None, columns: Labels = None, **roles: An
     return read_input(data, rows, columns, **roles)[0]
 
 
+def with_split_as_group(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`split=NAME`, for a column's name, means `group=NAME, split="groups"`."""
+    name = settings.get("split")
+    if not isinstance(name, str) or name in _SPLITS:
+        return dict(settings)
+    if listed(settings.get("group")) not in ([], [name]):
+        raise InvalidTableError(
+            f"`split` names the column {name!r}, and `group` names another. Leave `group` out, or "
+            "set `split` to 'groups'."
+        )
+    return {**settings, "group": name, "split": "groups"}
+
+
 def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that say how to read the data, and the others. A few, such as the family, are both."""
+    if is_to_be_read(data):
+        settings = with_split_as_group(settings)
     if is_graph(data):
         of_graphs = default_family("edges")
         if settings.get("family", of_graphs) == of_graphs:

@@ -28,6 +28,10 @@ def pack(table: Table) -> bytes:
     arrays = {name: of_side.values for name, of_side in covariates.items()}
     if variables := {name: side.variables for name, side in covariates.items() if side.variables}:
         header["variables"] = variables
+    if baselines := {name: side.baselines for name, side in covariates.items() if side.baselines}:
+        header["baselines"] = baselines
+    if table.ordered_variables:
+        header["ordered_variables"] = table.ordered_variables
     if table.case_weights is not None:
         header["case_weights"] = True  # So that a release that would ignore them refuses it.
         arrays["case_weights"] = table.case_weights
@@ -68,12 +72,19 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
         check_format(header.pop("format"))
         header |= {name: header[name] and tuple(header[name]) for name in _LABELS}
         variables = header.pop("variables", {})
+        baselines = header.pop("baselines", {})
+        header["ordered_variables"] = tuple(header.get("ordered_variables", ()))
         if "case_weights" in header:
             header["case_weights"] = arrays["case_weights"]
         if "groups" in header:
             header["groups"] = tuple(header["groups"])
         header |= {
-            name: Covariates(tuple(header[name]), arrays[name], tuple(variables.get(name, ())))
+            name: Covariates(
+                tuple(header[name]),
+                arrays[name],
+                tuple(variables.get(name, ())),
+                tuple((variable, level) for variable, level in baselines.get(name, ())),
+            )
             for name in _COVARIATES
             if name in header
         }

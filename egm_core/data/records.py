@@ -12,6 +12,7 @@ from egm_core.arrays import Floats, Indices, grouped
 from egm_core.data import checks
 from egm_core.data.checks import Labels
 from egm_core.data.table import Covariates, Table
+from egm_core.data.text_covariates import number_term, side_by_side, text_term
 from egm_core.schema.errors import InvalidTableError, quoted
 
 Coded = tuple[Labels, Indices]  # A variable's answers, and each row's among them; -1 for none.
@@ -41,7 +42,8 @@ def from_records(
         _coded(name, answers, categories.get(name))
         for name, answers in zip(variables, zip(*lines, strict=True), strict=True)
     ]
-    return indicators(row_labels, variables, coded)
+    ordered = tuple(name for name in variables if name in categories)
+    return replace(indicators(row_labels, variables, coded), ordered_variables=ordered)
 
 
 def with_categories(table: Table, categories: Mapping[str, Sequence[Any]]) -> Table:
@@ -51,8 +53,28 @@ def with_categories(table: Table, categories: Mapping[str, Sequence[Any]]) -> Ta
     lines[table.row_index, block[table.column_index]] = np.array(answers_of(table))[
         table.column_index
     ]
-    declared = from_records(lines.tolist(), table.rows, variables, categories)
+    answers = answers_by_variable(table)
+    stated = {variable: answers[variable] for variable in table.ordered_variables}
+    declared = from_records(lines.tolist(), table.rows, variables, {**stated, **categories})
     return declared.with_row_data_of(table)
+
+
+def reordered(table: Table, variables: Sequence[str], order: Mapping[str, str]) -> Table:
+    """Records in which these variables have the keys of `order` for answers, under its values."""
+    answers = answers_by_variable(table)
+    block = checks.positions(table.column_blocks or (), answers)
+    codes = np.concatenate(
+        [
+            checks.positions(given, order if name in variables else given)
+            for name, given in answers.items()
+        ]
+    )
+    names = [
+        tuple(order.values() if name in variables else given) for name, given in answers.items()
+    ]
+    j = table.column_index
+    result = _blocks(table.rows, tuple(answers), names, table.row_index, block[j], codes[j])
+    return replace(result.with_row_data_of(table), ordered_variables=tuple(variables))
 
 
 def as_records(table: Table) -> Table:
@@ -69,15 +91,32 @@ def answers_of(table: Table) -> Labels:
     return tuple(label[len(variable) + 1 :] for label, variable in pairs)
 
 
+def answers_by_variable(table: Table) -> dict[str, list[str]]:
+    answers: dict[str, list[str]] = {}
+    for variable, answer in zip(table.column_blocks or (), answers_of(table), strict=True):
+        answers.setdefault(variable, []).append(answer)
+    return answers
+
+
 def as_numbers(table: Table) -> Table:
-    """Records whose answers are numbers, as a matrix of them. Other tables are that already."""
+    """Records whose answers are numbers, as a matrix of them. Other tables are that already.
+
+    Words in a stated order count as 0, 1, ...
+    """
     if table.form != "records":
         return table
     variables, block = checks.numbered(table.column_blocks or (), ("table",))
-    used = set(table.column_index.tolist())
+    used = set(np.unique(table.column_index).tolist())
     numbers = np.zeros(len(table.columns))
+    ranked = {
+        variable: given
+        for variable, given in answers_by_variable(table).items()
+        if variable in table.ordered_variables and all(_score(x) is None for x in given)
+    }
     for j, answer in enumerate(answers_of(table)):
-        if (number := _score(answer)) is not None:
+        if order := ranked.get(variables[block[j]]):
+            numbers[j] = order.index(answer)
+        elif (number := _score(answer)) is not None:
             numbers[j] = number
         elif j in used:
             row = table.rows[table.row_index[table.column_index == j][0]]
@@ -93,12 +132,9 @@ def as_numbers(table: Table) -> Table:
 
 def text_variables(table: Table) -> dict[str, list[str]]:
     """Those whose answers are words that recur, with those answers."""
-    answers: dict[str, list[str]] = {}
-    for variable, answer in zip(table.column_blocks or (), answers_of(table), strict=True):
-        answers.setdefault(variable, []).append(answer)
     return {
         variable: given
-        for variable, given in answers.items()
+        for variable, given in answers_by_variable(table).items()
         if 2 * len(given) <= len(table.rows) and all(x and _score(x) is None for x in given)
     }
 
@@ -106,22 +142,20 @@ def text_variables(table: Table) -> dict[str, list[str]]:
 def as_covariates(table: Table, texts: Mapping[str, Sequence[str]]) -> Covariates:
     """Records as numbers. Each of `texts` gives an indicator for every answer but its first."""
     variables = dict.fromkeys(table.column_blocks or ())
-    names: list[str] = []
-    parts = []
+    if not variables:
+        return Covariates((), np.empty((len(table.rows), 0)))
+    terms = []
     numeric = variables.keys() - texts.keys()
     numbers = iter(as_numbers(only_variables(table, numeric)).dense().T if numeric else ())
     for variable in variables:
         if variable in texts:
             block = with_categories(only_variables(table, {variable}), {variable: texts[variable]})
-            values = block.dense()
-            values[~values.any(axis=1)] = np.nan
-            first = int(len(block.columns) > 1)  # A constant one stays, and the fit names it.
-            names += block.columns[first:]
-            parts.append(values[:, first:])
+            codes = np.full(len(table.rows), -1)
+            codes[block.row_index] = block.column_index
+            terms.append(text_term(variable, texts[variable], codes))
         else:
-            names.append(variable)
-            parts.append(next(numbers)[:, None])
-    return Covariates(tuple(names), np.hstack(parts or [np.empty((len(table.rows), 0))]))
+            terms.append(number_term(variable, next(numbers)))
+    return Covariates(*side_by_side(terms))
 
 
 def as_pairs(table: Table) -> Table:
@@ -252,6 +286,7 @@ def only_variables(table: Table, variables: Container[str]) -> Table:
         table,
         columns=tuple(compress(table.columns, kept)),
         column_blocks=tuple(compress(blocks, kept)),
+        ordered_variables=tuple(name for name in table.ordered_variables if name in variables),
         column_index=(np.cumsum(kept, dtype=np.int32) - 1)[table.column_index],
         column_covariates=covariates and covariates._replace(values=covariates.values[kept]),
     )

@@ -13,6 +13,7 @@ from egm_core.data import checks, row_data
 from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
+from egm_core.data.text_covariates import Baselines, side_by_side, terms_in
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
 from egm_core.schema.validation import validated
@@ -29,6 +30,7 @@ class Covariates(NamedTuple):
     values: Floats  # (labels, names)
     # For each name, the variable that it stands for, if some are a text variable's indicators.
     variables: Labels = ()
+    baselines: Baselines = ()
 
     def by_variable(self) -> dict[str, list[int]]:
         """The positions of each variable's names. It is tested as one term."""
@@ -61,6 +63,7 @@ class Table:
     repeats: int = 0  # Cells given to `from_cells` that were added to an earlier one.
     case_weights: Floats | None = None  # Each row's sampling weight, as given.
     groups: Labels | None = None  # Each row's.
+    ordered_variables: Labels = ()  # Of records: those whose answers are in a stated order.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -109,6 +112,7 @@ class Table:
             meetings=None,
             case_weights=None,
             groups=None,
+            ordered_variables=(),
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,
             cell_covariates=self.cell_covariates and self.cell_covariates.transposed(),
@@ -210,14 +214,31 @@ class Table:
         names: Iterable[object],
         values: Matrix,
         labels: Iterable[object] | None = None,
+        variables: Iterable[object] | None = None,
+        baselines: Baselines = (),
     ) -> Self:
-        """Make that side's points linear in these. `labels` says whose each line of values is."""
+        """Make that side's points linear in these. `labels` says whose each line of values is.
+
+        Text becomes indicators. For indicators that are ready made, `variables` has the variable
+        that each name stands for, and `baselines` the level of each that has no indicator.
+        """
         field = f"{side[:-1]}_covariates"
         side_labels = getattr(self, side)
         place = ("table", field, "values")
         given = side_labels if labels is None else checks.unique_labels(labels, field)
         covariates = checks.unique_labels(names, field)
         checks.check_rectangular(values, given, place)
+        owners = () if variables is None else tuple(map(str, variables))
+        terms = terms_in(covariates, values, place)
+        if owners and (terms or len(owners) != len(covariates)):
+            raise InvalidTableError(
+                "`variables` needs one entry for each name, and values that are all numbers. "
+                "Correct it, or leave it out.",
+                ("table", field, "variables"),
+            )
+        if terms:
+            covariates, values, owners, baselines = side_by_side(terms)
+            checks.unique_labels(covariates, field)
         matrix = checks.as_floats(values, place)
         if matrix.shape != (len(given), len(covariates)):
             raise InvalidTableError(
@@ -234,12 +255,14 @@ class Table:
         if (bad := np.argwhere(~(np.abs(matrix) < limits.MAX_COVARIATE))).size:
             label = side_labels[bad[0][0]]
             k = int(bad[0][1])
+            name = (owners or covariates)[k]
+            k = [term.variable for term in terms].index(name) if terms else k
             raise InvalidTableError(
-                f"Covariate {covariates[k]!r} of {label!r} is missing or not finite. "
+                f"Covariate {name!r} of {label!r} is missing or not finite. "
                 f"Fill it in, or leave {label!r} out.",
                 (*place, position[label], k),
             )
-        change: dict[str, Any] = {field: Covariates(covariates, matrix)}
+        change: dict[str, Any] = {field: Covariates(covariates, matrix, owners, baselines)}
         return replace(self, **change)
 
     def with_case_weights(self, weights: Iterable[Any] | Mapping[Any, Any]) -> Self:

@@ -129,8 +129,8 @@ class Discriminant(Family):
                 ("table",),
             )
         if predictors:
-            names, values, _ = as_covariates(only_variables(records, predictors), text_levels)
-            classes = classes.with_covariates("rows", names, values)
+            covariates = as_covariates(only_variables(records, predictors), text_levels)
+            classes = classes.with_covariates("rows", **covariates._asdict())
         return classes, target
 
     def _new_rows(self, text_levels: dict[str, list[str]], table: Table) -> Table:
@@ -139,7 +139,7 @@ class Discriminant(Family):
             return table
         if table.form == "records":
             table = only_variables(table, set(table.column_blocks or ()) - {self.target})
-            names, values, _ = as_covariates(table, text_levels)
+            names, values, *_ = as_covariates(table, text_levels)
             table = replace(
                 table, columns=names, column_blocks=None, form="matrix", absent="missing"
             )

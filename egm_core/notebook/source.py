@@ -1,6 +1,7 @@
 """What a fit was made from, and how to read new data in the same way."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,6 +10,8 @@ import numpy as np
 
 from egm_core.data import Table, as_table, from_records, read_input
 from egm_core.data.reading import Reading
+from egm_core.data.reading.layouts.roles import NoSuchColumnError
+from egm_core.data.reading.schema import listed
 from egm_core.notebook.frames import Library, library_of
 from egm_core.schema.errors import InvalidTableError
 
@@ -57,7 +60,12 @@ class Source:
                 return from_records(lines.tolist(), columns=names)
             return _unlabelled(data, fitted.columns, "columns")
         kept = {name: role for name, role in self.roles.items() if name not in _OF_ONE_FILE}
-        return as_table(data, **kept | roles)
+        weight = kept.pop("case_weight", None)
+        asked = kept | roles
+        if weight is not None and "case_weight" not in roles and not hasattr(data, "obs_names"):
+            with suppress(NoSuchColumnError):  # New rows need no weights, but may come with them.
+                return as_table(data, **asked | {"ignore": [*listed(asked.get("ignore")), weight]})
+        return as_table(data, **asked)
 
 
 def _unlabelled(matrix: Any, labels: tuple[str, ...], side: str) -> Table:

@@ -32,6 +32,10 @@ Groups = Annotated[
     Annotated[list[Label | None], _FAST] | dict[Label, Label | None],
     one_message("Give a list of labels in the table's order, or an object keyed by row"),
 ]
+CovariateValue = Annotated[
+    Number | Annotated[str, Field(strict=True, max_length=1_000)] | None,
+    one_message("A covariate is a number, or text of at most 1,000 characters"),
+]
 Uploads = Callable[[str], Table]  # An uploaded table by its id.
 
 
@@ -39,10 +43,12 @@ class Covariates(Strict):
     """The points of this side become linear in these."""
 
     names: list[Label]
-    values: Matrix
-    """One line for each label, and one number for each name."""
+    values: Annotated[list[Annotated[list[CovariateValue], _FAST]], _FAST]
+    """One line for each label, and one value for each name. Text becomes indicators."""
     labels: Labels = None
     """Whose each line is; by default the table's order."""
+    variables: Labels = None
+    """For indicators of your own, the variable that each name stands for. It is tested as one."""
 
 
 class CellCovariates(Strict):

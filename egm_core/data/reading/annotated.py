@@ -10,9 +10,10 @@ from scipy import sparse
 
 from egm_core.data import checks
 from egm_core.data.reading.frame import Column, Frame
-from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.cases import refuse_transposed, with_case_data
+from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import Roles, conditions, numbers_among, selected
-from egm_core.data.reading.schema import ROLES, Reading, ReadOptions
+from egm_core.data.reading.schema import ROLES, Reading, ReadOptions, listed
 from egm_core.data.table import Table
 from egm_core.schema.base import Note
 from egm_core.schema.errors import UnreadableFileError, quoted
@@ -28,7 +29,14 @@ class Side(NamedTuple):
 
     @staticmethod
     def asked_for(options: ReadOptions) -> set[str]:
-        return {*options.covariates, *options.factors, *conditions(options.where), *_FEATURE_TYPES}
+        of_cases = (*listed(options.case_weight), *listed(options.group))
+        return {
+            *options.covariates,
+            *options.factors,
+            *of_cases,
+            *conditions(options.where),
+            *_FEATURE_TYPES,
+        }
 
 
 @dataclass
@@ -64,7 +72,9 @@ def chosen_matrix(
 
 
 def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Reading]:
-    applies = ("covariates", *data.source)
+    applies = ("covariates", "case_weight", "group", *data.source)
+    if options.answer_order:
+        raise UnreadableFileError("This is a matrix of numbers. Leave `answer_order` out.")
     if roles := [role for role in ROLES if role not in applies and getattr(options, role)]:
         raise UnreadableFileError(f"This is a matrix, with no columns for {quoted(roles)} to name.")
     sides = (data.rows, data.columns)
@@ -92,6 +102,7 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     if options.absent == "missing" and sparse.issparse(counts):
         table = replace(table, absent="missing")
     table = _with_covariates(table, data, options, notes)
+    table = _with_weights_and_groups(table, data.rows, options)
     chosen = {
         "layout": "long" if sparse.issparse(counts) else "wide",
         "absent": table.absent,
@@ -110,14 +121,38 @@ def _with_covariates(
     left = {*options.covariates, *options.factors}
     sides: dict[Literal["rows", "columns"], Side] = {"rows": data.rows, "columns": data.columns}
     for name, side in sides.items():
-        if columns := [column for column in side.columns if column.name in left]:
+        if columns := [replace(column) for column in side.columns if column.name in left]:
             names = {column.name for column in columns}
             left -= names
-            frame = Frame(columns, np.arange(1, len(columns[0].cells) + 1), {}, notes, typed=True)
-            frame.keep(checks.positions(getattr(table, name), side.labels or ()))
+            frame = _frame_of(columns, side, getattr(table, name), notes)
             roles = Roles(frame, ReadOptions(factors=list(names.intersection(options.factors))))
-            table = table.with_covariates(name, *covariates_of(roles, columns))
+            table = table.with_covariates(name, **covariates_in(roles, columns)._asdict())
     return table
+
+
+def _with_weights_and_groups(table: Table, rows: Side, options: ReadOptions) -> Table:
+    if not (asked := {*listed(options.case_weight), *listed(options.group)}):
+        return table
+    columns = [replace(column) for column in rows.columns if column.name in asked]
+    if lacking := asked - {column.name for column in columns}:
+        raise UnreadableFileError(
+            f"{quoted(sorted(lacking))} describes the columns, and `case_weight` and `group` "
+            "describe the rows. Name an annotation of the rows."
+        )
+    of_cases = ReadOptions(
+        case_weight=options.case_weight, group=options.group, transpose=options.transpose
+    )
+    roles = Roles(_frame_of(columns, rows, table.rows, []), of_cases)
+    roles.take_given()
+    refuse_transposed(roles, ("case_weight", "group"))
+    return with_case_data(roles, table)
+
+
+def _frame_of(columns: list[Column], side: Side, kept: Sequence[str], notes: list[Note]) -> Frame:
+    """Some of a side's facts, with a line for each label that was kept."""
+    frame = Frame(columns, np.arange(1, len(columns[0].cells) + 1), {}, notes, typed=True)
+    frame.keep(checks.positions(kept, side.labels or ()))
+    return frame
 
 
 def _only_genes(facts: list[Column], options: ReadOptions, notes: list[Note]) -> list[str]:

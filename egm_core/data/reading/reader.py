@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from egm_core.arrays import Floats
 from egm_core.data.layers import layered
 from egm_core.data.reading.annotated import Annotated, read_annotated
 from egm_core.data.reading.formats import unpacking
@@ -22,11 +21,11 @@ from egm_core.data.reading.formats.text import decode, read_text
 from egm_core.data.reading.formats.workbook import read_workbook
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.choosing import read_frame
-from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import Reading, ReadOptions
-from egm_core.data.table import Table
+from egm_core.data.table import Covariates, Table
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
 from egm_core.schema.validation import validated
@@ -86,7 +85,7 @@ def _read_sheets(grids: list[Grid], options: ReadOptions) -> tuple[Table, Readin
 
 def read_covariates(
     data: bytes, n_labels: int, beside: ReadOptions
-) -> tuple[list[list[str]], list[str], Floats, list[Note]]:
+) -> tuple[list[list[str]], Covariates, list[Note]]:
     """A file whose first columns hold labels. Gives those, the covariates, and what to know."""
     options = ReadOptions(header=True, encoding=beside.encoding, decimal=beside.decimal)
     frame = _opened(data, options, unpacking.MOST_BYTES)
@@ -96,7 +95,7 @@ def read_covariates(
     labels = [
         list(map(column.text, range(len(frame.lines)))) for column in frame.columns[:n_labels]
     ]
-    return labels, *covariates_of(Roles(frame, options), frame.columns[n_labels:]), frame.notes
+    return labels, covariates_in(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
 def _opened(

@@ -69,6 +69,15 @@ def _conditions(value: Any) -> list[str]:
     return _texts(value)
 
 
+def _order(value: Any) -> list[str]:
+    """One answer has no order, so a lone text is a list with commas."""
+    texts = _texts(value)
+    answers = [part.strip() for part in texts[0].split(",")] if len(texts) == 1 else texts
+    if len(answers) == 1 or "" in answers or len(set(answers)) < len(answers):
+        raise ValueError("List two or more answers from lowest to highest, each once")
+    return answers
+
+
 def _delimiter(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(text) != 1 or text in '"\r\n\0':
@@ -149,6 +158,9 @@ class ReadOptions(Strict):
     """The column of each case's group, in records or scores. Several make one label."""
     factors: Several = []
     """A covariate whose numbers are codes, and become indicators. May be repeated."""
+    answer_order: Annotated[list[str], BeforeValidator(_order)] = []
+    """The answers from lowest to highest, for all the variables whose answers are among them.
+    Repeat it, or part them with commas."""
     where: Annotated[list[str], BeforeValidator(_conditions)] = []
     """COLUMN=VALUE or COLUMN!=VALUE: only such lines are read. May be repeated."""
     missing: Several = []

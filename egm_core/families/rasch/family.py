@@ -36,7 +36,7 @@ Anchor = Annotated[
     one_message("Give a difficulty, or a list of thresholds"),
 ]
 Groups = Annotated[
-    Literal["median", "mean"] | list[Label] | dict[Label, Label],
+    Literal["median", "mean", "groups"] | list[Label] | dict[Label, Label],
     one_message("Give 'median', 'mean', or each person's group in a list or by label"),
 ]
 

@@ -12,6 +12,7 @@ import click
 
 import egm_core
 from egm_core import FAMILIES, AnyModel, Choices, EgmError, Options, Reading, Restored
+from egm_core.data.inputs import with_split_as_group
 from egm_core.output import files, pages
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Names
@@ -103,6 +104,7 @@ _LOOK = ("groups", "group_by", "items", "row_title", "column_title")
 )
 def fit(**values: Any) -> None:
     """Fit the table in a file or a 10x folder, or in standard input if FILE is -."""
+    values = _with_split_as_group(values)
     model = fields.validated_from(AnyModel, fields.given(FAMILIES.values(), values))
     options = fields.validated_from(Options, fields.given([Options], values))
     if values["start_from"] and values["server"]:
@@ -145,6 +147,7 @@ def compare(**values: Any) -> None:
 
     A model's options apply to them all, and --dimensions may be a list, such as 0,1,2.
     """
+    values = _with_split_as_group(values)
     common = fields.given(FAMILIES.values(), values)
     if isinstance(dimensions := common.get("dimensions"), str):
         common["dimensions"] = [fields.json_or_word(part) for part in dimensions.split(",")]
@@ -159,6 +162,13 @@ def compare(**values: Any) -> None:
         {path: partial(export, _kind(path)) for path in values["export"]},
         partial(_print, source, summary, None if values["as_json"] else page),
     )
+
+
+def _with_split_as_group(values: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return with_split_as_group(values)
+    except EgmError as error:
+        raise click.BadParameter(str(error), param_hint="--split") from None
 
 
 def _metadata(values: dict[str, Any]) -> dict[str, Any]:

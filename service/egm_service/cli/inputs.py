@@ -76,10 +76,10 @@ class Source:
         ), reading
 
     def _covariates(self, data: bytes, side: str) -> dict[str, Any]:
-        labels, names, values, notes = read_covariates(data, 1 + (side == "cell"), self.options)
+        labels, covariates, notes = read_covariates(data, 1 + (side == "cell"), self.options)
         for note in notes:
             click.echo(note.message, err=True)
-        whose = (
-            {"cells": list(zip(*labels, strict=True))} if side == "cell" else {"labels": labels[0]}
-        )
-        return {"names": names, "values": listed(values), **whose}
+        whose: dict[str, Any] = {"labels": labels[0], "variables": list(covariates.variables)}
+        if side == "cell":
+            whose = {"cells": list(zip(*labels, strict=True))}
+        return {"names": list(covariates.names), "values": listed(covariates.values), **whose}

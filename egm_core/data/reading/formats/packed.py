@@ -67,8 +67,14 @@ def _checked(table: Table) -> Table:
     ):
         if covariates:
             checked = checked.with_covariates(
-                "rows" if side == "rows" else "columns", covariates.names, covariates.values
+                "rows" if side == "rows" else "columns", **covariates._asdict()
             )
+    if checked.case_weights is not None and not checked.meetings:
+        checked = checked.with_case_weights(checked.case_weights)
+    if checked.groups is not None:
+        checked = checked.with_groups(checked.groups)
+    if not set(checked.ordered_variables) <= set(blocks or ()):
+        raise ValueError("it orders variables that it lacks")
     if by_cell := checked.cell_covariates:
         sides = [np.array(side, dtype=object) for side in (by_cell.rows, by_cell.columns)]
         cells = zip(sides[0][by_cell.row_index], sides[1][by_cell.column_index], strict=True)

@@ -8,7 +8,9 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.data import records
 from egm_core.data.reading.frame import Column
-from egm_core.data.reading.layouts.roles import Roles, holding, numbers_among
+from egm_core.data.reading.layouts.answer_order import holds_listed
+from egm_core.data.reading.layouts.covariates import gaps_in
+from egm_core.data.reading.layouts.roles import Roles, numbers_among
 from egm_core.data.reading.words import NUMBER, TEXT, values_of
 from egm_core.schema.errors import UnreadableFileError, quoted
 
@@ -46,7 +48,10 @@ def answers_in(roles: Roles, columns: Sequence[Column]) -> list[records.Coded]:
     numeric = [column for column in columns if not (column.typed_as_text or TEXT in column.kinds())]
     numbers = dict(zip(numeric, roles.numbers(numeric), strict=True))
     if roles.hints.has_scores:
-        numbers |= {column: _scores(roles, column) for column in columns if column not in numbers}
+        words = [column for column in columns if column not in numbers]
+        numbers |= {
+            column: _scores(roles, column) for column in words if not holds_listed(roles, column)
+        }
     coded = {column: records.coded_numbers(values) for column, values in numbers.items()}
     if roles.hints.has_answers:
         _check_codes(
@@ -62,14 +67,10 @@ def _drop_errors(roles: Roles, column: Column) -> None:
         column.change(np.where(column.among(errors), 0, column.cells))
 
 
-def _unanswered(roles: Roles, column: Column) -> np.ndarray:
-    return (column.kinds() < NUMBER) | holding(column, roles.options.missing)
-
-
 def _words(roles: Roles, column: Column) -> records.Coded:
     labels, which = column.coded
     kinds = column.kinds()
-    gaps = _unanswered(roles, column)
+    gaps = gaps_in(roles, column)
     if 0 < 5 * (kinds == TEXT).sum() <= (kinds == NUMBER).sum():
         words = quoted([labels[k][:40] for k in np.unique(which[kinds == TEXT])])
         roles.note(
@@ -83,9 +84,12 @@ def _words(roles: Roles, column: Column) -> records.Coded:
 def _scores(roles: Roles, column: Column) -> Floats:
     labels, which = column.coded
     scores = np.array([_SCORES.get(label.lower(), values_of(label)[0]) for label in labels])[which]
-    gaps = _unanswered(roles, column)
+    gaps = gaps_in(roles, column)
     if (bad := np.isnan(scores) & ~gaps).any():
-        cause = "is not a score. Give the column the role `ignore`, or list the value in `missing`"
+        cause = (
+            "is not a score. Give the column the role `ignore`, or list the value in `missing`. "
+            "If the answers are words, list them in `answer_order`"
+        )
         raise roles.fault(column, int(bad.argmax()), cause)
     return np.where(gaps, np.nan, scores)
 

@@ -24,10 +24,10 @@ from egm_core.data.table import Table
 from egm_core.schema.errors import EgmError, UnreadableFileError, marked
 
 _TAKES = {
-    "wide": ("id",),
+    "wide": ("id", "case_weight", "group"),
     "long": ("row", "column", "count", "layer"),
     "pairs": ("row", "column", "layer"),
-    "records": ("id", "count", "row", "column", "answer"),
+    "records": ("id", "count", "row", "column", "answer", "case_weight", "group"),
     "contests": ("count", *CONTEST_ROLES),
     "rankings": ("count", "id"),
 }
@@ -69,6 +69,10 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
         raise UnreadableFileError(
             f"`{extra[0]}` does not apply with `layout` set to {layout!r}, which takes "
             f"{marked(_TAKES[layout])}. Remove it, or set `layout`."
+        )
+    if options.answer_order and layout != "records":
+        raise UnreadableFileError(
+            f"`answer_order` is for records, and `layout` is {layout!r}. Remove it, or set `layout`."
         )
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)
@@ -127,7 +131,7 @@ def _implied(roles: Roles) -> Layout | None:
     options = roles.options
     if any(roles[role] for role in CONTEST_ROLES) or options.first_won or options.second_won:
         return "contests"
-    if roles["answer"]:
+    if roles["answer"] or options.answer_order:
         return "records"
     if roles["row"] or roles["column"]:
         return "records" if roles.hints.has_answers else "long"

@@ -4,54 +4,62 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Mask
+from egm_core.data import checks
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.roles import Roles, holding
 from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.words import NUMBER
 from egm_core.data.records import in_order
-from egm_core.schema import limits
-from egm_core.schema.errors import TableTooLargeError
+from egm_core.data.table import Covariates
+from egm_core.data.text_covariates import Term, number_term, side_by_side, text_term
 
 
-def covariates_of(roles: Roles, columns: Sequence[Column]) -> tuple[list[str], Floats]:
-    """Their names, and a line of values for each of the frame's. NaN is missing."""
+def terms_of(roles: Roles, columns: Sequence[Column]) -> list[Term]:
+    """One for each column, with a line of values for each of the frame's. NaN is missing."""
     factors = [roles.find(name, "factors") for name in roles.options.factors]
-    names: list[str] = []
-    parts = []
+    terms: list[Term] = []
     for column in columns:
         name = roles.name_of(column)
         if column.holds_text or column in factors:
-            levels, values = _indicators(roles, column, len(names))
-            names += [f"{name}:{level}" for level in levels]
+            term = _indicators(roles, column, sum(len(term.names) for term in terms))
         else:
-            values = roles.numbers([column])
-            names.append(name)
-        parts.append(values)
-        if len(np.unique(values[0][~np.isnan(values[0])])) < 2:
+            term = number_term(name, roles.numbers([column])[0])
+        terms.append(term)
+        known = term.values[~np.isnan(term.values[:, 0]), 0]
+        if (known == known[:1]).all():
             roles.note(
                 "constant_covariate", f"The covariate {name!r} is constant, and says nothing."
             )
-    return names, np.concatenate(parts).T
+    return terms
 
 
-def _indicators(roles: Roles, column: Column, others: int) -> tuple[list[str], Floats]:
+def covariates_in(roles: Roles, columns: Sequence[Column]) -> Covariates:
+    return Covariates(*side_by_side(terms_of(roles, columns)))
+
+
+def covariates_of(roles: Roles, columns: Sequence[Column]) -> tuple[list[str], Floats]:
+    """The names and the values alone, as cells and contests take them."""
+    covariates = covariates_in(roles, columns)
+    return list(covariates.names), covariates.values
+
+
+def gaps_in(roles: Roles, column: Column) -> Mask:
+    """The lines on which it holds no value."""
+    gaps: Mask = column.kinds() < NUMBER
+    return gaps | holding(column, roles.options.missing) if roles.options.missing else gaps
+
+
+def _indicators(roles: Roles, column: Column, others: int) -> Term:
     """One for each level but the first, which the others are then held against."""
     labels, which = column.coded
-    name = roles.show([column])
-    gaps = (column.kinds() < NUMBER) | holding(column, roles.options.missing)
+    gaps = gaps_in(roles, column)
     levels = in_order(labels[k] for k in np.unique(which[~gaps])) or [""]
-    width = others + len(levels) - 1
-    if width > limits.MAX_COVARIATES or width * len(which) > limits.MAX_STORED_CELLS:
-        raise TableTooLargeError(
-            f"The covariate {name} has {len(levels):,} levels, and their indicators pass the limit "
-            f"of {limits.MAX_COVARIATES} covariates or {limits.MAX_STORED_CELLS:,} values. "
-            "Group them."
-        )
+    codes = np.where(gaps, -1, checks.positions(labels, levels)[which])
+    term = text_term(roles.name_of(column), levels, codes, others)
     if len(levels) > 1:
         roles.notes += similar_labels(tuple(levels))
-        message = (
-            f"{name} became indicators, which compare each level with {levels.pop(0)[:100]!r}."
-        )
+        name = roles.show([column])
+        message = f"{name} became indicators, which compare each level with {levels[0][:100]!r}."
         roles.note("covariate_indicators", message)
-    return levels, np.where(gaps, np.nan, [column.among([level]) for level in levels])
+    return term

@@ -7,9 +7,10 @@ import numpy as np
 from egm_core.arrays import Indices
 from egm_core.data import checks, records
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, first_seen, identify, joined
+from egm_core.data.reading.frame import Column, identify, joined
 from egm_core.data.reading.layouts import answers, row_labels
-from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.answer_order import in_answer_order
+from egm_core.data.reading.layouts.cases import check_for_weights, refuse_transposed, with_case_data
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.lists import check_labels
 from egm_core.data.reading.layouts.roles import Roles
@@ -84,12 +85,17 @@ def _settle_list(roles: Roles) -> bool:
 
 
 def read_records(roles: Roles) -> Table:
-    if _settle_list(roles):
-        return _read_list(roles)
+    table = _read_list(roles) if _settle_list(roles) else _read_cases(roles)
+    return in_answer_order(roles, table)
+
+
+def _read_cases(roles: Roles) -> Table:
     if roles["row"] or roles["column"] or roles["answer"]:
         raise UnreadableFileError(f"{_SET_ROLES}, and leave `id` out.")
     row_labels.settle(roles, "records")
     _skip_total_line(roles)
+    refuse_transposed(roles, ("case_weight", "group", "covariates"))
+    check_for_weights(roles)
     _check_for_counts(roles)
     _skip_sums(roles)
     if not (columns := roles.free):
@@ -107,10 +113,7 @@ def read_records(roles: Roles) -> Table:
     coded = answers.answers_in(roles, columns)
     if roles.options.transpose:
         return _transposed(rows, variables, coded)
-    table = records.indicators(rows, variables, coded)
-    if roles["covariates"]:
-        table = table.with_covariates("rows", *covariates_of(roles, roles["covariates"]))
-    return table
+    return with_case_data(roles, records.indicators(rows, variables, coded))
 
 
 def _transposed(
@@ -145,16 +148,7 @@ def _read_list(roles: Roles) -> Table:
         )
     (coded,) = answers.answers_in(roles, roles["answer"])
     table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
-    if roles["covariates"]:
-        covariates, values = covariates_of(roles, roles["covariates"])
-        by_case = values[first_seen(i)[0]]
-        if (differ := ~np.isclose(values, by_case[i], 0, 0, equal_nan=True).all(axis=1)).any():
-            raise UnreadableFileError(
-                f"{roles.frame.place(line := int(differ.argmax()))} gives {cases[i[line]]!r} other "
-                "covariates than its first line does. They must be the same for a case."
-            )
-        table = table.with_covariates("rows", covariates, by_case)
-    return table
+    return with_case_data(roles, table, i)
 
 
 def _first_repeat(which: Indices) -> int:

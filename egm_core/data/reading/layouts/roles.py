@@ -22,6 +22,10 @@ _PREVIEW_LINES = 5  # Enough for a person to see what a column holds.
 _PREVIEW_CHARACTERS = 100  # Of a field, so that long texts do not swell the preview.
 
 
+class NoSuchColumnError(UnreadableFileError):
+    """An option names a column that the frame lacks."""
+
+
 def conditions(where: Iterable[str]) -> dict[str, list[tuple[bool, str]]]:
     """By column: whether a value is wanted, and the value."""
     found = defaultdict(list)
@@ -119,7 +123,7 @@ class Roles:
                 "number of one, from 1."
             )
         if not found:
-            raise UnreadableFileError(
+            raise NoSuchColumnError(
                 f"`{option}` names {name[:100]!r}, but there is no such column. There are "
                 f"{self.show(columns, 30)}."
             )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from egm_core.data import checks
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column
-from egm_core.data.reading.layouts import outline, row_labels
-from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts import cases, outline, row_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
@@ -25,6 +25,8 @@ def read_wide(roles: Roles) -> Table:
         roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
     if levels and not options.layout:
         _check_for_annotations(roles)
+    cases.refuse_transposed(roles, ("case_weight", "group"))
+    cases.check_for_weights(roles)
     columns = roles.free
     blank = options.blank or ("zero" if pivot else "missing")
     if pivot and not options.blank and any((column.kinds() == BLANK).any() for column in columns):
@@ -38,9 +40,7 @@ def read_wide(roles: Roles) -> Table:
     table = Table.from_counts(counts, rows if levels or frame.row_numbers else None, headings)
     labels = table.rows
     table = without_totals(table, roles)
-    if roles["covariates"]:
-        table = table.with_covariates("rows", *covariates_of(roles, roles["covariates"]), labels)
-    return table
+    return cases.with_case_data(roles, table, checks.positions(labels, table.rows))
 
 
 def _last_labels(roles: Roles) -> list[str]:
