@@ -129,7 +129,7 @@ def test_covariates_of_records_belong_to_the_cases():
     text = with_column("sex", "fmmf")
     listed = text_of(["id,item,resp,sex"], ((*own, "fm"[own[0] in ("7", "23")]) for own in LISTED))
     for data in (text, listed):
-        names, values, _ = read_table(data.encode(), family="categorical", covariates="sex")[
+        names, values, *_ = read_table(data.encode(), family="categorical", covariates="sex")[
             0
         ].row_covariates
         assert (names, values.ravel().tolist()) == (("sex:m",), [0, 1, 1, 0])

@@ -149,7 +149,7 @@ def test_a_column_that_may_describe_the_rows_is_refused_until_it_is_named(extra)
 
 def test_text_covariates_become_indicators_and_a_constant_one_is_named():
     text = SITES.format("soil", "clay", "sand", "clay", "loam")
-    names, values, _ = read_table(text.encode(), covariates="soil")[0].row_covariates
+    names, values, *_ = read_table(text.encode(), covariates="soil")[0].row_covariates
     assert (names, values.tolist()) == (
         ("soil:loam", "soil:sand"),
         [[0, 0], [0, 1], [0, 0], [1, 0]],

@@ -1,6 +1,7 @@
 """Predict from a fit: place new rows or columns, and give the value of any cell. All by label."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import JsonValue
 from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.data.checks import positions
+from egm_core.data.new_covariates import with_indicators_of
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.prediction.new_lines import NewLines, Placed
 from egm_core.runtime.threads import one_blas_thread
@@ -57,6 +59,11 @@ def predict(
     new = NewLines(fit, blocks or {}, new_offsets)
     details: dict[str, Any] | None = None
     with one_blas_thread(), np.errstate(all="ignore"):
+        fitted = fit.translation.task.table
+        rows = rows and with_indicators_of(fitted.row_covariates, rows)
+        if columns and columns.column_covariates:
+            matched = with_indicators_of(fitted.column_covariates, columns.transposed())
+            columns = replace(columns, column_covariates=matched.row_covariates)
         rows = rows and fit.translation.new_rows(rows)
         placed_rows, placed_columns = new.place(rows, columns)
         if rows and placed_rows and fit.translation.place:

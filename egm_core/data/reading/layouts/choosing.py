@@ -72,7 +72,8 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
         )
     if options.answer_order and layout != "records":
         raise UnreadableFileError(
-            f"`answer_order` is for records, and `layout` is {layout!r}. Remove it, or set `layout`."
+            f"`answer_order` is for records, and `layout` is {layout!r}. Remove it, or set "
+            "`layout`."
         )
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)
