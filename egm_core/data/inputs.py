@@ -177,12 +177,15 @@ def from_choices(choices: Any) -> Table:
 def from_tables(named: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Table:
     """Tables or frames that share their rows, matched by label. Each becomes a block of columns."""
     pairs = named.items() if isinstance(named, Mapping) else named
-    return forms.from_tables((name, _unlayered(name, as_table(table))) for name, table in pairs)
+    return forms.from_tables((name, _as_block(name, as_table(table))) for name, table in pairs)
 
 
-def _unlayered(name: str, table: Table) -> Table:
+def _as_block(name: str, table: Table) -> Table:
     if table.layers:
         message = f"Table {name!r} has layers, and a block cannot. Give one layer."
+        raise InvalidTableError(message, ("table", "tables", name))
+    if table.case_weights is not None or table.groups:
+        message = f"Table {name!r} has case weights or groups. Give them to the whole."
         raise InvalidTableError(message, ("table", "tables", name))
     return table
 

@@ -69,7 +69,7 @@ def _checked(table: Table) -> Table:
             checked = checked.with_covariates(
                 "rows" if side == "rows" else "columns", **covariates._asdict()
             )
-    if checked.case_weights is not None and not checked.meetings:
+    if checked.case_weights is not None and not (checked.meetings or checked.form == "choices"):
         checked = checked.with_case_weights(checked.case_weights)
     if checked.groups is not None:
         checked = checked.with_groups(checked.groups)
