@@ -55,10 +55,11 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
 def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
     place = (*_PLACE, name)
     points = table.row_covariates or table.column_covariates
-    if table.layers or table.column_blocks or points or table.form not in ("matrix", "cells"):
+    of_rows = points or table.groups or table.case_weights is not None
+    if table.layers or table.column_blocks or of_rows or table.form not in ("matrix", "cells"):
         raise InvalidTableError(
-            f"Layer {name!r} must be a plain table of counts, with no layers, blocks, or "
-            "covariates of its rows or columns. Give it as a matrix or a list of cells.",
+            f"Layer {name!r} must be a plain table of counts, with no layers, blocks, weights, "
+            "groups, or covariates of its rows or columns. Give it as a matrix or a list of cells.",
             place,
         )
     for side, labels in (("rows", rows), ("columns", columns)):

@@ -114,3 +114,10 @@ def test_the_service_is_not_told_what_the_user_left_open(client):
 def test_a_list_swallows_no_keyword(client, name):
     with pytest.raises(EgmError, match=name if name == "nonsense" else "islice"):
         next(client.records("fits", **{name: 3}))
+
+
+def test_an_uploaded_table_keeps_its_weights_and_groups(client):
+    plain = egm_core.Table.from_counts([[3, 1], [2, 5]])
+    for table in (plain.with_case_weights([1, 2]), plain.with_groups("ab")):
+        with pytest.raises(ServiceError, match=r"`case_weights`|`groups`"):
+            client.fit(table, dimensions=0)  # A map of counts takes neither, so they arrived.
