@@ -99,9 +99,8 @@ def _frame(test: ScoredTest, scale: Scale, law: Law | None) -> Reframing:
         origin = np.zeros(n_dimensions) if test.anchors.known.any() else scale.centre()
         return Reframing(origin, np.eye(n_dimensions))
     means, covariances = law.of_groups()
-    first: Floats = covariances[0]
     is_anchored = test.pattern[test.anchors.known].any(axis=0)
-    units = np.copysign(np.sqrt(first.diagonal()), scale.loadings[scale.fitted].sum(axis=0))
+    units = np.copysign(np.sqrt(np.diag(covariances[0])), scale.loadings[scale.fitted].sum(axis=0))
     return Reframing(
         np.where(is_anchored, 0, means[0]), np.diag(1 / np.where(is_anchored, 1, units))
     )
