@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from scipy.special import chdtrc
 
+from egm_core.data.row_data import design_effect
 from egm_core.fitted.translation import Translation
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Monitor
@@ -28,8 +29,7 @@ def enriched(
     better = estimator.estimate(richer_design.problem, monitor, [found.as_start])
     gain = (better.log_likelihood or 0) - (found.log_likelihood or 0)
     df = (better.parameters or 0) - (found.parameters or 0)
-    weights = design.cells.case_weights
-    design_effect = weights @ weights / weights.sum()  # Kish's, for Rao and Scott's correction.
-    if better.status is Status.CONVERGED and chdtrc(df, 2 * gain / design_effect) < _LEVEL:
+    statistic = 2 * gain / design_effect(design.task.table.case_weights)  # As Rao and Scott's.
+    if better.status is Status.CONVERGED and chdtrc(df, statistic) < _LEVEL:
         return richer, richer_design, replace(better, smaller=found.smaller)
     return plain

@@ -8,6 +8,7 @@ from egm_core.analysis.enriching import enriched
 from egm_core.analysis.reporting import report, words_for
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
+from egm_core.analysis.weighted_rows import place_weightless_rows
 from egm_core.arrays import Floats
 from egm_core.data import Table
 from egm_core.families import Family, Translation
@@ -74,6 +75,7 @@ def fit_once(
         found = nested.estimate(design, monitor, given)
         translation, design, found = enriched(translation, design, found, monitor)
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
+        place_weightless_rows(result, fitted, table)
         result.last_axis = _last_axis(fitted, found, result)
         if found.status is Status.CONVERGED:
             result.tests = term_tests(fitted, result.noise or Noise())

@@ -100,8 +100,12 @@ class _Judge:
         parameters = result.parameters or 0
         if self.of_rows and not result.dimensions:
             rows = sum(point is not None for point in self.of_rows.rows.coordinates)
+            price = math.log(rows)
+            if weights := result.case_weights:
+                fitted = min(rows, weights.cases)  # A row of weight 0 has a point too.
+                price = weights.design_effect * math.log(fitted / weights.design_effect)
             aic = result.likelihood_aic
-            bic = criterion = -2 * result.log_likelihood + parameters * math.log(rows)
+            bic = criterion = -2 * result.log_likelihood + parameters * price
         elif self.by_likelihood and result.likelihood_bic is not None:
             aic = result.likelihood_aic
             bic = criterion = result.likelihood_bic

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from egm_core.analysis.result import Result
+from egm_core.analysis.weighted_rows import sources_by_case, weights_of, words_on_weights
 from egm_core.arrays import listed
+from egm_core.data.row_data import design_effect
 from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
@@ -37,12 +39,19 @@ def report(fit: Fit, found: Estimate) -> Result:
         )
         log_likelihood = figures.log_likelihood
     totals = Totals(
-        figures.deviance, log_likelihood, df, size, figures.total, design.cells.shape[0]
+        figures.deviance,
+        log_likelihood,
+        df,
+        size,
+        figures.total,
+        design.cells.shape[0],
+        design_effect(design.task.table.case_weights),
     )
     adequacy = examine(fit, figures, df, in_haste=found.status is Status.TIME_LIMIT)
     model: Any = fit.translation.model
     if "dimensions" in type(model).model_fields and fit.translation.view.has_map:
         model = model.model_copy(update={"dimensions": fit.dimensions})
+    weights = weights_of(design)
     details, own_notes = fit.interpretation
     # Where the family has its own words for something, they stand in for the general ones.
     said = {note.code for note in own_notes}
@@ -55,7 +64,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         penalty=fit.penalty,
         penalty_path=found.estimator.path,
         methods=f"The {model.words} took the data as {_words_of_the_data(fit)}, and was fitted by "
-        f"{fit.estimator.words}.",
+        f"{fit.estimator.words}.{words_on_weights(weights)}",
         deviance=figures.deviance,
         cells=figures.observed,
         df=df,
@@ -69,6 +78,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         **fit.estimator.criteria(totals)._asdict(),
         dissimilarity=figures.dissimilarity,
         total=figures.total,
+        case_weights=weights,
         association=None if shown.association is None else shown.association.tolist(),
         main_effect=shown.main_effect,
         rows=shown.rows.report(shown.columns),
@@ -90,6 +100,8 @@ def words_for(errors: StandardErrors, result: Result) -> str:
         "bootstrap": f"{errors.replicates} parametric bootstrap replicates, with "
         "bias-corrected percentile intervals",
     }
+    if result.case_weights:
+        sources |= sources_by_case(errors)
     source = sources[errors.method]
     if result.options.clusters:
         ways = " and ".join(result.options.clusters).replace("_", " ")

@@ -90,6 +90,10 @@ class Restored(Fit):
         if not view.has_map:  # The result leaves out the effects of the rows that were made up.
             self.parameters = self.at(self.theta).parameters
             del self.estimates
+        if result.case_weights:  # Rows of weight 0 have points, though they were not fitted.
+            self.shown = self.shown._replace(
+                rows=self.shown.rows._replace(coordinates=estimates.rows.coordinates)
+            )
 
 
 def _estimated_covariates(result: Result) -> frozenset[str]:

@@ -18,6 +18,7 @@ from egm_core.schema.progress import Convergence
 from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import (
     AxisTest,
+    CaseWeights,
     HeldOut,
     Noise,
     Overdispersion,
@@ -32,7 +33,7 @@ class Result(Report):
     model_config = absent_from_older(
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
-        *("penalty_path", "noise", "last_axis", "tests"),
+        *("penalty_path", "noise", "last_axis", "tests", "case_weights"),
     )
 
     version: str | None = None
@@ -75,6 +76,8 @@ class Result(Report):
     """The share of N that the fit puts in the wrong cell."""
     total: float
     """N: the total count, or for binary edges the number of pairs."""
+    case_weights: CaseWeights | None = None
+    """If the rows have them. Each criterion's price for a parameter then has the design effect."""
     association: list[float] | None
     """The strength of each axis. Null in the models that have only distances."""
     main_effect: float

@@ -9,7 +9,7 @@ from egm_core.arrays import Floats
 from egm_core.data import checks
 from egm_core.data.checks import Labels
 from egm_core.schema import limits
-from egm_core.schema.errors import InvalidTableError, Place, quoted
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
 
 WEIGHTS_PLACE = ("table", "case_weights")
 GROUPS_PLACE = ("table", "groups")
@@ -48,6 +48,14 @@ def checked_weights(given: Iterable[Any], case_name: Callable[[int], str]) -> Fl
     return weights
 
 
+def weights_on_counts() -> InvalidModelError:
+    return InvalidModelError(
+        "Case weights are for rows of answers or scores, and for contests. To weight a table of "
+        "counts, add up the weights in each cell. Leave `case_weights` out.",
+        WEIGHTS_PLACE,
+    )
+
+
 def with_mean_one(weights: Floats, frequencies: Floats | None = None) -> Floats:
     """Over the cases whose weight is positive. Each may stand for so many that are alike."""
     counted = weights > 0 if frequencies is None else frequencies * (weights > 0)
@@ -55,6 +63,14 @@ def with_mean_one(weights: Floats, frequencies: Floats | None = None) -> Floats:
         message = "Every case weight is 0, so there is nothing to fit. Give some cases a weight."
         raise InvalidTableError(message, WEIGHTS_PLACE)
     return np.asarray(weights / np.average(weights, weights=counted))
+
+
+def design_effect(weights: Floats | None) -> float:
+    """Kish's: about how many times as much an estimate varies as it would with equal weights."""
+    if weights is None:
+        return 1.0
+    scaled = with_mean_one(weights)
+    return float(scaled @ scaled / scaled.sum())
 
 
 def checked_groups(given: list[Any], rows: Labels) -> Labels:

@@ -10,6 +10,7 @@ from egm_core.data import Table
 from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_pairs
 from egm_core.data.repeats import added_up_notes
+from egm_core.data.row_data import weights_on_counts
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.schema import limits
@@ -163,11 +164,7 @@ class Family(Strict):
                 ("table", "layers"),
             )
         if table.case_weights is not None and not self.takes_case_weights:
-            raise InvalidModelError(
-                "Case weights are for rows of answers or scores, and for contests. To weight a "
-                "table of counts, add up the weights in each cell. Leave `case_weights` out.",
-                ("table", "case_weights"),
-            )
+            raise weights_on_counts()
         if table.groups and not self.takes_groups:
             raise InvalidModelError(
                 "Only 'rasch' and 'categorical' give each group a law. Leave `groups` out of the "

@@ -20,7 +20,7 @@ from egm_core.data.records import (
 )
 from egm_core.families.base import Family
 from egm_core.families.shared import predicting_answers
-from egm_core.families.shared.answers import most_probable
+from egm_core.families.shared.answers import check_weighted_answers, most_probable
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
@@ -44,7 +44,10 @@ class DiscriminantDetails(Details):
     weights: Weights
     """From a case's covariates, in their own units, to its point."""
     confusion: list[list[float]]
-    """Cases by their class (rows) and by the class that the fit finds most probable."""
+    """Cases by their class (rows) and by the class that the fit finds most probable.
+
+    Each counts for its weight.
+    """
     share_correct: float
 
     def data_in_words(self, rows: Side, columns: Side) -> str:
@@ -59,6 +62,7 @@ class Discriminant(Family):
 
     title = "Discriminant"
     hints = Hints(expected="records", is_by_case=True)
+    takes_case_weights = True
 
     family: Literal["discriminant"] = "discriminant"
     geometry: Geometry = Geometry.SQUARED_DISTANCE
@@ -90,6 +94,7 @@ class Discriminant(Family):
                 "variable.",
                 ("table",),
             )
+        check_weighted_answers(table)
         model = Specification(**self.model_dump(exclude={"family", "target"}))
         task = Task(table, model, nouns=("case", "class"), samplings=("rows", "poisson"))
         settled = self.model_copy(update={"target": target})

@@ -9,7 +9,7 @@ from egm_core.data import Table
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import EFFECTS, Family
 from egm_core.families.shared import layers, predicting_answers
-from egm_core.families.shared.answers import shares_correct
+from egm_core.families.shared.answers import check_weighted_answers, shares_correct
 from egm_core.families.shared.skew import with_skew
 from egm_core.families.unidiff import Unidiff
 from egm_core.fitted.fit import Fit
@@ -46,6 +46,7 @@ class Model(Specification, Family):
 
     takes_cell_covariates = True
     takes_layers = True
+    takes_case_weights = True
     in_name = ("family", "geometry", *EFFECTS)
     hints = Hints(may_have_layers=True)
 
@@ -56,6 +57,13 @@ class Model(Specification, Family):
     """Beside tied coordinates, add a plane for flows that go round in a circle."""
 
     def _translate(self, table: Table) -> Translation:
+        check_weighted_answers(table)
+        if table.case_weights is not None and self.distribution != "poisson":
+            raise InvalidModelError(
+                "Weighted cases give single answers, which cannot be clumped. Leave `distribution` "
+                "out.",
+                ("model", "distribution"),
+            )
         if table.layers and self.skew:
             message = "A skew plane takes no layers. Fit one layer, or leave `skew` out."
             raise InvalidModelError(message, ("model", "skew"))
@@ -119,7 +127,7 @@ class Model(Specification, Family):
 def _interpret(fit: Fit) -> Interpretation:
     """Only an indicator table has details."""
     design = fit.design
-    cells = design.cells.transposed if design.transposed else design.cells
+    cells = design.cells.transposed if design.transposed else design.cells.unweighted
     if cells.totals.max() != 1 or cells.counts.min() != 1:
         return None, []
     overall, by_block = shares_correct(fit)

@@ -10,7 +10,7 @@ from egm_core.data.checks import Labels, positions
 from egm_core.model import restrictions
 from egm_core.model.design import Axis, Design
 from egm_core.model.parameters import Parameters
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import ROWS, SIDES, Points
 from egm_core.schema.parameters import Side, Weights
 
 
@@ -104,6 +104,7 @@ class Estimates(NamedTuple):
             axes = np.arange(predictor.map.dimensions).clip(max=estimates.coordinates.shape[1])
             slots.append(np.zeros((predictor.widths[side], len(lines))))
             slots[-1][1 : 1 + len(axes)] = _padded(estimates.coordinates)[np.ix_(lines, axes)].T
+        effects[ROWS] += design.cells.log_weights
         for seat in (predictor.map_seat, *predictor.further):
             seat.term.restore(self.reports, seat.of(Points(*slots)))
         return Parameters(predictor, Points(*slots), Points(*effects), self.main_effect)

@@ -1,11 +1,13 @@
 """The fitted object. Fitted values, errors, predictions and pictures all ask it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
+from egm_core.data.row_data import with_mean_one
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.laws import reported_law
 from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
@@ -97,11 +99,28 @@ class Fit:
         return Fit(*given, normalised, self.kernel)
 
     @cached_property
+    def _of_one_case(self) -> Parameters:
+        """The parameters that give a row the rates of its own answers, whatever its weight."""
+        cells = self.design.cells
+        if cells.rows.weights is None:
+            return self.parameters
+        effects = self.parameters.effects
+        return replace(
+            self.parameters, effects=effects._replace(rows=effects.rows - cells.log_weights)
+        )
+
+    @cached_property
+    def case_weights(self) -> Floats:
+        """For each of the table's rows. They are all 1 unless it has some."""
+        given = self.design.task.table.case_weights
+        return np.ones(len(self.design.rows.labels)) if given is None else with_mean_one(given)
+
+    @cached_property
     def estimates(self) -> Estimates:
         parameters = self.parameters
         design = self.design
         reports: dict[str, Report] = {}
-        rows, columns = (Placement.of(parameters, k, design.axes[k]) for k in design.order)
+        rows, columns = (Placement.of(self._of_one_case, k, design.axes[k]) for k in design.order)
         for seat in (parameters.predictor.map_seat, *parameters.predictor.further):
             reports |= seat.term.report(seat.of(parameters.slots), self.weights)
         if self.law:
@@ -138,10 +157,10 @@ class Fit:
         return rows, columns
 
     def observed(self) -> Iterator[Observed]:
-        """A piece at a time. A symmetric table's pairs come twice."""
+        """A piece at a time. A symmetric table's pairs come twice, and no case is weighted."""
         axes = self.design.axes
         first, second = self.design.order
-        for part in observed_cells(self.design.cells, self.parameters):
+        for part in observed_cells(self.design.cells.unweighted, self._of_one_case):
             places = axes[0].kept[part.i], axes[1].kept[part.j]
             yield Observed(places[first], places[second], part.counts, part.logs)
 
@@ -150,14 +169,14 @@ class Fit:
         design = self.design
         n, m = self.design.cells.shape
         logs = np.full((len(design.axes[0].labels), len(design.axes[1].labels)), np.nan)
-        kept_logs = self.parameters.log_rates(Grid(slice(0, n), slice(0, m)))
+        kept_logs = self._of_one_case.log_rates(Grid(slice(0, n), slice(0, m)))
         logs[design.axes[0].kept[:, None], design.axes[1].kept] = kept_logs
         return logs.T if design.transposed else logs
 
     def log_rates_at(self, i: Indices, j: Indices) -> Floats:
         """Of the cells (i[k], j[k])."""
         pairs, kept = self._pairs(i, j)
-        return np.where(kept, self.parameters.log_rates(pairs)[0], np.nan)
+        return np.where(kept, self._of_one_case.log_rates(pairs)[0], np.nan)
 
     def knows(self, i: Indices, j: Indices) -> Mask:
         """Whether every term has the data that it needs for each of these cells."""

@@ -37,6 +37,9 @@ def goodness(fit: Fit) -> Goodness:
     saturated = sums.saturated + likelihood.saturated(design.exact) - likelihood.saturated(fixed)
     if design.task.singly and design.options.sampling == "rows":
         saturated = xlogy(cells.counts, cells.counts).sum() - xlogy(fixed, fixed).sum()
+    if cells.rows.weights is not None:  # A count of 1 has -1, and its weight multiplies that.
+        by_rows = design.options.sampling == "rows"
+        saturated = 0.0 if by_rows else -total - likelihood.saturated(fixed)
     return Goodness(
         sums.deviance,
         sums.pearson,

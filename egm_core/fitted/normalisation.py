@@ -49,7 +49,7 @@ def normalise(
     solved = kernel.predictor
     rows, columns = design.axes
     margins = _margins(design, towards.extra_totals if towards else None)
-    weights = Points(*map(np.ones_like, margins)) if shortest else _shared(margins, solved.map.tied)
+    weights = design.problem.penalty_weights if shortest else _shared(margins, solved.map.tied)
     points = kernel.layout.view(theta[None])
     whole = rows.has_point.all() and columns.has_point.all()
     if not whole:
@@ -85,7 +85,10 @@ def normalise(
     if law and design.task.reframe:
         law = _reframe(design, found, law, towards)
     shares = _shared(margins, solved.tied)
+    # The rows' effects are reported for one case, and so are centred without their weights.
+    effects.rows[...] -= design.cells.log_weights
     level = solved.effects.centre(effects, shares, design.cells, design.order[0])
+    effects.rows[...] += design.cells.log_weights
     for side, axis in enumerate(design.axes):
         if not whole:
             maps[side][:, ~axis.has_point] = np.nan
@@ -126,6 +129,8 @@ def _margins(design: Design, extra: Points | None) -> Points:
         if design.task.model.diagonal == "free":
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
         equal = axis.has_point / np.bincount(owners)[owners]
+        if view.rows.weights is not None:
+            equal = equal * totals / view.unweighted.totals.sum(axis=1)
         chosen = equal if design.options.weighting == "uniform" else totals
         weights.append(chosen / chosen.sum())
     return Points(*weights)

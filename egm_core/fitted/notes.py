@@ -72,6 +72,8 @@ def _set_aside(design: Design, axis: Axis, has_effects: bool) -> Iterator[Note]:
     if len(axis.kept) == len(axis.labels) and axis.has_effect.all() and axis.has_point.all():
         return
     dropped = np.flatnonzero(axis.positions < 0)
+    if axis is design.rows and (weights := design.task.table.case_weights) is not None:
+        dropped = dropped[weights[dropped] > 0]  # The others have a note of their own.
     none = ~any_in_row(axis.has_effect)
     gaps = any_in_row(~axis.has_effect)
     gaps &= design.task.table.form != "records"  # There it is only an unanswered variable.

@@ -43,7 +43,7 @@ def in_table_order(fit: Fit, first: int, count: int) -> tuple[Observed, int]:
 
 
 def _index(design: Design) -> _Index:
-    cells = design.cells
+    cells = design.cells.unweighted
     kept = (design.rows.kept, design.columns.kept)
     if design.transposed or any((np.diff(lines) < 0).any() for lines in kept):
         cells = cells.transposed if design.transposed else cells

@@ -149,6 +149,8 @@ def contributions(fit: Fit) -> Contributions:
     for part in fit.observed():
         part = fit.translation.view.cells(design, part)
         by_cell = design.problem.likelihood.deviances(part.logs, part.counts)
+        if design.cells.rows.weights is not None:
+            by_cell *= fit.case_weights[part.i]
         for side, index in zip(deviances, part[:2], strict=True):
             side += sums(index, by_cell, len(side))
 

@@ -53,7 +53,9 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     along = partial(_along, quantities, variation)
     slopes = passed_through(variation, found.sampled, along)
     slopes = along(found.sampled) if slopes is None else slopes
-    deviations = np.vstack([slopes, _of_exact_counts(quantities, noise)])
+    deviations = np.vstack(
+        [slopes, _of_exact_counts(quantities, noise), of_own_answers(quantities, variation)]
+    )
     errors = errors_from(deviations)
     if variation.is_partial:
         errors[~quantities.coefficients] = np.nan
@@ -84,6 +86,16 @@ def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Float
         step = _STEP / (np.abs(move).max() or 1)
         slope[:] = (quantities.of(variation.at(step * move)) - centre) / step
     return slopes
+
+
+def of_own_answers(quantities: Quantities, variation: Variation) -> Floats:
+    """What its own answers leave unknown of each row's point, if the directions lack that."""
+    moves = variation.own_moves()
+    deviations = np.zeros((len(moves), len(quantities.values)))
+    if len(moves):
+        slopes = _along(quantities, variation, moves)
+        quantities.points(deviations, 0)[...] = quantities.points(slopes, 0)
+    return deviations
 
 
 def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:

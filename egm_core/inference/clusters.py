@@ -33,6 +33,10 @@ def check_clusters(design: Design) -> None:
         raise InvalidModelError(
             "An undirected pair is no row's. Set `clusters` to 'unordered_pair'.", _PLACE
         )
+    if design.cells.rows.weights is not None and "row" not in ways:
+        raise InvalidModelError(
+            "A case's weight bears on all its answers. Put 'row' among the `clusters`.", _PLACE
+        )
     for way in ways:
         every = design.cells.counted
         if np.ptp(_numbers(design, way, *every)) == 0:

@@ -29,6 +29,8 @@ def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats 
     random = np.random.default_rng(0)
     if len(moves) < _FEWEST_MOVES or layout.predictor.effects.profiled:
         return None
+    if moves.shape[1] > layout.size:  # They change the cases' weights too.
+        return None
     if not (isinstance(variation, JointVariation) and variation.is_exact):
         return None
     sums = np.array(list(_sums(variation)))

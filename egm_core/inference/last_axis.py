@@ -76,7 +76,8 @@ class _Patterns:
         cells = sampled_cells(problem.cells, jacobian.parameters, share)
         if fit.design.task.symmetric:
             cells = cells.only(cells.i < cells.j)
-        self._cells = cells
+        self._root_weights = np.sqrt(problem.cells.case_weights[cells.i])
+        self._cells = cells.unweighted(problem.cells.case_weights)
         self._problem = problem
         self._noise = noise
         self._map = fit.kernel.predictor.map
@@ -90,10 +91,9 @@ class _Patterns:
         lengths = np.sqrt(weighted.power(2).sum(axis=0))
         self._slopes = (weighted @ sparse.diags_array(ratio(np.ones(1), lengths))).tocsr()
 
-        variances = problem.likelihood.variances(cells.logs)
-        noisy = variances * dispersions(
-            noise, problem.likelihood, problem.likelihood.means(cells.logs)
-        )
+        logs = self._cells.logs
+        variances = problem.likelihood.variances(logs)
+        noisy = variances * dispersions(noise, problem.likelihood, problem.likelihood.means(logs))
         self._scales = np.sqrt(ratio(variances, noisy + _VARIANCE_FLOOR * noise.linear**2))
 
     def observed(self) -> float:
@@ -114,8 +114,11 @@ class _Patterns:
         """Projecting off the slopes stands in for a refit."""
         cells = self._cells
         residuals = self._problem.likelihood.pearson(cells.logs, self._evened(counts))
-        residuals -= self._slopes @ lsmr(self._slopes, residuals, atol=_TOLERANCE, btol=0)[0]
+        weighted = residuals * self._root_weights
+        fitted = self._slopes @ lsmr(self._slopes, weighted, atol=_TOLERANCE, btol=0)[0]
+        residuals -= fitted / self._root_weights
         residuals = _SOFT_LIMIT * np.tanh(residuals * self._scales / _SOFT_LIMIT)
+        residuals *= self._root_weights
         if self._is_studentised:  # An estimated noise is too small by what the axis took from it.
             residuals /= np.sqrt(np.mean(residuals**2)) or 1
         matrix = sparse.csr_array((residuals, (cells.i, cells.j)), self._problem.cells.shape)

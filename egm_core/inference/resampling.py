@@ -11,11 +11,11 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
-from egm_core.inference.asymptotic import moving_freely
+from egm_core.inference.asymptotic import moving_freely, of_own_answers
 from egm_core.inference.bias import allowing_for_bias, positions_of_strengths
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
-from egm_core.inference.samples import Samples
+from egm_core.inference.samples import Samples, WeightedSamples
 from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
@@ -35,7 +35,8 @@ _VAST = 1e200  # It stands for infinity where quantiles are interpolated.
 
 def check_resampling(design: Design, *, by_row: bool) -> None:
     options = design.options
-    cells = design.cells
+    cells = design.cells.unweighted
+    by_row |= design.cells.rows.weights is not None
     place = ("options", "standard_errors")
     jackknife = options.standard_errors == "jackknife"
     ties = design.task.ties_in(design.axes[0].kept)
@@ -76,7 +77,8 @@ class Resampling:
         self._noise = noise
         with one_blas_thread():
             self._quantities = Quantities(fit)
-            self._samples = Samples(fit, noise)
+            is_weighted = fit.design.cells.rows.weights is not None
+            self._samples = WeightedSamples(fit.design) if is_weighted else Samples(fit, noise)
         self._jackknife = options.standard_errors == "jackknife"
         self.count = len(self._samples.units) if self._jackknife else options.replicates
         self._estimator = fit.estimator.for_replicates(fit.design.problem)
@@ -153,16 +155,22 @@ class Resampling:
                 deviations = self._jackknife_deviations(vectors, tamed, fitted)
             else:
                 deviations = _about_their_mean(tamed, np.ones(len(tamed)), lambda n: 1 / (n - 1))
-            errors = errors_from(deviations)
             variation = variation_of(lightened(self._fit, self._noise))
+            own = of_own_answers(quantities, variation)
+            deviations = np.vstack([deviations, own])
+            errors = errors_from(deviations)
             unidentified = None
             if variation.is_exact:
                 unidentified = moving_freely(quantities, variation, variation.directions().flat)
             notes = self._notes(failed, int((~finite).sum()))
             notes += caveats.blank_out(quantities, errors, unidentified)
-            intervals = allowing_for_bias(quantities, variation, errors, deviations, self._noise)
+            allowing = allowing_for_bias(quantities, variation, errors, deviations, self._noise)
+        intervals = allowing
         if percentiles:
             intervals = self._combined(percentiles, intervals, deviations)
+            unseen = own.any(axis=0)  # Every replicate that has a case has the same answers of it.
+            for figures, of_errors in zip(intervals, allowing, strict=True):
+                figures[unseen] = of_errors[unseen]
         facts = {"replicates": self.count, "failed": failed}
         return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
 

@@ -10,8 +10,37 @@ from egm_core.fitted.adequacy import half_ties
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import Simulator, dispersions
 from egm_core.kernels.observed import joined, observed_cells
+from egm_core.model.design import Design
 from egm_core.model.task import Task
 from egm_core.schema.uncertainty import Noise
+
+
+class WeightedSamples:
+    """Of weighted cases. Only their weights change, for those may depend on their answers."""
+
+    def __init__(self, design: Design) -> None:
+        assert design.task.table.case_weights is not None
+        self._design = design
+        self._weights = design.task.table.case_weights
+        self.units = np.ones(len(design.rows.kept))
+        self.unit_dispersions = self.units
+
+    def without_one(self, number: int) -> Task:
+        weights = self._weights.copy()
+        weights[self._design.rows.kept[number]] = 0
+        return self._task(weights)
+
+    def simulated(self, random: np.random.Generator) -> Task:
+        """As many cases as there are, drawn with replacement."""
+        cases = np.flatnonzero(self._weights)
+        times = np.bincount(random.choice(cases, len(cases)), minlength=len(self._weights))
+        return self._task(self._weights * times)
+
+    def _task(self, weights: Floats) -> Task:
+        task = self._design.task
+        dimensions = self._design.problem.predictor.map.dimensions
+        model = task.model.model_copy(update={"dimensions": dimensions})
+        return replace(task, table=replace(task.table, case_weights=weights), model=model)
 
 
 class Samples:

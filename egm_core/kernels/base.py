@@ -28,7 +28,7 @@ class Kernel(ABC):
         self._take(problem)
         # Tolerances are in this unit, so that rescaling the counts does
         # not change the path to the maximum.
-        self.unit = problem.cells.total / len(problem.cells.counts)
+        self.unit = problem.cells.unweighted.total / len(problem.cells.counts)
         # And trial penalties in this: a typical cell's information, which a dispersion caps.
         self.firmness = min(self.unit, problem.likelihood.dispersion or np.inf)
         self.noise = ROUNDING * problem.cells.total  # The objective's rounding error.
@@ -75,7 +75,8 @@ class Kernel(ABC):
 
     def balanced(self, theta: Floats) -> Floats:
         """The same fitted values from the shortest coordinates."""
-        return self.layout.pack(self.predictor.normalised(self.layout.view(theta), self._equal))
+        weights = self.problem.penalty_weights
+        return self.layout.pack(self.predictor.normalised(self.layout.view(theta), weights))
 
     def gains_from_balance(self, stage: Stage) -> bool:
         curved = self.predictor.map.curved_moves and self.predictor.map.present
@@ -90,11 +91,8 @@ class Kernel(ABC):
         predictor = self.predictor
         if predictor.map.fixes_points:
             predictor = predictor.replacing(predictor.map, predictor.map.unpinned())
-        points = predictor.normalised(self.layout.view(theta[None]), self._equal).at(0)
+        weights = self.problem.penalty_weights
+        points = predictor.normalised(self.layout.view(theta[None]), weights).at(0)
         parts = [predictor.coordinates(points), *(seat.of(points) for seat in predictor.shrunk)]
         sides = (np.vstack(side) for side in zip(*parts, strict=True))
         return np.concatenate([np.linalg.norm(side, axis=0) for side in sides])
-
-    @property
-    def _equal(self) -> Points:
-        return Points(*map(np.ones, self.cells.shape))

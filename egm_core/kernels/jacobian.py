@@ -20,12 +20,13 @@ from egm_core.kernels.observed import Observed, observed_cells
 from egm_core.model.cells import Places
 from egm_core.model.pairs import Listed
 from egm_core.model.parameters import Parameters
-from egm_core.model.points import Points
+from egm_core.model.points import SIDES, Points
 
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
 _MOST_PARAMETERS = 2_500
 _MOST_SLOPES = 30_000_000
 _NUDGE = 1e-5  # Of a log rate, for the slope of its mean.
+_SLOT_NUDGE = 1e-7  # Of a coordinate. It leaves a second derivative about seven digits.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 
 
@@ -93,13 +94,12 @@ class Jacobian:
         weights = problem.cells.weight * problem.likelihood.information(part.logs)
         return Band(part, weights, cache(partial(self._slopes, places)), groups)
 
-    def _slopes(self, places: Places) -> Any:
-        x, y = self._points
+    def _slopes(self, places: Places, points: Points | None = None) -> Any:
+        points = points or self._points
+        x, y = points
         copies = self.kernel.cells.copy_of(places)
         size = len(places.rows)
-        slopes = self.kernel.predictor.slopes(
-            self._points, Listed(*places, copies), FINAL_SMOOTHING
-        )
+        slopes = self.kernel.predictor.slopes(points, Listed(*places, copies), FINAL_SMOOTHING)
         rows = places.rows + np.arange(0, x.size, x.shape[1])[:, None]
         columns = copies + np.arange(x.size, x.size + y.size, y.shape[1])[:, None]
         values = np.vstack([side[:, 0] for side in slopes[0]]).T.ravel()
@@ -144,6 +144,25 @@ class Jacobian:
             if band.groups.nnz and weights is not band.weights:
                 total -= band.group_means.T @ band.sums(band.groups.multiply(weights).tocsr())
         return self.to_slots.T @ (total @ self.to_slots)
+
+    def hessian(self, band: Band, scores: Floats) -> Any:
+        """Sparse: a band's share of the loss's. `scores` are its slopes in the cells' log rates."""
+        information = self.sparse_cross_product([(band, band.weights)])
+        if self.kernel.predictor.convex:
+            return information
+        places = Places(band.cells.i, band.cells.j)
+        slopes = self._slopes(places)
+        slots = slopes.indices.reshape(len(scores), -1)  # Each cell's, the row's first.
+        n_slots = slopes.shape[1]
+        bends = sparse.csr_array((n_slots, n_slots))
+        for side, first in zip(SIDES, (0, len(self._points.rows)), strict=True):
+            for slot in range(1, len(self._points[side])):  # The effects' slopes never change.
+                nudged = self._points.copy()
+                nudged[side][slot] += _SLOT_NUDGE
+                entries = scores / _SLOT_NUDGE, (slots[:, first + slot], np.arange(len(scores)))
+                by_slot = sparse.csr_array(entries, (n_slots, len(scores)))
+                bends += by_slot @ (self._slopes(places, nudged) - slopes)
+        return information + self.to_slots.T @ ((bends + bends.T) / 2 @ self.to_slots)
 
     def diagonal_in_parameters(self, diagonals: Floats) -> Floats:
         """(any, parameters), from the diagonals of matrices in the slots."""

@@ -25,6 +25,11 @@ class Observed(NamedTuple):
     def only(self, chosen: Mask | Indices) -> "Observed":
         return Observed(self.i[chosen], self.j[chosen], self.counts[chosen], self.logs[chosen])
 
+    def unweighted(self, case_weights: Floats) -> "Observed":
+        """As they were observed, and with the rates of one case. Each row has a weight."""
+        weights = case_weights[self.i]
+        return self._replace(counts=self.counts / weights, logs=self.logs - np.log(weights))
+
 
 class Misfit(NamedTuple):
     deviance: float

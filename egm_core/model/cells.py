@@ -103,6 +103,11 @@ class Cells:
         """Each row's. They are all 1 unless the table has some."""
         return np.ones(self.shape[0]) if self.rows.weights is None else self.rows.weights
 
+    @property
+    def log_weights(self) -> Floats:
+        """(rows, 1): what its case weight adds to a row's effects, and so to its log rates."""
+        return np.log(self.case_weights)[:, None]
+
     @cached_property
     def unweighted(self) -> "Cells":
         """With the counts as they were observed."""

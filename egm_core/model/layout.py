@@ -100,8 +100,9 @@ class SideMap:
 class Layout:
     """The terms' blocks as one vector, theta: those that reach the columns, and then the rest."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, case_weights: Floats | None = None) -> None:
         self.predictor = predictor
+        self._case_weights = case_weights
         blocks = [(seat, block) for seat in predictor.seats for block in seat.term.blocks]
         blocks.sort(key=lambda pair: COLUMNS not in pair[1].sides)
         self.slices: dict[str, slice] = {}
@@ -128,7 +129,7 @@ class Layout:
         self._values = np.full(self.size, np.nan)  # Of the fixed parameters.
         for _, block in blocks:
             parameters = self.slices[block.name]
-            self.ridge[parameters] = block.ridge * len(block.sides)
+            self.ridge[parameters] = block.ridge * np.tile(self._ridge_scales(block), block.width)
             self.spread[parameters] = block.spread
             if block.fixed is not None:
                 self._values[parameters] = block.fixed.ravel()
@@ -136,6 +137,12 @@ class Layout:
         self.ridge[self.fixed] = 0
         self.spread[self.fixed] = 0
         self.stiffness = np.where(np.isnan(self._values), 0, _STIFF)
+
+    def _ridge_scales(self, block: Block) -> Floats:
+        """(span,). A row's own ridge has its weight, so that its answers alone set its point."""
+        if self._case_weights is not None and block.sides == (ROWS,) and block.design is None:
+            return self._case_weights
+        return np.full(block.span, float(len(block.sides)))
 
     def _side_map(self, side: int, blocks: list[tuple[Seat, Block]]) -> SideMap:
         effects = self.predictor.effects
@@ -164,7 +171,7 @@ class Layout:
         ridge = np.zeros(self.size)
         for block in self.predictor.map.blocks:
             end = self.slices[block.name].stop
-            ridge[end - block.span : end] = len(block.sides)
+            ridge[end - block.span : end] = self._ridge_scales(block)
         return ridge
 
     @cached_property

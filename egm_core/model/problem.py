@@ -4,12 +4,15 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from egm_core.arrays import Indices
 from egm_core.model import connectivity
 from egm_core.model.background import Background
 from egm_core.model.cells import Cells
 from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Likelihood
+from egm_core.model.points import ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.terms import Escape
 
@@ -25,7 +28,14 @@ class Problem:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.predictor)
+        return Layout(self.predictor, self.cells.rows.weights)
+
+    @property
+    def penalty_weights(self) -> Points:
+        """Of each row's and each column's squared length, in the sum that a penalty falls on."""
+        rows, columns = map(np.ones, self.cells.shape)
+        has_own_points = self.predictor.map.restrictions[ROWS].basis is None
+        return Points(self.cells.case_weights if has_own_points else rows, columns)
 
     @cached_property
     def parts(self) -> tuple[Indices, Indices]:

@@ -46,6 +46,13 @@ def brief(result: Result, names: Names) -> list[str]:
 
 
 def _data(result: Result, names: Names) -> str:
+    words = _shape(result, names)
+    if weights := result.case_weights:
+        words += f", weighted (in effect {counted(round(weights.effective_cases), 'case')})"
+    return words
+
+
+def _shape(result: Result, names: Names) -> str:
     n = len(result.rows.labels)
     m = len(result.columns.labels)
     if words := result.model.data_in_words(n, m):

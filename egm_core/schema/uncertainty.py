@@ -110,6 +110,17 @@ class Noise(Report):
         return " + ".join(f"{size:.3g} {name}" for name, size in terms.items() if size) or "0"
 
 
+class CaseWeights(Report):
+    """What unequal weights cost."""
+
+    cases: int
+    """Those whose weight is positive."""
+    design_effect: float
+    """Kish's: the mean of the squared weights, where their mean is 1."""
+    effective_cases: float
+    """So many cases of equal weight would say about as much."""
+
+
 class AxisTest(Report):
     """Whether the fit with one dimension fewer leaves more of a pattern than noise would."""
 

@@ -44,8 +44,8 @@ def by_unit(design: Design, count: int) -> Iterator[Fold]:
         counts, to_cells = _contests(design)
         order = draws = np.arange(len(counts))
     else:
-        counts = cells.counts
-        to_cells = sparse.eye_array(len(counts))
+        counts = cells.unweighted.counts
+        to_cells = sparse.diags_array(cells.case_weights[cells.counted.rows])
         order, draws = _by_label(cells, cells.counted)
     units, fractions = np.divmod(counts, 1)
     left = units.astype(np.int64)

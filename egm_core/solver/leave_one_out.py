@@ -72,8 +72,10 @@ def losses(kernel: Kernel, theta: Floats, stage: Stage) -> Floats:
     problem = kernel.problem
     find_leverages = _exact_leverages if _affords_exact(kernel) else _leverages_by_line
     cells, leverages = find_leverages(Jacobian(kernel, theta), theta, stage)
-    if problem.has_single_choices and problem.cells.least_count == 1:
-        return _of_answers(cells, leverages)
+    if problem.has_single_choices and problem.cells.holds_single_answers:
+        weights = problem.cells.case_weights
+        answers = _of_answers(cells.unweighted(weights), leverages)
+        return answers * weights[cells.i[cells.counts > 0]]
     predictable = ~_hold_all_counts(problem, cells)
     return _of_cells(problem, cells.only(predictable), leverages[predictable])
 

@@ -202,7 +202,7 @@ def _growth(before: Floats, after: Floats) -> float:
 
 def lowest_penalty(kernel: Kernel) -> float:
     """That of the last rung."""
-    unit = min(kernel.firmness, _SMALL_COUNTS * kernel.cells.least_count)
+    unit = min(kernel.firmness, _SMALL_COUNTS * kernel.cells.unweighted.least_count)
     lowest = max(_LOWEST_PENALTY * unit, _ABOVE_NOISE * kernel.noise)
     return lowest / kernel.predictor.map.stride**2
 

@@ -15,7 +15,7 @@ from egm_core.families.base import Family, with_notes
 from egm_core.families.categorical.details import CategoricalDetails
 from egm_core.families.categorical.ordered import Steps, notes_on_order
 from egm_core.families.categorical.rotation import Rotation
-from egm_core.families.shared.answers import shares_correct
+from egm_core.families.shared.answers import check_weighted_answers, shares_correct
 from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.fit import Fit
@@ -101,6 +101,7 @@ class Categorical(Populated, Unlisted, Family):
         settled, notes = self.settled_for(table)
         table, variable_notes = _without_ids(settled._as_answers(table))
         notes += variable_notes
+        check_weighted_answers(table)
         row_points = (self.row_points or "drawn") if table.row_covariates else None
         settled = settled.model_copy(update={"row_points": row_points})
         model = Specification(**self.model_dump(include=set(Specification.model_fields)))

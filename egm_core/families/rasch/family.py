@@ -180,10 +180,11 @@ class Rasch(Populated, Unlisted, Family):
             """The answers that were fitted are replaced, and the extreme ones stay."""
             set_aside = test.answers.only(~test.used)
             answers = set_aside.followed_by(answers_in(as_numbers(resampled)))
-            used, _ = _answers_and_method(
-                test.scores, answers, test.pattern, test.anchors, test.method
+            scores = replace(test.scores, case_weights=resampled.case_weights)
+            used, _ = _answers_and_method(scores, answers, test.pattern, test.anchors, test.method)
+            return self._translation(
+                replace(test, scores=scores, answers=answers, used=used, split=None)
             )
-            return self._translation(replace(test, answers=answers, used=used, split=None))
 
         def with_every_person() -> Task:
             used, method = _answers_and_method(

@@ -1,18 +1,33 @@
-"""Which column of each block the fit finds most probable, for each row."""
+"""Rows of answers: whether they can be weighted, and which the fit finds most probable."""
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, sums
+from egm_core.data import Table, checks
+from egm_core.data.row_data import weights_on_counts
 from egm_core.fitted.fit import Fit
 from egm_core.kernels.observed import joined
 
 _EQUAL_LOG_RATES = 1e-9  # Log rates that differ by less are equal but for rounding.
 
 
+def check_weighted_answers(table: Table) -> None:
+    """Refuse case weights, unless each row is one case: it has one answer in a block, or none."""
+    if table.case_weights is None:
+        return
+    if table.column_blocks is None:
+        raise weights_on_counts()
+    names, blocks = checks.numbered(table.column_blocks, ("table",))
+    answers = table.only(table.values > 0)
+    groups = answers.row_index * np.int64(len(names)) + blocks[answers.column_index]
+    if (answers.values != 1).any() or not np.diff(np.sort(groups)).all():
+        raise weights_on_counts()
+
+
 def most_probable(fit: Fit) -> tuple[Indices, Indices, Floats]:
     """For each cell that has a count: its column, its block's most probable one, and its count.
 
-    Where two tie for the highest rate, the counted one wins.
+    Where two tie for the highest rate, the counted one wins. A count has its case's weight.
     """
     blocks = fit.columns.blocks
     n_rows, n_blocks = fit.rows.effects.shape
@@ -29,7 +44,8 @@ def most_probable(fit: Fit) -> tuple[Indices, Indices, Floats]:
     counted = joined(counted_parts)
     groups = counted.i * n_blocks + blocks[counted.j]
     is_best = counted.logs >= highest_logs[groups] - _EQUAL_LOG_RATES
-    return counted.j, np.where(is_best, counted.j, best_columns[groups]), counted.counts
+    counts = counted.counts * fit.case_weights[counted.i]
+    return counted.j, np.where(is_best, counted.j, best_columns[groups]), counts
 
 
 def shares_correct(fit: Fit) -> tuple[float, dict[str, float | None]]:

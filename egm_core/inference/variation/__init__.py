@@ -6,6 +6,7 @@ way to it that suits some fits.
 
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, Variation, linearised
+from egm_core.inference.variation.by_case import IterativeByCase, WholeByCase
 from egm_core.inference.variation.iterative import IterativeVariation
 from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
 from egm_core.inference.variation.reduced import ReducedVariation
@@ -19,6 +20,8 @@ def variation_of(fit: Fit) -> Variation:
     if fit.design.rows.fields.layers:
         kind = LayeredVariation if has_small_parts(fit) else IterativeVariation
         return kind(fit, jacobian)
+    if fit.design.cells.rows.weights is not None and not fit.design.options.clusters:
+        return (WholeByCase if jacobian.is_small else IterativeByCase)(fit, jacobian)
     return (WholeVariation if jacobian.is_small else IterativeVariation)(fit, jacobian)
 
 

@@ -41,6 +41,10 @@ class Variation(ABC):
     @abstractmethod
     def directions(self, filling: Filling | None = None) -> Directions: ...
 
+    def own_moves(self) -> Floats:
+        """Moves of all the rows at once, each by what a sample of whole cases cannot show of it."""
+        return np.zeros((0, len(self.origin)))
+
     @abstractmethod
     def unshrinking(self) -> Floats:
         """The move that undoes the penalty's pull: one step of Fisher's scoring without it."""

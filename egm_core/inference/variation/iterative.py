@@ -121,8 +121,12 @@ class IterativeVariation(JointVariation):
         stretch = ratio(above + filling.ridge_factor * self.ridge, below + self.ridge)
         return root_of(variance) @ exact, probes * np.sqrt(stretch)
 
+    def solved(self, pull: Floats) -> Floats:
+        """The inverse of the Hessian times this."""
+        return self._hessian.power(pull, -1, _SOLVED)
+
     def unshrinking(self) -> Floats:
-        return self._hessian.power(self.ridge * self.origin, -1, _SOLVED)
+        return self.solved(self.ridge * self.origin)
 
     def _shared(self) -> Iterator[Floats]:
         """The gradients of each side's weighted mean effect and moments, and of further terms."""

@@ -1,5 +1,6 @@
 """What an estimator knows: how to get from a problem to estimates, and how those may be judged."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,11 @@ class Totals(NamedTuple):
     parameters: int
     observations: float
     rows: int
+    design_effect: float = 1.0  # Of the case weights.
+
+    def prices(self, size: float) -> tuple[float, float]:
+        """Of a parameter, under AIC and under BIC, in a sample of this size."""
+        return 2 * self.design_effect, self.design_effect * math.log(size / self.design_effect)
 
 
 class Criteria(NamedTuple):

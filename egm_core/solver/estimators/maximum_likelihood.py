@@ -1,6 +1,5 @@
 """Plain maximum likelihood. If the best start runs off, that is what it reports."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,12 +33,10 @@ class MaximumLikelihood(Joint):
         return search
 
     def criteria(self, totals: Totals) -> Criteria:
-        deviance, log_likelihood, df, parameters, observations, _ = totals
+        prices = totals.prices(totals.observations)
         return Criteria(
-            deviance - 2 * df,
-            deviance - df * math.log(observations),
-            -2 * log_likelihood + 2 * parameters,
-            -2 * log_likelihood + parameters * math.log(observations),
+            *(totals.deviance - totals.df * price for price in prices),
+            *(-2 * totals.log_likelihood + totals.parameters * price for price in prices),
         )
 
 

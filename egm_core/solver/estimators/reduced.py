@@ -182,7 +182,7 @@ class OfColumns(Estimator):
         """The deviance of the reported points is not what it minimised, and is no test."""
         aic, bic = (
             -2 * totals.log_likelihood + totals.parameters * cost
-            for cost in (2, math.log(totals.rows))
+            for cost in totals.prices(totals.rows)
         )
         return Criteria(aic, bic, aic, bic)
 
