@@ -90,11 +90,10 @@ def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Float
 
 def of_own_answers(quantities: Quantities, variation: Variation) -> Floats:
     """What its own answers leave unknown of each row's point, if the directions lack that."""
-    moves = variation.own_moves()
-    deviations = np.zeros((len(moves), len(quantities.values)))
-    if len(moves):
-        slopes = _along(quantities, variation, moves)
-        quantities.points(deviations, 0)[...] = quantities.points(slopes, 0)
+    own = variation.own_deviations()
+    deviations = np.zeros((len(own), len(quantities.values)))
+    if len(own):
+        quantities.points(deviations, 0)[:, quantities.fit.design.rows.kept] = own
     return deviations
 
 

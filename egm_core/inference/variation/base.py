@@ -41,9 +41,9 @@ class Variation(ABC):
     @abstractmethod
     def directions(self, filling: Filling | None = None) -> Directions: ...
 
-    def own_moves(self) -> Floats:
-        """Moves of all the rows at once, each by what a sample of whole cases cannot show of it."""
-        return np.zeros((0, len(self.origin)))
+    def own_deviations(self) -> Floats:
+        """(any, fitted rows, dimensions): what their points vary by beyond the directions."""
+        return np.zeros((0, len(self.fit.design.rows.kept), self.fit.dimensions))
 
     @abstractmethod
     def unshrinking(self) -> Floats:

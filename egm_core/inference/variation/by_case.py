@@ -2,7 +2,7 @@
 
 Another sample is like this one with other weights. So each direction is a relative change of the
 cases' weights, and the move of the parameters that it leads to. A row's own point follows the
-columns. What its answers leave unknown is apart from that, in `own_moves`.
+columns. What its answers leave unknown is apart from that, in `own_deviations`.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import orth
 
-from egm_core.arrays import Floats, Indices, ratio
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference.variation.base import Filling, JointVariation
@@ -70,8 +70,25 @@ class ByCase(JointVariation):
         step, *totals = np.split(np.asarray(move), ends)
         return self.fit.at(self.origin + step, Towards(self.fit.estimates, False, Points(*totals)))
 
-    def own_moves(self) -> Floats:
-        """With random signs, so that together they leave the map's centre and scale alone."""
+    def own_deviations(self) -> Floats:
+        moves = self._own_moves()
+        if not (len(moves) and self.fit.dimensions):
+            return super().own_deviations()
+        kernel = self.fit.kernel
+        solved = kernel.predictor.coordinates(kernel.layout.view(self.origin[None])).rows[0]
+        factors = np.vstack([solved, self._in_each_block()]).T
+        reported = self.fit.parameters.coordinates.rows.T
+        to_reported = np.linalg.lstsq(factors, reported)[0][: self.fit.dimensions]
+        slots = kernel.layout.view(moves)
+        return np.asarray(kernel.predictor.coordinates(slots).rows.mT @ to_reported)
+
+    def _in_each_block(self) -> Mask:
+        """(blocks of rows, rows). Normalising may shift each on its own."""
+        blocks = self.fit.design.cells.rows.blocks
+        return np.asarray(np.unique(blocks)[:, None] == blocks)
+
+    def _own_moves(self) -> Floats:
+        """Of all the rows at once. Their signs are random, since their answers are independent."""
         random = np.random.default_rng(0)
         weights = self.fit.design.cells.case_weights
         moves = np.zeros((self._shares[0].own.shape[1], len(self.origin)))
