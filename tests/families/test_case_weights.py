@@ -146,13 +146,15 @@ def test_a_case_of_weight_0_is_as_if_deleted_and_is_still_placed(name, tmp_path)
     assert_allclose(estimates(fit), estimates(without), atol=1e-4)
     assert_allclose(estimates(fit.standard_errors), estimates(without.standard_errors), rtol=0.02)
     assert fit.bic == pytest.approx(without.bic)
-    assert not any("has no estimates" in note.message for note in fit.notes if "'1'" in note.message)
+    assert not any(
+        "has no estimates" in note.message for note in fit.notes if "'1'" in note.message
+    )
 
     fit.save(tmp_path / "fit.egm")
     opened = egm_core.load(tmp_path / "fit.egm")
     as_new = opened.predict(MODELS[name][1](data)).rows.coordinates
     assert_allclose(opened.rows.coordinates[:10], as_new[:10], atol=1e-6)
-    assert opened.to_frame("rows").notna().iloc[0].sum() > 1
+    assert opened.rows.coordinates[0][0] in opened.to_frame("points").iloc[0].tolist()
 
 
 def test_the_map_shows_a_case_of_weight_0():

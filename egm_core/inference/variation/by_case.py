@@ -5,8 +5,9 @@ cases' weights, and the move of the parameters that it leads to. A row's own poi
 columns. What its answers leave unknown is apart from that, in `own_deviations`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from egm_core.model.points import Points
 _GROUPS = 200
 _MOST_WORK = 2e8  # Cells times directions: several seconds.
 _MOST_SHARED = 3_000  # Parameters in one dense matrix. It takes a few seconds to factor.
-_BAND_WIDTH = 16  # Of a band's room for each cell, unless its rows meet more parameters.
+_ROOM = 64  # Numbers for each cell of a band, whose slopes are multiplied in pairs.
 _FLAT = 1e-6  # Of unit curvature. Convergence leaves the Hessian less along a flat direction.
 _SINGULAR = 1e-10  # Of the largest curvature in a row's own block.
 _DEPENDENT = 1e-8  # Of unit vectors, a singular value that is rounding error.
@@ -40,7 +41,6 @@ class _Share(NamedTuple):
 
     rows: Indices
     own: Indices  # (rows, slots): where in theta each row's own parameters are.
-    scores: Any  # Sparse, (rows, shared): each one's gradient.
     among_shared: Any  # Sparse, (shared, shared): the Hessian.
     roots: Floats  # (rows, slots, slots): R R' is the inverse of a row's own block.
     coupling: Any  # Sparse, (rows * slots, shared): R' times the Hessian between the two.
@@ -51,9 +51,10 @@ class ByCase(JointVariation):
 
     def directions(self, filling: Filling | None = None) -> Directions:
         """Every filling is that of the cases."""
-        scores = sparse.vstack([share.scores for share in self._shares]).tocsr()
-        changes = self._changes(scores)
-        pulls = -(scores.T @ changes).T
+        changes = self._changes()
+        pulls = np.zeros((changes.shape[1], self._n_shared))
+        for rows, scores in self._scores():
+            pulls -= changes[rows].T @ scores
         # A penalty counts as data too, so a point that only it holds does not seem well known.
         prior = self._prior_pulls()
         moves, flat = self._solved(np.vstack([pulls, prior]))
@@ -91,8 +92,9 @@ class ByCase(JointVariation):
         """Of all the rows at once. Their signs are random, since their answers are independent."""
         random = np.random.default_rng(0)
         weights = self.fit.design.cells.case_weights
-        moves = np.zeros((self._shares[0].own.shape[1], len(self.origin)))
-        for share in self._shares:
+        width = (len(self.origin) - self._n_shared) // len(weights)
+        moves = np.zeros((width, len(self.origin)))
+        for share in self._shares() if width else ():
             # A weight multiplies a row's curvature, but its answers say no more for that.
             scales = np.sqrt(weights[share.rows]) * random.choice([-1, 1], len(share.rows))
             moves[:, share.own] = share.roots.transpose(2, 0, 1) * scales[:, None]
@@ -103,31 +105,43 @@ class ByCase(JointVariation):
         layout = self.fit.kernel.layout
         return layout.shared if layout.rows_are_private else layout.size
 
+    def _bands(self) -> Iterator[tuple[Band, Floats]]:
+        """Each with the loss's slopes in its cells' log rates."""
+        likelihood = self.fit.kernel.problem.likelihood
+        for band in self.jacobian.bands(_ROOM):
+            self.fit.monitor.check_in()
+            if len(band.weights):
+                yield band, likelihood.at(band.cells.logs.copy(), Counts(band.cells.counts)).slopes
+
+    def _scores(self) -> Iterator[tuple[Indices, Any]]:
+        """Some rows, and the gradient of each one's loss: sparse, (rows, shared)."""
+        to_slots = self.jacobian.to_slots.tocsr()[:, : self._n_shared]
+        for band, slopes in self._bands():
+            rows, owners = np.unique(band.cells.i, return_inverse=True)
+            by_row = sparse.csr_array((slopes, (owners, np.arange(len(owners)))))
+            yield rows, by_row @ band.slopes @ to_slots
+
+    def _shares(self) -> Iterable[_Share]:
+        """Those of a very large table are made again for each use."""
+        if self.jacobian.fits_in_memory:
+            return self._kept_shares
+        return starmap(self._share, self._bands())
+
     @cached_property
-    def _shares(self) -> list[_Share]:
-        bands = self.jacobian.bands(_BAND_WIDTH)
-        return [self._share(band) for band in bands if len(band.weights)]
+    def _kept_shares(self) -> list[_Share]:
+        return list(starmap(self._share, self._bands()))
 
-    def _share(self, band: Band) -> _Share:
-        self.fit.monitor.check_in()
-        jacobian = self.jacobian
+    def _share(self, band: Band, slopes: Floats) -> _Share:
         shared = slice(self._n_shared)
-        cells = band.cells
-        slopes = self.fit.kernel.problem.likelihood.at(
-            cells.logs.copy(), Counts(cells.counts)
-        ).slopes
-        rows, owners = np.unique(cells.i, return_inverse=True)
-        by_row = sparse.csr_array((slopes, (owners, np.arange(len(owners)))))
-        scores = (by_row @ band.slopes @ jacobian.to_slots).tocsr()[:, shared]
-
-        hessian = jacobian.hessian(band, slopes).tocsr()
+        rows = np.unique(band.cells.i)
+        hessian = self.jacobian.hessian(band, slopes).tocsr()
         n_rows = self.fit.design.cells.shape[0]
         own = rows[:, None] + np.arange(self._n_shared, len(self.origin), n_rows)
         roots = self._own_roots(hessian, own)
         coupling = sparse.csr_array((0, self._n_shared))
         if own.size:
             coupling = _block_diagonal(roots.mT) @ hessian[own.ravel()][:, shared]
-        return _Share(rows, own, scores, hessian[shared, shared], roots, coupling)
+        return _Share(rows, own, hessian[shared, shared], roots, coupling)
 
     def _own_roots(self, hessian: Any, own: Indices) -> Floats:
         n_rows, width = own.shape
@@ -141,16 +155,19 @@ class ByCase(JointVariation):
         values[values < _SINGULAR * values[:, -1:]] = 0
         return np.asarray(vectors * np.sqrt(ratio(np.ones(1), values.clip(0)))[:, None])
 
-    def _changes(self, scores: Any) -> Floats:
+    def _changes(self) -> Floats:
         """(cases, directions). Their outer products act on every estimate as the identity would."""
         cells = self.fit.design.cells
-        n_cases = cells.shape[0]
-        answers = cells.sparse(cells.counted, cells.counts)
-        bearing = sparse.hstack([scores, answers, sparse.csr_array(self._moments())])
-        count = min(bearing.shape)
+        n_cases, n_columns = cells.shape
+        moments = self._moments()
+        count = min(n_cases, self._n_shared + n_columns + moments.shape[1])
         if count <= _GROUPS or count * cells.n_observed <= _MOST_WORK:
-            dense = bearing.toarray()
-            changes = orth(ratio(dense, np.linalg.norm(dense, axis=0)), _DEPENDENT)
+            scores = np.zeros((n_cases, self._n_shared))
+            for rows, of_rows in self._scores():
+                scores[rows] = of_rows.toarray()
+            answers = cells.sparse(cells.counted, cells.counts).toarray()
+            bearing = np.hstack([scores, answers, moments])
+            changes = orth(ratio(bearing, np.linalg.norm(bearing, axis=0)), _DEPENDENT)
         else:
             changes = _dealt(np.ones(n_cases))
         # The weights keep their sum.
@@ -177,19 +194,20 @@ class ByCase(JointVariation):
             padded = np.pad(pulls, ((0, 0), (0, len(self.origin) - self._n_shared)))
             return np.array([self.solved(pull) for pull in padded]), padded[:0]
         complement = np.diag(self.ridge[: self._n_shared])
-        for share in self._shares:
+        for share in self._shares():
             complement += share.among_shared
             for coupling in _dense_pieces(share.coupling):
                 self.fit.monitor.check_in()
                 complement -= coupling.T @ coupling
         root, flat, _ = Directions.of(complement, self.jacobian.free[: self._n_shared], _FLAT)
-        return self._with_rows(pulls @ root.T @ root), self._with_rows(flat)
+        moves = self._with_rows(np.vstack([pulls @ root.T @ root, flat]))
+        return moves[: len(pulls)], moves[len(pulls) :]
 
     def _with_rows(self, shared: Floats) -> Floats:
         """Each row's own parameters make up for a move of the shared ones."""
         moves = np.zeros((len(shared), len(self.origin)))
         moves[:, : self._n_shared] = shared
-        for share in self._shares:
+        for share in self._shares() if self._n_shared < len(self.origin) else ():
             pulls = (share.coupling @ shared.T).reshape(*share.own.shape, len(shared))
             moves[:, share.own] = -(share.roots @ pulls).transpose(2, 0, 1)
         return moves
