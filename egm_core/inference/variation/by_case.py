@@ -167,7 +167,7 @@ class ByCase(JointVariation):
                 scores[rows] = of_rows.toarray()
             answers = cells.sparse(cells.counted, cells.counts).toarray()
             bearing = np.hstack([scores, answers, moments])
-            changes = orth(ratio(bearing, np.linalg.norm(bearing, axis=0)), _DEPENDENT)
+            changes: Floats = orth(ratio(bearing, np.linalg.norm(bearing, axis=0)), _DEPENDENT)
         else:
             changes = _dealt(np.ones(n_cases))
         # The weights keep their sum.
