@@ -98,7 +98,7 @@ class Fit:
         given = self.translation, design or self.design, self.estimator, self.monitor
         return Fit(*given, normalised, self.kernel)
 
-    @cached_property
+    @property
     def _of_one_case(self) -> Parameters:
         """The parameters that give a row the rates of its own answers, whatever its weight."""
         cells = self.design.cells
