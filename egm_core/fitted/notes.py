@@ -8,6 +8,7 @@ from egm_core.arrays import Indices, Mask, any_in_row
 from egm_core.fitted.avoidance import avoidance
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.identification import Identification
+from egm_core.fitted.laws import notes_on_law
 from egm_core.model import connectivity
 from egm_core.model.design import Axis, Design
 from egm_core.schema.base import Note
@@ -32,6 +33,7 @@ def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
                 message=f"A covariate that is constant, or a combination of those before it, adds "
                 f"nothing and gets no weight: {quoted(names, _MOST_LABELS)}.",
             )
+    yield from notes_on_law(fit.law, design.problem.background)
     yield from _disconnected(design)
     yield from _separate_parts(design)
     yield from escape(design, found)

@@ -23,7 +23,7 @@ LEAST_VARIANCE = 0.05**2  # Of a group, in z. It keeps a group that has no sprea
 
 
 class Populations(NamedTuple):
-    """How the rows' laws differ, in z. A row is drawn about its group's mean + covariates.slopes."""
+    """How the rows' laws differ, in z. A row's mean is its group's + covariates @ slopes."""
 
     means: Floats  # (groups, dimensions)
     covariances: Floats  # (groups, dimensions, dimensions)

@@ -28,8 +28,8 @@ class Populated(Strict):
         if self.forms:
             if table.groups or not (by_form := _by_form(table, translation)):
                 raise InvalidModelError(
-                    "`forms` needs a table with no groups, whose rows fall into a few large sets by "
-                    "their questions, linked by some that they share. Leave `forms` out.",
+                    "`forms` needs a table with no groups, whose rows fall into a few large sets "
+                    "by their questions, linked by some that they share. Leave `forms` out.",
                     ("model", "forms"),
                 )
             return by_form

@@ -33,7 +33,7 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     if problem.background and has_map:
         if name not in ("auto", "marginal"):
             raise InvalidModelError(
-                "Groups and a latent regression need the marginal estimator. Leave `estimator` out.",
+                "Groups and covariates need the marginal estimator here. Leave `estimator` out.",
                 ("options", "estimator"),
             )
         name = "marginal"
