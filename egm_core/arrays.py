@@ -58,7 +58,9 @@ def listed(values: Floats) -> Any:
     finite = np.isfinite(values)
     if finite.all():
         return (values + 0.0).tolist()
-    return np.where(finite, (values + 0.0).astype(object), np.array(None)).tolist()
+    entries = np.full(values.shape, None)
+    entries[finite] = (values[finite] + 0.0).tolist()
+    return entries.tolist()
 
 
 def listed_points(points: Floats) -> list[list[float] | None]:

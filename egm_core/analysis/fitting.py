@@ -72,7 +72,11 @@ def fit_once(
         translation = model.under(options).translate(table)
         design, given = _prepared(translation, options, start_from, monitor.crew)
         found = nested.estimate(design, monitor, given)
-        translation, design, found = enriched(translation, design, found, monitor)
+        if richer := enriched(translation, design, found):
+            translation, design = richer
+            start = found.as_start
+            del found  # Its kernel may be large.
+            found = nested.estimate(design, monitor, [start])
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
         result.last_axis = _last_axis(fitted, found, result)
         if found.status is Status.CONVERGED:

@@ -122,7 +122,7 @@ def _farrington(fit: Fit, excess: float, cells: int, df: float, tie_factor: floa
     free_df = df
     for side in SIDES:
         if margins[side].free:
-            sizes = views[side].sizes
+            sizes = views[side].sizes * 1.0
             single_share = ratio(sizes, views[side].totals).clip(max=sizes).sum() / sizes.sum()
             free_df *= 1 - single_share
     if free_df < _FEWEST_DF:

@@ -10,7 +10,7 @@ from egm_core.data.checks import Labels, positions
 from egm_core.model import restrictions
 from egm_core.model.design import Axis, Design
 from egm_core.model.parameters import Parameters
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import ROWS, SIDES, Points
 from egm_core.schema.parameters import Side, Weights
 
 
@@ -51,7 +51,7 @@ class Placement(NamedTuple):
         return cls(tuple(side.labels), points, stacked, blocks, names, side.weights, by)
 
     def report(self, other: "Placement") -> Side:
-        effects = listed(self.effects.T)
+        effects = [listed(of_block) for of_block in self.effects.T]
         names = self.block_names
         by_block = None
         if self.effect_names:
@@ -62,14 +62,15 @@ class Placement(NamedTuple):
         points = listed_points(self.coordinates)
         if not self.coordinates.shape[1]:
             points = [[] if known else None for known in any_in_row(~np.isnan(self.effects))]
-        return Side(
+        side = Side(
             labels=list(self.labels),
             coordinates=points,
             effects=None if by_block else effects[0],
             blocks=[names[k] for k in self.blocks] if names else None,
-            block_effects=by_block,
             weights=self.weights,
         )
+        side.block_effects = by_block  # Validating would copy them, and they may be millions.
+        return side
 
 
 class Estimates(NamedTuple):
@@ -83,8 +84,11 @@ class Estimates(NamedTuple):
     def sides(self) -> tuple[Placement, Placement]:
         return self.rows, self.columns
 
-    def parameters(self, design: Design) -> Parameters:
-        """Matched by label. NaN marks a label, a block or an axis that these do not have."""
+    def parameters(self, design: Design, *, for_a_solver: bool = False) -> Parameters:
+        """Matched by label. NaN marks a label, a block or an axis that these do not have.
+
+        A solver has no use for the rows' effects in each block, so it gets only the first's.
+        """
         predictor = design.problem.predictor
         slots = []
         effects = []
@@ -93,35 +97,40 @@ class Estimates(NamedTuple):
             other = self.sides[design.order[1 - side]]
             axis = design.axes[side]
             partition = design.axes[1 - side].partition
-            # What is not found is at position -1, where the padding is.
             lines = (
                 axis.kept
                 if estimates.labels == axis.labels
                 else positions(axis.kept_labels, estimates.labels)
             )
             blocks = positions(partition.names if partition else [""], other.block_names or [""])
-            effects.append(_padded(estimates.effects)[np.ix_(lines, blocks)])
-            axes = np.arange(predictor.map.dimensions).clip(max=estimates.coordinates.shape[1])
+            if for_a_solver and side == ROWS:
+                blocks = blocks[:1]
+            effects.append(_picked(estimates.effects, lines, blocks))
+            axes = np.arange(predictor.map.dimensions)
+            axes[estimates.coordinates.shape[1] :] = -1
             slots.append(np.zeros((predictor.widths[side], len(lines))))
-            slots[-1][1 : 1 + len(axes)] = _padded(estimates.coordinates)[np.ix_(lines, axes)].T
+            slots[-1][1 : 1 + len(axes)] = _picked(estimates.coordinates, lines, axes).T
         for seat in (predictor.map_seat, *predictor.further):
             seat.term.restore(self.reports, seat.of(Points(*slots)))
         return Parameters(predictor, Points(*slots), Points(*effects), self.main_effect)
 
     def start(self, design: Design) -> Points:
         """For a solver. Only what the design has to estimate, and these do not give, is NaN."""
-        parameters = self.parameters(design)
+        parameters = self.parameters(design, for_a_solver=True)
         for axis, points, effects in zip(
             design.axes, parameters.coordinates, parameters.effects, strict=True
         ):
-            points[:, ~axis.has_point] = effects[~axis.has_effect] = 0
+            points[:, ~axis.has_point] = effects[~axis.has_effect[:, : effects.shape[1]]] = 0
         return parameters.solver_points()
 
 
-def _padded(matrix: Floats) -> Floats:
-    padded = np.full((len(matrix) + 1, matrix.shape[1] + 1), np.nan)
-    padded[:-1, :-1] = matrix
-    return padded
+def _picked(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    """With NaN for a position of -1, which is what was not found."""
+    if not matrix.size:
+        return np.full((len(rows), len(columns)), np.nan)
+    picked: Floats = matrix[np.ix_(rows, columns)]
+    picked[rows < 0] = picked[:, columns < 0] = np.nan
+    return picked
 
 
 def _weights(axis: Axis, points: Floats) -> Weights | None:

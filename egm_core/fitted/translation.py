@@ -192,5 +192,5 @@ class Translation(NamedTuple):
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()
-    # From this translation to one with more parameters, which is kept if it plainly fits better.
+    # From this translation to one whose rows' laws differ more. It is taken if the data need it.
     richer: "Callable[[Translation], Translation | None] | None" = None

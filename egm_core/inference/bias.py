@@ -11,7 +11,7 @@ from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.fitted.noise import quantile
 from egm_core.inference.quantities import Intervals, Quantities
 from egm_core.inference.variation import Variation
-from egm_core.model.points import SIDES
+from egm_core.model.points import COLUMNS, ROWS
 from egm_core.schema.uncertainty import Noise
 
 
@@ -103,9 +103,9 @@ def _strengths(quantities: Quantities, values: Floats, deviations: Floats) -> It
     layers = reports.get("layers")
     has_layer_strengths = bool(layers and layers.association and fit.dimensions)
     if fit.dimensions and (fit.shown.association is not None or has_layer_strengths):
-        rows, columns = (_shares_by_map(quantities, values, deviations, side) for side in SIDES)
-        if fit.law:  # The rows' spread is the law's, and has no noise of theirs.
-            rows = 0 * columns
+        columns = _shares_by_map(quantities, values, deviations, COLUMNS)
+        # A law's spread has none of the rows' noise.
+        rows = 0 * columns if fit.law else _shares_by_map(quantities, values, deviations, ROWS)
         if fit.shown.association is not None:
             yield _Strengths(quantities.association, rows[0], columns[0])
         if layers and has_layer_strengths:

@@ -11,6 +11,7 @@ from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
 from egm_core.fitted.translation import Details
+from egm_core.inference import measured
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Corrected, Figures, Noise, SideFigures, StandardErrors
 
@@ -42,7 +43,10 @@ class _Arrays(NamedTuple, Generic[_T]):
 
 
 class Quantities:
-    """The vector holds the arrays, flattened, and then the numbers of the nested reports."""
+    """The vector holds the arrays, flattened, and then the numbers of the nested reports.
+
+    It leaves out what measured.py has.
+    """
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
@@ -51,7 +55,7 @@ class Quantities:
         nested = _nested(fit.shown, _estimated(details))
         self._template = _planned(nested)
         self._terms = nested["terms"]
-        arrays = _arrays(fit.shown)
+        arrays = self._arrays_of(fit.shown)
         self._shapes = _Arrays(*(array.shape for array in arrays))
         ends = np.cumsum([0, *(array.size for array in arrays)])
         self._slices = _Arrays(*(slice(*pair) for pair in pairwise(ends)))
@@ -77,6 +81,12 @@ class Quantities:
         values = getattr(self.fit.interpretation[0], name)
         return np.flatnonzero(~np.isnan(self._of_details({name: values})))
 
+    def _arrays_of(self, shown: Estimates) -> _Arrays[Floats]:
+        arrays = _arrays(shown)
+        if self.fit.estimator.by_row:
+            return arrays._replace(row_points=arrays.row_points[:0])
+        return arrays
+
     def _where(self, terms: dict[str, Any]) -> Mask:
         blanks = [np.full(shape, np.nan) for shape in self._shapes]
         return ~np.isnan(self._vector(blanks, {"terms": terms}))
@@ -95,7 +105,7 @@ class Quantities:
         if self._template["details"]:
             quick = other.translation.estimated
             details = quick(other) if quick else _estimated(other.interpretation[0])
-        return self._vector(_arrays(shown), _nested(shown, details))
+        return self._vector(self._arrays_of(shown), _nested(shown, details))
 
     def points(self, vector: Floats, side: int) -> Floats:
         """A view of one side's coordinates, (..., labels, dimensions)."""
@@ -133,25 +143,19 @@ class Quantities:
         fit = self.fit
         options = self.fit.design.options
         details = self.fit.interpretation[0]
-        # What is measured afresh, given the columns, has errors of its own.
-        measured = details.measured if details else {}
-        measured_errors = self._of_details(
-            {name: getattr(details, its) for name, its in measured.items()}
-        )
         sides = (self.points(deviations, k) for k in (0, 1))
         covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
-        if reduced := fit.reduced:
-            kept = fit.design.rows.kept
-            covariances[0] = np.full(covariances[0].shape, np.nan)
-            covariances[0][kept] = reduced.rows(reduced.phi(fit.theta)).covariances
-            self.points(measured_errors, 0)[...] = np.sqrt(
-                np.einsum("ikk->ik", covariances[0]).clip(0)
-            )
-        errors = np.where(np.isnan(measured_errors), errors, measured_errors) + 0 * self.values
-        normal = self.values + np.outer([-1, 1], errors) * quantile(noise, options.confidence)
-        bounds = np.where(np.isnan(measured_errors), [intervals.lower, intervals.upper], normal)
-        lower, upper = (self.figures(bound + 0 * errors) for bound in bounds)
+        errors = errors + 0 * self.values
+        for k, side in enumerate(covariances):
+            side[~np.isfinite(self.points(errors, k).sum(axis=1))] = np.nan
         figures = self.figures(errors)
+        lower = self.figures(intervals.lower + 0 * errors)
+        upper = self.figures(intervals.upper + 0 * errors)
+        reach = quantile(noise, options.confidence)
+        if fit.estimator.by_row:
+            covariances[0] = measured.row_covariances(fit)
+            measured.add_row_figures(fit, covariances[0], [figures, lower, upper], reach)
+        measured.add_measured_details(fit, [figures, lower, upper], reach)
         if details and figures.details:
 
             def of_field(name: str) -> Floats:
@@ -161,15 +165,7 @@ class Quantities:
             more = details.from_deviations(of_field, options.confidence)
             for part, added in zip((figures, lower, upper), more, strict=True):
                 part.details = (part.details or {}) | added
-        rows, columns = (
-            [
-                matrix if known else None
-                for matrix, known in zip(
-                    listed(side), np.isfinite(self.points(errors, k).sum(axis=1)), strict=True
-                )
-            ]
-            for k, side in enumerate(covariances)
-        )
+        rows, columns = map(_listed_matrices, covariances)
         defaults = {
             "conditional": False,
             "dispersion": noise.factor,
@@ -208,6 +204,13 @@ def no_errors(reason: str) -> Note:
     return Note(code="no_standard_errors", message=reason)
 
 
+def _listed_matrices(matrices: Floats) -> list[Any]:
+    """With None for one that is not known."""
+    known = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
+    listing = zip(listed(np.nan_to_num(matrices)), known.tolist(), strict=True)
+    return [matrix if is_known else None for matrix, is_known in listing]
+
+
 def _side_figures(points: Floats, effects: Floats, weights: Any) -> SideFigures:
     return SideFigures(
         coordinates=listed(points),
@@ -234,11 +237,9 @@ def _arrays(shown: Estimates) -> _Arrays[Floats]:
 
 
 def _estimated(details: Details | None) -> dict[str, Any] | None:
-    return (
-        details.model_dump(include=set(details.estimates))
-        if details and details.estimates
-        else None
-    )
+    if not (details and details.estimates):
+        return None
+    return details.model_dump(include=set(details.estimates) - details.measured.keys())
 
 
 def _nested(shown: Estimates, details: dict[str, Any] | None) -> dict[str, Any]:

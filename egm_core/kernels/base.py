@@ -31,7 +31,6 @@ class Kernel(ABC):
         self.unit = problem.cells.total / len(problem.cells.counts)
         # And trial penalties in this: a typical cell's information, which a dispersion caps.
         self.firmness = min(self.unit, problem.likelihood.dispersion or np.inf)
-        self.noise = ROUNDING * problem.cells.total  # The objective's rounding error.
 
     def _take(self, problem: Problem) -> None:
         self.problem = problem
@@ -58,6 +57,11 @@ class Kernel(ABC):
     @abstractmethod
     def profiled_effects(self, points: Points) -> Floats:
         """The best effect of each row in each block of columns, for a batch of one start."""
+
+    @property
+    def noise(self) -> float:
+        """The objective's rounding error."""
+        return ROUNDING * self.cells.total
 
     def ridge(self, stage: Stage) -> Floats:
         """The penalty is half the sum of this times each parameter's square."""

@@ -65,10 +65,13 @@ class Axis:
         return positions
 
     def only(self, chosen: Indices) -> Self:
-        """With just these of the kept."""
+        """Of a plain table that had just these of the kept lines, in this order."""
+        labels = tuple(self.labels[k] for k in self.kept[chosen].tolist())
         return replace(
             self,
-            kept=self.kept[chosen],
+            labels=labels,
+            fields=LineFields.plain(labels),
+            kept=np.arange(len(labels)),
             has_point=self.has_point[chosen],
             has_effect=self.has_effect[chosen],
         )

@@ -22,7 +22,8 @@ class Background:
     """Of some rows. The rest describes the whole sample, and is the same for any part of it."""
 
     groups: Indices  # (rows,)
-    covariates: Floats  # (rows, names), less the `centre`.
+    lines: Indices  # (rows,): each one's line of `values`.
+    values: Floats  # (any, names). Parts of a sample share them, since they may be large.
 
     labels: Labels  # Of the groups, sorted. Empty if all the rows are one population.
     sizes: Indices  # (groups,): how many cases each has.
@@ -53,7 +54,8 @@ class Background:
         independent, whitening = _whitening(given.values, groups, weights)
         return cls(
             groups,
-            given.values - centre,
+            np.arange(n_rows),
+            given.values,
             labels=labels,
             sizes=sizes,
             shares=sums(groups, weights, len(sizes)),
@@ -63,22 +65,30 @@ class Background:
             whitening=whitening,
         )
 
+    @cached_property
+    def covariates(self) -> Floats:
+        """(rows, names), less the `centre`."""
+        covariates = self.values[self.lines]
+        covariates -= self.centre
+        return covariates
+
     def of_rows(self, rows: Indices | slice) -> Self:
-        return replace(self, groups=self.groups[rows], covariates=self.covariates[rows])
+        return replace(self, groups=self.groups[rows], lines=self.lines[rows])
 
     def of_new_rows(self, table: Table, place: Place) -> Self:
         """They must have the sample's covariates, and be of its groups."""
         return replace(
             self,
             groups=self._new_groups(table, (*place, "groups")),
-            covariates=self._new_covariates(table, (*place, "row_covariates")),
+            lines=np.arange(len(table.rows)),
+            values=self._new_covariates(table, (*place, "row_covariates")),
         )
 
     @cached_property
     def kinds(self) -> tuple[Self, Indices]:
         """One row of each distinct group and covariates, and each row's position among those."""
         mix = np.random.default_rng(0).random(self.whitening.shape[1])
-        values = self.covariates @ (self.whitening @ mix)
+        values = (self.values @ (self.whitening @ mix))[self.lines]
         _, firsts, kinds = np.unique(
             self.groups + 1j * values, return_index=True, return_inverse=True
         )
@@ -106,7 +116,7 @@ class Background:
             message = f"The rows' law follows covariates. Give {quoted(lacking)} for the new rows."
             raise InvalidTableError(message, place)
         padded = np.column_stack([given.values, np.zeros(len(table.rows))])
-        return np.asarray((padded[:, columns] - self.centre) * self.independent)
+        return np.where(self.independent, padded[:, columns], self.centre)
 
 
 def _check_groups(labels: Labels, sizes: Indices) -> None:

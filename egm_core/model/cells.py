@@ -103,7 +103,7 @@ class Cells:
         """Each row's. They are all 1 unless the table has some."""
         return np.ones(self.shape[0]) if self.rows.weights is None else self.rows.weights
 
-    @cached_property
+    @property
     def unweighted(self) -> "Cells":
         """With the counts as they were observed."""
         if self.rows.weights is None:
@@ -114,8 +114,13 @@ class Cells:
     @cached_property
     def holds_single_answers(self) -> bool:
         """Whether each of the rows' groups has one count of 1, or none."""
-        observed = self.unweighted
-        return bool(observed.totals.max() == observed.least_count == 1)
+        return self.most_in_a_group == 1 and self.unweighted.least_count == 1
+
+    @cached_property
+    def most_in_a_group(self) -> float:
+        """The largest total of the rows' groups, as it was observed."""
+        totals = self.totals.max(axis=1) / self.case_weights.clip(np.finfo(float).tiny)
+        return float(totals.max().round(_DIGITS))
 
     @cached_property
     def total(self) -> float:
@@ -130,15 +135,18 @@ class Cells:
         return float(self.counts.min())
 
     @cached_property
-    def sizes(self) -> Floats:
+    def sizes(self) -> Indices:
         """How many cells are observed in each of the rows' groups."""
         if not self.full:
-            return self.by_group(self.counted) + self.by_group(self.listed)
+            return (self.by_group(self.counted) + self.by_group(self.listed)).astype(np.int32)
         if self.complete and self.rows.live.shape[1] == 1:
-            return np.full(self.rows.live.shape, float(self.shape[1]))
-        widths = np.zeros((self.rows.live.shape[1], self.columns.live.shape[1]))
-        np.add.at(widths, self.columns.blocks, self.columns.live * 1.0)
-        sizes: Floats = widths.T[self.rows.blocks] * self.rows.live - self.by_group(self.listed)
+            return np.full(self.rows.live.shape, self.shape[1], np.int32)
+        widths = np.zeros((self.rows.live.shape[1], self.columns.live.shape[1]), np.int32)
+        np.add.at(widths, self.columns.blocks, self.columns.live.astype(np.int32))
+        sizes: Indices = widths.T[self.rows.blocks]
+        sizes *= self.rows.live
+        if len(self.listed.rows):
+            sizes -= self.by_group(self.listed).astype(np.int32)
         return sizes
 
     def alive(self, places: Places) -> Mask:

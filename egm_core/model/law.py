@@ -118,7 +118,7 @@ class Law(NamedTuple):
         if not (rows and self.populations):
             return 1.0
         means, covariances, slopes = self.populations
-        explained = rows.covariates @ slopes
+        explained = (rows.values @ slopes)[rows.lines] - rows.centre @ slopes
         covariances = covariances + explained.T @ explained / len(explained)
         spreads = np.sqrt(np.linalg.eigvalsh(covariances)[:, -1])
         position = min(len(self.mean), MOST_GRID_DIMENSIONS) - 1

@@ -69,7 +69,7 @@ class Plan:
         tied = model.tied_coordinates or model.tied_effects
         if rows.axis.has_effect.size >= columns.axis.has_effect.size:
             return self
-        are_answers = columns.blocks is not None and cells.unweighted.totals.max() <= 1
+        are_answers = columns.blocks is not None and cells.most_in_a_group <= 1
         if (
             tied
             or rows.axis.fields.layers

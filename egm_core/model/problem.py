@@ -41,7 +41,7 @@ class Problem:
     @cached_property
     def can_clump(self) -> bool:
         """Whether the counts could vary more than they should. Single trials cannot."""
-        single = self.predictor.effects.profiled and self.cells.unweighted.totals.max() <= 1
+        single = self.predictor.effects.profiled and self.cells.most_in_a_group <= 1
         return not (single or self.likelihood.ceiling == 1)
 
     @property

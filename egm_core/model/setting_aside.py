@@ -61,7 +61,9 @@ def _live_groups(task: Task, cells: Cells, side: int, fixed: Fixed) -> Mask:
     if model.tied_effects:
         totals = totals + views[1 - side].totals
         sizes = sizes + views[1 - side].sizes
-    finite = (totals > 0) & (totals / task.likelihood.ceiling < sizes)
+    finite = totals > 0
+    if task.likelihood.ceiling < np.inf:
+        finite &= totals / task.likelihood.ceiling < sizes
     if fixed.effects is not None:
         finite |= ~np.isnan(fixed.effects)[:, None]
     return live & finite

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
 from scipy.optimize import approx_fprime
 
 import egm_core
@@ -58,7 +57,8 @@ def integrated(result, table):
     """The weighted log-likelihood and the posterior moments, from the result's numbers alone."""
     law = result.law
     p = len(law.mean)
-    z, weights = special.roots_hermitenorm(41)
+    z = np.linspace(-7, 7, 1001 if p == 1 else 41)
+    weights = np.exp(-(z**2) / 2) * (z[1] - z[0])
     weights = np.prod(np.meshgrid(*[weights] * p), axis=0).ravel() / (2 * np.pi) ** (p / 2)
     z = np.stack(np.meshgrid(*[z] * p), axis=-1).reshape(-1, p)
     blocks = np.array(result.columns.blocks)

@@ -145,7 +145,6 @@ def test_andersens_test_is_the_groups_gain_and_finds_a_biased_item(bias):
         ({"discriminations": True, "method": "joint"}, "different methods"),
         ({"bias_correction": True, "method": "conditional"}, "different methods"),
         ({"method": "conditional", "estimator": "marginal"}, "Leave `estimator` out"),
-        ({"standard_errors": "robust"}, "jackknife"),
         ({"split": ["a"] * 1000}, "2 to 50 groups"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, pieces, ratio, sums
 from egm_core.families.rasch.answers import Answers, extremes
 from egm_core.families.rasch.scale import Scale
 from egm_core.model.item_response import (
@@ -20,6 +20,7 @@ from egm_core.model.item_response import (
 )
 from egm_core.solver import separately
 
+_ANSWERS_AT_ONCE = 500_000  # A step keeps a dozen numbers for each.
 _TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
@@ -42,6 +43,24 @@ def measure(
     scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
 ) -> Measures:
     """By maximum likelihood, or by Warm's weighted likelihood. `check_in` may raise to cancel."""
+    if len(answers.persons) <= _ANSWERS_AT_ONCE:
+        return _measured(scale, answers, ridge, check_in, warm=warm)
+    order = np.argsort(answers.persons, kind="stable")
+    ends = np.append(0, np.bincount(answers.persons, minlength=answers.n_persons).cumsum())
+    parts = []
+    size = max(answers.n_persons * _ANSWERS_AT_ONCE // len(order), 1)
+    for persons in pieces(0, answers.n_persons, size):
+        some = answers.only(order[ends[persons.start] : ends[persons.stop]])
+        some = some._replace(
+            persons=some.persons - persons.start, n_persons=persons.stop - persons.start
+        )
+        parts.append(_measured(scale, some, ridge, check_in, warm=warm))
+    return Measures(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _measured(
+    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
+) -> Measures:
     lowest, highest = score_ranges(scale.effects)
     possible = answers.scores.clip(lowest[answers.items], highest[answers.items])
     answers, kinds = _distinct_persons(answers._replace(scores=possible), scale.loadings)

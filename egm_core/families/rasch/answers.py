@@ -22,7 +22,9 @@ class Answers(NamedTuple):
     n_persons: int
     n_items: int
 
-    def only(self, chosen: Mask) -> "Answers":
+    def only(self, chosen: Mask | Indices) -> "Answers":
+        if chosen.dtype == bool and chosen.all():  # A copy may be large.
+            return self
         return self._replace(
             persons=self.persons[chosen], items=self.items[chosen], scores=self.scores[chosen]
         )
@@ -74,7 +76,8 @@ def answers_in(table: Table) -> Answers:
         matrix = table.dense()
         persons, items = (index.astype(np.int32) for index in np.nonzero(~np.isnan(matrix)))
         return Answers(persons, items, matrix[persons, items].astype(np.int32), *table.shape)
-    given = table.only(~np.isnan(table.values))
+    missing = np.isnan(table.values)
+    given = table.only(~missing) if missing.any() else table
     return Answers(given.row_index, given.column_index, given.values.astype(np.int32), *table.shape)
 
 

@@ -79,7 +79,7 @@ def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:
 
 def _fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Scale:
     """From the columns of a fit's map, in which score k lies at k times its item's slopes."""
-    effects = np.full(test.has_column.shape, -np.inf)
+    effects: Floats = np.full(test.has_column.shape, -np.inf)
     effects[test.has_column] = np.nan_to_num(column_effects, nan=-np.inf)
     if not test.has_slopes:
         return Scale(effects, test.pattern * 1.0)

@@ -45,7 +45,7 @@ class ReducedVariation(Variation):
         if n_rows > enough:
             fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n_rows)[:enough]))
         likelihood = fit.reduced
-        towards = Towards(self.fit.estimates, False)
+        towards = Towards(fit.estimates, False)
         if isinstance(likelihood, Marginal):
             return _WithTheLaw(fit, likelihood, self.origin, towards).at
         assert likelihood

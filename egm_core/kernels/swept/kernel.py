@@ -1,11 +1,12 @@
 """The objective, its gradient and each point's own curvature, from one sweep."""
 
 import copy
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, pieces
 from egm_core.kernels.base import ROUNDING, Kernel, Stage
 from egm_core.kernels.swept import tiles
 from egm_core.kernels.swept.cellwise import CellSweep
@@ -46,6 +47,9 @@ class Evaluation(NamedTuple):
         return layout.pull(Points(*sides), power=2)[0, :]
 
 
+_GROUPS_AT_ONCE = 2_000_000  # The tiles keep 28 bytes for each.
+
+
 def _is_tiled(problem: Problem) -> bool:
     return problem.cells.full and tiles.suits(problem.predictor)
 
@@ -64,14 +68,22 @@ def step_work(problem: Problem) -> float:
 class SweptKernel(Kernel):
     def __init__(self, problem: Problem, monitor: Monitor) -> None:
         super().__init__(problem)
-        kind = tiles.TileSweep if _is_tiled(problem) else CellSweep
-        self._sweep: Sweep = kind(problem, monitor.crew)
         self._monitor = monitor
         self._latest: tuple[Stage, Evaluation] | None = None
-        self.noise += ROUNDING * self._sweep.cancelling
+
+    @cached_property
+    def _sweep(self) -> Sweep:
+        """It may be large, and a likelihood of the columns alone has no use for it."""
+        kind = tiles.TileSweep if _is_tiled(self.problem) else CellSweep
+        return kind(self.problem, self._monitor.crew)
+
+    @property
+    def noise(self) -> float:
+        return super().noise + ROUNDING * self._sweep.cancelling
 
     def with_dimensions(self, dimensions: int) -> Self:
-        other = copy.copy(self)  # The tiles serve a map of any size.
+        other = copy.copy(self)
+        other._sweep = self._sweep  # The tiles serve a map of any size.
         other._take(self.problem.with_dimensions(dimensions))
         return other
 
@@ -127,4 +139,16 @@ class SweptKernel(Kernel):
         return float(np.abs(gradient).max(initial=0))
 
     def profiled_effects(self, points: Points) -> Floats:
-        return self.sums(points, 0.0, single=False).shifts
+        n_rows, n_blocks = self.cells.rows.live.shape
+        bands = pieces(0, n_rows, max(_GROUPS_AT_ONCE // n_blocks, 1))
+        is_laid_out = "_sweep" in vars(self)
+        if is_laid_out or len(bands) == 1 or not self.problem.of_rows(np.arange(1)):
+            return self.sums(points, 0.0, single=False).shifts
+        # For a single pass, each band's tiles are dropped before the next are made.
+        effects = np.empty((n_rows, n_blocks))
+        for rows in bands:
+            band = self.problem.of_rows(np.arange(rows.start, rows.stop))
+            assert band
+            in_band = points._replace(rows=points.rows[..., rows])
+            effects[rows] = SweptKernel(band, self._monitor).profiled_effects(in_band)
+        return effects

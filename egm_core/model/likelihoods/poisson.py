@@ -61,6 +61,7 @@ class Poisson(Likelihood):
             return 0.0
         # Most of a sparse table's counts are 1, and each of those adds -1.
         counts = counts[counts != 1] if (ones := int((counts == 1).sum())) else counts
+        counts = counts[counts != 0]
         return float((xlogy(counts, counts) - counts - gammaln(counts + 1)).sum()) - ones
 
     def splits(self, counts: Floats) -> bool:

@@ -102,7 +102,7 @@ def _margins(kernel: SweptKernel) -> tuple[_Margin, _Margin]:
     columns = _Margin(
         effects.margins[COLUMNS].on,
         np.maximum(cells.transposed.totals.T.ravel(), least),
-        cells.transposed.sizes.T.ravel(),
+        cells.transposed.sizes.T.ravel() * 1.0,
         np.tile(offsets.columns, effects.copies),
     )
     return rows, columns

@@ -20,7 +20,7 @@ from egm_core.solver.runs import Run
 _LBFGS_MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
 DIFFERENCE_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
-_FLAT = 1e-4
+FLAT = 1e-4
 _OVERFLOWED = 1e300  # In place of a loss that is not finite, so that the line search backs off.
 # In log odds. A column this near its block's centre is not running off, however it moves.
 _LEAST_RADIUS = 2.0
@@ -136,7 +136,7 @@ class Reduced(ABC):
         key = phi.tobytes(), strength, False
         if key not in self._directions:
             information = self.information(phi, strength)
-            self._directions[key] = Directions.of(information, self.free, _FLAT)
+            self._directions[key] = Directions.of(information, self.free, FLAT)
         return self._directions[key]
 
     def differences(self, gradient_at: Callable[[Floats], Floats], phi: Floats) -> Floats:

@@ -7,7 +7,7 @@ patterns of answers times that matrix give every posterior at once.
 import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -190,10 +190,10 @@ class Marginal(Reduced):
         """(nodes, columns): of each column within its block."""
         return self._at_nodes(phi).log_chances
 
-    def _priors(self, phi: Floats) -> Priors | None:
+    def _priors(self, phi: Floats, precision: Any = float) -> Priors | None:
         """The patterns', if those differ."""
         background = self._patterns.background
-        return Priors(self.law(phi), background) if background else None
+        return Priors(self.law(phi), background, precision) if background else None
 
     def _log_weights(self, priors: Priors | None) -> LogWeights:
         return priors.log_weights if priors else log_weights_for(self._law, None)
@@ -210,9 +210,9 @@ class Marginal(Reduced):
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """With its gradient, by Fisher's identity. If `exact`, always in double precision."""
         chain, log_chances = self._at_nodes(phi)
-        priors = self._priors(phi)
         patterns = self._patterns
         precision = np.float32 if self._single_precision and not exact else float
+        priors = self._priors(phi, precision)
         by_piece = posteriors(
             patterns.answers, log_chances.astype(precision), self._log_weights(priors), self._pieces
         )
@@ -224,7 +224,7 @@ class Marginal(Reduced):
             node_counts[piece.nodes] += (chances * weights[:, None].astype(precision)).T @ counts
             loss -= float(weights @ log_likelihoods)
             if priors:
-                moments[piece.patterns] = chances @ priors.powers[piece.nodes].astype(precision)
+                moments[piece.patterns] = chances @ priors.powers[piece.nodes]
         residuals = (np.exp(log_chances) * self._block_totals(node_counts) - node_counts)[None]
         gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))[0]
         if self._free_in_law.any():

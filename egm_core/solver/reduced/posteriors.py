@@ -47,7 +47,7 @@ def posteriors(
     `patterns` is (patterns, columns), dense or sparse. Unless pieces are `chosen`, each has every
     node.
     """
-    size = piece_size(len(log_chances))
+    size = piece_size(max(log_chances.shape))
     for piece in chosen or map(Piece, pieces(0, patterns.shape[0], size)):
         counts = patterns[piece.patterns]
         if not isinstance(counts, np.ndarray):
@@ -58,9 +58,9 @@ def posteriors(
         yield Posterior(piece, counts, *to_chances(logs))
 
 
-def piece_size(n_nodes: int) -> int:
-    """How many patterns to take at once."""
-    return max(_PIECE_ENTRIES // n_nodes, _FEWEST_IN_A_PIECE)
+def piece_size(width: int) -> int:
+    """How many patterns to take at once, if each has so many nodes or columns."""
+    return max(_PIECE_ENTRIES // width, _FEWEST_IN_A_PIECE)
 
 
 def to_chances(logs: Floats) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ The nodes are the same for all. A row's weights are its own normal density at th
 to 1, so they stay a proper law however narrow it is or however far out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,34 +31,36 @@ class Slopes(NamedTuple):
 class Priors:
     """Of rows under a law that has populations. Rows of one kind share theirs."""
 
-    def __init__(self, law: Law, background: Background) -> None:
+    def __init__(self, law: Law, background: Background, precision: Any = float) -> None:
         assert law.populations
-        self._z, log_weights = law.nodes
-        self.powers = powers_of(self._z)
+        z, log_weights = law.nodes
+        powers = powers_of(z)
+        self._z = z.astype(precision)
+        self.powers = powers.astype(precision)
         self.distinct, self.kinds = background.kinds
         groups = self.distinct.groups
         precisions = np.linalg.inv(law.populations.covariances)
         self._precisions = precisions[groups]
         self._means = law.populations.means_of(self.distinct)
-        self._linear = np.vecdot(self._precisions, self._means[:, None])
+        self._linear = np.vecdot(self._precisions, self._means[:, None]).astype(precision)
         excess = (precisions - np.eye(len(law.mean))).reshape(len(precisions), -1)
-        self._by_group = log_weights - excess @ self.powers[:, len(law.mean) :].T / 2
+        self._by_group = (log_weights - excess @ powers[:, len(law.mean) :].T / 2).astype(precision)
         self._log_totals = np.empty(len(groups))
         self.moments = np.empty((len(groups), self.powers.shape[1]))  # The means of the powers.
-        self._frequencies = np.bincount(self.kinds) / len(self.kinds)
+        shares = (np.bincount(self.kinds) / len(self.kinds)).astype(precision)
         self.pooled = np.zeros(len(self._z))  # The nodes' weights over all the rows.
         for kinds in pieces(0, len(groups), piece_size(len(self._z))):
             logs = self._by_group[groups[kinds]] + self._linear[kinds] @ self._z.T
             chances, self._log_totals[kinds] = to_chances(logs)
             self.moments[kinds] = chances @ self.powers
-            self.pooled += self._frequencies[kinds] @ chances
+            self.pooled += shares[kinds] @ chances
 
     def log_weights(self, piece: Piece) -> Floats:
         """(rows, nodes)"""
         kinds = self.kinds[piece.patterns]
         logs: Floats = self._by_group[:, piece.nodes][self.distinct.groups[kinds]]
         logs += self._linear[kinds] @ self._z[piece.nodes].T
-        logs -= self._log_totals[kinds, None]
+        logs -= self._log_totals[kinds, None].astype(logs.dtype)
         return logs
 
     def slopes(self, kinds: Indices | slice, gaps: Floats) -> Slopes:
