@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from egm_core.analysis.reporting import report, words_for
+from egm_core.analysis.no_association import notes_on_association, withhold_errors
+from egm_core.analysis.reporting import report, words_for, words_for_jackknife, words_for_tests
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
@@ -14,12 +15,13 @@ from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.inference import caveats
-from egm_core.inference.asymptotic import asymptotic
+from egm_core.inference.asymptotic import errors_under
 from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.last_axis import last_axis
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.inference.term_tests import term_tests
+from egm_core.inference.variability import Variability
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
@@ -72,8 +74,9 @@ def fit_once(
         found = nested.estimate(design, monitor, given)
         result = report(fitted := Fit.of(translation, design, found, monitor), found)
         result.last_axis = _last_axis(fitted, found, result)
-        if found.status is Status.CONVERGED:
-            result.tests = term_tests(fitted, result.noise or Noise())
+        wants_all = options.standard_errors and not options.resamples
+        variability = Variability(fitted, result.noise or Noise(), only_coefficients=not wants_all)
+        _add_tests(result, variability)
         if options.folds:
             result.held_out, notes = cross_validate(design, found, options.folds, monitor)
             result.notes += notes
@@ -84,8 +87,26 @@ def fit_once(
         elif options.resamples:
             resampling = resampling_of(fitted, result)
         elif options.standard_errors:
-            result = _with_errors(result, *asymptotic(fitted, result.noise or Noise()))
+            result = _with_errors(result, *errors_under(variability))
+            result.methods = f"{result.methods}{words_for_jackknife(fitted)}"
     return result, resampling
+
+
+def _add_tests(result: Result, variability: Variability) -> None:
+    """In place, with what they add to the methods and the notes."""
+    status = result.convergence.status
+    if status is Status.TIME_LIMIT:
+        return
+    has_errors = not caveats.obstacle(status, result.noise, result.options)
+    try:
+        with variability.fit.monitor.limited():
+            result.tests = term_tests(variability, has_errors=has_errors)
+    except OutOfTimeError:
+        message = "The time ran out before the covariates were tested. Raise `time_limit`."
+        result.notes.append(Note(code="no_tests", message=message))
+    if result.tests:
+        result.methods = f"{result.methods} {words_for_tests(result.tests, result.options)}"
+        result.notes += notes_on_association(result)
 
 
 def _last_axis(fitted: Fit, found: Estimate, result: Result) -> AxisTest | None:
@@ -114,6 +135,8 @@ def with_replicates(
 
 
 def _with_errors(result: Result, errors: StandardErrors | None, notes: list[Note]) -> Result:
+    if errors:
+        withhold_errors(errors, result)
     methods = f"{result.methods} {words_for(errors, result)}" if errors else result.methods
     changes = {"standard_errors": errors, "notes": [*result.notes, *notes], "methods": methods}
     return result.model_copy(update=changes)

@@ -11,9 +11,12 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
+from egm_core.inference.ordination import jackknifed_sides
 from egm_core.schema.base import VERSION
+from egm_core.schema.options import Options
 from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, Status, TracePoint
+from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
 
@@ -99,6 +102,29 @@ def words_for(errors: StandardErrors, result: Result) -> str:
     if errors.dispersion != 1 and result.noise:
         source += f", taking a count's variance as {result.noise.formula}"
     return f"Standard errors are from {source}."
+
+
+def words_for_jackknife(fit: Fit) -> str:
+    """What follows `words_for`, if a constrained map's weights have errors of their own."""
+    return "".join(
+        f" Those of the {side.name}' weights are from a one-step jackknife of whole {side.name}, "
+        f"with Student's t on {side.spare_lines:,} df."
+        for side in jackknifed_sides(fit)
+    )
+
+
+def words_for_tests(tests: list[TermTest], options: Options) -> str:
+    """How the terms were tested, for a methods section."""
+    ways = []
+    for test in tests:
+        if test.method == "permutation":
+            ways.append(
+                f"a score statistic with up to {options.permutations:,} permutations of the "
+                f"covariates' residuals among whole {test.side}"
+            )
+        else:
+            ways.append(f"a {test.method.replace('wald', 'Wald').replace('_', '-')} test")
+    return f"Each term was tested given the others, by {' or '.join(dict.fromkeys(ways))}."
 
 
 def _words_of_the_data(fit: Fit) -> str:

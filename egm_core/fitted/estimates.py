@@ -131,8 +131,14 @@ def _weights(axis: Axis, points: Floats) -> Weights | None:
     slopes = np.zeros((len(means), points.shape[1]))
     centre = points.mean(axis=0)
     slopes[used] = np.linalg.lstsq(standard[:, used], points - centre)[0] / lengths[used, None]
+    spreads = lengths / max(len(points) - 1, 1) ** 0.5
+
+    def of_used(lines: Floats) -> list[list[float] | None]:
+        return [line if keep else None for line, keep in zip(listed(lines), used, strict=True)]
+
     return Weights(
         names=list(covariates.names),
         intercept=listed(centre - means @ slopes),
-        slopes=[line if keep else None for line, keep in zip(listed(slopes), used, strict=True)],
+        slopes=of_used(slopes),
+        standardized=of_used(slopes * spreads[:, None]),
     )

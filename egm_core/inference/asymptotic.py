@@ -7,15 +7,16 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.noise import dispersions, is_a_multiple, model_noise
+from egm_core.fitted.noise import dispersions, quantile
 from egm_core.fitted.normalisation import Towards
-from egm_core.inference import caveats, fillings
+from egm_core.inference import caveats
 from egm_core.inference.bias import allowing_for_bias
-from egm_core.inference.clusters import clustered
 from egm_core.inference.error_shortcut import passed_through
-from egm_core.inference.lightening import lightened
+from egm_core.inference.line_jackknife import jackknife_moves, resting_on_one_line
+from egm_core.inference.ordination import jackknifed_sides
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
-from egm_core.inference.variation import Variation, variation_of
+from egm_core.inference.variability import Variability
+from egm_core.inference.variation import Variation
 from egm_core.inference.variation.base import JointVariation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
@@ -33,23 +34,16 @@ _TOO_LARGE = (
 
 def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     """The errors and intervals of every estimate, and notes on those that have none."""
-    quantities = Quantities(fit)
-    variation = variation_of(lightened(fit, noise))
-    options = fit.design.options
-    likelihood = fit.design.problem.likelihood
+    return errors_under(Variability(fit, noise))
+
+
+def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
+    """As `asymptotic`, with whatever the tests have computed already."""
+    quantities = Quantities(variability.fit)
+    variation = variability.variation
+    options = variability.fit.design.options
+    found, noise = variability.spread
     notes = []
-    if options.clusters:
-        assert isinstance(variation, JointVariation)
-        found, count = clustered(variation)
-        noise = Noise(df=count - 1)
-    elif options.standard_errors == "robust":
-        found = variation.directions(fillings.of_residuals(fit))
-        noise = model_noise(likelihood)
-    elif not is_a_multiple(noise, likelihood):
-        found = variation.directions(fillings.of_noise(fit, noise))
-    else:
-        found = variation.directions()
-        found = found._replace(sampled=found.sampled * noise.factor**0.5)
     along = partial(_along, quantities, variation)
     slopes = passed_through(variation, found.sampled, along)
     slopes = along(found.sampled) if slopes is None else slopes
@@ -57,11 +51,44 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     errors = errors_from(deviations)
     if variation.is_partial:
         errors[~quantities.coefficients] = np.nan
-        notes.append(no_errors(_CLUSTERED.format(count) if options.clusters else _TOO_LARGE))
+        n_clusters = int(noise.df or 0) + 1
+        notes.append(no_errors(_CLUSTERED.format(n_clusters) if options.clusters else _TOO_LARGE))
+    widening, of_weights = _by_whole_lines(quantities, variation, errors, noise)
+    notes += of_weights
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
-    intervals = allowing_for_bias(quantities, variation, errors, deviations, noise)
+    intervals = allowing_for_bias(quantities, variation, errors * widening, deviations, noise)
     return quantities.report(errors, deviations, noise, intervals), notes
+
+
+def _by_whole_lines(
+    quantities: Quantities, variation: Variation, errors: Floats, noise: Noise
+) -> tuple[Floats, list[Note]]:
+    """Give a constrained map's weights their jackknife's errors, in place.
+
+    It returns what to widen each interval by, for Student's t on the lines' df, and any notes.
+    """
+    fit = quantities.fit
+    options = fit.design.options
+    widening = np.ones(len(errors))
+    notes = []
+    for side in jackknifed_sides(fit):
+        assert isinstance(variation, JointVariation)
+        assert side.axis.covariates
+        weights = quantities.weights(side.name)
+        deviations = _along(quantities, variation, jackknife_moves(variation, side))
+        errors[weights] = errors_from(deviations[:, weights])
+        student = quantile(Noise(df=side.spare_lines), options.confidence)
+        widening[weights] = student / quantile(noise, options.confidence)
+
+        is_lost = np.zeros(len(side.axis.covariates.names), dtype=bool)
+        is_lost[side.axis.independent] = resting_on_one_line(side)
+        if is_lost.any():
+            errors[quantities.weights(side.name, is_lost)] = np.nan
+            names = quoted([side.axis.covariates.names[k] for k in np.flatnonzero(is_lost)])
+            message = f"A weight that rests on a single {side.axis.noun} has no error: {names}."
+            notes.append(no_errors(message))
+    return widening, notes
 
 
 def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Floats:

@@ -77,6 +77,25 @@ class Quantities:
         values = getattr(self.fit.interpretation[0], name)
         return np.flatnonzero(~np.isnan(self._of_details({name: values})))
 
+    def weights(self, side: str, covariates: Mask | None = None) -> Mask:
+        """Where a side's weights are, with any copies of them; or just these covariates' slopes."""
+        weights = getattr(self.fit.shown, side).weights
+        part = weights.model_dump()
+        if covariates is not None:
+            part = {
+                name: [
+                    line if keep else None
+                    for line, keep in zip(part[name], covariates, strict=True)
+                ]
+                for name in ("slopes", "standardized")
+            }
+        sides = zip(("rows", "columns"), self.fit.shown.sides, strict=True)
+        nested = {name: part for name, its in sides if its.weights == weights}
+        details = self.fit.interpretation[0]
+        nested["details"] = {name: part for name, value in details or () if value == weights}
+        blanks = [np.full(shape, np.nan) for shape in self._shapes]
+        return ~np.isnan(self._vector(blanks, nested))
+
     def _where(self, terms: dict[str, Any]) -> Mask:
         blanks = [np.full(shape, np.nan) for shape in self._shapes]
         return ~np.isnan(self._vector(blanks, {"terms": terms}))

@@ -1,8 +1,12 @@
 """Test each covariate, and the groups. A source gives the tests of the terms that it knows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from egm_core.fitted.fit import Fit
+from egm_core.inference.coefficient_tests import coefficient_tests
+from egm_core.inference.permutation_tests import permutation_tests
+from egm_core.inference.variability import Variability
 from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import Noise
 
@@ -11,6 +15,23 @@ Source = Callable[[Fit, Noise], Iterable[TermTest]]
 _SOURCES: list[Source] = []
 
 
-def term_tests(fit: Fit, noise: Noise) -> list[TermTest] | None:
-    """None if the fit has nothing to test."""
-    return [test for source in _SOURCES for test in source(fit, noise)] or None
+def term_tests(variability: Variability, *, has_errors: bool) -> list[TermTest] | None:
+    """None if the fit has nothing to test. Permutations need no optimum, and so no errors."""
+    fit = variability.fit
+    tests = list(permutation_tests(fit))
+    if has_errors:
+        tests += coefficient_tests(variability)
+        tests += [test for source in _SOURCES for test in source(fit, variability.noise)]
+    return _named_apart(tests) or None
+
+
+def _named_apart(tests: list[TermTest]) -> list[TermTest]:
+    """A term says whose it is, if it could be another side's."""
+    uses = Counter(test.term for test in tests)
+    has_both_sides = {"rows", "columns"} <= {test.side for test in tests}
+    return [
+        test.model_copy(update={"term": f"{test.term} ({test.side})"})
+        if test.side and (uses[test.term] > 1 or (test.is_joint and has_both_sides))
+        else test
+        for test in tests
+    ]

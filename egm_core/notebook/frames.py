@@ -64,6 +64,16 @@ def details(result: Result) -> Columns:
     return stacked("part", listings)
 
 
+def tests(result: Result) -> Columns:
+    if not result.tests:
+        raise InvalidModelError(
+            "This fit has no tests. They need covariates or groups, and for a map's covariates "
+            "`permutations` above 0."
+        )
+    fields = "term", "statistic", "df", "p_value", "method"
+    return {field: [getattr(test, field) for test in result.tests] for field in fields}
+
+
 def coefficients(result: Result) -> Columns:
     """One estimate to a line. Those of the map itself are in `points`."""
     errors = result.standard_errors
@@ -92,6 +102,8 @@ def _estimates(result: Result) -> Iterator[Listed]:
     for side in ("rows", "columns"):
         if weights := getattr(result, side).weights:
             yield Listed((side, "weights", "slopes"), weights.names, f"{side[:-1]} weights")
+            path = side, "weights", "standardized"
+            yield Listed(path, weights.names, f"standardized {side[:-1]} weights")
     details = result.details
     for source, fields in details.listings.items() if details else ():
         assert details

@@ -30,7 +30,7 @@ from egm_core.schema.validation import validated
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Part = Literal["points", "coefficients", "details", "cells"]
+Part = Literal["points", "coefficients", "details", "tests", "cells"]
 
 _LINES_IN_A_VIEW = 10
 

@@ -1,10 +1,11 @@
-"""A fit in two or three plain sentences: what was fitted, how well, and what to beware of."""
+"""A fit in a few plain sentences: what was fitted, how well, what matters, what to beware of."""
 
 from egm_core.analysis.result import Result
 from egm_core.output import findings
 from egm_core.output.labels import inline
 from egm_core.output.look import Names
-from egm_core.schema.wording import counted
+from egm_core.output.term_tests import what_matters
+from egm_core.schema.wording import counted, p_in_words
 
 _LEVEL = 0.05
 _MOST_WARNINGS = 2  # The notes have the rest.
@@ -15,6 +16,7 @@ _WARNINGS = {
     "disconnected": "the data fall into parts that never meet, and those do not compare",
     "separate_parts": "the first axes only tell apart groups that share no counts",
     "no_finite_optimum": "some estimates would run off without limit",
+    "no_association": "the map may be all noise",
     "not_counts": "the numbers do not look like counts",
     "not_identified": "the data do not fix every estimate",
     "looks_undirected": "every tie runs both ways, and so was counted twice",
@@ -42,7 +44,7 @@ def brief(result: Result, names: Names) -> list[str]:
         model += " with no map"
     finding = "; ".join(filter(None, [findings.main(result), findings.coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
-    return [what, _how_well(result), *filter(None, [_beware(result)])]
+    return [what, *filter(None, [_how_well(result), what_matters(result), _beware(result)])]
 
 
 def _data(result: Result, names: Names) -> str:
@@ -75,7 +77,7 @@ def _how_well(result: Result) -> str:
         return f"It puts {misplaced}; such data allow no test of fit."
     if result.p_value is None:
         return f"It puts {misplaced}{'; a penalised fit has no test' * bool(result.penalty)}."
-    p = "p < 0.001" if result.p_value < 0.001 else f"p = {result.p_value:.3f}"
+    p = p_in_words(result.p_value)
     if result.p_value >= _LEVEL:
         return f"It fits, leaving no more than chance would ({p}), and puts {misplaced}."
     return f"It leaves more unexplained than chance would ({p}), and puts {misplaced}."
@@ -94,5 +96,6 @@ def _beware(result: Result) -> str | None:
     if warnings:
         return f"Beware: {'; '.join(warnings[:_MOST_WARNINGS])}."
     if not result.standard_errors:
-        return "No uncertainty was estimated, so small differences may be chance."
+        missing = "The estimates have no errors" if result.tests else "No uncertainty was estimated"
+        return f"{missing}, so small differences may be chance."
     return None

@@ -10,7 +10,14 @@ import numpy as np
 from pydantic_core import to_json
 
 from egm_core.analysis.result import Result
-from egm_core.output.listings import Listing, Value, detail_listings, facts, point_listings
+from egm_core.output.listings import (
+    Listing,
+    Value,
+    detail_listings,
+    facts,
+    listings_of_tests,
+    point_listings,
+)
 
 _MOST_SHEET_ROWS = 1_048_575
 _RUNS = re.compile(r"\s*[=+@-]|[\t\r]")
@@ -57,6 +64,7 @@ def all_listings(result: Result) -> Iterator[Listing]:
     yield from point_listings(result)
     for listing in detail_listings(result):
         yield listing._replace(title=f"{result.model.family} {listing.title}")
+    yield from listings_of_tests(result)
 
 
 def result_csv(result: Result, dialect: Dialect = PLAIN) -> bytes:

@@ -13,12 +13,13 @@ from egm_core.fitted.translation import Details
 from egm_core.output import captions, scales, scenes
 from egm_core.output.labels import inline
 from egm_core.output.scales import Scale
+from egm_core.schema.term_tests import LEVEL
 from egm_core.schema.wording import EndWords, Headline
 
 _MOST_COEFFICIENTS = 3  # More would not read as a sentence.
 _DECIMALS = 6  # Convergence leaves equal estimates closer than this.
 # Under these notes, the data do not fix the estimates' order.
-_NO_ORDER = {"not_identified", "disconnected"}
+_NO_ORDER = {"not_identified", "disconnected", "no_association"}
 
 
 _LAYERS = EndWords(
@@ -62,7 +63,7 @@ def coefficients(result: Result) -> str | None:
         figures += [end.values if end else [] for end in ends]
     [scale] = scales.by_dimension("", estimated.names, figures)
     known = [
-        f"{value:.3g} for {inline(name)}{_interval(result, lower, upper)}"
+        f"{value:.3g} for {inline(name)}{_interval(result, name, lower, upper)}"
         for name, (value, lower, upper) in zip(scale.labels, scale.figures.T, strict=True)
         if not np.isnan(value)
     ]
@@ -74,13 +75,18 @@ def coefficients(result: Result) -> str | None:
     return f"{subject}s are {', '.join(known[:-1])} and {known[-1]}"
 
 
-def _interval(result: Result, lower: float, upper: float) -> str:
+def _interval(result: Result, name: str, lower: float, upper: float) -> str:
     if not result.standard_errors:
         return ""
     if np.isnan(lower) or np.isnan(upper):
         return " (with no finite interval)"
     level = captions.level(result.standard_errors.confidence)
     doubt = ", so it may be 0" if lower <= 0 <= upper else ""
+    names = name, f"{name} (cells)"
+    if not doubt and any(
+        test.term in names and test.p_value > LEVEL for test in result.tests or ()
+    ):
+        doubt = ", though by its test it may be 0"
     return f" ({level} interval {lower:.3g} to {upper:.3g}{doubt})"
 
 

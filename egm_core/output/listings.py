@@ -74,14 +74,36 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
             values = value_at(result, path)
             columns = _with_errors(heading, values, value_at(errors, path), _width(values))
             yield Listing(title, list(labels), columns)
-    for side in (result.rows, result.columns):
-        if weights := side.weights:
-            lines = [weights.intercept, *weights.slopes]
-            yield Listing(
-                "weights",
-                ["(intercept)", *weights.names],
-                _with_errors("axis", lines, None, len(weights.intercept)),
-            )
+    yield from _weight_listings(result, errors)
+
+
+def _weight_listings(result: Result, errors: Figures | None) -> Iterator[Listing]:
+    """Tied points have one set of weights."""
+    names = ("rows",) if is_tied(result) else ("rows", "columns")
+    sides = [name for name in names if getattr(result, name).weights]
+    for side in sides:
+        weights = getattr(result, side).weights
+        of_weights = value_at(errors, (side, "weights")) or {}
+        width = len(weights.intercept)
+        lines = [weights.intercept, *weights.slopes]
+        line_errors = [of_weights["intercept"], *of_weights["slopes"]] if of_weights else None
+        columns = _with_errors("axis", lines, line_errors, width)
+        if weights.standardized:
+            spreads = of_weights.get("standardized")
+            lines = [None, *weights.standardized]
+            columns |= _with_errors("standardized", lines, spreads and [None, *spreads], width)
+        title = f"{side[:-1]} weights" if len(sides) > 1 else "weights"
+        yield Listing(title, ["(intercept)", *weights.names], columns)
+
+
+def listings_of_tests(result: Result) -> Iterator[Listing]:
+    """One, if it has any tests."""
+    if tests := result.tests:
+        fields = "statistic", "df", "p_value", "method"
+        columns = {
+            field.replace("_", " "): [getattr(test, field) for test in tests] for field in fields
+        }
+        yield Listing("tests", [test.term for test in tests], columns)
 
 
 def value_at(value: Any, path: Sequence[str | int]) -> Any:

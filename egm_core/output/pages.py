@@ -16,6 +16,7 @@ from egm_core.output.listings import (
     comparison_listing,
     detail_listings,
     is_tied,
+    listings_of_tests,
     point_listings,
 )
 from egm_core.output.look import Names
@@ -128,7 +129,8 @@ def listings_to_read(result: Result, errors: Figures | None = None) -> list[List
         )
         for one in points
     ]
-    return [listing for listing in (*of_details, *points) if listing.columns]
+    every = (*listings_of_tests(result), *of_details, *points)
+    return [listing for listing in every if listing.columns]
 
 
 def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:

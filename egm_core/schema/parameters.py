@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from egm_core.schema.base import Report
+from egm_core.schema.base import Report, absent_from_older
 
 
 class Listed(NamedTuple):
@@ -26,10 +26,14 @@ class TermReport(Report):
 class Weights(Report):
     """A point is the intercept plus each covariate, in its own units, times its slopes."""
 
+    model_config = absent_from_older("standardized")
+
     names: list[str]
     intercept: list[float]
     slopes: list[list[float] | None]
     """For each covariate, one for each axis. Null if it is constant or repeats the others."""
+    standardized: list[list[float] | None] | None = None
+    """The slopes for one standard deviation of each covariate, so that they compare."""
 
 
 class Side(Report):

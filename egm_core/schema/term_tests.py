@@ -1,6 +1,11 @@
 """Whether a covariate or the groups matter."""
 
+from typing import Literal
+
 from egm_core.schema.base import Report
+
+ALL = "all"  # The term of a side's covariates together.
+LEVEL = 0.05  # A term whose p-value is no higher is said to matter.
 
 
 class TermTest(Report):
@@ -14,3 +19,13 @@ class TermTest(Report):
     p_value: float
     method: str
     """Such as `wald` or `permutation`."""
+    side: Literal["rows", "columns", "cells"] | None = None
+    """Whose covariate it is, in a map or a model of cells. A name that two share ends in it."""
+
+    @property
+    def is_joint(self) -> bool:
+        return self.term in (ALL, f"{ALL} ({self.side})") and self.side != "cells"
+
+    @property
+    def is_of_groups(self) -> bool:
+        return self.term == "groups" and self.side is None

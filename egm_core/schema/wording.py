@@ -7,6 +7,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def p_in_words(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 class EndWords(NamedTuple):
     """What to say of a scale's ends, with {high} and {low} for their labels."""
 

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,8 +15,10 @@ from egm_core.fitted.normalisation import Towards
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
-from egm_core.model.points import Points
+from egm_core.model.points import SIDES, Points
 from egm_core.model.terms.effects import NAMES
+
+_MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
 
 
 class Filling(NamedTuple):
@@ -29,6 +31,7 @@ class Filling(NamedTuple):
 class Variation(ABC):
     fit: Fit
     origin: Floats  # The parameters that the moves are added to.
+    only_coefficients = False  # Nothing else is wanted, so other directions may be spared.
 
     is_exact: ClassVar[bool] = True  # If not, most directions are only a sample.
     blur: ClassVar[float] = 1.0  # How far its flat directions are from flat, beside exact ones.
@@ -36,7 +39,7 @@ class Variation(ABC):
     @property
     def is_partial(self) -> bool:
         """Whether its directions serve only the cell covariates' coefficients."""
-        return bool(self.fit.design.options.clusters)
+        return self.only_coefficients or bool(self.fit.design.options.clusters)
 
     @abstractmethod
     def directions(self, filling: Filling | None = None) -> Directions: ...
@@ -85,6 +88,41 @@ class JointVariation(Variation):
         if self.fit.design.options.weighting == "marginal" and self.jacobian.fits_in_memory:
             return self.jacobian.total_slopes()
         return None
+
+    def exact_directions(self) -> Floats:
+        """Moves of unit information that serve all `shared_gradients`, under the model's noise."""
+        found = self.directions()
+        return found.sampled[: found.whole]
+
+    def shared_gradients(self) -> Iterator[Floats]:
+        """Of what many cells bear on: each side's moments and weights, and further terms."""
+        layout = self.fit.kernel.layout
+        predictor = layout.predictor
+        blocks = [block for seat in predictor.covariates for block in seat.term.blocks]
+        if not self.only_coefficients:
+            yield from self._gradients_of_moments()
+            if not self.fit.design.rows.fields.layers:
+                blocks += [block for block in predictor.map.blocks if block.design is not None]
+        for block in blocks:
+            run = layout.slices[block.name]
+            yield from np.eye(run.stop - run.start, layout.size, run.start)
+
+    def _gradients_of_moments(self) -> Iterator[Floats]:
+        """Of each side's weighted mean effect, and of its points' second moments."""
+        layout = self.fit.kernel.layout
+        predictor = layout.predictor
+        maps = predictor.coordinates(layout.view(self.origin[None]).at(0))
+        p = self.fit.dimensions
+        pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
+        for side in SIDES:
+            weights = np.resize(self.fit.weights[side], maps[side].shape[1])
+            for slot, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
+                slots = predictor.blank()
+                slots[side][0, slot] = weights * values
+                yield layout.pull(slots)[0]
+            if self.total_slopes:  # An axis's spread also moves with the weights.
+                totals = self.total_slopes[side]
+                yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
 
     def fixed_totals(self, information: Any) -> tuple[Any, Any]:
         """Sparse, (totals that the sampling fixed, parameters): S and T.

@@ -18,7 +18,7 @@ from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions, root_of
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
 from egm_core.kernels.swept.preconditioner import preconditioner
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import Points
 
 _STEP = 1e-6  # It leaves a product with the Hessian about six digits.
 _FLAT = 1e-5  # Of a line's own curvature. Less is the differences' error.
@@ -29,7 +29,6 @@ _MOST_STEPS = 300  # Of Lanczos's iteration, which keeps a vector for each.
 _WORK_WANTED = 1e6  # On the probes of one side: about a second.
 _SWEEPS = 12  # A probe usually takes so many.
 _MOST_PROBES = 240  # An error is then good to about 5%.
-_MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
 
 
 class _Hessian:
@@ -89,19 +88,27 @@ class IterativeVariation(JointVariation):
     def _hessian(self) -> _Hessian:
         return _Hessian(self.fit, self.origin)
 
-    def directions(self, filling: Filling | None = None) -> Directions:
-        hessian = self._hessian
-        shared = np.array(list(self._shared()))
-        solved = np.array([hessian.power(pull, -1, _SOLVED) for pull in shared])
+    @cached_property
+    def _exact(self) -> tuple[Floats, Floats]:
+        """The exact directions, and the gradients that measure a move along each of them."""
+        shared = np.array(list(self.shared_gradients()))
+        solved = np.array([self._hessian.power(pull, -1, _SOLVED) for pull in shared])
         covariance = (shared @ solved.T + solved @ shared.T) / 2
         unit = Directions.of(covariance, np.ones(len(shared), bool), _SOLVED).sampled
-        exact = unit @ solved
+        return unit @ solved, unit @ shared
+
+    def exact_directions(self) -> Floats:
+        return self._exact[0]
+
+    def directions(self, filling: Filling | None = None) -> Directions:
+        hessian = self._hessian
+        exact, measures = self._exact
         probes = flat = exact[:0]
         if not self.is_partial:
             roots, flat = _roots(hessian, self.fit.penalty)
             pulls = _probes(hessian, roots)
             probes = np.array([hessian.power(pull, -0.5, _PROBED) for pull in pulls])
-            probes -= probes @ (unit @ shared).T @ exact
+            probes -= probes @ measures.T @ exact
         if filling:
             exact, probes = self._sandwiched(exact, probes, filling)
         return Directions(np.vstack([exact, probes]), flat, len(exact))
@@ -123,26 +130,6 @@ class IterativeVariation(JointVariation):
 
     def unshrinking(self) -> Floats:
         return self._hessian.power(self.ridge * self.origin, -1, _SOLVED)
-
-    def _shared(self) -> Iterator[Floats]:
-        """The gradients of each side's weighted mean effect and moments, and of further terms."""
-        layout = self.fit.kernel.layout
-        predictor = layout.predictor
-        maps = predictor.coordinates(layout.view(self.origin[None]).at(0))
-        p = self.fit.dimensions
-        pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
-        for side in SIDES:
-            weights = np.resize(self.fit.weights[side], maps[side].shape[1])
-            for slot, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
-                slots = predictor.blank()
-                slots[side][0, slot] = weights * values
-                yield layout.pull(slots)[0]
-            if self.total_slopes:  # An axis's spread also moves with the weights.
-                totals = self.total_slopes[side]
-                yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
-        for block in (block for seat in predictor.covariates for block in seat.term.blocks):
-            run = layout.slices[block.name]
-            yield from np.eye(run.stop - run.start, layout.size, run.start)
 
 
 def _roots(hessian: _Hessian, penalty: float) -> tuple[Points, Floats]:
