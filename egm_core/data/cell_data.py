@@ -107,6 +107,22 @@ class CellData:
         first = first[~np.isnan(matrix[first]).any(axis=1)]
         return cls(labels, rows, columns, i[first], j[first], matrix[first])
 
+    def by_variable(self) -> dict[str, list[int]]:
+        """The positions of each variable's names. It is tested as one term.
+
+        Those called `variable:level` are one variable's, if they are indicators that never overlap.
+        """
+        by_prefix: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            by_prefix.setdefault(name.partition(":")[0], []).append(position)
+        found = {}
+        for prefix, members in by_prefix.items():
+            if prefix and prefix not in self.names and _are_levels(self.values[:, members]):
+                found[prefix] = members
+            else:
+                found |= {self.names[position]: [position] for position in members}
+        return found
+
     def transposed(self) -> Self:
         places = self.column_index, self.row_index
         return type(self)(self.names, self.columns, self.rows, *places, self.values)
@@ -117,3 +133,7 @@ class CellData:
             positions(self.rows, rows)[self.row_index],
             positions(self.columns, columns)[self.column_index],
         )
+
+
+def _are_levels(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all() and (values.sum(axis=1) <= 1).all())

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from egm_core.arrays import Floats
-from egm_core.data import Covariates
 from egm_core.inference.variability import Variability
 from egm_core.model.terms.covariates import CellCovariates
 from egm_core.schema.term_tests import TermTest
@@ -30,8 +29,7 @@ def coefficient_tests(variability: Variability) -> Iterator[TermTest]:
     least = variation.blur * _MOVING * flat.max(axis=1, keepdims=True, initial=0)
     is_unknown = term.separating | (flat[:, places] > least).any(axis=0)
 
-    variables = Covariates(given.names, given.values, getattr(given, "variables", ()))
-    for name, members in variables.by_variable().items():
+    for name, members in given.by_variable().items():
         chosen = np.isin(term.used, members)
         if not chosen.any() or is_unknown[chosen].any():
             continue

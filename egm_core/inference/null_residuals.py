@@ -75,7 +75,7 @@ def _operator(matrix: Any) -> LinearOperator:
 
 def _scaled_to_totals(cells: Cells) -> Points:
     """Each line's factor in each block of the other side, by iterative proportional fitting."""
-    row_factors = np.ones(cells.totals.shape)
+    row_factors: Floats = np.ones(cells.totals.shape)
     for _ in range(_MOST_SCALINGS):
         before = row_factors
         column_factors = _best_factors(cells.transposed, row_factors)

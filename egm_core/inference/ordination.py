@@ -24,7 +24,7 @@ class Constrained(NamedTuple):
     @property
     def spare_lines(self) -> int:
         """The residual df. With none, the covariates leave every point free."""
-        return len(self.values) - self.values.shape[1] - 1
+        return int(len(self.values) - self.values.shape[1] - 1)
 
 
 def constrained_sides(fit: Fit) -> list[Constrained]:

@@ -81,7 +81,7 @@ class _SideTest:
         return TermTest(
             term=name,
             side=self._side.name,
-            statistic=statistic,
+            statistic=statistic * self._weights.sum(),  # Under Poisson, a part of Pearson's.
             df=df,
             p_value=self._p_value(statistic, remainder, given),
             method="permutation",
@@ -143,7 +143,8 @@ class _SideTest:
     def _centred(self, vectors: Floats) -> Floats:
         """Less their weighted mean in each block, which the other side's effects take up."""
         if len(self._members) == 1:
-            return vectors - (vectors @ self._weights / self._weights.sum())[..., None]
+            means = vectors @ self._weights / self._weights.sum()
+            return np.asarray(vectors - means[..., None])
         totals = sums(self._blocks, self._weights, self._blocks.max() + 1)
         shares = ratio(self._weights, totals[self._blocks])
         centred = vectors.copy()

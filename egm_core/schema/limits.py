@@ -32,6 +32,7 @@ MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 MAX_GROUPS = 200
 MAX_PLAUSIBLE_VALUES = 100  # For each row.
 MAX_DRAWN_VALUES = 10_000_000  # Rows x plausible values x dimensions.
+MIN_PERMUTATIONS = 19  # With fewer, the least p-value is above 5%.
 MAX_PERMUTATIONS = 99_999
 MAX_REPLICATES = 100_000
 MAX_REPLICATE_VALUES = 25_000_000  # Replicates x the estimates in each.

@@ -75,6 +75,11 @@ class Options(Strict):
             raise ValueError("Robust errors allow for overdispersion already. Leave that out")
         if self.clusters and self.standard_errors != "robust":
             raise ValueError("`clusters` needs `standard_errors` to be 'robust'")
+        if 0 < self.permutations < limits.MIN_PERMUTATIONS:
+            raise ValueError(
+                f"No test can reach 5% with under {limits.MIN_PERMUTATIONS} `permutations`. Give "
+                "more, or 0 for no tests"
+            )
         if self.estimator == "maximum_likelihood" and self.penalty not in ("auto", 0):
             raise ValueError(
                 "Maximum likelihood has no penalty. Leave `penalty` or `estimator` out"
