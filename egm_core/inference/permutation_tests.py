@@ -54,7 +54,8 @@ class _SideTest:
         self._is_tied = problem.predictor.map.tied
         lines = (problem.cells.rows, problem.cells.columns)[side.side]
         self._blocks = lines.blocks
-        self._members = [np.flatnonzero(lines.blocks == k) for k in np.unique(lines.blocks)]
+        by_block = np.argsort(lines.blocks, kind="stable")
+        self._members = np.split(by_block, np.flatnonzero(np.diff(lines.blocks[by_block])) + 1)
         self._case_weights = lines.weights
 
         self._scores = residuals.scores if side.side == COLUMNS else residuals.scores.T
@@ -66,8 +67,10 @@ class _SideTest:
         self._other_scales = np.sqrt(ratio(np.ones(1), other_weights))
         self._other_basis = self._basis_of_other_side(other_weights)
 
-        work = residuals.entries + _LINE_WORK * sum(problem.cells.shape)
-        self._affordable = _WORK_WANTED / (work * 2 * side.values.shape[1])
+        n_covariates = side.values.shape[1]
+        work = residuals.entries + (_LINE_WORK + n_covariates) * sum(problem.cells.shape)
+        # Each covariate is permuted in its own term, and again in the joint one.
+        self._affordable = _WORK_WANTED / (work * 2 * n_covariates)
 
     def of_term(self, name: str, members: Indices) -> TermTest | None:
         """None if the blocks and the other covariates leave nothing of it, or nothing beside it."""
