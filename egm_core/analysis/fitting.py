@@ -22,6 +22,7 @@ from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.inference.term_tests import term_tests
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
+from egm_core.model.weighted_cases import check_weighted_options
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.base import Note
@@ -142,6 +143,8 @@ def _prepared(
 ) -> tuple[Design, list[Earlier]]:
     design = prepare(translation.task, options, crew)
     estimator = estimator_for(design)
+    if design.task.weighted_cases:
+        check_weighted_options(design)
     if options.resamples:
         check_resampling(design, by_row=estimator.by_row)
     if options.standard_errors == "robust" and not estimator.has_sandwich:

@@ -16,6 +16,7 @@ from egm_core.schema.parameters import RowLaw
 from egm_core.schema.progress import Convergence, Status, TracePoint
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
+from egm_core.solver.estimators.base import Criteria
 
 _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
 
@@ -67,7 +68,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         dispersion=likelihood.dispersion,
         log_likelihood=log_likelihood,
         parameters=size,
-        **fit.estimator.criteria(totals)._asdict(),
+        **_criteria(fit, totals)._asdict(),
         dissimilarity=figures.dissimilarity,
         total=figures.total,
         association=None if shown.association is None else shown.association.tolist(),
@@ -81,6 +82,18 @@ def report(fit: Fit, found: Estimate) -> Result:
         notes=[*own_notes, *general, *adequacy.notes],
         convergence=_convergence(fit, found, figures.deviance),
     )
+
+
+def _criteria(fit: Fit, totals: Totals) -> Criteria:
+    """Under case weights a parameter costs the design effect times as much (Rao and Scott)."""
+    criteria = fit.estimator.criteria(totals)
+    cases = fit.design.task.weighted_cases
+    if not cases or criteria.aic is None:
+        return criteria
+    cost = totals.parameters * cases.design_effect
+    aic = -2 * totals.log_likelihood + 2 * cost
+    bic = -2 * totals.log_likelihood + cost * float(np.log(cases.effective_size))
+    return Criteria(aic, bic, aic, bic)
 
 
 def words_for(errors: StandardErrors, result: Result) -> str:
@@ -98,10 +111,14 @@ def words_for(errors: StandardErrors, result: Result) -> str:
         source = f"the sandwich estimator, clustered by {ways}, with the factor G / (G - 1)"
     if errors.dispersion != 1 and result.noise:
         source += f", taking a count's variance as {result.noise.formula}"
+    if result.details:
+        source = result.details.errors_in_words(source, errors.method)
     return f"Standard errors are from {source}."
 
 
 def _words_of_the_data(fit: Fit) -> str:
+    if words := fit.design.task.words:
+        return words
     problem = fit.design.problem
     single = problem.has_single_choices
     return "single choices with multinomial logit chances" if single else problem.likelihood.words

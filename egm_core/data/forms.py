@@ -9,9 +9,10 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
-from egm_core.data.meetings import Meetings
+from egm_core.data.meetings import Meetings, shares_of_outcomes
 from egm_core.data.rankings import Rankings
 from egm_core.data.table import Table
+from egm_core.data.weighted_cases import WeightedCases, scaled_weights
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError, quoted
 
@@ -25,17 +26,34 @@ class Contests(NamedTuple):
     shares: Floats  # The first one's, of the win.
     times: Floats
     covariates: Any = None  # Their names, and a line of values for each contest.
+    case_weights: Iterable[Any] | None = None  # As they were given.
 
     def table(self) -> Table:
         """The wins of row over column. A tie is half a win for each."""
-        meetings = Meetings.of(self.first, self.second, self.shares, self.times, self.covariates)
+        if self.case_weights is None:
+            return self._added_up()[0]
+        weights = scaled_weights(self.case_weights, self.times, "contest")
+        table, meeting_of_line = self._replace(times=self.times * weights)._added_up()
+        parts = np.array(shares_of_outcomes(self.shares))
+        kinds, lines = np.nonzero(parts)
+        cases = WeightedCases(
+            weights, self.times, lines, meeting_of_line[lines], kinds, parts[kinds, lines]
+        )
+        return replace(table, weighted_cases=cases.counted())
+
+    def _added_up(self) -> tuple[Table, Indices]:
+        """Also each line's meeting."""
+        meetings, meeting_of_line = Meetings.of(
+            self.first, self.second, self.shares, self.times, self.covariates
+        )
         winners = np.append(meetings.first, meetings.second)
         losers = np.append(meetings.second, meetings.first)
         wins = meetings.wins_with_ties_halved().T.ravel()
         evenness = float((self.times * self.shares) @ (1 - self.shares))
         players = self.players
         both = Table(players, players, winners, losers, wins, form="cells", evenness=evenness)
-        return replace(both.only(wins > 0).added_up(("table", "contests")), meetings=meetings)
+        table = both.only(wins > 0).added_up(("table", "contests"))
+        return replace(table, meetings=meetings), meeting_of_line
 
 
 def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = None) -> Table:
@@ -50,7 +68,11 @@ def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = 
     return table
 
 
-def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> Table:
+def from_contests(
+    contests: Iterable[Sequence[Any]],
+    covariates: Any = None,
+    case_weights: Iterable[Any] | None = None,
+) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie."""
     table = _pairs(list(contests), "contests", ())
     i = table.row_index
@@ -63,7 +85,7 @@ def from_contests(contests: Iterable[Sequence[Any]], covariates: Any = None) -> 
             "players, and an outcome from 0 to 1: 1 if the first won, 0.5 for a tie.",
             ("table", "contests", k),
         )
-    return Contests(table.rows, i, j, shares, np.ones(len(i)), covariates).table()
+    return Contests(table.rows, i, j, shares, np.ones(len(i)), covariates, case_weights).table()
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
@@ -76,8 +98,33 @@ def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Tabl
     return Table(labels, labels, index[::2], index[1::2], values, form="cells")
 
 
-def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
+def from_choices(
+    choices: Iterable[Sequence[Any]], case_weights: Iterable[Any] | None = None
+) -> Table:
     """From (chosen, offered) or (chosen, offered, count). Each distinct set becomes a row."""
+    if case_weights is None:
+        return _sets(choices)
+    lines = [(chosen, list(offered), *count) for chosen, offered, *count in choices]
+    _sets(lines)  # It checks the counts, by which the weights are scaled.
+    times = np.array([line[2] if len(line) > 2 else 1 for line in lines], dtype=float)
+    weights = scaled_weights(case_weights, times, "choice")
+    return _weighted_sets([line[:2] for line in lines], np.arange(len(lines)), weights, times)
+
+
+def _weighted_sets(
+    choices: Sequence[Sequence[Any]], owners: Indices, weights: Floats, times: Floats
+) -> Table:
+    """From (chosen, offered). Choice k is part of case owners[k], which has a weight and times."""
+    amounts = (weights * times)[owners].tolist()
+    table = _sets((*choice, amount) for choice, amount in zip(choices, amounts, strict=True))
+    sets: dict[frozenset[str], int] = {}  # They are numbered as they come, like the table's rows.
+    rows = [sets.setdefault(frozenset(map(str, offered)), len(sets)) for _, offered in choices]
+    columns = checks.positions((str(chosen) for chosen, _ in choices), table.columns)
+    cases = WeightedCases(weights, times, owners, np.array(rows), columns, np.ones(len(rows)))
+    return replace(table, weighted_cases=cases.counted())
+
+
+def _sets(choices: Iterable[Sequence[Any]]) -> Table:
     sets: dict[tuple[str, ...], dict[str, float]] = {}
     for k, (chosen, offered, *count) in enumerate(choices):
         items = list(map(str, offered))
@@ -99,7 +146,10 @@ def from_choices(choices: Iterable[Sequence[Any]]) -> Table:
 
 
 def from_rankings(
-    rankings: Iterable[Iterable[Any]], counts: Iterable[float] | None = None
+    rankings: Iterable[Iterable[Any]],
+    counts: Iterable[float] | None = None,
+    *,
+    case_weights: Iterable[Any] | None = None,
 ) -> Table:
     """Each from best to worst, as a run of choices. An item that one leaves out took no part."""
     lines = [list(map(str, ranking)) for ranking in rankings]
@@ -120,11 +170,15 @@ def from_rankings(
             f"{limits.MAX_RANKED_CELLS:,}. Count equal rankings once, or keep each one's top.",
             ("table", "rankings"),
         )
-    choices = from_choices(
-        (line[k], line[k:], count)
-        for line, count in zip(lines, times, strict=True)
-        for k in range(len(line) - 1)
-    )
+    owners = np.repeat(np.arange(len(lines)), [len(line) - 1 for line in lines])
+    stages = ((line[k], line[k:]) for line in lines for k in range(len(line) - 1))
+    if case_weights is None:
+        choices = _sets((*stage, times[case]) for stage, case in zip(stages, owners, strict=True))
+    else:
+        frequencies = np.array(times, dtype=float)
+        weights = scaled_weights(case_weights, frequencies, "ranking")
+        choices = _weighted_sets(list(stages), owners, weights, frequencies)
+        times = (weights * frequencies).tolist()
     first_places = dict.fromkeys(choices.columns, 0.0)
     appearances = dict.fromkeys(choices.columns, 0.0)
     for line, count in zip(lines, times, strict=True):
@@ -168,7 +222,7 @@ def from_tables(named: Mapping[str, Table] | Iterable[tuple[str, Table]]) -> Tab
     parts = []
     for name, table in tables.items():
         covariates = table.row_covariates or table.column_covariates or table.cell_covariates
-        if table.column_blocks or covariates:
+        if table.column_blocks or covariates or table.weighted_cases:
             raise InvalidTableError(
                 f"Table {name!r} must be plain counts. Covariates go on the whole.", (*place, name)
             )

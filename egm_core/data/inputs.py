@@ -87,12 +87,16 @@ def from_contests(
     contests: Iterable[Sequence[Any]] | Any,
     *,
     cell_covariates: Mapping[str, Any] | None = None,
+    case_weights: Iterable[Any] | None = None,
     **roles: Any,
 ) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie. Or a frame.
 
-    A list's `cell_covariates` have `names`, and in `values` a line for each contest.
+    A list's `cell_covariates` have `names`, and in `values` a line for each contest. Its
+    `case_weights` are a sampling weight for each.
     """
+    if is_readable(contests) and case_weights is not None:
+        raise InvalidTableError("A frame's case weights are a column. Name it in `case_weight`.")
     if is_readable(contests) and cell_covariates:
         raise InvalidTableError("A frame's covariates are its columns. Name them in covariates.")
     if is_readable(contests):
@@ -105,9 +109,8 @@ def from_contests(
             f"cell_covariates takes names and values, and has {quoted(sorted(given))}.",
             ("table", "cell_covariates"),
         )
-    return forms.from_contests(
-        contests, cell_covariates and (cell_covariates["names"], cell_covariates["values"])
-    )
+    covariates = cell_covariates and (cell_covariates["names"], cell_covariates["values"])
+    return forms.from_contests(contests, covariates, case_weights)
 
 
 def from_edges(edges: Iterable[Sequence[Any]] | Any, nodes: Labels = None, **roles: Any) -> Table:
@@ -136,24 +139,34 @@ def from_records(
     return answers.with_categories(table, categories) if categories else table
 
 
-def from_choices(choices: Any) -> Table:
+def from_choices(
+    choices: Any, *, case_weights: Iterable[Any] | None = None, case_weight: str | None = None
+) -> Table:
     """From (chosen, offered) or (chosen, offered, count), or a frame with columns of those names.
 
-    Each distinct set becomes a row.
+    Each distinct set becomes a row. `case_weights` has a sampling weight for each choice, or
+    `case_weight` names the frame's column of them.
     """
     if not is_readable(choices):
-        return forms.from_choices(choices)
+        _without_roles({"case_weight": case_weight} if case_weight else {})
+        return forms.from_choices(choices, case_weights)
     there = list(getattr(choices, "column_names", choices.columns))
     if not {"chosen", "offered"} <= set(there):
         raise InvalidTableError(
             f"The frame needs columns chosen and offered, and has {quoted(there)}."
         )
-    columns = (choices[name] for name in ("chosen", "offered", "count") if name in there)
-    lists = (
-        column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
-        for column in columns
-    )
-    return forms.from_choices(zip(*lists, strict=True))
+    if case_weight and (case_weight not in there or case_weights is not None):
+        raise InvalidTableError(
+            f"`case_weight` must name one of {quoted(there)}, with `case_weights` left out."
+        )
+    lists = (_values_in(choices[name]) for name in ("chosen", "offered", "count") if name in there)
+    weights = _values_in(choices[case_weight]) if case_weight else case_weights
+    return forms.from_choices(zip(*lists, strict=True), weights)
+
+
+def _values_in(column: Any) -> list[Any]:
+    """Of a pandas, Polars or Arrow frame."""
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
 
 
 def from_tables(named: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Table:

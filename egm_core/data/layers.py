@@ -54,6 +54,9 @@ def layered(named: Iterable[tuple[object, Table]]) -> Table:
 
 def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
     place = (*_PLACE, name)
+    if table.weighted_cases:
+        message = f"Layer {name!r} has case weights, which layers do not take. Leave them out."
+        raise InvalidTableError(message, place)
     points = table.row_covariates or table.column_covariates
     if table.layers or table.column_blocks or points or table.form not in ("matrix", "cells"):
         raise InvalidTableError(

@@ -26,12 +26,16 @@ class Meetings(NamedTuple):
     outcomes: Floats  # (meetings, 3): the first one's wins, the ties, and the second one's wins.
     values: Floats  # (meetings, names). A covariate favours the first player.
     names: checks.Labels = ()
+    variables: checks.Labels = ()  # As in `Covariates`.
 
     @classmethod
     def of(
         cls, first: Indices, second: Indices, shares: Floats, times: Floats, covariates: Any = None
-    ) -> Self:
-        """`shares` are the first one's, of the win. `covariates` are names, and a line for each."""
+    ) -> tuple[Self, Indices]:
+        """Also each line's meeting, if the line counts. `shares` are the first one's, of the win.
+
+        `covariates` are names, a line of values for each contest, and perhaps the names' variables.
+        """
         names, values = (
             check_covariates(covariates[0], covariates[1], len(first))
             if covariates
@@ -44,14 +48,15 @@ class Meetings(NamedTuple):
         if (size := int(keys.max(initial=0)) + 1) > len(keys):
             distinct, keys = np.unique(keys, return_inverse=True)
             size = len(distinct)
-        tied = shares == 0.5
-        parts = (shares * ~tied, tied, (1 - shares) * ~tied)
+        parts = shares_of_outcomes(shares)
         outcomes = np.column_stack([sums(keys, times * part, size) for part in parts])
         line_of_meeting = np.zeros(size, dtype=np.intp)  # Any one of its lines will do.
         line_of_meeting[keys] = np.arange(len(keys))
         played = outcomes.any(axis=1)
         lines = line_of_meeting[played]
-        return cls(first[lines], second[lines], outcomes[played], values[lines], names)
+        variables = tuple(covariates[2]) if covariates and len(covariates) > 2 else ()
+        found = cls(first[lines], second[lines], outcomes[played], values[lines], names, variables)
+        return found, (np.cumsum(played) - 1)[keys]
 
     def wins_with_ties_halved(self) -> Floats:
         """The first player's and the second's, (n_meetings, 2)."""
@@ -70,6 +75,12 @@ class Meetings(NamedTuple):
         losers = np.where(kinds == SECOND_WINS, first, second)
         order = np.lexsort((*self.values[meetings].T, kinds, losers, winners))
         return meetings[order], kinds[order]
+
+
+def shares_of_outcomes(shares: Floats) -> tuple[Floats, Floats, Floats]:
+    """What each contest adds to each column of `outcomes`, from its first player's share."""
+    tied = shares == 0.5
+    return shares * ~tied, tied * 1.0, (1 - shares) * ~tied
 
 
 def check_covariates(

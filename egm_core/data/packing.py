@@ -11,11 +11,12 @@ from egm_core.data.cell_data import CellData
 from egm_core.data.meetings import Meetings
 from egm_core.data.rankings import Rankings
 from egm_core.data.table import Covariates, Table
+from egm_core.data.weighted_cases import WeightedCases
 
 FORMAT = 1
 _LABELS = ("rows", "columns", "column_blocks")
 _COVARIATES = ("row_covariates", "column_covariates")
-_BY_MEETING = Meetings._fields[:-1]
+_BY_MEETING = ("first", "second", "outcomes", "values")
 _OF_RANKINGS = ("first_places", "appearances")
 _BY_CELL = ("row_index", "column_index", "values")
 
@@ -43,6 +44,11 @@ def pack(table: Table) -> bytes:
     if meetings := table.meetings:
         header["meetings"] = meetings.names
         arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
+        if meetings.variables:
+            header["meetings_variables"] = meetings.variables
+    if cases := table.weighted_cases:
+        header["weighted_cases"] = True
+        arrays |= {f"cases_{name}": part for name, part in cases._asdict().items()}
     # Earlier releases refuse a header with more in it, but pass over an array.
     arrays["listing"] = np.array([table.absent_is_stated, table.repeats])
     if isinstance(table, Rankings):
@@ -88,7 +94,11 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
             }
         if "meetings" in header:
             parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
-            header["meetings"] = Meetings._make([*parts, tuple(header["meetings"])])
+            of_names = tuple(header.pop("meetings_variables", ()))
+            header["meetings"] = Meetings._make([*parts, tuple(header["meetings"]), of_names])
+        if "weighted_cases" in header:
+            parts = [arrays[f"cases_{name}"] for name in WeightedCases._fields]
+            header["weighted_cases"] = WeightedCases._make(parts)
         if "listing" in arrays:
             absent_is_stated, repeats = map(int, arrays["listing"])
             header |= {"absent_is_stated": bool(absent_is_stated), "repeats": repeats}

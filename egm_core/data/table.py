@@ -13,6 +13,7 @@ from egm_core.data import checks, row_data
 from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
+from egm_core.data.weighted_cases import WeightedCases
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
 from egm_core.schema.validation import validated
@@ -61,6 +62,8 @@ class Table:
     repeats: int = 0  # Cells given to `from_cells` that were added to an earlier one.
     case_weights: Floats | None = None  # Each row's sampling weight, as given.
     groups: Labels | None = None  # Each row's.
+    # Of contests, rankings or choices that have case weights. The counts are then weighted sums.
+    weighted_cases: WeightedCases | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -98,6 +101,9 @@ class Table:
         return f"row {self.rows[row]!r}, column {self.columns[column]!r}"
 
     def transposed(self) -> Self:
+        if self.weighted_cases:
+            message = "A list with case weights cannot be transposed. Leave `transpose` out."
+            raise InvalidTableError(message, ("table",))
         return replace(
             self,
             rows=self.columns,
@@ -244,6 +250,13 @@ class Table:
 
     def with_case_weights(self, weights: Iterable[Any] | Mapping[Any, Any]) -> Self:
         """A sampling weight for each row of answers or scores, in their order or by label."""
+        if self.meetings or self.form == "choices":
+            raise InvalidTableError(
+                "This table has added up its contests, rankings or choices, so it is too late to "
+                "weight them. Give `case_weights` with the list, or read the file again with the "
+                "role `case_weight`.",
+                row_data.WEIGHTS_PLACE,
+            )
         given = row_data.in_order_of(self.rows, weights, row_data.WEIGHTS_PLACE)
         checked = row_data.checked_weights(given, lambda row: f"row {self.rows[row]!r}")
         return replace(self, case_weights=checked)

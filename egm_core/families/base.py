@@ -55,6 +55,7 @@ class Family(Strict):
     takes_cell_covariates: ClassVar[bool] = False
     takes_layers: ClassVar[bool] = False
     takes_case_weights: ClassVar[bool] = False
+    takes_weighted_cases: ClassVar[bool] = False  # Those of contests, rankings or choices.
     takes_groups: ClassVar[bool] = False
     takes_categories: ClassVar[bool] = False  # Whether a bare matrix holds them, and not numbers.
     is_free_without_map: ClassVar[bool] = False  # Whether no dimensions is a model of its own.
@@ -166,6 +167,12 @@ class Family(Strict):
             raise InvalidModelError(
                 "Case weights are for rows of answers or scores, and for contests. To weight a "
                 "table of counts, add up the weights in each cell. Leave `case_weights` out.",
+                ("table", "case_weights"),
+            )
+        if table.weighted_cases and not self.takes_weighted_cases:
+            raise InvalidModelError(
+                "This model takes no case weights of contests, rankings or choices. Leave "
+                "`case_weights` or the role `case_weight` out, or set `family` to 'bradley_terry'.",
                 ("table", "case_weights"),
             )
         if table.groups and not self.takes_groups:

@@ -21,6 +21,10 @@ LEVEL = 0.01  # A test that rejects at 5% would widen one interval in twenty for
 _HARMLESS_SHIFT = 0.1
 _LEAST_TIE_FACTOR = 0.05  # A season of nothing but ties does not fix the abilities exactly.
 _FEWEST_DF = 0.5  # Less is a statistic that the totals all but fix.
+_WEIGHTED = Note(
+    code="no_test_of_fit",
+    message="There is no test of fit, because the deviance of weighted cases is no chi-square.",
+)
 
 
 class Adequacy(NamedTuple):
@@ -48,6 +52,9 @@ def examine(fit: Fit, figures: Goodness, df: int, *, in_haste: bool = False) -> 
     """`in_haste` spares the sweep that shows how many df a penalty leaves."""
     design = fit.design
     likelihood = design.problem.likelihood
+    if design.task.weighted_cases:  # Their errors come from each case's own score.
+        has_note = df and fit.estimator.has_test_of_fit
+        return Adequacy(None, None, model_noise(likelihood), [_WEIGHTED] if has_note else [])
     ties = half_ties(fit)
     tests = _Tests()
     overdispersion = None
@@ -67,6 +74,8 @@ def examine(fit: Fit, figures: Goodness, df: int, *, in_haste: bool = False) -> 
     elif design.options.overdispersion is True and overdispersion:
         estimated = {"df": df, "of_amounts": unit_unknown}
         noise = model_noise(likelihood, overdispersion.ratio).model_copy(update=estimated)
+    elif fit.unexplained and (fit.unexplained.noise.df or not unit_unknown):
+        noise = fit.unexplained.noise  # The residuals also hold what errors allow for apart.
     elif is_clumped or unit_unknown:
         noise = fitted_noise(fit, used).noise if df else None
     elif likelihood.estimated and likelihood.dispersion and df:

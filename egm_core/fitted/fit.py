@@ -9,6 +9,7 @@ from egm_core.arrays import Floats, Indices, Mask
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
 from egm_core.fitted.translation import Interpretation, Translation
+from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.choice import kernel_for
 from egm_core.kernels.observed import Observed, observed_cells
@@ -125,6 +126,10 @@ class Fit:
     @cached_property
     def interpretation(self) -> Interpretation:
         return self.translation.interpret(self)
+
+    @cached_property
+    def unexplained(self) -> Unexplained | None:
+        return self.translation.view.unexplained(self)
 
     @property
     def parts(self) -> tuple[Indices, Indices]:

@@ -30,9 +30,11 @@ class FittedNoise(NamedTuple):
 
 
 def has_amounts(design: Design) -> bool:
-    """Whether the table has fractions that are not shares of contests."""
+    """Whether the table has fractions that are not shares of contests, nor their case weights."""
     halves = design.task.halves
     if not design.problem.can_clump or (halves and halves.evenness.any()):
+        return False
+    if design.task.weighted_cases:
         return False
     counts = design.cells.counts
     return bool((counts != np.rint(counts)).any())

@@ -9,6 +9,7 @@ from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
 from egm_core.model.task import Task
@@ -62,6 +63,10 @@ class Details(Report):
         """A sentence on how well it fits, if the field has a measure of its own."""
         return None
 
+    def errors_in_words(self, source: str, method: str) -> str:
+        """Where the standard errors are from, given what is said of that method in any fit."""
+        return source
+
     def figures_in_words(self) -> list[tuple[str, str]]:
         """Names and texts for a list of figures. Fields that are one number are listed anyway."""
         return []
@@ -106,6 +111,13 @@ class Lines(NamedTuple):
         return cls(axis.noun or "", axis.labels, axis.kept)
 
 
+class TestedTerm(NamedTuple):
+    """That it does not matter means that these parameters are all 0."""
+
+    name: str
+    positions: Indices  # In theta.
+
+
 class View:
     """How the task's table stands to the user's own. Here they have the same rows and columns."""
 
@@ -125,6 +137,14 @@ class View:
 
     def unshown(self, estimates: Estimates) -> Estimates:
         return estimates
+
+    def unexplained(self, fit: "Fit") -> Unexplained | None:
+        """If the result's lines have a random effect that the task leaves out."""
+        return None
+
+    def tested_terms(self, fit: "Fit") -> list[TestedTerm]:
+        """The covariates that the task has as parameters of the family's own term."""
+        return []
 
     def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
         return design.rows.labels, design.columns.labels

@@ -11,10 +11,12 @@ from egm_core.fitted.noise import dispersions, is_a_multiple, model_noise
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats, fillings
 from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.by_case import sandwich_by_case
 from egm_core.inference.clusters import clustered
 from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
+from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variation import Variation, variation_of
 from egm_core.inference.variation.base import JointVariation
 from egm_core.schema.base import Note
@@ -42,6 +44,9 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
         assert isinstance(variation, JointVariation)
         found, count = clustered(variation)
         noise = Noise(df=count - 1)
+    elif fit.design.task.weighted_cases:
+        assert isinstance(variation, JointVariation)
+        found = sandwich_by_case(variation)
     elif options.standard_errors == "robust":
         found = variation.directions(fillings.of_residuals(fit))
         noise = model_noise(likelihood)
@@ -61,7 +66,8 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     intervals = allowing_for_bias(quantities, variation, errors, deviations, noise)
-    return quantities.report(errors, deviations, noise, intervals), notes
+    figures = allowing_for_unexplained(quantities, variation, errors, deviations, noise, intervals)
+    return quantities.report(*figures), notes
 
 
 def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Floats:

@@ -16,6 +16,7 @@ from egm_core.inference.bias import allowing_for_bias, positions_of_strengths
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples
+from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
@@ -164,7 +165,11 @@ class Resampling:
         if percentiles:
             intervals = self._combined(percentiles, intervals, deviations)
         facts = {"replicates": self.count, "failed": failed}
-        return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
+        with one_blas_thread():
+            figures = allowing_for_unexplained(
+                quantities, variation, errors, deviations, self._noise, intervals
+            )
+        return quantities.report(*figures, **facts), notes
 
     def _combined(
         self, percentiles: Intervals, allowing: Intervals, deviations: Floats

@@ -8,6 +8,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table
+from egm_core.data.weighted_cases import WeightedCases
 from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.model.line_fields import LineFields
 from egm_core.schema.options import Sampling
@@ -59,6 +60,9 @@ class Task:
     halves: Halves | None = None
     # Lists the contests that the table adds up, so that they can be held out one at a time.
     list_outcomes: Callable[[], Outcomes] | None = None
+    # If those, or its rankings or choices, have case weights. They are in this table's cells.
+    weighted_cases: WeightedCases | None = None
+    words: str | None = None  # What the data are taken as, if the likelihood's words would mislead.
     # If it leaves out rows that its method cannot place: the task that has those too.
     with_every_row: Callable[[], "Task"] | None = None
     singly: bool = False  # Its log-likelihood is of the outcomes one at a time, in their order.

@@ -14,6 +14,7 @@ from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells, Places
 from egm_core.model.design import Design
 from egm_core.model.problem import Problem
+from egm_core.model.weighted_cases import among_counted, shares_of_cases
 from egm_core.schema import limits
 
 # With fewer cells, too little is left to place the points by once some are hidden.
@@ -40,7 +41,11 @@ def by_unit(design: Design, count: int) -> Iterator[Fold]:
     """Each answer, contest or unit of a count goes to one fold."""
     cells = design.cells
     random = np.random.default_rng([design.options.seed, count])
-    if design.task.list_outcomes:
+    if cases := design.task.weighted_cases:
+        counts = cases.frequencies
+        to_cells = shares_of_cases(design).T @ sparse.diags_array(cases.weights)
+        order = draws = np.arange(len(counts))
+    elif design.task.list_outcomes:
         counts, to_cells = _contests(design)
         order = draws = np.arange(len(counts))
     else:
@@ -104,9 +109,8 @@ def _contests(design: Design) -> tuple[Floats, Any]:
     assert design.task.list_outcomes
     outcomes = design.task.list_outcomes()
     counted = design.cells.counted
-    width = np.int64(design.cells.shape[1])
-    keys = design.rows.positions[outcomes.rows] * width + design.columns.positions[outcomes.columns]
-    positions = np.searchsorted(counted.rows * width + counted.columns, keys.ravel())
+    rows = design.rows.positions[outcomes.rows]
+    positions = among_counted(design, rows, design.columns.positions[outcomes.columns]).ravel()
     sources = np.tile(np.arange(len(outcomes.counts)), 2)
     halves = np.full(len(sources), 0.5)
     shape = len(counted.rows), len(outcomes.counts)

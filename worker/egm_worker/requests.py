@@ -146,7 +146,14 @@ class RecordsTable(Form):
         return egm_core.from_records(self.records, self.rows, self.columns, self.categories)
 
 
-class ContestsTable(Form):
+class ListOfCases(Form):
+    """Its cases are weighted as they are added up, in `plain`."""
+
+    def with_case_weights(self, table: Table, weights: CaseWeights) -> Table:
+        return table
+
+
+class ContestsTable(ListOfCases):
     """Paired comparisons."""
 
     contests: Annotated[list[Pair], _FAST]
@@ -158,14 +165,16 @@ class ContestsTable(Form):
             message = "A contest's covariates follow the order of the contests. Leave cells out."
             raise InvalidTableError(message, ("table", "cell_covariates", "cells"))
         return egm_core.from_contests(
-            self.contests, cell_covariates=dict(covariates) if covariates else None
+            self.contests,
+            cell_covariates=dict(covariates) if covariates else None,
+            case_weights=self.case_weights,
         )
 
     def with_cell_covariates(self, table: Table, covariates: CellCovariates) -> Table:
         return table
 
 
-class RankingsTable(Form):
+class RankingsTable(ListOfCases):
     """Full or partial rankings. An item that a ranking leaves out took no part in it."""
 
     rankings: Annotated[list[Annotated[list[Label], _FAST]], _FAST]
@@ -174,7 +183,7 @@ class RankingsTable(Form):
     """How often each was given; once by default."""
 
     def plain(self, uploads: Uploads) -> Table:
-        return egm_core.from_rankings(self.rankings, self.counts)
+        return egm_core.from_rankings(self.rankings, self.counts, case_weights=self.case_weights)
 
 
 class Choice(Strict):
@@ -183,13 +192,14 @@ class Choice(Strict):
     count: Number = 1
 
 
-class ChoicesTable(Form):
+class ChoicesTable(ListOfCases):
     """Choices from sets."""
 
     choices: Annotated[list[Choice], _FAST]
 
     def plain(self, uploads: Uploads) -> Table:
-        return egm_core.from_choices((c.chosen, c.offered, c.count) for c in self.choices)
+        choices = ((choice.chosen, choice.offered, choice.count) for choice in self.choices)
+        return egm_core.from_choices(choices, case_weights=self.case_weights)
 
 
 class EdgesTable(Form):

@@ -15,19 +15,29 @@ from egm_core.arrays import Floats, Indices, listed, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels, positions
 from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, TIE, Meetings
+from egm_core.data.weighted_cases import WeightedCases
 from egm_core.families.bradley_terry.meeting_design import MeetingDesign
-from egm_core.families.bradley_terry.notes import league_notes, no_maximum_notes, redundancy_notes
+from egm_core.families.bradley_terry.notes import (
+    league_notes,
+    no_maximum_notes,
+    redundancy_notes,
+    variance_notes,
+)
 from egm_core.families.bradley_terry.outcomes import (
     SCORES,
     Tally,
+    data_in_words,
     halves_of,
+    locate_cases,
     locate_outcomes,
 )
+from egm_core.families.bradley_terry.player_variance import player_variance
 from egm_core.families.bradley_terry.tabulation import OrderAndTies, Tabulation
 from egm_core.families.shared.pairs import centred, empty_placement
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import Lines
+from egm_core.fitted.translation import Lines, TestedTerm
+from egm_core.fitted.unexplained import Unexplained
 from egm_core.model.design import Design
 from egm_core.model.task import Outcomes, Task
 from egm_core.model.terms import strengths
@@ -49,12 +59,11 @@ class ByMeeting(Tabulation):
         self,
         square: Table,
         meetings: Meetings,
-        evenness: float,
         *,
         order_effect: bool,
         davidson: bool,
     ) -> None:
-        """`square` has the players and their covariates. `evenness` is the user's table's."""
+        """`square` is the user's table, with the players and their covariates."""
         n_players = len(square.rows)
         if n_players > limits.MAX_SQUARE_REPORT:
             raise TableTooLargeError(
@@ -71,7 +80,8 @@ class ByMeeting(Tabulation):
         # Covariates put every player on one scale, even one who never played.
         self._leagues = np.zeros(n_players, int) if traits else _leagues_in(meetings, n_players)
         self._design = MeetingDesign(meetings, n_players, traits, order_effect=order_effect)
-        self.task = self._task(evenness)
+        self._kinds = [FIRST_WINS, TIE, SECOND_WINS] if davidson else [FIRST_WINS, SECOND_WINS]
+        self.task = self._task(square.evenness, square.weighted_cases)
         self.tally = Tally.of(
             sets=np.tile(np.arange(len(meetings.first)), 2),
             players=np.append(meetings.first, meetings.second),
@@ -79,10 +89,9 @@ class ByMeeting(Tabulation):
             n_players=n_players,
         )
 
-    def _task(self, evenness: float) -> Task:
+    def _task(self, evenness: float, cases: WeightedCases | None) -> Task:
         meetings = self._meetings
         if self._davidson:
-            kinds = [FIRST_WINS, TIE, SECOND_WINS]
             counts = meetings.outcomes
             halves = None
             # With the other two fixed at 0, the effect of the ties' column is log nu.
@@ -91,24 +100,23 @@ class ByMeeting(Tabulation):
                 dimensions=0, column_effects=True, fixed_effects=FixedEffects(columns=fixed)
             )
         else:
-            kinds = [FIRST_WINS, SECOND_WINS]
             counts = meetings.wins_with_ties_halved()
             halves = halves_of(meetings, evenness)
             model = Specification(dimensions=0, column_effects=False, fixed_effects=None)
         i, j = np.nonzero(counts)
         table = Table(
             rows=tuple([f"{k:08}" for k in range(len(counts))]),  # Padded, to sort as numbers do.
-            columns=tuple(_OUTCOME_LABELS[kind] for kind in kinds),
+            columns=tuple(_OUTCOME_LABELS[kind] for kind in self._kinds),
             row_index=i.astype(np.int32),
             column_index=j.astype(np.int32),
             values=counts[i, j],
-            column_blocks=("all",) * len(kinds),
+            column_blocks=("all",) * len(self._kinds),
         )
         pairings = Pairings(
             first=meetings.first,
             second=meetings.second,
             design=self._design.matrix,
-            scores=SCORES[kinds],
+            scores=SCORES[self._kinds],
             players=self._design.n_abilities,
         )
         return Task(
@@ -120,14 +128,32 @@ class ByMeeting(Tabulation):
             halves=halves,
             list_outcomes=self._list_outcomes,
             singly=True,
+            weighted_cases=cases and locate_cases(cases, *self._places()),
+            words=data_in_words("outcomes of contests", cases),
         )
 
     def _list_outcomes(self) -> Outcomes:
-        n_meetings, n_columns = self.task.table.shape
-        win_columns = np.tile([0, n_columns - 1], (n_meetings, 1))
-        tie_column = TIE if self._davidson else None
-        rows = np.arange(n_meetings)
-        return locate_outcomes(self._meetings, self._players, rows, win_columns, tie_column)
+        return locate_outcomes(self._meetings, self._players, *self._places())
+
+    def _places(self) -> tuple[Indices, Indices, int | None]:
+        """Each meeting's row, the columns of its two players' wins, and the column of ties."""
+        n_meetings = len(self._meetings.first)
+        win_columns = np.tile([0, len(self._kinds) - 1], (n_meetings, 1))
+        return np.arange(n_meetings), win_columns, TIE if self._davidson else None
+
+    def unexplained(self, fit: Fit) -> Unexplained | None:
+        design = self._design
+        if design.n_abilities:
+            return None
+        return player_variance(fit, design.matrix, design.incidence, SCORES[self._kinds])
+
+    def tested_terms(self, fit: Fit) -> list[TestedTerm]:
+        """With no df between the players, their covariates cannot be told from chance."""
+        terms = self._design.terms_of_contests
+        if fit.unexplained and fit.unexplained.df:
+            terms = self._design.terms_of_players + terms
+        start = fit.kernel.layout.slices[strengths.NAME].start
+        return [TestedTerm(name, start + positions) for name, positions in terms]
 
     def abilities(self, fit: Fit) -> Floats:
         return fit.shown.rows.effects[:, 0]
@@ -145,6 +171,7 @@ class ByMeeting(Tabulation):
             *no_maximum_notes(fit, self._players, self.tally, escaping),
             *league_notes(self._players, self._leagues),
             *redundancy_notes(self._design.redundant),
+            *variance_notes(fit),
         ]
 
     def lines(self, design: Design) -> tuple[Lines, Lines]:

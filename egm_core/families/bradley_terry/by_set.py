@@ -8,13 +8,21 @@ from egm_core.arrays import Floats, Indices, sums
 from egm_core.data import Table
 from egm_core.data.meetings import Meetings
 from egm_core.families.bradley_terry.notes import missing_wins_notes, no_maximum_notes
-from egm_core.families.bradley_terry.outcomes import Tally, halves_of, locate_outcomes, meetings_in
+from egm_core.families.bradley_terry.outcomes import (
+    Tally,
+    data_in_words,
+    halves_of,
+    locate_cases,
+    locate_outcomes,
+    meetings_in,
+)
 from egm_core.families.bradley_terry.tabulation import Tabulation
 from egm_core.families.shared.pairs import (
     PairView,
     SetView,
     centred_column_effects,
     find_pairs,
+    pairs_of,
     task_for_sets,
 )
 from egm_core.fitted.fit import Fit
@@ -35,6 +43,8 @@ class BySet(SetView, Tabulation):
             samplings=("rows", "poisson"),
             keeps_empty_columns=True,
             singly=True,
+            weighted_cases=sets.weighted_cases,
+            words=data_in_words("choices from sets", sets.weighted_cases),
         )
 
     def abilities(self, fit: Fit) -> Floats:
@@ -55,15 +65,17 @@ class BySet(SetView, Tabulation):
 class ByPair(PairView, BySet):
     """Every set is a pair. A cell is its player's wins over the other, with ties as halves."""
 
-    def __init__(self, pairs: Table, meetings: Meetings | None, evenness: float) -> None:
-        """`meetings` and `evenness` are the user's table's. A matrix of wins has no meetings."""
-        super().__init__(pairs)
-        self._meetings = meetings
+    def __init__(self, square: Table) -> None:
+        super().__init__(pairs_of(square))
+        self._meetings = meetings = square.meetings  # A matrix of wins has none.
+        cases = square.weighted_cases
         self.task = replace(
             self.task,
-            halves=self._halves(evenness),
+            halves=self._halves(square.evenness),
             list_outcomes=self._list_outcomes,
             singly=meetings is not None,
+            weighted_cases=cases and meetings and locate_cases(cases, *self._places(meetings)),
+            words=data_in_words("outcomes of contests", cases),
         )
 
     def _halves(self, evenness: float) -> Halves:
@@ -77,6 +89,9 @@ class ByPair(PairView, BySet):
 
     def _list_outcomes(self) -> Outcomes:
         meetings = self._meetings or meetings_in(self._sets)
+        return locate_outcomes(meetings, self._sets.columns, *self._places(meetings))
+
+    def _places(self, meetings: Meetings) -> tuple[Indices, Indices]:
+        """Each meeting's row, and the columns of its two players' wins."""
         rows = find_pairs(self._sets, meetings.first, meetings.second)
-        win_columns = np.column_stack([meetings.first, meetings.second])
-        return locate_outcomes(meetings, self._sets.columns, rows, win_columns)
+        return rows, np.column_stack([meetings.first, meetings.second])

@@ -27,7 +27,9 @@ class BradleyTerryDetails(Details):
     Its errors also have `quasi_errors`, and their limits have `ranks`.
     """
 
-    model_config = absent_from_older("order_effect", "tie_parameter")
+    model_config = absent_from_older(
+        "order_effect", "tie_parameter", "player_variance", "design_effect"
+    )
     estimates = ("abilities", "order_effect", "tie_parameter")
     centred = ("abilities",)
     listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
@@ -49,9 +51,22 @@ class BradleyTerryDetails(Details):
     """What the first-named player gains, in the units of an ability."""
     tie_parameter: float | None = None
     """Davidson's nu. At an advantage of g, win : tie : loss = e^(g/2) : nu : e^(-g/2)."""
+    player_variance: float | None = None
+    """Of the part of an ability that the players' covariates leave unexplained."""
+    design_effect: float | None = None
+    """Kish's, of the case weights. `wins` and `contests` are then weighted too."""
 
     def data_in_words(self, rows: Side, columns: Side) -> str:
         return counted(len(rows.labels), "player")
+
+    def errors_in_words(self, source: str, method: str) -> str:
+        if self.design_effect:
+            source = f"the sandwich estimator by case ({'HC0' if method == 'robust' else 'HC3'})"
+        if self.player_variance is None:
+            return source
+        return (
+            f"{source}, and allow for the variance that the players' covariates leave unexplained"
+        )
 
     def leagues_of_rows(self) -> list[int | None]:
         return self.leagues

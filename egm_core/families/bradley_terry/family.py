@@ -36,6 +36,7 @@ class BradleyTerry(Family):
 
     title = "Bradley-Terry"
     hints = Hints(expected="contests", is_default=True)
+    takes_weighted_cases = True
 
     family: Literal["bradley_terry"] = "bradley_terry"
     order_effect: StrictBool = False
@@ -66,13 +67,11 @@ class BradleyTerry(Family):
             self.refuse_covariates(table)
             if table.form == "choices":
                 return BySet(table)
-            return ByPair(pairs_of(self.square(table)), table.meetings, table.evenness)
+            return ByPair(self.square(table))
         square = self.square(table)
         self._check_meetings(table)
         meetings = table.meetings or meetings_in(pairs_of(square))
-        return ByMeeting(
-            square, meetings, table.evenness, order_effect=self.order_effect, davidson=davidson
-        )
+        return ByMeeting(square, meetings, order_effect=self.order_effect, davidson=davidson)
 
     def _check_meetings(self, table: Table) -> None:
         """Refuse a table that cannot give the order effect, the ties or the covariates."""
@@ -117,11 +116,15 @@ def _interpret(table: Table, tabulation: Tabulation, fit: Fit) -> Interpretation
         contests = table.appearances
     else:
         wins, contests = tabulation.tally
+    unexplained = fit.unexplained
+    cases = table.weighted_cases
     details = BradleyTerryDetails(
         ranks=[rank or None for rank in ranks.tolist()],
         leagues=[league or None for league in leagues.tolist()],
         wins=wins.tolist(),
         contests=contests.tolist(),
+        player_variance=unexplained.unflattened_variance if unexplained else None,
+        design_effect=cases.design_effect if cases else None,
         **_estimated(tabulation, fit),
     )
     return details, tabulation.notes(fit)

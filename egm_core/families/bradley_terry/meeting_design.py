@@ -7,7 +7,7 @@ differences in the players' covariates, the order, and the contests' covariates.
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Mask, ratio
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.data import Covariates
 from egm_core.data.meetings import Meetings
 from egm_core.model.laplacian import Laplacian
@@ -25,12 +25,13 @@ class MeetingDesign:
     ) -> None:
         """`traits` are the players' covariates. The abilities are then linear in them."""
         self._traits = traits
+        self._of_contests = Covariates(meetings.names, meetings.values, meetings.variables)
         self.n_abilities = 0 if traits else n_players
         trait_names = traits.names if traits else ()
         self.covariate_names = (*trait_names, *meetings.names)
 
         n_meetings = len(meetings.first)
-        incidence = _incidence(meetings, n_players)
+        self.incidence = incidence = _incidence(meetings, n_players)
         differences = incidence @ traits.values if traits else np.zeros((n_meetings, 0))
         order = np.ones((n_meetings, int(order_effect)))
         regressors = np.hstack([differences, order, meetings.values])
@@ -53,6 +54,28 @@ class MeetingDesign:
         names = np.full(len(self.is_order), "the order", dtype=object)
         names[~self.is_order] = self.covariate_names
         return list(names[~self._used])
+
+    @property
+    def terms_of_players(self) -> list[tuple[str, Indices]]:
+        """Each variable's parameters, and then those of `all` if there are several variables."""
+        terms = self._terms(self._traits, 0) if self._traits else []
+        if len(terms) > 1:
+            terms.append(("all", np.concatenate([positions for _, positions in terms])))
+        return terms
+
+    @property
+    def terms_of_contests(self) -> list[tuple[str, Indices]]:
+        return self._terms(self._of_contests, len(self._used) - len(self._of_contests.names))
+
+    def _terms(self, covariates: Covariates, first_regressor: int) -> list[tuple[str, Indices]]:
+        """The positions of each variable's parameters, unless it is redundant and has none."""
+        positions = self.n_abilities + np.cumsum(self._used) - 1
+        terms = []
+        for variable, members in covariates.by_variable().items():
+            regressors = first_regressor + np.array(members)
+            if (used := self._used[regressors]).any():
+                terms.append((variable, positions[regressors[used]]))
+        return terms
 
     def unpack(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The abilities, (n_players,), and the coefficients in users' units, (n_regressors,).

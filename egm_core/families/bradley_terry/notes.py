@@ -46,6 +46,17 @@ def redundancy_notes(regressors: list[str]) -> list[Note]:
     return [Note(code="redundant_covariate", message=message)]
 
 
+def variance_notes(fit: Fit) -> list[Note]:
+    if not fit.unexplained or fit.unexplained.df:
+        return []
+    message = (
+        "The players' covariates can give each player any ability, so nothing shows how much they "
+        "leave unexplained. They have no tests, and their errors hold for these players alone. Use "
+        "fewer covariates, or more players."
+    )
+    return [Note(code="no_player_variance", message=message)]
+
+
 def no_maximum_notes(fit: Fit, players: Labels, tally: Tally, escaping: Mask) -> list[Note]:
     """Say who keeps the likelihood from a maximum. `escaping` are those known to run off."""
     if not fit.design.problem.escapes:

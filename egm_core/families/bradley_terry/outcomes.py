@@ -8,11 +8,17 @@ from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import FIRST_WINS, SECOND_WINS, TIE, Meetings
+from egm_core.data.weighted_cases import WeightedCases
 from egm_core.families.shared.pairs import members_of
 from egm_core.model.task import Halves, Outcomes
 
 # The multiple of the first player's advantage in the log chance of a win, a tie and a loss.
 SCORES = np.array([0.5, 0.0, -0.5])
+
+
+def data_in_words(outcomes: str, cases: WeightedCases | None) -> str:
+    """For a methods section."""
+    return f"{outcomes} with logit chances{', each with its case weight' if cases else ''}"
 
 
 class Tally(NamedTuple):
@@ -62,7 +68,25 @@ def locate_outcomes(
     player's wins and its second's. Without a `tie_column`, a tie is split between those two.
     """
     chosen, kinds = meetings.outcomes_in_order(players)
-    first, second = win_columns[chosen].T
+    columns = _columns_of(kinds, win_columns[chosen], tie_column)
+    return Outcomes(meetings.outcomes[chosen, kinds], rows[chosen], columns)
+
+
+def locate_cases(
+    cases: WeightedCases, rows: Indices, win_columns: Indices, tie_column: int | None = None
+) -> WeightedCases:
+    """From the meetings' outcomes to the task's cells. The arguments are `locate_outcomes`'s."""
+    return cases._replace(
+        owners=np.tile(cases.owners, 2),
+        rows=np.tile(rows[cases.rows], 2),
+        columns=_columns_of(cases.columns, win_columns[cases.rows], tie_column).ravel(),
+        shares=np.tile(cases.shares / 2, 2),
+    )
+
+
+def _columns_of(kinds: Indices, win_columns: Indices, tie_column: int | None) -> Indices:
+    """(2, outcomes): the columns that each get half of an outcome."""
+    first, second = win_columns.T
     columns = np.array(
         [
             np.where(kinds == SECOND_WINS, second, first),
@@ -71,4 +95,4 @@ def locate_outcomes(
     )
     if tie_column is not None:
         columns[:, kinds == TIE] = tie_column
-    return Outcomes(meetings.outcomes[chosen, kinds], rows[chosen], columns)
+    return columns

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 import numpy as np
+from scipy import sparse
 
 from egm_core.arrays import Indices
 from egm_core.data import checks, packing
@@ -13,7 +14,10 @@ from egm_core.data.layers import with_layers_of
 from egm_core.data.meetings import check_covariates
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Absent, Form, Table
+from egm_core.data.weighted_cases import WeightedCases
 from egm_core.schema.errors import EgmError, UnreadableFileError, marked
+
+_ROUNDING = 1e-6  # Of a count that was added up in another order.
 
 
 def is_packed(files: Mapping[str, bytes]) -> bool:
@@ -75,17 +79,42 @@ def _checked(table: Table) -> Table:
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
         checked = replace(checked, cell_covariates=data)
     if checked.meetings:
-        first, second, outcomes, values, names = checked.meetings
+        first, second, outcomes, values, names, variables = checked.meetings
         np.ravel_multi_index((first, second), checked.shape)
         if rows != columns or outcomes.shape != (len(first), 3) or (first == second).any():
             raise ValueError("its contests do not suit it")
         checks.check_counts(np.nan_to_num(outcomes.ravel(), nan=-1), lambda _: ("", "", ()))
         check_covariates(names, values, len(first))
+        if variables and [type(variable) for variable in variables] != [str] * len(names):
+            raise ValueError("its contests' covariates do not each have a variable")
+    if checked.weighted_cases:
+        _check_cases(checked, checked.weighted_cases)
     if checked.layers:
         return with_layers_of(
             checked, ((name, _checked(one)) for name, one in checked.layers.items())
         )
     return checked
+
+
+def _check_cases(table: Table, cases: WeightedCases) -> None:
+    """They must add up to the counts."""
+    weights, frequencies, owners, rows, columns, shares = cases
+    np.ravel_multi_index((owners,), weights.shape)
+    alike = weights.shape == frequencies.shape and owners.shape == shares.shape == rows.shape
+    if not (alike and all((part > 0).all() for part in (weights, frequencies, shares))):
+        raise ValueError("its weighted cases are not all positive")
+    if table.meetings:
+        counts = sparse.coo_array(table.meetings.outcomes)
+    elif table.form == "choices":
+        counts = sparse.coo_array(
+            (table.values, (table.row_index, table.column_index)), table.shape
+        )
+    else:
+        raise ValueError("it has weighted cases, and is no list of them")
+    amounts = (weights * frequencies)[owners] * shares
+    added = sparse.coo_array((amounts, (rows, columns)), counts.shape)
+    if not (abs(added - counts) - _ROUNDING * counts).max() <= 0:
+        raise ValueError("its weighted cases do not add up to its counts")
 
 
 def _check_places(i: Indices, j: Indices, size: int, shape: tuple[int, int]) -> None:

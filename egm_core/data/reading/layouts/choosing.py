@@ -28,8 +28,8 @@ _TAKES = {
     "long": ("row", "column", "count", "layer"),
     "pairs": ("row", "column", "layer"),
     "records": ("id", "count", "row", "column", "answer"),
-    "contests": ("count", *CONTEST_ROLES),
-    "rankings": ("count", "id"),
+    "contests": ("count", *CONTEST_ROLES, "case_weight"),
+    "rankings": ("count", "id", "case_weight"),
 }
 _READERS = {
     "wide": wide.read_wide,

@@ -13,6 +13,7 @@ from egm_core.data.reading.frame import Column, first_seen, identify
 from egm_core.data.reading.layouts import outcomes
 from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.list_roles import count_column
+from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.lists import check_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import BLANK
@@ -83,6 +84,8 @@ def are_named(roles: Roles) -> bool:
 
 def are_counted_pairs(roles: Roles) -> bool:
     """A long table of how often the row beat the column."""
+    if roles["case_weight"]:
+        return False
     count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
     others = [column for column in roles.free if column is not count]
     if not count and len(others) == 3 and not _players(roles, names.VERDICTS):
@@ -104,8 +107,8 @@ def _settle(roles: Roles) -> None:
         roles.assign("count", count)
     elif weights := [column for column in roles.named(_WEIGHT) if not column.holds_text]:
         raise UnreadableFileError(
-            f"{roles.show(weights)} may say how often a line occurs. Give it the role `count` or "
-            "`ignore`."
+            f"{roles.show(weights)} may say how often a line occurs. Give it the role `count`, or "
+            "`case_weight` if it is a sampling weight, or `ignore`."
         )
     if not (roles["winner"] or roles["first"]):
         _settle_players(roles, told)
@@ -247,9 +250,12 @@ def read_contests(roles: Roles) -> Table:
             f"{roles.frame.place(int(gaps[0, 0]))} lacks the covariate "
             f"{covariates[0][gaps[0, 1]]!r}. Fill it in, or remove the line."
         )
+    weights = weights_of_lines(roles)
     if roles["outcome"] or roles["first_score"]:
-        return Contests(players, i, j, won, times, covariates).table()
+        return Contests(players, i, j, won, times, covariates, weights).table()
     kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * times)
-    of_lines = covariates and (covariates[0], covariates[1][lines])
+    of_lines = covariates and (covariates[0], covariates[1][lines], *covariates[2:])
     shares = np.array([1, 0, 0.5])[kinds]
-    return Contests(players, i[lines], j[lines], shares, amounts[kinds, lines], of_lines).table()
+    times = amounts[kinds, lines]
+    weights = None if weights is None else weights[lines]
+    return Contests(players, i[lines], j[lines], shares, times, of_lines, weights).table()

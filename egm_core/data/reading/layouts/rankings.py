@@ -11,12 +11,14 @@ from egm_core.data.forms import from_rankings
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.list_roles import count_column
+from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import BLANK, NUMBER
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
 _PLACE = re.compile(r"(rank|place|choice|position)_?\d+|\d+(st|nd|rd|th)|first|second|third")
+_WEIGHT = re.compile(".*weights?")
 _FEWEST_PLACES = 3
 _REMEDY = (
     "If each column holds an item's ranks, name it for that item. If the columns hold items from "
@@ -35,6 +37,12 @@ def read_rankings(roles: Roles) -> Table:
         )
     if count := count_column(roles):
         roles.assign("count", count)
+    # An item may be called weight, but then it has whole ranks.
+    if weights := [column for column in roles.named(_WEIGHT) if (column.values % 1 > 0).any()]:
+        raise UnreadableFileError(
+            f"{roles.show(weights)} may hold sampling weights. Give it the role `case_weight` or "
+            "`ignore`."
+        )
     first = roles.free[0] if roles.free else None
     if first and not roles["id"] and _labels_the_lines(roles, first):
         roles.assign("id", first)
@@ -47,7 +55,8 @@ def read_rankings(roles: Roles) -> Table:
             raise UnreadableFileError(
                 f"{roles.frame.place(k)} {cause}. Write each item once, from best to worst."
             )
-    return from_rankings(lines, roles.numbers(roles["count"])[0] if roles["count"] else None)
+    counts = roles.numbers(roles["count"])[0] if roles["count"] else None
+    return from_rankings(lines, counts, case_weights=weights_of_lines(roles))
 
 
 def _labels_the_lines(roles: Roles, first: Column) -> bool:
