@@ -1,7 +1,7 @@
 """What a family hands over: its task for the one model, and how to read the fit in its terms."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -115,6 +115,7 @@ class TestedTerm(NamedTuple):
     """That it does not matter means that these parameters are all 0."""
 
     name: str
+    side: Literal["rows", "cells"]  # Whose covariates they are, in the result.
     positions: Indices  # In theta.
 
 

@@ -46,14 +46,12 @@ def allowing_for_unexplained(
 
 
 def degrees_of_freedom(
-    unexplained: Unexplained | None, exposures: Floats, variances: Floats, noise: Noise
+    unexplained: Unexplained, exposures: Floats, variances: Floats, noise: Noise
 ) -> Floats:
     """Satterthwaite's, for estimates that have these variances in all.
 
     `exposures` are what each variance gains from a unit of the unexplained one.
     """
-    df = np.full(len(variances), _MOST_DF)
-    if unexplained and unexplained.df:
-        doubts = exposures * unexplained.variance_error
-        df = ratio(2 * variances**2, doubts**2, _MOST_DF).clip(unexplained.df, _MOST_DF)
+    doubts = exposures * unexplained.variance_error
+    df = ratio(2 * variances**2, doubts**2, _MOST_DF).clip(unexplained.df, _MOST_DF)
     return np.minimum(df, noise.df or _MOST_DF)

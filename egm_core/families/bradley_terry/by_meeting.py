@@ -149,11 +149,13 @@ class ByMeeting(Tabulation):
 
     def tested_terms(self, fit: Fit) -> list[TestedTerm]:
         """With no df between the players, their covariates cannot be told from chance."""
-        terms = self._design.terms_of_contests
-        if fit.unexplained and fit.unexplained.df:
-            terms = self._design.terms_of_players + terms
+        of_players = self._design.terms_of_players if fit.unexplained and fit.unexplained.df else []
+        of_contests = self._design.terms_of_contests
         start = fit.kernel.layout.slices[strengths.NAME].start
-        return [TestedTerm(name, start + positions) for name, positions in terms]
+        return [
+            *(TestedTerm(name, "rows", start + positions) for name, positions in of_players),
+            *(TestedTerm(name, "cells", start + positions) for name, positions in of_contests),
+        ]
 
     def abilities(self, fit: Fit) -> Floats:
         return fit.shown.rows.effects[:, 0]

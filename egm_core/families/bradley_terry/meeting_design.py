@@ -12,6 +12,7 @@ from egm_core.data import Covariates
 from egm_core.data.meetings import Meetings
 from egm_core.model.laplacian import Laplacian
 from egm_core.schema.errors import InvalidModelError
+from egm_core.schema.term_tests import ALL
 
 # The share of a regressor's squares that rounding leaves, if the columns before it span it.
 _LEAST_NEW_SHARE = 1e-9
@@ -60,7 +61,7 @@ class MeetingDesign:
         """Each variable's parameters, and then those of `all` if there are several variables."""
         terms = self._terms(self._traits, 0) if self._traits else []
         if len(terms) > 1:
-            terms.append(("all", np.concatenate([positions for _, positions in terms])))
+            terms.append((ALL, np.concatenate([positions for _, positions in terms])))
         return terms
 
     @property
