@@ -58,10 +58,11 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
         message = f"Layer {name!r} has case weights, which layers do not take. Leave them out."
         raise InvalidTableError(message, place)
     points = table.row_covariates or table.column_covariates
-    if table.layers or table.column_blocks or points or table.form not in ("matrix", "cells"):
+    of_rows = points or table.groups or table.case_weights is not None
+    if table.layers or table.column_blocks or of_rows or table.form not in ("matrix", "cells"):
         raise InvalidTableError(
-            f"Layer {name!r} must be a plain table of counts, with no layers, blocks, or "
-            "covariates of its rows or columns. Give it as a matrix or a list of cells.",
+            f"Layer {name!r} must be a plain table of counts, with no layers, blocks, weights, "
+            "groups, or covariates of its rows or columns. Give it as a matrix or a list of cells.",
             place,
         )
     for side, labels in (("rows", rows), ("columns", columns)):

@@ -11,7 +11,7 @@ from egm_core.data.forms import Contests
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, first_seen, identify
 from egm_core.data.reading.layouts import outcomes
-from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.lists import check_labels
@@ -244,7 +244,7 @@ def read_contests(roles: Roles) -> Table:
     if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or remove it"
         raise roles.fault(second, int(alone.argmax()), cause)
-    covariates = covariates_of(roles, roles["covariates"]) if roles["covariates"] else None
+    covariates = covariates_in(roles, roles["covariates"]) if roles["covariates"] else None
     if covariates and (gaps := np.argwhere(np.isnan(covariates[1]))).size:
         raise UnreadableFileError(
             f"{roles.frame.place(int(gaps[0, 0]))} lacks the covariate "
@@ -254,7 +254,7 @@ def read_contests(roles: Roles) -> Table:
     if roles["outcome"] or roles["first_score"]:
         return Contests(players, i, j, won, times, covariates, weights).table()
     kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * times)
-    of_lines = covariates and (covariates[0], covariates[1][lines], *covariates[2:])
+    of_lines = covariates and covariates._replace(values=covariates.values[lines])
     shares = np.array([1, 0, 0.5])[kinds]
     times = amounts[kinds, lines]
     weights = None if weights is None else weights[lines]
