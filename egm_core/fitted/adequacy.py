@@ -76,6 +76,7 @@ def examine(fit: Fit, figures: Goodness, df: int, *, in_haste: bool = False) -> 
         noise = model_noise(likelihood, overdispersion.ratio).model_copy(update=estimated)
     elif fit.unexplained and (fit.unexplained.noise.df or not unit_unknown):
         noise = fit.unexplained.noise  # The residuals also hold what errors allow for apart.
+        is_clumped &= noise.df is not None
     elif is_clumped or unit_unknown:
         noise = fitted_noise(fit, used).noise if df else None
     elif likelihood.estimated and likelihood.dispersion and df:

@@ -59,8 +59,10 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     intervals = allowing_for_bias(quantities, variation, errors * widening, deviations, noise)
-    figures = allowing_for_unexplained(quantities, variation, errors, deviations, noise, intervals)
-    return quantities.report(*figures), notes
+    errors, deviations, intervals = allowing_for_unexplained(
+        quantities, variation, errors, deviations, noise, intervals
+    )
+    return quantities.report(errors, deviations, noise, intervals), notes
 
 
 def _by_whole_lines(

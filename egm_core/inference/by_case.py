@@ -12,6 +12,7 @@ from scipy import sparse
 from egm_core.arrays import Floats, ratio, sums
 from egm_core.inference.variation.base import JointVariation
 from egm_core.kernels.directions import Directions, root_of
+from egm_core.model.design import Design
 from egm_core.model.weighted_cases import among_counted, shares_of_cases
 
 _HIGHEST_LEVERAGE = 0.75  # They are approximate, and one near 1 would make an error vast.
@@ -33,11 +34,14 @@ def sandwich_by_case(variation: JointVariation) -> Directions:
     shares = shares_of_cases(design)
     information = slopes.information.sum(axis=0) + variation.ridge
     multiples = cases.weights * np.sqrt(cases.frequencies)
+    least = 0 * information
     if design.options.standard_errors != "robust":
+        least = _variances_of_one_trial(design, shares, slopes)
         leverages = cases.weights * _leverages(variation, shares, slopes, information)
         multiples /= 1 - leverages.clip(max=_HIGHEST_LEVERAGE)
     scores = sparse.diags_array(multiples) @ shares @ slopes.scores
-    filling = scores.T @ scores + sparse.diags_array(variation.ridge)
+    filling = scores.T @ scores
+    filling += sparse.diags_array(variation.ridge + (least - filling.diagonal()).clip(0))
 
     found = variation.directions()
     exact = found.sampled[: found.whole]
@@ -71,6 +75,22 @@ def _slopes(variation: JointVariation) -> _Slopes:
     return _Slopes(sparse.vstack(scores, "csr")[in_order], information)
 
 
+def _variances_of_one_trial(design: Design, shares: Any, slopes: _Slopes) -> Floats:
+    """For each parameter, what the model expects a typical one of its trials to add to the filling.
+
+    No less is believed. A player whose only game was a tie has a score of 0, and is not known.
+    """
+    cases = design.task.weighted_cases
+    assert cases
+    cells = design.cells
+    of_trials = sparse.diags_array(ratio(np.ones(1), cells.totals[:, 0])) @ slopes.information
+    squares, fourth_powers = (
+        sums(cells.counted.rows, (cases.frequencies * cases.weights**k) @ shares, cells.shape[0])
+        for k in (2, 4)
+    )
+    return ratio(fourth_powers @ of_trials.power(2), squares @ of_trials)
+
+
 def _leverages(
     variation: JointVariation, shares: Any, slopes: _Slopes, information: Floats
 ) -> Floats:
@@ -80,7 +100,7 @@ def _leverages(
     spares a product of all the cases with its inverse.
     """
     cells = variation.fit.design.cells
-    of_rows = slopes.information @ ratio(np.ones(1), information)
+    of_rows = slopes.information @ ratio(variation.jacobian.free * 1.0, information)
     of_trials = ratio(of_rows, cells.totals[:, 0])
     entries = shares.tocoo()
     rows = cells.counted.rows[entries.col]

@@ -166,10 +166,10 @@ class Resampling:
             intervals = self._combined(percentiles, intervals, deviations)
         facts = {"replicates": self.count, "failed": failed}
         with one_blas_thread():
-            figures = allowing_for_unexplained(
+            errors, deviations, intervals = allowing_for_unexplained(
                 quantities, variation, errors, deviations, self._noise, intervals
             )
-        return quantities.report(*figures, **facts), notes
+        return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
 
     def _combined(
         self, percentiles: Intervals, allowing: Intervals, deviations: Floats

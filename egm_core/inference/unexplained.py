@@ -20,12 +20,12 @@ def allowing_for_unexplained(
     deviations: Floats,
     noise: Noise,
     intervals: Intervals,
-) -> tuple[Floats, Floats, Noise, Intervals]:
-    """The arguments of `Quantities.report`, whichever way the counts' own errors were found."""
+) -> tuple[Floats, Floats, Intervals]:
+    """The errors, deviations and intervals, whichever way the counts' own errors were found."""
     fit = quantities.fit
     unexplained = fit.unexplained
     if not (unexplained and unexplained.df):
-        return errors, deviations, noise, intervals
+        return errors, deviations, intervals
     # The estimates that these moves reach are linear in them.
     moved = np.array([quantities.of(variation.at(move)) for move in unexplained.moves])
     slopes = np.nan_to_num(moved - quantities.of(variation.at(0.0)))
@@ -42,7 +42,7 @@ def allowing_for_unexplained(
     factors = np.where(exposures > 0, unexplained.attenuation, 1)
     unflattened = Intervals(*(factors * figures for figures in averaged))
     deviations = np.vstack([deviations, slopes * unexplained.variance**0.5])
-    return np.sqrt(variances), deviations, noise, averaged.holding(unflattened)
+    return np.sqrt(variances), deviations, averaged.holding(unflattened)
 
 
 def degrees_of_freedom(
@@ -54,4 +54,4 @@ def degrees_of_freedom(
     """
     doubts = exposures * unexplained.variance_error
     df = ratio(2 * variances**2, doubts**2, _MOST_DF).clip(unexplained.df, _MOST_DF)
-    return np.minimum(df, noise.df or _MOST_DF)
+    return np.asarray(np.minimum(df, noise.df or _MOST_DF))

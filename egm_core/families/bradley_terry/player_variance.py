@@ -69,11 +69,14 @@ def player_variance(fit: Fit, design: Any, incidence: Any, of_outcomes: Floats) 
     own, crossed, of_players = _products(regressors, incidence, variances)
     noises = of_players.diagonal() + np.vecdot(responses.T, (own @ responses - 2 * crossed).T)
     gains = np.vecdot(left, left)
-    informative = left.diagonal() > _NEXT_TO_NOTHING * (abs(incidence).T @ scores.information)
+    # 1 less each player's leverage: the share of its information that the parameters leave.
+    spare = ratio(left.diagonal(), abs(incidence).T @ scores.information)
+    kept = spare > _NEXT_TO_NOTHING
     variance = 0.0
     error = 0.0
-    if df := df * bool(informative.any()):
-        variance, error = _matched(*(part[informative] for part in (surpluses, gains, noises)), df)
+    if df := df * bool(kept.any()):
+        squares = surpluses[kept] ** 2 / gains[kept]
+        variance, error = _matched(squares, noises[kept] / gains[kept], spare[kept], df)
 
     layout = fit.kernel.layout
     root = root_of(responses @ responses.T)
@@ -133,13 +136,12 @@ def _variances_of_surpluses(fit: Fit, of_outcomes: Floats, scores: _Scores, nois
     return sums(cases.rows, cases.shares * squares[cases.owners], len(scores.games))
 
 
-def _matched(surpluses: Floats, gains: Floats, noises: Floats, df: int) -> tuple[float, float]:
-    """The v at which surplus^2 is v * gain + noise on average, and its standard error."""
-    squares = surpluses**2 / gains
-    floors = (noises / gains).clip(_NEXT_TO_NOTHING)
+def _matched(squares: Floats, floors: Floats, spare: Floats, df: int) -> tuple[float, float]:
+    """The v at which each player's square is v + floor on average, and its standard error."""
+    floors = floors.clip(_NEXT_TO_NOTHING)
     variance = float(squares.mean())
     for _ in range(_REWEIGHTINGS):
-        weights = 1 / (variance + floors) ** 2
+        weights = spare / (variance + floors) ** 2
         variance = max(float(np.average(squares - floors, weights=weights)), 0)
     typical = np.average((variance + floors) ** 2, weights=weights)
     return variance, float(np.sqrt(2 * typical / df))
