@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from egm_core.arrays import Floats, listed
+from egm_core.arrays import Floats, listed, listed_points
 from egm_core.model.background import Background
 from egm_core.model.law import LEAST_VARIANCE, Law, Populations
 from egm_core.schema.base import Note
@@ -36,11 +36,12 @@ def reported_law(law: Law, background: Background | None) -> RowLaw:
         )
     if background and law.populations and background.named.names:
         slopes = law.populations.slopes @ law.root
-        lines = zip(listed(slopes), background.independent, strict=True)
+        unestimated = np.where(background.independent, 1, np.nan)[:, None]
         report.weights = Weights(
             names=list(background.named.names),
             intercept=listed(mean - background.centre @ slopes),
-            slopes=[line if is_estimated else None for line, is_estimated in lines],
+            slopes=listed_points(slopes * unestimated),
+            standardized=listed_points(slopes * unestimated * background.spreads[:, None]),
         )
     return report
 

@@ -15,6 +15,7 @@ from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.line_jackknife import jackknife_moves, resting_on_one_line
 from egm_core.inference.ordination import jackknifed_sides
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
+from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variability import Variability
 from egm_core.inference.variation import Variation
 from egm_core.inference.variation.base import JointVariation
@@ -58,6 +59,9 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     intervals = allowing_for_bias(quantities, variation, errors * widening, deviations, noise)
+    errors, deviations, intervals = allowing_for_unexplained(
+        quantities, variation, errors, deviations, noise, intervals
+    )
     return quantities.report(errors, deviations, noise, intervals), notes
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
-from egm_core.arrays import Floats
 from egm_core.inference.variability import Variability
+from egm_core.inference.wald import wald_test
 from egm_core.model.terms.covariates import CellCovariates
 from egm_core.schema.term_tests import TermTest
 
@@ -34,23 +33,8 @@ def coefficient_tests(variability: Variability) -> Iterator[TermTest]:
         if not chosen.any() or is_unknown[chosen].any():
             continue
         parameters = places[chosen]
-        test = _wald(
+        test = wald_test(
             name, variation.origin[parameters], directions.sampled[:, parameters], noise.df
         )
         if test:
             yield test
-
-
-def _wald(
-    name: str, estimates: Floats, deviations: Floats, noise_df: float | None
-) -> TermTest | None:
-    """Against F if the noise was estimated, as intervals use Student's t. None with no variance."""
-    covariance = deviations.T @ deviations
-    df = len(estimates)
-    if np.linalg.matrix_rank(covariance) < df:
-        return None
-    statistic = float(estimates @ np.linalg.solve(covariance, estimates))
-    p_value = fdtrc(df, noise_df, statistic / df) if noise_df else chdtrc(df, statistic)
-    return TermTest(
-        term=name, side="cells", statistic=statistic, df=df, p_value=float(p_value), method="wald"
-    )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from egm_core.fitted.fit import Fit
 from egm_core.inference.coefficient_tests import coefficient_tests
+from egm_core.inference.family_tests import family_tests
 from egm_core.inference.law_tests import law_tests
 from egm_core.inference.permutation_tests import permutation_tests
 from egm_core.inference.variability import Variability
@@ -22,6 +23,7 @@ def term_tests(variability: Variability, *, has_errors: bool) -> list[TermTest] 
     tests = list(permutation_tests(fit))
     if has_errors:
         tests += coefficient_tests(variability)
+        tests += family_tests(variability)
         tests += [test for source in _SOURCES for test in source(fit, variability.noise)]
     return _named_apart(tests) or None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import is_a_multiple, model_noise
 from egm_core.inference import fillings
+from egm_core.inference.by_case import sandwich_by_case
 from egm_core.inference.clusters import clustered
 from egm_core.inference.lightening import lightened
 from egm_core.inference.variation import Variation, variation_of
@@ -45,6 +46,9 @@ class Variability:
             assert isinstance(variation, JointVariation)
             found, count = clustered(variation)
             return Spread(found, Noise(df=count - 1))
+        if self.fit.design.task.weighted_cases:
+            assert isinstance(variation, JointVariation)
+            return Spread(sandwich_by_case(variation), noise)
         if options.standard_errors == "robust":
             found = variation.directions(fillings.of_residuals(self.fit))
             return Spread(found, model_noise(likelihood))

@@ -30,6 +30,7 @@ class Background:
     shares: Floats  # (groups,): of the cases' total weight.
     named: Covariates  # The covariates' names, with no values.
     centre: Floats  # (names,): their weighted means.
+    spreads: Floats  # (names,): their weighted standard deviations.
     independent: Mask  # (names,): those that add to the groups and to the names before them.
     # (names, independent): it leads to covariates of unit covariance within the groups.
     whitening: Floats
@@ -61,6 +62,7 @@ class Background:
             shares=sums(groups, weights, len(sizes)),
             named=given._replace(values=given.values[:0]),
             centre=centre,
+            spreads=np.sqrt(weights @ (given.values - centre) ** 2),
             independent=independent,
             whitening=whitening,
         )

@@ -4,6 +4,8 @@ from typing import Literal
 
 from egm_core.schema.base import Report
 
+Whose = Literal["rows", "columns", "cells"] | None
+
 ALL = "all"  # The term of a side's covariates together.
 LEVEL = 0.05  # A term whose p-value is no higher is said to matter.
 
@@ -19,7 +21,7 @@ class TermTest(Report):
     p_value: float
     method: str
     """Such as `wald` or `permutation`."""
-    side: Literal["rows", "columns", "cells"] | None = None
+    side: Whose = None
     """Whose covariate it is, in a map or a model of cells. A name that two share ends in it."""
 
     @property

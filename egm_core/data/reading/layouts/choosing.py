@@ -27,9 +27,9 @@ _TAKES = {
     "wide": ("id", "case_weight", "group"),
     "long": ("row", "column", "count", "layer"),
     "pairs": ("row", "column", "layer"),
+    "contests": ("count", *CONTEST_ROLES, "case_weight"),
+    "rankings": ("count", "id", "case_weight"),
     "records": ("id", "count", "row", "column", "answer", "case_weight", "group"),
-    "contests": ("count", *CONTEST_ROLES),
-    "rankings": ("count", "id"),
 }
 _READERS = {
     "wide": wide.read_wide,
