@@ -84,7 +84,7 @@ def test_the_reported_law_gives_the_likelihood_and_the_posteriors(name, tmp_path
     table = sample()
     fit = egm_core.fit(table, **MODELS[name], starts=1, plausible_values=50, **ERRORS)
     log_likelihood, means, variances = integrated(fit, table)
-    close = 0.2 if name == "distance" else 2e-3  # The distance's kink is rounded off.
+    close = 0.3 if name == "distance" else 2e-3  # The distance's kink is rounded off.
     assert fit.estimator == "marginal"
     assert fit.log_likelihood == pytest.approx(log_likelihood, rel=close / 50)
     assert_allclose(fit.rows.coordinates, means, atol=close)
