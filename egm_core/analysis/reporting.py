@@ -13,10 +13,14 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.identification import identify
 from egm_core.fitted.notes import notes
+from egm_core.inference.ordination import jackknifed_sides
 from egm_core.schema.base import VERSION
+from egm_core.schema.options import Options
 from egm_core.schema.progress import Convergence, Status, TracePoint
+from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import StandardErrors
 from egm_core.solver.estimators import Estimate, Totals
+from egm_core.solver.estimators.base import Criteria
 
 _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
 
@@ -75,7 +79,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         dispersion=likelihood.dispersion,
         log_likelihood=log_likelihood,
         parameters=size,
-        **fit.estimator.criteria(totals)._asdict(),
+        **_criteria(fit, totals)._asdict(),
         dissimilarity=figures.dissimilarity,
         total=figures.total,
         case_weights=weights,
@@ -89,6 +93,18 @@ def report(fit: Fit, found: Estimate) -> Result:
         notes=[*own_notes, *general, *adequacy.notes],
         convergence=_convergence(fit, found, figures.deviance),
     )
+
+
+def _criteria(fit: Fit, totals: Totals) -> Criteria:
+    """Under case weights a parameter costs the design effect times as much (Rao and Scott)."""
+    criteria = fit.estimator.criteria(totals)
+    cases = fit.design.task.weighted_cases
+    if not cases or criteria.aic is None:
+        return criteria
+    cost = totals.parameters * cases.design_effect
+    aic = -2 * totals.log_likelihood + 2 * cost
+    bic = -2 * totals.log_likelihood + cost * float(np.log(cases.effective_size))
+    return Criteria(aic, bic, aic, bic)
 
 
 def words_for(errors: StandardErrors, result: Result) -> str:
@@ -108,10 +124,37 @@ def words_for(errors: StandardErrors, result: Result) -> str:
         source = f"the sandwich estimator, clustered by {ways}, with the factor G / (G - 1)"
     if errors.dispersion != 1 and result.noise:
         source += f", taking a count's variance as {result.noise.formula}"
+    if result.details:
+        source = result.details.errors_in_words(source, errors.method)
     return f"Standard errors are from {source}."
 
 
+def words_for_jackknife(fit: Fit) -> str:
+    """What follows `words_for`, if a constrained map's weights have errors of their own."""
+    return "".join(
+        f" Those of the {side.name}' weights are from a one-step jackknife of whole {side.name}, "
+        f"with Student's t on {side.spare_lines:,} df."
+        for side in jackknifed_sides(fit)
+    )
+
+
+def words_for_tests(tests: list[TermTest], options: Options) -> str:
+    """How the terms were tested, for a methods section."""
+    ways = []
+    for test in tests:
+        if test.method == "permutation":
+            ways.append(
+                f"a score statistic with up to {options.permutations:,} permutations of the "
+                f"covariates' residuals among whole {test.side}"
+            )
+        else:
+            ways.append(f"a {test.method.replace('wald', 'Wald').replace('_', '-')} test")
+    return f"Each term was tested given the others, by {' or '.join(dict.fromkeys(ways))}."
+
+
 def _words_of_the_data(fit: Fit) -> str:
+    if words := fit.design.task.words:
+        return words
     problem = fit.design.problem
     single = problem.has_single_choices
     return "single choices with multinomial logit chances" if single else problem.likelihood.words

@@ -130,7 +130,7 @@ def _margins(design: Design, extra: Points | None) -> Points:
             totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
         equal = axis.has_point / np.bincount(owners)[owners]
         if view.rows.weights is not None:
-            equal = equal * totals / view.unweighted.totals.sum(axis=1)
+            equal = equal * view.case_weights * totals / view.totals.sum(axis=1)
         chosen = equal if design.options.weighting == "uniform" else totals
         weights.append(chosen / chosen.sum())
     return Points(*weights)

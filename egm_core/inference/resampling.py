@@ -16,6 +16,7 @@ from egm_core.inference.bias import allowing_for_bias, positions_of_strengths
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples, WeightedSamples
+from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
@@ -172,6 +173,10 @@ class Resampling:
             for figures, of_errors in zip(intervals, allowing, strict=True):
                 figures[unseen] = of_errors[unseen]
         facts = {"replicates": self.count, "failed": failed}
+        with one_blas_thread():
+            errors, deviations, intervals = allowing_for_unexplained(
+                quantities, variation, errors, deviations, self._noise, intervals
+            )
         return quantities.report(errors, deviations, self._noise, intervals, **facts), notes
 
     def _combined(

@@ -23,7 +23,7 @@ LEAST_VARIANCE = 0.05**2  # Of a group, in z. It keeps a group that has no sprea
 
 
 class Populations(NamedTuple):
-    """How the rows' laws differ, in z. A row is drawn about its group's mean + covariates.slopes."""
+    """How the rows' laws differ, in z. A row's mean is its group's + covariates @ slopes."""
 
     means: Floats  # (groups, dimensions)
     covariances: Floats  # (groups, dimensions, dimensions)
@@ -118,7 +118,7 @@ class Law(NamedTuple):
         if not (rows and self.populations):
             return 1.0
         means, covariances, slopes = self.populations
-        explained = rows.covariates @ slopes
+        explained = (rows.values @ slopes)[rows.lines] - rows.centre @ slopes
         covariances = covariances + explained.T @ explained / len(explained)
         spreads = np.sqrt(np.linalg.eigvalsh(covariances)[:, -1])
         position = min(len(self.mean), MOST_GRID_DIMENSIONS) - 1

@@ -202,7 +202,8 @@ def _growth(before: Floats, after: Floats) -> float:
 
 def lowest_penalty(kernel: Kernel) -> float:
     """That of the last rung."""
-    unit = min(kernel.firmness, _SMALL_COUNTS * kernel.cells.unweighted.least_count)
+    least_count, _ = kernel.cells.count_sizes
+    unit = min(kernel.firmness, _SMALL_COUNTS * least_count)
     lowest = max(_LOWEST_PENALTY * unit, _ABOVE_NOISE * kernel.noise)
     return lowest / kernel.predictor.map.stride**2
 

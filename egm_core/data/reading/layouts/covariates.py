@@ -39,7 +39,7 @@ def covariates_in(roles: Roles, columns: Sequence[Column]) -> Covariates:
 
 
 def covariates_of(roles: Roles, columns: Sequence[Column]) -> tuple[list[str], Floats]:
-    """The names and the values alone, as cells and contests take them."""
+    """The names and the values alone, as cells take them."""
     covariates = covariates_in(roles, columns)
     return list(covariates.names), covariates.values
 
