@@ -54,4 +54,7 @@ def jackknifed_sides(fit: Fit) -> list[Constrained]:
     """Those whose weights get their errors by leaving out whole lines."""
     if not fit.dimensions or fit.design.options.standard_errors != "asymptotic":
         return []
-    return [side for side in constrained_sides(fit) if side.spare_lines]
+    sides = [side for side in constrained_sides(fit) if side.spare_lines]
+    if fit.design.cells.rows.weights is None:
+        return sides
+    return [side for side in sides if side.name != "rows"]  # The sandwich is of whole rows already.

@@ -229,7 +229,7 @@ def test_a_logistic_regression_has_the_textbook_sandwich():
         table.with_case_weights(weights),
         dimensions=1,
         fixed_coordinates=known,
-        standard_errors="robust",
+        standard_errors="asymptotic",
     )
     assert fit.rows.weights.slopes[0][0] == pytest.approx(beta[1], rel=1e-5)
     assert fit.standard_errors.rows.weights["slopes"][0][0] == pytest.approx(error, rel=1e-3)

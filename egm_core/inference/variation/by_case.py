@@ -216,6 +216,9 @@ class ByCase(JointVariation):
 class WholeByCase(ByCase, WholeVariation):
     """What is not by case, such as undoing a penalty, is from the whole information matrix."""
 
+    def exact_directions(self) -> Floats:
+        return WholeVariation.directions(self).sampled
+
 
 class IterativeByCase(ByCase, IterativeVariation):
     """The same where that matrix is too large to form."""
