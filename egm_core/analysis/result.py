@@ -101,7 +101,7 @@ class Result(Report):
 
     @property
     def dimensions(self) -> int:
-        return max(len(point or ()) for point in self.rows.coordinates)
+        return next((len(point) for point in self.rows.coordinates if point is not None), 0)
 
     def listed_terms(self) -> Iterator[Listed]:
         """The further terms' estimates, with their paths from the result or from its errors."""

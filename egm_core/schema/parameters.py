@@ -22,7 +22,7 @@ class TermReport(Report):
     settings: ClassVar[tuple[str, ...]] = ()  # Its numbers that are no estimates.
 
     def listed(self) -> Iterator[Listed]:
-        raise NotImplementedError
+        yield from ()
 
 
 class Weights(Report):

@@ -19,10 +19,11 @@ from egm_core.families.bradley_terry.outcomes import SCORES, Tally
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import View
 from egm_core.model.task import Task
-from egm_core.schema.base import Note, Report
+from egm_core.schema.base import Note
+from egm_core.schema.parameters import TermReport
 
 
-class OrderAndTies(Report):
+class OrderAndTies(TermReport):
     """The details' fields of the same names. None if the model lacks that parameter."""
 
     order_effect: float | None = None

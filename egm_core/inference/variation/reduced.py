@@ -15,8 +15,8 @@ from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
 
 # So many rows show how the normalisation answers a move, to a few per cent.
-_ROWS_WITHOUT_A_LAW = 120
-_ROWS_WITH_A_LAW = 400
+_ROWS_FOR_A_LEVEL = 120  # Where they only centre the effects.
+_ROWS_FOR_A_FRAME = 400  # Where they centre and scale the map too.
 
 
 class ReducedVariation(Variation):
@@ -33,7 +33,8 @@ class ReducedVariation(Variation):
         return self._likelihood.directions(self.origin, self.fit.penalty, robust=bool(filling))
 
     def unshrinking(self) -> Floats:
-        root = self._likelihood.inverse_root(self.origin, self.fit.penalty).sampled
+        robust = self.fit.design.options.standard_errors == "robust"
+        root = self._likelihood.inverse_root(self.origin, self.fit.penalty, robust=robust)
         pull = self.fit.penalty * self._likelihood.penalty(self.origin)[1]
         return np.asarray(root @ pull @ root)
 
@@ -41,11 +42,17 @@ class ReducedVariation(Variation):
     def _of_some_rows(self) -> Callable[[Floats], Fit]:
         fit = self.fit
         n_rows = fit.design.cells.shape[0]
-        enough = _ROWS_WITH_A_LAW if fit.law else _ROWS_WITHOUT_A_LAW
+        rows_set_the_frame = fit.law and not fit.design.task.reframe
+        enough = _ROWS_FOR_A_FRAME if rows_set_the_frame else _ROWS_FOR_A_LEVEL
         if n_rows > enough:
             fit = fit.of_rows(np.sort(np.random.default_rng(0).permutation(n_rows)[:enough]))
         likelihood = fit.reduced
         towards = Towards(fit.estimates, False)
+        if isinstance(likelihood, Marginal) and not rows_set_the_frame:
+            rows = fit.theta[likelihood.shared :]
+            return lambda phi: fit.at(
+                np.append(phi[: likelihood.shared], rows), towards, law=likelihood.law(phi)
+            )
         if isinstance(likelihood, Marginal):
             return _WithTheLaw(fit, likelihood, self.origin, towards).at
         assert likelihood

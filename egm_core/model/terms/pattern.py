@@ -22,12 +22,13 @@ from egm_core.model.terms.base import STRAIGHT, Bend, Bends, Block, Term
 from egm_core.model.terms.effects import Effects
 from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
+from egm_core.schema.parameters import TermReport
 
 NAME = "pattern"  # Of its block, and of its report.
 _NONE = 1e-4  # Of the strongest layer's association. Less is within the search's own error.
 
 
-class Estimated(Report):
+class Estimated(TermReport):
     """In the table's order. The family reports them."""
 
     strengths: list[float | None]

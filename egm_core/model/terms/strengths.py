@@ -24,6 +24,7 @@ from egm_core.model.points import ROWS, Points
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape, Term
 from egm_core.model.terms.effects import Effects
 from egm_core.schema.base import Report
+from egm_core.schema.parameters import TermReport
 
 NAME = "strengths"  # Of its block, and of its report.
 _ROUNDING = 1e-11  # For each meeting: the least square of a covariate that is new.
@@ -46,7 +47,7 @@ class Pairings(NamedTuple):
         return Pairings(first[rows], second[rows], design[rows], scores[columns], players)
 
 
-class Solution(Report):
+class Solution(TermReport):
     """The design's parameters. The family says what they are."""
 
     values: list[float]

@@ -52,7 +52,7 @@ class Reduced(ABC):
         self._n_law_parameters = n_law_parameters
         free_in_columns = self.layout.stiffness[: self.shared] == 0
         self.free = np.append(free_in_columns, np.ones(n_law_parameters, bool))  # A mask of phi.
-        self._directions: dict[tuple[bytes, float, bool], Directions] = {}
+        self._directions: dict[tuple[bytes, float, bool], tuple[Directions, Directions]] = {}
 
     @abstractmethod
     def loss(self, phi: Floats) -> tuple[float, Floats]:
@@ -117,27 +117,26 @@ class Reduced(ABC):
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
         return None
 
-    def information(self, phi: Floats, strength: float) -> Floats:
-        """The Hessian, with the penalty's."""
+    def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
+        """The Hessian, with the penalty's. Unless `robust`, it may take the model to be true."""
         return self.differences(lambda point: self.objective(point, strength)[1], phi)
 
     def directions(self, phi: Floats, strength: float, *, robust: bool = False) -> Directions:
         """How phi varies. It is a sandwich by row if `robust`, and always under case weights."""
-        robust = robust or self.problem.cells.rows.weights is not None
-        found = self.inverse_root(phi, strength)
-        key = phi.tobytes(), strength, True
-        if robust and key not in self._directions:
-            variance = found.sampled @ self.score_variance(phi) @ found.sampled.T
-            self._directions[key] = found._replace(sampled=root_of(variance) @ found.sampled)
-        return self._directions[key] if robust else found
+        key = phi.tobytes(), strength, robust
+        if key not in self._directions:  # The tests and the errors both ask for them.
+            found = Directions.of(self.information(phi, strength, robust=robust), self.free, FLAT)
+            self._directions[key] = found, found
+            if robust or self.problem.cells.rows.weights is not None:
+                variance = found.sampled @ self.score_variance(phi) @ found.sampled.T
+                sandwich = found._replace(sampled=root_of(variance) @ found.sampled)
+                self._directions[key] = found, sandwich
+        return self._directions[key][1]
 
-    def inverse_root(self, phi: Floats, strength: float) -> Directions:
-        """Of the information. It is kept, since the tests and the errors both ask for it."""
-        key = phi.tobytes(), strength, False
-        if key not in self._directions:
-            information = self.information(phi, strength)
-            self._directions[key] = Directions.of(information, self.free, FLAT)
-        return self._directions[key]
+    def inverse_root(self, phi: Floats, strength: float, *, robust: bool = False) -> Floats:
+        """Moves whose outer products add up to the inverse of the information."""
+        self.directions(phi, strength, robust=robust)
+        return self._directions[phi.tobytes(), strength, robust][0].sampled
 
     def differences(self, gradient_at: Callable[[Floats], Floats], phi: Floats) -> Floats:
         """A Hessian, by forward differences of its gradient in the free parameters."""

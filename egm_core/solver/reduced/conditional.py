@@ -87,7 +87,7 @@ class Conditional(Reduced):
         losses, _ = self._losses(phi[None], with_gradients=False)
         return float(losses[0])
 
-    def information(self, phi: Floats, strength: float) -> Floats:
+    def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """With few booklets an evaluation is all overhead, so the differences share one."""
         steps = np.diag(DIFFERENCE_STEP * self.scales * self.free)
         gradients = self._losses(np.vstack([phi, phi + steps]))[1] * self.free

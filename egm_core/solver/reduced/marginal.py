@@ -59,6 +59,8 @@ _SAMPLE_FOR_ERRORS = 100  # Patterns for each. More would hardly change an error
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _MOST_WHITENED = 2_000  # Parameters. The cross product of more costs more than it saves.
 _MOST_WORK = 2e6  # Of a Hessian by differences, where the cross product would serve.
+_AMPLE_ROWS = 40  # For each parameter. Errors then differ by about 2% from the Hessian's.
+_LITTLE_WORK = 3e4  # With so many rows, only a Hessian that costs less is worth having.
 _ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
 
 
@@ -347,10 +349,11 @@ class Marginal(Reduced):
         roots = np.sqrt(np.abs(values) + _ADDED_INFORMATION)
         return np.asarray(vectors.T * scales / roots[:, None])
 
-    def information(self, phi: Floats, strength: float) -> Floats:
+    def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """By differences, or from the cross product where those are slow and rows are many."""
         penalty = strength * self.differences(lambda point: self.penalty(point)[1], phi)
-        if len(phi) * self.work > _MOST_WORK:
+        is_ample = self._n_rows > _AMPLE_ROWS * len(phi) and not robust
+        if len(phi) * self.work > (_LITTLE_WORK if is_ample else _MOST_WORK):
             # A sample would leave a small group, or the few heavy rows, to chance.
             is_uneven = self.problem.background or self.problem.cells.rows.weights is not None
             sample = self if is_uneven else self.sample(_SAMPLE_FOR_ERRORS * len(phi))

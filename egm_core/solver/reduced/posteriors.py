@@ -53,7 +53,8 @@ def posteriors(
         if not isinstance(counts, np.ndarray):
             counts = counts.toarray()
         counts = counts.astype(log_chances.dtype, copy=False)
-        logs = counts @ log_chances[piece.nodes].T
+        # Laid out node by node, since sums along short rows are slow.
+        logs = (log_chances[piece.nodes] @ counts.T).T
         logs += log_weights(piece).astype(log_chances.dtype, copy=False)
         yield Posterior(piece, counts, *to_chances(logs))
 

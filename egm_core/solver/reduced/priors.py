@@ -50,18 +50,23 @@ class Priors:
         shares = (np.bincount(self.kinds) / len(self.kinds)).astype(precision)
         self.pooled = np.zeros(len(self._z))  # The nodes' weights over all the rows.
         for kinds in pieces(0, len(groups), piece_size(len(self._z))):
-            logs = self._by_group[groups[kinds]] + self._linear[kinds] @ self._z.T
-            chances, self._log_totals[kinds] = to_chances(logs)
+            chances, self._log_totals[kinds] = to_chances(self._densities(kinds, slice(None)))
             self.moments[kinds] = chances @ self.powers
             self.pooled += shares[kinds] @ chances
 
     def log_weights(self, piece: Piece) -> Floats:
         """(rows, nodes)"""
         kinds = self.kinds[piece.patterns]
-        logs: Floats = self._by_group[:, piece.nodes][self.distinct.groups[kinds]]
-        logs += self._linear[kinds] @ self._z[piece.nodes].T
+        logs = self._densities(kinds, piece.nodes)
         logs -= self._log_totals[kinds, None].astype(logs.dtype)
         return logs
+
+    def _densities(self, kinds: Indices | slice, nodes: Indices | slice) -> Floats:
+        """(kinds, nodes): their logarithms but for a constant, laid out node by node."""
+        logs: Floats = np.dot(self._z[nodes], self._linear[kinds].T)
+        by_group = self._by_group.T[nodes]
+        logs += by_group.take(self.distinct.groups[kinds], 1) if len(by_group.T) > 1 else by_group
+        return logs.T
 
     def slopes(self, kinds: Indices | slice, gaps: Floats) -> Slopes:
         """From the prior `moments` less the posterior ones, for rows of these kinds."""
