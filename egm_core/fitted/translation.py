@@ -28,6 +28,7 @@ class Measurement(NamedTuple):
     dimensions: list[str]
     thresholds: list[Floats]  # For each item, where each score becomes as probable as the last.
     slopes: Floats  # (items,)
+    loadings: Floats  # (items, dimensions): the slope on each, if the item measures it.
     abilities: Floats  # (persons, dimensions)
     has_partial_credit: bool  # If not, an item's one threshold is its difficulty.
     item_field: str  # The details' field that places the items, and so has their errors.
@@ -189,6 +190,8 @@ class Translation(NamedTuple):
     # Details for pairs of the result's rows and columns, all of which have estimates.
     of_cells: Callable[["Fit", Indices, Indices], dict[str, Floats]] = lambda *_: {}
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
+    # Of a scored test: (items, scores) on its reported scale, minus infinity for an unused score.
+    score_effects: Callable[["Fit"], Floats] | None = None
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()

@@ -1,4 +1,4 @@
-"""An item's chance of each answer along the scale, and the shares that were observed."""
+"""An item's chance of each answer along the scale, the shares observed, and its information."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from egm_core.arrays import Floats, Indices, Mask, ratio, sums
 from egm_core.data.records import answers_of
 from egm_core.families import Family
 from egm_core.fitted.translation import Measurement
-from egm_core.model.item_response import effects_from_thresholds, score_chances
+from egm_core.model.item_response import effects_from_thresholds, score_chances, score_moments
 from egm_core.schema.errors import InvalidModelError, quoted
 
 MOST_ITEMS = 24  # More panels in one picture would be too small to read.
@@ -33,6 +33,15 @@ class Curves(NamedTuple):
     chances: Floats  # (answers, places)
     seen_at: Floats  # The mean place of each group of rows.
     seen: Floats  # (answers, groups)
+
+
+class Information(NamedTuple):
+    """What a test tells of one dimension, for a person who answers every item."""
+
+    dimension: str
+    places: Floats
+    information: Floats  # At each place. The standard error is one over its root.
+    abilities: Floats  # Of the persons who have one.
 
 
 def offers(result: Result, picture: str) -> bool:
@@ -78,6 +87,7 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     by_column = np.argsort(given.column_index, kind="stable")
     bounds = given.column_index[by_column].searchsorted(np.arange(len(blocks) + 1))
     test = measurement_of(fit.result)
+    effects = _score_effects(fit, test) if test else np.zeros(0)
 
     def curves_of(item: str) -> Curves:
         columns = np.flatnonzero(blocks == item)
@@ -87,8 +97,10 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
         if test:
             index = items.index(item)
             measured = loads(fit.result.model, test)[index]
-            row_places = test.abilities[:, measured].sum(axis=1)
-            places, chances = _score_curves(test, index, row_places)
+            slope = test.slopes[index]
+            row_places = test.abilities[:, measured] @ test.loadings[index, measured] / slope
+            places = _places_around(row_places)
+            chances = score_chances(effects[index, : len(columns), None], slope * places)
         else:
             row_places = fit.rows.coordinates[:, 0]
             places, chances = _category_curves(fit, rows, columns, row_places)
@@ -98,15 +110,45 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     return [curves_of(item) for item in wanted or items[:MOST_ITEMS]], len(items)
 
 
-def _score_curves(test: Measurement, item: int, abilities: Floats) -> tuple[Floats, Floats]:
-    """Even places that span the abilities, and a scored item's chances there, (scores, places)."""
+def information_curves(fit: Restored) -> list[Information]:
+    """For each dimension, with the other abilities known and at their means."""
+    test = measurement_of(fit.result)
+    assert test
+    effects = _score_effects(fit, test)
+    loadings = test.loadings * loads(fit.result.model, test)
+    items = np.flatnonzero(~np.isnan(effects[:, 0] + test.slopes))
+    is_known = ~np.isnan(test.abilities)
+    means = ratio(np.nansum(test.abilities, axis=0), is_known.sum(axis=0) * 1.0)
+    found = []
+    for k, dimension in enumerate(test.dimensions):
+        abilities = test.abilities[is_known[:, k], k]
+        places = _places_around(abilities)
+        slopes = loadings[items, k]
+        locations = (loadings[items] @ means)[:, None] + np.outer(slopes, places - means[k])
+        variances = score_moments(effects, items.repeat(len(places)), locations.ravel())[1]
+        information = slopes**2 @ variances.reshape(locations.shape)
+        found.append(Information(dimension, places, information, abilities))
+    return found
+
+
+def _score_effects(fit: Restored, test: Measurement) -> Floats:
+    """(items, scores): minus infinity for a score that is not used, and NaN for no estimate."""
+    assert fit.translation.score_effects
+    effects = fit.translation.score_effects(fit)
+    for item in np.flatnonzero(np.isfinite(effects).sum(axis=1) < 2):
+        # It was not fitted, but may have been given an adjusted difficulty.
+        adjusted = effects_from_thresholds(test.slopes[item] * test.thresholds[item])
+        effects[item] = -np.inf
+        effects[item, : len(adjusted)] = adjusted
+    return effects
+
+
+def _places_around(abilities: Floats) -> Floats:
+    """Even places that span them."""
     known = abilities[~np.isnan(abilities)]
     first = known.min(initial=-_LEAST_REACH) - _MARGIN
     last = known.max(initial=_LEAST_REACH) + _MARGIN
-    places = np.linspace(first, last, _CURVE_POINTS)
-    slope = test.slopes[item]
-    effects = effects_from_thresholds(slope * test.thresholds[item])
-    return places, score_chances(effects[:, None], slope * places)
+    return np.linspace(first, last, _CURVE_POINTS)
 
 
 def _category_curves(

@@ -23,6 +23,7 @@ Picture = Literal[
     "ranking",
     "wright",
     "items",
+    "information",
     "layers",
     "network",
     "skew",
@@ -73,6 +74,9 @@ PICTURES: dict[Picture, Kind] = {
     "map": Kind("the map", "maps"),
     "items": Kind(
         "each item's curves", "items", "a test, or answers in one dimension", curves.has_curves
+    ),
+    "information": Kind(
+        "the test's information and standard error", "items", "a scored test", curves.has_items
     ),
     "residuals": Kind("a heat map of the residuals", "charts"),
     "penalty": Kind(

@@ -72,6 +72,13 @@ class Monitor:
         wanted = self._host.idle_cores() if self._threads == "auto" else self._threads
         return Crew(max(1, min(wanted, all_cores())), self.check_in)
 
+    def aside(self, options: Options) -> "Monitor":
+        """For another fit that this one needs. It has this one's clock, and is canceled with it."""
+        other = Monitor(options, Host(lambda _: self.check_in(), self._host.idle_cores))
+        other._began = self._began
+        other._time_limit = self._time_limit
+        return other
+
     @contextmanager
     def limited(self, sweep: float = 0.0) -> Iterator[None]:
         """Apply the time limit, early enough for a result of a table whose sweep is this work."""

@@ -30,6 +30,9 @@ MAX_SKEW_CATEGORIES = 300
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_GROUPS = 200
+MAX_SPLIT_GROUPS = 50  # Each costs a fit of its own.
+MAX_SPLIT_ENTRIES = 10_000_000  # Groups x the square of the items' parameters.
+MAX_SCORE_TABLE_ENTRIES = 2_000_000  # Raw scores x items, over all the forms.
 MAX_LAW_COVARIATES = 200  # Of a latent regression.
 MAX_PLAUSIBLE_VALUES = 100  # For each row.
 MAX_DRAWN_VALUES = 10_000_000  # Rows x plausible values x dimensions.

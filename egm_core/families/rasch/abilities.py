@@ -11,6 +11,8 @@ import scipy
 from egm_core.arrays import Floats, Indices, Mask, any_in_row, ratio, sums
 from egm_core.families.rasch.answers import Answers, extremes
 from egm_core.families.rasch.scale import Scale
+from egm_core.families.rasch.scored_test import ScoredTest
+from egm_core.fitted.fit import Fit
 from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     effects_from_thresholds,
@@ -22,6 +24,8 @@ from egm_core.solver import separately
 
 _TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
+_ENDLESS_ERROR = 1e3  # In logits. Only the least ridge holds an ability that has a larger one.
+_CERTAIN = 1e-5  # An answer whose expected score is this near its own is fitted perfectly.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 _TOTAL_UNIT = 2.0**-24  # Finer than the items' hashes, so a total is not mistaken for an item.
 
@@ -49,12 +53,24 @@ def measure(
     # Warm's estimate is finite at an extreme score as it stands.
     targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
     persons = _Persons(scale, answers, targets, ridge, warm, check_in)
-    abilities, _ = separately.minimise(persons.losses_of, _first_guess(scale, answers), _TOLERANCE)
-    covariances = persons.covariances(abilities)
-    errors = np.sqrt(np.einsum("ikk->ik", covariances))
+    abilities, errors = persons.solved()
+    if not warm and (moves := _moves_of_runaways(persons, abilities, errors, signs)).any():
+        ran_off = (errors > _ENDLESS_ERROR) & (signs == 0)
+        ran_off &= answers.by_person(moves[:, None] != 0) > 0
+        signs[ran_off] = np.copysign(1, abilities[ran_off])
+        abilities, errors = replace(persons, targets=targets + moves).solved()
     abilities[np.isnan(signs)] = np.nan
     errors[np.isnan(signs)] = np.nan
     return Measures(abilities[kinds], errors[kinds], signs[kinds])
+
+
+def measure_both_ways(
+    test: ScoredTest, fit: Fit, scale: Scale, answers: Answers
+) -> tuple[Measures, Measures]:
+    """By maximum likelihood and by Warm's, under any ridge that the fit put on its persons."""
+    ridge = fit.penalty if test.method == "joint" else 0.0
+    plain = measure(scale, answers, ridge, fit.monitor.check_in, warm=False)
+    return plain, measure(scale, answers, ridge, fit.monitor.check_in, warm=True)
 
 
 def _distinct_persons(answers: Answers, loadings: Floats) -> tuple[Answers, Indices]:
@@ -80,6 +96,27 @@ def _adjusted_scores(scale: Scale, answers: Answers, extreme_signs: Floats) -> F
     shares = EXTREME_ADJUSTMENT / np.maximum(answers.by_person(loadings != 0), 1)
     moves = (np.nan_to_num(extreme_signs) * shares)[answers.persons] * np.sign(loadings)
     return np.asarray(answers.scores - moves.sum(axis=1) / np.maximum((moves != 0).sum(axis=1), 1))
+
+
+def _moves_of_runaways(
+    persons: "_Persons", abilities: Floats, errors: Floats, signs: Floats
+) -> Floats:
+    """(answers,): what moves in the scores of those who run off between the dimensions.
+
+    With items on two dimensions, one ability can rise for ever as another falls, though neither
+    total is extreme. The adjustment is shared among the answers that this makes certain.
+    """
+    answers = persons.answers
+    runs_off = any_in_row((errors > _ENDLESS_ERROR) & ~np.isnan(signs))
+    if abilities.shape[1] == 1 or not runs_off.any():
+        return np.zeros(len(answers.scores))
+    lowest, highest = score_ranges(persons.scale.effects)
+    inwards = (persons.targets == lowest[answers.items]) * 1.0
+    inwards -= persons.targets == highest[answers.items]
+    expected = persons.scale.moments(answers, abilities)[0]
+    inwards *= runs_off[answers.persons] & (np.abs(expected - persons.targets) < _CERTAIN)
+    n_certain = sums(answers.persons, inwards != 0, answers.n_persons)
+    return np.asarray(EXTREME_ADJUSTMENT * ratio(inwards, n_certain[answers.persons]))
 
 
 def _first_guess(scale: Scale, answers: Answers) -> Floats:
@@ -115,10 +152,13 @@ class _Persons:
         kept = renumbered.persons >= 0
         return replace(self, answers=renumbered.only(kept), targets=self.targets[kept])._local
 
-    def covariances(self, abilities: Floats) -> Floats:
-        """(persons, dimensions, dimensions)."""
+    def solved(self) -> tuple[Floats, Floats]:
+        """The abilities and their errors."""
+        start = _first_guess(self.scale, self.answers)
+        abilities, _ = separately.minimise(self.losses_of, start, _TOLERANCE)
         variances = self.scale.moments(self.answers, abilities)[1]
-        return np.linalg.inv(self._information(variances))
+        covariances = np.linalg.inv(self._information(variances))
+        return abilities, np.sqrt(np.einsum("ikk->ik", covariances))
 
     @cached_property
     def _loadings(self) -> Floats:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
 from egm_core.families.rasch.answers import Answers
+from egm_core.model.item_response import effects_from_thresholds
 from egm_core.schema import limits
 from egm_core.schema.base import Note, Strict, one_message
 from egm_core.schema.errors import InvalidModelError, quoted
@@ -77,6 +78,15 @@ class Anchors(NamedTuple):
             thresholds[position, : len(steps[item])] = steps[item]
             slopes[position] = anchor.discrimination or 1.0
         return cls(thresholds, slopes, [item for item in given if item not in known])
+
+    @classmethod
+    def none(cls, n_items: int, top_score: int) -> Self:
+        return cls(np.full((n_items, top_score), np.nan), np.full(n_items, np.nan), [])
+
+    @property
+    def effects(self) -> Floats:
+        """(items, scores)"""
+        return effects_from_thresholds(self.thresholds * self.slopes[:, None])
 
     @property
     def known(self) -> Mask:

@@ -6,6 +6,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, any_in_row, sums
 from egm_core.data import Table
+from egm_core.data.row_data import with_mean_one
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError
 
@@ -26,6 +27,13 @@ class Answers(NamedTuple):
         return self._replace(
             persons=self.persons[chosen], items=self.items[chosen], scores=self.scores[chosen]
         )
+
+    def thinned(self, most: int) -> "Answers":
+        """Those of a random sample of the persons, if there are more than about so many."""
+        if len(self.persons) <= most:
+            return self
+        drawn = np.random.default_rng(0).random(self.n_persons) < most / len(self.persons)
+        return self.only(drawn[self.persons])
 
     def followed_by(self, others: "Answers") -> "Answers":
         return self._replace(
@@ -76,6 +84,13 @@ def answers_in(table: Table) -> Answers:
         return Answers(persons, items, matrix[persons, items].astype(np.int32), *table.shape)
     given = table.only(~np.isnan(table.values))
     return Answers(given.row_index, given.column_index, given.values.astype(np.int32), *table.shape)
+
+
+def weights_in(table: Table) -> Floats:
+    """(persons,): the case weights, with a mean of 1. They are all 1 if the table has none."""
+    if table.case_weights is None:
+        return np.ones(len(table.rows))
+    return with_mean_one(table.case_weights)
 
 
 def extremes(answers: Answers, lowest: Indices, highest: Indices, loadings: Floats) -> Floats:

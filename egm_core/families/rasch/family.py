@@ -12,12 +12,14 @@ from egm_core.arrays import Mask
 from egm_core.data import Table, checks
 from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_numbers, as_records
-from egm_core.data.row_data import with_mean_one
 from egm_core.families.base import Family, with_notes
 from egm_core.families.rasch import reporting
 from egm_core.families.rasch.anchors import Anchor, Anchors
-from egm_core.families.rasch.answers import Answers, answers_in, informative
-from egm_core.families.rasch.scale import ability_frame
+from egm_core.families.rasch.answers import answers_in
+from egm_core.families.rasch.drift import anchor_drift
+from egm_core.families.rasch.methods import answers_and_method
+from egm_core.families.rasch.reversal import Reversal
+from egm_core.families.rasch.scale import ability_frame, reported_scale
 from egm_core.families.rasch.scored_test import Method, ScoredTest
 from egm_core.families.rasch.split import Split
 from egm_core.families.shared.populations import Populated
@@ -26,9 +28,8 @@ from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Label, one_message
-from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
+from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.options import Options
-from egm_core.solver.reduced import conditional
 
 Loads = Annotated[
     Label | Annotated[list[Label], Field(min_length=1)],
@@ -36,13 +37,8 @@ Loads = Annotated[
 ]
 Groups = Annotated[
     Literal["median", "mean", "groups"] | list[Label] | dict[Label, Label],
-    one_message("Give 'median', 'mean', or each person's group in a list or by label"),
+    one_message("Give 'median', 'mean', 'groups', or each person's group in a list or by label"),
 ]
-
-# A conditional fit takes a few hundred evaluations with its errors, so more would take minutes.
-_MOST_CONDITIONAL_WORK = 5e5  # Microseconds for one evaluation.
-# Past this total score, the rarest totals' chances may underflow even in extended precision.
-_HIGHEST_CONDITIONAL_TOTAL = 2_000
 
 
 class Rasch(Populated, Unlisted, Family):
@@ -65,6 +61,8 @@ class Rasch(Populated, Unlisted, Family):
     """Give each item its own slope: the 2PL and generalised partial credit models."""
     split: Groups | None = None
     """Test whether the items are the same below and above a score, or in groups of persons."""
+    reverse: list[Label] = []
+    """Items whose scores are turned round, so that the highest becomes the lowest."""
     bias_correction: StrictBool | None = None
     """For the joint method: multiply difficulties by (K - 1) / K for K items, unless anchored."""
 
@@ -82,7 +80,6 @@ class Rasch(Populated, Unlisted, Family):
             ("method", self.method),
             ("discriminations", "marginal" if self.discriminations else None),
             ("forms", "marginal" if self.forms else None),
-            ("split", None if self.split is None else "conditional"),
             ("bias_correction", None if self.bias_correction is None else "joint"),
         ]
         return [(field, method) for field, method in fields if method]
@@ -133,13 +130,15 @@ class Rasch(Populated, Unlisted, Family):
         answers = answers_in(scores)
         anchors = Anchors.of(self.anchors, scores.columns, answers, has_slopes=self.discriminations)
         notes += anchors.notes
+        reversal = Reversal.of(self.reverse, scores.columns, answers, anchors)
+        answers = reversal.of_answers(answers, scores.columns)
         dimensions, pattern = self._pattern(scores.columns)
         if self.discriminations and (pattern[anchors.known].sum(axis=1) > 1).any():
             message = "An anchor has one discrimination, so its item must measure one dimension."
             raise InvalidModelError(message, ("model", "anchors"))
         _, highest = answers.ranges(anchors.tops)
         asked = self._asked_method(scores)
-        used, method = _answers_and_method(scores, answers, pattern, anchors, asked)
+        used, method = answers_and_method(scores, answers, pattern, anchors, asked)
         correction = self.bias_correction is not False if method == "joint" else None
         test = ScoredTest(
             scores=scores,
@@ -155,11 +154,9 @@ class Rasch(Populated, Unlisted, Family):
         )
         filled = settled.model_copy(update={"method": method, "bias_correction": correction})
         if self.split is not None:
-            split = Split(scores, answers, self.split)
-            translate_group = Rasch(method="conditional").translate
-            test = replace(test, split=partial(split.test, translate_group))
-            notes += split.notes
-        translation = with_notes(filled._translation(test), notes)
+            test = replace(test, split=Split(test, self.split).examine)
+        test = replace(test, drift=partial(anchor_drift, test))
+        translation = with_notes(filled._translation(test, reversal), notes)
         return self.with_laws(translation) if method == "marginal" else translation
 
     def _asked_method(self, scores: Table) -> Method | None:
@@ -175,18 +172,19 @@ class Rasch(Populated, Unlisted, Family):
             )
         return asked or ("marginal" if scores.groups or scores.row_covariates else None)
 
-    def _translation(self, test: ScoredTest) -> Translation:
+    def _translation(self, test: ScoredTest, reversal: Reversal) -> Translation:
         def again(resampled: Table) -> Translation:
             """The answers that were fitted are replaced, and the extreme ones stay."""
             set_aside = test.answers.only(~test.used)
             answers = set_aside.followed_by(answers_in(as_numbers(resampled)))
-            used, _ = _answers_and_method(
+            used, _ = answers_and_method(
                 test.scores, answers, test.pattern, test.anchors, test.method
             )
-            return self._translation(replace(test, answers=answers, used=used, split=None))
+            replicate = replace(test, answers=answers, used=used, split=None, drift=None)
+            return self._translation(replicate, reversal)
 
         def with_every_person() -> Task:
-            used, method = _answers_and_method(
+            used, method = answers_and_method(
                 test.scores, test.answers, test.pattern, test.anchors, "marginal"
             )
             return replace(test, used=used, method=method).task()
@@ -203,8 +201,11 @@ class Rasch(Populated, Unlisted, Family):
             again=again,
             place=lambda fit, table, _: reporting.new_persons(test, fit, table),
             estimated=partial(reporting.item_estimates, test),
+            score_effects=lambda fit: reported_scale(test, fit)[0].effects,
             corrects_bias=test.corrects_bias,
-            new_rows=lambda table: as_records(as_numbers(self.with_absent(table))),
+            new_rows=lambda table: as_records(
+                reversal.of_table(as_numbers(self.with_absent(table)))
+            ),
         )
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:
@@ -229,55 +230,3 @@ class Rasch(Populated, Unlisted, Family):
                 ("model", "pattern"),
             )
         return names, pattern
-
-
-def _answers_and_method(
-    scores: Table, answers: Answers, pattern: Mask, anchors: Anchors, method: Method | None
-) -> tuple[Mask, Method]:
-    """The answers that are fitted, and the method if none is named. `scores` has the weights."""
-    anchored_tops = anchors.tops
-    counted = np.ones(len(answers.persons), dtype=bool)
-    if scores.case_weights is not None:
-        counted = (with_mean_one(scores.case_weights) > 0)[answers.persons]
-    lowest, highest = answers.only(counted).ranges(anchored_tops)
-    to_varied_items = (lowest < highest)[answers.items]
-    if not to_varied_items.any():
-        raise InvalidTableError(
-            "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
-        )
-    not_extreme = counted.copy()
-    if method != "marginal":
-        not_extreme[counted] = informative(answers.only(counted), pattern, anchored_tops)
-    multidimensional = pattern.shape[1] > 1
-    # A perfect scale leaves nothing. It is fitted whole, and a penalty keeps it finite.
-    perfect = not (not_extreme.any() or anchored_tops[answers.items][to_varied_items].all())
-    if method == "conditional" and (multidimensional or perfect):
-        cause = (
-            "there are several dimensions"
-            if multidimensional
-            else "the answers form a perfect scale"
-        )
-        raise InvalidModelError(
-            f"The conditional method cannot serve, because {cause}. Leave `method` and `split` "
-            "out.",
-            ("model", "method"),
-        )
-    if method is None:
-        if perfect:
-            method = "joint"
-        elif multidimensional or _too_large_for_conditional(answers, int(highest.max())):
-            method = "marginal"
-        else:
-            method = "conditional"
-    if method == "marginal" or not not_extreme.any():
-        return to_varied_items, method
-    return not_extreme, method
-
-
-def _too_large_for_conditional(answers: Answers, top_score: int) -> bool:
-    most_answers = int(np.bincount(answers.persons).max())
-    n_booklets = len(np.unique(answers.person_keys()))
-    return (
-        conditional.work_for(n_booklets, most_answers, top_score) > _MOST_CONDITIONAL_WORK
-        or most_answers * top_score > _HIGHEST_CONDITIONAL_TOTAL
-    )

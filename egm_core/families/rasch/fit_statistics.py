@@ -20,31 +20,40 @@ class MeanSquares(NamedTuple):
 
 
 def mean_squares(
-    scale: Scale, answers: Answers, abilities: Floats
+    scale: Scale, answers: Answers, abilities: Floats, weights: Floats
 ) -> tuple[MeanSquares, MeanSquares]:
-    """The items' and the persons', at abilities of shape (persons, dimensions)."""
+    """The items' and the persons', at abilities of shape (persons, dimensions).
+
+    A person counts towards an item's by their entry in `weights`.
+    """
     means, variances = scale.moments(answers, np.nan_to_num(abilities))
     squares = (answers.scores - means) ** 2
     standardised = ratio(squares, variances)
 
-    def by(index: Indices, size: int) -> MeanSquares:
+    def by(index: Indices, size: int, shares: Floats) -> MeanSquares:
+        def total(values: Floats) -> Floats:
+            return sums(index, shares * values, size)
+
         return MeanSquares(
-            infit=ratio(sums(index, squares, size), sums(index, variances, size), np.nan),
-            outfit=ratio(sums(index, standardised, size), sums(index, None, size), np.nan),
+            infit=ratio(total(squares), total(variances), np.nan),
+            outfit=ratio(total(standardised), sums(index, shares, size), np.nan),
         )
 
-    return by(answers.items, answers.n_items), by(answers.persons, answers.n_persons)
+    of_items = by(answers.items, answers.n_items, weights[answers.persons])
+    return of_items, by(answers.persons, answers.n_persons, np.ones(len(squares)))
 
 
-def reliabilities(measures: Measures) -> Floats:
+def reliabilities(measures: Measures, weights: Floats) -> Floats:
     """(dimensions,): the share of the abilities' variance that is not error, without extremes."""
     shares = np.full(measures.abilities.shape[1], np.nan)
     for dimension in range(len(shares)):
-        usual = measures.extreme_signs[:, dimension] == 0
+        usual = (measures.extreme_signs[:, dimension] == 0) & (weights > 0)
         if usual.sum() < 2:
             continue
-        variance = measures.abilities[usual, dimension].var(ddof=1)
+        variance = float(np.cov(measures.abilities[usual, dimension], aweights=weights[usual]))
         if variance > _LEAST_VARIANCE:
-            error_variance = (measures.errors[usual, dimension] ** 2).mean()
+            error_variance = np.average(
+                measures.errors[usual, dimension] ** 2, weights=weights[usual]
+            )
             shares[dimension] = max(0.0, 1 - error_variance / variance)
     return shares

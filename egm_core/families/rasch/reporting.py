@@ -8,11 +8,13 @@ import numpy as np
 from egm_core.arrays import Floats, listed, sums
 from egm_core.data import Table
 from egm_core.data.records import as_numbers
-from egm_core.families.rasch.abilities import Measures, extreme_difficulty, measure
+from egm_core.families.rasch.abilities import Measures, extreme_difficulty, measure_both_ways
 from egm_core.families.rasch.answers import Answers, answers_in, of_extreme_persons
 from egm_core.families.rasch.details import RaschDetails
 from egm_core.families.rasch.fit_statistics import mean_squares, reliabilities
+from egm_core.families.rasch.reversal import reversed_items
 from egm_core.families.rasch.scale import Scale, reported_scale
+from egm_core.families.rasch.score_tables import score_tables
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.plausible import plausible_values
@@ -38,10 +40,15 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
     item_fields["difficulties"] = listed(difficulties)
 
     usual = test.used & ~of_extreme_persons(answers, measures.extreme_signs, test.pattern)
-    item_fit, person_fit = mean_squares(scale, answers.only(usual), measures.abilities)
-    reliability = listed(reliabilities(measures))
+    item_fit, person_fit = mean_squares(
+        scale, answers.only(usual), measures.abilities, test.weights
+    )
+    reliability = listed(reliabilities(measures, test.weights))
     answered = sums(answers.items, None, answers.n_items) > 0
     mean, covariance = law.pooled(fit.design.problem.background) if law else (None, None)
+    against, reversal_notes = reversed_items(test)
+    split, split_notes = test.split(fit) if test.split else (None, [])
+    drift, drift_notes = test.drift(fit) if test.drift else (None, [])
     details = RaschDetails(
         items=list(test.scores.columns),
         dimensions=test.dimensions,
@@ -56,9 +63,12 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
         person_infit=listed(person_fit.infit),
         person_outfit=listed(person_fit.outfit),
         reliability=reliability[0] if len(test.dimensions) == 1 else reliability,
-        split=test.split and test.split(),
+        reversed_items=against,
+        score_tables=score_tables(test, fit, scale),
+        split=split,
+        anchor_drift=drift,
     )
-    return details, list(_notes(test, scale, measures))
+    return details, [*reversal_notes, *split_notes, *drift_notes, *_notes(test, scale, measures)]
 
 
 def item_estimates(test: ScoredTest, fit: Fit) -> dict[str, Any]:
@@ -106,9 +116,7 @@ def _measure_persons(
     test: ScoredTest, fit: Fit, scale: Scale, answers: Answers
 ) -> tuple[Measures, dict[str, Any]]:
     """The maximum likelihood measures, and the persons' fields of `RaschDetails`."""
-    ridge = fit.penalty if test.method == "joint" else 0.0
-    plain = measure(scale, answers, ridge, fit.monitor.check_in, warm=False)
-    weighted = measure(scale, answers, ridge, fit.monitor.check_in, warm=True)
+    plain, weighted = measure_both_ways(test, fit, scale, answers)
 
     def reported(values: Floats) -> Any:
         return listed(values[:, 0] if len(test.dimensions) == 1 else values)
@@ -140,9 +148,14 @@ def _notes(test: ScoredTest, scale: Scale, measures: Measures) -> Iterator[Note]
     unmeasured = np.isnan(measures.abilities).all(axis=1)
     unused_scores = np.argwhere(test.has_column & np.isinf(scale.effects) & scale.fitted[:, None])
     treatment = "is" if test.method == "marginal" else "is left out of the fit, and then"
+    weightless = test.weights == 0
     cases = (
         (
-            persons[(measures.extreme_persons | left_out) & ~unmeasured],
+            persons[weightless & ~unmeasured],
+            "A person whose weight is 0 is left out of the fit, and then given an ability",
+        ),
+        (
+            persons[(measures.extreme_persons | left_out) & ~unmeasured & ~weightless],
             f"A person with an extreme score {treatment} given an adjusted ability",
         ),
         (

@@ -63,7 +63,7 @@ def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
     A marginal fit is on that scale already, unless an earlier release stored it.
     """
     columns = fit.columns
-    scale = _fitted_scale(test, columns.coordinates, columns.effects[:, 0])
+    scale = fitted_scale(test, columns.coordinates, columns.effects[:, 0])
     frame = _frame(test, scale, fit.law)
     scale = scale.with_origin(frame.origin)
     scale = scale._replace(loadings=scale.loadings / frame.matrix.diagonal())
@@ -74,10 +74,10 @@ def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
 
 def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:
     """The frame in which a marginal fit's points are abilities."""
-    return _frame(test, _fitted_scale(test, fitted.points, fitted.effects), fitted.law)
+    return _frame(test, fitted_scale(test, fitted.points, fitted.effects), fitted.law)
 
 
-def _fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Scale:
+def fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Scale:
     """From the columns of a fit's map, in which score k lies at k times its item's slopes."""
     effects = np.full(test.has_column.shape, -np.inf)
     effects[test.has_column] = np.nan_to_num(column_effects, nan=-np.inf)

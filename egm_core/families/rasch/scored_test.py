@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
-from egm_core.arrays import Indices, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, sums
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.families.rasch.anchors import Anchors
-from egm_core.families.rasch.answers import Answers
-from egm_core.families.rasch.details import SplitTest
-from egm_core.model.item_response import effects_from_thresholds
+from egm_core.families.rasch.answers import Answers, weights_in
+from egm_core.families.rasch.details import AnchorDrift, SplitTest
+from egm_core.fitted.fit import Fit
 from egm_core.model.task import Task
 from egm_core.model.terms.scored import along_scores
+from egm_core.schema.base import Note
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
 
 Method = Literal["conditional", "marginal", "joint"]
@@ -35,7 +36,21 @@ class ScoredTest:
     method: Method
     corrects_bias: bool  # That of the joint method's difficulties.
     has_slopes: bool  # Whether each item has its own discrimination.
-    split: Callable[[], SplitTest] | None = None  # Runs Andersen's test, if that was asked for.
+    # Checks of a fit that take further fits.
+    split: Callable[[Fit], tuple[SplitTest | None, list[Note]]] | None = None
+    drift: Callable[[Fit], tuple[AnchorDrift | None, list[Note]]] | None = None
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(persons,)"""
+        return weights_in(self.scores)
+
+    @property
+    def counted(self) -> Answers:
+        """The answers of those whose weight is not 0."""
+        if self.scores.case_weights is None:
+            return self.answers
+        return self.answers.only((self.weights > 0)[self.answers.persons])
 
     @property
     def has_column(self) -> Mask:
@@ -109,7 +124,6 @@ class ScoredTest:
         }
 
     def _anchored_effects(self, columns: Labels) -> dict[str, float]:
-        steps = self.anchors.thresholds * self.anchors.slopes[:, None]
-        effects = effects_from_thresholds(steps)[self.has_column]
+        effects = self.anchors.effects[self.has_column]
         labelled = zip(columns, effects, strict=True)
         return {column: effect for column, effect in labelled if not np.isnan(effect)}

@@ -44,12 +44,15 @@ class Forms(NamedTuple):
         # The form that has the first question comes first, whatever the order of the rows.
         return cls(questions, asked[np.lexsort(~asked.T[::-1])])
 
+    @property
+    def names(self) -> list[str]:
+        digits = len(str(len(self.asked)))
+        return [f"form {number:0{digits}}" for number in range(1, len(self.asked) + 1)]
+
     def labels_of(self, table: Table) -> Labels:
         """Each row's form: the one that is nearest to the questions that it answered."""
-        digits = len(str(len(self.asked)))
-        names = [f"form {number:0{digits}}" for number in range(1, len(self.asked) + 1)]
         nearest = self._nearest(_answered(table, self.questions))
-        return tuple(map(names.__getitem__, nearest.tolist()))
+        return tuple(map(self.names.__getitem__, nearest.tolist()))
 
     def _nearest(self, answered: Any) -> Indices:
         differences = self.asked.sum(axis=1) - 2 * (answered @ self.asked.T.astype(np.float32))

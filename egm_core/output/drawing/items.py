@@ -1,13 +1,14 @@
-"""A test's pictures: persons against items on one scale, and each item's curves."""
+"""A test's pictures: persons against items on one scale, each item's curves, and information."""
 
 import math
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.restoring import Restored
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, ratio
 from egm_core.output import captions, curves, groups, labels, scales
 from egm_core.output.drawing.canvas import FAINT, INK, Paper, key, legend
 from egm_core.output.drawing.dots import Lines, colours_of, draw_dots
@@ -17,6 +18,7 @@ from egm_core.output.scales import Scale
 _MOST_LINES = 80  # More items could not all be named.
 _PERSONS_INCHES = 2.0  # The height of their histogram.
 _BINS = 40  # Its most bars.
+_ERROR_RANGE = 4  # Standard errors are shown up to so many times the least.
 _MOST_NUMBERED = 400  # Thresholds.
 
 
@@ -109,6 +111,37 @@ def _draw_thresholds(panel: Axes, thresholds: list[Floats], places: Floats) -> N
     for value, place, score in marks if len(marks) <= _MOST_NUMBERED else ():
         side = 0.3 if score % 2 else -0.3  # Neighbours may be very close.
         panel.text(value, place - side, str(score), ha="center", va="center_baseline", size=6.5)
+
+
+def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
+    """The information above the standard error, with a curve for each dimension."""
+    drawn = curves.information_curves(fit)
+    caption = "How precisely the test measures a person who answers every item"
+    if len(drawn) > 1:
+        caption += ", with their other abilities known and average"
+    caption += ". The line is heavy over the middle 90% of the persons."
+    title = captions.title(fit.result)
+    above, below = paper.panels((7.5, 5.4), title, caption, 2, sharex=True)
+    least_errors = []
+    for curve, colour in zip(drawn, cycle(groups.PALETTE)):
+        errors = ratio(np.ones(1), np.sqrt(curve.information), np.nan)
+        least_errors.append(np.nanmin(errors, initial=np.inf))
+        first, last = np.quantile(curve.abilities if len(curve.abilities) else 0, [0.05, 0.95])
+        usual = (curve.places >= first) & (curve.places <= last)
+        for panel, values in ((above, curve.information), (below, errors)):
+            panel.plot(curve.places, values, color=colour, linewidth=1)
+            panel.plot(curve.places[usual], values[usual], color=colour, linewidth=2.6)
+    if len(drawn) > 1:
+        named = zip(drawn, cycle(groups.PALETTE))
+        legend(above, [key(curve.dimension, colour, "s") for curve, colour in named], "Dimension")
+    above.set_ylabel("Information")
+    above.set_ylim(bottom=0)
+    below.set_ylabel("Standard error, logits")
+    below.set_ylim(0, _ERROR_RANGE * max(filter(np.isfinite, least_errors), default=1))
+    below.set_xlabel("Ability, logits")
+    for panel in (above, below):
+        panel.grid(True)
+    return above
 
 
 def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:

@@ -74,6 +74,10 @@ class Reduced(ABC):
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """At a strength of 1, with its gradient."""
 
+    def heed(self, monitor: Monitor) -> None:
+        """Let it cancel a long evaluation, or stop one at the time limit."""
+        self._check_in = monitor.check_in
+
     def law(self, phi: Floats) -> Law | None:
         """That of the rows' points, if they have one."""
         return None
@@ -144,6 +148,7 @@ class Reduced(ABC):
         hessian = np.zeros((len(phi), len(phi)))
         gradient = gradient_at(phi)
         for k in np.flatnonzero(self.free):
+            self._check_in()
             step = DIFFERENCE_STEP * self.scales[k]
             hessian[k] = (gradient_at(phi + step * (np.arange(len(phi)) == k)) - gradient) / step
         return (hessian + hessian.T) / 2

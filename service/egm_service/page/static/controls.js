@@ -150,6 +150,7 @@ export const PICTURES = {
   ranking: ["Ranking", "The abilities in order"],
   wright: ["Persons and items", "The persons’ abilities above the items’ difficulties"],
   items: ["Item curves", "Each item’s chance of each answer"],
+  information: ["Information", "The test’s information and standard error at each ability"],
   layers: ["Layers", "The strength of each layer"],
   network: ["Network", "The network with its edges"],
   skew: ["Skew plane", "The skew plane"],

@@ -12,7 +12,7 @@ const [USUAL_DIMENSIONS, MOST_DIMENSIONS] = [3, 50];
 const UNSHOWN = {
   model: {
     main_effect: true, dispersion: null, row_blocks: null, column_blocks: null, fixed_coordinates: null, fixed_effects: null,
-    offsets: null, pattern: null, anchors: {}, split: null, unlisted: "missing",
+    offsets: null, pattern: null, anchors: {}, split: null, reverse: [], unlisted: "missing",
   },
   options: { seed: 0, weighting: "marginal", replicates: 200, confidence: 0.95, overdispersion: "auto", positive_labels: [] },
 };
