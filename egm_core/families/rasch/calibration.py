@@ -1,5 +1,6 @@
 """The items fitted afresh to some of a test's answers, with no anchors, and how they would vary."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from egm_core.solver import nested
 from egm_core.solver.reduced.base import Reduced
 
 STEP = 1e-5  # The share of a move that is taken. It leaves a derivative about five digits.
+_FEWEST_FOR_A_LAW = 10  # Persons. A group may have lost most of its own with their answers.
 _MOST_CONDITIONAL_WORK = 3e6  # Microseconds for the information, an evaluation for each parameter.
 
 
@@ -132,7 +134,8 @@ def _task_of(free: ScoredTest) -> Task:
     table = task.table
     if free.method != "marginal":
         return task
-    if len(set(table.groups or ())) < 2:
+    sizes = Counter(table.groups or ()).values()
+    if len(sizes) < 2 or min(sizes) < _FEWEST_FOR_A_LAW:
         forms = Forms.of(table)
         table = replace(table, groups=forms.labels_of(table) if forms else None)
     return replace(task, table=table, background=Background.of(table))

@@ -93,8 +93,9 @@ def new_persons(test: ScoredTest, fit: Fit, table: Table) -> dict[str, Any]:
 
 def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
     slopes = steepness(scale.loadings) if test.has_slopes else np.ones(len(test.top_scores))
+    unfitted = ~scale.fitted
+    slopes = np.where(slopes == 0, np.nan, slopes)  # A flat item is nowhere on the scale.
     difficulties = scale.difficulties / slopes
-    unfitted = np.isnan(difficulties)
     if unfitted.any():
         lowest, highest = test.answers.only(test.in_the_fit(test.answers.persons)).ranges()
         ends = np.select([highest == 0, lowest == test.top_scores], [np.inf, -np.inf], np.nan)
