@@ -102,7 +102,7 @@ def test_with_two_items_the_test_is_that_of_a_log_odds_ratio():
     assert found.statistic == pytest.approx(ratio)
 
 
-def test_copies_of_weight_zero_and_a_groups_own_unit_change_no_items_test():
+def test_neither_persons_of_weight_zero_nor_a_groups_unit_of_weight_changes_a_test():
     scores, groups = grouped(n=600)
     weights = np.random.default_rng(2).uniform(0.5, 2, 600)
     plain = split(scores, groups, weights).details.split

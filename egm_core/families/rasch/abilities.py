@@ -25,7 +25,7 @@ from egm_core.solver import separately
 _TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _ENDLESS_ERROR = 1e3  # In logits. Only the least ridge holds an ability that has a larger one.
-_CERTAIN = 1e-5  # An answer whose expected score is this near its own is fitted perfectly.
+_CERTAIN = 1e-3  # An answer whose expected score is this near its own is fitted perfectly.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
 _TOTAL_UNIT = 2.0**-24  # Finer than the items' hashes, so a total is not mistaken for an item.
 
@@ -54,11 +54,11 @@ def measure(
     targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
     persons = _Persons(scale, answers, targets, ridge, warm, check_in)
     abilities, errors = persons.solved()
-    if not warm and (moves := _moves_of_runaways(persons, abilities, errors, signs)).any():
-        ran_off = (errors > _ENDLESS_ERROR) & (signs == 0)
-        ran_off &= answers.by_person(moves[:, None] != 0) > 0
-        signs[ran_off] = np.copysign(1, abilities[ran_off])
-        abilities, errors = replace(persons, targets=targets + moves).solved()
+    if not warm and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
+        ran_off, moves = _runaways(persons, abilities, errors)
+        if ran_off.any():
+            signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
+            abilities, errors = replace(persons, targets=targets + moves).solved()
     abilities[np.isnan(signs)] = np.nan
     errors[np.isnan(signs)] = np.nan
     return Measures(abilities[kinds], errors[kinds], signs[kinds])
@@ -98,25 +98,27 @@ def _adjusted_scores(scale: Scale, answers: Answers, extreme_signs: Floats) -> F
     return np.asarray(answers.scores - moves.sum(axis=1) / np.maximum((moves != 0).sum(axis=1), 1))
 
 
-def _moves_of_runaways(
-    persons: "_Persons", abilities: Floats, errors: Floats, signs: Floats
-) -> Floats:
-    """(answers,): what moves in the scores of those who run off between the dimensions.
+def _runaways(persons: "_Persons", abilities: Floats, errors: Floats) -> tuple[Mask, Floats]:
+    """The abilities that run off though their totals are not extreme, and what moves each score in.
 
-    With items on two dimensions, one ability can rise for ever as another falls, though neither
-    total is extreme. The adjustment is shared among the answers that this makes certain.
+    With items on two dimensions, one ability can rise for ever as another falls. It can also rise
+    far past a perfect score on its own items, to suit one that hardly measures it. The adjustment
+    is shared among the answers that this makes certain.
     """
     answers = persons.answers
-    runs_off = any_in_row((errors > _ENDLESS_ERROR) & ~np.isnan(signs))
-    if abilities.shape[1] == 1 or not runs_off.any():
-        return np.zeros(len(answers.scores))
     lowest, highest = score_ranges(persons.scale.effects)
     inwards = (persons.targets == lowest[answers.items]) * 1.0
     inwards -= persons.targets == highest[answers.items]
-    expected = persons.scale.moments(answers, abilities)[0]
-    inwards *= runs_off[answers.persons] & (np.abs(expected - persons.targets) < _CERTAIN)
+    inwards *= np.abs(persons.scale.moments(answers, abilities)[0] - persons.targets) < _CERTAIN
+    measures = persons.scale.loadings[answers.items] != 0
+    own = measures & (measures.sum(axis=1, keepdims=True) == 1)
+    is_certain = (inwards != 0)[:, None]
+    is_past_its_own = answers.by_person(own & is_certain) >= answers.by_person(own).clip(1)
+    runs_off = is_past_its_own | (errors > _ENDLESS_ERROR)
+    runs_off &= answers.by_person(measures & is_certain) > 0
+    inwards *= any_in_row(runs_off[answers.persons] & measures)
     n_certain = sums(answers.persons, inwards != 0, answers.n_persons)
-    return np.asarray(EXTREME_ADJUSTMENT * ratio(inwards, n_certain[answers.persons]))
+    return runs_off, EXTREME_ADJUSTMENT * ratio(inwards, n_certain[answers.persons])
 
 
 def _first_guess(scale: Scale, answers: Answers) -> Floats:

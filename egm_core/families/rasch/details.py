@@ -118,8 +118,11 @@ class SplitTest(Report):
         ]
         if len(biased) > _MOST_NAMED:
             named.append(f"and {len(biased) - _MOST_NAMED:,} more")
-        subject = f"{len(biased):,} items are" if len(biased) > 1 else "One item is"
-        return f"At equal ability, {subject.lower()} biased between the groups: {', '.join(named)}."
+        subject = f"{len(biased):,} items are" if len(biased) > 1 else "one item is"
+        text = f"At equal ability, {subject} biased between the groups: {', '.join(named)}."
+        if 2 * len(biased) >= len(self.items):
+            text += " So many differ that the data cannot say which are the fair ones."
+        return text
 
     def _size_in_words(self, difference: float | None) -> str:
         if difference is None:

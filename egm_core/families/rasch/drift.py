@@ -79,4 +79,4 @@ def _largest_changes(slots: ItemSlots, free: Floats, given: Floats) -> Floats:
     slopes = slots.steepness(both)
     sums_of_thresholds = slots.intercepts(both) * slots.n_steps / slopes[..., None]
     changes = np.diff(sums_of_thresholds[0] - sums_of_thresholds[1]) * (slots.n_steps[:, 1:] > 0)
-    return np.maximum(np.abs(changes).max(axis=1), np.abs(slopes[0] / slopes[1] - 1))
+    return np.asarray(np.maximum(np.abs(changes).max(axis=1), np.abs(slopes[0] / slopes[1] - 1)))

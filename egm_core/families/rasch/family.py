@@ -6,11 +6,12 @@ from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, StrictBool, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from egm_core.arrays import Mask
 from egm_core.data import Table, checks
 from egm_core.data.reading.hints import Hints
+from egm_core.data.reading.schema import listed
 from egm_core.data.records import as_numbers, as_records
 from egm_core.families.base import Family, with_notes
 from egm_core.families.rasch import reporting
@@ -61,7 +62,7 @@ class Rasch(Populated, Unlisted, Family):
     """Give each item its own slope: the 2PL and generalised partial credit models."""
     split: Groups | None = None
     """Test whether the items are the same below and above a score, or in groups of persons."""
-    reverse: list[Label] = []
+    reverse: Annotated[list[Label], BeforeValidator(listed)] = []
     """Items whose scores are turned round, so that the highest becomes the lowest."""
     bias_correction: StrictBool | None = None
     """For the joint method: multiply difficulties by (K - 1) / K for K items, unless anchored."""

@@ -253,7 +253,7 @@ def holm(p_values: Floats) -> Floats:
     n_tests = np.isfinite(p_values).sum()
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_values[order] * (n_tests - np.arange(len(order))))
-    return adjusted.clip(max=1)
+    return np.asarray(adjusted.clip(max=1))
 
 
 def _covariances(moves: Floats) -> Floats:

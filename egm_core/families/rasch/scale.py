@@ -85,7 +85,7 @@ def fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Sc
         return Scale(effects, test.pattern * 1.0)
     by_score = np.zeros((*effects.shape, len(test.dimensions)))
     by_score[test.has_column] = np.nan_to_num(points)
-    score_sums = np.isfinite(effects) @ np.arange(effects.shape[1]) * 1.0
+    score_sums = np.isfinite(effects) @ np.arange(test.has_column.shape[1]) * 1.0
     return Scale(effects, ratio(by_score.sum(axis=1), score_sums[:, None], 1.0) * test.pattern)
 
 

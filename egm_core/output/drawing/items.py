@@ -125,7 +125,7 @@ def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
     least_errors = []
     for curve, colour in zip(drawn, cycle(groups.PALETTE)):
         errors = ratio(np.ones(1), np.sqrt(curve.information), np.nan)
-        least_errors.append(np.nanmin(errors, initial=np.inf))
+        least_errors.append(float(np.nanmin(errors, initial=np.inf)))
         first, last = np.quantile(curve.abilities if len(curve.abilities) else 0, [0.05, 0.95])
         usual = (curve.places >= first) & (curve.places <= last)
         for panel, values in ((above, curve.information), (below, errors)):
