@@ -36,6 +36,13 @@ def test_a_picture_is_the_librarys_and_is_named_after_its_table(api, tmp_path):
         assert cause in problem_in(api.get(f"{path}/{wrong}"), 422)["detail"]
 
 
+def test_a_tests_information_and_its_tests_of_items_are_served(api):
+    path = fitted(api, "lsat6", {"family": "rasch", "split": "mean", "reverse": ["Q1"]})
+    assert "Information" in texts_in(api.get(f"{path}/information.svg").content)
+    titles = {listing["title"] for listing in api.get(f"{path}/overview").json()["estimates"]}
+    assert {"item tests", "scores"} <= titles
+
+
 @pytest.mark.parametrize(
     ("given", "sent"),
     [

@@ -73,12 +73,13 @@ class ScoreTable(Report):
     warm_errors: Numbers
 
     def listing(self) -> FurtherListing:
+        """Its headings are not the persons', so that a frame's columns of those hold no others."""
         columns: dict[str, list[Any]] = {
             "raw score": self.scores,
-            "abilities": self.abilities,
-            "ability errors": self.ability_errors,
-            "warm abilities": self.warm_abilities,
-            "warm errors": self.warm_errors,
+            "ability": self.abilities,
+            "ability error": self.ability_errors,
+            "warm ability": self.warm_abilities,
+            "warm error": self.warm_errors,
         }
         title = f"scores, {self.form}" if self.form else "scores"
         return FurtherListing(title, list(map(str, self.scores)), columns)

@@ -229,7 +229,7 @@ class Comparison:
         in_use = np.hstack([self._slots.n_steps > 0, self._slots.pattern & self._slots.has_slopes])
 
         def covariance(stack: Floats) -> Floats:
-            return _covariances(deviations(stack)[:, None, in_use])[0]
+            return np.asarray(_covariances(deviations(stack)[:, None, in_use])[0])
 
         linked = self._all_linked(self._every_item)
         nominal = (self._slots.stack([one.scale, *one.nominal]) for one in self._calibrations)
