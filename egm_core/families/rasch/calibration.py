@@ -93,7 +93,7 @@ def calibrate(
         directions = likelihood.directions(phi, found.estimator.penalty)
     nominal = sampled = along(directions.sampled)
     if test.scores.case_weights is not None:
-        root = likelihood.inverse_root(phi, found.estimator.penalty).sampled
+        root = likelihood.inverse_root(phi, found.estimator.penalty)
         nominal = along(root / mean_weight**0.5)
     return calibration._replace(sampled=sampled, nominal=nominal, flat=along(directions.flat))
 
