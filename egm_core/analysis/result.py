@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from egm_core.families import AnyDetails, AnyModel
 from egm_core.schema.base import Note, Report, absent_from_older
+from egm_core.schema.history import Backtest, History
 from egm_core.schema.laws import RowLaw
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.parameters import (
@@ -31,6 +32,7 @@ class Result(Report):
     """A fitted model. Its parameters, put into the model's formula, reproduce its deviance."""
 
     model_config = absent_from_older(
+        *("drift", "history", "backtest"),
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
         *("penalty_path", "noise", "last_axis", "tests", "case_weights"),
@@ -89,6 +91,10 @@ class Result(Report):
     coefficients: Coefficients | None = None
     layers: Layers | None = None
     skew: SkewPlane | None = None
+    drift: float | None = None
+    """With time: the standard deviation of a point's step in a unit of time, on each axis."""
+    history: History | None = None
+    backtest: Backtest | None = None
     details: AnyDetails | None
     """The answer in the family's own terms."""
     standard_errors: StandardErrors | None = None

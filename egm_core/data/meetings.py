@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, sums
+from egm_core.arrays import Floats, Indices, Mask, sums
 from egm_core.data import checks
+from egm_core.data.times import Times
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError
 
@@ -27,6 +28,8 @@ class Meetings(NamedTuple):
     values: Floats  # (meetings, names). A covariate favours the first player.
     names: checks.Labels = ()
     variables: checks.Labels = ()  # As in `Covariates`.
+    times: Times | None = None  # Contests at different times are different meetings.
+    neutral: Mask | None = None  # Those in which neither side has the order effect. Likewise.
 
     @classmethod
     def of(

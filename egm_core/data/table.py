@@ -14,6 +14,7 @@ from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
 from egm_core.data.meetings import Meetings
 from egm_core.data.text_covariates import Baselines, side_by_side, terms_in
+from egm_core.data.times import Times
 from egm_core.data.weighted_cases import WeightedCases
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
@@ -66,6 +67,8 @@ class Table:
     groups: Labels | None = None  # Each row's.
     # Of contests, rankings or choices that have case weights. The counts are then weighted sums.
     weighted_cases: WeightedCases | None = None
+    times: Times | None = None  # Of each row: a set that was chosen from, or a row in one period.
+    owners: Labels | None = None  # Of rows in periods, which are called "owner (time)".
     ordered_variables: Labels = ()  # Of records: those whose answers are in a stated order.
 
     @property
@@ -296,6 +299,8 @@ class Table:
             row_covariates=other.row_covariates,
             case_weights=other.case_weights,
             groups=other.groups,
+            times=other.times,
+            owners=other.owners,
         )
 
     def with_cell_covariates(
