@@ -6,6 +6,7 @@ import numpy as np
 
 from egm_core.analysis.enriching import enriched
 from egm_core.analysis.no_association import notes_on_association, withhold_errors
+from egm_core.analysis.pooled_start import pooled_starts
 from egm_core.analysis.reporting import report, words_for, words_for_jackknife, words_for_tests
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
@@ -22,11 +23,13 @@ from egm_core.inference.asymptotic import errors_under
 from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.last_axis import last_axis
+from egm_core.inference.over_time import check_options_over_time, errors_over_time
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.inference.term_tests import term_tests
 from egm_core.inference.variability import Variability
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
+from egm_core.model.walk import Scales
 from egm_core.model.weighted_cases import check_weighted_options
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
@@ -75,7 +78,9 @@ def fit_once(
     with one_blas_thread():
         translation = model.under(options).translate(table)
         design, given = _prepared(translation, options, start_from, monitor.crew)
-        found = nested.estimate(design, monitor, given)
+        found = nested.estimate(
+            design, monitor, given or pooled_starts(translation, design, monitor)
+        )
         if richer := enriched(translation, design, found):
             translation, design = richer
             start = found.as_start
@@ -96,6 +101,8 @@ def fit_once(
             result.notes.append(note)
         elif options.resamples:
             resampling = resampling_of(fitted, result)
+        elif options.standard_errors and result.history:
+            result = _with_errors(result, *errors_over_time(variability, result.history))
         elif options.standard_errors:
             result = _with_errors(result, *errors_under(variability))
             result.methods = f"{result.methods}{words_for_jackknife(fitted)}"
@@ -175,6 +182,8 @@ def _prepared(
 ) -> tuple[Design, list[Earlier]]:
     design = prepare(translation.task, options, crew)
     estimator = estimator_for(design)
+    if design.problem.walk:
+        check_options_over_time(design)
     if design.task.weighted_cases:
         check_weighted_options(design)
     if options.resamples:
@@ -194,4 +203,6 @@ def _prepared(
         raise InvalidModelError(
             "The fit to start from has no label in common with this table.", ("start_from",)
         )
-    return design, [Earlier(given.start(design), law=law_in(start_from))]
+    history = start_from.history
+    scales = Scales(start_from.drift or 0.0, history.newcomer_spread) if history else None
+    return design, [Earlier(given.start(design), law=law_in(start_from), scales=scales)]

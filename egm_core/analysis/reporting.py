@@ -11,7 +11,8 @@ from egm_core.data.row_data import design_effect
 from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
-from egm_core.fitted.identification import identify
+from egm_core.fitted.history import history_fields
+from egm_core.fitted.identification import Identification, identify
 from egm_core.fitted.notes import notes
 from egm_core.inference.ordination import jackknifed_sides
 from egm_core.schema.base import VERSION
@@ -30,7 +31,12 @@ def report(fit: Fit, found: Estimate) -> Result:
     problem = fit.design.problem
     shown = fit.shown
     figures = goodness(fit)
-    counted = identify(problem, found.kernel, found.run.theta, by_row=fit.estimator.by_row)
+    if problem.walk:
+        counted = Identification(
+            *[min(round(found.effective_parameters or 0), figures.observed)] * 2
+        )
+    else:
+        counted = identify(problem, found.kernel, found.run.theta, by_row=fit.estimator.by_row)
     df = figures.observed - counted.identified
     likelihood = problem.likelihood
     size = found.parameters
@@ -89,6 +95,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         columns=shown.columns.report(shown.rows),
         diagonal_effects=_diagonal_effects(fit),
         **shown.reports,
+        **history_fields(fit),
         details=details,
         notes=[*own_notes, *general, *adequacy.notes],
         convergence=_convergence(fit, found, figures.deviance),

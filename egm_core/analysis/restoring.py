@@ -87,7 +87,8 @@ class Restored(Fit):
         estimator = estimator_behind(design, result.estimator, result.penalty)
         super().__init__(translation, design, estimator, monitor, normalised)
         self.interpretation = result.details, []
-        if not view.has_map:  # The result leaves out the effects of the rows that were made up.
+        # The result leaves out the effects of rows that were made up, or are of earlier times.
+        if not view.has_map or design.problem.walk:
             self.parameters = self.at(self.theta).parameters
             del self.estimates
         if result.case_weights:  # Rows of weight 0 have points, though they were not fitted.

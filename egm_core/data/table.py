@@ -76,6 +76,10 @@ class Table:
         return len(self.rows), len(self.columns)
 
     @property
+    def has_time(self) -> bool:
+        return bool(self.times or (self.meetings and self.meetings.times))
+
+    @property
     def background(self) -> float:
         return 0.0 if self.absent == "zero" else np.nan
 

@@ -57,6 +57,7 @@ class Family(Strict):
     takes_layers: ClassVar[bool] = False
     takes_case_weights: ClassVar[bool] = False
     takes_weighted_cases: ClassVar[bool] = False  # Those of contests, rankings or choices.
+    takes_time: ClassVar[bool] = False
     takes_groups: ClassVar[bool] = False
     takes_categories: ClassVar[bool] = False  # Whether a bare matrix holds them, and not numbers.
     is_free_without_map: ClassVar[bool] = False  # Whether no dimensions is a model of its own.
@@ -180,7 +181,18 @@ class Family(Strict):
             )
         parts = table.layers.values() if table.layers else [table]
         repeats = sum(part.repeats for part in parts if part.absent == "missing")
-        return with_notes(self._translate(table), added_up_notes(repeats))
+        if table.has_time and not self.takes_time:
+            raise InvalidModelError(
+                "This model takes no time. Leave that out, or set `family` to 'bradley_terry', "
+                "'egm', 'wordfish', 'categorical' or 'rasch'.",
+                ("table", "times"),
+            )
+        translation = self.over_time(table, self._translate(table))
+        return with_notes(translation, added_up_notes(repeats))
+
+    def over_time(self, table: Table, translation: Translation) -> Translation:
+        """With the rows' points moving, if the table has time and `_translate` left that out."""
+        return translation
 
     @abstractmethod
     def _translate(self, table: Table) -> Translation:

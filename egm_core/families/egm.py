@@ -10,6 +10,7 @@ from egm_core.data.reading.hints import Hints
 from egm_core.families.base import EFFECTS, Family
 from egm_core.families.shared import layers, predicting_answers
 from egm_core.families.shared.answers import check_weighted_answers, shares_correct
+from egm_core.families.shared.periods import InPeriods
 from egm_core.families.shared.skew import with_skew
 from egm_core.families.unidiff import Unidiff
 from egm_core.fitted.fit import Fit
@@ -41,11 +42,12 @@ class IndicatorDetails(Details):
         return predicting_answers.share_in_words(self.share_correct)
 
 
-class Model(Specification, Family):
+class Model(InPeriods, Specification, Family):
     """log rate = offset + main effect + row effect + column effect + interaction."""
 
     takes_cell_covariates = True
     takes_layers = True
+    takes_time = True
     takes_case_weights = True
     in_name = ("family", "geometry", *EFFECTS)
     hints = Hints(may_have_layers=True)

@@ -8,6 +8,7 @@ from egm_core.arrays import Floats, listed
 from egm_core.data import Table
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
+from egm_core.families.shared.periods import InPeriods
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.likelihoods import of_counts
@@ -35,10 +36,11 @@ class WordfishDetails(Details):
     word_effects: list[float | None]
 
 
-class Wordfish(Distribution, Family):
+class Wordfish(InPeriods, Distribution, Family):
     """Documents (rows) placed on one scale by how often they use each word (columns)."""
 
     takes_cell_covariates = True
+    takes_time = True
     title = "Wordfish"
     hints = Hints(expected="counts", has_words=True)
 

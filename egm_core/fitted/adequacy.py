@@ -14,6 +14,7 @@ from egm_core.kernels.observed import observed_cells
 from egm_core.model.points import SIDES
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Noise, Overdispersion
+from egm_core.solver.estimators.moving import Moving
 
 LEVEL = 0.01  # A test that rejects at 5% would widen one interval in twenty for nothing.
 # The textbook's tests stand while small counts move the deviance's mean by less than this many of
@@ -55,6 +56,9 @@ def examine(fit: Fit, figures: Goodness, df: int, *, in_haste: bool = False) -> 
     if design.task.weighted_cases:  # Their errors come from each case's own score.
         has_note = df and fit.estimator.has_test_of_fit
         return Adequacy(None, None, model_noise(likelihood), [_WEIGHTED] if has_note else [])
+    if isinstance(fit.estimator, Moving):  # It has allowed for the noise, and has no test of fit.
+        clumping = fit.estimator.strengths.dispersion if design.problem.can_clump else 1.0
+        return Adequacy(None, None, model_noise(likelihood, clumping), [])
     ties = half_ties(fit)
     tests = _Tests()
     overdispersion = None

@@ -13,7 +13,10 @@ from egm_core.model.design import Design
 from egm_core.model.law import Law, MapAtHand
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
+from egm_core.model.problem import Problem
 from egm_core.model.terms.maps import Frame
+from egm_core.solver.estimators.moving import has_free_scale
+from egm_core.solver.moving.kernel import frame_weights
 
 # An axis whose interaction never reaches this changes no fitted value in its first 8 digits.
 _EMPTY = 1e-8
@@ -72,9 +75,8 @@ def normalise(
         association = solved.map.association(slots, weights)
 
     profiled = kernel.profiled_effects(points) if solved.effects.profiled else None
-    found = Parameters.of(solved, points.at(0), profiled).as_reported(design.problem.predictor)
+    found = Parameters.of(solved, points.at(0), profiled)
     maps = found.coordinates
-    effects = found.effects
     for frame in solved.map.frames if solved.map.present and not solved.map.fixes_points else ():
         if towards:
             _turn(design, maps, frame, margins, towards)
@@ -84,6 +86,10 @@ def normalise(
         law = law.moved(solved.coordinates(kernel.layout.view(theta[None]).at(0)).rows, maps.rows)
     if law and design.task.reframe:
         law = _reframe(design, found, law, towards)
+    if design.problem.walk:
+        _reframe_paths(design, kernel.problem, found)
+    found = found.as_reported(design.problem.predictor)
+    effects = found.effects
     shares = _shared(margins, solved.tied)
     # The rows' effects are reported for one case, and so are centred without their weights.
     effects.rows[...] -= design.cells.log_weights
@@ -95,6 +101,21 @@ def normalise(
         if solved.effects.margins[side].on:
             effects[side][~axis.has_effect] = np.nan
     return Normalised(replace(found, main_effect=level), association, weights, law)
+
+
+def _reframe_paths(design: Design, solved: Problem, found: Parameters) -> None:
+    """A drift is the same on every axis, so a moving map's rows keep the identity covariance."""
+    x, y = found.coordinates
+    if not len(x):
+        return
+    weights = frame_weights(solved)
+    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(x, aweights=weights, bias=True)))
+    root = vectors * np.sqrt(np.where(values > _EMPTY, values, 1)) @ vectors.T
+    if design.task.reframe:
+        _reframe(design, found, Law(x @ weights, root), None)
+    elif has_free_scale(solved):
+        x[...] = np.linalg.solve(root, x)
+        y[...] = root @ y
 
 
 def _reframe(design: Design, found: Parameters, law: Law, towards: Towards | None) -> Law:

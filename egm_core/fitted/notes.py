@@ -7,6 +7,7 @@ import numpy as np
 from egm_core.arrays import Indices, Mask, any_in_row
 from egm_core.fitted.avoidance import avoidance
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.history import notes_on_time
 from egm_core.fitted.identification import Identification
 from egm_core.fitted.laws import notes_on_law
 from egm_core.model import connectivity
@@ -35,7 +36,7 @@ def notes(fit: Fit, found: Estimate, counted: Identification) -> Iterator[Note]:
             )
     yield from notes_on_law(fit.law, design.problem.background)
     yield from _disconnected(design)
-    yield from _separate_parts(design)
+    yield from notes_on_time(fit) if design.problem.walk else _separate_parts(design)
     yield from escape(design, found)
     yield from avoidance(design)
     if found.status in (Status.ITERATION_LIMIT, Status.TIME_LIMIT):

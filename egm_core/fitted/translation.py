@@ -1,7 +1,7 @@
 """What a family hands over: its task for the one model, and how to read the fit in its terms."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -77,6 +77,14 @@ class Details(Report):
     def figures_in_words(self) -> list[tuple[str, str]]:
         """Names and texts for a list of figures. Fields that are one number are listed anyway."""
         return []
+
+    def of_rows(self, rows: Indices) -> Self:
+        """With just these entries of each field that has one for each row."""
+        fields = {name: getattr(self, name) for name in self.listings.get("rows", ())}
+        chosen = rows.tolist()
+        return self.model_copy(
+            update={name: values and [values[k] for k in chosen] for name, values in fields.items()}
+        )
 
     def further_listings(self, rows: Side) -> list[FurtherListing]:
         """Tables for exports and frames that `listings` cannot describe."""

@@ -45,7 +45,7 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     options = variability.fit.design.options
     found, noise = variability.spread
     notes = []
-    along = partial(_along, quantities, variation)
+    along = partial(slopes_along, quantities, variation)
     slopes = passed_through(variation, found.sampled, along)
     slopes = along(found.sampled) if slopes is None else slopes
     deviations = np.vstack(
@@ -82,7 +82,7 @@ def _by_whole_lines(
         assert isinstance(variation, JointVariation)
         assert side.axis.covariates
         weights = quantities.weights(side.name)
-        deviations = _along(quantities, variation, jackknife_moves(variation, side))
+        deviations = slopes_along(quantities, variation, jackknife_moves(variation, side))
         errors[weights] = errors_from(deviations[:, weights])
         student = quantile(Noise(df=side.spare_lines), options.confidence)
         widening[weights] = student / quantile(noise, options.confidence)
@@ -102,12 +102,12 @@ def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) ->
     moves = np.random.default_rng(0).normal(size=(2, len(flat))) @ flat
     if not moves.any():
         return np.zeros(len(quantities.values))
-    slopes = _along(quantities, variation, moves / np.abs(moves).max())
+    slopes = slopes_along(quantities, variation, moves / np.abs(moves).max())
     least = variation.blur * _MOVING * np.maximum(1, np.abs(quantities.values))
     return np.where(np.abs(slopes).max(axis=0) > least, 1.0, 0.0)
 
 
-def _along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
+def slopes_along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
     """The derivative of every estimate along each move, (moves, estimates)."""
     centre = quantities.of(variation.at(0.0))
     centre[np.isinf(centre)] = np.nan

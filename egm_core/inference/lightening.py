@@ -17,7 +17,7 @@ from egm_core.solver.estimators import Earlier
 def lightened(fit: Fit, noise: Noise) -> Fit:
     """The fit itself, unless its penalty is heavier than that prior."""
     light = usual_dispersion(noise, fit.design.problem)
-    if fit.penalty <= light or fit.estimator.by_row:
+    if fit.penalty <= light or fit.estimator.by_row or fit.design.problem.walk:
         return fit
     design = fit.design
     estimator = replace(fit.estimator, penalty=light).for_replicates(design.problem)

@@ -42,6 +42,8 @@ class Variability:
         likelihood = self.fit.design.problem.likelihood
         variation = self.variation
         noise = self.noise
+        if self.fit.design.problem.walk:  # Its variation has the noise in it.
+            return Spread(variation.directions(), noise)
         if options.clusters:
             assert isinstance(variation, JointVariation)
             found, count = clustered(variation)

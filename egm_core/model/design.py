@@ -20,6 +20,7 @@ from egm_core.model.setting_aside import set_aside
 from egm_core.model.task import Task
 from egm_core.model.terms import LineOffsets
 from egm_core.model.terms.building import build_further_terms, build_map
+from egm_core.model.walk import Walk
 from egm_core.runtime.threads import ALONE, Crew
 from egm_core.schema.options import Options
 
@@ -101,5 +102,6 @@ def prepare(task: Task, options: Options, crew: Crew = ALONE) -> Design:
     predictor = Predictor(map_term.effects, map_term, LineOffsets.build(plan), *further)
     check_size(plan, predictor)
     background = task.background and task.background.of_rows(plan.kept[ROWS])
-    problem = Problem(cells, predictor, task.likelihood, background)
+    walk = Walk.of(task.timeline, plan.kept) if task.timeline else None
+    problem = Problem(cells, predictor, task.likelihood, background, walk)
     return Design(task, options, problem, plan.axes, plan.transposed, free_diagonal)

@@ -54,7 +54,10 @@ def gather(task: Task) -> Gathered:
     """Check each of the model's fields against the table, and turn its labels into positions."""
     model = restrictions.with_ties_applied(task.model)
     table = matched(task.table, model.needs_square)
-    fields = task.line_fields or (LineFields.plain(table.rows), LineFields.plain(table.columns))
+    fields = task.line_fields or (
+        LineFields.plain(table.rows, table.owners),
+        LineFields.plain(table.columns),
+    )
     partitions = _partitions(task, table, fields)
     cells, free_diagonal = _cells(task, table, _lines(table, partitions))
     offsets = Points(*(_offsets(task, fields[side], side) for side in SIDES))

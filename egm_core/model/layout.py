@@ -156,11 +156,13 @@ class Layout:
             design = block.design
             if side == ROWS and block.row_design is not None:
                 design = block.row_design
-            copies = n_lines // (block.span if design is None else design.shape[0])
+            n_fed = block.span if design is None else design.shape[0]
+            copies = max(n_lines // n_fed, 1)
             # Slots that follow their parameters one to one are fed as a single run.
             step = block.width if design is None and copies == 1 else 1
             for k in range(0, block.width, step):
-                slots = slice((slot + k) * n_lines, (slot + k + step) * n_lines)
+                start = (slot + k) * n_lines
+                slots = slice(start, start + max(step * n_lines, n_fed))
                 parameters = slice(first + k * block.span, first + (k + step) * block.span)
                 feeds.append(Feed(slots, parameters, design, copies))
         return SideMap(feeds, (self.predictor.widths[side], n_lines))

@@ -21,12 +21,13 @@ class LineFields(NamedTuple):
     category: Indices
     layer: Indices
     point: Indices  # Lines with the same number have one point in the map.
+    owners: Labels = ()  # Of lines in periods: the label that each has in all of them.
 
     @classmethod
-    def plain(cls, labels: Labels) -> Self:
+    def plain(cls, labels: Labels, owners: Labels | None = None) -> Self:
         """Each line is a category of its own."""
         lines = np.arange(len(labels))
-        return cls(labels, (), lines, np.zeros(len(labels), dtype=int), lines)
+        return cls(labels, (), lines, np.zeros(len(labels), dtype=int), lines, owners or ())
 
     @classmethod
     def stacked(cls, categories: Labels, layers: Labels, *, share_points: bool) -> Self:
@@ -60,7 +61,10 @@ class LineFields(NamedTuple):
 
     def is_of(self, category: str) -> Mask:
         """The lines that stand for this label."""
-        return np.asarray(self.category == positions([category], self.categories)[0])
+        is_named = self.category == positions([category], self.categories)[0]
+        return np.asarray(
+            is_named | (positions(self.owners, [category]) == 0 if self.owners else False)
+        )
 
     def sharing(self, has_point: Mask) -> Mask:
         """The lines that have a point, once each has lent its own to those that share it."""

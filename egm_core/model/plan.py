@@ -70,13 +70,8 @@ class Plan:
         if rows.axis.has_effect.size >= columns.axis.has_effect.size:
             return self
         are_answers = columns.blocks is not None and cells.most_in_a_group <= 1
-        if (
-            tied
-            or rows.axis.fields.layers
-            or rows.axis.noun is None
-            or are_answers
-            or self.task.background
-        ):
+        has_row_data = rows.axis.fields.layers or self.task.background or self.task.timeline
+        if tied or has_row_data or rows.axis.noun is None or are_answers:
             return self
         return replace(self, sides=(columns, rows), transposed=True)
 

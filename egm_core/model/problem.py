@@ -15,6 +15,7 @@ from egm_core.model.likelihoods import Likelihood
 from egm_core.model.points import ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.terms import Escape
+from egm_core.model.walk import Walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Problem:
     predictor: Predictor
     likelihood: Likelihood
     background: Background | None = None  # Of the rows, if it sets a law of their points.
+    walk: Walk | None = None  # It links and holds the points that move.
 
     @cached_property
     def layout(self) -> Layout:
@@ -40,11 +42,15 @@ class Problem:
     @cached_property
     def parts(self) -> tuple[Indices, Indices]:
         """A number for each row and column, shared by those that observed cells or ties link."""
+        if self.walk:
+            return np.zeros(self.cells.shape[0], int), np.zeros(self.cells.shape[1], int)
         return connectivity.parts(self.cells, self.predictor.tied)
 
     @cached_property
     def escapes(self) -> dict[int, Escape]:
         """What the pattern of the counts shows to run off, by position among the terms."""
+        if self.walk:
+            return {}
         found = (term.escape(self.cells, self.likelihood) for term in self.predictor.terms)
         return {position: escape for position, escape in enumerate(found) if escape}
 
@@ -77,7 +83,7 @@ class Problem:
     def of_rows(self, rows: Indices) -> "Problem | None":
         """The same model on some ascending rows, unless a term holds the rows together."""
         terms = {term: term.of_rows(rows) for term in self.predictor.terms}
-        if None in terms.values():
+        if self.walk or None in terms.values():
             return None
         predictor = self.predictor.changed(terms.get)
         background = self.background and self.background.of_rows(rows)

@@ -13,6 +13,7 @@ from egm_core.model.background import Background
 from egm_core.model.law import MapAtHand, Reframing
 from egm_core.model.likelihoods import Likelihood, Poisson
 from egm_core.model.line_fields import LineFields
+from egm_core.model.timeline import Timeline
 from egm_core.schema.options import Sampling
 from egm_core.schema.specification import Specification
 
@@ -63,6 +64,7 @@ class Task:
     # Where the rows have a law: from a fit to the frame in which it is reported.
     reframe: Callable[[MapAtHand], Reframing] | None = None
     reports_draws: bool = False  # Whether its details have a place for plausible values.
+    timeline: Timeline | None = None  # If some of its lines or parameters are points that move.
     halves: Halves | None = None
     # Lists the contests that the table adds up, so that they can be held out one at a time.
     list_outcomes: Callable[[], Outcomes] | None = None

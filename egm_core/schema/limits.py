@@ -29,6 +29,8 @@ MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff fa
 MAX_SKEW_CATEGORIES = 300
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
+MAX_HISTORY = 1_000_000  # Entries. Past that, the times of contests are gathered into steps.
+MAX_DRIFT = 1e6
 MAX_GROUPS = 200
 MAX_SPLIT_GROUPS = 50  # Each costs a fit of its own.
 MAX_SPLIT_ENTRIES = 10_000_000  # Groups x the square of the items' parameters.

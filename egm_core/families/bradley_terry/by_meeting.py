@@ -39,7 +39,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Lines, TestedTerm
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.model.design import Design
-from egm_core.model.task import Outcomes, Task
+from egm_core.model.task import BuildTerm, Outcomes, Task
 from egm_core.model.terms import strengths
 from egm_core.model.terms.strengths import Pairings, Strengths
 from egm_core.schema import limits
@@ -65,21 +65,11 @@ class ByMeeting(Tabulation):
     ) -> None:
         """`square` is the user's table, with the players and their covariates."""
         n_players = len(square.rows)
-        if n_players > limits.MAX_SQUARE_REPORT:
-            raise TableTooLargeError(
-                f"An order effect, Davidson's ties and covariates are limited to "
-                f"{limits.MAX_SQUARE_REPORT:,} players, and there are {n_players:,}. "
-                "Drop the rarest.",
-                ("table",),
-            )
-        traits = square.row_covariates
         self._players = square.rows
         self._meetings = meetings
         self._order_effect = order_effect
         self._davidson = davidson
-        # Covariates put every player on one scale, even one who never played.
-        self._leagues = np.zeros(n_players, int) if traits else _leagues_in(meetings, n_players)
-        self._design = MeetingDesign(meetings, n_players, traits, order_effect=order_effect)
+        self._leagues, self._design = self._lay_out(square, meetings)
         self._kinds = [FIRST_WINS, TIE, SECOND_WINS] if davidson else [FIRST_WINS, SECOND_WINS]
         self.task = self._task(square.evenness, square.weighted_cases)
         self.tally = Tally.of(
@@ -88,6 +78,24 @@ class ByMeeting(Tabulation):
             wins=meetings.wins_with_ties_halved().T.ravel(),
             n_players=n_players,
         )
+
+    def _lay_out(self, square: Table, meetings: Meetings) -> tuple[Indices, MeetingDesign]:
+        """Each player's league, and the design."""
+        n_players = len(square.rows)
+        if n_players > limits.MAX_SQUARE_REPORT:
+            raise TableTooLargeError(
+                f"An order effect, Davidson's ties and covariates are limited to "
+                f"{limits.MAX_SQUARE_REPORT:,} players, and there are {n_players:,}. "
+                "Drop the rarest.",
+                ("table",),
+            )
+        traits = square.row_covariates
+        # Covariates put every player on one scale, even one who never played.
+        leagues = np.zeros(n_players, int) if traits else _leagues_in(meetings, n_players)
+        return leagues, MeetingDesign(meetings, n_players, traits, order_effect=self._order_effect)
+
+    def _term(self, pairings: Pairings) -> BuildTerm:
+        return partial(Strengths.build, pairings)
 
     def _task(self, evenness: float, cases: WeightedCases | None) -> Task:
         meetings = self._meetings
@@ -124,7 +132,7 @@ class ByMeeting(Tabulation):
             model,
             nouns=(None, "outcome"),
             samplings=("rows",),
-            terms=(partial(Strengths.build, pairings),),
+            terms=(self._term(pairings),),
             halves=halves,
             list_outcomes=self._list_outcomes,
             singly=True,
@@ -198,10 +206,7 @@ class ByMeeting(Tabulation):
     def _by_player(self, parameters: Floats, outcome_effects: Floats) -> Estimates:
         """The result's estimates, from the design's parameters and the columns' effects."""
         uncentred, coefficients = self._design.unpack(parameters)
-        in_league = self._leagues >= 0
-        abilities = np.full(len(self._players), np.nan)
-        abilities[in_league] = centred(uncentred[in_league], self._leagues[in_league])
-        rows = _effects_only(self._players, abilities)
+        rows = effects_only(self._players, self._reported_abilities(uncentred))
         columns = rows._replace(effects=0 * rows.effects)
 
         is_order = self._design.is_order
@@ -224,13 +229,23 @@ class ByMeeting(Tabulation):
         order_effect = getattr(order_and_ties, "order_effect", None) or 0.0
         tie_parameter = getattr(order_and_ties, "tie_parameter", None) or 1.0
 
-        # A player who is not found has position -1, and so gets the 0 at the end.
-        found = positions(self._players, estimates.rows.labels)
-        abilities = np.append(estimates.rows.effects[:, 0], 0)[found]
+        abilities = self._abilities_from(estimates)
         parameters = self._design.pack(abilities, self._coefficients_in(reports, order_effect))
         solution = strengths.Solution(values=parameters.tolist())
-        columns = _effects_only(_OUTCOME_LABELS, np.log([1, tie_parameter, 1]))
+        columns = effects_only(_OUTCOME_LABELS, np.log([1, tie_parameter, 1]))
         return Estimates(empty_placement(), columns, 0.0, None, {strengths.NAME: solution})
+
+    def _reported_abilities(self, parameters: Floats) -> Floats:
+        """With sum zero in each league."""
+        in_league = self._leagues >= 0
+        abilities = np.full(len(self._players), np.nan)
+        abilities[in_league] = centred(parameters[in_league], self._leagues[in_league])
+        return abilities
+
+    def _abilities_from(self, estimates: Estimates) -> Floats:
+        # A player who is not found has position -1, and so gets the 0 at the end.
+        found = positions(self._players, estimates.rows.labels)
+        return np.append(estimates.rows.effects[:, 0], 0)[found]
 
     def _coefficients_in(self, reports: Mapping[str, Any], order_effect: float) -> Floats:
         """One for each of the design's regressors."""
@@ -253,7 +268,7 @@ def _leagues_in(meetings: Meetings, n_players: int) -> Indices:
     return np.where(played, components, -1)
 
 
-def _effects_only(labels: Labels, effects: Floats) -> Placement:
+def effects_only(labels: Labels, effects: Floats) -> Placement:
     """A side with one effect for each label, and no points or blocks."""
     size = len(labels)
     return Placement(labels, np.zeros((size, 0)), effects[:, None], np.zeros(size, dtype=int))

@@ -28,17 +28,17 @@ class BradleyTerryDetails(Details):
     """
 
     model_config = absent_from_older(
-        "order_effect", "tie_parameter", "player_variance", "design_effect"
+        "order_effect", "tie_parameter", "player_variance", "design_effect", "absent"
     )
     estimates = ("abilities", "order_effect", "tie_parameter")
     centred = ("abilities",)
-    listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests")}
+    listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests", "absent")}
     pictures = ("ranking",)
     headline = Headline("abilities", _ENDS, ranks="ranks")
 
     family: Literal["bradley_terry"] = "bradley_terry"
     abilities: list[float | None]
-    """On the log scale, with sum zero in each league."""
+    """On the log scale, with sum zero in each league. With time: the last, less a newcomer's."""
     ranks: list[int | None]
     """Within the league; 1 is the best, and equals share a rank."""
     leagues: list[int | None]
@@ -47,6 +47,8 @@ class BradleyTerryDetails(Details):
     """A tie counts as half. Of rankings, the first places."""
     contests: list[float]
     """The contests, choices or rankings that each took part in."""
+    absent: list[bool] | None = None
+    """With time: those who have been away for unusually long. They have no league and no rank."""
     order_effect: float | None = None
     """What the first-named player gains, in the units of an ability."""
     tie_parameter: float | None = None

@@ -12,6 +12,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import StrictBool
 
 from egm_core.arrays import Floats, Indices, listed
@@ -23,20 +24,23 @@ from egm_core.families.bradley_terry import standings
 from egm_core.families.bradley_terry.by_meeting import ByMeeting
 from egm_core.families.bradley_terry.by_set import ByPair, BySet
 from egm_core.families.bradley_terry.details import BradleyTerryDetails
+from egm_core.families.bradley_terry.moving import MovingMeetings, MovingSets
 from egm_core.families.bradley_terry.outcomes import meetings_in
 from egm_core.families.bradley_terry.tabulation import Tabulation
 from egm_core.families.shared.pairs import pairs_of
+from egm_core.families.shared.periods import Drifting
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.schema.errors import InvalidModelError
 
 
-class BradleyTerry(Family):
+class BradleyTerry(Drifting, Family):
     """Abilities from wins of row over column, contests, rankings, or choices among sets."""
 
     title = "Bradley-Terry"
     hints = Hints(expected="contests", is_default=True)
     takes_weighted_cases = True
+    takes_time = True
 
     family: Literal["bradley_terry"] = "bradley_terry"
     order_effect: StrictBool = False
@@ -62,6 +66,9 @@ class BradleyTerry(Family):
     def _tabulate(self, table: Table) -> Tabulation:
         """By set or by pair if the abilities are the only parameters, and else by meeting."""
         davidson = self.ties == "davidson"
+        self.check_has_time(table)
+        if table.has_time:
+            return self._over_time(table)
         has_covariates = table.row_covariates or (table.meetings and table.meetings.names)
         if not (self.order_effect or davidson or has_covariates):
             self.refuse_covariates(table)
@@ -72,6 +79,24 @@ class BradleyTerry(Family):
         self._check_meetings(table)
         meetings = table.meetings or meetings_in(pairs_of(square))
         return ByMeeting(square, meetings, order_effect=self.order_effect, davidson=davidson)
+
+    def _over_time(self, table: Table) -> Tabulation:
+        if table.owners:
+            message = "Give each contest its time in `times`. `periods` are for counts and answers."
+            raise InvalidModelError(message, ("table", "periods"))
+        if table.row_covariates or table.column_covariates:
+            raise InvalidModelError(
+                "Abilities that move do not follow players' covariates. Leave those out, or give "
+                "their differences as covariates of the contests.",
+                ("table", "row_covariates" if table.row_covariates else "column_covariates"),
+            )
+        self._check_meetings(table)
+        if not table.meetings:
+            return MovingSets(table, self.given_drift)
+        davidson = self.ties == "davidson"
+        return MovingMeetings(
+            table, self.given_drift, order_effect=self.order_effect, davidson=davidson
+        )
 
     def _check_meetings(self, table: Table) -> None:
         """Refuse a table that cannot give the order effect, the ties or the covariates."""
@@ -109,7 +134,9 @@ def _estimated(tabulation: Tabulation, fit: Fit) -> dict[str, Any]:
 
 
 def _interpret(table: Table, tabulation: Tabulation, fit: Fit) -> Interpretation:
-    leagues = standings.league_numbers(tabulation.leagues(fit))
+    absent = tabulation.absent()
+    leagues = tabulation.leagues(fit)
+    leagues = standings.league_numbers(leagues if absent is None else np.where(absent, -1, leagues))
     ranks = standings.ranks(tabulation.abilities(fit), leagues)
     if isinstance(table, Rankings):  # The tabulation counts the choices that they are made of.
         wins = table.first_places
@@ -121,6 +148,7 @@ def _interpret(table: Table, tabulation: Tabulation, fit: Fit) -> Interpretation
     details = BradleyTerryDetails(
         ranks=[rank or None for rank in ranks.tolist()],
         leagues=[league or None for league in leagues.tolist()],
+        absent=None if absent is None else absent.tolist(),
         wins=wins.tolist(),
         contests=contests.tolist(),
         player_variance=unexplained.unflattened_variance if unexplained else None,

@@ -22,9 +22,18 @@ class MeetingDesign:
     """The matrix has the regressors that add something, each with a mean square of 1."""
 
     def __init__(
-        self, meetings: Meetings, n_players: int, traits: Covariates | None, *, order_effect: bool
+        self,
+        meetings: Meetings,
+        n_players: int,
+        traits: Covariates | None,
+        *,
+        order_effect: bool,
+        is_held: bool = False,
     ) -> None:
-        """`traits` are the players' covariates. The abilities are then linear in them."""
+        """`traits` are the players' covariates. The abilities are then linear in them.
+
+        If a penalty `is_held` on the abilities, they make no regressor redundant.
+        """
         self._traits = traits
         self._of_contests = Covariates(meetings.names, meetings.values, meetings.variables)
         self.n_abilities = 0 if traits else n_players
@@ -35,13 +44,17 @@ class MeetingDesign:
         self.incidence = incidence = _incidence(meetings, n_players)
         differences = incidence @ traits.values if traits else np.zeros((n_meetings, 0))
         order = np.ones((n_meetings, int(order_effect)))
+        if meetings.neutral is not None:
+            order[meetings.neutral] = 0
         regressors = np.hstack([differences, order, meetings.values])
         # Which regressor is the order. The others follow `covariate_names`.
         self.is_order: Mask = (np.arange(regressors.shape[1]) == len(trait_names)) & order_effect
 
         scales = np.sqrt(np.vecdot(regressors.T, regressors.T) / n_meetings)
         regressors = ratio(regressors, scales)
-        unexplained = regressors if traits else Laplacian(incidence).unexplained(regressors)
+        unexplained = regressors
+        if not (traits or is_held):
+            unexplained = Laplacian(incidence).unexplained(regressors)
         self._used = _independent_columns(unexplained)
         if traits and not self._used.any():
             raise InvalidModelError("No covariate tells the players apart.", ("table",))

@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import softmax
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.families.bradley_terry.outcomes import SCORES, Tally
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import View
@@ -49,6 +49,10 @@ class Tabulation(View, ABC):
     @abstractmethod
     def notes(self, fit: Fit) -> list[Note]:
         """What users should know of the data and of the fit."""
+
+    def absent(self) -> Mask | None:
+        """With time: the players who have not played for long."""
+        return None
 
     def order_and_ties(self, fit: Fit) -> OrderAndTies:
         return OrderAndTies()

@@ -16,6 +16,7 @@ from egm_core.families.categorical.details import CategoricalDetails
 from egm_core.families.categorical.ordered import Steps, notes_on_order
 from egm_core.families.categorical.rotation import Rotation
 from egm_core.families.shared.answers import check_weighted_answers, shares_correct
+from egm_core.families.shared.periods import InPeriods
 from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.fit import Fit
@@ -33,7 +34,7 @@ from egm_core.schema.specification import Dimensions, FixedCoordinates, Geometry
 _FEWEST_FOR_AN_ID = 8
 
 
-class Categorical(Populated, Unlisted, Family):
+class Categorical(InPeriods, Populated, Unlisted, Family):
     """Records of categorical answers: a point for each row, and one for each category."""
 
     title = "Categorical"
@@ -41,6 +42,7 @@ class Categorical(Populated, Unlisted, Family):
     takes_categories = True
     takes_case_weights = True
     takes_groups = True
+    takes_time = True
 
     family: Literal["categorical"] = "categorical"
     geometry: Geometry = Geometry.INNER_PRODUCT
@@ -113,6 +115,12 @@ class Categorical(Populated, Unlisted, Family):
             reports_draws=True,
         )
         translation = Translation(settled, task, _interpret, new_rows=settled._as_answers)
+        if self.ordered and table.has_time:
+            raise InvalidModelError(
+                "Rotated factors have no one drift. Leave `ordered` out, or for a rating scale set "
+                "`family` to 'rasch' with `discriminations`.",
+                ("model", "ordered"),
+            )
         if self.ordered:
             translation = settled._on_lines(translation)
         else:

@@ -23,6 +23,7 @@ from egm_core.families.rasch.reversal import Reversal
 from egm_core.families.rasch.scale import ability_frame, reported_scale
 from egm_core.families.rasch.scored_test import Method, ScoredTest
 from egm_core.families.rasch.split import Split
+from egm_core.families.shared.periods import InPeriods
 from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
 from egm_core.fitted.translation import Translation
@@ -42,13 +43,14 @@ Groups = Annotated[
 ]
 
 
-class Rasch(Populated, Unlisted, Family):
+class Rasch(InPeriods, Populated, Unlisted, Family):
     """Persons (rows) by items (columns), scored 0, 1, ... or missing."""
 
     title = "Rasch"
     has_plane = False
     takes_case_weights = True
     takes_groups = True
+    takes_time = True
     hints = Hints(expected="records", has_answers=True, has_scores=True)
 
     family: Literal["rasch"] = "rasch"
@@ -153,16 +155,23 @@ class Rasch(Populated, Unlisted, Family):
             corrects_bias=bool(correction and not self.anchors),
             has_slopes=self.discriminations,
         )
-        filled = settled.model_copy(update={"method": method, "bias_correction": correction})
+        named = None if scores.has_time else method
+        filled = settled.model_copy(update={"method": named, "bias_correction": correction})
         if self.split is not None:
             test = replace(test, split=Split(test, self.split).examine)
-        test = replace(test, drift=partial(anchor_drift, test))
+        if not scores.has_time:  # Its refit would take a person's times for different persons.
+            test = replace(test, drift=partial(anchor_drift, test))
         translation = with_notes(filled._translation(test, reversal), notes)
         return self.with_laws(translation) if method == "marginal" else translation
 
     def _asked_method(self, scores: Table) -> Method | None:
         """That which the fields or the table need, if any does."""
         field, asked = next(iter(self._needs), ("", None))
+        if scores.has_time:
+            if self.split is not None or asked not in (None, "marginal") or self.forms:
+                message = "With time, abilities follow their paths. Leave `method` and `split` out."
+                raise InvalidModelError(message, ("model", field or "split"))
+            return "marginal"  # As under a law, an extreme score counts.
         has_laws = scores.row_covariates or (scores.groups and self.split != "groups")
         if has_laws and asked not in (None, "marginal"):
             raise InvalidModelError(

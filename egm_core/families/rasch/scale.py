@@ -96,7 +96,11 @@ def _frame(test: ScoredTest, scale: Scale, law: Law | None) -> Reframing:
     """
     n_dimensions = len(test.dimensions)
     if not (test.has_slopes and law):
-        origin = np.zeros(n_dimensions) if test.anchors.known.any() else scale.centre()
+        origin = (
+            np.zeros(n_dimensions)
+            if test.anchors.known.any() or test.has_slopes
+            else scale.centre()
+        )
         return Reframing(origin, np.eye(n_dimensions))
     means, covariances = law.of_groups()
     is_anchored = test.pattern[test.anchors.known].any(axis=0)

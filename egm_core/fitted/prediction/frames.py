@@ -11,7 +11,10 @@ class Frame:
 
     def __init__(self, fit: Fit) -> None:
         self._reported = self.fit = fit
-        if fit.penalty and not (fit.law or fit.parameters.predictor.map.fixes_points):
+        is_as_solved = (
+            fit.law or fit.design.problem.walk or fit.parameters.predictor.map.fixes_points
+        )
+        if fit.penalty and not is_as_solved:
             self.fit = fit.at(fit.theta, shortest=True)
 
     def reported(

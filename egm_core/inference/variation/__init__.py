@@ -9,11 +9,14 @@ from egm_core.inference.variation.base import Filling, Variation, linearised
 from egm_core.inference.variation.by_case import IterativeByCase, WholeByCase
 from egm_core.inference.variation.iterative import IterativeVariation
 from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
+from egm_core.inference.variation.moving import MovingVariation
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.whole import WholeVariation
 
 
 def variation_of(fit: Fit) -> Variation:
+    if fit.design.problem.walk:
+        return MovingVariation(fit)
     if fit.reduced:
         return ReducedVariation(fit, fit.reduced)
     jacobian = linearised(fit)

@@ -15,6 +15,7 @@ from egm_core.model.layout import Layout
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
+from egm_core.runtime.threads import Crew
 
 LEAST_SMOOTHING = 1e-3  # Sharper kinks would stall a method that has no exact Hessian.
 SINGLE_PRECISION_SMOOTHING = 0.01  # A sharper kink is lost in the rounding of an expanded square.
@@ -76,6 +77,10 @@ class SweptKernel(Kernel):
         """It may be large, and a likelihood of the columns alone has no use for it."""
         kind = tiles.TileSweep if _is_tiled(self.problem) else CellSweep
         return kind(self.problem, self._monitor.crew)
+
+    @property
+    def crew(self) -> Crew:
+        return self._monitor.crew
 
     @property
     def noise(self) -> float:

@@ -28,12 +28,18 @@ _LONGEST_STEP = 5.0  # Where the gradient dwarfs the curvature.
 def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew) -> Preconditioner:
     assert at.curvature
     layout = kernel.layout
-    added = _BLUR * at.diagonal(layout) + _LEAST_CURVATURE * kernel.unit
-    added += np.abs(at.gradient) / (_LONGEST_STEP * np.maximum(layout.spread, 1))
-    added += kernel.ridge(stage) + layout.stiffness
+    added = damping_for(kernel, at, stage)
     if layout.predictor.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
         return _by_factoring(layout, at.curvature, added)
     return _by_point(layout, at.curvature, added, crew)
+
+
+def damping_for(kernel: SweptKernel, at: Evaluation, stage: Stage) -> Floats:
+    """What to add to the curvatures' diagonal: the ridge, and enough to keep a step finite."""
+    layout = kernel.layout
+    added = _BLUR * at.diagonal(layout) + _LEAST_CURVATURE * kernel.unit
+    added += np.abs(at.gradient) / (_LONGEST_STEP * np.maximum(layout.spread, 1))
+    return np.asarray(added + (kernel.ridge(stage) + layout.stiffness))
 
 
 def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:

@@ -27,6 +27,7 @@ class Block(NamedTuple):
     width: int  # How many slots it fills.
     span: int  # How many parameters it has for each of them.
     # (lines, span), dense or sparse. None is one to one. `packed` takes its columns as orthogonal.
+    # One with several rows for each line fills as many slots.
     design: Any = None
     fixed: Floats | None = None  # (width, span), NaN where free.
     ridge: float = 0.0  # The penalty is rho / 2 * ridge * parameter^2, for each side that it fills.

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from egm_core.data.row_data import design_effect
 from egm_core.model.design import Design
 from egm_core.model.problem import Problem
+from egm_core.model.walk import Scales
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.options import EstimatorName
 from egm_core.solver.estimators import marginal
@@ -12,8 +14,10 @@ from egm_core.solver.estimators.base import Criteria, Earlier, Estimate, Estimat
 from egm_core.solver.estimators.conditional import ConditionalLikelihood
 from egm_core.solver.estimators.marginal import MarginalLikelihood
 from egm_core.solver.estimators.maximum_likelihood import MaximumLikelihood
+from egm_core.solver.estimators.moving import Moving
 from egm_core.solver.estimators.penalised import Penalised
 from egm_core.solver.estimators.reduced import WEAK_RIDGE
+from egm_core.solver.moving.kernel import Strengths
 
 _KINDS: dict[EstimatorName, type[Estimator]] = {
     kind.name: kind
@@ -25,6 +29,8 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     """For the design's own problem, or for that in fewer dimensions."""
     options = design.options
     problem = problem or design.problem
+    if problem.walk:
+        return _moving(design)
     method = design.task.method
     name = options.estimator if method is None or method == "joint" else method
     has_map = problem.predictor.map.present
@@ -58,8 +64,20 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
     return _KINDS[name](options, weak if given is None else given, held)
 
 
+def _moving(design: Design) -> Moving:
+    """Under case weights the data vary by the design effect more than their likelihood says."""
+    options = design.options
+    has_map = design.problem.predictor.map.present
+    ridge = WEAK_RIDGE * has_map if options.penalty == "auto" else options.penalty
+    cases = design.task.weighted_cases
+    dispersion = cases.design_effect if cases else design_effect(design.task.table.case_weights)
+    return Moving(options, ridge, strengths=Strengths(Scales(0.0, 1.0), dispersion))
+
+
 def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Estimator:
     """The one that gave a stored result."""
+    if design.problem.walk:
+        return _moving(design)
     asked = design.options.penalty != "auto" or design.options.estimator == "penalized"
     predictor = design.problem.predictor
     held = (0,) * (

@@ -14,6 +14,7 @@ from egm_core.kernels.base import FINAL_SMOOTHING, Kernel, Stage
 from egm_core.model.law import Law
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
+from egm_core.model.walk import Scales
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.options import EstimatorName, Options
 from egm_core.schema.progress import StartOutcome, Status
@@ -29,6 +30,7 @@ class Earlier(NamedTuple):
     # If it is this model's maximum in fewer dimensions: half its deviance, which must be matched.
     ceiling: float = np.inf
     law: Law | None = None
+    scales: Scales | None = None  # Of its walk, if it had time.
 
 
 class Totals(NamedTuple):
@@ -70,6 +72,7 @@ class Estimate:
     # If the likelihood that it maximised is not the cells' own: that, and its parameters.
     log_likelihood: float | None = None
     parameters: int | None = None
+    effective_parameters: float | None = None  # If a walk holds most of its parameters.
     smaller: "Estimate | None" = None  # In one dimension fewer, if that was fitted on the way.
 
     @cached_property

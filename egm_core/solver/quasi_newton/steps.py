@@ -1,6 +1,7 @@
 """L-BFGS, preconditioned by each point's own curvature, with each point's step capped."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,8 +33,10 @@ def minimise(
     effort: Effort,
     monitor: Monitor,
     max_iterations: int,
+    precondition: Callable[[Evaluation, Stage], Preconditioner] | None = None,
 ) -> None:
     """Advance one run in place, until it converges or has had its steps."""
+    precondition = precondition or (lambda at, _: preconditioner(kernel, at, stage, monitor.crew))
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
     theta = kernel.balanced(run.theta[None])[0] if kernel.gains_from_balance(stage) else run.theta
     at = kernel.evaluate(theta, stage, single=single, curvature=True)
@@ -48,7 +51,7 @@ def minimise(
         if run.converged:
             break
         if at.curvature:
-            solve = preconditioner(kernel, at, stage, monitor.crew)
+            solve = precondition(at, stage)
         change = _capped(kernel, _direction(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()

@@ -85,7 +85,7 @@ def _checked(table: Table) -> Table:
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
         checked = replace(checked, cell_covariates=data)
     if checked.meetings:
-        first, second, outcomes, values, names, variables = checked.meetings
+        first, second, outcomes, values, names, variables = checked.meetings[:6]
         np.ravel_multi_index((first, second), checked.shape)
         if rows != columns or outcomes.shape != (len(first), 3) or (first == second).any():
             raise ValueError("its contests do not suit it")
