@@ -3,15 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
-from egm_core.data.meetings import Meetings, shares_of_outcomes
+from egm_core.data.meetings import Meetings, checked_neutral, shares_of_outcomes
+from egm_core.data.periods import label_at
 from egm_core.data.rankings import Rankings
 from egm_core.data.table import Table
+from egm_core.data.time_scale import times_of_each
+from egm_core.data.times import Times
 from egm_core.data.weighted_cases import WeightedCases, scaled_weights
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError, TableTooLargeError, quoted
@@ -24,36 +28,50 @@ class Contests(NamedTuple):
     first: Indices
     second: Indices
     shares: Floats  # The first one's, of the win.
-    times: Floats
+    frequencies: Floats  # How many contests each line stands for.
     covariates: Any = None  # Their names, and a line of values for each contest.
     case_weights: Iterable[Any] | None = None  # As they were given.
+    times: Times | None = None
+    neutral: Mask | None = None
 
     def table(self) -> Table:
         """The wins of row over column. A tie is half a win for each."""
         if self.case_weights is None:
             return self._added_up()[0]
-        weights = scaled_weights(self.case_weights, self.times, "contest")
-        table, meeting_of_line = self._replace(times=self.times * weights)._added_up()
+        weights = scaled_weights(self.case_weights, self.frequencies, "contest")
+        table, meeting_of_line = self._replace(frequencies=self.frequencies * weights)._added_up()
         parts = np.array(shares_of_outcomes(self.shares))
         kinds, lines = np.nonzero(parts)
         cases = WeightedCases(
-            weights, self.times, lines, meeting_of_line[lines], kinds, parts[kinds, lines]
+            weights, self.frequencies, lines, meeting_of_line[lines], kinds, parts[kinds, lines]
         )
         return replace(table, weighted_cases=cases.counted())
 
     def _added_up(self) -> tuple[Table, Indices]:
         """Also each line's meeting."""
-        meetings, meeting_of_line = Meetings.of(
-            self.first, self.second, self.shares, self.times, self.covariates
-        )
+        outcomes = (np.array(shares_of_outcomes(self.shares)) * self.frequencies).T
+        lines = Meetings.of(self.first, self.second, outcomes, self.covariates)
+        meetings, meeting_of_line = lines._replace(
+            times=self.times, neutral=self.neutral
+        ).added_up()
         winners = np.append(meetings.first, meetings.second)
         losers = np.append(meetings.second, meetings.first)
         wins = meetings.wins_with_ties_halved().T.ravel()
-        evenness = float((self.times * self.shares) @ (1 - self.shares))
+        evenness = float((self.frequencies * self.shares) @ (1 - self.shares))
         players = self.players
         both = Table(players, players, winners, losers, wins, form="cells", evenness=evenness)
         table = both.only(wins > 0).added_up(("table", "contests"))
         return replace(table, meetings=meetings), meeting_of_line
+
+
+def without_neutral(table: Table) -> Table:
+    """As if its contests had been listed without `neutral`."""
+    if not table.meetings or table.meetings.neutral is None:
+        return table
+    meetings, moved = table.meetings._replace(neutral=None).added_up()
+    cases = table.weighted_cases
+    cases = cases and cases._replace(rows=moved[cases.rows])
+    return replace(table, meetings=meetings, weighted_cases=cases)
 
 
 def from_edges(edges: Iterable[Sequence[Any]], nodes: Iterable[object] | None = None) -> Table:
@@ -72,6 +90,8 @@ def from_contests(
     contests: Iterable[Sequence[Any]],
     covariates: Any = None,
     case_weights: Iterable[Any] | None = None,
+    times: Iterable[Any] | None = None,
+    neutral: Iterable[Any] | None = None,
 ) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie."""
     table = _pairs(list(contests), "contests", ())
@@ -85,7 +105,17 @@ def from_contests(
             "players, and an outcome from 0 to 1: 1 if the first won, 0.5 for a tie.",
             ("table", "contests", k),
         )
-    return Contests(table.rows, i, j, shares, np.ones(len(i)), covariates, case_weights).table()
+    return Contests(
+        table.rows,
+        i,
+        j,
+        shares,
+        np.ones(len(i)),
+        covariates,
+        case_weights,
+        times_of_each(times, len(i), "contest"),
+        None if neutral is None else checked_neutral(neutral, len(i)),
+    ).table()
 
 
 def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Table:
@@ -99,50 +129,70 @@ def _pairs(lines: list[Sequence[Any]], field: str, known: checks.Labels) -> Tabl
 
 
 def from_choices(
-    choices: Iterable[Sequence[Any]], case_weights: Iterable[Any] | None = None
+    choices: Iterable[Sequence[Any]],
+    case_weights: Iterable[Any] | None = None,
+    times: Iterable[Any] | None = None,
 ) -> Table:
-    """From (chosen, offered) or (chosen, offered, count). Each distinct set becomes a row."""
-    if case_weights is None:
-        return _sets(choices)
+    """From (chosen, offered) or (chosen, offered, count). Each set, at each time, is a row."""
     lines = [(chosen, list(offered), *count) for chosen, offered, *count in choices]
-    _sets(lines)  # It checks the counts, by which the weights are scaled.
-    times = np.array([line[2] if len(line) > 2 else 1 for line in lines], dtype=float)
-    weights = scaled_weights(case_weights, times, "choice")
-    return _weighted_sets([line[:2] for line in lines], np.arange(len(lines)), weights, times)
+    when = times_of_each(times, len(lines), "choice")
+    table = _sets(lines, when)[0]  # It checks the counts, by which the weights are scaled.
+    if case_weights is None:
+        return table
+    frequencies = np.array([line[2] if len(line) > 2 else 1 for line in lines], dtype=float)
+    weights = scaled_weights(case_weights, frequencies, "choice")
+    owners = np.arange(len(lines))
+    return _weighted_sets([line[:2] for line in lines], when, owners, weights, frequencies)
 
 
 def _weighted_sets(
-    choices: Sequence[Sequence[Any]], owners: Indices, weights: Floats, times: Floats
+    choices: Sequence[Sequence[Any]],
+    times: Times | None,
+    owners: Indices,
+    weights: Floats,
+    frequencies: Floats,
 ) -> Table:
-    """From (chosen, offered). Choice k is part of case owners[k], which has a weight and times."""
-    amounts = (weights * times)[owners].tolist()
-    table = _sets((*choice, amount) for choice, amount in zip(choices, amounts, strict=True))
-    sets: dict[frozenset[str], int] = {}  # They are numbered as they come, like the table's rows.
-    rows = [sets.setdefault(frozenset(map(str, offered)), len(sets)) for _, offered in choices]
+    """From (chosen, offered). Choice k is part of case owners[k], of some weight and frequency."""
+    amounts = (weights * frequencies)[owners].tolist()
+    counted = ((*choice, amount) for choice, amount in zip(choices, amounts, strict=True))
+    table, rows = _sets(counted, times)
     columns = checks.positions((str(chosen) for chosen, _ in choices), table.columns)
-    cases = WeightedCases(weights, times, owners, np.array(rows), columns, np.ones(len(rows)))
+    cases = WeightedCases(weights, frequencies, owners, rows, columns, np.ones(len(rows)))
     return replace(table, weighted_cases=cases.counted())
 
 
-def _sets(choices: Iterable[Sequence[Any]]) -> Table:
-    sets: dict[tuple[str, ...], dict[str, float]] = {}
-    for k, (chosen, offered, *count) in enumerate(choices):
+def _sets(choices: Iterable[Sequence[Any]], times: Times | None) -> tuple[Table, Indices]:
+    """Also each choice's row."""
+    row_of_set: dict[tuple[int, tuple[str, ...]], int] = {}  # By its time and its items.
+    tallies: list[dict[str, float]] = []
+    row_of_choice = []
+    time_of_choice = times.of_lines.tolist() if times else repeat(0)
+    for k, ((chosen, offered, *given), time) in enumerate(
+        zip(choices, time_of_choice, strict=False)
+    ):
         items = list(map(str, offered))
-        times = count[0] if count else 1
-        if str(chosen) not in items or len(set(items)) < len(items) or not times >= 0:
+        count = given[0] if given else 1
+        if str(chosen) not in items or len(set(items)) < len(items) or not count >= 0:
             raise InvalidTableError(
                 f"{str(chosen)!r} is chosen from {quoted(items)}. The set must hold the choice, "
                 "and each item once, and the count cannot be negative.",
                 ("table", "choices", k),
             )
-        times_chosen = sets.setdefault(tuple(sorted(items)), dict.fromkeys(items, 0.0))
-        times_chosen[str(chosen)] += float(times)
+        row = row_of_set.setdefault((time, tuple(sorted(items))), len(tallies))
+        if row == len(tallies):
+            tallies.append(dict.fromkeys(items, 0.0))
+        tallies[row][str(chosen)] += float(count)
+        row_of_choice.append(row)
     place = ("table", "choices")
-    columns, j = checks.numbered((item for counts in sets.values() for item in counts), place)
-    i = np.repeat(np.arange(len(sets), dtype=np.int32), [len(items) for items in sets])
-    values = np.array([count for counts in sets.values() for count in counts.values()])
-    rows = tuple(quoted(items, len(items)) for items in sets)
-    return Table(rows, columns, i, j, values, "missing", "choices").added_up(place)
+    columns, j = checks.numbered((item for tally in tallies for item in tally), place)
+    i = np.repeat(np.arange(len(tallies), dtype=np.int32), [len(tally) for tally in tallies])
+    values = np.array([count for tally in tallies for count in tally.values()])
+    rows = tuple(quoted(items, len(items)) for _, items in row_of_set)
+    if times:
+        times = times._replace(of_lines=np.array([time for time, _ in row_of_set]))
+        rows = tuple(map(label_at, rows, map(times.labels.__getitem__, times.of_lines)))
+    table = Table(rows, columns, i, j, values, "missing", "choices", times=times)
+    return table.added_up(place), np.array(row_of_choice)
 
 
 def from_rankings(
@@ -150,11 +200,16 @@ def from_rankings(
     counts: Iterable[float] | None = None,
     *,
     case_weights: Iterable[Any] | None = None,
+    times: Iterable[Any] | None = None,
 ) -> Table:
-    """Each from best to worst, as a run of choices. An item that one leaves out took no part."""
+    """Each from best to worst, as a run of choices. An item that one leaves out took no part.
+
+    `times` has a number or a date for each ranking.
+    """
     lines = [list(map(str, ranking)) for ranking in rankings]
-    times = [1.0] * len(lines) if counts is None else list(counts)
-    if len(times) != len(lines) or not all(count >= 0 for count in times):
+    when = times_of_each(times, len(lines), "ranking")
+    amounts = [1.0] * len(lines) if counts is None else list(counts)
+    if len(amounts) != len(lines) or not all(count >= 0 for count in amounts):
         message = f"Give a count of 0 or more for each of the {len(lines):,} rankings."
         raise InvalidTableError(message, ("table", "counts"))
     for k, line in enumerate(lines):
@@ -172,16 +227,18 @@ def from_rankings(
         )
     owners = np.repeat(np.arange(len(lines)), [len(line) - 1 for line in lines])
     stages = ((line[k], line[k:]) for line in lines for k in range(len(line) - 1))
+    when = when and when.only(owners)
     if case_weights is None:
-        choices = _sets((*stage, times[case]) for stage, case in zip(stages, owners, strict=True))
+        counted = ((*stage, amounts[case]) for stage, case in zip(stages, owners, strict=True))
+        choices = _sets(counted, when)[0]
     else:
-        frequencies = np.array(times, dtype=float)
+        frequencies = np.array(amounts, dtype=float)
         weights = scaled_weights(case_weights, frequencies, "ranking")
-        choices = _weighted_sets(list(stages), owners, weights, frequencies)
-        times = (weights * frequencies).tolist()
+        choices = _weighted_sets(list(stages), when, owners, weights, frequencies)
+        amounts = (weights * frequencies).tolist()
     first_places = dict.fromkeys(choices.columns, 0.0)
     appearances = dict.fromkeys(choices.columns, 0.0)
-    for line, count in zip(lines, times, strict=True):
+    for line, count in zip(lines, amounts, strict=True):
         first_places[line[0]] += count
         for item in line:
             appearances[item] += count

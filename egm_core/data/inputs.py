@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from egm_core.data import checks, forms, layers
+from egm_core.data import checks, forms, layers, periods
 from egm_core.data import records as answers
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.data.reading.formats.objects import is_graph, is_readable
@@ -85,6 +85,8 @@ def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, An
 
 
 def _relabelled(table: Table, rows: Labels, columns: Labels) -> Table:
+    if rows is not None and table.times:
+        raise InvalidTableError("With `time`, the rows have their own labels. Leave `rows` out.")
     if rows is not None:
         table = replace(table, rows=checks.one_label_each(rows, len(table.rows), "rows"))
     if columns is not None:
@@ -106,20 +108,25 @@ def from_contests(
     *,
     cell_covariates: Mapping[str, Any] | None = None,
     case_weights: Iterable[Any] | None = None,
+    times: Iterable[Any] | None = None,
+    neutral: Iterable[Any] | str | None = None,
     **roles: Any,
 ) -> Table:
     """From (winner, loser), or (a, b, a's share of the win): 1, 0, or 0.5 for a tie. Or a frame.
 
     A list's `cell_covariates` have `names`, and in `values` a line for each contest. Its
-    `case_weights` are a sampling weight for each.
+    `case_weights` are a sampling weight for each, its `times` a number or a date for each, and
+    `neutral` is true where neither side has the order effect. A frame's `neutral` names a column.
     """
+    if is_readable(contests) and (times is not None or len(listed(neutral)) > 1):
+        raise InvalidTableError("A frame has these as columns. Name them in `time` and `neutral`.")
     if is_readable(contests) and case_weights is not None:
         raise InvalidTableError("A frame's case weights are a column. Name it in `case_weight`.")
     if is_readable(contests) and cell_covariates:
         raise InvalidTableError("A frame's covariates are its columns. Name them in covariates.")
     if is_readable(contests):
         defaults = {"family": default_family("contests"), "layout": "contests"}
-        return as_table(contests, **defaults | roles)
+        return as_table(contests, neutral=neutral, **defaults | roles)
     _without_roles(roles)
     given = {name for name, value in (cell_covariates or {}).items() if value is not None}
     if given and given != {"names", "values"}:
@@ -128,7 +135,7 @@ def from_contests(
             ("table", "cell_covariates"),
         )
     covariates = cell_covariates and (cell_covariates["names"], cell_covariates["values"])
-    return forms.from_contests(contests, covariates, case_weights)
+    return forms.from_contests(contests, covariates, case_weights, times, neutral)
 
 
 def from_edges(edges: Iterable[Sequence[Any]] | Any, nodes: Labels = None, **roles: Any) -> Table:
@@ -158,28 +165,35 @@ def from_records(
 
 
 def from_choices(
-    choices: Any, *, case_weights: Iterable[Any] | None = None, case_weight: str | None = None
+    choices: Any,
+    *,
+    case_weights: Iterable[Any] | None = None,
+    case_weight: str | None = None,
+    times: Iterable[Any] | None = None,
+    time: str | None = None,
 ) -> Table:
     """From (chosen, offered) or (chosen, offered, count), or a frame with columns of those names.
 
     Each distinct set becomes a row. `case_weights` has a sampling weight for each choice, or
-    `case_weight` names the frame's column of them.
+    `case_weight` names the frame's column of them. `times` and `time` do so for numbers or dates.
     """
     if not is_readable(choices):
-        _without_roles({"case_weight": case_weight} if case_weight else {})
-        return forms.from_choices(choices, case_weights)
+        roles = {"case_weight": case_weight, "time": time}
+        _without_roles({role: name for role, name in roles.items() if name})
+        return forms.from_choices(choices, case_weights, times)
     there = list(getattr(choices, "column_names", choices.columns))
     if not {"chosen", "offered"} <= set(there):
         raise InvalidTableError(
             f"The frame needs columns chosen and offered, and has {quoted(there)}."
         )
-    if case_weight and (case_weight not in there or case_weights is not None):
-        raise InvalidTableError(
-            f"`case_weight` must name one of {quoted(there)}, with `case_weights` left out."
-        )
+    for role, name, given in (("case_weight", case_weight, case_weights), ("time", time, times)):
+        if name and (name not in there or given is not None):
+            raise InvalidTableError(
+                f"`{role}` must name one of {quoted(there)}, with `{role}s` left out."
+            )
     lists = (_values_in(choices[name]) for name in ("chosen", "offered", "count") if name in there)
     weights = _values_in(choices[case_weight]) if case_weight else case_weights
-    return forms.from_choices(zip(*lists, strict=True), weights)
+    return forms.from_choices(zip(*lists, strict=True), weights, choices[time] if time else times)
 
 
 def _values_in(column: Any) -> list[Any]:
@@ -197,6 +211,9 @@ def _as_block(name: str, table: Table) -> Table:
     if table.layers:
         message = f"Table {name!r} has layers, and a block cannot. Give one layer."
         raise InvalidTableError(message, ("table", "tables", name))
+    if table.times:
+        message = f"Table {name!r} has times, and a block cannot. Give one period."
+        raise InvalidTableError(message, ("table", "tables", name))
     if table.case_weights is not None or table.groups:
         message = f"Table {name!r} has case weights or groups. Give them to the whole."
         raise InvalidTableError(message, ("table", "tables", name))
@@ -207,3 +224,13 @@ def from_layers(named: Mapping[Any, Any] | Iterable[tuple[Any, Any]], **roles: A
     """Tables or frames with the same rows and columns, matched by label, such as one a country."""
     pairs = named.items() if isinstance(named, Mapping) else named
     return layers.layered((name, as_table(table, **roles)) for name, table in pairs)
+
+
+def from_periods(timed: Mapping[Any, Any] | Iterable[tuple[Any, Any]], **roles: Any) -> Table:
+    """A table or a frame of counts or answers for each time, which is a number or a date.
+
+    Rows and columns are matched by label, and a period may lack any. A column that a matrix or
+    records lack was not asked then. In a list of counts it is zero.
+    """
+    pairs = timed.items() if isinstance(timed, Mapping) else timed
+    return periods.stacked((time, as_table(table, **roles)) for time, table in pairs)

@@ -57,6 +57,9 @@ def _aligned(name: str, table: Table, rows: Labels, columns: Labels) -> Table:
     if table.weighted_cases:
         message = f"Layer {name!r} has case weights, which layers do not take. Leave them out."
         raise InvalidTableError(message, place)
+    if table.times or (table.meetings and table.meetings.times):
+        message = f"Layer {name!r} has times, which layers do not take. Fit each layer alone."
+        raise InvalidTableError(message, place)
     points = table.row_covariates or table.column_covariates
     of_rows = points or table.groups or table.case_weights is not None
     if table.layers or table.column_blocks or of_rows or table.form not in ("matrix", "cells"):

@@ -1,11 +1,11 @@
 """A list of contests, with the lines that are alike added up."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, grouped, sums
 from egm_core.data import checks
 from egm_core.data.times import Times
 from egm_core.schema import limits
@@ -32,34 +32,37 @@ class Meetings(NamedTuple):
     neutral: Mask | None = None  # Those in which neither side has the order effect. Likewise.
 
     @classmethod
-    def of(
-        cls, first: Indices, second: Indices, shares: Floats, times: Floats, covariates: Any = None
-    ) -> tuple[Self, Indices]:
-        """Also each line's meeting, if the line counts. `shares` are the first one's, of the win.
+    def of(cls, first: Indices, second: Indices, outcomes: Floats, covariates: Any = None) -> Self:
+        """One for each line of a list, not yet added up.
 
         `covariates` are names, a line of values for each contest, and perhaps the names' variables.
         """
-        names, values = (
-            check_covariates(covariates[0], covariates[1], len(first))
-            if covariates
-            else ((), shares[:, None][:, :0])
-        )
-        keys = first * np.int64(second.max(initial=0) + 1) + second
-        for column in values.T:
-            levels, which = np.unique(column, return_inverse=True)
-            keys = np.unique(keys, return_inverse=True)[1] * len(levels) + which
-        if (size := int(keys.max(initial=0)) + 1) > len(keys):
-            distinct, keys = np.unique(keys, return_inverse=True)
-            size = len(distinct)
-        parts = shares_of_outcomes(shares)
-        outcomes = np.column_stack([sums(keys, times * part, size) for part in parts])
-        line_of_meeting = np.zeros(size, dtype=np.intp)  # Any one of its lines will do.
-        line_of_meeting[keys] = np.arange(len(keys))
+        if not covariates:
+            return cls(first, second, outcomes, np.empty((len(first), 0)))
+        names, values = check_covariates(covariates[0], covariates[1], len(first))
+        variables = tuple(covariates[2]) if len(covariates) > 2 else ()
+        return cls(first, second, outcomes, values, names, variables)
+
+    def added_up(self) -> tuple[Self, Indices]:
+        """With those that are alike as one. Also where each went, if it had any contest."""
+        keys = self.first * np.int64(self.second.max(initial=0) + 1) + self.second
+        for column in (*self.values.T, self.times and self.times.of_lines, self.neutral):
+            if column is not None:
+                levels, which = grouped(column)
+                keys = grouped(keys)[1] * len(levels) + which
+        firsts, keys = grouped(keys)
+        outcomes = np.column_stack([sums(keys, part, len(firsts)) for part in self.outcomes.T])
         played = outcomes.any(axis=1)
-        lines = line_of_meeting[played]
-        variables = tuple(covariates[2]) if covariates and len(covariates) > 2 else ()
-        found = cls(first[lines], second[lines], outcomes[played], values[lines], names, variables)
-        return found, (np.cumsum(played) - 1)[keys]
+        lines = firsts[played]
+        merged = self._replace(
+            first=self.first[lines],
+            second=self.second[lines],
+            outcomes=outcomes[played],
+            values=self.values[lines],
+            times=self.times and self.times.only(lines),
+            neutral=None if self.neutral is None else self.neutral[lines],
+        )
+        return merged, (np.cumsum(played) - 1)[keys]
 
     def wins_with_ties_halved(self) -> Floats:
         """The first player's and the second's, (n_meetings, 2)."""
@@ -84,6 +87,21 @@ def shares_of_outcomes(shares: Floats) -> tuple[Floats, Floats, Floats]:
     """What each contest adds to each column of `outcomes`, from its first player's share."""
     tied = shares == 0.5
     return shares * ~tied, tied * 1.0, (1 - shares) * ~tied
+
+
+def checked_neutral(given: Iterable[Any], size: int) -> Mask:
+    """True or false, or 1 or 0, for each of `size` contests."""
+    place = ("table", "neutral")
+    is_a_list = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
+    flags = list(np.asarray(given) if hasattr(given, "__array__") else given) if is_a_list else []
+    if len(flags) != size:
+        message = f"`neutral` needs a list of {size:,}: true or false for each contest, in order."
+        raise InvalidTableError(message, place)
+    for k, flag in enumerate(flags):
+        if not (isinstance(flag, int | float | np.number | np.bool_) and flag in (0, 1)):
+            message = f"In contest {k + 1:,}, `neutral` is {str(flag)[:40]!r}. Give true or false."
+            raise InvalidTableError(message, (*place, k))
+    return np.array(flags, dtype=bool)
 
 
 def check_covariates(

@@ -11,6 +11,7 @@ from egm_core.data.cell_data import CellData
 from egm_core.data.meetings import Meetings
 from egm_core.data.rankings import Rankings
 from egm_core.data.table import Covariates, Table
+from egm_core.data.times import Times
 from egm_core.data.weighted_cases import WeightedCases
 
 FORMAT = 1
@@ -50,6 +51,13 @@ def pack(table: Table) -> bytes:
         arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
         if meetings.variables:
             header["meetings_variables"] = meetings.variables
+        _pack_times(meetings.times, "meetings_times", header, arrays)
+        if meetings.neutral is not None:
+            header["meetings_neutral"] = True
+            arrays["meetings_neutral"] = meetings.neutral
+    _pack_times(table.times, "times", header, arrays)
+    if table.owners:
+        header["owners"] = table.owners
     if cases := table.weighted_cases:
         header["weighted_cases"] = True
         arrays |= {f"cases_{name}": part for name, part in cases._asdict().items()}
@@ -69,6 +77,23 @@ def pack(table: Table) -> bytes:
         **arrays,
     )
     return buffer.getvalue()
+
+
+def _pack_times(
+    times: Times | None, name: str, header: dict[str, Any], arrays: dict[str, Any]
+) -> None:
+    if times:
+        header[name] = times.labels
+        arrays[f"{name}_values"] = times.values
+        arrays[f"{name}_of_lines"] = times.of_lines.astype(np.min_scalar_type(len(times.labels)))
+
+
+def _unpack_times(name: str, header: dict[str, Any], arrays: Any) -> Times | None:
+    """It takes their labels out of the header."""
+    if name not in header:
+        return None
+    of_lines = arrays[f"{name}_of_lines"].astype(np.intp)
+    return Times(tuple(header.pop(name)), arrays[f"{name}_values"], of_lines)
 
 
 def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
@@ -106,7 +131,13 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
         if "meetings" in header:
             parts = [arrays[f"meetings_{name}"] for name in _BY_MEETING]
             of_names = tuple(header.pop("meetings_variables", ()))
-            header["meetings"] = Meetings._make([*parts, tuple(header["meetings"]), of_names])
+            times = _unpack_times("meetings_times", header, arrays)
+            neutral = arrays["meetings_neutral"] if header.pop("meetings_neutral", False) else None
+            names = tuple(header["meetings"])
+            header["meetings"] = Meetings._make([*parts, names, of_names, times, neutral])
+        header["times"] = _unpack_times("times", header, arrays)
+        if "owners" in header:
+            header["owners"] = tuple(header["owners"])
         if "weighted_cases" in header:
             parts = [arrays[f"cases_{name}"] for name in WeightedCases._fields]
             header["weighted_cases"] = WeightedCases._make(parts)

@@ -73,7 +73,7 @@ def reordered(table: Table, variables: Sequence[str], order: Mapping[str, str]) 
         tuple(order.values() if name in variables else given) for name, given in answers.items()
     ]
     j = table.column_index
-    result = _blocks(table.rows, tuple(answers), names, table.row_index, block[j], codes[j])
+    result = in_blocks(table.rows, tuple(answers), names, table.row_index, block[j], codes[j])
     return replace(result.with_row_data_of(table), ordered_variables=tuple(variables))
 
 
@@ -237,7 +237,7 @@ def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
     checks.check_size(len(rows), len(variables), len(rows) * len(variables))
     codes = np.column_stack([codes for _, codes in coded])
     i, k = np.nonzero(codes >= 0)
-    return _blocks(rows, variables, [names for names, _ in coded], i, k, codes[i, k])
+    return in_blocks(rows, variables, [names for names, _ in coded], i, k, codes[i, k])
 
 
 def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answers: Coded) -> Table:
@@ -248,12 +248,12 @@ def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answer
     coded = [recoded(texts, part) for part in parts]
     codes = np.concatenate([codes for _, codes in coded])
     given = order[codes >= 0]
-    return _blocks(
+    return in_blocks(
         rows, variables, [answers for answers, _ in coded], i[given], k[given], codes[codes >= 0]
     )
 
 
-def _blocks(
+def in_blocks(
     rows: Labels, variables: Labels, names: list[Labels], i: Indices, k: Indices, codes: Indices
 ) -> Table:
     """Row i[n] gives variable k[n] the answer names[k[n]][codes[n]]."""

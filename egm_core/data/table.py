@@ -232,6 +232,9 @@ class Table:
         that each name stands for, and `baselines` the level of each that has no indicator.
         """
         field = f"{side[:-1]}_covariates"
+        if side == "rows" and self.owners:
+            message = "Rows that move take no covariates. Leave them out, or fit one period."
+            raise InvalidTableError(message, ("table", field))
         side_labels = getattr(self, side)
         place = ("table", field, "values")
         given = side_labels if labels is None else checks.unique_labels(labels, field)

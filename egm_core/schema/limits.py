@@ -13,6 +13,7 @@ MAX_SCORE = 100
 MAX_COUNT = 1e15
 MIN_POSITIVE_COUNT = 1e-100
 MAX_COVARIATE = 1e100
+MAX_TIME = 9e18  # Nanoseconds since 1970 fit, and a whole number stays within 64 bits.
 MAX_OFFSET = 100.0
 MAX_COORDINATE = 1_000.0
 
@@ -23,6 +24,7 @@ MAX_DISTINCT_FIELDS = 10_000_000
 MAX_SWEPT_CELLS = 20_000_000_000  # Rows x columns, when absent cells are zeros.
 MAX_BLOCK_EFFECTS = 25_000_000
 MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.
+MAX_PERIODS = 10_000  # That are each given as a table.
 MAX_LAYERS = 1_000
 MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
 MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.

@@ -36,6 +36,10 @@ CovariateValue = Annotated[
     Number | Annotated[str, Field(strict=True, max_length=1_000)] | None,
     one_message("A covariate is a number, or text of at most 1,000 characters"),
 ]
+Time = Annotated[
+    Number | Annotated[str, Field(strict=True, max_length=100)],
+    one_message("A time is a number, or a date or timestamp as ISO 8601 text"),
+]
 Uploads = Callable[[str], Table]  # An uploaded table by its id.
 
 
@@ -155,6 +159,9 @@ class RecordsTable(Form):
 class ListOfCases(Form):
     """Its cases are weighted as they are added up, in `plain`."""
 
+    times: Annotated[list[Time], _FAST] | None = None
+    """When each took place: all numbers, or all ISO 8601 dates or timestamps. Abilities then move."""
+
     def with_case_weights(self, table: Table, weights: CaseWeights) -> Table:
         return table
 
@@ -164,6 +171,8 @@ class ContestsTable(ListOfCases):
 
     contests: Annotated[list[Pair], _FAST]
     """[winner, loser], or [a, b, a's score]: 1, 0, or 0.5 for a tie."""
+    neutral: Annotated[list[StrictBool], _FAST] | None = None
+    """For each contest, true if neither side has the order effect."""
 
     def plain(self, uploads: Uploads) -> Table:
         covariates = self.cell_covariates
@@ -174,6 +183,8 @@ class ContestsTable(ListOfCases):
             self.contests,
             cell_covariates=dict(covariates) if covariates else None,
             case_weights=self.case_weights,
+            times=self.times,
+            neutral=self.neutral,
         )
 
     def with_cell_covariates(self, table: Table, covariates: CellCovariates) -> Table:
@@ -189,7 +200,9 @@ class RankingsTable(ListOfCases):
     """How often each was given; once by default."""
 
     def plain(self, uploads: Uploads) -> Table:
-        return egm_core.from_rankings(self.rankings, self.counts, case_weights=self.case_weights)
+        return egm_core.from_rankings(
+            self.rankings, self.counts, case_weights=self.case_weights, times=self.times
+        )
 
 
 class Choice(Strict):
@@ -205,7 +218,7 @@ class ChoicesTable(ListOfCases):
 
     def plain(self, uploads: Uploads) -> Table:
         choices = ((choice.chosen, choice.offered, choice.count) for choice in self.choices)
-        return egm_core.from_choices(choices, case_weights=self.case_weights)
+        return egm_core.from_choices(choices, case_weights=self.case_weights, times=self.times)
 
 
 class EdgesTable(Form):
@@ -276,11 +289,31 @@ class LayersTable(Form):
         )
 
 
+Period = Annotated[
+    Counts | Annotated[RecordsTable, Tag("<records>")], _by_key("counts", "cells", "records", "id")
+]
+
+
+class PeriodsTable(Form):
+    """Counts or answers at several times, matched by label. The rows' points move."""
+
+    periods: dict[Label, Period]
+    """By time: a number, or an ISO 8601 date. A column that a matrix or records lack was not asked
+    then. In a list of cells it is zero."""
+
+    def plain(self, uploads: Uploads) -> Table:
+        parts = self.periods.items()
+        return egm_core.from_periods(
+            (time, part.build(uploads, ("table", "periods", time))) for time, part in parts
+        )
+
+
 TableRequest = Annotated[
     Counts
     | Annotated[RecordsTable, Tag("<records>")]
     | Annotated[SeveralTables, Tag("<tables>")]
     | Annotated[LayersTable, Tag("<layers>")]
+    | Annotated[PeriodsTable, Tag("<periods>")]
     | Annotated[ContestsTable, Tag("<contests>")]
     | Annotated[RankingsTable, Tag("<rankings>")]
     | Annotated[ChoicesTable, Tag("<choices>")]
@@ -291,6 +324,7 @@ TableRequest = Annotated[
         "records",
         "tables",
         "layers",
+        "periods",
         "contests",
         "rankings",
         "choices",
@@ -319,7 +353,7 @@ def field_of(value: Any, name: str) -> Any:
 
 def parts_of(table: Any) -> list[Any]:
     """The plain tables that one is made of, before it has been checked."""
-    several = field_of(table, "tables") or field_of(table, "layers")
+    several = field_of(table, "tables") or field_of(table, "layers") or field_of(table, "periods")
     return list(several.values()) if isinstance(several, dict) else [table]
 
 

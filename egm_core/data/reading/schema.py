@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from egm_core.data.dates import checked_format
 from egm_core.data.reading.hints import FamilyName
 from egm_core.data.records import text_of
 from egm_core.schema.base import Note, Report, Strict
@@ -42,6 +43,8 @@ ROLES = (
     "covariates",
     "case_weight",
     "group",
+    "time",
+    "neutral",
 )
 
 # Python lists these among its encodings, but they can yield what is not text.
@@ -156,6 +159,12 @@ class ReadOptions(Strict):
     """The column of sampling weights, in records, scores, contests or rankings."""
     group: OneOrMore = None
     """The column of each case's group, in records or scores. Several make one label."""
+    time: One = None
+    """The column of numbers or dates that says when each line took place. Points then move."""
+    neutral: One = None
+    """The column that is true for contests in which neither side has the order effect."""
+    date_format: Annotated[str, Field(max_length=100), AfterValidator(checked_format)] | None = None
+    """How the dates of `time` are written: day_first, month_first, or a format of strptime's."""
     factors: Several = []
     """A covariate whose numbers are codes, and become indicators. May be repeated."""
     answer_order: Annotated[list[str], BeforeValidator(_order)] = []

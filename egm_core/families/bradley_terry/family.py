@@ -16,6 +16,7 @@ from pydantic import StrictBool
 
 from egm_core.arrays import Floats, Indices, listed
 from egm_core.data import Table
+from egm_core.data.forms import without_neutral
 from egm_core.data.rankings import Rankings
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
@@ -49,6 +50,7 @@ class BradleyTerry(Family):
         return self.ties
 
     def _translate(self, table: Table) -> Translation:
+        table = table if self.order_effect else without_neutral(table)
         tabulation = self._tabulate(table)
         return Translation(
             self,

@@ -319,7 +319,7 @@ def _read(data: bytes, roles: dict[str, Any]) -> Table:
 def _inline(table: Table) -> dict[str, Any] | None:
     extras = table.row_covariates, table.column_covariates, table.cell_covariates, table.layers
     plain = table.form == "matrix" and not (any(extras) or table.column_blocks or table.meetings)
-    has_row_data = table.case_weights is not None or table.groups is not None
+    has_row_data = table.case_weights is not None or table.groups is not None or table.times
     if not plain or has_row_data or math.prod(table.shape) > _MOST_INLINE:
         return None
     return {"counts": table.dense().tolist(), "rows": table.rows, "columns": table.columns}

@@ -12,8 +12,11 @@ from egm_core.data import checks, packing
 from egm_core.data.cell_data import CellData
 from egm_core.data.layers import with_layers_of
 from egm_core.data.meetings import check_covariates
+from egm_core.data.periods import PeriodRows
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Absent, Form, Table
+from egm_core.data.time_scale import on_scale_of
+from egm_core.data.times import Times
 from egm_core.data.weighted_cases import WeightedCases
 from egm_core.schema.errors import EgmError, UnreadableFileError, marked
 
@@ -85,7 +88,7 @@ def _checked(table: Table) -> Table:
         data = CellData.checked(by_cell.names, by_cell.values, rows, columns, cells)
         checked = replace(checked, cell_covariates=data)
     if checked.meetings:
-        first, second, outcomes, values, names, variables = checked.meetings
+        first, second, outcomes, values, names, variables, times, neutral = checked.meetings
         np.ravel_multi_index((first, second), checked.shape)
         if rows != columns or outcomes.shape != (len(first), 3) or (first == second).any():
             raise ValueError("its contests do not suit it")
@@ -93,6 +96,12 @@ def _checked(table: Table) -> Table:
         check_covariates(names, values, len(first))
         if variables and [type(variable) for variable in variables] != [str] * len(names):
             raise ValueError("its contests' covariates do not each have a variable")
+        if times:
+            _check_times(times, len(first))
+        if neutral is not None and (neutral.dtype != bool or neutral.shape != first.shape):
+            raise ValueError("its contests are not each neutral or not")
+    if checked.times or checked.owners:
+        _check_timed_rows(checked)
     if checked.weighted_cases:
         _check_cases(checked, checked.weighted_cases)
     if checked.layers:
@@ -100,6 +109,26 @@ def _checked(table: Table) -> Table:
             checked, ((name, _checked(one)) for name, one in checked.layers.items())
         )
     return checked
+
+
+def _check_timed_rows(table: Table) -> None:
+    if not table.times or table.meetings or table.layers:
+        raise ValueError("its rows' times do not suit it")
+    _check_times(table.times, len(table.rows))
+    if table.form == "choices" and not table.owners:
+        return
+    owners = tuple(map(str, table.owners or ()))
+    if owners != table.owners or PeriodRows.of(owners, table.times).rows != table.rows:
+        raise ValueError("its rows are not named for their owners and their times")
+
+
+def _check_times(times: Times, n_lines: int) -> None:
+    np.ravel_multi_index((times.of_lines,), (len(times.labels),))
+    kinds = set(map(type, times.labels))
+    is_uniform = kinds == {str} or kinds <= {int, float}
+    agree = is_uniform and np.array_equal(on_scale_of(times, times.labels, ()), times.values)
+    if not (agree and (np.diff(times.values) > 0).all() and times.of_lines.shape == (n_lines,)):
+        raise ValueError("its times are not in order, with one for each line")
 
 
 def _check_cases(table: Table, cases: WeightedCases) -> None:

@@ -11,9 +11,11 @@ from egm_core.data.reading.layouts import (
     list_roles,
     lists,
     outline,
+    periods,
     rankings,
     records,
     row_labels,
+    timing,
     wide,
 )
 from egm_core.data.reading.layouts.roles import Roles
@@ -27,7 +29,7 @@ _TAKES = {
     "wide": ("id", "case_weight", "group"),
     "long": ("row", "column", "count", "layer"),
     "pairs": ("row", "column", "layer"),
-    "contests": ("count", *CONTEST_ROLES, "case_weight"),
+    "contests": ("count", *CONTEST_ROLES, "case_weight", "neutral"),
     "rankings": ("count", "id", "case_weight"),
     "records": ("id", "count", "row", "column", "answer", "case_weight", "group"),
 }
@@ -64,7 +66,7 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
     list_roles.find_layers(roles)
     layout = options.layout or _implied(roles) or _guessed(roles)
     if extra := [
-        r for r in ROLES if roles[r] and r not in (*_TAKES[layout], "ignore", "covariates")
+        r for r in ROLES if roles[r] and r not in (*_TAKES[layout], "ignore", "covariates", "time")
     ]:
         raise UnreadableFileError(
             f"`{extra[0]}` does not apply with `layout` set to {layout!r}, which takes "
@@ -75,17 +77,25 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
             f"`answer_order` is for records, and `layout` is {layout!r}. Remove it, or set "
             "`layout`."
         )
+    timing.check_time_applies(roles, layout)
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)
+    timing.note_unused_dates(roles, layout)
     if layout != "wide":
         roles.notes += similar_labels(
-            () if layout in ("records", "rankings") else table.rows,
+            () if layout in ("records", "rankings") else _row_labels(table),
             table.columns,
             tuple(table.layers or ()),
         )
-    if options.transpose and layout != "records":
+    # Records, and rows in periods, are transposed as they are read.
+    if options.transpose and layout != "records" and not table.owners:
         table = table.transposed()
     return table, Reading(**dict(options) | roles.account())
+
+
+def _row_labels(table: Table) -> tuple[str, ...]:
+    """As the file has them."""
+    return tuple(dict.fromkeys(table.owners)) if table.owners else table.rows
 
 
 def _skip_annotations(roles: Roles) -> None:
@@ -156,6 +166,7 @@ def _guessed(roles: Roles) -> Layout:
             return "records"
         if list_roles.is_list(roles):
             return "long"
+    periods.settle_id(roles)
     if roles["count"]:
         return "records"
     return "records" if row_labels.leaves_answers(roles) else "wide"

@@ -10,7 +10,7 @@ from egm_core.data import checks
 from egm_core.data.forms import Contests
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, first_seen, identify
-from egm_core.data.reading.layouts import outcomes
+from egm_core.data.reading.layouts import outcomes, timing
 from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
@@ -84,7 +84,7 @@ def are_named(roles: Roles) -> bool:
 
 def are_counted_pairs(roles: Roles) -> bool:
     """A long table of how often the row beat the column."""
-    if roles["case_weight"]:
+    if roles["case_weight"] or roles["time"] or roles["neutral"]:
         return False
     count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
     others = [column for column in roles.free if column is not count]
@@ -222,6 +222,7 @@ def _shares(roles: Roles) -> tuple[Floats, Floats, Floats]:
 
 
 def read_contests(roles: Roles) -> Table:
+    timing.find_neutral(roles)
     _settle(roles)
     roles.skip(roles.free)
     first, second = roles["winner"] + roles["loser"] + roles["first"] + roles["second"]
@@ -235,13 +236,13 @@ def read_contests(roles: Roles) -> Table:
         won = won[~unplayed]
         lost = lost[~unplayed]
         drawn = drawn[~unplayed]
-    times = _amounts(roles, roles["count"])[0] if roles["count"] else np.ones(len(won))
+    frequencies = _amounts(roles, roles["count"])[0] if roles["count"] else np.ones(len(won))
     labels, among = checks.numbered(first.coded[0] + second.coded[0], ("table",))
     ends = np.column_stack([among[first.coded[1]], among[first.distinct + second.coded[1]]])
     firsts, order = first_seen(ends.ravel())
     players = tuple(labels[k] for k in ends.ravel()[firsts])
     i, j = order.reshape(-1, 2).T
-    if (alone := (i == j) & (times * (won + lost + drawn) > 0)).any():
+    if (alone := (i == j) & (frequencies * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or remove it"
         raise roles.fault(second, int(alone.argmax()), cause)
     covariates = covariates_in(roles, roles["covariates"]) if roles["covariates"] else None
@@ -251,11 +252,21 @@ def read_contests(roles: Roles) -> Table:
             f"{covariates[0][gaps[0, 1]]!r}. Fill it in, or remove the line."
         )
     weights = weights_of_lines(roles)
+    times = timing.times_of_lines(roles)
+    neutral = timing.neutral_of_lines(roles)
     if roles["outcome"] or roles["first_score"]:
-        return Contests(players, i, j, won, times, covariates, weights).table()
-    kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * times)
-    of_lines = covariates and covariates._replace(values=covariates.values[lines])
-    shares = np.array([1, 0, 0.5])[kinds]
-    times = amounts[kinds, lines]
-    weights = None if weights is None else weights[lines]
-    return Contests(players, i[lines], j[lines], shares, times, of_lines, weights).table()
+        return Contests(
+            players, i, j, won, frequencies, covariates, weights, times, neutral
+        ).table()
+    kinds, lines = np.nonzero(amounts := np.array([won, lost, drawn]) * frequencies)
+    return Contests(
+        players,
+        i[lines],
+        j[lines],
+        shares=np.array([1, 0, 0.5])[kinds],
+        frequencies=amounts[kinds, lines],
+        covariates=covariates and covariates._replace(values=covariates.values[lines]),
+        case_weights=None if weights is None else weights[lines],
+        times=times and times.only(lines),
+        neutral=None if neutral is None else neutral[lines],
+    ).table()

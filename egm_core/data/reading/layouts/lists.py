@@ -11,9 +11,10 @@ from egm_core.data.cell_data import ListedCells
 from egm_core.data.layers import check_layers, layered
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, joined
-from egm_core.data.reading.layouts import list_roles, outline
+from egm_core.data.reading.layouts import list_roles, outline, periods
 from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.timing import times_of_lines
 from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
 from egm_core.data.repeats import added_up_notes
@@ -60,7 +61,7 @@ def read_list(roles: Roles) -> Table:
     roles.skip(roles.free)
     options = roles.options
     nodes = [*roles.options.nodes, *_lone_nodes(roles)]
-    sides = [roles["row"], roles["column"]]
+    sides = [roles["row"], roles["column"]][:: -1 if options.transpose and roles["time"] else 1]
     check_labels(roles, sides + [roles["layer"]] * bool(roles["layer"]))
     (rows, i), (columns, j) = map(joined, sides)
     if options.two_mode and set(rows) & set(columns):  # User 1 is not film 1.
@@ -70,6 +71,10 @@ def read_list(roles: Roles) -> Table:
         )
     rows = checks.unique_labels(rows, "rows")
     columns = checks.unique_labels(columns, "columns")
+    in_periods = None
+    if times := times_of_lines(roles):
+        in_periods, i = periods.rows_in_periods(rows, i, times)
+        rows = in_periods.rows
     counts = np.ones(len(i))
     blank = 0 if options.blank == "zero" else np.nan
     if roles["count"]:
@@ -89,7 +94,13 @@ def read_list(roles: Roles) -> Table:
     if roles["layer"]:
         return layered(_layers(roles, table))
     table = table.added_up(("table",))
-    if roles["count"]:
+    if in_periods:
+        table = (
+            periods.without_totals_in_periods(table, in_periods, roles)
+            if roles["count"]
+            else in_periods.on(table)
+        )
+    elif roles["count"]:
         _note_outcomes(roles, table, counts)
         table = without_totals(table, roles)
     if roles["covariates"]:

@@ -13,6 +13,7 @@ from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.timing import times_of_lines
 from egm_core.data.reading.words import BLANK, NUMBER
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
@@ -56,7 +57,8 @@ def read_rankings(roles: Roles) -> Table:
                 f"{roles.frame.place(k)} {cause}. Write each item once, from best to worst."
             )
     counts = roles.numbers(roles["count"])[0] if roles["count"] else None
-    return from_rankings(lines, counts, case_weights=weights_of_lines(roles))
+    times = times_of_lines(roles)
+    return from_rankings(lines, counts, case_weights=weights_of_lines(roles), times=times)
 
 
 def _labels_the_lines(roles: Roles, first: Column) -> bool:

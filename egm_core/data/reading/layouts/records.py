@@ -6,14 +6,16 @@ import numpy as np
 
 from egm_core.arrays import Indices
 from egm_core.data import checks, records
+from egm_core.data.periods import PeriodRows
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, identify, joined
-from egm_core.data.reading.layouts import answers, row_labels
+from egm_core.data.reading.frame import Column, first_seen, identify, joined
+from egm_core.data.reading.layouts import answers, periods, row_labels
 from egm_core.data.reading.layouts.answer_order import in_answer_order
 from egm_core.data.reading.layouts.cases import check_for_weights, refuse_transposed, with_case_data
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.lists import check_labels
 from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.timing import times_of_lines
 from egm_core.data.reading.words import NUMBER, TEXT
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
@@ -42,13 +44,13 @@ def _listed_by_name(roles: Roles) -> list[Column]:
     ]
     case = roles["row"] or named[:1] or (others if len(others) == 1 else [])
     # Cases on a line each may have variables of these names, but they would not tell them apart.
-    alone = len(answer) == 1 and case and (named or identify(case + variable))
+    alone = len(answer) == 1 and case and (named or identify(case + variable + roles["time"]))
     return [case[0], variable[0], answer[0]] if alone else []
 
 
 def are_listed_by_name(roles: Roles) -> bool:
     found = _listed_by_name(roles)
-    return bool(found) and not count_column(roles) and identify(found[:2])
+    return bool(found) and not count_column(roles) and identify(found[:2] + roles["time"])
 
 
 def _settle_list(roles: Roles) -> bool:
@@ -68,7 +70,7 @@ def _settle_list(roles: Roles) -> bool:
         if (
             count_column(roles)
             or any(column.is_unique for column in free[:2])
-            or not identify(free[:2])
+            or not identify(free[:2] + roles["time"])
         ):
             return False
         if not (roles.hints.has_scores or names.ID.fullmatch(free[0].name)):
@@ -92,6 +94,9 @@ def read_records(roles: Roles) -> Table:
 def _read_cases(roles: Roles) -> Table:
     if roles["row"] or roles["column"] or roles["answer"]:
         raise UnreadableFileError(f"{_SET_ROLES}, and leave `id` out.")
+    if roles["time"] and roles["count"]:
+        raise UnreadableFileError("With `time`, each line is one case. Leave `count` out.")
+    periods.settle_id(roles)
     row_labels.settle(roles, "records")
     _skip_total_line(roles)
     refuse_transposed(roles, ("case_weight", "group", "covariates"))
@@ -102,7 +107,8 @@ def _read_cases(roles: Roles) -> Table:
         raise UnreadableFileError(
             "The records have labels and no variables. Set `row_labels` to false."
         )
-    rows = row_labels.labels_of(roles)
+    in_periods = periods.rows_of_lines(roles) if roles["time"] else None
+    rows = in_periods.rows if in_periods else row_labels.labels_of(roles)
     if roles["count"]:
         rows = _repeated(roles, rows)
     headings = (
@@ -112,14 +118,21 @@ def _read_cases(roles: Roles) -> Table:
     checks.check_size(len(rows), len(columns), len(rows) * len(columns))
     coded = answers.answers_in(roles, columns)
     if roles.options.transpose:
-        return _transposed(rows, variables, coded)
-    return with_case_data(roles, records.indicators(rows, variables, coded))
+        return _transposed(rows, variables, coded, in_periods)
+    table = records.indicators(rows, variables, coded)
+    return with_case_data(roles, in_periods.on(table) if in_periods else table)
 
 
 def _transposed(
-    variables: checks.Labels, cases: checks.Labels, coded: list[records.Coded]
+    variables: checks.Labels,
+    cases: checks.Labels,
+    coded: list[records.Coded],
+    lines: PeriodRows | None,
 ) -> Table:
-    """From a file with a variable on each line, so that `coded` goes case by case."""
+    """From a file with a variable on each line, so that `coded` goes case by case.
+
+    With `time`, `lines` has each line's variable and time.
+    """
     texts, among = checks.numbered(
         (text for given, _ in coded for text in (*given, "")), ("table",)
     )
@@ -129,7 +142,14 @@ def _transposed(
         for end, (given, which) in zip(ends, coded, strict=True)
     ]
     i, k = np.indices((len(cases), len(variables))).reshape(2, -1)
-    return records.from_answers(cases, variables, i, k, (texts, np.ravel(codes)))
+    if not lines:
+        return records.from_answers(cases, variables, i, k, (texts, np.ravel(codes)))
+    given = np.ravel(codes) != texts.index("")  # A case is absent from a period with no answer.
+    rows, i = periods.rows_in_periods(cases, i[given], lines.times.only(k[given]))
+    variables, k = checks.numbered((lines.owners[line] for line in k[given]), ("table",))
+    return rows.on(
+        records.from_answers(rows.rows, variables, i, k, (texts, np.ravel(codes)[given]))
+    )
 
 
 def _read_list(roles: Roles) -> Table:
@@ -139,8 +159,13 @@ def _read_list(roles: Roles) -> Table:
     sides = [roles["row"], roles["column"]][:: -1 if roles.options.transpose else 1]
     check_labels(roles, sides)
     (cases, i), (variables, k) = map(joined, sides)
-    if not identify(sides[0] + sides[1]):
-        line = _first_repeat(joined(sides[0] + sides[1])[1])
+    in_periods = None
+    if times := times_of_lines(roles):
+        in_periods, i = periods.rows_in_periods(cases, i, times)
+        cases = in_periods.rows
+    cells = i * np.int64(len(variables)) + k
+    if not np.diff(np.sort(cells)).all():
+        line = _first_repeat(first_seen(cells)[1])
         raise UnreadableFileError(
             f"{roles.frame.place(line)} gives a second answer of {cases[i[line]][:100]!r} to "
             f"{variables[k[line]][:100]!r}. Remove one, choose lines with `where`, or give the "
@@ -148,7 +173,7 @@ def _read_list(roles: Roles) -> Table:
         )
     (coded,) = answers.answers_in(roles, roles["answer"])
     table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
-    return with_case_data(roles, table, i)
+    return with_case_data(roles, in_periods.on(table) if in_periods else table, i)
 
 
 def _first_repeat(which: Indices) -> int:

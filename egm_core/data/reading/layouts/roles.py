@@ -136,6 +136,10 @@ class Roles:
                     f"{self.show([column])} is named both by `{other}` and by `{role}`. Remove one."
                 )
 
+    def withdraw(self, column: Column) -> None:
+        """Leave out a column that proved unfit for the role that its name suggested."""
+        self._roles[column] = "ignore"
+
     def skip(self, columns: Sequence[Column]) -> None:
         if columns:
             self.assign("ignore", *columns)

@@ -5,7 +5,7 @@ import numpy as np
 from egm_core.data import checks
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column
-from egm_core.data.reading.layouts import cases, outline, row_labels
+from egm_core.data.reading.layouts import cases, outline, periods, row_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
@@ -16,6 +16,7 @@ _YEARS = 1800, 2100
 
 
 def read_wide(roles: Roles) -> Table:
+    periods.settle_id(roles)
     row_labels.settle(roles, "wide")
     frame = roles.frame
     options = roles.options
@@ -34,12 +35,18 @@ def read_wide(roles: Roles) -> Table:
         roles.note("blanks_are_zero", message)
     roles.chosen["blank"] = blank
     counts = roles.numbers(columns, blank=0 if blank == "zero" else np.nan).T
-    rows = row_labels.labels_of(roles)
+    in_periods = periods.rows_of_lines(roles) if roles["time"] else None
+    rows = in_periods.rows if in_periods else row_labels.labels_of(roles)
     headings = [column.name for column in columns] if frame.named or frame.typed else None
     # Without labels, the rows of a square table are named for its columns.
     table = Table.from_counts(counts, rows if levels or frame.row_numbers else None, headings)
     labels = table.rows
-    table = without_totals(table, roles)
+    if in_periods:
+        table = periods.without_totals_in_periods(table, in_periods, roles)
+    else:
+        table = without_totals(table, roles)
+    if in_periods and options.transpose:
+        return periods.transposed_in_periods(table)
     return cases.with_case_data(roles, table, checks.positions(labels, table.rows))
 
 
