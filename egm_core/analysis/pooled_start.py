@@ -18,8 +18,6 @@ from egm_core.runtime.monitor import Monitor
 from egm_core.schema.errors import EgmError
 from egm_core.solver.estimators import Earlier, estimator_for
 
-_STARTS = 2  # The spectral start, and one in case that is misled by the gaps.
-
 
 def pooled_starts(translation: Translation, design: Design, monitor: Monitor) -> list[Earlier]:
     """None if the fit has no time, needs no start, or has too few rows for a map without time."""
@@ -34,7 +32,7 @@ def pooled_starts(translation: Translation, design: Design, monitor: Monitor) ->
         likelihood=Poisson(),
         timeline=None,
     )
-    changes = {"starts": _STARTS, "penalty": 1.0, "estimator": "penalized", "positive_labels": []}
+    changes = {"starts": 1, "penalty": 1.0, "estimator": "penalized", "positive_labels": []}
     options = design.options.model_copy(update=changes)
     try:
         pooled = prepare(task, options, monitor.crew)

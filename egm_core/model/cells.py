@@ -13,6 +13,7 @@ from egm_core.runtime.threads import Crew
 
 _BAND_PLACES = 200_000  # Their working copies stay in the cache.
 _DIGITS = 12  # Dividing a weight out again leaves rounding error beyond these.
+_SPARSE_SHARE = 0.1  # A cell in a list costs about ten in a tile.
 _MOST_BANDS = 16  # Each looks through all the places for its own.
 
 
@@ -195,6 +196,17 @@ class Cells:
             counts=counts,
             listed=_moved(self.listed, np.empty(0), new_numbers, crew)[0],
         )
+
+    def listed_if_sparse(self) -> Self:
+        """With its observed zeros listed, if most cells are missing. Sweeps then skip those."""
+        if not self.full or self.n_observed > _SPARSE_SHARE * self.shape[0] * self.shape[1]:
+            return self
+        zeros = [
+            self.observed_places(rows).only(self.observed_counts(rows) == 0)
+            for rows in self.bands()
+        ]
+        listed = (np.concatenate(side).astype(np.int32) for side in zip(*zeros, strict=True))
+        return replace(self, listed=Places(*listed), full=False)
 
     def of_rows(self, rows: Indices) -> Self:
         """As `take` with every column, for ascending rows. Sorted places then need no sorting."""

@@ -80,7 +80,8 @@ class Plan:
         cells = (cells.transposed if self.transposed else cells).take(*self.kept, crew)
         cells.rows.keys[:] = self.sides[ROWS].keys
         cells.columns.keys[:] = self.sides[COLUMNS].keys
-        return cells
+        # Periods often share few columns.
+        return cells.listed_if_sparse() if self.task.timeline else cells
 
 
 def plan_for(task: Task, options: Options, gathered: Gathered, cells: Cells) -> Plan:

@@ -33,6 +33,7 @@ class _Chunk(NamedTuple):
     counts: Counts
     groups: Groups | None
     totals: tuple[_Totals, _Totals]
+    present: Indices | None = None  # Of a list: the groups that have cells, which may be few.
 
 
 class CellSweep:
@@ -73,12 +74,13 @@ class CellSweep:
     def _list(self, rows: slice) -> _Chunk:
         cells = self._problem.cells
         groups = None
+        present = None
         places = cells.observed_places(rows)
         counts = cells.observed_counts(rows)
         i, j, copy = (index.astype(np.intp) for index in (*places, cells.copy_of(places)))
         if self._problem.predictor.effects.profiled:
-            counted = cells.totals[rows].ravel()
-            numbers = cells.groups(places).astype(np.intp) - rows.start * cells.totals.shape[1]
+            present, numbers = np.unique(cells.groups(places), return_inverse=True)
+            counted = cells.totals.take(present)
             anchors = np.zeros(len(counted), dtype=np.intp)
             anchors[numbers[counts > 0]] = np.flatnonzero(counts)
             groups = Groups(
@@ -90,7 +92,7 @@ class CellSweep:
         width = cells.shape[1] * self._copies
         totals = _by_index(i - rows.start, rows.stop - rows.start), _by_index(copy, width)
         held = Counts(counts[None], None, self._unit)
-        return _Chunk(rows, slice(0, width), Listed(i, j, copy), held, groups, totals)
+        return _Chunk(rows, slice(0, width), Listed(i, j, copy), held, groups, totals, present)
 
     def __call__(self, request: Request) -> Sums:
         cells = self._problem.cells
@@ -104,7 +106,9 @@ class CellSweep:
             loss += share
             sides[0][..., chunk.rows] = rows
             sides[1][..., chunk.columns] += columns
-            if chunk_shifts is not None:
+            if chunk_shifts is not None and chunk.present is not None:
+                shifts.put(chunk.present, chunk_shifts)
+            elif chunk_shifts is not None:
                 shifts[chunk.rows] = chunk_shifts.reshape(-1, shifts.shape[1])
         curvature = Points(sides[0][1:], sides[1][1:]) if request.curvature else None
         return Sums(loss, Points(sides[0][0], sides[1][0]), curvature, shifts)
