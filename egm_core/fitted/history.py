@@ -32,6 +32,7 @@ def history_fields(fit: Fit) -> dict[str, Any]:
     drift, spread = kernel.strengths.scales
     with np.errstate(all="ignore"):
         at = kernel.evaluate(fit.theta, fit.estimator.stage, curvature=True)
+    evidence = kernel.evidence(at)
     values = fit.theta[kernel.positions]
     is_a_map = timeline.source.side == ROWS
     if not is_a_map:  # Abilities have no origin but the newcomers'.
@@ -42,7 +43,7 @@ def history_fields(fit: Fit) -> dict[str, Any]:
         labels=_picked(timeline.labels, timeline.owners[walk.entries]),
         times=_picked(timeline.times.labels, timeline.times.of_lines[walk.entries]),
         coordinates=listed(values.T),
-        errors=listed(np.sqrt(kernel.variances(kernel.evidence(at))).T),
+        errors=listed(np.sqrt(evidence.along_map(kernel.variances(evidence))).T),
         effects=listed(fit.rows.effects[walk.entries, 0]) if has_one_effect else None,
         newcomer_mean=listed(walk.origin(values) * is_a_map),
         newcomer_spread=spread,

@@ -15,8 +15,7 @@ from egm_core.model.parameters import Parameters
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.model.terms.maps import Frame
-from egm_core.solver.estimators.moving import has_free_scale
-from egm_core.solver.moving.kernel import frame_weights
+from egm_core.solver.moving.frame import frame_weights, has_free_scale
 
 # An axis whose interaction never reaches this changes no fitted value in its first 8 digits.
 _EMPTY = 1e-8

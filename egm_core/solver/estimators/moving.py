@@ -15,7 +15,8 @@ from egm_core.model.walk import Scales
 from egm_core.runtime.monitor import Monitor, OutOfTimeError
 from egm_core.schema.progress import StartOutcome, Status
 from egm_core.solver.estimators.base import Earlier, Estimate, Estimator
-from egm_core.solver.moving.kernel import Strengths, WalkKernel, frame_weights
+from egm_core.solver.moving.frame import frame_weights, has_free_scale
+from egm_core.solver.moving.kernel import Strengths, WalkKernel
 from egm_core.solver.moving.scales import best_scales, first_scales
 from egm_core.solver.quasi_newton.first_guess import spectral_map
 from egm_core.solver.quasi_newton.steps import minimise
@@ -27,18 +28,8 @@ _FINE = Effort(1e-10, 100_000)
 _SMOOTHING = 0.01  # Of a distance's kink.
 _SETTLED = 0.05  # Strengths that change by a smaller share are kept.
 _MOST_ROUNDS = 8  # Of fitting and choosing the strengths afresh. Two to four are usual.
-# Times the penalties that pull on a map's scale. They then move it by about 1%.
-_FIRMNESS = 50
 _NEW_AXIS = 0.1  # The noise on an axis that an earlier fit lacked. An empty one is a saddle.
 _FEWEST_DF = 10  # With fewer, Pearson's statistic says little of the noise.
-
-
-def has_free_scale(problem: Problem) -> bool:
-    """Whether the rows' points of this solved problem can trade their scale with the columns'."""
-    term = problem.predictor.map
-    fixed = term.restrictions[COLUMNS].fixed
-    is_anchored = fixed is not None and bool(np.nan_to_num(fixed).any())
-    return term.present and term.shifts_apart and not is_anchored
 
 
 @dataclass(frozen=True)
@@ -88,6 +79,7 @@ class Moving(Estimator):
                 runs.sort(key=lambda run: run.objective)
                 status = Status.TIME_LIMIT
         runs[0].status = status
+        kernel.hold = None
         starts = [
             StartOutcome(
                 deviance=max(2 * run.half_deviance, 0),
@@ -100,7 +92,7 @@ class Moving(Estimator):
         chosen = "by an approximate marginal likelihood"
         estimator = replace(
             self,
-            strengths=kernel.strengths._replace(firmness=0.0),
+            strengths=kernel.strengths,
             chosen=chosen if problem.walk.timeline.drift is None else self.chosen,
         )
         runs[0].gradient_norm = runs[0].gradient_norm or 0.0
@@ -131,16 +123,19 @@ class Moving(Estimator):
         return used
 
     def _evaluate(self, kernel: WalkKernel, run: Run) -> Evaluation:
+        """In the frame in which the map will be reported.
+
+        A hold on the rows keeps them in it. It stands for the columns' noise, so it is data.
+        """
+        if kernel.hold and not kernel.hold.is_on_rows:
+            kernel.hold = None
+            run.theta = _standardised(kernel, run.theta)
         return kernel.evaluate(run.theta, self.stage, curvature=True)
 
     def _advance(self, kernel: WalkKernel, run: Run, effort: Effort, monitor: Monitor) -> None:
         if has_free_scale(kernel.problem):
             run.theta = _standardised(kernel, run.theta)
-            pulls = kernel.walk_penalty(run.theta[kernel.positions])[0]
-            pulls = min(pulls, kernel.strengths.dispersion * kernel.positions.size)
-            pulls += float(kernel.penalty(run.theta, self.stage)) + 1
-            firmness = 2 * _FIRMNESS * pulls / len(kernel.positions)
-            kernel.use(kernel.strengths._replace(firmness=firmness))
+            kernel.hold_scale(run.theta, self.stage)
         steps = self.options.max_iterations
         minimise(kernel, run, self.stage, effort, monitor, steps, kernel.preconditioner)
 

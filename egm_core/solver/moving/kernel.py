@@ -12,10 +12,12 @@ from egm_core.kernels.own_information import own_information
 from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.kernels.swept.preconditioner import Preconditioner, damping_for
 from egm_core.model.parameters import Parameters
-from egm_core.model.points import Points
+from egm_core.model.points import COLUMNS, Points
 from egm_core.model.problem import Problem
+from egm_core.model.terms import maps
 from egm_core.model.walk import Scales
 from egm_core.runtime.monitor import Monitor
+from egm_core.solver.moving.frame import Hold, frame_weights
 
 _ROUGH = 0.03  # The residual to which a step is solved. The next step mends the rest.
 _MOST_PASSES = 60  # Of conjugate gradients, for a step.
@@ -26,8 +28,6 @@ class Strengths(NamedTuple):
 
     scales: Scales
     dispersion: float = 1.0  # The data's variance over the likelihood's. It multiplies the walk.
-    # Of the penalty that keeps the points' covariance at the identity, where the map has no scale.
-    firmness: float = 0.0
 
 
 class Evidence(NamedTuple):
@@ -35,12 +35,14 @@ class Evidence(NamedTuple):
 
     precisions: Floats  # (axes, entries)
     pulls: Floats  # The precisions times the means, which are measured from the walk's origin.
+    # (entries, axes, axes): the axes that these are along, as columns, if not the map's own.
+    turns: Floats | None = None
 
-
-def frame_weights(problem: Problem) -> Floats:
-    """The rows' weights in the covariance that sets a moving map's scale."""
-    totals = problem.cells.totals.sum(axis=1)
-    return np.asarray(totals / totals.sum())
+    def along_map(self, variances: Floats) -> Floats:
+        """From variances along its own axes."""
+        if self.turns is None:
+            return variances
+        return np.asarray(np.einsum("ikh,hi->ki", self.turns**2, variances))
 
 
 class WalkKernel(SweptKernel):
@@ -51,6 +53,7 @@ class WalkKernel(SweptKernel):
         self.positions = self.walk.positions(self.layout)
         self._ridged = self.layout.ridge.copy()
         self._ridged[self.positions] = 0
+        self.hold: Hold | None = None
         self.use(strengths)
 
     def use(self, strengths: Strengths) -> None:
@@ -68,11 +71,13 @@ class WalkKernel(SweptKernel):
     ) -> Evaluation:
         is_swept = curvature and not self.predictor.effects.profiled
         at = super().evaluate(theta, stage, single=single, curvature=is_swept)
-        values = theta[self.positions]
-        of_walk, pull = self.walk_penalty(values)
-        of_frame, frame_pull = self._frame_penalty(values)
-        at.gradient[self.positions] += pull + frame_pull
-        at = at._replace(objective=at.objective + of_walk + of_frame)
+        added, pull = self.walk_penalty(theta[self.positions])
+        at.gradient[self.positions] += pull
+        if self.hold:
+            of_hold, pull = self.hold.penalty(theta)
+            at.gradient[self.hold.positions] += pull
+            added += of_hold
+        at = at._replace(objective=at.objective + added)
         if curvature and not is_swept and np.isfinite(at.objective):
             return at._replace(curvature=own_information(self.problem, self.parameters(theta)))
         return at
@@ -86,37 +91,46 @@ class WalkKernel(SweptKernel):
         value, gradient = self.walk.penalty(values, self._precisions, self.strengths.scales.spread)
         return self.strengths.dispersion * value, self.strengths.dispersion * gradient
 
-    @cached_property
-    def frame_weights(self) -> Floats:
-        """(entries,)"""
-        return frame_weights(self.problem)[self.walk.places]
-
-    def _frame_penalty(self, values: Floats) -> tuple[float, Floats | float]:
-        """Without it the two sides would trade scale, until the weaker penalty held nothing."""
-        if not self.strengths.firmness:
-            return 0.0, 0.0
-        centred = values - (values @ self.frame_weights)[:, None]
-        weighted = centred * self.frame_weights
-        excess = weighted @ centred.T - np.eye(len(values))
-        if self.predictor.map.fixes_points:  # Its axes cannot turn, and may be correlated.
-            excess = np.diag(excess.diagonal())
-        firmness = self.strengths.firmness
-        return firmness * float(np.vdot(excess, excess)) / 4, firmness * excess @ weighted
+    def hold_scale(self, theta: Floats, stage: Stage) -> None:
+        """Of whichever side's points would otherwise grow."""
+        values = theta[self.positions]
+        of_rows = min(self.walk_penalty(values)[0], self.strengths.dispersion * values.size)
+        of_columns = float(self.penalty(theta, stage))
+        term = self.predictor.map
+        # Axes that cannot turn may be correlated.
+        held = np.eye(term.dimensions, dtype=bool) | (not term.fixes_points)
+        pull = of_rows + of_columns + 1
+        if of_columns > of_rows:
+            weights = frame_weights(self.problem)[self.walk.places]
+            self.hold = Hold.at(theta, self.positions, weights, held, pull)
+        else:
+            columns = np.arange(self.layout.size)[self.layout.slices[maps.NAMES[COLUMNS]]]
+            self.hold = Hold.at(theta, columns.reshape(term.dimensions, -1), None, held, pull)
 
     def evidence(self, at: Evaluation) -> Evidence:
         """`at` has the curvature. A row's own effect is free to follow its point."""
         assert at.curvature
         rows, columns = at.curvature
         following = ratio(rows[:, 0], rows[0, 0]) * self.predictor.effects.margins[0].free
-        within = at._replace(curvature=Points(rows - following[:, None] * rows[0], columns))
-        precisions = within.diagonal(self.layout)[self.positions]
+        rows = rows - following[:, None] * rows[0]
+        precisions = at._replace(curvature=Points(rows, columns)).diagonal(self.layout)
+        precisions = precisions[self.positions]
         values = at.theta[self.positions]
         slopes = at.gradient[self.positions] - self.walk_penalty(values)[1]
-        pulls = precisions * (values - self.walk.origin(values)[:, None]) - slopes
-        return Evidence(precisions / self.strengths.dispersion, pulls / self.strengths.dispersion)
+        values = values - self.walk.origin(values)[:, None]
+        turns = None
+        if len(values) > 1:
+            # Along each path's principal axes, the axes hardly bear on each other.
+            blocks = rows[1:, 1:, self.walk.places].transpose(2, 0, 1)
+            totals = np.add.reduceat(blocks, np.flatnonzero(self.walk.is_first))
+            turns = np.linalg.eigh(totals)[1][np.cumsum(self.walk.is_first) - 1]
+            precisions = np.einsum("ikk->ki", turns.mT @ blocks @ turns).clip(0)
+            values, slopes = (np.einsum("ihk,hi->ki", turns, part) for part in (values, slopes))
+        dispersion = self.strengths.dispersion
+        return Evidence(precisions / dispersion, (precisions * values - slopes) / dispersion, turns)
 
     def variances(self, evidence: Evidence) -> Floats:
-        """(axes, entries), with all that is not on an entry's own path taken as known."""
+        """(axes, entries) along the evidence's axes, with all but an entry's own path known."""
         prior = self.walk.matrix(self.strengths.scales)
         return np.array([prior.plus(axis).inverse_diagonal() for axis in evidence.precisions])
 

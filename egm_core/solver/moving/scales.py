@@ -57,7 +57,7 @@ def _minus_log_likelihood(walk: Walk, evidence: Evidence, scales: Scales) -> flo
     steps = walk.precisions(scales)[~walk.is_first]
     log_prior = np.log(steps).sum() - 2 * walk.is_first.sum() * np.log(scales.spread)
     twice = np.log(scales.spread) ** 2
-    for precisions, pulls in zip(*evidence, strict=True):
+    for precisions, pulls in zip(evidence.precisions, evidence.pulls, strict=True):
         posterior = prior.plus(precisions).factored()
         twice += posterior.log_determinant - log_prior - pulls @ posterior.solve(pulls)
     return float(twice) / 2
