@@ -13,7 +13,14 @@ from egm_core.data.reading.schema import listed
 from egm_core.data.records import text_of
 from egm_core.fitted.residuals import cells_of, residuals
 from egm_core.kernels.observed import joined
-from egm_core.output.listings import Listing, detail_listings, is_tied, point_listings, value_at
+from egm_core.output.listings import (
+    Listing,
+    detail_listings,
+    history_listings,
+    is_tied,
+    point_listings,
+    value_at,
+)
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidModelError, TableTooLargeError
 from egm_core.schema.parameters import Listed
@@ -38,7 +45,9 @@ def as_frame(columns: Columns, library: Library | None) -> Any:
     table = pyarrow.table(list(arrays), [name.replace(" ", "_") for name in columns])
     if library == "pyarrow":
         return table
-    return table.to_pandas() if library == "pandas" else import_module(library).from_arrow(table)
+    if library == "pandas":
+        return table.to_pandas(date_as_object=False)
+    return import_module(library).from_arrow(table)
 
 
 def stacked(key: str, listings: Sequence[Listing]) -> Columns:
@@ -72,6 +81,13 @@ def tests(result: Result) -> Columns:
         )
     fields = "term", "statistic", "df", "p_value", "method"
     return {field: [getattr(test, field) for test in result.tests] for field in fields}
+
+
+def history(result: Result) -> Columns:
+    if not result.history:
+        raise InvalidModelError("This fit has no history. Fit it with the role `time`.", ("part",))
+    [listing] = history_listings(result)
+    return {"label": listing.labels} | listing.columns
 
 
 def coefficients(result: Result) -> Columns:

@@ -30,15 +30,16 @@ from egm_core.schema.validation import validated
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Part = Literal["points", "coefficients", "details", "tests", "cells"]
+Part = Literal["points", "coefficients", "details", "tests", "history", "cells"]
 
 _LINES_IN_A_VIEW = 10
 
 
 class LookChoices(TypedDict, total=False):
     groups: Any  # Each label's, as a dict or a Series; or a frame or a file with several.
-    group_by: str  # One of those, a variable of the table, 'blocks', 'layers' or 'none'.
+    group_by: str  # One of those, a variable of the table, 'groups', 'blocks', 'layers' or 'none'.
     items: Sequence[str]  # Those whose curves are drawn.
+    labels: Sequence[str]  # Those whose paths are drawn.
     row_title: str
     column_title: str
 

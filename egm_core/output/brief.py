@@ -1,7 +1,7 @@
 """A fit in a few plain sentences: what was fitted, how well, what matters, what to beware of."""
 
 from egm_core.analysis.result import Result
-from egm_core.output import findings
+from egm_core.output import findings, time_words
 from egm_core.output.labels import inline
 from egm_core.output.look import Names
 from egm_core.output.term_tests import what_matters
@@ -36,7 +36,7 @@ _WARNINGS = {
 
 
 def brief(result: Result, names: Names) -> list[str]:
-    model = f"The {result.model.title} model" if result.model.title else "A model"
+    model = f"The {result.model.words}" if result.model.title else "A model"
     if result.dimensions and result.model.takes_dimensions:
         size = counted(result.dimensions, "dimension")
         model = f"{model} in {size}" if result.model.title else f"A map in {size}"
@@ -44,11 +44,14 @@ def brief(result: Result, names: Names) -> list[str]:
         model += " with no map"
     finding = "; ".join(filter(None, [findings.main(result), findings.coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
-    return [what, *filter(None, [_how_well(result), what_matters(result), _beware(result)])]
+    how_well = time_words.sentences(result) or [_how_well(result)]
+    return [what, *how_well, *filter(None, [what_matters(result), _beware(result)])]
 
 
 def _data(result: Result, names: Names) -> str:
     words = _shape(result, names)
+    if result.history:
+        words += f", {time_words.period(result.history)}"
     if weights := result.case_weights:
         words += f", weighted (in effect {counted(round(weights.effective_cases), 'case')})"
     return words
@@ -102,7 +105,7 @@ def _beware(result: Result) -> str | None:
     ]
     if warnings:
         return f"Beware: {'; '.join(warnings[:_MOST_WARNINGS])}."
-    if not result.standard_errors:
+    if not (result.standard_errors or result.history):  # A history has errors of its own.
         missing = "The estimates have no errors" if result.tests else "No uncertainty was estimated"
         return f"{missing}, so small differences may be chance."
     return None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.output import labels
+from egm_core.output import labels, time_words
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Names
 from egm_core.output.scales import Scale
@@ -18,6 +18,8 @@ def model_name(result: Result) -> str:
 
 
 def title(result: Result) -> str:
+    if result.history:
+        return f"{model_name(result)}: drift {time_words.drift(result)}"
     penalised = f", penalty {result.penalty:.2g}" if result.penalty else ""
     return f"{model_name(result)}: deviance {result.deviance:,.1f} on {result.df:,} df{penalised}"
 

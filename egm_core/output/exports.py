@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ from egm_core.output.listings import (
     Value,
     detail_listings,
     facts,
+    history_listings,
     listings_of_tests,
     point_listings,
 )
 
 _MOST_SHEET_ROWS = 1_048_575
+_FIRST_SHEET_YEAR = 1901  # Excel has no dates before 1900, and miscounts that year's.
 _RUNS = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -65,6 +68,7 @@ def all_listings(result: Result) -> Iterator[Listing]:
     for listing in detail_listings(result):
         yield listing._replace(title=f"{result.model.family} {listing.title}")
     yield from listings_of_tests(result)
+    yield from history_listings(result)
 
 
 def result_csv(result: Result, dialect: Dialect = PLAIN) -> bytes:
@@ -96,16 +100,29 @@ def as_xlsx(listings: Iterable[Listing]) -> bytes:
         text.data_type = "s"
         return text
 
-    for listing in listings:
+    for listing in map(_with_sheet_dates, listings):
         for k, line in enumerate(listing.lines()):
             if k % _MOST_SHEET_ROWS == 0:
                 sheet = book.create_sheet(_NOT_IN_A_TITLE.sub(" ", listing.title)[:28])
                 sheet.column_dimensions["A"].width = 28
+                if "time" in listing.columns:  # A date that does not fit is shown as ####.
+                    sheet.column_dimensions["B"].width = 20
                 sheet.freeze_panes = "B2"
                 sheet.append([cell(sheet, heading) for heading in ("label", *listing.columns)])
             sheet.append([cell(sheet, value) for value in line])
     book.save(file := io.BytesIO())
     return file.getvalue()
+
+
+def _with_sheet_dates(listing: Listing) -> Listing:
+    """Times that a spreadsheet cannot hold make their whole column ISO text, which still sorts."""
+    times = listing.columns.get("time")
+    if not (times and isinstance(times[0], date)):
+        return listing
+    has_zone = isinstance(times[0], datetime) and times[0].tzinfo
+    if not has_zone and min(times).year >= _FIRST_SHEET_YEAR:
+        return listing
+    return listing._replace(columns=listing.columns | {"time": [t.isoformat() for t in times]})
 
 
 def result_npz(result: Result) -> bytes:

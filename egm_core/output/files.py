@@ -30,6 +30,7 @@ Picture = Literal[
     "penalty",
     "residuals",
     "trace",
+    "history",
 ]
 Plane = Literal["map", "network", "skew"]
 Image = Literal["svg", "png"]
@@ -56,6 +57,12 @@ class Kind(NamedTuple):
 
 # A fit's first is the one that its field expects.
 PICTURES: dict[Picture, Kind] = {
+    "history": Kind(
+        "each one's path through time",
+        "history",
+        "a fit with `time`",
+        lambda result: result.history,
+    ),
     "wright": Kind("persons against items", "items", "a scored test", curves.has_items),
     "ranking": Kind(
         "the abilities in order",
@@ -108,12 +115,17 @@ def look_of(
     groups: Any = None,
     group_by: str | None = None,
     items: Sequence[str] = (),
+    labels: Sequence[str] = (),
     row_title: str | None = None,
     column_title: str | None = None,
 ) -> Look:
     """From the choices as the library, the command and the API all name them."""
     renamed = names.renamed(row_title, column_title)
-    return Look(axes, renamed, variables_in(groups), group_by, list(map(text_of, listed(items))))
+    return Look(axes, renamed, variables_in(groups), group_by, _as_texts(items), _as_texts(labels))
+
+
+def _as_texts(labels: Any) -> list[str]:
+    return list(map(text_of, listed(labels)))
 
 
 def pictures_of(result: Result) -> list[Picture]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.fitted.translation import Details
-from egm_core.output import captions, scales, scenes
+from egm_core.output import captions, scales, scenes, time_words
 from egm_core.output.labels import inline
 from egm_core.output.scales import Scale
 from egm_core.schema.term_tests import LEVEL
@@ -38,8 +38,15 @@ _POINTS = EndWords(
 
 def main(result: Result) -> str | None:
     """The answer to the question that the model's field asks first."""
+    if result.history and (standing := time_words.standing(result)):
+        return standing
     if any(note.code in _NO_ORDER for note in result.notes):
         return None
+    clause = _of_estimates(result)
+    return f"with each at its last time, {clause}" if clause and result.history else clause
+
+
+def _of_estimates(result: Result) -> str | None:
     if result.details and (headline := result.details.headline):
         return _of_headline(result, result.details, headline)
     if layers := _of_layers(result):

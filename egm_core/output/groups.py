@@ -30,9 +30,10 @@ _UNGROUPED = "#444444"  # A side with no groups, beside one that has them.
 _FAINT = "#8a8a8a"  # The same, if it is a crowd.
 _OTHERS = "#666666"  # The groups that the palette has no colour left for.
 _NO_GROUP = "#aaaaaa"  # Labels that are in no group.
-_MOST_BLOCKS = 8  # More are coloured only on request.
+_MOST_UNASKED = 8  # Blocks, or groups of the table. More are coloured only on request.
 _MOST_OFFERED = 200
 # What `group_by` may be, beside the name of a variable.
+GROUPS = "groups"
 BLOCKS = "blocks"
 LAYERS = "layers"
 NONE = "none"
@@ -109,6 +110,23 @@ def _own_variables(fit: Restored) -> Variables:
     return _Answers(table) if list(table.rows) == fit.result.rows.labels else {}
 
 
+def _own_groups(fit: Restored) -> Mapping[str, str]:
+    """Each row's, if the table has `groups`. A row in periods has its latest."""
+    table = fit.design.task.table
+    if not table.groups:
+        return {}
+    order = np.argsort(table.times.of_lines).tolist() if table.times else range(len(table.rows))
+    rows = table.owners or table.rows
+    return {rows[k]: table.groups[k] for k in order}
+
+
+def _of_rows(fit: Restored, name: str) -> Mapping[str, str] | None:
+    """The table's variable of that name, or its groups."""
+    if name in (variables := _own_variables(fit)):
+        return variables[name]
+    return (_own_groups(fit) or None) if name == GROUPS else None
+
+
 def _by_layer(fit: Restored) -> list[list[str | None]] | None:
     """If each layer has points of its own."""
     sides = fit.design.rows.fields, fit.design.columns.fields
@@ -126,15 +144,18 @@ def _block_count(result: Result) -> int:
 def choices(fit: Restored, look: Look) -> list[str]:
     """What `group_by` may be, beside 'none'."""
     of_model = [BLOCKS] * (_block_count(fit.result) > 1) + [LAYERS] * bool(_by_layer(fit))
-    return list(dict.fromkeys([*look.groups, *of_model, *_own_variables(fit)]))[:_MOST_OFFERED]
+    of_table = [GROUPS] * bool(_own_groups(fit)) + list(_own_variables(fit))
+    return list(dict.fromkeys([*look.groups, *of_model, *of_table]))[:_MOST_OFFERED]
 
 
 def _default(fit: Restored, look: Look) -> str | None:
     if look.groups or len(_own_variables(fit)) == 1:
         return next(iter(look.groups or _own_variables(fit)))
+    if 1 < len({*_own_groups(fit).values()}) <= _MOST_UNASKED:
+        return GROUPS
     if _by_layer(fit):
         return LAYERS
-    return BLOCKS if 1 < _block_count(fit.result) <= _MOST_BLOCKS else None
+    return BLOCKS if 1 < _block_count(fit.result) <= _MOST_UNASKED else None
 
 
 def colouring(fit: Restored, look: Look) -> Colouring:
@@ -144,7 +165,7 @@ def colouring(fit: Restored, look: Look) -> Colouring:
     found: list[Any]
     if name and (given := look.groups.get(name)) is not None:
         found = _matched(given, [side.labels for side in sides])
-    elif name and (given := _own_variables(fit).get(name)) is not None:
+    elif name and (given := _of_rows(fit, name)) is not None:
         found = [list(map(given.get, sides[0].labels)), None]
     elif name in (None, NONE):
         return UNCOLOURED

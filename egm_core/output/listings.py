@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.fitted.prediction.new_lines import Placed
+from egm_core.output import paths
 from egm_core.schema.uncertainty import Figures
 
 Value = str | float | int | bool | None
@@ -96,6 +97,22 @@ def _weight_listings(result: Result, errors: Figures | None) -> Iterator[Listing
             columns |= _with_errors("standardized", lines, spreads and [None, *spreads], width)
         title = f"{side[:-1]} weights" if len(sides) > 1 else "weights"
         yield Listing(title, ["(intercept)", *weights.names], columns)
+
+
+def history_listings(result: Result) -> Iterator[Listing]:
+    """One, if the fit has time: a line for each label at each of its times, with dates as dates."""
+    if not (history := result.history):
+        return
+    moments = paths.moments(history)
+    columns: dict[str, list[Any]] = {"time": [moments[time] for time in history.times]}
+    if history.effects is not None:
+        columns["effect"] = history.effects
+    width = len(history.coordinates[0])
+    name = "ability" if paths.are_abilities(result) else "axis"
+    estimates = _with_errors(name, history.coordinates, history.errors, width)
+    if name == "ability" and width == 1:
+        estimates = dict(zip(("ability", "ability se"), estimates.values(), strict=True))
+    yield Listing("history", history.labels, columns | estimates)
 
 
 def listings_of_tests(result: Result) -> Iterator[Listing]:

@@ -49,3 +49,4 @@ class Look(NamedTuple):
     groups: Variables = {}
     group_by: str | None = None
     items: Sequence[str] = ()  # Those whose curves are drawn.
+    labels: Sequence[str] = ()  # Those whose paths are drawn.

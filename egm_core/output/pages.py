@@ -9,12 +9,14 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import CONTEST_ROLES
+from egm_core.output import time_words
 from egm_core.output.brief import brief
 from egm_core.output.listings import (
     Listing,
     Value,
     comparison_listing,
     detail_listings,
+    history_listings,
     is_tied,
     listings_of_tests,
     point_listings,
@@ -134,7 +136,8 @@ def listings_to_read(result: Result, errors: Figures | None = None) -> list[List
 
 
 def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
-    grids = [_Grid.of(listing, most_lines) for listing in listings_to_read(result)]
+    listings = [*listings_to_read(result), *history_listings(result)]
+    grids = [_Grid.of(listing, most_lines) for listing in listings]
     remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
     return Page(
         list(facts_in_words(result)), grids, remarks, " ".join(brief(result, Names.of(reading)))
@@ -172,6 +175,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         and name != "unlisted"  # Where it matters, a note says so.
     ]
     yield "Model", ", ".join(terms).replace("_", " ")
+    yield from time_words.facts(result)
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
     yield "Estimator", result.estimator.replace("_", " ") + penalty
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"

@@ -27,6 +27,7 @@ MAX_LAYERS = 1_000
 MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
 MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.
 MAX_SKEW_CATEGORIES = 300
+MAX_DRAWN_PATHS = 24  # In a picture of a history. Each colour serves a solid and a dashed one.
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_GROUPS = 200

@@ -24,6 +24,7 @@ Format = Literal["svg", "png"]
 INK = "#222222"  # For text.
 FAINT = "#8a8a8a"  # For guides, which should not compete with the data.
 _DOTS_PER_INCH = 200
+_LEGEND_LETTERS = 60  # What a line above a panel has room for.
 
 _STYLE: Any = {
     "font.size": 9,
@@ -132,11 +133,16 @@ def key(name: str, colour: str, marker: str = "o", **style: Any) -> Line2D:
     return Line2D([], [], label=name, color=colour, marker=marker, linestyle="", **style)
 
 
-def legend(panel: Axes, keys: Sequence[Line2D], title: str | None = None) -> None:
-    """Above the panel if it is short, and otherwise beside it."""
+def legend(
+    panel: Axes, keys: Sequence[Line2D], title: str | None = None, *, above: bool = False
+) -> None:
+    """Above the panel if it is short or must be `above`, and otherwise beside it."""
     names = [str(handle.get_label()) for handle in keys]
     place: dict[str, Any] = {"loc": "lower right", "ncols": len(keys), "borderaxespad": 0}
-    if title or sum(map(labels.width, names)) > 60:
+    if above:
+        longest = max(labels.width(line) for name in names for line in name.split("\n"))
+        place["ncols"] = min(len(keys), max(_LEGEND_LETTERS // (longest + 5), 1))
+    elif title or sum(map(labels.width, names)) > _LEGEND_LETTERS:
         place = {"loc": "upper left", "alignment": "left", "title": title and labels.wrapped(title)}
     box = panel.legend(keys, [" "] * len(keys), bbox_to_anchor=(1, 1), handletextpad=0.2, **place)
     for text, name in zip(box.get_texts(), names, strict=True):

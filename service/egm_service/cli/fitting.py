@@ -86,13 +86,14 @@ _DRAWING = [
     ),
     click.Option(
         ["--group-by"],
-        help="Colour by this column of --groups or of the records; or blocks, layers or none.",
+        help="Colour by a column of --groups or the records; or groups, blocks, layers or none.",
     ),
     click.Option(["--item", "items"], multiple=True, help="An item for --item-curves."),
+    click.Option(["--label", "labels"], multiple=True, help="A label for --history."),
     click.Option(["--row-title"], help="What a picture calls the rows."),
     click.Option(["--column-title"], help="What it calls the columns."),
 ]
-_LOOK = ("groups", "group_by", "items", "row_title", "column_title")
+_LOOK = ("groups", "group_by", "items", "labels", "row_title", "column_title")
 
 
 @click.command(params=[*_SHARED, *_DRAWING])

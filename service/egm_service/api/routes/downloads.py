@@ -40,9 +40,11 @@ class LookQuery(Strict):
     groups: Id | None = None
     """An upload that was read as records, with a label and its group on each line."""
     group_by: Label | None = None
-    """What colours the points: a variable of `groups` or of the fit, blocks, layers or none."""
+    """What colours the points: a variable of `groups` or the fit; groups, blocks, layers, none."""
     items: Annotated[list[Label], Field(max_length=MOST_ITEMS)] = []
     """An item whose curves are drawn. May be repeated."""
+    labels: list[Label] = []
+    """A row or a player whose path the history shows. May be repeated, for up to 24."""
     row_title: Label | None = None
     """What the rows are called, if not by the file's header."""
     column_title: Label | None = None

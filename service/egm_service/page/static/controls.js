@@ -147,6 +147,7 @@ export const EXAMPLES = {
 
 export const PICTURES = {
   map: ["Map", "A chart of the estimates"],
+  history: ["History", "Paths through time, with confidence bands"],
   ranking: ["Ranking", "The abilities in order"],
   wright: ["Persons and items", "The persons’ abilities above the items’ difficulties"],
   items: ["Item curves", "Each item’s chance of each answer"],

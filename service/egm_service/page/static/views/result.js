@@ -11,8 +11,8 @@ import { Plane } from "./plane.js";
 
 const MOST_LINES = 200;
 const MOST_NAMED = 4;
-const COLOURED = ["map", "network", "skew", "ranking", "wright"];
-const GROUPINGS = { blocks: "variable or block", layers: "layer" };
+const COLOURED = ["map", "network", "skew", "ranking", "wright", "history"];
+const GROUPINGS = { groups: "group", blocks: "variable or block", layers: "layer" };
 
 export function Result({ state }) {
   const { work: { id, result, metadata }, source, settings } = state;
