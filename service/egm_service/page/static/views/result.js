@@ -11,6 +11,7 @@ import { Plane } from "./plane.js";
 
 const MOST_LINES = 200;
 const MOST_NAMED = 4;
+const MOST_PATHS = 10; // Of those that match what is looked for.
 const COLOURED = ["map", "network", "skew", "ranking", "wright", "history"];
 const GROUPINGS = { groups: "group", blocks: "variable or block", layers: "layer" };
 
@@ -24,13 +25,14 @@ export function Result({ state }) {
   const picture = pictures.includes(settings.picture) ? settings.picture : pictures[0];
   const isPlane = overview.planes.includes(picture);
   const dimensions = isPlane && picture !== "skew" ? result.rows.coordinates.find(Boolean).length : 0;
+  const find = settings.find?.trim() ?? "";
   const look = {
+    ...(picture === "history" && find && { labels: pathsMatching(result.history, find) }),
     ...(dimensions > 0 && { x: settings.x, y: settings.y }),
     ...(COLOURED.includes(picture) && { groups: settings.groups, group_by: settings.group_by }),
   };
   const image = (format) => withQuery(`${path}/${picture}.${format}`, look);
   const scene = isPlane && answerAt(withQuery(`${path}/scenes/${picture}`, look), `${path}/scenes/${picture}`);
-  const find = settings.find?.trim() ?? "";
   const files = [
     ["Picture (SVG)", image("svg")], ["Picture (PNG)", image("png")], ["Excel", `${path}/result.xlsx`],
     ["CSV", withQuery(`${path}/result.csv`, csvOptions(source?.reading))],
@@ -72,6 +74,11 @@ export function Result({ state }) {
       </details>
       ${source?.table && html`<${Curl} text=${curlFor("fits", request, source)} />`}
     </section>`;
+}
+
+function pathsMatching(history, text) {
+  const labels = [...new Set(history.labels)];
+  return matching(labels, text).slice(0, MOST_PATHS).map((k) => labels[k]);
 }
 
 function found(text, { estimates }, scene) {
