@@ -1,6 +1,7 @@
 """Paths against time, with their confidence bands and their names."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,6 +156,8 @@ def _draw_curve(panel: Axes, curve: _Curve, axis: int, opacity: float) -> None:
 def _mark_times(panel: Axes, history: History, curves: list[_Curve]) -> None:
     if paths.has_dates(history):
         calendar: Any = dates  # It has no annotations.
+        first, last = calendar.date2num([date.min, date.max])
+        panel.set_xlim(*np.clip(panel.get_xlim(), first, last))  # A margin may pass year 1 or 9999.
         locator = calendar.AutoDateLocator(minticks=4, maxticks=10)
         panel.xaxis.set_major_locator(locator)
         panel.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
