@@ -1,4 +1,4 @@
-"""Each line's information in its own slots, exact even where the rows' effects are minimised out."""
+"""Each line's information in its own slots, exact also where effects are minimised out."""
 
 import numpy as np
 
