@@ -44,8 +44,8 @@ def brief(result: Result, names: Names) -> list[str]:
         model += " with no map"
     finding = "; ".join(filter(None, [findings.main(result), findings.coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
-    how_well = time_words.sentences(result) or [_how_well(result)]
-    return [what, *how_well, *filter(None, [what_matters(result), _beware(result)])]
+    rest = _how_well(result), what_matters(result), _beware(result)
+    return [what, *time_words.sentences(result), *filter(None, rest)]
 
 
 def _data(result: Result, names: Names) -> str:
@@ -75,9 +75,11 @@ def _shape(result: Result, names: Names) -> str:
     return f"{rows} by {columns}" + f", in {counted(layers, 'layer')}" * bool(layers)
 
 
-def _how_well(result: Result) -> str:
+def _how_well(result: Result) -> str | None:
     if result.details and (words := result.details.fit_in_words()):
         return words
+    if result.history:  # Points that follow the data have no test. A backtest is their measure.
+        return None
     if not result.df:
         return "It has a parameter for every cell, so its fit cannot be tested."
     misplaced = f"{result.dissimilarity:.1%} of the counts in the wrong cell"
@@ -97,6 +99,8 @@ def _beware(result: Result) -> str | None:
     codes = {note.code for note in result.notes}
     if result.details:
         codes -= set(result.details.harmless_notes)
+    if result.history and result.standard_errors:  # The note only says that columns have none.
+        codes.discard("no_standard_errors")
     held = ", and a penalty holds them back" * bool(result.penalty)
     warnings = [
         text + held * (code == "no_finite_optimum")

@@ -33,6 +33,11 @@ def side_names(fit: Restored, names: Names) -> list[str]:
     return [labels.inline(names.rows or nouns[0]), labels.inline(names.columns or nouns[1])]
 
 
+def last_times(result: Result) -> str:
+    """For the caption of a picture that has one point for each row."""
+    return " Each that moves is shown at its last time." * bool(result.history)
+
+
 def level(confidence: float) -> str:
     return f"{100 * confidence:g}%"
 

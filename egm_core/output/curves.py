@@ -98,7 +98,9 @@ def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
             index = items.index(item)
             measured = loads(fit.result.model, test)[index]
             slope = test.slopes[index]
-            row_places = test.abilities[:, measured] @ test.loadings[index, measured] / slope
+            # With time, each answer goes with the ability that the person had then.
+            abilities = fit.rows.coordinates if fit.result.history else test.abilities
+            row_places = abilities[:, measured] @ test.loadings[index, measured] / slope
             places = _places_around(row_places)
             chances = score_chances(effects[index, : len(columns), None], slope * places)
         else:

@@ -42,13 +42,10 @@ def main(result: Result) -> str | None:
         return standing
     if any(note.code in _NO_ORDER for note in result.notes):
         return None
-    clause = _of_estimates(result)
-    return f"with each at its last time, {clause}" if clause and result.history else clause
-
-
-def _of_estimates(result: Result) -> str | None:
     if result.details and (headline := result.details.headline):
-        return _of_headline(result, result.details, headline)
+        clause = _of_headline(result, result.details, headline)
+        is_of_rows = headline.field in result.details.listings.get("rows", ())
+        return _at_last_times(result, clause) if is_of_rows else clause
     if layers := _of_layers(result):
         return layers
     if scenes.has_plane(result):
@@ -56,8 +53,12 @@ def _of_estimates(result: Result) -> str | None:
         share = scenes.axis_shares(result)[0]
         return f"the first axis holds {share:.0%} of the fitted map's {whole}" if share else None
     if result.dimensions == 1:
-        return _of_ends(_of_rows(result), _POINTS)
+        return _at_last_times(result, _of_ends(_of_rows(result), _POINTS))
     return None
+
+
+def _at_last_times(result: Result, clause: str | None) -> str | None:
+    return f"{clause}, each at its last time" if clause and result.history else clause
 
 
 def coefficients(result: Result) -> str | None:

@@ -111,13 +111,9 @@ def _own_variables(fit: Restored) -> Variables:
 
 
 def _own_groups(fit: Restored) -> Mapping[str, str]:
-    """Each row's, if the table has `groups`. A row in periods has its latest."""
+    """Each row's, if the table has `groups`."""
     table = fit.design.task.table
-    if not table.groups:
-        return {}
-    order = np.argsort(table.times.of_lines).tolist() if table.times else range(len(table.rows))
-    rows = table.owners or table.rows
-    return {rows[k]: table.groups[k] for k in order}
+    return dict(zip(table.rows, table.groups, strict=True)) if table.groups else {}
 
 
 def _of_rows(fit: Restored, name: str) -> Mapping[str, str] | None:

@@ -87,7 +87,7 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
-    """A ranking goes by league, and then highest first. Other listings keep their order."""
+    """A ranking goes by league, highest first, and ends with the absent. Others keep their order."""
     columns = listing.columns
     order = list(range(len(listing.labels)))
     first = next(iter(columns))
@@ -101,7 +101,12 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
     if first.rstrip(" 1") in _RANKED:
         values = columns[first]
         leagues = columns.get("leagues")
-        order.sort(key=lambda k: (values[k] is None, leagues and leagues[k], -(values[k] or 0)))
+        order.sort(key=lambda k: -(values[k] or 0))
+        if leagues:
+            order.sort(key=lambda k: leagues[k] or 0)
+        if absent := columns.get("absent"):
+            order.sort(key=absent.__getitem__)
+        order.sort(key=lambda k: values[k] is None)
     return Estimates.model_construct(
         title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],

@@ -179,7 +179,8 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
     yield "Estimator", result.estimator.replace("_", " ") + penalty
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
-    yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
+    df = f"{result.df} {'effective ' * bool(result.history)}df"
+    yield "Deviance", f"{result.deviance:.4f} on {df}{p_value}"
     ratio = f", {excess.ratio:.3g} times its df" if (excess := result.overdispersion) else ""
     yield "Pearson", f"{result.pearson:.4f}{ratio}"
     if result.dispersion:
@@ -216,9 +217,9 @@ def _strengths_in_words(result: Result) -> Iterator[tuple[str, str]]:
         blanks = [None] * len(result.association)
         spreads = (errors and errors.association) or blanks
         yield "Association", ", ".join(map(_with_error, result.association, spreads))
-    if errors and corrected and corrected.association:
+    if errors and corrected and any(value is not None for value in corrected.association or ()):
         ends = errors.lower.association or (), errors.upper.association or ()
-        yield "Less its bias", ", ".join(map(_with_interval, corrected.association, *ends))
+        yield "Less its bias", ", ".join(map(_with_interval, corrected.association or (), *ends))
     if result.skew:
         error = errors.skew.association if errors and errors.skew else None
         yield "Skew association", _with_error(result.skew.association, error)

@@ -174,7 +174,7 @@ def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
         )
     scene = Scene(
         title=captions.title(result),
-        caption=fit.parameters.predictor.map.how_to_read(),
+        caption=fit.parameters.predictor.map.how_to_read() + captions.last_times(result),
         axes=[axis_titles(result, look.names)[k] for k in chosen],
         limits=_box(np.vstack([side.places for side in sides])),
         origin=bool(result.association),

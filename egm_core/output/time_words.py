@@ -45,7 +45,7 @@ def sentences(result: Result) -> list[str]:
     else:
         movement = "The drift is 0, so nothing moves."
     found = [movement]
-    if absent := _count_absent(result):
+    if absent := count_absent(result):
         verb = "has" if absent == 1 else "have"
         found.append(f"{counted(absent, 'player')} {verb} long been absent, and {verb} no rank.")
     if backtest := result.backtest:
@@ -59,13 +59,13 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
     yield "Time", f"{period(history)}, {len(history.labels):,} estimates in the history"
     yield "Drift", drift(result)
     yield "Newcomers' spread", f"{history.newcomer_spread:.3g}"
-    if absent := _count_absent(result):
+    if absent := count_absent(result):
         yield "Absent", counted(absent, "player")
     if result.backtest:
         yield "Backtest", _scores(result.backtest)
 
 
-def _count_absent(result: Result) -> int:
+def count_absent(result: Result) -> int:
     return sum(map(bool, dict(result.details or ()).get("absent") or ()))
 
 

@@ -88,7 +88,9 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         chosen = np.sort(
             np.argsort(-np.bincount(lines, side.deviance), kind="stable")[:_MOST_LINES]
         )
-        if placement.coordinates.shape[1] and not (placement.block_names or fit.result.layers):
+        # Rows in periods have a line for each time, and only the last of those is shown.
+        has_points = placement.coordinates.shape[1] and len(placement.labels) == len(side_labels)
+        if has_points and not (placement.block_names or fit.result.layers):
             chosen = chosen[np.argsort(placement.coordinates[chosen, 0], kind="stable")]
         numbers = np.full(len(side_labels), -1)
         numbers[chosen] = np.arange(len(chosen))

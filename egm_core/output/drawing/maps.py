@@ -40,7 +40,7 @@ def _dot_chart(paper: Paper, fit: Restored, look: Look) -> Axes:
     caption = "A higher value is to the right."
     if not of_family and result.dimensions:
         caption = fit.parameters.predictor.map.how_to_read()
-    caption += captions.intervals(result, drawn)
+    caption += captions.last_times(result) + captions.intervals(result, drawn)
     lines = [Lines.of(scale.labels, scale.highest_first, _MOST_LINES) for scale in drawn]
     heights = [chart.inches for chart in lines]
     shared = bool(result.dimensions) and (not result.details or result.details.one_scale)

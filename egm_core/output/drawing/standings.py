@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Indices
-from egm_core.output import captions, groups, labels, scales
+from egm_core.output import captions, groups, labels, scales, time_words
 from egm_core.output.drawing.canvas import FAINT, Paper
 from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, draw_groups
 from egm_core.output.look import Look
 from egm_core.output.scales import Scale
+from egm_core.schema.wording import counted
 
 _MOST_LINES = 100  # More could not all be named on a page.
 _LEADERS = 30  # Of more than that, so many are named in a panel of their own.
@@ -38,7 +39,9 @@ def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
         for part in _parts(scale, members, f" in league {k}" * (len(leagues) > 1))
     ]
     caption = "The best is at the top. Abilities are on the scale of log odds."
-    caption += captions.intervals(result, abilities)
+    caption += captions.last_times(result) + captions.intervals(result, abilities)
+    if absent := time_words.count_absent(result):
+        caption += f" Left out for a long absence: {counted(absent, 'player')}."
     if len(leagues) > 1:
         caption += f" The {len(leagues):,} leagues never met, and do not compare."
         caption += f" The {_MOST_LEAGUES} largest are shown." * (len(leagues) > _MOST_LEAGUES)
