@@ -58,7 +58,7 @@ def main(result: Result) -> str | None:
 
 
 def _at_last_times(result: Result, clause: str | None) -> str | None:
-    return f"{clause}, each at its last time" if clause and result.history else clause
+    return f"{clause}, going by each one's last time" if clause and result.history else clause
 
 
 def coefficients(result: Result) -> str | None:

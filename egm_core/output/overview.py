@@ -87,7 +87,7 @@ def _with_intervals(result: Result) -> Iterator[Listing]:
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
-    """A ranking goes by league, highest first, and ends with the absent. Others keep their order."""
+    """A ranking goes by league, highest first, with the absent last. Others keep their order."""
     columns = listing.columns
     order = list(range(len(listing.labels)))
     first = next(iter(columns))

@@ -9,6 +9,7 @@ from selenium.webdriver import ActionChains, Keys
 from tests import tables
 from tests.harness import EGM, QUICK_DEVIANCE, QUICK_FIT, eventually
 from tests.service.browser import CHROMIUM, DESK, DRIVER, PHONE, Page
+from tests.service.test_history import GAMES, games
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromium and chromedriver")
 
@@ -410,3 +411,18 @@ def test_the_page_and_the_reference_need_no_network(page, api):
         page.one(part)
         loaded = page.execute_script("return performance.getEntriesByType('resource')")
         assert all(own["name"].startswith(page.url) for own in loaded)
+
+
+def test_a_fit_with_time_opens_at_its_history_and_a_search_chooses_the_paths(page, api):
+    text = games().to_csv(index=False)
+    upload = api.post("/v1/tables", content=text, params=GAMES).json()
+    job = api.submit({"table": {"id": upload["id"]}, "model": {"family": "bradley_terry"}})
+    page.open(f"fits/{job}")
+    page.says("#brief", "Bo has the highest estimate")
+    assert page.texts("#pictures [aria-pressed=true]") == ["History"]
+    page.type("#search", "zed")
+    page.says("#found", "Zed")
+    page.one("#chart")
+    picture = page.download("Picture (SVG)", "history.svg")
+    assert ">Zed<" in picture
+    assert ">Ann<" not in picture

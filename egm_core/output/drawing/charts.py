@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
+from egm_core.data.checks import positions
 from egm_core.fitted.residuals import cells_of, contributions, residuals
 from egm_core.output import captions, labels
 from egm_core.output.drawing.canvas import FAINT, Paper
@@ -81,6 +82,10 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
     # Layers go one under another, in the same columns.
     headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
+    # A player who moves has a column for each time. Those are drawn as one.
+    distinct = tuple(dict.fromkeys(headings))
+    index = positions(headings, distinct)[index]
+    headings = distinct
     for side_labels, lines, side, placement in (
         (shares.rows.labels, rows, shares.rows, fit.shown.rows),
         (headings, index, shares.columns, fit.shown.columns),

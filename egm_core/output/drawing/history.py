@@ -23,7 +23,7 @@ from egm_core.schema.history import History
 
 _MOST_PANELS = 3  # More would not fit on a page.
 _STEPS_ACROSS = 400  # A path keeps an entry in each. Finer detail would not show in print.
-_MOST_MARKED = 25  # A path with more entries has no dot at each.
+_MOST_MARKED = 25  # If a path has more entries, only the paths' ends have dots.
 _NAME_LETTERS = 24  # A longer name is wrapped, so that the paths keep most of the width.
 _NAME_INCHES = 0.17  # The height that a line of a name needs.
 _BAND_INK = 0.7  # The bands' opacities add up to about this, so that together they hide no path.
@@ -59,8 +59,7 @@ def draw_history(paper: Paper, fit: Restored, look: Look) -> Axes:
     size = 8.5, height * n_panels
     panels = paper.panels(size, captions.title(result), caption, n_panels, sharex=True)
     for axis, panel in enumerate(panels):
-        for curve in curves:
-            _draw_curve(panel, curve, axis, min(_BAND_INK / len(curves), _DARKEST_BAND))
+        _draw_curves(panel, curves, axis)
         panel.set_ylabel(_axis_title(result, axis, dimensions))
         panel.grid(True)
         panel.margins(x=0.015)
@@ -132,25 +131,27 @@ def _thinned(places: Floats, span: float) -> Any:
     return np.append(True, changes) | np.append(changes, True)
 
 
-def _draw_curve(panel: Axes, curve: _Curve, axis: int, opacity: float) -> None:
-    values = curve.coordinates[:, axis]
-    lower = values - curve.reaches[:, axis]
-    upper = values + curve.reaches[:, axis]
-    if len(values) == 1:
-        panel.vlines(curve.places, lower, upper, color=curve.colour, alpha=0.3, linewidth=4)
-    else:
-        panel.fill_between(curve.places, lower, upper, color=curve.colour, alpha=opacity, lw=0)
-    panel.plot(
-        curve.places,
-        values,
-        color=curve.colour,
-        linewidth=1.3,
-        linestyle="--" if curve.is_dashed else "-",
-        marker="o",
-        markersize=3,
-        markevery=None if len(values) <= _MOST_MARKED else [len(values) - 1],
-        zorder=3,
-    )
+def _draw_curves(panel: Axes, curves: list[_Curve], axis: int) -> None:
+    opacity = min(_BAND_INK / len(curves), _DARKEST_BAND)
+    are_marked = all(len(curve.places) <= _MOST_MARKED for curve in curves)
+    for curve in curves:
+        values = curve.coordinates[:, axis]
+        band = curve.places, values - curve.reaches[:, axis], values + curve.reaches[:, axis]
+        if len(values) == 1:
+            panel.vlines(*band, color=curve.colour, alpha=0.3, linewidth=4)
+        else:
+            panel.fill_between(*band, color=curve.colour, alpha=opacity, linewidth=0)
+        panel.plot(
+            curve.places,
+            values,
+            color=curve.colour,
+            linewidth=1.3,
+            linestyle="--" if curve.is_dashed else "-",
+            marker="o",
+            markersize=3,
+            markevery=None if are_marked else [len(values) - 1],
+            zorder=3,
+        )
 
 
 def _mark_times(panel: Axes, history: History, curves: list[_Curve]) -> None:

@@ -43,7 +43,7 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
         caption += "At a numbered mark, that score becomes as probable as the one below it."
     else:
         caption += "A person who is level with an item has an even chance of passing it."
-    caption += captions.intervals(result, [items])
+    caption += captions.last_times(result) + captions.intervals(result, [items])
     size = 8 + 1.2 * bool(colouring.groups), sum(heights)
     title = captions.title(result)
     panels = paper.panels(size, title, caption, len(heights), sharex=True, height_ratios=heights)
