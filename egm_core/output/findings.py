@@ -10,7 +10,7 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.fitted.translation import Details
-from egm_core.output import captions, scales, scenes
+from egm_core.output import captions, scales, scenes, time_words
 from egm_core.output.labels import inline
 from egm_core.output.scales import Scale
 from egm_core.schema.term_tests import LEVEL
@@ -38,10 +38,14 @@ _POINTS = EndWords(
 
 def main(result: Result) -> str | None:
     """The answer to the question that the model's field asks first."""
+    if result.history and (standing := time_words.standing(result)):
+        return standing
     if any(note.code in _NO_ORDER for note in result.notes):
         return None
     if result.details and (headline := result.details.headline):
-        return _of_headline(result, result.details, headline)
+        clause = _of_headline(result, result.details, headline)
+        is_of_rows = headline.field in result.details.listings.get("rows", ())
+        return _at_last_times(result, clause) if is_of_rows else clause
     if layers := _of_layers(result):
         return layers
     if scenes.has_plane(result):
@@ -49,8 +53,12 @@ def main(result: Result) -> str | None:
         share = scenes.axis_shares(result)[0]
         return f"the first axis holds {share:.0%} of the fitted map's {whole}" if share else None
     if result.dimensions == 1:
-        return _of_ends(_of_rows(result), _POINTS)
+        return _at_last_times(result, _of_ends(_of_rows(result), _POINTS))
     return None
+
+
+def _at_last_times(result: Result, clause: str | None) -> str | None:
+    return f"{clause}, going by each one's last time" if clause and result.history else clause
 
 
 def coefficients(result: Result) -> str | None:
