@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ _PLAIN_FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", "%b %Y", "%Y %b"),
     *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"),
 )
-_ISO = re.compile(r"\d{4}(-\d\d-\d\d|\d{4}|-?W\d\d(-?\d)?)([Tt ]\d|$)")
+_ISO = re.compile(r"\d{4}(-\d\d-\d\d|\d{4}|-?W\d\d(-?\d)?)([Tt ]\d\d[\d:.,Z+-]*)?")
 _CLOCK = re.compile(
     r"(?:T|,? +(?:at +)?)(?P<hour>\d\d?)(?P<rest>(?::\d\d){1,2}(?:[.,]\d+)?)"
     r"(?:\s*(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?$",
@@ -27,6 +27,7 @@ _MONTH = re.compile(
 )
 _LONGEST_DATE = 100  # Characters. A longer text is not searched for one.
 _EXAMPLE = datetime(2020, 1, 6, tzinfo=UTC)  # A usable format can write this, and read it back.
+_SERIAL_ZERO = datetime(1899, 12, 30)  # Spreadsheets count their days from this one.
 
 
 class UnreadableTimeError(Exception):
@@ -57,6 +58,11 @@ def is_date(text: str) -> bool:
     return any(_moments([text], order)[0] for order in _ORDERS)
 
 
+def text_of_serial(days: float) -> str:
+    """A spreadsheet's number for a date as ISO text, to the second."""
+    return (_SERIAL_ZERO + timedelta(seconds=round(days * 86_400))).isoformat()
+
+
 def read_dates(texts: Sequence[str], date_format: str | None = None) -> Dates:
     """All in one order of day and month, which they must settle unless `date_format` does."""
     if date_format:
@@ -64,7 +70,9 @@ def read_dates(texts: Sequence[str], date_format: str | None = None) -> Dates:
         cause = f"is no date with `date_format` set to {date_format!r}. Correct one of the two"
         return Dates(_complete(moments, cause), date_format)
     day_first = _moments(texts, "day_first")
-    month_first = _moments(texts, "month_first") if not all(map(_ISO.match, texts)) else day_first
+    if all(day_first) and all(map(_ISO.fullmatch, texts)):
+        return Dates(list(filter(None, day_first)), None)
+    month_first = _moments(texts, "month_first")
     either = [one or other for one, other in zip(day_first, month_first, strict=True)]
     cause = (
         "cannot be read as a time. Write a number or a date such as 2020-01-31, or read a file "
@@ -112,20 +120,15 @@ def _moments(texts: Sequence[str], date_format: str) -> list[datetime | None]:
         try:
             if date_format not in _ORDERS:
                 moment = datetime.strptime(text, date_format)
-            elif not (moment := _iso_moment(text)):
+            elif _ISO.fullmatch(text):
+                moment = datetime.fromisoformat(text)
+            else:
                 day, clock = _split(text)
                 moment = datetime.combine(day_of(day), clock)
             moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
         except (ValueError, OverflowError):
             moments.append(None)
     return moments
-
-
-def _iso_moment(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text) if _ISO.match(text) else None
-    except ValueError:
-        return None
 
 
 def _split(text: str) -> tuple[str, time]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -105,7 +105,7 @@ def _times_of(keys: list[Any]) -> Times:
 
 def _first_rows(tables: Iterable[Table]) -> list[int]:
     """Of each period, in the whole."""
-    return np.cumsum([0, *(len(table.rows) for table in tables)])[:-1].tolist()
+    return list(accumulate((len(table.rows) for table in tables), initial=0))[:-1]
 
 
 def _of_counts(rows: Labels, periods: dict[str, Table]) -> Table:

@@ -125,6 +125,8 @@ class Table:
             meetings=None,
             case_weights=None,
             groups=None,
+            times=None,
+            owners=None,
             ordered_variables=(),
             row_covariates=self.column_covariates,
             column_covariates=self.row_covariates,

@@ -21,7 +21,7 @@ _EPOCH = datetime(2000, 1, 1)
 _YEAR = np.timedelta64(timedelta(days=365.25))
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_COMPACT_DATE = re.compile(r"(1[5-9]|2[01])\d{6}")  # As 20200106. Other centuries are numbers.
+_COMPACT_DATES = range(1500_00_00, 2200_00_00)  # As 20200106. Other centuries are numbers.
 _BARE_YEAR = re.compile(r"\d{4}")
 _MISSING = frozenset({"", "None", "nan", "NaT", "<NA>"})  # What Python's nulls are as text.
 
@@ -32,6 +32,9 @@ def times_from(values: Iterable[Any], place: Place, date_format: str | None = No
         date_format = date_format and checked_format(date_format)
     except ValueError as error:
         raise InvalidTableError(f"`date_format` cannot be used. {error}.", place) from None
+    values = _as_array_if_any(values)
+    if not date_format and (times := plain_numbers_as_times(values)):
+        return times
     texts, which = _distinct_texts(values, place)
     with _refusing(texts, which, place):
         return read_times(texts, date_format)[0].only(which)
@@ -53,7 +56,7 @@ def times_of_each(values: Iterable[Any] | None, size: int, noun: str) -> Times |
 
 def on_scale_of(times: Times, values: Iterable[Any], place: Place) -> Floats:
     """Further times, on the scale of `times.values`. Among dates, a year is its 1 January."""
-    texts, which = _distinct_texts(values, place)
+    texts, which = _distinct_texts(_as_array_if_any(values), place)
     with _refusing(texts, which, place):
         if are_dates(times):
             days = [f"{text}-01-01" if _BARE_YEAR.fullmatch(text) else text for text in texts]
@@ -71,9 +74,19 @@ def are_dates(times: Times) -> bool:
     return isinstance(times.labels[0], str)
 
 
+def plain_numbers_as_times(values: Any) -> Times | None:
+    """The quick way, for an array of numbers of which none is at fault or may be a date."""
+    if not (isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.ndim == 1):
+        return None
+    numbers = values.astype(float)
+    may_be_dates = (numbers >= _COMPACT_DATES.start) & (numbers < _COMPACT_DATES.stop)
+    is_plain = (np.abs(numbers) <= limits.MAX_TIME) & ~may_be_dates
+    return _of_numbers(numbers) if is_plain.all() else None
+
+
 def read_times(texts: Sequence[str], date_format: str | None) -> tuple[Times, str | None]:
     """With a line for each text, and the `date_format` that applied. Raises UnreadableTimeError."""
-    _refuse(np.array([text in _MISSING for text in texts], dtype=bool), MISSING_TIME)
+    _refuse(np.fromiter(map(_MISSING.__contains__, texts), bool, len(texts)), MISSING_TIME)
     if not date_format and (are_numbers := _are_numbers(texts)).any():
         are_bare = are_numbers & ~_are_compact_dates(texts)
         if are_numbers.all() and are_bare.any():
@@ -86,12 +99,13 @@ def read_times(texts: Sequence[str], date_format: str | None) -> tuple[Times, st
 
 def _refuse_mixture(texts: Sequence[str], are_numbers: Mask, are_words: Mask) -> None:
     """It is the rarer kind that is named as the fault."""
-    word = texts[are_words.argmax()]
+    word = texts[int(are_words.argmax())]
     if not is_date(word):
         _refuse(are_words, "is neither a number nor a date. Correct it")
+    number = texts[int(are_numbers.argmax())]
     remedy = "Give only numbers, or only dates"
     if are_words.sum() < are_numbers.sum():
-        _refuse(are_words, f"is not a number, as {texts[are_numbers.argmax()]!r} is. {remedy}")
+        _refuse(are_words, f"is not a number, as {number!r} is. {remedy}")
     _refuse(are_numbers, f"is not a date, as {word!r} is. {remedy}")
 
 
@@ -100,7 +114,10 @@ def _are_numbers(texts: Sequence[str]) -> Mask:
 
 
 def _are_compact_dates(texts: Sequence[str]) -> Mask:
-    found = (bool(_COMPACT_DATE.fullmatch(text)) and is_date(text) for text in texts)
+    found = (
+        len(text) == 8 and text.isdecimal() and int(text) in _COMPACT_DATES and is_date(text)
+        for text in texts
+    )
     return np.fromiter(found, bool, len(texts))
 
 
@@ -130,11 +147,16 @@ def _label(moment: datetime) -> Time:
     return moment.isoformat().removesuffix("T00:00:00")
 
 
+def _as_array_if_any(values: Any) -> Any:
+    """A column of a frame as NumPy's array, in UTC. Anything else is left as it is."""
+    if not hasattr(values, "__array__"):
+        return values
+    is_zoned = getattr(getattr(values, "dtype", None), "tz", None)  # As pandas has it.
+    return np.asarray(values, dtype="datetime64[us]" if is_zoned else None)
+
+
 def _distinct_texts(values: Any, place: Place) -> tuple[list[str], Indices]:
     """And each value's position among them."""
-    if hasattr(values, "__array__"):
-        is_zoned = getattr(getattr(values, "dtype", None), "tz", None)  # As pandas has it.
-        values = np.asarray(values, dtype="datetime64[us]" if is_zoned else None)
     is_a_list = isinstance(values, Iterable) and not isinstance(values, Mapping | str | bytes)
     if not is_a_list or getattr(values, "ndim", 1) != 1:
         raise InvalidTableError("Give the times as a list of numbers or of dates.", place)

@@ -160,7 +160,7 @@ class ListOfCases(Form):
     """Its cases are weighted as they are added up, in `plain`."""
 
     times: Annotated[list[Time], _FAST] | None = None
-    """When each took place: all numbers, or all ISO 8601 dates or timestamps. Abilities then move."""
+    """When each took place: all numbers, or all ISO 8601 dates or timestamps. Abilities move."""
 
     def with_case_weights(self, table: Table, weights: CaseWeights) -> Table:
         return table

@@ -36,7 +36,7 @@ def values_of(text: str) -> tuple[float, float]:
     """With a decimal point, and with a decimal comma. NaN where it is no such number."""
     if text.isdecimal():
         return float(text), float(text)
-    if not text or text[0].isalpha():
+    if not text or text[0].isalpha() or ":" in text:
         return _NEITHER
     if text[-4:-3] != "." and text.replace(".", "", 1).isdecimal():
         return float(text), math.nan

@@ -60,6 +60,8 @@ def _column(name: str, values: Any) -> Column:
         codes, distinct = values.factorize()
     except TypeError:  # Lists and the like are no fields.
         return Column(name, np.full(len(values), np.nan))
+    if isinstance(distinct.dtype, np.dtype) and distinct.dtype.kind == "M":
+        distinct = np.asarray(distinct, dtype="datetime64[us]")  # pandas's own are slow to write.
     column = Column.of(name, distinct.tolist(), codes)
     column.typed_as_text |= values.dtype.name == "category"
     return column

@@ -50,21 +50,23 @@ def rows_of_lines(roles: Roles) -> PeriodRows:
     rows, row_of_line = rows_in_periods(*joined(roles["id"]), times_in(roles, roles["time"][0]))
     if (repeats := row_of_line != np.arange(len(row_of_line))).any():
         line = int(repeats.argmax())
+        label = rows.rows[row_of_line[line]][:100]
         raise UnreadableFileError(
-            f"{roles.frame.place(line)} is a second line for {rows.rows[row_of_line[line]][:100]!r}. "
-            "Remove one, or give the role `id` to the columns that tell them apart."
+            f"{roles.frame.place(line)} is a second line for {label!r}. Remove one, or "
+            "give the role `id` to the columns that tell them apart."
         )
     return rows
 
 
-def transposed_in_periods(lines: Table) -> Table:
-    """Each period transposed. A column becomes a row in the periods in which it has a value."""
-    if not (lines.times and lines.owners):
-        return lines.transposed()
+def transposed_in_periods(lines: Table, times: Times) -> Table:
+    """Each period transposed. A column becomes a row in the periods in which it has a value.
+
+    `times` are those of the rows of `lines`.
+    """
     counts = lines.dense()
     i, j = np.nonzero(~np.isnan(counts))
-    rows, row_index = rows_in_periods(lines.columns, j, lines.times.only(i))
-    columns, column_of_line = checks.numbered(lines.owners, ("table",))
+    rows, row_index = rows_in_periods(lines.columns, j, times.only(i))
+    columns, column_of_line = checks.numbered(lines.owners or (), ("table",))
     table = Table(rows.rows, columns, row_index, column_of_line[i], counts[i, j], "missing")
     if len(i) == len(rows.rows) * len(columns):
         table = replace(table.only(table.values != 0), absent="zero")

@@ -5,18 +5,20 @@ import re
 import numpy as np
 
 from egm_core.arrays import Mask
-from egm_core.data.dates import UnreadableTimeError, is_date
+from egm_core.data.dates import UnreadableTimeError, is_date, text_of_serial
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.covariates import gaps_in
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import TEXT, is_number
 from egm_core.data.records import text_of
-from egm_core.data.time_scale import MISSING_TIME, are_dates, read_times
+from egm_core.data.time_scale import MISSING_TIME, are_dates, plain_numbers_as_times, read_times
 from egm_core.data.times import Times
 from egm_core.schema.errors import UnreadableFileError
 
 _TRUE = re.compile(r"true|t|yes|y|1([.,]0+)?", re.I)
 _FALSE = re.compile(r"false|f|no|n|0([.,]0+)?", re.I)
+_DATE = re.compile(r"(?<![a-z])(date|datum|fecha)|Date|DATE|Datum|Fecha")
+_LAST_SERIALS = range(30_000, 73_051)  # 1982 to 2099. The days of R, Stata and SAS are fewer.
 _SAMPLED_LINES = 20  # Enough to tell that a column holds dates.
 
 
@@ -55,11 +57,22 @@ def times_in(roles: Roles, column: Column) -> Times:
     if (gaps := gaps_in(roles, column)).any():
         raise roles.fault(column, int(gaps.argmax()), MISSING_TIME)
     date_format = roles.options.date_format
+    is_serial = not date_format and _holds_serials(roles, column)
+    if not (column.words or date_format or is_serial) and (
+        plain := plain_numbers_as_times(column.cells)
+    ):
+        return plain
     texts, which = column.coded
-    if column.words and not date_format and TEXT not in column.kinds():
+    if not date_format and TEXT not in column.kinds():
         numbers = np.empty(len(texts))  # They may have a decimal comma.
         numbers[which] = roles.numbers([column])[0]
-        texts = tuple(map(text_of, numbers.tolist()))
+        texts = tuple(map(text_of_serial if is_serial else text_of, numbers.tolist()))
+    if is_serial:
+        roles.note(
+            "serial_dates",
+            f"{roles.show([column])} was read as a spreadsheet's dates, so {column.text(0)} is "
+            f"{texts[0][:10]}. To keep the numbers, give the column another name.",
+        )
     try:
         times, roles.chosen["date_format"] = read_times(texts, date_format)
     except UnreadableTimeError as fault:
@@ -72,6 +85,14 @@ def times_in(roles: Roles, column: Column) -> Times:
             f"{roles.frame.place(line).lower()} holds {column.text(line)!r}.",
         )
     return times.only(which)
+
+
+def _holds_serials(roles: Roles, column: Column) -> bool:
+    """Whether it is named for dates, and holds what a spreadsheet's are without their format."""
+    if not _DATE.search(column.name) or TEXT in column.kinds():
+        return False
+    days = roles.numbers([column])[0]
+    return bool(days.min() > 0 and _LAST_SERIALS.start <= days.max() < _LAST_SERIALS.stop)
 
 
 def note_unused_dates(roles: Roles, layout: str) -> None:

@@ -45,8 +45,8 @@ def read_wide(roles: Roles) -> Table:
         table = periods.without_totals_in_periods(table, in_periods, roles)
     else:
         table = without_totals(table, roles)
-    if in_periods and options.transpose:
-        return periods.transposed_in_periods(table)
+    if table.times and options.transpose:
+        return periods.transposed_in_periods(table, table.times)
     return cases.with_case_data(roles, table, checks.positions(labels, table.rows))
 
 

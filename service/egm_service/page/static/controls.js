@@ -32,7 +32,7 @@ export const ROLES = {
   id: "Row label", row: "Row", column: "Column", count: "Count", layer: "Layer", answer: "Answer",
   winner: "Winner", loser: "Loser", first: "First player", second: "Second player", outcome: "Outcome",
   first_score: "First’s score", second_score: "Second’s score", first_wins: "First’s wins", second_wins: "Second’s wins", draws: "Ties",
-  covariates: "Covariate", factors: "Coded covariate", ignore: "Leave out",
+  neutral: "Neutral ground", covariates: "Covariate", factors: "Coded covariate", ignore: "Leave out",
 };
 
 // The roles that can stand in one file, beside covariates and what is left out.
