@@ -58,6 +58,12 @@ class Plan(Report):
 
 def plan(table: Table, choices: Choices, options: Options) -> Plan:
     """The models to rank, and the fits that they need. Equivalent models share one."""
+    if table.has_time:
+        raise InvalidModelError(
+            "Models with time have no criteria to rank them by. Fit each on its own, and for "
+            "contests compare their `backtest_from`.",
+            ("table",),
+        )
     bases = choices.bases
     grid = choices.grid or {}
     if len(bases) * math.prod(map(len, grid.values())) > limits.MAX_COMPARED_MODELS:

@@ -22,6 +22,15 @@ def walk_kernel(fit: Fit) -> WalkKernel:
     return WalkKernel(fit.kernel.problem, fit.monitor, fit.estimator.strengths)
 
 
+def path_errors(fit: Fit) -> Floats:
+    """(entries, axes), in the walk's order."""
+    assert isinstance(fit.estimator, Moving)
+    kernel = walk_kernel(fit)
+    with np.errstate(all="ignore"):
+        evidence = kernel.evidence(kernel.evaluate(fit.theta, fit.estimator.stage, curvature=True))
+    return np.sqrt(evidence.along_map(kernel.variances(evidence))).T
+
+
 def history_fields(fit: Fit) -> dict[str, Any]:
     """The result's `drift` and `history`, if the fit has time."""
     if not isinstance(fit.estimator, Moving):
@@ -30,9 +39,6 @@ def history_fields(fit: Fit) -> dict[str, Any]:
     walk = kernel.walk
     timeline = walk.timeline
     drift, spread = kernel.strengths.scales
-    with np.errstate(all="ignore"):
-        at = kernel.evaluate(fit.theta, fit.estimator.stage, curvature=True)
-    evidence = kernel.evidence(at)
     values = fit.theta[kernel.positions]
     is_a_map = timeline.source.side == ROWS
     if not is_a_map:  # Abilities have no origin but the newcomers'.
@@ -43,7 +49,7 @@ def history_fields(fit: Fit) -> dict[str, Any]:
         labels=_picked(timeline.labels, timeline.owners[walk.entries]),
         times=_picked(timeline.times.labels, timeline.times.of_lines[walk.entries]),
         coordinates=listed(values.T),
-        errors=listed(np.sqrt(evidence.along_map(kernel.variances(evidence))).T),
+        errors=listed(path_errors(fit)),
         effects=listed(fit.rows.effects[walk.entries, 0]) if has_one_effect else None,
         newcomer_mean=listed(walk.origin(values) * is_a_map),
         newcomer_spread=spread,

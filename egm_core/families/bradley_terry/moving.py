@@ -1,5 +1,6 @@
 """Abilities that move. Each tabulation then takes a player at one time for a player of its own."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Table
 from egm_core.data.checks import Labels, positions
 from egm_core.data.meetings import Meetings
+from egm_core.data.times import Times
 from egm_core.families.bradley_terry.by_meeting import ByMeeting, effects_only
 from egm_core.families.bradley_terry.by_set import BySet
 from egm_core.families.bradley_terry.meeting_design import MeetingDesign
@@ -41,6 +43,11 @@ def _of_entries(timeline: Timeline, estimates: Estimates) -> Floats:
         nearest = timeline.nearest(history.labels, history.times)
         abilities = np.where(nearest >= 0, np.array(history.coordinates)[nearest, 0], abilities)
     return abilities
+
+
+def _at_times(names: Iterable[str], times: Times) -> Labels:
+    pairs = zip(names, times.of_lines.tolist(), strict=True)
+    return tuple(f"{name} ({times.labels[time]})" for name, time in pairs)
 
 
 def _one_league(timeline: Timeline) -> Indices:
@@ -80,6 +87,11 @@ class MovingMeetings(ByMeeting):
 
     def absent(self) -> Mask:
         return self._timeline.absent
+
+    def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
+        meetings, outcomes = super().cell_labels(design)
+        assert self._meetings.times
+        return _at_times(meetings, self._meetings.times), outcomes
 
     def notes(self, fit: Fit) -> list[Note]:
         return list(redundancy_notes(self._design.redundant))
@@ -133,7 +145,8 @@ class MovingSets(BySet):
 
     def cell_labels(self, design: Design) -> tuple[Labels, Labels]:
         players = self._timeline.labels
-        return design.rows.labels, tuple(players[k] for k in self._timeline.owners.tolist())
+        names = (players[k] for k in self._timeline.owners.tolist())
+        return design.rows.labels, _at_times(names, self._timeline.times)
 
     def shown(self, estimates: Estimates) -> Estimates:
         abilities = _at_last(self._timeline, estimates.columns.effects[:, 0])

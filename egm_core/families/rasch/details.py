@@ -185,7 +185,7 @@ class RaschDetails(Details):
     Unless anchors set the scale, the first group's abilities are standard normal.
     """
     abilities: Numbers | list[Numbers]
-    """By maximum likelihood, against these items."""
+    """By maximum likelihood, against these items. With time, the end of the person's path."""
     ability_errors: Numbers | list[Numbers]
     """Standard errors, with the items taken as known."""
     warm_abilities: Numbers | list[Numbers] | None = None

@@ -1,6 +1,7 @@
 """A fit as measures of items and persons, with notes on those that were set aside."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from egm_core.families.rasch.scale import Scale, reported_scale
 from egm_core.families.rasch.score_tables import score_tables
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.history import path_errors
 from egm_core.fitted.plausible import plausible_values
 from egm_core.fitted.translation import Interpretation
 from egm_core.model.item_response import steepness
@@ -31,6 +33,8 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
     answers = test.answers
     to_fitted_items = answers.only(scale.fitted[answers.items])
     measures, person_fields = _measure_persons(test, fit, scale, to_fitted_items)
+
+    person_fields |= _along_paths(test, fit)
 
     item_fields = _item_fields(test, scale)
     difficulties = np.array(item_fields["difficulties"])
@@ -119,9 +123,7 @@ def _measure_persons(
     """The maximum likelihood measures, and the persons' fields of `RaschDetails`."""
     plain, weighted = measure_both_ways(test, fit, scale, answers)
 
-    def reported(values: Floats) -> Any:
-        return listed(values[:, 0] if len(test.dimensions) == 1 else values)
-
+    reported = partial(_by_person, test)
     return plain, {
         "abilities": reported(plain.abilities),
         "ability_errors": reported(plain.errors),
@@ -129,6 +131,21 @@ def _measure_persons(
         "warm_errors": reported(weighted.errors),
         "extreme_persons": plain.extreme_persons.tolist(),
     }
+
+
+def _along_paths(test: ScoredTest, fit: Fit) -> dict[str, Any]:
+    """With time, an ability is its path's, and draws on the person's other times too."""
+    if not (walk := fit.design.problem.walk):
+        return {}
+    errors = np.full(fit.rows.coordinates.shape, np.nan)
+    errors[walk.entries] = path_errors(fit)
+    abilities = _by_person(test, fit.rows.coordinates)
+    return {"abilities": abilities, "ability_errors": _by_person(test, errors)}
+
+
+def _by_person(test: ScoredTest, values: Floats) -> Any:
+    """With one dimension, a person has a number and not a list."""
+    return listed(values[:, 0] if len(test.dimensions) == 1 else values)
 
 
 def _adjusted_difficulty(test: ScoredTest, item: int, abilities: Floats, *, passed: bool) -> float:

@@ -107,8 +107,14 @@ class Moving(Estimator):
             monitor.starts_planned = len(runs)
             self._advance(kernel, runs[-1], _ROUGH, monitor)
             monitor.starts_done += 1
+            if kernel.hold:  # Objectives compare only in one frame.
+                kernel.hold = None
+                standard = _standardised(kernel, runs[-1].theta)
+                runs[-1].objective = kernel.evaluate(standard, self.stage).objective
         runs.sort(key=lambda run: run.objective)
         run = runs[0]
+        if has_free_scale(kernel.problem):  # Under its own hold again.
+            self._advance(kernel, run, _ROUGH, monitor)
         for _ in range(_MOST_ROUNDS):
             before = kernel.strengths
             used = self._choose_strengths(kernel, self._evaluate(kernel, run))

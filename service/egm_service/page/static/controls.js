@@ -32,6 +32,7 @@ export const ROLES = {
   id: "Row label", row: "Row", column: "Column", count: "Count", layer: "Layer", answer: "Answer",
   winner: "Winner", loser: "Loser", first: "First player", second: "Second player", outcome: "Outcome",
   first_score: "First’s score", second_score: "Second’s score", first_wins: "First’s wins", second_wins: "Second’s wins", draws: "Ties",
+  case_weight: "Case weight", group: "Group", time: "Time",
   neutral: "Neutral ground", covariates: "Covariate", factors: "Coded covariate", ignore: "Leave out",
 };
 
