@@ -38,6 +38,8 @@ def law_in(result: Result) -> Law | None:
 class Restored(Fit):
     """A result together with the table that it was fitted to, in any form that `fit` takes."""
 
+    result: Result
+
     def __init__(
         self,
         table: Any,

@@ -8,14 +8,20 @@ from egm_core.arrays import Floats
 from egm_core.data.records import text_of
 from egm_core.data.table import Covariates, Table
 from egm_core.data.text_covariates import Term, side_by_side
-from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema.errors import InvalidTableError, Place, quoted
 
 
 def with_indicators_of(fitted: Covariates | None, table: Table) -> Table:
     """The table, with each text covariate of its rows coded as it is in `fitted`."""
-    given = table.row_covariates
-    if not (given and fitted and fitted.variables):
+    if not (table.row_covariates and fitted):
         return table
+    return replace(table, row_covariates=coded_as(fitted, table.row_covariates, ("rows",)))
+
+
+def coded_as(fitted: Covariates, given: Covariates, place: Place) -> Covariates:
+    """`given`, with the indicators that `fitted` has for each text covariate."""
+    if not (given.names and fitted.variables):
+        return given
     fitted_positions = fitted.by_variable()
     terms = []
     for variable, positions in given.by_variable().items():
@@ -24,12 +30,12 @@ def with_indicators_of(fitted: Covariates | None, table: Table) -> Table:
         term = Term(variable, names, given.values[:, positions], baseline)
         wanted = tuple(fitted.names[k] for k in fitted_positions.get(variable, ()))
         if wanted and all(name.startswith(f"{variable}:") for name in wanted):
-            term = _recoded(term, wanted, dict(fitted.baselines).get(variable))
+            term = _recoded(term, wanted, dict(fitted.baselines).get(variable), place)
         terms.append(term)
-    return replace(table, row_covariates=Covariates(*side_by_side(terms)))
+    return Covariates(*side_by_side(terms))
 
 
-def _recoded(term: Term, wanted: tuple[str, ...], baseline: str | None) -> Term:
+def _recoded(term: Term, wanted: tuple[str, ...], baseline: str | None, place: Place) -> Term:
     """`baseline` is None if the fit was given its indicators ready made."""
     prefix = f"{term.variable}:"
     indicators = _every_indicator(term)
@@ -43,7 +49,7 @@ def _recoded(term: Term, wanted: tuple[str, ...], baseline: str | None) -> Term:
         raise InvalidTableError(
             f"The covariate {term.variable!r} has {quoted(unknown)}, which the fit never saw. "
             "Correct it, or leave those rows out.",
-            ("rows",),
+            place,
         )
     zeros = np.zeros(len(term.values))
     values = np.column_stack([indicators.get(name, zeros) for name in wanted])

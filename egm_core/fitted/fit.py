@@ -9,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data.row_data import with_mean_one
 from egm_core.fitted.estimates import Estimates, Placement
+from egm_core.fitted.forecasting import Reported
 from egm_core.fitted.laws import reported_law
 from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
 from egm_core.fitted.translation import Interpretation, Translation
@@ -29,6 +30,8 @@ from egm_core.solver.reduced.base import Reduced
 
 class Fit:
     """`parameters` are over the problem's lines. All else is in the order of the task's table."""
+
+    result: Reported | None = None  # If it was restored from one.
 
     def __init__(
         self,

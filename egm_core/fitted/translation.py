@@ -9,6 +9,7 @@ from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.forecasting import Forecasting
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
@@ -208,13 +209,12 @@ class Translation(NamedTuple):
     place: Callable[["Fit", Table, Floats], dict[str, Any]] | None = None
     # The details' estimates alone, if that is much quicker. It may lack those that are measured.
     estimated: Callable[["Fit"], dict[str, Any]] | None = None
-    # Details for pairs of the result's rows and columns, all of which have estimates.
-    of_cells: Callable[["Fit", Indices, Indices], dict[str, Floats]] = lambda *_: {}
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
     # Of a scored test: (items, scores) on its reported scale, minus infinity for an unused score.
     score_effects: Callable[["Fit"], Floats] | None = None
     new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()
+    forecasting: Forecasting | None = None  # If its cells are contests.
     # From this translation to one whose rows' laws differ more. It is taken if the data need it.
     richer: "Callable[[Translation], Translation | None] | None" = None

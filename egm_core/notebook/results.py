@@ -12,13 +12,14 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.data import Table
+from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
 from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.schema import Decimal
 from egm_core.fitted.prediction.predict import Prediction, predict
 from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted_cells
 from egm_core.notebook import frames, saving
-from egm_core.notebook.frames import Library
+from egm_core.notebook.frames import Library, library_of
 from egm_core.notebook.source import Source
 from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
@@ -102,9 +103,13 @@ def _dialect(decimal: Decimal) -> Dialect:
 class Predicted(Prediction):
     _library: Library | None = PrivateAttr(None)
     _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
+    _fixtures: Fixtures | None = PrivateAttr(None)
 
     def to_frame(self, library: Library | None = None) -> Any:
-        """The new rows and columns, or else the cells."""
+        """The new rows and columns, or else the fixtures or the cells."""
+        if self._fixtures:
+            columns = self._fixtures.columns | (self.details or {})
+            return frames.as_frame(columns, library or self._library)
         placed = [
             listings.placed_listing(name, side, self.details if name == "rows" else None)
             for name in ("rows", "columns")
@@ -218,20 +223,34 @@ class FittedModel(_WithSource, Result):
         cells: Any = None,
         blocks: dict[str, str] | None = None,
         offsets: dict[str, Any] | None = None,
+        fixtures: Any = None,
+        neutral: Any = None,
+        cell_covariates: Any = None,
+        time: Any = None,
         **roles: Any,
     ) -> Predicted:
         """New rows or columns, in any form that `fit` takes, or the value of (row, column) pairs.
 
         A frame is read with the fit's own roles, unless `roles` change them.
+
+        For contests, a frame or a file holds `fixtures`. `neutral` and `time` are one value, one
+        for each fixture, or a column's name. `cell_covariates` has `names` and lines of `values`.
         """
         validated(ReadOptions, roles)
+        source = self._source
+        library = library_of(fixtures if rows is None else rows) or source.library
+        if self._fit.translation.forecasting and fixtures is None and is_to_be_read(rows):
+            rows, fixtures = None, rows
+        if fixtures is not None:
+            fixtures = source.fixtures(fixtures, roles, neutral, cell_covariates, time)
+            roles = {}
+            neutral = cell_covariates = time = None
         if roles and not (is_to_be_read(rows) or is_to_be_read(columns)):
             raise InvalidTableError(
                 f"{quoted(sorted(roles))} is for a frame or a file of new rows or columns, and "
                 "there is none."
             )
         roles = {"family": self.model.family} | roles
-        source = self._source
         target = self.model.class_variable
         pairs = None if cells is None else frames.pairs_in(cells)
         found = predict(
@@ -241,12 +260,17 @@ class FittedModel(_WithSource, Result):
             cells=pairs,
             blocks=blocks,
             offsets=offsets,
+            fixtures=fixtures,
+            neutral=neutral,
+            cell_covariates=cell_covariates,
+            time=time,
         )
         for note in found.notes:  # A frame or an array of the answer would not show them.
             if note.code == "unknown_labels":
                 warnings.warn(note.message, stacklevel=2)
         predicted = Predicted.model_construct(**dict(found))
-        predicted._library = source.library
+        predicted._library = library if fixtures else source.library
+        predicted._fixtures = fixtures
         predicted._cells = pairs or ()
         return predicted
 

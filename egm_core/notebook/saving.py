@@ -32,10 +32,8 @@ class Saved(Report):
     library: Library | None
 
 
-def save(
-    path: FilePath, source: Source, results: list[Any], summary: Summary | None = None
-) -> None:
-    """An earlier file of that name is replaced only by a whole one."""
+def archived(source: Source, results: list[Any], summary: Summary | None = None) -> bytes:
+    """What `save` writes."""
     roles = ReadOptions(**source.roles).model_dump(exclude_unset=True)
     saved = Saved(
         results=results,
@@ -46,9 +44,17 @@ def save(
     )
     with zipfile.ZipFile(file := io.BytesIO(packing.pack(source.table)), "a") as archive:
         archive.writestr(_MEMBER, saved.model_dump_json(), zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+def save(
+    path: FilePath, source: Source, results: list[Any], summary: Summary | None = None
+) -> None:
+    """An earlier file of that name is replaced only by a whole one."""
+    content = archived(source, results, summary)
     draft = Path(f"{os.fspath(path)}.{os.getpid()}.part")
     try:
-        draft.write_bytes(file.getbuffer())
+        draft.write_bytes(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -50,6 +50,14 @@ def as_csv(listings: Iterable[Listing], dialect: Dialect = PLAIN) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel does not read UTF-8.
 
 
+def one_as_csv(listing: Listing) -> bytes:
+    """With its title over its labels."""
+    text = io.StringIO()
+    lines = [[listing.title, *listing.columns], *listing.lines()]
+    csv.writer(text).writerows(map(_inert, line) for line in lines)
+    return text.getvalue().encode()
+
+
 def _inert(value: Value) -> Value:
     """CSV cannot mark a field as text, so a spreadsheet needs an apostrophe not to run it."""
     runs = isinstance(value, str) and _RUNS.match(value) and not _NUMBER.fullmatch(value)

@@ -107,6 +107,11 @@ class Page(NamedTuple):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def listing_page(listing: Listing) -> Page:
+    """All of one listing, and nothing else."""
+    return Page([], [_Grid.of(listing, len(listing.labels))], [])
+
+
 def how_read(reading: Reading) -> str:
     how = [reading.layout, reading.encoding or reading.format.replace("_", " ")]
     how += [f"{name} {value!r}" for name in _CHOICES if (value := getattr(reading, name))]

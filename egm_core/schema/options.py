@@ -60,6 +60,8 @@ class Options(Strict):
     """'auto' estimates the noise if need be. True scales it by Pearson's chi-square over df."""
     folds: Annotated[int, Field(strict=True, ge=2, le=100)] | None = None
     """Report the held-out deviance of a cross-validation with this many folds."""
+    backtest_from: GivenTime | None = None
+    """Forecast each contest from this time on, from earlier ones alone, and report how well."""
     permutations: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PERMUTATIONS)] = 999
     """For the tests of covariates that a map's points follow exactly. 0 turns those off."""
     plausible_values: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PLAUSIBLE_VALUES)] = 0

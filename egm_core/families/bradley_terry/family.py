@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from pydantic import StrictBool
 
-from egm_core.arrays import Floats, Indices, listed
+from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.data.rankings import Rankings
 from egm_core.data.reading.hints import Hints
@@ -23,6 +23,7 @@ from egm_core.families.bradley_terry import standings
 from egm_core.families.bradley_terry.by_meeting import ByMeeting
 from egm_core.families.bradley_terry.by_set import ByPair, BySet
 from egm_core.families.bradley_terry.details import BradleyTerryDetails
+from egm_core.families.bradley_terry.forecasting import forecasting_of
 from egm_core.families.bradley_terry.outcomes import meetings_in
 from egm_core.families.bradley_terry.tabulation import Tabulation
 from egm_core.families.shared.pairs import pairs_of
@@ -55,7 +56,7 @@ class BradleyTerry(Family):
             tabulation.task,
             partial(_interpret, table, tabulation),
             estimated=partial(_estimated, tabulation),
-            of_cells=partial(_of_cells, tabulation),
+            forecasting=forecasting_of(table),
             view=tabulation,
         )
 
@@ -128,8 +129,3 @@ def _interpret(table: Table, tabulation: Tabulation, fit: Fit) -> Interpretation
         **_estimated(tabulation, fit),
     )
     return details, tabulation.notes(fit)
-
-
-def _of_cells(tabulation: Tabulation, fit: Fit, i: Indices, j: Indices) -> dict[str, Floats]:
-    win, draw, loss = tabulation.chances(fit, i, j)
-    return {"win": win, "draw": draw, "loss": loss}

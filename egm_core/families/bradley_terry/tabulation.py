@@ -11,11 +11,8 @@ players x players matrix. The deviance is measured against free chances for each
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-from scipy.special import softmax
-
 from egm_core.arrays import Floats, Indices
-from egm_core.families.bradley_terry.outcomes import SCORES, Tally
+from egm_core.families.bradley_terry.outcomes import Tally
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import View
 from egm_core.model.task import Task
@@ -52,21 +49,3 @@ class Tabulation(View, ABC):
 
     def order_and_ties(self, fit: Fit) -> OrderAndTies:
         return OrderAndTies()
-
-    def chances(self, fit: Fit, i: Indices, j: Indices) -> Floats:
-        """That i[k], named first, wins, ties and loses against j[k], (3, n_pairs).
-
-        The contests' covariates are 0. Between leagues the chances are NaN.
-        """
-        abilities = self.abilities(fit)
-        leagues = self.leagues(fit)
-        parameters = self.order_and_ties(fit)
-        advantages = abilities[i] - abilities[j] + (parameters.order_effect or 0)
-        advantages[leagues[i] != leagues[j]] = np.nan
-        with np.errstate(divide="ignore"):
-            outcome_effects = np.log([1, parameters.tie_parameter or 0, 1])
-        return np.asarray(softmax(np.outer(SCORES, advantages) + outcome_effects[:, None], axis=0))
-
-    def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
-        """The chance that i[k] beats j[k]."""
-        return np.asarray(self.chances(fit, i, j)[0])

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from egm_core.arrays import listed
 from egm_core.data import Table
 from egm_core.data.checks import positions
+from egm_core.data.fixtures import Fixtures
 from egm_core.data.new_covariates import with_indicators_of
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.prediction.new_lines import NewLines, Placed
@@ -28,7 +29,7 @@ class Prediction(Report):
     cells: list[float | None] | None
     """For each pair asked for: its expected count, or the probability of a win or of an edge."""
     unknown_labels: list[str]
-    """Those that the fit has no estimate for. They were left out."""
+    """Those that the fit has no estimate for. They were left out, or with time are newcomers."""
     notes: list[Note]
 
 
@@ -40,13 +41,22 @@ def predict(
     cells: Sequence[Sequence[str]] | None = None,
     blocks: dict[str, str] | None = None,
     offsets: Offsets | dict[str, Any] | None = None,
+    fixtures: Fixtures | None = None,
+    neutral: Any = None,
+    cell_covariates: Any = None,
+    time: Any = None,
 ) -> Prediction:
     """`rows` holds new rows' counts in the fit's columns, and `columns` the reverse.
 
     `blocks` gives the block of each new row, if the fit's rows have blocks. `offsets` are the
     new lines', as in a model. In a layered fit a cell is a row, a column and a layer.
+
+    For contests, `cells` are fixtures, unless `fixtures` has them. `neutral` and `time` are one
+    value or one for each, and `cell_covariates` has `names` and a line of `values` for each.
     """
-    if rows is None and columns is None and cells is None:
+    circumstances = {"neutral": neutral, "cell_covariates": cell_covariates, "time": time}
+    _check_forecast(fit, cells, fixtures, circumstances)
+    if rows is None and columns is None and cells is None and fixtures is None:
         raise InvalidModelError("Give rows, columns or cells to predict.")
     new_offsets: Offsets = validated(Offsets, offsets or {}, ("offsets",))
     if rows is None and columns is None and (blocks or new_offsets != Offsets()):
@@ -56,6 +66,8 @@ def predict(
             "out.",
             (field,),
         )
+    if fit.translation.forecasting and rows is None and columns is None:
+        return _forecast(fit, (fixtures or Fixtures.of(cells or ())).given(**circumstances))
     new = NewLines(fit, blocks or {}, new_offsets)
     details: dict[str, Any] | None = None
     with one_blas_thread(), np.errstate(all="ignore"):
@@ -72,8 +84,7 @@ def predict(
             blank = [np.nan] * fit.dimensions
             points = np.array([point or blank for point in placed_rows.coordinates])
             details = fit.translation.place(fit, rows, points)
-        of_cells = {} if cells is None else _cells(fit, cells, new.unknown)
-    values = of_cells.pop("cells", None)
+        values = None if cells is None else _cells(fit, cells, new.unknown)
     notes = new.notes
     if unknown := list(dict.fromkeys(new.unknown)):
         notes.append(
@@ -82,15 +93,46 @@ def predict(
     return Prediction(
         rows=placed_rows,
         columns=placed_columns,
-        details=(details or {}) | of_cells or None,
+        details=details or None,
         cells=values,
         unknown_labels=unknown,
         notes=notes,
     )
 
 
-def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> dict[str, Any]:
-    """Their values, and the family's details."""
+def _check_forecast(
+    fit: Fit, cells: object, fixtures: Fixtures | None, circumstances: dict[str, Any]
+) -> None:
+    """Refuse what only a fit of contests takes, and fixtures that are given twice."""
+    given = [name for name, value in circumstances.items() if value is not None]
+    given += ["fixtures"] if fixtures else []
+    if given and not fit.translation.forecasting:
+        raise InvalidModelError(
+            f"`{given[0]}` is for forecasts of contests, by the family 'bradley_terry'. Leave it "
+            "out.",
+            (given[0],),
+        )
+    if fixtures and cells is not None:
+        raise InvalidModelError("Give `cells` or `fixtures`, and not both.", ("cells",))
+
+
+def _forecast(fit: Fit, fixtures: Fixtures) -> Prediction:
+    assert fit.translation.forecasting
+    assert fit.result
+    chances, unknown, notes = fit.translation.forecasting.forecast(fit.result, fixtures)
+    win, draw, loss = listed(chances)
+    return Prediction(
+        rows=None,
+        columns=None,
+        details={"win": win, "draw": draw, "loss": loss},
+        cells=win,
+        unknown_labels=unknown,
+        notes=notes,
+    )
+
+
+def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> Any:
+    """Their values, as a list."""
     view = fit.translation.view
     places = []
     cells = view.asked(cells)
@@ -103,6 +145,5 @@ def _cells(fit: Fit, cells: Sequence[Sequence[str]], unknown: list[str]) -> dict
     known = (places[0] >= 0) & (places[1] >= 0)
     i = places[0][known]
     j = places[1][known]
-    found = {"cells": view.predicted(fit, i, j), **fit.translation.of_cells(fit, i, j)}
     order = np.where(known, known.cumsum() - 1, -1)
-    return {name: listed(np.append(values, np.nan)[order]) for name, values in found.items()}
+    return listed(np.append(view.predicted(fit, i, j), np.nan)[order])

@@ -11,6 +11,7 @@ import click
 _COMMANDS = {
     "fit": ("fitting", "Fit the table in a file."),
     "compare": ("fitting", "Fit several models to one table, and recommend one."),
+    "predict": ("predicting", "Forecast fixtures, or give cells, from a saved fit."),
     "serve": ("serving", "Run a private Redis, workers and the API on this machine."),
     "api": ("serving", "Run the HTTP API alone, against EGM_REDIS_URL."),
     "worker": ("serving", "Run the workers of one machine, against EGM_REDIS_URL."),

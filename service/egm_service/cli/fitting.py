@@ -102,6 +102,9 @@ _LOOK = ("groups", "group_by", "items", "row_title", "column_title")
 @click.option(
     "--export", type=_Output(*files.EXPORTS), multiple=True, help="Save as .csv, .xlsx or .npz."
 )
+@click.option(
+    "--save", type=_Output("egm"), help="Keep the fit and its table in this .egm file, to predict."
+)
 def fit(**values: Any) -> None:
     """Fit the table in a file or a 10x folder, or in standard input if FILE is -."""
     values = _with_split_as_group(values)
@@ -131,6 +134,8 @@ def fit(**values: Any) -> None:
         for option, name in _PICTURES.items()
         if (path := values[option])
     }
+    if values["save"]:
+        outputs[values["save"]] = partial(source.archived_with, result)
     page = partial(pages.fit_page, result, most_lines=_MOST_LINES)
     _save_and_print(outputs, partial(_print, source, result, None if values["as_json"] else page))
 

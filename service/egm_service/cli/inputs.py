@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from egm_core import Reading, ReadOptions, Table, read_table
+from egm_core import Reading, ReadOptions, Result, Table, read_table
 from egm_core.arrays import listed
 from egm_core.data.reading.formats.unpacking import bytes_at, zipped
 from egm_core.data.reading.reader import read_covariates
+from egm_core.notebook import saving, source
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
 
@@ -74,6 +75,11 @@ class Source:
         return UploadedTable.model_validate({"id": "", **self.covariates}).build(
             lambda _: table
         ), reading
+
+    def archived_with(self, result: Result) -> bytes:
+        """As a fit's `save` writes it."""
+        roles = self.options.model_dump(exclude_defaults=True)
+        return saving.archived(source.Source(self.read[0], self.reading, roles), [result])
 
     def _covariates(self, data: bytes, side: str) -> dict[str, Any]:
         labels, covariates, notes = read_covariates(data, 1 + (side == "cell"), self.options)
