@@ -142,7 +142,9 @@ def simulated(n_games: int, n_players: int) -> tuple[float, float, int]:
     columns = {"winner": np.where(won, first, second), "loser": np.where(won, second, first)}
     frame = pd.DataFrame(columns | {"year": days[:n_games] / DAYS})
     del seats, days, order, years, steps, abilities, columns
-    seconds, fit = fitted(frame, family="bradley_terry", winner="winner", loser="loser", time="year")
+    seconds, fit = fitted(
+        frame, family="bradley_terry", winner="winner", loser="loser", time="year"
+    )
     return seconds, fit.drift, len(fit.history.labels)
 
 

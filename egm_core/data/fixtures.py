@@ -8,13 +8,16 @@ from pydantic import Field
 
 from egm_core.arrays import Mask
 from egm_core.data import checks
+from egm_core.data.meetings import checked_neutral
 from egm_core.data.table import Covariates
 from egm_core.data.text_covariates import side_by_side, terms_in
-from egm_core.data.times import Times, times_from
+from egm_core.data.time_scale import times_from
+from egm_core.data.times import Times
 from egm_core.schema import limits
 from egm_core.schema.base import Label, Strict
 from egm_core.schema.errors import InvalidModelError, InvalidTableError
 from egm_core.schema.validation import validated
+from egm_core.schema.wording import counted
 
 _VALUES = ("cell_covariates", "values")
 
@@ -62,28 +65,22 @@ class Fixtures(NamedTuple):
         return self._replace(**changes)
 
 
-def _one_or_each(given: Any, size: int, field: str) -> list[Any]:
+def _one_or_each(given: Any, size: int, field: str) -> Any:
     """A list of one value for all the fixtures, or of one for each."""
-    if isinstance(given, str) or not hasattr(given, "__len__"):
+    if isinstance(given, str) or not hasattr(given, "__len__") or getattr(given, "ndim", 1) == 0:
         return [given]
-    values = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
-    if len(values) != size:
+    if len(given) != size:
         raise InvalidTableError(
-            f"`{field}` has {len(values):,} entries, and `cells` has {size:,}. Give one for each "
-            "fixture, or one value that is not in a list.",
+            f"`{field}` has {len(given):,} entries, for {counted(size, 'fixture')}. Give one for "
+            "each, or one value that is not in a list.",
             (field,),
         )
-    return values
+    return given
 
 
 def _checked_neutral(given: Any, size: int) -> Mask:
-    values = _one_or_each(given, size, "neutral")
-    for position, value in enumerate(values):
-        if not (isinstance(value, int | float | np.number | np.bool_) and value in (0, 1)):
-            raise InvalidTableError(
-                f"`neutral` holds {str(value)[:40]!r}. Give true or false.", ("neutral", position)
-            )
-    return np.broadcast_to(np.array(values, dtype=bool), size)
+    flags = _one_or_each(given, size, "neutral")
+    return np.broadcast_to(checked_neutral(flags, len(flags), ("neutral",)), size)
 
 
 def _checked_times(given: Any, size: int) -> Times:

@@ -7,9 +7,10 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, grouped, sums
 from egm_core.data import checks
+from egm_core.data.text_covariates import Baselines
 from egm_core.data.times import Times
 from egm_core.schema import limits
-from egm_core.schema.errors import InvalidTableError, TableTooLargeError
+from egm_core.schema.errors import InvalidTableError, Place, TableTooLargeError
 
 # The columns of `Meetings.outcomes`.
 FIRST_WINS = 0
@@ -30,18 +31,20 @@ class Meetings(NamedTuple):
     variables: checks.Labels = ()  # As in `Covariates`.
     times: Times | None = None  # Contests at different times are different meetings.
     neutral: Mask | None = None  # Those in which neither side has the order effect. Likewise.
+    baselines: Baselines = ()  # As in `Covariates`.
 
     @classmethod
     def of(cls, first: Indices, second: Indices, outcomes: Floats, covariates: Any = None) -> Self:
         """One for each line of a list, not yet added up.
 
-        `covariates` are names, a line of values for each contest, and perhaps the names' variables.
+        `covariates` are names, a line of values for each contest, and perhaps the rest of `Covariates`.
         """
         if not covariates:
             return cls(first, second, outcomes, np.empty((len(first), 0)))
         names, values = check_covariates(covariates[0], covariates[1], len(first))
         variables = tuple(covariates[2]) if len(covariates) > 2 else ()
-        return cls(first, second, outcomes, values, names, variables)
+        baselines = tuple(covariates[3]) if len(covariates) > 3 else ()
+        return cls(first, second, outcomes, values, names, variables, baselines=baselines)
 
     def added_up(self) -> tuple[Self, Indices]:
         """With those that are alike as one. Also where each went, if it had any contest."""
@@ -89,9 +92,8 @@ def shares_of_outcomes(shares: Floats) -> tuple[Floats, Floats, Floats]:
     return shares * ~tied, tied * 1.0, (1 - shares) * ~tied
 
 
-def checked_neutral(given: Iterable[Any], size: int) -> Mask:
+def checked_neutral(given: Iterable[Any], size: int, place: Place = ("table", "neutral")) -> Mask:
     """True or false, or 1 or 0, for each of `size` contests."""
-    place = ("table", "neutral")
     is_a_list = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
     flags = list(np.asarray(given) if hasattr(given, "__array__") else given) if is_a_list else []
     if len(flags) != size:

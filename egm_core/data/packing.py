@@ -51,6 +51,8 @@ def pack(table: Table) -> bytes:
         arrays |= {f"meetings_{name}": getattr(meetings, name) for name in _BY_MEETING}
         if meetings.variables:
             header["meetings_variables"] = meetings.variables
+        if meetings.baselines:
+            header["meetings_baselines"] = meetings.baselines
         _pack_times(meetings.times, "meetings_times", header, arrays)
         if meetings.neutral is not None:
             header["meetings_neutral"] = True
@@ -134,7 +136,8 @@ def unpack(data: bytes, check_format: Callable[[int], None]) -> Table:
             times = _unpack_times("meetings_times", header, arrays)
             neutral = arrays["meetings_neutral"] if header.pop("meetings_neutral", False) else None
             names = tuple(header["meetings"])
-            header["meetings"] = Meetings._make([*parts, names, of_names, times, neutral])
+            levels = tuple(map(tuple, header.pop("meetings_baselines", ())))
+            header["meetings"] = Meetings._make([*parts, names, of_names, times, neutral, levels])
         header["times"] = _unpack_times("times", header, arrays)
         if "owners" in header:
             header["owners"] = tuple(header["owners"])

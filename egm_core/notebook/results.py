@@ -241,7 +241,7 @@ class FittedModel(_WithSource, Result):
         library = library_of(fixtures if rows is None else rows) or source.library
         if self._fit.translation.forecasting and fixtures is None and is_to_be_read(rows):
             rows, fixtures = None, rows
-        if fixtures is not None:
+        if fixtures is not None and self._fit.translation.forecasting:
             fixtures = source.fixtures(fixtures, roles, neutral, cell_covariates, time)
             roles = {}
             neutral = cell_covariates = time = None

@@ -9,9 +9,14 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from egm_core.data import Table, as_table, from_records, read_input
+from egm_core.data.dates import is_date
+from egm_core.data.fixtures import Fixtures
+from egm_core.data.inputs import is_to_be_read
 from egm_core.data.reading import Reading
+from egm_core.data.reading.fixtures import read_fixtures
 from egm_core.data.reading.layouts.roles import NoSuchColumnError
 from egm_core.data.reading.schema import listed
+from egm_core.data.reading.words import is_number
 from egm_core.notebook.frames import Library, library_of
 from egm_core.schema.errors import InvalidTableError
 
@@ -35,6 +40,22 @@ class Source:
     @cached_property
     def table(self) -> Table:
         return self.given if isinstance(self.given, Table) else self.given()
+
+    def fixtures(
+        self, data: Any, roles: dict[str, Any], neutral: Any, cell_covariates: Any, time: Any
+    ) -> Fixtures:
+        """From a frame or a file. `neutral` and `time` are columns' names, or else the values."""
+        if not is_to_be_read(data):
+            message = "`fixtures` is a frame or a file. Give pairs of labels as `cells`."
+            raise InvalidTableError(message, ("fixtures",))
+        if isinstance(neutral, str):
+            roles = roles | {"neutral": neutral}
+            neutral = None
+        if isinstance(time, str) and not (is_number(time) or is_date(time)):
+            roles = roles | {"time": time}
+            time = None
+        fixtures = read_fixtures(data, self.table, self.reading, roles)
+        return fixtures.given(neutral, cell_covariates, time)
 
     def new(
         self,

@@ -2,17 +2,21 @@
 
 import ast
 import inspect
+from datetime import date
 from functools import cache
 from importlib.metadata import version
 from itertools import pairwise
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    StrictFloat,
+    StrictInt,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -51,6 +55,20 @@ Label = Annotated[
     str,
     Field(max_length=limits.MAX_LABEL_LENGTH),
     BeforeValidator(_integer_as_text, json_schema_input_type=str | int),
+]
+
+
+def _date_as_text(value: Any) -> Any:
+    """Python's and NumPy's dates become text, and NumPy's numbers Python's."""
+    if isinstance(value, date | np.datetime64):
+        return str(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+GivenTime = Annotated[
+    StrictInt | StrictFloat | Annotated[str, Field(strict=True, max_length=100)],
+    BeforeValidator(_date_as_text),
+    one_message("A time is a number, or a date or timestamp as ISO 8601 text"),
 ]
 
 

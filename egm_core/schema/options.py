@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from egm_core.schema import limits
-from egm_core.schema.base import Label, Strict, one_message
+from egm_core.schema.base import GivenTime, Label, Strict, one_message
 
 Sampling = Literal["poisson", "multinomial", "rows", "columns"]
 Cluster = Literal["pair", "unordered_pair", "row", "column", "layer"]

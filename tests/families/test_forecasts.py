@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from egm_core import EgmError, fit, from_rankings, load
+from egm_core.data.time_scale import times_from
 from egm_core.families.bradley_terry.forecasts import abilities_at
 from egm_core.schema.history import History
 from tests import tables
@@ -62,7 +63,9 @@ def test_neutral_ground_and_covariates_enter_the_advantage(still):
     ability = dict(zip(still.rows.labels, still.details.abilities, strict=True))
     slope = dict(zip(still.coefficients.names, still.coefficients.values, strict=True))
     shifts = [still.details.order_effect + 2 * slope["rest"], slope["surface:hard"]]
-    expected = davidson(ability["p0"] - ability["p1"] + np.array(shifts), still.details.tie_parameter)
+    expected = davidson(
+        ability["p0"] - ability["p1"] + np.array(shifts), still.details.tie_parameter
+    )
     as_text = {"names": ["surface", "rest"], "values": [["clay", 2], ["hard", 0]]}
     as_indicators = {"names": list(slope), "values": [[2, 0, 0], [0, 0, 1]]}
     for covariates in (as_text, as_indicators):
@@ -108,7 +111,8 @@ def test_an_ability_is_carried_forward_and_bridged():
         newcomer_mean=[-0.3],
         newcomer_spread=0.9,
     )
-    found = abilities_at(history, 0.1, [*"aaaabz"], np.array([-2, 1, 4, 9, 3, 7]))
+    scale = times_from(history.times, ())
+    found = abilities_at(history, scale, 0.1, [*"aaaabz"], np.array([-2, 1, 4, 9, 3, 7]))
     assert_allclose(found.means, [1, 1.5, 3, 3, -1, -0.3])
     bridge = 0.01 * 1 * 3 / 4
     assert_allclose(found.variances, [0.06, 0.04 + bridge, 0.04, 0.09, 0.27, 0.81])

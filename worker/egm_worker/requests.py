@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, StrictBool, Tag
 
 import egm_core
 from egm_core import AnyModel, EgmError, Model, Options, Table
-from egm_core.schema.base import Label, Strict, one_message
+from egm_core.schema.base import GivenTime, Label, Strict, one_message
 from egm_core.schema.errors import InvalidTableError, Place
 from egm_worker.metadata import GivenMetadata
 
@@ -35,10 +35,6 @@ Groups = Annotated[
 CovariateValue = Annotated[
     Number | Annotated[str, Field(strict=True, max_length=1_000)] | None,
     one_message("A covariate is a number, or text of at most 1,000 characters"),
-]
-Time = Annotated[
-    Number | Annotated[str, Field(strict=True, max_length=100)],
-    one_message("A time is a number, or a date or timestamp as ISO 8601 text"),
 ]
 Uploads = Callable[[str], Table]  # An uploaded table by its id.
 
@@ -159,7 +155,7 @@ class RecordsTable(Form):
 class ListOfCases(Form):
     """Its cases are weighted as they are added up, in `plain`."""
 
-    times: Annotated[list[Time], _FAST] | None = None
+    times: Annotated[list[GivenTime], _FAST] | None = None
     """When each took place: all numbers, or all ISO 8601 dates or timestamps. Abilities then move."""
 
     def with_case_weights(self, table: Table, weights: CaseWeights) -> Table:

@@ -98,6 +98,16 @@ def read_covariates(
     return labels, covariates_in(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
+def read_columns(data: Any, options: ReadOptions) -> Frame:
+    """A file or a frame that is a list, before any column has a role."""
+    frame = _opened(data, options, unpacking.MOST_BYTES)
+    if not (isinstance(frame, Frame) and len(frame.lines) and frame.columns):
+        raise UnreadableFileError(
+            "There are no lines to read. Give a file or a frame with columns."
+        )
+    return frame
+
+
 def _opened(
     data: Any, options: ReadOptions, most_bytes: int
 ) -> Frame | Annotated | bytes | list[Grid]:

@@ -5,7 +5,6 @@ gives the drift and every other parameter, and a filter carries the abilities th
 """
 
 import math
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +14,8 @@ from egm_core.arrays import Floats, Indices, sums
 from egm_core.data import Table
 from egm_core.data.meetings import TIE, Meetings
 from egm_core.data.subsets import with_meetings_before
-from egm_core.data.times import Time, check_same_kind, times_from
+from egm_core.data.time_scale import on_scale_of
+from egm_core.data.times import Time
 from egm_core.families.bradley_terry.filtering import Filter, Games
 from egm_core.families.bradley_terry.forecasts import (
     abilities_at,
@@ -54,9 +54,8 @@ class ContestBacktester:
         self._times = times = meetings.times
         self._order = np.argsort(times.of_lines, kind="stable")
         self._moments = times.of_lines[self._order]  # Positions among the distinct times.
-        asked = times_from([start], _PLACE)
-        check_same_kind(asked.labels[0], times, _PLACE)
-        n_earlier = int(times.values[self._moments].searchsorted(asked.values[0]))
+        (first_time,) = on_scale_of(times, [start], _PLACE)
+        n_earlier = int(times.values[self._moments].searchsorted(first_time))
         if not 0 < n_earlier < len(self._moments):
             earliest, latest = (times.labels[k] for k in self._moments[[0, -1]])
             raise InvalidModelError(
@@ -120,7 +119,8 @@ class ContestBacktester:
         time = games.times[0]
         drift = result.drift or 0.0
         tie_parameter = _tie_parameter(result, earlier.meetings)
-        beliefs = abilities_at(result.history, drift, players, np.full(len(players), time))
+        now = np.full(len(players), time)
+        beliefs = abilities_at(result.history, self._times, drift, players, now)
         advantages = Filter(beliefs, time, drift, tie_parameter).through(games, monitor.check_in)
         return averaged_chances(*advantages, tie_parameter)
 

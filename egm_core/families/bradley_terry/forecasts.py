@@ -14,7 +14,8 @@ from egm_core.data.checks import positions
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.meetings import Meetings
 from egm_core.data.new_covariates import coded_as
-from egm_core.data.times import Times, check_same_kind, value_of
+from egm_core.data.time_scale import on_scale_of
+from egm_core.data.times import Time, Times
 from egm_core.fitted.forecasting import Forecast, Reported
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -40,8 +41,10 @@ def forecast(table: Table, result: Reported, fixtures: Fixtures) -> Forecast:
     labels = [*fixtures.first, *fixtures.second]
     notes = []
     if result.history:
-        times = np.tile(_times_of(fixtures, table), 2)
-        beliefs = abilities_at(result.history, result.drift or 0.0, labels, times)
+        scale = table.meetings.times if table.meetings else table.times
+        assert scale
+        times = np.tile(_times_of(fixtures, scale), 2)
+        beliefs = abilities_at(result.history, scale, result.drift or 0.0, labels, times)
     else:
         beliefs = _still_abilities(result, labels)
         if fixtures.times:
@@ -90,13 +93,19 @@ def _quadrature() -> tuple[Floats, Floats]:
     return nodes, weights / weights.sum()
 
 
-def abilities_at(history: History, drift: float, labels: Sequence[str], times: Floats) -> Beliefs:
+def abilities_at(
+    history: History, scale: Times, drift: float, labels: Sequence[str], times: Floats
+) -> Beliefs:
     """That of labels[k] at times[k]. Entries are found by bisection, so a long history is cheap.
 
+    `scale` has the fitted table's times, among which the history's are.
     Beyond a player's first or last entry, the variance grows by drift^2 in each unit of time.
     Between two, the mean and the error are interpolated, and a Brownian bridge's variance added.
     """
-    value = cache(value_of)
+
+    @cache
+    def value_of(time: Time) -> float:
+        return float(scale.values[bisect_left(scale.labels, time)])
 
     @cache
     def entries_of(label: str) -> tuple[int, int]:
@@ -107,11 +116,11 @@ def abilities_at(history: History, drift: float, labels: Sequence[str], times: F
         start, end = entries_of(label)
         if start == end:
             return 2 * (np.nan, history.newcomer_mean[0], history.newcomer_spread)
-        following = bisect_right(history.times, time, start, end, key=value)
+        following = bisect_right(history.times, time, start, end, key=value_of)
         return *entry(max(following - 1, start)), *entry(min(following, end - 1))
 
     def entry(k: int) -> tuple[float, float, float]:
-        return value(history.times[k]), history.coordinates[k][0], history.errors[k][0]
+        return value_of(history.times[k]), history.coordinates[k][0], history.errors[k][0]
 
     found = np.array(list(map(neighbours, labels, times.tolist()))).reshape(-1, 2, 3)
     (earlier, later), abilities, errors = found.T
@@ -128,23 +137,19 @@ def _still_abilities(result: Reported, labels: Sequence[str]) -> Beliefs:
     """Of the first players and then the second. NaN if unknown, or if the two do not compare."""
     found = positions(labels, result.rows.labels)  # With -1, a label gets the None at the end.
     abilities = np.array([*result.details.abilities, None], dtype=float)[found]
-    first_leagues, second_leagues = (
-        np.array([*result.details.leagues, None], dtype=float)[found].reshape(2, -1)
-    )
+    first_leagues, second_leagues = np.array([*result.details.leagues, None], dtype=float)[
+        found
+    ].reshape(2, -1)
     compares = np.tile(first_leagues == second_leagues, 2)
     means = np.where(compares, abilities, np.nan)
     return Beliefs(means, np.zeros(len(labels)), ~np.isnan(abilities))
 
 
-def _times_of(fixtures: Fixtures, table: Table) -> Floats:
-    """Each fixture's. By default it is the latest in the data."""
-    fitted: Times | None = table.meetings.times if table.meetings else table.times
-    assert fitted
+def _times_of(fixtures: Fixtures, scale: Times) -> Floats:
+    """Each fixture's, on the fitted table's scale. By default it is the latest in the data."""
     if not (asked := fixtures.times):
-        return np.full(len(fixtures.first), fitted.values[fitted.of_lines.max()])
-    if asked.labels:
-        check_same_kind(asked.labels[0], fitted, ("time",))
-    return asked.values[asked.of_lines]
+        return np.full(len(fixtures.first), scale.values[scale.of_lines.max()])
+    return on_scale_of(scale, asked.labels, ("time",))[asked.of_lines]
 
 
 def order_effects(result: Reported, neutral: Mask | None) -> Floats | float:
@@ -188,7 +193,9 @@ def _covariate_effects(table: Table, result: Reported, fixtures: Fixtures) -> Fl
             "do not. Give its values in `cell_covariates`, even if they are 0.",
             _PLACE,
         )
-    return coded.values[:, positions(coefficients, coded.names)] @ np.array([*coefficients.values()])
+    return coded.values[:, positions(coefficients, coded.names)] @ np.array(
+        [*coefficients.values()]
+    )
 
 
 def _check_complete(covariates: Covariates) -> None:

@@ -105,7 +105,7 @@ def _check_forecast(
 ) -> None:
     """Refuse what only a fit of contests takes, and fixtures that are given twice."""
     given = [name for name, value in circumstances.items() if value is not None]
-    given += ["fixtures"] if fixtures else []
+    given += [] if fixtures is None else ["fixtures"]
     if given and not fit.translation.forecasting:
         raise InvalidModelError(
             f"`{given[0]}` is for forecasts of contests, by the family 'bradley_terry'. Leave it "

@@ -54,7 +54,7 @@ def _named_pair(roles: Roles, sides: names.Sides, *stems: re.Pattern[str]) -> Tw
     return None
 
 
-def _players(roles: Roles, sides: names.Sides) -> Two | None:
+def named_players(roles: Roles, sides: names.Sides) -> Two | None:
     """The two columns named for these sides, if they can hold the players."""
     pair = _named_pair(roles, sides, names.PLAYER, names.PLAYER_ID)
     # Beside a column of names, "W" and "L" hold the numbers of wins and losses.
@@ -70,10 +70,10 @@ def _players(roles: Roles, sides: names.Sides) -> Two | None:
 
 def are_named(roles: Roles) -> bool:
     """Whether the header alone shows that these are contests."""
-    if pair := _players(roles, names.VERDICTS):
+    if pair := named_players(roles, names.VERDICTS):
         plain = pair[0].holds_text or (len(roles.free) == 2 and len(pair[0].key) > 4)
         return plain and _meet(*pair) and not are_counted_pairs(roles)
-    if not ((pair := _players(roles, names.PLAYERS)) and pair[0].holds_text):
+    if not ((pair := named_players(roles, names.PLAYERS)) and pair[0].holds_text):
         return False
     if not _meet(*pair):
         return any(pair[0].name in column.coded[0] for column in roles.named(names.OUTCOME))
@@ -88,13 +88,13 @@ def are_counted_pairs(roles: Roles) -> bool:
         return False
     count = count_column(roles) or next(iter(roles.named(names.AMOUNT)), None)
     others = [column for column in roles.free if column is not count]
-    if not count and len(others) == 3 and not _players(roles, names.VERDICTS):
+    if not count and len(others) == 3 and not named_players(roles, names.VERDICTS):
         *others, last = others
         wins = (last.values > 2).any() and not (names.TIME.fullmatch(last.key) or last.holds_text)
         count = (
             last if wins and not names.OUTCOME.fullmatch(last.key) and identify(others) else None
         )
-    return bool(count) and len(others) == 2 and not _players(roles, names.PLAYERS)
+    return bool(count) and len(others) == 2 and not named_players(roles, names.PLAYERS)
 
 
 def _settle(roles: Roles) -> None:
@@ -129,9 +129,9 @@ def _assign(roles: Roles, both: tuple[str, str], pair: Two | None) -> bool:
 
 def _settle_players(roles: Roles, told: list[str]) -> None:
     """By their names, or else by which two columns share labels. `told` are roles of results."""
-    if not told and _assign(roles, ("winner", "loser"), _players(roles, names.VERDICTS)):
+    if not told and _assign(roles, ("winner", "loser"), named_players(roles, names.VERDICTS)):
         return
-    if _assign(roles, ("first", "second"), _players(roles, names.PLAYERS)):
+    if _assign(roles, ("first", "second"), named_players(roles, names.PLAYERS)):
         return
     free = roles.free
     named = roles.frame.named
