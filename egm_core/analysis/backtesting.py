@@ -12,7 +12,7 @@ from egm_core.schema.errors import EgmError, InvalidModelError
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
 
-Fitter = Callable[[Table, Family, Options, Monitor, Result | None], Result]
+Fitter = Callable[[Monitor, Table, Family, Options, Result | None], tuple[Result, object]]
 
 _PLACE = ("options", "backtest_from")
 # The options that bear on the estimates. A refit needs no errors and no tests.
@@ -51,7 +51,7 @@ def add_backtest(
     def refit(table: Table, drifts: bool, earlier: Result | None) -> Result:
         with monitor.limited():
             monitor.check_in()
-        found = fit(table, model if drifts else still, options, monitor.aside(options), earlier)
+        found, _ = fit(monitor.aside(options), table, model if drifts else still, options, earlier)
         if found.convergence.status is Status.TIME_LIMIT:
             raise OutOfTimeError
         return found

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from egm_core.analysis.backtesting import add_backtest, backtester_for
 from egm_core.analysis.enriching import enriched
 from egm_core.analysis.no_association import notes_on_association, withhold_errors
+from egm_core.analysis.pooled_start import pooled_starts
 from egm_core.analysis.reporting import report, words_for, words_for_jackknife, words_for_tests
 from egm_core.analysis.restoring import estimates_in, law_in
 from egm_core.analysis.result import Result
@@ -22,11 +24,13 @@ from egm_core.inference.asymptotic import errors_under
 from egm_core.inference.clusters import check_clusters
 from egm_core.inference.cross_validation import check_folds, cross_validate
 from egm_core.inference.last_axis import last_axis
+from egm_core.inference.over_time import check_options_over_time, errors_over_time
 from egm_core.inference.resampling import Resampling, check_resampling
 from egm_core.inference.term_tests import term_tests
 from egm_core.inference.variability import Variability
 from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
+from egm_core.model.walk import Scales
 from egm_core.model.weighted_cases import check_weighted_options
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
@@ -70,12 +74,20 @@ def fit_once(
     start_from: Result | None = None,
 ) -> tuple[Result, Resampling | None]:
     """All but the replicates of a jackknife or a bootstrap, and what makes those if any are due."""
-    monitor = Monitor(options, host)
+    return _fit_under(Monitor(options, host), table, model, options, start_from)
+
+
+def _fit_under(
+    monitor: Monitor, table: Table, model: Family, options: Options, start_from: Result | None
+) -> tuple[Result, Resampling | None]:
     resampling = None
     with one_blas_thread():
         translation = model.under(options).translate(table)
+        backtester = backtester_for(translation, model, options)
         design, given = _prepared(translation, options, start_from, monitor.crew)
-        found = nested.estimate(design, monitor, given)
+        found = nested.estimate(
+            design, monitor, given or pooled_starts(translation, design, monitor)
+        )
         if richer := enriched(translation, design, found):
             translation, design = richer
             start = found.as_start
@@ -96,9 +108,13 @@ def fit_once(
             result.notes.append(note)
         elif options.resamples:
             resampling = resampling_of(fitted, result)
+        elif options.standard_errors and result.history:
+            result = _with_errors(result, *errors_over_time(variability, result.history))
         elif options.standard_errors:
             result = _with_errors(result, *errors_under(variability))
             result.methods = f"{result.methods}{words_for_jackknife(fitted)}"
+    if backtester:
+        add_backtest(result, backtester, model, monitor, _fit_under)
     return result, resampling
 
 
@@ -156,9 +172,9 @@ def check(
     table: Table, model: Family, options: Options, *, start_from: Result | None = None
 ) -> float:
     """Raise the EgmError that a fit would, without fitting. Gives its cost in rough seconds."""
-    problem = _prepared(model.under(options).translate(table), options, start_from)[
-        0
-    ].problem.solved()
+    translation = model.under(options).translate(table)
+    backtester = backtester_for(translation, model, options)
+    problem = _prepared(translation, options, start_from)[0].problem.solved()
     usual = ROUND if problem.predictor.map.one_basin else _RUGGED_STARTS
     if problem.predictor.kinked and not problem.predictor.map.tied:
         usual = _UNTIED_KINKED_STARTS
@@ -166,6 +182,7 @@ def check(
         1 if problem.predictor.convex else usual if options.starts == "auto" else options.starts
     )
     starts = starts * (1 + options.nested * problem.predictor.map.dimensions) + (options.folds or 0)
+    starts += backtester.n_refits if backtester else 0
     seconds = _SECONDS_FOR_A_START * starts * choice.step_work(problem)
     return min(seconds, options.time_limit or np.inf)
 
@@ -175,6 +192,8 @@ def _prepared(
 ) -> tuple[Design, list[Earlier]]:
     design = prepare(translation.task, options, crew)
     estimator = estimator_for(design)
+    if design.problem.walk:
+        check_options_over_time(design)
     if design.task.weighted_cases:
         check_weighted_options(design)
     if options.resamples:
@@ -194,4 +213,6 @@ def _prepared(
         raise InvalidModelError(
             "The fit to start from has no label in common with this table.", ("start_from",)
         )
-    return design, [Earlier(given.start(design), law=law_in(start_from))]
+    history = start_from.history
+    scales = Scales(start_from.drift or 0.0, history.newcomer_spread) if history else None
+    return design, [Earlier(given.start(design), law=law_in(start_from), scales=scales)]

@@ -37,7 +37,7 @@ class Meetings(NamedTuple):
     def of(cls, first: Indices, second: Indices, outcomes: Floats, covariates: Any = None) -> Self:
         """One for each line of a list, not yet added up.
 
-        `covariates` are names, a line of values for each contest, and perhaps the rest of `Covariates`.
+        `covariates` are the first two or more fields of `Covariates`, with a line a contest.
         """
         if not covariates:
             return cls(first, second, outcomes, np.empty((len(first), 0)))
