@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from egm_core.arrays import Floats
 from egm_core.data.forms import Contests
 from egm_core.data.table import Table
 from egm_core.data.times import Times
@@ -20,7 +21,7 @@ def with_meetings_before(table: Table, moment: int) -> Table:
         kept = is_earlier[cases.rows]
         lines = cases.rows[kept]
         kinds = cases.columns[kept]
-        frequencies = (cases.frequencies[cases.owners] * cases.shares)[kept]
+        frequencies: Floats = (cases.frequencies[cases.owners] * cases.shares)[kept]
         weights = cases.weights[cases.owners[kept]]
     else:
         lines, kinds = np.nonzero(meetings.outcomes * is_earlier[:, None])

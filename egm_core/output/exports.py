@@ -53,7 +53,7 @@ def as_csv(listings: Iterable[Listing], dialect: Dialect = PLAIN) -> bytes:
 def one_as_csv(listing: Listing) -> bytes:
     """With its title over its labels."""
     text = io.StringIO()
-    lines = [[listing.title, *listing.columns], *listing.lines()]
+    lines: list[list[Value]] = [[listing.title, *listing.columns], *listing.lines()]
     csv.writer(text).writerows(map(_inert, line) for line in lines)
     return text.getvalue().encode()
 

@@ -1,9 +1,9 @@
-"""Forecasts from earlier data alone, against the truth of a simulation and Glickman's example."""
+"""Forecasts from earlier data alone, against the truth of a simulation and exact posteriors."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from egm_core import EgmError, Host, Options, check, fit, fit_model, from_rankings, read_table
 from egm_core.families.bradley_terry import BradleyTerry
@@ -14,23 +14,25 @@ from tests.families.test_forecasts import MODEL, league
 from tests.tables import codes
 
 TIMED = MODEL | {"time": "season"}
-ELO_POINTS = 400 / np.log(10)
 
 
-def filtered(means, deviations, players, times, outcomes, drift=0.0):
+def filtered(means, deviations, players, times, outcomes):
     beliefs = Beliefs(np.array(means), np.square(deviations), np.ones(len(means), bool))
     games = Games(np.array(players).T, np.array(times), np.array(outcomes).T, np.zeros(len(times)))
-    return Filter(beliefs, 0.0, drift, 0.0).through(games, lambda: None)
+    return Filter(beliefs, 0.0, 0.0, 0.0).through(games, lambda: None)
 
 
-def test_the_filter_agrees_with_the_example_in_glickmans_account_of_glicko():
-    means = np.array([1500, 1400, 1550, 1700, 0]) / ELO_POINTS
-    deviations = np.array([200, 30, 100, 300, 0]) / ELO_POINTS
+def test_the_filter_comes_near_the_exact_posterior():
+    means = [0, -0.6, 0.3, 1.2, 0]
+    deviations = [1.1, 0.2, 0.6, 1.7, 0]
     outcomes = [[1, 0, 0], [0, 0, 1], [0, 0, 1], [1, 0, 0]]
     players = [(0, 1), (0, 2), (0, 3), (0, 4)]
-    gaps, variances = filtered(means, deviations, players, [0, 0, 0, 1], outcomes)
-    assert_allclose(gaps[:3], means[0] - means[1:4])
-    assert_allclose(np.array([gaps[3], variances[3] ** 0.5]) * ELO_POINTS, [1464, 151.4], atol=3)
+    gaps, variances = filtered(means, deviations, players, [0, 0, 0, 4], outcomes)
+    assert_allclose(gaps[:3], [0.6, -0.3, -1.2])
+    draws = np.random.default_rng(0).normal(means, deviations, (200_000, 5))
+    likelihoods = expit([1, -1, -1] * (draws[:, :1] - draws[:, 1:4])).prod(axis=1)
+    assert gaps[3] == pytest.approx(np.average(draws[:, 0], weights=likelihoods), abs=0.05)
+    assert variances[3] == pytest.approx(np.cov(draws[:, 0], aweights=likelihoods), rel=0.1)
 
 
 def test_many_games_of_one_pair_in_a_period_do_not_overshoot():

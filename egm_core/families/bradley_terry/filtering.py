@@ -43,7 +43,7 @@ class Filter:
         variances = np.empty(len(games.times))
         for part in _independent_runs(games):
             check_in()
-            run = Games(*(field[..., part] for field in games))
+            run = Games._make(field[..., part] for field in games)
             elapsed = np.maximum(run.times - self._last_times[run.players], 0)
             self._variances[run.players] = self._variances[run.players] + self._drift**2 * elapsed
             self._last_times[run.players] = run.times

@@ -193,9 +193,8 @@ def _covariate_effects(table: Table, result: Reported, fixtures: Fixtures) -> Fl
             "do not. Give its values in `cell_covariates`, even if they are 0.",
             _PLACE,
         )
-    return coded.values[:, positions(coefficients, coded.names)] @ np.array(
-        [*coefficients.values()]
-    )
+    values = coded.values[:, positions(coefficients, coded.names)]
+    return np.asarray(values @ list(coefficients.values()))
 
 
 def _check_complete(covariates: Covariates) -> None:
