@@ -1,6 +1,6 @@
 """The penalty under which each owner's points are a random walk.
 
-    sum over steps of |change|^2 / (2 drift^2 time) + sum over owners of |first - mean|^2 / (2 spread^2)
+    sum over steps of |change|^2 / (2 drift^2 time) + sum of |first - mean|^2 / (2 spread^2)
 
 The mean is that of the first points. Values are (axes, entries), in the order of the walk: one
 owner's from first to last, and then the next's. Its matrix is then tridiagonal.

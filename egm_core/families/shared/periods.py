@@ -30,7 +30,7 @@ class Drifting(Strict):
         Literal["auto"] | Annotated[float, Field(strict=True, ge=0, le=limits.MAX_DRIFT)],
         one_message(f"Give 'auto' or a number from 0 to {limits.MAX_DRIFT:g}"),
     ] = "auto"
-    """With time: a step's standard deviation in a unit of it, or a year. 0 holds the points still."""
+    """With time: a step's standard deviation in one unit, or in a year. 0 holds points still."""
 
     @property
     def given_drift(self) -> float | None:
