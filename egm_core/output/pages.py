@@ -9,12 +9,14 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import CONTEST_ROLES
+from egm_core.output import time_words
 from egm_core.output.brief import brief
 from egm_core.output.listings import (
     Listing,
     Value,
     comparison_listing,
     detail_listings,
+    history_listings,
     is_tied,
     listings_of_tests,
     point_listings,
@@ -139,7 +141,8 @@ def listings_to_read(result: Result, errors: Figures | None = None) -> list[List
 
 
 def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
-    grids = [_Grid.of(listing, most_lines) for listing in listings_to_read(result)]
+    listings = [*listings_to_read(result), *history_listings(result)]
+    grids = [_Grid.of(listing, most_lines) for listing in listings]
     remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
     return Page(
         list(facts_in_words(result)), grids, remarks, " ".join(brief(result, Names.of(reading)))
@@ -177,10 +180,12 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         and name != "unlisted"  # Where it matters, a note says so.
     ]
     yield "Model", ", ".join(terms).replace("_", " ")
+    yield from time_words.facts(result)
     penalty = f" with rho = {result.penalty:g}" if result.penalty else ""
     yield "Estimator", result.estimator.replace("_", " ") + penalty
     p_value = "" if result.p_value is None else f", p = {result.p_value:.3g}"
-    yield "Deviance", f"{result.deviance:.4f} on {result.df} df{p_value}"
+    df = f"{result.df} {'effective ' * bool(result.history)}df"
+    yield "Deviance", f"{result.deviance:.4f} on {df}{p_value}"
     ratio = f", {excess.ratio:.3g} times its df" if (excess := result.overdispersion) else ""
     yield "Pearson", f"{result.pearson:.4f}{ratio}"
     if result.dispersion:
@@ -217,9 +222,9 @@ def _strengths_in_words(result: Result) -> Iterator[tuple[str, str]]:
         blanks = [None] * len(result.association)
         spreads = (errors and errors.association) or blanks
         yield "Association", ", ".join(map(_with_error, result.association, spreads))
-    if errors and corrected and corrected.association:
+    if errors and corrected and any(value is not None for value in corrected.association or ()):
         ends = errors.lower.association or (), errors.upper.association or ()
-        yield "Less its bias", ", ".join(map(_with_interval, corrected.association, *ends))
+        yield "Less its bias", ", ".join(map(_with_interval, corrected.association or (), *ends))
     if result.skew:
         error = errors.skew.association if errors and errors.skew else None
         yield "Skew association", _with_error(result.skew.association, error)
