@@ -1,6 +1,6 @@
 """Contests that are yet to be played."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -90,6 +90,9 @@ def _checked_times(given: Any, size: int) -> Times:
 
 def _checked_covariates(given: Any, size: int) -> Covariates:
     """Text becomes indicators. A missing value is NaN."""
+    if not isinstance(given, Mapping):
+        message = "`cell_covariates` is a dict of `names` and `values`."
+        raise InvalidTableError(message, ("cell_covariates",))
     stated: _GivenCovariates = validated(_GivenCovariates, given, ("cell_covariates",))
     names = tuple(stated.names)
     if len(set(names)) < len(names):

@@ -96,6 +96,8 @@ def _checked(table: Table) -> Table:
         check_covariates(names, values, len(first))
         if variables and [type(variable) for variable in variables] != [str] * len(names):
             raise ValueError("its contests' covariates do not each have a variable")
+        if any(list(map(type, pair)) != [str, str] for pair in checked.meetings.baselines):
+            raise ValueError("its contests' first levels are not text")
         if times:
             _check_times(times, len(first))
         if neutral is not None and (neutral.dtype != bool or neutral.shape != first.shape):
