@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from egm_core.analysis.backtesting import add_backtest, backtester_for
 from egm_core.analysis.enriching import enriched
 from egm_core.analysis.no_association import notes_on_association, withhold_errors
 from egm_core.analysis.pooled_start import pooled_starts
@@ -73,10 +74,16 @@ def fit_once(
     start_from: Result | None = None,
 ) -> tuple[Result, Resampling | None]:
     """All but the replicates of a jackknife or a bootstrap, and what makes those if any are due."""
-    monitor = Monitor(options, host)
+    return _fit_under(Monitor(options, host), table, model, options, start_from)
+
+
+def _fit_under(
+    monitor: Monitor, table: Table, model: Family, options: Options, start_from: Result | None
+) -> tuple[Result, Resampling | None]:
     resampling = None
     with one_blas_thread():
         translation = model.under(options).translate(table)
+        backtester = backtester_for(translation, model, options)
         design, given = _prepared(translation, options, start_from, monitor.crew)
         found = nested.estimate(
             design, monitor, given or pooled_starts(translation, design, monitor)
@@ -106,6 +113,8 @@ def fit_once(
         elif options.standard_errors:
             result = _with_errors(result, *errors_under(variability))
             result.methods = f"{result.methods}{words_for_jackknife(fitted)}"
+    if backtester:
+        add_backtest(result, backtester, model, monitor, _fit_under)
     return result, resampling
 
 
@@ -163,9 +172,9 @@ def check(
     table: Table, model: Family, options: Options, *, start_from: Result | None = None
 ) -> float:
     """Raise the EgmError that a fit would, without fitting. Gives its cost in rough seconds."""
-    problem = _prepared(model.under(options).translate(table), options, start_from)[
-        0
-    ].problem.solved()
+    translation = model.under(options).translate(table)
+    backtester = backtester_for(translation, model, options)
+    problem = _prepared(translation, options, start_from)[0].problem.solved()
     usual = ROUND if problem.predictor.map.one_basin else _RUGGED_STARTS
     if problem.predictor.kinked and not problem.predictor.map.tied:
         usual = _UNTIED_KINKED_STARTS
@@ -173,6 +182,7 @@ def check(
         1 if problem.predictor.convex else usual if options.starts == "auto" else options.starts
     )
     starts = starts * (1 + options.nested * problem.predictor.map.dimensions) + (options.folds or 0)
+    starts += backtester.n_refits if backtester else 0
     seconds = _SECONDS_FOR_A_START * starts * choice.step_work(problem)
     return min(seconds, options.time_limit or np.inf)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from egm_core.schema import limits
-from egm_core.schema.base import Label, Strict, one_message
+from egm_core.schema.base import GivenTime, Label, Strict, one_message
 
 Sampling = Literal["poisson", "multinomial", "rows", "columns"]
 Cluster = Literal["pair", "unordered_pair", "row", "column", "layer"]
@@ -60,6 +60,8 @@ class Options(Strict):
     """'auto' estimates the noise if need be. True scales it by Pearson's chi-square over df."""
     folds: Annotated[int, Field(strict=True, ge=2, le=100)] | None = None
     """Report the held-out deviance of a cross-validation with this many folds."""
+    backtest_from: GivenTime | None = None
+    """Forecast each contest from this time on, from earlier ones alone, and report how well."""
     permutations: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PERMUTATIONS)] = 999
     """For the tests of covariates that a map's points follow exactly. 0 turns those off."""
     plausible_values: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_PLAUSIBLE_VALUES)] = 0
