@@ -9,6 +9,7 @@ from egm_core.inference.asymptotic import slopes_along
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.variability import Variability
 from egm_core.model.design import Design
+from egm_core.model.points import ROWS
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
@@ -21,6 +22,11 @@ _ONLY_ROWS = "With time, only the rows' points have errors. Those take the colum
 def check_options_over_time(design: Design) -> None:
     """Refuse what would take a row's times as independent, or hide some of them at random."""
     options = design.options
+    walk = design.problem.walk
+    assert walk
+    if walk.timeline.source.side == ROWS and not design.problem.predictor.map.present:
+        message = "This table has too few rows or columns for a map, so nothing can move."
+        raise InvalidModelError(f"{message} Leave the time out.", ("table",))
     remedies = {
         "standard_errors": (options.standard_errors not in (None, "asymptotic"), "'asymptotic'"),
         "estimator": (options.estimator not in ("auto", "penalized"), "'auto'"),

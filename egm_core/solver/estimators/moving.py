@@ -125,7 +125,8 @@ class Moving(Estimator):
                 break
             self._advance(kernel, run, _ROUGH, monitor)
         self._advance(kernel, run, _FINE, monitor)
-        run.gradient_norm = float(np.abs(kernel.evaluate(run.theta, self.stage).gradient).max())
+        at = kernel.evaluate(run.theta, self.stage, curvature=True)  # The errors need it next.
+        run.gradient_norm = float(np.abs(at.gradient).max())
         return used
 
     def _evaluate(self, kernel: WalkKernel, run: Run) -> Evaluation:
@@ -143,7 +144,9 @@ class Moving(Estimator):
             run.theta = _standardised(kernel, run.theta)
             kernel.hold_scale(run.theta, self.stage)
         steps = self.options.max_iterations
-        minimise(kernel, run, self.stage, effort, monitor, steps, kernel.preconditioner)
+        precondition = kernel.preconditioner
+        is_whole = kernel.predictor.convex
+        minimise(kernel, run, self.stage, effort, monitor, steps, precondition, is_whole=is_whole)
 
     def _choose_strengths(self, kernel: WalkKernel, at: Evaluation) -> float:
         """Have the kernel use better ones. Gives the parameters that the fit used in effect."""

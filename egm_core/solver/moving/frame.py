@@ -62,6 +62,19 @@ class Hold(NamedTuple):
         forces = self.stiffness * excess
         return float(np.vdot(forces, excess)) / 4, forces @ weighted
 
+    def ridge(self, theta: Floats) -> Floats:
+        """Its curvature at the `positions` for moves that keep the moments, if that is positive."""
+        weighted, centred = _sides(theta[self.positions], self.weights)
+        forces = self.stiffness * (weighted @ centred.T - self.goal)
+        weights = np.ones(centred.shape[1]) if self.weights is None else self.weights
+        return np.outer(forces.diagonal().clip(0), weights)
+
+    def resistance(self, theta: Floats, move: Floats) -> Floats:
+        """The rest of its curvature, times a `move` of theta, at the `positions`."""
+        weighted, _ = _sides(theta[self.positions], self.weights)
+        change = weighted @ move[self.positions].T
+        return np.asarray(self.stiffness * (change + change.T) @ weighted)
+
 
 def _sides(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """Two matrices whose product is the second moments."""

@@ -54,6 +54,7 @@ class WalkKernel(SweptKernel):
         self._ridged = self.layout.ridge.copy()
         self._ridged[self.positions] = 0
         self.hold: Hold | None = None
+        self._kept: tuple[tuple[Stage, float], Evaluation] | None = None
         self.use(strengths)
 
     def use(self, strengths: Strengths) -> None:
@@ -69,17 +70,29 @@ class WalkKernel(SweptKernel):
     def evaluate(
         self, theta: Floats, stage: Stage, *, single: bool = False, curvature: bool = False
     ) -> Evaluation:
-        is_swept = curvature and not self.predictor.effects.profiled
-        at = super().evaluate(theta, stage, single=single, curvature=is_swept)
+        at = self._without_walk(theta, stage, single=single, curvature=curvature)
+        at = at._replace(gradient=at.gradient.copy())
         added, pull = self.walk_penalty(theta[self.positions])
         at.gradient[self.positions] += pull
         if self.hold:
             of_hold, pull = self.hold.penalty(theta)
             at.gradient[self.hold.positions] += pull
             added += of_hold
-        at = at._replace(objective=at.objective + added)
+        return at._replace(objective=at.objective + added)
+
+    def _without_walk(
+        self, theta: Floats, stage: Stage, *, single: bool, curvature: bool
+    ) -> Evaluation:
+        """The last with a curvature is kept, since new strengths are tried at the same theta."""
+        ridge = (stage, self.strengths.dispersion)
+        if self._kept and self._kept[0] == ridge and np.array_equal(self._kept[1].theta, theta):
+            return self._kept[1]
+        self._kept = None
+        is_swept = curvature and not self.predictor.effects.profiled
+        at = super().evaluate(theta.copy(), stage, single=single, curvature=is_swept)
         if curvature and not is_swept and np.isfinite(at.objective):
-            return at._replace(curvature=own_information(self.problem, self.parameters(theta)))
+            at = at._replace(curvature=own_information(self.problem, self.parameters(theta)))
+        self._kept = (ridge, at) if curvature and not single else None
         return at
 
     def parameters(self, theta: Floats) -> Parameters:
@@ -135,7 +148,10 @@ class WalkKernel(SweptKernel):
         return np.array([prior.plus(axis).inverse_diagonal() for axis in evidence.precisions])
 
     def preconditioner(self, at: Evaluation, stage: Stage) -> Preconditioner:
-        return self.solver(at, damping_for(self, at, stage), _ROUGH, _MOST_PASSES)
+        added = damping_for(self, at, stage)
+        if self.hold:
+            added[self.hold.positions] += self.hold.ridge(at.theta)
+        return self.solver(at, added, _ROUGH, _MOST_PASSES)
 
     def solver(
         self, at: Evaluation, added: Floats, tolerance: float, passes: int
@@ -165,6 +181,8 @@ class WalkKernel(SweptKernel):
                 along[1:] += prior.beside * values[:-1]
                 along[:-1] += prior.beside * values[1:]
                 total[path] += along
+            if self.hold:
+                total[self.hold.positions] += self.hold.resistance(at.theta, vector)
             return total
 
         def by_path(vector: Floats) -> Floats:

@@ -34,8 +34,14 @@ def minimise(
     monitor: Monitor,
     max_iterations: int,
     precondition: Callable[[Evaluation, Stage], Preconditioner] | None = None,
+    *,
+    is_whole: bool = False,
 ) -> None:
-    """Advance one run in place, until it converges or has had its steps."""
+    """Advance one run in place, until it converges or has had its steps.
+
+    A preconditioner that `is_whole` is the Hessian's inverse. It needs no scaling, and what a step
+    then promises is all that there is to gain.
+    """
     precondition = precondition or (lambda at, _: preconditioner(kernel, at, stage, monitor.crew))
     single = effort.tolerance >= _SINGLE_PRECISION_TOLERANCE
     theta = kernel.balanced(run.theta[None])[0] if kernel.gains_from_balance(stage) else run.theta
@@ -45,14 +51,15 @@ def minimise(
         at = kernel.evaluate(theta, stage, single=False, curvature=True)
     run.reach(at.theta, at.half_deviance, at.objective, stage)
     memory: Memory = deque(maxlen=_MEMORY)
-    gains: deque[float] = deque(maxlen=_WINDOW)
+    gains: deque[float] = deque(maxlen=1 if is_whole else _WINDOW)
     run.converged = not at.gradient.any()
     for step in range(min(effort.steps, max_iterations - run.iterations)):
         if run.converged:
             break
         if at.curvature:
             solve = precondition(at, stage)
-        change = _capped(kernel, _direction(at.gradient, memory, solve))
+        steer = direction if is_whole else _scaled_direction
+        change = _capped(kernel, steer(at.gradient, memory, solve))
         if not change @ at.gradient < 0:
             memory.clear()
             change = -FIRST_SCALE * solve(at.gradient)
@@ -72,13 +79,13 @@ def minimise(
         gains.append(max(at.objective - trial.objective, -0.5 * float(change @ at.gradient)))
         at = trial
         enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
-        run.converged = len(gains) == _WINDOW and sum(gains) < _WINDOW * enough
+        run.converged = len(gains) == gains.maxlen and sum(gains) < len(gains) * enough
         run.reach(at.theta, at.half_deviance, at.objective, stage)
         run.trace.append((at.half_deviance, monitor.seconds))
         monitor.spend(1, kernel.step_work(1), run.reported_deviance)
 
 
-def _direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
+def _scaled_direction(gradient: Floats, memory: Memory, solve: Preconditioner) -> Floats:
     scale = float(memory[-1].scale(solve)) if memory else FIRST_SCALE
     return direction(gradient, memory, lambda pull: scale * solve(pull))
 
