@@ -17,6 +17,7 @@ from egm_service.api.backend import Backend
 from egm_service.api.exchanges import Exchanges
 from egm_service.api.guards import Guards
 from egm_service.api.metrics import Metrics
+from egm_service.api.naming import NamedFits
 from egm_service.api.parameters import refuse_unknown
 from egm_service.api.routes import (
     about,
@@ -53,6 +54,7 @@ def create_app(settings: ApiSettings) -> FastAPI:
     for module in (fits, results, predictions, batches, downloads, tables, usage, about):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown)])
     page.install(app)
+    app.add_middleware(NamedFits)
     app.add_middleware(Guards, settings=settings, keyed=bool(keys.tenants))
     app.add_middleware(Exchanges, seconds=app.state.metrics.request_seconds)
     problems.install(app)

@@ -22,6 +22,7 @@ from egm_service.api.settings import ApiSettings
 from egm_service.api.watch import StoreWatch
 from egm_worker import broker
 from egm_worker.store import Admission, JobStatus, Overview
+from egm_worker.store.names import NameStore
 from egm_worker.store.pieces import LONG, size_of
 from egm_worker.store.records import new_id
 
@@ -42,6 +43,7 @@ class Backend(Stores):
         self._celery = broker.make_celery(settings)
         super().__init__(broker.connect(self._celery, settings), settings)
         self.keys = keys
+        self.names = NameStore(self.connection)
         self.overview = Overview(self.connection)
         self.changes = Changes(settings.redis_url)
         self.watch = StoreWatch(settings.redis_url)

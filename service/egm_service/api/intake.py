@@ -1,7 +1,6 @@
 """From a request's bytes to a stored record. Each gives that record's id."""
 
 import contextlib
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +10,13 @@ from egm_core import EgmError, Result, Table, check, read_table
 from egm_core.analysis import comparison
 from egm_core.data.packing import pack
 from egm_core.schema.validation import validated
-from egm_service.api import bodies, costs, webhooks
+from egm_service.api import bodies, costs, idempotency, webhooks
 from egm_service.api.desk import Desk
 from egm_worker.metadata import GivenMetadata
 from egm_worker.requests import RankingsTable, TableRequest, UploadedTable, field_of, uploads_in
 from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, Origin, admitting
 from egm_worker.store.held import no_result, references_to
-from egm_worker.store.records import digest
+from egm_worker.store.names import NameStore
 
 _QUICK_SECONDS = 2.0
 _CELLS_FOR_A_BYTE = 8  # A check may spread a sparse table out, so its whole grid counts too.
@@ -36,14 +35,9 @@ def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: D
     settings = desk.stores.settings
     connection = desk.stores.connection
     document = desk.document(settings.max_body_bytes)
-    if idempotency_key:
-        admission = admission._replace(
-            idempotency=digest(json.dumps([desk.tenant, idempotency_key]).encode()),
-            fingerprint=digest(json.dumps([kind, document], sort_keys=True).encode()),
-        )
-        # Before any check: a retry must find its job even if the upload has been deleted.
-        if earlier := admitting.replay(connection, admission):
-            return earlier.encode()
+    admission = idempotency.keyed(admission, idempotency_key, kind, document)
+    if earlier := idempotency.made_before(desk, admission):
+        return earlier.encode()
     shape, drafted = _KINDS[kind]
     request = validated(shape, document)
     del document
@@ -70,8 +64,9 @@ def _origin(desk: Desk, form: TableRequest) -> dict[str, bytes]:
     return {"origin": to_json(Origin.of(desk.stores.tables.info(desk.tenant, form.id)))}
 
 
-def _result(desk: Desk, job_id: str) -> Blob | None:
+def _result(desk: Desk, reference: str) -> Blob | None:
     with contextlib.suppress(NotFoundError):
+        job_id = NameStore(desk.stores.connection).resolve(desk.tenant, reference)
         if stored := desk.stores.jobs.get(desk.tenant, job_id).result:
             return Blob.of(desk.whole(stored))
     return None

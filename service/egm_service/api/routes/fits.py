@@ -18,6 +18,7 @@ from egm_service.api.backend import Service
 from egm_service.api.bodies import FitSubmission
 from egm_service.api.computing import Compute
 from egm_service.api.deleting import Delete
+from egm_service.api.naming import FitId
 from egm_service.api.parameters import (
     Cursor,
     Everything,
@@ -93,14 +94,14 @@ async def delete_fits(delete: Delete, wanted: JobFilter, everything: Everything 
 
 
 @router.get("/{id}", response_model=Job)
-async def get_fit(id: str, tenant: Tenant, service: Service, prefer: Prefer) -> Response:
+async def get_fit(id: FitId, tenant: Tenant, service: Service, prefer: Prefer) -> Response:
     """The job, with its result once it has succeeded."""
     job = await service.wait(id, partial(service.jobs.get, tenant, id), prefer.seconds)
     return service.json_response(*Job.as_json(job))
 
 
 @router.post("/{id}/cancel", response_model=Job)
-def cancel_fit(id: str, tenant: Tenant, operator: IsOperator, service: Service) -> Response:
+def cancel_fit(id: FitId, tenant: Tenant, operator: IsOperator, service: Service) -> Response:
     """Stop a job. One that has already ended stays as it is.
 
     An operator's key may stop anyone's, and is not given its result.
@@ -113,18 +114,18 @@ def cancel_fit(id: str, tenant: Tenant, operator: IsOperator, service: Service) 
 
 
 @router.delete("/{id}", status_code=204, responses=declared(409))
-def delete_fit(id: str, tenant: Tenant, service: Service) -> None:
+def delete_fit(id: FitId, tenant: Tenant, service: Service) -> None:
     """Stop a job and remove it with its result. Repeating this is harmless."""
     service.jobs.delete(tenant, id)
 
 
-def _exists(id: str, tenant: Tenant, service: Service) -> None:
+def _exists(id: FitId, tenant: Tenant, service: Service) -> None:
     """A dependency, because a 404 cannot be sent once the stream has begun."""
     service.jobs.get(tenant, id, with_result=False)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse, dependencies=[Depends(_exists)])
-async def follow_fit(id: str, tenant: Tenant, service: Service) -> AsyncIterator[ServerSentEvent]:
+async def follow_fit(id: FitId, tenant: Tenant, service: Service) -> AsyncIterator[ServerSentEvent]:
     """The job now and after each change, until it ends.
 
     An event is named for the job's status, and its data is the job without its result.
