@@ -18,6 +18,7 @@ class EgmError(ValueError):
         super().__init__(message)
         self.faults = [(place, message)] if place else []
         self.preview: list[Any] = []  # Of a file's columns, if it was read that far.
+        self.doubts: list[Any] = []  # Why a file was refused, and the options that settle that.
 
 
 class InvalidRequestError(EgmError):

@@ -16,6 +16,19 @@ Decimal = Literal["point", "comma"]
 Format = Literal[
     "text",
     "xlsx",
+    "xls",
+    "xlsb",
+    "ods",
+    "arrow",
+    "spss",
+    "stata",
+    "preflib",
+    "pajek",
+    "gml",
+    "graphml",
+    "gexf",
+    "konect",
+    "pgn",
     "json",
     "parquet",
     "matrix_market",
@@ -120,6 +133,8 @@ class ReadOptions(Strict):
     """The column of counts. In contests and records, how many times the line occurs."""
     layer: OneOrMore = None
     """The column of a list that says which layer a line is of, such as its country or year."""
+    by: OneOrMore = None
+    """The column that splits the lines into parts, each for a fit of its own. May be repeated."""
     answer: One = None
     """The column of answers, where a line holds one case's answer to one variable."""
     winner: One = None
@@ -191,6 +206,8 @@ class ReadOptions(Strict):
     """Whether the two ends of an edge are different kinds of node."""
     header: bool | None = None
     """Whether the first line holds names."""
+    header_lines: Annotated[int, Field(ge=1, le=2)] | None = None
+    """2 if a second line of names follows the first, as in a survey's grid; 1 if it is data."""
     row_labels: bool | None = None
     """Whether a wide table or records have row labels: in the first column, unless id says."""
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
@@ -217,6 +234,21 @@ class ColumnPreview(Report):
     holds: Literal["numbers", "text"]
     values: list[str]
     """The first five."""
+
+
+class Doubt(Report):
+    """One reason why a file was refused."""
+
+    message: str
+    columns: list[str] = []
+    """Those in doubt, as the options call them."""
+    line: int | None = None
+    """The number of the line at fault, if one is. With one column, that is a cell."""
+    options: list[str] = []
+    """The names of the options that bear on it."""
+    remedies: list[dict[str, Any]] = []
+    """Ways to settle it, the likeliest first. Each is options to add: a list extends the one that
+    was given, and any other value replaces it."""
 
 
 class Reading(ReadOptions):
