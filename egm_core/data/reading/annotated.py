@@ -1,5 +1,6 @@
 """A matrix whose rows and columns carry labels, and perhaps facts about them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -9,14 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from egm_core.data import checks
-from egm_core.data.reading.frame import Column, Frame
+from egm_core.data.reading.formats.refusals import in_doubt
+from egm_core.data.reading.frame import Column, Frame, joined
 from egm_core.data.reading.layouts.cases import refuse_transposed, with_case_data
 from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import Roles, conditions, numbers_among, selected
 from egm_core.data.reading.schema import ROLES, Reading, ReadOptions, listed
 from egm_core.data.table import Table
 from egm_core.schema.base import Note
-from egm_core.schema.errors import UnreadableFileError, quoted
+from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
 
 _FEATURE_TYPES = {"feature_type", "feature_types"}
 _GENES = "Gene Expression"
@@ -34,6 +36,7 @@ class Side(NamedTuple):
             *options.covariates,
             *options.factors,
             *of_cases,
+            *listed(options.id),
             *conditions(options.where),
             *_FEATURE_TYPES,
         }
@@ -65,14 +68,13 @@ def chosen_matrix(
         return name, matrix, []
     doubt = "X holds fractions, so it may be normalised and not counts"
     if others:
-        raise UnreadableFileError(
-            f"{doubt}. Set `matrix` to the layer that has them, of {quoted(others)}, or to 'X'."
-        )
+        message = f"{doubt}. Set `matrix` to the layer that has them, of {quoted(others)}, or to 'X'."
+        raise in_doubt(message, "matrix", [*others, "X"])
     return name, matrix, [Note(code="not_counts", message=f"{doubt}.")]
 
 
 def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Reading]:
-    applies = ("covariates", "case_weight", "group", *data.source)
+    applies = ("id", "covariates", "case_weight", "group", *data.source)
     if options.answer_order:
         raise UnreadableFileError("This is a matrix of numbers. Leave `answer_order` out.")
     if roles := [role for role in ROLES if role not in applies and getattr(options, role)]:
@@ -87,14 +89,18 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
             f"There is no annotation {quoted(sorted(unknown))}, only {there}."
         )
     counts = data.counts
+    for size, side in zip(counts.shape, sides, strict=False):
+        if any(len(column.cells) != size for column in side.columns):
+            raise UnreadableFileError("The annotations and the matrix differ in length.")
+    data = _labelled_by(data, listed(options.id))
+    sides = (data.rows, data.columns)
     labels = [side.labels for side in sides]
     for axis, side in enumerate(sides):
-        if any(len(column.cells) != counts.shape[axis] for column in side.columns):
-            raise UnreadableFileError("The annotations and the matrix differ in length.")
         if (kept := selected({column.name: column for column in side.columns}, where)) is not None:
             counts = checks.as_sparse_floats(counts) if sparse.issparse(counts) else counts
             counts = counts[:, kept] if axis else counts[kept]
             labels[axis] = list(compress(side.labels or (), kept))
+        _check_distinct(labels[axis] or (), side, ("rows", "columns")[axis])
     table = Table.from_counts(counts, *labels)
     if options.missing:
         gaps = np.isin(table.values, numbers_among(options.missing))
@@ -112,6 +118,30 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     }
     reading = Reading(**dict(options) | chosen | data.source)
     return table.transposed() if options.transpose else table, reading
+
+
+def _labelled_by(data: Annotated, names: Sequence[str]) -> Annotated:
+    """The annotations that `id` names label the side that has them. Several make one label."""
+
+    def relabelled(side: Side) -> Side:
+        levels = [column for name in names for column in side.columns if column.name == name]
+        if not levels:
+            return side
+        labels, which = joined(levels)
+        return side._replace(labels=[labels[k] for k in which.tolist()])
+
+    return replace(data, rows=relabelled(data.rows), columns=relabelled(data.columns))
+
+
+def _check_distinct(labels: Sequence[str], side: Side, noun: str) -> None:
+    """Genes' names repeat, and their ids are then among the annotations."""
+    if side.names and len(set(labels)) < len(labels):
+        repeated = [label[:100] for label, times in Counter(labels).items() if times > 1]
+        raise InvalidTableError(
+            f"Labels must be unique, but the {noun} hold a duplicate: {quoted(repeated)}. Rename "
+            "them, or set `id` to an annotation that tells them apart, of "
+            f"{quoted(side.names, 30)}."
+        )
 
 
 def _with_covariates(

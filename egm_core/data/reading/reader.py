@@ -1,24 +1,17 @@
 """The one way in: from any file or frame to a table, and an account of how it was read."""
 
-import os
-import re
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from egm_core.data.layers import layered
-from egm_core.data.reading.annotated import Annotated, read_annotated
+from egm_core.data.reading.annotated import read_annotated
 from egm_core.data.reading.formats import unpacking
-from egm_core.data.reading.formats.arrow import read_parquet
 from egm_core.data.reading.formats.grid import Grid
-from egm_core.data.reading.formats.hdf5 import read_hdf5
 from egm_core.data.reading.formats.headings import framed
-from egm_core.data.reading.formats.json_text import is_json, read_json
-from egm_core.data.reading.formats.matrix_header import is_matrix_market
-from egm_core.data.reading.formats.matrix_market import read_matrix_market
-from egm_core.data.reading.formats.objects import read_object
-from egm_core.data.reading.formats.packed import is_packed, read_packed
-from egm_core.data.reading.formats.text import decode, read_text
-from egm_core.data.reading.formats.workbook import read_workbook
+from egm_core.data.reading.formats.opening import Opened, open_data
+from egm_core.data.reading.formats.packed import read_packed
+from egm_core.data.reading.formats.stated import StatedFrame
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.choosing import read_frame
 from egm_core.data.reading.layouts.covariates import covariates_in
@@ -30,7 +23,7 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
 from egm_core.schema.validation import validated
 
-_ABOUT = re.compile(r"(.*/)?(readme|licen[cs]e|citation)[^/]*", re.I)
+__all__ = ["open_data", "read_columns", "read_covariates", "read_opened", "read_table"]
 
 
 def read_table(
@@ -46,20 +39,40 @@ def read_table(
     """
     given = {name: getattr(options, name) for name in ReadOptions.model_fields} if options else {}
     settled: ReadOptions = validated(ReadOptions, given | choices)
-    try:
-        opened = _opened(data, settled, most_bytes)
+    with _without_paths():
+        opened = open_data(data, settled, most_bytes)
+    return read_opened(opened, settled)
+
+
+def read_opened(opened: Opened, options: ReadOptions) -> tuple[Table, Reading]:
+    """From what `open_data` gives."""
+    if options.by:
+        raise UnreadableFileError(
+            "`by` makes a table for each part, and this takes one table. Use `fit_each`, or "
+            "choose one part with `where`."
+        )
+    with _without_paths():
         if isinstance(opened, list):
-            return _read_sheets(opened, settled)
-        if settled.sheets_as_layers:
+            return _read_sheets(opened, options)
+        if options.sheets_as_layers:
             raise UnreadableFileError(
                 "Only a workbook has sheets. Leave `sheets_as_layers` out, and give a list's "
                 "column of layers the role `layer`."
             )
+        if isinstance(opened, StatedFrame):
+            table, reading = read_frame(opened, opened.completed(options))
+            return opened.in_stated_order(table), reading
         if isinstance(opened, Frame):
-            return read_frame(opened, settled)
+            return read_frame(opened, options)
         if isinstance(opened, bytes):
-            return read_packed(opened, settled)
-        return read_annotated(opened, settled)
+            return read_packed(opened, options)
+        return read_annotated(opened, options)
+
+
+@contextmanager
+def _without_paths() -> Iterator[None]:
+    try:
+        yield
     except InvalidTableError as error:
         error.faults = []  # Its path is into a JSON request, and there is none.
         raise
@@ -71,8 +84,9 @@ def _read_sheets(grids: list[Grid], options: ReadOptions) -> tuple[Table, Readin
     for grid in grids:
         try:
             sheets[grid.source["sheet"]] = read_frame(framed(grid, options), options)
-        except InvalidTableError as error:
-            raise type(error)(f"In sheet {grid.source['sheet']!r}: {error}") from None
+        except (InvalidTableError, UnreadableFileError) as error:
+            error.args = (f"In sheet {grid.source['sheet']!r}: {error}",)
+            raise
     notes = [
         Note(code=note.code, message=f"In sheet {name!r}: {note.message}")
         for name, (_, reading) in sheets.items()
@@ -88,7 +102,7 @@ def read_covariates(
 ) -> tuple[list[list[str]], Covariates, list[Note]]:
     """A file whose first columns hold labels. Gives those, the covariates, and what to know."""
     options = ReadOptions(header=True, encoding=beside.encoding, decimal=beside.decimal)
-    frame = _opened(data, options, unpacking.MOST_BYTES)
+    frame = open_data(data, options, unpacking.MOST_BYTES)
     if not isinstance(frame, Frame) or len(frame.columns) <= n_labels:
         needed = "a label" if n_labels == 1 else "two labels"
         raise UnreadableFileError(f"Each line of the covariates needs {needed} and a value.")
@@ -100,56 +114,9 @@ def read_covariates(
 
 def read_columns(data: Any, options: ReadOptions) -> Frame:
     """A file or a frame that is a list, before any column has a role."""
-    frame = _opened(data, options, unpacking.MOST_BYTES)
+    frame = open_data(data, options, unpacking.MOST_BYTES)
     if not (isinstance(frame, Frame) and len(frame.lines) and frame.columns):
         raise UnreadableFileError(
             "There are no lines to read. Give a file or a frame with columns."
         )
     return frame
-
-
-def _opened(
-    data: Any, options: ReadOptions, most_bytes: int
-) -> Frame | Annotated | bytes | list[Grid]:
-    """The format is told from the content, and never from a name. A packed table stays bytes."""
-    if isinstance(data, str | os.PathLike):
-        data = unpacking.bytes_at(Path(data), most_bytes)
-    if not isinstance(data, bytes | bytearray | memoryview):
-        return read_object(data, options)
-    data = unpacking.gunzipped(bytes(data), most_bytes)
-    others: dict[str, bytes] = {}
-    files = unpacking.members(data, most_bytes)
-    if files and is_packed(files):
-        return bytes(data)
-    if files is not None and "xl/workbook.xml" not in files:
-        data, others = _table_among(files, most_bytes)
-        files = unpacking.members(data, most_bytes)
-    if files and "xl/workbook.xml" in files:
-        grids = read_workbook(data, files, options.sheet, every=bool(options.sheets_as_layers))
-        return grids if options.sheets_as_layers else framed(grids[0], options)
-    if data.startswith(b"\x89HDF\r\n\x1a\n"):
-        return read_hdf5(data, options, most_bytes)
-    if data.startswith(b"PAR1") and b"\0" in data[:1_000]:
-        return read_parquet(data, most_bytes)
-    if is_matrix_market(data):
-        return read_matrix_market(data, others, options)
-    text = decode(data, options.encoding)
-    return read_json(text) if is_json(text.text) else framed(read_text(text, options), options)
-
-
-def _table_among(files: dict[str, bytes], most_bytes: int) -> tuple[bytes, dict[str, bytes]]:
-    """An archive's one table, and its other files."""
-    plain = {}
-    size = 0
-    for name, packed in files.items():
-        plain[name] = unpacking.gunzipped(packed, most_bytes)
-        unpacking.check_bytes(size := size + len(plain[name]), most_bytes)
-    tables = [name for name in plain if is_matrix_market(plain[name])]
-    tables = tables or [name for name in plain if not _ABOUT.fullmatch(name)]
-    if len(tables) != 1:
-        raise UnreadableFileError(
-            "An archive or a folder must hold one table, or one Matrix Market file and its labels, "
-            f"but this has {quoted(tables) or 'nothing'}. If it is a spreadsheet, save it as xlsx "
-            "or CSV."
-        )
-    return plain.pop(tables[0]), plain

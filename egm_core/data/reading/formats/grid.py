@@ -36,6 +36,7 @@ class Grid:
     notes: list[Note]
     comments: list[str] = field(default_factory=list)  # Those above the first line.
     is_merged: bool = False
+    has_names: bool = False  # Whether its first line is known to be a header.
     titles: list[str] = field(default_factory=list)  # The fields of lines that were skipped.
 
     @classmethod
@@ -115,7 +116,9 @@ class Grid:
         comments = hashed & (self.widths != width)
         if self.source.get("delimiter") == " " and "#" in self.words.texts:
             comments |= self.codes[:, 0] == self.words.texts.index("#")
-        comments[first] = False  # A header may begin so.
+        # A header may begin so, and lack its corner or end in a delimiter. Prose is longer.
+        is_spaced = self.source.get("delimiter") == " "
+        comments[first] &= is_spaced and self.widths[first] > width
         comments[:first] = comments[self._end(several, width) :] = True
         self.skip(np.flatnonzero(comments).tolist())
 
@@ -157,6 +160,12 @@ class Grid:
                 )
         if not used.all():
             self.codes = self.codes[:, used]
+
+
+def filled_right(groups: list[str]) -> list[str]:
+    """A heading over several columns is stated in the first of them only."""
+    latest = np.maximum.accumulate([k * bool(group) for k, group in enumerate(groups)])
+    return [groups[k] for k in latest]
 
 
 def _check_distinct(count: int) -> None:

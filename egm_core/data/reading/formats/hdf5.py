@@ -3,6 +3,7 @@
 import io
 import math
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,15 @@ from scipy import sparse
 
 from egm_core.data import checks
 from egm_core.data.reading.annotated import Annotated, Side, chosen_matrix
+from egm_core.data.reading.formats.refusals import in_doubt
 from egm_core.data.reading.formats.unpacking import check_bytes
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import tidy
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
+
+_OLD_CATEGORIES = "__categories"  # AnnData 0.7 keeps them in this group, beside the codes.
+_TOO_OLD = "The h5ad file predates AnnData 0.7. Save it again with a later one."
 
 
 def read_hdf5(data: bytes, options: ReadOptions, most_bytes: int) -> Annotated:
@@ -76,6 +81,7 @@ class _File:
     def array(self, path: str) -> Any:
         if (node := self.find(path)) is None:
             raise KeyError(path)
+        _load_filters(node, path)
         self._spend(max(math.prod(node.shape), math.prod(node.chunks or ())) * node.dtype.itemsize)
         if not node.dtype.hasobject:
             return node[()]
@@ -95,13 +101,12 @@ class _File:
         return [column.text(k) for k in range(len(column.cells))]
 
     def column(self, path: str) -> Column:
-        name = path.rpartition("/")[2]
+        group, _, name = path.rpartition("/")
         parts = self.names(path)
         if "codes" in parts:
-            categories = _values(self.array(f"{path}/categories"))
-            column = Column.of(name, categories, self.array(f"{path}/codes"))
-            column.typed_as_text = True
-            return column
+            return self._categorical(name, f"{path}/categories", f"{path}/codes")
+        if self.find(categories := f"{group}/{_OLD_CATEGORIES}/{name}") is not None:
+            return self._categorical(name, categories, path)
         values = self.array(f"{path}/values" if parts else path)
         checks.check_size(len(values), 1, 0)
         codes = np.arange(len(values))
@@ -111,9 +116,18 @@ class _File:
             np.where(self.array(f"{path}/mask"), -1, codes) if parts else codes,
         )
 
+    def _categorical(self, name: str, categories: str, codes: str) -> Column:
+        positions = self.array(codes)
+        checks.check_size(len(positions), 1, 0)
+        if positions.min(initial=0) < -1:
+            raise ValueError(f"{codes} holds a code below -1")
+        column = Column.of(name, self.labels(categories), positions)
+        column.typed_as_text = True
+        return column
+
     def side(self, labels: str, group: str, options: ReadOptions) -> Side:
         """Only the annotations that are asked for are read."""
-        names = self.names(group)
+        names = [name for name in self.names(group) if name != _OLD_CATEGORIES]
         asked = Side.asked_for(options)
         columns = [self.column(f"{group}/{name}") for name in names if name in asked]
         return Side(self.labels(labels), columns, names)
@@ -128,6 +142,21 @@ class _File:
         return matrix
 
 
+def _load_filters(dataset: Any, path: str) -> None:
+    """HDF5 itself unpacks gzip. Zstandard, Blosc, LZ4 and others come with hdf5plugin."""
+    import h5py
+
+    settings = dataset.id.get_create_plist()
+    filters = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
+    if not all(map(h5py.h5z.filter_avail, filters)):
+        import_module("hdf5plugin")  # That registers them.
+    if lacking := [code for code in filters if not h5py.h5z.filter_avail(code)]:
+        raise UnreadableFileError(
+            f"{path!r} is compressed with HDF5's filter {lacking[0]}, which cannot be unpacked "
+            "here. Save the file with gzip, or with no compression."
+        )
+
+
 def _values(array: Any) -> list[Any]:
     return [tidy(value.decode()) if isinstance(value, bytes) else value for value in array.tolist()]
 
@@ -138,14 +167,17 @@ def _anndata(file: _File, options: ReadOptions) -> Annotated:
             n_rows, n_columns = file.find(path).shape
             checks.check_size(n_rows, n_columns, 0)
             return file.array(path)
-        about = file.find(path).attrs
+        if "encoding-type" not in (about := file.find(path).attrs):
+            raise UnreadableFileError(_TOO_OLD)
         kind = sparse.csc_array if "csc" in str(about["encoding-type"]) else sparse.csr_array
         return file.matrix(path, kind, *map(int, about["shape"]))
 
     def side(group: str) -> Side:
         if "_index" not in (about := file.find(group).attrs):
-            raise UnreadableFileError("The h5ad file predates AnnData 0.7. Save it again.")
-        return file.side(f"{group}/{about['_index']}", group, options)
+            raise UnreadableFileError(_TOO_OLD)
+        index = about["_index"]
+        name = index.decode() if isinstance(index, bytes) else index
+        return file.side(f"{group}/{name}", group, options)
 
     paths = {name: f"layers/{name}" for name in file.names("layers")} | {"X": "X", "raw": "raw/X"}
     there = {
@@ -162,7 +194,7 @@ def _cell_ranger(file: _File, options: ReadOptions) -> Annotated:
     if not (chosen := [name for name in groups if options.matrix in (None, name)]):
         raise KeyError(f"it has no counts under {options.matrix or 'any of its names'}")
     if len(chosen) > 1:
-        raise UnreadableFileError(f"The file holds {quoted(chosen)}. Set `matrix` to one.")
+        raise in_doubt(f"The file holds {quoted(chosen)}. Set `matrix` to one.", "matrix", chosen)
     group = chosen[0]
     ids = f"{group}/features/id" if "features" in file.names(group) else f"{group}/genes"
     rows = file.side(ids, f"{group}/features", options)

@@ -1,14 +1,16 @@
 """From a grid to a frame: which lines are headings, and what they call the columns."""
 
 import re
-from itertools import compress, pairwise
+from itertools import compress, pairwise, takewhile
 
 import numpy as np
 
 from egm_core.arrays import Mask
 from egm_core.data.reading import names as known
-from egm_core.data.reading.formats.grid import Grid
-from egm_core.data.reading.frame import SAMPLE_LINES, Frame, key_of
+from egm_core.data.reading.formats import survey_headings
+from egm_core.data.reading.formats.grid import Grid, filled_right
+from egm_core.data.reading.formats.refusals import in_doubt
+from egm_core.data.reading.frame import SAMPLE_LINES, Frame, identify, key_of
 from egm_core.data.reading.hints import hints_for
 from egm_core.data.reading.schema import ROLES, ReadOptions, listed
 from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, is_missing
@@ -35,7 +37,7 @@ def framed(grid: Grid, options: ReadOptions) -> Frame:
     if options.header is not False:
         levels = _align_ftable(grid)
         _align_short_header(grid)
-        names = _Headings(grid).names()
+        names = _Headings(grid).names(options)
     grid.make_rectangular()
     body = _Headings(grid)
     commented = options.header is not False and body.names_in_comment()
@@ -55,10 +57,27 @@ def framed(grid: Grid, options: ReadOptions) -> Frame:
         grid.source | {"header": header},
         grid.notes,
         named=header,
-        levels=levels,
+        levels=levels or _merged_levels(grid, start),
         is_merged=grid.is_merged,
         is_pivot=any(map(_PIVOT.fullmatch, [*grid.titles, names[0]])),
     )
+
+
+def _merged_levels(grid: Grid, start: int) -> int:
+    """The number of columns of labels, where numbers such as years recur beside merged cells.
+
+    Otherwise 0: labels that are text show themselves. `start` is the first line of the data.
+    """
+    if not grid.is_merged:
+        return 0
+    columns = grid.columns([""] * grid.codes.shape[1], start)
+    outer = list(takewhile(lambda column: column.holds_text, columns[:_MOST_LEVELS]))
+    if not outer or len(columns) < len(outer) + 3 or identify(outer):
+        return 0
+    inner = columns[len(outer)]
+    recurs = 3 * inner.distinct <= 2 * len(inner.cells)
+    is_label = recurs or _ascending(list(inner.coded[0]))
+    return len(outer) + 1 if is_label and identify([*outer, inner]) else 0
 
 
 def _skip_statistics(grid: Grid) -> None:
@@ -98,12 +117,6 @@ def _align_short_header(grid: Grid) -> None:
         grid.skip(range(k - 1))
 
 
-def _filled_right(groups: list[str]) -> list[str]:
-    """A heading over several columns is stated in the first of them only."""
-    latest = np.maximum.accumulate([k * bool(group) for k, group in enumerate(groups)])
-    return [groups[k] for k in latest]
-
-
 def _ascending(texts: list[str]) -> bool:
     """Numeric names, such as years or codes, come in order; counts seldom do."""
     whole = all(text.isdecimal() and len(text) < 20 for text in texts)
@@ -140,9 +153,11 @@ class _Headings:
             return bool(2 * (self._is(line, TEXT) & self.numeric).sum() >= self.numeric.sum())
         return line + 1 < len(self.grid.codes) and bool(self._recurs(line + 1).any())
 
-    def names(self) -> list[str]:
+    def names(self, options: ReadOptions) -> list[str]:
         """Reduce the headings to one line, and give the names of the columns that are in use."""
         grid = self.grid
+        if survey_headings.has_two_lines(grid, options):
+            return list(compress(survey_headings.joined_names(grid), grid.used))
         lines = range(min(len(grid.codes) - 1, _MOST_HEADINGS))
         k = next((k for k in lines if self._is_full(k)), 0)
         k = k if k and (self.holds_names(k) or self._holds_codes(k)) else 0
@@ -156,8 +171,9 @@ class _Headings:
                     grid.codes[k, j] = grid.codes[k - 1, j]
         while self._repeat(names) and top:
             top -= 1
-            names = self._joined(_filled_right(grid.texts(top)), names)
-        while self._repeat(names) and end + 1 < len(grid.codes) and self._is_level(end):
+            names = self._joined(filled_right(grid.texts(top)), names)
+        last = end if options.header_lines else len(grid.codes) - 1
+        while self._repeat(names) and end < last and self._is_level(end):
             names = self._joined(names, grid.texts(end))
             end = end + 1
         if end - top > 1 and end < len(grid.codes) and not grid.codes[end, self.numeric].any():
@@ -168,7 +184,8 @@ class _Headings:
         kept[top:k] = kept[k + 1 : end] = False
         grid.keep(kept)
         grid.skip(range(top), "titles or group names")
-        self._skip_descriptions(names)
+        if not options.header_lines:
+            self._skip_descriptions(names, options)
         return list(compress(names, grid.used))
 
     def _is_full(self, line: int) -> bool:
@@ -204,7 +221,7 @@ class _Headings:
             for *levels, numeric in zip(upper, lower, self.numeric, strict=True)
         ]
 
-    def _skip_descriptions(self, names: list[str]) -> None:
+    def _skip_descriptions(self, names: list[str], options: ReadOptions) -> None:
         """Below the names: a survey's questions and its import codes, or units."""
         grid = self.grid
         if len(grid.codes) < 4:
@@ -212,7 +229,8 @@ class _Headings:
         second = grid.texts(1)
         coded = [k for k in (1, 2) if grid.texts(k)[0].startswith('{"ImportId"')]
         again = sum(key_of(a) == key_of(b) != "" for a, b in zip(names, second, strict=True))
-        if coded or (again > 1 and known.QUALTRICS & set(map(key_of, names))):
+        is_qualtrics = coded or (again > 1 and known.QUALTRICS & set(map(key_of, names)))
+        if is_qualtrics or survey_headings.has_wording(grid, options):
             grid.skip(range(1, max(coded, default=1) + 1), "the wording of the questions")
         elif (self._is(1, TEXT) & self.numeric)[1:].any() and not self._is(1, NUMBER).any():
             only_over_numbers = not (self.textual & (grid.codes[1] > 0)).any()
@@ -240,6 +258,8 @@ class _Headings:
     def has_header(self, options: ReadOptions) -> bool:
         if options.header is not None:
             return options.header
+        if options.header_lines or self.grid.has_names:
+            return True
         numbers = self._is(0, NUMBER)
         texts = self._is(0, TEXT)
         columns = [name for role in ROLES for name in listed(getattr(options, role))]
@@ -289,7 +309,8 @@ class _Headings:
             return True
         if layouts and len({corner, *names}) <= len(names):  # Names would not repeat.
             return False
-        raise UnreadableFileError(
+        message = (
             f"Line {grid.numbers[0]} holds numbers, which may be column labels or counts. Set "
             "`header` to true or false."
         )
+        raise in_doubt(message, "header", [True, False], line=int(grid.numbers[0]))

@@ -10,9 +10,15 @@ from scipy import sparse
 from egm_core.data import checks
 from egm_core.data.reading.annotated import Annotated, Side, chosen_matrix
 from egm_core.data.reading.formats.arrow import read_arrow
+from egm_core.data.reading.formats.nested import left_out
+from egm_core.data.reading.formats.networks import Network
 from egm_core.data.reading.frame import Column, Frame
 from egm_core.data.reading.schema import ROLES, ReadOptions
 from egm_core.schema.errors import UnreadableFileError
+
+
+class _Nested(Column):
+    """One of lists or the like, which are no fields. It is read as empty."""
 
 
 def is_graph(data: Any) -> bool:
@@ -35,7 +41,8 @@ def read_object(data: Any, options: ReadOptions) -> Frame | Annotated:
             f"A {type(data).__name__} cannot be read. Give a file, a frame, AnnData or a graph."
         )
     if is_graph(data):
-        return _graph(data, options.count)
+        network = Network.of(data, _labels(data.nodes), options.count or "weight", {"format": "graph"})
+        return network.annotated(options, by_default_two_mode=False)
     if _is_anndata(data):
         return _anndata(data, options)
     if hasattr(type(data), "iloc"):
@@ -58,8 +65,8 @@ def _column(name: str, values: Any) -> Column:
         return Column(name, cells)
     try:
         codes, distinct = values.factorize()
-    except TypeError:  # Lists and the like are no fields.
-        return Column(name, np.full(len(values), np.nan))
+    except (TypeError, NotImplementedError):  # They can be neither hashed nor encoded.
+        return _Nested(name, np.full(len(values), np.nan))
     if isinstance(distinct.dtype, np.dtype) and distinct.dtype.kind == "M":
         distinct = np.asarray(distinct, dtype="datetime64[us]")  # pandas's own are slow to write.
     column = Column.of(name, distinct.tolist(), codes)
@@ -92,6 +99,7 @@ def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
         for name in ["" if level.name is None else str(level.name)]
     ]
     frame = Frame.indexed(index, columns, len(data))
+    frame.notes += left_out([column.name for column in columns if isinstance(column, _Nested)])
     frame.named = type(data.columns).__name__ != "RangeIndex"
     return frame
 
@@ -116,25 +124,3 @@ def _anndata(data: Any, options: ReadOptions) -> Annotated:
     name, matrix, notes = chosen_matrix(matrices, options.matrix)
     variables = side(data.raw.var if name == "raw" else data.var)
     return Annotated(matrix, side(data.obs), variables, {"format": "h5ad", "matrix": name}, notes)
-
-
-def _graph(graph: Any, count: str | None) -> Annotated:
-    """An undirected edge runs both ways. The nodes' attributes annotate both sides."""
-    weight = count or "weight"
-    position = {node: k for k, node in enumerate(graph.nodes)}
-    edges = [(position[a], position[b], amount) for a, b, amount in graph.edges(data=weight)]
-    weighted = any(amount is not None for *_, amount in edges)
-    if count and not weighted:
-        raise UnreadableFileError(f"No edge has the attribute {count!r}, which count names.")
-    if not graph.is_directed():
-        edges += [(j, i, amount) for i, j, amount in edges if i != j]
-    values = checks.as_floats([1 if amount is None else amount for *_, amount in edges], ("table",))
-    i, j = (np.array([edge[k] for edge in edges], dtype=int) for k in (0, 1))
-    counts = sparse.coo_array((values, (i, j)), shape=(len(position), len(position)))
-    facts = [attributes for _, attributes in graph.nodes(data=True)]
-    names = list(dict.fromkeys(name for attributes in facts for name in attributes))
-    columns = [
-        Column.of(str(name), [attributes.get(name) for attributes in facts]) for name in names
-    ]
-    side = Side(_labels(graph.nodes), columns, _labels(names))
-    return Annotated(counts, side, side, {"format": "graph", "count": weight if weighted else None})

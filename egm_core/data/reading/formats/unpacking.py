@@ -1,19 +1,27 @@
 """Compressed files, archives and folders, opened only as far as a limit."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError
 
 MOST_BYTES = 200_000_000
 
 _HIDDEN = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
+    "xz": (rb"\xfd7zXZ\0", lzma.open),
+}
 _DAMAGED = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error),
     *(NotImplementedError, RuntimeError, EOFError, OSError, ValueError),
@@ -25,17 +33,19 @@ def check_bytes(size: int, most: int) -> None:
         raise TableTooLargeError(f"Unpacked, the file is past the limit of {most:,} bytes.")
 
 
-def gunzipped(data: bytes, most: int) -> bytes:
-    """As it is, if it is not gzip."""
-    if not data.startswith(b"\x1f\x8b"):
-        return data
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            plain = file.read(most + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UnreadableFileError(f"The gzip data is damaged or cut short: {error}.") from None
-    check_bytes(len(plain), most)
-    return plain
+def decompressed(data: bytes, most: int) -> bytes:
+    """As it is, if it is not gzip, bzip2 or xz."""
+    for name, (signature, opened) in _COMPRESSIONS.items():
+        if re.match(signature, data[:10], re.S):
+            try:
+                with opened(io.BytesIO(data)) as file:
+                    plain: bytes = file.read(most + 1)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                message = f"The {name} data is damaged or cut short: {error}."
+                raise UnreadableFileError(message) from None
+            check_bytes(len(plain), most)
+            return plain
+    return data
 
 
 def members(data: bytes, most: int) -> dict[str, bytes] | None:
