@@ -1,6 +1,6 @@
 """The library's entry points. A table goes down the layers once, and comes back as a result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from egm_core.families import Family, Translation
 from egm_core.fitted.adequacy import examine
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
+from egm_core.fitted.normalisation import Towards
 from egm_core.fitted.plausible import check_plausible_values
 from egm_core.inference import caveats
 from egm_core.inference.asymptotic import errors_under
@@ -47,6 +48,8 @@ _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty step
 _RUGGED_STARTS = 6 * ROUND  # Where a point can have several basins, the first round seldom agrees.
 _UNTIED_KINKED_STARTS = 25 * ROUND  # Untied distances have hundreds of basins.
 
+Aim = Callable[[Design], Towards | None]  # Another map, for a fit's own to be turned towards.
+
 
 def fit_model(
     table: Table,
@@ -55,9 +58,12 @@ def fit_model(
     host: Host | None = None,
     *,
     start_from: Result | None = None,
+    towards: Aim | None = None,
 ) -> Result:
     """Fit a table. With `start_from`, the first start is that earlier fit, matched by label."""
-    result, resampling = fit_once(table, model, options, host, start_from=start_from)
+    result, resampling = _fit_under(
+        Monitor(options, host), table, model, options, start_from, towards
+    )
     if not resampling:
         return result
     host = (host or Host())._replace(save=None, saved=())  # The journal is the fit's own.
@@ -78,7 +84,12 @@ def fit_once(
 
 
 def _fit_under(
-    monitor: Monitor, table: Table, model: Family, options: Options, start_from: Result | None
+    monitor: Monitor,
+    table: Table,
+    model: Family,
+    options: Options,
+    start_from: Result | None,
+    towards: Aim | None = None,
 ) -> tuple[Result, Resampling | None]:
     resampling = None
     with one_blas_thread():
@@ -93,7 +104,8 @@ def _fit_under(
             start = found.as_start
             del found  # Its kernel may be large.
             found = nested.estimate(design, monitor, [start])
-        result = report(fitted := Fit.of(translation, design, found, monitor), found)
+        fitted = Fit.of(translation, design, found, monitor, towards(design) if towards else None)
+        result = report(fitted, found)
         place_weightless_rows(result, fitted, table)
         result.last_axis = _last_axis(fitted, found, result)
         wants_all = options.standard_errors and not options.resamples

@@ -79,6 +79,9 @@ class Estimates(NamedTuple):
     main_effect: float
     association: Floats | None
     reports: Mapping[str, Any]  # The further terms', by their fields in a result.
+    # Whether the axes follow another map's and are not the principal ones. A fit that is
+    # normalised towards these is then rotated, and not only reversed.
+    is_turned: bool = False
 
     @property
     def sides(self) -> tuple[Placement, Placement]:

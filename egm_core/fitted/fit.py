@@ -32,6 +32,7 @@ class Fit:
     """`parameters` are over the problem's lines. All else is in the order of the task's table."""
 
     result: Reported | None = None  # If it was restored from one.
+    is_turned = False  # As its estimates say.
 
     def __init__(
         self,
@@ -61,7 +62,9 @@ class Fit:
     ) -> "Fit":
         design = design.under(found.kernel.problem.likelihood)
         normalised = normalise(design, found.kernel, found.run.theta, towards, law=found.law)
-        return Fit(translation, design, found.estimator, monitor, normalised, found.kernel)
+        fit = Fit(translation, design, found.estimator, monitor, normalised, found.kernel)
+        fit.is_turned = bool(towards and towards.estimates.is_turned)
+        return fit
 
     def of_rows(self, rows: Indices) -> "Fit":
         """On some of the problem's rows, with the same parameters."""
@@ -71,7 +74,9 @@ class Fit:
         design = self.design.of_rows(rows)
         parameters = Parameters(design.problem.predictor, slots, effects, whole.main_effect)
         normalised = Normalised(parameters, self.association, map_weights(design), self.law)
-        return Fit(self.translation, design, self.estimator, self.monitor, normalised)
+        fit = Fit(self.translation, design, self.estimator, self.monitor, normalised)
+        fit.is_turned = self.is_turned
+        return fit
 
     @cached_property
     def reduced(self) -> Reduced | None:
@@ -100,7 +105,9 @@ class Fit:
         """The same model at other parameters, or in another frame."""
         normalised = normalise(self.design, self.kernel, theta, towards, law=law, shortest=shortest)
         given = self.translation, design or self.design, self.estimator, self.monitor
-        return Fit(*given, normalised, self.kernel)
+        fit = Fit(*given, normalised, self.kernel)
+        fit.is_turned = bool(towards and towards.estimates.is_turned)
+        return fit
 
     @property
     def _of_one_case(self) -> Parameters:
@@ -129,7 +136,8 @@ class Fit:
             reports |= seat.term.report(seat.of(parameters.slots), self.weights)
         if self.law:
             reports["law"] = reported_law(self.law, design.problem.background)
-        return Estimates(rows, columns, parameters.main_effect, self.association, reports)
+        level = parameters.main_effect
+        return Estimates(rows, columns, level, self.association, reports, self.is_turned)
 
     @cached_property
     def shown(self) -> Estimates:

@@ -198,7 +198,7 @@ def _turn(design: Design, maps: Points, frame: Frame, weights: Points, towards: 
         )
     )
     turn = np.diag(np.where(products.diagonal() < 0, -1.0, 1.0))
-    if towards.rotate and design.problem.predictor.map.rotates:
+    if (towards.rotate or towards.estimates.is_turned) and design.problem.predictor.map.rotates:
         left, _, right = np.linalg.svd(products)
         turn = left @ right
     for side, lines in zip(maps, frame, strict=True):

@@ -41,24 +41,32 @@ def as_csv(listings: Iterable[Listing], dialect: Dialect = PLAIN) -> bytes:
     """One table, whose first column says which listing each line is from."""
     listings = list(listings)
     headings = list(dict.fromkeys(name for listing in listings for name in listing.columns))
+
+    def lines() -> Iterator[list[Value]]:
+        yield ["part", "label", *headings]
+        for listing in listings:
+            for label, *values in listing.lines():
+                by_heading = dict(zip(listing.columns, values, strict=True))
+                yield [listing.title, label, *map(by_heading.get, headings)]
+
+    # Without the mark, Excel does not read UTF-8.
+    return csv_text(lines(), dialect).encode("utf-8-sig")
+
+
+def csv_text(lines: Iterable[Iterable[Value]], dialect: Dialect = PLAIN) -> str:
     text = io.StringIO()
     comma = dialect.decimal == "comma"
     writer = csv.writer(text, delimiter=dialect.delimiter or ",;"[comma])
-    writer.writerow(["part", "label", *headings])
-    for listing in listings:
-        for label, *values in listing.lines():
-            by_heading = dict(zip(listing.columns, values, strict=True))
-            line = map(_inert, [listing.title, label, *map(by_heading.get, headings)])
-            writer.writerow(map(_with_comma, line) if comma else line)
-    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel does not read UTF-8.
+    for line in lines:
+        fields = map(_inert, line)
+        writer.writerow(map(_with_comma, fields) if comma else fields)
+    return text.getvalue()
 
 
 def one_as_csv(listing: Listing) -> bytes:
     """With its title over its labels."""
-    text = io.StringIO()
     lines: list[list[Value]] = [[listing.title, *listing.columns], *listing.lines()]
-    csv.writer(text).writerows(map(_inert, line) for line in lines)
-    return text.getvalue().encode()
+    return csv_text(lines).encode()
 
 
 def _inert(value: Value) -> Value:
@@ -95,7 +103,8 @@ def result_xlsx(result: Result) -> bytes:
     )
 
 
-def as_xlsx(listings: Iterable[Listing]) -> bytes:
+def as_xlsx(listings: Iterable[Listing], of_labels: str = "label") -> bytes:
+    """A sheet for each listing. `of_labels` is the heading of its first column."""
     from openpyxl import Workbook  # It is slow to import.
     from openpyxl.cell import WriteOnlyCell
 
@@ -116,7 +125,7 @@ def as_xlsx(listings: Iterable[Listing]) -> bytes:
                 if "time" in listing.columns:  # A date that does not fit is shown as ####.
                     sheet.column_dimensions["B"].width = 20
                 sheet.freeze_panes = "B2"
-                sheet.append([cell(sheet, heading) for heading in ("label", *listing.columns)])
+                sheet.append([cell(sheet, heading) for heading in (of_labels, *listing.columns)])
             sheet.append([cell(sheet, value) for value in line])
     book.save(file := io.BytesIO())
     return file.getvalue()

@@ -25,6 +25,7 @@ MAX_SWEPT_CELLS = 20_000_000_000  # Rows x columns, when absent cells are zeros.
 MAX_BLOCK_EFFECTS = 25_000_000
 MAX_CURVATURE_ENTRIES = 100_000_000  # Points x (dimensions + 1)^2.
 MAX_PERIODS = 10_000  # That are each given as a table.
+MAX_BY_COLUMNS = 20  # Each is a name in a batch member's metadata.
 MAX_LAYERS = 1_000
 MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
 MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.
