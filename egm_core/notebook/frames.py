@@ -39,10 +39,15 @@ def library_of(data: object) -> Library | None:
 def as_frame(columns: Columns, library: Library | None) -> Any:
     import pyarrow  # It is slow to import.
 
-    library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
     arrays = (pyarrow.array(values, from_pandas=True) for values in columns.values())
     arrays = (array.cast("double") if array.type == pyarrow.null() else array for array in arrays)
     table = pyarrow.table(list(arrays), [name.replace(" ", "_") for name in columns])
+    return in_library(table, library)
+
+
+def in_library(table: Any, library: Library | None) -> Any:
+    """An Arrow table as that library's frame: by default pandas's, if it is installed."""
+    library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
     if library == "pyarrow":
         return table
     if library == "pandas":

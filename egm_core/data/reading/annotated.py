@@ -68,7 +68,9 @@ def chosen_matrix(
         return name, matrix, []
     doubt = "X holds fractions, so it may be normalised and not counts"
     if others:
-        message = f"{doubt}. Set `matrix` to the layer that has them, of {quoted(others)}, or to 'X'."
+        message = (
+            f"{doubt}. Set `matrix` to the layer that has them, of {quoted(others)}, or to 'X'."
+        )
         raise in_doubt(message, "matrix", [*others, "X"])
     return name, matrix, [Note(code="not_counts", message=f"{doubt}.")]
 

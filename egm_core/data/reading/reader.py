@@ -20,7 +20,7 @@ from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import Reading, ReadOptions
 from egm_core.data.table import Covariates, Table
 from egm_core.schema.base import Note
-from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
+from egm_core.schema.errors import InvalidTableError, UnreadableFileError
 from egm_core.schema.validation import validated
 
 __all__ = ["open_data", "read_columns", "read_covariates", "read_opened", "read_table"]

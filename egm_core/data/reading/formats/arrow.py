@@ -238,7 +238,9 @@ def _texts_of(values: Sequence[Any]) -> list[str | None]:
     texts = {value: value.decode(errors="replace") for value in given}
     if any("\ufffd" in text or _CONTROL.search(text) for text in texts.values()):
         are_uuids = set(map(len, given)) == {16}
-        texts = {value: str(uuid.UUID(bytes=value)) if are_uuids else value.hex() for value in given}
+        texts = {
+            value: str(uuid.UUID(bytes=value)) if are_uuids else value.hex() for value in given
+        }
     return [texts.get(value, value) for value in values]
 
 

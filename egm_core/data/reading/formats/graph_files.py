@@ -1,14 +1,13 @@
 """GML, GraphML and GEXF, which networkx reads."""
 
-import html
 import io
 import re
 import warnings
 from typing import Any
 
 from egm_core.data import checks
-from egm_core.data.reading.formats.networks import Network
 from egm_core.data.reading.formats.naming import told_apart
+from egm_core.data.reading.formats.networks import Network
 from egm_core.data.reading.formats.text import Text
 from egm_core.data.reading.words import tidy
 from egm_core.data.records import text_of

@@ -40,7 +40,9 @@ def read_json(decoded: Text) -> Frame | Annotated:
     nested: dict[str, None] = {}
     grid = Grid.of(_lines(objects, names, nested), source, decoded.notes)
     if len(names) < 2 or not len(grid.codes):
-        inside = f" {quoted(list(nested))} holds lists or objects, which are not read." * bool(nested)
+        inside = f" {quoted(list(nested))} holds lists or objects, which are not read." * bool(
+            nested
+        )
         raise UnreadableFileError(
             f"The JSON holds no table.{inside} Write one object for each line, with a value for "
             "each column."

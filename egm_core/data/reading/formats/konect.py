@@ -1,7 +1,6 @@
-"""KONECT's edge lists, whose first line says whether they have a direction, or two kinds of node."""
+"""KONECT's edge lists, whose first line tells of their direction, and their kinds of node."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 

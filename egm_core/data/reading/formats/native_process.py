@@ -48,7 +48,8 @@ def sheets(data: bytes, most_fields: int, most_bytes: int) -> list[dict[str, Any
         n_fields += sheet.height * sheet.width
         _check(n_fields, most_fields, "fields")
         rows = []
-        for number, row in enumerate(sheet.to_python(preserve_errors=True), top + 1):
+        lines: list[list[Any]] = sheet.to_python(preserve_errors=True)
+        for number, row in enumerate(lines, top + 1):
             if row.count("") < len(row):
                 cells = [x.value if isinstance(x, calamine.CellError) else x for x in row]
                 n_bytes += sum(len(cell) for cell in cells if isinstance(cell, str))

@@ -1,7 +1,6 @@
 """A network of any source as its adjacency matrix, or as one kind of node by the other."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,7 @@ from egm_core.data.reading.frame import Column
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.records import text_of
 from egm_core.schema.base import Note
-from egm_core.schema.errors import UnreadableFileError, quoted
+from egm_core.schema.errors import UnreadableFileError
 
 Edge = tuple[int, int, Any]  # Its ends' positions, and its weight or None.
 
@@ -107,5 +106,3 @@ class Network:
 def _either_way(counts: Any) -> Any:
     """Edges without a direction are there twice already, and arcs in the two directions add up."""
     return counts if (counts != counts.T).nnz == 0 else counts + counts.T
-
-

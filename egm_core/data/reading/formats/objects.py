@@ -5,9 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from egm_core.data import checks
 from egm_core.data.reading.annotated import Annotated, Side, chosen_matrix
 from egm_core.data.reading.formats.arrow import read_arrow
 from egm_core.data.reading.formats.nested import left_out
@@ -41,7 +39,9 @@ def read_object(data: Any, options: ReadOptions) -> Frame | Annotated:
             f"A {type(data).__name__} cannot be read. Give a file, a frame, AnnData or a graph."
         )
     if is_graph(data):
-        network = Network.of(data, _labels(data.nodes), options.count or "weight", {"format": "graph"})
+        network = Network.of(
+            data, _labels(data.nodes), options.count or "weight", {"format": "graph"}
+        )
         return network.annotated(options, by_default_two_mode=False)
     if _is_anndata(data):
         return _anndata(data, options)

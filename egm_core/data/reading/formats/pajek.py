@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from egm_core.data import checks
-from egm_core.data.reading.formats.networks import Edge, Network
 from egm_core.data.reading.formats.naming import told_apart
+from egm_core.data.reading.formats.networks import Edge, Network
 from egm_core.data.reading.formats.text import Text
 from egm_core.data.reading.frame import check_fields
 from egm_core.data.reading.words import tidy

@@ -8,7 +8,7 @@ import numpy as np
 from egm_core.data.reading.formats.grid import Grid, Line
 from egm_core.data.reading.formats.stated import StatedFrame
 from egm_core.data.reading.formats.text import Text
-from egm_core.data.reading.schema import ROLES, ReadOptions, listed
+from egm_core.data.reading.schema import ReadOptions
 from egm_core.schema.errors import UnreadableFileError, quoted
 
 _SAMPLE_CHARACTERS = 10_000

@@ -1,7 +1,7 @@
 """PrefLib's rankings: soc, soi, toc and toi, as written since 2022 and before."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,7 +28,6 @@ _PLACE = rf"(?:{_ITEM}|\{{(?:{_ITEM}(?:,{_ITEM})*+)?\}})"
 _ORDER = re.compile(rf"(\d{{1,15}})[:,]((?:{_PLACE}(?:,{_PLACE})*+)?),?")
 _TIE_OR_ITEM = re.compile(r"\{[\d,]+\}|\d+")
 _KINDS = ("soc", "soi", "toc", "toi")
-
 
 
 class _Header(NamedTuple):

@@ -1,7 +1,6 @@
 """A survey's second line of headings: the parts of its questions, or their wording."""
 
 import re
-from collections import Counter
 
 import numpy as np
 

@@ -8,20 +8,14 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError
 
 MOST_BYTES = 200_000_000
 
 _HIDDEN = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
-    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
-    "xz": (rb"\xfd7zXZ\0", lzma.open),
-}
 _DAMAGED = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error),
     *(NotImplementedError, RuntimeError, EOFError, OSError, ValueError),
@@ -35,17 +29,29 @@ def check_bytes(size: int, most: int) -> None:
 
 def decompressed(data: bytes, most: int) -> bytes:
     """As it is, if it is not gzip, bzip2 or xz."""
-    for name, (signature, opened) in _COMPRESSIONS.items():
-        if re.match(signature, data[:10], re.S):
-            try:
-                with opened(io.BytesIO(data)) as file:
-                    plain: bytes = file.read(most + 1)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                message = f"The {name} data is damaged or cut short: {error}."
-                raise UnreadableFileError(message) from None
-            check_bytes(len(plain), most)
-            return plain
-    return data
+    if re.match(rb"BZh[1-9]1AY&SY", data[:10]):
+        return _unpacked(bz2.BZ2File(io.BytesIO(data)), "bzip2", most)
+    if data.startswith(b"\xfd7zXZ\0"):
+        return _unpacked(lzma.LZMAFile(io.BytesIO(data)), "xz", most)
+    return gunzipped(data, most)
+
+
+def gunzipped(data: bytes, most: int) -> bytes:
+    """As it is, if it is not gzip."""
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    return _unpacked(gzip.GzipFile(fileobj=io.BytesIO(data)), "gzip", most)
+
+
+def _unpacked(file: io.BufferedIOBase, compression: str, most: int) -> bytes:
+    try:
+        with file:
+            plain = file.read(most + 1)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        message = f"The {compression} data is damaged or cut short: {error}."
+        raise UnreadableFileError(message) from None
+    check_bytes(len(plain), most)
+    return plain
 
 
 def members(data: bytes, most: int) -> dict[str, bytes] | None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from egm_core.arrays import Indices
-from egm_core.data import checks, records
 from egm_core.data.reading import names
 from egm_core.data.reading.formats.naming import told_apart
 from egm_core.data.reading.formats.stated import StatedFrame
@@ -17,7 +16,6 @@ from egm_core.data.reading.frame import Column, Frame, key_of
 from egm_core.data.reading.hints import hints_for
 from egm_core.data.reading.schema import ReadOptions, listed
 from egm_core.data.records import text_of
-from egm_core.data.table import Table
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 

@@ -1,6 +1,5 @@
 """Whether numbers at the two ends of a network's edges stand for the same nodes."""
 
-import os.path
 import re
 
 from egm_core.data.reading import names
@@ -42,5 +41,5 @@ def _differ_in_kind(start: Column, end: Column) -> bool:
     if any(names.pairs(keys, (*names.ENDS, *names.VERDICTS, *names.ORDERED))):
         return False
     kinds = [_NO_KIND.sub("", key) for key in keys]
-    is_one_word = len(os.path.commonprefix(kinds)) >= _SHARED_LETTERS
-    return min(map(len, kinds)) > 1 and not is_one_word and kinds[0] != kinds[1]
+    is_one_word = kinds[0][:_SHARED_LETTERS] == kinds[1][:_SHARED_LETTERS]
+    return min(map(len, kinds)) > 1 and not is_one_word
