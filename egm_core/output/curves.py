@@ -71,12 +71,18 @@ def loads(model: Family, test: Measurement) -> Mask:
     return np.array([np.isin(test.dimensions, by_item[item]) for item in test.items])
 
 
+def item_names(fit: Restored) -> list[str]:
+    """Those whose curves can be asked for."""
+    blocks = fit.design.task.table.column_blocks if has_curves(fit.result) else None
+    return list(dict.fromkeys(blocks or ()))
+
+
 def item_curves(fit: Restored, wanted: list[str]) -> tuple[list[Curves], int]:
     """Of those that are wanted, or else of the first few. And how many items there are."""
     table = fit.design.task.table
     blocks = np.array(table.column_blocks)
     answers = answers_of(table)
-    items: list[str] = list(dict.fromkeys(table.column_blocks or ()))
+    items = item_names(fit)
     if unknown := sorted({*wanted} - {*items}):
         message = f"There is no item {quoted(unknown)}. The fit has {quoted(items)}."
         raise InvalidModelError(message, ("items",))

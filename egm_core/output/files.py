@@ -1,6 +1,6 @@
 """Every file that a fit or a comparison can be saved as, by name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
@@ -8,13 +8,12 @@ from typing import Any, Literal, NamedTuple
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.data.reading.schema import listed
-from egm_core.data.records import text_of
-from egm_core.output import curves, exports, scales, scenes
+from egm_core.output import curves, exports, groups, scales, scenes
 from egm_core.output.exports import Dialect
-from egm_core.output.groups import variables_in
+from egm_core.output.groups import Colouring, Group
 from egm_core.output.listings import comparison_listing
-from egm_core.output.look import Look, Names
+from egm_core.output.look import Look
+from egm_core.output.look_options import look_of as look_of
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.validation import validated
 
@@ -48,51 +47,101 @@ EXPORTS: dict[str, Callable[[Result], bytes]] = {
 }
 
 
+_OF_ALL = ("title", "caption", "width")
+_OF_COLOURS = ("groups", "group_by", "colours")
+_OF_SIDES = ("row_title", "column_title")
+_OF_CHARTS = (*_OF_COLOURS, *_OF_SIDES, "labels")
+
+
 class Kind(NamedTuple):
+    title: str  # For a tab.
     shows: str
     module: str  # In drawing/. Its function is draw_ and the picture's name.
+    options: tuple[str, ...] = ()  # Those that change it, beside those that change any picture.
     needs: str = ""
     applies: Callable[[Result], object] = lambda _: True
+    colouring: Callable[[Restored, Look], Colouring] = groups.colouring
+
+    @property
+    def takes(self) -> tuple[str, ...]:
+        """The names of all the options that change it."""
+        return (*_OF_ALL, *self.options)
 
 
 # A fit's first is the one that its field expects.
 PICTURES: dict[Picture, Kind] = {
     "history": Kind(
+        "History",
         "each one's path through time",
         "history",
+        (*_OF_COLOURS, "labels"),
         "a fit with `time`",
         lambda result: result.history,
     ),
-    "wright": Kind("persons against items", "items", "a scored test", curves.has_items),
+    "wright": Kind(
+        "Persons and items",
+        "persons against items",
+        "items",
+        (*_OF_COLOURS, *_OF_SIDES),
+        "a scored test",
+        curves.has_items,
+    ),
     "ranking": Kind(
+        "Ranking",
         "the abilities in order",
         "standings",
+        _OF_CHARTS,
         "abilities",
         lambda result: curves.offers(result, "ranking"),
     ),
     "network": Kind(
+        "Network",
         "the network with its edges",
         "maps",
+        (*_OF_CHARTS, "x", "y"),
         "a network in two dimensions or more",
         lambda result: result.model.has_edges and scenes.has_plane(result),
     ),
-    "skew": Kind("the skew plane", "maps", "a fit with skew", lambda result: result.skew),
-    "layers": Kind("each layer's strength", "standings", "layers with strengths", scales.of_layers),
-    "map": Kind("the map", "maps"),
+    "skew": Kind(
+        "Skew plane",
+        "the skew plane",
+        "maps",
+        _OF_CHARTS,
+        "a fit with skew",
+        lambda result: result.skew,
+    ),
+    "layers": Kind(
+        "Layers",
+        "each layer's strength",
+        "standings",
+        needs="layers with strengths",
+        applies=scales.of_layers,
+    ),
+    "map": Kind("Map", "the map", "maps", (*_OF_CHARTS, "x", "y", "ellipses")),
     "items": Kind(
-        "each item's curves", "items", "a test, or answers in one dimension", curves.has_curves
+        "Item curves",
+        "each item's curves",
+        "items",
+        ("items",),
+        "a test, or answers in one dimension",
+        curves.has_curves,
     ),
     "information": Kind(
-        "the test's information and standard error", "items", "a scored test", curves.has_items
+        "Information",
+        "the test's information and standard error",
+        "items",
+        needs="a scored test",
+        applies=curves.has_items,
     ),
-    "residuals": Kind("a heat map of the residuals", "charts"),
+    "residuals": Kind("Residuals", "a heat map of the residuals", "charts", _OF_SIDES),
     "penalty": Kind(
+        "Penalty",
         "the penalty's path",
         "charts",
-        "a penalty that was chosen by cross-validation",
-        lambda result: result.penalty_path,
+        needs="a penalty that was chosen by cross-validation",
+        applies=lambda result: result.penalty_path,
     ),
-    "trace": Kind("the convergence trace", "charts"),
+    "trace": Kind("Convergence", "the convergence trace", "charts"),
 }
 
 
@@ -106,26 +155,6 @@ class Drawing(NamedTuple):
         with styled(self.texts):
             self.draw(paper := Paper())
             return paper.saved(kind)
-
-
-def look_of(
-    names: Names,
-    axes: tuple[int, int],
-    *,
-    groups: Any = None,
-    group_by: str | None = None,
-    items: Sequence[str] = (),
-    labels: Sequence[str] = (),
-    row_title: str | None = None,
-    column_title: str | None = None,
-) -> Look:
-    """From the choices as the library, the command and the API all name them."""
-    renamed = names.renamed(row_title, column_title)
-    return Look(axes, renamed, variables_in(groups), group_by, _as_texts(items), _as_texts(labels))
-
-
-def _as_texts(labels: Any) -> list[str]:
-    return list(map(text_of, listed(labels)))
 
 
 def pictures_of(result: Result) -> list[Picture]:
@@ -145,6 +174,12 @@ def _checked(result: Result, name: Picture) -> Kind:
             f"{', '.join(pictures_of(result))}."
         )
     return kind
+
+
+def groups_in(fit: Restored, name: Picture, look: Look) -> list[Group]:
+    """Those that the picture colours, and whose colours can therefore be set."""
+    kind = _checked(fit.result, name)
+    return kind.colouring(fit, look).groups if "colours" in kind.takes else []
 
 
 def fit_drawing(fit: Restored, name: Picture, look: Look) -> Drawing:

@@ -10,7 +10,7 @@ from egm_core.schema.base import Report
 Variables = Mapping[str, Mapping[str, str]]  # For each variable, each label's group.
 
 _LONGEST_NAME = 100
-_NO_NAME = {"row", "column", "layer", "unnamed: 0", "row labels"}
+_NO_NAME = {"row", "column", "layer", "unnamed: 0", "row labels", "id"}
 
 
 class Names(Report):
@@ -44,9 +44,16 @@ def _name(headers: str | list[str] | None) -> str | None:
 
 
 class Look(NamedTuple):
+    """`LookOptions` says what each field means."""
+
     axes: tuple[int, int] = (1, 2)  # Counted from 1.
     names: Names = Names()
     groups: Variables = {}
     group_by: str | None = None
-    items: Sequence[str] = ()  # Those whose curves are drawn.
-    labels: Sequence[str] = ()  # Those whose paths are drawn.
+    items: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    title: str | None = None
+    caption: str | None = None
+    colours: Mapping[str, str] = {}  # For some groups, #rrggbb.
+    ellipses: bool | None = None
+    width: int | None = None

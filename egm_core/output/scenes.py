@@ -1,81 +1,20 @@
 """What a plane shows, apart from how it is drawn. The pictures and the page both draw this."""
 
-from typing import Annotated, Any
-
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.arrays import Floats, Indices, listed, sums
+from egm_core.arrays import Floats, Indices, sums
 from egm_core.output import captions, groups, labels
-from egm_core.output.groups import Group
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Look, Names
-from egm_core.schema.base import Report
+from egm_core.output.scene_parts import CROWD, Edges, Points
+from egm_core.output.scene_parts import Scene as Scene
 from egm_core.schema.errors import InvalidModelError
 
-CROWD = 110  # More points than this on a side are drawn small, and only the outermost named.
-DENSE = 2_000  # More than this become a density.
 _MOST_EDGES = 20_000  # Of more, a sample is drawn.
 _MOST_ARROWS = 1_000  # With more edges, their heads would hide the points.
 _WIDEST_REGION = 0.5  # A radius, in the points' span. A wider one would leave them a speck.
-
-
-def _array(kind: Any) -> tuple[Any, ...]:
-    """It stays an array until it is written as JSON."""
-    return PlainValidator(np.asarray), PlainSerializer(listed, return_type=kind)
-
-
-Vector = Annotated[Floats, *_array(list[float])]
-Matrix = Annotated[Floats, *_array(list[list[float | None]])]
-Places = Annotated[
-    Indices, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist, list[int])
-]
-
-
-class Points(Report):
-    """The rows or the columns that have a point."""
-
-    name: str
-    colour: str
-    labels: list[str]
-    texts: list[str]
-    """The labels as they are shown."""
-    places: Matrix
-    groups: Places | None = None
-    """Each one's position among the scene's groups."""
-    ellipses: Matrix | None = None
-    """Each one's two radii, and the first one's angle in degrees. Null if it has none."""
-    sizes: Vector | None = None
-    """Each marker's area, over the usual one."""
-
-    @property
-    def crowded(self) -> bool:
-        return len(self.places) > CROWD
-
-
-class Edges(Report):
-    ends: Matrix
-    """The x and y of each one's start, and of its end."""
-    widths: Vector
-    arrows: bool = False
-
-
-class Scene(Report):
-    """Its two axes have one scale."""
-
-    title: str
-    caption: str
-    axes: list[str]
-    limits: Matrix
-    """The lowest x and y of all that is drawn, and the highest."""
-    origin: bool
-    """Whether directions from it have a meaning."""
-    sides: list[Points]
-    edges: Edges | None = None
-    group_by: str | None = None
-    groups: list[Group] = []
 
 
 def has_plane(result: Result) -> bool:

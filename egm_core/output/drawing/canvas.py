@@ -12,6 +12,7 @@ from typing import Any, Literal
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import CSS4_COLORS, to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -23,6 +24,7 @@ Format = Literal["svg", "png"]
 
 INK = "#222222"  # For text.
 FAINT = "#8a8a8a"  # For guides, which should not compete with the data.
+NAMED_COLOURS = {name: to_hex(colour) for name, colour in CSS4_COLORS.items()}
 _DOTS_PER_INCH = 200
 _LEGEND_LETTERS = 60  # What a line above a panel has room for.
 

@@ -11,7 +11,7 @@ from egm_core.arrays import Floats, Indices
 from egm_core.output import labels
 from egm_core.output.drawing import labelling
 from egm_core.output.drawing.canvas import FAINT, Paper, key, legend
-from egm_core.output.scenes import DENSE, Edges, Points, Scene
+from egm_core.output.scene_parts import DENSE, Edges, Points, Scene
 from egm_core.schema.wording import counted
 
 _SECTORS = 12  # A crowd is cut into these, so that names go all round it.
