@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -40,7 +40,12 @@ class LookChoices(TypedDict, total=False):
     groups: Any  # Each label's, as a dict or a Series; or a frame or a file with several.
     group_by: str  # One of those, a variable of the table, 'groups', 'blocks', 'layers' or 'none'.
     items: Sequence[str]  # Those whose curves are drawn.
-    labels: Sequence[str]  # Those whose paths are drawn.
+    labels: Sequence[str]  # Those that are named, or whose paths are drawn.
+    title: str  # Empty text leaves it out.
+    caption: str  # Empty text leaves it out.
+    width: int  # In pixels, at 96 to the inch.
+    colours: Mapping[Any, str]  # For some groups, #rrggbb or a colour's name.
+    ellipses: bool
     row_title: str
     column_title: str
 

@@ -36,6 +36,10 @@ MAX_LAYERED_CELLS = 2_000_000  # Layers x rows x columns, zeros included.
 MAX_PATTERN_ENTRIES = 10_000_000  # Layers x rows x columns^2, in the unidiff family.
 MAX_SKEW_CATEGORIES = 300
 MAX_DRAWN_PATHS = 24  # In a picture of a history. Each colour serves a solid and a dashed one.
+MAX_SET_COLOURS = 60  # Groups whose colours a picture is given.
+MAX_CAPTION_LENGTH = 2_000
+MIN_PICTURE_WIDTH = 300  # In pixels. Labels would leave a narrower picture no room for its data.
+MAX_PICTURE_WIDTH = 2_400  # A square PNG of this width takes 100 MB to draw.
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
 MAX_HISTORY = 1_000_000  # Entries. Past that, the times of contests are gathered into steps.
