@@ -24,6 +24,7 @@ from egm_core.families.egm import Model
 from egm_core.fitted.prediction.predict import predict
 from egm_core.fitted.residuals import contributions, fitted_cells
 from egm_core.notebook.calls import compare, fit, load
+from egm_core.notebook.each import Fits, fit_each
 from egm_core.notebook.results import Comparison, FittedModel
 from egm_core.runtime.monitor import Host
 from egm_core.schema.base import Note
@@ -46,6 +47,7 @@ __all__ = [
     "Comparison",
     "EgmError",
     "Family",
+    "Fits",
     "FittedModel",
     "Geometry",
     "Host",
@@ -70,6 +72,7 @@ __all__ = [
     "compare",
     "contributions",
     "fit",
+    "fit_each",
     "fit_model",
     "fitted_cells",
     "from_choices",

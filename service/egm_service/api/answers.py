@@ -92,12 +92,14 @@ class Batch(Report):
     """The members' ids, in the request's order. A list of batches leaves them out."""
     metadata: Metadata
     table: Origin | None = None
-    """Of a comparison that was given an upload."""
+    """Of a batch of parts, or a comparison that was given an upload."""
+    kind: Literal["batch", "comparison"] = "batch"
 
     @classmethod
     def of(cls, record: BatchRecord, *, with_fits: bool = True) -> Self:
         fits = [f"{record.id}-{index}" for index in range(record.size)] if with_fits else None
-        return cls.model_validate(record._asdict() | {"fits": fits})
+        kind = "comparison" if record.plan else "batch"
+        return cls.model_validate(record._asdict() | {"fits": fits, "kind": kind})
 
 
 class Comparison(Batch):

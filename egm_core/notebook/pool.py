@@ -1,0 +1,93 @@
+"""Fit the parts in this process, or on all cores if they would take long."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from egm_core.analysis.fitting import check
+from egm_core.analysis.guiding import Guide, fit_guided
+from egm_core.analysis.result import Result
+from egm_core.arrays import pieces
+from egm_core.data import Table
+from egm_core.families import Family
+from egm_core.notebook.splitting import Split
+from egm_core.runtime.monitor import Host
+from egm_core.schema.errors import EgmError, InvalidRequestError
+from egm_core.schema.options import Options
+
+Outcome = bytes | EgmError  # A result as JSON, which takes a fraction of its objects' memory.
+
+_LEAST_SECONDS = 0.005  # That a part takes, however small it is.
+_WORTH_A_POOL_SECONDS = 2.0  # Its processes take about one to start.
+_TASK_SECONDS = 0.3  # Long beside the cost of sending a task, and short for the progress bar.
+_TASKS_FOR_A_CORE = 4  # At least, so that the cores end together.
+_TIMED_PARTS = 5
+
+log = logging.getLogger("egm")
+
+
+class Recipe(NamedTuple):
+    """What is the same for every part."""
+
+    model: Family
+    options: Options
+    start_from: Result | None = None
+    guide: Guide | None = None
+    completed: Callable[[Table], Table] | None = None  # Adds what other files say of the labels.
+
+    def table(self, parts: Split, part: int) -> Table:
+        table = parts.read(part)[0]
+        return self.completed(table) if self.completed else table
+
+
+def outcomes(parts: Split, recipe: Recipe, cores: int) -> Iterator[Outcome]:
+    """In the parts' order. The digits do not depend on the cores."""
+    seconds = _seconds_for_a_part(parts, recipe)
+    processes = min(cores, len(parts))
+    if processes == 1 or seconds * len(parts) < _WORTH_A_POOL_SECONDS:
+        yield from (_outcome(parts, part, recipe, cores) for part in range(len(parts)))
+        return
+    # Unlike multiprocessing's, loky's processes do not run the user's script again.
+    from joblib import Parallel, delayed
+
+    size = max(1, int(min(_TASK_SECONDS / seconds, len(parts) / _TASKS_FOR_A_CORE / processes)))
+    tasks = (
+        delayed(_outcomes)(parts.some(some.start, some.stop), recipe, cores // processes)
+        for some in pieces(0, len(parts), size)
+    )
+    pool = Parallel(processes, "loky", return_as="generator", batch_size=1, max_nbytes=None)
+    for done in pool(tasks):
+        yield from done
+
+
+def _seconds_for_a_part(parts: Split, recipe: Recipe) -> float:
+    """Roughly, on average."""
+    timed = range(0, len(parts), -(-len(parts) // _TIMED_PARTS))
+    total = 0.0
+    for part in timed:
+        with suppress(EgmError, OSError):
+            total += check(recipe.table(parts, part), recipe.model, recipe.options)
+    fits = 1 + recipe.options.replicates * recipe.options.resamples
+    return fits * max(total / len(timed), _LEAST_SECONDS)
+
+
+def _outcomes(parts: Split, recipe: Recipe, cores: int) -> list[Outcome]:
+    return [_outcome(parts, part, recipe, cores) for part in range(len(parts))]
+
+
+def _outcome(parts: Split, part: int, recipe: Recipe, cores: int) -> Outcome:
+    model, options, start_from, guide, _ = recipe
+    host = Host(idle_cores=lambda: cores)
+    try:
+        result = fit_guided(recipe.table(parts, part), model, options, guide, host, start_from)
+    except (InvalidRequestError, OSError) as error:  # The first cannot be pickled.
+        return EgmError(str(error))
+    except EgmError as error:
+        return error.with_traceback(None)  # Its frames would keep the table alive.
+    except MemoryError:
+        return EgmError("The fit ran out of memory. Use fewer `cores` or `dimensions`.")
+    except Exception as error:  # One part's fault must not cost the others' fits.
+        log.exception("A part's fit met an unexpected error.")
+        return EgmError(f"The fit met an unexpected error: {error!r}")
+    return result.__pydantic_serializer__.to_json(result)
