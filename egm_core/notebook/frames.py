@@ -22,12 +22,14 @@ from egm_core.output.listings import (
     value_at,
 )
 from egm_core.schema import limits
-from egm_core.schema.errors import InvalidModelError, TableTooLargeError
+from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
 from egm_core.schema.parameters import Listed
 from egm_core.schema.validation import validated
 
 Library = Literal["pandas", "polars", "pyarrow"]
 Columns = dict[str, Any]
+
+PARTS = ("points", "coefficients", "details", "tests", "history", "cells")
 
 
 def library_of(data: object) -> Library | None:
@@ -78,6 +80,19 @@ def details(result: Result) -> Columns:
     return stacked("part", listings)
 
 
+def listing(result: Result, title: str) -> Columns:
+    """All that is said of the rows, of the columns, or of a part of the details such as items."""
+    every = [*point_listings(result), *detail_listings(result)]
+    if not (found := [part for part in every if part.title == title]):
+        titles = quoted([*PARTS, *dict.fromkeys(part.title for part in every)], 30)
+        raise InvalidModelError(f"There is no part {title!r}. Ask for one of {titles}.", ("part",))
+    columns: Columns = {"label": list(found[0].labels)}
+    for part in found:
+        if list(part.labels) == columns["label"]:
+            columns |= part.columns
+    return columns
+
+
 def tests(result: Result) -> Columns:
     if not result.tests:
         raise InvalidModelError(
@@ -91,8 +106,8 @@ def tests(result: Result) -> Columns:
 def history(result: Result) -> Columns:
     if not result.history:
         raise InvalidModelError("This fit has no history. Fit it with the role `time`.", ("part",))
-    [listing] = history_listings(result)
-    return {"label": listing.labels} | listing.columns
+    [paths] = history_listings(result)
+    return {"label": paths.labels} | paths.columns
 
 
 def coefficients(result: Result) -> Columns:

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -14,6 +14,7 @@ from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import without_joined
 from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.schema import Decimal
 from egm_core.fitted.prediction.predict import Prediction, predict
@@ -21,6 +22,7 @@ from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted
 from egm_core.notebook import frames, saving
 from egm_core.notebook.frames import Library, library_of
 from egm_core.notebook.source import Source
+from egm_core.notebook.whole_numbers import Side, with_whole_numbers
 from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
 from egm_core.output.exports import Dialect
@@ -30,8 +32,6 @@ from egm_core.schema.validation import validated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Part = Literal["points", "coefficients", "details", "tests", "history", "cells"]
 
 _LINES_IN_A_VIEW = 10
 
@@ -110,6 +110,7 @@ class Predicted(Prediction):
     _library: Library | None = PrivateAttr(None)
     _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
     _fixtures: Fixtures | None = PrivateAttr(None)
+    _numbered: Sequence[Side] = PrivateAttr(())
 
     def to_frame(self, library: Library | None = None) -> Any:
         """The new rows and columns, or else the fixtures or the cells."""
@@ -125,6 +126,7 @@ class Predicted(Prediction):
         where = {name: [cell[k] for cell in self._cells] for k, name in enumerate(names)}
         cells = where | {"predicted": self.cells} | (self.details or {})
         columns = frames.stacked("side", placed) if placed else cells
+        columns = with_whole_numbers(columns, self._numbered)
         return frames.as_frame(columns, library or self._library)
 
 
@@ -154,21 +156,24 @@ class FittedModel(_WithSource, Result):
 
     def to_frame(
         self,
-        part: Part | None = None,
+        part: str | None = None,
         library: Library | None = None,
         *,
         largest: int | None = None,
     ) -> Any:
         """Of the library that the data came from, or else pandas if it is installed.
 
-        With `largest`, 'cells' has only so many, in order of their deviance residuals.
+        `part` is one of `frames.PARTS`, or 'rows', 'columns' or a part of the details, such as
+        'items'. With `largest`, 'cells' has only so many, in order of their deviance residuals.
         """
         if largest is not None and part != "cells":
             raise InvalidModelError("largest is for the part 'cells'.", ("largest",))
         if part is None:  # Abilities, say, are on a scale of the family's own.
             mapped = self.dimensions and self.model.has_plane
             part = "details" if self.details and self.details.listings and not mapped else "points"
-        if validated(Part, part, ("part",)) != "cells":
+        if validated(str, part, ("part",)) not in frames.PARTS:
+            columns = frames.listing(self, part)
+        elif part != "cells":
             columns = getattr(frames, part)(self)
         elif largest is None:
             columns = frames.cells(self._fit)
@@ -176,6 +181,8 @@ class FittedModel(_WithSource, Result):
             worst = fitted_cells(self._fit, "deviance", count=largest)[0]
             names = [name for name in Cell.model_fields if name != "layer" or self.layers]
             columns = {name: [getattr(cell, name) for cell in worst] for name in names}
+        title = "rows" if part == "history" else part
+        columns = with_whole_numbers(columns, self._source.numbered, title)
         return frames.as_frame(columns, library or self._source.library)
 
     @property
@@ -242,7 +249,7 @@ class FittedModel(_WithSource, Result):
         For contests, a frame or a file holds `fixtures`. `neutral` and `time` are one value, one
         for each fixture, or a column's name. `cell_covariates` has `names` and lines of `values`.
         """
-        validated(ReadOptions, roles)
+        validated(ReadOptions, without_joined(roles))
         source = self._source
         library = library_of(fixtures if rows is None else rows) or source.library
         if self._fit.translation.forecasting and fixtures is None and is_to_be_read(rows):
@@ -277,6 +284,7 @@ class FittedModel(_WithSource, Result):
         predicted = Predicted.model_construct(**dict(found))
         predicted._library = library if fixtures else source.library
         predicted._fixtures = fixtures
+        predicted._numbered = source.numbered
         predicted._cells = pairs or ()
         return predicted
 

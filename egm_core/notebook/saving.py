@@ -15,6 +15,7 @@ from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.formats import packed, unpacking
 from egm_core.notebook.frames import Library
 from egm_core.notebook.source import Source
+from egm_core.notebook.whole_numbers import Side
 from egm_core.schema.base import Report
 from egm_core.schema.errors import UnreadableFileError
 
@@ -30,6 +31,7 @@ class Saved(Report):
     reading: Reading | None
     roles: dict[str, Any]
     library: Library | None
+    numbered: list[Side] = []
 
 
 def archived(source: Source, results: list[Any], summary: Summary | None = None) -> bytes:
@@ -41,6 +43,7 @@ def archived(source: Source, results: list[Any], summary: Summary | None = None)
         reading=source.reading,
         roles=roles,
         library=source.library,
+        numbered=list(source.numbered),
     )
     with zipfile.ZipFile(file := io.BytesIO(packing.pack(source.table)), "a") as archive:
         archive.writestr(_MEMBER, saved.model_dump_json(), zipfile.ZIP_DEFLATED)
@@ -69,4 +72,4 @@ def opened(path: FilePath) -> tuple[Source, Saved]:
         saved = Saved.model_validate_json(files[_MEMBER])
     except ValidationError as error:
         raise UnreadableFileError(f"The saved results are damaged: {error}") from None
-    return Source(table, saved.reading, saved.roles, saved.library), saved
+    return Source(table, saved.reading, saved.roles, saved.library, saved.numbered), saved

@@ -1,6 +1,6 @@
 """What a fit was made from, and how to read new data in the same way."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +12,14 @@ from egm_core.data import Table, as_table, from_records, read_input
 from egm_core.data.dates import is_date
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import with_joined, without_joined
 from egm_core.data.reading import Reading
 from egm_core.data.reading.fixtures import read_fixtures
 from egm_core.data.reading.layouts.roles import NoSuchColumnError
 from egm_core.data.reading.schema import listed
 from egm_core.data.reading.words import is_number
 from egm_core.notebook.frames import Library, library_of
+from egm_core.notebook.whole_numbers import Side, numbered_sides
 from egm_core.schema.errors import InvalidTableError
 
 Labels = Iterable[object] | None
@@ -32,10 +34,14 @@ class Source:
     reading: Reading | None = None
     roles: dict[str, Any] = field(default_factory=dict)
     library: Library | None = None
+    numbered: Sequence[Side] = ()  # The sides whose labels a frame gave as numbers.
 
     @classmethod
     def of(cls, data: Any, rows: Labels, columns: Labels, roles: dict[str, Any]) -> Self:
-        return cls(*read_input(data, rows, columns, **roles), roles, library_of(data))
+        own = without_joined(roles)
+        table, reading = read_input(data, rows, columns, **own)
+        numbered = numbered_sides(data, reading) if rows is None and columns is None else []
+        return cls(with_joined(table, roles), reading, own, library_of(data), numbered)
 
     @cached_property
     def table(self) -> Table:
@@ -65,6 +71,8 @@ class Source:
         target: str | None = None,
     ) -> Table:
         """New rows or columns. A matrix with no labels has the other side's, in their order."""
+        if len(own := without_joined(roles)) < len(roles):
+            return with_joined(self.new(data, side, own, target), roles)
         if isinstance(data, Table):
             return data
         if isinstance(data, list | tuple) or hasattr(data, "dtype"):

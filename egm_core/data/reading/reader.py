@@ -11,6 +11,7 @@ from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.formats.headings import framed
 from egm_core.data.reading.formats.opening import Opened, open_data
 from egm_core.data.reading.formats.packed import read_packed
+from egm_core.data.reading.formats.refusals import offering_sheets
 from egm_core.data.reading.formats.stated import StatedFrame
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.choosing import read_frame
@@ -63,7 +64,8 @@ def read_opened(opened: Opened, options: ReadOptions) -> tuple[Table, Reading]:
             table, reading = read_frame(opened, opened.completed(options))
             return opened.in_stated_order(table), reading
         if isinstance(opened, Frame):
-            return read_frame(opened, options)
+            with offering_sheets(opened.source):
+                return read_frame(opened, options)
         if isinstance(opened, bytes):
             return read_packed(opened, options)
         return read_annotated(opened, options)

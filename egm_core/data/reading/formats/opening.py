@@ -23,6 +23,7 @@ from egm_core.data.reading.formats.packed import is_packed
 from egm_core.data.reading.formats.pajek import is_pajek, read_pajek
 from egm_core.data.reading.formats.pgn import is_pgn, read_pgn
 from egm_core.data.reading.formats.preflib import is_preflib, read_preflib
+from egm_core.data.reading.formats.refusals import offering_sheets
 from egm_core.data.reading.formats.stat_packages import package_suffix, read_package
 from egm_core.data.reading.formats.text import Text, decode, read_text
 from egm_core.data.reading.formats.xlsx import read_xlsx
@@ -53,7 +54,8 @@ def open_data(data: Any, options: ReadOptions, most_bytes: int) -> Opened:
         data, others = _table_among(parts, most_bytes)
         parts = unpacking.members(data, most_bytes)
     if grids := _sheets_in(data, parts or {}, options, most_bytes):
-        return grids if options.sheets_as_layers else framed(grids[0], options)
+        with offering_sheets(grids[0].source):
+            return grids if options.sheets_as_layers else framed(grids[0], options)
     if data.startswith(b"\x89HDF\r\n\x1a\n"):
         return read_hdf5(data, options, most_bytes)
     if data.startswith(b"PAR1") and b"\0" in data[:1_000]:

@@ -1,10 +1,11 @@
 """A refusal that one option settles, before a file has columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from egm_core.data.reading.schema import Doubt
-from egm_core.schema.errors import UnreadableFileError
+from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
 
 _MOST_REMEDIES = 20
 
@@ -17,3 +18,16 @@ def in_doubt(
     error = UnreadableFileError(message)
     error.doubts = [Doubt(message=message, line=line, options=[option], remedies=remedies)]
     return error
+
+
+@contextmanager
+def offering_sheets(source: Mapping[str, Any]) -> Iterator[None]:
+    """A sheet's refusal that has no remedy of its own gets the workbook's other sheets."""
+    try:
+        yield
+    except EgmError as error:
+        others = [name for name in source.get("sheets", ()) if name != source["sheet"]]
+        if others and not any(doubt.remedies for doubt in error.doubts):
+            message = f"Sheet {source['sheet']!r} was read. `sheet` may name {quoted(others)}."
+            error.doubts += in_doubt(message, "sheet", others).doubts
+        raise

@@ -45,6 +45,8 @@ def chosen_sheets(sheets: Sequence[Sheet], options: ReadOptions) -> list[Grid]:
     if not found:
         shown = quoted([sheet.name for sheet in tried]) or "the workbook"
         raise UnreadableFileError(f"There is no table in {shown}: no row has two cells.")
+    for grid in found:
+        grid.source["sheets"] = [sheet.name for sheet in sheets if sheet.is_visible]
     read = [grid.source["sheet"] for grid in found]
     if others := [sheet.name for sheet in tried if sheet.name not in read]:
         remedy = "`sheet` chooses, and `sheets_as_layers` reads them all."
