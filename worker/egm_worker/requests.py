@@ -11,8 +11,14 @@ from egm_core.schema.base import GivenTime, Label, Strict, one_message
 from egm_core.schema.errors import InvalidTableError, Place
 from egm_worker.metadata import GivenMetadata
 
+NAME = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"  # Of a fit. It is safe in a path, a header and a key.
+
 Number = Annotated[float, Field(strict=True)]
-Id = Annotated[str, Field(max_length=100)]
+Id = Annotated[str, Field(max_length=101)]  # Or @ and a name.
+FitName = Annotated[
+    Annotated[str, Field(pattern=f"^{NAME}$")],
+    one_message("A name has up to 100 letters, digits and marks of _.-, and no @ . or - first"),
+]
 _FAST = Field(fail_fast=True)  # A million bad cells make one error.
 Labels = Annotated[list[Label], _FAST] | None
 Matrix = Annotated[list[Annotated[list[Number | None], _FAST]], _FAST]
@@ -337,7 +343,9 @@ class FitRequest(Strict):
     model: AnyModel = Model()
     options: Options = Options()
     start_from: Id | None = None
-    """The id of a fit that has succeeded. The first start is its result, matched by label."""
+    """A fit that has succeeded, by id or `@name`. Its result is the first start, by label."""
+    name: FitName | None = None
+    """It moves to this fit when that succeeds, unless a later request has moved it already."""
     metadata: GivenMetadata | None = None
     """Your own names and values, which come back with the job and can filter lists."""
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from egm_core import Progress, Result, Summary
 from egm_core.fitted.prediction.predict import Prediction
 from egm_core.fitted.residuals import Cell
-from egm_core.schema.base import Report
+from egm_core.schema.base import Report, absent_from_older
 from egm_service.api.problems import Problem, problem_of
 from egm_service.api.settings import Quota
 from egm_worker.metadata import Metadata
@@ -50,6 +50,10 @@ class Job(_Work):
 
     table: Origin | None = None
     """If it was given an upload, alone or in a comparison."""
+    name: str | None = None
+    """The name that its request asked for, which may point elsewhere by now. Null for a member."""
+    start_from: str | None = None
+    """The id of the fit that it started from, also if a name was given. Null for a member."""
     result: Result | None = None
     """Once it has succeeded. Lists and events leave it out."""
 
@@ -138,7 +142,11 @@ class CellPage(_Page):
 
 
 class Deleted(Report):
+    model_config = absent_from_older("named")
+
     deleted: int
+    named: int = Field(0, exclude_if=lambda count: not count)
+    """The fits or batches that have stayed because a name points at them, if there are any."""
 
 
 class Canceled(Report):

@@ -22,7 +22,7 @@ _POLICY = (
     "default-src 'self'; img-src 'self' blob: data:; style-src 'self' 'unsafe-inline'; base-uri "
     "'none'"
 )
-_METHODS = ("GET", "POST", "DELETE", "HEAD")
+_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD")
 _QUIET = ("/healthz", "/readyz", "/metrics")
 
 log = logging.getLogger("egm.api")
