@@ -20,13 +20,14 @@ x-egm: &egm
 services:
   redis:
     <<: *hardened
-    image: redis:7.2-alpine
-    user: redis
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "", --maxmemory, "${EGM_REDIS_MEMORY:-2gb}", --maxmemory-policy, noeviction]
+    # After a power cut, Redis 7 and 8 can replay half a transaction from their log. Valkey 9.1 does not.
+    image: valkey/valkey:9.1-alpine
+    user: valkey
+    command: [valkey-server, --appendonly, "yes", --appendfsync, always, --save, "", --maxmemory, "${EGM_REDIS_MEMORY:-2gb}", --maxmemory-policy, noeviction]
     volumes: ["redis-data:/data"]
     networks: [store]
     healthcheck:
-      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      test: [CMD-SHELL, "valkey-cli ping | grep -q PONG"]
       interval: 2s
       timeout: 3s
       retries: 30
@@ -40,6 +41,13 @@ services:
       EGM_API_KEYS: ${EGM_API_KEYS:-}
       EGM_OPERATORS: ${EGM_OPERATORS:-}
       EGM_QUOTAS: ${EGM_QUOTAS:-}
+      EGM_MAX_QUEUED_JOBS: ${EGM_MAX_QUEUED_JOBS:-}
+      EGM_MAX_QUEUED_MEMBERS: ${EGM_MAX_QUEUED_MEMBERS:-}
+      EGM_MAX_RUNNING_FITS: ${EGM_MAX_RUNNING_FITS:-}
+      EGM_MAX_KEY_BYTES: ${EGM_MAX_KEY_BYTES:-}
+      EGM_MAX_STORE_BYTES: ${EGM_MAX_STORE_BYTES:-}
+      EGM_MAX_BODY_BYTES: ${EGM_MAX_BODY_BYTES:-}
+      EGM_MAX_PARSE_SECONDS: ${EGM_MAX_PARSE_SECONDS:-}
       EGM_MAX_FIT_SECONDS: ${EGM_MAX_FIT_SECONDS:-}
       EGM_API_MEMORY_BYTES: ${EGM_API_MEMORY_BYTES:-}
       TMPDIR: /home/egm  # Large bodies wait in files, and /tmp is memory here.
@@ -61,6 +69,9 @@ services:
     environment:
       EGM_REDIS_URL: redis://redis:6379/0
       EGM_WORKERS: ${EGM_WORKERS:-2}
+      EGM_LEASE_SECONDS: ${EGM_LEASE_SECONDS:-}
+      EGM_FIT_MEMORY_BYTES: ${EGM_FIT_MEMORY_BYTES:-}
+      EGM_DRAIN_SECONDS: ${EGM_DRAIN_SECONDS:-}
       EGM_RETENTION_SECONDS: ${EGM_RETENTION_SECONDS:-}
     networks: [store]
     stop_grace_period: 30s

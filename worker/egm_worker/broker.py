@@ -7,10 +7,13 @@ from typing import Any
 
 import redis
 from celery import Celery
+from kombu.connection import Connection as KombuConnection
 from kombu.exceptions import KombuError
 from kombu.transport import redis as kombu_redis
 
-from egm_worker.server import PREFIX, url_options
+from egm_worker.addresses import read_url
+from egm_worker.failover import connection_class, pool_of
+from egm_worker.server import PREFIX
 from egm_worker.settings import Settings
 from egm_worker.store.connection import QUEUES, Connection, Lane
 
@@ -25,14 +28,29 @@ class _Channel(kombu_redis.Channel):
     # Putting messages back while Redis is restarting can crash the worker. The sweep covers them.
     do_restore = False
 
+    @property
+    def _url(self) -> str:
+        return str(self.connection.client.transport_options["egm_url"])
+
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         """Kombu reads a URL otherwise than redis-py does, so it gets redis-py's reading."""
-        given = url_options(self.connection.client.transport_options["egm_url"])
-        self.connection_class = given.pop("connection_class", redis.Connection)
+        given = read_url(self._url).options
+        given.pop("connection_class", None)
+        self.connection_class = connection_class(self._url)
         defaults = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
         defaults["host"] = "localhost"
         unused = _ONLY_FOR_TCP if "path" in given else ()
         return {name: value for name, value in defaults.items() if name not in unused} | given
+
+    def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
+        return pool_of(self._url, self._connparams(asynchronous))
+
+
+class _Connection(KombuConnection):
+    def ensure_connection(self, *given: Any, **named: Any) -> Any:
+        """Celery's pauses would grow to half a minute, long after a new primary is there."""
+        pauses = {"interval_start": 0.5, "interval_step": 0.5, "interval_max": 2}
+        return super().ensure_connection(*given, **(pauses | named))  # type: ignore[no-untyped-call]
 
 
 class Transport(kombu_redis.Transport):
@@ -69,6 +87,7 @@ def make_celery(settings: Settings) -> Any:
         worker_hijack_root_logger=False,
         worker_proc_alive_timeout=60,
     )
+    app.amqp.Connection = _Connection
     return app
 
 

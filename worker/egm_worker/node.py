@@ -13,6 +13,7 @@ from celery.exceptions import WorkerLostError
 from egm_worker import broker, memory
 from egm_worker.keeper import Keeper
 from egm_worker.logs import configure_logging
+from egm_worker.mender import Mender
 from egm_worker.running import take_turn
 from egm_worker.server import check_server
 from egm_worker.settings import Settings
@@ -70,6 +71,9 @@ def run(processes: int, *, reserved: bool) -> int:
     signal.signal(signal.SIGUSR2, lambda *_: threading.Thread(target=leave).start())
     signals.task_failure.connect(on_failure, weak=False)
     signals.worker_ready.connect(lambda **_: keeper.start(), weak=False)
+    if not reserved:
+        mender = Mender(broker.connect(app, settings))
+        signals.worker_ready.connect(lambda **_: mender.start(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: keeper.drain(), weak=False)
     worker = app.Worker(
         hostname=f"egm-{identity.name}",

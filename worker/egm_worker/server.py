@@ -3,13 +3,11 @@
 import contextlib
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
 from redis import exceptions
-from redis.backoff import NoBackoff
-from redis.connection import parse_url
-from redis.retry import Retry
+
+from egm_worker.failover import client_for
 
 PREFIX = "egm:"
 # Celery's control channel. It subscribes by pattern, and Redis allows only the very same pattern.
@@ -20,54 +18,18 @@ _OLDEST = (6, 2)
 # The commands that the scripts, the store and Celery use, by their least number of arguments.
 _COMMANDS = {
     0: "info ping time",
-    1: "del exists get hgetall hlen hvals llen lpop persist pttl scan scard smembers "
+    1: "del exists get hgetall hkeys hlen hvals llen lpop persist pttl scan scard smembers "
     "subscribe unlink zcard zpopmin",
-    2: "brpop evalsha hdel hexists hget hmget hstrlen lpush pexpire publish rename rpush sadd set "
-    "sismember srem zrem zscore",
+    2: "brpop evalsha hdel hexists hget hmget hscan hstrlen lpush pexpire publish rename "
+    "rpush sadd set sismember srandmember srem sscan zrem zscan zscore",
     3: "hincrby hincrbyfloat hset hsetnx lrange zadd zcount zincrby zrange zrangebyscore "
-    "zremrangebyscore zrevrangebyscore",
+    "ltrim zrangebylex zremrangebyscore zrevrangebyscore",
 }
 _PASSING = re.compile(r"\b(BUSY|LOADING|MISCONF|MASTERDOWN|NOREPLICAS|OOM|READONLY|TRYAGAIN)\b")
 
 
 class UnsuitableError(Exception):
     """A setting, or the server that it names, cannot work."""
-
-
-def url_options(url: str) -> dict[str, Any]:
-    """The one reading of EGM_REDIS_URL, which is redis-py's. No error quotes the URL."""
-    if not url.startswith(("redis://", "rediss://", "unix://")):
-        raise ValueError("must begin with redis://, rediss:// or unix://")
-    try:
-        options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
-    except ValueError:
-        raise ValueError(
-            "has a port or an option that cannot be read. Percent-encode a password's / ? and #"
-        ) from None
-    if url.startswith("unix://"):
-        if "path" not in options:
-            raise ValueError("must have the socket's path")
-    elif not re.fullmatch("/?[0-9]*/?", urlsplit(url).path):
-        raise ValueError("may have only a database's number as its path")
-    if "decode_responses" in options:
-        raise ValueError("cannot have decode_responses")
-    try:
-        redis.ConnectionPool(**options).make_connection()
-    except (TypeError, redis.RedisError):
-        raise ValueError("has an option that redis-py does not take with this scheme") from None
-    return options
-
-
-def client_for(url: str, patience: float) -> Any:
-    # One immediate retry replaces a connection that a restart has left dead. Every script may be
-    # repeated safely.
-    retry = Retry(NoBackoff(), 1, (exceptions.ConnectionError,))
-    options: dict[str, Any] = {
-        "socket_timeout": patience,
-        "socket_connect_timeout": 2,
-        "retry": retry,
-    }
-    return redis.Redis.from_pool(redis.ConnectionPool(**(options | url_options(url))))
 
 
 def is_full(error: redis.RedisError) -> bool:
@@ -101,6 +63,18 @@ def check_server(url: str) -> None:
                 raise UnsuitableError(
                     f"The server at EGM_REDIS_URL cannot be used. {cause_of(error)}"
                 ) from None
+
+
+def weaknesses_of(client: Any) -> list[str]:
+    """The settings by which this server can lose work that the service has accepted."""
+    if not client.info("persistence").get("aof_enabled", True):
+        return ["With appendonly no, a restart of Redis loses jobs and results. Set it to yes."]
+    with contextlib.suppress(exceptions.ResponseError):  # Not every user may ask.
+        if (when := client.config_get("appendfsync").get("appendfsync", "always")) != "always":
+            return [
+                f"With appendfsync {when}, a power cut loses the latest jobs. Set it to always."
+            ]
+    return []
 
 
 def _forbidden(client: Any) -> list[str]:

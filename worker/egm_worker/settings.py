@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from egm_worker.server import url_options
+from egm_worker.addresses import read_url
 
 
 class Settings(BaseSettings):
@@ -22,7 +22,7 @@ class Settings(BaseSettings):
     @field_validator("redis_url")
     @classmethod
     def _can_be_read(cls, url: str) -> str:
-        url_options(url)
+        read_url(url)
         return url
 
     @property

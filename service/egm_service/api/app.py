@@ -24,6 +24,7 @@ from egm_service.api.routes import (
     batches,
     downloads,
     fits,
+    names,
     predictions,
     results,
     tables,
@@ -51,7 +52,7 @@ def create_app(settings: ApiSettings) -> FastAPI:
     app.state.backend = backend
     app.state.keys = keys
     app.state.metrics = Metrics()
-    for module in (fits, results, predictions, batches, downloads, tables, usage, about):
+    for module in (fits, results, predictions, batches, downloads, tables, names, usage, about):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown)])
     page.install(app)
     app.add_middleware(NamedFits)

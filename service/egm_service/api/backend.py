@@ -16,11 +16,13 @@ from egm_service.api.access import Keys
 from egm_service.api.changes import Changes
 from egm_service.api.computing import Places
 from egm_service.api.desk import Stores
+from egm_service.api.disks import Disks
 from egm_service.api.helpers import Helpers
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
 from egm_service.api.watch import StoreWatch
 from egm_worker import broker
+from egm_worker.mender import Mender
 from egm_worker.store import Admission, JobStatus, Overview
 from egm_worker.store.names import NameStore
 from egm_worker.store.pieces import LONG, size_of
@@ -46,6 +48,7 @@ class Backend(Stores):
         self.names = NameStore(self.connection)
         self.overview = Overview(self.connection)
         self.changes = Changes(settings.redis_url)
+        self.disks = Disks(settings.data_dir)
         self.watch = StoreWatch(settings.redis_url)
         self.helpers = Helpers(settings, self.connection.wake)
         self.places = Places(self, self.helpers, shared=keys.shared)
@@ -57,9 +60,12 @@ class Backend(Stores):
             duties.append(webhooks.deliver_for_ever(self.overview, self.settings))
         tasks = list(map(asyncio.create_task, duties))
         await run_in_threadpool(broker.warm_up, self._celery)
+        mender = Mender(self.connection)
+        mender.start()
         try:
             yield
         finally:
+            mender.stop()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

@@ -60,6 +60,11 @@ class AlignRequest(Strict):
     """Also stretch the map, equally in every direction."""
 
 
+class NameRequest(Strict):
+    fit: Id
+    """The id of a fit that has succeeded, or `@` and another name for the fit that it has now."""
+
+
 def parse(body: bytes) -> Any:
     try:
         return from_json(body.removeprefix(b"\xef\xbb\xbf"))

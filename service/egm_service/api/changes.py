@@ -4,19 +4,23 @@ import asyncio
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from redis import RedisError
-from redis.asyncio import Redis
+from redis.asyncio import Redis, Sentinel
 
+from egm_worker.addresses import read_url
+from egm_worker.failover import GREETING_SECONDS, primary_of
 from egm_worker.store.connection import CHANGES
 
-_QUIET_SECONDS = 3.0
+_QUIET_SECONDS = 1.0
 
 
 class Changes:
     def __init__(self, redis_url: str) -> None:
         self.closed = False
         self._url = redis_url
+        self._sentinel: Any = None
         self._watchers: defaultdict[str, dict[asyncio.Event, bool]] = defaultdict(dict)
 
     @contextlib.contextmanager
@@ -41,11 +45,25 @@ class Changes:
                 await self._relay()
             await asyncio.sleep(0.5)
 
+    def _client(self) -> Any:
+        address = read_url(self._url)
+        options: dict[str, Any] = {"socket_connect_timeout": 2, "health_check_interval": 15}
+        if not (sentinels := address.sentinels):
+            return Redis.from_url(self._url, **options)
+        options |= address.options | {"ssl": address.has_tls}
+        options.pop("connection_class", None)
+        if not self._sentinel:
+            self._sentinel = Sentinel(sentinels.addresses, sentinel_kwargs=sentinels.options)
+        return self._sentinel.master_for(sentinels.service, **options)
+
     async def _relay(self) -> None:
-        client = Redis.from_url(self._url, socket_connect_timeout=2, health_check_interval=15)
+        """Until the connection fails, or another server has become the primary."""
+        client = self._client()
         async with client, client.pubsub() as channel:
-            await channel.subscribe(CHANGES)
-            while True:
+            async with asyncio.timeout(GREETING_SECONDS):
+                server = str((await client.info("server")).get("run_id"))
+                await channel.subscribe(CHANGES)
+            while primary_of(self._url) in (None, server):
                 message = await channel.get_message(timeout=_QUIET_SECONDS)
                 if message and message["type"] == "subscribe":
                     self._wake(*self._watchers)  # Changes before this moment were not heard.

@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings, entries
 
+_STORING = ("/v1/fits", "/v1/batches", "/v1/comparisons", "/v1/tables")
+
 
 class Guards:
     def __init__(self, app: ASGIApp, settings: ApiSettings, *, keyed: bool) -> None:
@@ -24,7 +26,12 @@ class Guards:
         received = 0
         if not self._keyed:  # A page from elsewhere does not have a key.
             self._check_site(headers.get("host", ""), headers.get("origin"))
-        self._check_size(int(headers.get("content-length", 0)))
+        declared = int(headers.get("content-length", 0))
+        self._check_size(declared)
+        if scope["method"] == "POST" and scope["path"] in _STORING:
+            lack = scope["app"].state.backend.disks.lack_for_data(declared)
+            if lack:
+                raise RefusedError("disk_full", lack)
 
         async def counted() -> Message:
             nonlocal received

@@ -1,25 +1,43 @@
 """From a request's bytes to a stored record. Each gives that record's id."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import to_json
 
-from egm_core import EgmError, Result, Table, check, read_table
+from egm_core import EgmError, ReadOptions, Result, Table, check, read_table
 from egm_core.analysis import comparison
 from egm_core.data.packing import pack
 from egm_core.schema.validation import validated
 from egm_service.api import bodies, costs, idempotency, webhooks
 from egm_service.api.desk import Desk
 from egm_worker.metadata import GivenMetadata
-from egm_worker.requests import RankingsTable, TableRequest, UploadedTable, field_of, uploads_in
-from egm_worker.store import Admission, Blob, Draft, FitSpec, NotFoundError, Origin, admitting
+from egm_worker.requests import (
+    NAME,
+    RankingsTable,
+    TableRequest,
+    UploadedTable,
+    field_of,
+    uploads_in,
+)
+from egm_worker.store import (
+    Admission,
+    Blob,
+    Draft,
+    FitSpec,
+    NotFoundError,
+    Origin,
+    StoreError,
+    admitting,
+)
 from egm_worker.store.held import no_result, references_to
 from egm_worker.store.names import NameStore
 
 _QUICK_SECONDS = 2.0
 _CELLS_FOR_A_BYTE = 8  # A check may spread a sparse table out, so its whole grid counts too.
+_NAME_BYTES = 600  # What a new name is charged, with some history.
 _LOOKUP_BYTES = 1_000  # What it counts as to look up a record that a member names.
 
 
@@ -58,17 +76,25 @@ def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
 
 
 def _origin(desk: Desk, form: TableRequest) -> dict[str, bytes]:
-    """A record's field, which outlives the upload that it names."""
+    """A record's fields, which outlive the upload that they describe."""
     if not isinstance(form, UploadedTable):
         return {}
-    return {"origin": to_json(Origin.of(desk.stores.tables.info(desk.tenant, form.id)))}
+    info = desk.stores.tables.info(desk.tenant, form.id)
+    roles = info.reading.model_dump(include=set(ReadOptions.model_fields), exclude_defaults=True)
+    return {"origin": to_json(Origin.of(info)), "roles": to_json(roles)}
 
 
-def _result(desk: Desk, reference: str) -> Blob | None:
+def _result(desk: Desk, reference: str) -> tuple[str, Blob] | None:
+    """The id and the result of a fit that has succeeded, by its id or `@name`."""
+    names = NameStore(desk.stores.connection)
+    job_id = None
     with contextlib.suppress(NotFoundError):
-        job_id = NameStore(desk.stores.connection).resolve(desk.tenant, reference)
-        if stored := desk.stores.jobs.get(desk.tenant, job_id).result:
-            return Blob.of(desk.whole(stored))
+        # The name may move, and its old fit be deleted, between the two reads.
+        while job_id != (job_id := names.resolve(desk.tenant, reference)):
+            with contextlib.suppress(StoreError):
+                return job_id, Blob.of(
+                    desk.whole(desk.stores.jobs.stored_result(desk.tenant, job_id))
+                )
     return None
 
 
@@ -77,11 +103,14 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
     table, blob = _table(desk, request.table)
     blobs = [blob]
     earlier = None
+    named = {"name": request.name.encode()} if request.name else {}
     model = request.model
     options = request.options
     if request.start_from is not None:
-        if not (start := _result(desk, request.start_from)):
+        if not (found := _result(desk, request.start_from)):
             raise no_result(request.start_from)
+        start_id, start = found
+        named["start_from"] = start_id.encode()
         blobs.append(start)
         earlier = Result.model_validate_json(start.data)
     quick = check(table, model, options, start_from=earlier) < _QUICK_SECONDS
@@ -91,6 +120,7 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
         "lane": b"quick" if quick else b"long",
         # Defaults are stored too, so that an upgrade cannot change a job that is waiting.
         "spec": FitSpec(model=model, options=options).model_dump_json().encode(),
+        **named,
         **_origin(desk, request.table),
     }
     replicates = costs.replicates_of(table, options)
@@ -118,15 +148,27 @@ def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
         earlier for m in members if isinstance(earlier := field_of(m, "start_from"), str)
     }:
         desk.spend(_LOOKUP_BYTES)
-        if result := _result(desk, job_id):
-            held[f"job:{job_id}"] = result
+        if found := _result(desk, job_id):
+            held[f"job:{job_id}"] = found[1]
     metadata = {}
     for index, member in enumerate(members):
         if given := field_of(member, "metadata"):
             with contextlib.suppress(EgmError):  # That member fails when its turn comes.
                 metadata[index] = to_json(validated(GivenMetadata, given))
     reserved = sum(costs.of_member(member, shapes) for member in members)
-    return _several(list(map(to_json, members)), metadata, held, reserved, b"")
+    draft = _several(list(map(to_json, members)), metadata, held, reserved, b"")
+    return _with_names(draft, members)
+
+
+def _with_names(draft: Draft, members: list[Any]) -> Draft:
+    """A member with a bad name fails when its turn comes."""
+    names = {
+        index: name.encode()
+        for index, member in enumerate(members)
+        if isinstance(name := field_of(member, "name"), str) and re.fullmatch(NAME, name)
+    }
+    reserved = draft.reserved + _NAME_BYTES * len(names)
+    return draft._replace(parts={**draft.parts, "names": names}, reserved=reserved)
 
 
 def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:

@@ -13,9 +13,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from egm_core import EgmError
-from egm_core.data.reading.schema import ColumnPreview
+from egm_core.data.reading.schema import ColumnPreview, Doubt
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.validation import explain
+from egm_service.api import disks
 from egm_worker.committing import refused_by_redis
 from egm_worker.server import cause_of, will_pass
 from egm_worker.store import Failure, StoreError
@@ -33,6 +34,8 @@ _STATUSES = {
     "no_result": 409,
     "batch_member": 409,
     "canceled": 409,
+    "named_fit": 409,
+    "name_moved": 412,
     "body_too_large": 413,
     "unsupported_media_type": 415,
     "invalid_request": 422,
@@ -46,6 +49,7 @@ _STATUSES = {
     "queue_full": 429,
     "quota_exceeded": 429,
     "store_full": 503,
+    "disk_full": 503,
     "store_unavailable": 503,
     "no_workers": 503,
 }
@@ -56,6 +60,7 @@ _NAMES = {
     403: "Forbidden",
     404: "Not Found",
     409: "Conflict",
+    412: "Precondition Failed",
     413: "Content Too Large",
     415: "Unsupported Media Type",
     422: "Unprocessable Content",
@@ -85,7 +90,7 @@ class Fault(Report):
 class Problem(Report):
     """An RFC 9457 problem."""
 
-    model_config = absent_from_older("preview")
+    model_config = absent_from_older("preview", "doubts")
 
     type: str
     """urn:egm:problem: followed by the code."""
@@ -98,6 +103,8 @@ class Problem(Report):
     errors: list[Fault]
     preview: list[ColumnPreview] = Field([], exclude_if=lambda columns: not columns)
     """Of a refused file whose columns could be told: they, with the roles found so far."""
+    doubts: list[Doubt] = Field([], exclude_if=lambda doubts: not doubts)
+    """Of a refused file: each reason, with its columns and the options that settle it."""
 
 
 class RefusedError(Exception):
@@ -163,7 +170,9 @@ def response_for(error: Exception) -> Response:
 def problem_for(error: Exception) -> Problem:
     match error:
         case EgmError():
-            return problem_of(Failure.of(error)).model_copy(update={"preview": error.preview})
+            return problem_of(Failure.of(error)).model_copy(
+                update={"preview": error.preview, "doubts": error.doubts}
+            )
         case StoreError():
             return problem(error.code, str(error))
         case RefusedError():
@@ -184,6 +193,12 @@ def problem_for(error: Exception) -> Problem:
             return problem("malformed_request", "The client hung up, or its body was cut short.")
         case MemoryError():
             return problem("body_too_large", "The server ran out of memory on this request.")
+        case OSError() if error.errno in disks.FULL:
+            log.warning("disk_full")
+            message = (
+                "The disk for temporary files (TMPDIR) is full. The operator has to free some."
+            )
+            return problem("disk_full", message)
         case RedisError():
             log.warning("redis_unavailable", extra={"error": cause_of(error)})
             if will_pass(error):

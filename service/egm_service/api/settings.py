@@ -38,6 +38,7 @@ class ApiSettings(Settings):
     api_memory_bytes: Annotated[int, Field(ge=LEAST_API_BYTES)] = Field(
         default_factory=lambda: max(LEAST_API_BYTES, all_memory() * 3 // 4)
     )
+    data_dir: Path | None = None  # Where Redis writes, if that is on this machine.
     max_body_bytes: Positive = 200_000_000
     max_parse_seconds: Annotated[int, Field(ge=1, le=86_400)] = 600  # Of processor time.
     max_store_bytes: Annotated[int, Field(ge=0, le=2**53)] = 0

@@ -32,8 +32,8 @@ class StoreWatch:
     def is_frozen(self) -> bool:
         return self._silences >= _SILENCES_WHEN_FROZEN
 
-    async def health(self) -> Health:
-        return await self._asked(self._overview.health)
+    async def health(self, *, writing: bool = False) -> Health:
+        return await self._asked(partial(self._overview.health, writing=writing))
 
     async def snapshot(self) -> Snapshot:
         return await self._asked(self._overview.snapshot)

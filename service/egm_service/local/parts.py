@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from egm_service.local import REFUSED_TO_START
 
@@ -30,11 +30,14 @@ class Part:
         command: Sequence[str],
         environment: Mapping[str, str] | None = None,
         inherited: Sequence[int] = (),
+        recover: Callable[[], object] = lambda: None,
     ) -> None:
+        """`recover` is called after each death, before the next start."""
         self.name = name
         self._command = command
         self._environment = environment
         self._inherited = inherited
+        self._recover = recover
         self._pause = 0.0
         self._restart_at: float | None = None
         self._start()
@@ -71,6 +74,7 @@ class Part:
             self._pause = 0.0 if stable else min(2 * self._pause + 0.1, _LONGEST_PAUSE_SECONDS)
             self._restart_at = now + self._pause
         if self._restart_at is not None and now >= self._restart_at:
+            self._recover()
             self._start()
 
     def ask_to_stop(self, number: int = signal.SIGTERM) -> None:

@@ -5,6 +5,7 @@ import fcntl
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import redis
 
 from egm_service.local import StartError, data_folder
 from egm_service.local.parts import POLL_SECONDS, Part
+from egm_service.local.torn_log import cut_torn_write
 
 _FLUSH_SECONDS = 60.0
 # macOS allows 104 bytes for a socket's path.
@@ -55,6 +57,7 @@ def private_redis(
             "dir": str(data_dir.resolve() / "redis"),
             "appendonly": "yes",
             "appendfsync": "always",
+            "aof-load-truncated": "no",  # The server's own way to cut a log is not safe.
             "save": "",
             "maxmemory-policy": "noeviction",
             "loglevel": "warning",
@@ -65,8 +68,12 @@ def private_redis(
         lock.truncate(0)
         print(url, file=lock, flush=True)
         # The server inherits the lock, so the folder stays locked for as long as it may write.
-        part = Part("redis", [server.path, *arguments], inherited=[lock.fileno()])
+        recover = partial(cut_torn_write, data_dir / "redis")
+        start = partial(Part, "redis", [server.path, *arguments], None, [lock.fileno()], recover)
+        part = start()
         try:
+            if not _has_loaded(part, url, given_up) and recover():
+                part = start()
             if not _has_loaded(part, url, given_up):
                 said = log.read_text(errors="replace").splitlines()[-3:] if log.exists() else []
                 words = " ".join(line.partition(" # ")[2] for line in said)

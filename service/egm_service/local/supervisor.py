@@ -22,6 +22,7 @@ from egm_service.local.private_redis import private_redis
 # -P keeps the working directory's modules out of the parts.
 _EGM = [sys.executable, "-P", "-m", "egm_service"]
 _HAND_BACK_SECONDS = 3.0
+_FULL = ("store_full", "disk_full")
 _LOOK_EVERY_SECONDS = 0.05
 
 
@@ -53,7 +54,9 @@ class Supervisor:
                 defaults["EGM_MAX_STORE_BYTES"] = str(all_memory() // 3)
                 defaults["EGM_REDIS_URL"] = server.url
             unset = {name: value for name, value in defaults.items() if not os.environ.get(name)}
-            environment = os.environ | unset
+            # The API watches the data folder's disk, if that is in use.
+            watched = str(data_dir) if "EGM_REDIS_URL" in unset else ""
+            environment = os.environ | unset | {"EGM_DATA_DIR": watched}
             fd = listener.fileno()
             # The socket outlives the API, so clients wait through its restart.
             api = Part("api", [*_EGM, "api", "--fd", str(fd)], environment, [fd])
@@ -76,7 +79,7 @@ class Supervisor:
                 with contextlib.suppress(httpx.TransportError):
                     answer = client.get("/readyz")
                     # A full store has to be served, so that something can be deleted.
-                    if answer.is_success or answer.json().get("code") == "store_full":
+                    if answer.is_success or answer.json().get("code") in _FULL:
                         return
                 time.sleep(_LOOK_EVERY_SECONDS)
 

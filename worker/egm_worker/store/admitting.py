@@ -1,7 +1,7 @@
 """Make a record, if its tenant's quota and the store have room for all that it will cost."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from egm_worker.metadata import Metadata, tags_of
@@ -49,12 +49,27 @@ class Draft(NamedTuple):
 
 
 def replay(connection: Connection, admission: Admission) -> str | None:
-    """The job or the batch that this idempotency key made, if there is one."""
-    key = f"{PREFIX}idempotency:{admission.idempotency}"
-    record_id, fingerprint = connection.client.hmget(key, "id", "fingerprint")
+    """The record that this idempotency key made, if there is one."""
+    record_id, fingerprint = connection.run("read_made", admission.idempotency) or (None, b"")
     if record_id and fingerprint.decode() != admission.fingerprint:
         raise refusal("idempotency_conflict")
     return record_id.decode() if record_id else None
+
+
+def answered_once(connection: Connection, admission: Admission, act: Callable[[], str]) -> str:
+    """For a request that makes no record. A recent repeat with its key gets the first's answer."""
+    if not admission.idempotency:
+        return act()
+    key = f"{PREFIX}answers:{admission.tenant}"
+    for line in connection.client.lrange(key, 0, -1):
+        idempotency, fingerprint, answer = line.decode().split(" ", 2)
+        if idempotency == admission.idempotency:
+            if fingerprint != admission.fingerprint:
+                raise refusal("idempotency_conflict")
+            return str(answer)
+    answer = act()
+    connection.run("note_answer", key, f"{admission.idempotency} {admission.fingerprint} {answer}")
+    return answer
 
 
 def accept(connection: Connection, admission: Admission, draft: Draft) -> str:

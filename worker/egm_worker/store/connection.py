@@ -1,16 +1,22 @@
 """The Redis client, the names of the keys and the scripts that change them."""
 
+import contextlib
 import io
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from egm_worker.server import PREFIX, client_for
+from redis import RedisError, ResponseError
+
+from egm_worker.failover import client_for
+from egm_worker.server import PREFIX, will_pass
 from egm_worker.store.pieces import ALLOCATED, LONG, PIECE_BYTES, Staging, pieces_of
 from egm_worker.store.records import (
     FORMAT_VERSION,
+    MOST_HISTORY,
     Kind,
+    NamedFitError,
     NotFoundError,
     check_format,
     is_id,
@@ -24,7 +30,16 @@ QUEUES: dict[Lane, str] = {"quick": "queue:1-quick", "long": "queue:2-long"}
 CHANGES = PREFIX + "changes"  # A channel: "ID ended" or "ID changed", for a job or a batch.
 FIT_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1_000, 3_000)  # A histogram's bounds.
 
-_LIBRARIES = ("_space", "_scheduling", "_batches", "_removal", "_admission")
+_LIBRARIES = (
+    "_recounting",
+    "_space",
+    "_names",
+    "_ending",
+    "_scheduling",
+    "_batches",
+    "_removal",
+    "_admission",
+)
 
 
 @cache
@@ -39,11 +54,14 @@ def _scripts() -> dict[str, str]:
         f"local PREFIX, CHANGES, FORMAT = '{PREFIX}', '{CHANGES}', {FORMAT_VERSION}\n"
         f"local QUEUES, FIT_SECONDS = {{{queues}}}, {{{', '.join(map(str, FIT_SECONDS))}}}\n"
         f"local LONG, PIECE_BYTES, ALLOCATED = '{LONG.decode()}', {PIECE_BYTES}, {ALLOCATED}\n"
+        f"local MOST_HISTORY = {MOST_HISTORY}\n"
     ) + sources.pop("_records")
     writing = reading + "".join(sources.pop(name) for name in _LIBRARIES)
+    checking = sources.pop("_checking")
     scripts = {}
     for name, source in sources.items():
         shared, wake = (reading, "{}") if name.startswith("read_") else (writing, "to_wake()")
+        shared += checking if name.startswith("check_") else ""
         scripts[name] = f"{shared}return {{ (function()\n{source}\nend)() or false, {wake} }}"
     return scripts
 
@@ -69,7 +87,13 @@ class Connection:
         return Staging(self.client, self._run)
 
     def _run(self, script: str, *arguments: str | bytes | float) -> Any:
-        value, queues = self._scripts[script](args=arguments)
+        try:
+            value, queues = self._scripts[script](args=arguments)
+        except ResponseError as error:
+            if not will_pass(error):  # Redis undoes nothing of a script that fails.
+                with contextlib.suppress(RedisError):
+                    self._scripts["doubt"]()
+            raise
         for lane in queues:
             self.wake(lane.decode())
         if isinstance(value, bytes) and value.startswith(b"refused:"):
@@ -111,8 +135,8 @@ class Connection:
         return int(self.run("read_blob_size", digest))
 
     def delete(self, kind: Kind, tenant: str, record_id: str) -> None:
-        if is_id(record_id):
-            self.run("delete", stored_as(kind), record_id, tenant)
+        if is_id(record_id) and (names := self.run("delete", stored_as(kind), record_id, tenant)):
+            raise NamedFitError(kind, sorted(name.decode() for name in names))
 
     def close(self) -> None:
         self.client.close()

@@ -15,7 +15,10 @@ def no_upload(table_id: str) -> InvalidTableError:
 
 
 def no_result(job_id: str) -> InvalidModelError:
-    return InvalidModelError(f"There is no fit {job_id!r} that has succeeded.", ("start_from",))
+    message = f"There is no fit {job_id!r} that has succeeded."
+    if job_id.startswith("@"):
+        message = f"There is no name {job_id[1:]!r}. Leave `start_from` out of its first fit."
+    return InvalidModelError(message, ("start_from",))
 
 
 @lru_cache(maxsize=1)

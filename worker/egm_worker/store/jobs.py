@@ -32,6 +32,8 @@ _FIELDS = (
     "replicates",
     "metadata",
     "origin",
+    "name",
+    "start_from",
 )
 
 
@@ -66,6 +68,8 @@ class JobStore:
             stored.get("result"),
             metadata_in(stored["metadata"]),
             Origin.stored_in(stored["origin"]),
+            stored["name"] and stored["name"].decode(),
+            stored["start_from"] and stored["start_from"].decode(),
         )
 
     def tenant_of(self, job_id: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from egm_core.arrays import pieces
 from egm_worker.server import PREFIX
 from egm_worker.settings import Settings
 from egm_worker.store.connection import Connection
+from egm_worker.store.courier import Courier
 from egm_worker.store.held import Held, stored_table
 from egm_worker.store.pieces import PIECE_BYTES
 from egm_worker.store.records import Failure, Outcome, new_id, refusal
@@ -125,6 +127,8 @@ class Lease:
         self._saved = saved
         self._connection = leases.connection
         self._owner = owner
+        self._reports = Courier[int | None](busy)
+        self._saves = Courier[int | None](None)
         self._fields = fields
         self.tenant = self.field("tenant").decode()
         self.batch = self.field("batch").decode()
@@ -169,10 +173,11 @@ class Lease:
 
     def report(self, progress: Progress | None) -> int:
         """How many jobs this machine is running; 0 if the lease is lost."""
-        return int(self._run("report", progress.model_dump_json() if progress else "") or 0)
+        text = progress.model_dump_json() if progress else ""
+        return self._reports.send(partial(self._run, "report", text)) or 0
 
     def save(self, page: bytes) -> None:
-        self._run("save", page)
+        self._saves.send(partial(self._run, "save", page))
 
     def finish(self, outcome: Outcome) -> bool:
         """For a chunk of replicates, this ends their fit."""

@@ -36,6 +36,11 @@ class Filter(NamedTuple):
         return json.dumps({name: value for name, value in given.items() if value is not None})
 
 
+class Ended(NamedTuple):
+    done: int  # Canceled, or deleted.
+    named: int  # Not deleted, because a name points at them.
+
+
 class Listing(NamedTuple):
     connection: Connection
     kind: Kind
@@ -73,16 +78,15 @@ class Listing(NamedTuple):
             total = total + size(records[-1])
         return records, None
 
-    def end(self, action: Literal["cancel", "delete"]) -> int:
-        """How many were canceled, or deleted."""
+    def end(self, action: Literal["cancel", "delete"]) -> Ended:
         place = "+inf"
         wanted = self.wanted.as_json()
-        total = 0
+        total = Ended(0, 0)
         while True:
-            done, following = self.connection.run(
+            done, named, following = self.connection.run(
                 "end_matching", action, self.kind, self.tenant, place, wanted
             )
-            total += int(done)
+            total = Ended(total.done + done, total.named + named)
             if not following:
                 return total
             place = f"({following.decode()}"

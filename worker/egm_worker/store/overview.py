@@ -71,8 +71,9 @@ class Overview:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def health(self) -> Health:
-        workers, *space = self._connection.run("health")
+    def health(self, *, writing: bool = False) -> Health:
+        """With `writing`, Redis also has to get a change onto its disk."""
+        workers, *space = self._connection.run("health", int(writing))
         named = (entry.decode().rpartition(" ") for entry in workers)
         return Health([Worker(name, int(processes)) for name, _, processes in named], *space)
 

@@ -17,7 +17,8 @@ from egm_core.schema.errors import pointer
 from egm_worker.metadata import Metadata
 from egm_worker.timestamps import Timestamp
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+MOST_HISTORY = 100  # The earlier fits that a name remembers: three months of nightly refits.
 
 Kind = Literal["job", "batch", "table", "prediction"]
 
@@ -41,6 +42,16 @@ class NotFoundError(StoreError):
         )
 
 
+class NamedFitError(StoreError):
+    def __init__(self, kind: str, names: list[str]) -> None:
+        what = "A member of this batch" if kind == "batch" else "This fit"
+        super().__init__(
+            "named_fit",
+            f"{what} is named {', '.join(map(repr, names))}, and a name never points at nothing. "
+            "Move or delete the name first.",
+        )
+
+
 _FREE = "Delete jobs, batches, tables or predictions, and try again."
 _NEEDS = "With its results this needs about {wanted:,} bytes"
 # By what a script refused with: the problem's code, and its message.
@@ -50,6 +61,21 @@ _REFUSALS = {
         "This Idempotency-Key belongs to another request. Use a new one.",
     ),
     "gone": ("not_found", "Something that this request needs has just been deleted."),
+    "staging_lost": (
+        "store_unavailable",
+        "Redis lost a part of this request while it was being stored. Try again.",
+    ),
+    "name_moved": (
+        "name_moved",
+        "The name is not as `If-Match` expects: it has moved, or is not there. Read it again.",
+    ),
+    "name_taken": ("name_moved", "The name exists, and `If-None-Match` asks for a new one."),
+    "check_interrupted": ("check_interrupted", "Redis restarted or failed over during the check."),
+    "earlier_release": (
+        "earlier_release",
+        "An API of an earlier release is writing to this store. Upgrade it first.",
+    ),
+    "newer_store": ("newer_format", "The store is in a later release's format. Upgrade egm."),
     "jobs_waiting": (
         "queue_full",
         "This key has its limit of {limit:,} jobs waiting. Try again when some have ended.",
@@ -203,6 +229,8 @@ class JobRecord(NamedTuple):
     result: bytes | None = None  # JSON, or what stands for it if it is long.
     metadata: Metadata = {}
     table: Origin | None = None
+    name: str | None = None
+    start_from: str | None = None
 
 
 class BatchRecord(NamedTuple):

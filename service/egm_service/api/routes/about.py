@@ -29,8 +29,11 @@ async def get_health() -> Health:
 
 @router.get("/readyz", responses=declared(503))
 async def get_readiness(request: Request) -> Readiness:
-    """Redis answers and has room, and a worker is taking jobs, so a fit can finish."""
-    health = await request.app.state.backend.watch.health()
+    """Redis answers, it and the disks have room, and a worker is taking jobs: a fit can finish."""
+    service: Backend = request.app.state.backend
+    if lack := service.disks.lack():
+        raise RefusedError("disk_full", lack)
+    health = await service.watch.health(writing=True)
     if health.is_full:
         raise RefusedError("store_full", "The store is full. Delete jobs, batches or tables.")
     if not health.nodes:

@@ -89,7 +89,7 @@ async def list_fits(
 
 @router.delete("")
 async def delete_fits(delete: Delete, wanted: JobFilter, everything: Everything = False) -> Deleted:
-    """Stop and remove the jobs that a list with these filters has."""
+    """Stop and remove the jobs that a list with these filters has, but for named fits."""
     return await delete("job", wanted, everything)
 
 
@@ -114,9 +114,12 @@ def cancel_fit(id: FitId, tenant: Tenant, operator: IsOperator, service: Service
 
 
 @router.delete("/{id}", status_code=204, responses=declared(409))
-def delete_fit(id: FitId, tenant: Tenant, service: Service) -> None:
-    """Stop a job and remove it with its result. Repeating this is harmless."""
-    service.jobs.delete(tenant, id)
+def delete_fit(id: FitId, tenant: Tenant, operator: IsOperator, service: Service) -> None:
+    """Stop a job and remove it with its result. Repeating this is harmless.
+
+    A fit that a name points at is refused. An operator's key may remove anyone's.
+    """
+    service.jobs.delete((operator and service.jobs.tenant_of(id)) or tenant, id)
 
 
 def _exists(id: FitId, tenant: Tenant, service: Service) -> None:

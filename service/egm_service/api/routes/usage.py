@@ -4,11 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path
 
+from egm_service.api import idempotency
 from egm_service.api.access import NAME, IsOperator, Tenant, acting_for
 from egm_service.api.answers import Canceled, KeyUsage, Usage
 from egm_service.api.backend import Service
+from egm_service.api.parameters import IdempotencyKey
 from egm_service.api.problems import RefusedError, declared
 from egm_worker.store import Filter, JobStatus, Listing
+from egm_worker.store.admitting import answered_once
 from egm_worker.store.overview import IDLE
 from egm_worker.store.records import Kind
 
@@ -48,10 +51,17 @@ def cancel_key(
     tenant: Tenant,
     operator: IsOperator,
     service: Service,
+    idempotency_key: IdempotencyKey = None,
 ) -> Canceled:
     """Stop all the work of the key with this name. Only an operator's key may name another."""
     owner = acting_for(name, tenant, operator)
     if owner not in (*service.keys.names, *service.overview.snapshot().tenants):
         raise RefusedError("not_found", f"No key is named {name!r}. /v1/usage lists the names.")
-    listings = (Listing(service.connection, kind, owner, _OPEN) for kind in _WORK)
-    return Canceled(canceled=sum(listing.end("cancel") for listing in listings))
+
+    def cancel_all() -> str:
+        listings = (Listing(service.connection, kind, owner, _OPEN) for kind in _WORK)
+        return str(sum(listing.end("cancel").done for listing in listings))
+
+    # A repeat must not stop the work that has come since.
+    admission = idempotency.keyed(service.admission(tenant), idempotency_key, "cancel_key", name)
+    return Canceled(canceled=int(answered_once(service.connection, admission, cancel_all)))

@@ -1,7 +1,7 @@
 -- The workers read an API's limits from here.
 local function set_limits(tenant, limits)
   call('SADD', TENANTS, tenant)
-  call('HSET', STORE, 'cap', limits.cap, 'share', limits.share)
+  call('HSET', STORE, 'cap', limits.cap, 'key_share', limits.share)
   call('HSET', key('usage', tenant), 'stored_bytes', limits.stored_bytes,
     'running_fits', limits.running_fits, 'fit_seconds', limits.fit_seconds)
 end
@@ -9,10 +9,10 @@ end
 -- The id that this request already has, or a refusal, or nothing if it may go ahead.
 local function turned_away(asked, staged)
   local tenant, limits = asked.tenant, asked.limits
-  local earlier, fingerprint = get('idempotency', asked.idempotency, 'id', 'fingerprint')
+  local earlier, fingerprint = made_with(asked.idempotency)
   if earlier then
     return fingerprint == asked.fingerprint and earlier or refused('idempotency_conflict')
-  elseif call('EXISTS', key(asked.kind, asked.id)) == 1 then
+  elseif call('EXISTS', key(asked.kind, asked.id)) == 1 and not get(asked.kind, asked.id, 'unfinished') then
     return asked.id
   end
   set_limits(tenant, limits)
@@ -27,19 +27,38 @@ local function turned_away(asked, staged)
   return no_room(tenant, asked.bytes + asked.blob_bytes + asked.reserved, staged)
 end
 
+-- What an earlier try of the same request has left, if it stopped halfway.
+local function drop_unfinished(kind, id)
+  if get(kind, id, 'unfinished') then
+    remove(kind, id)
+  end
+end
+
+-- By time, so that restored records fall into place, and never twice the same, for the cursor.
+local function enter_in_index(index, tenant, id, created)
+  local listed, position = key('index', index .. ':' .. tenant), 100 * created
+  while call('ZCOUNT', listed, position, position) > 0 do
+    position = position + 1
+  end
+  call('ZADD', listed, position, id)
+end
+
 -- After the first, the arguments are the record's fields and values, and then digests and bytes.
--- Each blob is stored once, for as long as some record holds it. Gives nothing if something that
--- should be there already is gone.
+-- Each blob is stored once, for as long as some record holds it. Gives a refusal if something that
+-- should be there already is gone. The record is `unfinished` until its script's last write.
 local function create(asked, created)
   local kind, id, tenant, blobs, digests = asked.kind, asked.id, asked.tenant, 2 + 2 * asked.fields, {}
   for k = blobs, #ARGV, 2 do
-    if ARGV[k + 1] == '' and call('EXISTS', key('data', ARGV[k])) == 0 then
-      return nil
+    if ARGV[k + 1] == '' and not has_blob(ARGV[k]) then
+      return refused('gone')
     end
+  end
+  if not (staged_bytes() and staged_bytes(asked.long_values)) then
+    return refused('staging_lost')
   end
   for name, size in pairs(asked.parts) do
     if call('HLEN', asked.staging .. name) ~= size then
-      return nil
+      return refused('staging_lost')
     end
   end
   for name in pairs(asked.parts) do
@@ -50,7 +69,8 @@ local function create(asked, created)
     keep(key(kind, id), value)
   end
   for k = blobs, #ARGV, 2 do
-    if call('HINCRBY', key('data', ARGV[k]), 'holders', 1) == 1 then
+    call('HINCRBY', key('data', ARGV[k]), 'holders', 1)
+    if not has_blob(ARGV[k]) then
       call('HSET', key('data', ARGV[k]), 'bytes', keep(key('data', ARGV[k]), ARGV[k + 1]))
     end
     account_blob(tenant, ARGV[k], 1)
@@ -59,21 +79,18 @@ local function create(asked, created)
   for k = 2, blobs - 1, 2 do
     keep(key(kind, id), ARGV[k + 1])
   end
-  call('HSET', key(kind, id), 'format', FORMAT, 'tenant', tenant, 'created_at', created, 'index', asked.index,
-    'holds', table.concat(digests, ' '), 'idempotency', asked.idempotency, unpack(ARGV, 2, blobs - 1))
-  if asked.idempotency ~= '' and call('EXISTS', key('idempotency', asked.idempotency)) == 0 then
-    call('HSET', key('idempotency', asked.idempotency), 'id', id, 'fingerprint', asked.fingerprint)
+  local holds, idempotency = table.concat(digests, ' '), made_with(asked.idempotency) and '' or asked.idempotency
+  call('HSET', key(kind, id), 'unfinished', 1, 'format', FORMAT, 'tenant', tenant, 'created_at', created,
+    'index', asked.index, 'holds', holds, 'idempotency', idempotency, unpack(ARGV, 2, blobs - 1))
+  recount_holds(kind, id, tenant, holds, 1)
+  if idempotency ~= '' then
+    call('HSET', key(kind, id), 'fingerprint', asked.fingerprint)
+    call('HSET', key('idempotency', idempotency), 'id', id, 'fingerprint', asked.fingerprint)
   end
   for _, field in ipairs({ 'bytes', 'reserved', 'members' }) do
     account(kind, id, field, asked[field])
   end
-  -- By time, so that restored records fall into place, and never twice the same, for the cursor.
-  local index, position = key('index', asked.index .. ':' .. tenant), 100 * created
-  while call('ZCOUNT', index, position, position) > 0 do
-    position = position + 1
-  end
-  call('ZADD', index, position, id)
-  return id
+  enter_in_index(asked.index, tenant, id, created)
 end
 
 -- Bring a record of format 1 into its tenant's accounts. Repeating this is harmless. Gives whether

@@ -5,9 +5,10 @@ local CHUNK_SECONDS, MOST_IN_A_CHUNK = 0.3, 200
 local FAILURE_BYTES = 500 -- Kept back for each member, so that its failure can always be stored.
 local MEMBER_BYTES = 100 -- What Redis spends on an outcome beside its payload.
 
+-- By the outcomes themselves, which a script that stopped halfway cannot have miscounted.
 local function members_left(batch)
-  local size, succeeded, failed, canceled = get('batch', batch, 'size', 'succeeded', 'failed', 'canceled')
-  return size - succeeded - failed - canceled, succeeded + failed
+  local size, succeeded, failed = get('batch', batch, 'size', 'succeeded', 'failed')
+  return size - call('HLEN', part(batch, 'outcomes')), succeeded + failed
 end
 
 local function give_back(batch, first, last)
@@ -40,20 +41,22 @@ local function drop_journal(id)
 end
 
 local function drop_chunk(id)
-  unschedule(id)
-  drop_journal(id)
-  call('SREM', part(get('job', id, 'batch'), 'chunks'), id)
-  call('UNLINK', key('job', id))
+  local batch = get('job', id, 'batch')
+  if batch then
+    unschedule(id)
+    drop_journal(id)
+    call('UNLINK', key('job', id))
+    call('SREM', part(batch, 'chunks'), id)
+  end
 end
 
 local function close_batch(batch)
-  if call('SREM', OPEN_BATCHES, batch) == 1 then
-    account('batch', batch, 'members', 0)
-    account('batch', batch, 'reserved', 0)
-    call('DEL', part(batch, 'pending'))
-    for _, id in ipairs(call('SMEMBERS', part(batch, 'chunks'))) do
-      drop_chunk(id)
-    end
+  call('SREM', OPEN_BATCHES, batch)
+  account('batch', batch, 'members', 0)
+  account('batch', batch, 'reserved', 0)
+  call('DEL', part(batch, 'pending'))
+  for _, id in ipairs(call('SMEMBERS', part(batch, 'chunks'))) do
+    drop_chunk(id)
   end
 end
 
@@ -71,12 +74,18 @@ end
 local function record(batch, outcomes, started, attempts)
   local middle = string.format(' %s %d %d ', started or '', now, attempts or 0)
   local counts, fits, total, bytes = {}, {}, 0, 0
+  local asks_for_names = call('EXISTS', part(batch, 'names')) == 1
   for _, outcome in ipairs(outcomes) do
     local index, status, payload, seconds = unpack(outcome)
-    if call('HSETNX', part(batch, 'outcomes'), index, status .. middle .. payload) == 1 then
+    if call('HEXISTS', part(batch, 'outcomes'), index) == 0 then
+      call('HSET', part(batch, 'outcomes'), index, status .. middle .. keep(key('batch', batch), payload))
+      recount_outcome(batch, index, status)
       counts[status] = (counts[status] or 0) + 1
-      bytes = bytes + MEMBER_BYTES + size_of(keep(key('batch', batch), payload))
+      bytes = bytes + MEMBER_BYTES + size_of(payload)
       fits[#fits + 1], total = tonumber(seconds), total + (seconds or 0)
+    end
+    if asks_for_names then
+      name_member(batch, index)
     end
   end
   local tenant, parent = get('batch', batch, 'tenant', 'parent')

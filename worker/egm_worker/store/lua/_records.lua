@@ -1,11 +1,26 @@
 -- The files that begin with _ are put before the scripts, and this one alone before those that begin
 -- with read_. Times are milliseconds on Redis's clock, the only one that counts.
-local call = redis.call
+--
+-- A script may stop after any of its writes: by an error, or in a log that a power cut has torn. So
+-- the writes are in such an order that nothing accepted is lost, and a check can do the rest.
+
+-- Some servers would write 900000000 as 9e+8, and then refuse it as no integer.
+local function call(...)
+  local words = { ... }
+  for k = 3, #words do
+    if type(words[k]) == 'number' and words[k] % 1 == 0 then
+      words[k] = string.format('%d', words[k])
+    end
+  end
+  return redis.call(unpack(words))
+end
+
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local ENDED = PREFIX .. 'ended' -- "kind:id", scored by when, for retention.
 local EXPIRING = PREFIX .. 'expiring' -- Predictions, scored by when they are removed.
+local STORE = PREFIX .. 'store'
 local COUNTERS = PREFIX .. 'counters'
 local DELIVERIES = PREFIX .. 'deliveries' -- Scored by when each is next due.
 
@@ -30,6 +45,10 @@ end
 
 local function size_of(value)
   return tonumber(select(2, long_value(value)) or #value)
+end
+
+local function has_blob(digest)
+  return call('HEXISTS', key('data', digest), 'bytes') == 1
 end
 
 local function blob_bytes(digest)
@@ -65,17 +84,23 @@ local function count_seconds(fits)
   call('HINCRBYFLOAT', COUNTERS, 'seconds', string.format('%.6f', total))
 end
 
-local function mark_ended(kind, id, status)
-  call('HSET', key(kind, id), 'status', status, 'finished_at', now)
-  call('ZADD', ENDED, now, kind .. ':' .. id)
-  local url, plan = get(kind, id, 'callback', 'plan')
-  if url and url ~= '' then
-    local name = kind == 'job' and 'fit' or plan ~= '' and 'comparison' or 'batch'
-    local event = cjson.encode({ id = id, kind = name, status = status, url = url, ended_at = now })
-    call('HSET', key('delivery', id), 'event', event)
-    call('ZADD', DELIVERIES, now, id)
+-- The record that an idempotency key has made, if that is whole, and its request's fingerprint.
+local function made_with(idempotency)
+  local id, fingerprint = get('idempotency', idempotency, 'id', 'fingerprint')
+  for _, kind in ipairs(id and { 'job', 'batch', 'table' } or {}) do
+    local format, unfinished = get(kind, id, 'format', 'unfinished')
+    if format and not unfinished then
+      return id, fingerprint
+    end
   end
-  announce(id, 'ended')
+  return nil
+end
+
+-- It changes with each restart and each failover.
+local function server_identity()
+  local run = string.match(call('INFO', 'server'), 'run_id:(%x+)')
+  local history = string.match(call('INFO', 'replication'), 'master_replid:(%x+)')
+  return (run or '') .. '-' .. (history or '')
 end
 
 -- Of some of a tenant's records, newest first: those that pass the filter, with their positions,
@@ -87,7 +112,7 @@ local function matching(index, tenant, before, most, filter)
     'WITHSCORES', 'LIMIT', 0, AT_A_TIME)
   for k = 1, #listed, 2 do
     local status, created, tags = get(kind, listed[k], 'status', 'created_at', 'tags')
-    local passes = (not filter.statuses or filter.statuses[status]) and (not filter.ids or filter.ids[listed[k]])
+    local passes = created and (not filter.statuses or filter.statuses[status]) and (not filter.ids or filter.ids[listed[k]])
       and tonumber(created) > (filter.after or -1) and tonumber(created) < (filter.before or math.huge)
     for _, tag in ipairs(filter.tags) do
       passes = passes and tags and string.find(tags, tag, 1, true)

@@ -3,7 +3,7 @@ local PREDICTION_KEPT = 86400000
 local function remove_batch(batch)
   close_batch(batch)
   discard(key('batch', batch))
-  call('UNLINK', part(batch, 'requests'), part(batch, 'metadata'), part(batch, 'outcomes'))
+  call('UNLINK', part(batch, 'requests'), part(batch, 'metadata'), part(batch, 'names'), part(batch, 'outcomes'))
 end
 
 local function close_job(id)
@@ -19,25 +19,28 @@ local function close_job(id)
 end
 
 local function conclude(id, status, payload, seconds)
-  if payload then
-    call('HSET', key('job', id), status == 'succeeded' and 'result' or 'failure', keep(key('job', id), payload))
-    spend('job', id, 'bytes', size_of(payload))
-  end
-  close_job(id)
   local tenant, index = get('job', id, 'tenant', 'index')
+  close_job(id)
+  if payload then
+    mark_ended('job', id, status, status == 'succeeded' and 'result' or 'failure', keep(key('job', id), payload))
+    spend('job', id, 'bytes', size_of(payload))
+  else
+    mark_ended('job', id, status)
+  end
   if index == 'prediction' then
     call('ZADD', EXPIRING, 'NX', now + PREDICTION_KEPT, id)
   else
     count(tenant, status, 1)
     count_seconds({ tonumber(seconds) })
   end
-  mark_ended('job', id, status)
 end
 
 -- A job has lost its process or its worker. With a `failure`, it is not to be tried again.
 local function lose(id, failure)
   local batch, first, last, started, attempts = get('job', id, 'batch', 'first', 'last', 'started_at', 'attempts')
-  if batch and first ~= last then
+  if not is_open(get('job', id, 'status')) then
+    unschedule(id)
+  elseif batch and first ~= last then
     -- Whichever member was the cause must fail alone.
     drop_chunk(id)
     for index = last, first, -1 do
@@ -64,18 +67,29 @@ local function cancel(kind, id)
     conclude(id, 'canceled')
   else
     close_batch(id)
-    count(tenant, 'canceled', (members_left(id)))
     mark_ended('batch', id, 'canceled')
+    count(tenant, 'canceled', (members_left(id)))
   end
   return true
 end
 
+-- Whether it was there to be removed. One that has a named fit stays.
 local function remove(kind, id)
+  local tenant, holds, idempotency, index = get(kind, id, 'tenant', 'holds', 'idempotency', 'index')
+  if holds and is_named(kind, id) then
+    retain(kind, id, 'XX')
+    return false
+  elseif holds then
+    call('HSET', key(kind, id), 'unfinished', 1)
+  end
   call('ZREM', ENDED, kind .. ':' .. id)
   call('ZREM', EXPIRING, id)
-  local tenant, holds, idempotency, index = get(kind, id, 'tenant', 'holds', 'idempotency', 'index')
   if not holds then
     return false
+  end
+  call('ZREM', key('index', (index or kind) .. ':' .. tenant), id)
+  if get('idempotency', idempotency, 'id') == id then
+    call('UNLINK', key('idempotency', idempotency))
   end
   account(kind, id, 'bytes', 0)
   if kind == 'job' then
@@ -84,8 +98,7 @@ local function remove(kind, id)
     remove_batch(id)
   end
   discard(key(kind, id))
-  call('UNLINK', key('idempotency', idempotency))
-  call('ZREM', key('index', (index or kind) .. ':' .. tenant), id)
+  recount_holds(kind, id, tenant, holds, -1)
   for digest in string.gmatch(holds, '%S+') do
     if index then -- Format 1 has none, and its blobs are not yet accounted for.
       account_blob(tenant, digest, -1)

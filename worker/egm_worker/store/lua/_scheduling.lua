@@ -76,14 +76,14 @@ end
 
 local function unschedule(id)
   local tenant, lane, machine, owner = get('job', id, 'tenant', 'lane', 'machine', 'owner')
-  call('ZREM', key('queued', lane), id)
+  call('ZREM', key('queued', lane or ''), id)
   if owner then
     charge(id)
     call('ZREM', LEASES, id)
     call('HDEL', OWNERS, owner)
     call('SREM', LASTING, id)
     call('SREM', key('busy', machine), id)
-    call('HDEL', key('job', id), 'owner', 'machine', 'worker', 'on_reserve', 'claimed_at', 'charged_at')
+    call('HDEL', key('job', id), 'owner', 'machine', 'worker', 'on_reserve', 'claimed_at', 'charged_at', 'renewed_at')
   end
   if tenant then
     call('ZREM', line(tenant, lane), id)

@@ -1,6 +1,6 @@
 -- What each tenant holds in the store, and whether it may have more. A record counts its `bytes`,
 -- the `scratch` of work under way, the bytes `reserved` for its results, and its waiting `members`.
-local STORE, TENANTS = PREFIX .. 'store', PREFIX .. 'tenants'
+local TENANTS = PREFIX .. 'tenants'
 local OF_MAXMEMORY = 0.8 -- The rest is for Redis's buffers, and for Celery's messages.
 
 -- A full Redis lets a script write on only if it began with a removal. The scripts keep below
@@ -8,9 +8,9 @@ local OF_MAXMEMORY = 0.8 -- The rest is for Redis's buffers, and for Celery's me
 call('ZREM', ENDED, '')
 
 -- The bytes that were staged for this script, or nothing if some have expired.
-local function staged_bytes()
+local function staged_bytes(values)
   local total = 0
-  for _, value in ipairs(ARGV) do
+  for _, value in ipairs(values or ARGV) do
     local name, size = long_value(value)
     if name and call('HLEN', key('long', name)) ~= math.ceil(size / PIECE_BYTES) then
       return nil
@@ -24,8 +24,11 @@ end
 local function keep(holder, value)
   local name = long_value(value)
   if name then
-    call('PERSIST', key('long', name))
     call('SADD', holder .. ':long', name)
+    call('PERSIST', key('long', name))
+    if checking then
+      call('HSET', CHECK, 'kept ' .. name, 1)
+    end
     if redis.pcall('HGET', holder, 'format') == '1' then -- A reader of that format must refuse it now.
       call('HSET', holder, 'format', FORMAT)
     end
@@ -34,10 +37,11 @@ local function keep(holder, value)
 end
 
 local function discard(holder)
+  call('UNLINK', holder)
   for _, name in ipairs(call('SMEMBERS', holder .. ':long')) do
     call('UNLINK', key('long', name))
   end
-  call('UNLINK', holder, holder .. ':long')
+  call('UNLINK', holder .. ':long')
 end
 
 local function account(kind, id, field, amount)
@@ -49,6 +53,7 @@ local function account(kind, id, field, amount)
     if field == 'reserved' then
       call('HINCRBY', STORE, field, change)
     end
+    recount(tenant, field, kind .. ':' .. id, amount)
   end
 end
 
@@ -57,6 +62,7 @@ local function account_blob(tenant, digest, change)
   local holders = call('HINCRBY', key('data', digest), 'of ' .. tenant, change)
   if holders == math.max(change, 0) and blob_bytes(digest) > 0 then
     call('HINCRBY', key('usage', tenant), 'bytes', change * blob_bytes(digest))
+    recount(tenant, 'bytes', digest .. ' ' .. tenant, holders * blob_bytes(digest))
   end
 end
 
@@ -84,7 +90,7 @@ local function no_room(tenant, bytes, staged)
     return refused(bytes > quota and 'past_quota' or 'quota_used', bytes, quota)
   end
   local limit, used, reserved = store_state()
-  local taken, share = used + reserved - staged, tonumber(call('HGET', STORE, 'share') or 1)
+  local taken, share = used + reserved - staged, tonumber(call('HGET', STORE, 'key_share') or 1)
   if limit == 0 then
     return nil
   elseif taken < limit and bytes > share * limit then

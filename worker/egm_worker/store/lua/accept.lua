@@ -1,11 +1,15 @@
-local asked, staged = cjson.decode(ARGV[1]), staged_bytes()
+local asked = cjson.decode(ARGV[1])
 local kind, id = asked.kind, asked.id
-local other = turned_away(asked, (staged or 0) + asked.staged)
+drop_unfinished(kind, id)
+local staged = staged_bytes()
+local other = turned_away(asked, (staged or 0) + asked.staged) or create(asked, now)
 if other then
   return other
-elseif not (staged and create(asked, now)) then
-  return refused('gone')
-elseif kind == 'job' then
+end
+if get(kind, id, 'name') or asked.parts.names then
+  call('HSET', key(kind, id), 'order', take_places(kind == 'batch' and asked.members or 1))
+end
+if kind == 'job' then
   enqueue(id)
 elseif kind == 'batch' then
   open_batch(id, asked.members)
@@ -15,4 +19,5 @@ end
 if asked.wanted_for > 0 then
   call('ZADD', EXPIRING, now + asked.wanted_for, id)
 end
+call('HDEL', key(kind, id), 'unfinished')
 return id

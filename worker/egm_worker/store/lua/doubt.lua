@@ -1,0 +1,2 @@
+-- Some script may have stopped halfway, so a check is due.
+call('HINCRBY', STORE, 'doubts', 1)

@@ -1,0 +1,1 @@
+return { made_with(ARGV[1]) }
