@@ -53,6 +53,9 @@ class DiscriminantDetails(Details):
     def data_in_words(self, rows: Side, columns: Side) -> str:
         return f"{counted(len(rows.labels), 'case')} in {len(self.classes):,} classes"
 
+    def headings(self) -> dict[str, str]:
+        return {f"confusion {k}": f"taken for {name}" for k, name in enumerate(self.classes, 1)}
+
     def fit_in_words(self) -> str:
         return predicting_answers.share_in_words(self.share_correct)
 

@@ -10,7 +10,8 @@ from egm_core.model.points import ROWS
 from egm_core.schema.base import Note
 from egm_core.schema.history import History
 from egm_core.solver.estimators.moving import Moving
-from egm_core.solver.moving.kernel import WalkKernel
+from egm_core.solver.moving.drift_limits import drift_limits
+from egm_core.solver.moving.kernel import Evidence, WalkKernel
 
 
 def walk_kernel(fit: Fit) -> WalkKernel:
@@ -22,12 +23,19 @@ def walk_kernel(fit: Fit) -> WalkKernel:
     return WalkKernel(fit.kernel.problem, fit.monitor, fit.estimator.strengths)
 
 
+def _evidence(fit: Fit, kernel: WalkKernel) -> Evidence:
+    assert isinstance(fit.estimator, Moving)
+    with np.errstate(all="ignore"):
+        return kernel.evidence(kernel.evaluate(fit.theta, fit.estimator.stage, curvature=True))
+
+
 def path_errors(fit: Fit) -> Floats:
     """(entries, axes), in the walk's order."""
-    assert isinstance(fit.estimator, Moving)
     kernel = walk_kernel(fit)
-    with np.errstate(all="ignore"):
-        evidence = kernel.evidence(kernel.evaluate(fit.theta, fit.estimator.stage, curvature=True))
+    return _errors_from(kernel, _evidence(fit, kernel))
+
+
+def _errors_from(kernel: WalkKernel, evidence: Evidence) -> Floats:
     return np.sqrt(evidence.along_map(kernel.variances(evidence))).T
 
 
@@ -44,15 +52,18 @@ def history_fields(fit: Fit) -> dict[str, Any]:
     if not is_a_map:  # Abilities have no origin but the newcomers'.
         values = values - walk.origin(values)[:, None]
     has_one_effect = is_a_map and not kernel.predictor.effects.profiled
+    evidence = _evidence(fit, kernel)
+    confidence = fit.design.options.confidence
     # Not validated, since the lists may be very long.
     history = History.model_construct(
         labels=_picked(timeline.labels, timeline.owners[walk.entries]),
         times=_picked(timeline.times.labels, timeline.times.of_lines[walk.entries]),
         coordinates=listed(values.T),
-        errors=listed(path_errors(fit)),
+        errors=listed(_errors_from(kernel, evidence)),
         effects=listed(fit.rows.effects[walk.entries, 0]) if has_one_effect else None,
         newcomer_mean=listed(walk.origin(values) * is_a_map),
         newcomer_spread=spread,
+        drift_limits=drift_limits(walk, evidence, kernel.strengths.scales, confidence),
     )
     return {"drift": drift, "history": history}
 

@@ -33,6 +33,7 @@ def reported_law(law: Law, background: Background | None) -> RowLaw:
             means=listed(means),
             covariances=listed(covariances),
             deviations=listed(np.sqrt(np.einsum("gkk->gk", covariances))),
+            gaps=listed(means[1:] - means[0]),
         )
     if background and law.populations and background.named.names:
         slopes = law.populations.slopes @ law.root

@@ -17,7 +17,8 @@ from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.parameters import Side
-from egm_core.schema.wording import Headline
+from egm_core.schema.term_tests import TermTest
+from egm_core.schema.wording import Headline, Single
 
 if TYPE_CHECKING:
     from egm_core.fitted.fit import Fit
@@ -59,6 +60,7 @@ class Details(Report):
     one_scale: ClassVar[bool] = True  # Whether those that are charted have the same units.
     pictures: ClassVar[tuple[str, ...]] = ()  # Those that it has beyond every fit's.
     headline: ClassVar[Headline | None] = None  # What a summary reports first.
+    singles: ClassVar[tuple[Single, ...]] = ()  # What it reports next, with their intervals.
     harmless_notes: ClassVar[tuple[str, ...]] = ()  # The codes that a summary need not warn of.
 
     family: str
@@ -70,6 +72,18 @@ class Details(Report):
     def fit_in_words(self) -> str | None:
         """A sentence on how well it fits, if the field has a measure of its own."""
         return None
+
+    def answers_in_words(self) -> list[str]:
+        """Sentences on what the model was asked to test, beside covariates and groups."""
+        return []
+
+    def further_tests(self) -> list[TermTest]:
+        """Those tests, as lines for a table."""
+        return []
+
+    def headings(self) -> dict[str, str]:
+        """For a reader, in place of those that a listing makes from a field's name."""
+        return {}
 
     def errors_in_words(self, source: str, method: str) -> str:
         """Where the standard errors are from, given what is said of that method in any fit."""

@@ -1,7 +1,9 @@
 """A fit in a few plain sentences: what was fitted, how well, what matters, what to beware of."""
 
+from collections.abc import Iterator
+
 from egm_core.analysis.result import Result
-from egm_core.output import findings, time_words
+from egm_core.output import added_words, findings, time_words
 from egm_core.output.labels import inline
 from egm_core.output.look import Names
 from egm_core.output.term_tests import what_matters
@@ -42,10 +44,19 @@ def brief(result: Result, names: Names) -> list[str]:
         model = f"{model} in {size}" if result.model.title else f"A map in {size}"
     elif not result.model.title:
         model += " with no map"
-    finding = "; ".join(filter(None, [findings.main(result), findings.coefficients(result)]))
+    finding = "; ".join(filter(None, [findings.main(result), added_words.coefficients(result)]))
     what = f"{model} was fitted to {_data(result, names)}{f': {finding}' if finding else ''}."
-    rest = _how_well(result), what_matters(result), _beware(result)
-    return [what, *time_words.sentences(result), *filter(None, rest)]
+    return [what, *_answers(result), *filter(None, [_how_well(result), _beware(result)])]
+
+
+def _answers(result: Result) -> Iterator[str]:
+    """To what the model was asked, beyond its points."""
+    yield from added_words.singles(result)
+    yield from time_words.sentences(result)
+    yield from result.details.answers_in_words() if result.details else ()
+    yield from filter(None, [what_matters(result)])
+    yield from added_words.gaps(result)
+    yield from added_words.slopes(result)
 
 
 def _data(result: Result, names: Names) -> str:

@@ -11,15 +11,8 @@ import numpy as np
 from pydantic_core import to_json
 
 from egm_core.analysis.result import Result
-from egm_core.output.listings import (
-    Listing,
-    Value,
-    detail_listings,
-    facts,
-    history_listings,
-    listings_of_tests,
-    point_listings,
-)
+from egm_core.output import readable
+from egm_core.output.listings import Listing, Value, facts, history_listings, listing_of_fit
 
 _MOST_SHEET_ROWS = 1_048_575
 _FIRST_SHEET_YEAR = 1901  # Excel has no dates before 1900, and miscounts that year's.
@@ -80,15 +73,13 @@ def _with_comma(value: Value) -> Value:
 
 
 def all_listings(result: Result) -> Iterator[Listing]:
-    yield from point_listings(result)
-    for listing in detail_listings(result):
-        yield listing._replace(title=f"{result.model.family} {listing.title}")
-    yield from listings_of_tests(result)
+    yield from readable.asked(result)
+    yield from readable.of_labels(result, whole=True)
     yield from history_listings(result)
 
 
 def result_csv(result: Result, dialect: Dialect = PLAIN) -> bytes:
-    return as_csv(all_listings(result), dialect)
+    return as_csv([*all_listings(result), listing_of_fit(result)], dialect)
 
 
 def result_xlsx(result: Result) -> bytes:

@@ -16,7 +16,6 @@ from egm_core.output.scales import Scale
 from egm_core.schema.term_tests import LEVEL
 from egm_core.schema.wording import EndWords, Headline
 
-_MOST_COEFFICIENTS = 3  # More would not read as a sentence.
 _DECIMALS = 6  # Convergence leaves equal estimates closer than this.
 # Under these notes, the data do not fix the estimates' order.
 _NO_ORDER = {"not_identified", "disconnected", "no_association"}
@@ -59,43 +58,6 @@ def main(result: Result) -> str | None:
 
 def _at_last_times(result: Result, clause: str | None) -> str | None:
     return f"{clause}, going by each one's last time" if clause and result.history else clause
-
-
-def coefficients(result: Result) -> str | None:
-    """Those of the cell covariates, each with its interval if it has one."""
-    if not (estimated := result.coefficients):
-        return None
-    figures = [estimated.values]
-    if errors := result.standard_errors:
-        ends = errors.lower.coefficients, errors.upper.coefficients
-        figures += [end.values if end else [] for end in ends]
-    [scale] = scales.by_dimension("", estimated.names, figures)
-    known = [
-        f"{value:.3g} for {inline(name)}{_interval(result, name, lower, upper)}"
-        for name, (value, lower, upper) in zip(scale.labels, scale.figures.T, strict=True)
-        if not np.isnan(value)
-    ]
-    subject = "the coefficient" if scale.has_intervals else "the estimated coefficient"
-    if len(known) < 2:
-        return f"{subject} is {known[0]}" if known else None
-    if len(known) > _MOST_COEFFICIENTS:
-        known[_MOST_COEFFICIENTS:] = [f"{len(known) - _MOST_COEFFICIENTS:,} more"]
-    return f"{subject}s are {', '.join(known[:-1])} and {known[-1]}"
-
-
-def _interval(result: Result, name: str, lower: float, upper: float) -> str:
-    if not result.standard_errors:
-        return ""
-    if np.isnan(lower) or np.isnan(upper):
-        return " (with no finite interval)"
-    level = captions.level(result.standard_errors.confidence)
-    doubt = ", so it may be 0" if lower <= 0 <= upper else ""
-    names = name, f"{name} (cells)"
-    if not doubt and any(
-        test.term in names and test.p_value > LEVEL for test in result.tests or ()
-    ):
-        doubt = ", though by its test it may be 0"
-    return f" ({level} interval {lower:.3g} to {upper:.3g}{doubt})"
 
 
 def _of_ends(scale: Scale, words: EndWords) -> str | None:

@@ -16,6 +16,7 @@ class Listing(NamedTuple):
     title: str
     labels: list[str]
     columns: dict[str, list[Any]]
+    has_own_units: bool = False  # Whether each line has. No one number of decimals then suits all.
 
     def lines(self) -> Iterator[list[Value]]:
         for k, label in enumerate(self.labels):
@@ -52,9 +53,16 @@ def point_listings(result: Result, errors: Figures | None = None) -> Iterator[Li
 
 def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
     """All but the points: the family's listings, then the further terms and the weights."""
+    yield from family_listings(result, errors)
+    yield from term_listings(result, errors)
+
+
+def family_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
     details = result.details
     errors = errors or result.standard_errors
-    of_details = (errors and errors.details) or {}
+    # What is measured afresh has a field for its errors.
+    measured = dict.fromkeys(details.measured if details else ())
+    of_details = ((errors and errors.details) or {}) | measured
     for source, fields in details.listings.items() if details else ():
         labels = (
             getattr(result, source).labels
@@ -72,11 +80,15 @@ def detail_listings(result: Result, errors: Figures | None = None) -> Iterator[L
         yield Listing(source, labels, columns)
     for further in details.further_listings(result.rows) if details else ():
         yield Listing(*further)
+
+
+def term_listings(result: Result, errors: Figures | None = None) -> Iterator[Listing]:
+    errors = errors or result.standard_errors
     for path, labels, _, title, heading in result.listed_terms():
         if title:
             values = value_at(result, path)
             columns = _with_errors(heading, values, value_at(errors, path), _width(values))
-            yield Listing(title, list(labels), columns)
+            yield Listing(title, list(labels), columns, has_own_units=True)
     yield from _weight_listings(result, errors)
 
 
@@ -96,7 +108,17 @@ def _weight_listings(result: Result, errors: Figures | None) -> Iterator[Listing
             lines = [None, *weights.standardized]
             columns |= _with_errors("standardized", lines, spreads and [None, *spreads], width)
         title = f"{side[:-1]} weights" if len(sides) > 1 else "weights"
-        yield Listing(title, ["(intercept)", *weights.names], columns)
+        yield Listing(title, ["(intercept)", *weights.names], columns, has_own_units=True)
+
+
+def diagonal_listings(result: Result) -> Iterator[Listing]:
+    """One, if the diagonal is free."""
+    if not (effects := result.diagonal_effects):
+        return
+    labels = result.rows.labels
+    if result.layers and len(effects) > len(labels):
+        labels = [f"{label} ({layer})" for layer in result.layers.labels for label in labels]
+    yield Listing("diagonal", labels, {"diagonal effect": effects})
 
 
 def history_listings(result: Result) -> Iterator[Listing]:
@@ -117,12 +139,23 @@ def history_listings(result: Result) -> Iterator[Listing]:
 
 def listings_of_tests(result: Result) -> Iterator[Listing]:
     """One, if it has any tests."""
-    if tests := result.tests:
+    further = result.details.further_tests() if result.details else []
+    if tests := [*(result.tests or ()), *further]:
         fields = "statistic", "df", "p_value", "method"
         columns = {
             field.replace("_", " "): [getattr(test, field) for test in tests] for field in fields
         }
         yield Listing("tests", [test.term for test in tests], columns)
+
+
+def listing_of_fit(result: Result) -> Listing:
+    """The deviance, as a test. Its p-value is None where it is no test."""
+    columns: dict[str, list[Any]] = {
+        "statistic": [result.deviance],
+        "df": [result.df],
+        "p value": [result.p_value],
+    }
+    return Listing("fit", ["deviance"], columns)
 
 
 def value_at(value: Any, path: Sequence[str | int]) -> Any:

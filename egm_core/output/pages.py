@@ -9,7 +9,8 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import CONTEST_ROLES
-from egm_core.output import time_words
+from egm_core.output import added, readable, time_words
+from egm_core.output.digits import figure
 from egm_core.output.brief import brief
 from egm_core.output.listings import (
     Listing,
@@ -26,6 +27,8 @@ from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Figures
 
 _WIDTH = 180  # Where no terminal sets one.
+_SMALL = 0.01  # Four decimals show fewer than three digits of a number below this.
+_ROUNDING = 1e-14  # A number below this stands for 0.
 _CHOICES = (
     "delimiter",
     "sheet",
@@ -52,6 +55,8 @@ class _Grid(NamedTuple):
             for column in zip(*lines, strict=True)
         ]
         texts = [list(map(_text, line, places)) for line in lines]
+        if listing.has_own_units:
+            texts = [list(map(_if_small, line, own)) for line, own in zip(lines, texts, strict=True)]
         return cls([listing.title, *listing.columns], texts, len(listing.labels) - len(lines))
 
 
@@ -120,28 +125,9 @@ def how_read(reading: Reading) -> str:
     return ", ".join(how)
 
 
-def listings_to_read(result: Result, errors: Figures | None = None) -> list[Listing]:
-    of_details = list(detail_listings(result, errors))
-    points = list(point_listings(result, errors))
-    # A family with no geometry to choose has said everything in its own terms.
-    has_map = result.model.chosen_geometry is not None and "axis 1" in points[0].columns
-    if of_details and not (has_map or result.model.has_edges):
-        points = []
-    elif is_tied(result) and result.rows.effects == result.columns.effects:
-        points = points[:1]
-    # An effect in each layer would make the page too wide. The exports have them.
-    points = [
-        one._replace(
-            columns={k: v for k, v in one.columns.items() if not k.startswith("effect in ")}
-        )
-        for one in points
-    ]
-    every = (*listings_of_tests(result), *of_details, *points)
-    return [listing for listing in every if listing.columns]
-
-
 def fit_page(result: Result, reading: Reading | None, most_lines: int) -> Page:
-    listings = [*listings_to_read(result), *history_listings(result)]
+    narrow = map(readable.without_limits, readable.of_labels(result))
+    listings = [*readable.asked(result), *narrow, *history_listings(result)]
     grids = [_Grid.of(listing, most_lines) for listing in listings]
     remarks = [*filter(None, [result.methods]), *_notes(reading, result.notes)]
     return Page(
@@ -178,6 +164,7 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
         and value is not False
         and value not in ("include", "poisson")
         and name != "unlisted"  # Where it matters, a note says so.
+        and (name != "drift" or result.history)
     ]
     yield "Model", ", ".join(terms).replace("_", " ")
     yield from time_words.facts(result)
@@ -200,8 +187,9 @@ def facts_in_words(result: Result) -> Iterator[tuple[str, str]]:
     yield from _strengths_in_words(result)
     if result.main_effect and result.model.reports_main_effect:
         yield "Main effect", _text(result.main_effect)
+    singles = {single.field for single, _ in added.singles(result)}  # They have a listing.
     for name, value in result.details or ():
-        if isinstance(value, float):
+        if isinstance(value, float) and name not in singles:
             yield name.replace("_", " ").capitalize(), _text(value)
     yield from result.details.figures_in_words() if result.details else ()
     if errors:
@@ -239,6 +227,11 @@ def _with_error(value: float | None, error: float | None) -> str:
 
 def _with_interval(value: float | None, lower: float | None, upper: float | None) -> str:
     return "-" if value is None else f"{_text(value)} ({_text(lower)} to {_text(upper)})"
+
+
+def _if_small(value: Value, text: str) -> str:
+    """Its significant digits, if `text` has too few decimals to show them."""
+    return figure(value) if isinstance(value, float) and _ROUNDING < abs(value) < _SMALL else text
 
 
 def _text(value: Value, digits: int = 4) -> str:

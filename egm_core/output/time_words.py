@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from egm_core.analysis.result import Result
-from egm_core.output import paths
+from egm_core.output import added, added_words, paths
+from egm_core.output.digits import figure
 from egm_core.output.labels import inline
 from egm_core.schema.history import Backtest, History
 from egm_core.schema.wording import counted
@@ -17,9 +18,12 @@ def period(history: History) -> str:
 
 def drift(result: Result) -> str:
     """Such as "0.2 in a year"."""
+    return f"{figure(result.drift or 0)}{_in_a_unit(result)}"
+
+
+def _in_a_unit(result: Result) -> str:
     assert result.history
-    unit = "a year" if paths.has_dates(result.history) else "a unit of time"
-    return f"{result.drift or 0:.3g} in {unit}"
+    return " in a year" if paths.has_dates(result.history) else " in a unit of time"
 
 
 def standing(result: Result) -> str | None:
@@ -40,8 +44,12 @@ def sentences(result: Result) -> list[str]:
     if not result.history:
         return []
     subject = "An ability" if paths.are_abilities(result) else "A point"
-    if result.drift:
-        movement = f"{subject} drifts with a standard deviation of {drift(result)}."
+    estimate = added.drift(result)
+    if estimate and estimate.value:
+        size = added_words.with_interval(result, estimate, _in_a_unit(result))
+        movement = f"{subject} drifts with a standard deviation of {size}."
+    elif estimate and estimate.upper:
+        movement = f"The drift is {added_words.with_interval(result, estimate)}, so nothing moves."
     else:
         movement = "The drift is 0, so nothing moves."
     found = [movement]

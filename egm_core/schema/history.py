@@ -19,6 +19,8 @@ class History(Report):
     """Where a row is expected at its first time."""
     newcomer_spread: float
     """The standard deviation about that, on each axis."""
+    drift_limits: list[float | None] | None = None
+    """An approximate interval for a drift that was chosen. An end that is null is infinite."""
 
 
 class Backtest(Report):

@@ -21,6 +21,8 @@ class GroupLaws(Report):
     covariances: list[list[Numbers]]
     deviations: list[Numbers]
     """The standard deviation on each axis."""
+    gaps: list[Numbers] | None = None
+    """For each group after the first, its mean less the first's."""
 
 
 class RowLaw(TermReport):
@@ -45,6 +47,10 @@ class RowLaw(TermReport):
 
     def listed(self) -> Iterator[Listed]:
         if groups := self.groups:
+            if groups.gaps:
+                first, *others = groups.labels
+                contrasts = [f"{label} less {first}" for label in others]
+                yield Listed(("groups", "gaps"), contrasts, "group gaps", "group gaps", "gap")
             yield Listed(("groups", "means"), groups.labels, "group means", "group means", "mean")
             spreads = "group deviations"
             yield Listed(("groups", "deviations"), groups.labels, spreads, spreads, "deviation")

@@ -1,5 +1,6 @@
 """The pieces from which families and summaries make their sentences."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -18,6 +19,15 @@ class EndWords(NamedTuple):
     high: str
     low: str
     neither: str  # If the intervals support neither claim.
+
+
+class Single(NamedTuple):
+    """An estimate of a family's that is one number."""
+
+    field: str
+    name: str  # In the field's words.
+    meaning: Callable[[float], str] | None = None  # A clause on what that value comes to.
+    is_signed: bool = False  # Whether it may lie on either side of 0, which then means no effect.
 
 
 class Headline(NamedTuple):

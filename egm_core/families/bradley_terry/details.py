@@ -11,7 +11,7 @@ from egm_core.fitted.translation import Details
 from egm_core.schema import limits
 from egm_core.schema.base import absent_from_older
 from egm_core.schema.parameters import Side
-from egm_core.schema.wording import EndWords, Headline, counted
+from egm_core.schema.wording import EndWords, Headline, Single, counted
 
 _ENDS = EndWords(
     both="{high} ranks first and {low} last",
@@ -19,6 +19,17 @@ _ENDS = EndWords(
     low="{low} ranks last",
     neither="the intervals set no player above or below all the others",
 )
+_MOST_LOG_ODDS = 10  # More is an estimate on its way to infinity.
+
+
+def _as_odds(order_effect: float) -> str:
+    if abs(order_effect) > _MOST_LOG_ODDS:
+        return "being first all but decides a contest"
+    return f"being first, or at home, multiplies the odds of winning by {np.exp(order_effect):,.2f}"
+
+
+def _as_share(tie_parameter: float) -> str:
+    return f"equal players tie {tie_parameter / (2 + tie_parameter):.0%} of the time"
 
 
 class BradleyTerryDetails(Details):
@@ -35,6 +46,11 @@ class BradleyTerryDetails(Details):
     listings = {"rows": ("abilities", "ranks", "leagues", "wins", "contests", "absent")}
     pictures = ("ranking",)
     headline = Headline("abilities", _ENDS, ranks="ranks")
+    singles = (
+        Single("order_effect", "home advantage", _as_odds, is_signed=True),
+        Single("tie_parameter", "tie parameter", _as_share),
+        Single("player_variance", "unexplained variance of the abilities"),
+    )
 
     family: Literal["bradley_terry"] = "bradley_terry"
     abilities: list[float | None]

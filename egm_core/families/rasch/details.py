@@ -11,7 +11,8 @@ from egm_core.model.item_response import steepness
 from egm_core.schema.base import Report, absent_from_older
 from egm_core.schema.errors import quoted
 from egm_core.schema.parameters import Side
-from egm_core.schema.wording import EndWords, Headline, counted
+from egm_core.schema.term_tests import TermTest
+from egm_core.schema.wording import EndWords, Headline, counted, p_in_words
 
 Numbers = list[float | None]
 
@@ -105,12 +106,20 @@ class SplitTest(Report):
     errors: list[list[float | None]]
     item_tests: ItemTests | None = None
 
+    def overall_in_words(self) -> str:
+        verdict = "finds" if self.p_value < _LEVEL else "finds no evidence"
+        return (
+            f"{self.method.capitalize()}'s test {verdict} that the items work differently for "
+            f"{quoted(self.groups, _MOST_NAMED)} ({self.statistic:,.1f} on {self.df} df, "
+            f"{p_in_words(self.p_value)})."
+        )
+
     def in_words(self, items: list[str]) -> str:
         """Which of the test's `items` are biased."""
         biased = self.item_tests.significant if self.item_tests else []
         if not (self.item_tests and biased):
             if self.p_value < _LEVEL:
-                return "The items differ between the groups, but no one item stands out."
+                return "No one item stands out."
             return "No item is shown to differ between the groups."
         differences = self.item_tests.difference
         named = [
@@ -231,11 +240,18 @@ class RaschDetails(Details):
         if against := self.reversed_items:
             verb = "run" if len(against) > 1 else "runs"
             yield f"{quoted(against, _MOST_NAMED)} {verb} against the other items."
-        if self.split:
-            yield self.split.in_words(self.items)
         if self.anchor_drift and (drifted := self.anchor_drift.drifted):
             verb = "have" if len(drifted) > 1 else "has"
             yield f"Of the anchors, {quoted(drifted, _MOST_NAMED)} {verb} drifted."
+
+    def answers_in_words(self) -> list[str]:
+        return [self.split.overall_in_words(), self.split.in_words(self.items)] if self.split else []
+
+    def further_tests(self) -> list[TermTest]:
+        if not self.split:
+            return []
+        figures = self.split.model_dump(include={"statistic", "df", "p_value", "method"})
+        return [TermTest(term="items by group", **figures)]
 
     def figures_in_words(self) -> list[tuple[str, str]]:
         if not (test := self.split):
