@@ -9,7 +9,7 @@ from egm_core.schema.wording import Single
 
 Path = Sequence[str | int]  # From the result, and alike from its errors and their limits.
 
-_SKEW = Single("skew association", "strength of the skew")
+_SKEW = Single("skew_association", "strength of the skew")
 _THETA = Single("dispersion", "negative binomial's theta")
 
 
@@ -48,9 +48,15 @@ def drift(result: Result) -> Estimate | None:
     return Estimate("drift", result.drift, None, *result.history.drift_limits or ())
 
 
+def by_field(result: Result) -> list[tuple[str, Estimate]]:
+    """All that are one number, each with the name of its field in the result."""
+    found = [(single.field, estimate) for single, estimate in singles(result)]
+    return found + [("drift", estimate) for estimate in filter(None, [drift(result)])]
+
+
 def single_listings(result: Result) -> Iterator[Listing]:
     """One, if the fit has any estimate that is one number."""
-    estimates = [*(estimate for _, estimate in singles(result)), *filter(None, [drift(result)])]
+    estimates = [estimate for _, estimate in by_field(result)]
     if not estimates:
         return
     names, *figures = map(list, zip(*estimates, strict=True))

@@ -10,10 +10,9 @@ import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.fitted.translation import Details
-from egm_core.output import captions, scales, scenes, time_words
+from egm_core.output import scales, scenes, time_words
 from egm_core.output.labels import inline
 from egm_core.output.scales import Scale
-from egm_core.schema.term_tests import LEVEL
 from egm_core.schema.wording import EndWords, Headline
 
 _DECIMALS = 6  # Convergence leaves equal estimates closer than this.

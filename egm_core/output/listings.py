@@ -7,6 +7,7 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.result import Result
 from egm_core.fitted.prediction.new_lines import Placed
 from egm_core.output import paths
+from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import Figures
 
 Value = str | float | int | bool | None
@@ -137,10 +138,14 @@ def history_listings(result: Result) -> Iterator[Listing]:
     yield Listing("history", history.labels, columns | estimates)
 
 
+def tests_of(result: Result) -> list[TermTest]:
+    """Of the covariates and the groups, and then the family's own."""
+    return [*(result.tests or ()), *(result.details.further_tests() if result.details else ())]
+
+
 def listings_of_tests(result: Result) -> Iterator[Listing]:
     """One, if it has any tests."""
-    further = result.details.further_tests() if result.details else []
-    if tests := [*(result.tests or ()), *further]:
+    if tests := tests_of(result):
         fields = "statistic", "df", "p_value", "method"
         columns = {
             field.replace("_", " "): [getattr(test, field) for test in tests] for field in fields

@@ -1,14 +1,13 @@
 """A fit as a person first reads it: the answer, the figures, and the estimates in order."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import listed
-from egm_core.output import captions, files, groups, pages, scales
+from egm_core.output import captions, curves, files, groups, pages, readable, scales
 from egm_core.output.brief import brief
-from egm_core.output.listings import Listing, Value
+from egm_core.output.listings import Listing, Value, is_tied
 from egm_core.output.look import Look, Names
 from egm_core.schema.base import Report
 from egm_core.schema.wording import counted
@@ -23,11 +22,20 @@ class Estimates(Report):
     title: str
     labels: list[str]
     columns: dict[str, list[Value]]
+    has_own_units: bool = False
+    """Whether each line has. Its numbers then need significant digits, and not fixed decimals."""
 
 
 class Fact(Report):
     name: str
     text: str
+
+
+class AboutPicture(Report):
+    title: str
+    shows: str
+    takes: list[str]
+    """The options that change it."""
 
 
 class Overview(Report):
@@ -37,12 +45,17 @@ class Overview(Report):
     facts: list[Fact]
     pictures: list[files.Picture]
     """Those that the fit has. The first is the one that its field expects."""
+    about_pictures: dict[files.Picture, AboutPicture]
     planes: list[files.Picture]
     """Those of them that are also given as JSON."""
     group_by: list[str]
     """What its points can be coloured by."""
+    items: list[str]
+    """Those whose curves can be drawn."""
+    asked: list[Estimates]
+    """What the model adds to its points, such as a home advantage, and the tests."""
     estimates: list[Estimates]
-    """Rankings are sorted, highest first."""
+    """Of the rows, the columns and the family's own labels. Rankings are sorted, highest first."""
 
 
 def overview(fit: Restored, names: Names) -> Overview:
@@ -50,40 +63,33 @@ def overview(fit: Restored, names: Names) -> Overview:
     title = captions.model_name(result)
     if result.dimensions and result.model.takes_dimensions:
         title += f", {counted(result.dimensions, 'dimension')}"
-    sides = dict(zip(("rows", "columns"), captions.side_names(fit, names), strict=True))
+    pictures = files.pictures_of(result)
+    titles = _titles(result, captions.side_names(fit, names), names.layers)
     return Overview(
         title=title,
         brief=brief(result, names),
         facts=[Fact(name=name, text=text) for name, text in pages.facts_in_words(result)],
-        pictures=files.pictures_of(result),
+        pictures=pictures,
+        about_pictures={name: _about(files.PICTURES[name]) for name in pictures},
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
-        estimates=[
-            _sorted(result, listing, sides | {"layers": names.layers})
-            for listing in _with_intervals(result)
-        ],
+        items=curves.item_names(fit) if "items" in pictures else [],
+        asked=[_sorted(result, listing, titles) for listing in readable.asked(result)],
+        estimates=[_sorted(result, listing, titles) for listing in readable.of_labels(result)],
     )
 
 
-def _with_intervals(result: Result) -> Iterator[Listing]:
-    """The listings to read, with each estimate followed by its error and its limits."""
-    errors = result.standard_errors
-    ends = {"lower": errors.lower, "upper": errors.upper} if errors else {}
-    # Listed in the place of the errors, the ends come out under the errors' headings.
-    others = {end: pages.listings_to_read(result, figures) for end, figures in ends.items()}
-    for k, listing in enumerate(pages.listings_to_read(result, errors)):
-        columns: dict[str, list[Any]] = {}
-        for name, values in listing.columns.items():
-            if not (name.endswith(" se") and name[:-3] in columns):
-                found = [
-                    (end, listed[k].columns.get(f"{name} se")) for end, listed in others.items()
-                ]
-                found.insert(0, ("se", listing.columns.get(f"{name} se")))
-                columns[name] = values
-                columns |= {
-                    f"{name} {end}": figures for end, figures in found if figures and any(figures)
-                }
-        yield listing._replace(columns=columns)
+def _about(kind: files.Kind) -> AboutPicture:
+    return AboutPicture(title=kind.title, shows=kind.shows, takes=list(kind.takes))
+
+
+def _titles(result: Result, sides: list[str], layers: str | None) -> dict[str, str | None]:
+    """Of the listings that the table has names for. Two sides of one name say which they are."""
+    rows, columns = sides
+    if rows == columns and not is_tied(result):
+        rows = f"{rows} (rows)"
+        columns = f"{columns} (columns)"
+    return {"rows": rows, "columns": columns, "layers": layers}
 
 
 def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) -> Estimates:
@@ -111,4 +117,5 @@ def _sorted(result: Result, listing: Listing, titles: Mapping[str, str | None]) 
         title=titles.get(listing.title) or listing.title,
         labels=[listing.labels[k] for k in order],
         columns={name: [column[k] for k in order] for name, column in columns.items()},
+        has_own_units=listing.has_own_units,
     )

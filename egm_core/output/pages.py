@@ -10,21 +10,16 @@ from egm_core.analysis.result import Result
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import CONTEST_ROLES
 from egm_core.output import added, readable, time_words
-from egm_core.output.digits import figure
 from egm_core.output.brief import brief
+from egm_core.output.digits import figure
 from egm_core.output.listings import (
     Listing,
     Value,
     comparison_listing,
-    detail_listings,
     history_listings,
-    is_tied,
-    listings_of_tests,
-    point_listings,
 )
 from egm_core.output.look import Names
 from egm_core.schema.base import Note
-from egm_core.schema.uncertainty import Figures
 
 _WIDTH = 180  # Where no terminal sets one.
 _SMALL = 0.01  # Four decimals show fewer than three digits of a number below this.
@@ -56,7 +51,9 @@ class _Grid(NamedTuple):
         ]
         texts = [list(map(_text, line, places)) for line in lines]
         if listing.has_own_units:
-            texts = [list(map(_if_small, line, own)) for line, own in zip(lines, texts, strict=True)]
+            texts = [
+                list(map(_if_small, line, own)) for line, own in zip(lines, texts, strict=True)
+            ]
         return cls([listing.title, *listing.columns], texts, len(listing.labels) - len(lines))
 
 

@@ -29,7 +29,7 @@ _LIMITS = (" lower", " upper")
 def asked(result: Result) -> list[Listing]:
     """What the model adds to its points, and the tests."""
     terms = _with_intervals(result, term_listings)
-    return [*added.single_listings(result), *terms, *listings_of_tests(result)]
+    return [*added.single_listings(result), *listings_of_tests(result), *terms]
 
 
 def of_labels(result: Result, *, whole: bool = False) -> list[Listing]:
@@ -108,7 +108,7 @@ def _with_measured(
     """With several dimensions, a heading ends in the number of its own."""
     errors = {name: values for name, values in columns.items() if name.startswith(of_errors)}
     limits = (listed(scale.figures[1:]) for scale in scales.of_detail(result, field))
-    measured = {}
+    measured: dict[str, list[Any]] = {}
     for heading, spreads in errors.items():
         name = field.replace("_", " ") + heading.removeprefix(of_errors)
         measured |= {name: columns[name], f"{name} se": spreads}

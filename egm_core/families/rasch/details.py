@@ -245,7 +245,9 @@ class RaschDetails(Details):
             yield f"Of the anchors, {quoted(drifted, _MOST_NAMED)} {verb} drifted."
 
     def answers_in_words(self) -> list[str]:
-        return [self.split.overall_in_words(), self.split.in_words(self.items)] if self.split else []
+        return (
+            [self.split.overall_in_words(), self.split.in_words(self.items)] if self.split else []
+        )
 
     def further_tests(self) -> list[TermTest]:
         if not self.split:
