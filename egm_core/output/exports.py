@@ -12,7 +12,14 @@ from pydantic_core import to_json
 
 from egm_core.analysis.result import Result
 from egm_core.output import readable
-from egm_core.output.listings import Listing, Value, facts, history_listings, listing_of_fit
+from egm_core.output.listings import (
+    Listing,
+    Value,
+    diagonal_listings,
+    facts,
+    history_listings,
+    listing_of_fit,
+)
 
 _MOST_SHEET_ROWS = 1_048_575
 _FIRST_SHEET_YEAR = 1901  # Excel has no dates before 1900, and miscounts that year's.
@@ -72,14 +79,21 @@ def _with_comma(value: Value) -> Value:
     return str(value).replace(".", ",") if isinstance(value, float) else value
 
 
-def all_listings(result: Result) -> Iterator[Listing]:
-    yield from readable.asked(result)
-    yield from readable.of_labels(result, whole=True)
-    yield from history_listings(result)
-
-
 def result_csv(result: Result, dialect: Dialect = PLAIN) -> bytes:
-    return as_csv([*all_listings(result), listing_of_fit(result)], dialect)
+    """What was asked comes first, and no label is listed twice."""
+    listings = [*readable.asked(result), *readable.of_labels(result, whole=True)]
+    return as_csv([*listings, *history_listings(result), listing_of_fit(result)], dialect)
+
+
+def _sheets(result: Result) -> Iterator[Listing]:
+    """A workbook has room for the points too, where the family says them over in its own terms."""
+    yield from readable.asked(result)
+    family = result.model.family.replace("_", " ")
+    for listing in readable.of_family(result):
+        yield listing._replace(title=f"{family} {listing.title}")
+    yield from readable.of_points(result)
+    yield from diagonal_listings(result)
+    yield from history_listings(result)
 
 
 def result_xlsx(result: Result) -> bytes:
@@ -89,9 +103,7 @@ def result_xlsx(result: Result) -> bytes:
         [note.code for note in result.notes],
         {"message": [note.message for note in result.notes]},
     )
-    return as_xlsx(
-        [Listing("fit", list(names), {"value": list(values)}), *all_listings(result), notes]
-    )
+    return as_xlsx([Listing("fit", list(names), {"value": list(values)}), *_sheets(result), notes])
 
 
 def as_xlsx(listings: Iterable[Listing], of_labels: str = "label") -> bytes:

@@ -32,14 +32,21 @@ def asked(result: Result) -> list[Listing]:
     return [*added.single_listings(result), *listings_of_tests(result), *terms]
 
 
+def of_family(result: Result) -> list[Listing]:
+    return [_in_readers_words(result, one) for one in _with_intervals(result, family_listings)]
+
+
+def of_points(result: Result) -> list[Listing]:
+    return list(_with_intervals(result, point_listings))
+
+
 def of_labels(result: Result, *, whole: bool = False) -> list[Listing]:
     """The family's listings and the points. `whole` keeps the effects that a page leaves out."""
-    own = [_in_readers_words(result, one) for one in _with_intervals(result, family_listings)]
-    points = list(_with_intervals(result, point_listings)) if _has_points(result, whole) else []
+    points = of_points(result) if _has_points(result, whole) else []
     if not whole:  # An effect in each layer would make a page too wide.
         points = [_without(one, lambda name: name.startswith("effect in ")) for one in points]
     joined: dict[str, Listing] = {}
-    for listing in (*own, *points):
+    for listing in (*of_family(result), *points):
         earlier = joined.get(listing.title, listing)
         joined[listing.title] = listing._replace(columns=earlier.columns | listing.columns)
     is_one_side = is_tied(result) and (result.details or not whole)

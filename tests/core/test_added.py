@@ -13,10 +13,11 @@ from egm_core.output.digits import figures
 from egm_core.output.look import Names
 from egm_core.output.overview import overview
 from tests import tables
-from tests.harness import fit_by_command
+from tests.harness import run_here
 
 ERRORS = {"standard_errors": "asymptotic"}
 HOME = {"family": "bradley_terry", "order_effect": True, **ERRORS}
+FLAGS = "--family bradley_terry --order-effect --standard-errors asymptotic"
 Z = 1.959964
 
 
@@ -39,7 +40,7 @@ def test_the_home_advantage_is_everywhere_with_its_interval(tmp_path):
         f"{words}: being first, or at home, multiplies the odds of winning by 1.35." in result.brief
     )
     assert words in result._repr_html_()
-    printed = fit_by_command(tables.TABLES / "baseball_games.csv", **HOME).stdout
+    printed = run_here("fit", tables.TABLES / "baseball_games.csv", *FLAGS.split()).stdout
     assert words in " ".join(printed.split())
     assert "home advantage 0.3023 0.1309 0.0456 0.5589" in " ".join(printed.split())
 
@@ -84,9 +85,8 @@ def test_a_gap_and_a_split_lead_the_answer(tmp_path):
     lines = csv_of(result, tmp_path).set_index(["part", "label"])
     gap = lines.loc["group gaps", "north less east"]
     assert gap["gap 1 lower"] < 0.8 < gap["gap 1 upper"]
-    # The gap's error and Wald's test of the groups come by separate ways.
-    z = gap["gap 1"] / gap["gap 1 se"]
-    assert z**2 == pytest.approx(lines.loc[("tests", "groups"), "statistic"], rel=0.05)
+    # Each group's mean is of 500 abilities of variance 1, measured with a variance of about 0.65.
+    assert gap["gap 1 se"] == pytest.approx(np.sqrt(2 * 1.65 / 500), rel=0.1)
     assert f"Against group east, the gap is {gap['gap 1']:.3g} for group north (95%" in result.brief
     assert lines.loc[("tests", "items by group"), "df"] == 7
     assert "Andersen's test finds no evidence that the items work differently" in result.brief

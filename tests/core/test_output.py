@@ -95,4 +95,4 @@ def test_every_family_has_every_picture_and_export(family, tmp_path):
         values = result["details"][field]
         assert saved_files.arrays_in(saved["result.npz"])[f"details.{field}"].tolist() == values
         sheets = saved_files.sheets_in(saved["result.xlsx"])
-        assert_allclose(sheets[f"{family} {sheet}"][heading], np.ravel(values))
+        assert_allclose(sheets[f"{family} {sheet}".replace("_", " ")][heading], np.ravel(values))

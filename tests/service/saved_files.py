@@ -33,7 +33,9 @@ def columns_of(side):
 
 def check_csv(data, result):
     lines = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
-    for side in SIDES:
+    assert float(lines[-1]["statistic"]) == result["deviance"]
+    # Other families list each label once, in their own terms.
+    for side in SIDES if result["model"]["family"] in ("egm", "categorical") else ():
         own = [line for line in lines if line["part"] == side]
         assert [line["label"] for line in own] == result[side]["labels"]
         for heading, values in columns_of(result[side]).items():

@@ -5,7 +5,7 @@ import scipy
 
 from egm_core.model.walk import Scales, Walk
 from egm_core.solver.moving.kernel import Evidence
-from egm_core.solver.moving.scales import _WANDERING, _minus_log_likelihood
+from egm_core.solver.moving.scales import WANDERING, minus_log_likelihood
 
 _PRECISION = 0.002  # Of the logarithms, so that a limit is right to three digits or so.
 _FIRST_STEP = 0.1  # Of the logarithm. With many data, a limit lies within it.
@@ -21,11 +21,11 @@ def drift_limits(
     """
     if walk.timeline.drift is not None or walk.is_first.all():
         return None
-    least, most = np.log(_WANDERING) - np.log(walk.span) / 2
+    least, most = np.log(WANDERING) - np.log(walk.span) / 2
     centre = np.log(chosen.drift) if chosen.drift else least
 
     def loss(log: float) -> float:
-        return _minus_log_likelihood(walk, evidence, chosen._replace(drift=np.exp(log)))
+        return minus_log_likelihood(walk, evidence, chosen._replace(drift=np.exp(log)))
 
     allowed = loss(centre) + scipy.special.ndtri((1 + confidence) / 2) ** 2 / 2
 

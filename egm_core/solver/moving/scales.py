@@ -13,7 +13,7 @@ from egm_core.arrays import Floats
 from egm_core.model.walk import Scales, Walk
 from egm_core.solver.moving.kernel import Evidence
 
-_WANDERING = 1e-3, 30.0  # The least and the most that a point may move over the whole span.
+WANDERING = 1e-3, 30.0  # The least and the most that a point may move over the whole span.
 _SPREADS = 0.02, 30.0
 _PRECISION = 0.02  # Of the logarithms. The likelihood is far flatter.
 _MOST_ROUNDS = 4  # Of choosing each given the other. They hardly bear on each other.
@@ -27,13 +27,13 @@ def first_scales(walk: Walk) -> Scales:
 
 def best_scales(walk: Walk, evidence: Evidence, start: Scales) -> Scales:
     """A drift that was given stays. One that the data cannot tell from none is 0."""
-    drifts = np.log(_WANDERING) - np.log(walk.span) / 2
+    drifts = np.log(WANDERING) - np.log(walk.span) / 2
     has_steps = not walk.is_first.all()
     scales = start
 
     def best(field: str, bounds: Floats) -> float:
         def loss(log: float) -> float:
-            return _minus_log_likelihood(walk, evidence, scales._replace(**{field: np.exp(log)}))
+            return minus_log_likelihood(walk, evidence, scales._replace(**{field: np.exp(log)}))
 
         options: Any = {"xatol": _PRECISION}
         return float(scipy.optimize.minimize_scalar(loss, bounds=tuple(bounds), options=options).x)
@@ -51,7 +51,7 @@ def best_scales(walk: Walk, evidence: Evidence, start: Scales) -> Scales:
     return scales
 
 
-def _minus_log_likelihood(walk: Walk, evidence: Evidence, scales: Scales) -> float:
+def minus_log_likelihood(walk: Walk, evidence: Evidence, scales: Scales) -> float:
     """But for a constant. The spread has a standard log-normal prior, for when owners are few."""
     prior = walk.matrix(scales)
     steps = walk.precisions(scales)[~walk.is_first]
