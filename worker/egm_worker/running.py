@@ -13,6 +13,7 @@ from redis import RedisError
 
 from egm_core import EgmError, Host, Options, Progress, Restored, Result, fit_model
 from egm_core.analysis.fitting import fit_once, resampling_of, with_replicates
+from egm_core.analysis.guiding import Guide, fit_guided, guide_of
 from egm_core.inference.resampling import Resampling
 from egm_core.runtime.machine import all_cores
 from egm_core.schema.validation import validated
@@ -23,11 +24,14 @@ from egm_worker.requests import FitRequest
 from egm_worker.server import cause_of, will_pass
 from egm_worker.store import Failure, FitSpec, JobStore, Lease, Leases, Outcome, StoreError
 from egm_worker.store.packing import pack_vector, unpack_vector
+from egm_worker.store.parts import HeldParts, part_in
 
 _REPORT_EVERY_SECONDS = 0.2
 _CHUNK_SECONDS = 1.0
+_GUIDES_AT_HAND = 8  # Batches take turns, and each guide costs a fit of all a batch's parts.
 
 log = logging.getLogger("egm.worker")
+_guides: dict[object, Guide] = {}  # The latest to be used is last.
 
 
 class _LeaseLostError(Exception):
@@ -197,11 +201,35 @@ def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on
 
 
 def _member(lease: Lease, stored: bytes, host: Host) -> bytes:
+    if (part := part_in(stored)) is not None:
+        return _part(lease, part, host)
     request: FitRequest = validated(FitRequest, from_json(lease.leases.connection.whole(stored)))
     table = request.table.build(lease.held.table)
     earlier = lease.held.result(request.start_from) if request.start_from else None
     options = _capped(request.options, lease)
     return _json(fit_model(table, request.model, options, host, start_from=earlier))
+
+
+def _part(lease: Lease, part: int, host: Host) -> bytes:
+    held = HeldParts(lease.leases.connection, lease.field("references"))
+    request = held.request
+    table = held.table(part)
+    earlier = lease.held.result(request.start_from) if request.start_from else None
+    options = _capped(request.options, lease)
+    guide = _guide(held, options, host) if request.align else None
+    return _json(fit_guided(table, request.model, options, guide, host, earlier))
+
+
+def _guide(held: HeldParts, options: Options, host: Host) -> Guide:
+    """Each process fits the whole for itself, and gets the same digits as the others."""
+    key = held.key, options.time_limit
+    unsaved = host._replace(save=None, saved=())  # The journal is the member's own.
+    guide = _guides.pop(key, None)
+    guide = guide or guide_of(held.parts, held.request.model, options, unsaved, held.completed)
+    _guides[key] = guide
+    if len(_guides) > _GUIDES_AT_HAND:
+        del _guides[next(iter(_guides))]
+    return guide
 
 
 def _replicate(lease: Lease, watch: _Watch, number: int) -> bytes:

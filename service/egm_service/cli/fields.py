@@ -77,9 +77,12 @@ def validated_from(kind: Any, document: dict[str, Any]) -> Any:
         raise click.BadParameter(message, param_hint=hint) from None
 
 
-def result_in(data: bytes) -> Result:
+def result_in(path: str) -> Result:
     try:
-        return Result.model_validate_json(data)
+        with click.open_file(path, "rb") as file:
+            return Result.model_validate_json(file.read())
+    except OSError as error:
+        raise click.BadParameter(f"{path!r}: {error.strerror}", param_hint="--start-from") from None
     except ValidationError:
         raise click.BadParameter(
             "It is not what 'egm fit --json' prints.", param_hint="--start-from"

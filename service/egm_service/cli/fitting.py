@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,13 +11,13 @@ from typing import Any
 import click
 
 import egm_core
-from egm_core import FAMILIES, AnyModel, Choices, EgmError, Options, Reading, Restored
+from egm_core import FAMILIES, AnyModel, Choices, EgmError, Options, Reading, Restored, Result
 from egm_core.data.inputs import with_split_as_group
 from egm_core.output import files, pages
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Names
 from egm_core.schema.base import Report
-from egm_service.cli import fields, inputs
+from egm_service.cli import drawing, fields, inputs, parts
 
 _MOST_LINES = 50
 _RETRIES = 3  # Someone is waiting, and a wrong address should be told in two seconds.
@@ -56,6 +56,13 @@ _SHARED = [
         ["--metadata"], metavar="NAME:VALUE", multiple=True, help="To find it by, with --server."
     ),
     click.Option(
+        ["--append-to"],
+        metavar="ID",
+        help="With --server, add FILE's lines to this table, or to that of the fit @NAME, and fit "
+        "them all. The new table is kept.",
+    ),
+    click.Option(["--keep"], is_flag=True, help="With --server, keep the table and print its id."),
+    click.Option(
         ["--csv-decimal"],
         type=click.Choice(["point", "comma"]),
         default="point",
@@ -73,35 +80,33 @@ _DRAWING = [
         )
         for option, name in _PICTURES.items()
     ),
-    click.Option(
-        ["--axes"],
-        type=(click.IntRange(1), click.IntRange(1)),
-        default=(1, 2),
-        help="The map's two axes.",
-    ),
-    click.Option(
-        ["--groups"],
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Colour the points by this file, which has a label and its group on each line.",
-    ),
-    click.Option(
-        ["--group-by"],
-        help="Colour by a column of --groups or the records; or groups, blocks, layers or none.",
-    ),
-    click.Option(["--item", "items"], multiple=True, help="An item for --item-curves."),
-    click.Option(["--label", "labels"], multiple=True, help="A label for --history."),
-    click.Option(["--row-title"], help="What a picture calls the rows."),
-    click.Option(["--column-title"], help="What it calls the columns."),
+    *drawing.OPTIONS,
 ]
-_LOOK = ("groups", "group_by", "items", "labels", "row_title", "column_title")
+_OF_PARTS = [
+    click.Option(["--align"], is_flag=True, help="With --by, turn each map towards the whole's."),
+    *(
+        click.Option(
+            [f"--export-{frame}"],
+            type=_Output(*parts.FILE_KINDS),
+            help=f"With --by, save all the fits' {frame} as .csv, .parquet or .xlsx.",
+        )
+        for frame in parts.FRAMES
+    ),
+]
 
 
-@click.command(params=[*_SHARED, *_DRAWING])
+@click.command(params=[*_SHARED, *_OF_PARTS, *_DRAWING])
 @click.option(
-    "--start-from", type=click.File("rb"), help="Start from a result that --json printed."
+    "--start-from",
+    metavar="FILE",
+    help="Start from a result that --json printed. With --server, from a fit's id or @NAME.",
 )
+@click.option("--name", help="With --server, point this name at the fit once it has succeeded.")
 @click.option(
-    "--export", type=_Output(*files.EXPORTS), multiple=True, help="Save as .csv, .xlsx or .npz."
+    "--export",
+    type=_Output(*files.EXPORTS, "parquet"),
+    multiple=True,
+    help="Save as .csv, .xlsx or .npz. With --by, the summary as .csv, .xlsx or .parquet.",
 )
 @click.option(
     "--save", type=_Output("egm"), help="Keep the fit and its table in this .egm file, to predict."
@@ -111,21 +116,64 @@ def fit(**values: Any) -> None:
     values = _with_split_as_group(values)
     model = fields.validated_from(AnyModel, fields.given(FAMILIES.values(), values))
     options = fields.validated_from(Options, fields.given([Options], values))
-    if values["start_from"] and values["server"]:
-        raise click.UsageError(
-            "--start-from is for a fit in this process. The API's start_from takes an id."
-        )
-    settings = dict(model) | dict(options) | _metadata(values)
-    if values["start_from"]:
-        settings["start_from"] = fields.result_in(values["start_from"].read())
+    settings = dict(model) | dict(options) | _metadata(values) | _lineage(values)
     with _caller(values, model.family) as (caller, table, source):
+        if source.is_split:
+            _fit_each(caller, table, source, settings, values)
+            return
+        _refuse(values, [option.name for option in _OF_PARTS], "goes with --by")
+        _refuse_export(values, "parquet", "Only the summary of --by is saved as .parquet.")
         result = caller.fit(table, progress=sys.stderr.isatty(), **settings)
+        _write_fit(result, source, values)
 
+
+def _lineage(values: dict[str, Any]) -> dict[str, Any]:
+    """The fit to start from, and the name to move."""
+    earlier = values["start_from"]
+    if not values["server"]:
+        _refuse(values, ["name"], "needs --server")
+        return {"start_from": fields.result_in(earlier)} if earlier else {}
+    if earlier and (earlier == "-" or Path(earlier).is_file()):
+        raise click.UsageError("With --server, --start-from takes a fit's id or @NAME, not a file.")
+    return {name: values[name] for name in ("start_from", "name") if values[name]}
+
+
+def _refuse(values: dict[str, Any], names: Iterable[str | None], why: str) -> None:
+    if given := [name for name in names if name and values[name]]:
+        raise click.UsageError(f"--{given[0].replace('_', '-')} {why}.")
+
+
+def _refuse_export(values: dict[str, Any], kind: str, why: str) -> None:
+    if kind in map(_kind, values["export"]):
+        raise click.BadParameter(why, param_hint="--export")
+
+
+def _fit_each(
+    caller: Any, table: Any, source: inputs.Source, settings: dict[str, Any], values: dict[str, Any]
+) -> None:
+    _refuse(values, [*_PICTURES, "save", "name"], "is for one fit. Choose a part with --where")
+    _refuse_export(values, "npz", "With --by, name a file that ends in .csv, .xlsx or .parquet.")
+    if not values["server"]:
+        roles = source.options.model_dump(exclude_defaults=True)
+        settings = roles | settings | {"completed": source.completer}
+    fits = caller.fit_each(table, align=values["align"], progress=sys.stderr.isatty(), **settings)
+    wanted = dict.fromkeys(values["export"], "summary")
+    wanted |= {path: frame for frame in parts.FRAMES if (path := values[f"export_{frame}"])}
+    dialect = Dialect(values["csv_decimal"])
+    outputs = {
+        path: partial(fits.file, _kind(path), frame, dialect) for path, frame in wanted.items()
+    }
+    show = parts.print_json if values["as_json"] else partial(parts.print_summary, source.name)
+    _save_and_print(outputs, partial(show, fits))
+    if all(member.error for member in fits.members()):
+        raise click.ClickException("No part could be fitted.")
+
+
+def _write_fit(result: Result, source: inputs.Source, values: dict[str, Any]) -> None:
     restored = cache(lambda: Restored(source.read[0], result))
 
     def picture(name: files.Picture, path: Path) -> bytes:
-        choices = {choice: values[choice] for choice in _LOOK}
-        look = files.look_of(Names.of(source.reading), values["axes"], **choices)
+        look = drawing.look_in(values, Names.of(source.reading))
         return files.fit_picture(restored(), name, _kind(path), look)
 
     export = partial(files.fit_export, result, dialect=Dialect(values["csv_decimal"]))
@@ -161,6 +209,8 @@ def compare(**values: Any) -> None:
     options = fields.validated_from(Options, fields.given([Options], values))
     common |= _metadata(values)
     with _caller(values, common.get("family", "egm")) as (caller, table, source):
+        if source.is_split:
+            raise click.UsageError("--by is for `egm fit`. Choose a part with --where.")
         summary = caller.compare(table, choices, options, progress=sys.stderr.isatty(), **common)
     page = partial(pages.comparison_page, summary)
     export = partial(files.comparison_file, summary, dialect=Dialect(values["csv_decimal"]))
@@ -219,22 +269,30 @@ def _print(
 
 @contextlib.contextmanager
 def _caller(values: dict[str, Any], family: str) -> Iterator[tuple[Any, Any, inputs.Source]]:
-    """The library and the table, or a client and an upload that is not kept."""
+    """The library and the table, or a client and an upload, which is kept only if asked."""
     try:
         source = inputs.Source(values, family=family)
         if not values["server"]:
-            table, source.reading = source.read
-            yield egm_core, table, source
+            _refuse(values, ["append_to", "keep"], "needs --server")
+            if source.is_split:
+                yield egm_core, source.data, source
+            else:
+                table, source.reading = source.read
+                yield egm_core, table, source
             return
         from egm_service.client import Client  # httpx is slow to import.
 
         with Client(values["server"], retries=_RETRIES) as client:
-            upload = client.upload(source.data, filename=source.name, **dict(source.options))
-            assert upload.reading
-            source.reading = upload.reading
+            upload = source.sent_by(client, values["append_to"])
+            is_kept = values["keep"] or values["append_to"]
+            if is_kept:
+                click.echo(f"The table is kept as {upload.id}", err=True)
             try:
                 yield client, replace(upload, form=upload.form | source.covariates), source
             finally:
-                client.delete(upload)
+                if not is_kept:
+                    client.delete(upload)
+    except BrokenPipeError:  # Click ends the command silently.
+        raise
     except (EgmError, OSError) as error:
         raise click.ClickException(str(error)) from None

@@ -1,9 +1,10 @@
 """The files that `egm fit` and `egm compare` are given."""
 
 import sys
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +15,9 @@ from egm_core.data.reading.reader import read_covariates
 from egm_core.notebook import saving, source
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
+
+if TYPE_CHECKING:
+    from egm_service.client import Client, Upload
 
 _FILE = click.File("rb")
 _MOST_BYTES = 2_000_000_000
@@ -49,6 +53,8 @@ class Source:
     reading: Reading  # Here or by the service, once one of them has read it.
 
     def __init__(self, values: dict[str, Any], *, family: str) -> None:
+        self._upload: Upload | None = None
+        self._names_family = bool(values["family"])
         path: Path = values["file"]
         piped = str(path) == "-"
         self.name = "<stdin>" if piped else path.name or str(path)
@@ -69,12 +75,32 @@ class Source:
             if (opened := values[f"{side}_covariates"])
         }
 
+    @property
+    def is_split(self) -> bool:
+        """By `--by`, or as the table that it was appended to is."""
+        return bool(self.options.by or (self._upload and self._upload.parts))
+
+    @property
+    def completer(self) -> Callable[[Table], Table]:
+        """It adds the covariates of the other files."""
+        return partial(_completed, UploadedTable.model_validate({"id": "", **self.covariates}))
+
     @cached_property
     def read(self) -> tuple[Table, Reading]:
+        if self._upload:
+            return self.completer(self._upload.source.table), self.reading
         table, reading = read_table(self.data, self.options, most_bytes=_MOST_BYTES)
-        return UploadedTable.model_validate({"id": "", **self.covariates}).build(
-            lambda _: table
-        ), reading
+        return self.completer(table), reading
+
+    def sent_by(self, client: "Client", append_to: str | None) -> "Upload":
+        roles = dict(self.options)
+        name = None if append_to else self.name
+        if append_to and not self._names_family:  # The earlier table's stands.
+            del roles["family"]
+        self._upload = client.upload(self.data, filename=name, append_to=append_to, **roles)
+        assert self._upload.reading
+        self.reading = self._upload.reading
+        return self._upload
 
     def archived_with(self, result: Result) -> bytes:
         """As a fit's `save` writes it."""
@@ -89,3 +115,7 @@ class Source:
         if side == "cell":
             whose = {"cells": list(zip(*labels, strict=True))}
         return {"names": list(covariates.names), "values": listed(covariates.values), **whose}
+
+
+def _completed(form: UploadedTable, table: Table) -> Table:
+    return form.build(lambda _: table)

@@ -5,11 +5,12 @@ import json
 import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
+
+from pydantic_core import to_json
 
 from egm_core import (
     Choices,
@@ -18,45 +19,31 @@ from egm_core import (
     FittedModel,
     Options,
     Progress,
-    Reading,
-    ReadOptions,
     Result,
     Summary,
     Table,
-    read_table,
 )
-from egm_core.data.packing import pack
-from egm_core.data.reading.formats.unpacking import bytes_at
+from egm_core.data import split_settings
+from egm_core.data.reading.frame import key_of
+from egm_core.data.reading.schema import listed
 from egm_core.notebook.calls import comparison_settings, fit_settings
+from egm_core.notebook.each import Fits, counted, no_whole, sample_of, source_of_part
+from egm_core.notebook.frames import Library, library_of
+from egm_core.notebook.pool import Outcome
 from egm_core.notebook.progress import progress_bar
-from egm_core.notebook.source import Labels, Source
-from egm_core.schema.validation import validated
+from egm_core.notebook.source import Source
+from egm_core.notebook.splitting import GivenParts, given_parts
 from egm_service.client.connection import Connection, ServiceError
-from egm_service.client.records import Records, as_query
+from egm_service.client.queries import as_query
+from egm_service.client.records import Records
+from egm_service.client.uploads import Upload, Uploads
 from egm_worker.metadata import Metadata
 
 _T = TypeVar("_T")
 
-_MOST_BYTES = 2_000_000_000
 _MOST_INLINE = 10_000  # A plain matrix of so many cells is quicker to send than to upload.
 _LONGEST_WAIT = 30
 _MEMBERS_ON_A_PAGE = 5_000
-
-
-@dataclass(frozen=True)
-class Upload:
-    """A table that the service holds, for any number of fits."""
-
-    form: dict[str, Any]  # As a request names it.
-    source: Source = field(repr=False)
-
-    @property
-    def id(self) -> str:
-        return str(self.form["id"])
-
-    @property
-    def reading(self) -> Reading | None:
-        return self.source.reading
 
 
 class Job(Generic[_T]):
@@ -129,7 +116,7 @@ class Job(Generic[_T]):
         self._connection.send("DELETE", self._path)
 
 
-class Client(Records):
+class Client(Records, Uploads):
     """`url` and `api_key` are EGM_URL and EGM_API_KEY unless they are given."""
 
     def __init__(
@@ -147,38 +134,6 @@ class Client(Records):
     def close(self) -> None:
         self._connection.http.close()
 
-    def upload(
-        self,
-        data: Any,
-        *,
-        rows: Labels = None,
-        columns: Labels = None,
-        filename: str | None = None,
-        metadata: Metadata | None = None,
-        **roles: Any,
-    ) -> Upload:
-        """What `egm_core.fit` takes. The service reads a file, and anything else is read here."""
-        if isinstance(data, str | os.PathLike):
-            filename = filename or Path(data).name
-            data = bytes_at(Path(data), _MOST_BYTES)
-        about = as_query({"filename": filename, "metadata": metadata})
-        if not (isinstance(data, bytes) and rows is None and columns is None):
-            return self._packed(Source.of(data, rows, columns, roles), about)
-        query = validated(ReadOptions, roles).model_dump(exclude_defaults=True)
-        info = self._sent(data, query | about)
-        reading = Reading.model_validate(info["reading"])
-        return Upload({"id": info["id"]}, Source(partial(_read, data, roles), reading, roles))
-
-    def _sent(self, data: bytes, query: dict[str, Any]) -> Any:
-        return self._connection.send("POST", "tables", params=query, content=data).json()
-
-    def _packed(self, source: Source, query: dict[str, Any]) -> Upload:
-        return Upload({"id": self._sent(pack(source.table), query)["id"]}, source)
-
-    def delete(self, upload: Upload) -> None:
-        """The fits that were given it are not affected."""
-        self._connection.send("DELETE", f"tables/{upload.id}")
-
     @contextlib.contextmanager
     def _held(self, data: Any, labels: dict[str, Any], roles: dict[str, Any]) -> Iterator[Upload]:
         """For as long as it takes to submit. What is uploaded for that alone is then removed."""
@@ -187,7 +142,7 @@ class Client(Records):
                 raise EgmError(f"An upload has been read already. Give {others} to `upload`.")
             yield data
             return
-        if isinstance(data, bytes | str | os.PathLike):
+        if isinstance(data, bytes | str | os.PathLike) or roles.get("by"):
             upload = self.upload(data, **labels, **roles)
         else:
             source = Source.of(data, labels.get("rows"), labels.get("columns"), roles)
@@ -202,11 +157,12 @@ class Client(Records):
                 self._connection.send("DELETE", f"tables/{upload.id}", once=True)
 
     @contextlib.contextmanager
-    def _request(self, data: Any, settings: dict[str, Any]) -> Iterator[tuple[Any, Source]]:
+    def _request(self, data: Any, settings: dict[str, Any]) -> Iterator[tuple[Any, Upload]]:
         labels = _labels(settings)
         earlier = settings.pop("start_from", None)
         if not isinstance(earlier, Job | str | None):
-            raise EgmError("On a service, start_from is a Job or its id.")
+            raise EgmError("On a service, `start_from` is a Job, its id or a fit's `@name`.")
+        named = {"name": name} if (name := settings.pop("name", None)) is not None else {}
         about = _about(settings.pop("metadata", None))
         roles, model, options = fit_settings(data, settings)
         request = {
@@ -215,13 +171,14 @@ class Client(Records):
             "start_from": getattr(earlier, "id", earlier),
         }
         with self._held(data, labels, roles) as upload:
-            yield request | about | {"table": upload.form}, upload.source
+            yield request | about | named | {"table": upload.form}, upload
 
     def submit(self, table: Any, **settings: Any) -> Job[FittedModel]:
         """Start a fit, with the arguments of `egm_core.fit` or an Upload."""
-        with self._request(table, settings) as (request, source):
+        _refuse_parts(table, settings)
+        with self._request(table, settings) as (request, upload):
             state = self._connection.submit("fits", request)
-        return Job(self._connection, "fits", state, partial(_fitted, source=source))
+        return Job(self._connection, "fits", state, partial(_fitted, source=upload.source))
 
     def fit(self, table: Any, *, progress: bool = False, **settings: Any) -> FittedModel:
         return self.submit(table, **settings).finish(progress=progress)
@@ -236,6 +193,7 @@ class Client(Records):
         metadata: Metadata | None = None,
         **settings: Any,
     ) -> Comparison:
+        _refuse_parts(table, settings)
         labels = _labels(settings)
         roles, choices, options = comparison_settings(table, choices, options, settings)
         with self._held(table, labels, roles) as upload:
@@ -264,9 +222,9 @@ class Client(Records):
             for member in tables:
                 asked = settings | (member if isinstance(member, dict) else {"table": member})
                 try:
-                    request, source = held.enter_context(self._request(asked.pop("table"), asked))
+                    request, upload = held.enter_context(self._request(asked.pop("table"), asked))
                     requests.append(request)
-                    sources.append(source)
+                    sources.append(upload.source)
                 except (OSError, KeyError) as error:
                     sources.append(EgmError(f"This member has no table that can be read: {error}"))
                 except EgmError as error:
@@ -291,11 +249,92 @@ class Client(Records):
     ) -> list[FittedModel | EgmError]:
         return self.submit_batch(tables, **settings).finish(progress=progress)
 
+    def submit_each(self, table: Any, *, align: bool = False, **settings: Any) -> Job[Fits]:
+        """Start a fit of each part, with the arguments of `egm_core.fit_each` or an Upload."""
+        if isinstance(table, Upload):
+            # It may be named again, as the library's call needs it.
+            if by := settings.pop("by", None):
+                _check_by(table, by)
+        else:
+            roles = split_settings(sample_of(table), settings)[0]
+            if given := given_parts(table, roles):
+                if align:
+                    raise no_whole()
+                return self._submit_given(given, settings, library_of(sample_of(table)))
+        with self._request(table, settings) as (request, upload):
+            state = self._connection.submit("batches", request | {"align": align})
+        return Job(self._connection, "batches", state, partial(self._fits, upload))
+
+    def fit_each(self, table: Any, *, progress: bool = True, **settings: Any) -> Fits:
+        return self.submit_each(table, **settings).finish(progress=progress)
+
+    def _fits(self, upload: Upload, ended: Any) -> Fits:
+        values: dict[str, list[Any]] = defaultdict(list)
+        done = []
+        for member in _members(self._connection, ended["id"]):
+            done.append(_outcome(member))
+            for name, value in member["metadata"].items():
+                values[name].append(value)
+        library = upload.source.library
+        source_of = partial(_source_of_part, upload)
+        return Fits(upload.values or dict(values), done, source_of, upload.reading, library)
+
+    def _submit_given(
+        self, given: GivenParts, settings: dict[str, Any], library: Library | None
+    ) -> Job[Fits]:
+        """Tables that the service cannot split are read here, and go as an ordinary batch."""
+        tables: list[Table | EgmError] = []
+        for part in range(len(given)):
+            try:
+                tables.append(given.read(part)[0])
+            except (EgmError, OSError) as error:
+                tables.append(error if isinstance(error, EgmError) else EgmError(str(error)))
+        readable = [table for table in tables if isinstance(table, Table)]
+        if not readable and isinstance(tables[0], EgmError):
+            raise tables[0]
+        roles = {"by", *given.roles} - {"family"}
+        others = {name: value for name, value in settings.items() if name not in roles}
+        job = self.submit_batch(readable, **others)
+
+        def outcome(ended: Any) -> Fits:
+            members = _members(self._connection, ended["id"])
+            done = [one if isinstance(one, EgmError) else _outcome(next(members)) for one in tables]
+            source_of = partial(source_of_part, given, None, given.roles, library)
+            return Fits(given.values, done, source_of, None, library)
+
+        return Job(self._connection, "batches", job._state, outcome)
+
+
+def _refuse_parts(table: Any, settings: dict[str, Any]) -> None:
+    if settings.get("by") or (isinstance(table, Upload) and table.parts):
+        raise EgmError("`by` makes a table for each part, and this takes one. Use `fit_each`.")
+
+
+def _check_by(upload: Upload, by: Any) -> None:
+    split_by = listed(upload.reading and upload.reading.by)
+    if [key_of(str(name)) for name in listed(by)] != list(map(key_of, split_by)):
+        raise EgmError("An upload has been read already. Give this `by` to `upload`.")
+
+
+def _source_of_part(upload: Upload, part: int) -> Source:
+    """Its table is read only if that is asked for."""
+    roles = {name: role for name, role in upload.source.roles.items() if name != "by"}
+    table = partial(_table_of_part, upload, part)
+    return Source(table, upload.reading, roles, upload.source.library)
+
+
+def _table_of_part(upload: Upload, part: int) -> Table:
+    return upload.split().table(part)
+
+
+def _outcome(member: Any) -> Outcome:
+    return to_json(member["result"]) if member["status"] == "succeeded" else _failure(member)
+
 
 def _members(
     connection: Connection, batch_id: str, status: str | Sequence[str] = ()
 ) -> Iterator[dict[str, Any]]:
-    query = {"status": status, "limit": _MEMBERS_ON_A_PAGE}
+    query = as_query({"status": status}) | {"limit": _MEMBERS_ON_A_PAGE}
     while True:
         page = connection.send("GET", f"batches/{batch_id}/results", params=query)
         yield from map(json.loads, page.content.splitlines())
@@ -310,10 +349,6 @@ def _about(metadata: Metadata | None) -> dict[str, Any]:
 
 def _labels(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: settings.pop(name) for name in ("rows", "columns") if name in settings}
-
-
-def _read(data: bytes, roles: dict[str, Any]) -> Table:
-    return read_table(data, most_bytes=_MOST_BYTES, **roles)[0]
 
 
 def _inline(table: Table) -> dict[str, Any] | None:
@@ -343,4 +378,4 @@ def _progress(state: Any) -> Progress | None:
         return Progress.model_validate(state["progress"]) if state.get("progress") else None
     total = sum(counts.values())
     done = total - counts["queued"] - counts["running"]
-    return Progress(starts_done=done, starts_planned=total, iterations=0, deviance=None, seconds=0)
+    return counted(done, total)

@@ -1,15 +1,19 @@
 """What a service holds for a key: lists, removal in bulk, and usage."""
 
+import heapq
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from operator import itemgetter
 from typing import Any, Literal
 from urllib.parse import quote
 
 from egm_core import EgmError
+from egm_core.arrays import pieces
 from egm_service.client.connection import Connection, ServiceError
-from egm_worker.metadata import as_text
+from egm_service.client.queries import as_query
 
 Kind = Literal["fits", "batches", "tables"]
+
+_IDS_AT_A_TIME = 100  # The API takes 200, but proxies commonly refuse a query past 4 or 8 kB.
 
 
 class Records:
@@ -23,7 +27,10 @@ class Records:
             raise EgmError(
                 "records gives them all, page by page. Stop early with itertools.islice."
             )
-        query = as_query(filters) | {"limit": 200}
+        lists = [self._listed(kind, query | {"limit": 200}) for query in _queries(filters)]
+        return heapq.merge(*lists, key=itemgetter("created_at"), reverse=True)
+
+    def _listed(self, kind: Kind, query: dict[str, Any]) -> Iterator[dict[str, Any]]:
         while True:
             page = self._connection.send("GET", kind, params=query).json()
             yield from page["items"]
@@ -33,14 +40,8 @@ class Records:
 
     def delete_records(self, kind: Kind, **filters: Any) -> int:
         """How many there were. It needs a filter, or `all=True`."""
-        if any(
-            name in ("id", "status") and value is not None and not value
-            for name, value in filters.items()
-        ):
-            return 0  # Left out of the query, an empty list would stand for them all.
-        return int(
-            self._connection.send("DELETE", kind, params=as_query(filters)).json()["deleted"]
-        )
+        answers = (self._connection.send("DELETE", kind, params=one) for one in _queries(filters))
+        return sum(int(answer.json()["deleted"]) for answer in answers)
 
     def cancel(self, record_id: str) -> str:
         """Stop a fit or a batch by its id, and give its status."""
@@ -63,10 +64,12 @@ class Records:
         return list(self._connection.send("GET", "usage").json()["keys"])
 
 
-def as_query(values: Mapping[str, Any]) -> dict[str, Any]:
-    def written(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return [as_text(*pair) for pair in value.items()]
-        return value.astimezone().isoformat() if isinstance(value, datetime) else value
-
-    return {name: written(value) for name, value in values.items() if value is not None}
+def _queries(filters: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Those that together stand for these filters. A query holds only so many ids."""
+    query = as_query(filters)
+    if [] in (query.get("id"), query.get("status")):
+        return []  # Left out of the query, an empty list would stand for them all.
+    if not isinstance(ids := query.get("id"), list):
+        return [query]
+    ids = list(dict.fromkeys(ids))
+    return [query | {"id": ids[some]} for some in pieces(0, len(ids), _IDS_AT_A_TIME)]

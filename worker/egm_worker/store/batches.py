@@ -13,6 +13,7 @@ from egm_worker.server import PREFIX
 from egm_worker.store.connection import Connection
 from egm_worker.store.held import Held
 from egm_worker.store.listing import Filter, Listing
+from egm_worker.store.parts import HeldParts, part_in
 from egm_worker.store.records import (
     BatchRecord,
     Failure,
@@ -135,6 +136,8 @@ class BatchStore:
         references = self._connection.fields("batch", tenant, batch_id, "references")["references"]
         if not (text := self._connection.client.hget(f"{PREFIX}batch:{batch_id}:requests", index)):
             raise NotFoundError("job", f"{batch_id}-{index}")
+        if (part := part_in(text)) is not None:
+            return HeldParts(self._connection, references).table(part)
         request: FitRequest = validated(FitRequest, from_json(self._connection.whole(text)))
         return request.table.build(Held(self._connection, references).table)
 

@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from egm_core import Reading, Table
+from egm_core import InvalidTableError
 from egm_core.arrays import listed
 from egm_core.data.packing import pack
+from egm_core.data.reading.lines.kept import pack_lines
+from egm_core.data.reading.lines.uploads import Upload
 from egm_worker.store.admitting import Admission, Draft, accept
 from egm_worker.store.connection import Connection
 from egm_worker.store.listing import Filter, Listing
@@ -21,9 +23,9 @@ class TableStore:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def add(
-        self, admission: Admission, table: Table, filename: str | None, reading: Reading
-    ) -> str:
+    def add(self, admission: Admission, upload: Upload, filename: str | None) -> str:
+        """It holds its table and then any lines. One in parts holds only its lines."""
+        table, reading, lines, parts = upload
         corner = table.only((table.row_index < _PREVIEW) & (table.column_index < _PREVIEW))
         preview = np.full(np.minimum(table.shape, _PREVIEW), table.background)
         preview[corner.row_index, corner.column_index] = corner.values
@@ -37,9 +39,14 @@ class TableStore:
             preview=listed(preview),
             total=np.nansum(table.values),
             reading=reading,
+            parts=len(parts) if parts else None,
         )
         fields = {"info": info.model_dump_json(exclude={"metadata"}).encode()}
-        return accept(self._connection, admission, Draft("table", fields, [Blob.of(pack(table))]))
+        blobs = [] if parts else [Blob.of(pack(table))]
+        if lines:
+            blobs.append(Blob.of(pack_lines(lines)))
+            fields["lines"] = blobs[-1].digest.encode()
+        return accept(self._connection, admission, Draft("table", fields, blobs))
 
     def info(self, tenant: str, table_id: str) -> TableInfo:
         stored = self._connection.fields(
@@ -52,7 +59,20 @@ class TableStore:
         return info
 
     def blob(self, tenant: str, table_id: str) -> Blob:
-        return Blob(self._connection.fields("table", tenant, table_id, "holds")["holds"].decode())
+        """Its counts, which a table in parts has only part by part."""
+        stored = self._connection.fields("table", tenant, table_id, "holds", "lines")
+        if stored["holds"] == stored["lines"]:
+            raise InvalidTableError(
+                f"The table {table_id!r} was split by `by`. Fit its parts by giving it as the "
+                "`table` of POST /v1/batches, or upload it without `by` to fit it whole.",
+                ("table", "id"),
+            )
+        return Blob(stored["holds"].decode().split()[0])
+
+    def lines(self, tenant: str, table_id: str) -> Blob | None:
+        """A matrix has none, and nor has an upload from before format 3."""
+        digest = self._connection.fields("table", tenant, table_id, "lines")["lines"]
+        return Blob(digest.decode()) if digest else None
 
     def page(
         self, tenant: str, wanted: Filter, cursor: str | None, limit: int

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from egm_core.data.reading.frame import Column, Frame, first_seen, identify, joined, key_of
-from egm_core.data.reading.layouts.roles import conditions
 from egm_core.data.reading.lines import frames
 from egm_core.data.reading.lines.kept import Lines
 from egm_core.data.reading.lines.parts import roles_on_copy, with_changes
-from egm_core.data.reading.lines.settling import SETTLED
+from egm_core.data.reading.lines.settling import SETTLED, unread_columns
 from egm_core.data.reading.schema import Reading, ReadOptions, listed
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
 
@@ -36,7 +35,7 @@ def appended(
 
 def _check_roles(reading: Reading, changes: dict[str, Any]) -> None:
     """Roles may be repeated, but not changed. Those that are repeated leave `changes`."""
-    for name in (*SETTLED, "by", "transpose"):
+    for name in (*SETTLED, "by", "where", "transpose"):
         if name not in changes:
             continue
         stated = {key_of(str(value)) for value in listed(changes.pop(name))}
@@ -76,16 +75,18 @@ def _matched(earlier: Lines, new: Frame) -> Frame:
     frame = earlier.frame
     if not len(new.lines):
         raise UnreadableFileError("The file has no lines, so there is nothing to append.")
-    roles = roles_on_copy(frame, earlier.options)
-    unread = {roles.find(name, "ignore") for name in earlier.options.ignore}
-    unread -= {roles.find(name, "where") for name in conditions(earlier.options.where)}
-    columns = roles.frame.columns
+    unread = unread_columns(frame, earlier.options)
     found = _counterparts(frame, new)
-    pairs = list(zip(columns, found, strict=True))
-    if lacking := [column for column, other in pairs if not (other or column in unread)]:
+    pairs = list(zip(frame.columns, found, strict=True))
+    lacking = [
+        column.name[:100] or str(k + 1)
+        for k, (column, other) in enumerate(pairs)
+        if not (other or k in unread)
+    ]
+    if lacking:
         there = quoted([column.name[:100] for column in new.columns], 20)
         raise UnreadableFileError(
-            f"The new lines lack {roles.show(lacking)}, which the table in `append_to` has. They "
+            f"The new lines lack {quoted(lacking)}, which the table in `append_to` has. They "
             f"have {there}. Give them its header, or set `header` to false if they have none."
         )
     known = set(found)

@@ -128,10 +128,11 @@ def _narrowed(cells: np.ndarray) -> np.ndarray:
     return cells.astype(f"<{cells.dtype.kind}8")
 
 
-def unpack_lines(data: bytes, most_bytes: int = 2**40) -> Lines:
-    """They may come from a client, so nothing in them is taken on trust."""
+def unpack_lines(data: bytes, most_bytes: int | None = None) -> Lines:
+    """They may come from a client, and then have `most_bytes`. Nothing is taken on trust."""
+    body = data.removeprefix(MAGIC)
     try:
-        file = io.BytesIO(gunzipped(data.removeprefix(MAGIC), most_bytes))
+        file = io.BytesIO(gunzipped(body, most_bytes) if most_bytes else gzip.decompress(body))
         header = _Header.model_validate_json(file.readline())
         check_format(header.format)
         check_fields(header.n_lines * (len(header.columns) - 1 - header.has_row_numbers))

@@ -48,14 +48,19 @@ def _roles_of(reading: Reading) -> dict[str, Any]:
     return {name: getattr(reading, name) for name in SETTLED}
 
 
+def unread_columns(frame: Frame, options: ReadOptions) -> set[int]:
+    """The positions of those that are ignored, and that no condition looks at."""
+    roles = roles_on_copy(frame, options)
+    unread = {roles.find(name, "ignore") for name in options.ignore}
+    unread -= {roles.find(name, "where") for name in conditions(options.where)}
+    return {k for k, column in enumerate(roles.frame.columns) if column in unread}
+
+
 def _kept(frame: Frame, given: ReadOptions, reading: Reading, conventions: dict[str, Any]) -> Lines:
     """Columns that are not read are emptied, since they may be large or private."""
     options = with_changes(given, **_roles_of(reading), by=reading.by)
     if not any(note.code in _FROM_ANY_COLUMN for note in reading.notes):
-        find = roles_on_copy(frame, ReadOptions()).find
-        unread = {find(name, "ignore") for name in options.ignore}
-        unread -= {find(name, "where") for name in conditions(options.where)}
-        frame = frames.emptied(frame, {k for k, one in enumerate(frame.columns) if one in unread})
+        frame = frames.emptied(frame, unread_columns(frame, options))
     return Lines(frames.taken(frame), options, conventions)
 
 

@@ -55,7 +55,7 @@ def _creation(answer: type[Batch]) -> dict[str, Any]:
     }
 
 
-async def _waited(service: Backend, tenant: str, batch_id: str, prefer: Preferences) -> BatchRecord:
+async def waited(service: Backend, tenant: str, batch_id: str, prefer: Preferences) -> BatchRecord:
     read = partial(service.batches.get, tenant, batch_id)
     return await service.wait(batch_id, read, prefer.seconds)
 
@@ -74,10 +74,10 @@ async def create_batch(
     prefer: Prefer,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Queue up to 100,000 fits, to be spread over all the workers."""
+    """Queue up to 100,000 fits for all the workers: those listed, or one for each part."""
     work = partial(intake.submit, "batch", service.admission(tenant), idempotency_key)
     batch_id = (await compute.on_body(work, light=True)).taken().decode()
-    batch = await _waited(service, tenant, batch_id, prefer)
+    batch = await waited(service, tenant, batch_id, prefer)
     return _as_created(await compute.report(partial(Batch.of, batch)), batch, prefer)
 
 
@@ -113,7 +113,7 @@ async def get_batch(
     id: str, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
 ) -> Response:
     """How many members have each status, and their ids."""
-    return await compute.report(partial(Batch.of, await _waited(service, tenant, id, prefer)))
+    return await compute.report(partial(Batch.of, await waited(service, tenant, id, prefer)))
 
 
 @router.get(
@@ -139,7 +139,7 @@ async def stream_batch(
     ] = MOST_MEMBERS,
 ) -> StreamingResponse:
     """The members as they stand, with their results, as JSON Lines in the request's order."""
-    batch = await _waited(service, tenant, id, prefer)
+    batch = await waited(service, tenant, id, prefer)
     rest = range(int(cursor or 0), batch.size)
     chosen: Sequence[int] = rest
     if status:
@@ -192,9 +192,13 @@ async def cancel_batch(
 
 
 @router.delete("/batches/{id}", status_code=204)
-def delete_batch(id: str, tenant: Tenant, service: Service) -> None:
-    """Stop a batch or a comparison, and remove it with its members."""
-    service.batches.delete(tenant, id)
+def delete_batch(id: str, tenant: Tenant, operator: IsOperator, service: Service) -> None:
+    """Stop a batch or a comparison, and remove it with its members.
+
+    An operator's key may remove anyone's.
+    """
+    owner = (operator and service.connection.tenant_of("batch", id)) or tenant
+    service.batches.delete(owner, id)
 
 
 def summary_of(desk: Desk, batch: BatchRecord) -> Summary | None:
@@ -237,7 +241,7 @@ async def create_comparison(
     """Fit several models to one table, and recommend one."""
     work = partial(intake.submit, "comparison", service.admission(tenant), idempotency_key)
     batch_id = (await compute.on_body(work, light=True)).taken().decode()
-    batch = await _waited(service, tenant, batch_id, prefer)
+    batch = await waited(service, tenant, batch_id, prefer)
     return _as_created(await _comparison(compute, batch), batch, prefer)
 
 
@@ -246,4 +250,4 @@ async def get_comparison(
     id: str, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
 ) -> Response:
     """The batch, with its summary once it has ended."""
-    return await _comparison(compute, await _waited(service, tenant, id, prefer))
+    return await _comparison(compute, await waited(service, tenant, id, prefer))

@@ -1,4 +1,4 @@
-"""Pictures and spreadsheets of a fit or a comparison, and what the page shows of a fit."""
+"""Pictures and spreadsheets of a fit, a batch or a comparison, and what the page shows of a fit."""
 
 import re
 import unicodedata
@@ -6,49 +6,48 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 from pydantic_core import to_json
 
+from egm_core.notebook.stacking import StackedFrame
 from egm_core.output import files
-from egm_core.output.curves import MOST_ITEMS
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Look, Names
+from egm_core.output.look_options import LookOptions
 from egm_core.output.overview import Overview, overview
-from egm_core.output.scenes import Scene
-from egm_core.schema.base import Label, Strict
+from egm_core.output.scene_parts import Scene
+from egm_core.schema.base import Strict
+from egm_service.api import stacks
 from egm_service.api.access import Tenant
 from egm_service.api.backend import Service
 from egm_service.api.computing import Compute
 from egm_service.api.desk import Desk
+from egm_service.api.naming import FitId
+from egm_service.api.parameters import Prefer
 from egm_service.api.problems import RefusedError, declared
-from egm_service.api.routes.batches import summary_of
+from egm_service.api.routes.batches import summary_of, waited
 from egm_service.api.spools import Spool
 from egm_worker.requests import Id
 from egm_worker.store import BatchRecord, JobRecord
 
 router = APIRouter(prefix="/v1", responses=declared(401, 404, 409, 413, 422, 503))
 
+_MEDIA_TYPES = files.MEDIA_TYPES | {
+    "parquet": "application/vnd.apache.parquet",
+    "json": "application/json",
+}
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|mtx|tar))?\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
 _LONGEST_STEM = 60  # Letters. In any script, a name then stays within a file system's 255 bytes.
 
 
-class LookQuery(Strict):
+class LookQuery(LookOptions):
     x: Annotated[int, Field(ge=1)] = 1
     """The map's horizontal axis."""
     y: Annotated[int, Field(ge=1)] = 2
     """The map's vertical axis."""
     groups: Id | None = None
     """An upload that was read as records, with a label and its group on each line."""
-    group_by: Label | None = None
-    """What colours the points: a variable of `groups` or the fit; groups, blocks, layers, none."""
-    items: Annotated[list[Label], Field(max_length=MOST_ITEMS)] = []
-    """An item whose curves are drawn. May be repeated."""
-    labels: list[Label] = []
-    """A row or a player whose path the history shows. May be repeated, for up to 24."""
-    row_title: Label | None = None
-    """What the rows are called, if not by the file's header."""
-    column_title: Label | None = None
-    """What the columns are called."""
 
     def look(self, desk: Desk, job_id: str) -> Look:
         groups = self.groups and desk.upload(self.groups)
@@ -79,7 +78,7 @@ def _name_of(record: JobRecord | BatchRecord) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _of_fit(id: str, tenant: Tenant, service: Service) -> str | None:
+def _of_fit(id: FitId, tenant: Tenant, service: Service) -> str | None:
     return _name_of(service.jobs.get(tenant, id, with_result=False))
 
 
@@ -93,7 +92,7 @@ ComparisonsFile = Annotated[str | None, Depends(_of_comparison)]
 
 def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
     binary = {"schema": {"type": "string", "format": "binary"}}
-    content = {files.MEDIA_TYPES[kind]: binary for kind in kinds}
+    content = {_MEDIA_TYPES[kind]: binary for kind in kinds}
     return {
         "tags": [tag],
         "response_class": Response,
@@ -102,6 +101,10 @@ def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
 
 
 def _file(data: Spool, table: str | None, part: str, kind: str) -> Response:
+    return data.response(_MEDIA_TYPES[kind], _disposition(table, part, kind))
+
+
+def _disposition(table: str | None, part: str, kind: str) -> dict[str, str]:
     """Named after the table's file, as in caith-map.svg."""
     stem = _SUFFIXES.sub("", re.split(r"[/\\]", unicodedata.normalize("NFC", table or ""))[-1])
     kept = (c if unicodedata.category(c)[0] in "LMN" or c in "-_.()" else " " for c in stem)
@@ -110,11 +113,11 @@ def _file(data: Spool, table: str | None, part: str, kind: str) -> Response:
     plain = re.sub(r"[^\w .()-]", "_", name, flags=re.ASCII)
     value = f'{"inline" if kind in ("svg", "png") else "attachment"}; filename="{plain}"'
     value += f"; filename*=UTF-8''{quote(name)}" * (plain != name)
-    return data.response(files.MEDIA_TYPES[kind], {"Content-Disposition": value})
+    return {"Content-Disposition": value}
 
 
 @router.get("/fits/{id}/overview", tags=["results"], response_model=Overview)
-async def get_overview(id: str, compute: Compute) -> Response:
+async def get_overview(id: FitId, compute: Compute) -> Response:
     """The fit in plain words, the pictures that it has, and its estimates with their intervals."""
     return (await compute(_overview, id)).response("application/json")
 
@@ -125,7 +128,7 @@ def _overview(desk: Desk, job_id: str) -> bytes:
 
 @router.get("/fits/{id}/result.{format}", **_file_route("results", "csv", "xlsx", "npz"))
 async def export_fit(
-    id: str,
+    id: FitId,
     format: Literal["csv", "xlsx", "npz"],
     query: Annotated[CsvQuery, Query()],
     table: FitsFile,
@@ -141,7 +144,7 @@ def _export(desk: Desk, job_id: str, kind: Literal["csv", "xlsx", "npz"], query:
 
 @router.get("/fits/{id}/scenes/{plane}", tags=["results"], response_model=Scene)
 async def get_scene(
-    id: str,
+    id: FitId,
     plane: files.Plane,
     query: Annotated[LookQuery, Query()],
     compute: Compute,
@@ -156,7 +159,7 @@ def _scene(desk: Desk, job_id: str, plane: files.Plane, query: LookQuery) -> byt
 
 @router.get("/fits/{id}/{picture}.{format}", **_file_route("results", "svg", "png"))
 async def draw_fit(
-    id: str,
+    id: FitId,
     picture: files.Picture,
     format: files.Image,
     query: Annotated[LookQuery, Query()],
@@ -193,3 +196,41 @@ def _summary_file(
     if not (summary := summary_of(desk, desk.stores.batches.get(desk.tenant, batch_id))):
         raise RefusedError("no_result", "The comparison has not ended yet.")
     return files.comparison_file(summary, kind, query.dialect)
+
+
+@router.get("/batches/{id}/summary.xlsx", **_file_route("batches", "xlsx"))
+async def export_batch_workbook(
+    id: str, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
+) -> Response:
+    """The summary as a workbook."""
+    batch = await waited(service, tenant, id, prefer)
+    return _file(await compute(stacks.workbook, id), _name_of(batch), "summary", "xlsx")
+
+
+@router.get("/batches/{id}/{frame}.{format}", **_file_route("batches", "csv", "parquet", "json"))
+async def export_batch(
+    id: str,
+    frame: StackedFrame,
+    format: stacks.Streamed,
+    query: Annotated[CsvQuery, Query()],
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    prefer: Prefer,
+) -> StreamingResponse:
+    """A line for each member as it stands, or the members' frames one under another.
+
+    Those are for a batch that has ended, and have the members' metadata first.
+    """
+    batch = await waited(service, tenant, id, prefer)
+    if frame != "summary" and not batch.status.ended:
+        raise RefusedError(
+            "no_result",
+            "The batch has not ended yet. Wait, as with 'Prefer: wait=55', or cancel it.",
+        )
+    lines = stacks.Stacks(compute, frame)
+    await lines.gather(batch)
+    headers = _disposition(_name_of(batch), frame, format)
+    return StreamingResponse(
+        lines.sent(format, query.dialect), headers=headers, media_type=_MEDIA_TYPES[format]
+    )
