@@ -174,7 +174,8 @@ def test_a_script_with_no_guard_uses_other_processes_and_gets_the_same_digits(tm
         "import egm_core, psutil\n"
         "print('begun')\n"
         "egm_core.notebook.pool._WORTH_A_POOL_SECONDS = 0\n"
-        "egm_core.fit_each('sales.csv', by='store', cores=2, align=True).export('p.csv', 'points')\n"
+        "fits = egm_core.fit_each('sales.csv', by='store', cores=2, align=True)\n"
+        "fits.export('p.csv', 'points')\n"
         "print(len(psutil.Process().children()) >= 2)\n"
     )
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True)

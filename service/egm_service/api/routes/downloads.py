@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from egm_core.notebook.stacking import StackedFrame
 from egm_core.output import files
 from egm_core.output.exports import Dialect
+from egm_core.output.groups import Group
 from egm_core.output.look import Look, Names
 from egm_core.output.look_options import LookOptions
 from egm_core.output.overview import Overview, overview
@@ -155,6 +156,18 @@ async def get_scene(
 
 def _scene(desk: Desk, job_id: str, plane: files.Plane, query: LookQuery) -> bytes:
     return to_json(files.fit_scene(desk.restored(job_id), plane, query.look(desk, job_id)))
+
+
+@router.get("/fits/{id}/legends/{picture}", tags=["results"], response_model=list[Group])
+async def get_legend(
+    id: FitId, picture: files.Picture, query: Annotated[LookQuery, Query()], compute: Compute
+) -> Response:
+    """The groups that the picture colours, with their colours."""
+    return (await compute(_legend, id, picture, query)).response("application/json")
+
+
+def _legend(desk: Desk, job_id: str, name: files.Picture, query: LookQuery) -> bytes:
+    return to_json(files.groups_in(desk.restored(job_id), name, query.look(desk, job_id)))
 
 
 @router.get("/fits/{id}/{picture}.{format}", **_file_route("results", "svg", "png"))
