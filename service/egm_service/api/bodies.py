@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field, SkipValidation, StrictBool
 from pydantic_core import from_json
 
-from egm_core import Choices, Options, ReadOptions
+from egm_core import AnyModel, Choices, Model, Options, ReadOptions
 from egm_core.schema.base import Strict
 from egm_service.api.problems import RefusedError
 from egm_worker.metadata import LONGEST_PAIR, MOST_NAMES, NAME, GivenMetadata
-from egm_worker.requests import FitRequest, Id, TableRequest
+from egm_worker.requests import FitRequest, Id, TableRequest, UploadedTable
 
 MOST_MEMBERS = 100_000
 MOST_SMALL_BYTES = 10_000_000  # Of a prediction or an alignment.
@@ -32,7 +32,17 @@ class _Several(WithCallback):
 class BatchSubmission(_Several):
     """Many fits. Each is checked when its turn comes, and a bad one fails alone."""
 
-    fits: Annotated[list[SkipValidation[FitRequest]], Field(min_length=1, max_length=MOST_MEMBERS)]
+    fits: Annotated[list[SkipValidation[FitRequest]], Field(min_length=1, max_length=MOST_MEMBERS)] = []
+    table: UploadedTable | None = None
+    """In place of `fits`: an upload that `by` has split. Each of its parts is a member."""
+    model: AnyModel = Model()
+    """For every part."""
+    options: Options = Options()
+    """For every part."""
+    start_from: Id | None = None
+    """A fit that has succeeded, for every part to start from."""
+    align: StrictBool = False
+    """Turn each part's map towards the map of them all, so that parts compare."""
 
 
 class ComparisonSubmission(_Several, Choices):

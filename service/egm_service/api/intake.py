@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from egm_core import EgmError, ReadOptions, Result, Table, check, read_table
+from egm_core import EgmError, ReadOptions, Result, Table, check
 from egm_core.analysis import comparison
 from egm_core.data.packing import pack
 from egm_core.schema.validation import validated
 from egm_service.api import bodies, costs, idempotency, webhooks
 from egm_service.api.desk import Desk
+from egm_service.api.members import Members, check_form, load_of, of_parts
 from egm_worker.metadata import GivenMetadata
 from egm_worker.requests import (
     NAME,
@@ -39,13 +40,6 @@ _QUICK_SECONDS = 2.0
 _CELLS_FOR_A_BYTE = 8  # A check may spread a sparse table out, so its whole grid counts too.
 _NAME_BYTES = 600  # What a new name is charged, with some history.
 _LOOKUP_BYTES = 1_000  # What it counts as to look up a record that a member names.
-
-
-def add_table(admission: Admission, upload: bodies.Upload, desk: Desk) -> bytes:
-    table, reading = read_table(desk.body, upload, most_bytes=desk.stores.settings.max_body_bytes)
-    pairs = (pair.partition(":") for pair in upload.metadata)
-    admission = admission._replace(metadata={name: value for name, _, value in pairs})
-    return desk.stores.tables.add(admission, table, upload.filename, reading).encode()
 
 
 def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: Desk) -> bytes:
@@ -133,6 +127,9 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
 
 def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
     """What a member names is held from now on. If it is not there, that member will fail."""
+    check_form(request)
+    if request.table:
+        return _batch_of_parts(desk, request, request.table)
     members: list[Any] = request.fits
     held = {}
     shapes = {}
@@ -156,8 +153,19 @@ def _batch(desk: Desk, request: bodies.BatchSubmission) -> Draft:
             with contextlib.suppress(EgmError):  # That member fails when its turn comes.
                 metadata[index] = to_json(validated(GivenMetadata, given))
     reserved = sum(costs.of_member(member, shapes) for member in members)
-    draft = _several(list(map(to_json, members)), metadata, held, reserved, b"")
+    requests = list(map(to_json, members))
+    draft = _several(Members(requests, metadata, held, reserved, load_of(desk, members)), b"")
     return _with_names(draft, members)
+
+
+def _batch_of_parts(desk: Desk, request: bodies.BatchSubmission, table: UploadedTable) -> Draft:
+    members = of_parts(desk, request)
+    if request.start_from is not None:
+        if not (found := _result(desk, request.start_from)):
+            raise no_result(request.start_from)
+        members.held[f"job:{request.start_from}"] = found[1]
+    draft = _several(members, b"")
+    return draft._replace(fields={**draft.fields, **_origin(desk, table)})
 
 
 def _with_names(draft: Draft, members: list[Any]) -> Draft:
@@ -179,22 +187,17 @@ def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:
         for model in plan.fits
     ]
     reserved = sum(2 * costs.of_fit(table, model, plan.options) for model in plan.fits)
-    draft = _several(
-        members, {}, {"table:compared": blob}, reserved, plan.model_dump_json().encode()
-    )
+    load = len(members) * max(costs.replicates_of(table, plan.options), 1)
+    compared = Members(members, {}, {"table:compared": blob}, reserved, load)
+    draft = _several(compared, plan.model_dump_json().encode())
     return draft._replace(fields={**draft.fields, **_origin(desk, request.table)})
 
 
-def _several(
-    members: list[bytes],
-    metadata: dict[int, bytes],
-    held: dict[str, Blob],
-    reserved: int,
-    plan: bytes,
-) -> Draft:
-    fields = {"plan": plan, "references": references_to(held)}
-    parts = {"requests": dict(enumerate(members)), "metadata": metadata}
-    return Draft("batch", fields, list(held.values()), reserved, len(members), parts)
+def _several(members: Members, plan: bytes) -> Draft:
+    requests, metadata, held, reserved, load = members
+    fields = {"plan": plan, "references": references_to(held), "load": b"%d" % load}
+    parts = {"requests": dict(enumerate(requests)), "metadata": metadata}
+    return Draft("batch", fields, list(held.values()), reserved, load, parts)
 
 
 _KINDS: dict[str, tuple[type, Callable[[Desk, Any], Draft]]] = {

@@ -242,7 +242,7 @@ class BatchRecord(NamedTuple):
     counts: dict[JobStatus, int]
     plan: bytes | None  # If it is a comparison. It may stand for a long value.
     metadata: Metadata
-    table: Origin | None = None  # Of a comparison.
+    table: Origin | None = None  # Of a comparison, or of a batch of parts.
 
 
 class TableInfo(Report):
@@ -261,4 +261,6 @@ class TableInfo(Report):
     """The first ten rows and columns."""
     total: float
     reading: Reading
+    parts: int | None = None
+    """How many `by` made. The shape, the labels and the total are then of them all together."""
     metadata: Metadata = {}

@@ -11,6 +11,12 @@ local function members_left(batch)
   return size - call('HLEN', part(batch, 'outcomes')), succeeded + failed
 end
 
+-- Members that resample count as their replicates, which `load` spreads evenly over them all.
+local function load_left(batch)
+  local size, load = get('batch', batch, 'size', 'load')
+  return math.ceil(members_left(batch) * (load or size) / size)
+end
+
 local function give_back(batch, first, last)
   if tonumber(first) <= tonumber(last) then
     call('LPUSH', part(batch, 'pending'), first .. ' ' .. last)
@@ -112,7 +118,7 @@ local function carry_on(batch)
   end
   announce(parent or batch, 'changed')
   if left > 0 then
-    account('batch', batch, 'members', left)
+    account('batch', batch, 'members', load_left(batch))
     return feed(batch)
   end
   close_batch(batch)

@@ -7,12 +7,12 @@ if other then
   return other
 end
 if get(kind, id, 'name') or asked.parts.names then
-  call('HSET', key(kind, id), 'order', take_places(kind == 'batch' and asked.members or 1))
+  call('HSET', key(kind, id), 'order', take_places(kind == 'batch' and asked.parts.requests or 1))
 end
 if kind == 'job' then
   enqueue(id)
 elseif kind == 'batch' then
-  open_batch(id, asked.members)
+  open_batch(id, asked.parts.requests)
 else
   call('ZADD', ENDED, now, 'table:' .. id)
 end

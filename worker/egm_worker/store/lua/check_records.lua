@@ -126,7 +126,7 @@ local function mend_batch(id)
     table.insert(to_go_through, id)
   end
   if takes_members(id) then
-    if call('SADD', OPEN_BATCHES, id) == 1 or tonumber(members) ~= left then
+    if call('SADD', OPEN_BATCHES, id) == 1 or tonumber(members) ~= load_left(id) then
       carry_on(id)
       found('stalled', key('batch', id))
     end
