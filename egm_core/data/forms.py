@@ -201,12 +201,22 @@ def from_rankings(
     *,
     case_weights: Iterable[Any] | None = None,
     times: Iterable[Any] | None = None,
+    last: Iterable[Iterable[Any]] | None = None,
 ) -> Table:
     """Each from best to worst, as a run of choices. An item that one leaves out took no part.
 
-    `times` has a number or a date for each ranking.
+    `times` has a number or a date for each ranking. `last` has, for each, the further items that
+    share its last place: they are below all the others, and in no order among themselves.
     """
     lines = [list(map(str, ranking)) for ranking in rankings]
+    placed = [len(line) for line in lines]
+    if last is not None:
+        tails = [list(map(str, items)) for items in last]
+        if len(tails) != len(lines) or 0 in placed:
+            message = "`last` needs a list for each ranking, and each ranking an item above those."
+            raise InvalidTableError(message, ("table", "rankings"))
+        lines = [line + tail for line, tail in zip(lines, tails, strict=True)]
+    n_choices = [min(n, len(line) - 1) for n, line in zip(placed, lines, strict=True)]
     when = times_of_each(times, len(lines), "ranking")
     amounts = [1.0] * len(lines) if counts is None else list(counts)
     if len(amounts) != len(lines) or not all(count >= 0 for count in amounts):
@@ -225,8 +235,10 @@ def from_rankings(
             f"{limits.MAX_RANKED_CELLS:,}. Count equal rankings once, or keep each one's top.",
             ("table", "rankings"),
         )
-    owners = np.repeat(np.arange(len(lines)), [len(line) - 1 for line in lines])
-    stages = ((line[k], line[k:]) for line in lines for k in range(len(line) - 1))
+    owners = np.repeat(np.arange(len(lines)), n_choices)
+    stages = (
+        (line[k], line[k:]) for line, n in zip(lines, n_choices, strict=True) for k in range(n)
+    )
     when = when and when.only(owners)
     if case_weights is None:
         counted = ((*stage, amounts[case]) for stage, case in zip(stages, owners, strict=True))

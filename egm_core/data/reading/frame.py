@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -57,7 +58,7 @@ class Column:
 
     def change(self, cells: np.ndarray) -> None:
         self.cells = cells
-        for cached in ("coded", "holds_text"):
+        for cached in ("coded", "holds_text", "is_unique"):
             self.__dict__.pop(cached, None)
 
     def text(self, line: int) -> str:
@@ -99,7 +100,7 @@ class Column:
     def distinct(self) -> int:
         return len(self.coded[0])
 
-    @property
+    @cached_property
     def is_unique(self) -> bool:
         return identify([self])
 
@@ -136,10 +137,15 @@ def _combined(columns: Sequence[Column], lines: slice = slice(None)) -> np.ndarr
     return keys
 
 
-def identify(columns: Sequence[Column]) -> bool:
-    """Whether no two lines agree in all of these columns."""
-    parts = (_combined(columns, part) for part in (slice(100), slice(None)))  # Repeats show early.
+def identify(columns: Sequence[Column], lines: int | None = None) -> bool:
+    """Whether no two lines agree in all of these columns. `lines` tries only the first so many."""
+    parts = (_combined(columns, part) for part in (slice(100), slice(lines)))  # Repeats show early.
     return all(np.diff(np.sort(keys)).all() for keys in parts)
+
+
+def codes_of(columns: Sequence[Column]) -> Indices:
+    """Each line's position among the distinct combinations of these columns."""
+    return columns[0].coded[1] if len(columns) == 1 else grouped(_combined(columns))[1]
 
 
 def joined(columns: Sequence[Column]) -> Coded:
@@ -177,6 +183,12 @@ class Frame:
             levels=0 if bare else len(index),
             row_numbers=index[0] if bare else None,
         )
+
+    def copy(self) -> Self:
+        """One that can be read, and so changed. The arrays are shared, and are never written to."""
+        columns = list(map(copy, self.columns))
+        row_numbers = copy(self.row_numbers)
+        return replace(self, columns=columns, notes=list(self.notes), row_numbers=row_numbers)
 
     def place(self, line: int) -> str:
         return f"{'Row' if self.typed else 'Line'} {self.lines[line]}"

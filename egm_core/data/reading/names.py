@@ -38,16 +38,17 @@ PLACE = re.compile(r"lat(itude)?|lon(g|gitude)?|lng")
 # These match the name as it is written.
 PERSON = re.compile(r"(.*[ _.])?id|(?-i:.*[a-z]I[dD])|person|respondent|participant|student", re.I)
 ID = re.compile(rf"|#|no\.?|nr\.?|case|subject|row|index|name|unnamed: 0|{PERSON.pattern}", re.I)
-CASE_WEIGHT = re.compile(
-    r".*(weight|wgt|wght|gewicht|poids|peso|ponder).*|.*wts?[\d_.]*|wt.*|p?w|w[_.].*|.*[_.](w|wt[_.].*)",
-    re.I,
-)
 TOTAL = re.compile(
     r"((grand|row|column|col)[ _.]?)?(totals?|sums?)( general| général| result)?:?"
     r"|summe|gesamt(summe|ergebnis)?|insgesamt|totaal|totale|totalt|somme|suma|σ",  # noqa: RUF001
     re.I,
 )
 ANY_TOTAL = re.compile(rf"(.*[ :])?({TOTAL.pattern}|sub-?total|ergebnis|result|all)([ :].*)?", re.I)
+SUMMARY = re.compile(
+    rf"{ANY_TOTAL.pattern}|(.* )?(mean|average|avg|(raw|sum|total)?_?scores?)( .*)?"
+    "|.*(%|percent).*",
+    re.I,
+)
 PIVOT_TOTAL = re.compile(r"grand total|total (general|général|result)|gesamtergebnis", re.I)
 
 Sides = Sequence[tuple[str, str]]

@@ -1,6 +1,7 @@
 """The options that say how a file or a frame is to be read, and the account of how it was."""
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -60,6 +61,10 @@ ROLES = (
     "neutral",
 )
 
+# How far down a lineage each is.
+TAXON_RANKS = {"domain": 1, "kingdom": 1, "phylum": 2, "class": 3, "order": 4, "family": 5}
+TAXON_RANKS |= {"genus": 6, "species": 7}
+
 # Python lists these among its encodings, but they can yield what is not text.
 _ESCAPES = ("unicode-escape", "raw-unicode-escape", "utf-7", "punycode", "idna")
 
@@ -83,6 +88,21 @@ def _conditions(value: Any) -> list[str]:
     if not all("=" in text for text in _texts(value)):
         raise ValueError("Write a condition as COLUMN=VALUE or COLUMN!=VALUE")
     return _texts(value)
+
+
+def _recodings(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{','.join(_texts(old))}={text_of(new)}" for old, new in value.items()]
+    if not all("=" in text for text in _texts(value)):
+        raise ValueError("Write it as OLD=NEW, such as 1..3=yea")
+    return _texts(value)
+
+
+def _taxon_rank(value: Any) -> str:
+    rank = text_of(value).lower()
+    if rank not in TAXON_RANKS and not re.fullmatch("[1-9][0-9]?", rank):
+        raise ValueError(f"Give a rank's number from 1, or one of {', '.join(TAXON_RANKS)}")
+    return rank
 
 
 def _order(value: Any) -> list[str]:
@@ -182,6 +202,22 @@ class ReadOptions(Strict):
     """How the dates of `time` are written: day_first, month_first, or a format of strptime's."""
     factors: Several = []
     """A covariate whose numbers are codes, and become indicators. May be repeated."""
+    log_covariates: Several = []
+    """A column whose natural logarithm is a covariate. May be repeated."""
+    skip_incomplete: bool | None = None
+    """Leave out the lines that lack a covariate, a weight or a group."""
+    skip_self_pairs: bool | None = None
+    """Leave out the lines that pair a player, a node or a label with itself."""
+    recode: Annotated[list[str], BeforeValidator(_recodings)] = []
+    """OLD=NEW changes an answer. OLD may be a list, 7,8,9, or a range, 1..3. An empty NEW is
+    unanswered. May be repeated."""
+    ticked: Several = []
+    """A column of ticked boxes, such as Milk;Cheese. Each box becomes a variable. May be
+    repeated."""
+    unranked: Literal["absent", "last"] | None = None
+    """Whether the items that a ranking leaves out took no part, or share its last place."""
+    taxon_rank: Annotated[str, BeforeValidator(_taxon_rank)] | None = None
+    """The rank at which lineages are read: its number from 1, or a name such as genus."""
     answer_order: Annotated[list[str], BeforeValidator(_order)] = []
     """The answers from lowest to highest, for all the variables whose answers are among them.
     Repeat it, or part them with commas."""
@@ -244,6 +280,8 @@ class Doubt(Report):
     """Those in doubt, as the options call them."""
     line: int | None = None
     """The number of the line at fault, if one is. With one column, that is a cell."""
+    values: list[str] = []
+    """That line's fields, in the order of the preview."""
     options: list[str] = []
     """The names of the options that bear on it."""
     remedies: list[dict[str, Any]] = []

@@ -1,6 +1,7 @@
 """The fields of a variable as its answers."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,56 +9,64 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.data import records
 from egm_core.data.reading.frame import Column
+from egm_core.data.reading.layouts import recoding, strangers
 from egm_core.data.reading.layouts.answer_order import holds_listed
 from egm_core.data.reading.layouts.covariates import gaps_in
 from egm_core.data.reading.layouts.roles import Roles, numbers_among
+from egm_core.data.reading.layouts.totals import Values
 from egm_core.data.reading.words import NUMBER, TEXT, values_of
-from egm_core.schema.errors import UnreadableFileError, quoted
+from egm_core.schema.errors import quoted
 
 _ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 _SCORES = {
     **dict.fromkeys(("true", "t", "yes", "y", "correct", "right"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "incorrect", "wrong"), 0.0),
 }
-_CODES_FOR_MISSING = (
-    8,
-    9,
-    77,
-    88,
-    97,
-    98,
-    99,
-    997,
-    998,
-    999,
-    9999,
-    -7,
-    -8,
-    -9,
-    -77,
-    -88,
-    -99,
-    -999,
-)
-_MOST_CODES = 12  # A variable with more values is a measurement.
+_CODES_FOR_MISSING = {8, 9, 77, 88, 97, 98, 99, 997, 998, 999, 9999}
+_CODES_FOR_MISSING |= {-7, -8, -9, -77, -88, -99, -999}
+_VALLEY = 5  # A code is off the scale if an answer below it is so many times rarer.
+_FEWEST_TO_COMPARE = 10  # Times that a code must occur for that to show.
+_MOST_STRAY_WORDS = 5  # More different words among scores are not all codes for no answer.
 
 
-def answers_in(roles: Roles, columns: Sequence[Column]) -> list[records.Coded]:
+def answers_in(roles: Roles, columns: Sequence[Column]) -> dict[Column, records.Coded]:
     for column in columns:
         _drop_errors(roles, column)
-    numeric = [column for column in columns if not (column.typed_as_text or TEXT in column.kinds())]
+    ticked = roles.given("ticked")
+    scored = [column for column in columns if column not in ticked]
+    numeric = [column for column in scored if not (column.typed_as_text or TEXT in column.kinds())]
     numbers = dict(zip(numeric, roles.numbers(numeric), strict=True))
     if roles.hints.has_scores:
-        words = [column for column in columns if column not in numbers]
-        numbers |= {
-            column: _scores(roles, column) for column in words if not holds_listed(roles, column)
-        }
-    coded = {column: records.coded_numbers(values) for column, values in numbers.items()}
+        words = [c for c in scored if c not in numbers and not holds_listed(roles, c)]
+        _check_scores(roles, words)
+        numbers |= {column: _scores(roles, column) for column in words}
+    coded = {
+        column: records.coded_numbers(numbers[column])
+        if column in numbers
+        else _words(roles, column)
+        for column in columns
+    }
+    strangers.check_lengths(roles, {column: coded[column] for column in scored})
     if roles.hints.has_answers:
-        _check_codes(
-            roles, {column: np.array(texts, float) for column, (texts, _) in coded.items()}
-        )
-    return [coded.get(column) or _words(roles, column) for column in columns]
+        _check_codes(roles, {column: coded[column] for column in numbers})
+        if not roles["answer"]:
+            recoding.check_for_boxes(roles, coded)
+            strangers.check_answers(roles, {c: coded[c] for c in scored}, list(numbers))
+    return coded
+
+
+def values_for_sums(roles: Roles) -> Values:
+    """What a total of the answers would add up: their numbers, and in a test 1 for `yes`."""
+    numbers_in = roles.lenient_numbers([column for column in roles.free if not column.holds_text])
+
+    def values_in(columns: Sequence[Column]) -> Floats:
+        values = numbers_in(columns)
+        for own, column in zip(values, columns, strict=True):
+            if column.holds_text:
+                own[:] = _scores(roles, column)
+        return values
+
+    return values_in
 
 
 def _drop_errors(roles: Roles, column: Column) -> None:
@@ -81,45 +90,91 @@ def _words(roles: Roles, column: Column) -> records.Coded:
     return records.recoded(labels, np.where(gaps, -1, which))
 
 
+def _score_of(label: str) -> float:
+    point, comma = values_of(label)
+    return _SCORES.get(label.lower(), comma if np.isnan(point) else point)
+
+
 def _scores(roles: Roles, column: Column) -> Floats:
+    """NaN for a gap, and for a word that is no score."""
     labels, which = column.coded
-    scores = np.array([_SCORES.get(label.lower(), values_of(label)[0]) for label in labels])[which]
-    gaps = gaps_in(roles, column)
-    if (bad := np.isnan(scores) & ~gaps).any():
-        cause = (
-            "is not a score. Give the column the role `ignore`, or list the value in `missing`. "
-            "If the answers are words, list them in `answer_order`"
-        )
-        raise roles.fault(column, int(bad.argmax()), cause)
-    return np.where(gaps, np.nan, scores)
+    return np.where(gaps_in(roles, column), np.nan, np.array(list(map(_score_of, labels)))[which])
 
 
-def _check_codes(roles: Roles, values: dict[Column, Floats]) -> None:
-    """A 9 beside 0 and 1 is seldom an answer, and an age is no item of a test."""
-    codes = {
-        column: distinct for column, distinct in values.items() if 0 < len(distinct) <= _MOST_CODES
+def _check_scores(roles: Roles, columns: list[Column]) -> None:
+    """Refuse columns of text, and then words among the scores."""
+    bad = {c: np.isnan(_scores(roles, c)) & ~gaps_in(roles, c) for c in columns}
+    words = {
+        column: [column.coded[0][k] for k in np.unique(column.coded[1][lines])]
+        for column, lines in bad.items()
+        if lines.any()
     }
-    seen = set(np.concatenate([[], *codes.values()]).tolist())
-    for code in sorted(seen & {*_CODES_FOR_MISSING} - {*numbers_among(roles.options.not_missing)}):
-        for column, distinct in codes.items():
-            others = np.abs(distinct[~np.isin(distinct, _CODES_FOR_MISSING)])
-            apart = code - np.sign(code) not in seen and not (code == 8 and 6 in seen)
-            if (
-                code in distinct
-                and apart
-                and len(others)
-                and others.max() < min(abs(code), _MOST_CODES)
-            ):
-                raise UnreadableFileError(
-                    f"{roles.show([column])} holds {code:g}, far from the other answers. If it "
-                    "means unanswered, list it in `missing`, and otherwise in `not_missing`."
-                )
-    tops = {column: distinct.max() for column, distinct in values.items() if len(distinct)}
-    if roles.hints.has_scores and not roles.options.layout and tops:
-        usual = max(4 * np.median(list(tops.values())), _MOST_CODES)
-        if large := [column for column, top in tops.items() if top > usual]:
-            raise UnreadableFileError(
-                f"{roles.show(large)} holds much larger numbers than the other items. Give it the "
-                "role `ignore` or `id`, list the value in `missing`, or set `layout` to "
-                "'records' if it is an item."
+    if not words:
+        return
+    holders = Counter(word for own in words.values() for word in own)
+    texts = [
+        column
+        for column, own in words.items()
+        if column.holds_text and 2 * sum(holders[word] > 2 for word in own) < len(own)
+    ]
+    if texts and len(texts) < len(roles.free):
+        called = roles.names_of(texts)
+        skipped = [column for column in roles["ignore"] if column not in roles.given("ignore")]
+        raise roles.doubt(
+            f"{roles.show(texts, 30)} holds text, such as {words[texts[0]][0][:40]!r}, which is "
+            "not a score. Give each the role `ignore`, `covariates` or `group`. If the answers "
+            "are words, list them in `answer_order`."
+            + f" {roles.show(skipped, 30)} would not be read." * bool(skipped),
+            texts,
+            *({"ignore": called}, {"covariates": called}, {"group": called}),
+        )
+    column = next(iter(words))
+    are_stray = len(holders) <= _MOST_STRAY_WORDS and all(
+        2 * v.sum() < len(v) for v in bad.values()
+    )
+    cause = (
+        "is not a score. List the value in `missing`, or give the column the role `ignore`. "
+        "If the answers are words, list them in `answer_order`, or score them with `recode`"
+    )
+    remedies = [{"missing": list(holders)}] * are_stray
+    raise roles.fault(column, int(bad[column].argmax()), cause, *remedies)
+
+
+def _check_codes(roles: Roles, coded: dict[Column, records.Coded]) -> None:
+    """A 9 beside 0 and 1 is seldom an answer, nor one that is far more frequent than 8."""
+    scales = {
+        column: np.array(texts, dtype=float)
+        for column, (texts, _) in coded.items()
+        if len(texts) <= strangers.MOST_CODES
+    }
+    suspects = _CODES_FOR_MISSING.intersection(np.concatenate([[], *scales.values()]).tolist())
+    if not (suspects := suspects - {*numbers_among(roles.options.not_missing)}):
+        return
+    times: Counter[float] = Counter()
+    for column, scale in scales.items():
+        times.update(dict(zip(scale.tolist(), np.bincount(coded[column][1] + 1)[1:], strict=True)))
+    for code in sorted(suspects):
+        holding = [c for c, scale in scales.items() if code in scale and _is_beyond(code, scale)]
+        if holding and _is_off_scale(code, times):
+            raise roles.doubt(
+                f"{roles.show(holding)} holds {code:g}, apart from the other answers. If it "
+                "means unanswered, list it in `missing`, and otherwise in `not_missing`. "
+                "`recode` can merge answers.",
+                holding,
+                *({"missing": [f"{code:g}"]}, {"not_missing": [f"{code:g}"]}),
             )
+
+
+def _is_beyond(code: float, scale: Floats) -> bool:
+    others = np.abs(scale[~np.isin(scale, list(_CODES_FOR_MISSING))])
+    return bool(len(others) and others.max() < min(abs(code), strangers.MOST_CODES))
+
+
+def _is_off_scale(code: float, times: Counter[float]) -> bool:
+    """Whether a gap or a valley parts it from the other answers. `times` is how often each is."""
+    if not times[code - np.sign(code)]:
+        return not (code == 8 and times[6])
+    if code != 9 or times[10] or times[code] < _FEWEST_TO_COMPARE:
+        return False
+    below = [times[answer] for answer in range(1, 9)]
+    return any(_VALLEY * below[k] < min(times[code], max(below[:k])) for k in range(1, len(below)))

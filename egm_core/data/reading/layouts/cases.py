@@ -8,7 +8,6 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
 from egm_core.data.checks import Labels
-from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, first_seen, joined
 from egm_core.data.reading.layouts.covariates import gaps_in, terms_of
 from egm_core.data.reading.layouts.roles import Roles
@@ -18,11 +17,9 @@ from egm_core.data.text_covariates import side_by_side
 from egm_core.schema import limits
 from egm_core.schema.errors import UnreadableFileError
 
-_LEFT_OUT = -1  # The row of a line that is none of the table's, such as a total.
-
 
 def with_case_data(roles: Roles, table: Table, row_of_line: Indices | None = None) -> Table:
-    """`row_of_line` has each line's row in the table, or -1. By default each line is a row."""
+    """`row_of_line` has each line's row in the table. By default each line is a row."""
     if not (roles["covariates"] or roles["case_weight"] or roles["group"]):
         return table
     if row_of_line is None:
@@ -46,34 +43,6 @@ def refuse_transposed(roles: Roles, unsuited: Sequence[str]) -> None:
         )
 
 
-def check_for_weights(roles: Roles) -> None:
-    """Refuse a column that seems to hold sampling weights, and would be fitted as a question."""
-    if roles.hints.is_by_case:  # Its variables are measurements, and a weight may be one.
-        return
-    if roles.options.layout and not roles.hints.has_answers:
-        return
-    named = [column for column in roles.free if names.CASE_WEIGHT.fullmatch(column.name)]
-    if not (weights := [column for column in named if _holds_fractions(roles, column)]):
-        return
-    remedy = "Give it the role `case_weight`, or `ignore`."
-    if not roles.hints.has_answers:
-        if any(_holds_fractions(roles, column) for column in roles.free if column not in named):
-            return
-        remedy += " If it is to be fitted, set `layout`."
-    raise UnreadableFileError(
-        f"{roles.show(weights)} holds positive fractions and is named like a weight, so it is not "
-        f"fitted as a question. {remedy}"
-    )
-
-
-def _holds_fractions(roles: Roles, column: Column) -> bool:
-    """And nothing negative."""
-    if column.typed_as_text or TEXT in column.kinds():
-        return False
-    values = roles.numbers([column])[0]
-    return bool((np.floor(values) < values).any() and not (values < 0).any())
-
-
 class _Cases:
     """Takes each row's values from its first line, and holds its other lines to them."""
 
@@ -81,9 +50,7 @@ class _Cases:
         self._roles = roles
         self._rows = rows
         self._row_of_line = row_of_line
-        self._is_used = row_of_line != _LEFT_OUT
         firsts = first_seen(row_of_line)[0]
-        firsts = firsts[self._is_used[firsts]]
         self._first_lines = firsts[np.argsort(row_of_line[firsts])]
 
     def covariates(self) -> Covariates:
@@ -96,12 +63,12 @@ class _Cases:
 
     def weights(self) -> Floats:
         (column,) = self._roles["case_weight"]
-        if (words := self._is_used & (column.kinds() == TEXT)).any():
+        if (words := column.kinds() == TEXT).any():
             cause = "is not a number, as `case_weight` needs. Correct it, or name another column"
             raise self._roles.fault(column, int(words.argmax()), cause)
         weights = self._roles.numbers([column])[0]
         self._refuse_gaps(column, np.isnan(weights), "weight")
-        if (bad := self._is_used & ((weights < 0) | (weights > limits.MAX_COUNT))).any():
+        if (bad := (weights < 0) | (weights > limits.MAX_COUNT)).any():
             cause = (
                 f"is not a weight from 0 to {limits.MAX_COUNT:g}. Correct it, or make it 0 to "
                 "leave the case out"
@@ -118,23 +85,30 @@ class _Cases:
         return [labels[k] for k in self._by_row(which, columns, "groups").tolist()]
 
     def _refuse_gaps(self, column: Column, gaps: Mask, noun: str) -> None:
-        if not (gaps := gaps & self._is_used).any():
+        if not gaps.any():
             return
         line = int(gaps.argmax())
         condition = f"{self._roles.name_of(column)}!={column.text(line)}"
-        remedy = f"Fill it in, or leave such lines out by setting `where` to {condition[:200]!r}"
+        remedy = (
+            "Fill it in, or leave such lines out with `skip_incomplete` or by setting `where` to "
+            f"{condition[:200]!r}"
+        )
         if column.kinds()[line] != BLANK:
             remedy += ". If it is a value, list it in `not_missing` and not in `missing`"
-        raise self._roles.fault(column, line, f"is a missing {noun}. {remedy}")
+        raise self._roles.fault(
+            column, line, f"is a missing {noun}. {remedy}", {"skip_incomplete": True}
+        )
 
     def _by_row(self, by_line: np.ndarray, columns: list[Column], plural: str) -> np.ndarray:
         by_row: np.ndarray = by_line[self._first_lines]
         differ = (by_line != by_row[self._row_of_line]).reshape(len(by_line), -1).any(axis=1)
-        if (differ := differ & self._is_used).any():
+        if differ.any():
             line = int(differ.argmax())
-            raise UnreadableFileError(
+            raise self._roles.doubt(
                 f"{self._roles.frame.place(line)} gives {self._rows[self._row_of_line[line]]!r} "
                 f"other {plural} than its first line does, in column {self._roles.show(columns)}. "
-                "They must be the same for a case. Correct one of the two."
+                "They must be the same for a case. Correct one of the two.",
+                columns,
+                line=line,
             )
         return by_row

@@ -8,6 +8,7 @@ from egm_core.data.reading import names
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts import (
     contests,
+    lineages,
     list_roles,
     lists,
     outline,
@@ -18,12 +19,13 @@ from egm_core.data.reading.layouts import (
     timing,
     wide,
 )
+from egm_core.data.reading.layouts.doubts import read_or_refuse
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.spellings import similar_labels
 from egm_core.data.reading.schema import CONTEST_ROLES, ROLES, Layout, Reading, ReadOptions
 from egm_core.data.reading.words import NUMBER
 from egm_core.data.table import Table
-from egm_core.schema.errors import EgmError, UnreadableFileError, marked
+from egm_core.schema.errors import UnreadableFileError, marked
 
 _TAKES = {
     "wide": ("id", "case_weight", "group"),
@@ -32,6 +34,15 @@ _TAKES = {
     "contests": ("count", *CONTEST_ROLES, "case_weight", "neutral"),
     "rankings": ("count", "id", "case_weight"),
     "records": ("id", "count", "row", "column", "answer", "case_weight", "group"),
+}
+# Options that mean nothing in other layouts.
+_ONLY_FOR = {
+    "answer_order": ("records",),
+    "recode": ("records",),
+    "ticked": ("records",),
+    "unranked": ("rankings",),
+    "taxon_rank": ("wide", "long", "pairs"),
+    "skip_self_pairs": ("contests", "long", "pairs"),
 }
 _READERS = {
     "wide": wide.read_wide,
@@ -48,12 +59,7 @@ def read_frame(frame: Frame, options: ReadOptions) -> tuple[Table, Reading]:
         raise UnreadableFileError(
             "The table has no rows or no columns, so there is nothing to fit."
         )
-    roles = Roles(frame, options)
-    try:
-        return _read(roles)
-    except EgmError as error:
-        error.preview = roles.account()["preview"]  # So that a client can offer the roles.
-        raise
+    return read_or_refuse(frame, options, _read)
 
 
 def _read(roles: Roles) -> tuple[Table, Reading]:
@@ -72,14 +78,17 @@ def _read(roles: Roles) -> tuple[Table, Reading]:
             f"`{extra[0]}` does not apply with `layout` set to {layout!r}, which takes "
             f"{marked(_TAKES[layout])}. Remove it, or set `layout`."
         )
-    if options.answer_order and layout != "records":
-        raise UnreadableFileError(
-            f"`answer_order` is for records, and `layout` is {layout!r}. Remove it, or set "
-            "`layout`."
-        )
+    for option, layouts in _ONLY_FOR.items():
+        if getattr(options, option) and layout not in layouts:
+            raise UnreadableFileError(
+                f"`{option}` is for {' or '.join(layouts)}, and `layout` is {layout!r}. Remove it, "
+                "or set `layout`."
+            )
     timing.check_time_applies(roles, layout)
     roles.chosen |= {"layout": layout, "row_labels": True}
     table = _READERS[layout](roles)
+    if layout in _ONLY_FOR["taxon_rank"]:
+        table = lineages.with_one_rank(roles, table)
     timing.note_unused_dates(roles, layout)
     if layout != "wide":
         roles.notes += similar_labels(
@@ -142,10 +151,12 @@ def _implied(roles: Roles) -> Layout | None:
     options = roles.options
     if any(roles[role] for role in CONTEST_ROLES) or options.first_won or options.second_won:
         return "contests"
-    if roles["answer"] or options.answer_order:
+    if roles["answer"] or options.answer_order or options.recode or options.ticked:
         return "records"
     if roles["row"] or roles["column"]:
         return "records" if roles.hints.has_answers else "long"
+    if options.unranked:
+        return "rankings"
     return "long" if roles["layer"] else None
 
 
@@ -153,11 +164,11 @@ def _guessed(roles: Roles) -> Layout:
     """By what the family expects, and then by the names and the contents of the columns."""
     if roles.expected == "records":
         return "records"
+    if not roles["id"] and _is_square(roles):
+        return "wide"
+    if roles.expected == "contests" and rankings.are_listed(roles):
+        return "rankings"
     if not roles["id"]:
-        if _is_square(roles):
-            return "wide"
-        if roles.expected == "contests" and rankings.are_named(roles):
-            return "rankings"
         if roles.expected == "contests":
             return "long" if contests.are_counted_pairs(roles) else "contests"
         if not roles.expected and contests.are_named(roles):

@@ -10,8 +10,8 @@ from egm_core.data import checks
 from egm_core.data.forms import Contests
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, first_seen, identify
-from egm_core.data.reading.layouts import outcomes, timing
-from egm_core.data.reading.layouts.covariates import covariates_in
+from egm_core.data.reading.layouts import outcomes, skipping, timing
+from egm_core.data.reading.layouts.covariates import covariates_in, gaps_in
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.lists import check_labels
@@ -106,9 +106,12 @@ def _settle(roles: Roles) -> None:
     if count := count_column(roles):
         roles.assign("count", count)
     elif weights := [column for column in roles.named(_WEIGHT) if not column.holds_text]:
-        raise UnreadableFileError(
+        name = roles.name_of(weights[0])
+        raise roles.doubt(
             f"{roles.show(weights)} may say how often a line occurs. Give it the role `count`, or "
-            "`case_weight` if it is a sampling weight, or `ignore`."
+            "`case_weight` if it is a sampling weight, or `ignore`.",
+            weights,
+            *({"count": name}, {"case_weight": name}, {"ignore": roles.names_of(weights)}),
         )
     if not (roles["winner"] or roles["first"]):
         _settle_players(roles, told)
@@ -145,9 +148,12 @@ def _settle_players(roles: Roles, told: list[str]) -> None:
         len(free) == 2 or (not named and all(map(_is_date, set(free) - set(*pairs[:1]))))
     )
     if len(pairs) != 1 or (decided and named and not roles.options.layout):
-        raise UnreadableFileError(
+        ways = [pairs[0], pairs[0][::-1]] if len(pairs) == 1 else []
+        raise roles.doubt(
             f"It is not plain which of {roles.show(free, 20)} hold the players, and who won. "
-            + _UNPLAIN
+            + _UNPLAIN,
+            free,
+            *({"winner": roles.name_of(a), "loser": roles.name_of(b)} for a, b in ways),
         )
     _assign(roles, ("winner", "loser") if decided else ("first", "second"), pairs[0])
 
@@ -179,8 +185,24 @@ def _settle_result(roles: Roles) -> None:
         _assign(roles, ("first_score", "second_score"), scores)
         or _assign(roles, ("first_wins", "second_wins"), wins)
     ):
-        players = roles.show(roles["first"] + roles["second"])
-        raise UnreadableFileError(f"It is not plain which of {players} won. {_UNPLAIN}")
+        raise _no_result(roles, left)
+
+
+def _no_result(roles: Roles, left: list[Column]) -> UnreadableFileError:
+    """`left` are the columns that may tell it."""
+    players = roles["first"] + roles["second"]
+    first, second = roles.names_of(players)
+    sides = {"first": first, "second": second}
+    numeric = roles.names_of([column for column in left if not column.holds_text])
+    remedies = []
+    if len(numeric) == 2:
+        remedies += [sides | dict(zip(both, numeric, strict=True)) for both in _PAIRED[2:]]
+    elif len(left) == 1:
+        remedies.append(sides | {"outcome": roles.name_of(left[0])})
+    elif not (left or roles.options.first):
+        remedies += [{"winner": first, "loser": second}, {"winner": second, "loser": first}]
+    message = f"It is not plain which of {roles.show(players)} won. {_UNPLAIN}"
+    return roles.doubt(message, players + left, *remedies)
 
 
 def _amounts(roles: Roles, columns: list[Column], blank: float = np.nan) -> Floats:
@@ -230,6 +252,8 @@ def read_contests(roles: Roles) -> Table:
         unplayed = (first.kinds() == BLANK) & (second.kinds() == BLANK)
         roles.skip_lines(unplayed, "has neither a winner nor a loser")
     check_labels(roles, [[first], [second]])
+    skipping.skip_self_pairs(roles, [first], [second])
+    skipping.skip_incomplete(roles)
     won, lost, drawn = _shares(roles)
     if (unplayed := np.isnan(won)).any():
         roles.skip_lines(unplayed, "has no result", "contests_unplayed")
@@ -243,13 +267,17 @@ def read_contests(roles: Roles) -> Table:
     players = tuple(labels[k] for k in ends.ravel()[firsts])
     i, j = order.reshape(-1, 2).T
     if (alone := (i == j) & (frequencies * (won + lost + drawn) > 0)).any():
-        cause = "is also the other player. Correct the line, or remove it"
-        raise roles.fault(second, int(alone.argmax()), cause)
+        cause = "is also the other player. Correct the line, or set `skip_self_pairs`"
+        raise roles.fault(second, int(alone.argmax()), cause, {"skip_self_pairs": True})
     covariates = covariates_in(roles, roles["covariates"]) if roles["covariates"] else None
     if covariates and (gaps := np.argwhere(np.isnan(covariates[1]))).size:
-        raise UnreadableFileError(
-            f"{roles.frame.place(int(gaps[0, 0]))} lacks the covariate "
-            f"{covariates[0][gaps[0, 1]]!r}. Fill it in, or remove the line."
+        line = int(gaps[0, 0])
+        raise roles.doubt(
+            f"{roles.frame.place(line)} lacks the covariate {covariates[0][gaps[0, 1]]!r}. Fill "
+            "it in, or set `skip_incomplete` to leave such lines out.",
+            [column for column in roles["covariates"] if gaps_in(roles, column)[line]],
+            {"skip_incomplete": True},
+            line=line,
         )
     weights = weights_of_lines(roles)
     times = timing.times_of_lines(roles)

@@ -17,11 +17,14 @@ from egm_core.data.text_covariates import Term, number_term, side_by_side, text_
 
 def terms_of(roles: Roles, columns: Sequence[Column]) -> list[Term]:
     """One for each column, with a line of values for each of the frame's. NaN is missing."""
-    factors = [roles.find(name, "factors") for name in roles.options.factors]
+    factors = roles.given("factors")
+    logged = roles.given("log_covariates")
     terms: list[Term] = []
     for column in columns:
         name = roles.name_of(column)
-        if column.holds_text or column in factors:
+        if column in logged:
+            term = number_term(f"log({name})", _logarithms(roles, column))
+        elif column.holds_text or column in factors:
             term = _indicators(roles, column, sum(len(term.names) for term in terms))
         else:
             term = number_term(name, roles.numbers([column])[0])
@@ -32,6 +35,17 @@ def terms_of(roles: Roles, columns: Sequence[Column]) -> list[Term]:
                 "constant_covariate", f"The covariate {name!r} is constant, and says nothing."
             )
     return terms
+
+
+def _logarithms(roles: Roles, column: Column) -> Floats:
+    values = roles.numbers([column])[0]
+    if (bad := values <= 0).any():
+        line = int(bad.argmax())
+        condition = f"{roles.name_of(column)}!={column.text(line)}"
+        cause = f"has no logarithm. Correct it, or set `where` to {condition[:200]!r}"
+        raise roles.fault(column, line, cause, {"where": [condition]})
+    logarithms: Floats = np.log(values)
+    return logarithms
 
 
 def covariates_in(roles: Roles, columns: Sequence[Column]) -> Covariates:

@@ -1,9 +1,10 @@
 """Whether a frame is a list of cells, and which columns hold its labels and its counts."""
 
 import math
+from typing import Any
 
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, identify
+from egm_core.data.reading.frame import Column, codes_of, identify
 from egm_core.data.reading.layouts import row_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import BLANK
@@ -11,6 +12,7 @@ from egm_core.schema.errors import UnreadableFileError
 
 _MOST_BESIDE_ENDS = 8  # Among more numbers, "from" and "to" are words of a wide table.
 _FEWEST_CROSSED = 8  # Fewer cases may all differ by chance.
+_MANY_TIMES = 2  # On average, for the lines of a pair.
 _CLOCK = 1e8  # Seconds since 1970.
 _SET_ROLES = "Set the roles `row`, `column` and `count`"
 
@@ -54,10 +56,21 @@ def _named_ends(roles: Roles) -> list[Column]:
     return list(found[0]) if len(found) == 1 else []
 
 
+def _is_mostly_blank(column: Column) -> bool:
+    """As flags and footnotes are."""
+    return bool(2 * (column.kinds() == BLANK).sum() > len(column.cells))
+
+
+def _as_list(roles: Roles, sides: list[Column], count: Column | None) -> dict[str, Any]:
+    """The remedy that gives these roles."""
+    columns = dict(zip(("row", "column"), sides, strict=False)) | {"count": count}
+    return {role: roles.name_of(column) for role, column in columns.items() if column}
+
+
 def _label_columns(columns: list[Column]) -> list[Column]:
     """Those of text, without any that only repeats a constant or annotates each line."""
     texts = [column for column in columns if column.holds_text]
-    varied = [column for column in texts if not column.is_constant]
+    varied = [column for column in texts if not (column.is_constant or _is_mostly_blank(column))]
     repeated = [column for column in varied if not column.is_unique]
     return next((group for group in (repeated, varied) if len(group) > 1), texts)
 
@@ -135,10 +148,14 @@ def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) ->
 
 
 def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableFileError:
-    return UnreadableFileError(
+    return roles.doubt(
         f"{roles.show([count])} holds counts by {roles.show(sides)}, but a table has two sides. "
         f"{_SET_ROLES}, and the others are added up, unless they have the role `layer`; several "
-        "columns can make one label. If each line is one case, set `layout` to 'records'."
+        "columns can make one label. If each line is one case, set `layout` to 'records'.",
+        [*sides, count],
+        _as_list(roles, sides, count),
+        _as_list(roles, sides, count) | {"layer": roles.names_of(sides[2:])},
+        {"layout": "records", "count": roles.name_of(count)},
     )
 
 
@@ -187,10 +204,15 @@ def _is_crossed(
         return False
     if len(texts) == 2 and len(varied) == 1:
         return not names.PERSON.fullmatch(varied[0].name)
-    raise UnreadableFileError(
+    wide = [{"id": roles.names_of(texts)}] * (len(varied) > 1)
+    raise roles.doubt(
         f"Each line is one combination of {roles.show(texts)}, with numbers in "
         f"{roles.show(varied)}. {_SET_ROLES} for a long table, `id` once for each column of "
-        "labels for a wide one, or `layout` to 'records' if each line is one case."
+        "labels for a wide one, or `layout` to 'records' if each line is one case.",
+        texts + varied,
+        *wide,
+        *(_as_list(roles, texts, column) for column in varied[:_MOST_BESIDE_ENDS]),
+        {"layout": "records"},
     )
 
 
@@ -222,8 +244,10 @@ def settle(roles: Roles) -> None:
         )
         sides = _named_ends(roles) or (others[:2] if in_order else _by_content(others))
         if not _named_ends(roles) and len(_label_columns(others)) > 2 and not identify(sides):
-            raise UnreadableFileError(
-                f"Any two of {roles.show(_label_columns(others))} may be the labels. {_SET_ROLES}."
+            raise roles.doubt(
+                f"Any two of {roles.show(_label_columns(others))} may be the labels. {_SET_ROLES}.",
+                _label_columns(others),
+                _as_list(roles, sides, count),
             )
     for role in ("row", "column"):
         if not roles[role] and not sides:
@@ -242,6 +266,7 @@ def settle(roles: Roles) -> None:
 def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
     """The one column left that can hold the counts, if any. Refuses a choice of several."""
     left = list(filter(set(roles.free).__contains__, candidates))
+    sides = roles["row"] + roles["column"]
     named = [
         column for column in left if names.AMOUNT.fullmatch(column.key) and not column.holds_text
     ]
@@ -254,14 +279,49 @@ def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
             for column in numeric
             if not (names.TIME.fullmatch(column.key) or names.ID.fullmatch(column.name))
         ]
+    if numbering := [c for c in numeric if row_labels.numbers_the_lines(c) and not identify(sides)]:
+        numeric = [column for column in numeric if column not in numbering]
     found = named or [column for column in numeric if not column.is_constant] or numeric
     if len(found) > 1 or (found and not roles.frame.named and (found[0].values > _CLOCK).all()):
-        raise UnreadableFileError(
+        once = {**_as_list(roles, sides, None), "layout": "pairs"}
+        counted = [_as_list(roles, sides, column) for column in found[:_MOST_BESIDE_ENDS]]
+        raise roles.doubt(
             f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only `row` and `column` "
-            "if each line counts once."
+            "if each line counts once.",
+            found,
+            *([*counted, once] if len(found) > 1 else [once, *counted]),
         )
+    if found and not named:
+        _check_for_measure(roles, found[0])
     if not found and roles.options.layout == "long":
-        if len(left) != 1:
-            raise UnreadableFileError(f"No column holds the counts of a long table. {_SET_ROLES}.")
-        return left[0]
+        if len(left) == 1 and not (numbering or left[0].is_unique) and identify(sides):
+            return left[0]
+        roles.note("read_as_pairs", "No column holds counts, so each line was counted once.")
     return found[0] if found else None
+
+
+def _check_for_measure(roles: Roles, number: Column) -> None:
+    """Pairs that recur many times beside a number are cases, and it may be an age or an id."""
+    lines = len(number.cells)
+    if lines < _FEWEST_CROSSED or roles.expected == "edges" or number.is_constant:
+        return
+    if roles.options.layout and not (number.is_unique and row_labels.is_whole(number)):
+        return
+    sides = roles["row"] + roles["column"]
+    further = [column for column in roles.free if column is not number and not column.is_unique]
+    cells = codes_of(sides + roles["layer"] + roles["time"] + further).max() + 1
+    if lines < _MANY_TIMES * cells:
+        return
+    name = roles.name_of(number)
+    remedies = [{**_as_list(roles, sides, None), "ignore": [name]}, {"count": name}]
+    advice = ""
+    if not set(sides[0].coded[0]).isdisjoint(sides[-1].coded[0]) and number.values.max() <= 1:
+        remedies.insert(0, {"layout": "contests"})
+        advice = " If it says who won, set `layout` to 'contests'."
+    raise roles.doubt(
+        f"The same pairs of {roles.show(sides)} recur on many lines, so {roles.show([number])} may "
+        "not hold counts. Give it the role `count` to add it up, or `ignore` to count each line "
+        f"once.{advice}",
+        [number],
+        *remedies,
+    )

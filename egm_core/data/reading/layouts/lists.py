@@ -5,41 +5,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from egm_core.arrays import grouped
+from egm_core.arrays import Floats, grouped
 from egm_core.data import checks
 from egm_core.data.cell_data import ListedCells
 from egm_core.data.layers import check_layers, layered
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, joined
-from egm_core.data.reading.layouts import list_roles, outline, periods
+from egm_core.data.reading.layouts import list_roles, outline, periods, skipping, totals
+from egm_core.data.reading.layouts.blanks import blank_count
 from egm_core.data.reading.layouts.covariates import covariates_of
+from egm_core.data.reading.layouts.modes import check_one_kind_of_node
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.timing import times_of_lines
-from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
 from egm_core.data.repeats import added_up_notes
 from egm_core.data.table import Table
-from egm_core.schema.errors import UnreadableFileError
 
 
 def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
     """Skip the lines of totals, and refuse any other that lacks a label."""
     if roles.options.totals != "keep":
         levels = [column for side in sides for column in side]
-        totals = outline.total_lines(levels)
+        summing = outline.total_lines(levels)
         if (bare := np.all([column.kinds() == BLANK for column in levels], axis=0)).any():
-            totals |= bare & roles.frame.columns[0].matches(names.TOTAL)
-        roles.skip_lines(totals, "is a total", "total_dropped")
+            summing |= bare & roles.frame.columns[0].matches(names.TOTAL)
+        roles.skip_lines(summing, "is a total", "total_dropped")
     for side in sides:
         blank = np.all([column.kinds() == BLANK for column in side], axis=0)
         if blank.all():
-            raise UnreadableFileError(
-                f"Column {roles.show(side)} is empty, but each line needs two labels. Fill it in."
+            raise roles.doubt(
+                f"Column {roles.show(side)} is empty, but each line needs two labels. Fill it in.",
+                side,
             )
         if blank.any() and roles.options.blank != "missing":
-            raise UnreadableFileError(
+            raise roles.doubt(
                 f"{roles.frame.place(int(blank.argmax()))} has an empty label in column "
-                f"{roles.show(side)}. Fill it in, or set `blank` to 'missing' to skip such lines."
+                f"{roles.show(side)}. Fill it in, or set `blank` to 'missing' to skip such lines.",
+                side,
+                {"blank": "missing"},
+                line=int(blank.argmax()),
             )
         roles.skip_lines(blank, "lacks a label")
 
@@ -63,6 +67,9 @@ def read_list(roles: Roles) -> Table:
     nodes = [*roles.options.nodes, *_lone_nodes(roles)]
     sides = [roles["row"], roles["column"]][:: -1 if options.transpose and roles["time"] else 1]
     check_labels(roles, sides + [roles["layer"]] * bool(roles["layer"]))
+    check_one_kind_of_node(roles)
+    totals.drop_from_list(roles)
+    skipping.skip_self_pairs(roles, *sides)
     (rows, i), (columns, j) = map(joined, sides)
     if options.two_mode and set(rows) & set(columns):  # User 1 is not film 1.
         rows, columns = (
@@ -75,12 +82,7 @@ def read_list(roles: Roles) -> Table:
     if times := times_of_lines(roles):
         in_periods, i = periods.rows_in_periods(rows, i, times)
         rows = in_periods.rows
-    counts = np.ones(len(i))
-    blank = 0 if options.blank == "zero" else np.nan
-    if roles["count"]:
-        counts = roles.numbers(roles["count"], blank=blank)[0]
-        if (counts < 0).any():
-            raise roles.fault(roles["count"][0], int((counts < 0).argmax()), "is a negative count")
+    counts = _counts(roles)
     table = Table(rows, columns, i, j, counts, options.absent or "zero", "cells")
     if not options.absent:
         table = replace(table, absent_is_stated=False)
@@ -95,14 +97,9 @@ def read_list(roles: Roles) -> Table:
         return layered(_layers(roles, table))
     table = table.added_up(("table",))
     if in_periods:
-        table = (
-            periods.without_totals_in_periods(table, in_periods, roles)
-            if roles["count"]
-            else in_periods.on(table)
-        )
+        table = in_periods.on(table)
     elif roles["count"]:
         _note_outcomes(roles, table, counts)
-        table = without_totals(table, roles)
     if roles["covariates"]:
         covariates = covariates_of(roles, roles["covariates"])
         table = table.with_cell_covariates(*covariates, ListedCells(rows, columns, i, j))
@@ -117,6 +114,30 @@ def read_list(roles: Roles) -> Table:
         table = replace(table, rows=first, row_index=moved[table.row_index])
         return table.squared("A network", ("table",))
     return table
+
+
+def _counts(roles: Roles) -> Floats:
+    """One for each line. A cell that lacks a covariate stays, as missing: left out, it is zero."""
+    counts = np.ones(len(roles.frame.lines))
+    if columns := roles["count"]:
+        counts = roles.numbers(columns, blank=blank_count(roles, columns))[0]
+        refuse_bad_counts(roles, columns, counts[None])
+    if (incomplete := skipping.incomplete_lines(roles)).any():
+        message = (
+            f"{incomplete.sum():,} of the cells lack a covariate, and are left out of the fit."
+        )
+        roles.note("incomplete_skipped", message)
+    return np.where(incomplete, np.nan, counts)
+
+
+def refuse_bad_counts(roles: Roles, columns: list[Column], counts: Floats) -> None:
+    """`counts` is (columns, lines)."""
+    if (bad := (counts < 0) | (counts == np.inf)).any():
+        k, line = map(int, np.argwhere(bad)[0])
+        cause = "is no count. Correct it, or list it in `missing` if it means that"
+        remedy = {"missing": [columns[k].text(line)]}
+        lead = "Counts cannot be negative or infinite. "
+        raise roles.fault(columns[k], line, cause, remedy, lead=lead)
 
 
 def _note_repeats(roles: Roles, lines: Table) -> None:
@@ -153,7 +174,6 @@ def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
     for k, name in enumerate(names):
         layer_lines = lines.only(which == k)
         table = layer_lines.added_up(("table",))
-        table = without_totals(table, roles) if roles["count"] else table
         if covariates:
             cells = ListedCells(
                 layer_lines.rows,

@@ -179,7 +179,8 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     chosen = by_name or names.CHOSEN.fullmatch(outcome.key)
     if chosen and blank.any() and not ((shares == 0.5).any() or options.blank == "missing"):
         cause = "may be a tie or a contest that was not played. Set `tie` to an empty text"
-        raise roles.fault(outcome, int(blank.argmax()), f"{cause}, or `blank` to 'missing'")
+        cause += ", or `blank` to 'missing'"
+        raise roles.fault(outcome, int(blank.argmax()), cause, {"blank": "missing"}, {"tie": [""]})
     read = {
         option: [labels[k] for k in np.flatnonzero(sums(which, shares == share, len(labels)))]
         for option, share in _MEANINGS.items()
@@ -208,10 +209,14 @@ def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
     if (unknown := lines & np.isnan(shares[which])).any():
         k = int(unknown.argmax())
         held = quoted([value[:40] for value in values])
-        raise UnreadableFileError(
+        ways = [sorted(values), sorted(values)[::-1]] if len(values) == 2 else []
+        raise roles.doubt(
             f"The outcome {roles.show([outcome])} holds {held}, "
             f"and it is not plain what {outcome.text(k)[:40]!r} on "
-            f"{roles.frame.place(k).lower()} means. {_SET_VALUES}."
+            f"{roles.frame.place(k).lower()} means. {_SET_VALUES}.",
+            [outcome],
+            *({"first_won": [first], "second_won": [second]} for first, second in ways),
+            line=k,
         )
     return shares
 

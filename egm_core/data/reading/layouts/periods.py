@@ -1,7 +1,6 @@
 """Counts and answers with the role `time`: a row for each label at each of its times."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from egm_core.data.reading import names
 from egm_core.data.reading.frame import first_seen, identify, joined
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.timing import times_in
-from egm_core.data.reading.layouts.totals import without_totals
 from egm_core.data.reading.words import BLANK
 from egm_core.data.table import Table
 from egm_core.data.times import Times
@@ -51,9 +49,11 @@ def rows_of_lines(roles: Roles) -> PeriodRows:
     if (repeats := row_of_line != np.arange(len(row_of_line))).any():
         line = int(repeats.argmax())
         label = rows.rows[row_of_line[line]][:100]
-        raise UnreadableFileError(
+        raise roles.doubt(
             f"{roles.frame.place(line)} is a second line for {label!r}. Remove one, or "
-            "give the role `id` to the columns that tell them apart."
+            "give the role `id` to the columns that tell them apart.",
+            roles["id"] + roles["time"],
+            line=line,
         )
     return rows
 
@@ -71,21 +71,3 @@ def transposed_in_periods(lines: Table, times: Times) -> Table:
     if len(i) == len(rows.rows) * len(columns):
         table = replace(table.only(table.values != 0), absent="zero")
     return rows.on(table)
-
-
-def without_totals_in_periods(table: Table, rows: PeriodRows, roles: Roles) -> Table:
-    """The table with those rows, less the labels that are totals when the periods are added up."""
-    labels, owner_of_row = checks.numbered(rows.owners, ("table",))
-    values = np.nan_to_num(table.values)
-    pooled = replace(table, rows=labels, row_index=owner_of_row[table.row_index], values=values)
-    rest = without_totals(pooled.added_up(("table",)), roles) if len(values) else pooled
-    is_kept = (checks.positions(labels, rest.rows) >= 0)[owner_of_row]
-    places = checks.positions(table.columns, rest.columns).astype(np.int32)
-    table = table.only(is_kept[table.row_index] & (places >= 0)[table.column_index])
-    table = replace(
-        table,
-        columns=rest.columns,
-        row_index=(np.cumsum(is_kept, dtype=np.int32) - 1)[table.row_index],
-        column_index=places[table.column_index],
-    )
-    return PeriodRows.of(list(compress(rows.owners, is_kept)), rows.times.only(is_kept)).on(table)

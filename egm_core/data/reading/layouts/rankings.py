@@ -4,77 +4,215 @@ Or a column for each item, which holds its ranks.
 """
 
 import re
+from collections import Counter
 
 import numpy as np
 
 from egm_core.data.forms import from_rankings
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column
+from egm_core.data.reading.layouts import row_labels, skipping
+from egm_core.data.reading.layouts.covariates import gaps_in
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
-from egm_core.data.reading.layouts.roles import Roles
+from egm_core.data.reading.layouts.roles import Roles, holding
 from egm_core.data.reading.layouts.timing import times_of_lines
-from egm_core.data.reading.words import BLANK, NUMBER
+from egm_core.data.reading.words import BLANK, MISSING, NUMBER
 from egm_core.data.table import Table
-from egm_core.schema.errors import UnreadableFileError
 
-_PLACE = re.compile(r"(rank|place|choice|position)_?\d+|\d+(st|nd|rd|th)|first|second|third")
-_WEIGHT = re.compile(".*weights?")
+Ranking = tuple[list[str], list[str]]  # Items from best to worst, and those that share last place.
+
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
+_PLACE = re.compile(
+    rf"(?:rank|place|choice|position)(\d+)|(\d+)(?:st|nd|rd|th)\D*|({'|'.join(_ORDINALS)})"
+    "(?:choice|place|preference|pick)?"
+)
 _FEWEST_PLACES = 3
+_SAMPLED_LINES = 1_000  # Enough to tell which columns share their values.
+_SURE = 0.02  # A column that is less likely than this to look as it does is no place.
+_LIKELY = 0.3  # And one that is likelier than this is one.
 _REMEDY = (
     "If each column holds an item's ranks, name it for that item. If the columns hold items from "
     "best to worst, name them 1st, 2nd, 3rd and so on."
 )
 
 
-def are_named(roles: Roles) -> bool:
-    return len(roles.named(_PLACE)) >= _FEWEST_PLACES
+def _samples(columns: list[Column]) -> dict[Column, list[str]]:
+    """Each one's values on lines from all over the file, with "" for none."""
+    lines = len(columns[0].cells) if columns else 0
+    sampled = np.arange(0, lines, lines // _SAMPLED_LINES + 1)
+    return {
+        column: [
+            column.text(line) if kind >= NUMBER else ""
+            for line, kind in zip(sampled.tolist(), column.kinds(sampled), strict=True)
+        ]
+        for column in columns
+    }
+
+
+def _recurrence(samples: dict[Column, list[str]]) -> dict[Column, float]:
+    """The share of each one's values that are in another column too. NaN if it has none."""
+    holders = Counter(value for own in samples.values() for value in set(own))
+    shares = {}
+    for column, own in samples.items():
+        values = list(filter(None, own))
+        shares[column] = sum(holders[v] > 1 for v in values) / len(values) if values else np.nan
+    return shares
+
+
+def are_listed(roles: Roles) -> bool:
+    """Whether three or more columns are named as places, or share values but not within a line."""
+    if len(roles.named(_PLACE)) >= _FEWEST_PLACES:
+        return True
+    samples = _samples([column for column in roles.free if column.holds_text])
+    shared = [samples[c] for c, share in _recurrence(samples).items() if share > 0.5]
+    lines = [list(filter(None, line)) for line in zip(*shared, strict=True)]
+    repeats = sum(len(set(line)) < len(line) for line in lines)
+    is_contest = roles.named(names.OUTCOME) or roles.pairs(names.VERDICTS)
+    return len(shared) >= _FEWEST_PLACES and 10 * repeats <= len(lines) and not is_contest
 
 
 def read_rankings(roles: Roles) -> Table:
-    if roles["covariates"]:
-        raise UnreadableFileError(
-            "Rankings take no covariates. Give that column the role `ignore`."
-        )
+    if covariates := roles["covariates"]:
+        message = "Rankings take no covariates. Give that column the role `ignore`."
+        raise roles.doubt(message, covariates)
     if count := count_column(roles):
         roles.assign("count", count)
-    # An item may be called weight, but then it has whole ranks.
-    if weights := [column for column in roles.named(_WEIGHT) if (column.values % 1 > 0).any()]:
-        raise UnreadableFileError(
-            f"{roles.show(weights)} may hold sampling weights. Give it the role `case_weight` or "
-            "`ignore`."
-        )
-    first = roles.free[0] if roles.free else None
-    if first and not roles["id"] and _labels_the_lines(roles, first):
-        roles.assign("id", first)
-    places = roles.named(_PLACE) if are_named(roles) else roles.free
-    roles.skip([column for column in roles.free if column not in places])
-    lines = _by_ranks(roles, places) if _hold_ranks(roles, places) else _by_places(places)
-    for k, line in enumerate(lines):
-        if len(set(line)) < max(len(line), 2):
-            cause = "has an item twice" if len(set(line)) < len(line) else "has under two items"
-            raise UnreadableFileError(
-                f"{roles.frame.place(k)} {cause}. Write each item once, from best to worst."
+    _set_others_aside(roles)
+    skipping.skip_incomplete(roles)
+    places = roles.free
+    if _hold_ranks(roles, places):
+        lines = _by_ranks(roles, places)
+    else:
+        lines = _by_places(roles, sorted(places, key=_place_numbers(places).__getitem__))
+    if roles.options.unranked == "last":
+        items = dict.fromkeys(item for line in lines for part in line for item in part)
+        lines = [(best, [item for item in items if item not in best]) for best, _ in lines]
+    _check_lines(roles, places, lines)
+    return from_rankings(
+        [best for best, _ in lines],
+        roles.numbers(roles["count"])[0] if roles["count"] else None,
+        case_weights=weights_of_lines(roles),
+        times=times_of_lines(roles),
+        last=[last for _, last in lines],
+    )
+
+
+def _check_lines(roles: Roles, places: list[Column], lines: list[Ranking]) -> None:
+    for k, (best, last) in enumerate(lines):
+        if len(set(best)) < len(best):
+            twice = [item for item, times in Counter(best).items() if times > 1]
+            raise roles.doubt(
+                f"{roles.frame.place(k)} has an item twice: {twice[0][:100]!r}. Write each item "
+                "once, from best to worst, or list it in `missing` if it stands for none.",
+                places,
+                line=k,
             )
-    counts = roles.numbers(roles["count"])[0] if roles["count"] else None
-    times = times_of_lines(roles)
-    return from_rankings(lines, counts, case_weights=weights_of_lines(roles), times=times)
+        if not best or len(best) + len(last) < 2:
+            raise roles.doubt(
+                f"{roles.frame.place(k)} has under two items. Correct it, or set `unranked` to "
+                "'last' if the items that a line leaves out come below the others.",
+                places,
+                *[{"unranked": "last"}] * bool(best and not roles.options.unranked),
+                line=k,
+            )
 
 
-def _labels_the_lines(roles: Roles, first: Column) -> bool:
-    alone = first.holds_text and not any(column.holds_text for column in roles.free[1:])
-    named = roles.frame.named and bool(names.ID.fullmatch(first.name))
-    return len(roles.free) > 2 and first.is_unique and (alone or named)
+def _set_others_aside(roles: Roles) -> None:
+    """A column whose values all differ, or never recur in its neighbours, is no place."""
+    free = roles.free
+    if len(free) < _FEWEST_PLACES:
+        return
+    samples = _samples(free)
+    shares = _recurrence(samples)
+    named = roles.named(_PLACE)
+    are_named = len(named) >= _FEWEST_PLACES
+    naming: list[Column] = []
+    doubted: list[Column] = []
+    for column in [column for column in free if not (are_named and column in named)]:
+        chance = _chance_of_place(column, samples, shares)
+        # Ranks and items that are numbers are whole. Others may be counts or weights.
+        is_label = column.holds_text or row_labels.numbers_the_lines(column)
+        is_label = is_label or bool(names.TIME.fullmatch(column.key)) or column.is_constant
+        if chance < _SURE or (are_named and not shares[column] > 0.5):
+            (naming if is_label else doubted).append(column)
+        elif chance < _LIKELY or are_named:
+            doubted.append(column)
+    if roles.options.row_labels is False and not are_named:
+        return
+    if not (are_named or roles.options.layout):  # They may say who won, so that this is no ranking.
+        doubted += [column for column in naming if not column.is_unique]
+    if doubted:
+        _refuse_doubted(roles, doubted)
+    unique = [column for column in naming if column.is_unique]
+    if unique and not (roles["id"] or roles.options.row_labels is False):
+        roles.assign("id", unique[0])
+    roles.skip([column for column in naming if column in roles.free])
 
 
-def _by_places(columns: list[Column]) -> list[list[str]]:
-    texts = [
-        np.where(
-            column.kinds() == BLANK, "", np.array(column.coded[0], dtype=object)[column.coded[1]]
-        )
-        for column in columns
-    ]
-    return [[item for item in line if item] for line in zip(*texts, strict=True)]
+def _chance_of_place(
+    column: Column, samples: dict[Column, list[str]], shares: dict[Column, float]
+) -> float:
+    """That a place would have values that all differ, or that are in no other column."""
+    values = list(filter(None, samples[column]))
+    others = [other for other in samples if other is not column and shares[other] > 0]
+    is_unique = len(set(values)) == len(samples[column])
+    if is_unique and names.ID.fullmatch(column.name):
+        return 0.0
+    if not (values and others):
+        return 1.0
+    is_unlike = all(other.holds_text != column.holds_text for other in others)
+    if (is_unlike and shares[column] == 0) or (np.floor(column.values) < column.values).all():
+        return 0.0
+    if (shares[column] < 0.5 and is_unique) or shares[column] == 0:
+        recurring = float(np.median([shares[other] for other in others]))
+        return float((1 - 0.9 * recurring) ** (len(set(values)) * (1 - 2 * shares[column])))
+    if not is_unique:
+        return 1.0
+    repeats = [sum(n * (n - 1) / 2 for v, n in Counter(samples[o]).items() if v) for o in others]
+    return float(np.exp(-np.median(repeats)))
+
+
+def _refuse_doubted(roles: Roles, doubted: list[Column]) -> None:
+    called = roles.names_of(doubted)
+    remedies: list[dict[str, object]] = [{"ignore": called}]
+    advice = "Give it the role `ignore`"
+    if len(doubted) == 1 and not doubted[0].holds_text:
+        role = "count" if row_labels.is_whole(doubted[0]) else "case_weight"
+        remedies.insert(0, {role: called[0]})
+    if not all(column.holds_text for column in doubted):
+        advice = "Give it the role `count`, `case_weight` or `ignore`"
+    raise roles.doubt(
+        f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If every column is "
+        "a place, name them 1st, 2nd, 3rd and so on. If these are contests, set `layout`.",
+        doubted,
+        *remedies,
+    )
+
+
+def _place_numbers(columns: list[Column]) -> dict[Column, int]:
+    """As the headers number them, or else as they stand."""
+    numbers = []
+    for column in columns:
+        ordinal = next((k for k, word in enumerate(_ORDINALS, 1) if word in column.key), None)
+        digits = re.findall(r"\d{1,9}", column.name)
+        numbers.append(int(digits[-1]) if digits else ordinal or 0)
+    if sorted(numbers) != list(range(1, len(columns) + 1)):
+        numbers = list(range(len(columns)))
+    return dict(zip(columns, numbers, strict=True))
+
+
+def _by_places(roles: Roles, columns: list[Column]) -> list[Ranking]:
+    """R fills out a short ranking with NA. Where an item follows that, it is an item too."""
+    kinds = np.array([column.kinds() for column in columns])
+    is_filler = not ((kinds[:-1] == MISSING) & (kinds[1:] >= NUMBER)).any()
+    texts = []
+    for column, own in zip(columns, kinds, strict=True):
+        gaps = (own == BLANK) | holding(column, roles.options.missing)
+        labels, which = column.coded
+        gaps = gaps_in(roles, column) if is_filler else gaps
+        texts.append(np.where(gaps, "", np.array(labels, dtype=object)[which]))
+    return [([item for item in line if item], []) for line in zip(*texts, strict=True)]
 
 
 def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
@@ -85,31 +223,46 @@ def _hold_ranks(roles: Roles, columns: list[Column]) -> bool:
     if len(numeric) < 2 or all(_PLACE.fullmatch(column.key) for column in columns):
         return False
     if texts := [column for column in columns if column.holds_text]:
-        raise UnreadableFileError(
+        raise roles.doubt(
             f"{roles.show(texts)} holds text beside columns of numbers. If it is no part of the "
-            f"rankings, give it the role `ignore`. {_REMEDY}"
+            f"rankings, give it the role `ignore`. {_REMEDY}",
+            texts,
+            {"ignore": roles.names_of(texts)},
         )
-    if roles.frame.named and len({column.key.rstrip("0123456789") for column in columns}) > 1:
+    if roles.frame.named and len({re.sub(r"\d", "", column.key) for column in columns}) > 1:
         return True
     if max(np.nanmax(column.values) for column in numeric) > len(columns):
         return False
-    raise UnreadableFileError(
+    raise roles.doubt(
         f"It is not plain whether the numbers in {roles.show(columns)} are ranks or items. "
-        + _REMEDY
+        + _REMEDY,
+        columns,
     )
 
 
-def _by_ranks(roles: Roles, columns: list[Column]) -> list[list[str]]:
-    """An item with no rank took no part."""
-    ranks = np.column_stack([column.values for column in columns])
+def _by_ranks(roles: Roles, columns: list[Column]) -> list[Ranking]:
+    """An item with no rank took no part. Those that share the worst come below all the others."""
+    ranks = roles.numbers(columns).T
     order = np.argsort(ranks, axis=1)
     ordered = np.sort(ranks, axis=1)
     given = ~np.isnan(ordered)
-    if (bad := (given & (ordered != np.arange(1, len(columns) + 1))).any(axis=1)).any():
-        raise UnreadableFileError(
-            f"{roles.frame.place(int(bad.argmax()))} does not hold the ranks 1, 2, 3 and so on, "
-            f"once each. Correct it, and leave an item with no rank blank. {_REMEDY}"
+    is_last = ordered == np.fmax.reduce(ordered, axis=1)[:, None]
+    is_last &= (is_last.sum(axis=1) > 1)[:, None] & (ordered <= len(columns))
+    is_placed = given & ~is_last
+    if (bad := (is_placed & (ordered != np.arange(1, len(columns) + 1))).any(axis=1)).any():
+        line = int(bad.argmax())
+        codes = np.unique(ranks[(ranks < 1) | (ranks > len(columns))])
+        raise roles.doubt(
+            f"{roles.frame.place(line)} does not hold the ranks 1, 2, 3 and so on, once each but "
+            "for a shared last place. Correct it, and leave an item with no rank blank, or list "
+            f"its code in `missing`. {_REMEDY}",
+            columns,
+            *[{"missing": [f"{code:g}" for code in codes]}] * (len(codes) == 1),
+            line=line,
         )
     roles.note("numbers_as_ranks", "Each column was read as an item's ranks, with 1 the best.")
-    items = np.array([column.name for column in columns], dtype=object)
-    return [list(items[best_first[known]]) for best_first, known in zip(order, given, strict=True)]
+    items = np.array([column.name for column in columns], dtype=object)[order]
+    return [
+        (own[placed].tolist(), own[last].tolist())
+        for own, placed, last in zip(items, is_placed, is_last, strict=True)
+    ]

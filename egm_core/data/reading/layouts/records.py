@@ -1,6 +1,7 @@
 """Answers: a case on each line, or one case's answer to one variable."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 
@@ -8,21 +9,29 @@ from egm_core.arrays import Indices
 from egm_core.data import checks, records
 from egm_core.data.periods import PeriodRows
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, first_seen, identify, joined
-from egm_core.data.reading.layouts import answers, periods, row_labels
+from egm_core.data.reading.frame import SAMPLE_LINES, Column, first_seen, identify, joined
+from egm_core.data.reading.layouts import (
+    answers,
+    periods,
+    recoding,
+    row_labels,
+    skipping,
+    strangers,
+    totals,
+)
 from egm_core.data.reading.layouts.answer_order import in_answer_order
-from egm_core.data.reading.layouts.cases import check_for_weights, refuse_transposed, with_case_data
+from egm_core.data.reading.layouts.cases import refuse_transposed, with_case_data
 from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.lists import check_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.timing import times_of_lines
-from egm_core.data.reading.words import NUMBER, TEXT
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
 _FEWEST_LISTED = 8  # Fewer cases may all differ in two variables by chance.
 _VALUE = re.compile("value|score|rating|points|result|outcome")
-_SUM = re.compile(r"(raw|sum|total)?scores?|(grand)?(totals?|sums?)")
+_MOST_LISTED = 30  # A list of answers has fewer columns.
+_NO_CHANCE = 9  # If so many repeats of a pair were to be expected, none is no chance.
 _SET_ROLES = "Give the case the role `row`, the variable `column` and the answer `answer`"
 
 
@@ -66,24 +75,67 @@ def _settle_list(roles: Roles) -> bool:
         found = free * 3
     if roles.options.layout == "records" and not (roles.expected or any(given)):
         return False
-    if not found and roles.expected and len(free) == 3 and len(roles.frame.lines) >= _FEWEST_LISTED:
-        if (
-            count_column(roles)
-            or any(column.is_unique for column in free[:2])
-            or not identify(free[:2] + roles["time"])
-        ):
-            return False
-        if not (roles.hints.has_scores or names.ID.fullmatch(free[0].name)):
-            if roles.options.layout:
-                return False
-            raise UnreadableFileError(
-                f"Each line is one combination of {roles.show(free[:2])}. {_SET_ROLES}, or "
-                "set `layout` to 'records' if each line is one case."
-            )
-        found = free
+    if not found and (pair := _crossed_pair(roles)):
+        is_plain = names.ID.fullmatch(pair[0].name) or (
+            roles.hints.has_scores and pair[0].distinct > pair[1].distinct
+        )
+        if roles.expected and pair == free[:-1] and is_plain:
+            found = free
+        elif not roles.options.layout:
+            raise _case_and_question(roles, pair)
     for role, column in zip(("row", "column", "answer"), found, strict=False):
         roles.assign(role, *(roles[role] or [column]))
     return bool(found)
+
+
+def _crossed_pair(roles: Roles) -> list[Column]:
+    """Two columns of which each pair of values occurs once, though each value recurs. Or none."""
+    free = roles.free
+    lines = len(roles.frame.lines)
+    if not 3 <= len(free) <= _MOST_LISTED or lines < _FEWEST_LISTED:
+        return []
+    if roles["count"] or count_column(roles):
+        return []
+    sides = [column for column in free if not column.is_unique]
+    for pair in map(list, combinations(sides, 2)):
+        if not identify(pair + roles["time"], SAMPLE_LINES):
+            continue
+        chances = [_chance_alike(column) for column in pair + roles["time"]]
+        repeats = lines * (lines - 1) / 2 * np.prod(chances)
+        is_bare = roles.expected and pair == free[:-1]
+        if (is_bare or repeats > _NO_CHANCE) and identify(pair + roles["time"]):
+            return pair
+    return []
+
+
+def _chance_alike(column: Column) -> float:
+    """That two of its lines have the same value."""
+    times = np.bincount(column.coded[1]).astype(float)
+    return float(times @ (times - 1) / (len(column.cells) * (len(column.cells) - 1)))
+
+
+def _case_and_question(roles: Roles, pair: list[Column]) -> UnreadableFileError:
+    """An answer varies within both a case and a question. Cases are usually the more numerous."""
+    others = [column for column in roles.free if column not in pair and not column.is_unique]
+    varying = [
+        column
+        for column in others
+        if all(len(joined([side, column])[0]) > side.distinct for side in pair)
+    ]
+    more, fewer = roles.names_of(sorted(pair, key=lambda column: -column.distinct))
+    listed = [
+        {"row": case, "column": variable, "answer": answer}
+        for case, variable in ((more, fewer), (fewer, more))
+        for answer in roles.names_of(sorted(varying, key=lambda column: column.distinct)[:3])
+    ]
+    by_both = [{"id": roles.names_of(pair)}]
+    return roles.doubt(
+        f"Each line is one combination of {roles.show(pair)}. {_SET_ROLES}. If each line is one "
+        "case, give both the role `id`, or set `layout` to 'records'.",
+        pair + varying,
+        *(listed + by_both if len(varying) < 3 else by_both + listed),
+        {"layout": "records"},
+    )
 
 
 def read_records(roles: Roles) -> Table:
@@ -98,15 +150,16 @@ def _read_cases(roles: Roles) -> Table:
         raise UnreadableFileError("With `time`, each line is one case. Leave `count` out.")
     periods.settle_id(roles)
     row_labels.settle(roles, "records")
-    _skip_total_line(roles)
+    if roles.hints.has_answers:
+        strangers.skip_names(roles)
     refuse_transposed(roles, ("case_weight", "group", "covariates"))
-    check_for_weights(roles)
+    recoding.recode(roles, roles.free)
+    totals.drop_from_matrix(roles, answers.values_for_sums(roles), of_cases=True)
+    skipping.skip_incomplete(roles)
     _check_for_counts(roles)
-    _skip_sums(roles)
     if not (columns := roles.free):
-        raise UnreadableFileError(
-            "The records have labels and no variables. Set `row_labels` to false."
-        )
+        message = "The records have labels and no variables. Set `row_labels` to false."
+        raise roles.doubt(message, roles["id"], {"row_labels": False})
     in_periods = periods.rows_of_lines(roles) if roles["time"] else None
     rows = in_periods.rows if in_periods else row_labels.labels_of(roles)
     if roles["count"]:
@@ -116,7 +169,7 @@ def _read_cases(roles: Roles) -> Table:
     )
     variables = checks.one_label_each(headings, len(columns), "columns")
     checks.check_size(len(rows), len(columns), len(rows) * len(columns))
-    coded = answers.answers_in(roles, columns)
+    variables, coded = recoding.with_boxes(roles, variables, answers.answers_in(roles, columns))
     if roles.options.transpose:
         return _transposed(rows, variables, coded, in_periods)
     table = records.indicators(rows, variables, coded)
@@ -153,11 +206,13 @@ def _transposed(
 
 
 def _read_list(roles: Roles) -> Table:
-    if roles["count"] or roles["id"]:
-        raise UnreadableFileError(f"{_SET_ROLES}, and leave `count` and `id` out.")
+    if roles["count"] or roles["id"] or roles.options.ticked:
+        raise UnreadableFileError(f"{_SET_ROLES}, and leave `count`, `id` and `ticked` out.")
     roles.skip(roles.free)
     sides = [roles["row"], roles["column"]][:: -1 if roles.options.transpose else 1]
     check_labels(roles, sides)
+    skipping.skip_incomplete(roles)
+    recoding.recode(roles, roles["answer"])
     (cases, i), (variables, k) = map(joined, sides)
     in_periods = None
     if times := times_of_lines(roles):
@@ -166,12 +221,14 @@ def _read_list(roles: Roles) -> Table:
     cells = i * np.int64(len(variables)) + k
     if not np.diff(np.sort(cells)).all():
         line = _first_repeat(first_seen(cells)[1])
-        raise UnreadableFileError(
+        raise roles.doubt(
             f"{roles.frame.place(line)} gives a second answer of {cases[i[line]][:100]!r} to "
             f"{variables[k[line]][:100]!r}. Remove one, choose lines with `where`, or give the "
-            "role `row` or `column` to the further column that tells them apart."
+            "role `row` or `column` to the further column that tells them apart.",
+            roles["row"] + roles["column"],
+            line=line,
         )
-    (coded,) = answers.answers_in(roles, roles["answer"])
+    (coded,) = answers.answers_in(roles, roles["answer"]).values()
     table = records.from_answers(checks.unique_labels(cases, "rows"), variables, i, k, coded)
     return with_case_data(roles, in_periods.on(table) if in_periods else table, i)
 
@@ -205,38 +262,6 @@ def _check_for_counts(roles: Roles) -> None:
     )
     others = [column for column in roles.free if column is not count]
     if roles.expected and others and (identify(others) or not roles["id"]):
-        raise UnreadableFileError(f"{doubt}. If it is an answer, set `layout` to 'records'.")
+        message = f"{doubt}. If it is an answer, set `layout` to 'records'."
+        raise roles.doubt(message, [count], {"count": roles.name_of(count)}, {"layout": "records"})
     roles.note("read_as_records", f"{doubt}. It was read as an answer.")
-
-
-def _skip_sums(roles: Roles) -> None:
-    """A test's total score is not one of its items."""
-    numeric = [column for column in roles.free if not column.holds_text]
-    if roles.options.totals != "keep" and len(numeric) > 2:
-        for column in set(roles.named(_SUM)) & set(numeric):
-            others = np.nansum([other.values for other in numeric if other is not column], axis=0)
-            if np.array_equal(column.values, others):
-                roles.assign("ignore", column)
-                roles.note("total_dropped", f"The column {roles.show([column])} is a total.")
-
-
-def _skip_total_line(roles: Roles) -> None:
-    """A last line that is named like a total, and is one, is no case."""
-    choice = roles.options.totals
-    first, *others = roles["id"] + roles.free or roles.frame.columns
-    last = np.arange(len(first.cells)) == len(first.cells) - 1
-    if choice == "keep" or len(last) < 3 or not names.TOTAL.fullmatch(first.text(-1)):
-        return
-    kinds = [column.kinds()[-1] for column in others]
-    if choice is None:
-        # "total" can be an answer too, as to a question about damage.
-        if first.cells[-1] in first.cells[:-1] or TEXT in kinds:
-            return
-        stated = [column for column, kind in zip(others, kinds, strict=True) if kind == NUMBER]
-        values = roles.numbers([column for column in stated if TEXT not in column.kinds()])
-        if not np.allclose(values[:, -1], np.nansum(values[:, :-1], axis=1), rtol=1e-3):
-            raise UnreadableFileError(
-                f"{roles.frame.place(-1)} ({first.text(-1)!r}) is named like a total, but is not "
-                "the sum of the others. Set `totals` to 'drop' or 'keep'."
-            )
-    roles.skip_lines(last, "is a total", "total_dropped")

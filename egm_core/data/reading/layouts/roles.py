@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from egm_core.arrays import Floats, Mask
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, Frame, key_of
 from egm_core.data.reading.hints import hints_for
-from egm_core.data.reading.schema import ROLES, ColumnPreview, Decimal, ReadOptions, listed
-from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, tidy, values_of
+from egm_core.data.reading.schema import ROLES, ColumnPreview, Decimal, Doubt, ReadOptions, listed
+from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, Words, tidy, values_of
 from egm_core.data.records import text_of
 from egm_core.schema.base import Note
 from egm_core.schema.errors import UnreadableFileError, quoted
@@ -52,11 +52,12 @@ def selected(columns: Mapping[str, Column], where: Sequence[str]) -> Mask | None
 
 def holding(column: Column, values: Iterable[str]) -> Mask:
     """1 is also 1.0, and true is also TRUE."""
-    wanted = set(map(_plain, values))
-    return column.among(label for label in column.coded[0] if wanted and _plain(label) in wanted)
+    wanted = set(map(plain, values))
+    return column.among(label for label in column.coded[0] if wanted and plain(label) in wanted)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """The one spelling of a number or a truth value."""
     if text.lower() in ("true", "false"):
         return text.lower()
     return text if text.isdecimal() else text_of(values_of(text)[0]) or text
@@ -71,6 +72,7 @@ class Roles:
 
     def __init__(self, frame: Frame, options: ReadOptions) -> None:
         self.frame = frame
+        self.whole = frame  # As it was before `where` chose among its lines.
         self.options = options
         self.notes = frame.notes
         self.hints = hints_for(options.family)
@@ -86,20 +88,30 @@ class Roles:
             [column.text(k)[:_PREVIEW_CHARACTERS] for k in range(len(frame.lines))[:_PREVIEW_LINES]]
             for column in frame.columns[:_PREVIEW_COLUMNS]
         ]
-        if options.missing or options.not_missing:
-            for words in {column.words for column in frame.columns if column.words}:
-                words.mark(options.missing, MISSING)
-                words.mark(options.not_missing, TEXT)
+        for words in {column.words for column in frame.columns if column.words}:
+            self.mark_missing(words)
+
+    def mark_missing(self, words: Words) -> None:
+        words.mark(self.options.missing, MISSING)
+        words.mark(self.options.not_missing, TEXT)
+
+    def given(self, option: str) -> list[Column]:
+        """The columns that an option names."""
+        return [self.find(name, option) for name in listed(getattr(self.options, option))]
+
+    def within(self, frame: Frame, columns: Sequence[Column]) -> list[Column]:
+        """These columns as a copy of the frame has them."""
+        return [frame.columns[self._numbers[column] - 1] for column in columns]
 
     def take_given(self) -> None:
         """The roles and the conditions that the options name."""
         options = self.options
         for role in ROLES:
-            for name in listed(getattr(options, role)):
-                self.assign(role, self.find(name, role))
-        self.assign("covariates", *(self.find(name, "factors") for name in options.factors))
+            self.assign(role, *self.given(role))
+        self.assign("covariates", *self.given("factors"), *self.given("log_covariates"))
         tested = {name: self.find(name, "where") for name in conditions(options.where)}
         if (kept := selected(tested, options.where)) is not None:
+            self.whole = self.frame.copy()
             self.frame.keep(kept)
             self.assign(
                 "ignore",
@@ -180,40 +192,80 @@ class Roles:
         number = str(self._numbers[column])
         return f"#{number}" if number in self._by_name else number
 
+    def names_of(self, columns: Sequence[Column]) -> list[str]:
+        return list(map(self.name_of, columns))
+
     def show(self, columns: Sequence[Column], most: int = 8) -> str:
         return quoted([self.name_of(column)[:100] for column in columns], most)
 
     def note(self, code: str, message: str) -> None:
         self.notes.append(Note(code=code, message=message))
 
-    def fault(self, column: Column, line: int, cause: str) -> UnreadableFileError:
+    def doubt(
+        self,
+        message: str,
+        columns: Sequence[Column],
+        *remedies: dict[str, Any],
+        line: int | None = None,
+    ) -> UnreadableFileError:
+        """An error about these columns. Each remedy is options that settle it, likeliest first."""
+        doubt = Doubt(message=message, columns=self.names_of(columns), remedies=list(remedies))
+        if line is not None:
+            doubt.line = int(self.frame.lines[line])
+            shown = self.frame.columns[:_PREVIEW_COLUMNS]
+            doubt.values = [column.text(line)[:_PREVIEW_CHARACTERS] for column in shown]
+        error = UnreadableFileError(message)
+        error.doubts = [doubt]
+        return error
+
+    def fault(
+        self, column: Column, line: int, cause: str, *remedies: dict[str, Any], lead: str = ""
+    ) -> UnreadableFileError:
         """An error that quotes the field. `cause` follows the word "which"."""
         row = "".join(f" (row {column.text(line)[:40]!r})" for column in self["id"][-1:])
-        return UnreadableFileError(
-            f"{self.frame.place(line)}{row}, column {self.show([column])} holds "
+        message = (
+            f"{lead}{self.frame.place(line)}{row}, column {self.show([column])} holds "
             f"{column.text(line)[:40]!r}, which {cause}."
         )
+        return self.doubt(message, [column], *remedies, line=line)
+
+    def lenient_numbers(self, marked_as: Sequence[Column]) -> Callable[[Sequence[Column]], Floats]:
+        """As `numbers`, but text is NaN. The decimal mark is the one that suits these columns."""
+        mark = int(self._mark(marked_as) == "comma")
+        codes = numbers_among(self.options.missing)
+
+        def values_in(columns: Sequence[Column]) -> Floats:
+            values = np.empty((len(columns), len((columns or self.frame.columns)[0].cells)))
+            for numbers, column in zip(values, columns, strict=True):
+                cells = column.cells
+                numbers[:] = column.words.values[mark].take(cells) if column.words else cells
+            if codes:
+                values[np.isin(values, codes)] = np.nan
+            return values
+
+        return values_in
 
     def numbers(self, columns: Sequence[Column], *, blank: float = np.nan) -> Floats:
         """(columns, lines), under the one decimal mark that suits them all. NaN is missing."""
-        values = np.empty((len(columns), len(self.frame.lines)))
-        mark = self._mark(columns)
+        values = self.lenient_numbers(columns)(columns)
         for numbers, column in zip(values, columns, strict=True):
+            if not np.isnan(numbers).any():
+                continue
             kinds = column.kinds()
-            numbers[:] = (
-                column.words.values[int(mark == "comma"), column.cells]
-                if column.words
-                else column.cells
-            )
-            if column.words and (bad := np.isnan(numbers) & (kinds >= NUMBER)).any():
-                line = int(bad.argmax())
-                cause = f" with a decimal {mark}" if kinds[line] == NUMBER else ""
-                remedy = "Correct it, or list it in `missing` if it means that"
-                raise self.fault(column, line, f"is not a number{cause}. {remedy}")
+            if column.words:
+                read = column.words.values[int(self._decimal == "comma"), column.cells]
+                if (bad := np.isnan(read) & (kinds >= NUMBER)).any():
+                    raise self._no_number(column, int(bad.argmax()))
             numbers[kinds == BLANK] = blank
-        if self.options.missing:
-            values[np.isin(values, numbers_among(self.options.missing))] = np.nan
         return values
+
+    def _no_number(self, column: Column, line: int) -> UnreadableFileError:
+        if column.kinds()[line] == NUMBER:
+            cause = f"is not a number with a decimal {self._decimal or 'point'}. Correct it"
+            return self.fault(column, line, f"{cause}, or set `decimal`")
+        cause = "is not a number. Correct it, or list it in `missing` if it means that"
+        is_word = not any(map(str.isdecimal, column.text(line)))
+        return self.fault(column, line, cause, *[{"missing": [column.text(line)]}] * is_word)
 
     def _mark(self, columns: Sequence[Column]) -> Decimal:
         """The mark under which more of the fields are numbers. Once settled, it holds for all."""
@@ -243,9 +295,12 @@ class Roles:
             point, comma = column.words.values[:, column.cells] if column.words else np.ones((2, 1))
             if (differ := (point < comma) | (point > comma)).any():
                 k = int(differ.argmax())
-                raise UnreadableFileError(
+                raise self.doubt(
                     f"{self.frame.place(k)} holds {column.text(k)!r}, which may mean {point[k]:g} "
-                    f"or {comma[k]:g}. Set `decimal` to 'point' or 'comma'."
+                    f"or {comma[k]:g}. Set `decimal` to 'point' or 'comma'.",
+                    [column],
+                    *({"decimal": "point"}, {"decimal": "comma"}),
+                    line=k,
                 )
 
     def account(self) -> dict[str, Any]:

@@ -10,17 +10,28 @@ from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, identify, joined
 from egm_core.data.reading.layouts import outline
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.words import BLANK, NUMBER, TEXT
+from egm_core.data.reading.words import BLANK, TEXT
 from egm_core.schema.errors import UnreadableFileError
 
 _LARGEST_CODE = 10  # Answers are seldom coded with larger numbers.
+_FEWEST_SERIAL = 12  # Fewer counts may be all of a range of numbers by chance.
 _FEWEST_IN_A_RUN = 5  # Fewer counts in a frame may go up by one by chance.
 
 
+def is_whole(column: Column) -> bool:
+    """Whether it holds whole numbers, but for gaps and a few words."""
+    values = column.values
+    return not (column.holds_text or (np.floor(values) < values).any())
+
+
 def numbers_the_lines(column: Column) -> bool:
-    """As R, pandas and databases do."""
-    named = names.ID.fullmatch(column.name)
-    return bool(named) and not column.holds_text and column.is_unique
+    """As R, pandas and databases do: it is named so, or its values are 1, 2, 3 or the like."""
+    if column.holds_text or not column.is_unique:
+        return False
+    if names.ID.fullmatch(column.name):
+        return True
+    values = column.values
+    return len(values) >= _FEWEST_SERIAL and np.ptp(values) == len(values) - 1 and is_whole(column)
 
 
 def levels_in(roles: Roles) -> list[Column]:
@@ -43,10 +54,13 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
         return roles["id"]
     if levels := levels_in(roles):
         return levels
-    if roles.options.row_labels or (free[0].holds_text and free[0].is_unique):
+    if roles.options.row_labels:
         return free[:1]
     texts = [column for column in free if column.holds_text]
-    labels = [column for column in texts if column.is_unique and (column.kinds() != BLANK).all()]
+    different = [c for c in texts if c.is_unique and not _is_like_others(roles, c)]
+    if different[:1] == free[:1]:
+        return free[:1]
+    labels = [column for column in different if (column.kinds() != BLANK).all()]
     if numbers_the_lines(free[0]) and (free[0].name or not roles.frame.typed):
         # Numbers label the lines well enough, unless names follow them.
         return labels if texts == labels == free[1:2] and len(free) > 3 else free[:1]
@@ -87,17 +101,13 @@ def leaves_answers(roles: Roles) -> bool:
         texts = texts if len(labels) > 1 else labels + texts
     if not texts:
         return False
-    counts = len(numeric) > 1 and all(map(_holds_words, texts))
+    counts = len(numeric) > 1 and all(holds_words(c) or c.is_unique for c in texts)
     if counts and (roles.expected or all(map(_says_nothing, texts))) and _by_name_or_text(roles):
         roles.assign("id", *_by_name_or_text(roles))
         roles.skip(texts)
         return False
     if len(numeric) > max(len(texts), 2) and _look_like_counts(numeric):
-        raise UnreadableFileError(
-            f"{roles.show(texts)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers "
-            "that look like counts. Give it the role `ignore`, `covariates` or `id`. If each "
-            "line is one case's answers, set `layout` to 'records'."
-        )
+        raise text_among_counts(roles, texts)
     if 2 * len(texts) < len(numeric):
         roles.note(
             "read_as_records",
@@ -107,7 +117,18 @@ def leaves_answers(roles: Roles) -> bool:
     return True
 
 
-def _holds_words(column: Column) -> bool:
+def text_among_counts(roles: Roles, texts: list[Column]) -> UnreadableFileError:
+    called = roles.names_of(texts)
+    return roles.doubt(
+        f"{roles.show(texts, 30)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers "
+        "that look like counts. Give it the role `ignore`, `covariates` or `id`. If each "
+        "line is one case's answers, set `layout` to 'records'.",
+        texts,
+        *({"ignore": called}, {"covariates": called}, {"layout": "records"}),
+    )
+
+
+def holds_words(column: Column) -> bool:
     """A column of dashes may be one of zeros."""
     return any(map(str.isalpha, "".join(column.coded[0][:10])))
 
@@ -164,9 +185,15 @@ def _labels_counts(roles: Roles, first: Column) -> bool:
     matched = {column.name for column in roles.free[1:]} == set(first.coded[0])
     if frame.named and (not first.name or frame.is_pivot or matched or (_steps(first) == 1).all()):
         return True
-    raise UnreadableFileError(
-        "The first column holds numbers, which may be row labels or counts. Set `row_labels` to "
-        "true or false."
+    raise _labels_or_data(roles, first, "counts")
+
+
+def _labels_or_data(roles: Roles, first: Column, data: str) -> UnreadableFileError:
+    return roles.doubt(
+        f"The first column holds numbers, which may be row labels or {data}. Set `row_labels` to "
+        "true or false.",
+        [first],
+        *({"row_labels": choice} for choice in (first.is_unique, not first.is_unique)),
     )
 
 
@@ -176,7 +203,29 @@ def _labels_cases(roles: Roles, first: Column) -> bool:
         return bool(names.PERSON.fullmatch(first.name)) and 2 * first.distinct > len(first.cells)
     if roles.frame.typed:
         return False
-    return bool((first.kinds() != NUMBER).any() or (_steps(first) > 0).all())
+    if _is_like_others(roles, first):
+        if (_steps(first) == 1).all() and first.text(0) == "1":
+            raise _labels_or_data(roles, first, "answers")
+        return False
+    return bool((first.kinds() == TEXT).any() or (_steps(first) > 0).all())
+
+
+def _is_like_others(roles: Roles, column: Column) -> bool:
+    """Whether a few values that all differ may be answers, since other columns have them too."""
+    is_records = roles.expected == "records" or roles.options.layout == "records"
+    if not is_records or len(column.cells) >= _FEWEST_SERIAL or names.ID.fullmatch(column.name):
+        return False
+    others = [other for other in roles.free if other is not column]
+    if column.holds_text:
+        return not {label for other in others for label in other.coded[0]}.isdisjoint(
+            filter(None, column.coded[0])
+        )
+    tops = [np.fmax.reduce(other.values) for other in others if not other.holds_text]
+    top = np.fmax.reduce([0, *tops])
+    is_number = TEXT not in column.kinds()
+    return bool(
+        is_number and top > 1 and np.fmax.reduce(column.values) <= min(top + 2, _LARGEST_CODE)
+    )
 
 
 def labels_of(roles: Roles) -> Labels:
@@ -192,8 +241,12 @@ def labels_of(roles: Roles) -> Labels:
     labels, which = joined(varied)
     if len(labels) < len(which):
         line = int((which != np.arange(len(which))).argmax())
-        raise UnreadableFileError(
+        further = [c for c in roles.free if c.holds_text and identify([*levels, c])][:1]
+        raise roles.doubt(
             f"{frame.place(line)} has a duplicate of the row label {labels[which[line]][:100]!r}. "
-            "Rename it, or give the role `id` to the columns that tell the rows apart."
+            "Rename it, or give the role `id` to the columns that tell the rows apart.",
+            levels,
+            *({"id": roles.names_of([*levels, column])} for column in further),
+            line=line,
         )
     return checks.unique_labels(labels, "rows")

@@ -100,7 +100,7 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
     is_list = layout in ("contests", "rankings") or roles["row"]
     if roles["time"] or roles["layer"] or roles.expected == "edges" or not is_list:
         return
-    unwanted = [roles.find(name, "ignore") for name in roles.options.ignore]
+    unwanted = roles.given("ignore")
     skipped = [column for column in roles["ignore"] if column not in unwanted]
     if dated := [column for column in skipped if _holds_dates(column) and not column.is_constant]:
         roles.note(

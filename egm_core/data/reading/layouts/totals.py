@@ -1,131 +1,318 @@
-"""Recognise totals and subtotals, which would otherwise be fitted as categories."""
+"""Leave out the rows, columns and levels that summarise others, and would be fitted as data."""
 
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Indices, Mask
+from egm_core.data import checks
 from egm_core.data.reading import names
-from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.table import Table
-from egm_core.schema.errors import UnreadableFileError
+from egm_core.data.reading.frame import Column, Frame, codes_of, identify, joined
+from egm_core.data.reading.layouts import lineages, summaries
+from egm_core.data.reading.layouts.roles import Roles, conditions, plain
+from egm_core.data.reading.layouts.summaries import Lines
+from egm_core.data.reading.words import NUMBER, TEXT
+from egm_core.schema.errors import quoted
 
-_ROUNDED = 1e-3  # The relative error of a line named as a total, whose parts may be rounded.
-_EXACT = 1e-9  # That of any other line, which has only its sum to show for it.
+Values = Callable[[Sequence[Column]], Floats]  # (columns, lines), and NaN for what is no number.
+Reasons = dict[int, tuple[str, bool]]  # By line: why it may be no data, and whether that is sure.
+
 _VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a word.
-_MOST_SUBTOTALS = 2_000
-_NO_COINCIDENCE = 1e-6  # A line that is less likely than this to add up by chance is a total.
+_EDGE = 5  # Summaries of records, and what follows a total, are within so many lines of an end.
+_MOST_LEVELS = 1_000  # A column with more values is no variable that a list was broken down by.
+_PHRASE = re.compile("[ :]").search
+_MOST_ROUNDS = 3  # Leaving out one side's summaries may show the other's.
 
 
-def without_totals(table: Table, roles: Roles) -> Table:
-    form = table.form
-    if roles.options.totals != "keep":
-        for side in ("row", "column"):
-            table = _without_total(_without_subtotals(table, side, roles), side, roles).transposed()
-    return replace(table, form=form)
+class _Verdict(NamedTuple):
+    noun: str
+    label: str
+    reason: str  # It follows the label.
+    is_sure: bool
+    column: Column | None  # The one that it is, or that holds its label.
 
 
-def _without_rows(table: Table, dropped: Mask) -> Table:
-    table = table.only(~dropped[table.row_index])
-    index = (np.cumsum(~dropped, dtype=np.int32) - 1)[table.row_index]
-    return replace(table, rows=tuple(compress(table.rows, ~dropped)), row_index=index)
+class _Totals:
+    """Judges one side after another, and then says what it found."""
 
+    def __init__(self, roles: Roles, *, of_cases: bool = False) -> None:
+        self._roles = roles
+        self._of_cases = of_cases
+        self._verdicts: dict[tuple[str, str], _Verdict] = {}
 
-def _is_total(label: str) -> bool:
-    return label == "All" or bool(names.TOTAL.fullmatch(label))
+    def reasons(
+        self, noun: str, lines: Lines, label_of: Callable[[int], str], *, is_matrix: bool
+    ) -> Reasons:
+        """In a matrix, as against a list, what follows a total is in doubt too."""
+        n = len(lines)
+        named = self._named(n, label_of, noun)
+        is_named = np.zeros(n, dtype=bool)
+        is_named[named] = True
+        reasons = {}
+        for summary in summaries.summaries_in(lines, is_named):
+            line, kind, _, parts = summary
+            if summary.is_sure:
+                reasons[line] = (f"is the {kind} of others", True)
+            elif summary.is_doubted or self._is_too_odd_to_keep(noun):
+                reasons[line] = (f"may be the {kind} of others", False)
+            else:
+                message = (
+                    f"The {noun} {label_of(line)[:100]!r} is the sum of the others, and was kept. "
+                    "If it is a total, set `totals` to 'drop'."
+                )
+                self._roles.note("possible_total", message)
+            beyond = range(line + 1, n)
+            is_grand = kind == "sum" and parts.start == 0 and len(parts) > len(beyond)
+            if line in reasons and is_grand and is_matrix and len(beyond) < _EDGE:
+                reasons = dict.fromkeys(beyond, ("comes after a total", False)) | reasons
+        if noun == "column" and self._of_cases:
+            weighted = summaries.weighted_sums_in(lines)
+            reasons |= dict.fromkeys(weighted, ("is a sum of others", True))
+        if noun == "column" and self._of_cases and not self._roles.hints.has_scores:
+            return reasons
+        for line in named:
+            if line not in reasons and n > 1 and names.TOTAL.fullmatch(label_of(line)):
+                reasons[line] = ("is named like a total, but is not the sum of the others", False)
+        return reasons
 
+    def _is_too_odd_to_keep(self, noun: str) -> bool:
+        """Of a line that adds up, but may do so by chance."""
+        is_item = noun == "column" and self._roles.hints.has_scores
+        return is_item or self._roles.options.totals == "drop"
 
-def _without_subtotals(table: Table, side: str, roles: Roles) -> Table:
-    """Such as "Town Total", which sums the lines next to it, and "Total:young"."""
-    rows = table.rows
-    marks = [
-        k
-        for k, label in enumerate(rows)
-        if (" " in label or ":" in label) and names.ANY_TOTAL.fullmatch(label)
-    ]
-    marks = sorted(
-        {*marks, *(k for k, label in enumerate(rows) if len(label) < 20 and _is_total(label))}
-    )
-    if all(_is_total(rows[k]) for k in marks) or len(marks) > _MOST_SUBTOTALS:
-        return table
-    counts = sparse.csr_array(
-        (np.nan_to_num(table.values), (table.row_index, table.column_index)), table.shape
-    )
-    dropped = np.zeros(len(rows), dtype=bool)
-    edges = [-1, *marks, len(rows)]
-    for before, k, after in zip(edges, marks, edges[2:], strict=False):
-        outer, _, inner = rows[k].partition(":")
-        groups = [list(range(before + 1, k)), list(range(k + 1, after))]
-        if inner and _is_total(outer):
-            groups = [
-                [i for i, label in enumerate(rows) if i != k and label.partition(":")[2] == inner]
-            ]
-        stated = counts[[k]].toarray()[0]
-        sums: list[Floats] = [np.ravel(counts[group].sum(axis=0)) for group in groups if group]
-        dropped[k] = not _is_total(rows[k]) and any(np.allclose(stated, s, _ROUNDED) for s in sums)
-    for label in list(compress(rows, dropped))[:20]:
-        roles.note("total_dropped", f"The {side} {label!r} is a subtotal.")
-    return _without_rows(table, dropped)
+    def _named(self, n: int, label_of: Callable[[int], str], noun: str) -> list[int]:
+        if self._roles.hints.has_words:
+            return []
+        if self._of_cases and noun == "row":
+            lines = sorted({0, *range(n)[-_EDGE:]})
+        else:
+            lines = [k for k in range(n) if n <= _VOCABULARY or _PHRASE(label_of(k))]
+        return sorted(k for k in {0, *lines, n - 1} if names.SUMMARY.fullmatch(label_of(k)))
 
+    def add(self, verdict: _Verdict) -> None:
+        earlier = self._verdicts.get(key := (verdict.noun, verdict.label))
+        if not (earlier and earlier.is_sure):
+            self._verdicts[key] = verdict
 
-def _without_total(table: Table, side: str, roles: Roles) -> Table:
-    """Without the row that sums the others. `side` is what the user calls the rows."""
-    rows = table.rows
-    forced = roles.options.totals == "drop"
-    if len(rows) < 2:
-        return table
-    found = [k for k, label in enumerate(rows) if len(label) < 20 and _is_total(label)]
-    named = [k for k in found if rows[k] != "All"]
-    for k in reversed(found[-10:] or [len(rows) - 1]):
-        adds_up = _adds_up(table, k, _ROUNDED if k in named else _EXACT)
-        # pandas calls its margins "All", and some sheets leave the label out.
-        if (forced and k in named) or (adds_up and (forced or found or not rows[k])):
-            roles.note("total_dropped", f"The {side} {rows[k]!r} is a total.")
-            table = _without_rows(table, np.arange(len(rows)) == k)
-            return _without_total(table, side, roles) if len(named) > 1 and not forced else table
-    inside = len(rows) > _VOCABULARY and not {0, len(rows) - 1} & set(named)
-    if named and not (inside or roles.hints.has_words):
-        raise UnreadableFileError(
-            f"The {side} {rows[named[-1]]!r} is named like a total, but is not the sum of the "
-            "others. Set `totals` to 'drop' or 'keep'."
+    def among_levels(
+        self, noun: str, columns: list[Column], labels: Sequence[str], lines: Lines
+    ) -> Mask:
+        """The frame's lines that are to be left out. `labels` are those of these columns."""
+        dropped = np.zeros(len(self._roles.frame.lines), dtype=bool)
+        if lineages.are_nested(labels):
+            return dropped
+        holder = columns[0] if len(columns) == 1 else None
+        reasons = self.reasons(noun, lines, labels.__getitem__, is_matrix=False)
+        reasons |= self.outer_reasons(noun, labels, lines)
+        if not reasons:
+            return dropped
+        present, which = joined(columns)
+        found = checks.positions((labels[line] for line in reasons), present)
+        for k, reason in zip(found.tolist(), reasons.values(), strict=True):
+            if k >= 0 and present[k] and not self.is_asked_for(holder, present[k]):
+                self.add(_Verdict(noun, present[k], *reason, holder))
+                dropped |= which == k
+        return dropped
+
+    def outer_reasons(self, noun: str, labels: Sequence[str], lines: Lines) -> Reasons:
+        """Of labels with two levels, such as Total:young beside Town:young and Country:young."""
+        if not all(":" in label for label in labels[:2]):
+            return {}
+        outer, which = checks.numbered((label.partition(":")[0] for label in labels), ("table",))
+        if not 2 < len(outer) < len(labels):
+            return {}
+        reasons = self.reasons(noun, lines.pooled(which), outer.__getitem__, is_matrix=False)
+        return {k: reasons[level] for k, level in enumerate(which.tolist()) if level in reasons}
+
+    def is_asked_for(self, column: Column | None, label: str) -> bool:
+        """Whether `where` picks it."""
+        roles = self._roles
+        return any(
+            is_wanted and plain(value) == plain(label)
+            for name, values in conditions(roles.options.where).items()
+            for is_wanted, value in values
+            if roles.find(name, "where") is column
         )
-    if adds_up and len(rows) > 2 and _is_no_coincidence(table, len(rows) - 1):
-        roles.note(
-            "total_dropped",
-            f"The {side} {rows[-1]!r} is the sum of the others, and so a total. If it is not, set "
-            "`totals` to 'keep'.",
-        )
-        return _without_rows(table, np.arange(len(rows)) == len(rows) - 1)
-    if adds_up and len(rows) > 2:
-        roles.note(
-            "possible_total",
-            f"The {side} {rows[-1]!r} is the sum of the others, and was kept. If it is a total, "
-            "set `totals` to 'drop'.",
-        )
-    return table
+
+    def conclude(self) -> None:
+        """Refuse what is in doubt, unless `totals` settles it, and note the rest."""
+        roles = self._roles
+        verdicts = list(self._verdicts.values())
+        sure = [v for v in verdicts if v.is_sure or roles.options.totals == "drop"]
+        if doubted := [verdict for verdict in verdicts if verdict not in sure]:
+            keeping = {"totals": "keep"} | self._leaving_out(sure)
+            remedy = "Set `totals` to 'drop' or 'keep'."
+            if sure:
+                others = quoted([verdict.label[:100] for verdict in sure])
+                remedy += f" With 'keep', leave {others} out by `ignore` or `where`."
+            columns = list(dict.fromkeys(v.column for v in doubted if v.column))
+            message = " ".join([*(f"{text}." for text in _described(doubted)), remedy])
+            raise roles.doubt(message, columns, {"totals": "drop"}, keeping)
+        for text in _described(sure):
+            roles.note("total_dropped", f"{text}, and was left out. `totals` can keep it.")
+
+    def _leaving_out(self, verdicts: list[_Verdict]) -> dict[str, list[str]]:
+        remedy: dict[str, list[str]] = {}
+        for verdict in verdicts:
+            if not (column := verdict.column):
+                continue
+            name = self._roles.name_of(column)
+            if verdict.noun == "column" and verdict.label == column.name:
+                remedy.setdefault("ignore", []).append(name)
+            else:
+                remedy.setdefault("where", []).append(f"{name}!={verdict.label}")
+        return remedy
 
 
-def _is_no_coincidence(table: Table, row: int) -> bool:
-    """Whether a row that adds up has too many counts, or too large, to do so by chance.
-
-    A Poisson count hits a given value n with a chance of at most about 1 / sqrt(2 pi n). Counts of
-    1 are left out, since a row of ones adds up wherever the others share out the columns.
-    """
-    sums = table.values[(table.row_index == row) & (table.values > 1)]
-    return bool(-np.log(2 * np.pi * sums).sum() / 2 < np.log(_NO_COINCIDENCE))
+def _described(verdicts: list[_Verdict]) -> Iterator[str]:
+    for noun, reason in dict.fromkeys((verdict.noun, verdict.reason) for verdict in verdicts):
+        labels = [v.label[:100] for v in verdicts if (v.noun, v.reason) == (noun, reason)]
+        yield f"{'The' if len(labels) == 1 else 'Each'} {noun} {quoted(labels, 20)} {reason}"
 
 
-def _adds_up(table: Table, row: int, tolerance: float) -> bool:
-    """Whether the row is the sum of the others, to within a relative tolerance."""
-    inside = table.row_index == row
-    values = np.where(np.isnan(table.values), 0, table.values)
-    totals, others = (
-        np.bincount(table.column_index[part], values[part], len(table.columns))
-        for part in (inside, ~inside)
-    )
-    # A grand total is often left blank.
-    stated = np.ones(len(totals), dtype=bool)
-    stated[table.column_index[inside & np.isnan(table.values)]] = False
-    return bool(totals.any() and (np.abs(totals - others) <= tolerance * others)[stated].all())
+def _frames(roles: Roles) -> list[Frame]:
+    """As it is, and as it was before `where`: a total sums those lines too."""
+    return [roles.frame] + [roles.whole] * (roles.whole is not roles.frame)
+
+
+def drop_from_list(roles: Roles) -> None:
+    """The lines of each label, layer or added-up level that summarises the others."""
+    if roles.options.totals == "keep" or not roles["count"]:
+        return
+    totals = _Totals(roles)
+    sides = [("row", roles["row"]), ("column", roles["column"]), ("layer", roles["layer"])]
+    sides = [(noun, columns) for noun, columns in sides if columns]
+    labelling = [column for _, columns in sides for column in columns] + roles["time"]
+    further = [c for c in roles["ignore"] if not c.is_constant and not c.is_unique]
+    if further and not identify(labelling):
+        sides += [("level", [column]) for column in further if column.distinct <= _MOST_LEVELS]
+    sides += [(noun, [c]) for noun, columns in sides if len(columns) > 1 for c in columns]
+    dropped = np.zeros(len(roles.frame.lines), dtype=bool)
+    values_of = roles.lenient_numbers(roles["count"])
+    for frame in _frames(roles):
+        (counts,) = values_of(roles.within(frame, roles["count"]))
+        for noun, columns in sides:
+            others = [c for c in roles["row"] + roles["column"] if c not in columns]
+            labels, which = joined(roles.within(frame, columns))
+            lines = Lines.of_cells(which, codes_of(roles.within(frame, others)), counts)
+            dropped |= totals.among_levels(noun, columns, labels, lines)
+    totals.conclude()
+    _drop_lines(roles, dropped)
+
+
+def _drop_lines(roles: Roles, dropped: Mask) -> None:
+    if dropped.any() and not dropped.all():
+        roles.frame.keep(~dropped)
+
+
+def drop_from_matrix(roles: Roles, values_of: Values, *, of_cases: bool) -> None:
+    """The summaries among the free columns of a wide table or of records, and among its lines."""
+    if roles.options.totals == "keep":
+        return
+    totals = _Totals(roles, of_cases=of_cases)
+    for _ in range(_MOST_ROUNDS):
+        size = (len(roles.free), len(roles.frame.lines))
+        columns = roles.free + roles["count"]
+        is_numeric = [not column.holds_text or roles.hints.has_scores for column in columns]
+        columns = list(compress(columns, is_numeric))
+        lines = Lines.of(values_of(columns))
+        _drop_columns(roles, totals, values_of, columns, lines, of_cases=of_cases)
+        if size[0] == len(roles.free):
+            _drop_rows(roles, totals, values_of, columns, lines, of_cases=of_cases)
+        if size == (len(roles.free), len(roles.frame.lines)):
+            break
+    totals.conclude()
+
+
+def _drop_columns(
+    roles: Roles,
+    totals: _Totals,
+    values_of: Values,
+    columns: list[Column],
+    lines: Lines,
+    *,
+    of_cases: bool,
+) -> None:
+    """A total may also sum columns that the user has left out."""
+    free = set(roles.free)
+    if len(free) < 2 or not columns:
+        return
+    left_out = {c for c in roles.given("ignore") + roles["covariates"] if not c.holds_text}
+    trials = [(columns, lines)]
+    if left_out:
+        wanted = left_out.union(columns)
+        wider = [column for column in roles.frame.columns if column in wanted]
+        trials.append((wider, Lines.of(values_of(wider))))
+    found: dict[Column, tuple[str, bool]] = {}
+    for among, own in trials:
+        own.places_are_cases = of_cases and not roles.options.transpose
+        labels = [column.name for column in among]
+        if not lineages.are_nested(labels):
+            reasons = totals.reasons("column", own, labels.__getitem__, is_matrix=not of_cases)
+            reasons |= totals.outer_reasons("column", labels, own)
+            found = {among[k]: reason for k, reason in reasons.items()} | {
+                column: reason for column, reason in found.items() if reason[1]
+            }
+    for column in filter(free.__contains__, found):
+        totals.add(_Verdict("column", column.name, *found[column], column))
+        roles.assign("ignore", column)
+
+
+def _drop_rows(
+    roles: Roles,
+    totals: _Totals,
+    values_of: Values,
+    columns: list[Column],
+    by_column: Lines,
+    *,
+    of_cases: bool,
+) -> None:
+    dropped = np.zeros(len(roles.frame.lines), dtype=bool)
+    ids = roles["id"]
+    for frame in _frames(roles):
+        if frame is not roles.frame:
+            by_column = Lines.of(values_of(roles.within(frame, columns)))
+        is_turned = of_cases and bool(roles.options.transpose)
+        lines = Lines(by_column.values.T, by_column.gaps.T, is_turned)
+        if not roles["time"]:
+            found = _among_lines(roles, totals, frame, lines, of_cases=of_cases)
+            dropped |= np.isin(roles.frame.lines, frame.lines[found])
+        for column in ids if roles["time"] or len(ids) > 1 else ():
+            labels, which = roles.within(frame, [column])[0].coded
+            dropped |= totals.among_levels("row", [column], labels, lines.pooled(which))
+    _drop_lines(roles, dropped)
+
+
+def _among_lines(
+    roles: Roles, totals: _Totals, frame: Frame, lines: Lines, *, of_cases: bool
+) -> Indices:
+    ids = roles.within(frame, roles["id"])
+    labelling = ids or roles.within(frame, roles.free[:1])
+    answers = [c for c in roles.within(frame, roles.free) if c not in labelling] * of_cases
+
+    def label_of(line: int) -> str:
+        if answers and sum(column.kinds(np.array([line]))[0] == TEXT for column in answers) > 0:
+            return ""  # "total" can be an answer too, as to a question about damage.
+        if len(labelling) == 1:
+            return labelling[0].text(line)
+        return ":".join(filter(None, (column.text(line) for column in labelling)))
+
+    if not labelling or (ids and lineages.are_nested_in(ids[0])):
+        return np.zeros(0, dtype=int)
+    reasons = totals.reasons("row", lines, label_of, is_matrix=not of_cases)
+    odd = np.flatnonzero(summaries.fractions_among_whole(lines)).tolist()
+    reasons = dict.fromkeys(odd, ("holds fractions among whole numbers", False)) | reasons
+    found = []
+    for line, reason in reasons.items():
+        is_labelled = label_of(line) and (ids or labelling[0].kinds()[line] != NUMBER)
+        column = (roles["id"] or roles.free)[0] if is_labelled and len(ids) < 2 else None
+        if frame.lines[line] in roles.frame.lines and not (
+            column and totals.is_asked_for(column, label_of(line))
+        ):
+            label = label_of(line) if is_labelled else frame.place(line).lower()
+            totals.add(_Verdict("row", label, *reason, column))
+            found.append(line)
+    return np.array(found, dtype=int)
