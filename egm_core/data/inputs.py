@@ -7,6 +7,7 @@ from typing import Any
 
 from egm_core.data import checks, forms, layers, periods
 from egm_core.data import records as answers
+from egm_core.data.joined_covariates import JOINED
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.data.reading.formats.objects import is_graph, is_readable
 from egm_core.data.reading.hints import default_family, hints_for, is_family
@@ -76,7 +77,8 @@ def split_settings(data: Any, settings: Mapping[str, Any]) -> tuple[dict[str, An
             settings = {"family": of_graphs, "directed": data.is_directed(), **settings}
     family = settings.get("family")
     shared = hints_for(family).shared_options if is_family(family) else ()
-    roles = {name: value for name, value in settings.items() if name in ReadOptions.model_fields}
+    of_reading = (*ReadOptions.model_fields, *JOINED)
+    roles = {name: value for name, value in settings.items() if name in of_reading}
     if not is_to_be_read(data):
         roles = {name: value for name, value in roles.items() if name not in shared}
     only_roles = roles.keys() - {"family", *shared}

@@ -298,4 +298,6 @@ class Reading(ReadOptions):
     layout: Layout
     preview: list[ColumnPreview] = []
     """The first 100 columns of a file that has columns."""
+    sheets: list[str] = []
+    """A workbook's visible sheets, in order."""
     notes: list[Note] = []

@@ -49,9 +49,9 @@ def answers_in(roles: Roles, columns: Sequence[Column]) -> dict[Column, records.
     strangers.check_lengths(roles, {column: coded[column] for column in scored})
     if roles.hints.has_answers:
         _check_codes(roles, {column: coded[column] for column in numbers})
-        if not roles["answer"]:
-            recoding.check_for_boxes(roles, coded)
-            strangers.check_answers(roles, {c: coded[c] for c in scored}, list(numbers))
+        recoding.check_for_boxes(roles, {} if roles["answer"] else coded)
+    if not (roles["answer"] or roles.hints.is_by_case):
+        strangers.check_answers(roles, {c: coded[c] for c in scored}, list(numbers))
     return coded
 
 
@@ -124,7 +124,8 @@ def _check_scores(roles: Roles, columns: list[Column]) -> None:
             f"{roles.show(texts, 30)} holds text, such as {words[texts[0]][0][:40]!r}, which is "
             "not a score. Give each the role `ignore`, `covariates` or `group`. If the answers "
             "are words, list them in `answer_order`."
-            + f" {roles.show(skipped, 30)} would not be read." * bool(skipped),
+            + f" {roles.show(skipped, 30)} would not be read."
+            * bool(skipped),
             texts,
             *({"ignore": called}, {"covariates": called}, {"group": called}),
         )

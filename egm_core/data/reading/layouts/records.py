@@ -151,7 +151,7 @@ def _read_cases(roles: Roles) -> Table:
     periods.settle_id(roles)
     row_labels.settle(roles, "records")
     if roles.hints.has_answers:
-        strangers.skip_names(roles)
+        strangers.skip_names(roles, count_column(roles))
     refuse_transposed(roles, ("case_weight", "group", "covariates"))
     recoding.recode(roles, roles.free)
     totals.drop_from_matrix(roles, answers.values_for_sums(roles), of_cases=True)

@@ -222,7 +222,7 @@ def _is_like_others(roles: Roles, column: Column) -> bool:
         )
     tops = [np.fmax.reduce(other.values) for other in others if not other.holds_text]
     top = np.fmax.reduce([0, *tops])
-    is_number = TEXT not in column.kinds()
+    is_number = TEXT not in column.kinds() and len(column.cells) <= _FEWEST_IN_A_RUN
     return bool(
         is_number and top > 1 and np.fmax.reduce(column.values) <= min(top + 2, _LARGEST_CODE)
     )

@@ -1,10 +1,11 @@
 """Columns that are unlike their neighbours, and so are not counts, answers or scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import compress, groupby
 
 import numpy as np
 
+from egm_core.arrays import Floats
 from egm_core.data import records
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import SAMPLE_LINES, Column
@@ -14,7 +15,7 @@ from egm_core.data.reading.layouts.summaries import Lines, fractions_among_whole
 from egm_core.schema import limits
 
 MOST_CODES = 12  # A scale seldom has more values, or larger ones.
-_FAR = 2  # Times what is usual among the neighbours.
+_FAR = 3  # Times what is usual among the neighbours.
 _FEWEST_DIFFERENT = 6  # Fewer answers may nearly all differ by chance.
 _FEWEST_NAMED = 12  # And fewer lines may all differ.
 _YEARS = 1800, 2100
@@ -56,7 +57,7 @@ def check_counts(roles: Roles, by_column: Lines) -> None:
     columns = roles.free
     reasons = dict.fromkeys(_apart_from_counts(roles), "stands apart from the counts")
     tops = by_column.values.max(axis=1)
-    large = (tops >= _YEARS[0] / _FAR).sum()
+    large = (tops >= _YEARS[0] / 2).sum()
     for column, top in zip(columns, tops, strict=True):
         may_be_years = _YEARS[0] <= top <= _YEARS[1] and (column.values >= _YEARS[0]).all()
         if may_be_years and (column.key == "year" or large == 1 < len(column.cells) - 2):
@@ -90,9 +91,12 @@ def _apart_from_counts(roles: Roles) -> list[Column]:
     return [column for column in roles.free if column in apart]
 
 
-def skip_names(roles: Roles) -> None:
-    """Among answers that recur, a column whose values all differ names the lines."""
-    free = roles.free
+def skip_names(roles: Roles, count: Column | None) -> None:
+    """Among answers that recur, a column whose values all differ names the lines.
+
+    `count` is one that may say how many cases each stands for.
+    """
+    free = [column for column in roles.free if column is not count]
     lines = len(roles.frame.lines)
     if lines < _FEWEST_NAMED or roles.options.row_labels is False:
         return
@@ -100,7 +104,7 @@ def skip_names(roles: Roles) -> None:
     if not different or (roles.options.layout and roles["id"]):
         return
     numbers = [len(np.unique(column.cells[:SAMPLE_LINES])) for column in free]
-    if _FAR * min(numbers) > min(lines, SAMPLE_LINES):
+    if 2 * min(numbers) > min(lines, SAMPLE_LINES):
         return
     if not (roles["id"] or roles["time"]):
         roles.assign("id", different.pop(0))
@@ -129,24 +133,38 @@ def check_answers(
 ) -> None:
     """A column whose range or number of values is far from its neighbours' is not one of them."""
     answered = {column: own for column, own in coded.items() if own[0]}
-    if len(answered) < 2:
-        return
     values = {c: np.array(answered[c][0], dtype=float) for c in numeric if c in answered}
-    reasons = {}
-    usual = _usual([len(texts) for texts, _ in answered.values()])
-    for column, (texts, which) in answered.items():
-        most = max(MOST_CODES, _FAR * usual) * (1 if column in values else _FAR)
-        nearly_all = max(_FEWEST_DIFFERENT, _FAR * usual + 1, 0.75 * (which >= 0).sum())
-        if len(texts) > most or len(texts) >= nearly_all:
-            reasons[column] = "has many more values than the other columns"
-    if len(values) > 1:
-        top = _usual([float(own[-1]) for own in values.values()])
-        for column, own in values.items():
-            size = own[-1] if roles.hints.has_scores else np.median(own)
-            is_above = roles.hints.has_scores and own[0] > _FAR * max(top, 2)
-            if size > max(MOST_CODES, _FAR * top) or is_above:
-                reasons[column] = "holds much larger numbers than the other columns"
     odd = [column for column, own in values.items() if (np.rint(2 * own) != 2 * own).any()]
-    if 2 * len(odd) <= len(answered):
+    reasons = {}
+    if roles.hints.has_answers and len(answered) > 1:
+        reasons = _with_many_values(answered, values) | _with_large_values(roles, values)
+    # With no family, these may be measurements that are to tell classes apart.
+    if (2 if roles.hints.has_answers else 4) * len(odd) <= len(answered):
         reasons |= dict.fromkeys(odd, _FRACTIONS)
     _question(roles, reasons, "records", "scores" if roles.hints.has_scores else "answers")
+
+
+def _with_many_values(
+    answered: Mapping[Column, records.Coded], numeric: Container[Column]
+) -> dict[Column, str]:
+    """Words may be more than numbers, as countries are, unless nearly each is given once."""
+    usual = _usual([len(texts) for texts, _ in answered.values()])
+    found = []
+    for column, (texts, which) in answered.items():
+        most = max(MOST_CODES, _FAR * usual) * (1 if column in numeric else 2)
+        nearly_all = max(_FEWEST_DIFFERENT, 2 * usual + 1, 0.75 * (which >= 0).sum())
+        if len(texts) > most or len(texts) >= nearly_all:
+            found.append(column)
+    return dict.fromkeys(found, "has many more values than the other columns")
+
+
+def _with_large_values(roles: Roles, values: Mapping[Column, Floats]) -> dict[Column, str]:
+    """`values` are each one's distinct numbers, in order. One large answer may be only a code."""
+    top = _usual([float(own[-1]) for own in values.values()] or [0])
+    found = []
+    for column, own in values.items():
+        size = own[-1] if roles.hints.has_scores else own[len(own) // 2]
+        is_above_all = own[0] > 2 * max(top, 2) and (roles.hints.has_scores or len(own) > 1)
+        if size > max(MOST_CODES, (_FAR + roles.hints.has_scores) * top) or is_above_all:
+            found.append(column)
+    return dict.fromkeys(found, "holds much larger numbers than the other columns")
