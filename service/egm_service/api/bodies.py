@@ -32,7 +32,9 @@ class _Several(WithCallback):
 class BatchSubmission(_Several):
     """Many fits. Each is checked when its turn comes, and a bad one fails alone."""
 
-    fits: Annotated[list[SkipValidation[FitRequest]], Field(min_length=1, max_length=MOST_MEMBERS)] = []
+    fits: Annotated[
+        list[SkipValidation[FitRequest]], Field(min_length=1, max_length=MOST_MEMBERS)
+    ] = []
     table: UploadedTable | None = None
     """In place of `fits`: an upload that `by` has split. Each of its parts is a member."""
     model: AnyModel = Model()
