@@ -4,8 +4,9 @@ from egm_core.analysis.alignment import align
 from egm_core.analysis.catalogue import Catalogue, catalogue
 from egm_core.analysis.comparison import Choices
 from egm_core.analysis.fitting import check, fit_model
+from egm_core.analysis.predicting import predict
 from egm_core.analysis.ranking import Summary
-from egm_core.analysis.restoring import Restored
+from egm_core.analysis.restoring import Restored, scorer_of
 from egm_core.analysis.result import Result
 from egm_core.data import (
     Table,
@@ -21,7 +22,6 @@ from egm_core.data import (
 from egm_core.data.reading import Reading, ReadOptions, read_table
 from egm_core.families import FAMILIES, AnyModel, Family, model_from
 from egm_core.families.egm import Model
-from egm_core.fitted.prediction.predict import predict
 from egm_core.fitted.residuals import contributions, fitted_cells
 from egm_core.notebook.calls import compare, fit, load
 from egm_core.notebook.results import Comparison, FittedModel
@@ -84,4 +84,5 @@ __all__ = [
     "model_from",
     "predict",
     "read_table",
+    "scorer_of",
 ]

@@ -23,13 +23,13 @@ def backtester_for(translation: Translation, model: Family, options: Options) ->
     """If one is asked for. It raises an EgmError if it cannot be had."""
     if options.backtest_from is None:
         return None
-    if not translation.forecasting:
+    if not translation.backtester:
         raise InvalidModelError(
             "A backtest is of contests. Set `family` to 'bradley_terry', or leave `backtest_from` "
             "out.",
             _PLACE,
         )
-    backtester = translation.forecasting.backtester(options.backtest_from)
+    backtester = translation.backtester(options.backtest_from)
     try:
         model.translate(backtester.first_table)
     except EgmError as error:

@@ -14,6 +14,7 @@ from egm_core.fitted.goodness import goodness
 from egm_core.fitted.history import history_fields
 from egm_core.fitted.identification import Identification, identify
 from egm_core.fitted.notes import notes
+from egm_core.fitted.prediction.describing import scoring_of
 from egm_core.inference.ordination import jackknifed_sides
 from egm_core.schema.base import VERSION
 from egm_core.schema.options import Options
@@ -97,6 +98,7 @@ def report(fit: Fit, found: Estimate) -> Result:
         **shown.reports,
         **history_fields(fit),
         details=details,
+        scoring=scoring_of(fit),
         notes=[*own_notes, *general, *adequacy.notes],
         convergence=_convergence(fit, found, figures.deviance),
     )

@@ -1,24 +1,28 @@
-"""From a result and its table back to the fitted object."""
+"""From a result to what predicts from it, and with its table back to the fitted object."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from egm_core.analysis.result import Result
 from egm_core.data import Table, as_table
+from egm_core.families.shared.layers import Layering, StackedView
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.laws import law_from
 from egm_core.fitted.normalisation import Normalised, map_weights
+from egm_core.fitted.prediction.describing import scoring_of
+from egm_core.fitted.prediction.scorer import Scorer
 from egm_core.model.design import prepare
 from egm_core.model.law import Law
 from egm_core.runtime.monitor import Host, Monitor
 from egm_core.runtime.threads import one_blas_thread
-from egm_core.schema.errors import InvalidTableError, quoted
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.solver.estimators import estimator_behind
 
 # Another machine's rounding moves a deviance far less than this share of it, or of N's root.
@@ -35,10 +39,28 @@ def law_in(result: Result) -> Law | None:
     return law_from(result.law) if result.law else None
 
 
+def scorer_of(result: Result) -> Scorer:
+    """The result, ready to predict. Only making it takes a pass over the estimates."""
+    if not result.scoring:
+        raise InvalidModelError(
+            "This result is of an earlier release, and lacks `scoring`. Predict from "
+            "`Restored(table, result)`."
+        )
+    estimates = estimates_in(result)
+    of_map = result.scoring.map
+    if of_map and of_map.layer_association in ("shared", "scaled"):
+        layering = Layering(tuple(of_map.layers), (estimates.rows.labels, estimates.columns.labels))
+        estimates = StackedView(layering).unshown(estimates)
+    scorer = result.model.as_fitted().scorer(result, estimates)
+    scorer.family = result.model.family
+    return scorer
+
+
 class Restored(Fit):
     """A result together with the table that it was fitted to, in any form that `fit` takes."""
 
     result: Result
+    given_table: Table  # As the user gave it. The task's may lack some of its cells.
 
     def __init__(
         self,
@@ -64,8 +86,18 @@ class Restored(Fit):
         (fit := cls.__new__(cls))._restore(table, result, host)
         return fit
 
+    @cached_property
+    def scorer(self) -> Scorer:
+        """What the result's `scoring` lacks is taken from the table, once."""
+        scoring = self.result.scoring
+        if not scoring or (scoring.map and not scoring.map.cells):
+            with one_blas_thread():
+                scoring = scoring_of(self, most_cells=math.inf)
+        return scorer_of(self.result.model_copy(update={"scoring": scoring}))
+
     def _restore(self, table: Table, result: Result, host: Host | None) -> None:
         self.result = result
+        self.given_table = table
         translation = result.model.as_fitted().translate(table)
         view = translation.view
         task = replace(translation.task, kept_covariates=_estimated_covariates(result))

@@ -16,6 +16,7 @@ from egm_core.schema.parameters import (
     TermReport,
 )
 from egm_core.schema.progress import Convergence
+from egm_core.schema.scoring import Scoring
 from egm_core.schema.term_tests import TermTest
 from egm_core.schema.uncertainty import (
     AxisTest,
@@ -32,7 +33,7 @@ class Result(Report):
     """A fitted model. Its parameters, put into the model's formula, reproduce its deviance."""
 
     model_config = absent_from_older(
-        *("drift", "history", "backtest"),
+        *("drift", "history", "backtest", "scoring"),
         *("version", "methods", "cells", "overdispersion", "dispersion", "parameters"),
         *("likelihood_aic", "likelihood_bic", "law", "coefficients", "layers", "skew"),
         *("penalty_path", "noise", "last_axis", "tests", "case_weights"),
@@ -105,6 +106,7 @@ class Result(Report):
     """In a nested fit, such as a comparison's."""
     penalty_path: PenaltyPath | None = None
     """If the penalty was chosen by cross-validation."""
+    scoring: Scoring | None = None
     convergence: Convergence
     notes: list[Note]
 

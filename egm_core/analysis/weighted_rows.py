@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from egm_core.analysis.restoring import scorer_of
 from egm_core.analysis.result import Result
 from egm_core.arrays import Indices
 from egm_core.data import Table
 from egm_core.data.row_data import design_effect
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.prediction.predict import predict
+from egm_core.fitted.prediction.findings import Findings
+from egm_core.fitted.prediction.new_lines import Placed
+from egm_core.fitted.prediction.portions import Circumstances
+from egm_core.fitted.prediction.scorer import MapScorer
 from egm_core.model.design import Design
 from egm_core.schema.base import Note
 from egm_core.schema.errors import EgmError, quoted
@@ -55,11 +59,11 @@ def place_weightless_rows(result: Result, fit: Fit, table: Table) -> None:
     newcomers = _of_rows(table, rows)
     message = f"A case of weight 0 is left out of the fit: {quoted(newcomers.rows)}."
     if fit.dimensions:
-        blocks = None
+        blocks = {}
         if result.rows.blocks:
             blocks = {table.rows[row]: result.rows.blocks[row] for row in rows}
         try:
-            placed = predict(fit, rows=newcomers, blocks=blocks).rows
+            placed = _in_its_map(result, newcomers, blocks)
         except EgmError as refusal:
             message += f" It has no point, because `predict` needs more than its answers: {refusal}"
         else:
@@ -68,6 +72,15 @@ def place_weightless_rows(result: Result, fit: Fit, table: Table) -> None:
             for row, point in zip(rows, placed.coordinates, strict=True):
                 result.rows.coordinates[row] = point
     result.notes.append(Note(code="zero_weight", message=message))
+
+
+def _in_its_map(result: Result, rows: Table, blocks: dict[str, str]) -> Placed | None:
+    scorer = scorer_of(result)
+    assert isinstance(scorer, MapScorer)
+    findings = Findings()
+    with np.errstate(all="ignore"):
+        rows = scorer.new_rows(rows, findings)
+        return scorer.in_map(rows, None, Circumstances(findings, blocks))[0]
 
 
 def _of_rows(table: Table, rows: Indices) -> Table:

@@ -11,7 +11,11 @@ from egm_core.data.reading.hints import Hints
 from egm_core.data.records import as_pairs
 from egm_core.data.repeats import added_up_notes
 from egm_core.data.row_data import weights_on_counts
+from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.fitted_map import FittedMap
+from egm_core.fitted.prediction.scorer import MapScorer, Scorer
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.schema import limits
 from egm_core.schema.base import Note, Strict
@@ -152,6 +156,10 @@ class Family(Strict):
     def as_fitted(self) -> "Family":
         """As a result means it. One from before a field existed did without that field."""
         return self
+
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        """What predicts from a result of this model. `estimates` have a line for each layer."""
+        return MapScorer(FittedMap(result, estimates))
 
     def translate(self, table: Table) -> Translation:
         """Raise an EgmError if the table does not suit the family."""

@@ -1,15 +1,16 @@
 """Ideal-point discriminant analysis (Takane, Bozdogan and Shibayama)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import StrictBool
 
-from egm_core.arrays import listed_points
+from egm_core.arrays import Mask, listed_points
 from egm_core.data import Table
-from egm_core.data.checks import Labels
+from egm_core.data.checks import Labels, positions
 from egm_core.data.reading.hints import Hints
 from egm_core.data.records import (
     answers_of,
@@ -21,7 +22,12 @@ from egm_core.data.records import (
 from egm_core.families.base import Family
 from egm_core.families.shared import predicting_answers
 from egm_core.families.shared.answers import check_weighted_answers, most_probable
+from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.findings import Findings
+from egm_core.fitted.prediction.fitted_map import FittedMap
+from egm_core.fitted.prediction.scorer import MapScorer, Scorer
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.task import Task
 from egm_core.schema.base import Label
@@ -78,6 +84,9 @@ class Discriminant(Family):
     def class_variable(self) -> str | None:
         return self.target
 
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        return _CaseScorer(result, estimates, self.target)
+
     def _translate(self, table: Table) -> Translation:
         text_levels = text_variables(table) if table.form == "records" else {}
         if self._counts_classes(table):
@@ -102,7 +111,7 @@ class Discriminant(Family):
             settled,
             task,
             partial(_interpret, classes),
-            new_rows=partial(settled._new_rows, text_levels),
+            for_scoring=lambda _: {"text_levels": text_levels},
             column_names=classes,
         )
 
@@ -138,13 +147,28 @@ class Discriminant(Family):
             classes = classes.with_covariates("rows", **covariates._asdict())
         return classes, target
 
-    def _new_rows(self, text_levels: dict[str, list[str]], table: Table) -> Table:
+
+class _CaseScorer(MapScorer):
+    def __init__(self, result: Reported, estimates: Estimates, target: str | None) -> None:
+        super().__init__(FittedMap(result, estimates))
+        assert result.scoring
+        levels: Any = result.scoring.family["text_levels"]
+        self.column_names = tuple(result.details.classes)
+        self._text_levels: dict[str, list[str]] = levels
+        self._target = target
+
+    def knows(self, headings: Sequence[str]) -> Mask:
+        coding = self.fit.sides[0].coding
+        predictors = (*coding.names, *coding.variables) if coding else ()
+        return super().knows(headings) | (positions(headings, predictors) >= 0)
+
+    def new_rows(self, table: Table, findings: Findings) -> Table:
         """New cases as row covariates with no counts. They may come with a variable for each."""
         if table.row_covariates:
             return table
         if table.form == "records":
-            table = only_variables(table, set(table.column_blocks or ()) - {self.target})
-            names, values, *_ = as_covariates(table, text_levels)
+            table = only_variables(table, set(table.column_blocks or ()) - {self._target})
+            names, values, *_ = as_covariates(table, self._text_levels)
             table = replace(
                 table, columns=names, column_blocks=None, form="matrix", absent="missing"
             )

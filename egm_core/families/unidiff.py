@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from egm_core.families.shared import layers
 from egm_core.families.shared.layers import Layering
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.fitted_map import FittedMap
+from egm_core.fitted.prediction.scorer import MapScorer, Scorer
+from egm_core.fitted.translation import Details, ExactCells, Interpretation, Translation
 from egm_core.model.terms import pattern
 from egm_core.schema import limits
 from egm_core.schema.base import Note, absent_from_older
@@ -67,9 +70,29 @@ class _PatternView(layers.PooledView):
             reports[pattern.NAME] = reports["details"]
         return super().unshown(estimates)._replace(reports=reports)
 
-    def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
+    def exact_cells(self, fit: Fit) -> ExactCells:
+        """With the empty cells, in each layer."""
+        diagonal = super().exact_cells(fit)
+        i, j = np.nonzero(self._empty)
         n_rows, n_columns = self._empty.shape
-        return np.where(self._empty[i % n_rows, j % n_columns], 0.0, super().predicted(fit, i, j))
+        each_layer = np.arange(len(self.layering.names))[:, None]
+        return ExactCells(
+            np.append(diagonal.i, each_layer * n_rows + i),
+            np.append(diagonal.j, each_layer * n_columns + j),
+            np.append(diagonal.values, np.zeros(each_layer.size * len(i))),
+        )
+
+
+class _PatternTerm(NamedTuple):
+    """The pattern's share of a predicted cell's log rate."""
+
+    strengths: Floats  # (layers,)
+    values: Floats  # (rows, columns)
+    name: str = pattern.NAME
+
+    def at(self, i: Indices, j: Indices) -> Floats:
+        layer, i = np.divmod(i, len(self.values))
+        return np.asarray(self.strengths[layer] * self.values[i, j % self.values.shape[1]])
 
 
 class Unidiff(Distribution, Family):
@@ -93,6 +116,11 @@ class Unidiff(Distribution, Family):
     @property
     def name(self) -> str:
         return "UNIDIFF" if self.layer_association == "scaled" else "Constant association"
+
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        values = np.nan_to_num(np.array(result.details.pattern, dtype=float))
+        term = _PatternTerm(np.array(result.details.strengths, dtype=float), values)
+        return MapScorer(FittedMap(result, estimates, [term]))
 
     def _translate(self, table: Table) -> Translation:
         if not table.layers:

@@ -1,6 +1,6 @@
 """Wordfish (Slapin and Proksch): the inner product in one dimension, with both effects."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -9,7 +9,11 @@ from egm_core.data import Table
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared.periods import InPeriods
+from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.fitted_map import FittedMap
+from egm_core.fitted.prediction.scorer import MapScorer, Scorer
 from egm_core.fitted.translation import Details, Interpretation, Translation
 from egm_core.model.likelihoods import of_counts
 from egm_core.model.task import Task
@@ -46,6 +50,9 @@ class Wordfish(InPeriods, Distribution, Family):
 
     family: Literal["wordfish"] = "wordfish"
 
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        return _DocumentScorer(FittedMap(result, estimates))
+
     def _translate(self, table: Table) -> Translation:
         has_count = table.values > 0
         n_documents = len(np.unique(table.row_index[has_count]))
@@ -58,32 +65,43 @@ class Wordfish(InPeriods, Distribution, Family):
         task = Task(
             table, Specification(dimensions=1), ("document", "word"), likelihood=of_counts(self)
         )
-        return Translation(self, task, _interpret, place=_place)
+        return Translation(self, task, _interpret)
 
 
-def _centre_and_spread(fit: Fit) -> tuple[float, float]:
-    """The mean and the sample standard deviation of the documents' coordinates."""
-    coordinates = fit.rows.coordinates
-    return float(np.nanmean(coordinates)), float(np.nanstd(coordinates, ddof=1))
+class _Standard(NamedTuple):
+    """The mean and the sample standard deviation of the fitted documents' coordinates."""
+
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, coordinates: Floats) -> Self:
+        return cls(float(np.nanmean(coordinates)), float(np.nanstd(coordinates, ddof=1)))
+
+    def positions(self, coordinates: Floats) -> list[float | None]:
+        """From (n_documents, 1)."""
+        positions: list[float | None] = listed(
+            (coordinates[:, 0] - self.centre) / (self.spread or np.nan)
+        )
+        return positions
 
 
-def _positions(fit: Fit, coordinates: Floats) -> Floats:
-    """Coordinates, (n_documents, 1), on the fitted documents' standard scale, (n_documents,)."""
-    centre, spread = _centre_and_spread(fit)
-    return (coordinates[:, 0] - centre) / (spread or np.nan)
+class _DocumentScorer(MapScorer):
+    def __init__(self, fit: FittedMap) -> None:
+        super().__init__(fit)
+        self._standard = _Standard.of(fit.sides[0].coordinates)
 
-
-def _place(fit: Fit, table: Table, coordinates: Floats) -> dict[str, Any]:
-    return {"positions": listed(_positions(fit, coordinates))}
+    def details(self, points: Floats) -> dict[str, Any]:
+        return {"positions": self._standard.positions(points)}
 
 
 def _interpret(fit: Fit) -> Interpretation:
     """The words take up what standardising removes from the documents, so no rate changes."""
-    centre, spread = _centre_and_spread(fit)
+    centre, spread = standard = _Standard.of(fit.rows.coordinates)
     level = np.nanmean(fit.rows.effects)
     slopes = fit.columns.coordinates[:, 0]
     details = WordfishDetails(
-        positions=listed(_positions(fit, fit.rows.coordinates)),
+        positions=standard.positions(fit.rows.coordinates),
         document_effects=listed(fit.rows.effects[:, 0] - level),
         word_weights=listed(slopes * spread),
         word_effects=listed(

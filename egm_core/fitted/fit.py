@@ -9,7 +9,6 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data.row_data import with_mean_one
 from egm_core.fitted.estimates import Estimates, Placement
-from egm_core.fitted.forecasting import Reported
 from egm_core.fitted.laws import reported_law
 from egm_core.fitted.normalisation import Normalised, Towards, map_weights, normalise
 from egm_core.fitted.translation import Interpretation, Translation
@@ -31,7 +30,6 @@ from egm_core.solver.reduced.base import Reduced
 class Fit:
     """`parameters` are over the problem's lines. All else is in the order of the task's table."""
 
-    result: Reported | None = None  # If it was restored from one.
     is_turned = False  # As its estimates say.
 
     def __init__(
@@ -193,13 +191,6 @@ class Fit:
         """Of the cells (i[k], j[k])."""
         pairs, kept = self._pairs(i, j)
         return np.where(kept, self._of_one_case.log_rates(pairs)[0], np.nan)
-
-    def knows(self, i: Indices, j: Indices) -> Mask:
-        """Whether every term has the data that it needs for each of these cells."""
-        pairs, known = self._pairs(i, j)
-        for term in self.parameters.predictor.terms:
-            known &= np.ravel(term.has_data(pairs))
-        return known
 
     def _pairs(self, i: Indices, j: Indices) -> tuple[Listed, Mask]:
         places = self.design.rows.positions[i], self.design.columns.positions[j]

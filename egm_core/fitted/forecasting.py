@@ -1,32 +1,32 @@
-"""What a family whose cells are contests offers: forecasts of fixtures, and a trial of those."""
+"""What the layers below a result may read of one, and a trial of its forecasts."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from egm_core.arrays import Floats
 from egm_core.data import Table
-from egm_core.data.fixtures import Fixtures
-from egm_core.data.times import Time
 from egm_core.runtime.monitor import Monitor
-from egm_core.schema.base import Note
 from egm_core.schema.history import Backtest, History
-from egm_core.schema.parameters import Coefficients, Side
+from egm_core.schema.laws import RowLaw
+from egm_core.schema.options import Options
+from egm_core.schema.parameters import Coefficients, Layers, Side, SkewPlane
+from egm_core.schema.scoring import Scoring
 
 
 class Reported(Protocol):
-    """The fields of a result from which forecasts are made."""
+    """The fields of a result from which predictions are made."""
 
+    options: Options
+    penalty: float
+    dispersion: float | None
     rows: Side
+    law: RowLaw | None
+    layers: Layers | None
+    skew: SkewPlane | None
+    scoring: Scoring | None
     coefficients: Coefficients | None
     drift: float | None
     history: History | None
     details: Any
-
-
-class Forecast(NamedTuple):
-    chances: Floats  # (3, fixtures): that the first player wins, ties and loses. NaN if unknown.
-    unknown_labels: list[str]
-    notes: list[Note]
 
 
 # Fits a table by the model that is on trial, with its drift or with none, from an earlier result.
@@ -44,8 +44,3 @@ class Backtester(Protocol):
     def n_refits(self) -> int: ...
 
     def run(self, refit: Refit, monitor: Monitor) -> Backtest: ...
-
-
-class Forecasting(NamedTuple):
-    forecast: Callable[[Reported, Fixtures], Forecast]
-    backtester: Callable[[Time], Backtester]

@@ -1,6 +1,6 @@
 """What a family hands over: its task for the one model, and how to read the fit in its terms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.data.checks import Labels
+from egm_core.data.times import Time
 from egm_core.fitted.estimates import Estimates
-from egm_core.fitted.forecasting import Forecasting
+from egm_core.fitted.forecasting import Backtester
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
-from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.parameters import Side
 from egm_core.schema.wording import Headline
 
@@ -139,6 +139,14 @@ class TestedTerm(NamedTuple):
     positions: Indices  # In theta.
 
 
+class ExactCells(NamedTuple):
+    """Cell k is in row i[k] and column j[k]."""
+
+    i: Indices
+    j: Indices
+    values: Floats  # As fitted.
+
+
 class View:
     """How the task's table stands to the user's own. Here they have the same rows and columns."""
 
@@ -177,34 +185,20 @@ class View:
         rows, columns = self.cell_labels(design)
         return {"row": (rows, i), "column": (columns, j)}
 
-    def asked(self, cells: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
-        """From the cells that users ask for to pairs of labels among `cell_lines`."""
-        if any(len(cell) != 2 for cell in cells):
-            raise InvalidModelError("Each cell is a row's label and a column's.", ("cells",))
-        return cells
-
-    def cell_lines(self, design: Design) -> tuple[Lines, Lines]:
-        return self.lines(design)
-
-    @property
-    def why_not_placed(self) -> str | None:
-        """If it has no place for new rows or columns."""
-        return (
-            None if self.has_map else "This model has no map to place anything in. Ask for cells."
-        )
-
     def cells(self, design: Design, part: Observed) -> Observed:
         """From the task's table to positions among `cell_labels`."""
         return part
 
-    def predicted(self, fit: "Fit", i: Indices, j: Indices) -> Floats:
-        """For these rows and columns of `cell_lines`, all of which have estimates."""
-        design = fit.design
-        row_parts, column_parts = fit.parts
-        values = design.problem.likelihood.means(fit.log_rates_at(i, j))
-        values[(row_parts[i] != column_parts[j]) | ~fit.knows(i, j)] = np.nan
-        exact = design.free_diagonal[i]
-        return np.where((i == j) & ~np.isnan(exact), exact, values)
+    @property
+    def unlisted_value(self) -> float | None:
+        """Without a map: the fitted value of a cell that is not among the `exact_cells`."""
+        return None
+
+    def exact_cells(self, fit: "Fit") -> ExactCells:
+        """Those that have a parameter of their own."""
+        counts = fit.design.free_diagonal
+        lines = np.flatnonzero(~np.isnan(counts))
+        return ExactCells(lines, lines, counts[lines])
 
 
 class Translation(NamedTuple):
@@ -213,16 +207,15 @@ class Translation(NamedTuple):
     interpret: Callable[["Fit"], Interpretation] = lambda _: (None, [])
     # From a resampled copy of the task's table, if swapping that in would not do.
     again: "Callable[[Table], Translation] | None" = None
-    # Details for new rows, from their table and their coordinates in the fit's map.
-    place: Callable[["Fit", Table, Floats], dict[str, Any]] | None = None
+    # What its scorer needs to know of the table, as JSON for the result's `scoring.family`.
+    for_scoring: Callable[["Fit"], dict[str, Any]] = lambda _: {}
     # The details' estimates alone, if that is much quicker. It may lack those that are measured.
     estimated: Callable[["Fit"], dict[str, Any]] | None = None
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
     # Of a scored test: (items, scores) on its reported scale, minus infinity for an unused score.
     score_effects: Callable[["Fit"], Floats] | None = None
-    new_rows: Callable[[Table], Table] = lambda table: table  # With the columns that the fit has.
     column_names: Labels | None = None  # If users know them by others than the table's labels.
     view: View = View()
-    forecasting: Forecasting | None = None  # If its cells are contests.
+    backtester: Callable[[Time], Backtester] | None = None  # If its cells are contests.
     # From this translation to one whose rows' laws differ more. It is taken if the data need it.
     richer: "Callable[[Translation], Translation | None] | None" = None

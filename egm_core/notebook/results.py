@@ -3,20 +3,24 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, PrivateAttr
 
+from egm_core.analysis.predicting import predict
 from egm_core.analysis.ranking import Summary
-from egm_core.analysis.restoring import Restored
+from egm_core.analysis.restoring import Restored, scorer_of
 from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
 from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.schema import Decimal
-from egm_core.fitted.prediction.predict import Prediction, predict
+from egm_core.fitted.prediction.fitted_map import CellsLeftOutError
+from egm_core.fitted.prediction.predict import Prediction
+from egm_core.fitted.prediction.scorer import ContestScorer, Scorer
 from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted_cells
 from egm_core.notebook import frames, saving
 from egm_core.notebook.frames import Library, library_of
@@ -25,6 +29,8 @@ from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Names
+from egm_core.output.predictions import prediction_columns
+from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
 from egm_core.schema.validation import validated
 
@@ -111,27 +117,38 @@ class Predicted(Prediction):
     _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
     _fixtures: Fixtures | None = PrivateAttr(None)
 
-    def to_frame(self, library: Library | None = None) -> Any:
+    @classmethod
+    def of(
+        cls,
+        prediction: Prediction,
+        cells: Sequence[tuple[str, ...]],
+        fixtures: Fixtures | None,
+        library: Library | None,
+    ) -> "Predicted":
+        """It warns of unknown labels, which a frame or an array of the answer would not show."""
+        for note in prediction.notes:
+            if note.code in ("unknown_labels", "impossible_answer"):
+                warnings.warn(note.message, stacklevel=3)
+        predicted = cls.model_construct(**dict(prediction))
+        predicted._library = library
+        predicted._fixtures = fixtures
+        predicted._cells = cells
+        return predicted
+
+    def to_columns(self) -> dict[str, list[Any]]:
         """The new rows and columns, or else the fixtures or the cells."""
-        if self._fixtures:
-            columns = self._fixtures.columns | (self.details or {})
-            return frames.as_frame(columns, library or self._library)
-        placed = [
-            listings.placed_listing(name, side, self.details if name == "rows" else None)
-            for name in ("rows", "columns")
-            if (side := getattr(self, name))
-        ]
-        names = ("row", "column", "layer")[: max(map(len, self._cells), default=2)]
-        where = {name: [cell[k] for cell in self._cells] for k, name in enumerate(names)}
-        cells = where | {"predicted": self.cells} | (self.details or {})
-        columns = frames.stacked("side", placed) if placed else cells
-        return frames.as_frame(columns, library or self._library)
+        return prediction_columns(self, self._cells, self._fixtures)
+
+    def to_frame(self, library: Library | None = None) -> Any:
+        """The same as a frame."""
+        return frames.as_frame(self.to_columns(), library or self._library)
 
 
 class FittedModel(_WithSource, Result):
     """What `fit` gives. It is a `Result`, with every field of one."""
 
     _restored: Restored | None = PrivateAttr(None)
+    _ready: Scorer | None = PrivateAttr(None)
 
     @classmethod
     def of(cls, result: Result, source: Source) -> "FittedModel":
@@ -140,7 +157,7 @@ class FittedModel(_WithSource, Result):
         return fitted
 
     def __getstate__(self) -> dict[Any, Any]:
-        private = {"_source": self._source, "_restored": None}
+        private = {"_source": self._source, "_restored": None, "_ready": None}
         return super().__getstate__() | {"__pydantic_private__": private}
 
     @property
@@ -148,6 +165,12 @@ class FittedModel(_WithSource, Result):
         plain = Result.model_construct(**dict(self))  # No cycle keeps a large table alive.
         self._restored = self._restored or Restored.unchecked(self.table, plain)
         return self._restored
+
+    @property
+    def _scorer(self) -> Scorer:
+        """Only a result of an earlier release needs its table for this."""
+        self._ready = self._ready or (scorer_of(self) if self.scoring else self._fit.scorer)
+        return self._ready
 
     def _page(self, lines: int) -> pages.Page:
         return pages.fit_page(self, self.reading, lines)
@@ -233,36 +256,46 @@ class FittedModel(_WithSource, Result):
         neutral: Any = None,
         cell_covariates: Any = None,
         time: Any = None,
+        strict: bool = False,
         **roles: Any,
     ) -> Predicted:
         """New rows or columns, in any form that `fit` takes, or the value of (row, column) pairs.
 
-        A frame is read with the fit's own roles, unless `roles` change them.
+        A frame is read with the fit's own roles, unless `roles` change them. With `strict`, an
+        unknown label or an impossible answer is refused, and not left out.
 
         For contests, a frame or a file holds `fixtures`. `neutral` and `time` are one value, one
         for each fixture, or a column's name. `cell_covariates` has `names` and lines of `values`.
         """
         validated(ReadOptions, roles)
         source = self._source
+        scorer = self._scorer
         library = library_of(fixtures if rows is None else rows) or source.library
-        if self._fit.translation.forecasting and fixtures is None and is_to_be_read(rows):
+        if isinstance(scorer, ContestScorer) and fixtures is None and is_to_be_read(rows):
             rows, fixtures = None, rows
-        if fixtures is not None and self._fit.translation.forecasting:
-            fixtures = source.fixtures(fixtures, roles, neutral, cell_covariates, time)
+        if isinstance(scorer, ContestScorer) and fixtures is not None:
+            fixtures = source.fixtures(fixtures, scorer, roles, neutral, cell_covariates, time)
             roles = {}
             neutral = cell_covariates = time = None
+        if isinstance(time, str) and is_to_be_read(rows):  # Of rows that move, it is a role.
+            roles = roles | {"time": time}
+            time = None
         if roles and not (is_to_be_read(rows) or is_to_be_read(columns)):
             raise InvalidTableError(
                 f"{quoted(sorted(roles))} is for a frame or a file of new rows or columns, and "
                 "there is none."
             )
-        roles = {"family": self.model.family} | roles
-        target = self.model.class_variable
+        notes: list[Note] = []
+        if rows is not None:
+            rows, notes = source.new(rows, scorer, "rows", roles, self.model.class_variable)
+        if columns is not None:
+            columns, of_columns = source.new(columns, scorer, "columns", roles)
+            notes = notes + of_columns
         pairs = None if cells is None else frames.pairs_in(cells)
-        found = predict(
-            self._fit,
-            rows=None if rows is None else source.new(rows, "rows", roles, target),
-            columns=None if columns is None else source.new(columns, "columns", roles),
+        predict_from = partial(
+            predict,
+            rows=rows,
+            columns=columns,
             cells=pairs,
             blocks=blocks,
             offsets=offsets,
@@ -270,15 +303,15 @@ class FittedModel(_WithSource, Result):
             neutral=neutral,
             cell_covariates=cell_covariates,
             time=time,
+            strict=strict,
         )
-        for note in found.notes:  # A frame or an array of the answer would not show them.
-            if note.code == "unknown_labels":
-                warnings.warn(note.message, stacklevel=2)
-        predicted = Predicted.model_construct(**dict(found))
-        predicted._library = library if fixtures else source.library
-        predicted._fixtures = fixtures
-        predicted._cells = pairs or ()
-        return predicted
+        try:
+            found = predict_from(scorer)
+        except CellsLeftOutError:
+            self._ready = self._fit.scorer
+            found = predict_from(self._ready)
+        found.notes += notes
+        return Predicted.of(found, pairs or (), fixtures, library if fixtures else source.library)
 
     def contributions(self) -> Contributions:
         """Each row's and column's share of the deviance, and of each axis."""

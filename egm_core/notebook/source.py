@@ -1,29 +1,24 @@
 """What a fit was made from, and how to read new data in the same way."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from egm_core.data import Table, as_table, from_records, read_input
-from egm_core.data.dates import is_date
+from egm_core.analysis.new_data import fixtures_in, new_lines_in, with_columns_named
+from egm_core.data import Table, from_records, read_input
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
 from egm_core.data.reading import Reading
-from egm_core.data.reading.fixtures import read_fixtures
-from egm_core.data.reading.layouts.roles import NoSuchColumnError
-from egm_core.data.reading.schema import listed
-from egm_core.data.reading.words import is_number
+from egm_core.data.reading.new_lines import choices_of
+from egm_core.fitted.prediction.scorer import ContestScorer, Scorer
 from egm_core.notebook.frames import Library, library_of
+from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError
 
 Labels = Iterable[object] | None
-
-# These describe one file, or which of its lines and nodes were wanted.
-_OF_ONE_FILE = ("delimiter", "encoding", "decimal", "sheet", "where", "nodes")
 
 
 @dataclass
@@ -42,51 +37,51 @@ class Source:
         return self.given if isinstance(self.given, Table) else self.given()
 
     def fixtures(
-        self, data: Any, roles: dict[str, Any], neutral: Any, cell_covariates: Any, time: Any
+        self,
+        data: Any,
+        scorer: ContestScorer,
+        roles: dict[str, Any],
+        neutral: Any,
+        cell_covariates: Any,
+        time: Any,
     ) -> Fixtures:
         """From a frame or a file. `neutral` and `time` are columns' names, or else the values."""
         if not is_to_be_read(data):
             message = "`fixtures` is a frame or a file. Give pairs of labels as `cells`."
             raise InvalidTableError(message, ("fixtures",))
-        if isinstance(neutral, str):
-            roles = roles | {"neutral": neutral}
-            neutral = None
-        if isinstance(time, str) and not (is_number(time) or is_date(time)):
-            roles = roles | {"time": time}
-            time = None
-        fixtures = read_fixtures(data, self.table, self.reading, roles)
+        roles, neutral, time = with_columns_named(roles, neutral, time)
+        fixtures = fixtures_in(data, scorer, choices_of(self.reading), roles)
         return fixtures.given(neutral, cell_covariates, time)
 
     def new(
         self,
         data: Any,
+        scorer: Scorer,
         side: Literal["rows", "columns"],
         roles: dict[str, Any],
         target: str | None = None,
-    ) -> Table:
-        """New rows or columns. A matrix with no labels has the other side's, in their order."""
+    ) -> tuple[Table, list[Note]]:
+        """New rows or columns, and what the reader says of them."""
         if isinstance(data, Table):
-            return data
+            return data, []
         if isinstance(data, list | tuple) or hasattr(data, "dtype"):
-            fitted = self.table
-            if side == "columns":
-                return _unlabelled(data, fitted.rows, "rows").transposed()
-            if fitted.row_covariates and target:
-                return _unlabelled(data, fitted.row_covariates.names, "columns")
-            if fitted.form == "records":
-                lines = np.asarray(data, dtype=object)
-                names = dict.fromkeys(fitted.column_blocks or ())
-                if lines.shape[1:] != (len(names),):
-                    names.pop(target or "", None)
-                return from_records(lines.tolist(), columns=names)
-            return _unlabelled(data, fitted.columns, "columns")
-        kept = {name: role for name, role in self.roles.items() if name not in _OF_ONE_FILE}
-        weight = kept.pop("case_weight", None)
-        asked = kept | roles
-        if weight is not None and "case_weight" not in roles and not hasattr(data, "obs_names"):
-            with suppress(NoSuchColumnError):  # New rows need no weights, but may come with them.
-                return as_table(data, **asked | {"ignore": [*listed(asked.get("ignore")), weight]})
-        return as_table(data, **asked)
+            return self._labelled(data, side, target), []
+        return new_lines_in(data, scorer, choices_of(self.reading), roles, side)
+
+    def _labelled(self, matrix: Any, side: str, target: str | None) -> Table:
+        """A matrix with no labels has the other side's, in their order."""
+        fitted = self.table
+        if side == "columns":
+            return _unlabelled(matrix, fitted.rows, "rows").transposed()
+        if fitted.row_covariates and target:
+            return _unlabelled(matrix, fitted.row_covariates.names, "columns")
+        if fitted.form == "records":
+            lines = np.asarray(matrix, dtype=object)
+            names = dict.fromkeys(fitted.column_blocks or ())
+            if lines.shape[1:] != (len(names),):
+                names.pop(target or "", None)
+            return from_records(lines.tolist(), columns=names)
+        return _unlabelled(matrix, fitted.columns, "columns")
 
 
 def _unlabelled(matrix: Any, labels: tuple[str, ...], side: str) -> Table:

@@ -42,6 +42,7 @@ MIN_PICTURE_WIDTH = 300  # In pixels. Labels would leave a narrower picture no r
 MAX_PICTURE_WIDTH = 2_400  # A square PNG of this width takes 100 MB to draw.
 MAX_SQUARE_REPORT = 2_000  # The side of a full matrix in a result.
 
+MAX_SCORED_CELLS = 20_000  # Numbers for single cells that a result holds for predictions.
 MAX_HISTORY = 1_000_000  # Entries. Past that, the times of contests are gathered into steps.
 MAX_DRIFT = 1e6
 MAX_GROUPS = 200

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from egm_core import EgmError, Host, Options, check, fit, fit_model, from_rankings, read_table
 from egm_core.families.bradley_terry import BradleyTerry
 from egm_core.families.bradley_terry.filtering import Filter, Games
-from egm_core.families.bradley_terry.forecasts import Beliefs
+from egm_core.families.bradley_terry.paths import Beliefs
 from tests import tables
 from tests.families.test_forecasts import MODEL, league
 from tests.tables import codes

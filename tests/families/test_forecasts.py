@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from egm_core import EgmError, fit, from_rankings, load
-from egm_core.data.time_scale import times_from
-from egm_core.families.bradley_terry.forecasts import abilities_at
+from egm_core.families.bradley_terry.paths import Paths
 from egm_core.schema.history import History
 from tests import tables
 
@@ -111,8 +110,7 @@ def test_an_ability_is_carried_forward_and_bridged():
         newcomer_mean=[-0.3],
         newcomer_spread=0.9,
     )
-    scale = times_from(history.times, ())
-    found = abilities_at(history, scale, 0.1, [*"aaaabz"], np.array([-2, 1, 4, 9, 3, 7]))
+    found = Paths(history, 0.1).at([*"aaaabz"], np.array([-2, 1, 4, 9, 3, 7]))
     assert_allclose(found.means, [1, 1.5, 3, 3, -1, -0.3])
     bridge = 0.01 * 1 * 3 / 4
     assert_allclose(found.variances, [0.06, 0.04 + bridge, 0.04, 0.09, 0.27, 0.81])

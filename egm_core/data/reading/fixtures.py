@@ -1,18 +1,18 @@
 """A file or a frame of contests that are yet to be played."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column
+from egm_core.data.reading.frame import Column, Frame
 from egm_core.data.reading.layouts import timing
 from egm_core.data.reading.layouts.contests import named_players
 from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import NoSuchColumnError, Roles
-from egm_core.data.reading.reader import read_columns
-from egm_core.data.reading.schema import Reading, ReadOptions
+from egm_core.data.reading.reader import open_data
+from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import BLANK
-from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 from egm_core.schema.validation import validated
 
@@ -21,24 +21,29 @@ _INHERITED = ("header", "date_format", "missing", "not_missing")
 
 
 def read_fixtures(
-    data: Any, fitted: Table, reading: Reading | None, roles: dict[str, Any]
+    data: Any,
+    earlier: dict[str, Any],
+    roles: dict[str, Any],
+    covariates: list[str],
+    *,
+    has_time: bool,
+    most_bytes: int,
 ) -> Fixtures:
-    """A column has the role that it had in `reading`, unless `roles` give that to another.
+    """A column has the role that it had in the fitted file, unless `roles` give that to another.
 
+    `earlier` are the choices for that file, and `covariates` the fit's.
     Every line is a fixture. Other columns, such as those of results, are passed over.
     """
-    inherited = {name: getattr(reading, name) for name in _INHERITED} if reading else {}
+    inherited = {name: earlier[name] for name in _INHERITED if name in earlier}
     options: ReadOptions = validated(ReadOptions, inherited | roles)
-    found = Roles(read_columns(data, options), options)
+    found = Roles(_columns_in(data, options, most_bytes), options)
     found.take_given()
-    earlier = dict(reading or ())
     _find_players(found, earlier)
     for role in ("time", "neutral"):
         if not found[role]:
             found.assign(role, *_columns_called(found, [earlier.get(role) or role]))
-    if fitted.meetings and not found["covariates"]:
-        variables = dict.fromkeys(fitted.meetings.variables or fitted.meetings.names)
-        found.assign("covariates", *_columns_called(found, list(variables)))
+    if not found["covariates"]:
+        found.assign("covariates", *_columns_called(found, covariates))
     # A column of neutral ground that cannot be read is refused, since the fit may rely on it.
     if found["neutral"]:
         found.options = options.model_copy(update={"neutral": found.name_of(*found["neutral"])})
@@ -47,11 +52,20 @@ def read_fixtures(
         _labels(found, *found["second"]),
         neutral=timing.neutral_of_lines(found),
         covariates=covariates_in(found, found["covariates"]) if found["covariates"] else None,
-        times=timing.times_of_lines(found) if fitted.has_time or options.time else None,
+        times=timing.times_of_lines(found) if has_time or options.time else None,
     )
 
 
-def _columns_called(roles: Roles, wanted: list[str | None]) -> list[Column]:
+def _columns_in(data: Any, options: ReadOptions, most_bytes: int) -> Frame:
+    frame = open_data(data, options, most_bytes)
+    if not (isinstance(frame, Frame) and len(frame.lines) and frame.columns):
+        raise UnreadableFileError(
+            "There are no lines to read. Give a file or a frame with columns."
+        )
+    return frame
+
+
+def _columns_called(roles: Roles, wanted: Sequence[str | None]) -> list[Column]:
     """Those of them that the frame has, and that have no role yet."""
     columns = []
     for name in filter(None, wanted):

@@ -18,11 +18,11 @@ from egm_core.data.time_scale import on_scale_of
 from egm_core.data.times import Time
 from egm_core.families.bradley_terry.filtering import Filter, Games
 from egm_core.families.bradley_terry.forecasts import (
-    abilities_at,
     averaged_chances,
     coefficients_of,
     order_effects,
 )
+from egm_core.families.bradley_terry.paths import Paths
 from egm_core.fitted.forecasting import Refit, Reported
 from egm_core.runtime.monitor import Monitor
 from egm_core.schema.errors import InvalidModelError
@@ -104,7 +104,7 @@ class ContestBacktester:
         assert earlier.meetings
         meetings = self._meetings
         chosen = self._order[start:end]
-        coefficients = coefficients_of(result, meetings)
+        coefficients = coefficients_of(result, meetings.names)
         slopes = np.array([coefficients.get(name, 0.0) for name in meetings.names])
         neutral = None if meetings.neutral is None else meetings.neutral[chosen]
         # Case weights have a mean of 1 over all the contests, and in a refit over the earlier ones.
@@ -113,14 +113,15 @@ class ContestBacktester:
             players=np.array([meetings.first[chosen], meetings.second[chosen]]),
             times=self._times.values[self._moments[start:end]],
             outcomes=self._outcomes(chosen, result) / unit,
-            shifts=order_effects(result, neutral) + meetings.values[chosen] @ slopes,
+            shifts=order_effects(result.details.order_effect, neutral)
+            + meetings.values[chosen] @ slopes,
         )
         players = self._table.rows
         time = games.times[0]
         drift = result.drift or 0.0
         tie_parameter = _tie_parameter(result, earlier.meetings)
         now = np.full(len(players), time)
-        beliefs = abilities_at(result.history, self._times, drift, players, now)
+        beliefs = Paths(result.history, drift).at(players, now)
         advantages = Filter(beliefs, time, drift, tie_parameter).through(games, monitor.check_in)
         return averaged_chances(*advantages, tie_parameter)
 

@@ -22,16 +22,20 @@ from egm_core.data.rankings import Rankings
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.bradley_terry import standings
+from egm_core.families.bradley_terry.backtest import ContestBacktester
 from egm_core.families.bradley_terry.by_meeting import ByMeeting
 from egm_core.families.bradley_terry.by_set import ByPair, BySet
 from egm_core.families.bradley_terry.details import BradleyTerryDetails
-from egm_core.families.bradley_terry.forecasting import forecasting_of
 from egm_core.families.bradley_terry.moving import MovingMeetings, MovingSets
 from egm_core.families.bradley_terry.outcomes import meetings_in
+from egm_core.families.bradley_terry.scoring import Forecaster, for_scoring
 from egm_core.families.bradley_terry.tabulation import Tabulation
 from egm_core.families.shared.pairs import pairs_of
 from egm_core.families.shared.periods import Drifting
+from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.scorer import Scorer
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.schema.errors import InvalidModelError
 
@@ -54,6 +58,9 @@ class BradleyTerry(Drifting, Family):
     def outcomes(self) -> Hashable:
         return self.ties
 
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        return Forecaster(result)
+
     def _translate(self, table: Table) -> Translation:
         table = table if self.order_effect else without_neutral(table)
         tabulation = self._tabulate(table)
@@ -62,7 +69,8 @@ class BradleyTerry(Drifting, Family):
             tabulation.task,
             partial(_interpret, table, tabulation),
             estimated=partial(_estimated, tabulation),
-            forecasting=forecasting_of(table),
+            for_scoring=lambda _: for_scoring(table),
+            backtester=partial(ContestBacktester, table),
             view=tabulation,
         )
 

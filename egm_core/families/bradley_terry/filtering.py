@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats, Indices
-from egm_core.families.bradley_terry.forecasts import Beliefs, chances_at
+from egm_core.families.bradley_terry.forecasts import chances_at
 from egm_core.families.bradley_terry.outcomes import SCORES
+from egm_core.families.bradley_terry.paths import Beliefs
 
 _MOST_STEPS = 30  # Single games need one or two. Hundreds in a period need about five.
 _LONGEST_STEP = 1.0  # In log odds. Further off, the loss is far from its quadratic.

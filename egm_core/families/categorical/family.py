@@ -15,12 +15,16 @@ from egm_core.families.base import Family, with_notes
 from egm_core.families.categorical.details import CategoricalDetails
 from egm_core.families.categorical.ordered import Steps, notes_on_order
 from egm_core.families.categorical.rotation import Rotation
+from egm_core.families.shared.answer_scoring import AnswerScorer
 from egm_core.families.shared.answers import check_weighted_answers, shares_correct
 from egm_core.families.shared.periods import InPeriods
 from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
+from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
+from egm_core.fitted.forecasting import Reported
 from egm_core.fitted.plausible import plausible_values
+from egm_core.fitted.prediction.scorer import Scorer
 from egm_core.fitted.translation import Interpretation, Translation
 from egm_core.model.checks import DEFAULT_DIMENSIONS
 from egm_core.model.task import Task
@@ -99,6 +103,9 @@ class Categorical(InPeriods, Populated, Unlisted, Family):
         exact = self.row_points or ("drawn" if self.ordered else "exact")
         return super().as_fitted().model_copy(update={"row_points": exact})
 
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        return AnswerScorer(result, estimates, self.unlisted)
+
     def _translate(self, table: Table) -> Translation:
         settled, notes = self.settled_for(table)
         table, variable_notes = _without_ids(settled._as_answers(table))
@@ -114,7 +121,7 @@ class Categorical(InPeriods, Populated, Unlisted, Family):
             samplings=("rows", "poisson"),
             reports_draws=True,
         )
-        translation = Translation(settled, task, _interpret, new_rows=settled._as_answers)
+        translation = Translation(settled, task, _interpret)
         if self.ordered and table.has_time:
             raise InvalidModelError(
                 "Rotated factors have no one drift. Leave `ordered` out, or for a rating scale set "

@@ -87,9 +87,18 @@ def measure_both_ways(
     test: ScoredTest, fit: Fit, scale: Scale, answers: Answers
 ) -> tuple[Measures, Measures]:
     """By maximum likelihood and by Warm's, under any ridge that the fit put on its persons."""
-    ridge = fit.penalty if test.method == "joint" else 0.0
-    plain = measure(scale, answers, ridge, fit.monitor.check_in, warm=False)
-    return plain, measure(scale, answers, ridge, fit.monitor.check_in, warm=True)
+    return measured_both_ways(scale, answers, persons_ridge(test, fit), fit.monitor.check_in)
+
+
+def persons_ridge(test: ScoredTest, fit: Fit) -> float:
+    return fit.penalty if test.method == "joint" else 0.0
+
+
+def measured_both_ways(
+    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object]
+) -> tuple[Measures, Measures]:
+    plain = measure(scale, answers, ridge, check_in, warm=False)
+    return plain, measure(scale, answers, ridge, check_in, warm=True)
 
 
 def _distinct_persons(answers: Answers, loadings: Floats) -> tuple[Answers, Indices]:

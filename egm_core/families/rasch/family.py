@@ -12,9 +12,9 @@ from egm_core.arrays import Mask
 from egm_core.data import Table, checks
 from egm_core.data.reading.hints import Hints
 from egm_core.data.reading.schema import listed
-from egm_core.data.records import as_numbers, as_records
+from egm_core.data.records import as_numbers
 from egm_core.families.base import Family, with_notes
-from egm_core.families.rasch import reporting
+from egm_core.families.rasch import reporting, scoring
 from egm_core.families.rasch.anchors import Anchor, Anchors
 from egm_core.families.rasch.answers import answers_in
 from egm_core.families.rasch.drift import anchor_drift
@@ -26,6 +26,9 @@ from egm_core.families.rasch.split import Split
 from egm_core.families.shared.periods import InPeriods
 from egm_core.families.shared.populations import Populated
 from egm_core.families.shared.unlisted import Unlisted
+from egm_core.fitted.estimates import Estimates
+from egm_core.fitted.forecasting import Reported
+from egm_core.fitted.prediction.scorer import Scorer
 from egm_core.fitted.translation import Translation
 from egm_core.model.task import Task
 from egm_core.schema import limits
@@ -124,6 +127,9 @@ class Rasch(InPeriods, Populated, Unlisted, Family):
             update={"method": asked or (None if options.penalty == "auto" else "joint")}
         )
 
+    def scorer(self, result: Reported, estimates: Estimates) -> Scorer:
+        return scoring.PersonScorer(result, estimates, self.unlisted)
+
     def _translate(self, table: Table) -> Translation:
         if table.column_covariates:
             message = "The rasch family takes no covariates of items. Leave them out."
@@ -210,13 +216,10 @@ class Rasch(InPeriods, Populated, Unlisted, Family):
             task,
             interpret=partial(reporting.interpret, test),
             again=again,
-            place=lambda fit, table, _: reporting.new_persons(test, fit, table),
+            for_scoring=partial(scoring.for_scoring, test, reversal),
             estimated=partial(reporting.item_estimates, test),
             score_effects=lambda fit: reported_scale(test, fit)[0].effects,
             corrects_bias=test.corrects_bias,
-            new_rows=lambda table: as_records(
-                reversal.of_table(as_numbers(self.with_absent(table)))
-            ),
         )
 
     def _pattern(self, items: checks.Labels) -> tuple[list[str], Mask]:

@@ -1,16 +1,13 @@
 """A fit as measures of items and persons, with notes on those that were set aside."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from egm_core.arrays import Floats, listed, sums
-from egm_core.data import Table
-from egm_core.data.records import as_numbers
 from egm_core.families.rasch.abilities import Measures, extreme_difficulty, measure_both_ways
-from egm_core.families.rasch.answers import Answers, answers_in, of_extreme_persons
+from egm_core.families.rasch.answers import of_extreme_persons
 from egm_core.families.rasch.details import RaschDetails
 from egm_core.families.rasch.fit_statistics import mean_squares, reliabilities
 from egm_core.families.rasch.reversal import reversed_items
@@ -22,7 +19,6 @@ from egm_core.fitted.history import path_errors
 from egm_core.fitted.plausible import plausible_values
 from egm_core.fitted.translation import Interpretation
 from egm_core.model.item_response import steepness
-from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
@@ -32,9 +28,8 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
     scale, law = reported_scale(test, fit)
     answers = test.answers
     to_fitted_items = answers.only(scale.fitted[answers.items])
-    measures, person_fields = _measure_persons(test, fit, scale, to_fitted_items)
-
-    person_fields |= _along_paths(test, fit)
+    measures, weighted = measure_both_ways(test, fit, scale, to_fitted_items)
+    of_persons = person_fields(measures, weighted) | _along_paths(fit)
 
     item_fields = _item_fields(test, scale)
     difficulties = np.array(item_fields["difficulties"])
@@ -57,7 +52,7 @@ def interpret(test: ScoredTest, fit: Fit) -> Interpretation:
         items=list(test.scores.columns),
         dimensions=test.dimensions,
         **item_fields,
-        **person_fields,
+        **of_persons,
         ability_mean=None if mean is None else listed(mean),
         ability_covariance=None if covariance is None else listed(covariance),
         plausible_values=plausible_values(fit),
@@ -79,20 +74,6 @@ def item_estimates(test: ScoredTest, fit: Fit) -> dict[str, Any]:
     """The items' parameters. One that all passed or all failed has an infinite difficulty."""
     scale, _ = reported_scale(test, fit)
     return _item_fields(test, scale)
-
-
-def new_persons(test: ScoredTest, fit: Fit, table: Table) -> dict[str, Any]:
-    """The persons' fields for a new table. Items and scores that the fit lacks are passed over."""
-    scale, _ = reported_scale(test, fit)
-    scores = as_numbers(table)
-    given = answers_in(scores)
-    positions = {test.scores.columns[item]: item for item in np.flatnonzero(scale.fitted)}
-    items = np.array([positions.get(name, -1) for name in scores.columns])[given.items]
-    answers = given._replace(items=items, n_items=test.answers.n_items)
-    # The padding is False for item -1, and for any score above the fit's highest.
-    known = np.pad(np.isfinite(scale.effects), ((0, 1), (0, limits.MAX_SCORE)))
-    _, fields = _measure_persons(test, fit, scale, answers.only(known[items, answers.scores]))
-    return fields
 
 
 def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
@@ -117,35 +98,30 @@ def _item_fields(test: ScoredTest, scale: Scale) -> dict[str, Any]:
     }
 
 
-def _measure_persons(
-    test: ScoredTest, fit: Fit, scale: Scale, answers: Answers
-) -> tuple[Measures, dict[str, Any]]:
-    """The maximum likelihood measures, and the persons' fields of `RaschDetails`."""
-    plain, weighted = measure_both_ways(test, fit, scale, answers)
-
-    reported = partial(_by_person, test)
-    return plain, {
-        "abilities": reported(plain.abilities),
-        "ability_errors": reported(plain.errors),
-        "warm_abilities": reported(weighted.abilities),
-        "warm_errors": reported(weighted.errors),
+def person_fields(plain: Measures, weighted: Measures) -> dict[str, Any]:
+    """Those of `RaschDetails`, from the measures by maximum likelihood and by Warm's."""
+    return {
+        "abilities": by_person(plain.abilities),
+        "ability_errors": by_person(plain.errors),
+        "warm_abilities": by_person(weighted.abilities),
+        "warm_errors": by_person(weighted.errors),
         "extreme_persons": plain.extreme_persons.tolist(),
     }
 
 
-def _along_paths(test: ScoredTest, fit: Fit) -> dict[str, Any]:
+def _along_paths(fit: Fit) -> dict[str, Any]:
     """With time, an ability is its path's, and draws on the person's other times too."""
     if not (walk := fit.design.problem.walk):
         return {}
     errors = np.full(fit.rows.coordinates.shape, np.nan)
     errors[walk.entries] = path_errors(fit)
-    abilities = _by_person(test, fit.rows.coordinates)
-    return {"abilities": abilities, "ability_errors": _by_person(test, errors)}
+    abilities = by_person(fit.rows.coordinates)
+    return {"abilities": abilities, "ability_errors": by_person(errors)}
 
 
-def _by_person(test: ScoredTest, values: Floats) -> Any:
+def by_person(values: Floats) -> Any:
     """With one dimension, a person has a number and not a list."""
-    return listed(values[:, 0] if len(test.dimensions) == 1 else values)
+    return listed(values[:, 0] if values.shape[1] == 1 else values)
 
 
 def _adjusted_difficulty(test: ScoredTest, item: int, abilities: Floats, *, passed: bool) -> float:

@@ -72,6 +72,12 @@ def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
     return scale, fit.law and fit.law.in_frame(frame)
 
 
+def frame_of(test: ScoredTest, fit: Fit) -> Reframing:
+    """From the points of a fit's map to its reported abilities."""
+    columns = fit.columns
+    return _frame(test, fitted_scale(test, columns.coordinates, columns.effects[:, 0]), fit.law)
+
+
 def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:
     """The frame in which a marginal fit's points are abilities."""
     return _frame(test, fitted_scale(test, fitted.points, fitted.effects), fitted.law)

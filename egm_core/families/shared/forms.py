@@ -44,6 +44,16 @@ class Forms(NamedTuple):
         # The form that has the first question comes first, whatever the order of the rows.
         return cls(questions, asked[np.lexsort(~asked.T[::-1])])
 
+    def for_scoring(self) -> dict[str, Any]:
+        return {"questions": list(self.questions), "forms": self.asked.tolist()}
+
+    @classmethod
+    def scored_in(cls, stated: dict[str, Any]) -> Self | None:
+        """The reverse of `for_scoring`."""
+        if "forms" not in stated:
+            return None
+        return cls(tuple(stated["questions"]), np.array(stated["forms"], dtype=bool))
+
     @property
     def names(self) -> list[str]:
         digits = len(str(len(self.asked)))

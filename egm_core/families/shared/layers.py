@@ -3,7 +3,6 @@
 Row i of layer k is row k * n_rows + i of that stacked table, and so it is with the columns.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -54,16 +53,6 @@ class StackedView(View):
 
     def __init__(self, layering: Layering) -> None:
         self.layering = layering
-
-    def asked(self, cells: Sequence[Sequence[str]]) -> list[tuple[str, str]]:
-        if any(len(cell) != 3 for cell in cells):
-            message = "The fit has layers, so give each cell as a row, a column and a layer."
-            raise InvalidModelError(message, ("cells",))
-        return [(line_name(row, layer), line_name(column, layer)) for row, column, layer in cells]
-
-    def cell_lines(self, design: Design) -> tuple[Lines, Lines]:
-        """The stacked table's, even where the result pools them."""
-        return View.lines(self, design)
 
     def cell_names(
         self, design: Design, i: Indices, j: Indices

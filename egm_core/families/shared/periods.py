@@ -1,6 +1,5 @@
 """What the families share whose rows may move: the drift, and tables in periods."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -113,15 +112,6 @@ class LastTimes(View):
                 effects = _picked(np.array(history.effects, dtype=float)[:, None], nearest)
         stacked = Placement(self._rows, points, effects, np.zeros(len(points), dtype=int))
         return estimates._replace(rows=stacked)
-
-    def cell_lines(self, design: Design) -> tuple[Lines, Lines]:
-        return View.lines(self, design)
-
-    def asked(self, cells: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
-        """A row's own label stands for it at its last time, and "label (time)" for it then."""
-        lasts = (self._rows[entry] for entry in self._timeline.ends()[1].tolist())
-        latest = dict(zip(self._timeline.labels, lasts, strict=True))
-        return [(latest.get(row, row), column) for row, column in super().asked(cells)]
 
 
 def _picked(values: Floats, lines: Indices) -> Floats:

@@ -1,12 +1,14 @@
 """What the families share whose rows are drawn from laws: groups, covariates and forms."""
 
 from dataclasses import replace
+from typing import Any
 
 from pydantic import StrictBool
 
 from egm_core.data import Table
 from egm_core.families.base import with_notes
 from egm_core.families.shared.forms import Forms
+from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Translation
 from egm_core.model.background import Background
 from egm_core.schema.base import Note, Strict
@@ -43,9 +45,8 @@ def _by_form(table: Table, translation: Translation) -> Translation | None:
     if not (forms := Forms.of(table)):
         return None
 
-    def new_rows(given: Table) -> Table:
-        answers = translation.new_rows(given)
-        return replace(answers, groups=forms.labels_of(answers))
+    def for_scoring(fit: Fit) -> dict[str, Any]:
+        return translation.for_scoring(fit) | forms.for_scoring()
 
     message = (
         f"The rows fall into {len(forms.asked)} forms by the questions that they were given, and "
@@ -54,7 +55,9 @@ def _by_form(table: Table, translation: Translation) -> Translation | None:
     )
     background = Background.of(replace(table, groups=forms.labels_of(table)))
     by_form = _with_background(translation, background)._replace(
-        model=translation.model.model_copy(update={"forms": True}), new_rows=new_rows, richer=None
+        model=translation.model.model_copy(update={"forms": True}),
+        for_scoring=for_scoring,
+        richer=None,
     )
     return with_notes(by_form, [Note(code="law_for_each_form", message=message)])
 

@@ -15,7 +15,7 @@ from egm_core.families.shared.pairs import (
     task_for_sets,
 )
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import View
+from egm_core.fitted.translation import ExactCells, View
 from egm_core.model.task import Task
 from egm_core.schema import limits
 from egm_core.schema.base import Note
@@ -72,8 +72,18 @@ class FreePairsView(PairView, SquareView):
             exact_logs = np.log(exact_rates)
         return np.where(pairs >= 0, fit.log_rates_at(pairs.clip(0), i), exact_logs)
 
-    def predicted(self, fit: Fit, i: Indices, j: Indices) -> Floats:
-        return fit.design.problem.likelihood.means(self.log_rates(fit, i, j))
+    @property
+    def unlisted_value(self) -> float | None:
+        return 0.0 if self.square.absent == "zero" else None
+
+    def exact_cells(self, fit: Fit) -> ExactCells:
+        """Those that the table stores, and their mirror images."""
+        square = self.square
+        size = np.int64(len(square.rows))
+        stored = square.row_index * size + square.column_index
+        mirrored = square.column_index * size + square.row_index
+        i, j = np.divmod(np.union1d(stored, mirrored), size)
+        return ExactCells(i, j, fit.design.problem.likelihood.means(self.log_rates(fit, i, j)))
 
     def asymmetry(self, fit: Fit) -> Floats:
         return centred_column_effects(fit)
