@@ -15,7 +15,7 @@ from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.goodness import goodness
 from egm_core.fitted.laws import law_from
-from egm_core.fitted.normalisation import Normalised, map_weights
+from egm_core.fitted.normalisation import Normalised, Towards, map_weights
 from egm_core.fitted.prediction.describing import scoring_of
 from egm_core.fitted.prediction.scorer import Scorer
 from egm_core.model.design import prepare
@@ -123,7 +123,8 @@ class Restored(Fit):
         self.interpretation = result.details, []
         # The result leaves out the effects of rows that were made up, or are of earlier times.
         if not view.has_map or design.problem.walk:
-            self.parameters = self.at(self.theta).parameters
+            towards = Towards(estimates, rotate=True) if view.has_map else None
+            self.parameters = self.at(self.theta, towards).parameters
             del self.estimates
         if result.case_weights:  # Rows of weight 0 have points, though they were not fitted.
             self.shown = self.shown._replace(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -16,6 +16,7 @@ from egm_core.analysis.result import Result
 from egm_core.data import Table
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import without_joined
 from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.schema import Decimal
 from egm_core.fitted.prediction.fitted_map import CellsLeftOutError
@@ -25,6 +26,7 @@ from egm_core.fitted.residuals import Cell, Contributions, contributions, fitted
 from egm_core.notebook import frames, saving
 from egm_core.notebook.frames import Library, library_of
 from egm_core.notebook.source import Source
+from egm_core.notebook.whole_numbers import Side, with_whole_numbers
 from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
 from egm_core.output.exports import Dialect
@@ -36,8 +38,6 @@ from egm_core.schema.validation import validated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Part = Literal["points", "coefficients", "details", "tests", "history", "cells"]
 
 _LINES_IN_A_VIEW = 10
 
@@ -116,6 +116,7 @@ class Predicted(Prediction):
     _library: Library | None = PrivateAttr(None)
     _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
     _fixtures: Fixtures | None = PrivateAttr(None)
+    _numbered: Sequence[Side] = PrivateAttr(())
 
     @classmethod
     def of(
@@ -124,6 +125,7 @@ class Predicted(Prediction):
         cells: Sequence[tuple[str, ...]],
         fixtures: Fixtures | None,
         library: Library | None,
+        numbered: Sequence[Side] = (),
     ) -> "Predicted":
         """It warns of unknown labels, which a frame or an array of the answer would not show."""
         for note in prediction.notes:
@@ -133,6 +135,7 @@ class Predicted(Prediction):
         predicted._library = library
         predicted._fixtures = fixtures
         predicted._cells = cells
+        predicted._numbered = numbered
         return predicted
 
     def to_columns(self) -> dict[str, list[Any]]:
@@ -141,7 +144,10 @@ class Predicted(Prediction):
 
     def to_frame(self, library: Library | None = None) -> Any:
         """The same as a frame."""
-        return frames.as_frame(self.to_columns(), library or self._library)
+        columns = self.to_columns()
+        if not self._fixtures:
+            columns = with_whole_numbers(columns, self._numbered)
+        return frames.as_frame(columns, library or self._library)
 
 
 class FittedModel(_WithSource, Result):
@@ -177,21 +183,24 @@ class FittedModel(_WithSource, Result):
 
     def to_frame(
         self,
-        part: Part | None = None,
+        part: str | None = None,
         library: Library | None = None,
         *,
         largest: int | None = None,
     ) -> Any:
         """Of the library that the data came from, or else pandas if it is installed.
 
-        With `largest`, 'cells' has only so many, in order of their deviance residuals.
+        `part` is one of `frames.PARTS`, or 'rows', 'columns' or a part of the details, such as
+        'items'. With `largest`, 'cells' has only so many, in order of their deviance residuals.
         """
         if largest is not None and part != "cells":
             raise InvalidModelError("largest is for the part 'cells'.", ("largest",))
         if part is None:  # Abilities, say, are on a scale of the family's own.
             mapped = self.dimensions and self.model.has_plane
             part = "details" if self.details and self.details.listings and not mapped else "points"
-        if validated(Part, part, ("part",)) != "cells":
+        if validated(str, part, ("part",)) not in frames.PARTS:
+            columns = frames.listing(self, part)
+        elif part != "cells":
             columns = getattr(frames, part)(self)
         elif largest is None:
             columns = frames.cells(self._fit)
@@ -199,6 +208,8 @@ class FittedModel(_WithSource, Result):
             worst = fitted_cells(self._fit, "deviance", count=largest)[0]
             names = [name for name in Cell.model_fields if name != "layer" or self.layers]
             columns = {name: [getattr(cell, name) for cell in worst] for name in names}
+        title = "rows" if part == "history" else part
+        columns = with_whole_numbers(columns, self._source.numbered, title)
         return frames.as_frame(columns, library or self._source.library)
 
     @property
@@ -267,7 +278,7 @@ class FittedModel(_WithSource, Result):
         For contests, a frame or a file holds `fixtures`. `neutral` and `time` are one value, one
         for each fixture, or a column's name. `cell_covariates` has `names` and lines of `values`.
         """
-        validated(ReadOptions, roles)
+        validated(ReadOptions, without_joined(roles))
         source = self._source
         scorer = self._scorer
         library = library_of(fixtures if rows is None else rows) or source.library
@@ -311,7 +322,8 @@ class FittedModel(_WithSource, Result):
             self._ready = self._fit.scorer
             found = predict_from(self._ready)
         found.notes += notes
-        return Predicted.of(found, pairs or (), fixtures, library if fixtures else source.library)
+        library = library if fixtures else source.library
+        return Predicted.of(found, pairs or (), fixtures, library, source.numbered)
 
     def contributions(self) -> Contributions:
         """Each row's and column's share of the deviance, and of each axis."""

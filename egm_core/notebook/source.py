@@ -1,6 +1,6 @@
 """What a fit was made from, and how to read new data in the same way."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -11,10 +11,12 @@ from egm_core.analysis.new_data import fixtures_in, new_lines_in, with_columns_n
 from egm_core.data import Table, from_records, read_input
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import with_joined, without_joined
 from egm_core.data.reading import Reading
 from egm_core.data.reading.new_lines import choices_of
 from egm_core.fitted.prediction.scorer import ContestScorer, Scorer
 from egm_core.notebook.frames import Library, library_of
+from egm_core.notebook.whole_numbers import Side, numbered_sides
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError
 
@@ -27,10 +29,14 @@ class Source:
     reading: Reading | None = None
     roles: dict[str, Any] = field(default_factory=dict)
     library: Library | None = None
+    numbered: Sequence[Side] = ()  # The sides whose labels a frame gave as numbers.
 
     @classmethod
     def of(cls, data: Any, rows: Labels, columns: Labels, roles: dict[str, Any]) -> Self:
-        return cls(*read_input(data, rows, columns, **roles), roles, library_of(data))
+        own = without_joined(roles)
+        table, reading = read_input(data, rows, columns, **own)
+        numbered = numbered_sides(data, reading) if rows is None and columns is None else []
+        return cls(with_joined(table, roles), reading, own, library_of(data), numbered)
 
     @cached_property
     def table(self) -> Table:
@@ -62,6 +68,9 @@ class Source:
         target: str | None = None,
     ) -> tuple[Table, list[Note]]:
         """New rows or columns, and what the reader says of them."""
+        if len(own := without_joined(roles)) < len(roles):
+            table, notes = self.new(data, scorer, side, own, target)
+            return with_joined(table, roles), notes
         if isinstance(data, Table):
             return data, []
         if isinstance(data, list | tuple) or hasattr(data, "dtype"):

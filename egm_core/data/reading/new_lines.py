@@ -27,10 +27,10 @@ Choices = dict[str, Any]  # Fields of `ReadOptions`.
 # These describe one file, or which of its lines and nodes were wanted.
 _OF_ONE_FILE = (
     *("delimiter", "encoding", "decimal", "sheet", "sheets_as_layers", "header_lines"),
-    *("where", "nodes", "by", "totals"),
+    *("where", "nodes", "totals"),
 )
 _OF_ITS_SHAPE = ("layout", "row_labels", "blank", "absent", "answer_order")
-_NAMING_COLUMNS = (*ROLES, "factors", "log_covariates")
+_NAMING_COLUMNS = (*ROLES, "by", "factors", "log_covariates")
 _OF_A_LIST = ("row", "column", "answer", "count", "layer")  # A list is alike if it has them all.
 
 
@@ -91,8 +91,8 @@ def _for_columns(frame: Frame, inherited: Choices, fitted: FitsReading, given: C
         ]
 
     named = {role: present(role) for role in _NAMING_COLUMNS}
-    # New rows need no weights, but may come with them.
-    named["ignore"] += named.pop("case_weight")
+    # New rows need no weights and no part, but may come with them.
+    named["ignore"] = list({*named["ignore"], *named.pop("case_weight"), *named.pop("by")})
     others = {name: value for name, value in inherited.items() if name not in _NAMING_COLUMNS}
     others.pop("matrix", None)
     shape = {name: others.pop(name) for name in _OF_ITS_SHAPE if name in others}
