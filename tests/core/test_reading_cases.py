@@ -11,6 +11,7 @@ import pytest
 import egm_core
 from egm_core import EgmError, Table, read_table
 from egm_core.data.packing import pack
+from egm_core.data.reading.new_lines import FitsReading, choices_of, read_new_lines
 from egm_core.data.records import as_numbers, only_variables
 from egm_core.notebook.calls import fit_settings
 from egm_core.notebook.source import Source
@@ -164,9 +165,12 @@ def test_new_rows_with_fewer_levels_land_where_the_fitted_ones_did():
 
 
 def test_new_rows_need_no_weights():
-    source = Source.of(frame(), None, None, {"family": "rasch", **ROLES})
+    reading = Source.of(frame(), None, None, {"family": "rasch", **ROLES}).reading
+    fitted = FitsReading(
+        choices_of(reading), lambda names: np.char.startswith(names, "q"), lambda _: "records"
+    )
     for new in (frame(), frame().drop(columns="wt")):
-        table = source.new(new, "rows", {})
+        table, _ = read_new_lines(new, fitted, {})
         assert table.groups == ("f", "m", "f", "m")
         assert set(table.column_blocks) == {"q1", "q2", "q3"}
 

@@ -153,7 +153,9 @@ def test_a_case_of_weight_0_is_as_if_deleted_and_is_still_placed(name, tmp_path)
     fit.save(tmp_path / "fit.egm")
     opened = egm_core.load(tmp_path / "fit.egm")
     as_new = opened.predict(MODELS[name][1](data)).rows.coordinates
-    assert_allclose(opened.rows.coordinates[:10], as_new[:10], atol=1e-6)
+    is_ability = name in ("conditional", "joint")  # A new person's point is not the map's.
+    own = np.c_[opened.details.abilities] if is_ability else opened.rows.coordinates
+    assert_allclose(own[:10], as_new[:10], atol=1e-6)
     assert opened.rows.coordinates[0][0] in opened.to_frame("points").iloc[0].tolist()
 
 
