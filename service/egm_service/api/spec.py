@@ -10,6 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
 from egm_service.api import bodies
+from egm_service.api.naming import FIT_HEADER
 from egm_service.api.problems import MEDIA_TYPE
 from egm_worker.predicting import PredictRequest
 
@@ -19,9 +20,11 @@ _BODIES = (
     bodies.ComparisonSubmission,
     PredictRequest,
     bodies.AlignRequest,
+    bodies.NameRequest,
 )
 _JOB = {"$ref": "#/components/schemas/Job"}
 _LOCATION = {"description": "The path of what was made.", "schema": {"type": "string"}}
+_SERVED_BY = {"description": "For `@name`: the id of the fit.", "schema": {"type": "string"}}
 
 
 def install(app: FastAPI) -> None:
@@ -58,7 +61,7 @@ def _document(app: FastAPI) -> dict[str, Any]:
     members = document["components"]["schemas"]["BatchSubmission"]["properties"]["fits"]
     members["items"] = {"$ref": "#/components/schemas/FitRequest"}
     recorded = examples()
-    for path in document["paths"].values():
+    for pattern, path in document["paths"].items():
         for operation in path.values():
             if shape := operation.pop("x-body", None):
                 operation["requestBody"] = declared[shape]
@@ -66,6 +69,8 @@ def _document(app: FastAPI) -> dict[str, Any]:
                 operation["security"].append({})  # A service on loopback may have no keys.
             for status, response in operation["responses"].items():
                 _mend(operation["operationId"], int(status), response)
+                if pattern.startswith("/v1/fits/{id}") and status.startswith("2"):
+                    response["headers"] = response.get("headers", {}) | {FIT_HEADER: _SERVED_BY}
             # FastAPI would strip the nulls out of examples that were given to it.
             for part, named in recorded.get(operation["operationId"], {}).items():
                 place = operation[part] if part == "requestBody" else operation["responses"][part]

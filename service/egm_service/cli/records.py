@@ -10,6 +10,7 @@ import click
 
 from egm_core import EgmError
 from egm_service.client import Client
+from egm_service.client.names import Names
 from egm_service.client.records import Kind
 
 _RETRIES = 3
@@ -70,7 +71,7 @@ def delete(kind: Kind, server: str | None, everything: bool, **wanted: Any) -> N
     with _client(server) as client:
         click.echo(f"Deleted {client.delete_records(kind, all=everything, **wanted):,}.")
         if kind in ("fits", "batches") and next(client.records(kind, **wanted), None):
-            click.echo("Some are left. A named fit stays until its name is moved or deleted.")
+            click.echo("Some are left. A named fit stays until its name moves or goes.", err=True)
 
 
 @click.command()
@@ -134,10 +135,14 @@ def usage(server: str | None, as_json: bool) -> None:
     return None
 
 
+class _Client(Client, Names):
+    pass
+
+
 @contextlib.contextmanager
-def _client(server: str | None) -> Iterator[Client]:
+def _client(server: str | None) -> Iterator[_Client]:
     try:
-        with Client(server, retries=_RETRIES) as client:
+        with _Client(server, retries=_RETRIES) as client:
             yield client
     except EgmError as error:
         raise click.ClickException(str(error)) from None

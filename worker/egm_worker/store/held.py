@@ -17,7 +17,7 @@ def no_upload(table_id: str) -> InvalidTableError:
 def no_result(job_id: str) -> InvalidModelError:
     message = f"There is no fit {job_id!r} that has succeeded."
     if job_id.startswith("@"):
-        message = f"There is no name {job_id[1:]!r}. Leave `start_from` out of its first fit."
+        message = f"There is no fit named {job_id[1:]!r}. Leave `start_from` out of the first."
     return InvalidModelError(message, ("start_from",))
 
 
