@@ -45,8 +45,12 @@ def _filtered(command: Callable[..., None]) -> Callable[..., None]:
 def list_(kind: Kind, server: str | None, limit: int | None, as_json: bool, **wanted: Any) -> None:
     """List a service's fits, batches or tables, newest first, or its names."""
     with _client(server) as client:
-        for record in islice(client.records(kind, **wanted), limit):
+        for record in islice(client.records(kind, **_given(wanted)), limit):
             click.echo(json.dumps(record) if as_json else _line(record))
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value not in (None, ())}
 
 
 def _line(record: dict[str, Any]) -> str:
@@ -65,7 +69,7 @@ def delete(kind: Kind, server: str | None, everything: bool, **wanted: Any) -> N
 
     A fit that a name points at stays, and so does a batch that has one.
     """
-    wanted = {name: value for name, value in wanted.items() if value not in (None, ())}
+    wanted = _given(wanted)
     if not (everything or wanted.keys() - {"key"}):
         raise click.UsageError("Give a filter, or --all.")
     with _client(server) as client:
