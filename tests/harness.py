@@ -24,6 +24,7 @@ from tests import tables
 from tests.forking import Forked
 
 EGM = [sys.executable, "-m", "egm_service"]
+REDIS = shutil.which("redis-server") or get_binary_path()
 WAIT = {"Prefer": "wait=60"}
 QUICK_FIT = {"table": tables.as_json("mental_health"), "model": {"dimensions": 1}}
 QUICK_DEVIANCE = 3.570562  # Agresti (2002) prints 3.6; this is gnm's figure.
@@ -179,10 +180,9 @@ class Cluster(contextlib.ExitStack):
         return process
 
     def start_redis(self, *more):
-        program = shutil.which("redis-server") or get_binary_path()
         options = f"--port 0 --unixsocket {self.folder}/redis.sock --dir {self.folder} "
         options += "--appendonly yes --appendfsync always"
-        self.redis = self.start(program, *options.split(), *more)
+        self.redis = self.start(REDIS, *options.split(), *more)
         self.redis.wait_for(r"(?i)ready to accept")
         return self
 

@@ -30,6 +30,9 @@ class _Channel(kombu_redis.Channel):
 
     @property
     def _url(self) -> str:
+        # A producer keeps its channel after a send has failed, and this makes it take a new one.
+        if not (self.connection and self.connection.client):
+            raise redis.ConnectionError("The channel has been closed.")
         return str(self.connection.client.transport_options["egm_url"])
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
