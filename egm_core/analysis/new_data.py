@@ -45,7 +45,9 @@ def fixtures_in(
 
 def with_columns_named(roles: Choices, neutral: Any, time: Any) -> tuple[Choices, Any, Any]:
     """Beside a file, `neutral` and `time` may name its columns. Those become roles, and None."""
-    if isinstance(neutral, str):
+    if isinstance(neutral, str) and neutral in ("true", "false"):
+        neutral = neutral == "true"
+    elif isinstance(neutral, str):
         roles = roles | {"neutral": neutral}
         neutral = None
     if isinstance(time, str) and not (is_number(time) or is_date(time)):

@@ -65,8 +65,9 @@ def predict(
         placed = scorer.place(rows, columns, circumstances) if has_lines else PlacedLines()
         details = placed.details
         if isinstance(scorer, ContestScorer):
-            fixtures = (fixtures or Fixtures.of(cells or ())).given(**of_contests)
-            values, draw, loss = listed(scorer.chances(fixtures, findings))
+            asked = (fixtures or Fixtures.of(cells or ())).given(**of_contests)
+            fixtures = fixtures and asked
+            values, draw, loss = listed(scorer.chances(asked, findings))
             details = {"win": values, "draw": draw, "loss": loss}
         elif isinstance(scorer, MapScorer) and cells is not None:
             values = listed(scorer.cells(cells, findings))
@@ -75,6 +76,7 @@ def predict(
         columns=placed.columns,
         details=details,
         cells=values,
+        fixtures=fixtures.columns if fixtures else None,
         unknown_labels=findings.unknown_labels,
         notes=findings.all_notes(),
     )

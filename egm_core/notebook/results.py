@@ -14,7 +14,6 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored, scorer_of
 from egm_core.analysis.result import Result
 from egm_core.data import Table
-from egm_core.data.fixtures import Fixtures
 from egm_core.data.inputs import is_to_be_read
 from egm_core.data.joined_covariates import without_joined
 from egm_core.data.reading import Reading, ReadOptions
@@ -115,7 +114,6 @@ def _dialect(decimal: Decimal) -> Dialect:
 class Predicted(Prediction):
     _library: Library | None = PrivateAttr(None)
     _cells: Sequence[tuple[str, ...]] = PrivateAttr(())
-    _fixtures: Fixtures | None = PrivateAttr(None)
     _numbered: Sequence[Side] = PrivateAttr(())
 
     @classmethod
@@ -123,7 +121,6 @@ class Predicted(Prediction):
         cls,
         prediction: Prediction,
         cells: Sequence[tuple[str, ...]],
-        fixtures: Fixtures | None,
         library: Library | None,
         numbered: Sequence[Side] = (),
     ) -> "Predicted":
@@ -133,19 +130,18 @@ class Predicted(Prediction):
                 warnings.warn(note.message, stacklevel=3)
         predicted = cls.model_construct(**dict(prediction))
         predicted._library = library
-        predicted._fixtures = fixtures
         predicted._cells = cells
         predicted._numbered = numbered
         return predicted
 
     def to_columns(self) -> dict[str, list[Any]]:
         """The new rows and columns, or else the fixtures or the cells."""
-        return prediction_columns(self, self._cells, self._fixtures)
+        return prediction_columns(self, self._cells)
 
     def to_frame(self, library: Library | None = None) -> Any:
         """The same as a frame."""
         columns = self.to_columns()
-        if not self._fixtures:
+        if not self.fixtures:
             columns = with_whole_numbers(columns, self._numbered)
         return frames.as_frame(columns, library or self._library)
 
@@ -323,7 +319,7 @@ class FittedModel(_WithSource, Result):
             found = predict_from(self._ready)
         found.notes += notes
         library = library if fixtures else source.library
-        return Predicted.of(found, pairs or (), fixtures, library, source.numbered)
+        return Predicted.of(found, pairs or (), library, source.numbered)
 
     def contributions(self) -> Contributions:
         """Each row's and column's share of the deviance, and of each axis."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from egm_core.data.fixtures import Fixtures
 from egm_core.fitted.prediction.predict import Prediction
 from egm_core.output.exports import csv_text
 from egm_core.output.listings import Listing, placed_listing
@@ -11,13 +10,11 @@ from egm_core.output.listings import Listing, placed_listing
 Columns = dict[str, list[Any]]
 
 
-def prediction_columns(
-    prediction: Prediction, cells: Sequence[Sequence[str]], fixtures: Fixtures | None
-) -> Columns:
-    """The new rows and columns, or else the `fixtures` or the `cells` that were asked for."""
+def prediction_columns(prediction: Prediction, cells: Sequence[Sequence[str]]) -> Columns:
+    """The new rows and columns, or else the fixtures or the `cells` that were asked for."""
     details: dict[str, Any] = prediction.details or {}
-    if fixtures:
-        return fixtures.columns | details
+    if prediction.fixtures:
+        return prediction.fixtures | details
     if listings := list(_placed_listings(prediction)):
         headings = dict.fromkeys(name for listing in listings for name in listing.columns)
         columns: Columns = {name: [] for name in ("side", "label", *headings)}

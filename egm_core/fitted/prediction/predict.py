@@ -7,7 +7,7 @@ from egm_core.schema.base import Note, Report, absent_from_older
 
 
 class Prediction(Report):
-    model_config = absent_from_older("fit")
+    model_config = absent_from_older("fit", "fixtures")
 
     fit: str | None = None
     """On a service: the id of the fit that gave it."""
@@ -17,6 +17,8 @@ class Prediction(Report):
     """The new rows or the cells in the family's own terms, such as `win`, `draw` and `loss`."""
     cells: list[float | None] | None
     """For each pair asked for: its expected count, or the probability of a win or of an edge."""
+    fixtures: dict[str, list[JsonValue]] | None = None
+    """Those of a file or a frame: `first` and `second`, and `time` and `neutral` if it has them."""
     unknown_labels: list[str]
     """Those that the fit has no estimate for. They were left out, or with time are newcomers."""
     notes: list[Note]

@@ -23,6 +23,7 @@ from egm_core.schema.specification import Geometry
 
 # What placing a line costs for each of its cells, where it does for an inner product 1.
 _SEVERAL_BASINS = 30
+_FREE_CURVATURES = 16  # So many of a Hessian's entries cost as much as the rest of a cell.
 
 
 class PlacedLines(NamedTuple):
@@ -118,7 +119,8 @@ class MapScorer(Scorer):
         is_convex = fit.geometry is Geometry.INNER_PRODUCT or (
             fit.geometry is Geometry.SQUARED_DISTANCE and has_effects
         )
-        return cells * (1 if is_convex or fit.posteriors else _SEVERAL_BASINS)
+        for_each_cell = 1 + fit.dimensions**2 // _FREE_CURVATURES
+        return cells * for_each_cell * (1 if is_convex or fit.posteriors else _SEVERAL_BASINS)
 
     def get_ready(self) -> None:
         if self.fit.posteriors:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Annotated, Concatenate, ParamSpec, TypeVar
@@ -13,7 +14,7 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from egm_service.api.access import Tenant
-from egm_service.api.desk import Desk, OutgrownError, Stores, Work
+from egm_service.api.desk import Desk, FitNotReadyError, OutgrownError, Stores, Work
 from egm_service.api.helpers import Allowance, Helpers, too_much_memory
 from egm_service.api.spools import Spool, received
 from egm_service.api.turns import Turns
@@ -22,6 +23,8 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _LIGHT_BYTES = 16_000  # What one of the API's own threads may read.
+_LIGHT_SECONDS = 0.5  # Of processor time. Work that took longer was misjudged.
+_HEAVY_FOR = 100  # Times those seconds. So no key has over 1% of the API's own time by mistake.
 _SMALL = Allowance(read_bytes=2_000_000, grown_bytes=250_000_000, processor_seconds=3)
 # How many requests are worked on at once.
 _LIGHT_PLACES = 4  # In the API's own threads.
@@ -37,6 +40,7 @@ class Places:
             Turns(places, shared=shared)
             for places in (_LIGHT_PLACES, _HELPER_PLACES, _HELPER_PLACES, _PLACES_ON_DISK)
         )
+        self._heavy_until: dict[str, float] = {}  # By tenant.
         # Threads of their own, since the usual ones may all be waiting for Redis.
         self._threads = anyio.CapacityLimiter(_LIGHT_PLACES + 2 * _HELPER_PLACES)
 
@@ -46,17 +50,21 @@ class Places:
             return await anyio.to_thread.run_sync(work, limiter=self._threads)
 
     async def run(
-        self, request: Request, tenant: str, work: Work, body: Spool, light: bool
+        self, request: Request, tenant: str, work: Work, body: Spool, light_bytes: int
     ) -> Spool:
-        """If it may be `light`, the API's own process tries it first."""
+        """The API's own process tries it first, if it may read so many `light_bytes` for it."""
+        is_fit_wanted = False
         if (
-            light
-            and body.size <= _LIGHT_BYTES
+            body.size < light_bytes
+            and time.monotonic() >= self._heavy_until.get(tenant, 0)
             and not (data := b"".join(body.pieces())).startswith(b"\x1f\x8b")
         ):
-            with contextlib.suppress(OutgrownError):
-                desk = Desk(self._stores, tenant, data, _LIGHT_BYTES)
-                return Spool(await self.in_thread(tenant, partial(work, desk)))
+            desk = Desk(self._stores, tenant, data, light_bytes, is_in_api=True)
+            try:
+                return Spool(await self.in_thread(tenant, partial(self._timed, work, desk)))
+            except OutgrownError as outgrown:
+                is_fit_wanted = isinstance(outgrown, FitNotReadyError)
+        helped = partial(self._helpers.run, ready=self._stores.ready, is_fit_wanted=is_fit_wanted)
         ladder = [
             (self._small, False, _SMALL),
             (self._large, False, Allowance()),
@@ -66,9 +74,18 @@ class Places:
             for turns, alone, allowance in ladder[body.size > _SMALL.read_bytes :]:
                 with contextlib.suppress(OutgrownError):
                     async with turns.taken(tenant, every_place=alone):
-                        helped = partial(self._helpers.run, work, tenant, body, allowance)
-                        return await anyio.to_thread.run_sync(helped, limiter=self._threads)
+                        errand = partial(helped, work, tenant, body, allowance)
+                        return await anyio.to_thread.run_sync(errand, limiter=self._threads)
         raise too_much_memory(self._stores.settings)
+
+    def _timed(self, work: Work, desk: Desk) -> bytes:
+        """If work that seemed light was not, its key's work goes to the helpers for a while."""
+        began = time.thread_time()
+        try:
+            return work(desk)
+        finally:
+            if (seconds := time.thread_time() - began) > _LIGHT_SECONDS:
+                self._heavy_until[desk.tenant] = time.monotonic() + _HEAVY_FOR * seconds
 
 
 @contextlib.asynccontextmanager
@@ -104,12 +121,18 @@ class Computer:
         return await self.run(partial(_with_desk_first, work, given, named))
 
     async def run(self, work: Work, *, light: bool = False) -> Spool:
-        return await self._places.run(self._request, self._tenant, work, Spool(), light)
+        return await self.run_on(work, Spool(), light * _LIGHT_BYTES)
 
     async def on_body(self, work: Work, most: int | None = None, *, light: bool = False) -> Spool:
         """`most` is a limit on the body, below the service's."""
-        async with received(self._request, self._tenant, self._places.on_disk, most) as body:
-            return await self._places.run(self._request, self._tenant, work, body, light)
+        async with self.body(most) as body:
+            return await self.run_on(work, body, light * _LIGHT_BYTES)
+
+    def body(self, most: int | None) -> contextlib.AbstractAsyncContextManager[Spool]:
+        return received(self._request, self._tenant, self._places.on_disk, most)
+
+    async def run_on(self, work: Work, body: Spool, light_bytes: int) -> Spool:
+        return await self._places.run(self._request, self._tenant, work, body, light_bytes)
 
     async def in_thread(self, work: Callable[[], _T]) -> _T:
         return await self._places.in_thread(self._tenant, work)

@@ -22,12 +22,14 @@ class Errand(NamedTuple):
     tenant: str
     allowance: float
     log_fields: tuple[str | None, str | None]  # The request's id and its key's name.
+    is_fit_wanted: bool  # Whether the API asks for the fit that the work makes ready.
 
 
 class Reply(NamedTuple):
     problem: Problem | None
     outgrown: bool
     to_wake: list[Lane]  # The API sends the messages, and so a helper needs no Celery.
+    packed_fit: bytes | None
 
 
 def send_pieces(pipe: Pipe, pieces: Iterable[bytes | memoryview]) -> None:
@@ -63,14 +65,19 @@ def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
     outgrown = False
     # SIGPROF ends it even inside a C library.
     signal.setitimer(signal.ITIMER_PROF, stores.settings.max_parse_seconds)
+    desk = Desk(stores, errand.tenant, body.getvalue(), errand.allowance)
     try:
-        answer = errand.work(Desk(stores, errand.tenant, body.getvalue(), errand.allowance))
+        answer = errand.work(desk)
     except OutgrownError:
         outgrown = True
     except Exception as error:
         problem = problem_for(error)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    pipe.send(Reply(problem, outgrown, to_wake))
+    packed_fit = desk.ready_fit.packed() if desk.ready_fit and errand.is_fit_wanted else None
+    if packed_fit and not stores.ready.has_room_for(packed_fit):
+        packed_fit = None
+    del desk
+    pipe.send(Reply(problem, outgrown, to_wake, packed_fit))
     starts = range(0, len(answer), _PIECE_BYTES)
     view = memoryview(answer)
     send_pieces(pipe, (view[start : start + _PIECE_BYTES] for start in starts))

@@ -16,18 +16,21 @@ import anyio.from_thread
 import psutil
 
 from egm_service.api import helper_process
-from egm_service.api.desk import OutgrownError, Work
+from egm_service.api.desk import APIS_OWN_BYTES, OutgrownError, Work
 from egm_service.api.fork_server import ForkServer
 from egm_service.api.helper_process import Errand, Reply
 from egm_service.api.problems import RefusedError
 from egm_service.api.settings import ApiSettings
 from egm_service.api.spools import Spool
 from egm_worker.logs import key_name, request_id
+from egm_worker.ready import ReadyFits
 from egm_worker.store.connection import Lane
 
-_APIS_OWN_BYTES = 350_000_000  # With the fork server.
 _MOST_IDLE = 3
-_MOST_IDLE_BYTES = 400_000_000  # Python keeps much of the memory that it has used.
+# Python keeps much of the memory that it has used, so an idle helper may have only the larger of
+# these bytes and this share of the helpers' room. That holds the fits that it keeps.
+_IDLE_BYTES = 400_000_000
+_IDLE_SHARE = 0.5
 _LOOK_EVERY_SECONDS = 0.02
 
 log = logging.getLogger("egm.api")
@@ -72,6 +75,7 @@ class Helpers:
     def __init__(self, settings: ApiSettings, wake: Callable[[Lane], None]) -> None:
         self._settings = settings
         self._wake = wake
+        self._room = settings.api_memory_bytes - APIS_OWN_BYTES
         self._lock = threading.Lock()
         self._idle: list[_Helper] = []
         self._busy: set[_Helper] = set()
@@ -80,16 +84,29 @@ class Helpers:
         """Before the API has any threads."""
         self._fork_server = ForkServer(self._settings)
 
-    def run(self, work: Work, tenant: str, body: Spool, allowance: Allowance) -> Spool:
-        """In one of anyio's threads. If its task is canceled, the work is stopped."""
+    def run(
+        self,
+        work: Work,
+        tenant: str,
+        body: Spool,
+        allowance: Allowance,
+        ready: ReadyFits,
+        *,
+        is_fit_wanted: bool,
+    ) -> Spool:
+        """In one of anyio's threads. If its task is canceled, the work is stopped.
+
+        `ready` are the API's own fits. They share its memory with the helpers.
+        """
         helper = self._take()
         reusable = False
-        errand = Errand(work, tenant, allowance.read_bytes, (request_id.get(), key_name.get()))
+        log_fields = request_id.get(), key_name.get()
+        errand = Errand(work, tenant, allowance.read_bytes, log_fields, is_fit_wanted)
         answer = Spool()
         try:
             helper.pipe.send(errand)
             helper_process.send_pieces(helper.pipe, body.pieces())
-            self._watch(helper, allowance)
+            self._watch(helper, allowance, ready)
             reply: Reply = helper.pipe.recv()
             answer.write_all(helper_process.pieces_from(helper.pipe))
             reusable = True
@@ -101,13 +118,15 @@ class Helpers:
             self._give_back(helper, reusable)
         for lane in reply.to_wake:
             self._wake(lane)
+        if reply.packed_fit:
+            ready.take_over(reply.packed_fit)
         if reply.outgrown:
             raise OutgrownError
         if reply.problem:
             raise RefusedError.of(reply.problem)
         return answer
 
-    def _watch(self, helper: _Helper, allowance: Allowance) -> None:
+    def _watch(self, helper: _Helper, allowance: Allowance, ready: ReadyFits) -> None:
         """Until it replies. A limit on its address space would count what it never touches."""
         helper.measure()
         most_bytes = helper.bytes + allowance.grown_bytes
@@ -117,15 +136,19 @@ class Helpers:
             helper.measure()
             if helper.bytes > most_bytes or helper.seconds > most_seconds:
                 raise OutgrownError
-            self._make_room(helper)
+            self._make_room(helper, ready)
 
-    def _make_room(self, helper: _Helper) -> None:
-        """When they are past their memory together, the idle ones go, and then the largest."""
-        room = self._settings.api_memory_bytes - _APIS_OWN_BYTES
+    def _make_room(self, helper: _Helper, ready: ReadyFits) -> None:
+        """Past their memory, the idle ones go, then the API's ready fits, and then the largest."""
+        room = self._room
         with self._lock:
-            while sum(other.bytes for other in (*self._idle, *self._busy)) > room:
+            while (
+                used := sum(h.bytes for h in (*self._idle, *self._busy))
+            ) + ready.shelf.bytes > room:
                 if self._idle:
                     self._idle.pop(0).retire()
+                elif ready.shelf.bytes:
+                    ready.shelf.shrink(to=room - used)
                 elif helper.bytes > room:
                     raise too_much_memory(self._settings)
                 elif helper.bytes == max(other.bytes for other in self._busy):
@@ -148,7 +171,7 @@ class Helpers:
         helper.measure()
         with self._lock:
             self._busy.remove(helper)
-            if reusable and helper.bytes <= _MOST_IDLE_BYTES:
+            if reusable and helper.bytes <= max(_IDLE_BYTES, _IDLE_SHARE * self._room):
                 self._idle.append(helper)
             else:
                 helper.retire()

@@ -1,83 +1,173 @@
 """Predictions. A small one is computed at once, and a large one is a job for the workers."""
 
 import contextlib
+import re
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic_core import to_json
 from redis import RedisError
 from starlette.requests import ClientDisconnect
 
-from egm_core import Table
 from egm_core.fitted.prediction.predict import Prediction
-from egm_core.schema.validation import validated
-from egm_service.api import costs
-from egm_service.api.access import Tenant
+from egm_service.api import answering
+from egm_service.api.access import IsOperator, Tenant
+from egm_service.api.answering import WANTED_SECONDS, Order, Receipt
 from egm_service.api.answers import Deleted, Job, PredictionJob
 from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import MOST_SMALL_BYTES
-from egm_service.api.computing import Compute, while_connected
+from egm_service.api.computing import Compute, Computer, while_connected
 from egm_service.api.deleting import Delete
-from egm_service.api.desk import Desk
-from egm_service.api.parameters import Everything, JobFilter, Prefer, takes
+from egm_service.api.naming import FitId
+from egm_service.api.parameters import Everything, IdempotencyKey, JobFilter, Prefer
 from egm_service.api.problems import RefusedError, declared, problem_of
-from egm_worker.predicting import PredictRequest
-from egm_worker.requests import uploads_in
-from egm_worker.store import Admission, Draft, JobRecord, NotFoundError, admitting
-from egm_worker.store.held import references_to
+from egm_service.api.spools import Spool
+from egm_worker.predicting import FileQuery, PredictRequest
+from egm_worker.store import JobRecord
 
 router = APIRouter(prefix="/v1", tags=["results"], responses=declared(401, 404, 422, 503))
 
-# Placing takes about a second at either of these.
-_MOST_LINES = 2_000  # New lines.
-_MOST_CELLS = 150_000  # New lines times the fit's other side.
-_MOST_UPLOADED_BYTES = 1_000_000
-_WANTED_SECONDS = 30  # If the API dies, the job goes after this long.
+NOTES_HEADER = "Note-Codes"
+
+_LIGHT_BYTES = 100_000  # A row with the labels of some thousands of columns.
 _LOOK_EVERY_SECONDS = 5
+_JSON = "application/json"
+_CSV = "text/csv"
+_AS_CSV = {"content": {_CSV: {"schema": {"type": "string"}}}}
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]{0,3})?)")
 
 
 @router.post(
     "/fits/{id}/predict",
     response_model=Prediction,
-    responses={202: {"model": PredictionJob, "description": "With `Prefer: respond-async`."}}
-    | declared(400, 409, 413, 415, 429),
-    **takes(PredictRequest),
+    responses={
+        200: _AS_CSV,
+        202: {"model": PredictionJob, "description": "With `Prefer: respond-async`."},
+    }
+    | declared(400, 409, 413, 415, 429, 500),
+    openapi_extra={"x-body": PredictRequest.__name__, "x-other-bodies": _FILE},
 )
 async def predict_from_fit(
-    id: str, request: Request, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
+    id: FitId,
+    request: Request,
+    query: Annotated[FileQuery, Query()],
+    tenant: Tenant,
+    service: Service,
+    compute: Compute,
+    prefer: Prefer,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Place new rows or columns, classify new cases, or give the value of any cell.
 
+    The body is JSON, or a file of new rows or of fixtures. A file is read with the fit's own
+    roles, unless the query gives others. With `Accept: text/csv` the answer is a table.
+
     With `Prefer: respond-async` the answer is a job to fetch later, unless it ends within `wait`.
     """
-    admission = service.admission(tenant)
-    work = partial(_answer_or_queue, id, admission, prefer.respond_async)
+    order = Order(
+        reference=request.path_params["id"],
+        fit_id=id,
+        query=query,
+        is_file=_has_file(request),
+        as_csv=_wants_csv(request),
+        later=prefer.respond_async,
+        idempotency_key=idempotency_key,
+        admission=service.admission(tenant),
+    )
+    is_kept = order.later and bool(idempotency_key)  # A retry must find it.
+    work = partial(answering.answer_or_queue, order)
     try:
-        answer = await compute.on_body(work, MOST_SMALL_BYTES)
+        async with compute.body(None if order.is_file else MOST_SMALL_BYTES) as body:
+            # Any file may crash a parser.
+            light_bytes = 0 if order.is_file or order.later else _LIGHT_BYTES
+            receipt, answer = Receipt.and_answer(await compute.run_on(work, body, light_bytes))
     except ClientDisconnect:
-        await _drop(service, tenant, admission.id)  # It may just have been queued.
+        if not is_kept:
+            await _drop(service, tenant, order.admission.id)  # It may just have been queued.
         raise
-    if answer.size:
-        return answer.response("application/json")
-    if prefer.respond_async:
-        read = partial(service.predictions.get, tenant, admission.id)
-        job = await service.wait(admission.id, read, prefer.seconds)
+    if not (job_id := receipt.job_id):
+        return _response(receipt, answer, as_csv=order.as_csv)
+    if order.later:
+        job = await service.wait(
+            job_id, partial(service.predictions.get, tenant, job_id), prefer.seconds
+        )
+        fit_id = await run_in_threadpool(_fit_of, service, tenant, job_id)
+        if fit_id != id:  # The name has moved since the request was first sent.
+            request.state.named = tenant, order.reference, fit_id
         if not (prefer.wait and job.status.ended):
-            response = service.json_response(*Job.as_json(job), status=202)
+            response = _job_response(service, job, fit_id, status=202)
             response.headers["Location"] = f"/v1/predictions/{job.id}"
             return response
     try:
         async with while_connected(request):
-            job = await _ended(service, tenant, admission.id)
-        if job.failure:
-            raise RefusedError.of(problem_of(job.failure))
-        if not job.result:
-            raise RefusedError("canceled", "This prediction was canceled with all its key's work.")
-        await run_in_threadpool(answer.write_all, service.pieces(job.result))
-        return answer.response("application/json")
+            job = await _ended(service, tenant, job_id)
+        return await _outcome(service, compute, job, as_csv=order.as_csv)
     finally:
-        await _drop(service, tenant, admission.id)
+        if not is_kept:
+            await _drop(service, tenant, job_id)
+
+
+def _has_file(request: Request) -> bool:
+    """As its body, and not JSON."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type.startswith("multipart/"):
+        raise RefusedError(
+            "unsupported_media_type",
+            "Send JSON, or the file itself as the body, as 'curl --data-binary @new.csv' does.",
+        )
+    if not media_type.endswith(("/json", "+json")):
+        return True
+    if request.scope["query_string"] and (roles := request.query_params.keys() - {"strict"}):
+        raise RefusedError(
+            "invalid_request",
+            f"`{min(roles)}` is for a file, and the body is JSON. Leave it out, or send the file "
+            "with another content type.",
+        )
+    return False
+
+
+def _wants_csv(request: Request) -> bool:
+    """Whether `Accept` puts it before JSON."""
+    qualities = {}
+    for entry in request.headers.get("accept", "").lower().split(",")[:20]:
+        quality = _QUALITY.search(entry)
+        qualities[entry.partition(";")[0].strip()] = float(quality[1]) if quality else 1.0
+    return qualities.get(_CSV, 0) > qualities.get(_JSON, 0)
+
+
+def _response(receipt: Receipt, answer: Spool, *, as_csv: bool) -> Response:
+    """A table has no room for notes, so a header has their codes."""
+    headers = {NOTES_HEADER: receipt.note_codes} if receipt.note_codes else None
+    return answer.response(_CSV if as_csv else _JSON, headers)
+
+
+async def _outcome(
+    service: Backend, compute: Computer, job: JobRecord, *, as_csv: bool
+) -> Response:
+    """Of a job that has ended."""
+    if job.failure:
+        raise RefusedError.of(problem_of(job.failure))
+    if not job.result:
+        raise RefusedError("canceled", "This prediction was canceled with all its key's work.")
+    if as_csv:
+        table = await compute(answering.job_as_csv, job.id)
+        return _response(*await run_in_threadpool(Receipt.and_answer, table), as_csv=True)
+    answer = Spool()
+    await run_in_threadpool(answer.write_all, service.pieces(job.result))
+    return answer.response(_JSON)
+
+
+def _fit_of(service: Backend, tenant: str, job_id: str) -> str:
+    fit_id: bytes = service.connection.fields("prediction", tenant, job_id, "fit")["fit"]
+    return fit_id.decode()
+
+
+def _job_response(service: Backend, job: JobRecord, fit_id: str, status: int = 200) -> Response:
+    fields, *result = Job.as_json(job)
+    with_fit = f'{{"fit":"{fit_id}",'.encode() + fields.removeprefix(b"{")
+    return service.json_response(with_fit, *result, status=status)
 
 
 async def _drop(service: Backend, tenant: str, job_id: str) -> None:
@@ -90,53 +180,8 @@ async def _ended(service: Backend, tenant: str, job_id: str) -> JobRecord:
     while not (job := await service.wait(job_id, read, _LOOK_EVERY_SECONDS)).status.ended:
         if job.status == "queued" and not (await service.watch.health()).nodes:
             raise RefusedError("no_workers", "This prediction needs a worker, and none is running.")
-        await run_in_threadpool(service.predictions.still_wanted, job_id, _WANTED_SECONDS)
+        await run_in_threadpool(service.predictions.still_wanted, job_id, WANTED_SECONDS)
     return job
-
-
-def _answer_or_queue(job_id: str, admission: Admission, later: bool, desk: Desk) -> bytes:
-    """Nothing, if it has been left to the workers."""
-    connection = desk.stores.connection
-    desk.stores.jobs.stored_result(desk.tenant, job_id)  # Refuse a fit that is not there first.
-    document = desk.document(MOST_SMALL_BYTES)
-    request: PredictRequest = validated(PredictRequest, document)
-    named = [upload for side in ("rows", "columns") for upload in uploads_in(document.get(side))]
-    held = {}
-    lines = 0
-    uploaded = 0
-    quick = False
-    for table_id in named:
-        with contextlib.suppress(NotFoundError):  # Building the table names the place at fault.
-            held[f"table:{table_id}"] = blob = desk.stores.tables.blob(desk.tenant, table_id)
-            lines += max(desk.stores.tables.info(desk.tenant, table_id).shape)
-            uploaded += connection.blob_size(blob.digest)
-    if uploaded <= _MOST_UPLOADED_BYTES:
-        rows, columns = request.new_lines(desk.upload)
-        new = _length(rows, 0), _length(columns, 1)
-        if not later and sum(new) <= _MOST_LINES:
-            fit = desk.restored(job_id)
-            sides = fit.result.columns, fit.result.rows
-            if sum(n * len(side.labels) for n, side in zip(new, sides, strict=True)) <= _MOST_CELLS:
-                return to_json(request.answer(fit, rows, columns))
-        lines = sum(new)
-        quick = later and lines <= _MOST_LINES  # It is queued only because its client asked.
-    fields = {
-        "status": b"queued",
-        "attempts": b"0",
-        "lane": b"quick" if quick else b"long",
-        "fit": job_id.encode(),
-        "spec": desk.body.removeprefix(b"\xef\xbb\xbf"),
-        "references": references_to(held),
-    }
-    reserved = costs.of_prediction(lines + len(request.cells or ()))
-    wanted_for = 0 if later else _WANTED_SECONDS
-    draft = Draft("prediction", fields, list(held.values()), reserved, wanted_for=wanted_for)
-    admitting.accept(connection, admission, draft)
-    return b""
-
-
-def _length(table: Table | None, side: int) -> int:
-    return table.shape[side] if table else 0
 
 
 @router.delete("/predictions")
@@ -147,14 +192,21 @@ async def delete_predictions(
     return await delete("prediction", wanted, everything)
 
 
-@router.get("/predictions/{id}", response_model=PredictionJob)
-async def get_prediction(id: str, tenant: Tenant, service: Service, prefer: Prefer) -> Response:
-    """The job, with the prediction once it has succeeded. It is kept for a day after it ends."""
+@router.get("/predictions/{id}", response_model=PredictionJob, responses={200: _AS_CSV})
+async def get_prediction(
+    id: str, request: Request, tenant: Tenant, service: Service, compute: Compute, prefer: Prefer
+) -> Response:
+    """The job, with the prediction once it has succeeded. It is kept for a day after it ends.
+
+    With `Accept: text/csv`, a prediction that has succeeded comes alone, as a table.
+    """
     job = await service.wait(id, partial(service.predictions.get, tenant, id), prefer.seconds)
-    return service.json_response(*Job.as_json(job))
+    if job.result and _wants_csv(request):
+        return await _outcome(service, compute, job, as_csv=True)
+    return _job_response(service, job, await run_in_threadpool(_fit_of, service, tenant, id))
 
 
 @router.delete("/predictions/{id}", status_code=204)
-def delete_prediction(id: str, tenant: Tenant, service: Service) -> None:
-    """Stop a prediction and remove it."""
-    service.predictions.delete(tenant, id)
+def delete_prediction(id: str, tenant: Tenant, operator: IsOperator, service: Service) -> None:
+    """Stop a prediction and remove it. An operator's key may remove anyone's."""
+    service.predictions.delete((operator and service.predictions.tenant_of(id)) or tenant, id)

@@ -14,8 +14,10 @@ from egm_service.api.answers import CellPage
 from egm_service.api.bodies import MOST_SMALL_BYTES, AlignRequest
 from egm_service.api.computing import Compute
 from egm_service.api.desk import Desk
+from egm_service.api.naming import FitId
 from egm_service.api.parameters import takes
 from egm_service.api.problems import declared
+from egm_worker.store.names import NameStore
 
 router = APIRouter(
     prefix="/v1/fits/{id}", tags=["results"], responses=declared(401, 404, 409, 413, 422, 503)
@@ -27,7 +29,7 @@ _JSON = "application/json"
 
 @router.get("/cells", response_model=CellPage)
 async def list_cells(
-    id: str,
+    id: FitId,
     compute: Compute,
     sort: Annotated[
         Order, Query(description="By position, or largest residual of that kind first.")
@@ -48,7 +50,7 @@ def _cells(desk: Desk, job_id: str, sort: Order, first: int, limit: int) -> byte
 
 
 @router.get("/contributions", response_model=Contributions)
-async def get_contributions(id: str, compute: Compute) -> Response:
+async def get_contributions(id: FitId, compute: Compute) -> Response:
     """Each row's and each column's share of the deviance and of each axis."""
     return (await compute(_contributions, id)).response(_JSON)
 
@@ -60,11 +62,12 @@ def _contributions(desk: Desk, job_id: str) -> bytes:
 @router.post(
     "/align", response_model=Alignment, responses=declared(400, 415), **takes(AlignRequest)
 )
-async def align_fit(id: str, compute: Compute) -> Response:
+async def align_fit(id: FitId, compute: Compute) -> Response:
     """This fit's map, turned and shifted to match another's by the labels that they share."""
     return (await compute.on_body(partial(_aligned, id), MOST_SMALL_BYTES)).response(_JSON)
 
 
 def _aligned(job_id: str, desk: Desk) -> bytes:
     request: AlignRequest = validated(AlignRequest, desk.document(MOST_SMALL_BYTES))
-    return to_json(align(desk.result(job_id), desk.result(request.to), scale=request.scale))
+    other = NameStore(desk.stores.connection).resolve(desk.tenant, request.to)
+    return to_json(align(desk.result(job_id), desk.result(other), scale=request.scale))
