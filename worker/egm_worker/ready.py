@@ -116,8 +116,9 @@ class ReadyFits:
         except CellsLeftOutError:
             return work(self.made(fit.tenant, fit.id, spend, with_cells=True))
 
-    def has_room_for(self, packed: bytes) -> bool:
-        return len(packed) + _OBJECT_BYTES <= self.shelf.most_bytes
+    def has_room(self) -> bool:
+        """False if the newest fit is past the limit by itself."""
+        return self.shelf.bytes <= self.shelf.most_bytes
 
     def take_over(self, packed: bytes) -> None:
         """From a helper of this process's own."""

@@ -68,7 +68,8 @@ class Receipt(NamedTuple):
 
 def answer_or_queue(order: Order, desk: Desk) -> bytes:
     if order.later:
-        described = "prediction", order.reference, order.query.model_dump(), desk.body
+        body = desk.body if order.is_file else desk.document(MOST_SMALL_BYTES)
+        described = "prediction", order.reference, order.query.model_dump(), body
         admission = idempotency.keyed(order.admission, order.idempotency_key, *described)
         if earlier := idempotency.made_before(desk, admission):
             return Receipt(earlier).before()
@@ -106,10 +107,8 @@ def _uploads(desk: Desk, document: object) -> tuple[dict[str, Blob], int, int]:
     held = {}
     n_lines = 0
     size = 0
-    for table_id in (
-        *uploads_in(field_of(document, "rows")),
-        *uploads_in(field_of(document, "columns")),
-    ):
+    sides = (field_of(document, side) for side in ("rows", "columns"))
+    for table_id in (upload for side in sides for upload in uploads_in(side)):
         desk.leave_the_api()
         with contextlib.suppress(NotFoundError):  # Building the table names the place at fault.
             held[f"table:{table_id}"] = blob = stores.tables.blob(desk.tenant, table_id)

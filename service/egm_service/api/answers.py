@@ -41,6 +41,8 @@ class _Work(Report):
 class PredictionJob(_Work):
     """A prediction that was asked for with `Prefer: respond-async`."""
 
+    fit: str
+    """The id of the fit that gives it, also if a name was given."""
     result: Prediction | None = None
     """Once it has succeeded."""
 

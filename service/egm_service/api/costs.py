@@ -52,7 +52,7 @@ def of_building(form: Form) -> int:
     if isinstance(form, RankingsTable):
         return sum(len(ranking) ** 2 for ranking in form.rankings) // (2 * _CELLS_FOR_A_BYTE)
     several = (getattr(form, name, None) for name in ("tables", "layers", "periods"))
-    parts = next(filter(None, several), {})
+    parts: dict[str, Form] = next(filter(None, several), {})
     if any(hasattr(part, "id") for part in parts.values()):
         return len(parts) * _BASE_BYTES
     # Each part is laid out over all the parts' labels.

@@ -73,9 +73,8 @@ def _serve_one(pipe: Pipe, stores: Stores, to_wake: list[Lane]) -> None:
     except Exception as error:
         problem = problem_for(error)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    packed_fit = desk.ready_fit.packed() if desk.ready_fit and errand.is_fit_wanted else None
-    if packed_fit and not stores.ready.has_room_for(packed_fit):
-        packed_fit = None
+    wanted = desk.ready_fit if errand.is_fit_wanted else None
+    packed_fit = wanted.packed() if wanted and stores.ready.has_room() else None
     del desk
     pipe.send(Reply(problem, outgrown, to_wake, packed_fit))
     starts = range(0, len(answer), _PIECE_BYTES)

@@ -142,9 +142,7 @@ class Helpers:
         """Past their memory, the idle ones go, then the API's ready fits, and then the largest."""
         room = self._room
         with self._lock:
-            while (
-                used := sum(h.bytes for h in (*self._idle, *self._busy))
-            ) + ready.shelf.bytes > room:
+            while (used := self._bytes()) + ready.shelf.bytes > room:
                 if self._idle:
                     self._idle.pop(0).retire()
                 elif ready.shelf.bytes:
@@ -155,6 +153,9 @@ class Helpers:
                     raise OutgrownError
                 else:
                     return
+
+    def _bytes(self) -> int:
+        return sum(helper.bytes for helper in (*self._idle, *self._busy))
 
     def _take(self) -> _Helper:
         with self._lock:

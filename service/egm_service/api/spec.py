@@ -65,6 +65,7 @@ def _document(app: FastAPI) -> dict[str, Any]:
         for operation in path.values():
             if shape := operation.pop("x-body", None):
                 operation["requestBody"] = declared[shape]
+                operation["requestBody"]["content"] |= operation.pop("x-other-bodies", {})
             if "security" in operation:
                 operation["security"].append({})  # A service on loopback may have no keys.
             for status, response in operation["responses"].items():
@@ -74,7 +75,9 @@ def _document(app: FastAPI) -> dict[str, Any]:
             # FastAPI would strip the nulls out of examples that were given to it.
             for part, named in recorded.get(operation["operationId"], {}).items():
                 place = operation[part] if part == "requestBody" else operation["responses"][part]
-                for content in place["content"].values():
+                for media_type, content in place["content"].items():
+                    if "json" not in media_type and len(place["content"]) > 1:
+                        continue
                     content["examples"] = {name: {"value": value} for name, value in named.items()}
     return document
 

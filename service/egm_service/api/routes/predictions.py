@@ -3,7 +3,7 @@
 import contextlib
 import re
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -34,7 +34,7 @@ _LIGHT_BYTES = 100_000  # A row with the labels of some thousands of columns.
 _LOOK_EVERY_SECONDS = 5
 _JSON = "application/json"
 _CSV = "text/csv"
-_AS_CSV = {"content": {_CSV: {"schema": {"type": "string"}}}}
+_AS_CSV: dict[str, Any] = {"content": {_CSV: {"schema": {"type": "string"}}}}
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]{0,3})?)")
 
@@ -45,8 +45,8 @@ _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]{0,3})?)")
     responses={
         200: _AS_CSV,
         202: {"model": PredictionJob, "description": "With `Prefer: respond-async`."},
-    }
-    | declared(400, 409, 413, 415, 429, 500),
+        **declared(400, 409, 413, 415, 429, 500),
+    },
     openapi_extra={"x-body": PredictRequest.__name__, "x-other-bodies": _FILE},
 )
 async def predict_from_fit(
@@ -90,9 +90,8 @@ async def predict_from_fit(
     if not (job_id := receipt.job_id):
         return _response(receipt, answer, as_csv=order.as_csv)
     if order.later:
-        job = await service.wait(
-            job_id, partial(service.predictions.get, tenant, job_id), prefer.seconds
-        )
+        read = partial(service.predictions.get, tenant, job_id)
+        job = await service.wait(job_id, read, prefer.seconds)
         fit_id = await run_in_threadpool(_fit_of, service, tenant, job_id)
         if fit_id != id:  # The name has moved since the request was first sent.
             request.state.named = tenant, order.reference, fit_id
