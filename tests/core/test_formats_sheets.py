@@ -62,8 +62,8 @@ def test_a_sheet_that_claims_a_vast_extent_is_refused(cell):
     with zipfile.ZipFile(io.BytesIO((DATA / "drinks.ods").read_bytes())) as saved:
         parts = {name: saved.read(name) for name in saved.namelist()}
     rows = f'<table:table-row table:number-rows-repeated="1000000">{cell}</table:table-row>'
-    end = b"</table:table>"
-    parts["content.xml"] = parts["content.xml"].replace(end, rows.encode() + end, 1)
+    first = b"<table:table-row "
+    parts["content.xml"] = parts["content.xml"].replace(first, rows.encode() + first, 1)
     with pytest.raises(TableTooLargeError):
         read_table(archive(parts), most_bytes=1_000_000)
 
@@ -115,8 +115,8 @@ def test_a_first_case_with_one_odd_word_is_a_case():
 
 
 def test_prose_with_no_space_after_its_hash_is_a_comment():
-    text = "#calls made in one week\n#by the six desks here\n1 2 3\n2 3 4\n3 1 5\n"
-    assert read(text, family="network") == {("1", "2"): 3, ("2", "3"): 4, ("3", "1"): 5}
+    text = "#calls made in one week\n#by the six desks here\n1 2 3\n2 3 4\n3 1 5\n3 2 1\n"
+    assert read(text, family="network") == read(text[text.index("1 2 3") :], family="network")
     assert "lines_skipped" in notes_on(text, family="network")
 
 

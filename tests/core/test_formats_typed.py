@@ -107,9 +107,10 @@ def h5ad(folder, genes=("g1", "g2"), **options):
 
     obs = pd.DataFrame({"type": pd.Categorical(index(["A", "B", "A"]))}, index(["c1", "c2", "c3"]))
     var = pd.DataFrame({"gene_ids": ["E1", "E2"]}, index(genes), dtype=object)
-    with pd.option_context("future.infer_string", False):
-        cells = anndata.AnnData(np.array([[1, 2], [3, 4], [5, 6]]), obs, var)
-        cells.write_h5ad(path := folder / "cells.h5ad", **options)
+    cells = anndata.AnnData(np.array([[1, 2], [3, 4], [5, 6]]), obs, var)
+    cells.write_h5ad(
+        path := folder / "cells.h5ad", convert_strings_to_categoricals=False, **options
+    )
     return path
 
 
@@ -196,7 +197,7 @@ def test_a_scale_with_labels_at_its_ends_keeps_its_order(tmp_path):
 
 
 def test_statas_missing_letters_are_unanswered(tmp_path):
-    columns = {"q": [1, "a", 2], "r": [1, 2, 2]}
+    columns = {"q": [1, "a", 2, 1], "r": [1, 2, 2, 1]}
     about = {"variable_value_labels": {"q": {1: "Yes", 2: "No", "a": "Refused"}}}
     data = saved(tmp_path, "dta", columns, missing_user_values={"q": ["a"]}, **about)
     assert read_table(data, family="categorical")[0].columns[:3] == ("q:Yes", "q:No", "r:1")
@@ -241,9 +242,10 @@ def test_a_portable_file_is_read(tmp_path):
     assert read_table(data)[0].dense().tolist() == [[1, 3], [2, 4]]
 
 
-def test_cases_that_are_claimed_or_compressed_count_against_the_limits(tmp_path, survey):
+def test_cases_that_are_claimed_or_compressed_count_against_the_limits(tmp_path):
+    small = saved(tmp_path, "dta", SURVEY, version=12)
     with pytest.raises(TableTooLargeError, match="fields"):
-        read_table(survey[:80] + struct.pack("<i", 2**31 - 1) + survey[84:])
+        read_table(small[:6] + struct.pack("<i", 2**31 - 1) + small[10:])
     zeros = saved(tmp_path, "sav", {"a": [0] * 20_000, "b": [0] * 20_000}, compress=True)
     unstated = zeros[:80] + struct.pack("<i", -1) + zeros[84:]
     with pytest.raises(TableTooLargeError, match="100,000 bytes"):

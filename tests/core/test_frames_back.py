@@ -35,8 +35,9 @@ def test_players_come_back_as_they_were_given(ids):
 
 def test_cells_have_each_sides_own_type():
     cells = fit(COUNTS, dimensions=0).to_frame("cells")
-    assert cells.pivot(index="row", columns="column", values="observed").loc[7, "x"] == (
-        COUNTS.loc[7, "x"]
+    assert (
+        cells.pivot(index="row", columns="column", values="observed").loc[7, "x"]
+        == (COUNTS.loc[7, "x"])
     )
 
 

@@ -149,7 +149,12 @@ def _stored(kind: Any) -> Any:
 def _is_plain(kind: Any) -> bool:
     from pyarrow import types
 
-    return not types.is_nested(_stored(kind))
+    return _is_of_pandas(kind) or not types.is_nested(_stored(kind))
+
+
+def _is_of_pandas(kind: Any) -> bool:
+    """A period or an interval, which is stored as its number or its ends."""
+    return getattr(kind, "extension_name", "") in ("pandas.period", "pandas.interval")
 
 
 def _is_bytes(kind: Any) -> bool:
@@ -176,8 +181,8 @@ def _column(name: str, values: Any) -> Column:
 
     kind = values.type
     extension = getattr(kind, "extension_name", "")
-    if extension.startswith("pandas."):  # Periods are stored as their numbers.
-        return Column.of(name, _periods(values))
+    if _is_of_pandas(kind):
+        return Column.of(name, _pandas_texts(values))
     if extension == "arrow.uuid":
         return _uuid_column(name, values)
     if extension:
@@ -205,7 +210,10 @@ def _coded_column(name: str, values: Any) -> Column:
     distinct, codes = _encoded(values)
     if getattr(distinct.type, "unit", "") == "ns":  # Python's own times end at microseconds.
         distinct = distinct.cast(_in_microseconds(distinct.type), safe=False)
-    labels = distinct.to_pylist()
+    try:
+        labels = distinct.to_pylist()
+    except OverflowError:  # A database's infinite date is past Python's last.
+        labels = distinct.cast("string").to_pylist()
     return Column.of(name, _texts_of(labels) if _is_bytes(distinct.type) else labels, codes)
 
 
@@ -244,7 +252,7 @@ def _texts_of(values: Sequence[Any]) -> list[str | None]:
     return [texts.get(value, value) for value in values]
 
 
-def _periods(values: Any) -> list[str | None]:
+def _pandas_texts(values: Any) -> list[str | None]:
     """pandas has registered their type, so it is installed, and knows how to write them."""
-    periods = values.to_pandas()
-    return [None if gap else str(x) for x, gap in zip(periods, periods.isna(), strict=True)]
+    series = values.to_pandas()
+    return [None if gap else str(x) for x, gap in zip(series, series.isna(), strict=True)]

@@ -8,11 +8,13 @@ past, or "damaged" and the parser's words.
 import io
 import pickle
 import sys
+import tempfile
 import warnings
 from array import array
 from collections import defaultdict
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 _NUMBER_BYTES = 8
@@ -27,11 +29,28 @@ def _check(size: int, most: int, unit: str) -> None:
         raise _PastLimitError(unit)
 
 
-def sheets(data: bytes, most_fields: int, most_bytes: int) -> list[dict[str, Any]]:
+def _workbook(data: bytes, suffix: str) -> Any:
+    import python_calamine as calamine
+
+    with suppress(calamine.CalamineError):
+        return calamine.load_workbook(io.BytesIO(data))
+    # Given bytes, it tries each format in turn. Only a file's name makes it say what is wrong.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"book.{suffix}")
+        path.write_bytes(data)
+        try:
+            return calamine.load_workbook(path)
+        except calamine.CalamineError as error:
+            if "limit exceeded" in str(error):
+                raise _PastLimitError("fields") from None
+            raise
+
+
+def sheets(data: bytes, most_fields: int, most_bytes: int, suffix: str) -> list[dict[str, Any]]:
     """Each worksheet's rows that are not empty, by their numbers from 1, and its merged cells."""
     import python_calamine as calamine
 
-    book = calamine.load_workbook(io.BytesIO(data))
+    book = _workbook(data, suffix)
     found = []
     n_fields = 0
     n_bytes = 0

@@ -16,7 +16,7 @@ from egm_core.schema.errors import UnreadableFileError
 
 
 class _Nested(Column):
-    """One of lists or the like, which are no fields. It is read as empty."""
+    """One of lists or the like, which are no fields. It is empty, and kept only if `ignore` names it."""
 
 
 def is_graph(data: Any) -> bool:
@@ -98,8 +98,10 @@ def _pandas(data: Any, options: ReadOptions) -> Frame | Annotated:
         for level in levels
         for name in ["" if level.name is None else str(level.name)]
     ]
-    frame = Frame.indexed(index, columns, len(data))
-    frame.notes += left_out([column.name for column in columns if isinstance(column, _Nested)])
+    nested = [column for column in columns if isinstance(column, _Nested)]
+    unnamed = {column for column in nested if column.name not in options.ignore}
+    frame = Frame.indexed(index, [column for column in columns if column not in unnamed], len(data))
+    frame.notes += left_out([column.name for column in nested])
     frame.named = type(data.columns).__name__ != "RangeIndex"
     return frame
 

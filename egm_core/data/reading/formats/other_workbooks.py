@@ -32,7 +32,7 @@ def workbook_kind(data: bytes, parts: dict[str, bytes]) -> Kind | None:
 def read_other_workbook(
     kind: Kind, data: bytes, parts: dict[str, bytes], options: ReadOptions, most_bytes: int
 ) -> list[Grid]:
-    found = parsed_apart("sheets", f"{kind} workbook", data, most_bytes)
+    found = parsed_apart("sheets", f"{kind} workbook", data, most_bytes, kind)
     spans = _spans_in_ods(parts.get("content.xml", b""))
     sheets = [
         Sheet(

@@ -26,8 +26,8 @@ def has_two_lines(grid: Grid, options: ReadOptions) -> bool:
     if options.header_lines or len(grid.codes) < 3:
         return options.header_lines == 2
     first, second = grid.codes[:2]
-    ids = grid.codes[2:SAMPLE_LINES, grid.used.argmax()]
-    if second[grid.used.argmax()] or not (first[grid.used.argmax()] and ids.all()):
+    id_name, below_name, *ids = grid.codes[:SAMPLE_LINES, grid.used.argmax()].tolist()
+    if below_name not in (0, id_name) or not (id_name and all(ids)):  # It may be merged down.
         return False
     is_new = _is_new(grid)
     says_response = np.array([bool(_NO_PART.fullmatch(text)) for text in grid.texts(1)])
