@@ -16,7 +16,7 @@ from egm_core.schema.errors import UnreadableFileError
 
 
 class _Nested(Column):
-    """One of lists or the like, which are no fields. It is empty, and kept only if `ignore` names it."""
+    """One of lists or the like, which are no fields. It is kept only for `ignore` to name."""
 
 
 def is_graph(data: Any) -> bool:
