@@ -69,12 +69,13 @@ def test_a_sheet_that_claims_a_vast_extent_is_refused(cell):
 
 
 @pytest.mark.parametrize("inner", [[2020, 2021] * 2, [1, 2, 3, 4], ["young", "old"] * 2])
+@pytest.mark.parametrize("last", ["Country", 1990])
 @pytest.mark.parametrize("corner", [["Area", "Year"], [None, None]])
-def test_labels_beside_those_merged_down_may_be_numbers(inner, corner):
-    outer = ["Town", None, "Country", None]
+def test_labels_beside_those_merged_down_may_be_numbers(inner, last, corner):
+    outer = ["Town" if last == "Country" else 1980, None, last, None]
     lines = [[a, b, *counts] for a, b, counts in zip(outer, inner, DRINKS.values(), strict=True)]
     data = workbook([[*corner, "tea", "milk", "cola"], *lines], ["A2:A3", "A4:A5"])
-    assert read(data)[f"Country:{inner[3]}", "tea"] == 31
+    assert read(data)[f"{last}:{inner[3]}", "tea"] == 31
 
 
 ANSWERS = [["Yes", "Poor", "Good"], ["No", "Good", "Good"], ["No", "Poor", "Poor"]] * 4
@@ -94,6 +95,20 @@ def test_a_grids_question_is_joined_to_its_parts(plain):
     assert variables_in(text_of(None, lines)) == expected
     assert variables_in(workbook(lines, ["C1:D1"])) == expected
     assert variables_in(workbook(lines, ["A1:A2", "C1:D1"])) == expected
+
+
+def test_response_is_no_case_below_a_title_or_without_ids():
+    lines = [["Respondent", "a", "b", "c"], ["", *["Response"] * 3], *CASES]
+    titled = [["Library survey", "Spring", "", ""], *lines]
+    for arranged in (titled, [line[1:] for line in lines], [line[::-1] for line in lines]):
+        names, n_cases = variables_in(text_of(None, arranged))
+        assert (sorted(names), n_cases) == (["a", "b", "c"], 12)
+
+
+def test_groups_above_names_that_differ_are_skipped():
+    scores = [[case, *map(len, answers)] for case, *answers in CASES]
+    text = text_of(["id", "Part 1", "", "Part 2"], [["", "a", "b", "c"], *scores])
+    assert variables_in(text) == (["a", "b", "c"], 12)
 
 
 def test_ticked_boxes_repeat_their_own_heading():

@@ -10,10 +10,10 @@ from egm_core.data.reading import names as known
 from egm_core.data.reading.formats import survey_headings
 from egm_core.data.reading.formats.grid import Grid, filled_right
 from egm_core.data.reading.formats.refusals import in_doubt
-from egm_core.data.reading.frame import SAMPLE_LINES, Frame, identify, key_of
+from egm_core.data.reading.frame import SAMPLE_LINES, Column, Frame, identify, key_of
 from egm_core.data.reading.hints import hints_for
 from egm_core.data.reading.schema import ROLES, ReadOptions, listed
-from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, is_missing
+from egm_core.data.reading.words import BLANK, MISSING, NUMBER, TEXT, is_missing, is_number
 from egm_core.schema.errors import UnreadableFileError
 
 _MOST_HEADINGS = 30
@@ -64,20 +64,34 @@ def framed(grid: Grid, options: ReadOptions) -> Frame:
 
 
 def _merged_levels(grid: Grid, start: int) -> int:
-    """The number of columns of labels, where numbers such as years recur beside merged cells.
+    """The number of columns of labels, where cells are merged and some labels are numbers.
 
-    Otherwise 0: labels that are text show themselves. `start` is the first line of the data.
+    Otherwise 0, since labels that are text show themselves. `start` is the first line of the data.
     """
     if not grid.is_merged:
         return 0
     columns = grid.columns([""] * grid.codes.shape[1], start)
-    outer = list(takewhile(lambda column: column.holds_text, columns[:_MOST_LEVELS]))
-    if not outer or len(columns) < len(outer) + 3 or identify(outer):
-        return 0
-    inner = columns[len(outer)]
-    recurs = 3 * inner.distinct <= 2 * len(inner.cells)
-    is_label = recurs or _ascending(list(inner.coded[0]))
-    return len(outer) + 1 if is_label and identify([*outer, inner]) else 0
+    for depth in range(2, min(_MOST_LEVELS, len(columns) - 2) + 1):
+        *outer, inner = levels = columns[:depth]
+        if identify(outer) or not (outer[-1].holds_text or _comes_in_runs(outer[-1])):
+            return 0
+        if identify(levels):
+            are_counts = not any(column.holds_text for column in columns[depth:])
+            has_numbers = not all(column.holds_text for column in levels)
+            return depth if are_counts and has_numbers and _holds_inner_labels(inner) else 0
+    return 0
+
+
+def _comes_in_runs(column: Column) -> bool:
+    """As merged cells do: most lines repeat the one above."""
+    return 2 * np.count_nonzero(np.diff(column.cells)) <= len(column.cells)
+
+
+def _holds_inner_labels(column: Column) -> bool:
+    """Numbers do if they recur or ascend, as years and codes do and counts do not."""
+    numbers = [label for label in column.coded[0] if is_number(label)]
+    recur = 3 * len(numbers) <= 2 * int((column.kinds() == NUMBER).sum())
+    return column.holds_text or recur or _ascending(numbers)
 
 
 def _skip_statistics(grid: Grid) -> None:
@@ -156,8 +170,8 @@ class _Headings:
     def names(self, options: ReadOptions) -> list[str]:
         """Reduce the headings to one line, and give the names of the columns that are in use."""
         grid = self.grid
-        if survey_headings.has_two_lines(grid, options):
-            return list(compress(survey_headings.joined_names(grid), grid.used))
+        if (questions := survey_headings.first_of_two(grid, options)) is not None:
+            return list(compress(survey_headings.joined_names(grid, questions), grid.used))
         lines = range(min(len(grid.codes) - 1, _MOST_HEADINGS))
         k = next((k for k in lines if self._is_full(k)), 0)
         k = k if k and (self.holds_names(k) or self._holds_codes(k)) else 0

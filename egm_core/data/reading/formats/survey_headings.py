@@ -16,31 +16,43 @@ from egm_core.schema.errors import UnreadableFileError
 _NO_PART = re.compile(r"(open-ended )?response", re.I)  # SurveyMonkey's, under a plain question.
 _LINES_AN_ANSWER = 4  # A closed question has at least so many cases for each of its answers.
 _FEWEST_CLOSED = 2
+_MOST_TITLES = 5
 
 
-def has_two_lines(grid: Grid, options: ReadOptions) -> bool:
-    """Whether the second line names the parts of the first line's questions.
+def first_of_two(grid: Grid, options: ReadOptions) -> int | None:
+    """The line of questions, if the one below it names their parts. Titles may be above it."""
+    if options.header_lines:
+        return 0 if options.header_lines == 2 else None
+    lines = range(min(len(grid.codes) - 2, _MOST_TITLES + 1))
+    return next((line for line in lines if _has_parts_below(grid, line, options)), None)
 
-    It does if it has no case's id, and says "Response" or fills the gaps of the first.
-    """
-    if options.header_lines or len(grid.codes) < 3:
-        return options.header_lines == 2
-    first, second = grid.codes[:2]
-    id_name, below_name, *ids = grid.codes[:SAMPLE_LINES, grid.used.argmax()].tolist()
-    if below_name not in (0, id_name) or not (id_name and all(ids)):  # It may be merged down.
+
+def _has_parts_below(grid: Grid, line: int, options: ReadOptions) -> bool:
+    """Whether the next line says "Response", or fills this one's gaps and has no case's id."""
+    first, second = grid.codes[line : line + 2]
+    below = grid.codes[line + 2 : SAMPLE_LINES]
+    in_use = below.any(axis=0)
+    gaps = (first == 0) & in_use
+    if not second[gaps].all() or NUMBER in grid.words.kinds[first]:
         return False
-    is_new = _is_new(grid)
-    says_response = np.array([bool(_NO_PART.fullmatch(text)) for text in grid.texts(1)])
-    if (says_response & is_new).any():
+    is_new = _is_new(grid, line + 1)
+    unparted = (second == 0) | (second == first)  # A name may be merged down.
+    lacks_id = bool((unparted & below.all(axis=0)).any())
+    n_responses = sum(bool(_NO_PART.fullmatch(grid.words.texts[code])) for code in second[is_new])
+    if n_responses and (lacks_id or not line):
         return True
-    gaps = (first == 0) & grid.codes[2:].any(axis=0)
-    # Over counts, the gaps are those of a table's groups, whose names are not needed.
-    over_answers = _expects_answers(options) or (_kinds_below(grid)[:, gaps] == TEXT).any()
-    return bool(gaps.any() and second[gaps].all() and over_answers)
+    if not (lacks_id and gaps.any()) or line:
+        return False
+    if TEXT in grid.words.kinds[below[:, gaps]]:
+        return True
+    # Over numbers, names that all differ need nothing of the groups' above them.
+    parts = second[in_use][1:]
+    return _expects_answers(options) and not (parts.all() and len(np.unique(parts)) == len(parts))
 
 
-def joined_names(grid: Grid) -> list[str]:
-    """Such as 'Rate these:Staff', for every column. The second line is removed."""
+def joined_names(grid: Grid, line: int) -> list[str]:
+    """Such as 'Rate these:Staff', for every column. The questions' `line` stays, as the first."""
+    grid.skip(range(line), "titles or group names")
     if len(grid.codes) < 2:
         raise UnreadableFileError("The file has one line. Leave `header_lines` out.")
     parts = ["" if _NO_PART.fullmatch(text) else text for text in grid.texts(1)]
@@ -72,20 +84,16 @@ def has_wording(grid: Grid, options: ReadOptions) -> bool:
     is_closed = (_LINES_AN_ANSWER * n_answers <= len(below)) & below.any(axis=0)
     words = grid.codes[1, is_closed]
     # One word for them all, such as "absent", is a case's.
-    return len(set(words.tolist())) >= _FEWEST_CLOSED and bool(_is_new(grid)[is_closed].all())
+    return len(set(words.tolist())) >= _FEWEST_CLOSED and bool(_is_new(grid, 1)[is_closed].all())
 
 
 def _expects_answers(options: ReadOptions) -> bool:
     return "records" in (hints_for(options.family).expected, options.layout)
 
 
-def _kinds_below(grid: Grid) -> np.ndarray:
-    return np.asarray(grid.words.kinds[grid.codes[2:SAMPLE_LINES]])
-
-
-def _is_new(grid: Grid) -> Mask:
-    """The columns in which the second line has text that does not come again."""
-    second = grid.codes[1]
-    recurs = (grid.codes[2:SAMPLE_LINES] == second).any(axis=0)
-    found: Mask = (grid.words.kinds[second] == TEXT) & ~recurs
+def _is_new(grid: Grid, line: int) -> Mask:
+    """The columns in which the line has text that does not come again."""
+    codes = grid.codes[line]
+    recurs = (grid.codes[line + 1 : SAMPLE_LINES] == codes).any(axis=0)
+    found: Mask = (grid.words.kinds[codes] == TEXT) & ~recurs
     return found
