@@ -33,7 +33,7 @@ def frames(lines: int):
     yield "Long table of distinct amounts", "egm", long.assign(count=rng.random(lines)), ("csv",)
     players = {"model_a": labels("m", 5_000, i), "model_b": labels("m", 5_000, (i + j) % 5_000)}
     outcome = np.array(["model_a", "model_b", "tie"])[j % 3]
-    yield "Contests", "bradley_terry", pd.DataFrame(players | {"winner": outcome}), ("csv",)
+    yield "Contests", "bradley_terry", pd.DataFrame(players | {"winner": outcome}), ("csv", "dta")
     ends = rng.integers(200_000, size=(lines, 2))
     yield "Edges", "network", pd.DataFrame(ends, columns=["source", "target"]), ("csv",)
     person, item = np.divmod(np.arange(lines), 100)
@@ -49,6 +49,8 @@ def timings(lines: int, folder: Path):
             path = folder / f"table.{kind}"
             if kind == "jsonl":
                 frame.to_json(path, orient="records", lines=True)
+            elif kind == "dta":
+                frame.to_stata(path, write_index=False)
             else:
                 getattr(frame, f"to_{kind}")(path, index=False)
             seconds, megabytes = in_own_process(measure, str(path), family)

@@ -1,11 +1,10 @@
 """Lines of text fields, and where among them the table is."""
 
 import re
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,11 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError, quoted
 
 Line = tuple[int, list[str]]  # Its number in the file, and its fields.
+Batch = tuple[Indices, Sequence[list[str]]]  # Several lines' numbers, and their fields.
 
+_BATCH_LINES = 500  # More would outlive the youngest generation, and slow the garbage collector.
+_BATCH_FIELDS = 50_000  # So that wide lines are not all in memory as Python's strings.
+_FIRST_LINES = 10  # Enough to show how wide the others are.
 _MOST_FOOTNOTES = 100
 _FOOTNOTE = re.compile(
     r"[*†#]|(sources?|notes?|quelle|fuente|fonte)\b|.*: |(\S+ ){2}|n ?=|[a-z]\. ", re.I
@@ -42,26 +45,35 @@ class Grid:
     @classmethod
     def of(cls, lines: Iterable[Line], source: dict[str, Any], notes: list[Note]) -> Self:
         """Without its empty lines."""
+        return cls.of_batches(_batched(lines), source, notes)
+
+    @classmethod
+    def of_batches(
+        cls, batches: Iterable[Batch], source: dict[str, Any], notes: list[Note]
+    ) -> Self:
+        """The same, from many lines at a time."""
         positions: dict[str, int] = defaultdict(count().__next__)
-        codes = array("i")
-        numbers = array("i")
-        widths = array("i")
-        position = positions.__getitem__
+        parts = [(np.empty(0, dtype=np.int32),) * 3]  # Each batch's codes, numbers and widths.
+        n_lines = 0
         widest = 1
-        for number, fields in lines:
-            codes.extend(map(position, fields))
-            numbers.append(number)
-            widths.append(width := len(fields))
-            if width > widest or not len(widths) % 1024:
-                check_fields(len(widths) * (widest := max(widest, width)))
-                _check_distinct(len(positions))
-        check_fields(len(widths) * widest)
-        checks.check_size(min(len(widths), limits.MAX_LABELS), widest - 1, 0)
+        for numbers, lines in batches:
+            widths = np.fromiter(map(len, lines), np.int32, len(lines))
+            n_lines += int(np.count_nonzero(widths))
+            widest = max(widest, int(widths.max()))
+            check_fields(n_lines * widest)
+            fields = map(positions.__getitem__, chain.from_iterable(lines))
+            codes = np.fromiter(fields, np.int32, int(widths.sum()))
+            _check_distinct(len(positions))
+            parts.append((codes, numbers[widths > 0].astype(np.int32), widths[widths > 0]))
+        checks.check_size(min(n_lines, limits.MAX_LABELS), widest - 1, 0)
+        codes, numbers, widths = map(np.concatenate, zip(*parts, strict=True))
+        parts.clear()
         words, tidied = Words.of(map(tidy, positions))
-        padded = np.zeros((len(widths), widest), dtype=np.int32)
-        padded[np.arange(widest) < np.asarray(widths)[:, None]] = tidied[np.asarray(codes)]
-        grid = cls(padded, words, np.asarray(numbers), np.asarray(widths), source, list(notes))
-        grid.keep(np.count_nonzero(padded, axis=1) > 0)
+        padded = np.zeros((n_lines, widest), dtype=np.int32)
+        padded[np.arange(widest) < widths[:, None]] = tidied.take(codes)
+        grid = cls(padded, words, numbers, widths, source, list(notes))
+        if not (filled := padded.any(axis=1)).all():
+            grid.keep(filled)
         return grid
 
     @property
@@ -160,6 +172,20 @@ class Grid:
                 )
         if not used.all():
             self.codes = self.codes[:, used]
+
+
+def batch_size(width: int) -> int:
+    """How many lines of so many fields to take at once. Few, while that is not yet known."""
+    return max(1, min(_BATCH_LINES, _BATCH_FIELDS // width)) if width else _FIRST_LINES
+
+
+def _batched(lines: Iterable[Line]) -> Iterator[Batch]:
+    remaining = iter(lines)
+    width = 0
+    while batch := list(islice(remaining, batch_size(width))):
+        numbers, fields = zip(*batch, strict=True)
+        width = max(width, *map(len, fields))
+        yield np.array(numbers), fields
 
 
 def filled_right(groups: list[str]) -> list[str]:

@@ -7,10 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from egm_core.data.reading.formats.grid import Grid, Line
+import numpy as np
+
+from egm_core.data.reading.formats.grid import Batch, Grid, batch_size
 from egm_core.data.reading.frame import check_fields
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import is_number
@@ -54,7 +57,9 @@ def decode(data: bytes, encoding: str | None) -> Text:
             "misspelt, set `encoding`."
         )
         notes.append(Note(code="encoding_assumed", message=message))
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # DOS ends a file so.
+    if "\r" in text:  # Looking for one character is many times quicker than replacing two.
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a")  # DOS ends a file so.
     name = re.sub("-[bl]e$", "", used.name) if decoded.detector.sniffed_encoding else used.name
     return Text(text, name.replace("-", "_"), notes)
 
@@ -72,7 +77,7 @@ def read_text(decoded: Text, options: ReadOptions) -> Grid:
         text = text[hint.end() :]
         delimiter = delimiter or hint[1]
     comments, text = without_preamble(text)
-    if _EDGE_DATA.search(text.partition("\n")[0]):  # As networkx writes an edge's attributes.
+    if _EDGE_DATA.search(text[: text.find("\n") + 1 or None]):  # As networkx writes an edge's attributes.
         text = _EDGE_DATA.sub(lambda data: f" {data[1] or 1}", text)
     delimiter = delimiter or _delimiter(text[:_SAMPLE_CHARACTERS])
     if delimiter == " ":
@@ -80,43 +85,56 @@ def read_text(decoded: Text, options: ReadOptions) -> Grid:
     else:
         check_fields(text.count(delimiter) + text.count("\n"))
     source = {"format": "text", "encoding": decoded.encoding, "delimiter": delimiter}
-    grid = Grid.of(_lines(text, delimiter, len(comments)), source, decoded.notes)
+    grid = Grid.of_batches(_batches(text, delimiter, len(comments)), source, decoded.notes)
     grid.comments = [comment for comment in comments if comment.strip()]
     return grid
 
 
-def _lines(text: str, delimiter: str, skipped: int) -> Iterator[Line]:
+def _batches(text: str, delimiter: str, skipped: int) -> Iterator[Batch]:
+    """The records, many at a time, so that Python does nothing for each one."""
     # The last line is empty, unless an open quote has swallowed it.
-    stream = io.StringIO(text + "\n\n")
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    start = 0
-    end = 0
-    width = 0
-    fields = [""]
-    position = 0
-    try:
-        for fields in reader:
-            start = end + 1
-            end = reader.line_num
-            if end > start and _are_whole_lines(text[position : stream.tell()], delimiter, width):
-                break
-            position = stream.tell()
-            width = len(fields) or width
-            if fields:
-                yield start + skipped, fields
-    except csv.Error:  # A field has grown past the module's limit.
-        start = end + 1
-        fields = [""]
-    if fields:
-        raise UnreadableFileError(
-            f"A field on line {start + skipped} does not end there. If it opens with a quote, "
-            'close the quote or remove it. Inside quotes, a quote is written "".'
-        )
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
+    lines = cache(partial(text.split, "\n"))  # Needed only if a field holds a line break.
+    n_read = 0  # Of the text's lines.
+    width = 0  # Of the latest record that is not empty.
+    unclosed = None  # The line on which the latest record starts, unless that is empty.
+    while True:
+        records: list[list[str]] = []
+        is_overlong = False
+        try:
+            records.extend(islice(reader, batch_size(width)))
+        except csv.Error:  # A field has grown past the module's limit.
+            is_overlong = True
+        spans = np.ones(len(records), dtype=np.int32)
+        if reader.line_num - n_read != len(records):
+            spans += np.array(["".join(fields).count("\n") for fields in records], dtype=np.int32)
+        starts = n_read + 1 + np.cumsum(spans) - spans
+        for k in np.flatnonzero(spans > 1).tolist():
+            above = next((len(records[j]) for j in reversed(range(k)) if records[j]), width)
+            if _are_whole_lines(lines()[starts[k] - 1 : starts[k] + 1], delimiter, above):
+                raise _unended(starts[k] + skipped)
+        n_read += int(spans.sum())
+        if is_overlong:
+            raise _unended(n_read + 1 + skipped)
+        if not records:
+            break
+        width = next(filter(None, map(len, reversed(records))), width)
+        unclosed = starts[-1] if records[-1] else None
+        yield starts + skipped, records
+    if unclosed:
+        raise _unended(unclosed + skipped)
 
 
-def _are_whole_lines(record: str, delimiter: str, width: int) -> bool:
+def _unended(line: int) -> UnreadableFileError:
+    return UnreadableFileError(
+        f"A field on line {line} does not end there. If it opens with a quote, close the quote or "
+        'remove it. Inside quotes, a quote is written "".'
+    )
+
+
+def _are_whole_lines(lines: list[str], delimiter: str, width: int) -> bool:
     """A line break inside quotes is allowed, but not one that has joined two lines of the table."""
-    return all(line.count(delimiter) == width - 1 > 0 for line in record.split("\n", 2)[:2])
+    return all(line.count(delimiter) == width - 1 > 0 for line in lines)
 
 
 def _delimiter(sample: str) -> str:
