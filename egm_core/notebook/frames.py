@@ -13,12 +13,14 @@ from egm_core.data.reading.schema import listed
 from egm_core.data.records import text_of
 from egm_core.fitted.residuals import cells_of, residuals
 from egm_core.kernels.observed import joined
+from egm_core.output import added
 from egm_core.output.listings import (
     Listing,
     detail_listings,
     history_listings,
     is_tied,
     point_listings,
+    tests_of,
     value_at,
 )
 from egm_core.schema import limits
@@ -94,13 +96,13 @@ def listing(result: Result, title: str) -> Columns:
 
 
 def tests(result: Result) -> Columns:
-    if not result.tests:
+    if not (found := tests_of(result)):
         raise InvalidModelError(
             "This fit has no tests. They need covariates or groups, and for a map's covariates "
             "`permutations` above 0."
         )
     fields = "term", "statistic", "df", "p_value", "method"
-    return {field: [getattr(test, field) for test in result.tests] for field in fields}
+    return {field: [getattr(test, field) for test in found] for field in fields}
 
 
 def history(result: Result) -> Columns:
@@ -113,7 +115,7 @@ def history(result: Result) -> Columns:
 def coefficients(result: Result) -> Columns:
     """One estimate to a line. Those of the map itself are in `points`."""
     errors = result.standard_errors
-    lines = []
+    lines = [[field, one.name, None, *one[1:]] for field, one in added.by_field(result)]
     sources = (result, *((errors, errors.lower, errors.upper) if errors else ()))
     for path, labels, term, *_ in _estimates(result):
         figures = [value_at(source, path) for source in sources]

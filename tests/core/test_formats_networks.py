@@ -3,6 +3,7 @@
 import io
 
 import networkx as nx
+import numpy as np
 import pytest
 
 from egm_core import EgmError, TableTooLargeError, fit, from_rankings, read_table
@@ -132,8 +133,9 @@ def test_preflibs_orders_are_rankings_with_their_counts(text):
 def test_preflibs_tie_for_last_place_is_no_choice():
     """Six chose fig from all three, and six chose 7 and then fig."""
     table = read_table((NAMES + "6: 1,{2,3}\n6: 2,1,3\n").encode())[0]
-    chosen = dict(zip(table.columns, table.dense().sum(axis=0), strict=True))
+    chosen = dict(zip(table.columns, np.nansum(table.dense(), axis=0), strict=True))
     assert (chosen, len(table.rows)) == ({"fig": 12, "7": 6, "count": 0}, 2)
+    assert read(NAMES + "6: 1\n6: 2,1\n", unranked="last") == cells_of(table)
 
 
 @pytest.mark.parametrize(

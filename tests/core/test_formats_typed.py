@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import io
+import json
 import struct
 import uuid
 from pathlib import Path
@@ -138,6 +139,33 @@ def test_repeated_gene_names_give_way_to_an_id(tmp_path):
     assert read(path, id="gene_ids", where="type=B") == {("c2", "E1"): 3, ("c2", "E2"): 4}
 
 
+def test_cells_that_lack_a_covariate_can_be_skipped_and_its_logarithm_taken():
+    obs = pd.DataFrame({"depth": [1, None, 100]}, pd.Index(["c1", "c2", "c3"], dtype=object))
+    cells = anndata.AnnData(np.ones((3, 2)), obs)
+    table = read_table(cells, log_covariates="depth", skip_incomplete=True)[0]
+    assert table.rows == ("c1", "c3")
+    assert table.row_covariates.values.ravel() == pytest.approx([0, np.log(100)])
+
+
+def test_bioms_taxonomy_merges_its_rows_at_a_rank():
+    taxa = [["Bacteria", "A", "x"], ["Bacteria", "B", "y"], ["Bacteria", "A", "z"]]
+    counts = np.array([[1, 2], [3, 4], [5, 6]])
+    rows = [{"id": f"otu{k}", "metadata": {"taxonomy": ranks}} for k, ranks in enumerate(taxa)]
+    sides = {"rows": rows, "columns": [{"id": "s1"}, {"id": "s2"}]}
+    first = json.dumps({"matrix_type": "dense", "data": counts.tolist(), **sides}).encode()
+    with h5py.File(second := io.BytesIO(), "w") as file:
+        file["observation/ids"] = [row["id"] for row in rows]
+        file["sample/ids"] = ["s1", "s2"]
+        file["observation/metadata/taxonomy"] = taxa
+        parts = {"data": counts.ravel(), "indices": [0, 1] * 3, "indptr": [0, 2, 4, 6]}
+        for name, values in parts.items():
+            file[f"observation/matrix/{name}"] = values
+    for data in (first, second.getvalue()):
+        table = read_table(data, taxon_rank="phylum")[0]
+        assert table.rows == ("Bacteria;A", "Bacteria;B")
+        assert table.dense().tolist() == [[6, 8], [3, 4]]
+
+
 OFTEN = {1: "Never", 2: "Sometimes", 3: "Always", 9: "Refused"}
 SEXES = {1: "Male", 2: "Female"}
 SURVEY = {
@@ -177,6 +205,12 @@ def test_options_take_a_code_or_its_label(survey):
     table, _ = read_table(survey, family="categorical", **options)
     assert table.rows == ("11", "14", "16")
     assert [column for column in table.columns if column.startswith("q1")] == ["q1:Refused"]
+
+
+def test_recode_takes_codes_or_labels(survey):
+    for change in ("2..3=often", "Sometimes,Always=often"):
+        table = read_table(survey, family="categorical", recode=change)[0]
+        assert table.dense()[:, table.columns.index("q3:often")].tolist() == [0, 1, 1, 1, 0, 0]
 
 
 def test_a_tests_codes_are_its_scores_and_a_group_has_its_labels(survey):

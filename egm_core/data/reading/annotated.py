@@ -9,19 +9,23 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from egm_core.arrays import Mask
 from egm_core.data import checks
 from egm_core.data.reading.formats.refusals import in_doubt
 from egm_core.data.reading.frame import Column, Frame, joined
+from egm_core.data.reading.layouts import lineages
 from egm_core.data.reading.layouts.cases import refuse_transposed, with_case_data
 from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import Roles, conditions, numbers_among, selected
 from egm_core.data.reading.schema import ROLES, Reading, ReadOptions, listed
+from egm_core.data.reading.words import NUMBER
 from egm_core.data.table import Table
 from egm_core.schema.base import Note
-from egm_core.schema.errors import InvalidTableError, UnreadableFileError, quoted
+from egm_core.schema.errors import InvalidTableError, UnreadableFileError, marked, quoted
 
 _FEATURE_TYPES = {"feature_type", "feature_types"}
 _GENES = "Gene Expression"
+_NOT_OF_MATRICES = ("answer_order", "recode", "ticked", "unranked", "skip_self_pairs")
 
 
 class Side(NamedTuple):
@@ -35,6 +39,7 @@ class Side(NamedTuple):
         return {
             *options.covariates,
             *options.factors,
+            *options.log_covariates,
             *of_cases,
             *listed(options.id),
             *conditions(options.where),
@@ -49,6 +54,7 @@ class Annotated:
     columns: Side
     source: dict[str, Any]  # Fields of the Reading.
     notes: list[Note] = field(default_factory=list)
+    lineages: Sequence[str] | None = None  # The rows', such as "Bacteria;Firmicutes".
 
 
 def chosen_matrix(
@@ -77,8 +83,8 @@ def chosen_matrix(
 
 def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Reading]:
     applies = ("id", "covariates", "case_weight", "group", *data.source)
-    if options.answer_order:
-        raise UnreadableFileError("This is a matrix of numbers. Leave `answer_order` out.")
+    if given := [name for name in _NOT_OF_MATRICES if getattr(options, name)]:
+        raise UnreadableFileError(f"This is a matrix of numbers. Leave {marked(given)} out.")
     if roles := [role for role in ROLES if role not in applies and getattr(options, role)]:
         raise UnreadableFileError(f"This is a matrix, with no columns for {quoted(roles)} to name.")
     sides = (data.rows, data.columns)
@@ -98,7 +104,7 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     sides = (data.rows, data.columns)
     labels = [side.labels for side in sides]
     for axis, side in enumerate(sides):
-        if (kept := selected({column.name: column for column in side.columns}, where)) is not None:
+        if (kept := _kept(side, where, options, notes)) is not None:
             counts = checks.as_sparse_floats(counts) if sparse.issparse(counts) else counts
             counts = counts[:, kept] if axis else counts[kept]
             labels[axis] = list(compress(side.labels or (), kept))
@@ -109,6 +115,10 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         table = replace(table, values=np.where(gaps, np.nan, table.values))
     if options.absent == "missing" and sparse.issparse(counts):
         table = replace(table, absent="missing")
+    if options.taxon_rank:
+        of_rows = dict(zip(data.rows.labels or (), data.lineages or (), strict=False))
+        given = [of_rows[row] for row in table.rows] if of_rows else None
+        table = lineages.at_rank(table, options.taxon_rank, notes, given)
     table = _with_covariates(table, data, options, notes)
     table = _with_weights_and_groups(table, data.rows, options)
     chosen = {
@@ -120,6 +130,23 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
     }
     reading = Reading(**dict(options) | chosen | data.source)
     return table.transposed() if options.transpose else table, reading
+
+
+def _kept(side: Side, where: list[str], options: ReadOptions, notes: list[Note]) -> Mask | None:
+    """The lines that meet `where` and that `skip_incomplete` leaves, or None for all."""
+    kept = selected({column.name: column for column in side.columns}, where)
+    needed = {*options.covariates, *options.factors, *options.log_covariates}
+    needed |= {*listed(options.case_weight), *listed(options.group)}
+    columns = [column for column in side.columns if column.name in needed]
+    if not (options.skip_incomplete and columns):
+        return kept
+    wanted = np.ones(len(columns[0].cells), dtype=bool) if kept is None else kept
+    gaps = wanted & np.any([column.kinds() < NUMBER for column in columns], axis=0)
+    if gaps.any():
+        message = f"Left out for lack of a covariate, a weight or a group: {gaps.sum():,}."
+        notes.append(Note(code="incomplete_skipped", message=message))
+    complete: Mask = wanted & ~gaps
+    return complete
 
 
 def _labelled_by(data: Annotated, names: Sequence[str]) -> Annotated:
@@ -150,14 +177,18 @@ def _with_covariates(
     table: Table, data: Annotated, options: ReadOptions, notes: list[Note]
 ) -> Table:
     """Each goes to the side that has it, and to the rows if both do."""
-    left = {*options.covariates, *options.factors}
+    left = {*options.covariates, *options.factors, *options.log_covariates}
     sides: dict[Literal["rows", "columns"], Side] = {"rows": data.rows, "columns": data.columns}
     for name, side in sides.items():
         if columns := [replace(column) for column in side.columns if column.name in left]:
             names = {column.name for column in columns}
             left -= names
             frame = _frame_of(columns, side, getattr(table, name), notes)
-            roles = Roles(frame, ReadOptions(factors=list(names.intersection(options.factors))))
+            kinds = ReadOptions(
+                factors=list(names.intersection(options.factors)),
+                log_covariates=list(names.intersection(options.log_covariates)),
+            )
+            roles = Roles(frame, kinds)
             table = table.with_covariates(name, **covariates_in(roles, columns)._asdict())
     return table
 
@@ -182,6 +213,10 @@ def _with_weights_and_groups(table: Table, rows: Side, options: ReadOptions) -> 
 
 def _frame_of(columns: list[Column], side: Side, kept: Sequence[str], notes: list[Note]) -> Frame:
     """Some of a side's facts, with a line for each label that was kept."""
+    if not set(kept) <= set(side.labels or ()):
+        raise UnreadableFileError(
+            "Taxa that are merged have no annotations. Leave those out, or `taxon_rank`."
+        )
     frame = Frame(columns, np.arange(1, len(columns[0].cells) + 1), {}, notes, typed=True)
     frame.keep(checks.positions(kept, side.labels or ()))
     return frame

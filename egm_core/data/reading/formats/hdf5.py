@@ -19,6 +19,8 @@ from egm_core.data.reading.words import tidy
 from egm_core.schema.errors import EgmError, UnreadableFileError, quoted
 
 _OLD_CATEGORIES = "__categories"  # AnnData 0.7 keeps them in this group, beside the codes.
+_TAXONOMY = "observation/metadata/taxonomy"  # BIOM's, with a column for each rank.
+_MOST_RANKS = 40
 _TOO_OLD = "The h5ad file predates AnnData 0.7. Save it again with a later one."
 
 
@@ -31,11 +33,7 @@ def read_hdf5(data: bytes, options: ReadOptions, most_bytes: int) -> Annotated:
             if file.find("obs") is not None:
                 return _anndata(file, options)
             if file.find("observation/ids") is not None:
-                rows, columns = (file.labels(f"{side}/ids") for side in ("observation", "sample"))
-                counts = file.matrix(
-                    "observation/matrix", sparse.csr_array, len(rows), len(columns)
-                )
-                return Annotated(counts, Side(rows), Side(columns), {"format": "biom"})
+                return _biom(file, options)
             return _cell_ranger(file, options)
     except (EgmError, MemoryError):
         raise
@@ -86,14 +84,17 @@ class _File:
         if not node.dtype.hasobject:
             return node[()]
         # Texts are stored apart and may all be the same long one, so their size shows only now.
-        if node.ndim != 1 or node.dtype != object:
+        if node.ndim not in (1, 2) or node.dtype != object:
             raise TypeError(f"{path} is no list of texts")
         checks.check_size(len(node), 1, 0)
-        step = max(1, 5 * self._most // self._root.id.get_filesize())
+        longest_line = self._root.id.get_filesize() * max(1, math.prod(node.shape[1:]))
+        if node.ndim == 2 and node.shape[1] > _MOST_RANKS:
+            raise TypeError(f"{path} is no list of lineages")
+        step = max(1, 5 * self._most // longest_line)
         texts = []
         for start in range(0, len(node), step):
             texts.append(part := node[start : start + step])
-            self._spend(sum(map(len, part)))
+            self._spend(sum(map(len, part.flat)))
         return np.concatenate(texts or [np.empty(0, object)])
 
     def labels(self, path: str) -> list[str]:
@@ -186,6 +187,16 @@ def _anndata(file: _File, options: ReadOptions) -> Annotated:
     name, matrix, notes = chosen_matrix(there, options.matrix)
     variables = side("raw/var" if name == "raw" else "var")
     return Annotated(matrix, side("obs"), variables, {"format": "h5ad", "matrix": name}, notes)
+
+
+def _biom(file: _File, options: ReadOptions) -> Annotated:
+    rows, columns = (file.labels(f"{side}/ids") for side in ("observation", "sample"))
+    counts = file.matrix("observation/matrix", sparse.csr_array, len(rows), len(columns))
+    found = Annotated(counts, Side(rows), Side(columns), {"format": "biom"})
+    if options.taxon_rank and file.find(_TAXONOMY) is not None:
+        taxonomy = file.array(_TAXONOMY).reshape(len(rows), -1)
+        found.lineages = [";".join(filter(None, _values(ranks))) for ranks in taxonomy]
+    return found
 
 
 def _cell_ranger(file: _File, options: ReadOptions) -> Annotated:

@@ -1,7 +1,7 @@
 """From a grid to a frame: which lines are headings, and what they call the columns."""
 
 import re
-from itertools import compress, pairwise, takewhile
+from itertools import compress, pairwise
 
 import numpy as np
 

@@ -14,6 +14,7 @@ from egm_core.data.reading.formats.grid import Grid, Line
 from egm_core.data.reading.formats.nested import holds_the_table, left_out
 from egm_core.data.reading.formats.text import Text, without_preamble
 from egm_core.data.reading.frame import Frame
+from egm_core.data.reading.schema import listed
 from egm_core.data.reading.words import tidy
 from egm_core.data.records import text_of
 from egm_core.schema.errors import UnreadableFileError, quoted
@@ -110,6 +111,13 @@ def _flattened(record: dict[str, Any], key: str, number: int) -> dict[str, Any]:
     return record | inner
 
 
+def _lineage(entry: dict[str, Any]) -> str:
+    """BIOM's taxonomy is a list of ranks, or one text."""
+    about = entry.get("metadata")
+    taxonomy = about.get("taxonomy") if isinstance(about, dict) else None
+    return ";".join(text_of(rank).strip() for rank in listed(taxonomy))
+
+
 def _biom(document: dict[str, Any], source: dict[str, Any]) -> Annotated:
     with suppress(LookupError, TypeError, ValueError, OverflowError):
         rows, columns = (
@@ -123,7 +131,8 @@ def _biom(document: dict[str, Any], source: dict[str, Any]) -> Annotated:
             counts = sparse.coo_array(
                 (values, (i.astype(int), j.astype(int))), (len(rows), len(columns))
             )
-        return Annotated(counts, Side(rows), Side(columns), source)
+        lineages = list(map(_lineage, document["rows"]))
+        return Annotated(counts, Side(rows), Side(columns), source, [], lineages * any(lineages))
     raise UnreadableFileError(
         "The BIOM file is damaged: it needs rows and columns with ids, and data that fit them."
     )

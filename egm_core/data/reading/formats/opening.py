@@ -85,7 +85,7 @@ def _open_text(decoded: Text, options: ReadOptions) -> Frame | Annotated:
     if is_pgn(text):
         return read_pgn(decoded, options)
     if is_preflib(text):
-        return read_preflib(decoded)
+        return read_preflib(decoded, options)
     if is_konect(text):
         return read_konect(decoded, options)
     if is_pajek(text):

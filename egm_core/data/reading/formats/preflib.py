@@ -12,6 +12,7 @@ from egm_core.data.reading.formats.naming import told_apart
 from egm_core.data.reading.formats.stated import StatedFrame
 from egm_core.data.reading.formats.text import Text
 from egm_core.data.reading.frame import Column, check_fields
+from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import tidy
 from egm_core.schema.base import Note
 from egm_core.schema.errors import UnreadableFileError
@@ -51,7 +52,7 @@ def is_preflib(text: str) -> bool:
     return len(following) > n_items > 1 and bool(_OLD_TOTALS.fullmatch(following[-1]))
 
 
-def read_preflib(decoded: Text) -> StatedFrame:
+def read_preflib(decoded: Text, options: ReadOptions) -> StatedFrame:
     """A line for each order, with its number of voters."""
     text = decoded.text
     check_fields(text.count(",") + 2 * text.count("\n"))
@@ -64,6 +65,9 @@ def read_preflib(decoded: Text) -> StatedFrame:
         header = _header([line.strip() for _, line in lines if line.lstrip().startswith("#")])
         body = [(number, line) for number, line in lines if not line.lstrip().startswith("#")]
     orders = [_order(number, line, header) for number, line in body]
+    if options.unranked == "last":
+        check_fields(len(orders) * len(header.items))
+        orders = [_with_the_rest(order, header) for order in orders]
     n_voters = sum(order.n_voters for order in orders)
     if header.n_voters not in (None, n_voters):
         raise UnreadableFileError(
@@ -134,12 +138,24 @@ def _order(number: int, line: str, header: _Header) -> _Order:
         )
     if len(set(items)) < len(items):
         raise UnreadableFileError(f"Line {number} of the PrefLib file has an item twice.")
+    _check_ties(number, places)
+    return _Order(number, int(found[1]), places)
+
+
+def _with_the_rest(order: _Order, header: _Header) -> _Order:
+    """The items that it leaves out share a last place, and a tie just above is refused."""
+    rest = header.items.keys() - {item for place in order.places for item in place}
+    places = [*order.places, sorted(rest)] if rest else order.places
+    _check_ties(order.line, places)
+    return order._replace(places=places)
+
+
+def _check_ties(line: int, places: Sequence[Sequence[int]]) -> None:
     if any(len(place) > 1 for place in places[:-1]):
         raise UnreadableFileError(
-            f"Line {number} of the PrefLib file has a tie above its last place, and only the last "
+            f"Line {line} of the PrefLib file has a tie above its last place, and only the last "
             "may be shared. Give the soc or soi file of these data, or break the tie."
         )
-    return _Order(number, int(found[1]), places)
 
 
 def _names(orders: Sequence[_Order], header: _Header) -> dict[int, str]:
@@ -188,7 +204,7 @@ def _notes(orders: Sequence[_Order], kept: Sequence[_Order], header: _Header) ->
     if any(sum(map(len, order.places)) < len(header.items) for order in kept):
         message = (
             "An item that a voter left out was taken to have had no part in that ranking. To "
-            "place such items last, give the toc file of these data."
+            "place such items last, set `unranked` to 'last'."
         )
         notes.append(Note(code="rankings_incomplete", message=message))
     return notes

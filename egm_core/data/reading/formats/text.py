@@ -77,7 +77,9 @@ def read_text(decoded: Text, options: ReadOptions) -> Grid:
         text = text[hint.end() :]
         delimiter = delimiter or hint[1]
     comments, text = without_preamble(text)
-    if _EDGE_DATA.search(text[: text.find("\n") + 1 or None]):  # As networkx writes an edge's attributes.
+    if _EDGE_DATA.search(
+        text[: text.find("\n") + 1 or None]
+    ):  # As networkx writes an edge's attributes.
         text = _EDGE_DATA.sub(lambda data: f" {data[1] or 1}", text)
     delimiter = delimiter or _delimiter(text[:_SAMPLE_CHARACTERS])
     if delimiter == " ":

@@ -1,5 +1,6 @@
 """Variables whose values are codes: with labels for them, and some that mean missing."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 
 _OF_LABELS = ("row", "column", "layer", "by", "id", "group", "covariates", "factors")
-_OF_NUMBERS = ("count", "case_weight", "time", "first_score", "second_score")
+_OF_NUMBERS = ("count", "log_covariates", "case_weight", "time", "first_score", "second_score")
+_CODES = re.compile(r"[-\d., ]+=")
 _MOST_SHOWN = 6  # Of the variables in a note.
 
 
@@ -101,7 +103,7 @@ def labelled_frame(variables: Sequence[Variable], options: ReadOptions) -> State
             (label if chosen else text_of(value)): label for value, label in variable.shown.items()
         }
         for variable, chosen in labelled
-        if not has_scores
+        if not (has_scores or _recodes_numbers(options))
     }
     aliases = {variable.name: _aliases(variable, by_label=chosen) for variable, chosen in labelled}
     return StatedFrame.of(frame, aliases=aliases, orders=orders)
@@ -124,8 +126,10 @@ def _which_by_label(variables: Sequence[Variable], options: ReadOptions) -> list
             return True
         if not variable.is_wholly_labelled:
             return False
-        if not has_scores or variable.is_among(of_labels, number):
+        if variable.is_among(of_labels, number):
             return True
+        if not has_scores:
+            return not _recodes_numbers(options)
         key = key_of(variable.name)
         if variable.is_among(listed(options.answer), number) or names.ANSWER.fullmatch(key):
             return False
@@ -134,6 +138,11 @@ def _which_by_label(variables: Sequence[Variable], options: ReadOptions) -> list
         return bool(names.VARIABLE.fullmatch(key)) or (is_lone and items_share_scales)
 
     return [is_by_label(number, variable) for number, variable in enumerate(variables, 1)]
+
+
+def _recodes_numbers(options: ReadOptions) -> bool:
+    """Then `recode` speaks of the answers' codes, and their labels no longer hold."""
+    return any(_CODES.match(change) for change in options.recode)
 
 
 def _aliases(variable: Variable, *, by_label: bool) -> dict[str, str]:
