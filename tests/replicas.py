@@ -127,6 +127,10 @@ class Replicated(Cluster):
 
     def fail_over(self):
         """As for maintenance: nothing is lost, and the old primary stays up as a replica."""
+        self.primary.wait_for_replica()
+        # A replica that has just been given all the data has yet to write its own log.
+        unwritten = "aof_rewrite_in_progress", "aof_rewrite_scheduled", "master_sync_in_progress"
+        eventually(lambda: not any(map(self.replica.client.info().get, unwritten)))
         self.primary.client.execute_command("FAILOVER", "TO", LOOPBACK, self.replica.port)
         eventually(lambda: self.replica.client.info()["role"] == "master")
         eventually(lambda: self.primary.client.info()["master_failover_state"] == "no-failover")

@@ -1,8 +1,9 @@
 """The long fault test: python -m tests.soak [FITS] [TAKEOVERS]
 
 Two keys' jobs, batches, bootstraps and comparisons go through two workers and two API processes,
-while something is killed every second or two. Each result must be that of an undisturbed fit in
-this process: to the digit, or to 1e-9 for a batch's member.
+while every second or two something is killed, Redis fails over, or its log is torn. Each result
+must be that of an undisturbed fit in this process: to the digit, or to 1e-9 for a batch's member.
+Names move all the while, and must always give a whole fit. `egm check` must then find nothing.
 """
 
 import contextlib
@@ -18,16 +19,24 @@ from collections import Counter
 from functools import cache
 
 import httpx
+import psutil
 
 from egm_core import compare, fit
+from egm_service.local.torn_log import cut_torn_write
+from egm_worker.store import Connection
+from egm_worker.store.checking import is_due
 from tests import tables
-from tests.harness import Cluster, children, slow_fit
+from tests.harness import children, egm, eventually, slow_fit
+from tests.replicas import Replicated
+from tests.torn_scripts import transactions
 
 KEYS = {"ann": "ann-0123456789abcdef", "bo": "bo-0123456789abcdef"}
 SMALL_KINDS, LONG_KINDS = 40, 3
 IN_A_ROUND, LONE_IN_A_ROUND = 1_000, 40  # With a bootstrap and a comparison.
 LONG_AT_ONCE = 6
 FAULTS = {"pool": 20, "worker": 8, "graceful stop": 2, "freeze": 2, "API": 1, "Redis": 2}
+FAULTS |= {"failover": 4, "torn log": 2, "half script": 3, "torn log left to Redis": 3}
+NAMED_SHARE = 0.25  # Of the lone fits.
 LEASE_SECONDS = 3
 
 
@@ -68,12 +77,18 @@ def agree(found, wanted, tolerance):
     return found == wanted
 
 
+def packed_command(words):
+    return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%b\r\n" % (len(w), w) for w in words)
+
+
 class Faults(threading.Thread):
     def __init__(self, cluster, takeovers):
         super().__init__()
         self.takeovers = takeovers
         self.cluster, self.random, self.done = cluster, random.Random(0), threading.Event()
         self.counts, self.interrupted = Counter(), set()  # A job, and its attempt.
+        self.miscounted = 0  # The fits in torn writes, which the counters may miss or repeat.
+        self.error = None
         self.apis = [(cluster.start_api(), cluster.api) for _ in range(2)]
         self.nodes = [self.new_node() for _ in range(2)]
 
@@ -89,9 +104,67 @@ class Faults(threading.Thread):
         return len(self.interrupted) < 1.05 * self.takeovers
 
     def run(self):
-        while not self.done.wait(self.random.uniform(1, 2) * (1 if self.wants_takeovers else 5)):
-            (what,) = self.random.choices([*FAULTS], [*FAULTS.values()])
-            self.counts[what] += self.cause(what, self.random.randrange(2))
+        # Each kind comes once at the start, so that a short run has them all.
+        first = [*FAULTS]
+        try:
+            while not self.done.wait(
+                self.random.uniform(1, 2) * (1 if self.wants_takeovers else 5)
+            ):
+                (what,) = first[-1:] or self.random.choices([*FAULTS], [*FAULTS.values()])
+                self.counts[what] += self.cause(what, self.random.randrange(2))
+                del first[-1:]
+        except Exception as error:
+            self.error = error
+
+    def restart_redis(self, between=lambda: None):
+        self.cluster.primary.process.kill()
+        between()
+        self.cluster.relay.hang_up()
+        self.cluster.primary.start()
+
+    def tear_log(self, what):
+        """A power cut, inside a write that nobody has had an answer to."""
+        primary = self.cluster.primary
+        self.cluster.relay.answering.clear()
+        primary.process.signal_group(signal.SIGSTOP)  # So that no write is under way.
+        eventually(lambda: psutil.Process(primary.process.popen.pid).status() == "stopped")
+        path = primary.log_file
+        answered = path.stat().st_size
+        primary.process.signal_group(signal.SIGCONT)
+        time.sleep(0.5)
+        torn = []
+        self.restart_redis(
+            lambda: path == primary.log_file and torn.extend(self.cut(what, answered))
+        )
+        if what == "torn log left to Redis":  # Its next start is the one that replays half.
+            time.sleep(1)
+            self.restart_redis()
+        self.miscounted += sum(
+            int(words[3]) for words in torn if words[1][:10] + words[-2] == b"egm:usage:succeeded"
+        )
+        return bool(torn)
+
+    def cut(self, what, answered):
+        """The commands of the write that it cuts."""
+        path = self.cluster.primary.log_file
+        with path.open("r+b") as log:
+            log.seek(answered)
+            writes = []
+            start = answered
+            with contextlib.suppress(ValueError):  # The kill may have torn the last.
+                for commands, end in transactions(log.read()):
+                    writes += [(commands, start)] * (len(commands) > 2) * len(commands)
+                    start = answered + end
+            commands, start = self.random.choice(writes or [([], start)])
+            packed = [b"*1\r\n$5\r\nMULTI\r\n", *map(packed_command, commands)] * bool(commands)
+            whole = self.random.randrange(2, len(packed)) if commands else 0
+            ending = packed_command([b"EXEC"]) if what == "half script" else b"*3\r\n$4"
+            log.seek(start)
+            log.write(b"".join(packed[:whole]) + ending * bool(commands))
+            log.truncate()
+        if what == "torn log":  # As `egm serve` does.
+            cut_torn_write(self.cluster.primary.folder)
+        return commands
 
     def cause(self, what, k):
         cluster = self.cluster
@@ -100,8 +173,13 @@ class Faults(threading.Thread):
             self.apis[k] = cluster.start_api(), cluster.api
             return True
         if what == "Redis":
-            cluster.redis.kill()
-            return bool(cluster.start_redis())
+            self.restart_redis()
+            return True
+        if what == "failover":
+            cluster.fail_over()
+            return True
+        if what in ("torn log", "half script", "torn log left to Redis"):
+            return self.tear_log(what)
         node, name = self.nodes[k]
         node.signal_group(signal.SIGSTOP)  # So that what it holds can be read.
         held = {
@@ -145,6 +223,7 @@ class Faults(threading.Thread):
 class Clients:
     def __init__(self, faults):
         self.faults, self.random, self.sent = faults, random.Random(1), []
+        self.named = {key: [] for key in KEYS}  # The fits that asked for the name, in order.
 
     def call(self, key, method, path, headers=None, **arguments):
         """As a careful client does: again, on any API process, until there is an answer."""
@@ -159,10 +238,14 @@ class Clients:
 
     def send(self, path, *kinds, **more):
         key, requests = self.random.choice([*KEYS]), [request_for(*kind) for kind in kinds]
+        if path == "batches":
+            requests[-1] = requests[-1] | {"name": "member"}
         request = {"fits": requests} if path == "batches" else requests[0]
         once = {"Idempotency-Key": str(len(self.sent))}
         made = self.call(key, "POST", path, once, json=request | more).json()
         self.sent.append((key, path, made["id"], kinds, len(made.get("fits") or [1])))
+        if "name" in more:
+            self.named[key].append(made["id"])
 
     def small(self):
         return "small", self.random.randrange(SMALL_KINDS)
@@ -175,7 +258,9 @@ class Clients:
         self.send("fits", ("bootstrap", 5 * self.random.randrange(4)))
         self.send("comparisons", ("comparison", self.random.randrange(4)))
         for _ in range(LONE_IN_A_ROUND):
-            self.send("fits", self.small())
+            kind = self.small()
+            named = {"name": "league", "metadata": {"number": kind[1]}}
+            self.send("fits", kind, **named if self.random.random() < NAMED_SHARE else {})
         self.send("batches", *(self.small() for _ in range(IN_A_ROUND - LONE_IN_A_ROUND - 3)))
 
     def open(self, path, **query):
@@ -192,9 +277,72 @@ class Clients:
         return list(map(json.loads, self.call(key, "GET", f"{path}/results").text.splitlines()))
 
 
+class Caller(threading.Thread):
+    """It keeps calling each key's moving name, and pointing another name at what it gets."""
+
+    def __init__(self, clients):
+        super().__init__()
+        self.clients, self.calls, self.wrong, self.pinned = clients, 0, 0, {}
+
+    def run(self):
+        while not self.clients.faults.done.wait(0.1):
+            for key in KEYS:
+                try:
+                    self.call(key)
+                except httpx.HTTPStatusError as error:
+                    if key in self.pinned or error.response.status_code != 404:
+                        print("Refused:", error.response.text)
+                        self.wrong += 1
+
+    def call(self, key):
+        answer = self.clients.call(key, "GET", "fits/@league")
+        job = answer.json()
+        wanted = undisturbed("small", job["metadata"]["number"])
+        self.wrong += answer.headers["Fit-Id"] != job["id"] or not agree(job["result"], wanted, 0)
+        self.clients.call(key, "PUT", "names/pinned", json={"fit": job["id"]})
+        self.pinned[key] = job["id"]
+        self.calls += 1
+
+
+def misnamed(clients, caller):
+    """Each name must be at its last request's fit, and have come there in the requests' order."""
+    wrong = caller.wrong
+    for key, asked in clients.named.items():
+        names = {one["name"]: one for one in clients.call(key, "GET", "names").json()["items"]}
+        league = names["league"]
+        moves = [league["fit"], *(earlier["fit"] for earlier in league["history"])]
+        wrong += moves[0] != asked[-1] or moves != [fit for fit in asked[::-1] if fit in moves]
+        wrong += names["pinned"]["fit"] != caller.pinned[key]
+        members = [
+            f"{batch}-{size - 1}"
+            for owner, path, batch, _, size in clients.sent
+            if (owner, path) == (key, "batches")
+        ]
+        wrong += bool(members) and names["member"]["fit"] != members[-1]
+    return wrong
+
+
+def found_by_check(cluster):
+    """Once the service has mended what it will by itself."""
+    with contextlib.closing(Connection(cluster.settings["EGM_REDIS_URL"])) as connection:
+        eventually(lambda: not is_due(connection)[1], 300)
+    findings = json.loads(egm("check", "--json", **cluster.settings).stdout)["findings"]
+    for finding in findings:
+        print("Found:", finding)
+    return len(findings)
+
+
+def mended_in(cluster):
+    """What the parts' logs say that they mended."""
+    lines = (line for log in cluster.folder.glob("*.log") for line in log.open())
+    return sum((Counter(json.loads(n)["found"]) for n in lines if "store_mended" in n), Counter())
+
+
 def work_through(clients, fits):
     rounds = math.ceil(fits / IN_A_ROUND)
     while rounds or clients.faults.wants_takeovers:
+        if clients.faults.error:
+            raise clients.faults.error
         if rounds and clients.open("batches") < 3:
             clients.send_round()
             rounds -= 1
@@ -205,7 +353,7 @@ def work_through(clients, fits):
     return {own[2]: clients.ended(*own[:3]) for own in clients.sent}
 
 
-def verdict(clients, answers):
+def verdict(clients, caller, answers):
     """Counts of what went wrong."""
     wrong = Counter(dict.fromkeys(["not succeeded", "unequal", "changed", "doubled", "left"], 0))
     for key, path, record_id, kinds, _ in clients.sent:
@@ -214,38 +362,49 @@ def verdict(clients, answers):
             wrong["not succeeded"] += answer["status"] != "succeeded"
             found = answer.get("result") or answer.get("summary")
             wrong["unequal"] += not agree(found, undisturbed(*kind), 1e-9 * (path != "fits"))
+    wrong["misnamed"] = misnamed(clients, caller)
+    wrong["found by check"] = found_by_check(clients.faults.cluster)
+    miscounted = 0
     for key in KEYS:
+        clients.call(key, "DELETE", "names?all=true")
         own = [size for owner, *_, size in clients.sent if owner == key]
         deleted = sum(
             clients.call(key, "DELETE", f"{kind}?all=true").json()["deleted"]
             for kind in ("fits", "batches")
         )
         use = clients.call(key, "GET", "usage").json()["keys"][0]
-        wrong["doubled"] += abs(deleted - len(own)) + abs(use["succeeded"] - sum(own))
+        wrong["doubled"] += abs(deleted - len(own))
+        miscounted += abs(use["succeeded"] - sum(own))
         wrong["left"] += sum(
             map(bool, (use["stored_bytes"], use["reserved_bytes"], use["running_fits"]))
         )
+    wrong["doubled"] += max(0, miscounted - clients.faults.miscounted)
+    wrong["found by check"] += found_by_check(clients.faults.cluster)
     return wrong
 
 
 def main(fits=20_000, takeovers=100):
     keys = ",".join(f"{name}:{key}" for name, key in KEYS.items())
-    with Cluster(EGM_API_KEYS=keys, EGM_LEASE_SECONDS=str(LEASE_SECONDS)) as cluster:
+    with Replicated(EGM_API_KEYS=keys, EGM_LEASE_SECONDS=str(LEASE_SECONDS)) as cluster:
         clients, began = (
-            Clients(faults := Faults(cluster.start_redis(), takeovers)),
+            Clients(faults := Faults(cluster, takeovers)),
             time.monotonic(),
         )
         faults.start()
+        (caller := Caller(clients)).start()
         try:
             answers = work_through(clients, fits)
         finally:
             faults.done.set()
             faults.join()
-        seconds, wrong = time.monotonic() - began, verdict(clients, answers)
+            caller.join()
+        seconds, wrong = time.monotonic() - began, verdict(clients, caller, answers)
+        mended = mended_in(cluster)
     taken = sum(answers[job_id][0]["attempts"] > attempt for job_id, attempt in faults.interrupted)
     kinds = Counter(kind for *_, own, _ in clients.sent for kind, _ in own)
     print(f"{sum(own[-1] for own in clients.sent):,} fits in {seconds:.0f} s: {dict(kinds)}")
     print(f"{faults.counts.total()} faults: {dict(faults.counts)}")
+    print(f"Calls by name: {caller.calls:,}. The service mended: {dict(mended)}")
     print(f"Takeovers in mid-fit: {taken}. Wrong: {dict(wrong)}")
     sys.exit(bool(wrong.total()) or taken < takeovers)
 

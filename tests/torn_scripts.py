@@ -38,7 +38,7 @@ from egm_worker.store.records import new_id
 from tests.harness import Cluster
 
 TENANT = "ann"
-LIMITS = Limits(1_000, 1_000, 0, 0, 0, 0, 1)
+LIMITS = Limits(10_000, 10_000, 0, 0, 0, 0, 1)
 LONG_TEXT = b"x" * (PIECE_BYTES + 1)
 TABLE = Blob.of(b"a table")
 ACCOUNTS = ("bytes", "scratch", "reserved", "members")
@@ -239,13 +239,9 @@ def verify(store, kept, work_first):
     for job in (store.jobs.get(TENANT, record) for record in store.listed("job")):
         assert job.status == "succeeded"
         assert store.connection.whole(job.result) in (b"{}", LONG_TEXT)
-        if job.name and kept:
-            assert (
-                store.names.get(TENANT, job.name).fit
-                == store.listed("job")[::-1][
-                    sum(bool(store.jobs.get(TENANT, j).name) for j in store.listed("job")) - 1
-                ]
-            )
+    refits = [job for job in store.listed("job") if store.jobs.get(TENANT, job).name]
+    if refits and kept:
+        assert store.names.get(TENANT, "league").fit == refits[0]
     for batch in (store.batches.get(TENANT, record) for record in store.listed("batch")):
         (members,) = store.batches.members(TENANT, batch.id, range(batch.size))
         assert batch.status.ended

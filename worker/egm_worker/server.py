@@ -69,7 +69,9 @@ def weaknesses_of(client: Any) -> list[str]:
     """The settings by which this server can lose work that the service has accepted."""
     if not client.info("persistence").get("aof_enabled", True):
         return ["With appendonly no, a restart of Redis loses jobs and results. Set it to yes."]
-    with contextlib.suppress(exceptions.ResponseError):  # Not every user may ask.
+    if client.get_connection_kwargs().get("username"):  # RIGHTS leave CONFIG out.
+        return []
+    with contextlib.suppress(exceptions.ResponseError):  # So do most managed servers.
         if (when := client.config_get("appendfsync").get("appendfsync", "always")) != "always":
             return [
                 f"With appendfsync {when}, a power cut loses the latest jobs. Set it to always."
