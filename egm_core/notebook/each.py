@@ -12,6 +12,7 @@ from pydantic import Field
 from egm_core.analysis.guiding import guide_of
 from egm_core.analysis.result import Result
 from egm_core.data import Table
+from egm_core.data.joined_covariates import with_joined, without_joined
 from egm_core.data.reading import Reading
 from egm_core.data.reading.schema import Decimal
 from egm_core.data.records import text_of
@@ -22,7 +23,7 @@ from egm_core.notebook.pool import Outcome, Recipe, outcomes
 from egm_core.notebook.progress import progress_bar
 from egm_core.notebook.results import FittedModel
 from egm_core.notebook.source import Source
-from egm_core.notebook.splitting import GivenParts, Split, Values, split, values_of
+from egm_core.notebook.splitting import GivenParts, Split, Values, joined_in, split, values_of
 from egm_core.notebook.stacking import Heading, Member, Stack, StackedFrame
 from egm_core.output.exports import Dialect
 from egm_core.runtime.machine import all_cores
@@ -138,7 +139,7 @@ def _as_text(key: Any) -> Any:
 
 def source_of_part(
     parts: Split,
-    completed: Callable[[Table], Table] | None,
+    completed: Callable[[Table], Table],
     roles: dict[str, Any],
     library: Library | None,
     part: int,
@@ -146,7 +147,7 @@ def source_of_part(
     """New rows for a part's fit may have the columns of `by`, or lack them."""
     table, reading = parts.read(part)
     kept = {name: role for name, role in roles.items() if name != "by"}
-    return Source(completed(table) if completed else table, reading, kept, library)
+    return Source(completed(table), reading, kept, library)
 
 
 def fit_each(
@@ -156,15 +157,15 @@ def fit_each(
     start_from: Result | None = None,
     progress: bool = True,
     cores: int | None = None,
-    completed: Callable[[Table], Table] | None = None,
     **settings: Any,
 ) -> Fits:
     """Fit each part of a frame or a file, as `by` splits it, or each of a dict's tables.
 
     `settings` are those of `fit`, and `by`. With `align`, each map is turned towards that of all
-    the parts together. `completed` may add covariates to each part's table before it is fitted.
+    the parts together.
     """
-    roles, model, options = fit_settings(sample_of(table), settings)
+    completed = partial(with_joined, roles=joined_in(settings))
+    roles, model, options = fit_settings(sample_of(table), without_joined(settings))
     cores = validated(_Cores, cores, ("cores",)) or all_cores()
     parts, reading = split(table, roles)
     recipe = Recipe(model, options, start_from, None, completed)

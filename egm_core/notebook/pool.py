@@ -32,13 +32,12 @@ class Recipe(NamedTuple):
 
     model: Family
     options: Options
-    start_from: Result | None = None
-    guide: Guide | None = None
-    completed: Callable[[Table], Table] | None = None  # Adds what other files say of the labels.
+    start_from: Result | None
+    guide: Guide | None
+    completed: Callable[[Table], Table]  # Adds what other files say of the labels.
 
     def table(self, parts: Split, part: int) -> Table:
-        table = parts.read(part)[0]
-        return self.completed(table) if self.completed else table
+        return self.completed(parts.read(part)[0])
 
 
 def outcomes(parts: Split, recipe: Recipe, cores: int) -> Iterator[Outcome]:

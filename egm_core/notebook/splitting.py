@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from egm_core.arrays import listed as as_lists
 from egm_core.data import Table, from_choices, read_input
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import JOINED, without_joined
 from egm_core.data.reading import Reading, ReadOptions
 from egm_core.data.reading.lines.parts import Parts
 from egm_core.data.reading.lines.settling import settle
 from egm_core.data.reading.lines.uploads import open_lines
+from egm_core.data.reading.reader import read_covariates
 from egm_core.data.reading.schema import listed
 from egm_core.notebook.frames import library_of
+from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidTableError, quoted
 from egm_core.schema.validation import validated
 
@@ -63,7 +67,7 @@ def holds_choices(data: Any) -> bool:
 def given_parts(data: Any, roles: dict[str, Any]) -> GivenParts | None:
     """None if the data are lines for the reader to split."""
     by = [str(name) for name in listed(roles.get("by"))]
-    others = {name: role for name, role in roles.items() if name != "by"}
+    others = {name: role for name, role in without_joined(roles).items() if name != "by"}
     if isinstance(data, Mapping):
         tables = dict(data)
     elif not by:
@@ -98,10 +102,34 @@ def _choices_by(data: Any, by: list[str]) -> dict[Any, Any]:
     return {key: table.take(own) for key, own in lines.items()}
 
 
+def covariate_fields(
+    data: Any, name: str, beside: ReadOptions
+) -> tuple[dict[str, Any], list[Note]]:
+    """A frame or a file that begins with labels, as the fields of a request's `name`."""
+    is_by_cell = name == "cell_covariates"
+    labels, covariates, notes = read_covariates(data, 1 + is_by_cell, beside)
+    whose: dict[str, Any] = {"labels": labels[0], "variables": list(covariates.variables)}
+    if is_by_cell:
+        whose = {"cells": list(zip(*labels, strict=True))}
+    values = as_lists(covariates.values)
+    return {"names": list(covariates.names), "values": values, **whose}, notes
+
+
+def joined_in(roles: Mapping[str, Any]) -> dict[str, Any]:
+    """The covariates that are given apart from the table, read once for all the parts."""
+    return {
+        name: given
+        if isinstance(given, Mapping)
+        else covariate_fields(given, name, ReadOptions())[0]
+        for name in JOINED
+        if (given := roles.get(name)) is not None
+    }
+
+
 def split(data: Any, roles: dict[str, Any]) -> tuple[Split, Reading | None]:
     if given := given_parts(data, roles):
         return given, None
-    settled = settle(*open_lines(data, validated(ReadOptions, roles), "by"))
+    settled = settle(*open_lines(data, validated(ReadOptions, without_joined(roles)), "by"))
     assert settled.parts
     return settled.parts, settled.reading
 

@@ -155,7 +155,7 @@ def _fit_each(
     _refuse_export(values, "npz", "With --by, name a file that ends in .csv, .xlsx or .parquet.")
     if not values["server"]:
         roles = source.options.model_dump(exclude_defaults=True)
-        settings = roles | settings | {"completed": source.completer}
+        settings = roles | settings | source.covariates
     fits = caller.fit_each(table, align=values["align"], progress=sys.stderr.isatty(), **settings)
     wanted = dict.fromkeys(values["export"], "summary")
     wanted |= {path: frame for frame in parts.FRAMES if (path := values[f"export_{frame}"])}

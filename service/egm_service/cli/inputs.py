@@ -1,18 +1,16 @@
 """The files that `egm fit` and `egm compare` are given."""
 
 import sys
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from egm_core import Reading, ReadOptions, Result, Table, read_table
-from egm_core.arrays import listed
 from egm_core.data.reading.formats.unpacking import bytes_at, zipped
-from egm_core.data.reading.reader import read_covariates
 from egm_core.notebook import saving, source
+from egm_core.notebook.splitting import covariate_fields
 from egm_service.cli import fields
 from egm_worker.requests import UploadedTable
 
@@ -80,17 +78,14 @@ class Source:
         """By `--by`, or as the table that it was appended to is."""
         return bool(self.options.by or (self._upload and self._upload.parts))
 
-    @property
-    def completer(self) -> Callable[[Table], Table]:
-        """It adds the covariates of the other files."""
-        return partial(_completed, UploadedTable.model_validate({"id": "", **self.covariates}))
-
     @cached_property
     def read(self) -> tuple[Table, Reading]:
         if self._upload:
-            return self.completer(self._upload.source.table), self.reading
-        table, reading = read_table(self.data, self.options, most_bytes=_MOST_BYTES)
-        return self.completer(table), reading
+            table, reading = self._upload.source.table, self.reading
+        else:
+            table, reading = read_table(self.data, self.options, most_bytes=_MOST_BYTES)
+        form = UploadedTable.model_validate({"id": "", **self.covariates})
+        return form.build(lambda _: table), reading
 
     def sent_by(self, client: "Client", append_to: str | None) -> "Upload":
         roles = dict(self.options)
@@ -108,14 +103,7 @@ class Source:
         return saving.archived(source.Source(self.read[0], self.reading, roles), [result])
 
     def _covariates(self, data: bytes, side: str) -> dict[str, Any]:
-        labels, covariates, notes = read_covariates(data, 1 + (side == "cell"), self.options)
+        covariates, notes = covariate_fields(data, f"{side}_covariates", self.options)
         for note in notes:
             click.echo(note.message, err=True)
-        whose: dict[str, Any] = {"labels": labels[0], "variables": list(covariates.variables)}
-        if side == "cell":
-            whose = {"cells": list(zip(*labels, strict=True))}
-        return {"names": list(covariates.names), "values": listed(covariates.values), **whose}
-
-
-def _completed(form: UploadedTable, table: Table) -> Table:
-    return form.build(lambda _: table)
+        return covariates

@@ -7,6 +7,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -24,6 +25,7 @@ from egm_core import (
     Table,
 )
 from egm_core.data import split_settings
+from egm_core.data.joined_covariates import JOINED, with_joined
 from egm_core.data.reading.frame import key_of
 from egm_core.data.reading.schema import listed
 from egm_core.notebook.calls import comparison_settings, fit_settings
@@ -32,7 +34,7 @@ from egm_core.notebook.frames import Library, library_of
 from egm_core.notebook.pool import Outcome
 from egm_core.notebook.progress import progress_bar
 from egm_core.notebook.source import Source
-from egm_core.notebook.splitting import GivenParts, given_parts
+from egm_core.notebook.splitting import GivenParts, given_parts, joined_in
 from egm_service.client.connection import Connection, ServiceError
 from egm_service.client.queries import as_query
 from egm_service.client.records import Records
@@ -138,9 +140,9 @@ class Client(Records, Uploads):
     def _held(self, data: Any, labels: dict[str, Any], roles: dict[str, Any]) -> Iterator[Upload]:
         """For as long as it takes to submit. What is uploaded for that alone is then removed."""
         if isinstance(data, Upload):
-            if others := sorted((roles | labels).keys() - {"family"}):
+            if others := sorted((roles | labels).keys() - {"family", *JOINED}):
                 raise EgmError(f"An upload has been read already. Give {others} to `upload`.")
-            yield data
+            yield data.beside(joined) if (joined := joined_in(roles)) else data
             return
         if isinstance(data, bytes | str | os.PathLike) or roles.get("by"):
             upload = self.upload(data, **labels, **roles)
@@ -283,23 +285,24 @@ class Client(Records, Uploads):
         self, given: GivenParts, settings: dict[str, Any], library: Library | None
     ) -> Job[Fits]:
         """Tables that the service cannot split are read here, and go as an ordinary batch."""
+        completed = partial(with_joined, roles=joined_in(settings))
         tables: list[Table | EgmError] = []
         for part in range(len(given)):
             try:
-                tables.append(given.read(part)[0])
+                tables.append(completed(given.read(part)[0]))
             except (EgmError, OSError) as error:
                 tables.append(error if isinstance(error, EgmError) else EgmError(str(error)))
         readable = [table for table in tables if isinstance(table, Table)]
         if not readable and isinstance(tables[0], EgmError):
             raise tables[0]
-        roles = {"by", *given.roles} - {"family"}
+        roles = {"by", *JOINED, *given.roles} - {"family"}
         others = {name: value for name, value in settings.items() if name not in roles}
         job = self.submit_batch(readable, **others)
 
         def outcome(ended: Any) -> Fits:
             members = _members(self._connection, ended["id"])
             done = [one if isinstance(one, EgmError) else _outcome(next(members)) for one in tables]
-            source_of = partial(source_of_part, given, None, given.roles, library)
+            source_of = partial(source_of_part, given, completed, given.roles, library)
             return Fits(given.values, done, source_of, None, library)
 
         return Job(self._connection, "batches", job._state, outcome)
@@ -319,12 +322,8 @@ def _check_by(upload: Upload, by: Any) -> None:
 def _source_of_part(upload: Upload, part: int) -> Source:
     """Its table is read only if that is asked for."""
     roles = {name: role for name, role in upload.source.roles.items() if name != "by"}
-    table = partial(_table_of_part, upload, part)
-    return Source(table, upload.reading, roles, upload.source.library)
-
-
-def _table_of_part(upload: Upload, part: int) -> Table:
-    return upload.split().table(part)
+    table = partial(upload.table_of, part)
+    return replace(upload.source, given=table, roles=roles)
 
 
 def _outcome(member: Any) -> Outcome:

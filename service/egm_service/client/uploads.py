@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,16 @@ from urllib.parse import quote
 
 from egm_core import EgmError, Reading, ReadOptions, Table
 from egm_core.data.inputs import is_to_be_read
+from egm_core.data.joined_covariates import with_joined, without_joined
 from egm_core.data.packing import pack
 from egm_core.data.reading.formats.unpacking import bytes_at
 from egm_core.data.reading.lines import uploads
 from egm_core.data.reading.lines.kept import Lines, pack_lines
-from egm_core.data.reading.lines.parts import Parts
 from egm_core.data.reading.lines.settling import SETTLED
 from egm_core.notebook.frames import library_of
 from egm_core.notebook.source import Labels, Source
-from egm_core.notebook.splitting import Values, values_of
+from egm_core.notebook.splitting import Values, joined_in, values_of
+from egm_core.notebook.whole_numbers import numbered_sides
 from egm_core.schema.validation import validated
 from egm_service.client.connection import Connection
 from egm_service.client.queries import as_query
@@ -49,10 +50,17 @@ class Upload:
     def reading(self) -> Reading | None:
         return self.source.reading
 
-    def split(self) -> Parts:
+    def beside(self, covariates: dict[str, Any]) -> "Upload":
+        """With those that are given apart from the table, as a request has them."""
+        given = self.source.given
+        if not self.parts:
+            given = partial(_with_covariates, self.source, covariates)
+        return replace(self, form=self.form | covariates, source=replace(self.source, given=given))
+
+    def table_of(self, part: int) -> Table:
         parts = self.read and self.read().parts
         assert parts
-        return parts
+        return with_joined(parts.table(part), self.form)
 
 
 class Uploads:
@@ -77,6 +85,15 @@ class Uploads:
         if isinstance(data, str | os.PathLike):
             filename = filename or (None if append_to else Path(data).name)
             data = bytes_at(Path(data), _MOST_BYTES)
+        if joined := joined_in(roles):  # They go with each request, since an upload is one file.
+            about: dict[str, Any] = {
+                "filename": filename,
+                "metadata": metadata,
+                "append_to": append_to,
+            }
+            own = without_joined(roles)
+            return self.upload(data, rows=rows, columns=columns, **about, **own).beside(joined)
+        roles = without_joined(roles)
         about = as_query({"filename": filename, "metadata": metadata})
         needs_lines = append_to is not None or bool(roles.get("by"))
         if not is_to_be_read(data) or rows is not None or columns is not None:
@@ -91,7 +108,7 @@ class Uploads:
             info = self._sent(data, options.model_dump(exclude_defaults=True) | about)
             return _described(info, read, roles)
         table, reading, lines, parts = read()
-        source = Source(table, reading, roles, library_of(data))
+        source = Source(table, reading, roles, library_of(data), numbered_sides(data, reading))
         if not lines or (_is_large(lines) and not parts):
             return self._packed(source, about)
         info = self._sent(pack_lines(lines), about)
@@ -134,6 +151,10 @@ class Uploads:
 def _described(info: Any, read: _Reader, roles: dict[str, Any]) -> Upload:
     source = Source(partial(_table_in, read), Reading.model_validate(info["reading"]), roles)
     return Upload({"id": info["id"]}, source, info.get("parts"), read)
+
+
+def _with_covariates(source: Source, covariates: dict[str, Any]) -> Table:
+    return with_joined(source.table, covariates)
 
 
 def _table_in(read: _Reader) -> Table:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from egm_core import Reading
 from egm_service.api.access import IsOperator, Tenant
 from egm_service.api.answers import Deleted, TablePage
 from egm_service.api.backend import Service
@@ -68,19 +69,28 @@ async def create_table(
 @router.get("", response_model=TablePage)
 async def list_tables(
     tenant: ListedTenant,
+    caller: Tenant,
     service: Service,
     compute: Compute,
     wanted: TableFilter,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Response:
-    """Uploaded tables, newest first."""
+    """Uploaded tables, newest first. Another key's come without their labels and values."""
 
     def page() -> TablePage:
         tables, following = service.tables.page(tenant, wanted, cursor, limit)
+        if tenant != caller:
+            tables = list(map(_without_data, tables))
         return TablePage(items=tables, next_cursor=following)
 
     return await compute.report(page)
+
+
+def _without_data(table: TableInfo) -> TableInfo:
+    """Even a role may quote the file, so the reading keeps only its format and its layout."""
+    reading = Reading(format=table.reading.format, layout=table.reading.layout)
+    return table.model_copy(update={"rows": [], "columns": [], "preview": [], "reading": reading})
 
 
 @router.delete("")
