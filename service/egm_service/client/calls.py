@@ -36,6 +36,7 @@ from egm_core.notebook.progress import progress_bar
 from egm_core.notebook.source import Source
 from egm_core.notebook.splitting import GivenParts, given_parts, joined_in
 from egm_service.client.connection import Connection, ServiceError
+from egm_service.client.names import Names
 from egm_service.client.queries import as_query
 from egm_service.client.records import Records
 from egm_service.client.uploads import Upload, Uploads
@@ -118,7 +119,7 @@ class Job(Generic[_T]):
         self._connection.send("DELETE", self._path)
 
 
-class Client(Records, Uploads):
+class Client(Names, Records, Uploads):
     """`url` and `api_key` are EGM_URL and EGM_API_KEY unless they are given."""
 
     def __init__(

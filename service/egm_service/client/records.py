@@ -11,7 +11,7 @@ from egm_core.arrays import pieces
 from egm_service.client.connection import Connection, ServiceError
 from egm_service.client.queries import as_query
 
-Kind = Literal["fits", "batches", "tables"]
+Kind = Literal["fits", "batches", "tables", "names"]
 
 _IDS_AT_A_TIME = 100  # The API takes 200, but proxies commonly refuse a query past 4 or 8 kB.
 
@@ -28,6 +28,8 @@ class Records:
                 "records gives them all, page by page. Stop early with itertools.islice."
             )
         lists = [self._listed(kind, query | {"limit": 200}) for query in _queries(filters)]
+        if len(lists) == 1:
+            return lists[0]
         return heapq.merge(*lists, key=itemgetter("created_at"), reverse=True)
 
     def _listed(self, kind: Kind, query: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -44,7 +44,9 @@ def pooled(parts: Parts) -> Pooled:
     if options.layout in ("long", "pairs"):
         # A cell's covariates may differ from part to part, and it may be missing in only one.
         ignored = [*options.ignore, *map(roles.name_of, roles["covariates"])]
-        options = with_changes(options, ignore=ignored, covariates=[], factors=[])
+        options = with_changes(
+            options, ignore=ignored, covariates=[], factors=[], log_covariates=[]
+        )
         for column in roles["count"]:
             is_wanted &= ~gaps_in(roles, column)
 

@@ -1,5 +1,6 @@
 """Settle the columns' roles once, so that every part and every later file is read alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from egm_core.schema.errors import EgmError, TableTooLargeError
 SETTLED = (*ROLES, "layout", "row_labels")  # The options that say what each column is for.
 
 _TRIED_PARTS = 8  # Of the largest, and again of those that are spread over the file.
+_DECISIVE_LINES = 1_000  # So many do not look like an id or a sum by chance.
 _OUTCOMES = ("first_won", "second_won", "tie")
 _MOST_CODES = 100  # Numbers among the answers. With more, none looks like a code for missing.
 _FROM_ANY_COLUMN = ("total_dropped", "labels_filled")  # Notes that an ignored one may have led to.
@@ -81,16 +83,26 @@ def _settle_parts(frame: Frame, options: ReadOptions, most_parts: int | None) ->
 
 
 def _guessed(parts: Parts) -> Reading:
-    """From the largest part that can be read.
+    """From the largest parts that can be read. They vote, since a small one may mislead by chance.
 
-    The whole would mislead: an id or a row's label repeats there, and so looks like neither.
+    The whole cannot tell: an id or a row's label repeats there, and so looks like neither.
     """
     refusals = []
+    readings: dict[str, Reading] = {}
+    votes: Counter[str] = Counter()  # Lines, for each choice of roles.
     for part in _telling_parts(parts):
         try:
-            return parts.read(part)[1]
+            reading = parts.read(part)[1]
         except EgmError as error:
             refusals.append((part, error))
+            continue
+        choice = repr(_roles_of(reading))
+        readings.setdefault(choice, reading)
+        votes[choice] += int(parts.sizes[part])
+        if votes[choice] >= _DECISIVE_LINES:
+            break
+    if votes:
+        return readings[votes.most_common(1)[0][0]]
     # The whole may show who plays whom, or which way round dates are, where no part does.
     with suppress(EgmError):
         reading = read_opened(frames.copied(parts.frame), parts.options)[1]
