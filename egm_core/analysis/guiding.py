@@ -91,9 +91,10 @@ def fit_guided(
     if not guide:
         return fit_model(table, model, options, host, start_from=start_from)
     obstacle = guide.obstacle
+    is_rotated = False
 
     def towards(design: Design) -> Towards | None:
-        nonlocal obstacle
+        nonlocal obstacle, is_rotated
         space = design.problem.predictor.map
         if obstacle or not space.present:
             return None
@@ -101,9 +102,8 @@ def fit_guided(
             side.placement(axis.labels, space.dimensions)
             for side, axis in zip(guide.sides, (design.rows, design.columns), strict=True)
         )
-        if space.fixes_points:
-            obstacle = "its fixed points or scores set its axes."
-        elif np.isnan(rows.coordinates).all() and np.isnan(columns.coordinates).all():
+        is_rotated = space.rotates and space.dimensions > 1 and not space.fixes_points
+        if np.isnan(rows.coordinates).all() and np.isnan(columns.coordinates).all():
             obstacle = "it shares no point with the map of all the parts."
         goal = Estimates(rows, columns, 0, None, {}, is_turned=True)
         return None if obstacle else Towards(goal, rotate=True)
@@ -112,6 +112,6 @@ def fit_guided(
     if result.dimensions and obstacle:
         message = f"The map was not turned, because {obstacle}"
         result.notes.append(Note(code="not_aligned", message=message))
-    elif result.dimensions > 1:
+    elif is_rotated:
         result.methods = f"{result.methods} {_METHOD}"
     return result

@@ -15,7 +15,6 @@ from egm_core.data.packing import pack
 from egm_core.data.reading.formats.unpacking import bytes_at
 from egm_core.data.reading.lines import uploads
 from egm_core.data.reading.lines.kept import Lines, pack_lines
-from egm_core.data.reading.lines.settling import SETTLED
 from egm_core.notebook.frames import library_of
 from egm_core.notebook.source import Labels, Source
 from egm_core.notebook.splitting import Values, joined_in, values_of
@@ -139,9 +138,7 @@ class Uploads:
         return upload
 
     def _stored(self, info: Any) -> Upload:
-        reading = Reading.model_validate(info["reading"])
-        roles = {name: getattr(reading, name) for name in (*SETTLED, "missing")}
-        return _described(info, cache(partial(self._fetched, info["id"])), roles)
+        return _described(info, cache(partial(self._fetched, info["id"])), {})
 
     def _fetched(self, table_id: str) -> uploads.Upload:
         packed = self._connection.download(f"{_path(table_id)}/lines")

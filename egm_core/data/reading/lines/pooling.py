@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,14 +51,17 @@ def pooled(parts: Parts) -> Pooled:
         for column in roles["count"]:
             is_wanted &= ~gaps_in(roles, column)
 
-    def read(lines: Indices) -> tuple[Table, Reading]:
+    def read(options: ReadOptions, lines: Indices) -> tuple[Table, Reading]:
         return read_opened(frames.taken(parts.frame, np.sort(lines[is_wanted[lines]])), options)
 
-    runs = _readable_runs(parts, read)
+    # To look for totals would take most of each trial's time.
+    runs = _readable_runs(
+        parts, partial(read, with_changes(options, totals=options.totals or "keep"))
+    )
     while runs:
         with suppress(EgmError):
             lines = np.concatenate([parts.lines_of(run.start, run.stop) for run in runs])
-            return Pooled(*read(lines), sum(map(len, runs)))
+            return Pooled(*read(options, lines), sum(map(len, runs)))
         runs = sorted(runs, key=len, reverse=True)[: len(runs) // 2]  # Together they pass a limit.
     return Pooled(*parts.read(0), 1)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egm_core.data.reading import names
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.roles import Roles, conditions
 from egm_core.data.reading.lines import frames
@@ -138,7 +139,7 @@ def _conventions(parts: Parts, whole: Pooled) -> dict[str, Any]:
     # Once outcomes are named, one that is not is refused, as a share of 0.3 would be.
     if not any(is_number(text) for one in roles["outcome"] for text in {*one.coded[0]} - named):
         found |= outcomes
-    if whole.n_parts == len(parts):
+    if whole.n_parts > len(parts) / 2:
         found |= _cleared_doubts(roles, whole)
     return {name: value for name, value in found.items() if value not in (None, [])}
 
@@ -149,7 +150,9 @@ def _cleared_doubts(roles: Roles, whole: Pooled) -> dict[str, Any]:
     table = whole.table
     found: dict[str, Any] = {}
     has_totals = any(note.code == "total_dropped" for note in whole.reading.notes)
-    if options.layout == "long" and not (has_totals or options.totals):
+    sides = roles["row"] + roles["column"] + (roles["id"] or roles.free[:1])
+    has_totals |= any(column.matches(names.ANY_TOTAL).any() for column in sides)
+    if options.layout in ("long", "records") and not (has_totals or options.totals):
         found["totals"] = "keep"
     if roles.expected == "edges" and table.rows == table.columns and options.two_mode is None:
         found["two_mode"] = False
@@ -162,7 +165,7 @@ def _cleared_doubts(roles: Roles, whole: Pooled) -> dict[str, Any]:
 
 def _account(parts: Parts, given: ReadOptions, guessed: Reading, whole: Pooled) -> Reading:
     """The whole's reading, under the roles of a part."""
-    names = list(parts.by)
+    by = list(parts.by)
     told = {note.code for note in whole.reading.notes}
     notes = [note for note in guessed.notes if note.code not in told] + whole.reading.notes
     if whole.n_parts < len(parts):
@@ -173,12 +176,12 @@ def _account(parts: Parts, given: ReadOptions, guessed: Reading, whole: Pooled) 
         )
         notes.append(Note(code="parts_left_out", message=message))
     preview = [
-        column.model_copy(update={"role": "by" if column.name in names else of_part.role})
+        column.model_copy(update={"role": "by" if column.name in by else of_part.role})
         for column, of_part in zip(whole.reading.preview, guessed.preview, strict=True)
     ]
     changes = _roles_of(guessed) | {
-        "by": names[0] if len(names) == 1 else names,
-        "ignore": [name for name in guessed.ignore if name not in names],
+        "by": by[0] if len(by) == 1 else by,
+        "ignore": [name for name in guessed.ignore if name not in by],
         "where": given.where,
         "factors": given.factors,
         "preview": preview,
