@@ -117,8 +117,8 @@ def read_annotated(data: Annotated, options: ReadOptions) -> tuple[Table, Readin
         table = replace(table, absent="missing")
     if options.taxon_rank:
         of_rows = dict(zip(data.rows.labels or (), data.lineages or (), strict=False))
-        given = [of_rows[row] for row in table.rows] if of_rows else None
-        table = lineages.at_rank(table, options.taxon_rank, notes, given)
+        own = [of_rows[row] for row in table.rows] if of_rows else None
+        table = lineages.at_rank(table, options.taxon_rank, notes, own)
     table = _with_covariates(table, data, options, notes)
     table = _with_weights_and_groups(table, data.rows, options)
     chosen = {

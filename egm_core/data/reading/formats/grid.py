@@ -72,7 +72,7 @@ class Grid:
         padded = np.zeros((n_lines, widest), dtype=np.int32)
         padded[np.arange(widest) < widths[:, None]] = tidied.take(codes)
         grid = cls(padded, words, numbers, widths, source, list(notes))
-        if not (filled := padded.any(axis=1)).all():
+        if not (filled := np.asarray(padded.any(axis=1))).all():
             grid.keep(filled)
         return grid
 

@@ -84,7 +84,7 @@ def _merged_levels(grid: Grid, start: int) -> int:
 
 def _comes_in_runs(column: Column) -> bool:
     """As merged cells do: most lines repeat the one above."""
-    return 2 * np.count_nonzero(np.diff(column.cells)) <= len(column.cells)
+    return 2 * int(np.count_nonzero(np.diff(column.cells))) <= len(column.cells)
 
 
 def _holds_inner_labels(column: Column) -> bool:

@@ -92,7 +92,11 @@ def labelled_frame(variables: Sequence[Variable], options: ReadOptions) -> State
     frame = Frame.indexed([], columns, len(variables[0].codes))
     frame.notes += _missing_notes({variable.name: gone for variable, gone in cleaned if gone})
     labelled = [(variable, chosen) for variable, chosen in pairs if variable.labels]
-    coded = [variable.name for variable, chosen in labelled if not chosen]
+    coded = [
+        variable.name
+        for variable, chosen in labelled
+        if not chosen and any(map(variable.labels.get, variable.given))
+    ]
     has_scores = hints_for(options.family).has_scores
     if coded:
         cause = "as scores" if has_scores else "as numbers"
