@@ -359,7 +359,9 @@ def verdict(clients, caller, answers):
     for key, path, record_id, kinds, _ in clients.sent:
         wrong["changed"] += clients.ended(key, path, record_id) != answers[record_id]
         for kind, answer in zip(kinds, answers[record_id], strict=True):
-            wrong["not succeeded"] += answer["status"] != "succeeded"
+            if answer["status"] != "succeeded":
+                wrong["not succeeded"] += 1
+                print("Not succeeded:", kind, answer)
             found = answer.get("result") or answer.get("summary")
             wrong["unequal"] += not agree(found, undisturbed(*kind), 1e-9 * (path != "fits"))
     wrong["misnamed"] = misnamed(clients, caller)
