@@ -40,7 +40,8 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
 
 
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
-    out = np.full(np.broadcast_shapes(np.shape(above), np.shape(below)), otherwise)
+    out = np.empty(np.broadcast(above, below).shape)
+    out.fill(otherwise)
     np.divide(above, below, out=out, where=below > 0)
     return out
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, ratio
+from egm_core.arrays import Floats, Indices, Mask
 
 _MOST_STEPS = 60  # A point that still moves after so many is running off.
 _TOLERANCE = 1e-9  # A step that changes no digit of a point that anyone reads.
@@ -73,7 +73,8 @@ def minimise(
             footing = _Footing(*(values[moving] for values in footing))
             losses = losses_of(rows)
         here, stuck = _shorten(steps, losses, points[rows], footing, tolerance)
-        points[rows[~stuck]] += steps[~stuck]
+        steps[stuck] = 0
+        points[rows] += steps
     unsettled = np.zeros(len(points), dtype=bool)
     unsettled[rows] = True
     return points, unsettled
@@ -81,12 +82,21 @@ def minimise(
 
 def _newton_steps(derivatives: Derivatives) -> Floats:
     """With the curvature's eigenvalues made positive, so that they lead downhill."""
-    gradient, curvature = (_finite(values) for values in derivatives)
+    gradient = _finite(derivatives.gradient)
+    curvature = _finite(derivatives.curvature)
+    if gradient.shape[1] == 1:  # Its one axis is known.
+        return _steps_along(gradient, np.abs(curvature[:, 0]))
     values, vectors = np.linalg.eigh(curvature)
-    values = np.abs(values)
-    values[values < _SINGULAR * values.max(axis=1, keepdims=True)] = 0
-    along = _finite(ratio(np.vecdot(vectors.mT, gradient[:, None]), values))
-    return -np.asarray(np.vecdot(vectors, along.clip(-_LONGEST_STEP, _LONGEST_STEP)[:, None]))
+    along = _steps_along(np.vecdot(vectors.mT, gradient[:, None]), np.abs(values))
+    return np.asarray(np.vecdot(vectors, along[:, None]))
+
+
+def _steps_along(slopes: Floats, curvatures: Floats) -> Floats:
+    """Each of the curvature's axes. All are (rows, axes)."""
+    is_curved = curvatures > _SINGULAR * np.maximum.reduce(curvatures, axis=1, keepdims=True)
+    longest = _LONGEST_STEP * curvatures
+    capped = np.minimum(np.maximum(slopes, -longest), longest)
+    return np.asarray(np.divide(-capped, curvatures, out=np.zeros(slopes.shape), where=is_curved))
 
 
 def _shorten(
@@ -100,6 +110,8 @@ def _shorten(
     while True:
         trial = losses(points + steps)
         lengths = _lengths(steps)
+        if (trial.loss <= before.loss - before.rounding).all():  # As usual, every step gains.
+            return trial, lengths <= tolerance
         worse = trial.loss > before.loss + before.rounding
         idle = (trial.loss > before.loss - before.rounding) & (lengths > _LONGEST_IDLE_STEP)
         # A step also gains nothing if it crosses a valley to the same height.
@@ -116,4 +128,4 @@ def _finite(values: Floats) -> Floats:
 
 
 def _lengths(steps: Floats) -> Floats:
-    return np.asarray(np.abs(steps).max(axis=1))
+    return np.asarray(np.maximum.reduce(np.abs(steps), axis=1))

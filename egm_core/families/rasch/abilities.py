@@ -23,7 +23,8 @@ from egm_core.model.item_response import (
 from egm_core.solver import separately
 
 _ANSWERS_AT_ONCE = 500_000  # A step keeps a dozen numbers for each.
-_TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
+_TOLERANCE = 1e-5  # Of the last step, in logits. Newton's leaves an error of its square.
+_WARM_TOLERANCE = 1e-7  # His steps have only a rough curvature.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _ENDLESS_ERROR = 1e3  # In logits. Only the least ridge holds an ability that has a larger one.
 _CERTAIN = 1e-3  # An answer whose expected score is this near its own is fitted perfectly.
@@ -43,12 +44,12 @@ class Measures(NamedTuple):
         return any_in_row(np.abs(self.extreme_signs) == 1)
 
 
-def measure(
-    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
-) -> Measures:
-    """By maximum likelihood, or by Warm's weighted likelihood. `check_in` may raise to cancel."""
+def measured_both_ways(
+    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object]
+) -> tuple[Measures, Measures]:
+    """By maximum likelihood, and by Warm's weighted likelihood. `check_in` may raise to cancel."""
     if len(answers.persons) <= _ANSWERS_AT_ONCE:
-        return _measured(scale, answers, ridge, check_in, warm=warm)
+        return _measured(scale, answers, ridge, check_in)
     order = np.argsort(answers.persons, kind="stable")
     ends = np.append(0, np.bincount(answers.persons, minlength=answers.n_persons).cumsum())
     parts = []
@@ -58,29 +59,42 @@ def measure(
         some = some._replace(
             persons=some.persons - persons.start, n_persons=persons.stop - persons.start
         )
-        parts.append(_measured(scale, some, ridge, check_in, warm=warm))
-    return Measures(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append(_measured(scale, some, ridge, check_in))
+    plain, weighted = (
+        Measures(*map(np.concatenate, zip(*of_one_way, strict=True)))
+        for of_one_way in zip(*parts, strict=True)
+    )
+    return plain, weighted
 
 
 def _measured(
-    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
-) -> Measures:
+    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object]
+) -> tuple[Measures, Measures]:
     lowest, highest = score_ranges(scale.effects)
     possible = answers.scores.clip(lowest[answers.items], highest[answers.items])
     answers, kinds = _distinct_persons(answers._replace(scores=possible), scale.loadings)
     signs = extremes(answers, lowest, highest, scale.loadings)
-    # Warm's estimate is finite at an extreme score as it stands.
-    targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
-    persons = _Persons(scale, answers, targets, ridge, warm, check_in)
-    abilities, errors = persons.solved()
-    if not warm and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
+    amid_items = _first_guess(scale, answers)
+    targets = _adjusted_scores(scale, answers, signs)
+    persons = _Persons(scale, answers, targets, ridge, False, check_in)
+    abilities, errors = persons.solved(amid_items)
+    plain_signs = signs
+    is_one_scale = scale.loadings.shape[1] == 1
+    if not is_one_scale and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
         ran_off, moves = _runaways(persons, abilities, errors)
         if ran_off.any():
-            signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
-            abilities, errors = replace(persons, targets=targets + moves).solved()
-    abilities[np.isnan(signs)] = np.nan
-    errors[np.isnan(signs)] = np.nan
-    return Measures(abilities[kinds], errors[kinds], signs[kinds])
+            plain_signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
+            abilities, errors = replace(persons, targets=targets + moves).solved(amid_items)
+    # Warm's estimate is finite at an extreme score as it stands.
+    weighted = replace(persons, targets=answers.scores * 1.0, warm=True)
+    warm_abilities, warm_errors = weighted.solved(abilities if is_one_scale else amid_items)
+    unmeasured = 0 * signs
+    return (
+        Measures((abilities + unmeasured)[kinds], (errors + unmeasured)[kinds], plain_signs[kinds]),
+        Measures(
+            (warm_abilities + unmeasured)[kinds], (warm_errors + unmeasured)[kinds], signs[kinds]
+        ),
+    )
 
 
 def measure_both_ways(
@@ -94,18 +108,13 @@ def persons_ridge(test: ScoredTest, fit: Fit) -> float:
     return fit.penalty if test.method == "joint" else 0.0
 
 
-def measured_both_ways(
-    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object]
-) -> tuple[Measures, Measures]:
-    plain = measure(scale, answers, ridge, check_in, warm=False)
-    return plain, measure(scale, answers, ridge, check_in, warm=True)
-
-
 def _distinct_persons(answers: Answers, loadings: Floats) -> tuple[Answers, Indices]:
     """The answers of one person of each kind, and every person's kind.
 
     Those with the same items and the same totals are of a kind: they have the same ability.
     """
+    if answers.n_persons == 1:
+        return answers, np.zeros(1, dtype=int)
     # Powers of pi keep the dimensions' totals apart in a single number.
     dimension_weights = np.pi ** np.arange(loadings.shape[1]) * _TOTAL_UNIT
     keys = answers.person_keys(loadings @ dimension_weights)
@@ -120,6 +129,8 @@ def _adjusted_scores(scale: Scale, answers: Answers, extreme_signs: Floats) -> F
 
     The adjustment is shared among a person's answers, so that each stays attainable.
     """
+    if not (np.abs(extreme_signs) == 1).any():
+        return answers.scores * 1.0
     loadings = scale.loadings[answers.items]
     shares = EXTREME_ADJUSTMENT / np.maximum(answers.by_person(loadings != 0), 1)
     moves = (np.nan_to_num(extreme_signs) * shares)[answers.persons] * np.sign(loadings)
@@ -153,7 +164,8 @@ def _first_guess(scale: Scale, answers: Answers) -> Floats:
     """(persons, dimensions): each person amid the items that they answered."""
     loadings = scale.loadings[answers.items]
     sizes = np.abs(loadings)
-    difficulties = np.nan_to_num(scale.difficulties)[answers.items, None]
+    difficulties = scale.difficulties[answers.items, None]
+    difficulties[np.isnan(difficulties)] = 0
     return ratio(
         answers.by_person(difficulties * loadings),
         answers.by_person(sizes * sizes.sum(axis=1, keepdims=True)),
@@ -182,13 +194,13 @@ class _Persons:
         kept = renumbered.persons >= 0
         return replace(self, answers=renumbered.only(kept), targets=self.targets[kept])._local
 
-    def solved(self) -> tuple[Floats, Floats]:
+    def solved(self, start: Floats) -> tuple[Floats, Floats]:
         """The abilities and their errors."""
-        start = _first_guess(self.scale, self.answers)
-        abilities, _ = separately.minimise(self.losses_of, start, _TOLERANCE)
+        tolerance = _WARM_TOLERANCE if self.warm else _TOLERANCE
+        abilities, _ = separately.minimise(self.losses_of, start, tolerance)
         variances = self.scale.moments(self.answers, abilities)[1]
-        covariances = np.linalg.inv(self._information(variances))
-        return abilities, np.sqrt(np.einsum("ikk->ik", covariances))
+        covariances, _ = _inverted(self._information(variances))
+        return abilities, np.sqrt(covariances.diagonal(axis1=1, axis2=2))
 
     @cached_property
     def _loadings(self) -> Floats:
@@ -204,9 +216,12 @@ class _Persons:
 
     def _information(self, variances: Floats) -> Floats:
         """(persons, dimensions, dimensions), from the variance of each answer."""
-        ridge = (self.ridge + _LEAST_RIDGE) * np.eye(self._loadings.shape[1])
         by_person = self.answers.by_person(variances[:, None] * self._outer_loadings)
-        return by_person.reshape(-1, *ridge.shape) + ridge
+        return by_person.reshape(-1, *self._ridges.shape) + self._ridges
+
+    @cached_property
+    def _ridges(self) -> Floats:
+        return (self.ridge + _LEAST_RIDGE) * np.eye(self._loadings.shape[1])
 
     def _local(self, abilities: Floats) -> separately.Local:
         self.check_in()
@@ -217,21 +232,31 @@ class _Persons:
         )
         scored = self.targets * locations
         loss = sums(answers.persons, logs - scored, answers.n_persons)
-        loss = loss + self.ridge / 2 * np.vecdot(abilities, abilities)
         magnitude = sums(answers.persons, 1 + np.abs(logs) + np.abs(scored), answers.n_persons)
         slopes = moments[0] - self.targets
         curvature = self._information(moments[1])
         if self.warm:
-            covariances = np.linalg.inv(curvature).reshape(answers.n_persons, -1)
-            location_variances = np.vecdot(covariances[answers.persons], self._outer_loadings)
-            loss -= np.linalg.slogdet(curvature).logabsdet / 2
+            covariances, log_determinants = _inverted(curvature)
+            by_answer = covariances.reshape(answers.n_persons, -1)[answers.persons]
+            location_variances = np.vecdot(by_answer, self._outer_loadings)
+            loss -= log_determinants / 2
             slopes -= moments[2] * location_variances / 2
             # The weight curves about as much as each answer's leverage times its own information.
             curvature = self._information(moments[1] * (1 + moments[1] * location_variances))
-        gradient = answers.by_person(slopes[:, None] * self._loadings) + self.ridge * abilities
+        gradient = answers.by_person(slopes[:, None] * self._loadings)
+        if self.ridge:
+            loss += self.ridge / 2 * np.vecdot(abilities, abilities)
+            gradient += self.ridge * abilities
         return separately.Local(
             loss, magnitude, lambda: separately.Derivatives(gradient, curvature)
         )
+
+
+def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
+    """With the logarithms of their determinants. Those of one number need no LAPACK."""
+    if matrices.shape[1] == 1:
+        return 1 / matrices, np.log(matrices[:, 0, 0])
+    return np.linalg.inv(matrices), np.linalg.slogdet(matrices).logabsdet
 
 
 def extreme_difficulty(abilities: Floats, *, passed: bool) -> float:

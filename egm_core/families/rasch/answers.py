@@ -46,7 +46,7 @@ class Answers(NamedTuple):
 
     def by_person(self, values: Floats | Mask) -> Floats:
         """Each person's sums, from (answers, k) to (persons, k)."""
-        return np.column_stack([sums(self.persons, column, self.n_persons) for column in values.T])
+        return np.array([sums(self.persons, column, self.n_persons) for column in values.T]).T
 
     def ranges(self, anchored_tops: Indices | None = None) -> tuple[Indices, Indices]:
         """Each item's lowest and highest score. The lowest is the higher if nobody answered.

@@ -3,10 +3,12 @@
 import contextlib
 import re
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from redis import RedisError
 from starlette.requests import ClientDisconnect
 
@@ -37,6 +39,30 @@ _CSV = "text/csv"
 _AS_CSV: dict[str, Any] = {"content": {_CSV: {"schema": {"type": "string"}}}}
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]{0,3})?)")
+_NO_QUERY = FileQuery()
+
+
+def _query_parameters() -> list[dict[str, Any]]:
+    """The route reads them itself. FastAPI would take a millisecond over them in every call."""
+    fields = FileQuery.model_json_schema()["properties"]
+    return [
+        {"name": name, "in": "query", "description": field.get("description", ""), "schema": field}
+        for name, field in fields.items()
+        if name not in ("family", "by")
+    ]
+
+
+def _query_of(request: Request) -> FileQuery:
+    if not request.scope["query_string"]:
+        return _NO_QUERY
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    try:
+        return FileQuery.model_validate(
+            {name: values[0] if len(values) == 1 else values for name, values in given.items()}
+        )
+    except ValidationError as error:
+        faults = [fault | {"loc": ("query", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(faults) from None
 
 
 @router.post(
@@ -47,12 +73,15 @@ _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]{0,3})?)")
         202: {"model": PredictionJob, "description": "With `Prefer: respond-async`."},
         **declared(400, 409, 413, 415, 429, 500),
     },
-    openapi_extra={"x-body": PredictRequest.__name__, "x-other-bodies": _FILE},
+    openapi_extra={
+        "x-body": PredictRequest.__name__,
+        "x-other-bodies": _FILE,
+        "parameters": _query_parameters(),
+    },
 )
 async def predict_from_fit(
     id: FitId,
     request: Request,
-    query: Annotated[FileQuery, Query()],
     tenant: Tenant,
     service: Service,
     compute: Compute,
@@ -69,7 +98,7 @@ async def predict_from_fit(
     order = Order(
         reference=request.path_params["id"],
         fit_id=id,
-        query=query,
+        query=_query_of(request),
         is_file=_has_file(request),
         as_csv=_wants_csv(request),
         later=prefer.respond_async,
