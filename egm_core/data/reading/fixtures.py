@@ -17,7 +17,7 @@ from egm_core.schema.errors import UnreadableFileError
 from egm_core.schema.validation import validated
 
 # The choices for the fitted file that hold for its fixtures too.
-_INHERITED = ("header", "date_format", "missing", "not_missing")
+_INHERITED = ("header", "date_format", "missing", "not_missing", "recode")
 
 
 def read_fixtures(
@@ -43,10 +43,12 @@ def read_fixtures(
         if not found[role]:
             found.assign(role, *_columns_called(found, [earlier.get(role) or role]))
     if not found["covariates"]:
-        found.assign("covariates", *_columns_called(found, covariates))
+        _find_covariates(found, earlier, covariates)
     # A column of neutral ground that cannot be read is refused, since the fit may rely on it.
     if found["neutral"]:
-        found.options = options.model_copy(update={"neutral": found.name_of(*found["neutral"])})
+        found.options = found.options.model_copy(
+            update={"neutral": found.name_of(*found["neutral"])}
+        )
     return Fixtures(
         _labels(found, *found["first"]),
         _labels(found, *found["second"]),
@@ -74,6 +76,14 @@ def _columns_called(roles: Roles, wanted: Sequence[str | None]) -> list[Column]:
         except NoSuchColumnError:
             continue
     return [column for column in columns if column in roles.free]
+
+
+def _find_covariates(roles: Roles, earlier: dict[str, Any], covariates: list[str]) -> None:
+    """The fit's own. It may know a column as its logarithm."""
+    logged = _columns_called(roles, earlier.get("log_covariates", ()))
+    roles.assign("covariates", *logged, *_columns_called(roles, covariates))
+    names = list(map(roles.name_of, logged))
+    roles.options = roles.options.model_copy(update={"log_covariates": names})
 
 
 def _find_players(roles: Roles, earlier: dict[str, Any]) -> None:

@@ -27,7 +27,7 @@ Choices = dict[str, Any]  # Fields of `ReadOptions`.
 # These describe one file, or which of its lines and nodes were wanted.
 _OF_ONE_FILE = (
     *("delimiter", "encoding", "decimal", "sheet", "sheets_as_layers", "header_lines"),
-    *("where", "nodes", "totals"),
+    *("where", "nodes", "totals", "skip_incomplete"),
 )
 _OF_ITS_SHAPE = ("layout", "row_labels", "blank", "absent", "answer_order")
 _NAMING_COLUMNS = (*ROLES, "by", "factors", "log_covariates")
