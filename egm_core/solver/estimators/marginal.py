@@ -29,6 +29,7 @@ _SAMPLE = 4_000  # So many patterns find the basin and the spacing.
 _NARROWER = 0.1  # That is this quantile of them.
 _WIDEST = 1.25  # It loses under 1e-5 of a row's likelihood.
 _MARGIN = 0.88  # A new grid is this much finer than is needed, so that it need not change again.
+_LITTLE_FINER = 0.6  # A grid that keeps more of the last one's spacing has much the same optimum.
 _BESIDE_A_KINK = 0.5  # In the law's own. A wider grid would miss the kink.
 # With no ridge, log odds may change by this much between nodes, which loses under 1e-3 of a row's
 # likelihood. On a coarser grid a steep item comes to rest where the true integral would not.
@@ -169,12 +170,13 @@ class MarginalLikelihood(OfColumns):
             if (spacing, reach) == (law.spacing, law.reach):
                 break
             progress.likelihood = likelihood = likelihood.with_nodes(spacing, reach)
-            self.explore(progress, run, strength, monitor)
+            if spacing <= law.spacing * _LITTLE_FINER or reach != law.reach:
+                self.explore(progress, run, strength, monitor)
         progress.likelihood = likelihood.near(run.theta)
 
     def _widest_spacing(self, likelihood: Marginal, phi: Floats) -> float:
         """That resolves the posteriors, and with no ridge the steepest item too."""
-        variances = np.linalg.eigvalsh(likelihood.sample(_SAMPLE).moments(phi)[1])[:, 0]
+        variances = np.linalg.eigvalsh(likelihood.sample(_SAMPLE).moments(phi, np.float32)[1])[:, 0]
         widest = _WIDEST * float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
         if populations := likelihood.law(phi).populations:  # A small group may be the narrowest.
             widest = min(widest, _WIDEST * np.linalg.eigvalsh(populations.covariances).min() ** 0.5)

@@ -6,18 +6,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, grouped
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions, root_of
 from egm_core.model.law import Law
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
+from egm_core.solver.reduced.descent import descend
 from egm_core.solver.runs import Run
 
-_LBFGS_MEMORY = 30  # A long test has a few slow directions beside the many quick ones.
 DIFFERENCE_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
 FLAT = 1e-4
@@ -166,6 +165,8 @@ class Reduced(ABC):
         origin = run.theta
         stage = Stage(strength)
         run.objective = np.inf
+        tolerance = max(tolerance, self.tolerance)
+        self._check_in = monitor.check_in
         whitening = self.whitening(origin)
         scales = self.scales * self.free
 
@@ -182,20 +183,12 @@ class Reduced(ABC):
             monitor.spend(0, self.work)
             return value, gradient * scales if whitening is None else whitening @ gradient
 
-        def record_iteration(_: Floats) -> None:
+        def record_iteration() -> None:
             run.trace.append((run.half_deviance, monitor.seconds))
             monitor.spend(1, 0, run.reported_deviance)
 
-        options: Any = {
-            "ftol": max(tolerance, self.tolerance),
-            "gtol": 0,
-            "maxcor": _LBFGS_MEMORY,
-            "maxiter": max(max_iterations - run.iterations, 1),
-            "maxfun": np.inf,
-        }
-        settings: Any = {"method": "L-BFGS-B", "jac": True, "callback": record_iteration}
-        self._check_in = monitor.check_in
-        scipy.optimize.minimize(evaluate, np.zeros(len(origin)), options=options, **settings)
+        most_steps = max(max_iterations - run.iterations, 1)
+        descend(evaluate, len(origin), tolerance, most_steps, record_iteration)
         run.converged = run.iterations < max_iterations
 
     def columns(self, phi: Floats) -> Floats:
@@ -225,7 +218,8 @@ def distinct_rows(matrix: Any, apart: Indices | None = None) -> tuple[Indices, I
     Rows that have different numbers in `apart` are never of a kind.
     """
     keys = matrix @ np.random.default_rng(0).random(matrix.shape[1])
-    keys = keys if apart is None else keys + 1j * apart
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    firsts, kinds = grouped(keys)
+    if apart is not None:
+        firsts, kinds = grouped(apart * np.int64(len(firsts)) + kinds)
     order = np.argsort(firsts)  # So that any run of them is like the whole.
     return firsts[order], np.argsort(order)[kinds]

@@ -12,22 +12,24 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy
 
-from egm_core.arrays import Floats, Mask, pieces, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.groups import groups_of
 from egm_core.model.law import COARSEST_SPACING, MOST_GRID_DIMENSIONS, Law, Populations
+from egm_core.model.likelihoods import Groups
 from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
 from egm_core.solver.reduced.base import Reduced, Rows
+from egm_core.solver.reduced.evidence import ByColumn, ByScore, Evidence
 from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import (
     NODE_SMOOTHING,
-    LogWeights,
     Piece,
     Posterior,
+    dense_rows,
     log_chances_in_blocks,
     posteriors,
 )
@@ -35,13 +37,15 @@ from egm_core.solver.reduced.priors import PopulationParameters, Priors, log_wei
 
 # Leaving out far nodes, near an optimum.
 _NEIGHBOURS = 256  # So many close patterns share their nodes, and so one matrix product.
-_LEAST_CHANCE = 1e-9  # A node with less for all of them is lost in single precision anyway.
+_LEAST_ODDS = 1e-9  # A node with less for all of them is lost in single precision anyway.
 _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
 
 # Precision and storage.
 _MOST_IN_DOUBLE = 2_000_000  # Entries, such as patterns times nodes. With more, speed matters.
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
 _SINGLE_TOLERANCE = 1e-9  # As a share of the loss, the least gain that single precision sees.
+# Quasi-random nodes are out by a thousand times more. Smaller gains only turn the map to suit them.
+_QUASI_RANDOM_TOLERANCE = 1e-6
 
 # On the populations' parameters. It moves no estimate, and keeps that of a group finite.
 _POPULATIONS_RIDGE = 1e-5
@@ -56,6 +60,9 @@ _ROWS_TO_WHITEN = 3  # With fewer for each, it is no guide to a step.
 _ROWS_FOR_ERRORS = 4  # With fewer for each, it is too rough for standard errors.
 _SAMPLE_TO_WHITEN = 20  # Patterns for each. More would hardly improve a step.
 _SAMPLE_FOR_ERRORS = 100  # Patterns for each. More would hardly change an error.
+_NODES_TO_WHITEN = 200  # With more, a coarser grid guides a step as well for less.
+_STILL_WHITE = 3.0  # In standard errors. A whitening serves for points that are so near its own.
+_ROUNDING = 1e-12  # Of a cross product's trace. Its eigenvalues may be out by so much.
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _MOST_WHITENED = 2_000  # Parameters. The cross product of more costs more than it saves.
 _MOST_WORK = 2e6  # Of a Hessian by differences, where the cross product would serve.
@@ -68,7 +75,7 @@ class _AtNodes(NamedTuple):
     """The model with a row at each node."""
 
     chain: Chain
-    log_chances: Floats  # (nodes, columns): of each column within its block.
+    evidence: Evidence
 
 
 class Marginal(Reduced):
@@ -89,6 +96,8 @@ class Marginal(Reduced):
         self._in_populations = slice(self._in_law.stop, None)
         self._n_rows = problem.cells.shape[0]
         self._patterns = Patterns.of(problem.cells, background)
+        # The latest whitening, with its point and its inverse. Copies share the list.
+        self._whitened: list[tuple[Floats, Floats, Floats]] = []
         self._use_law(law)
 
     def _use_law(self, law: Law) -> None:
@@ -102,14 +111,21 @@ class Marginal(Reduced):
         offsets = LineOffsets(Points(np.zeros(n_nodes), predictor.offsets.known.columns))
         self._predictor = Predictor(predictor.effects, predictor.map, offsets)
         self._grid = Grid(slice(0, n_nodes), slice(0, cells.shape[1]))
-        self._blocks = groups_of(
-            np.ones(self._grid.shape), cells.columns.blocks, cells.totals.shape[1]
-        )
+        self._design = np.column_stack([np.ones(n_nodes), self._z])
+        self._blocks = self._blocks_of(1 if predictor.separable else n_nodes)
+        self._column_counts = self._patterns.weights @ self._patterns.answers
         self._pieces: list[Piece] = []
         n_entries = n_nodes * len(self._patterns.weights)
         self._single_precision = n_entries > _MOST_IN_DOUBLE
         self.tolerance = _SINGLE_TOLERANCE if self._single_precision else Reduced.tolerance
+        if len(law.mean) > MOST_GRID_DIMENSIONS:
+            self.tolerance = _QUASI_RANDOM_TOLERANCE
         self.work = _CALLS_COST + n_entries * (_ENTRY_COST + _COLUMN_COST * cells.shape[1])
+
+    def _blocks_of(self, n_nodes: int) -> Groups:
+        cells = self.problem.cells
+        ones = np.ones((n_nodes, cells.shape[1]))
+        return groups_of(ones, cells.columns.blocks, cells.totals.shape[1])
 
     def with_nodes(self, spacing: float, reach: float | None = None) -> Self:
         """The same likelihood on another grid."""
@@ -129,7 +145,7 @@ class Marginal(Reduced):
         sample = self.sample(size)
         if len(sample._z) * len(sample._patterns.weights) > _MOST_IN_DOUBLE_IF_ROUGH:
             sample._single_precision = True
-            sample.tolerance = _SINGLE_TOLERANCE
+            sample.tolerance = max(sample.tolerance, _SINGLE_TOLERANCE)
         return sample
 
     def near(self, phi: Floats) -> Self:
@@ -137,13 +153,13 @@ class Marginal(Reduced):
         if not self._single_precision or len(self._law.mean) > MOST_GRID_DIMENSIONS:
             return self
         coarse = self.with_nodes(min(_COARSER * self._law.spacing, COARSEST_SPACING))
-        means, _, _ = coarse.moments(phi)
+        means, _, _ = coarse.moments(phi, np.float32)
         order = scipy.spatial.KDTree(means, _NEIGHBOURS).indices
         local = copy.copy(self)
         local._pieces = [Piece(order[close]) for close in pieces(0, len(order), _NEIGHBOURS)]
         local._pieces = [
-            piece._replace(nodes=np.flatnonzero(chances.max(axis=0) > _LEAST_CHANCE))
-            for piece, _, chances, _ in local._posteriors(phi)
+            found.piece._replace(nodes=np.flatnonzero(found.odds.max(axis=0) > _LEAST_ODDS))
+            for found in local._posteriors(self._at_nodes(phi), self._priors(phi), np.float32)
         ]
         return local
 
@@ -180,54 +196,64 @@ class Marginal(Reduced):
         slopes = np.linalg.norm(self._from_centres(phi)[1:], axis=0) / half_widths
         return float(slopes.max()) * law.spacing
 
-    def _at_nodes(self, phi: Floats) -> _AtNodes:
+    def _points(self, phi: Floats) -> Points:
+        """With a row at each node."""
         law = self.law(phi)
         rows = np.vstack([np.zeros(len(self._z)), (law.mean + self._z @ law.root).T])
-        points = Points(rows[None], self.columns(phi))
-        log_rates = self._predictor.log_rates(points, self._grid, NODE_SMOOTHING)[0]
+        return Points(rows[None], self.columns(phi))
+
+    def _at_nodes(self, phi: Floats) -> _AtNodes:
+        points = self._points(phi)
         chain = Chain(self._predictor, points, self._grid, NODE_SMOOTHING)
-        return _AtNodes(chain, log_chances_in_blocks(log_rates, self._blocks))
+        if not self._predictor.separable:
+            log_rates = self._predictor.log_rates(points, self._grid, NODE_SMOOTHING)[0]
+            return _AtNodes(chain, ByColumn(self._patterns, self._blocks, log_rates))
+        first_node = Grid(slice(0, 1), slice(0, self._grid.shape[1]))
+        slopes = self.law(phi).root @ chain.slopes.rows[0, 1:, 0]
+        intercepts = self._predictor.log_rates(points, first_node)[0] - self._z[0] @ slopes
+        coefficients = np.vstack([intercepts, slopes])
+        return _AtNodes(chain, ByScore(self._patterns, self._blocks, self._design, coefficients))
 
     def log_chances(self, phi: Floats) -> Floats:
         """(nodes, columns): of each column within its block."""
-        return self._at_nodes(phi).log_chances
+        log_rates = self._predictor.log_rates(self._points(phi), self._grid, NODE_SMOOTHING)[0]
+        return log_chances_in_blocks(log_rates, self._blocks_of(len(log_rates)))
 
     def _priors(self, phi: Floats, precision: Any = float) -> Priors | None:
         """The patterns', if those differ."""
         background = self._patterns.background
         return Priors(self.law(phi), background, precision) if background else None
 
-    def _log_weights(self, priors: Priors | None) -> LogWeights:
-        return priors.log_weights if priors else log_weights_for(self._law, None)
-
-    def _posteriors(self, phi: Floats) -> Iterator[Posterior]:
-        """In double precision."""
-        log_weights = self._log_weights(self._priors(phi))
-        return posteriors(self._patterns.answers, self.log_chances(phi), log_weights, self._pieces)
-
-    def _block_totals(self, counts: Floats) -> Floats:
-        """(any, columns): in each column, the total of its block."""
-        return self._blocks.spread(self._blocks.add_up(counts))
+    def _posteriors(
+        self, at_nodes: _AtNodes, priors: Priors | None, precision: Any = float
+    ) -> Iterator[Posterior]:
+        """Their log-likelihoods lack the evidence's part `at_centre`."""
+        evidence = at_nodes.evidence
+        log_weights = priors.log_weights if priors else log_weights_for(self._law, None)
+        of_nodes = evidence.of_nodes.astype(precision, copy=False)
+        return posteriors(
+            evidence.of_patterns, of_nodes, evidence.added_to(log_weights), self._pieces
+        )
 
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """With its gradient, by Fisher's identity. If `exact`, always in double precision."""
-        chain, log_chances = self._at_nodes(phi)
-        patterns = self._patterns
+        chain, evidence = at_nodes = self._at_nodes(phi)
+        weights = self._patterns.weights
         precision = np.float32 if self._single_precision and not exact else float
         priors = self._priors(phi, precision)
-        by_piece = posteriors(
-            patterns.answers, log_chances.astype(precision), self._log_weights(priors), self._pieces
-        )
-        loss = 0.0
-        node_counts = np.zeros(log_chances.shape)  # The answers, shared out by their posteriors.
-        moments = np.empty((len(patterns.weights), priors.powers.shape[1] if priors else 0))
-        for piece, counts, chances, log_likelihoods in by_piece:
-            weights = patterns.weights[piece.patterns]
-            node_counts[piece.nodes] += (chances * weights[:, None].astype(precision)).T @ counts
-            loss -= float(weights @ log_likelihoods)
-            if priors:
-                moments[piece.patterns] = chances @ priors.powers[piece.nodes]
-        residuals = (np.exp(log_chances) * self._block_totals(node_counts) - node_counts)[None]
+        powers = (priors.powers if priors else self._z).astype(precision)
+        loss = -float(self._column_counts @ evidence.at_centre)
+        shares = np.zeros(evidence.of_nodes.shape)
+        moments = np.empty((len(weights), powers.shape[1]))
+        for posterior in self._posteriors(at_nodes, priors, precision):
+            patterns, nodes = posterior.piece
+            own_weights = weights[patterns]
+            shares[nodes] += posterior.shared_out(own_weights[:, None] * posterior.counts)
+            moments[patterns] = posterior.means(powers)
+            loss -= float(own_weights @ posterior.log_likelihoods)
+        # All the patterns meet the same rounding of the nodes' factor, so it would add up.
+        loss -= float(np.vdot(shares, evidence.of_nodes - evidence.of_nodes.astype(precision)))
+        residuals = evidence.residuals(shares, moments[:, : self._z.shape[1]], weights)[None]
         gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))[0]
         if self._free_in_law.any():
             in_nodes = chain.side_gradient(ROWS, residuals)[:, 1:]
@@ -247,9 +273,9 @@ class Marginal(Reduced):
         slopes = priors.slopes(slice(None), by_kind)
         return self._populations.gradient(departures, priors.distinct, slopes)
 
-    def _pulled_to_law(self, in_nodes: Floats) -> Floats:
+    def _pulled_to_law(self, in_nodes: Floats, nodes: slice | Indices = slice(None)) -> Floats:
         """Derivatives in its parameters, from those in the nodes, (any, dimensions, nodes)."""
-        in_stretches = (self._law.root @ in_nodes @ self._z).mT
+        in_stretches = (self._law.root @ in_nodes @ self._z[nodes]).mT
         in_shift = in_nodes.sum(axis=2)[:, None]
         return np.concatenate([in_stretches, in_shift], axis=1)[:, self._free_in_law]
 
@@ -265,7 +291,7 @@ class Marginal(Reduced):
             squares += float((root * root).sum())
         return squares / 2, gradient
 
-    def moments(self, phi: Floats) -> tuple[Floats, Floats, Floats]:
+    def moments(self, phi: Floats, precision: Any = float) -> tuple[Floats, Floats, Floats]:
         """Each pattern's posterior mean and covariance in z, and its log-likelihood.
 
         They are (patterns, dimensions), (patterns, dimensions, dimensions) and (patterns,).
@@ -273,11 +299,11 @@ class Marginal(Reduced):
         n_dimensions = self._z.shape[1]
         powers = powers_of(self._z)
         raw_moments = np.empty((len(self._patterns.weights), powers.shape[1]))
-        log_likelihoods = np.empty(len(self._patterns.weights))
-        for posterior in self._posteriors(phi):
-            piece = posterior.piece
-            raw_moments[piece.patterns] = posterior.chances @ powers[piece.nodes]
-            log_likelihoods[piece.patterns] = posterior.log_likelihoods
+        at_nodes = self._at_nodes(phi)
+        log_likelihoods = self._patterns.answers @ at_nodes.evidence.at_centre
+        for posterior in self._posteriors(at_nodes, self._priors(phi, precision), precision):
+            raw_moments[posterior.piece.patterns] = posterior.means(powers)
+            log_likelihoods[posterior.piece.patterns] += posterior.log_likelihoods
         means = raw_moments[:, :n_dimensions]
         squares = raw_moments[:, n_dimensions:].reshape(-1, n_dimensions, n_dimensions)
         return means, squares - means[:, :, None] * means[:, None], log_likelihoods
@@ -295,10 +321,10 @@ class Marginal(Reduced):
     def column_totals(self, phi: Floats) -> Floats:
         """Those that are expected of rows drawn from the law."""
         cells = self.problem.cells
-        chances = np.exp(self._at_nodes(phi).log_chances)
+        chances = self._at_nodes(phi).evidence.chances
         block_totals = cells.totals.sum(axis=0)[cells.columns.blocks]
         priors = self._priors(phi)
-        weights = priors.pooled if priors else np.exp(self._law.nodes[1])
+        weights = priors.pooled() if priors else np.exp(self._law.nodes[1])
         return np.asarray(weights @ chances * block_totals)
 
     def score_variance(self, phi: Floats) -> Floats:
@@ -309,31 +335,37 @@ class Marginal(Reduced):
         return self._cross_product(phi, self._patterns.weights)
 
     def _cross_product(self, phi: Floats, weights: Floats) -> Floats:
-        chain, log_chances = self._at_nodes(phi)
-        priors = self._priors(phi)
-        # The log rates' slopes in each side's slots, (slots, nodes, columns).
-        row_slopes, column_slopes = (
-            np.broadcast_to(side[0], (side.shape[1], *log_chances.shape)) for side in chain.slopes
-        )
-        node_slopes = row_slopes[1:]  # A row's own effect is no parameter.
-        expected_node_slopes = np.exp(log_chances) * node_slopes
-        expected_column_slopes = np.exp(log_chances) * column_slopes
+        chain, evidence = at_nodes = self._at_nodes(phi)
+        precision = np.float32 if self._single_precision else float
+        priors = self._priors(phi, precision)
+        # The log rates' slopes in each side's slots, (slots, nodes, columns), or 1 for either.
+        row_slopes, column_slopes = (side[0].astype(precision) for side in chain.slopes)
+        column_chances = evidence.chances.astype(precision)
+        expected_column_slopes = column_chances * column_slopes
+        # A row's own effect is no parameter.
+        node_slopes = np.broadcast_to(row_slopes[1:], (len(row_slopes) - 1, *column_chances.shape))
         product = np.zeros((len(phi), len(phi)))
-        by_piece = posteriors(self._patterns.answers, log_chances, self._log_weights(priors))
-        for piece, counts, chances, _ in by_piece:
+        for posterior in self._posteriors(at_nodes, priors, precision):
             self._check_in()
-            totals = self._block_totals(counts)
-            expected = totals * (chances @ expected_column_slopes)
-            in_slots = expected - counts * (chances @ column_slopes)
+            piece = posterior.piece
+            chances = posterior.chances
+            counts = dense_rows(self._patterns.answers, piece.patterns).astype(precision)
+            totals = self._blocks.spread(self._blocks.add_up(counts)).astype(precision)
+            expected = totals * (chances @ expected_column_slopes[:, piece.nodes])
+            in_slots = expected - counts * (chances @ column_slopes[:, piece.nodes])
             scores = self.pulled(in_slots.swapaxes(0, 1))
             if self._free_in_law.any():
-                in_nodes = chances * (totals @ expected_node_slopes.mT - counts @ node_slopes.mT)
-                scores[:, self._in_law] = self._pulled_to_law(in_nodes.swapaxes(0, 1))
+                slopes = node_slopes[:, piece.nodes]
+                in_nodes = totals @ (column_chances[piece.nodes] * slopes).mT - counts @ slopes.mT
+                in_law = self._pulled_to_law((chances * in_nodes).swapaxes(0, 1), piece.nodes)
+                scores[:, self._in_law] = in_law
             if priors and self._populations:
                 kinds = priors.kinds[piece.patterns]
-                slopes = priors.slopes(kinds, priors.moments[kinds] - chances @ priors.powers)
+                gaps = priors.moments[kinds] - posterior.means(priors.powers)
                 scores[:, self._in_populations] = self._populations.scores(
-                    phi[self._in_populations], priors.distinct.of_rows(kinds), slopes
+                    phi[self._in_populations],
+                    priors.distinct.of_rows(kinds),
+                    priors.slopes(kinds, gaps),
                 )
             scores *= np.sqrt(weights[piece.patterns, None])
             product += scores.T @ scores
@@ -344,10 +376,19 @@ class Marginal(Reduced):
         if len(phi) > min(_MOST_WHITENED, self._n_rows / _ROWS_TO_WHITEN):
             return None
         scales = self.scales * self.free
-        product = self.sample(_SAMPLE_TO_WHITEN * len(phi)).cross_product(phi)
-        values, vectors = np.linalg.eigh(np.nan_to_num(product * scales * scales[:, None]))
-        roots = np.sqrt(np.abs(values) + _ADDED_INFORMATION)
-        return np.asarray(vectors.T * scales / roots[:, None])
+        for centre, factor, whitening in self._whitened:
+            if np.mean(((phi - centre) / self.scales @ factor) ** 2) < _STILL_WHITE**2:
+                return whitening
+        coarse = self
+        if len(self._z) > _NODES_TO_WHITEN:
+            coarse = self.with_nodes(min(2 * self._law.spacing, COARSEST_SPACING))
+        sample = coarse.rough(_SAMPLE_TO_WHITEN * len(phi))
+        product = np.nan_to_num(sample.cross_product(phi) * scales * scales[:, None])
+        added = _ADDED_INFORMATION + _ROUNDING * product.trace()
+        factor = np.linalg.cholesky(product + added * np.eye(len(phi)))
+        whitening = scipy.linalg.lapack.dtrtri(factor, lower=1)[0] * scales
+        self._whitened[:] = [(phi, factor, whitening)]
+        return np.asarray(whitening)
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """By differences, or from the cross product where those are slow and rows are many."""

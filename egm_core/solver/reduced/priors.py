@@ -4,14 +4,15 @@ The nodes are the same for all. A row's weights are its own normal density at th
 to 1, so they stay a proper law however narrow it is or however far out.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, pieces, sums
+from egm_core.arrays import Floats, Indices, sums
 from egm_core.model.background import Background
 from egm_core.model.law import LEAST_VARIANCE, Law, Populations
-from egm_core.solver.reduced.posteriors import LogWeights, Piece, piece_size, to_chances
+from egm_core.solver.reduced.posteriors import LogWeights, posteriors
 
 _ROUGH_ERROR = 2.0  # Of a mean or a spread, times the root of the number of rows behind it.
 
@@ -34,39 +35,35 @@ class Priors:
     def __init__(self, law: Law, background: Background, precision: Any = float) -> None:
         assert law.populations
         z, log_weights = law.nodes
-        powers = powers_of(z)
-        self._z = z.astype(precision)
-        self.powers = powers.astype(precision)
+        self.powers = powers_of(z)
         self.distinct, self.kinds = background.kinds
         groups = self.distinct.groups
         precisions = np.linalg.inv(law.populations.covariances)
         self._precisions = precisions[groups]
         self._means = law.populations.means_of(self.distinct)
-        self._linear = np.vecdot(self._precisions, self._means[:, None]).astype(precision)
+        linear = np.vecdot(self._precisions, self._means[:, None])
         excess = (precisions - np.eye(len(law.mean))).reshape(len(precisions), -1)
-        self._by_group = (log_weights - excess @ powers[:, len(law.mean) :].T / 2).astype(precision)
-        self._log_totals = np.empty(len(groups))
+        densities = LogWeights(log_weights, self.powers, np.hstack([linear, -excess[groups] / 2]))
+        # A prior is the posterior of a row that has no answers.
+        no_answers = np.empty((len(groups), 0))
+        self._by_piece = partial(
+            posteriors, no_answers, np.empty((len(z), 0), precision), densities
+        )
+        log_totals = np.empty(len(groups))
         self.moments = np.empty((len(groups), self.powers.shape[1]))  # The means of the powers.
-        shares = (np.bincount(self.kinds) / len(self.kinds)).astype(precision)
-        self.pooled = np.zeros(len(self._z))  # The nodes' weights over all the rows.
-        for kinds in pieces(0, len(groups), piece_size(len(self._z))):
-            chances, self._log_totals[kinds] = to_chances(self._densities(kinds, slice(None)))
-            self.moments[kinds] = chances @ self.powers
-            self.pooled += shares[kinds] @ chances
+        for prior in self._by_piece():
+            log_totals[prior.piece.patterns] = prior.log_likelihoods
+            self.moments[prior.piece.patterns] = prior.means(self.powers)
+        assert densities.tilts is not None
+        self.log_weights = densities._replace(
+            tilts=densities.tilts[self.kinds], constants=-log_totals[self.kinds]
+        )
 
-    def log_weights(self, piece: Piece) -> Floats:
-        """(rows, nodes)"""
-        kinds = self.kinds[piece.patterns]
-        logs = self._densities(kinds, piece.nodes)
-        logs -= self._log_totals[kinds, None].astype(logs.dtype)
-        return logs
-
-    def _densities(self, kinds: Indices | slice, nodes: Indices | slice) -> Floats:
-        """(kinds, nodes): their logarithms but for a constant, laid out node by node."""
-        logs: Floats = np.dot(self._z[nodes], self._linear[kinds].T)
-        by_group = self._by_group.T[nodes]
-        logs += by_group.take(self.distinct.groups[kinds], 1) if len(by_group.T) > 1 else by_group
-        return logs.T
+    def pooled(self) -> Floats:
+        """The nodes' weights over all the rows."""
+        shares = np.bincount(self.kinds)[:, None] / len(self.kinds)
+        parts = [prior.shared_out(shares[prior.piece.patterns]) for prior in self._by_piece()]
+        return np.asarray(np.sum(parts, axis=0)[:, 0])
 
     def slopes(self, kinds: Indices | slice, gaps: Floats) -> Slopes:
         """From the prior `moments` less the posterior ones, for rows of these kinds."""
@@ -81,8 +78,8 @@ class Priors:
 def log_weights_for(law: Law, background: Background | None) -> LogWeights:
     if background and law.populations:
         return Priors(law, background).log_weights
-    log_weights = law.nodes[1]
-    return lambda piece: log_weights[piece.nodes]
+    z, log_weights = law.nodes
+    return LogWeights(log_weights, z)
 
 
 class PopulationParameters:
