@@ -22,12 +22,14 @@ from egm_core.output.listings import (
     value_at,
 )
 from egm_core.schema import limits
-from egm_core.schema.errors import InvalidModelError, TableTooLargeError
+from egm_core.schema.errors import InvalidModelError, TableTooLargeError, quoted
 from egm_core.schema.parameters import Listed
 from egm_core.schema.validation import validated
 
 Library = Literal["pandas", "polars", "pyarrow"]
 Columns = dict[str, Any]
+
+PARTS = ("points", "coefficients", "details", "tests", "history", "cells")
 
 
 def library_of(data: object) -> Library | None:
@@ -39,10 +41,15 @@ def library_of(data: object) -> Library | None:
 def as_frame(columns: Columns, library: Library | None) -> Any:
     import pyarrow  # It is slow to import.
 
-    library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
     arrays = (pyarrow.array(values, from_pandas=True) for values in columns.values())
     arrays = (array.cast("double") if array.type == pyarrow.null() else array for array in arrays)
     table = pyarrow.table(list(arrays), [name.replace(" ", "_") for name in columns])
+    return in_library(table, library)
+
+
+def in_library(table: Any, library: Library | None) -> Any:
+    """An Arrow table as that library's frame: by default pandas's, if it is installed."""
+    library = validated(Library, library or ("pandas" if find_spec("pandas") else "pyarrow"))
     if library == "pyarrow":
         return table
     if library == "pandas":
@@ -73,6 +80,19 @@ def details(result: Result) -> Columns:
     return stacked("part", listings)
 
 
+def listing(result: Result, title: str) -> Columns:
+    """All that is said of the rows, of the columns, or of a part of the details such as items."""
+    every = [*point_listings(result), *detail_listings(result)]
+    if not (found := [part for part in every if part.title == title]):
+        titles = quoted([*PARTS, *dict.fromkeys(part.title for part in every)], 30)
+        raise InvalidModelError(f"There is no part {title!r}. Ask for one of {titles}.", ("part",))
+    columns: Columns = {"label": list(found[0].labels)}
+    for part in found:
+        if list(part.labels) == columns["label"]:
+            columns |= part.columns
+    return columns
+
+
 def tests(result: Result) -> Columns:
     if not result.tests:
         raise InvalidModelError(
@@ -86,8 +106,8 @@ def tests(result: Result) -> Columns:
 def history(result: Result) -> Columns:
     if not result.history:
         raise InvalidModelError("This fit has no history. Fit it with the role `time`.", ("part",))
-    [listing] = history_listings(result)
-    return {"label": listing.labels} | listing.columns
+    [paths] = history_listings(result)
+    return {"label": paths.labels} | paths.columns
 
 
 def coefficients(result: Result) -> Columns:

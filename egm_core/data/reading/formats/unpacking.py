@@ -1,7 +1,9 @@
 """Compressed files, archives and folders, opened only as far as a limit."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import tarfile
 import zipfile
@@ -25,15 +27,29 @@ def check_bytes(size: int, most: int) -> None:
         raise TableTooLargeError(f"Unpacked, the file is past the limit of {most:,} bytes.")
 
 
+def decompressed(data: bytes, most: int) -> bytes:
+    """As it is, if it is not gzip, bzip2 or xz."""
+    if re.match(rb"BZh[1-9]1AY&SY", data[:10]):
+        return _unpacked(bz2.BZ2File(io.BytesIO(data)), "bzip2", most)
+    if data.startswith(b"\xfd7zXZ\0"):
+        return _unpacked(lzma.LZMAFile(io.BytesIO(data)), "xz", most)
+    return gunzipped(data, most)
+
+
 def gunzipped(data: bytes, most: int) -> bytes:
     """As it is, if it is not gzip."""
     if not data.startswith(b"\x1f\x8b"):
         return data
+    return _unpacked(gzip.GzipFile(fileobj=io.BytesIO(data)), "gzip", most)
+
+
+def _unpacked(file: io.BufferedIOBase, compression: str, most: int) -> bytes:
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        with file:
             plain = file.read(most + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UnreadableFileError(f"The gzip data is damaged or cut short: {error}.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        message = f"The {compression} data is damaged or cut short: {error}."
+        raise UnreadableFileError(message) from None
     check_bytes(len(plain), most)
     return plain
 
