@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row, pieces, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, grouped, pieces, ratio, sums
 from egm_core.families.rasch.answers import Answers, extremes
+from egm_core.families.rasch.curves import read_off
 from egm_core.families.rasch.scale import Scale
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
@@ -21,14 +22,18 @@ from egm_core.model.item_response import (
     score_ranges,
 )
 from egm_core.solver import separately
+from egm_core.solver.reduced.base import distinct_rows
 
-_ANSWERS_AT_ONCE = 500_000  # A step keeps a dozen numbers for each.
+_ANSWERS_AT_ONCE = (
+    100_000  # A step keeps a dozen numbers for each, and they should stay in the cache.
+)
 _TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _ENDLESS_ERROR = 1e3  # In logits. Only the least ridge holds an ability that has a larger one.
 _CERTAIN = 1e-3  # An answer whose expected score is this near its own is fitted perfectly.
+_STARTING_ODDS = (0.01, 100)  # A start that is further out may be where the loss is flat.
+_WORTH_A_CURVE = 150  # Distinct totals on one set of items. Fewer are solved for sooner.
 _WIDEST_GAP = 50  # In logits. Beyond it every chance is 0 or 1.
-_TOTAL_UNIT = 2.0**-24  # Finer than the items' hashes, so a total is not mistaken for an item.
 
 
 class Measures(NamedTuple):
@@ -42,45 +47,8 @@ class Measures(NamedTuple):
     def extreme_persons(self) -> Mask:
         return any_in_row(np.abs(self.extreme_signs) == 1)
 
-
-def measure(
-    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
-) -> Measures:
-    """By maximum likelihood, or by Warm's weighted likelihood. `check_in` may raise to cancel."""
-    if len(answers.persons) <= _ANSWERS_AT_ONCE:
-        return _measured(scale, answers, ridge, check_in, warm=warm)
-    order = np.argsort(answers.persons, kind="stable")
-    ends = np.append(0, np.bincount(answers.persons, minlength=answers.n_persons).cumsum())
-    parts = []
-    size = max(answers.n_persons * _ANSWERS_AT_ONCE // len(order), 1)
-    for persons in pieces(0, answers.n_persons, size):
-        some = answers.only(order[ends[persons.start] : ends[persons.stop]])
-        some = some._replace(
-            persons=some.persons - persons.start, n_persons=persons.stop - persons.start
-        )
-        parts.append(_measured(scale, some, ridge, check_in, warm=warm))
-    return Measures(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _measured(
-    scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object], *, warm: bool
-) -> Measures:
-    lowest, highest = score_ranges(scale.effects)
-    possible = answers.scores.clip(lowest[answers.items], highest[answers.items])
-    answers, kinds = _distinct_persons(answers._replace(scores=possible), scale.loadings)
-    signs = extremes(answers, lowest, highest, scale.loadings)
-    # Warm's estimate is finite at an extreme score as it stands.
-    targets = answers.scores * 1.0 if warm else _adjusted_scores(scale, answers, signs)
-    persons = _Persons(scale, answers, targets, ridge, warm, check_in)
-    abilities, errors = persons.solved()
-    if not warm and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
-        ran_off, moves = _runaways(persons, abilities, errors)
-        if ran_off.any():
-            signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
-            abilities, errors = replace(persons, targets=targets + moves).solved()
-    abilities[np.isnan(signs)] = np.nan
-    errors[np.isnan(signs)] = np.nan
-    return Measures(abilities[kinds], errors[kinds], signs[kinds])
+    def of(self, persons: Indices) -> "Measures":
+        return Measures(*(values[persons] for values in self))
 
 
 def measure_both_ways(
@@ -97,22 +65,100 @@ def persons_ridge(test: ScoredTest, fit: Fit) -> float:
 def measured_both_ways(
     scale: Scale, answers: Answers, ridge: float, check_in: Callable[[], object]
 ) -> tuple[Measures, Measures]:
-    plain = measure(scale, answers, ridge, check_in, warm=False)
-    return plain, measure(scale, answers, ridge, check_in, warm=True)
-
-
-def _distinct_persons(answers: Answers, loadings: Floats) -> tuple[Answers, Indices]:
-    """The answers of one person of each kind, and every person's kind.
+    """By maximum likelihood, and by Warm's weighted likelihood. `check_in` may raise to cancel.
 
     Those with the same items and the same totals are of a kind: they have the same ability.
     """
-    # Powers of pi keep the dimensions' totals apart in a single number.
-    dimension_weights = np.pi ** np.arange(loadings.shape[1]) * _TOTAL_UNIT
-    keys = answers.person_keys(loadings @ dimension_weights)
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    is_first = firsts[kinds] == np.arange(len(keys))
-    kept = answers.only(is_first[answers.persons])
-    return kept._replace(persons=kinds[kept.persons], n_persons=len(firsts)), kinds
+    lowest, highest = score_ranges(scale.effects)
+    possible = answers.score_values.clip(lowest[:, None], highest[:, None])
+    totals = answers.summed(possible[..., None] * scale.loadings[:, None])
+    booklets = grouped(answers.person_keys())[1]
+    firsts, kinds = distinct_rows(totals, booklets)
+    signs = extremes(answers, lowest, highest, scale.loadings)[firsts]
+    sample = _Sample(scale, answers, firsts, booklets[firsts], totals[firsts], ridge, check_in)
+    plain = sample.measured(signs)
+    weighted = sample.measured(signs, plain.abilities)
+    return plain.of(kinds), weighted.of(kinds)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One person of each kind."""
+
+    scale: Scale
+    answers: Answers  # Everyone's.
+    persons: Indices
+    booklets: Indices  # Each one's.
+    totals: Floats  # (persons, dimensions): of the scores times the loadings.
+    ridge: float
+    check_in: Callable[[], object]
+
+    def measured(self, signs: Floats, plain: Floats | None = None) -> Measures:
+        """By maximum likelihood; or by Warm's, if those `plain` abilities are known."""
+        found = Measures(np.full(signs.shape, np.nan), np.full(signs.shape, np.nan), signs.copy())
+        if signs.shape[1] == 1:
+            for booklet in np.flatnonzero(np.bincount(self.booklets) > _WORTH_A_CURVE):
+                takers = np.flatnonzero(self.booklets == booklet)
+                read = self._from_curve(takers, warm=plain is not None)
+                found.abilities[takers, 0], found.errors[takers, 0] = read
+        left = np.flatnonzero(
+            np.isnan(found.abilities[:, 0]) | (signs != 0)[:, 0] & (plain is None)
+        )
+        size = _ANSWERS_AT_ONCE * self.answers.n_persons // max(len(self.answers.persons), 1)
+        for piece in pieces(0, len(left), max(size, 1)):
+            some = left[piece]
+            starts = None if plain is None else np.nan_to_num(plain[some])
+            for whole, part in zip(found, self._solved(some, signs[some], starts), strict=True):
+                whole[some] = part
+        return found
+
+    def _from_curve(self, takers: Indices, *, warm: bool) -> tuple[Floats, Floats]:
+        """Their abilities and errors, or NaN. They answered the same items, on one dimension."""
+        items = self.answers.of_persons(self.persons[takers[:1]]).items
+        slopes = self.scale.loadings[items, 0]
+
+        def totals_and_errors(abilities: Floats) -> tuple[Floats, Floats]:
+            """With a total of 0, the loss's slope is the total at which it would be level."""
+            n = len(abilities)
+            no_scores = np.zeros(n * len(items), dtype=int)
+            answers = Answers(
+                np.arange(n).repeat(len(items)),
+                np.tile(items, n),
+                no_scores,
+                n,
+                self.answers.n_items,
+            )
+            persons = _Persons(
+                self.scale, answers, no_scores * 1.0, self.ridge, warm, self.check_in
+            )
+            local = persons.local(abilities[:, None])
+            return local.derivatives().gradient[:, 0], persons.errors(abilities[:, None])[:, 0]
+
+        if not slopes.any():
+            return np.full(len(takers), np.nan), np.full(len(takers), np.nan)
+        middle = np.nan_to_num(self.scale.difficulties[items]) @ slopes / (slopes @ slopes)
+        unit = 1 / np.sqrt(np.mean(slopes**2))
+        return read_off(totals_and_errors, middle, unit, self.totals[takers, 0])
+
+    def _solved(self, some: Indices, signs: Floats, plain: Floats | None) -> Measures:
+        scale = self.scale
+        answers = self.answers.of_persons(self.persons[some])
+        lowest, highest = score_ranges(scale.effects)
+        possible = answers.scores.clip(lowest[answers.items], highest[answers.items])
+        answers = answers._replace(scores=possible)
+        warm = plain is not None
+        # Warm's estimate is finite at an extreme score as it stands.
+        targets = possible * 1.0 if warm else _adjusted_scores(scale, answers, signs)
+        persons = _Persons(scale, answers, targets, self.ridge, warm, self.check_in)
+        abilities, errors = persons.solved(plain)
+        if not warm and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
+            ran_off, moves = _runaways(persons, abilities, errors)
+            if ran_off.any():
+                signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
+                abilities, errors = replace(persons, targets=targets + moves).solved()
+        abilities[np.isnan(signs)] = np.nan
+        errors[np.isnan(signs)] = np.nan
+        return Measures(abilities, errors, signs)
 
 
 def _adjusted_scores(scale: Scale, answers: Answers, extreme_signs: Floats) -> Floats:
@@ -149,13 +195,18 @@ def _runaways(persons: "_Persons", abilities: Floats, errors: Floats) -> tuple[M
     return runs_off, EXTREME_ADJUSTMENT * ratio(inwards, n_certain[answers.persons])
 
 
-def _first_guess(scale: Scale, answers: Answers) -> Floats:
-    """(persons, dimensions): each person amid the items that they answered."""
+def _first_guess(scale: Scale, answers: Answers, targets: Floats) -> Floats:
+    """(persons, dimensions): amid the items that each answered, but for the total's log odds."""
     loadings = scale.loadings[answers.items]
     sizes = np.abs(loadings)
+    lowest, highest = (ends[answers.items] for ends in score_ranges(scale.effects))
+    gained = answers.by_person((targets - lowest)[:, None] * loadings.clip(min=0))
+    gained += answers.by_person((targets - highest)[:, None] * loadings.clip(max=0))
+    most = answers.by_person((highest - lowest)[:, None] * sizes)
+    log_odds = np.log(ratio(gained, most - gained, 1.0).clip(*_STARTING_ODDS))
     difficulties = np.nan_to_num(scale.difficulties)[answers.items, None]
     return ratio(
-        answers.by_person(difficulties * loadings),
+        answers.by_person(difficulties * loadings) + log_odds * answers.by_person(sizes),
         answers.by_person(sizes * sizes.sum(axis=1, keepdims=True)),
     )
 
@@ -173,22 +224,25 @@ class _Persons:
 
     def losses_of(self, chosen: Indices) -> separately.Losses:
         if len(chosen) == self.answers.n_persons:
-            return self._local
+            return self.local
         numbers = np.full(self.answers.n_persons, -1)
         numbers[chosen] = np.arange(len(chosen))
         renumbered = self.answers._replace(
             persons=numbers[self.answers.persons], n_persons=len(chosen)
         )
         kept = renumbered.persons >= 0
-        return replace(self, answers=renumbered.only(kept), targets=self.targets[kept])._local
+        return replace(self, answers=renumbered.only(kept), targets=self.targets[kept]).local
 
-    def solved(self) -> tuple[Floats, Floats]:
+    def solved(self, starts: Floats | None = None) -> tuple[Floats, Floats]:
         """The abilities and their errors."""
-        start = _first_guess(self.scale, self.answers)
-        abilities, _ = separately.minimise(self.losses_of, start, _TOLERANCE)
+        starts = _first_guess(self.scale, self.answers, self.targets) if starts is None else starts
+        abilities, _ = separately.minimise(self.losses_of, starts, _TOLERANCE)
+        return abilities, self.errors(abilities)
+
+    def errors(self, abilities: Floats) -> Floats:
         variances = self.scale.moments(self.answers, abilities)[1]
         covariances = np.linalg.inv(self._information(variances))
-        return abilities, np.sqrt(np.einsum("ikk->ik", covariances))
+        return np.asarray(np.sqrt(np.einsum("ikk->ik", covariances)))
 
     @cached_property
     def _loadings(self) -> Floats:
@@ -208,10 +262,10 @@ class _Persons:
         by_person = self.answers.by_person(variances[:, None] * self._outer_loadings)
         return by_person.reshape(-1, *ridge.shape) + ridge
 
-    def _local(self, abilities: Floats) -> separately.Local:
+    def local(self, abilities: Floats) -> separately.Local:
         self.check_in()
         answers = self.answers
-        locations = np.vecdot(abilities[answers.persons], self._loadings)
+        locations = self.scale.locations(answers, abilities)
         logs, moments = log_total_and_moments(
             self.scale.effects, answers.items, locations, order=3 if self.warm else 2
         )

@@ -1,27 +1,30 @@
 """A test's scores as a list of answers, and which persons and items in it are extreme."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row, sums
+from egm_core.arrays import Floats, Indices, Mask, sums
 from egm_core.data import Table
 from egm_core.data.row_data import with_mean_one
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError
 
-_HASH_RANGE = 2**30  # So wide that two sets of items hardly ever have the same sum.
-_HASH_UNIT = 2.0**-20  # A power of two, so that the sums are exact in any order.
+_HASH_RANGE = 2**36  # Two sets of items hardly ever have the same sum, and each sum is exact.
 
 
-class Answers(NamedTuple):
-    """Each array has an entry for each answer that was given."""
-
+class _Listed(NamedTuple):
     persons: Indices
     items: Indices
     scores: Indices
     n_persons: int
     n_items: int
+
+
+class Answers(_Listed):
+    """Each array has an entry for each answer that was given."""
 
     def only(self, chosen: Mask | Indices) -> "Answers":
         if chosen.dtype == bool and chosen.all():  # A copy may be large.
@@ -29,6 +32,13 @@ class Answers(NamedTuple):
         return self._replace(
             persons=self.persons[chosen], items=self.items[chosen], scores=self.scores[chosen]
         )
+
+    def of_persons(self, chosen: Indices) -> "Answers":
+        """These persons' alone, who are numbered anew in this order."""
+        some = self._marks[chosen]
+        items, scores = np.divmod(some.indices, len(self.score_values))
+        persons = np.arange(len(chosen)).repeat(np.diff(some.indptr))
+        return Answers(persons, items, scores, len(chosen), self.n_items)
 
     def thinned(self, most: int) -> "Answers":
         """Those of a random sample of the persons, if there are more than about so many."""
@@ -48,31 +58,68 @@ class Answers(NamedTuple):
         """Each person's sums, from (answers, k) to (persons, k)."""
         return np.column_stack([sums(self.persons, column, self.n_persons) for column in values.T])
 
+    @cached_property
+    def score_values(self) -> Indices:
+        """From 0 to the highest that anyone got."""
+        return np.arange(self.scores.max(initial=0) + 1)
+
+    def summed(self, values: Floats | Mask | Indices) -> Floats:
+        """Each person's sum of what their answers are worth, from (items, `score_values`, ...)."""
+        shape = self.n_items, len(self.score_values), *values.shape[2:]
+        by_mark = np.broadcast_to(values, shape).reshape(-1, *shape[2:])
+        return np.asarray(self._marks @ by_mark.astype(float))
+
+    def matrix(self, values: Floats) -> Any:
+        """Sparse (persons, items), from a value for each answer."""
+        return self._by_rows(values, self.items, self.n_items)
+
+    @cached_property
+    def _marks(self) -> Any:
+        """Sparse (persons, items * `score_values`), with a 1 for each answer."""
+        width = len(self.score_values)
+        columns = self.items * width + self.scores
+        return self._by_rows(np.ones(len(columns)), columns, self.n_items * width)
+
+    def _by_rows(self, values: Floats, columns: Indices, n_columns: int) -> Any:
+        order, starts = self._order
+        return sparse.csr_array(
+            (values[order], columns[order], starts), (self.n_persons, n_columns)
+        )
+
+    @cached_property
+    def _order(self) -> tuple[Indices | slice, Indices]:
+        """That which sorts the answers by person, and where each person's then start."""
+        persons = self.persons
+        is_sorted = (persons[1:] >= persons[:-1]).all()
+        order = slice(None) if is_sorted else np.argsort(persons, kind="stable")
+        starts = persons[order].searchsorted(np.arange(self.n_persons + 1, dtype=persons.dtype))
+        return order, starts.astype(np.int32)
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(items, `score_values`): how many gave each."""
+        return np.asarray(np.ones(self.n_persons) @ self._marks).reshape(self.n_items, -1)
+
     def ranges(self, anchored_tops: Indices | None = None) -> tuple[Indices, Indices]:
         """Each item's lowest and highest score. The lowest is the higher if nobody answered.
 
         An item whose entry in `anchored_tops` is above 0 has all the scores up to that.
         """
-        lowest = np.full(self.n_items, np.iinfo(np.int32).max)
-        highest = np.full(self.n_items, -1)
-        np.minimum.at(lowest, self.items, self.scores.astype(int))
-        np.maximum.at(highest, self.items, self.scores.astype(int))
+        lowest = np.where(self.counts, self.score_values, np.iinfo(np.int32).max).min(axis=1)
+        highest = np.where(self.counts, self.score_values, -1).max(axis=1)
         if anchored_tops is None:
             return lowest, highest
         return np.where(anchored_tops, 0, lowest), np.where(anchored_tops, anchored_tops, highest)
 
-    def person_keys(self, item_weights: Floats | None = None) -> Floats:
-        """Persons share one if they answered the same items, with the same weighted total."""
-        item_hashes = np.random.default_rng(0).integers(_HASH_RANGE, size=self.n_items) * _HASH_UNIT
-        hashes = item_hashes[self.items]
-        if item_weights is not None:
-            hashes += self.scores * item_weights[self.items]
-        return sums(self.persons, hashes, self.n_persons)
+    def person_keys(self) -> Floats:
+        """Persons share one if they answered the same items."""
+        return self.summed(np.random.default_rng(0).integers(_HASH_RANGE, size=(self.n_items, 1)))
 
 
 def answers_in(table: Table) -> Answers:
     """From a table of persons by items, whose scores are checked."""
-    invalid = (table.values % 1 > 0) | (table.values < 0) | (table.values > limits.MAX_SCORE)
+    values = table.values
+    invalid = (values > np.floor(values)) | (values < 0) | (values > limits.MAX_SCORE)
     if invalid.any():
         cell = int(invalid.argmax())
         raise InvalidTableError(
@@ -101,35 +148,37 @@ def extremes(answers: Answers, lowest: Indices, highest: Indices, loadings: Floa
 
     `loadings` is (items, dimensions). Under a negative one, the item's lowest score is the best.
     """
-
-    def count_by_person(chosen: Mask) -> Floats:
-        return sums(answers.persons, chosen, answers.n_persons)
-
-    signs = np.empty((answers.n_persons, loadings.shape[1]))
-    for dimension, slopes in enumerate(loadings.T):
-        worst = np.where(slopes < 0, highest, lowest)
-        best = np.where(slopes < 0, lowest, highest)
-        relevant = (slopes != 0)[answers.items]
-        above_worst = count_by_person(relevant & (answers.scores != worst[answers.items]))
-        below_best = count_by_person(relevant & (answers.scores != best[answers.items]))
-        sign = (below_best == 0) * 1.0 - (above_worst == 0)
-        signs[:, dimension] = np.where(above_worst + below_best == 0, np.nan, sign)
-    return signs
+    scores = answers.score_values
+    rising = (loadings > 0)[:, None]
+    falling = (loadings < 0)[:, None]
+    is_raised = ((scores > lowest[:, None]) & (highest > lowest)[:, None])[..., None]
+    is_lowered = ((scores < highest[:, None]) & (highest > lowest)[:, None])[..., None]
+    above_worst = answers.summed(is_raised & rising | is_lowered & falling)
+    below_best = answers.summed(is_lowered & rising | is_raised & falling)
+    signs = (below_best == 0) * 1.0 - (above_worst == 0)
+    return np.where(above_worst + below_best == 0, np.nan, signs)
 
 
 def of_extreme_persons(answers: Answers, signs: Floats, pattern: Mask) -> Mask:
     """The answers whose person is extreme, by `extremes`, on a dimension that the item measures."""
-    return any_in_row((np.abs(signs) == 1)[answers.persons] & pattern[answers.items])
+    found = np.zeros(len(answers.persons), dtype=bool)
+    for is_extreme, measures in zip((np.abs(signs) == 1).T, pattern.T, strict=True):
+        theirs = np.flatnonzero(is_extreme.take(answers.persons))
+        found[theirs] |= measures[answers.items[theirs]]
+    return found
 
 
 def informative(answers: Answers, pattern: Mask, anchored_tops: Indices | None = None) -> Mask:
     """The answers that are left once extreme items and persons have been set aside, repeatedly."""
     kept = np.ones(len(answers.scores), dtype=bool)
+    left = answers
     while True:
-        n_before = kept.sum()
-        lowest, highest = answers.only(kept).ranges(anchored_tops)
-        kept &= (lowest < highest)[answers.items]
-        signs = extremes(answers.only(kept), lowest, highest, pattern * 1.0)
-        kept &= ~of_extreme_persons(answers, signs, pattern)
-        if kept.sum() == n_before:
+        lowest, highest = left.ranges(anchored_tops)
+        signs = extremes(left, lowest, highest, pattern * 1.0)
+        dropped = of_extreme_persons(left, signs, pattern)
+        if (is_constant := (lowest >= highest) & left.counts.any(axis=1)).any():
+            dropped |= is_constant[left.items]
+        if not dropped.any():
             return kept
+        kept[kept] = ~dropped
+        left = left.only(~dropped)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, ratio
 from egm_core.families.rasch.abilities import Measures
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scale import Scale
@@ -30,17 +30,16 @@ def mean_squares(
     squares = (answers.scores - means) ** 2
     standardised = ratio(squares, variances)
 
-    def by(index: Indices, size: int, shares: Floats) -> MeanSquares:
-        def total(values: Floats) -> Floats:
-            return sums(index, shares * values, size)
+    matrices = [answers.matrix(values) for values in (squares, variances, standardised)]
+    matrices.append(answers.matrix(np.ones(len(squares))))
+    of_items = _from_sums(*(weights @ matrix for matrix in matrices))
+    return of_items, _from_sums(*(matrix @ np.ones(answers.n_items) for matrix in matrices))
 
-        return MeanSquares(
-            infit=ratio(total(squares), total(variances), np.nan),
-            outfit=ratio(total(standardised), sums(index, shares, size), np.nan),
-        )
 
-    of_items = by(answers.items, answers.n_items, weights[answers.persons])
-    return of_items, by(answers.persons, answers.n_persons, np.ones(len(squares)))
+def _from_sums(
+    squares: Floats, variances: Floats, standardised: Floats, counts: Floats
+) -> MeanSquares:
+    return MeanSquares(ratio(squares, variances, np.nan), ratio(standardised, counts, np.nan))
 
 
 def reliabilities(measures: Measures, weights: Floats) -> Floats:

@@ -21,9 +21,9 @@ def answers_and_method(
 ) -> tuple[Mask, Method]:
     """The answers that are fitted, and the method if none is named. `scores` has the weights."""
     anchored_tops = anchors.tops
-    counted = (weights_in(scores) > 0)[answers.persons]
+    counted = (weights_in(scores) > 0).take(answers.persons)
     lowest, highest = answers.only(counted).ranges(anchored_tops)
-    to_varied_items = (lowest < highest)[answers.items]
+    to_varied_items = (lowest < highest).take(answers.items)
     if not to_varied_items.any():
         raise InvalidTableError(
             "Everyone has the same score on every item, so there is nothing to fit.", ("table",)
@@ -61,7 +61,7 @@ def answers_and_method(
 
 def conditional_work(answers: Answers, top_score: int) -> float:
     """Microseconds for an evaluation of the conditional likelihood. Infinite if it cannot serve."""
-    most_answers = int(np.bincount(answers.persons).max())
+    most_answers = int(answers.summed(np.ones((1, 1))).max())
     if most_answers * top_score > _HIGHEST_CONDITIONAL_TOTAL:
         return np.inf
     n_booklets = len(np.unique(answers.person_keys()))

@@ -53,8 +53,14 @@ class Scale(NamedTuple):
 
     def moments(self, answers: Answers, abilities: Floats, order: int = 2) -> Floats:
         """The answers' `score_moments`, at abilities of shape (persons, dimensions)."""
-        locations = np.vecdot(abilities[answers.persons], self.loadings[answers.items])
-        return score_moments(self.effects, answers.items, locations, order)
+        return score_moments(self.effects, answers.items, self.locations(answers, abilities), order)
+
+    def locations(self, answers: Answers, abilities: Floats) -> Floats:
+        """(answers,)"""
+        locations = np.zeros(len(answers.items))
+        for of_persons, of_items in zip(abilities.T, self.loadings.T, strict=True):
+            locations += of_persons.take(answers.persons) * of_items.take(answers.items)
+        return locations
 
 
 def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:

@@ -63,7 +63,7 @@ class ByColumn(Evidence):
 class ByScore(Evidence):
     """From log rates that are `design` @ `coefficients`, where the design is 1 and then z.
 
-    A pattern then counts only by the blocks that it answered, and by the sum of its answers' slopes.
+    A pattern then counts only by the blocks that it answered, and by its answers' summed slopes.
     """
 
     def __init__(
