@@ -80,6 +80,8 @@ class MapScoring(Report):
     """Of a latent regression."""
     rows: SideScoring
     columns: SideScoring
+    further_terms: list[str] = []
+    """Those beside the map, the effects, the offsets and the covariates."""
     has_cell_offsets: bool = False
     cells: CellScoring | None
     """Null if they are too many to report. They are then taken from the table when asked for."""

@@ -46,9 +46,8 @@ def read_fixtures(
         _find_covariates(found, earlier, covariates)
     # A column of neutral ground that cannot be read is refused, since the fit may rely on it.
     if found["neutral"]:
-        found.options = found.options.model_copy(
-            update={"neutral": found.name_of(*found["neutral"])}
-        )
+        neutral = found.name_of(*found["neutral"])
+        found.options = found.options.model_copy(update={"neutral": neutral})
     return Fixtures(
         _labels(found, *found["first"]),
         _labels(found, *found["second"]),

@@ -25,7 +25,7 @@ from egm_core.schema.scoring import (
     SideScoring,
 )
 
-_BY_CELL = {CellOffsets: "offsets", CellCovariates: "covariates"}  # Their fields.
+_BY_CELL: dict[type, str] = {CellOffsets: "offsets", CellCovariates: "covariates"}  # Their fields.
 
 
 def scoring_of(fit: Fit, most_cells: float = limits.MAX_SCORED_CELLS) -> Scoring:
@@ -54,8 +54,11 @@ def _map_scoring(fit: Fit, most_cells: float) -> MapScoring:
     fields = design.rows.fields
     solved = _as_solved(fit)
     rows, columns = (_side_scoring(fit, solved, side) for side in SIDES)
-    association = "scaled" if isinstance(predictor.map, Scaled) else "shared"
+    association = "shared" if fields.shares_points else "separate"
+    if isinstance(predictor.map, Scaled):
+        association = "scaled"
     background = task.background
+    further = [seat.term for seat in predictor.further]
     return MapScoring(
         geometry=task.model.geometry if view.has_map else None,
         tied_coordinates=predictor.map.tied,
@@ -65,12 +68,13 @@ def _map_scoring(fit: Fit, most_cells: float) -> MapScoring:
         is_binary=task.likelihood.ceiling == 1,
         unlisted=view.unlisted_value,
         layers=list(fields.layers),
-        layer_association=(association if fields.shares_points else "separate")
-        if fields.layers
-        else None,
+        layer_association=association if fields.layers else None,
         covariate_means=listed(background.centre) if background else None,
         rows=rows,
         columns=columns,
+        further_terms=[
+            type(term).__name__.lower() for term in further if type(term) not in _BY_CELL
+        ],
         has_cell_offsets=any(isinstance(term, CellOffsets) for term in predictor.terms),
         cells=_cell_scoring(fit, most_cells),
     )
@@ -151,7 +155,7 @@ def _frame(
 
 def _cell_scoring(fit: Fit, most_cells: float) -> CellScoring | None:
     view = fit.translation.view
-    terms = [term for term in fit.parameters.predictor.terms if isinstance(term, CellTerm)]
+    terms: list[Any] = [term for term in fit.parameters.predictor.terms if type(term) in _BY_CELL]
     effects = _history_effects(fit)
     exact = view.exact_cells(fit)
     n_numbers = sum(np.count_nonzero(term.data.given) for term in terms) + len(exact.i)

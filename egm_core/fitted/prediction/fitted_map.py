@@ -156,6 +156,8 @@ class FittedMap:
         self.further = list(further)
         if result.skew:
             self.further.append(SkewTerm.of(result))
+        scored = {term.name for term in self.further}
+        self.further += [_Unscored(name) for name in scoring.further_terms if name not in scored]
         rows = estimates.rows
         self.latest: Latest | None = None
         if result.history:
@@ -224,6 +226,16 @@ class SkewTerm(NamedTuple):
     def at(self, i: Indices, j: Indices) -> Floats:
         u, v = self.points.T
         return np.asarray(v[i] * u[j] - u[i] * v[j])
+
+
+class _Unscored(NamedTuple):
+    """A term that its family's scorer does not supply. To leave it out would mislead."""
+
+    name: str
+
+    def at(self, i: Indices, j: Indices) -> Floats:
+        message = f"A fit with the term {self.name!r} predicts no cells. List its fitted cells."
+        raise InvalidModelError(message, ("cells",))
 
 
 class Latest(NamedTuple):
