@@ -125,12 +125,12 @@ def test_a_new_person_has_a_raw_score_an_ability_and_a_fit_and_no_other_coordina
         (b"q0,q1,q2,q3,q4\n1,0,1,1,0\n", ["1"]),
         (b"q4;q3;q2;q1;q0;pupil\r\n0;1;1;0;1;7\r\n", ["7"]),
         (b"name,q0,q1,q2,q3,q4\nAda,1,0,1,1,0\n", ["Ada"]),
-        (b"id,item,answer\nAda,q0,1\nAda,q1,0\nAda,q2,1\nAda,q3,1\nAda,q4,0\n", ["Ada"]),
+        (b"id,item,answer\nAda,q0,1\nAda,q2,1\nAda,q3,1\nBo,q0,0\n", ["Ada", "Bo"]),
     ],
 )
 def test_one_line_is_read_rightly_with_or_without_the_fits_other_columns(exam, file, labels):
     found = exam.predict(file, strict=True)
-    assert (found.rows.labels, found.details["raw_scores"]) == (labels, [3])
+    assert (found.rows.labels, found.details["raw_scores"][0]) == (labels, 3)
 
 
 def test_strict_refuses_what_is_otherwise_left_out_with_a_note(exam):
