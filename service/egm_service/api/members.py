@@ -21,7 +21,6 @@ from egm_worker.store.held import no_upload
 from egm_worker.store.parts import PartsRequest, blobs_for, member_for
 
 _MEASURED_PARTS = 24  # Their mean size stands for all. A result that needs more asks when it ends.
-_PAST_LIGHT_BYTES = 20_000  # More than one of the API's own threads may read.
 _EXPANSION = 20  # About how many times their stored size the lines take to work on.
 
 
@@ -50,7 +49,7 @@ def of_parts(desk: Desk, request: bodies.BatchSubmission) -> Members:
     assert request.table
     lines = _lines_of(desk, request.table.id)
     connection = desk.stores.connection
-    desk.spend(_PAST_LIGHT_BYTES)
+    desk.leave_the_api()
     desk.spend(_EXPANSION * connection.blob_size(lines.digest))
     parts = Parts.of(unpack_lines(connection.blob(lines.digest)))
     model = request.model
@@ -115,6 +114,7 @@ def load_of(desk: Desk, requests: Iterable[Any]) -> int:
             if method == "bootstrap":
                 replicates = validated(Options, options).replicates
             elif method == "jackknife":  # Only its table can tell.
+                desk.leave_the_api()
                 checked: FitRequest = validated(FitRequest, request)
                 replicates = costs.replicates_of(checked.table.build(upload), checked.options)
         load += max(replicates, 1)

@@ -38,6 +38,7 @@ _MEDIA_TYPES = files.MEDIA_TYPES | {
     "parquet": "application/vnd.apache.parquet",
     "json": "application/json",
 }
+_LINES = {"type": "array", "items": {"type": "object"}}
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|mtx|tar))?\.[a-z][a-z0-9]{0,7}$", re.IGNORECASE)
 _LONGEST_STEM = 60  # Letters. In any script, a name then stays within a file system's 255 bytes.
 
@@ -93,7 +94,9 @@ ComparisonsFile = Annotated[str | None, Depends(_of_comparison)]
 
 def _file_route(tag: str, *kinds: str) -> dict[str, Any]:
     binary = {"schema": {"type": "string", "format": "binary"}}
-    content = {_MEDIA_TYPES[kind]: binary for kind in kinds}
+    # A generated client fails on text that is declared as binary.
+    schemas = {"csv": {"schema": {"type": "string"}}, "json": {"schema": _LINES}}
+    content = {_MEDIA_TYPES[kind]: schemas.get(kind, binary) for kind in kinds}
     return {
         "tags": [tag],
         "response_class": Response,
