@@ -19,10 +19,10 @@ from egm_core.runtime.machine import all_cores
 from egm_core.schema.validation import validated
 from egm_worker.committing import commit, failed, refused_by_redis
 from egm_worker.logs import key_name
-from egm_worker.predicting import PredictRequest
+from egm_worker.predicting import answer_for
 from egm_worker.requests import FitRequest
 from egm_worker.server import cause_of, will_pass
-from egm_worker.store import Failure, FitSpec, JobStore, Lease, Leases, Outcome, StoreError
+from egm_worker.store import Failure, FitSpec, Lease, Leases, Outcome, StoreError
 from egm_worker.store.packing import pack_vector, unpack_vector
 from egm_worker.store.parts import HeldParts, part_in
 
@@ -135,11 +135,8 @@ def _run_fit(lease: Lease) -> None:
 
 def _run_prediction(lease: Lease) -> None:
     def work() -> bytes:
-        fit = JobStore(lease.leases.connection).restored(lease.tenant, lease.field("fit").decode())
-        request: PredictRequest = validated(PredictRequest, from_json(lease.field("spec")))
-        new = request.new_lines(lease.held.table)
         with _Watch(lease).interrupting():
-            return _json(request.answer(fit, *new))
+            return _json(answer_for(lease))
 
     _finish(lease, _attempt(lease.id, work))
 

@@ -37,6 +37,7 @@ from egm_core.notebook.source import Source
 from egm_core.notebook.splitting import GivenParts, given_parts, joined_in
 from egm_service.client.connection import Connection, ServiceError
 from egm_service.client.names import Names
+from egm_service.client.predicting import Predicting
 from egm_service.client.queries import as_query
 from egm_service.client.records import Records
 from egm_service.client.uploads import Upload, Uploads
@@ -119,7 +120,7 @@ class Job(Generic[_T]):
         self._connection.send("DELETE", self._path)
 
 
-class Client(Names, Records, Uploads):
+class Client(Names, Predicting, Records, Uploads):
     """`url` and `api_key` are EGM_URL and EGM_API_KEY unless they are given."""
 
     def __init__(
