@@ -17,7 +17,6 @@ from egm_service.api.members import Members, check_form, load_of, of_parts
 from egm_worker.metadata import GivenMetadata
 from egm_worker.requests import (
     NAME,
-    RankingsTable,
     TableRequest,
     UploadedTable,
     field_of,
@@ -37,7 +36,6 @@ from egm_worker.store.held import no_result, references_to
 from egm_worker.store.names import NameStore
 
 _QUICK_SECONDS = 2.0
-_CELLS_FOR_A_BYTE = 8  # A check may spread a sparse table out, so its whole grid counts too.
 _NAME_BYTES = 600  # What a new name is charged, with some history.
 _LOOKUP_BYTES = 1_000  # What it counts as to look up a record that a member names.
 
@@ -60,10 +58,8 @@ def submit(kind: str, admission: Admission, idempotency_key: str | None, desk: D
 
 
 def _table(desk: Desk, form: TableRequest) -> tuple[Table, Blob]:
-    if isinstance(form, RankingsTable):  # Its cells grow as the square of what was sent.
-        desk.spend(sum(len(ranking) ** 2 for ranking in form.rankings) // (2 * _CELLS_FOR_A_BYTE))
+    desk.spend(costs.of_building(form))
     table = form.build(desk.upload)
-    desk.spend(len(table.rows) * len(table.columns) // _CELLS_FOR_A_BYTE)
     if isinstance(form, UploadedTable) and form == UploadedTable(id=form.id):
         return table, desk.blob(form.id)
     return table, Blob.of(pack(table))
@@ -107,6 +103,7 @@ def _fit(desk: Desk, request: bodies.FitSubmission) -> Draft:
         named["start_from"] = start_id.encode()
         blobs.append(start)
         earlier = Result.model_validate_json(start.data)
+    desk.spend(costs.of_checking(table, model))
     quick = check(table, model, options, start_from=earlier) < _QUICK_SECONDS
     fields = {
         "status": b"queued",
@@ -180,6 +177,7 @@ def _with_names(draft: Draft, members: list[Any]) -> Draft:
 
 
 def _comparison(desk: Desk, request: bodies.ComparisonSubmission) -> Draft:
+    desk.leave_the_api()
     table, blob = _table(desk, request.table)
     plan = comparison.plan(table, request, request.options)
     members = [

@@ -135,7 +135,9 @@ async def refuse_unknown(request: Request) -> None:
 def _query_names(route: Any) -> list[str]:
     elsewhere = (params.Path, params.Header)
     fields = get_flat_params(route.dependant)
-    return [field.alias for field in fields if not isinstance(field.field_info, elsewhere)]
+    declared = [field.alias for field in fields if not isinstance(field.field_info, elsewhere)]
+    read_by_hand = (route.openapi_extra or {}).get("parameters", ())
+    return declared + [parameter["name"] for parameter in read_by_hand]
 
 
 async def _check_json(request: Request, _: Tenant) -> None:

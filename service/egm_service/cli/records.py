@@ -10,7 +10,6 @@ import click
 
 from egm_core import EgmError
 from egm_service.client import Client
-from egm_service.client.names import Names
 from egm_service.client.records import Kind
 
 _RETRIES = 3
@@ -139,14 +138,10 @@ def usage(server: str | None, as_json: bool) -> None:
     return None
 
 
-class _Client(Client, Names):
-    pass
-
-
 @contextlib.contextmanager
-def _client(server: str | None) -> Iterator[_Client]:
+def _client(server: str | None) -> Iterator[Client]:
     try:
-        with _Client(server, retries=_RETRIES) as client:
+        with Client(server, retries=_RETRIES) as client:
             yield client
     except EgmError as error:
         raise click.ClickException(str(error)) from None
