@@ -1,13 +1,17 @@
-"""A picture's title, and what it calls a fit's sides."""
+"""A picture's title and caption, and what it calls a fit's sides."""
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.output import labels, time_words
+from egm_core.output import labels, surveys, time_words
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Names
 from egm_core.output.scales import Scale
+
+_TINY = 1e-4  # A smaller number is easier to read with an exponent.
 
 
 def model_name(result: Result) -> str:
@@ -17,20 +21,70 @@ def model_name(result: Result) -> str:
     return labels.capital(", ".join(filter(None, parts)) or "no map")
 
 
-def title(result: Result) -> str:
+def figure(value: float) -> str:
+    """To three significant digits, and with no exponent unless it is tiny."""
+    if 0 < abs(value) < _TINY:
+        return f"{value:.2g}"
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def whole(result: Result, how_to_read: str) -> str:
+    """The caption, with the model and its statistics on a last line."""
     if result.history:
-        return f"{model_name(result)}: drift {time_words.drift(result)}"
-    penalised = f", penalty {result.penalty:.2g}" if result.penalty else ""
-    return f"{model_name(result)}: deviance {result.deviance:,.1f} on {result.df:,} df{penalised}"
+        statistics = f"drift {time_words.drift(result)}"
+    else:
+        statistics = f"deviance {result.deviance:,.1f} on {result.df:,} df"
+        statistics += f", penalty {figure(result.penalty)}" if result.penalty else ""
+    return f"{how_to_read.strip()}\n{model_name(result)}: {statistics}."
+
+
+def chosen(given: str | None, usual: str) -> str:
+    """The user's title or caption if there is one, even an empty one."""
+    return usual if given is None else "\n".join(map(labels.printable, given.splitlines()))
+
+
+def nouns(fit: Restored, names: Names) -> list[str]:
+    """What a title calls one row, and one column."""
+    result = fit.result
+    usual = [side.noun or "point" for side in fit.translation.view.lines(fit.design)]
+    if surveys.has_answers(result):
+        usual = ["respondent" if surveys.is_survey(result) else "row", "answer"]
+    return [labels.inline(names.rows or usual[0], 30), labels.inline(names.columns or usual[1], 30)]
+
+
+def map_title(fit: Restored, names: Names) -> str:
+    result = fit.result
+    rows, columns = nouns(fit, names)
+    if surveys.is_survey(result):
+        return "Map of the answers"
+    if is_tied(result):
+        subject = "the nodes" if result.model.has_edges else "the categories"
+    elif (rows, columns) == ("row", "column"):
+        subject = "the rows and columns"
+    elif columns in ("column", "answer"):
+        subject = f"each {rows} and {columns}"
+    else:
+        subject = f"{rows} by {columns}"
+    is_constrained = result.rows.weights or result.columns.weights
+    return f"Map of {subject}{', constrained by covariates' * bool(is_constrained)}"
+
+
+def how_to_read(fit: Restored, names: Names) -> str:
+    """The model's own sentence on its map, with the table's words for a row and a column."""
+    sentence = fit.parameters.predictor.map.how_to_read()
+    rows, columns = nouns(fit, names)
+    if surveys.has_answers(fit.result) and not (names.rows or names.columns):
+        return sentence.replace("A row and a column", f"A {rows} and an {columns}")
+    return sentence
 
 
 def side_names(fit: Restored, names: Names) -> list[str]:
     """The table's own, or else the family's. One point for a row and a column needs neither."""
-    nouns = [side.noun for side in fit.translation.view.lines(fit.design)]
+    usual = [side.noun for side in fit.translation.view.lines(fit.design)]
     if fit.result.dimensions and is_tied(fit.result):
         both = " and ".join(dict.fromkeys(filter(None, [names.rows, names.columns])))
         return [labels.inline(both)] * 2
-    return [labels.inline(names.rows or nouns[0]), labels.inline(names.columns or nouns[1])]
+    return [labels.inline(names.rows or usual[0]), labels.inline(names.columns or usual[1])]
 
 
 def last_times(result: Result) -> str:

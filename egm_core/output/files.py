@@ -8,10 +8,20 @@ from typing import Any, Literal, NamedTuple
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.output import curves, exports, groups, scales, scenes
+from egm_core.output import (
+    bias,
+    covariates,
+    curves,
+    exports,
+    groups,
+    path_colours,
+    scales,
+    scenes,
+    surveys,
+)
 from egm_core.output.exports import Dialect
 from egm_core.output.groups import Colouring, Group
-from egm_core.output.listings import comparison_listing
+from egm_core.output.listings import comparison_listing, is_tied
 from egm_core.output.look import Look
 from egm_core.output.look_options import look_of as look_of
 from egm_core.schema.errors import InvalidModelError
@@ -30,6 +40,11 @@ Picture = Literal[
     "residuals",
     "trace",
     "history",
+    "positions",
+    "column_positions",
+    "words",
+    "bias",
+    "loadings",
 ]
 Plane = Literal["map", "network", "skew"]
 Image = Literal["svg", "png"]
@@ -77,6 +92,7 @@ PICTURES: dict[Picture, Kind] = {
         (*_OF_COLOURS, "labels"),
         "a fit with `time`",
         lambda result: result.history,
+        path_colours.colouring,
     ),
     "wright": Kind(
         "Persons and items",
@@ -117,7 +133,47 @@ PICTURES: dict[Picture, Kind] = {
         needs="layers with strengths",
         applies=scales.of_layers,
     ),
+    "loadings": Kind(
+        "Loadings",
+        "each question's loadings",
+        "item_charts",
+        needs="`ordered` answers, or a test with `discriminations`",
+        applies=scales.field_of_loadings,
+    ),
+    "positions": Kind(
+        "Positions",
+        "the rows in order",
+        "positions",
+        _OF_CHARTS,
+        "a map in one dimension",
+        scales.has_positions,
+    ),
+    "words": Kind(
+        "Words",
+        "each word's weight against its frequency",
+        "words",
+        ("labels", "column_title"),
+        "the family 'wordfish'",
+        lambda result: "word_weights" in dict(result.details or ()),
+    ),
     "map": Kind("Map", "the map", "maps", (*_OF_CHARTS, "x", "y", "ellipses")),
+    "column_positions": Kind(
+        "Columns",
+        "the columns in order",
+        "positions",
+        _OF_CHARTS,
+        "a map in one dimension, with points for the columns",
+        lambda result: scales.has_positions(result) and not is_tied(result),
+    ),
+    "bias": Kind(
+        "Item bias",
+        "each item's bias between groups",
+        "item_charts",
+        ("colours",),
+        "a test with `split`, in which each item was tested",
+        bias.split_of,
+        bias.colouring,
+    ),
     "items": Kind(
         "Item curves",
         "each item's curves",
@@ -146,8 +202,13 @@ PICTURES: dict[Picture, Kind] = {
 
 
 class Drawing(NamedTuple):
-    draw: Callable[[Any], Any]  # From the paper to its first panel.
+    lay_out: Callable[[Any], Any]  # From the paper to its first panel.
     texts: list[str]  # The user's, which may need other fonts.
+    look: Look
+
+    def draw(self, paper: Any) -> Any:
+        paper.look = self.look
+        return self.lay_out(paper)
 
     def saved(self, kind: Image) -> bytes:
         from egm_core.output.drawing.canvas import Paper, styled
@@ -158,7 +219,16 @@ class Drawing(NamedTuple):
 
 
 def pictures_of(result: Result) -> list[Picture]:
-    return [name for name, kind in PICTURES.items() if kind.applies(result)]
+    found = [name for name, kind in PICTURES.items() if kind.applies(result)]
+    if found[0] == "positions" and not _rows_lead(result):
+        found.insert(0, found.pop(found.index("map")))
+    return found
+
+
+def _rows_lead(result: Result) -> bool:
+    """In one dimension: whether it is the rows that are measured, as voters and documents are."""
+    is_of_voters = surveys.has_answers(result) and not surveys.is_survey(result)
+    return is_of_voters or bool(PICTURES["words"].applies(result))
 
 
 def planes_of(result: Result) -> list[Picture]:
@@ -185,7 +255,7 @@ def groups_in(fit: Restored, name: Picture, look: Look) -> list[Group]:
 def fit_drawing(fit: Restored, name: Picture, look: Look) -> Drawing:
     module = import_module(f"egm_core.output.drawing.{_checked(fit.result, name).module}")
     draw = partial(getattr(module, f"draw_{name}"), fit=fit, look=look)
-    return Drawing(draw, list(_texts(fit, look)))
+    return Drawing(draw, list(_texts(fit, look)), look)
 
 
 def _texts(fit: Restored, look: Look) -> Iterator[str]:
@@ -197,16 +267,21 @@ def _texts(fit: Restored, look: Look) -> Iterator[str]:
     yield from result.layers.labels if result.layers else ()
     yield from result.details.axis_names() if result.details else ()
     yield from (name for _, name in look.names if name)
+    yield from filter(None, [look.title, look.caption])
+    yield from set(fit.design.task.table.groups or ())
+    yield from split.groups if (split := bias.split_of(result)) else ()
+    for known in filter(None, [covariates.covariates_of(fit, side) for side in (0, 1)]):
+        yield from (*known.names, *(level for _, level in known.baselines))
     if (variable := look.group_by or next(iter(look.groups), "")) in look.groups:
         yield from {variable, *look.groups[variable].values()}
 
 
-def comparison_drawing(summary: Summary) -> Drawing:
+def comparison_drawing(summary: Summary, look: Look | None = None) -> Drawing:
     from egm_core.output.drawing.charts import draw_comparison
 
-    return Drawing(
-        partial(draw_comparison, summary=summary), [line.name for line in summary.models]
-    )
+    look = look or Look()
+    texts = [line.name for line in summary.models] + [look.title or "", look.caption or ""]
+    return Drawing(partial(draw_comparison, summary=summary), texts, look)
 
 
 def fit_picture(fit: Restored, name: Picture, kind: Image, look: Look | None = None) -> bytes:
@@ -225,10 +300,13 @@ def fit_export(result: Result, kind: str, dialect: Dialect) -> bytes:
 
 
 def comparison_file(
-    summary: Summary, kind: Literal["svg", "png", "csv", "xlsx"], dialect: Dialect = exports.PLAIN
+    summary: Summary,
+    kind: Literal["svg", "png", "csv", "xlsx"],
+    dialect: Dialect = exports.PLAIN,
+    look: Look | None = None,
 ) -> bytes:
     if kind == "csv":
         return exports.as_csv([comparison_listing(summary)], dialect)
     if kind == "xlsx":
         return exports.as_xlsx([comparison_listing(summary)])
-    return comparison_drawing(summary).saved(kind)
+    return comparison_drawing(summary, look).saved(kind)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from egm_core.arrays import Indices
 from egm_core.data import Table
 from egm_core.data.reading import read_table
 from egm_core.data.records import answers_of, text_of
-from egm_core.output import labels
+from egm_core.families.shared.unlisted import Unlisted
+from egm_core.output import curves, labels, surveys
 from egm_core.output.look import Look, Variables
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError, quoted
@@ -25,18 +27,22 @@ PALETTE = (
     *("#5d3a9b", "#7a8500", "#84513a", "#d6275b", "#00606b", "#e0752d"),
 )
 ROWS, COLUMNS = PALETTE[:2]
+OVERLAY = "#111111"  # Covariates' arrows, and centroids.
 # Greys, so that none is taken for a group's colour.
 _UNGROUPED = "#444444"  # A side with no groups, beside one that has them.
 _FAINT = "#8a8a8a"  # The same, if it is a crowd.
+QUIET = "#999999"  # A cloud behind the rest.
 _OTHERS = "#666666"  # The groups that the palette has no colour left for.
 _NO_GROUP = "#aaaaaa"  # Labels that are in no group.
 _MOST_UNASKED = 8  # Blocks, or groups of the table. More are coloured only on request.
+_MOST_QUESTIONS = 60  # Of a survey. Its answers are named, so colours may come round again.
 _MOST_OFFERED = 200
 # What `group_by` may be, beside the name of a variable.
 GROUPS = "groups"
 BLOCKS = "blocks"
 LAYERS = "layers"
 NONE = "none"
+_UNNAMED = "group"
 
 
 class Group(Report):
@@ -48,10 +54,16 @@ class Colouring(NamedTuple):
     title: str | None
     groups: list[Group]
     members: list[Indices | None]  # For each side, each label's place among the groups.
+    named: int = 0  # So many groups are real ones. Those after them gather the rest.
 
     def plain(self, side: int, *, faint: bool = False) -> str:
         """The colour of a side that has no groups."""
         return (_UNGROUPED, _FAINT)[faint] if self.groups else (ROWS, COLUMNS)[side]
+
+
+def heading(title: str | None) -> str | None:
+    """For a legend. The model's own groupings, and a dict's, have no name worth printing."""
+    return None if title in (GROUPS, BLOCKS, LAYERS, _UNNAMED) else title
 
 
 UNCOLOURED = Colouring(None, [], [None, None])
@@ -65,7 +77,7 @@ def variables_in(groups: Any) -> Variables:
         if not hasattr(groups, "items"):
             raise InvalidModelError("Give each label's group, as a dict or a Series.", ("groups",))
         texts = {text_of(label): text_of(group) for label, group in groups.items()}
-        name = text_of(getattr(groups, "name", None) or "group")
+        name = text_of(getattr(groups, "name", None) or _UNNAMED)
         return {name: {label: group for label, group in texts.items() if group not in ("", "<NA>")}}
     if not isinstance(groups, Table):
         groups = read_table(groups, layout="records", row_labels=True)[0]
@@ -105,9 +117,33 @@ class _Answers(Mapping[str, Mapping[str, str]]):
         return len(self._names)
 
 
+class _Scores(_Answers):
+    """A test's items, as the user gave them. The task's table lacks extreme persons and items."""
+
+    def __init__(self, table: Table, given: Table) -> None:
+        super().__init__(table)
+        self._given = given
+
+    def __getitem__(self, name: str) -> Mapping[str, str]:
+        given = self._given
+        if name in (records := _Answers(given)):
+            return records[name]
+        if name not in given.columns:
+            return super().__getitem__(name)
+        rows = np.arange(len(given.rows))
+        scores = given.at(rows, np.full(len(rows), given.columns.index(name)))
+        pairs = zip(given.rows, map(text_of, scores.tolist()), strict=True)
+        return {person: score for person, score in pairs if score}
+
+
 def _own_variables(fit: Restored) -> Variables:
     table = fit.design.task.table
-    return _Answers(table) if list(table.rows) == fit.result.rows.labels else {}
+    if list(table.rows) != fit.result.rows.labels:
+        return {}
+    model = fit.result.model.as_fitted()
+    if curves.has_items(fit.result) and isinstance(model, Unlisted):
+        return _Scores(table, model.with_absent(fit.given_table))
+    return _Answers(table)
 
 
 def _own_groups(fit: Restored) -> Mapping[str, str]:
@@ -144,10 +180,20 @@ def choices(fit: Restored, look: Look) -> list[str]:
     return list(dict.fromkeys([*look.groups, *of_model, *of_table]))[:_MOST_OFFERED]
 
 
+def _is_map_of_questions(result: Result) -> bool:
+    is_flat = result.dimensions < 2
+    return not is_flat and surveys.is_survey(result) and 1 < _block_count(result) <= _MOST_QUESTIONS
+
+
 def _default(fit: Restored, look: Look) -> str | None:
     if look.groups or len(_own_variables(fit)) == 1:
         return next(iter(look.groups or _own_variables(fit)))
-    if 1 < len({*_own_groups(fit).values()}) <= _MOST_UNASKED:
+    own = {*_own_groups(fit).values()}
+    if own & look.colours.keys():
+        return GROUPS
+    if _is_map_of_questions(fit.result):
+        return BLOCKS
+    if 1 < len(own) <= _MOST_UNASKED:
         return GROUPS
     if _by_layer(fit):
         return LAYERS
@@ -159,14 +205,17 @@ def colouring(fit: Restored, look: Look) -> Colouring:
     name = look.group_by or _default(fit, look)
     sides = (fit.result.rows, fit.result.columns)
     found: list[Any]
+    most = len(PALETTE)
     if name and (given := look.groups.get(name)) is not None:
         found = _matched(given, [side.labels for side in sides])
     elif name and (given := _of_rows(fit, name)) is not None:
         found = [list(map(given.get, sides[0].labels)), None]
     elif name in (None, NONE):
+        with_colours([], look.colours)
         return UNCOLOURED
     elif name == BLOCKS and _block_count(fit.result):
         found = [side.blocks for side in sides]
+        most = _MOST_QUESTIONS if _is_map_of_questions(fit.result) else most
     elif name == LAYERS and (layers := _by_layer(fit)):
         found = layers
     else:
@@ -175,7 +224,7 @@ def colouring(fit: Restored, look: Look) -> Colouring:
             f"{quoted([*choices(fit, look), NONE])}.",
             ("group_by",),
         )
-    return _coloured(str(name), found)
+    return _coloured(str(name), found, look.colours, most)
 
 
 def _matched(given: Mapping[str, str], sides: list[list[str]]) -> list[Any]:
@@ -198,22 +247,44 @@ def _matched(given: Mapping[str, str], sides: list[list[str]]) -> list[Any]:
     ]
 
 
-def _coloured(title: str, sides: list[Any]) -> Colouring:
+def with_colours(names: Sequence[str], chosen: Mapping[str, str]) -> list[Group]:
+    """Each has the colour that the user chose for it, or else one that they chose for no other."""
+    texts = labels.shown(names)
+    if unknown := sorted(chosen.keys() - {*names, *texts}):
+        remedy = f"It has {quoted(names)}." if names else "Give it `groups` or `group_by`."
+        raise InvalidModelError(
+            f"`colours` names {quoted([name[:100] for name in unknown])}, and the picture has no "
+            f"such group. {remedy}",
+            ("colours",),
+        )
+    taken = set(chosen.values())
+    usual = [PALETTE[k % len(PALETTE)] for k in range(len(names))]
+    spare = cycle([colour for colour in PALETTE if colour not in {*taken, *usual}] or PALETTE)
+    found = []
+    for name, text, colour in zip(names, texts, usual, strict=True):
+        free = next(spare) if colour in taken else colour
+        found.append(Group(name=text, colour=chosen.get(name) or chosen.get(text) or free))
+    return found
+
+
+def _coloured(title: str, sides: list[Any], chosen: Mapping[str, str], most: int) -> Colouring:
+    """The `most` largest groups get a colour each, and so does any that the user chose one for."""
     sizes = Counter(name for side in sides for name in side or ())
     unnamed = sizes.pop(None, 0)
-    names = sorted((name for name, _ in sizes.most_common(len(PALETTE))), key=_natural)
-    groups = [
-        Group(name=text, colour=colour)
-        for text, colour in zip(labels.shown(names), PALETTE, strict=False)
-    ]
+    largest = {name for name, _ in sizes.most_common(most)}
+    names = sorted(largest | (chosen.keys() & sizes), key=_natural)
     places: dict[str | None, int] = {name: k for k, name in enumerate(names)}
+    rest = {}
     if more := len(sizes) - len(names):
-        groups.append(Group(name=counted(more, "other"), colour=_OTHERS))
+        rest[counted(more, "other")] = _OTHERS
     if unnamed:
-        places[None] = len(groups)
-        groups.append(Group(name="no group", colour=_NO_GROUP))
+        places[None] = len(names) + len(rest)
+        rest["no group"] = _NO_GROUP
+    of_named = {name: colour for name, colour in chosen.items() if name not in rest}
+    groups = with_colours(names, of_named)
+    groups += [Group(name=name, colour=chosen.get(name, grey)) for name, grey in rest.items()]
     members = [side and np.array([places.get(name, len(names)) for name in side]) for side in sides]
-    return Colouring(title, groups, members)
+    return Colouring(title, groups, members, len(names))
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

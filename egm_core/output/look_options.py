@@ -30,8 +30,8 @@ GroupColour = Annotated[Caption, AfterValidator(_is_a_pair)]
 Width = Annotated[int, Field(ge=limits.MIN_PICTURE_WIDTH, le=limits.MAX_PICTURE_WIDTH)]
 
 
-class LookOptions(Strict):
-    """Beside these are the map's axes and the groups, which each caller gives in its own way."""
+class PaperOptions(Strict):
+    """Those that every picture takes, a comparison's too."""
 
     title: Label | None = None
     """In place of the picture's own. Empty text leaves it out."""
@@ -39,6 +39,14 @@ class LookOptions(Strict):
     """In place of the picture's own. Empty text leaves it out."""
     width: Width | None = None
     """In pixels, at 96 to the inch. The layout follows it, and the text keeps its size."""
+
+    def plain_look(self) -> Look:
+        return Look(title=self.title, caption=self.caption, width=self.width)
+
+
+class LookOptions(PaperOptions):
+    """Beside these are the map's axes and the groups, which each caller gives in its own way."""
+
     group_by: Label | None = None
     """What colours the points: a variable of `groups` or the fit; groups, blocks, layers, none."""
     colours: Annotated[list[GroupColour], Field(max_length=limits.MAX_SET_COLOURS)] = []

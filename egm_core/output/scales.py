@@ -30,7 +30,11 @@ class Scale(NamedTuple):
 
 
 def by_dimension(
-    title: str, names: list[str], figures: list[Any], side: int | None = None
+    title: str,
+    names: list[str],
+    figures: list[Any],
+    side: int | None = None,
+    most: int = _MOST_DIMENSIONS,
 ) -> Iterator[Scale]:
     """`figures` are the estimates, and perhaps the two ends. Each is a list by label."""
     values = np.array(figures[0], dtype=float).reshape(len(names), -1)
@@ -38,12 +42,12 @@ def by_dimension(
         np.array(end, dtype=float).reshape(values.shape) if end else np.nan * values
         for end in (*figures[1:], None, None)[:2]
     ]
-    for k in range(min(values.shape[1], _MOST_DIMENSIONS)):
+    for k in range(min(values.shape[1], most)):
         along_axis = np.array([part[:, k] for part in (values, *ends)])
         yield Scale(title + f" {k + 1}" * (values.shape[1] > 1), names, along_axis, side)
 
 
-def of_detail(result: Result, field: str) -> list[Scale]:
+def of_detail(result: Result, field: str, most: int = _MOST_DIMENSIONS) -> list[Scale]:
     """A field of the details. One that is measured afresh has errors even in a fit with none."""
     details = result.details
     errors = result.standard_errors
@@ -60,13 +64,35 @@ def of_detail(result: Result, field: str) -> list[Scale]:
         )
         reach = ndtri((1 + result.options.confidence) / 2) * spreads
         figures += [(values - reach).tolist(), (values + reach).tolist()]
-    scales = by_dimension(labels.capital(field.replace("_", " ")), names, figures, side)
+    scales = by_dimension(labels.capital(field.replace("_", " ")), names, figures, side, most)
     if len(axes := details.axis_names()) > 1 and side is not None:
         return [
             scale._replace(title=f"{labels.capital(field)}: {labels.inline(name)}")
             for scale, name in zip(scales, axes, strict=False)
         ]
     return list(scales)
+
+
+def has_positions(result: Result) -> bool:
+    """Whether it is a map in one dimension."""
+    return result.dimensions == 1 and result.model.has_plane
+
+
+def field_of_loadings(result: Result) -> str | None:
+    """That of its details which has each question's slope on each factor, if any."""
+    fields = dict(result.details or ())
+    return next((name for name in ("loadings", "discriminations") if fields.get(name)), None)
+
+
+def of_loadings(result: Result, most: int) -> list[Scale]:
+    """One for each of the first factors, with its name for a title."""
+    field = field_of_loadings(result)
+    assert field
+    assert result.details
+    factors = of_detail(result, field, most)
+    names = result.details.axis_names() or [f"Factor {k + 1}" for k in range(len(factors))]
+    named = zip(factors, names, strict=False)
+    return [factor._replace(title=labels.inline(name)) for factor, name in named]
 
 
 def by_relative_strengths(result: Result) -> bool:

@@ -102,6 +102,7 @@ class Scene(Report):
 
     title: str
     caption: str
+    """How to read it, and on a last line the model's statistics."""
     axes: list[str]
     limits: Matrix
     """The lowest x and y of all that is drawn, and the highest."""
@@ -114,3 +115,15 @@ class Scene(Report):
     arrows: Arrows | None = None
     centroids: Centroids | None = None
     chains: list[Chain] = []
+
+    def include(self, places: Floats) -> None:
+        """Widen the limits to these points, (any, 2)."""
+        self.limits = box_of(np.vstack([self.limits, places]))
+
+    def say(self, sentence: str) -> None:
+        """Add it to the caption."""
+        self.caption += f" {sentence}"
+
+
+def box_of(places: Floats) -> Floats:
+    return np.array([places.min(axis=0), places.max(axis=0)])

@@ -1,20 +1,36 @@
 """What a plane shows, apart from how it is drawn. The pictures and the page both draw this."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, Indices, sums
-from egm_core.output import captions, groups, labels
+from egm_core.output import captions, covariates, groups, labels, naming, regions, surveys
+from egm_core.output.groups import Colouring
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Look, Names
-from egm_core.output.scene_parts import CROWD, Edges, Points
+from egm_core.output.scene_parts import CROWD, Arrows, Centroids, Chain, Edges, Points, box_of
 from egm_core.output.scene_parts import Scene as Scene
 from egm_core.schema.errors import InvalidModelError
 
 _MOST_EDGES = 20_000  # Of more, a sample is drawn.
 _MOST_ARROWS = 1_000  # With more edges, their heads would hide the points.
-_WIDEST_REGION = 0.5  # A radius, in the points' span. A wider one would leave them a speck.
+_MOST_CHAINS = 60  # More lines would be a thicket.
+_MOST_NUMBERED = 8  # Of more chains, only the ends are named.
+_NAMED_HUBS = 24
+_NAMED_IN_A_SECTOR = 4  # Of a crowd.
+_ARROW_REACH = 0.9  # Of the way to the outermost point, for the arrow that gets furthest.
+
+
+class _Draft(NamedTuple):
+    """A scene with only its points, and where those came from."""
+
+    scene: Scene
+    axes: list[int]  # Counted from 0.
+    placed: list[Indices]  # For each side, its points' positions in the result.
+    colouring: Colouring
 
 
 def has_plane(result: Result) -> bool:
@@ -22,25 +38,34 @@ def has_plane(result: Result) -> bool:
 
 
 def map_scene(fit: Restored, look: Look) -> Scene:
-    scene, chosen = _points(fit, look)
-    if errors := fit.result.standard_errors:
-        _add_ellipses(scene, fit, chosen, errors.confidence)
+    draft = _points(fit, look)
+    scene = draft.scene
     if fit.result.model.has_edges:
-        _add_edges(scene, fit, chosen)
-    return scene
+        _add_edges(draft, fit)
+    _add_chains(draft, fit)
+    _add_covariates(draft, fit)
+    _say_which_are_named(scene, "that stand out most in each direction")
+    if fit.result.standard_errors and look.ellipses is not False:
+        regions.add_ellipses(scene, fit, draft.axes, draft.placed, every=bool(look.ellipses))
+    return _worded(scene, fit, look)
 
 
 def network_scene(fit: Restored, look: Look) -> Scene:
-    scene, chosen = _points(fit, look)
-    degrees = _add_edges(scene, fit, chosen)
+    draft = _points(fit, look)
+    scene = draft.scene
+    degrees = _add_edges(draft, fit)
     assert scene.edges
     if len(scene.sides) == 1:
         degrees = [degrees[0] + degrees[1]]
         scene.edges.arrows = not fit.design.task.symmetric and len(scene.edges.ends) <= _MOST_ARROWS
-    for k, (side, degree) in enumerate(zip(scene.sides, degrees, strict=True)):
-        side.sizes = np.clip(degree[_placed(fit, k)] / degree[degree > 0].mean(), 0.25, 6)
-    scene.caption += " A larger point has more ties."
-    return scene
+    for side, degree, placed in zip(scene.sides, degrees, draft.placed, strict=True):
+        side.sizes = np.clip(degree[placed] / degree[degree > 0].mean(), 0.25, 6)
+        hubs_first = np.argsort(-degree[placed], kind="stable")
+        side.named = hubs_first[:_NAMED_HUBS] if side.crowded else hubs_first
+    scene.title = "The network and its ties"
+    scene.say("A larger point has more ties.")
+    _say_which_are_named(scene, "with the most")
+    return _worded(scene, fit, look)
 
 
 def skew_scene(fit: Restored, look: Look) -> Scene:
@@ -52,6 +77,7 @@ def skew_scene(fit: Restored, look: Look) -> Scene:
     places = places[known]
     colouring = groups.colouring(fit, look)
     members = colouring.members[0] if skew.labels == fit.result.rows.labels else None
+    naming.check_labels(fit, look.labels)
     side = Points(
         name=labels.inline(look.names.rows or ""),
         colour=groups.ROWS,
@@ -59,69 +85,185 @@ def skew_scene(fit: Restored, look: Look) -> Scene:
         texts=labels.shown(names),
         places=places,
         groups=None if members is None else members[known],
+        named=_deserving(places, np.ones(len(places))),
+        marked=naming.asked_for(look.labels, names)[0],
     )
-    strength = "" if skew.association is None else f" Its association is {skew.association:.3g}."
-    return Scene(
-        title=captions.title(fit.result),
-        caption="The skew plane. More flows from a point to those clockwise of it than back, in "
-        f"proportion to the area that the two make with the origin.{strength}",
+    scene = Scene(
+        title="Which way the flows lean: the skew plane",
+        caption="More flows from a point to those clockwise of it than back, in proportion to the "
+        "area that the two make with the origin.",
         axes=["Skew axis 1", "Skew axis 2"],
-        limits=_box(np.vstack([places, [0, 0]])),
+        limits=box_of(np.vstack([places, [0, 0]])),
         origin=True,
         sides=[side],
         edges=Edges(ends=np.hstack([0 * places, places]), widths=np.ones(len(places))),
         group_by=colouring.title,
         groups=colouring.groups * (members is not None),
     )
+    if skew.association is not None:
+        scene.say(f"The plane's association is {skew.association:.3g}.")
+    _say_which_are_named(scene, "furthest out")
+    return _worded(scene, fit, look)
 
 
 SCENES = {"map": map_scene, "network": network_scene, "skew": skew_scene}
 
 
-def _box(places: Floats) -> Floats:
-    return np.array([places.min(axis=0), places.max(axis=0)])
+def _worded(scene: Scene, fit: Restored, look: Look) -> Scene:
+    """With the statistics, or with the user's own title and caption."""
+    scene.title = captions.chosen(look.title, scene.title)
+    scene.caption = captions.chosen(look.caption, captions.whole(fit.result, scene.caption))
+    return scene
 
 
-def _placed(fit: Restored, side: int) -> Indices:
-    return np.flatnonzero(~np.isnan(fit.shown.sides[side].coordinates).any(axis=1))
+def _say_which_are_named(scene: Scene, which: str) -> None:
+    if any(side.crowded and not side.quiet for side in scene.sides):
+        scene.say(f"Of many points, only those {which} are named.")
 
 
-def _points(fit: Restored, look: Look) -> tuple[Scene, list[int]]:
-    """A scene with only its points, and which two axes it shows, counted from 0."""
+def _points(fit: Restored, look: Look) -> _Draft:
     result = fit.result
     p = fit.result.dimensions
     if len(look.axes) != 2 or len({*look.axes} & {*range(1, p + 1)}) != 2:
         raise InvalidModelError(f"Choose two different axes from 1 to {p}.")
-    chosen = [k - 1 for k in look.axes]
+    naming.check_labels(fit, look.labels)
+    axes = [k - 1 for k in look.axes]
     colouring = groups.colouring(fit, look)
-    sides = []
-    for k, name in enumerate(captions.side_names(fit, look.names)[: 2 - is_tied(result)]):
-        placement = fit.shown.sides[k]
-        placed = _placed(fit, k)
-        members = colouring.members[k]
-        every = (k and fit.translation.column_names) or placement.labels
-        placed_labels = [every[i] for i in placed.tolist()]
-        sides.append(
-            Points.model_construct(
-                name=name,
-                colour=colouring.plain(k, faint=len(placed_labels) > CROWD),
-                labels=placed_labels,
-                texts=labels.shown(placed_labels),
-                places=placement.coordinates[placed][:, chosen],
-                groups=None if members is None else members[placed],
-            )
-        )
+    placed = [
+        np.flatnonzero(~np.isnan(side.coordinates).any(axis=1))
+        for side in fit.shown.sides[: 2 - is_tied(result)]
+    ]
+    sides = [_side(fit, look, k, lines, colouring) for k, lines in enumerate(placed)]
     scene = Scene(
-        title=captions.title(result),
-        caption=fit.parameters.predictor.map.how_to_read() + captions.last_times(result),
-        axes=[axis_titles(result, look.names)[k] for k in chosen],
-        limits=_box(np.vstack([side.places for side in sides])),
-        origin=bool(result.association),
+        title=captions.map_title(fit, look.names),
+        caption=captions.how_to_read(fit, look.names) + captions.last_times(result),
+        axes=[axis_titles(result, look.names)[k] for k in axes],
+        limits=box_of(np.vstack([side.places for side in sides])),
+        origin=bool(result.association) or surveys.has_steps(result),
         sides=sides,
         group_by=colouring.title,
         groups=colouring.groups,
     )
-    return scene, chosen
+    return _Draft(scene, axes, placed, colouring)
+
+
+def _side(fit: Restored, look: Look, k: int, placed: Indices, colouring: Colouring) -> Points:
+    """The rows if `k` is 0, and otherwise the columns."""
+    placement = fit.shown.sides[k]
+    members = colouring.members[k]
+    every = (k and fit.translation.column_names) or placement.labels
+    names = [every[i] for i in placed.tolist()]
+    places = placement.coordinates[placed][:, [axis - 1 for axis in look.axes]]
+    is_quiet = _quiet_side(fit) == k
+    side_names = captions.side_names if is_tied(fit.result) else captions.nouns
+    totals = naming.column_totals(fit)[placed] if k else np.ones(len(placed))
+    return Points.model_construct(
+        name=side_names(fit, look.names)[k],
+        colour=groups.QUIET if is_quiet else colouring.plain(k, faint=_is_faint(fit, k)),
+        labels=names,
+        texts=labels.shown(names),
+        places=places,
+        groups=None if members is None else members[placed],
+        quiet=is_quiet,
+        named=placed[:0] if is_quiet else _deserving(places, totals),
+        marked=naming.asked_for(look.labels, names)[0],
+    )
+
+
+def _is_faint(fit: Restored, side: int) -> bool:
+    return len(fit.shown.sides[side].labels) > CROWD and _quiet_side(fit) is None
+
+
+def _quiet_side(fit: Restored) -> int | None:
+    """Respondents, the votes of a legislature, or sites that are known only by number."""
+    result = fit.result
+    if is_tied(result) or result.model.has_edges:
+        return None
+    if surveys.is_survey(result):
+        return 0
+    if surveys.has_answers(result):
+        return 1 if len(result.columns.labels) > CROWD else None
+    is_background = result.rows.weights or len(result.rows.labels) > CROWD
+    return 0 if is_background and surveys.are_many_ids(result.rows.labels) else None
+
+
+def _deserving(places: Floats, totals: Floats) -> Indices:
+    return naming.all_round(places, totals, _NAMED_IN_A_SECTOR if len(places) > CROWD else None)
+
+
+def _add_chains(draft: _Draft, fit: Restored) -> None:
+    """Join each question's ordered answers. Its ends are named in full, and before the others."""
+    scene = draft.scene
+    side = scene.sides[-1]
+    questions = surveys.ordered_answers(fit)
+    if side.quiet or not 0 < len(questions) <= _MOST_CHAINS:
+        return
+    point_of = {column: k for k, column in enumerate(draft.placed[-1].tolist())}
+    # Every line of steps begins at the origin, where no name could be read.
+    first_named = [] if surveys.has_steps(fit.result) else [0]
+    ends: list[int] = []
+    inner: list[int] = []
+    for question, by_column in questions.items():
+        answers = {point_of[j]: answer for j, answer in by_column.items() if j in point_of}
+        points = list(answers)
+        if len(points) < 2:
+            continue
+        colour = side.colour if side.groups is None else scene.groups[side.groups[points[0]]].colour
+        scene.chains.append(Chain(name=question, colour=colour, points=points))
+        ends += [points[k] for k in (*first_named, -1)]
+        inner += points[1:-1]
+        for point in set(points[1:-1]) - set(side.marked.tolist()):
+            side.texts[point] = labels.shown([answers[point]])[0]
+    joined = {point for chain in scene.chains for point in chain.points}
+    loose = [point for point in side.named.tolist() if point not in joined]
+    ends.sort(key=lambda point: -np.hypot(*side.places[point]))
+    side.named = np.array(ends + loose + inner * (len(scene.chains) <= _MOST_NUMBERED), dtype=int)
+    if scene.chains:
+        start = "" if first_named else ", from its lowest at the origin"
+        scene.say(f"A line joins each question's answers in order{start}.")
+
+
+def _add_covariates(draft: _Draft, fit: Restored) -> None:
+    scene = draft.scene
+    found = covariates.overlay(fit, draft.axes, draft.colouring)
+    if found.correlations:
+        _add_arrows(scene, found.correlations)
+    if centroids := found.centroids:
+        names = [centroid.name for centroid in centroids]
+        scene.centroids = Centroids(
+            labels=names,
+            texts=labels.shown(names),
+            places=np.array([centroid.place for centroid in centroids]),
+            colours=[centroid.colour for centroid in centroids],
+            counts=[centroid.size for centroid in centroids],
+        )
+        scene.say("A diamond is the mean of a group's points.")
+    if found.left_out:
+        scene.say(f"Shorter arrows and smaller groups are left out: {found.left_out:,}.")
+
+
+def _add_arrows(scene: Scene, found: list[covariates.Correlation]) -> None:
+    """All are the same round multiple of their correlations, which the caption gives."""
+    correlations = np.array([each.values for each in found])
+    start = np.zeros(2) if scene.origin else scene.sides[0].places.mean(axis=0)
+    room = _ARROW_REACH * np.abs(scene.limits - start).max(axis=0)
+    # Weak correlations are not blown up: one of 1 never passes the points' furthest reach.
+    longest = np.abs(correlations).max(axis=0)
+    multiple = min(room.max(), *(room / longest.clip(1e-9)))
+    multiple = float(f"{multiple:.2g}")
+    tips = start + multiple * correlations
+    names = [each.name for each in found]
+    scene.arrows = Arrows(
+        labels=names,
+        texts=labels.shown(names),
+        ends=np.hstack([np.broadcast_to(start, tips.shape), tips]),
+        correlations=correlations,
+        colour=groups.OVERLAY,
+    )
+    scene.include(np.vstack([start, tips]))
+    scene.say(
+        f"An arrow is a covariate's correlation with each axis, times {captions.figure(multiple)}."
+    )
 
 
 def axis_shares(result: Result) -> Floats:
@@ -137,6 +279,8 @@ def axis_shares(result: Result) -> Floats:
 
 
 def axis_titles(result: Result, names: Names) -> list[str]:
+    if surveys.has_steps(result):  # Rotated factors are correlated, and have no shares.
+        return [f"Factor {k + 1}" for k in range(result.dimensions)]
     whole = "the map's association" if result.association else "the points' spread"
     if names.rows and names.columns and result.association:
         whole = f"the association of {labels.inline(names.rows, 24)} and "
@@ -144,37 +288,9 @@ def axis_titles(result: Result, names: Names) -> list[str]:
     return [f"Axis {k} ({share:.1%} of {whole})" for k, share in enumerate(axis_shares(result), 1)]
 
 
-def _add_ellipses(scene: Scene, fit: Restored, chosen: list[int], confidence: float) -> None:
-    """Confidence regions for the uncrowded sides. The caption names those too large to draw."""
-    errors = fit.result.standard_errors
-    low, high = scene.limits
-    vast = []
-    assert errors
-    room = _WIDEST_REGION * (high - low).max()
-    blank = np.full((fit.result.dimensions,) * 2, np.nan)
-    for k, side in enumerate(scene.sides):
-        if side.crowded:
-            continue
-        given = (errors.row_covariances, errors.column_covariances)[k]
-        shapes = np.array([given[i] or blank for i in _placed(fit, k)])[:, chosen][:, :, chosen]
-        shapes *= -2 * np.log(1 - confidence)
-        reach = np.sqrt(shapes.diagonal(axis1=1, axis2=2).clip(0))
-        ends = side.places - reach, side.places + reach
-        drawn = (reach <= room).all(axis=1)
-        vast += [side.labels[i] for i in np.flatnonzero(~drawn & ~np.isnan(reach).any(axis=1))]
-        values, vectors = np.linalg.eigh(np.nan_to_num(shapes))
-        angles = np.degrees(np.arctan2(vectors[:, 1, 1], vectors[:, 0, 1]))
-        side.ellipses = np.column_stack([np.sqrt(values.clip(0))[:, ::-1], angles])
-        side.ellipses[~drawn] = np.nan
-        scene.limits = _box(np.vstack([scene.limits, ends[0][drawn], ends[1][drawn]]))
-    if not all(side.crowded for side in scene.sides):
-        scene.caption += f" Ellipses are {captions.level(confidence)} confidence regions."
-    if vast:
-        scene.caption += f" Too large to draw, and so hardly placed: {labels.some(vast)}."
-
-
-def _add_edges(scene: Scene, fit: Restored, chosen: list[int]) -> list[Floats]:
+def _add_edges(draft: _Draft, fit: Restored) -> list[Floats]:
     """Gives each side's degrees."""
+    scene = draft.scene
     design = fit.design
     cells = fit.design.cells
     ends = [design.axes[k].kept[cells.counted[k]] for k in design.order]
@@ -184,10 +300,10 @@ def _add_edges(scene: Scene, fit: Restored, chosen: list[int]) -> list[Floats]:
     ]
     edges = np.flatnonzero((ends[0] < ends[1]) | (not design.task.symmetric))
     if len(edges) > _MOST_EDGES:
-        scene.caption += f" A sample of {_MOST_EDGES:,} of the {len(edges):,} edges is drawn."
+        scene.say(f"A sample of {_MOST_EDGES:,} of the {len(edges):,} edges is drawn.")
         edges = np.random.default_rng(0).choice(edges, _MOST_EDGES, replace=False)
     places = [
-        side.coordinates[index[edges]][:, chosen]
+        side.coordinates[index[edges]][:, draft.axes]
         for index, side in zip(ends, fit.shown.sides, strict=True)
     ]
     widths = np.clip(np.sqrt(cells.counts[edges] / np.median(cells.counts)), 0.4, 3)

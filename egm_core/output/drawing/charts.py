@@ -1,5 +1,7 @@
 """Pictures of a fit's convergence, penalty and residuals, and of a comparison."""
 
+import math
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -13,9 +15,12 @@ from egm_core.output import captions, labels
 from egm_core.output.drawing.canvas import FAINT, Paper
 from egm_core.output.groups import COLUMNS, ROWS
 from egm_core.output.look import Look
+from egm_core.schema.wording import counted
 
 _MOST_LINES = 60
-_LINE = 44  # Letters. Each further line of a label makes every cell larger.
+_CELL_INCHES = 0.14  # The least that a line of a label needs.
+_LETTER_INCHES = 0.07
+_WIDEST_GRID = 11.0  # In inches, if the page's width is left open.
 
 
 def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
@@ -26,7 +31,10 @@ def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
         f"The search ended as {convergence.status.replace('_', ' ')}. The deviance can rise while "
         "the penalty that steers a start is still on. Starts that end level found the same optimum."
     )
-    winner, starts = paper.panels((8, 3.2), captions.title(result), caption, 1, 2)
+    grid = (2, 1) if paper.is_narrow else (1, 2)
+    size = paper.inches(), 2.8 * grid[0]
+    title = "How the search converged"
+    winner, starts = paper.panels(size, title, captions.whole(result, caption), *grid)
     trace = np.array([(point.iteration, point.deviance) for point in convergence.trace])
     winner.plot(*trace.T, color=ROWS, marker="o" if len(trace) < 40 else "", markersize=3.5)
     winner.set(title="The winning start", xlabel="Iteration", ylabel="Deviance")
@@ -43,7 +51,9 @@ def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
     starts.set(title="Where each start ended", xlabel="Starts, best first")
     starts.legend(loc="upper left")
     for panel in (winner, starts):
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        panel.xaxis.set_major_locator(
+            MaxNLocator(4 if paper.is_narrow else 6, integer=True, min_n_ticks=1)
+        )
         panel.grid(True, axis="y")
         low, high = panel.get_ylim()
         panel.set_ylim(low, max(high, low + 1e-3 * abs(low)))
@@ -58,13 +68,17 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
         "A stronger penalty draws the points towards the origin. Of those that predict "
         "held-out data about as well as the best, the one nearest to a light penalty was chosen."
     )
-    [panel] = paper.panels((7, 3.6), captions.title(result), caption)
+    title = "Held-out deviance at each penalty"
+    [panel] = paper.panels((paper.inches(), 3.4), title, captions.whole(result, caption))
     panel.plot(path.penalties, path.held_out_deviances, color=ROWS, marker="o", markersize=4)
     logs = np.log(path.penalties[::-1])
     chosen = result.penalty, np.interp(np.log(result.penalty), logs, path.held_out_deviances[::-1])
-    panel.plot(*chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {chosen[0]:.3g}")
+    panel.plot(
+        *chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {captions.figure(chosen[0])}"
+    )
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
-    panel.set_xticks(path.penalties, [f"{penalty:.3g}" for penalty in path.penalties])
+    marked = path.penalties[:: math.ceil(len(path.penalties) / (1.3 * paper.inches()))]
+    panel.set_xticks(marked, list(map(captions.figure, marked)))
     if max(path.held_out_deviances) > 20 * chosen[1] > 0:
         panel.set_yscale("log")
         panel.yaxis.set_major_formatter("{x:,.6g}")
@@ -90,9 +104,12 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         (shares.rows.labels, rows, shares.rows, fit.shown.rows),
         (headings, index, shares.columns, fit.shown.columns),
     ):
-        chosen = np.sort(
-            np.argsort(-np.bincount(lines, side.deviance), kind="stable")[:_MOST_LINES]
-        )
+        worst = np.argsort(-np.bincount(lines, side.deviance), kind="stable")[:_MOST_LINES]
+        if names:  # The columns have what width the rows' names leave.
+            texts = labels.shown([side_labels[k] for k in worst], paper.label_letters)
+            across = paper.inches(_WIDEST_GRID) - _room_for(names[0]) - _room_for_bar(paper)
+            worst = worst[: max(int(across / _least_cell(texts)), 1)]
+        chosen = np.sort(worst)
         # Rows in periods have a line for each time, and only the last of those is shown.
         has_points = placement.coordinates.shape[1] and len(placement.labels) == len(side_labels)
         if has_points and not (placement.block_names or fit.result.layers):
@@ -100,7 +117,7 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         numbers = np.full(len(side_labels), -1)
         numbers[chosen] = np.arange(len(chosen))
         places.append(numbers[lines])
-        names.append(labels.shown([side_labels[k] for k in chosen], _LINE))
+        names.append(labels.shown([side_labels[k] for k in chosen], paper.label_letters))
     matrix = np.full((len(names[0]) + 1, len(names[1]) + 1), np.nan)
     for part in cells_of(fit):
         for i, j in [(part.i, part.j), (part.j, part.i)][: 1 + fit.design.task.symmetric]:
@@ -110,15 +127,18 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         "Red has more than the model expects, and blue less. A sign marks a residual past 2; "
         "grey was not fitted."
     )
-    if max(len(rows), len(headings)) > _MOST_LINES:
-        caption += f" Only the {_MOST_LINES} rows and columns that fit worst are shown."
-    high, wide = (
-        max(np.clip(5 / max(matrix.shape), 0.15, 0.5), 0.14 * (1 + text.count("\n")))
-        for text in (max(texts, key=lambda text: text.count("\n")) for texts in names)
-    )
-    room = [0.7 + 0.07 * max(map(labels.width, "\n".join(texts).split("\n"))) for texts in names]
-    size = max(7.5, wide * matrix.shape[1] + room[0] + 1.2), high * matrix.shape[0] + room[1]
-    [panel] = paper.panels(size, captions.title(fit.result), caption)
+    if matrix.shape != (len(rows), len(headings)):
+        shape = f"{counted(matrix.shape[0], 'row')} and {counted(matrix.shape[1], 'column')}"
+        caption += f" Only the {shape} that fit worst are shown."
+    usual = np.clip(5 / max(matrix.shape), 0.15, 0.5)
+    high, wide = (max(usual, _least_cell(texts)) for texts in names)
+    room = [_room_for(texts) for texts in names]
+    beside = room[0] + _room_for_bar(paper)
+    width = paper.inches(max(paper.inches(), wide * matrix.shape[1] + beside))
+    is_turned = room[1] - _room_for([""]) > (width - beside) / matrix.shape[1] - 0.05
+    height = high * matrix.shape[0] + (room[1] if is_turned else 0.7) + 0.7 * paper.is_narrow
+    title = "Where the counts depart from the model"
+    [panel] = paper.panels((width, height), title, captions.whole(fit.result, caption))
     panel.set_ylabel(labels.inline(look.names.rows or ""))
     panel.set_xlabel(labels.inline(look.names.columns or ""))
     reach = max(3.0, float(np.nanquantile(np.abs(matrix), 0.99)))
@@ -142,15 +162,28 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
             fontsize=8,
         )
     panel.set_yticks(np.arange(len(names[0])) + 0.5, names[0], fontsize=8)
-    panel.set_xticks(
-        np.arange(len(names[1])) + 0.5, names[1], fontsize=8, rotation=90 * (room[1] > 0.7 + wide)
-    )
+    panel.set_xticks(np.arange(len(names[1])) + 0.5, names[1], fontsize=8, rotation=90 * is_turned)
     panel.invert_yaxis()
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
-    bar = panel.figure.colorbar(image, ax=panel, label="Deviance residual", shrink=0.7, aspect=25)
+    where = {"location": "bottom", "pad": 0.01} if paper.is_narrow else {"shrink": 0.7}
+    bar = panel.figure.colorbar(image, ax=panel, label="Deviance residual", aspect=25, **where)
     bar.outline.set_visible(False)
     return panel
+
+
+def _room_for(texts: list[str]) -> float:
+    """In inches, for labels along one side of a grid, and that side's title."""
+    return 0.5 + _LETTER_INCHES * max(map(labels.width, "\n".join(texts).split("\n")))
+
+
+def _room_for_bar(paper: Paper) -> float:
+    """Of the width. On a narrow page the colours' bar is under the grid."""
+    return 0.0 if paper.is_narrow else 1.1
+
+
+def _least_cell(texts: list[str]) -> float:
+    return _CELL_INCHES * (1 + max(text.count("\n") for text in texts))
 
 
 def draw_comparison(paper: Paper, summary: Summary) -> Axes:
@@ -159,12 +192,11 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
         f"{summary.reason} Further left is better; the scales are linear to 10 and then "
         "logarithmic."
     )
-    names = labels.shown([line.name for line in lines], 52)
-    size = (
-        8,
-        (0.22 + 0.12 * max((label.count("\n") for label in names), default=0)) * len(lines) + 1.1,
-    )
-    panels = paper.panels(size, "Models compared", caption, 1, 2, sharey=True)
+    names = labels.shown([line.name for line in lines], paper.label_letters)
+    line_inches = 0.22 + 0.12 * max((label.count("\n") for label in names), default=0)
+    grid = (2, 1) if paper.is_narrow else (1, 2)
+    size = paper.inches(), (line_inches * len(lines) + 1.0) * grid[0]
+    panels = paper.panels(size, "Models compared", caption, *grid, sharey=True)
     for panel, field, name in zip(
         panels,
         ("criterion" if summary.dispersion else "bic", "held_out_deviance"),
@@ -187,6 +219,7 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
             panel.text(0.5, k, "penalised", color=FAINT, va="center", fontsize=8)
         panel.set_xscale("symlog", linthresh=10)
         panel.xaxis.set_major_formatter("{x:,.0f}")
+        panel.xaxis.get_major_locator().set_params(numticks=4)  # type: ignore[call-arg]
         panel.set(
             title=name,
             xlabel="Above the lowest",

@@ -14,9 +14,9 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
 from egm_core.data.times import Time
-from egm_core.output import captions, groups, labels, paths
+from egm_core.output import captions, groups, labels, path_colours, paths
 from egm_core.output.drawing import path_names
-from egm_core.output.drawing.canvas import Paper, key, legend
+from egm_core.output.drawing.canvas import Paper, key
 from egm_core.output.drawing.labelling import Label
 from egm_core.output.look import Look
 from egm_core.schema.history import History
@@ -26,6 +26,7 @@ _STEPS_ACROSS = 400  # A path keeps an entry in each. Finer detail would not sho
 _MOST_MARKED = 25  # If a path has more entries, only the paths' ends have dots.
 _NAME_LETTERS = 24  # A longer name is wrapped, so that the paths keep most of the width.
 _NAME_INCHES = 0.17  # The height that a line of a name needs.
+_TIMES_PER_INCH = 1.3  # Marked along the axis.
 _BAND_INK = 0.7  # The bands' opacities add up to about this, so that together they hide no path.
 _DARKEST_BAND = 0.18
 
@@ -47,24 +48,24 @@ def draw_history(paper: Paper, fit: Restored, look: Look) -> Axes:
     history = result.history
     assert history
     chosen, which = paths.Paths(result).chosen(look.labels)
-    is_grouped = look.groups or look.group_by
-    colouring = groups.colouring(fit, look) if is_grouped else groups.UNCOLOURED
-    curves = _curves(result, chosen, colouring)
+    colouring = path_colours.colouring(fit, look)
+    curves = _curves(result, chosen, colouring, _NAME_LETTERS // (1 + paper.is_narrow))
 
     dimensions = len(history.coordinates[0])
     n_panels = min(dimensions, _MOST_PANELS)
     name_lines = sum(curve.name.count("\n") + 1 for curve in curves)
-    height = max(4.6 if n_panels == 1 else 3.1, _NAME_INCHES * name_lines + 0.6)
+    height = max(4.2 if n_panels == 1 else 3.1, _NAME_INCHES * name_lines + 0.6)
     caption = _caption(result, which, dimensions)
-    size = 8.5, height * n_panels
-    panels = paper.panels(size, captions.title(result), caption, n_panels, sharex=True)
+    size = paper.inches(), height * n_panels
+    title = "Abilities over time" if paths.are_abilities(result) else "Positions over time"
+    panels = paper.panels(size, title, captions.whole(result, caption), n_panels, sharex=True)
     for axis, panel in enumerate(panels):
         _draw_curves(panel, curves, axis)
         panel.set_ylabel(_axis_title(result, axis, dimensions))
         panel.grid(True)
         panel.margins(x=0.015)
-    _mark_times(panels[-1], history, curves)
-    _draw_groups(panels[0], colouring, curves)
+    _mark_times(panels[-1], history, curves, round(_TIMES_PER_INCH * paper.inches()))
+    _draw_groups(paper, panels[0], colouring, curves)
 
     names = [path_names.Names(panel, _ends(curves, axis)) for axis, panel in enumerate(panels)]
     paper.settle()
@@ -92,22 +93,24 @@ def _axis_title(result: Result, axis: int, dimensions: int) -> str:
     return labels.inline(named[axis]) if len(named) == dimensions else f"Axis {axis + 1}"
 
 
-def _curves(result: Result, chosen: list[paths.Path], colouring: groups.Colouring) -> list[_Curve]:
+def _curves(
+    result: Result, chosen: list[paths.Path], colouring: groups.Colouring, letters: int
+) -> list[_Curve]:
+    """Their names are wrapped at so many `letters`."""
     assert result.history
     moments = paths.moments(result.history)
     all_places = [_places(path.times, moments) for path in chosen]
     span = np.ptp(np.concatenate(all_places))
-    names = labels.shown([path.label for path in chosen], _NAME_LETTERS)
+    names = labels.shown([path.label for path in chosen], letters)
     quantile = ndtri((1 + result.options.confidence) / 2)
     members = colouring.members[0]
+    assert members is not None
     curves = []
     for k, (path, places) in enumerate(zip(chosen, all_places, strict=True)):
         kept = _thinned(places, span)
-        colour = groups.PALETTE[k % len(groups.PALETTE)]
-        if members is not None:
-            colour = colouring.groups[members[result.rows.labels.index(path.label)]].colour
+        colour = colouring.groups[members[result.rows.labels.index(path.label)]].colour
         reaches = quantile * path.errors[kept]
-        is_dashed = members is None and k >= len(groups.PALETTE)
+        is_dashed = not colouring.title and k >= len(groups.PALETTE)
         curves.append(
             _Curve(names[k], places[kept], path.coordinates[kept], reaches, colour, is_dashed)
         )
@@ -154,28 +157,29 @@ def _draw_curves(panel: Axes, curves: list[_Curve], axis: int) -> None:
         )
 
 
-def _mark_times(panel: Axes, history: History, curves: list[_Curve]) -> None:
+def _mark_times(panel: Axes, history: History, curves: list[_Curve], most: int) -> None:
     if paths.has_dates(history):
         calendar: Any = dates  # It has no annotations.
         first, last = calendar.date2num([date.min, date.max])
         panel.set_xlim(*np.clip(panel.get_xlim(), first, last))  # A margin may pass year 1 or 9999.
-        locator = calendar.AutoDateLocator(minticks=4, maxticks=10)
+        locator = calendar.AutoDateLocator(minticks=most // 3, maxticks=most + 1)
         panel.xaxis.set_major_locator(locator)
         panel.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator))
         return
     are_whole = all((curve.places % 1 == 0).all() for curve in curves)
     panel.xaxis.set_major_locator(
-        MaxNLocator(9, steps=[1, 2, 5, 10], integer=are_whole, min_n_ticks=1)
+        MaxNLocator(most, steps=[1, 2, 5, 10], integer=are_whole, min_n_ticks=1)
     )
     panel.set_xlabel("Time")
 
 
-def _draw_groups(panel: Axes, colouring: groups.Colouring, curves: list[_Curve]) -> None:
-    """Above the panel, since the names are beside it."""
+def _draw_groups(
+    paper: Paper, panel: Axes, colouring: groups.Colouring, curves: list[_Curve]
+) -> None:
     drawn = {curve.colour for curve in curves}
-    shown = [group for group in colouring.groups if group.colour in drawn]
-    if shown and colouring.members[0] is not None:
-        legend(panel, [key(group.name, group.colour) for group in shown], above=True)
+    keys = [key(group.name, group.colour) for group in colouring.groups if group.colour in drawn]
+    if colouring.title:
+        paper.legend(panel, keys, groups.heading(colouring.title))
 
 
 def _ends(curves: list[_Curve], axis: int) -> list[Label]:

@@ -10,15 +10,16 @@ from matplotlib.ticker import MaxNLocator
 from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, ratio
 from egm_core.output import captions, curves, groups, labels, scales
-from egm_core.output.drawing.canvas import FAINT, INK, Paper, key, legend
-from egm_core.output.drawing.dots import Lines, colours_of, draw_dots
+from egm_core.output.drawing.canvas import FAINT, INK, Paper, key
+from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, draw_groups
+from egm_core.output.drawing.lettering import SMALLEST
+from egm_core.output.drawing.ranked import draw_histogram
 from egm_core.output.look import Look
-from egm_core.output.scales import Scale
 
 _MOST_LINES = 80  # More items could not all be named.
 _PERSONS_INCHES = 2.0  # The height of their histogram.
-_BINS = 40  # Its most bars.
 _ERROR_RANGE = 4  # Standard errors are shown up to so many times the least.
+_ITEM_INCHES = 1.55  # The least width of an item's curves.
 _MOST_NUMBERED = 400  # Thresholds.
 
 
@@ -33,69 +34,37 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
     order = items.highest_first
     loads = curves.loads(result.model, test)
     lines = [
-        Lines.of(items.labels, order[loading[order]], _MOST_LINES)
+        Lines.of(items.labels, order[loading[order]], _MOST_LINES, paper.label_letters)
         for loading in loads.T[: len(persons)]
     ]
-    room = 1.6 if test.has_partial_credit else 1  # For their numbers.
+    room = 2.0 if test.has_partial_credit else 1  # For their numbers.
     heights = [inches for chart in lines for inches in (_PERSONS_INCHES, room * chart.inches)]
-    caption = "Persons and items on one scale. "
+    caption = "Both are on one scale. "
     if test.has_partial_credit:
         caption += "At a numbered mark, that score becomes as probable as the one below it."
     else:
         caption += "A person who is level with an item has an even chance of passing it."
     caption += captions.last_times(result) + captions.intervals(result, [items])
-    size = 8 + 1.2 * bool(colouring.groups), sum(heights)
-    title = captions.title(result)
+    caption = captions.whole(result, caption + " The dashed line is the persons' mean.")
+    size = paper.inches(), sum(heights)
+    title = "Persons' abilities and items' difficulties"
     panels = paper.panels(size, title, caption, len(heights), sharex=True, height_ratios=heights)
     plain = colours_of(groups.UNCOLOURED, items, groups.COLUMNS)
     for above, below, scale, chart in zip(panels[::2], panels[1::2], persons, lines, strict=True):
-        _draw_persons(above, scale, colouring)
-        above.set_ylabel(f"{labels.inline(look.names.rows or 'persons', 16)}, count")
+        draw_histogram(paper, above, scale, colouring)
+        above.set_ylabel(
+            f"{labels.inline(look.names.rows, 16)}, count" if look.names.rows else "Persons"
+        )
         if test.has_partial_credit and not chart.many:
             _draw_thresholds(below, [test.thresholds[k] for k in chart.order], chart.places)
         draw_dots(below, items, chart, plain, "^")
         below.set_title(chart.title("Difficulties"))
-        below.set_ylabel(labels.inline(look.names.columns or "item", 20))
+        below.set_ylabel(labels.inline(look.names.columns or "", 20))
         for panel in (above, below) if len(known := scale.figures[0, scale.highest_first]) else ():
             panel.axvline(known.mean(), color=FAINT, linewidth=0.7, linestyle="--", zorder=2)
-    panels[-1].set_xlabel("Logits (the dashed line is the persons' mean)")
+    panels[-1].set_xlabel("Logits")
+    draw_groups(paper, panels[0], colouring, persons)
     return panels[0]
-
-
-def _draw_persons(panel: Axes, scale: Scale, colouring: groups.Colouring) -> None:
-    """A histogram, with the groups stacked if the rows have any."""
-    known = scale.highest_first
-    members = colouring.members[0]
-    values = scale.figures[0, known]
-    colours = [groups.ROWS]
-    parts = [values]
-    if members is not None:
-        parts = [values[members[known] == k] for k in range(len(colouring.groups))]
-        colours = [group.colour for group in colouring.groups]
-        legend(
-            panel,
-            [key(group.name, group.colour, "s") for group in colouring.groups],
-            colouring.title,
-        )
-    # A short test has few scores, and a bar for each is truer than bins that cut across them.
-    places = np.unique(values.round(6))
-    if 0 < len(places) <= _BINS and (width := np.diff(places).min(initial=0.25)) > 0.04:
-        counts = [
-            np.bincount(places.searchsorted(part.round(6)), minlength=len(places)) for part in parts
-        ]
-    else:
-        edges = np.histogram_bin_edges(values, _BINS)
-        places = (edges[1:] + edges[:-1]) / 2
-        width = edges[1] - edges[0]
-        counts = [np.histogram(part, edges)[0] for part in parts]
-    for part, top, colour in zip(counts, np.cumsum(counts, axis=0), colours, strict=True):
-        panel.bar(places, part, 0.9 * width, top - part, color=colour, linewidth=0)
-    panel.use_sticky_edges = False
-    panel.set_ylim(0, 1.05 * np.sum(counts, axis=0).max(initial=1))
-    panel.set_title(f"{scale.title} ({len(values):,})")
-    panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    panel.tick_params(axis="x", labelbottom=True)
-    panel.grid(True)
 
 
 def _draw_thresholds(panel: Axes, thresholds: list[Floats], places: Floats) -> None:
@@ -110,7 +79,9 @@ def _draw_thresholds(panel: Axes, thresholds: list[Floats], places: Floats) -> N
     panel.scatter(x, y, 40, groups.COLUMNS, marker="|", lw=0.9, zorder=2.5)
     for value, place, score in marks if len(marks) <= _MOST_NUMBERED else ():
         side = 0.3 if score % 2 else -0.3  # Neighbours may be very close.
-        panel.text(value, place - side, str(score), ha="center", va="center_baseline", size=6.5)
+        panel.text(
+            value, place - side, str(score), ha="center", va="center_baseline", size=SMALLEST
+        )
 
 
 def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
@@ -120,8 +91,9 @@ def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
     if len(drawn) > 1:
         caption += ", with their other abilities known and average"
     caption += ". The line is heavy over the middle 90% of the persons."
-    title = captions.title(fit.result)
-    above, below = paper.panels((7.5, 5.4), title, caption, 2, sharex=True)
+    title = "The test's information and standard error"
+    size = paper.inches(), 4.8
+    above, below = paper.panels(size, title, captions.whole(fit.result, caption), 2, sharex=True)
     least_errors = []
     for curve, colour in zip(drawn, cycle(groups.PALETTE)):
         errors = ratio(np.ones(1), np.sqrt(curve.information), np.nan)
@@ -133,7 +105,8 @@ def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
             panel.plot(curve.places[usual], values[usual], color=colour, linewidth=2.6)
     if len(drawn) > 1:
         named = zip(drawn, cycle(groups.PALETTE))
-        legend(above, [key(curve.dimension, colour, "s") for curve, colour in named], "Dimension")
+        keys = [key(labels.inline(curve.dimension, 30), colour, "s") for curve, colour in named]
+        paper.legend(above, keys, "Dimension")
     above.set_ylabel("Information")
     above.set_ylim(bottom=0)
     below.set_ylabel("Standard error, logits")
@@ -147,15 +120,19 @@ def draw_information(paper: Paper, fit: Restored, look: Look) -> Axes:
 def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     """A grid with a panel of curves for each item."""
     drawn, total = curves.item_curves(fit, list(look.items))
-    across = min(math.ceil(len(drawn) ** 0.5), 4)
+    across = min(math.ceil(len(drawn) ** 0.5), int(paper.inches() / _ITEM_INCHES))
     down = math.ceil(len(drawn) / across)
-    titles = labels.shown([item.item for item in drawn], 28)
+    titles = labels.shown([item.item for item in drawn], int(11 * paper.inches() / across))
     caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
     if len(drawn) < total:
-        caption += f" These are {len(drawn)} of the {total:,} items."
-    high = (1.75 if across > 2 else 2.4) + 0.15 * max(title.count("\n") for title in titles)
-    size = max(7.5, 2.4 * across), max(high * down + 0.4, 3.6)
-    panels = paper.panels(size, captions.title(fit.result), caption, down, across, sharey=True)
+        which = "" if look.items else "the first "
+        caption += f" These are {which}{len(drawn)} of the {total:,} items."
+    high = np.clip(0.8 * paper.inches() / across, 1.5, 3.2)
+    high += 0.15 * max(title.count("\n") for title in titles)
+    size = paper.inches(), high * down + 0.4
+    title = "The chance of each answer along the scale"
+    caption = captions.whole(fit.result, caption)
+    panels = paper.panels(size, title, caption, down, across, sharey=True)
     for panel in panels[len(drawn) :]:
         panel.set_axis_off()
     scale = "Ability" if curves.has_items(fit.result) else "Position"

@@ -4,26 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from matplotlib.transforms import Affine2D
 
 from egm_core.arrays import Floats, Mask
+from egm_core.output.drawing.lettering import PER_INCH, width_of
 
 # Right, left, above and below come before the diagonals.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
 _MARKER = 3.5  # Half the side of the square that labels leave clear for a marker, in points.
-_PER_INCH = 72  # Typographic points.
-_FINER = 8  # Text is measured large, since small letters are rounded to whole pixels.
 
 
 class Label(NamedTuple):
     text: str
     point: Floats
     colour: str
-    italic: bool
+    italic: bool = False
     radius: float = 0.0  # What its marker has beyond the usual, in typographic points.
+    bold: bool = False
+    reach: float = _REACHES[-1]  # How far from its point it may go.
 
 
 def place(
@@ -33,8 +33,7 @@ def place(
 
     Gives whether each was placed.
     """
-    to_points = axes.transData + Affine2D().scale(scale := _PER_INCH / axes.figure.dpi)
-    renderer: Any = RendererAgg(1, 1, _FINER * _PER_INCH)  # type: ignore[no-untyped-call]
+    to_points = axes.transData + Affine2D().scale(scale := PER_INCH / axes.figure.dpi)
     frame = np.multiply(axes.get_window_extent().extents, scale)
     centres = to_points.transform(markers).reshape(-1, 2)
     taken = np.hstack([centres - _MARKER, centres + _MARKER])
@@ -44,11 +43,11 @@ def place(
     placed = []
     for label in labels:
         font = FontProperties(size=size, style="italic" if label.italic else "normal")
+        font.set_weight("bold" if label.bold else "normal")
         if not any(map(str.isalnum, label.text)):  # Dots and dashes would vanish.
             font = FontProperties(family=["monospace"], size=size + 2, weight="bold")
         lines = label.text.split("\n")
-        wide = max(renderer.get_text_width_height_descent(line, font, False)[0] for line in lines)
-        half = np.array([wide / _FINER + 3, 1.2 * size * len(lines)]) / 2
+        half = np.array([width_of(label.text, font) + 3, 1.2 * size * len(lines)]) / 2
         origin = to_points.transform(label.point)
         anchors = origin + directions * (reaches + label.radius)
         middles = anchors + np.clip(2 * directions, -1, 1) * half
@@ -57,7 +56,7 @@ def place(
         apart: Any = (
             (boxes[:, None, :2] >= taken[:, 2:]) | (boxes[:, None, 2:] <= taken[:, :2])
         ).any(axis=2)
-        free = inside & apart.all(axis=1)
+        free = inside & apart.all(axis=1) & (reaches[:, 0] <= label.reach)
         # A line to a distant label must not run through another label.
         texts = taken[len(centres) :]
         along = origin + (anchors - origin)[:, None] * np.linspace(0.15, 1, 8)[:, None]

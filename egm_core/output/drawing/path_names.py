@@ -7,10 +7,10 @@ from matplotlib.text import Annotation
 
 from egm_core.arrays import Floats
 from egm_core.output.drawing.labelling import Label, place
+from egm_core.output.drawing.lettering import PER_INCH
 
 _SIZE = 8.5  # Of the letters, in typographic points.
 _LINE = 1.3  # A line's height, in letters' sizes.
-_PER_INCH = 72  # Typographic points.
 _MARGIN = 1.025  # Where names beside the panel begin, in its widths.
 _NEAR_THE_EDGE = 0.9  # A path that ends past this share of the width is named beside the panel.
 _POINTS_ALONG = 250  # Of each path, for names within the panel to keep clear of.
@@ -55,7 +55,7 @@ class Names:
     def _spread(self, texts: list[Annotation], wanted: Floats) -> None:
         """As near to those ascending heights as they can be. In a low panel the letters shrink."""
         panel = self._panel
-        room = panel.get_window_extent().height * _PER_INCH / panel.figure.dpi
+        room = panel.get_window_extent().height * PER_INCH / panel.figure.dpi
         lines = np.array([text.get_text().count("\n") + 1 for text in texts])
         size = min(_SIZE, room / (_LINE * lines.sum()))
         heights = lines * _LINE * size / room

@@ -7,55 +7,58 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
 
-from egm_core.arrays import Floats, Indices
-from egm_core.output import labels
-from egm_core.output.drawing import labelling
-from egm_core.output.drawing.canvas import FAINT, Paper, key, legend
+from egm_core.arrays import Floats
+from egm_core.output import groups, labels
+from egm_core.output.drawing.canvas import FAINT, INK, Paper, key
+from egm_core.output.drawing.point_names import AREA, draw_names
 from egm_core.output.scene_parts import DENSE, Edges, Points, Scene
-from egm_core.schema.wording import counted
 
-_SECTORS = 12  # A crowd is cut into these, so that names go all round it.
-_NAMED_IN_A_SECTOR = 3  # The outermost points, where there is room for names.
 _HEXAGONS_ACROSS = 64
 _FEW_REGIONS = 32  # More are drawn faintly, or they would hide the points.
 _MOST_DOTS = 50_000
-_AREA = 24  # Of a marker, in square points.
+_MOST_SHAPES = 1_000  # More are one image within an SVG, which keeps it small.
+_MANY_LETTERS = 700  # With more to place, a map is wider than a page unless it is told otherwise.
+_WIDE_INCHES = 9.0
+_FRAME_INCHES = 0.6  # What the axes' numbers and titles take, of the width and of the height.
+_TITLE_LETTERS_PER_INCH = 13
 
 
 def draw_scene(paper: Paper, scene: Scene) -> Axes:
-    """On equal axes. The paper grows with the amount of text to be placed."""
+    """On equal axes."""
     low, high = scene.limits
-    sides = scene.sides
     spans = np.maximum(high - low, 0.05 * (high - low).max() + 1e-3)
     dense = _dense_side(scene)
     caption = scene.caption
     if dense:
-        caption += f" Shading counts {len(dense.places):,} points, on a log scale."
-    if any(side.crowded for side in sides):
-        which = "outermost" if sides[0].sizes is None else "largest"
-        caption += f" Of many points, only the {which} are named."
-    letters = sum(
-        labels.width(text) + 3 for side in sides if not side.crowded for text in side.texts
-    )
-    width = 8.0 if letters < 300 else 11.0 if letters < 1_500 else 14.0
-    height = width * float(np.clip(spans[1] / spans[0], 0.45, 0.85)) + 0.4
-    [plane] = paper.panels((width + 1.2 * bool(scene.groups), height), scene.title, caption)
-    plane.update_datalim([low - 0.06 * spans, high + 0.06 * spans])
+        shading = f" Shading counts {len(dense.places):,} points, on a log scale.\n"
+        caption = caption.replace("\n", shading, 1)
+    letters = sum(labels.width(side.texts[k]) + 3 for side in scene.sides for k in side.named)
+    width = paper.inches(_WIDE_INCHES) if letters > _MANY_LETTERS else paper.inches()
+    # A narrow page needs the height for its names.
+    least, most = (0.9, 1.3) if paper.is_narrow else (0.5, 0.95)
+    inner = width - _FRAME_INCHES
+    height = inner * float(np.clip(spans[1] / spans[0], least, most))
+    [plane] = paper.panels((width, height + _FRAME_INCHES), scene.title, caption)
+    plane.update_datalim([low - 0.04 * spans, high + 0.04 * spans])
     plane.set_aspect("equal", adjustable="datalim")
-    plane.set_xlabel(scene.axes[0])
-    plane.set_ylabel(labels.wrapped(scene.axes[1], int(13 * height)))
+    plane.set_xlabel(labels.wrapped(scene.axes[0], int(_TITLE_LETTERS_PER_INCH * inner)))
+    plane.set_ylabel(labels.wrapped(scene.axes[1], int(_TITLE_LETTERS_PER_INCH * height)))
     for draw_line in (plane.axhline, plane.axvline) if scene.origin else ():
         draw_line(0, color="#d5d5d5", linewidth=0.7, zorder=0)
     if scene.edges:
         _draw_edges(plane, scene.edges, spans.max())
-    for k, side in enumerate(sides):
+    area = AREA * (0.6 if paper.is_narrow or scene.chains else 1)
+    for k, side in enumerate(scene.sides):
+        colours = _colours(scene, side)
         if side is dense:
             _draw_density(plane, side, low, spans)
         else:
-            _draw_points(plane, side, _colours(scene, side), bool(k))
-    _draw_legend(plane, scene, dense)
+            _draw_points(plane, side, colours, area, second=bool(k))
+        _draw_ellipses(plane, side, colours, second=bool(k))
+    _draw_overlays(plane, scene)
+    _draw_legend(paper, plane, scene, dense)
     paper.settle()
-    _draw_labels(plane, scene)
+    draw_names(plane, scene)
     return plane
 
 
@@ -72,7 +75,7 @@ def _colours(scene: Scene, side: Points) -> Floats:
     return np.asarray(to_rgba_array([group.colour for group in scene.groups])[side.groups])
 
 
-def _draw_legend(plane: Axes, scene: Scene, dense: Points | None) -> None:
+def _draw_legend(paper: Paper, plane: Axes, scene: Scene, dense: Points | None) -> None:
     keys = [
         key(side.name, side.colour, "h", markersize=9, alpha=0.5)
         if side is dense
@@ -80,9 +83,29 @@ def _draw_legend(plane: Axes, scene: Scene, dense: Points | None) -> None:
         for k, side in enumerate(scene.sides)
         if side.name
     ]
-    keys = [key(group.name, group.colour, "s") for group in scene.groups] + keys
+    # An answer's own name has its question's.
+    shown = [] if scene.group_by == groups.BLOCKS and scene.sides[0].quiet else scene.groups
+    keys = [key(group.name, group.colour, "s") for group in shown] + keys
     if keys:
-        legend(plane, keys, scene.group_by if scene.groups else None)
+        paper.legend(plane, keys, groups.heading(scene.group_by) if shown else None)
+
+
+def _draw_overlays(plane: Axes, scene: Scene) -> None:
+    """Chains, arrows, centroids, and rings round the points that were asked for."""
+    for chain in scene.chains:
+        places = scene.sides[-1].places[chain.points]
+        plane.plot(*places.T, color=chain.colour, linewidth=1.1, alpha=0.85, zorder=3.5)
+    if arrows := scene.arrows:
+        style = {"arrowstyle": "-|>", "color": arrows.colour, "shrinkA": 0, "shrinkB": 0}
+        for x0, y0, x1, y1 in arrows.ends:
+            plane.annotate("", (x1, y1), (x0, y0), arrowprops=style | {"lw": 1.1}, zorder=4.5)
+    if centroids := scene.centroids:
+        marks: dict[str, Any] = {"marker": "D", "edgecolors": "white", "linewidths": 0.8}
+        plane.scatter(*centroids.places.T, s=2 * AREA, c=centroids.colours, zorder=6, **marks)
+    for side in scene.sides:
+        if len(side.marked):
+            rings = side.places[side.marked].T
+            plane.scatter(*rings, s=4 * AREA, c="none", edgecolors=INK, linewidths=0.9, zorder=6)
 
 
 def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None:
@@ -106,39 +129,47 @@ def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None
     )
 
 
-def _draw_points(plane: Axes, side: Points, colours: Floats, second: bool) -> None:
-    """One side's markers and ellipses. `colours` is (points, 4). The second side has triangles."""
+def _draw_points(plane: Axes, side: Points, colours: Floats, area: float, *, second: bool) -> None:
+    """One side's markers. `colours` is (points, 4). The second side has triangles."""
     count = len(side.places)
     sizes = np.ones(len(side.places)) if side.sizes is None else side.sizes
     style: dict[str, Any] = {"marker": "^" if second else "o", "linewidths": 0}
-    if side.crowded:
+    if side.crowded or side.quiet:
         # In a random order, so that no group is drawn over the others.
         drawn = np.random.default_rng(0).permutation(count)[:_MOST_DOTS]
-        style |= {"s": np.clip(300 / count**0.5, 3, 16) * sizes[drawn], "c": colours[drawn]}
-        style |= {"alpha": np.clip(20 / count**0.5, 0.35, 0.65), "rasterized": count > DENSE}
+        usual = np.clip(300 / count**0.5, 3, 16) * area / AREA
+        alpha = np.clip(20 / count**0.5, 0.35, 0.65) * (0.75 if side.quiet else 1)
+        style |= {"s": usual * sizes[drawn], "c": colours[drawn]}
+        style |= {"alpha": alpha, "rasterized": count > _MOST_SHAPES}
         plane.scatter(*side.places[drawn].T, zorder=3, **style)
         return
-    style |= {"c": colours, "s": _AREA * sizes}
+    style |= {"c": colours, "s": area * sizes}
     if second:
-        style |= {"c": "white", "edgecolors": colours, "linewidths": 1.2, "s": 1.4 * _AREA * sizes}
+        style |= {"c": "white", "edgecolors": colours, "linewidths": 1.1, "s": 1.2 * area * sizes}
     plane.scatter(*side.places.T, zorder=4, **style)
-    if side.ellipses is not None:
-        drawn = np.flatnonzero(~np.isnan(side.ellipses[:, 0]))
-        long, short, angles = side.ellipses[drawn].T
-        regions = EllipseCollection(
-            2 * long,
-            2 * short,
-            angles,
-            units="xy",
-            offsets=side.places[drawn],
-            offset_transform=plane.transData,
-            facecolors=colours[drawn] * [1, 1, 1, 0.05 * (count <= _FEW_REGIONS)],
-            edgecolors=colours[drawn] * [1, 1, 1, 0.35 if count <= _FEW_REGIONS else 0.17],
-            linewidths=0.6,
-            linestyles="--" if second else "-",
-            zorder=1,
-        )
-        plane.add_collection(regions, autolim=False)
+
+
+def _draw_ellipses(plane: Axes, side: Points, colours: Floats, *, second: bool) -> None:
+    drawn = side.outlined
+    if side.ellipses is None or not len(drawn):
+        return
+    are_few = len(drawn) <= _FEW_REGIONS
+    long, short, angles = side.ellipses[drawn].T
+    regions = EllipseCollection(
+        2 * long,
+        2 * short,
+        angles,
+        units="xy",
+        offsets=side.places[drawn],
+        offset_transform=plane.transData,
+        facecolors=colours[drawn] * [1, 1, 1, 0.05 * are_few],
+        edgecolors=colours[drawn] * [1, 1, 1, 0.4 if are_few else 0.17],
+        linewidths=0.6,
+        linestyles="--" if second else "-",
+        rasterized=len(drawn) > _MOST_SHAPES,
+        zorder=1,
+    )
+    plane.add_collection(regions, autolim=False)
 
 
 def _draw_edges(plane: Axes, edges: Edges, span: float) -> None:
@@ -155,43 +186,3 @@ def _draw_edges(plane: Axes, edges: Edges, span: float) -> None:
         across = 0.33 * along[:, ::-1] * [1, -1]
         heads: Any = np.stack([tips, tips - along + across, tips - along - across], axis=1)
         plane.add_collection(PolyCollection(heads, fc="#555555", lw=0, **style), autolim=False)
-
-
-def _draw_labels(plane: Axes, scene: Scene) -> None:
-    """Those of uncrowded sides come first, and only their lack of room is reported."""
-    wanted: dict[bool, list[labelling.Label]] = {False: [], True: []}
-    for k, side in enumerate(scene.sides):
-        # Crowded rows are often mere numbers, so few are named beside the columns.
-        for i in _in_turn(side, few=k < len(scene.sides) - 1).tolist():
-            colour = side.colour if side.groups is None else scene.groups[side.groups[i]].colour
-            size = 1 if side.sizes is None or side.crowded else side.sizes[i]
-            radius = max(size**0.5 - 1, 0) * _AREA**0.5 / 2
-            label = labelling.Label(side.texts[i], side.places[i], colour, bool(k), radius)
-            wanted[side.crowded].append(label)
-    markers, crowd = (
-        np.vstack(
-            [np.zeros((0, 2)), *(side.places for side in scene.sides if side.crowded == kind)]
-        )
-        for kind in (False, True)
-    )
-    if any(len(side.places) > DENSE for side in scene.sides):
-        crowd = crowd[:0]  # There is no getting clear of so many.
-    every = wanted[False] + wanted[True]
-    placed = labelling.place(plane, every, markers, crowd, 9 if len(every) < 30 else 8)
-    if left := placed[: len(wanted[False])].count(False):
-        text = f"{counted(left, 'label')} had no room"
-        plane.text(1, 0.01, text, transform=plane.transAxes, ha="right", color=FAINT, fontsize=7)
-
-
-def _in_turn(side: Points, *, few: bool) -> Indices:
-    """Those to be named. The middle has the least choice of places, and so comes first."""
-    gaps = side.places - np.median(side.places, axis=0)
-    order = np.argsort(np.hypot(*gaps.T), kind="stable")
-    if not side.crowded:
-        return order
-    if side.sizes is not None:  # The hubs of a network say more than its rim.
-        return np.argsort(-side.sizes, kind="stable")[: 2 * _SECTORS]
-    outward = order[::-1]
-    most = 1 if few else _NAMED_IN_A_SECTOR
-    sectors = (np.arctan2(gaps[:, 1], gaps[:, 0]) / (2 * np.pi) * _SECTORS // 1)[outward]
-    return np.concatenate([outward[sectors == sector][:most] for sector in np.unique(sectors)])

@@ -1,0 +1,142 @@
+"""How a map's points go with what is known of them: correlations, and the means of levels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from egm_core.analysis.restoring import Restored
+from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.data.checks import positions
+from egm_core.data.table import Covariates
+from egm_core.output import groups, surveys
+from egm_core.output.groups import Colouring
+from egm_core.output.listings import is_tied
+
+_MOST_ARROWS = 16  # The longest. More would hide each other's names.
+_MOST_CENTROIDS = 40  # Those with the most points.
+
+
+class Correlation(NamedTuple):
+    name: str
+    values: Floats  # With each of the axes.
+
+
+class Centroid(NamedTuple):
+    name: str
+    place: Floats  # On each of the axes.
+    size: int  # How many points it is the mean of.
+    colour: str = groups.OVERLAY
+
+
+class Overlay(NamedTuple):
+    correlations: list[Correlation]
+    centroids: list[Centroid]
+    left_out: int  # For lack of room.
+
+
+class _Cloud(NamedTuple):
+    """One side's points that count, and their positions in the task's table."""
+
+    places: Floats  # (points, axes)
+    weights: Floats
+    in_result: Indices
+    in_table: Indices
+
+    @classmethod
+    def of(cls, fit: Restored, side: int, axes: list[int]) -> "_Cloud":
+        table = fit.design.task.table
+        placement = fit.shown.sides[side]
+        lines = positions(placement.labels, (table.rows, table.columns)[side])
+        weights = np.ones(len(lines))
+        if side == 0 and table.case_weights is not None:
+            weights = table.case_weights[lines]
+        places = placement.coordinates[:, axes]
+        kept = np.flatnonzero((lines >= 0) & (weights > 0) & ~np.isnan(places).any(axis=1))
+        return cls(places[kept], weights[kept], kept, lines[kept])
+
+    def correlations(self, values: Floats) -> Floats:
+        """Of one number for each point with each axis. NaN if that number is constant."""
+        shares = self.weights / self.weights.sum()
+        gaps = self.places - shares @ self.places
+        centred = values - shares @ values if np.ptp(values) else np.zeros(len(values))
+        spreads = np.sqrt(shares @ centred**2 * (shares @ gaps**2))
+        return ratio((shares * centred) @ gaps, spreads, np.nan)
+
+    def centroids(self, names: list[str], levels: Indices) -> list[Centroid | None]:
+        """`levels` has each point's position among the names. None is a level with no point."""
+        totals = sums(levels, self.weights, len(names))
+        sizes = np.bincount(levels, minlength=len(names)).tolist()
+        moments = [sums(levels, self.weights * axis, len(names)) for axis in self.places.T]
+        return [
+            Centroid(name, moment / total, size) if size else None
+            for name, moment, total, size in zip(
+                names, np.transpose(moments), totals, sizes, strict=True
+            )
+        ]
+
+
+def covariates_of(fit: Restored, side: int) -> Covariates | None:
+    """Those that place a side's points, or that its points are drawn towards."""
+    task = fit.design.task
+    if side == 0 and (background := task.background) and background.named.names:
+        return background.named._replace(values=background.values[background.lines])
+    if not (fit.result.rows, fit.result.columns)[side].weights:
+        return None
+    return (task.table.row_covariates, task.table.column_covariates)[side]
+
+
+def overlay(fit: Restored, axes: list[int], colouring: Colouring) -> Overlay:
+    """For these axes, counted from 0."""
+    correlations: list[Correlation] = []
+    centroids = _of_groups(fit, axes, colouring)
+    for side in range(2 - is_tied(fit.result)):
+        covariates = covariates_of(fit, side)
+        if covariates and len((cloud := _Cloud.of(fit, side, axes)).places):
+            correlations += _of_numbers(cloud, covariates)
+            centroids += _of_levels(cloud, covariates)
+    correlations.sort(key=lambda found: -np.linalg.norm(found.values))
+    largest = sorted(range(len(centroids)), key=lambda k: -centroids[k].size)[:_MOST_CENTROIDS]
+    kept = [centroids[k] for k in sorted(largest)]
+    left_out = len(correlations[_MOST_ARROWS:]) + len(centroids) - len(kept)
+    return Overlay(correlations[:_MOST_ARROWS], kept, left_out)
+
+
+def _of_numbers(cloud: _Cloud, covariates: Covariates) -> list[Correlation]:
+    found = [
+        Correlation(name, cloud.correlations(covariates.values[cloud.in_table, k]))
+        for k, name in enumerate(covariates.names)
+        if not covariates.variables or covariates.variables[k] == name
+    ]
+    return [each for each in found if not np.isnan(each.values).any()]
+
+
+def _of_levels(cloud: _Cloud, covariates: Covariates) -> list[Centroid]:
+    """The first level of each text covariate has no indicator, and is where the others are 0."""
+    columns = covariates.by_variable()
+    found = []
+    for variable, baseline in covariates.baselines:
+        indicators = covariates.values[np.ix_(cloud.in_table, columns[variable])]
+        levels = np.where(indicators.any(axis=1), 1 + indicators.argmax(axis=1), 0)
+        names = [f"{variable}:{baseline}", *(covariates.names[k] for k in columns[variable])]
+        found += cloud.centroids(names, levels)
+    return list(filter(None, found))
+
+
+def _of_groups(fit: Restored, axes: list[int], colouring: Colouring) -> list[Centroid]:
+    """Those that colour a survey's respondents, or else the table's own."""
+    given = fit.design.task.table.groups
+    members = colouring.members[0]
+    are_own = colouring.title == groups.GROUPS
+    if members is not None and (are_own or surveys.is_survey(fit.result)):
+        cloud = _Cloud.of(fit, 0, axes)
+        found = cloud.centroids([each.name for each in colouring.groups], members[cloud.in_result])
+        return [
+            centroid._replace(colour=group.colour)
+            for centroid, group in zip(found[: colouring.named], colouring.groups, strict=False)
+            if centroid
+        ]
+    if not given:
+        return []
+    cloud = _Cloud.of(fit, 0, axes)
+    names = sorted(set(given))
+    return list(filter(None, cloud.centroids(names, positions(given, names)[cloud.in_table])))
