@@ -59,10 +59,8 @@ def map_title(fit: Restored, names: Names) -> str:
         return "Map of the answers"
     if is_tied(result):
         subject = "the nodes" if result.model.has_edges else "the categories"
-    elif (rows, columns) == ("row", "column"):
+    elif rows == "row" or columns == "column":
         subject = "the rows and columns"
-    elif columns in ("column", "answer"):
-        subject = f"each {rows} and {columns}"
     else:
         subject = f"{rows} by {columns}"
     is_constrained = result.rows.weights or result.columns.weights
@@ -72,10 +70,10 @@ def map_title(fit: Restored, names: Names) -> str:
 def how_to_read(fit: Restored, names: Names) -> str:
     """The model's own sentence on its map, with the table's words for a row and a column."""
     sentence = fit.parameters.predictor.map.how_to_read()
-    rows, columns = nouns(fit, names)
-    if surveys.has_answers(fit.result) and not (names.rows or names.columns):
-        return sentence.replace("A row and a column", f"A {rows} and an {columns}")
-    return sentence
+    if not surveys.has_answers(fit.result):
+        return sentence
+    rows, columns = (f"a{'n' * (noun[0].lower() in 'aeiou')} {noun}" for noun in nouns(fit, names))
+    return sentence.replace("A row and a column", labels.capital(f"{rows} and {columns}"))
 
 
 def side_names(fit: Restored, names: Names) -> list[str]:

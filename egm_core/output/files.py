@@ -227,7 +227,7 @@ def pictures_of(result: Result) -> list[Picture]:
 
 def _rows_lead(result: Result) -> bool:
     """In one dimension: whether it is the rows that are measured, as voters and documents are."""
-    is_of_voters = surveys.has_answers(result) and not surveys.is_survey(result)
+    is_of_voters = surveys.has_answers(result) and not surveys.columns_lead(result)
     return is_of_voters or bool(PICTURES["words"].applies(result))
 
 

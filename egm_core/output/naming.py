@@ -11,7 +11,7 @@ from egm_core.schema.errors import InvalidModelError, quoted
 
 _SECTORS = 12  # A crowd is cut into these, so that names go all round it.
 # With the square root, as in a test, words such as "and" lead. With none, the rarest do.
-_POWER_OF_COUNTS = 1 / 3
+_POWER_OF_COUNTS = 3 / 8
 
 
 def asked_for(wanted: Sequence[str], *sides: Sequence[str]) -> list[Indices]:

@@ -66,4 +66,4 @@ def _on_too_many(sides: list[Points]) -> str:
     count = sum(len(side.places) for side in sides)
     if any(len(side.marked) for side in sides):
         return f"Of {count:,} points, only those that are ringed have one."
-    return f"The confidence ellipses of {count:,} points are left out, as too many to read."
+    return f"Ellipses are left out for {count:,} points, as too many to read."

@@ -10,6 +10,8 @@ from egm_core.analysis.result import Result
 from egm_core.data.records import answers_of, score_of
 from egm_core.output import curves
 
+MOST_RANKED = 600  # A chart names so many. The largest legislatures have about as many members.
+_MOST_RANKED_IDS = 200  # Of a survey's respondents.
 _FEW = 40  # So many points can all be named, whatever their names.
 _MOST_KNOWN_BY_NAME = 110  # More rows than this, and than there are answers, are respondents.
 _SAMPLED_LABELS = 200  # Enough to tell ids from names.
@@ -33,6 +35,14 @@ def is_survey(result: Result) -> bool:
     rows = result.rows.labels
     are_many = len(rows) > max(_MOST_KNOWN_BY_NAME, len(result.columns.labels))
     return has_answers(result) and (are_many or are_many_ids(rows))
+
+
+def columns_lead(result: Result) -> bool:
+    """In one dimension: whether the rows are too many, or too nameless, to be what is shown."""
+    rows = result.rows.labels
+    are_nameless = is_survey(result) and are_many_ids(rows)
+    most = _MOST_RANKED_IDS if are_nameless else MOST_RANKED
+    return len(rows) > most and len(result.columns.labels) <= MOST_RANKED
 
 
 def has_steps(result: Result) -> bool:

@@ -38,6 +38,7 @@ _PIXELS_PER_INCH = 96  # As in CSS.
 _USUAL_INCHES = 7.2  # The width of a journal's page, within its margins.
 _NARROW_INCHES = 5.5
 _MARGIN = 0.1  # In inches.
+_PADDING = 0.06  # Round each panel, in inches.
 _TITLE_SIZE = 11
 _LINE_SPACING = 1.3
 _LABEL_LETTERS_PER_INCH = 5.5  # Of the page's width.
@@ -159,7 +160,7 @@ class Paper:
         side = _MARGIN / 2 / self.figure.get_figwidth()
         self.figure.set_figheight(total)
         room = side, self._bottom / total, 1 - 2 * side, self._body / total
-        self.figure.set_layout_engine("constrained", rect=room)
+        self.figure.set_layout_engine("constrained", rect=room, h_pad=_PADDING, w_pad=_PADDING)
 
     def split(self, panel: Axes, count: int) -> list[Axes]:
         """So many side by side in its place, with one horizontal scale."""

@@ -105,7 +105,7 @@ def draw_loadings(paper: Paper, fit: Restored, look: Look) -> Axes:
     if len(order) < np.count_nonzero(largest):
         caption += f" These are the {len(order)} of {len(largest):,} that load most."
     title = "Loadings on the factors" if len(factors) > 1 else "Loading of each item"
-    size = paper.inches(), down * lines.inches
+    size = paper.inches(), down * (lines.inches + 0.2)
     caption = captions.whole(result, caption)
     panels = paper.panels(size, title, caption, down, across, sharex=True, sharey=True)
     for panel in panels[len(factors) :]:
@@ -119,6 +119,7 @@ def draw_loadings(paper: Paper, fit: Restored, look: Look) -> Axes:
         panel.use_sticky_edges = False
         lines.mark(panel)
         panel.grid(False, axis="y")
+        panel.set_xlabel("Loading")
         panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
         panel.set_title(labels.wrapped(factor.title, int(11 * room / across)) * (len(factors) > 1))
     return panels[0]

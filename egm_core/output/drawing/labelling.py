@@ -24,6 +24,7 @@ class Label(NamedTuple):
     radius: float = 0.0  # What its marker has beyond the usual, in typographic points.
     bold: bool = False
     reach: float = _REACHES[-1]  # How far from its point it may go.
+    has_line: bool = False  # Whether a line must lead to it, lest it be taken for a neighbour's.
 
 
 def place(
@@ -65,7 +66,8 @@ def place(
         if not placed[-1]:
             continue
         covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
-        costs = np.where(free, reaches[:, 0] + 6 * covered, np.inf)
+        is_unlined = label.has_line & (reaches[:, 0] == _REACHES[0])
+        costs = np.where(free, reaches[:, 0] + 6 * covered + _REACHES[-1] * is_unlined, np.inf)
         k = int(costs.argmin())
         to_data = to_points.inverted().transform
         x, y = to_data(middles[k])
@@ -86,9 +88,9 @@ def place(
             axes.plot(
                 *ends.T,
                 color=label.colour,
-                linewidth=0.4,
-                alpha=0.7,
-                zorder=2,
+                linewidth=0.7 if label.bold else 0.45,
+                alpha=0.8,
+                zorder=3.8,
                 scalex=False,
                 scaley=False,
             )

@@ -20,7 +20,7 @@ _MOST_SHAPES = 1_000  # More are one image within an SVG, which keeps it small.
 _MANY_LETTERS = 700  # With more to place, a map is wider than a page unless it is told otherwise.
 _WIDE_INCHES = 9.0
 _FRAME_INCHES = 0.6  # What the axes' numbers and titles take, of the width and of the height.
-_TITLE_LETTERS_PER_INCH = 13
+_TITLE_LETTERS_PER_INCH = 14.5
 
 
 def draw_scene(paper: Paper, scene: Scene) -> Axes:
@@ -54,7 +54,7 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
             _draw_density(plane, side, low, spans)
         else:
             _draw_points(plane, side, colours, area, second=bool(k))
-        _draw_ellipses(plane, side, colours, second=bool(k))
+        _draw_ellipses(plane, side, colours, second=bool(k), filled=not scene.chains)
     _draw_overlays(plane, scene)
     _draw_legend(paper, plane, scene, dense)
     paper.settle()
@@ -149,7 +149,7 @@ def _draw_points(plane: Axes, side: Points, colours: Floats, area: float, *, sec
     plane.scatter(*side.places.T, zorder=4, **style)
 
 
-def _draw_ellipses(plane: Axes, side: Points, colours: Floats, *, second: bool) -> None:
+def _draw_ellipses(plane: Axes, side: Points, colours: Floats, *, second: bool, filled: bool) -> None:
     drawn = side.outlined
     if side.ellipses is None or not len(drawn):
         return
@@ -162,7 +162,7 @@ def _draw_ellipses(plane: Axes, side: Points, colours: Floats, *, second: bool) 
         units="xy",
         offsets=side.places[drawn],
         offset_transform=plane.transData,
-        facecolors=colours[drawn] * [1, 1, 1, 0.05 * are_few],
+        facecolors=colours[drawn] * [1, 1, 1, 0.05 * (filled and are_few)],
         edgecolors=colours[drawn] * [1, 1, 1, 0.4 if are_few else 0.17],
         linewidths=0.6,
         linestyles="--" if second else "-",

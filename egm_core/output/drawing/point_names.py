@@ -16,6 +16,7 @@ _LETTER_AREA = 50  # What a letter takes, in square points.
 _ROOMY = 0.07  # If the names take less of the panel than this, all are likely to find a place.
 _SHORT_REACH = 19  # In points. Many longer lines would be a tangle.
 _BESIDE = 5  # The reach of a name that touches its point.
+_CLOSE = 25  # In points. Centroids nearer than this could be mistaken for each other.
 _FEW = 30  # So many names are set larger, if the panel is roomy.
 
 
@@ -24,7 +25,7 @@ def draw_names(plane: Axes, scene: Scene) -> None:
     room = np.prod(plane.get_window_extent().size * PER_INCH / plane.figure.dpi)
     letters = sum(labels.width(side.texts[k]) + 1 for side in scene.sides for k in side.named)
     is_roomy = letters * _LETTER_AREA < _ROOMY * room
-    first = _of_marked(scene) + _of_overlays(scene)
+    first = _of_marked(scene) + _of_overlays(plane, scene)
     every = first + _of_points(scene, is_roomy=is_roomy)
     none = np.zeros((0, 2))
     solid = [side.places for side in scene.sides if not (side.crowded or side.quiet)]
@@ -37,7 +38,7 @@ def draw_names(plane: Axes, scene: Scene) -> None:
     expected = sum(len(side.named) for side in scene.sides if not side.crowded)
     left = min(placed.count(False), expected)
     if left and not scene.chains:
-        text = f"{left:,} not named"
+        text = f"{left:,} not named, for lack of room"
         style = {"ha": "right", "color": "#777777", "fontsize": SMALLEST}
         plane.text(1, 1.01, text, transform=plane.transAxes, **style)
 
@@ -50,11 +51,17 @@ def _of_marked(scene: Scene) -> list[Label]:
     ]
 
 
-def _of_overlays(scene: Scene) -> list[Label]:
+def _of_overlays(plane: Axes, scene: Scene) -> list[Label]:
     found = []
     if centroids := scene.centroids:
-        named = zip(centroids.texts, centroids.places, centroids.colours, strict=True)
-        found += [Label(text, place, colour, radius=2, bold=True) for text, place, colour in named]
+        at = plane.transData.transform(centroids.places) * PER_INCH / plane.figure.dpi
+        neighbours = (np.linalg.norm(at[:, None] - at, axis=2) < _CLOSE).sum(axis=1) - 1
+        found += [
+            Label(text, place, colour, radius=2, bold=True, has_line=bool(others))
+            for text, place, colour, others in zip(
+                centroids.texts, centroids.places, centroids.colours, neighbours, strict=True
+            )
+        ]
     if arrows := scene.arrows:
         tips = zip(arrows.texts, arrows.ends[:, 2:], strict=True)
         found += [Label(text, tip, arrows.colour, bold=True) for text, tip in tips]

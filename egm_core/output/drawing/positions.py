@@ -1,4 +1,4 @@
-"""Fits with no plane, as ranked charts: one side in full, or the whole of a map in one dimension."""
+"""Fits with no plane, as ranked charts: of one side, or of a whole map in one dimension."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ def _draw_side(paper: Paper, fit: Restored, look: Look, side: int) -> Axes:
     what = "Weight" if side and not _have_one_scale(result) else "Position"
     caption = "They are in order, with the highest first."
     caption += captions.last_times(result) + captions.intervals(result, [scale])
-    is_whole = len(scale.highest_first) <= ranked.MOST_NAMED
+    is_whole = len(scale.highest_first) <= surveys.MOST_RANKED
     scale = scale._replace(title="" if is_whole else scale.title)
     blocks = _in_full(paper, fit, look, scale, colouring)
     title = f"{what} of each {'point' if is_tied(result) else noun}"
@@ -50,7 +50,7 @@ def draw_flat_map(paper: Paper, fit: Restored, look: Look) -> Axes:
     result = fit.result
     colouring = groups.colouring(fit, look)
     drawn = _scales(fit, look)
-    if result.dimensions == 1 and _columns_lead(result):
+    if scales.has_positions(result) and surveys.columns_lead(result):
         drawn.reverse()
     blocks = _in_full(paper, fit, look, drawn[0], colouring)
     for scale in drawn[1:]:
@@ -70,14 +70,6 @@ def draw_flat_map(paper: Paper, fit: Restored, look: Look) -> Axes:
     first = ranked.stack(paper, title, captions.whole(result, caption), blocks)
     draw_groups(paper, first, colouring, drawn)
     return first
-
-
-def _columns_lead(result: Result) -> bool:
-    """Where the rows are many, and known only by number."""
-    are_ids = result.model.has_plane and surveys.are_many_ids(result.rows.labels)
-    return surveys.is_survey(result) or (
-        are_ids and not surveys.are_many_ids(result.columns.labels)
-    )
 
 
 def _have_one_scale(result: Result) -> bool:
@@ -104,7 +96,7 @@ def _of_covariates(paper: Paper, found: covariates.Overlay) -> Iterator[Block]:
 
 def _centroids(paper: Paper, found: list[covariates.Centroid]) -> Block:
     names = [centroid.name for centroid in found]
-    [scale] = scales.by_dimension("Each group's mean", names, [[each.place for each in found]])
+    [scale] = scales.by_dimension("Groups' mean positions", names, [[each.place for each in found]])
     lines = Lines.of(names, scale.highest_first, len(names), paper.label_letters)
     coloured = [groups.Group(name=each.name, colour=each.colour) for each in found]
     colouring = Colouring(None, coloured, [np.arange(len(found)), None])
@@ -129,7 +121,7 @@ def _arrows(paper: Paper, found: list[covariates.Correlation]) -> Block:
         lines.mark(panel)
         panel.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
         panel.set_xlim(-1.05, 1.05)
-        panel.set_title("Covariates' correlations")
+        panel.set_title(paper.heading("Covariates' correlations with the positions"))
         return panel
 
     return Block(lines.inches, draw, shares_scale=False)

@@ -9,14 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from egm_core.arrays import Floats, Indices
-from egm_core.output import groups, naming
+from egm_core.output import groups, naming, surveys
 from egm_core.output.drawing.canvas import FAINT, Paper
 from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, embolden
 from egm_core.output.groups import Colouring
 from egm_core.output.scales import Scale
 
-MOST_NAMED = 600  # The largest legislatures have about so many members.
-_AT_EACH_END = 25  # Of more than that, so many are named.
+_AT_EACH_END = 25  # Of a scale that is too long to name in full.
 _LINES_ON_A_PAGE = 56  # A longer chart goes on in a further column, if there is room.
 _LEAST_SCALE_INCHES = 1.25  # Of a column, beside its labels.
 _LETTER_INCHES = 0.075
@@ -50,7 +49,7 @@ def ranked(
 ) -> list[Block]:
     """Everyone in order. Of too many, a histogram, and the ends by `merits` or by value."""
     order = scale.highest_first
-    if len(order) <= MOST_NAMED:
+    if len(order) <= surveys.MOST_RANKED:
         return [_chart(paper, scale, order, colouring, marked)]
     ends = naming.at_both_ends(scale.figures[0] if merits is None else merits, _AT_EACH_END)
     which = "at each end" if merits is None else "most telling at each end"
@@ -94,7 +93,7 @@ def spread(paper: Paper, scale: Scale, colouring: Colouring) -> Block:
         panel.set_ylabel("Count")
         return panel
 
-    return Block(_SPREAD_INCHES, draw)
+    return Block(_SPREAD_INCHES, draw, shares_scale=False)
 
 
 def draw_histogram(paper: Paper, panel: Axes, scale: Scale, colouring: Colouring) -> None:

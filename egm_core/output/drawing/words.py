@@ -12,7 +12,7 @@ from egm_core.output.drawing.lettering import SMALLEST
 from egm_core.output.look import Look
 from egm_core.output.scene_parts import CROWD, DENSE
 
-_NAMED_PER_INCH = 3  # At each end.
+_NAMED_PER_INCH = 2.5  # At each end.
 _MOST_DOTS = 50_000
 _SHAPE = 0.75  # The height, over the width.
 _LEAST_INCHES = 4.0  # Of height. Names need it, however narrow the picture.
@@ -40,7 +40,6 @@ def draw_words(paper: Paper, fit: Restored, look: Look) -> Axes:
     panel.scatter(*cloud.T, s=5, alpha=0.3 if len(cloud) > DENSE else 0.6, **style)
     colours = np.where(weights[named] < 0, groups.ROWS, groups.COLUMNS)
     colours[: len(marked)] = INK
-    panel.scatter(*places[named].T, s=14, c=colours.tolist(), linewidths=0, zorder=4)
     panel.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
     panel.set(yscale="log", xlabel="Weight", ylabel="Times used")
     panel.yaxis.set_major_formatter("{x:,.10g}")
@@ -48,16 +47,17 @@ def draw_words(paper: Paper, fit: Restored, look: Look) -> Axes:
         panel.yaxis.set_minor_locator(NullLocator())
     else:
         panel.yaxis.set_minor_formatter("{x:,.10g}")
-    panel.margins(x=0.16)
+    panel.margins(x=0.2)
     panel.grid(True)
     paper.settle()
 
-    texts = labels.shown([scale.labels[k] for k in named], paper.label_letters)
+    texts = labels.shown([scale.labels[k] for k in named])
     wanted = [
         labelling.Label(text, places[k], colour, bold=k in marked)
         for text, k, colour in zip(texts, named, colours, strict=True)
     ]
-    labelling.place(panel, wanted, places[named], cloud, SMALLEST)
+    placed = labelling.place(panel, wanted, places[named], cloud, SMALLEST)
+    panel.scatter(*places[named[placed]].T, s=14, c=colours[placed], linewidths=0, zorder=4)
     return panel
 
 
@@ -67,7 +67,7 @@ def _caption(fit: Restored, *, are_all_named: bool) -> str:
     if len(order := documents.highest_first):
         high, low = (labels.inline(documents.labels[k], 40) for k in order[[0, -1]])
         sentences.append(
-            f"Those on the left mark the end of {low}, and on the right that of {high}."
+            f"Those to the left mark documents such as {low}, and to the right {high}."
         )
     if not are_all_named:
         sentences.append("The named words have the largest weights for their frequency.")
