@@ -105,7 +105,7 @@ class Scene(Report):
     """How to read it, and on a last line the model's statistics."""
     axes: list[str]
     limits: Matrix
-    """The lowest x and y of all that is drawn, and the highest."""
+    """The lowest x and y of what should be in sight, and the highest."""
     origin: bool
     """Whether directions from it have a meaning."""
     sides: list[Points]

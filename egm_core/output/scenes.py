@@ -21,6 +21,7 @@ _MOST_CHAINS = 60  # More lines would be a thicket.
 _MOST_NUMBERED = 8  # Of more chains, only the ends are named.
 _NAMED_HUBS = 24
 _NAMED_IN_A_SECTOR = 4  # Of a crowd.
+_BEYOND_THE_ROWS = 0.1  # How far a frame round them goes on, in their span.
 _ARROW_REACH = 0.9  # Of the way to the outermost point, for the arrow that gets furthest.
 
 
@@ -42,6 +43,8 @@ def map_scene(fit: Restored, look: Look) -> Scene:
     scene = draft.scene
     if fit.result.model.has_edges:
         _add_edges(draft, fit)
+    if scene.sides[-1].quiet:
+        _frame_the_rows(scene)
     _add_chains(draft, fit)
     _add_covariates(draft, fit)
     _say_which_are_named(scene, "that stand out most in each direction")
@@ -191,6 +194,18 @@ def _deserving(places: Floats, totals: Floats) -> Indices:
     return naming.all_round(places, totals, _NAMED_IN_A_SECTOR if len(places) > CROWD else None)
 
 
+def _frame_the_rows(scene: Scene) -> None:
+    """A few extreme votes would leave those who cast them a small part of the picture."""
+    rows, columns = scene.sides
+    low, high = box_of(rows.places)
+    margin = _BEYOND_THE_ROWS * (high - low).max()
+    inside = ((columns.places >= low - margin) & (columns.places <= high + margin)).all(axis=1)
+    inside[columns.marked] = True
+    scene.limits = box_of(np.vstack([rows.places, columns.places[inside]]))
+    if not inside.all():
+        scene.say("The outermost answers are beyond the frame.")
+
+
 def _add_chains(draft: _Draft, fit: Restored) -> None:
     """Join each question's ordered answers. Its ends are named in full, and before the others."""
     scene = draft.scene
@@ -247,6 +262,7 @@ def _add_arrows(scene: Scene, found: list[covariates.Correlation]) -> None:
     correlations = np.array([each.values for each in found])
     start = np.zeros(2) if scene.origin else scene.sides[0].places.mean(axis=0)
     room = _ARROW_REACH * np.abs(scene.limits - start).max(axis=0)
+    room = np.maximum(room, room.max() / 2)  # A flat map leaves its panel room to spare.
     # Weak correlations are not blown up: one of 1 never passes the points' furthest reach.
     longest = np.abs(correlations).max(axis=0)
     multiple = min(room.max(), *(room / longest.clip(1e-9)))

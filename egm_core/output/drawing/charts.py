@@ -49,7 +49,7 @@ def draw_trace(paper: Paper, fit: Restored, look: Look) -> Axes:
             places, deviances = np.transpose(ranked)
             starts.scatter(places, deviances, s=16, marker=marker, color=colour, label=name)
     starts.set(title="Where each start ended", xlabel="Starts, best first")
-    starts.legend(loc="upper left")
+    starts.legend(loc="upper left", frameon=True, edgecolor=FAINT)
     for panel in (winner, starts):
         panel.xaxis.set_major_locator(
             MaxNLocator(4 if paper.is_narrow else 6, integer=True, min_n_ticks=1)
@@ -78,7 +78,9 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
     )
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
     marked = path.penalties[:: math.ceil(len(path.penalties) / (1.3 * paper.inches()))]
-    panel.set_xticks(marked, list(map(captions.figure, marked)))
+    panel.set_xticks(
+        marked, [f"{penalty:,.6g}" if penalty > 99 else f"{penalty:.3g}" for penalty in marked]
+    )
     if max(path.held_out_deviances) > 20 * chosen[1] > 0:
         panel.set_yscale("log")
         panel.yaxis.set_major_formatter("{x:,.6g}")

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 
 from egm_core.arrays import Floats, Indices
 from egm_core.output import groups, labels
-from egm_core.output.drawing.canvas import Paper, key
+from egm_core.output.drawing.canvas import FAINT, Paper, key
 from egm_core.output.groups import Colouring
 from egm_core.output.scales import Scale
 
@@ -80,7 +80,7 @@ class Lines(NamedTuple):
         panel.grid(True)
 
     def title(self, text: str) -> str:
-        return text + f"\n({len(self.order):,} in order, some named)" * self.many
+        return text + f" ({len(self.order):,} in order, some named)" * self.many
 
 
 def colours_of(colouring: Colouring, scale: Scale, plain: str) -> Floats:
@@ -99,6 +99,13 @@ def draw_groups(paper: Paper, panel: Axes, colouring: Colouring, drawn: Sequence
     if shown:
         keys = [key(group.name, group.colour, "s") for group in shown]
         paper.legend(panel, keys, groups.heading(colouring.title))
+
+
+def draw_zero(panel: Axes) -> None:
+    """A line at 0, if the scale reaches it."""
+    left, right = panel.get_xlim()
+    if left < 0 < right:
+        panel.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
 
 
 def embolden(panel: Axes, lines: Lines, marked: Indices) -> None:

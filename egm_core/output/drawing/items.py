@@ -58,7 +58,7 @@ def draw_wright(paper: Paper, fit: Restored, look: Look) -> Axes:
         if test.has_partial_credit and not chart.many:
             _draw_thresholds(below, [test.thresholds[k] for k in chart.order], chart.places)
         draw_dots(below, items, chart, plain, "^")
-        below.set_title(chart.title("Difficulties"))
+        below.set_title(paper.heading(chart.title("Difficulties")))
         below.set_ylabel(labels.inline(look.names.columns or "", 20))
         for panel in (above, below) if len(known := scale.figures[0, scale.highest_first]) else ():
             panel.axvline(known.mean(), color=FAINT, linewidth=0.7, linestyle="--", zorder=2)

@@ -39,7 +39,6 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
     inner = width - _FRAME_INCHES
     height = inner * float(np.clip(spans[1] / spans[0], least, most))
     [plane] = paper.panels((width, height + _FRAME_INCHES), scene.title, caption)
-    plane.update_datalim([low - 0.04 * spans, high + 0.04 * spans])
     plane.set_aspect("equal", adjustable="datalim")
     plane.set_xlabel(labels.wrapped(scene.axes[0], int(_TITLE_LETTERS_PER_INCH * inner)))
     plane.set_ylabel(labels.wrapped(scene.axes[1], int(_TITLE_LETTERS_PER_INCH * height)))
@@ -56,6 +55,9 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
             _draw_points(plane, side, colours, area, second=bool(k))
         _draw_ellipses(plane, side, colours, second=bool(k), filled=not scene.chains)
     _draw_overlays(plane, scene)
+    plane.ignore_existing_data_limits = True
+    plane.update_datalim([low - 0.04 * spans, high + 0.04 * spans])
+    plane.autoscale_view()
     _draw_legend(paper, plane, scene, dense)
     paper.settle()
     draw_names(plane, scene)
@@ -149,7 +151,9 @@ def _draw_points(plane: Axes, side: Points, colours: Floats, area: float, *, sec
     plane.scatter(*side.places.T, zorder=4, **style)
 
 
-def _draw_ellipses(plane: Axes, side: Points, colours: Floats, *, second: bool, filled: bool) -> None:
+def _draw_ellipses(
+    plane: Axes, side: Points, colours: Floats, *, second: bool, filled: bool
+) -> None:
     drawn = side.outlined
     if side.ellipses is None or not len(drawn):
         return

@@ -14,7 +14,7 @@ from egm_core.output.scene_parts import DENSE, Scene
 AREA = 24  # Of a marker, in square points.
 _LETTER_AREA = 50  # What a letter takes, in square points.
 _ROOMY = 0.07  # If the names take less of the panel than this, all are likely to find a place.
-_SHORT_REACH = 19  # In points. Many longer lines would be a tangle.
+_SHORT_REACH = 29  # In points. Many longer lines would be a tangle.
 _BESIDE = 5  # The reach of a name that touches its point.
 _CLOSE = 25  # In points. Centroids nearer than this could be mistaken for each other.
 _FEW = 30  # So many names are set larger, if the panel is roomy.

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from egm_core.arrays import Floats, Indices
 from egm_core.output import groups, naming, surveys
-from egm_core.output.drawing.canvas import FAINT, Paper
-from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, embolden
+from egm_core.output.drawing.canvas import Paper
+from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, draw_zero, embolden
 from egm_core.output.groups import Colouring
 from egm_core.output.scales import Scale
 
@@ -76,9 +76,7 @@ def _chart(
             embolden(part, lines, marked)
             part.set_ylim(max(each.depth for each in columns) - 0.2, -0.2)
         for part in parts:
-            part.autoscale_view(scaley=False)
-            if part.get_xlim()[0] < 0 < part.get_xlim()[1]:
-                part.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
+            draw_zero(part)
         parts[0].set_title(paper.heading(scale.title))
         return parts[0]
 

@@ -10,7 +10,14 @@ from egm_core.analysis.result import Result
 from egm_core.arrays import Indices
 from egm_core.output import captions, groups, labels, naming, scales, time_words
 from egm_core.output.drawing.canvas import FAINT, Paper
-from egm_core.output.drawing.dots import Lines, colours_of, draw_dots, draw_groups, embolden
+from egm_core.output.drawing.dots import (
+    Lines,
+    colours_of,
+    draw_dots,
+    draw_groups,
+    draw_zero,
+    embolden,
+)
 from egm_core.output.drawing.lettering import SMALLEST
 from egm_core.output.look import Look
 from egm_core.output.scales import Scale
@@ -57,7 +64,7 @@ def draw_ranking(paper: Paper, fit: Restored, look: Look) -> Axes:
     for panel, (heading, scale, lines, league) in zip(panels, parts, strict=True):
         draw_dots(panel, scale, lines, colours_of(colouring, scale, groups.ROWS))
         embolden(panel, lines, marked)
-        panel.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
+        draw_zero(panel)
         panel.set_title(paper.heading(heading))
         if look.names.rows and not paper.is_narrow:
             panel.set_ylabel(labels.inline(look.names.rows))
@@ -142,7 +149,7 @@ def draw_layers(paper: Paper, fit: Restored, look: Look) -> Axes:
         if relative:
             panel.axvline(1, color=FAINT, linewidth=0.7, linestyle="--", zorder=1)
         draw_dots(panel, scale, lines, colours_of(groups.UNCOLOURED, scale, groups.ROWS))
-        panel.set_title(lines.title(scale.title))
+        panel.set_title(paper.heading(lines.title(scale.title)))
         if not lines.many and len(drawn) == 1:
             _draw_figures(paper, panel, scale, lines)
     return panels[0]

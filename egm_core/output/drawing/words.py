@@ -14,6 +14,8 @@ from egm_core.output.scene_parts import CROWD, DENSE
 
 _NAMED_PER_INCH = 2.5  # At each end.
 _MOST_DOTS = 50_000
+_SHORTER_SIDE = 0.8  # Its least reach from 0, over that of the longer.
+_MARGIN = 1.15  # The scale goes on so far past the outermost word.
 _SHAPE = 0.75  # The height, over the width.
 _LEAST_INCHES = 4.0  # Of height. Names need it, however narrow the picture.
 
@@ -47,7 +49,10 @@ def draw_words(paper: Paper, fit: Restored, look: Look) -> Axes:
         panel.yaxis.set_minor_locator(NullLocator())
     else:
         panel.yaxis.set_minor_formatter("{x:,.10g}")
-    panel.margins(x=0.2)
+    # Names need room on the shorter side too.
+    ends = np.nanmin(weights), np.nanmax(weights)
+    least = _SHORTER_SIDE * max(np.abs(ends).max(), 1e-9)
+    panel.set_xlim(_MARGIN * min(ends[0], -least), _MARGIN * max(ends[1], least))
     panel.grid(True)
     paper.settle()
 
