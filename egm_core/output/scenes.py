@@ -207,7 +207,7 @@ def _frame_the_rows(scene: Scene) -> None:
 
 
 def _add_chains(draft: _Draft, fit: Restored) -> None:
-    """Join each question's ordered answers. Its ends are named in full, and before the others."""
+    """Join each question's ordered answers. Its ends and its furthest are named first, in full."""
     scene = draft.scene
     side = scene.sides[-1]
     questions = surveys.ordered_answers(fit)
@@ -225,9 +225,11 @@ def _add_chains(draft: _Draft, fit: Restored) -> None:
             continue
         colour = side.colour if side.groups is None else scene.groups[side.groups[points[0]]].colour
         scene.chains.append(Chain(name=question, colour=colour, points=points))
-        ends += [points[k] for k in (*first_named, -1)]
-        inner += points[1:-1]
-        for point in set(points[1:-1]) - set(side.marked.tolist()):
+        furthest = points[np.hypot(*side.places[points].T).argmax()]
+        in_full = {furthest, *(points[k] for k in (*first_named, -1))}
+        ends += sorted(in_full)
+        inner += [point for point in points[1:-1] if point not in in_full]
+        for point in set(points[1:-1]) - in_full - set(side.marked.tolist()):
             side.texts[point] = labels.shown([answers[point]])[0]
     joined = {point for chain in scene.chains for point in chain.points}
     loose = [point for point in side.named.tolist() if point not in joined]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import CSS4_COLORS, to_hex
@@ -185,7 +186,7 @@ class Paper:
         }
         for n_lines in range(1, len(keys) + 1):
             box = _legend(panel, keys, title, ncols=math.ceil(len(keys) / n_lines), **place)
-            width, height = box.get_window_extent().size / self.figure.dpi
+            width, height = np.divide(box.get_window_extent().size, self.figure.dpi)
             if width <= room:
                 break
         box.set_in_layout(False)
@@ -250,7 +251,12 @@ def key(name: str, colour: str, marker: str = "o", **style: Any) -> Line2D:
 
 
 def _legend(panel: Axes, keys: Sequence[Line2D], title: str | None, **place: Any) -> Legend:
-    style = {"loc": "upper left", "alignment": "left", "borderaxespad": 0, "borderpad": 0.1}
+    style: dict[str, Any] = {
+        "loc": "upper left",
+        "alignment": "left",
+        "borderaxespad": 0,
+        "borderpad": 0.1,
+    }
     style |= {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1.4, "labelspacing": 0.3}
     heading = title and labels.wrapped(labels.inline(title))
     box = panel.legend(keys, [" "] * len(keys), title=heading, **(style | place))

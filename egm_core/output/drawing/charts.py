@@ -78,9 +78,7 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
     )
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
     marked = path.penalties[:: math.ceil(len(path.penalties) / (1.3 * paper.inches()))]
-    panel.set_xticks(
-        marked, [f"{penalty:,.6g}" if penalty > 99 else f"{penalty:.3g}" for penalty in marked]
-    )
+    panel.set_xticks(marked, [f"{penalty:,.{3 if penalty < 1e3 else 9}g}" for penalty in marked])
     if max(path.held_out_deviances) > 20 * chosen[1] > 0:
         panel.set_yscale("log")
         panel.yaxis.set_major_formatter("{x:,.6g}")
@@ -94,7 +92,7 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     """A grid of deviance residuals, for the rows and columns that fit worst."""
     shares = contributions(fit)
     places = []
-    names = []
+    names: list[list[str]] = []
     rows, columns = (np.arange(len(side.labels)) for side in (shares.rows, shares.columns))
     # Layers go one under another, in the same columns.
     headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]

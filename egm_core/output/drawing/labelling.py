@@ -12,7 +12,7 @@ from egm_core.output.drawing.lettering import PER_INCH, width_of
 
 # Right, left, above and below come before the diagonals.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
-_REACHES = (4.5, 11, 19, 29, 41, 55)  # In typographic points.
+_REACHES = (4.5, 11, 19, 29, 41, 55, 72, 92)  # In typographic points.
 _MARKER = 3.5  # Half the side of the square that labels leave clear for a marker, in points.
 
 
@@ -67,7 +67,7 @@ def place(
             continue
         covered = np.minimum(_within(others, boxes).sum(axis=0), 12)
         is_unlined = label.has_line & (reaches[:, 0] == _REACHES[0])
-        costs = np.where(free, reaches[:, 0] + 6 * covered + _REACHES[-1] * is_unlined, np.inf)
+        costs = np.where(free, reaches[:, 0] + 6 * covered + _REACHES[3] * is_unlined, np.inf)
         k = int(costs.argmin())
         to_data = to_points.inverted().transform
         x, y = to_data(middles[k])

@@ -15,6 +15,7 @@ from egm_core.output.scene_parts import DENSE, Edges, Points, Scene
 
 _HEXAGONS_ACROSS = 64
 _FEW_REGIONS = 32  # More are drawn faintly, or they would hide the points.
+_MOST_FILLED = 16  # More would add up to a blot.
 _MOST_DOTS = 50_000
 _MOST_SHAPES = 1_000  # More are one image within an SVG, which keeps it small.
 _MANY_LETTERS = 700  # With more to place, a map is wider than a page unless it is told otherwise.
@@ -46,7 +47,7 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
         draw_line(0, color="#d5d5d5", linewidth=0.7, zorder=0)
     if scene.edges:
         _draw_edges(plane, scene.edges, spans.max())
-    area = AREA * (0.6 if paper.is_narrow or scene.chains else 1)
+    area = AREA * (0.6 if paper.is_narrow else 1) * (0.6 if scene.chains else 1)
     for k, side in enumerate(scene.sides):
         colours = _colours(scene, side)
         if side is dense:
@@ -57,7 +58,7 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
     _draw_overlays(plane, scene)
     plane.ignore_existing_data_limits = True
     plane.update_datalim([low - 0.04 * spans, high + 0.04 * spans])
-    plane.autoscale_view()
+    plane.margins(0.02)
     _draw_legend(paper, plane, scene, dense)
     paper.settle()
     draw_names(plane, scene)
@@ -102,12 +103,13 @@ def _draw_overlays(plane: Axes, scene: Scene) -> None:
         for x0, y0, x1, y1 in arrows.ends:
             plane.annotate("", (x1, y1), (x0, y0), arrowprops=style | {"lw": 1.1}, zorder=4.5)
     if centroids := scene.centroids:
+        x, y = centroids.places.T
         marks: dict[str, Any] = {"marker": "D", "edgecolors": "white", "linewidths": 0.8}
-        plane.scatter(*centroids.places.T, s=2 * AREA, c=centroids.colours, zorder=6, **marks)
+        plane.scatter(x, y, s=2 * AREA, c=centroids.colours, zorder=6, **marks)
     for side in scene.sides:
         if len(side.marked):
-            rings = side.places[side.marked].T
-            plane.scatter(*rings, s=4 * AREA, c="none", edgecolors=INK, linewidths=0.9, zorder=6)
+            x, y = side.places[side.marked].T
+            plane.scatter(x, y, s=4 * AREA, c="none", edgecolors=INK, linewidths=0.9, zorder=6)
 
 
 def _draw_density(plane: Axes, side: Points, low: Floats, spans: Floats) -> None:
@@ -166,7 +168,7 @@ def _draw_ellipses(
         units="xy",
         offsets=side.places[drawn],
         offset_transform=plane.transData,
-        facecolors=colours[drawn] * [1, 1, 1, 0.05 * (filled and are_few)],
+        facecolors=colours[drawn] * [1, 1, 1, 0.05 * (filled and len(drawn) <= _MOST_FILLED)],
         edgecolors=colours[drawn] * [1, 1, 1, 0.4 if are_few else 0.17],
         linewidths=0.6,
         linestyles="--" if second else "-",

@@ -22,7 +22,7 @@ _FEW = 30  # So many names are set larger, if the panel is roomy.
 
 def draw_names(plane: Axes, scene: Scene) -> None:
     """Those asked for come first, then centroids and arrows, and then the points."""
-    room = np.prod(plane.get_window_extent().size * PER_INCH / plane.figure.dpi)
+    room = np.prod(plane.get_window_extent().size) * (PER_INCH / plane.figure.dpi) ** 2
     letters = sum(labels.width(side.texts[k]) + 1 for side in scene.sides for k in side.named)
     is_roomy = letters * _LETTER_AREA < _ROOMY * room
     first = _of_marked(scene) + _of_overlays(plane, scene)
@@ -39,8 +39,7 @@ def draw_names(plane: Axes, scene: Scene) -> None:
     left = min(placed.count(False), expected)
     if left and not scene.chains:
         text = f"{left:,} not named, for lack of room"
-        style = {"ha": "right", "color": "#777777", "fontsize": SMALLEST}
-        plane.text(1, 1.01, text, transform=plane.transAxes, **style)
+        plane.text(1, 1.01, text, transform=plane.transAxes, ha="right", c="#777", size=SMALLEST)
 
 
 def _of_marked(scene: Scene) -> list[Label]:

@@ -1,5 +1,7 @@
 """Wordfish's words: each one's weight against how often it is used."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
@@ -16,6 +18,7 @@ _NAMED_PER_INCH = 2.5  # At each end.
 _MOST_DOTS = 50_000
 _SHORTER_SIDE = 0.8  # Its least reach from 0, over that of the longer.
 _MARGIN = 1.15  # The scale goes on so far past the outermost word.
+_REACH = 55  # In points. A name further from its word than this would not be traced to it.
 _SHAPE = 0.75  # The height, over the width.
 _LEAST_INCHES = 4.0  # Of height. Names need it, however narrow the picture.
 
@@ -38,8 +41,12 @@ def draw_words(paper: Paper, fit: Restored, look: Look) -> Axes:
     caption = captions.whole(result, _caption(fit, are_all_named=len(named) == len(known)))
     [panel] = paper.panels((width, max(_SHAPE * width, _LEAST_INCHES)), title, caption)
     cloud = places[known[:: 1 + len(known) // _MOST_DOTS]]
-    style = {"color": groups.QUIET, "linewidths": 0, "rasterized": len(cloud) > DENSE}
-    panel.scatter(*cloud.T, s=5, alpha=0.3 if len(cloud) > DENSE else 0.6, **style)
+    style: dict[str, Any] = {
+        "color": groups.QUIET,
+        "linewidths": 0,
+        "rasterized": len(cloud) > DENSE,
+    }
+    panel.scatter(cloud[:, 0], cloud[:, 1], s=5, alpha=0.3 if len(cloud) > DENSE else 0.6, **style)
     colours = np.where(weights[named] < 0, groups.ROWS, groups.COLUMNS)
     colours[: len(marked)] = INK
     panel.axvline(0, color=FAINT, linewidth=0.7, zorder=1)
@@ -58,11 +65,12 @@ def draw_words(paper: Paper, fit: Restored, look: Look) -> Axes:
 
     texts = labels.shown([scale.labels[k] for k in named])
     wanted = [
-        labelling.Label(text, places[k], colour, bold=k in marked)
+        labelling.Label(text, places[k], colour, bold=k in marked, reach=_REACH)
         for text, k, colour in zip(texts, named, colours, strict=True)
     ]
     placed = labelling.place(panel, wanted, places[named], cloud, SMALLEST)
-    panel.scatter(*places[named[placed]].T, s=14, c=colours[placed], linewidths=0, zorder=4)
+    x, y = places[named[placed]].T
+    panel.scatter(x, y, s=14, c=colours[placed], linewidths=0, zorder=4)
     return panel
 
 
