@@ -47,7 +47,7 @@ class _Cloud(NamedTuple):
         table = fit.design.task.table
         placement = fit.shown.sides[side]
         lines = positions(placement.labels, (table.rows, table.columns)[side])
-        weights = np.ones(len(lines))
+        weights: Floats = np.ones(len(lines))
         if side == 0 and table.case_weights is not None:
             weights = table.case_weights[lines]
         places = placement.coordinates[:, axes]
@@ -115,7 +115,7 @@ def _of_levels(cloud: _Cloud, covariates: Covariates) -> list[Centroid]:
     columns = covariates.by_variable()
     found = []
     for variable, baseline in covariates.baselines:
-        indicators = covariates.values[np.ix_(cloud.in_table, columns[variable])]
+        indicators = covariates.values[:, columns[variable]][cloud.in_table]
         levels = np.where(indicators.any(axis=1), 1 + indicators.argmax(axis=1), 0)
         names = [f"{variable}:{baseline}", *(covariates.names[k] for k in columns[variable])]
         found += cloud.centroids(names, levels)

@@ -153,7 +153,8 @@ class Paper:
 
     def _from_corner(self, edge: str) -> Transform:
         """In inches from a left corner, wherever that is once the page has grown."""
-        corner = ScaledTranslation(0, edge == "top", self.figure.transFigure)
+        page: Any = self.figure.transFigure
+        corner = ScaledTranslation(0, edge == "top", page)
         return self.figure.dpi_scale_trans + corner
 
     def _make_room(self) -> None:
@@ -170,7 +171,7 @@ class Paper:
             return [panel]
         if room is None:
             raise _needs_a_subplot()
-        parts = list(room.subgridspec(1, count).subplots(sharex=True))
+        parts = list(room.subgridspec(1, count).subplots(sharex=True, squeeze=False).flat)
         self._clear_away(panel)
         return parts
 
