@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.output import labels, surveys, time_words
+from egm_core.output.digits import figure, level
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Names
 from egm_core.output.scales import Scale
-
-_TINY = 1e-4  # A smaller number is easier to read with an exponent.
 
 
 def model_name(result: Result) -> str:
@@ -19,13 +16,6 @@ def model_name(result: Result) -> str:
     if result.dimensions and (geometry := result.model.chosen_geometry):
         parts.append(geometry.replace("_", " "))
     return labels.capital(", ".join(filter(None, parts)) or "no map")
-
-
-def figure(value: float) -> str:
-    """To three significant digits, and with no exponent unless it is tiny."""
-    if 0 < abs(value) < _TINY:
-        return f"{value:.2g}"
-    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
 def whole(result: Result, how_to_read: str) -> str:
@@ -88,10 +78,6 @@ def side_names(fit: Restored, names: Names) -> list[str]:
 def last_times(result: Result) -> str:
     """For the caption of a picture that has one point for each row."""
     return " Each that moves is shown at its last time." * bool(result.history)
-
-
-def level(confidence: float) -> str:
-    return f"{100 * confidence:g}%"
 
 
 def intervals(result: Result, drawn: Iterable[Scale]) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, Indices
-from egm_core.output import captions, labels
+from egm_core.output import digits, labels
 from egm_core.output.scene_parts import DENSE, Points, Scene
 
 _MOST_UNASKED = 40  # On a side. More ellipses than this hide the map, and cannot be told apart.
@@ -42,7 +42,7 @@ def add_ellipses(
         scene.include(side.places[drawn] - reach[drawn])
         scene.include(side.places[drawn] + reach[drawn])
     if any(len(side.outlined) for side in scene.sides):
-        scene.say(f"Ellipses are {captions.level(errors.confidence)} confidence regions.")
+        scene.say(f"Ellipses are {digits.level(errors.confidence)} confidence regions.")
     if passed_over:
         scene.say(_on_too_many(passed_over))
     if vast:

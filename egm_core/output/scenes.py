@@ -7,7 +7,7 @@ import numpy as np
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, Indices, sums
-from egm_core.output import captions, covariates, groups, labels, naming, regions, surveys
+from egm_core.output import captions, covariates, digits, groups, labels, naming, regions, surveys
 from egm_core.output.groups import Colouring
 from egm_core.output.listings import is_tied
 from egm_core.output.look import Look, Names
@@ -280,7 +280,7 @@ def _add_arrows(scene: Scene, found: list[covariates.Correlation]) -> None:
     )
     scene.include(np.vstack([start, tips]))
     scene.say(
-        f"An arrow is a covariate's correlation with each axis, times {captions.figure(multiple)}."
+        f"An arrow is a covariate's correlation with each axis, times {digits.figure(multiple)}."
     )
 
 

@@ -11,13 +11,14 @@ from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
 from egm_core.data.checks import positions
 from egm_core.fitted.residuals import cells_of, contributions, residuals
-from egm_core.output import captions, labels
+from egm_core.output import captions, digits, labels
 from egm_core.output.drawing.canvas import FAINT, Paper
 from egm_core.output.groups import COLUMNS, ROWS
 from egm_core.output.look import Look
 from egm_core.schema.wording import counted
 
 _MOST_LINES = 60
+_MOST_SHAPES = 1_000  # More cells are one image within an SVG, which keeps it small.
 _CELL_INCHES = 0.14  # The least that a line of a label needs.
 _LETTER_INCHES = 0.07
 _WIDEST_GRID = 11.0  # In inches, if the page's width is left open.
@@ -74,7 +75,7 @@ def draw_penalty(paper: Paper, fit: Restored, look: Look) -> Axes:
     logs = np.log(path.penalties[::-1])
     chosen = result.penalty, np.interp(np.log(result.penalty), logs, path.held_out_deviances[::-1])
     panel.plot(
-        *chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {captions.figure(chosen[0])}"
+        *chosen, "*", color=COLUMNS, markersize=13, label=f"chosen: {digits.figure(chosen[0])}"
     )
     panel.set(xscale="log", xlabel="Penalty", ylabel="Held-out deviance")
     marked = path.penalties[:: math.ceil(len(path.penalties) / (1.3 * paper.inches()))]
@@ -149,6 +150,7 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
         vmax=reach,
         edgecolors="white",
         linewidth=0.3,
+        rasterized=matrix.size > _MOST_SHAPES,
     )
     for i, j in np.argwhere(np.abs(matrix) > 2):
         colour = "white" if abs(matrix[i, j]) > 0.6 * reach else "black"

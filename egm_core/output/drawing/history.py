@@ -14,7 +14,7 @@ from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
 from egm_core.data.times import Time
-from egm_core.output import captions, groups, labels, path_colours, paths
+from egm_core.output import captions, digits, groups, labels, path_colours, paths
 from egm_core.output.drawing import path_names
 from egm_core.output.drawing.canvas import Paper, key
 from egm_core.output.drawing.labelling import Label
@@ -75,7 +75,7 @@ def draw_history(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _caption(result: Result, which: str, dimensions: int) -> str:
-    level = captions.level(result.options.confidence)
+    level = digits.level(result.options.confidence)
     sentences = [
         which,
         "A path joins the estimates at the times with data.",

@@ -17,7 +17,7 @@ _HEXAGONS_ACROSS = 64
 _FEW_REGIONS = 32  # More are drawn faintly, or they would hide the points.
 _MOST_FILLED = 16  # More would add up to a blot.
 _MOST_DOTS = 50_000
-_MOST_SHAPES = 1_000  # More are one image within an SVG, which keeps it small.
+_MOST_SHAPES = 400  # More are one image within an SVG, which keeps it small.
 _MANY_LETTERS = 700  # With more to place, a map is wider than a page unless it is told otherwise.
 _WIDE_INCHES = 9.0
 _FRAME_INCHES = 0.6  # What the axes' numbers and titles take, of the width and of the height.
@@ -143,8 +143,10 @@ def _draw_points(plane: Axes, side: Points, colours: Floats, area: float, *, sec
         drawn = np.random.default_rng(0).permutation(count)[:_MOST_DOTS]
         usual = np.clip(300 / count**0.5, 3, 16) * area / AREA
         alpha = np.clip(20 / count**0.5, 0.35, 0.65) * (0.75 if side.quiet else 1)
-        style |= {"s": usual * sizes[drawn], "c": colours[drawn]}
-        style |= {"alpha": alpha, "rasterized": count > _MOST_SHAPES}
+        style |= {"alpha": alpha, "s": usual, "color": side.colour, "rasterized": count > DENSE}
+        if side.groups is not None or side.sizes is not None:  # An SVG must then spell each out.
+            style |= {"s": usual * sizes[drawn], "color": colours[drawn]}
+            style |= {"rasterized": count > _MOST_SHAPES}
         plane.scatter(*side.places[drawn].T, zorder=3, **style)
         return
     style |= {"c": colours, "s": area * sizes}
