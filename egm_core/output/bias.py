@@ -50,7 +50,8 @@ def bias_in(result: Result) -> Bias:
     quantile = ndtri((1 + result.options.confidence) / 2)
 
     def scale(title: str, values: Floats, errors: Floats) -> Scale:
-        return Scale(title, split.items, values + quantile * np.outer([0, -1, 1], errors))
+        reach = quantile * errors
+        return Scale(title, split.items, np.array([values, values - reach, values + reach]))
 
     difficulties = np.array(split.difficulties, dtype=float)
     if len(split.groups) == 2:

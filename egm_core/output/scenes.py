@@ -7,6 +7,7 @@ import numpy as np
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats, Indices, sums
+from egm_core.data.records import answers_of
 from egm_core.output import captions, covariates, digits, groups, labels, naming, regions, surveys
 from egm_core.output.groups import Colouring
 from egm_core.output.listings import is_tied
@@ -46,6 +47,7 @@ def map_scene(fit: Restored, look: Look) -> Scene:
     if scene.sides[-1].quiet:
         _frame_the_rows(scene)
     _add_chains(draft, fit)
+    _leave_questions_to_the_key(draft, fit)
     _add_covariates(draft, fit)
     _say_which_are_named(scene, "that stand out most in each direction")
     if fit.result.standard_errors and look.ellipses is not False:
@@ -238,6 +240,15 @@ def _add_chains(draft: _Draft, fit: Restored) -> None:
     if scene.chains:
         start = "" if first_named else ", from its lowest at the origin"
         scene.say(f"A line joins each question's answers in order{start}.")
+
+
+def _leave_questions_to_the_key(draft: _Draft, fit: Restored) -> None:
+    """If their names are long, an answer's colour says which it belongs to."""
+    scene = draft.scene
+    is_by_question = scene.group_by == groups.BLOCKS and surveys.is_survey(fit.result)
+    if is_by_question and surveys.need_a_key([group.name for group in scene.groups]):
+        answers = answers_of(fit.design.task.table)
+        scene.sides[1].texts = [labels.shown([answers[k]])[0] for k in draft.placed[1]]
 
 
 def _add_covariates(draft: _Draft, fit: Restored) -> None:

@@ -15,6 +15,8 @@ _MOST_RANKED_IDS = 200  # Of a survey's respondents.
 _FEW = 40  # So many points can all be named, whatever their names.
 _MOST_KNOWN_BY_NAME = 110  # More rows than this, and than there are answers, are respondents.
 _SAMPLED_LABELS = 200  # Enough to tell ids from names.
+_MOST_IN_A_KEY = 12  # The colours that can be told apart.
+_SHORT = 14  # Letters. A question so named can stand before each of its answers.
 _FEWEST_TO_ORDER = 3  # Two answers are on a line whichever comes first.
 
 
@@ -43,6 +45,11 @@ def columns_lead(result: Result) -> bool:
     are_nameless = is_survey(result) and are_many_ids(rows)
     most = _MOST_RANKED_IDS if are_nameless else MOST_RANKED
     return len(rows) > most and len(result.columns.labels) <= MOST_RANKED
+
+
+def need_a_key(questions: Sequence[str]) -> bool:
+    """Whether they are too long to repeat at each answer, and few enough for a colour each."""
+    return len(questions) <= _MOST_IN_A_KEY and max(map(len, questions), default=0) > _SHORT
 
 
 def has_steps(result: Result) -> bool:

@@ -52,7 +52,7 @@ class Lines(NamedTuple):
 
     @property
     def inches(self) -> float:
-        return (_LINE_INCHES + 0.1 * (len(self.order) < 12)) * self.depth + 0.65
+        return _LINE_INCHES * self.depth + 0.1 * len(self.order) * (len(self.order) < 12) + 0.65
 
     @property
     def letters(self) -> int:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.output import bias, captions, groups, labels, scales
 from egm_core.output.drawing.canvas import FAINT, INK, Paper, key
 from egm_core.output.drawing.dots import Lines, draw_dots, embolden
@@ -68,13 +68,12 @@ def draw_bias(paper: Paper, fit: Restored, look: Look) -> Axes:
 
 
 def _on_bias(result: Result, found: bias.Bias, shown: int) -> str:
-    names = [labels.inline(scale.title, 30) for scale in found.by_group]
+    names = [f"\u2018{labels.inline(scale.title, 30)}\u2019" for scale in found.by_group]
     caption = "Persons of equal ability are compared."
     if len(names) == 2:
-        caption += (
-            f" A positive difference is an item that is harder for {names[1]} than {names[0]}."
-        )
-    caption += " Items in bold differ at the 5% level, after Holm's correction."
+        caption += f" A positive difference is an item harder for {names[1]} than for {names[0]}."
+    which = "Items in bold differ" if found.is_biased.any() else "No item differs"
+    caption += f" {which} at the 5% level, after Holm's correction."
     if shown < len(found.difference.highest_first):
         caption += f" These are the {shown} of {len(found.is_biased):,} items that differ most."
     with_lines = found.by_group * (len(names) <= _MOST_WITH_INTERVALS)
@@ -134,9 +133,14 @@ def _on_loadings(result: Result, factors: list[Scale]) -> str:
     if result.law and 1 < len(factors) <= _MOST_CORRELATED:
         covariance = np.array(result.law.covariance)
         spreads = np.sqrt(covariance.diagonal())
+        correlations = ratio(covariance, np.outer(spreads, spreads))
         pairs = [
-            f"{i + 1} and {j + 1}, {covariance[i, j] / (spreads[i] * spreads[j] or 1):z.2f}"
+            f"{factors[i].title} with {factors[j].title}, {_signed(correlations[i, j])}"
             for i, j in combinations(range(len(factors)), 2)
         ]
-        caption += f" The factors' correlations: {'; '.join(pairs)}.".replace("-", "\u2212")
+        caption += f" Correlations: {'; '.join(pairs)}."
     return caption
+
+
+def _signed(value: float) -> str:
+    return f"{value:z.2f}".replace("-", "\u2212")

@@ -8,7 +8,7 @@ from matplotlib.collections import EllipseCollection, LineCollection, PolyCollec
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
 
 from egm_core.arrays import Floats
-from egm_core.output import groups, labels
+from egm_core.output import groups, labels, surveys
 from egm_core.output.drawing.canvas import FAINT, INK, Paper, key
 from egm_core.output.drawing.point_names import AREA, draw_names
 from egm_core.output.scene_parts import DENSE, Edges, Points, Scene
@@ -20,6 +20,7 @@ _MOST_DOTS = 50_000
 _MOST_SHAPES = 400  # More are one image within an SVG, which keeps it small.
 _MANY_LETTERS = 700  # With more to place, a map is wider than a page unless it is told otherwise.
 _WIDE_INCHES = 9.0
+_MARGIN = 0.07  # Round the points, in their span. The outermost ones' names go there.
 _FRAME_INCHES = 0.6  # What the axes' numbers and titles take, of the width and of the height.
 _TITLE_LETTERS_PER_INCH = 14.5
 
@@ -57,12 +58,21 @@ def draw_scene(paper: Paper, scene: Scene) -> Axes:
         _draw_ellipses(plane, side, colours, second=bool(k), filled=not scene.chains)
     _draw_overlays(plane, scene)
     plane.ignore_existing_data_limits = True
-    plane.update_datalim([low - 0.04 * spans, high + 0.04 * spans])
-    plane.margins(0.02)
+    plane.update_datalim([low, high])
+    plane.margins(_MARGIN)
     _draw_legend(paper, plane, scene, dense)
     paper.settle()
+    _fill(plane, (low + high) / 2, spans)
     draw_names(plane, scene)
     return plane
+
+
+def _fill(plane: Axes, centre: Floats, spans: Floats) -> None:
+    """Show that box as large as the panel allows. Laying out the page leaves it smaller."""
+    size = np.array(plane.get_window_extent().size)
+    reach = (0.5 + _MARGIN) * (spans / size).max() * size
+    plane.set_xlim(centre[0] - reach[0], centre[0] + reach[0], auto=None)
+    plane.set_ylim(centre[1] - reach[1], centre[1] + reach[1], auto=None)
 
 
 def _dense_side(scene: Scene) -> Points | None:
@@ -86,8 +96,10 @@ def _draw_legend(paper: Paper, plane: Axes, scene: Scene, dense: Points | None) 
         for k, side in enumerate(scene.sides)
         if side.name
     ]
-    # An answer's own name has its question's.
-    shown = [] if scene.group_by == groups.BLOCKS and scene.sides[0].quiet else scene.groups
+    shown = scene.groups
+    is_by_question = scene.group_by == groups.BLOCKS and scene.sides[0].quiet
+    if is_by_question and not surveys.need_a_key([group.name for group in shown]):
+        shown = []  # Each answer's name has its question's.
     keys = [key(group.name, group.colour, "s") for group in shown] + keys
     if keys:
         paper.legend(plane, keys, groups.heading(scene.group_by) if shown else None)

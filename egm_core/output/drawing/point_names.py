@@ -35,9 +35,11 @@ def draw_names(plane: Axes, scene: Scene) -> None:
     avoided = [crowd for crowd in crowds if len(crowd) <= DENSE] + _along_lines(scene)
     size = SMALLEST + (is_roomy and len(every) < _FEW)
     placed = labelling.place(plane, every, markers, np.vstack([none, *avoided]), size)
-    expected = sum(len(side.named) for side in scene.sides if not side.crowded)
-    left = min(placed.count(False), expected)
-    if left and not scene.chains:
+    is_missed = [
+        not done and label.reach > _BESIDE for label, done in zip(every, placed, strict=True)
+    ]
+    # The caption says that only some of a crowd are named.
+    if (left := sum(is_missed)) and not crowds:
         text = f"{left:,} not named, for lack of room"
         plane.text(1, 1.01, text, transform=plane.transAxes, ha="right", c="#777", size=SMALLEST)
 

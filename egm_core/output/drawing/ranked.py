@@ -74,6 +74,7 @@ def _chart(
         for part, lines in zip(parts, columns, strict=True):
             draw_dots(part, scale, lines, colours, "o^"[side])
             embolden(part, lines, marked)
+            part.tick_params(labeltop=lines.depth > _LINES_ON_A_PAGE)
             part.set_ylim(max(each.depth for each in columns) - 0.2, -0.2)
         for part in parts:
             draw_zero(part)
