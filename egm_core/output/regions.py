@@ -41,10 +41,11 @@ def add_ellipses(
             passed_over.append(side)
         scene.include(side.places[drawn] - reach[drawn])
         scene.include(side.places[drawn] + reach[drawn])
-    if any(len(side.outlined) for side in scene.sides):
+    are_any_drawn = any(len(side.outlined) for side in scene.sides)
+    if are_any_drawn:
         scene.say(f"Ellipses are {digits.level(errors.confidence)} confidence regions.")
     if passed_over:
-        scene.say(_on_too_many(passed_over))
+        scene.say(_on_too_many(passed_over, are_any_drawn=are_any_drawn))
     if vast:
         scene.say(f"Too large to draw, and so hardly placed: {labels.some(vast)}.")
 
@@ -62,8 +63,10 @@ def _radii_and_angles(shapes: Floats) -> Floats:
     return np.column_stack([np.sqrt(values.clip(0))[:, ::-1], angles])
 
 
-def _on_too_many(sides: list[Points]) -> str:
+def _on_too_many(sides: list[Points], *, are_any_drawn: bool) -> str:
     count = sum(len(side.places) for side in sides)
     if any(len(side.marked) for side in sides):
         return f"Of {count:,} points, only those that are ringed have one."
-    return f"Ellipses are left out for {count:,} points, as too many to read."
+    if are_any_drawn:
+        return f"Those of {count:,} more points are too many to draw."
+    return f"The confidence ellipses of {count:,} points are too many to draw."

@@ -1,4 +1,4 @@
-"""The options of `egm fit` that say how its pictures look."""
+"""The options of `egm fit` and `egm compare` that say how their pictures look."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from egm_core.output.look import Look, Names
-from egm_core.output.look_options import LookOptions, look_of
+from egm_core.output.look_options import LookOptions, PaperOptions, look_of
 from egm_core.schema import limits
 
-OPTIONS = [
+PAPER_OPTIONS = [
     click.Option(["--title"], help="The pictures' title. Empty text leaves it out."),
     click.Option(["--caption"], help="Their caption. Empty text leaves it out."),
     click.Option(
@@ -18,6 +18,9 @@ OPTIONS = [
         type=click.IntRange(limits.MIN_PICTURE_WIDTH, limits.MAX_PICTURE_WIDTH),
         help="Their width in pixels, at 96 to the inch. 340 suits a phone or a journal's column.",
     ),
+]
+OPTIONS = [
+    *PAPER_OPTIONS,
     click.Option(
         ["--axes"],
         type=(click.IntRange(1), click.IntRange(1)),
@@ -57,3 +60,8 @@ def look_in(values: Mapping[str, Any], names: Names) -> Look:
     """From the values of the command's options."""
     choices = {name: values[name] for name in LookOptions.model_fields}
     return look_of(names, values["axes"], groups=values["groups"], **choices)
+
+
+def plain_look_in(values: Mapping[str, Any]) -> Look:
+    """From those of `PAPER_OPTIONS`."""
+    return look_of(Names(), (1, 2), **{name: values[name] for name in PaperOptions.model_fields})
