@@ -30,6 +30,7 @@ from egm_core.output import files, listings, pages
 from egm_core.output.brief import brief
 from egm_core.output.exports import Dialect
 from egm_core.output.look import Names
+from egm_core.output.look_options import PaperOptions
 from egm_core.output.predictions import prediction_columns
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, InvalidTableError, quoted
@@ -41,14 +42,17 @@ if TYPE_CHECKING:
 _LINES_IN_A_VIEW = 10
 
 
-class LookChoices(TypedDict, total=False):
+class PaperChoices(TypedDict, total=False):
+    title: str  # Empty text leaves it out.
+    caption: str  # Empty text leaves it out.
+    width: int  # In pixels, at 96 to the inch.
+
+
+class LookChoices(PaperChoices, total=False):
     groups: Any  # Each label's, as a dict or a Series; or a frame or a file with several.
     group_by: str  # One of those, a variable of the table, 'groups', 'blocks', 'layers' or 'none'.
     items: Sequence[str]  # Those whose curves are drawn.
     labels: Sequence[str]  # Those that are named, or whose paths are drawn.
-    title: str  # Empty text leaves it out.
-    caption: str  # Empty text leaves it out.
-    width: int  # In pixels, at 96 to the inch.
     colours: Mapping[Any, str]  # For some groups, #rrggbb or a colour's name.
     ellipses: bool
     row_title: str
@@ -365,13 +369,17 @@ class Comparison(_WithSource, Summary):
         columns = {"model": listing.labels, **listing.columns, "recommended": chosen}
         return frames.as_frame(columns, library or self._source.library)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        return _plotted(files.comparison_drawing(self), ax)
+    def plot(self, ax: "Axes | None" = None, **choices: Unpack[PaperChoices]) -> "Axes":
+        look = validated(PaperOptions, choices).plain_look()
+        return _plotted(files.comparison_drawing(self, look), ax)
 
-    def export(self, path: saving.FilePath, decimal: Decimal = "point") -> None:
+    def export(
+        self, path: saving.FilePath, decimal: Decimal = "point", **choices: Unpack[PaperChoices]
+    ) -> None:
         """As a chart in .svg or .png, or as .csv or .xlsx."""
         kind = _kind_of(path, "svg", "png", "csv", "xlsx")
-        Path(path).write_bytes(files.comparison_file(self, kind, _dialect(decimal)))
+        look = validated(PaperOptions, choices).plain_look()
+        Path(path).write_bytes(files.comparison_file(self, kind, _dialect(decimal), look))
 
     def predict(self, rows: Any = None, **others: Any) -> Predicted:
         """By the recommended model."""
