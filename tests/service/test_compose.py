@@ -3,7 +3,9 @@
 import pytest
 import yaml
 
+from egm_service.api.settings import ApiSettings
 from egm_service.cli import main
+from egm_worker.settings import Settings
 from tests.tables import ROOT
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -24,3 +26,11 @@ def test_the_api_needs_a_key_and_redis_is_on_a_closed_network():
 def test_the_commands_are_ones_that_egm_takes(name):
     command, *arguments = SERVICES[name]["command"]
     assert main.get_command(None, command).make_context(command, arguments).args == []
+
+
+def test_every_setting_is_passed_to_the_part_that_reads_it():
+    shared = Settings.model_fields.keys()
+    # There are always keys, and the store's disk is another container's.
+    of_api = ApiSettings.model_fields.keys() - shared - {"allowed_hosts", "data_dir"}
+    for name, fields in (("api", of_api), ("worker", shared)):
+        assert {f"EGM_{field.upper()}" for field in fields} <= SERVICES[name]["environment"].keys()

@@ -9,6 +9,8 @@ import signal
 import pytest
 
 from egm_worker.addresses import read_url
+from egm_worker.committing import commit
+from egm_worker.store import Connection
 from tests.harness import QUICK_DEVIANCE, QUICK_FIT, eventually, slow_fit
 from tests.replicas import LOOPBACK, Replicated, held_port
 
@@ -62,6 +64,15 @@ def test_sentinels_are_asked_in_turn_and_followed_while_the_old_primary_still_ta
         job_id = api.submit(QUICK_FIT)
         assert api.ended(job_id)["status"] == "succeeded"
         assert cluster.store.hget(f"egm:job:{job_id}", "status") == b"succeeded"
+
+
+def test_a_worker_sends_again_a_script_that_it_had_loaded_into_the_old_primary():
+    with Replicated() as cluster:
+        connection = Connection(cluster.settings["EGM_REDIS_URL"])
+        cluster.callback(connection.close)
+        connection.client.ping()
+        cluster.fail_over()
+        assert commit("job", lambda: connection.run("health"), fail=lambda _: False)
 
 
 @pytest.mark.quick

@@ -13,9 +13,10 @@ from egm_worker.settings import Settings
 from egm_worker.store import BatchStore, Connection, JobStore, Leases, TableStore, Worker, backups
 from egm_worker.store.records import new_id
 from tests import tables
-from tests.harness import QUICK_DEVIANCE, holds
+from tests.harness import QUICK_DEVIANCE, Served, holds, run_here
 
 FOLDER = tables.ROOT / "tests" / "data" / "format_2"
+KEY = "ann-0123456789abcdef"
 RECORDED = json.loads((FOLDER / "answers.json").read_text())
 
 
@@ -48,3 +49,29 @@ def test_every_record_is_there_and_queued_work_is_done(source, tmp_path):
             take_turn(leases, new_id())
         for job_id in RECORDED["queued"]:
             assert jobs.result("default", job_id).deviance == pytest.approx(QUICK_DEVIANCE)
+
+
+@pytest.mark.parametrize("source", ["data", "backup.zip"])
+def test_what_the_release_wrote_opens_whole_and_its_fits_can_be_named(source, tmp_path):
+    released = FOLDER / "released"
+    recorded = json.loads((released / "answers.json").read_text())
+    where = "--data-dir", tmp_path / "data folder"
+    if source == "data":
+        shutil.copytree(released / source, where[1])
+    else:
+        run_here("restore", released / source, *where)
+    assert "Nothing was wrong" in run_here("check", *where).stdout
+    served = Served(tmp_path, EGM_API_KEYS=f"ann:{KEY}")
+    with contextlib.ExitStack() as stack, served.api as api:
+        stack.callback(served.stop)
+        api.headers["Authorization"] = f"Bearer {KEY}"
+        for path, answered in recorded["answers"].items():
+            assert holds(api.get(path).json(), answered), path
+        for job_id in recorded["queued"]:
+            assert api.ended(job_id)["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
+        assert api.submit(recorded["request"], **{"Idempotency-Key": "once"}) == recorded["fit"]
+        api.put("/v1/names/eyes", json={"fit": recorded["fit"]}).raise_for_status()
+        assert api.post("/v1/fits/@eyes/predict", json={"cells": [["blue", "fair"]]}).is_success
+        for kind in ("names", "fits", "batches", "tables"):
+            api.delete(f"/v1/{kind}?all=true")
+        assert api.usage()["stored_bytes"] == 0

@@ -25,6 +25,12 @@ _COMMANDS = {
     3: "hincrby hincrbyfloat hset hsetnx lrange zadd zcount zincrby zrange zrangebyscore "
     "ltrim zrangebylex zremrangebyscore zrevrangebyscore",
 }
+_WAITING = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.NoScriptError,  # It was loaded, and then another server took over.
+)
 _PASSING = re.compile(r"\b(BUSY|LOADING|MISCONF|MASTERDOWN|NOREPLICAS|OOM|READONLY|TRYAGAIN)\b")
 
 
@@ -38,8 +44,7 @@ def is_full(error: redis.RedisError) -> bool:
 
 def will_pass(error: redis.RedisError) -> bool:
     """Whether the same command may work later."""
-    waiting = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
-    return isinstance(error, waiting) or is_full(error) or bool(_PASSING.search(str(error)))
+    return isinstance(error, _WAITING) or is_full(error) or bool(_PASSING.search(str(error)))
 
 
 def cause_of(error: Exception) -> str:
