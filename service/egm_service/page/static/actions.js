@@ -2,10 +2,12 @@
 
 import { address, change, go, queryOf } from "./address.js";
 import { call, isOpen, submitted } from "./api.js";
-import { EXAMPLES, ROLES } from "./controls.js";
-import { fitting, keep, upload } from "./files.js";
-import { comparisonRequest, fitRequest } from "./requests.js";
-import { withKind } from "./roles.js";
+import { EXAMPLES } from "./controls.js";
+import { keep, upload } from "./files.js";
+import { lookIn } from "./look.js";
+import { packed } from "./metadata.js";
+import { batchRequest, comparisonRequest, fitRequest, keptIn } from "./requests.js";
+import { withOption, withRole } from "./said.js";
 import { redraw, refresh } from "./store.js";
 
 const attempts = new Map(); // By the place on the page that shows it.
@@ -32,45 +34,48 @@ export async function attempt(place, action) {
 
 const refreshLists = () => refresh((key) => key.startsWith("list:"));
 
+/** The settings that go on to another reading of the file. Only the user's own are among them. */
+const carried = ({ kind, work, settings }) => ({ ...settings, find: null, x: null, y: null, ...(work && { like: `${kind}/${work.id}` }) });
+
 /** A file of the same name is taken for a corrected one, and keeps the settings. */
-export function chooseFile({ source, form }, chosen) {
+export function chooseFile(state, chosen) {
+  const { source } = state;
   const file = keep(chosen);
-  const again = source?.name === file.name && source.options && !source.file?.example;
+  const again = source?.name === file.name && source.said && !source.file?.example;
   if (again && source.columns.length) file.follows = source.columns;
-  go(`files/${file.key}`, again ? { ...form, read: queryOf(source.options) } : {});
+  go(`files/${file.key}`, again ? { ...carried(state), read: queryOf(source.said) } : {});
 }
 
 export function chooseExample(name) {
-  const form = { family: "egm", ...EXAMPLES[name][1] };
-  go(`files/${name}`, { ...form, read: queryOf({ family: form.family }) });
+  const [, { family = "egm", ...form }, said] = EXAMPLES[name];
+  go(`files/${name}`, { ...form, read: queryOf({ family, ...said }) });
 }
 
-export function readAgain({ source, form, work, settings: { columns } }, options, settings = form) {
+export function readAgain(state, said, changes = {}) {
+  const { source, work } = state;
   // A table that was never fitted was only one try at reading the file.
   if (source.table && source.file.unfitted === source.table.id && !work) source.file.replaced = source.table.id;
-  // Until the answer comes, each column shows the role that was asked for, or else the one it had.
-  const asked = ({ name }) => Object.keys(ROLES).find((role) => options[role]?.includes(name));
-  source.file.shown = { reading: source.reading, columns: source.columns.map((column) => ({ ...column, role: asked(column) ?? column.role })) };
-  go(`files/${source.file.key}`, { ...settings, columns, read: queryOf(options) }, { replace: !work });
+  source.file.shown = { reading: source.reading, columns: source.columns };
+  go(`files/${source.file.key}`, { ...carried(state), ...changes, read: queryOf(said) }, { replace: !work });
 }
+
+export const giveRole = (state, name, role) => readAgain(state, withRole(state.source.said, state.source.columns, name, role));
 
 export function chooseKind(state, family) {
-  const { source, form, asFitted } = state;
-  const next = { family, standard_errors: form.standard_errors };
-  if (source?.file) return readAgain(state, withKind(source, family), next);
-  const cleared = Object.fromEntries(Object.keys({ ...asFitted, ...form }).map((name) => [name, ""]));
-  change({ ...cleared, ...next });
+  if (state.source?.file) readAgain(state, withOption(state.source.said, "family", family), { family });
+  else change({ family });
 }
 
-async function send(resource, table, request, form, isCurrent) {
-  const json = { table: { id: table.id }, ...request, metadata: fitting({ form: queryOf(form) }) };
-  const id = await submitted(`v1/${resource}`, json);
-  if (isCurrent()) go(`${resource}/${id}`);
+async function send(resource, table, request, metadata, isCurrent) {
+  const id = await submitted(`v1/${resource}`, { table: { id: table.id }, ...request, metadata });
+  if (isCurrent()) go(`${resource}/${id}`, lookIn(address().settings));
   refreshLists();
 }
 
+export const REQUESTS = { fits: fitRequest, comparisons: comparisonRequest, batches: batchRequest };
+
 export function submit(state, resource) {
-  const { source, form, work, kind, edited } = state;
+  const { source, form, work, kind, edited, start } = state;
   if (!state.ready) return;
   if (kind === resource && !edited && (isOpen(work) || work.status === "succeeded")) {
     return document.getElementById("output").scrollIntoView(); // The same request gives the same digits.
@@ -78,27 +83,39 @@ export function submit(state, resource) {
   attempt("submit", async (isCurrent) => {
     if (!form.family) throw Object.assign(new Error("Say first what the table holds."), { errors: [{ parameter: "family" }] });
     if (source.file?.unfitted === source.table.id) source.file.unfitted = source.file.replaced = null;
-    await send(resource, source.table, (resource === "fits" ? fitRequest : comparisonRequest)(state), form, isCurrent);
+    const metadata = { ...packed("form", queryOf(form)), ...(keptIn(state).length > 0 && { like: start.holder.id }) };
+    await send(resource, source.table, REQUESTS[resource](state), metadata, isCurrent);
   });
 }
 
 export const fitExample = (file) =>
   attempt("example", async (isCurrent) => {
-    const form = { family: "egm" };
-    await send("fits", await upload(file, form), { model: form }, form, isCurrent);
+    const table = await upload(file, { family: "egm" }, { read: "family=egm" });
+    await send("fits", table, { model: { family: "egm" } }, { form: "family=egm" }, isCurrent);
   });
 
-const ROUTES = { fits: "fits", comparisons: "batches", tables: "tables" };
+const routeOf = (kind, id) => `v1/${kind === "comparisons" ? "batches" : kind}/${id}`;
 
 export const cancel = (kind, id) =>
   attempt(`${kind}/${id}`, async () => {
-    await call(`v1/${ROUTES[kind]}/${id}/cancel`, { method: "POST" });
+    await call(`${routeOf(kind, id)}/cancel`, { method: "POST" });
     refreshLists();
   });
 
 export const remove = (kind, id) =>
   attempt(`${kind}/${id}`, async () => {
-    await call(`v1/${ROUTES[kind]}/${id}`, { method: "DELETE" });
+    await call(routeOf(kind, id), { method: "DELETE" });
+    refreshLists();
+  });
+
+/** Programs may be calling a name that is in use, so it moves only if the user says so. */
+export const giveName = (name, fit) =>
+  attempt("name", async () => {
+    const point = (headers) => call(`v1/names/${encodeURIComponent(name)}`, { method: "PUT", json: { fit }, headers });
+    await point({ "If-None-Match": "*" }).catch((error) => {
+      if (error.status !== 412) throw error;
+      return confirm(`Another fit is called @${name}. Move the name to this one?`) && point({});
+    });
     refreshLists();
   });
 
@@ -106,6 +123,6 @@ export const remove = (kind, id) =>
 export const colourByFile = (chosen) =>
   attempt("groups", async (isCurrent) => {
     const file = { name: chosen.name, data: () => chosen };
-    const { id } = await upload(file, { layout: "records", row_labels: "true" });
+    const { id } = await upload(file, { layout: "records", row_labels: "true" }, { use: "colours" });
     if (isCurrent()) change({ groups: id, group_by: null });
   });

@@ -1,9 +1,9 @@
 // The address is the page's state: #KIND/ID?SETTINGS, where KIND is files, tables, fits,
-// comparisons or work. The settings are the form's changes and how the result is viewed.
+// comparisons, batches or work. The settings are the form's changes and how the result is viewed.
 
 import { redraw } from "./store.js";
 
-const KNOWN = /^#(?:(files|tables|fits|comparisons)\/([\w-]+)|(work))(?:\?(.*))?$/s;
+const KNOWN = /^#(?:(files|tables|fits|comparisons|batches)\/([\w-]+|@\w[\w.-]*)|(work))(?:\?(.*))?$/s;
 
 let hash = location.hash;
 

@@ -11,17 +11,25 @@ const waiting = new Set(); // The calls that will be tried again.
 export const hasKey = () => Boolean(sessionStorage.getItem("key"));
 export const isAway = () => waiting.size > 0;
 
-export function askForKey() {
+function useKey(key) {
+  const before = sessionStorage.getItem("key");
+  if (key) sessionStorage.setItem("key", key);
+  else sessionStorage.removeItem("key");
+  refresh((_, { error }) => error || before); // What one key was shown is not for another.
+}
+
+/** Gives whether a key was entered. */
+export function askForKey({ wasRefused = false } = {}) {
   asking ??= new Promise((resolve) => {
-    const dialog = document.getElementById("key-dialog");
-    document.getElementById("key-hint").textContent = hasKey() ? "That key was not accepted." : "It is kept until you close this tab.";
+    const [dialog, input, hint, forget] = ["key-dialog", "key", "key-hint", "key-forget"].map((id) => document.getElementById(id));
+    hint.textContent = wasRefused && hasKey() ? "That key was not accepted." : "It is kept until you close this tab.";
+    forget.hidden = !hasKey();
     dialog.returnValue = "";
     dialog.onclose = () => {
       asking = null;
-      const given = dialog.returnValue === "given";
-      if (given) sessionStorage.setItem("key", document.getElementById("key").value.trim());
-      if (given) refresh((_, { error }) => error);
-      resolve(given);
+      if (dialog.returnValue) useKey(dialog.returnValue === "given" && input.value.trim());
+      input.value = "";
+      resolve(dialog.returnValue === "given");
     };
     dialog.showModal();
   });
@@ -37,7 +45,7 @@ const refusal = (problem) => Object.assign(new Error(problem.detail), problem);
 /** It waits out a service that is away. `read` takes the body, which may be cut short too. */
 export async function call(path, { json, headers = {}, read = (response) => response.json(), wanted, ...options } = {}) {
   if (json) {
-    Object.assign(options, { method: "POST", body: JSON.stringify(json) });
+    Object.assign(options, { method: options.method ?? "POST", body: JSON.stringify(json) });
     headers["Content-Type"] = "application/json";
   }
   try {
@@ -52,7 +60,7 @@ export async function call(path, { json, headers = {}, read = (response) => resp
           if (!(error instanceof TypeError)) throw error;
         }
       } else if (response?.status === 401) {
-        if (key !== sessionStorage.getItem("key") || (await askForKey())) continue;
+        if (key !== sessionStorage.getItem("key") || (await askForKey({ wasRefused: true }))) continue;
         throw refusal({ code: "unauthorized", detail: "This service needs an API key." });
       } else if (response) {
         const problem = await response.json().catch(() => ({ detail: `The service answered ${response.status}.` }));
@@ -75,7 +83,7 @@ export const isOpen = (work) => ["queued", "running"].includes(work?.status);
 /** The ids of work that was seen to end, which a list may not know yet. */
 export const ended = new Set();
 
-/** A fit or a comparison, kept up to date until it ends. */
+/** A fit, a comparison or a batch, kept up to date until it ends. */
 export function followed(path) {
   const { value, error } = resource(path, async (signal, report) => {
     let work = await call(path, { signal });

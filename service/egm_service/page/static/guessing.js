@@ -3,27 +3,48 @@
 import { isSquare } from "./controls.js";
 
 const HIGHEST_CODE = 10;
+const FEWEST_PLACES = 3;
 const SENDER = /^(from|source|sender)/i;
 const SCORE = /:(0|1|true|false)$/i;
+const COUNT = /^(n|counts?|freq(uency)?)$/i;
 const NO_ANSWER = [88, 98, 99, 999];
+const COMMONEST = ["egm", "categorical", "rasch", "bradley_terry", "network"];
 
 /** The kinds that are likely, best first, and whether the first can be taken without asking. */
 export function guessed({ reading, rows, columns, preview, shape }) {
+  if (reading.layout === "rankings") return { likely: ["rankings"], sure: true };
   if (reading.family) return { likely: [reading.family], sure: true };
-  if (["contests", "rankings"].includes(reading.layout)) return { likely: ["bradley_terry"], sure: true };
+  if (reading.layout === "contests") return { likely: ["bradley_terry"], sure: true };
   if (!reading.preview.length) return { likely: ["egm"], sure: true };
+  if (areRankings(reading.preview)) return { likely: ["rankings", "categorical", "egm"], sure: false };
   const square = isSquare({ rows, columns });
   if (reading.layout === "records") return { likely: ofRecords(reading, columns), sure: false };
   if (reading.layer) return { likely: ["egm", "unidiff"], sure: true };
-  if (reading.layout !== "wide") return square ? { likely: ["network", "bradley_terry", "egm"], sure: false } : { likely: ["egm"], sure: reading.layout === "long" };
+  if (reading.layout !== "wide") return square ? { likely: ["network", "bradley_terry", "egm"], sure: false } : { likely: ["egm", "two_mode"], sure: reading.layout === "long" };
   const isCode = (most) => (value) => value === null || NO_ANSWER.includes(value) || (Number.isInteger(value) && value <= most);
   const binary = preview.flat().every(isCode(1));
   // A survey may have an age or an income among its codes.
   const coded = 2 * preview[0].filter((_, k) => preview.map((line) => line[k]).every(isCode(HIGHEST_CODE))).length >= preview[0].length;
   const hollow = square && shape[0] === shape[1] && preview.every((line, k) => !line[k]);
   if (hollow) return { likely: binary ? ["network", "bradley_terry", "egm"] : ["bradley_terry", "network", "egm"], sure: false };
-  if (coded) return { likely: binary ? ["rasch", "categorical", "egm"] : ["categorical", "rasch", "egm"], sure: false };
+  if (coded) return { likely: binary ? ["rasch", "categorical", "two_mode", "egm"] : ["categorical", "rasch", "egm"], sure: false };
   return { likely: ["egm"], sure: true };
+}
+
+/** For a file that was refused, and so has only its first lines to go by. */
+export const likelyOfRefused = (columns) => (areRankings(columns) ? ["rankings", ...COMMONEST] : COMMONEST);
+
+/** No line has an item or a rank twice, and the columns have theirs in common. */
+function areRankings(columns) {
+  return ["text", "numbers"].some((kind) => {
+    const candidates = columns.filter(({ name, holds, role }) => holds === kind && !role && !COUNT.test(name));
+    const sharesValues = (one) => candidates.some((other) => other !== one && one.values.some((value) => value && other.values.includes(value)));
+    const places = candidates.filter(sharesValues);
+    if (places.length < FEWEST_PLACES || 2 * places.length <= columns.length) return false;
+    const lines = places[0].values.map((_, k) => places.map(({ values }) => values[k]).filter(Boolean));
+    const areRanks = (line) => line.every((value) => Number.isInteger(+value) && value >= 1 && value <= line.length);
+    return lines.every((line) => new Set(line).size === line.length && (kind === "text" || areRanks(line)));
+  });
 }
 
 function ofRecords(reading, categories) {
@@ -36,7 +57,8 @@ function ofRecords(reading, categories) {
     const pairs = variables.some(({ name }) => SENDER.test(name)) ? ["network", "bradley_terry"] : ["bradley_terry", "network"];
     return reading.id ? ["categorical", ...pairs] : [...pairs, "categorical"];
   }
-  if (categories.every((category) => SCORE.test(category))) return ["rasch", "categorical", "egm"];
-  if (texts.length === 1 && variables.length > 2) return ["discriminant", "categorical", "egm"];
+  if (categories.every((category) => SCORE.test(category))) return ["rasch", "categorical", "two_mode", "egm"];
+  if (reading.preview.length === 2) return ["egm", "two_mode", "categorical"];
+  if (texts.length === 1 && variables.length > 2) return ["discriminant", "categorical", "rasch", "egm"];
   return ["categorical", "rasch", "egm"];
 }

@@ -11,3 +11,6 @@ export function kinds() {
   const others = served.filter(({ name }) => !lookUp(KINDS, name));
   return { ...KINDS, ...Object.fromEntries(others.map(({ name, description }) => [name, { label: name, example: description, roles: EVERY_ROLE }])) };
 }
+
+/** The service's name for it. Some kinds are a family and a way to read its file. */
+export const familyOf = (kind) => lookUp(KINDS, kind)?.family ?? kind;

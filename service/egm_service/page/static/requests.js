@@ -1,48 +1,54 @@
 // From the form to a request, and to the curl commands that make the same.
 
-import { withQuery } from "./address.js";
+import { parsed, withQuery } from "./address.js";
 import { hasKey } from "./api.js";
 import { hasLayers, KINDS, MODEL } from "./controls.js";
 import { examplePath } from "./files.js";
+import { keptOf } from "./kept.js";
+import { familyOf } from "./kinds.js";
+import { optionsFor } from "./said.js";
 import { offers } from "./state.js";
+import { numberIn } from "./text.js";
 
 const GEOMETRIES = ["inner_product", "squared_distance", "distance"];
 const [USUAL_DIMENSIONS, MOST_DIMENSIONS] = [3, 50];
-// What another client may have asked for and the form has no control for, with the defaults.
-const UNSHOWN = {
-  model: {
-    main_effect: true, dispersion: null, row_blocks: null, column_blocks: null, fixed_coordinates: null, fixed_effects: null,
-    offsets: null, pattern: null, anchors: {}, split: null, reverse: [], unlisted: "missing",
-  },
-  options: { seed: 0, weighting: "marginal", replicates: 200, confidence: 0.95, overdispersion: "auto", positive_labels: [] },
-};
 
 function typed(name, text) {
   const control = MODEL[name];
   if (name === "clusters") return text.split(",");
-  if (control.number) return text.trim() && Number.isFinite(+text.replace(",", ".")) ? +text.replace(",", ".") : text;
-  return "ticked" in control || ["two_mode", "directed"].includes(name) ? text === "true" : text;
+  if (control.number) return numberIn(text);
+  return "ticked" in control || control.choices?.true ? text === "true" : text;
 }
 
-export function fitRequest({ form, fields, work }) {
-  const request = { model: { family: form.family }, options: {} };
-  for (const [part, usual] of work?.result?.model.family === form.family ? Object.entries(UNSHOWN) : []) {
-    for (const [name, value] of Object.entries(work.result[part])) {
-      if (name in usual && JSON.stringify(value) !== JSON.stringify(usual[name])) request[part][name] = value;
-    }
-  }
-  for (const [name, { option }] of Object.entries(MODEL)) {
-    if (name in form && (option || fields.includes(name))) request[option ? "options" : "model"][name] = typed(name, form[name]);
+/** [part, name, value] for each setting that is kept from an earlier fit, and that this family has. */
+export const keptIn = ({ kept, fields }) =>
+  Object.entries(kept).flatMap(([part, settings]) => Object.entries(settings).map((entry) => [part, ...entry]))
+    .filter(([part, name]) => part === "options" || fields.includes(name));
+
+export function fitRequest(state) {
+  const { form, fields, source } = state;
+  const request = { model: { family: familyOf(form.family) }, options: {} };
+  for (const [part, name, value] of keptIn(state)) request[part][name] = value;
+  if (fields.includes("two_mode") && (KINDS[form.family]?.read?.two_mode || source?.reading?.two_mode)) request.model.two_mode = true;
+  for (const [name, { part = fields.includes(name) && "model" }] of Object.entries(MODEL)) {
+    if (name in form && part in request) request[part][name] = typed(name, form[name]);
   }
   return request;
 }
 
+/** The state without the changes that were made after its work was sent. */
+export const asSent = (state) => ({ ...state, form: state.asFitted, fields: state.fittedFields, kept: keptOf(state.start.holder) });
+
+/** A fit for each part. */
+export const batchRequest = (state) => ({ ...fitRequest(state), ...(state.form.align && { align: true }) });
+
 /** From no map up to the chosen dimensions. Null if the form leaves nothing to compare. */
 export function comparisonRequest(state) {
+  if (state.source?.table?.parts) return null;
   const { model: { dimensions, ...model }, options } = fitRequest(state);
   const request = { models: [model], options };
   if (!state.fields.includes("dimensions")) {
-    const rivals = KINDS[model.family]?.rivals;
+    const rivals = KINDS[state.form.family]?.rivals;
     return rivals && Object.keys(rivals).every((name) => offers(state, name)) ? { ...request, grid: rivals } : null;
   }
   const layered = state.source?.table && hasLayers(state.source.table);
@@ -57,7 +63,8 @@ export function comparisonRequest(state) {
 const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** An example is fetched from the service, and any other file is taken from the current folder. */
-export function curlFor(resource, request, { name, table, options, file }) {
+export function curlFor(resource, request, { name, table, said, file }) {
+  const options = { ...optionsFor(said), ...parsed(table.metadata?.corrected) };
   const key = hasKey() ? ' -H "Authorization: Bearer $EGM_API_KEY"' : "";
   const url = (path) => quote(new URL(path, location).href);
   const upload = `curl -s ${url(withQuery("v1/tables", { filename: table?.filename, ...options }))}${key} --data-binary`;

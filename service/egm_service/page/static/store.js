@@ -1,6 +1,7 @@
 // The page is drawn whole from its address. Drawing asks here for whatever it needs from the
 // service, and what the latest drawing did not ask for is dropped, with any answer still to come.
 
+import { keepingFocus } from "./focus.js";
 import { render } from "./vendor/preact.js";
 
 const entries = new Map();
@@ -19,7 +20,7 @@ export function redraw() {
   queueMicrotask(() => {
     due = false;
     wanted = new Set();
-    render(view(), document.getElementById("page"));
+    keepingFocus(() => render(view(), document.getElementById("page")));
     for (const [key, entry] of entries) {
       if (wanted.has(key)) continue;
       entry.stop.abort();

@@ -1,16 +1,17 @@
 // The file as it was read: what it holds, its first lines with their roles, and the other choices.
 
 import { change } from "../address.js";
-import { chooseKind, readAgain } from "../actions.js";
+import { chooseKind, giveRole, readAgain } from "../actions.js";
 import { lookUp, READING, ROLES } from "../controls.js";
+import { likelyOfRefused } from "../guessing.js";
 import { kinds } from "../kinds.js";
-import { roleOf, withRole } from "../roles.js";
-import { count, counted } from "../text.js";
+import { DATA_ROLES, roleSaid, withOption } from "../said.js";
+import { count, counted, distinctive } from "../text.js";
 import { explained } from "../wording.js";
-import { arrive, Field, html, Notes, openOnArrow, Options, Problem, Table } from "./parts.js";
+import { Doubts, doubtsOf } from "./doubts.js";
+import { arrive, Field, html, Notes, openOnArrow, Options, Table } from "./parts.js";
 
 const FIRST_COLUMNS = 12;
-const UNNAMED = { records: "Answers", rankings: "Ranked item", wide: "Counts" };
 const EMPTY = '""';
 
 export function Data({ state }) {
@@ -21,33 +22,35 @@ export function Data({ state }) {
     const text = source.lost.code === "not_found" && `${name ?? "This table"} has been deleted. To fit it again, choose its file.`;
     return html`<p id="data" class="card">${text || explained(source.lost).text}</p>`;
   }
-  const problem = refusal && placed(refusal, columns);
-  const size = table && `: ${counted(table.shape[0], "row")} by ${counted(table.shape[1], "column")}, total ${count(table.total)}`;
+  const doubts = refusal ? doubtsOf(refusal) : [];
+  const named = new Set(doubts.flatMap(({ names }) => names));
+  // What the data are may settle the roles and the layout.
+  const isKindInDoubt = table || (columns.length > 0 && [...named].some((option) => option in ROLES || ["layout", "family"].includes(option)));
+  const size = table && `: ${counted(table.shape[0], "row")} by ${counted(table.shape[1], "column")}, total ${count(table.total)}${table.parts ? `, in ${counted(table.parts, "part")}` : ""}`;
   return html`
     <details id="data" key=${Boolean(work)} class="card" open=${!work} aria-busy=${Boolean(busy)}>
       <summary><span id="data-summary" role="status">${name}${size ?? (busy ? ": reading…" : ": not read")}</span></summary>
-      ${!form.family && !work && !busy && (table || problem.doubt) && html`<${Question} state=${state} />`}
-      ${problem?.at === "roles" && html`<${Problem} id="roles-problem" text=${problem.text} />`}
-      ${columns?.length > 0 && html`<${Columns} state=${state} problem=${problem} />`}
+      <${Doubts} state=${state} doubts=${doubts} />
+      ${source.said && html`<${Choices} id="settling" state=${state} names=${Object.keys(READING).filter((option) => named.has(option))} />`}
+      ${!form.family && !work && !busy && isKindInDoubt && html`<${Question} state=${state} isAlone=${!refusal} />`}
+      ${columns?.length > 0 && html`<${Columns} state=${state} doubts=${doubts} />`}
       ${table && reading.layout === "pairs" && html`<p class="key">Each line counts once. If a column holds counts, give it the role “Count”.</p>`}
       ${table && !source.file && html`<p class="key">To read it in another way, choose its file again.</p>`}
       ${reading && html`<${Notes} notes=${reading.notes} />`}
-      ${source.options && html`<${Choices} state=${state} problem=${problem} />`}
+      ${source.said && html`
+        <details id="read-options">
+          <summary>More about how the file is read</summary>
+          <${Choices} state=${state} names=${Object.keys(READING).filter((option) => !named.has(option) && applies(option, source))} />
+        </details>`}
       ${table && html`<${AsTable} table=${table} />`}
     </details>`;
 }
 
-/** Beside the roles, unless it is about one of the other choices. */
-function placed(refusal, columns) {
-  const { text, names } = explained(refusal);
-  const at = names.find((name) => name in READING || (name in ROLES && columns.length));
-  // What the data are may settle the roles and the layout.
-  return { text, at: at in READING ? at : "roles", doubt: columns.length > 0 && (at in ROLES || at === "layout") };
-}
+const applies = (name, { reading, said }) => !reading || name in said || (READING[name].applies?.(reading) ?? !READING[name].applies);
 
-function Question({ state }) {
+function Question({ state, isAlone }) {
   const offered = kinds();
-  const likely = state.guess?.likely ?? Object.keys(offered).slice(0, 5);
+  const likely = state.guess?.likely ?? likelyOfRefused(state.source.columns);
   const button = (family) => html`
     <button key=${family} type="button" value=${family} onClick=${() => {
       chooseKind(state, family);
@@ -57,7 +60,7 @@ function Question({ state }) {
     </button>`;
   return html`
     <section id="question" aria-labelledby="question-title">
-      <h2 id="question-title" tabindex="-1" ref=${arrive}>What does this table hold?</h2>
+      <h2 id="question-title" tabindex="-1" ref=${isAlone ? arrive : null}>${isAlone ? "What does this table hold?" : "Or say what this table holds"}</h2>
       <div class="kinds">${likely.map(button)}</div>
       <details><summary>Something else</summary>
         <div class="kinds">${Object.keys(offered).filter((family) => !likely.includes(family)).map(button)}</div>
@@ -65,61 +68,81 @@ function Question({ state }) {
     </section>`;
 }
 
-function Columns({ state, problem }) {
-  const { source, form, settings } = state;
-  const shown = settings.columns ? source.columns : source.columns.slice(0, FIRST_COLUMNS);
-  const offered = [...(lookUp(kinds(), form.family)?.roles ?? Object.keys(ROLES)), "ignore"];
-  const unnamed = source.reading ? UNNAMED[source.reading.layout] : "(no role)";
-  const select = (column) => {
-    const role = roleOf(source, column);
-    const roles = [...new Set([...offered, role])].filter(Boolean).map((name) => [name, ROLES[name]]);
-    const choose = ({ target }) => readAgain(state, withRole(source, column, target.value));
-    return html`
-      <select value=${role} disabled=${!source.file} aria-label=${`Role of ${column.name}`} onChange=${choose} onKeyDown=${openOnArrow}
-        aria-describedby=${problem?.at === "roles" ? "roles-problem" : undefined}>
-        <${Options} choices=${[["", unnamed ?? "(no role)"], ...roles]} />
-      </select>`;
-  };
-  const style = (column) => `${column.holds} ${column.role === "ignore" ? "unused" : ""}`;
+/** A role that the user gave is the menu's value. A guess is only the words of its first choice. */
+function RoleMenu({ state, column, isInDoubt }) {
+  const { source: { said, reading, file }, form } = state;
+  const role = roleSaid(said, column.name) ?? "";
+  const guess = column.role ?? Object.keys(DATA_ROLES).find((name) => DATA_ROLES[name] === reading?.layout);
+  const unsaid = role ? "(let it be guessed)" : guess ? `${ROLES[guess] ?? guess} (guessed)` : "(no role)";
+  const offered = new Set([...(lookUp(kinds(), form.family)?.roles ?? Object.keys(ROLES)), role, "ignore"]);
+  return html`
+    <select value=${role} class=${role ? "" : "guess"} disabled=${!file} aria-label=${`Role of ${column.name}`} onKeyDown=${openOnArrow}
+      aria-invalid=${isInDoubt ? "true" : undefined} aria-describedby=${isInDoubt ? "doubts" : undefined} onChange=${({ target }) => giveRole(state, column.name, target.value)}>
+      <${Options} choices=${[["", unsaid], ...Object.entries(ROLES).filter(([name]) => offered.has(name))]} />
+    </select>`;
+}
+
+function Columns({ state, doubts }) {
+  const { source: { columns, said }, settings } = state;
+  const inDoubt = new Set(doubts.flatMap((doubt) => doubt.columns));
+  const shown = columns.filter(({ name, role }, k) => settings.columns || k < FIRST_COLUMNS || role || inDoubt.has(name) || roleSaid(said, name));
+  const names = columns.map(({ name }) => name);
+  const style = ({ name, holds, role }) => `${holds} ${role === "ignore" ? "unused" : ""} ${inDoubt.has(name) ? "doubted" : ""}`;
+  const badLine = ({ line, values, columns: bad }) => html`
+    <tr><td colspan=${shown.length} class="text unused">Line ${count(line)}:</td></tr>
+    <tr>${shown.map((column) => html`<td class=${style(column)}>${bad.includes(column.name) ? html`<mark>${values[columns.indexOf(column)] || "(empty)"}</mark>` : values[columns.indexOf(column)]}</td>`)}</tr>`;
   return html`
     <div class="scroll" role="region" aria-label="The file’s first lines" tabindex="0"><table id="preview">
       <thead>
-        <tr>${shown.map((column) => html`<td key=${column.name}>${select(column)}</td>`)}</tr>
-        <tr>${shown.map((column) => html`<th scope="col" class=${style(column)}>${column.name}</th>`)}</tr>
+        <tr>${shown.map((column) => html`<td key=${column.name}><${RoleMenu} state=${state} column=${column} isInDoubt=${inDoubt.has(column.name)} /></td>`)}</tr>
+        <tr>${shown.map((column) => html`
+          <th key=${column.name} scope="col" class=${style(column)} title=${column.name} ref=${column.name === [...inDoubt][0] ? acrossTo : null}>${distinctive(column.name, names)}</th>`)}</tr>
       </thead>
       <tbody>${shown[0].values.map((_, k) => html`<tr>${shown.map((column) => html`<td class=${style(column)}>${column.values[k]}</td>`)}</tr>`)}</tbody>
+      <tfoot>${doubts.filter(({ values }) => values?.length).map(badLine)}</tfoot>
     </table></div>
-    ${source.columns.length > FIRST_COLUMNS && html`
+    ${(settings.columns || shown.length < columns.length) && html`
       <button type="button" class="plain" onClick=${() => change({ columns: settings.columns ? null : "all" })}>
-        ${settings.columns ? "Show fewer columns" : "Show more columns"}
+        ${settings.columns ? "Show fewer columns" : `Show ${counted(columns.length - shown.length, "more column")}`}
       </button>`}`;
 }
 
-function Choices({ state, problem }) {
-  const { options, reading, file } = state.source;
-  const control = (name, { choices, several, hint }) => (attributes) => {
-    const given = options[name] ?? [];
+/** For a heading's `ref`: its table scrolls sideways until it is in the middle. */
+function acrossTo(heading) {
+  queueMicrotask(() => {
+    const frame = heading?.closest(".scroll");
+    frame?.scrollTo(heading.offsetLeft - (frame.clientWidth - heading.offsetWidth) / 2, 0);
+  });
+}
+
+function Choices({ id, state, names }) {
+  const { source } = state;
+  const { said, reading, file } = source;
+  const control = (name) => (attributes) => {
+    const { several, hint, among } = READING[name];
+    const given = said[name] ?? [];
     const found = [reading?.[name] ?? []].flat().map(String);
-    const set = (values) => readAgain(state, { ...options, [name]: values });
+    const listed = among?.(source) ?? [];
+    const choices = READING[name].choices ?? (listed.length > 0 && Object.fromEntries(listed.map((value) => [value, value])));
+    const set = (values) => readAgain(state, withOption(said, name, values));
     const common = { ...attributes, disabled: !file };
     if (choices) {
-      const usual = !given.length && lookUp(choices, found[0]) ? `(found: ${choices[found[0]]})` : "(as found)";
-      const all = [["", usual], ...Object.entries({ ...Object.fromEntries(given.map((value) => [value, value])), ...choices })];
-      return html`<select ...${common} value=${given[0] ?? ""} onChange=${({ target }) => set(target.value || null)}><${Options} choices=${all} /></select>`;
+      const unsaid = given.length ? "(let it be guessed)" : lookUp(choices, found[0]) ? `${choices[found[0]]} (guessed)` : "(not set)";
+      const all = [["", unsaid], ...Object.entries({ ...Object.fromEntries(given.map((value) => [value, value])), ...choices })];
+      return html`
+        <select ...${common} class=${given.length ? "" : "guess"} value=${given[0] ?? ""} onKeyDown=${openOnArrow} onChange=${({ target }) => set(target.value || null)}>
+          <${Options} choices=${all} />
+        </select>`;
     }
     const lines = ({ target }) => set(target.value.split("\n").map((line) => line.trim()).filter(Boolean).map((line) => (line === EMPTY ? "" : line)));
     const placeholder = found.join(", ").replaceAll("_", name === "encoding" ? "-" : "_") || hint || (several ? "one to a line" : "");
     const text = { ...common, placeholder, defaultValue: given.map((value) => value || EMPTY).join("\n"), onChange: lines };
-    return several ? html`<textarea rows="1" ...${text} />` : html`<input ...${text} />`;
+    return several ? html`<textarea key=${given.join()} rows="1" ...${text} />` : html`<input key=${given.join()} ...${text} />`;
   };
-  const shown = Object.entries(READING).filter(([name, { applies }]) => !reading || !applies || applies(reading) || options[name]);
-  return html`
-    <details id="read-options">
-      <summary>More about how the file is read</summary>
-      <div class="fields" key=${file?.key ?? state.source.table?.id}>
-        ${shown.map(([name, definition]) => html`<${Field} key=${name} name=${name} label=${definition.label} problem=${problem}>${control(name, definition)}<//>`)}
-      </div>
-    </details>`;
+  return names.length > 0 && html`
+    <div id=${id} class="fields" key=${file?.key ?? source.table?.id}>
+      ${names.map((name) => html`<${Field} key=${name} name=${name} label=${READING[name].label}>${control(name)}<//>`)}
+    </div>`;
 }
 
 const AsTable = ({ table: { rows, columns, preview, reading } }) => html`

@@ -1,13 +1,16 @@
 // A scene in one view, as SVG. As in the service's pictures, a crowd is drawn small and a throng as a density.
 
 import { placeLabels } from "./names.js";
+import { arrows, centroidsOf, chains, diamonds, head, short, tipsOf } from "./overlays.js";
 import { html } from "./parts.js";
 
 const [CROWD, DENSE, MOST_DOTS] = [110, 2000, 20_000];
+const FEW = 40; // So many points in view have their ellipses, and are named even if they are quiet.
 const MOST_FOUND = 40;
 const SECTORS = 12;
 const HEXAGON = 7; // Its radius in pixels.
 const SHADES = 8;
+const HEAD_AT = 0.75; // Of the way along an edge. At its end, it would hide the point.
 
 export function projection({ x, y, scale }, { width, height }) {
   return {
@@ -16,36 +19,47 @@ export function projection({ x, y, scale }, { width, height }) {
   };
 }
 
-export function layersOf(scene, view, size, found) {
+/** `isZoomed` brings the names and the ellipses that the whole scene has no room for. */
+export function layersOf(scene, view, size, found, isZoomed) {
   const { at, inside } = projection(view, size);
   const visible = scene.sides.map(({ places }) => [...places.keys()].filter((k) => inside(at(places[k]))));
   const plain = visible.map((indices, k) => (scene.sides[k].groups || scene.edges ? 0 : indices.length));
   const dense = Math.max(...plain) > DENSE ? plain.indexOf(Math.max(...plain)) : -1;
-  const [behind, marks, named, outermost, rings] = [[], [], [], [], []];
+  const [behind, marks, named, outermost, rings] = [[], [], [[], []], [], []];
+  let nameable = 0;
   scene.sides.forEach((side, which) => {
     const inView = visible[which];
-    const crowded = inView.length > CROWD;
+    const crowded = inView.length > (side.quiet ? FEW : CROWD) || (side.quiet && !isZoomed);
     const point = (k) => ({
       text: side.texts[k], xy: at(side.places[k]), kind: which ? "columns" : "rows",
       colour: side.groups ? scene.groups[side.groups[k]].colour : side.colour,
       radius: (crowded ? 2.3 : 4) * Math.sqrt(side.sizes?.[k] ?? 1),
     });
-    const sought = new Set(found[which].filter((k) => inside(at(side.places[k]))).slice(0, MOST_FOUND));
-    rings.push(...[...sought].map((k) => ({ ...point(k), radius: 9, found: true })));
+    const isInView = (k) => inside(at(side.places[k]));
+    const sought = new Set(found[which].filter(isInView).slice(0, MOST_FOUND));
+    rings.push(...[...sought].map((k) => ({ ...point(k), text: wholeText(side, k), radius: 9, found: true })));
     if (which === dense) behind.push(density(inView.map((k) => at(side.places[k])), side.colour));
-    else marks.push(markers(inView.filter((_, k) => k % Math.ceil(inView.length / MOST_DOTS) === 0).map(point), crowded));
-    if (crowded) return outermost.push(...rim(inView, side.places).filter((k) => !sought.has(k)).map(point));
-    named.push(...inView.filter((k) => !sought.has(k)).map(point));
-    behind.push(inView.filter((k) => side.ellipses?.[k][0]).map((k) => ellipse(point(k), side.ellipses[k], view.scale)));
+    else (side.quiet ? behind : marks).push(markers(inView.filter((_, k) => k % Math.ceil(inView.length / MOST_DOTS) === 0).map(point), crowded, side.quiet));
+    const outlined = new Set([...side.outlined.filter(isInView), ...sought, ...(isZoomed && inView.length <= FEW ? inView : [])]);
+    behind.push([...outlined].filter((k) => side.ellipses?.[k][0]).map((k) => ellipse(point(k), side.ellipses[k], view.scale)));
+    const deserving = new Set([...side.named.filter(isInView), ...(crowded ? [] : inView)]);
+    named[which] = [...deserving].filter((k) => !sought.has(k)).map(point);
+    if (crowded && isZoomed && !side.quiet) outermost.push(...rim(inView, side.places).filter((k) => !sought.has(k) && !deserving.has(k)).map(point));
+    nameable += side.quiet && crowded ? sought.size : inView.length;
   });
-  const labels = placeLabels([...rings, ...named], outermost, size);
+  const leading = [...centroidsOf(scene, at), ...tipsOf(scene, at)].filter(({ xy }) => inside(xy));
+  if (scene.sides[0].quiet || scene.arrows) named.reverse();
+  const labels = placeLabels([...rings, ...leading, ...named.flat()], outermost, size);
   const circles = rings.map(({ xy: [cx, cy], radius }) => html`<circle class="found" cx=${cx} cy=${cy} r=${radius} />`);
   return {
-    nodes: [grid(view, size, at, scene.origin), behind, scene.edges && edges(scene.edges, at), marks, circles, labels.nodes],
-    unnamed: visible[0].length + (visible[1]?.length ?? 0) - labels.placed,
+    nodes: [grid(view, size, at, scene.origin), behind, scene.edges && edges(scene.edges, at), chains(scene, at), marks, arrows(scene, at), diamonds(scene, at), circles, labels.nodes],
+    unnamed: nameable + leading.length - labels.placed,
     dense: dense >= 0,
   };
 }
+
+/** Along a chain, a point's text is only its answer. */
+const wholeText = ({ labels, texts }, k) => (labels[k].endsWith(texts[k]) ? labels[k] : texts[k]);
 
 function grid(view, { width, height }, at, origin) {
   const rough = 90 / view.scale;
@@ -62,8 +76,6 @@ function grid(view, { width, height }, at, origin) {
   ];
 }
 
-const short = (values) => values.map((value) => value.toFixed(1)).join(" ");
-
 /** One path for each value of `by`, since thousands of elements would be slow. */
 function joined(items, by, shape) {
   const paths = new Map();
@@ -71,12 +83,12 @@ function joined(items, by, shape) {
   return [...paths];
 }
 
-function markers(points, crowded) {
+function markers(points, crowded, quiet) {
   const shape = ({ kind, xy: [x, y], radius: r }) =>
     kind === "columns"
       ? `M${short([x, y - 1.2 * r])}l${short([1.1 * r, 2 * r])}h${short([-2.2 * r])}z`
       : `M${short([x - r, y])}a${short([r, r])} 0 1 0 ${short([2 * r, 0])}a${short([r, r])} 0 1 0 ${short([-2 * r, 0])}`;
-  return joined(points, ({ colour }) => colour, shape).map(([colour, d]) => html`<path class=${`${points[0].kind} ${crowded ? "crowd" : ""}`} color=${colour} d=${d} />`);
+  return joined(points, ({ colour }) => colour, shape).map(([colour, d]) => html`<path class=${`${points[0].kind} ${crowded ? "crowd" : ""} ${quiet && crowded ? "quiet" : ""}`} color=${colour} d=${d} />`);
 }
 
 function density(places, colour) {
@@ -100,17 +112,13 @@ function density(places, colour) {
 const ellipse = ({ xy: [cx, cy], colour, kind }, [long, wide, angle], scale) =>
   html`<ellipse class=${kind} color=${colour} cx=${cx} cy=${cy} rx=${long * scale} ry=${wide * scale} transform=${`rotate(${-angle} ${cx} ${cy})`} />`;
 
-function edges({ ends, widths, arrows }, at) {
+function edges({ ends, widths, arrows: hasHeads }, at) {
   const lines = ends.map((edge, k) => ({ from: at(edge), to: at(edge.slice(2)), width: Math.round(2 * widths[k]) / 2 }));
-  const head = ({ from, to }) => {
-    const [dx, dy] = [to[0] - from[0], to[1] - from[1]];
-    const [ux, uy] = [dx, dy].map((step) => (9 * step) / (Math.hypot(dx, dy) || 1));
-    return `M${short([from[0] + 0.7 * dx + ux / 2, from[1] + 0.7 * dy + uy / 2])}l${short([-ux + uy / 3, -uy - ux / 3])}l${short([(-2 * uy) / 3, (2 * ux) / 3])}z`;
-  };
+  const headOf = ({ from, to }) => head(from, from.map((start, k) => start + HEAD_AT * (to[k] - start)));
   return html`
     <g opacity=${Math.min(Math.max(7 / Math.sqrt(ends.length), 0.12), 0.6)}>
       ${joined(lines, ({ width }) => width, ({ from, to }) => `M${short(from)}L${short(to)}`).map(([width, d]) => html`<path class="edges" stroke-width=${width} d=${d} />`)}
-      ${arrows && html`<path class="arrows" d=${lines.map(head).join("")} />`}
+      ${hasHeads && html`<path class="arrows" d=${lines.map(headOf).join("")} />`}
     </g>`;
 }
 

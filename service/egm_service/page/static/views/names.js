@@ -16,9 +16,9 @@ export function placeLabels(points, extras, { width, height }) {
   const free = (box) => inside(box) && taken.every((other) => box[0] >= other[2] || box[2] <= other[0] || box[1] >= other[3] || box[3] <= other[1]);
   const [leaders, texts] = [[], []];
 
-  const place = (reach) => ({ text, kind, colour, found, radius, xy: [x, y] }) => {
+  const place = (reach) => ({ text, kind, colour, found, isBold = found, radius, xy: [x, y] }) => {
     const lines = text.split("\n");
-    ruler.font = `${kind === "columns" ? "italic " : ""}${found ? "bold " : ""}12px system-ui, sans-serif`;
+    ruler.font = `${kind === "columns" ? "italic " : ""}${isBold ? "bold " : ""}12px system-ui, sans-serif`;
     const [wide, high] = [Math.max(...lines.map((line) => ruler.measureText(line).width)) / 2 + 1, (LINE * lines.length) / 2];
     const boxes = (reach ? AROUND : NUDGES)
       .map(([dx, dy]) => [x + Math.sign(dx) * (wide + radius + 2) + dx * reach, y + dy * (high + radius + 2 + reach)])
@@ -29,7 +29,7 @@ export function placeLabels(points, extras, { width, height }) {
     const [x2, y2] = [Math.min(Math.max(x, box[0]), box[2]), Math.min(Math.max(y, box[1]), box[3])];
     if (reach) leaders.push(html`<line color=${colour} x1=${x} y1=${y} x2=${x2} y2=${y2} />`);
     texts.push(html`
-      <text class=${kind} color=${colour} font-weight=${found ? 700 : 400}>
+      <text class=${kind} color=${colour} font-weight=${isBold ? 700 : 400}>
         ${lines.map((line, k) => html`<tspan x=${box[0] + wide} y=${box[1] + LINE * (k + 1) - 3}>${k ? " " : ""}${line}</tspan>`)}
       </text>`);
     return false;

@@ -95,7 +95,7 @@ export class Plane extends Component {
   point([x, y], reach) {
     const { at } = projection(this.view, this.state.size);
     const near = [];
-    for (const { labels, places } of this.props.scene.sides) {
+    for (const { labels, places } of [...this.props.scene.sides, this.props.scene.centroids].filter(Boolean)) {
       places.forEach((place, k) => {
         const [px, py] = at(place);
         const gap = Math.hypot(px - x, py - y);
@@ -153,7 +153,7 @@ export class Plane extends Component {
   layers() {
     const inputs = [this.props.scene, this.props.find, this.state.view, this.state.size];
     if (!this.drawn?.inputs.every((input, k) => input === inputs[k])) {
-      this.drawn = { inputs, ...layersOf(this.props.scene, this.view, this.state.size, this.found()) };
+      this.drawn = { inputs, ...layersOf(this.props.scene, this.view, this.state.size, this.found(), this.view.scale > this.whole.scale) };
     }
     return this.drawn;
   }
@@ -167,6 +167,7 @@ export class Plane extends Component {
     const tip = pointed && { top: `${pointed.y + 16}px`, ...(pointed.x < size.width / 2 ? { left: `${pointed.x}px` } : { right: `${size.width - pointed.x}px` }) };
     return html`
       <figure id="plane" aria-busy=${busy}>
+        <h3 id="plane-title">${scene.title}</h3>
         <div id="legend">
           <p>${keys.map(([mark, name, colour]) => html`<span style=${{ color: colour }}>${mark} ${name}</span>`)}</p>
           <span id="zoom">
@@ -183,7 +184,7 @@ export class Plane extends Component {
         </div>
         <p id="title-x">${scene.axes[0]} →</p>
         <figcaption id="caption">
-          ${scene.caption}${dense && " Shading counts the points, on a log scale."}${unnamed > 0 && ` No room for ${count(unnamed)} of the labels: zoom in, or search for one.`}
+          ${dense && "Shading counts the points, on a log scale. "}${unnamed > 0 && `No room for ${count(unnamed)} of the labels: zoom in, or search for one. `}${scene.caption}
         </figcaption>
       </figure>`;
   }

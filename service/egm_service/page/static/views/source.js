@@ -12,7 +12,7 @@ export const Chooser = ({ state }) => html`
     <h2 id="table-title">1. Table</h2>
     <label id="drop">
       <span><strong>Choose a file</strong> or drop it here</span>
-      <small id="file-name">${state.source?.name ?? "CSV, xlsx, Parquet, JSON Lines, Matrix Market, 10x, h5ad or BIOM"}</small>
+      <small id="file-name">${state.source?.name ?? "CSV, Excel, ods, SPSS, Stata, Parquet, 10x, h5ad, a network and more"}</small>
       <input id="file" type="file" onChange=${onFile((chosen) => chooseFile(state, chosen))} />
     </label>
     <label>Or try an example
