@@ -115,7 +115,7 @@ export const imageAt = (path) =>
     const url = URL.createObjectURL(await fileAt(path, signal));
     signal.addEventListener("abort", () => URL.revokeObjectURL(url));
     return url;
-  });
+  }, path.split("?")[0]);
 
 export async function download(path, otherwise) {
   const [data, header] = await call(path, { read: async (response) => [await blob(response), response.headers.get("Content-Disposition") ?? ""] });

@@ -56,14 +56,16 @@ export async function upload(file, options, metadata, wanted) {
   return call(path, { method: "POST", body: await file.data(wanted), headers, wanted });
 }
 
-/** A second time, if a guess went against what was said. */
+/** `{ table }` or `{ error }`. It is sent a second time if a guess went against what was said. */
 async function uploadAsSaid(file, query, wanted) {
   const said = saidIn(query);
-  const table = await upload(file, optionsFor(said), packed("read", query), wanted);
-  const corrected = corrections(said, table.reading);
-  if (!Object.keys(corrected).length) return table;
-  discard(table.id);
-  return upload(file, { ...optionsFor(said), ...corrected }, { ...packed("read", query), corrected: queryOf(corrected) }, wanted);
+  const send = (more, metadata) =>
+    upload(file, { ...optionsFor(said), ...more }, { ...packed("read", query), ...metadata }, wanted).then((table) => ({ table }), (error) => ({ error }));
+  const { table, error } = await send();
+  const corrected = corrections(said, table?.reading ?? error);
+  if (!Object.keys(corrected).length) return { table, error };
+  if (table) discard(table.id);
+  return send(corrected, { corrected: queryOf(corrected) });
 }
 
 const discard = (id) => call(`v1/tables/${id}`, { method: "DELETE" }).catch(() => {});
@@ -72,7 +74,7 @@ const headings = (columns) => JSON.stringify(columns?.map(({ name }) => name));
 /** Once the service has read it, the address becomes its table's. */
 export const reading = (file, query) =>
   resource(`files/${file.key}?${query}`, async (signal) => {
-    const { table, error } = await uploadAsSaid(file, query, signal).then((table) => ({ table }), (error) => ({ error }));
+    const { table, error } = await uploadAsSaid(file, query, signal);
     const columns = table?.reading.preview ?? error.preview;
     // A file of an earlier one's name takes over its settings only if it has its columns too.
     const another = file.follows && columns && headings(columns) !== headings(file.follows);

@@ -6,7 +6,10 @@ const HIGHEST_CODE = 10;
 const FEWEST_PLACES = 3;
 const SENDER = /^(from|source|sender)/i;
 const SCORE = /:(0|1|true|false)$/i;
-const COUNT = /^(n|counts?|freq(uency)?)$/i;
+export const COUNT = /^(n|counts?|freq(uency)?|weight|flow)$/i;
+const TIME = /date|time|year|season|period|wave|week|month|day|term|round|session/i;
+const DATE = /^\d{1,4}[-/.]\d{1,2}[-/.]\d|^\d{4}-\d\d$/;
+const YEAR = /^(1[5-9]|20)\d\d$/;
 const NO_ANSWER = [88, 98, 99, 999];
 const COMMONEST = ["egm", "categorical", "rasch", "bradley_terry", "network"];
 
@@ -32,7 +35,12 @@ export function guessed({ reading, rows, columns, preview, shape }) {
 }
 
 /** For a file that was refused, and so has only its first lines to go by. */
-export const likelyOfRefused = (columns) => (areRankings(columns) ? ["rankings", ...COMMONEST] : COMMONEST);
+export function likelyOfRefused(columns) {
+  if (areRankings(columns)) return ["rankings", ...COMMONEST];
+  return columns.length === 2 && columns.every(({ holds }) => holds === "text") ? ["egm", "two_mode", "network", "bradley_terry"] : COMMONEST;
+}
+
+export const isTime = ({ name, values }) => TIME.test(name) || values.every((value) => YEAR.test(value) || DATE.test(value));
 
 /** No line has an item or a rank twice, and the columns have theirs in common. */
 function areRankings(columns) {

@@ -3,6 +3,7 @@
 // one. So the reading does not depend on the order in which things were said.
 
 import { lookUp, ROLES } from "./controls.js";
+import { COUNT } from "./guessing.js";
 import { familyOf, kinds } from "./kinds.js";
 
 // The other roles are each for one column.
@@ -53,23 +54,26 @@ export function optionsFor(said) {
   return { layout, ...lookUp(kinds(), kind)?.read, ...given, family: kind && familyOf(kind) };
 }
 
-/** Options that overrule the guesses in a reading that go against what was said. */
-export function corrections(said, reading) {
-  const overruled = reading.preview.filter(({ name }) => roleSaid(said, name) in DATA_ROLES).map(({ role }) => role);
+/** Options that overrule the guesses that go against what was said. A refused file has no `layout`. */
+export function corrections(said, { layout, preview = [] }) {
+  const overruled = preview.filter(({ name }) => roleSaid(said, name) in DATA_ROLES).map(({ role }) => role);
+  // Given a row and a column alone, the service counts each line once.
+  const counts = preview.filter(({ name, holds, role }) => role === "ignore" && holds === "numbers" && COUNT.test(name) && !roleSaid(said, name));
   // This family takes any layout, so to say that these are counts is to rule some out.
-  const areNoCounts = said.family?.[0] === "egm" && ["records", "contests", "rankings"].includes(reading.layout);
-  const needed = {
-    ...(overruled.includes("id") && { row_labels: false }),
-    ...(overruled.includes("ignore") && { totals: "keep" }),
-    ...(areNoCounts && { layout: layoutOfCounts(said, reading.preview) }),
-  };
+  const ofCounts = said.family?.[0] === "egm" && layoutOfCounts(said, preview);
+  const areNoCounts = layout ? ["records", "contests", "rankings"].includes(layout) : ofCounts === "pairs";
   const given = optionsFor(said);
-  return Object.fromEntries(Object.entries(needed).filter(([name]) => !given[name]));
+  const needed = {
+    row_labels: overruled.includes("id") && "false",
+    totals: overruled.includes("ignore") && "keep",
+    count: layout === "pairs" && !given.layout && counts.length === 1 && counts[0].name,
+    layout: areNoCounts && ofCounts,
+  };
+  return Object.fromEntries(Object.entries(needed).filter(([name, value]) => value && !given[name]));
 }
 
 function layoutOfCounts(said, columns) {
   const used = columns.filter(({ name, role }) => role !== "ignore" && ["row", "column", "count", undefined].includes(roleSaid(said, name)));
-  const texts = used.filter(({ holds }) => holds === "text");
-  if (texts.length < 2) return "wide";
+  if (used.filter(({ holds }) => holds === "text").length < 2) return "wide";
   return used.some(({ holds, role }) => holds === "numbers" && role !== "id") ? "long" : "pairs";
 }

@@ -1,6 +1,7 @@
 // Why a file was refused, with a button for each way to settle it.
 
 import { readAgain } from "../actions.js";
+import { isTime } from "../guessing.js";
 import { withRemedy } from "../said.js";
 import { explained, remedyWords, reworded } from "../wording.js";
 import { html, intoView } from "./parts.js";
@@ -19,10 +20,16 @@ export function Doubts({ state, doubts }) {
     const follow = () => readAgain(state, withRemedy(said, columns, remedy), remedy.family && { family: remedy.family });
     return html`<button type="button" onClick=${follow}>${remedyWords(remedy)}</button>`;
   };
+  // The reader offers only what leaves one table that stands still.
+  const remediesOf = ({ remedies, columns: [name, ...others] }) => {
+    const column = columns.find((own) => own.name === name);
+    const isOfTime = column && !others.length && isTime(column) && remedies.some(({ ignore }) => ignore);
+    return [...remedies, ...(isOfTime ? [{ time: name }, { by: name }] : [])].slice(0, MOST_REMEDIES);
+  };
   return doubts.length > 0 && html`
     <div id="doubts" key=${doubts[0].text} class="problem" role="alert" ref=${intoView}>
-      ${doubts.map(({ text, remedies }) => html`
-        <p>${text}</p>
-        ${remedies.length > 0 && html`<div class="buttons">${remedies.slice(0, MOST_REMEDIES).map(button)}</div>`}`)}
+      ${doubts.map((doubt) => html`
+        <p>${doubt.text}</p>
+        ${doubt.remedies.length > 0 && html`<div class="buttons">${remediesOf(doubt).map(button)}</div>`}`)}
     </div>`;
 }

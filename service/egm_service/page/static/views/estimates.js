@@ -13,7 +13,9 @@ const ofColumns = new WeakMap();
 function decimalsOf(values) {
   if (!ofColumns.has(values)) {
     const numbers = values.filter((value) => typeof value === "number");
-    ofColumns.set(values, numbers.every(Number.isInteger) ? 0 : decimalsFor(numbers.reduce((most, value) => Math.max(most, Math.abs(value)), 0), 2));
+    const largest = numbers.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+    const exact = [0, 1].find((decimals) => numbers.every((value) => Number.isInteger(value * 2 ** decimals))); // A tie is half a win.
+    ofColumns.set(values, exact ?? decimalsFor(largest, 2));
   }
   return ofColumns.get(values);
 }
@@ -38,7 +40,7 @@ export function Listing({ listing, find, level }) {
   const { title, labels, columns } = listing;
   const chosen = find ? matching(labels, find) : [...labels.keys()];
   const isPart = (name) => Object.hasOwn(columns, name.match(/^(.*) (se|lower|upper)$/s)?.[1]);
-  const cells = Object.keys(columns).filter((name) => !isPart(name)).flatMap((name) => cellsOf(name, listing, level));
+  const cells = Object.keys(columns).filter((name) => !isPart(name) && columns[name].some((value) => value !== false)).flatMap((name) => cellsOf(name, listing, level));
   return chosen.length > 0 && html`
     <${Table} label=${`Estimates: ${title}`} headings=${[capital(title), ...cells.map(([name]) => name)]}
       lines=${chosen.slice(0, MOST_LINES).map((k) => [labels[k], ...cells.map(([, text]) => text(k))])} />

@@ -34,7 +34,7 @@ export function Forecast({ state: { work: { id, result }, settings }, ranking })
       <div class="fields">
         ${player("first", result.model.order_effect ? "First, or at home" : "One player", first)}
         ${player("second", "Against", second)}
-        ${result.history && text("when", "When", when, "the last time in the data")}
+        ${result.history && text("when", "When", when, "the latest")}
         ${covariates.map((name) => text(`with.${name}`, name, valueOf(name), "0"))}
         ${result.model.order_effect && html`
           <${Field} name="neutral" label="On neutral ground" check>${(attributes) => html`

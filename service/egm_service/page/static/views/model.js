@@ -44,7 +44,7 @@ export function ModelForm({ state }) {
         <${Kept} state=${state} />
         <div class="buttons" aria-busy=${busy}>
           <button id="fit" class="primary" disabled=${!state.ready}>${parts ? `Fit ${counted(parts, "part")}` : "Fit"}</button>
-          <button id="compare" type="button" disabled=${!state.ready || !form.family || !comparisonRequest(state)} onClick=${send("comparisons")}>Compare models</button>
+          <button id="compare" type="button" hidden=${Boolean(parts)} disabled=${!state.ready || !form.family || !comparisonRequest(state)} onClick=${send("comparisons")}>Compare models</button>
         </div>
         ${problem && !problem.at && html`<${Problem} id="submit-problem" text=${problem.text} />`}
       </form>

@@ -71,10 +71,10 @@ export const onFile = (take) => ({ target }) => {
 };
 
 export function Picture({ path, alt }) {
-  const { value, error } = imageAt(path);
+  const { value, latest, error } = imageAt(path);
   if (error) return html`<${Problem} error=${error} />`;
-  if (!value) return html`<p class="waiting" role="status">Drawing…</p>`;
-  return html`<img id="chart" alt=${alt} src=${value} />`;
+  if (!latest) return html`<p class="waiting" role="status">Drawing…</p>`;
+  return html`<img id="chart" alt=${alt} src=${latest} aria-busy=${!value} />`;
 }
 
 export function CopyButton({ place, text, children }) {

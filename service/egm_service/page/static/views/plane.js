@@ -169,7 +169,7 @@ export class Plane extends Component {
       <figure id="plane" aria-busy=${busy}>
         <h3 id="plane-title">${scene.title}</h3>
         <div id="legend">
-          <p>${keys.map(([mark, name, colour]) => html`<span style=${{ color: colour }}>${mark} ${name}</span>`)}</p>
+          <p>${scene.groups.length > 0 && html`<span>${scene.group_by}:</span>`}${keys.map(([mark, name, colour]) => html`<span style=${{ color: colour }}>${mark} ${name}</span>`)}</p>
           <span id="zoom">
             <button id="zoom-in" type="button" aria-label="Zoom in" onClick=${() => this.zoom(STEP)}>+</button>
             <button id="zoom-out" type="button" aria-label="Zoom out" onClick=${() => this.zoom(1 / STEP)}>−</button>

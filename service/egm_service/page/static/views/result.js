@@ -28,7 +28,7 @@ export function Result({ state }) {
       <${TableName} state=${state} />
       <h2 id="result-title" tabindex="-1" ref=${arrive}>${overview.title}</h2>
       ${id.includes("-") && source && html`<${Membership} work=${state.work} />`}
-      <p id="brief">${overview.brief.join(" ")}</p>
+      <p id="brief">${overview.brief.map((sentence) => html`<span>${sentence} </span>`)}</p>
       <${Pictures} state=${state} overview=${overview} view=${view} />
       <${Downloads} files=${files} />
       <${Notes} notes=${result.notes} />

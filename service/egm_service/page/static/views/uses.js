@@ -1,6 +1,7 @@
 // The form's part on what the file's other columns are for: layers, time, parts, weights, groups and covariates.
 
 import { giveRole, readAgain } from "../actions.js";
+import { isTime } from "../guessing.js";
 import { kinds } from "../kinds.js";
 import { roleSaid, withRole } from "../said.js";
 import { distinctive } from "../text.js";
@@ -10,20 +11,17 @@ const MOST_COVARIATES = 20;
 const COVARIATES = ["covariates", "factors", "log_covariates"];
 const LISTS = ["long", "pairs"];
 const CONTESTS = ["contests", "rankings"];
-const DATE = /^\d{1,4}[-/.]\d{1,2}([-/.]\d|$)/;
-const TIME = /date|time|year|season|period|wave|week|month|day|term|round|session/i;
 
 const isNumeric = ({ holds }) => holds === "numbers";
 const isLabel = (column) => !isNumeric(column) || column.values.every((value) => !/[.,]\d*[1-9]/.test(value));
-const isTime = (column) => TIME.test(column.name) || column.values.some((value) => (isNumeric(column) ? /^(1[5-9]|20)\d\d$/ : DATE).test(value));
 
 // For each role: its control's words, the layouts that take it, and the columns that could have it.
 const USES = {
   layer: { label: "Layers to compare", layouts: LISTS, suits: isLabel },
-  time: { label: "Follow change over time by", layouts: [...LISTS, ...CONTESTS, "records"], suits: isTime },
+  time: { label: "Follow change over time by", layouts: [...LISTS, ...CONTESTS, "records", "wide"], suits: isTime },
   group: { label: "Groups to compare", layouts: ["records"], suits: isLabel },
   case_weight: { label: "Sampling weights", layouts: [...CONTESTS, "records"], suits: isNumeric },
-  by: { label: "A fit for each", layouts: [...LISTS, ...CONTESTS, "records"], suits: isLabel },
+  by: { label: "A fit for each", layouts: [...LISTS, ...CONTESTS, "records", "wide"], suits: isLabel },
   covariates: { layouts: [...LISTS, "contests", "records", "wide"], suits: () => true },
 };
 
@@ -38,7 +36,7 @@ export function candidatesFor({ source, form }) {
   const layout = layoutOf(source);
   const isSpare = (column) => useOf(source, column) === "ignore" || (layout === "records" && !useOf(source, column) && form.family !== "discriminant");
   const columnsFor = (role, { layouts, suits }) =>
-    source.columns.filter((column) => useOf(source, column) === role || (layouts.includes(layout) && (isSpare(column) || useOf(source, column) in USES) && suits(column)));
+    source.columns.filter((column) => useOf(source, column) === role || (layouts.includes(layout) && isSpare(column) && suits(column)));
   return Object.fromEntries(Object.entries(USES).filter(([role]) => roles.includes(role)).map(([role, use]) => [role, columnsFor(role, use)]));
 }
 
@@ -71,7 +69,7 @@ function OneColumn({ role, state, columns, problem }) {
 function Covariates({ state, columns, problem }) {
   const { source } = state;
   const spare = columns.filter((column) => ["covariates", "ignore"].includes(useOf(source, column))).slice(0, MOST_COVARIATES);
-  const others = columns.filter((column) => !spare.includes(column) && !(useOf(source, column) in USES));
+  const others = columns.filter((column) => !spare.includes(column));
   const box = ([name, text], k) => html`
     <label key=${name} class="check">
       <input type="checkbox" name="covariates" value=${name} disabled=${!source.file} checked=${useOf(source, spare[k]) === "covariates"}
