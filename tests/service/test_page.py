@@ -1,11 +1,16 @@
 """The page, in Chromium."""
 
+import os
 import re
 import uuid
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
+from egm_core import Options, ReadOptions
 from tests import tables
 from tests.harness import EGM, QUICK_DEVIANCE, QUICK_FIT, eventually
 from tests.service.browser import CHROMIUM, DESK, DRIVER, PHONE, Page
@@ -13,6 +18,8 @@ from tests.service.test_history import GAMES, games
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromium and chromedriver")
 
+# By default only the hardest way, which also shows that nothing covers a control.
+WAYS = os.environ.get("PAGE_WAYS", "keyboard-phone").split()
 SLOW = {"geometry": "distance", "dimensions": 3, "starts": 1000}
 COUNTS = "shop,tea,milk,cola\nnorth,30,10,12\nsouth,11,40,13\nwest,12,15,50\n"
 SURVEY = "who,q1,q2,q3,age\n" + "".join(
@@ -23,6 +30,11 @@ PAIRS = "ann,bo\nbo,cy\ncy,ann\nann,cy\nbo,ann\nann,di\ndi,bo\ncy,di\nann,bo\n"
 
 def text_of(name):
     return (tables.TABLES / f"{name}.csv").read_text()
+
+
+def running(api):
+    listed = api.get("/v1/fits", params={"status": ["queued", "running"]}).json()["items"]
+    return [job["id"] for job in listed]
 
 
 @pytest.fixture(scope="session")
@@ -40,9 +52,14 @@ def page(browser, api, tmp_path):
     assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
 
 
-def running(api):
-    listed = api.get("/v1/fits", params={"status": ["queued", "running"]}).json()["items"]
-    return [job["id"] for job in listed]
+@pytest.fixture(params=WAYS)
+def visitor(request, page):
+    """A page that is used in one of the ways. Whatever it ends on must fit the screen."""
+    hand, screen = request.param.split("-")
+    page.by_keyboard = hand == "keyboard"
+    page.resize(*{"desk": DESK, "phone": PHONE}[screen])
+    yield page
+    assert page.fits_the_screen()
 
 
 def uploads(api, name):
@@ -185,14 +202,15 @@ def test_roles_are_changed_above_the_columns_and_bring_their_controls(page, api)
     page.open()
     name = f"{uuid.uuid4().hex}.csv"
     page.choose(name, text_of("color_layers").replace("row,column,layer,", "eye,hair,town,"))
-    page.says("#roles-problem", "Set the roles “Row”, “Column” and “Count”")
+    page.says("#doubts", "Set the roles “Row”, “Column” and “Count”")
     assert page.texts("#preview tbody tr:first-child td") == ["Blue", "Fair", "Caithness", "326"]
     for column, role in (("eye", "column"), ("hair", "row")):
         page.select(f"#data:not([aria-busy=true]) [aria-label='Role of {column}']", role)
     page.is_read("5 rows by 4 columns")
     page.select("[aria-label='Role of eye']", "row")
+    page.select("[aria-label='Role of hair']", "column")
     page.is_read("4 rows by 5 columns")
-    assert page.values("#preview select") == ["row", "column", "ignore", "count"]
+    assert page.chosen("#preview") == ["Row", "Column", "Leave out (guessed)", "Count (guessed)"]
     assert not page.all("[name=layer_association]")
     page.select("[name=layer]", "town")
     page.one("[name=layer_association]")
@@ -224,7 +242,8 @@ def test_a_comparison_goes_up_to_the_chosen_dimensions_with_the_chosen_errors(pa
     members = api.members(page.shown_id)
     assert [own["result"]["model"]["dimensions"] for own in members] == [0, 1, 2]
     assert all(own["result"]["standard_errors"] for own in members)
-    page.find_element("partial link text", "1 dimension").click()
+    assert "EGM" not in page.one("#comparison").text
+    page.find_element("link text", "Inner product, 1 dimension").click()
     page.says("#statistics", f"{QUICK_DEVIANCE:.4f}")
     page.is_read("minds.csv")
     assert page.values("[name=dimensions], [name=standard_errors]") == ["1", "asymptotic"]
@@ -236,7 +255,7 @@ def test_nothing_is_left_running_unseen(page, api):
     page.one("#working")
     page.press("#fit:enabled")
     page.press("#cancel")
-    page.one("#canceled")
+    page.has_focus("#canceled")
     assert running(api) == []
 
     page.press("#fit:enabled")
@@ -245,8 +264,13 @@ def test_nothing_is_left_running_unseen(page, api):
     page.is_read("shops.csv")
     page.says("#running", "friend.csv")
     assert len(running(api)) == 1
+    for width in (DESK[0], PHONE[0]):
+        page.resize(width, 300)
+        page.execute_script("scrollTo(0, 300)")
+        assert page.execute_script("return scrollY") > 200
+        assert 0 <= page.box("#running")["top"] < 20
     page.press("#running button")
-    eventually(lambda: not page.all("#running"))
+    page.has_focus("#data > summary")
     assert running(api) == []
 
 
@@ -255,6 +279,8 @@ def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, cluster):
     key = "0123456789abcdef"
     page.url = str(cluster.start_api(EGM_API_KEYS=key).base_url).rstrip("/")
     page.open()
+    page.type("#key", "mistyped", Keys.ENTER)
+    page.says("#key-hint", "not accepted")
     page.type("#key", key, Keys.ENTER)
     page.press("#try")
     page.one("#working")
@@ -264,6 +290,11 @@ def test_behind_a_key_it_carries_on_when_the_service_comes_back(page, cluster):
     eventually(lambda: not page.all("#away"))
     cluster.client(page.url, key).post(f"/v1/fits/{page.shown_id}/cancel")
     page.one("#canceled")
+    page.press("#to-key")
+    page.press("#key-forget")
+    page.one("#key-dialog[open]:has(#key-forget[hidden])")
+    assert page.execute_script("return sessionStorage.length") == 0
+    assert not page.all("#canceled")
     page.get("about:blank")
 
 
@@ -326,8 +357,8 @@ def test_on_a_phone_the_map_comes_into_view_and_takes_a_tap_and_a_pinch(page):
 def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):
     page.open()
     page.choose("shops.csv", COUNTS + "Total,1,1,1\n")
-    assert page.one("#totals-problem").text.endswith("Set “Totals are” to “dropped” or “kept”.")
-    page.select("[name=totals][aria-invalid]", "drop")
+    page.says("#doubts", "Set “Totals are” to “dropped” or “kept”.")
+    page.select("#settling [name=totals]", "drop")
     page.is_read("3 rows")
     for name, typed, words in (
         ("dimensions", "9", "Set “Dimensions” to 2 or fewer"),
@@ -381,18 +412,25 @@ def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):
 def test_earlier_work_is_reopened_changed_and_deleted(page, api):
     name = f"{uuid.uuid4().hex}.csv"
     table = api.upload("mental_health", filename=name)
-    job = api.submit({"table": table, "model": {"dimensions": 1}, "options": {"seed": 7}})
-    page.open()
-    page.press("#to-work")
-    page.type("#earlier input", name[:12])
-    page.says(f"#fits [data-id='{job}']", name)
-    page.press("#fits .button")
-    page.says("#brief", "1 dimension")
-    page.type("[name=dimensions]", Keys.BACKSPACE, "0", Keys.ENTER)
-    page.says("#brief", "no map")
-    again = page.shown_id
-    assert api.job(again)["result"]["options"]["seed"] == 7
+    model = {"dimensions": 1, "offsets": {"rows": {"1": 0.5}}, "main_effect": False}
+    options = {"seed": 7, "weighting": "uniform", "confidence": 0.9, "overdispersion": False}
+    job = again = api.submit({"table": table, "model": model, "options": options})
+    first = api.ended(job)["result"]
+    for dimensions, words in ((2, "2 dimensions"), (0, "no map")):
+        page.open()
+        page.press("#to-work")
+        page.press(f"#fits [data-id='{again}'] .button")
+        page.has_focus("#model-title")
+        page.says("#kept", "offsets")
+        page.type("[name=dimensions]", Keys.BACKSPACE, str(dimensions), Keys.ENTER)
+        page.says("#brief", words)
+        again = page.shown_id
+        result = api.job(again)["result"]
+        assert result["model"] == first["model"] | {"dimensions": dimensions}
+        assert result["options"] == first["options"]
 
+    for _ in range(50):  # They put the table past the first page of its list.
+        api.post("/v1/tables", content=COUNTS)
     page.open("work", find=name)
     page.says(f"#fits [data-id='{again}']", "0 dimensions")
     for kind, own in (("fits", job), ("tables", table["id"])):
@@ -426,3 +464,261 @@ def test_a_fit_with_time_opens_at_its_history_and_a_search_chooses_the_paths(pag
     picture = page.download("Picture (SVG)", "history.svg")
     assert ">Zed<" in picture
     assert ">Ann<" not in picture
+
+
+def role_of(column):
+    return f"[aria-label='Role of {column}']"
+
+
+def reading_of(page, api):
+    page.is_read()
+    return api.get(f"/v1/tables/{page.shown_id}").json()["reading"]
+
+
+def test_counts_are_counts_whatever_was_chosen_before(page):
+    pairs = [f"{'abcde'[k % 5]},{'wxyz'[k * k % 7 % 4]}{k % 2}" for k in range(40)]
+    text = "\n".join(["eye,hair", *pairs])
+    n_columns = len({pair[2:] for pair in pairs})
+    for kinds in (["egm"], ["categorical", "egm"], ["two_mode", "rankings", "egm"]):
+        page.open()
+        page.choose("pairs.csv", text)
+        page.one("#question > .kinds [value=two_mode]")
+        for kind in kinds:
+            page.select("#controls:has(+ * #data:not([aria-busy=true])) [name=family]", kind)
+        page.is_read(f"5 rows by {n_columns} columns, total 40")
+    page.type("[name=dimensions]", "0")
+    page.fit()
+    assert page.run_curl()["result"]["total"] == 40
+
+
+def test_the_order_in_which_roles_and_a_kind_are_given_does_not_matter(page, api):
+    text = "judge,town,a,b,c\n" + "".join(
+        f"j{k},{'xy'[k % 2]},{','.join(order)}\n"
+        for k, order in enumerate(["ABC", "BCA", "CAB", "ACB"])
+    )
+    steps = [
+        (role_of("judge"), "id"),
+        (role_of("town"), "ignore"),
+        ("[name=family]", "rankings"),
+        (role_of("c"), "ranked"),
+    ]
+    detour = [("[name=family]", "categorical"), (role_of("a"), "group")]
+    readings = []
+    for order in (steps, [*detour, *steps[2::-1], steps[3], (role_of("a"), "")]):
+        page.open()
+        page.choose("judges.csv", text)
+        page.one("#question > .kinds [value=rankings]")
+        for control, value in order:
+            page.one("#data:not([aria-busy=true])")
+            page.select(control, value)
+        readings.append(reading_of(page, api))
+        guessed = ["Ranked item (guessed)"] * 2
+        assert page.chosen("#preview") == ["Row label", "Leave out", *guessed, "Ranked item"]
+    assert readings[0] == readings[1]
+    assert readings[0]["layout"] == "rankings"
+    assert "3 players" in page.fit()
+
+
+def test_a_refusal_marks_its_cell_and_offers_only_what_settles_it(visitor):
+    page = visitor
+    question = "How many times in the last twelve months have you ordered a cup of"
+    drinks = [f"{question} {drink}?" for drink in ("tea", "milk", "cola")]
+    lines = [f"s{k},{20 + k},{-9 if k == 7 else 30 - k},{15 + k % 3}" for k in range(9)]
+    page.open()
+    page.choose("orders.csv", "\n".join([",".join(["shop", *drinks]), *lines]))
+    assert page.one("#preview mark").text == "-9"
+    assert page.texts("#preview th.doubted") == ["How many times i… milk?"]
+    assert [own.get_attribute("name") for own in page.all("#data .fields [name]")] == ["missing"]
+    assert page.fits_the_screen()
+    page.press("#doubts button")
+    page.is_read("9 rows by 3 columns")
+    assert page.execute_script("return document.activeElement !== document.body")
+
+
+def test_a_workbook_with_formulas_is_read_sheet_by_sheet(page):
+    """LibreOffice saved it. Its first sheet adds up the other two, and has totals."""
+    page.open()
+    page.type("#file", str(Path(__file__).parents[1] / "data" / "formulas.xlsx"))
+    page.is_read("3 rows by 3 columns, total 193")
+    assert page.chosen("#preview")[-1] == "Leave out (guessed)"
+    assert page.chosen("[name=family]") == ["Counts of rows by columns (guessed)"]
+    page.select(role_of("Total"), "counts")
+    page.is_read("by 4 columns")
+    page.select(role_of("Total"), "")
+    page.press("#read-options summary")
+    page.is_read("total 193")
+    assert page.texts("[name=sheet] option")[1:] == ["Year", "Spring", "Autumn"]
+    page.select("[name=sheet]", "Autumn")
+    page.is_read("total 85")
+    assert "3 rows (shop)" in page.fit()
+
+
+def test_every_option_has_words_on_the_page(page, api):
+    families = api.get("/v1/models").json()["families"]
+    names = {name for family in families for name in family["fields"]}
+    names |= {*ReadOptions.model_fields, *Options.model_fields}
+    page.open()
+    labels = page.execute_async_script(
+        "import('./static/wording.js').then((module) => arguments[0](module.LABELS))"
+    )
+    assert names - labels.keys() == set()
+
+
+def pupils(n_items):
+    """Answers from 0 to 2. Those in the north are one standard deviation abler."""
+    random = np.random.default_rng(0)
+    is_north = np.arange(300) % 2 == 1
+    logits = random.normal(1.0 * is_north)[:, None] - np.linspace(-0.5, 1.5, n_items)
+    answers = pd.DataFrame(random.binomial(2, 1 / (1 + np.exp(-logits)))).add_prefix("q")
+    return answers.assign(
+        side=np.where(is_north, "north", "east"),
+        weight=random.uniform(0.5, 1.5, 300).round(2),
+        income=random.normal(3e6, 1e6, 300).round(),
+    )
+
+
+def test_a_survey_takes_weights_groups_covariates_and_an_order(visitor):
+    page = visitor
+    page.open()
+    page.choose("pupils.csv", pupils(4).to_csv(index=False))
+    page.press("#question [value=categorical]")
+    page.one("#doubts")
+    page.select(role_of("weight"), "case_weight")
+    page.one("#data:not([aria-busy=true])")
+    page.select(role_of("income"), "covariates")
+    page.is_read()
+    page.select("[name=group]", "side")
+    page.is_read()
+    assert page.values("[name=case_weight], [name=covariates]") == ["weight", True]
+    page.press("[name=ordered]")
+    page.type("[name=dimensions]", "1")
+    brief = page.fit()
+    for words in ("partial credit", "weighted (", "for group north (95% interval", "that income"):
+        assert words in brief
+    assert {"groups", "income", "north less east"} <= {*page.texts("#asked tbody th")}
+    slope = page.texts("#asked [aria-label='Estimates: regression'] td")
+    assert all(re.search(r"0\.0{6,}[1-9]", figure) for figure in slope)
+
+
+def test_every_items_curves_can_be_reached_and_a_split_is_asked_for(page, api):
+    text = pupils(26).drop(columns=["weight", "income"]).to_csv(index=False)
+    query = {"family": "rasch", "group": "side"}
+    table = api.post("/v1/tables", content=text, params=query).json()["id"]
+    page.open(f"tables/{table}", picture="items", standard_errors="")
+    page.select("[name=split]", "groups")
+    assert "Andersen's test" in page.fit()
+    page.select("#items", "24")
+    picture = page.download("Picture (SVG)", "items.svg")
+    assert "q25" in picture
+    assert "q23" not in picture
+
+
+def test_matches_are_followed_through_time_forecast_and_named(visitor, api):
+    page = visitor
+    page.open()
+    page.choose("games.csv", games().to_csv(index=False))
+    page.is_read()
+    assert not page.all("[name=drift], [name=group], [name=case_weight]")
+    page.select("[name=time]", "day")
+    page.one("[name=drift]")
+    page.is_read()
+    assert re.search(r"in a year \(95% interval", page.fit())
+    fit = page.shown_id
+    page.select("[name=first]", "Di")
+    page.select("[name=second]", "Bo")
+    page.type("[name=when]", "2030-01-01", Keys.ENTER)
+    fixture = {"cells": [["Di", "Bo"]], "time": "2030-01-01"}
+    [chance] = api.post(f"/v1/fits/{fit}/predict", json=fixture).json()["details"]["win"]
+    assert chance < 0.5
+    page.says("#chances", f"Di wins: {chance:.1%}")
+    # On a phone too, the picture is drawn for its room and not shrunk.
+    chart = page.one("#chart")
+    eventually(lambda: chart.get_property("naturalWidth"))
+    assert chart.get_property("naturalWidth") <= 1.2 * chart.get_property("clientWidth")
+
+    name = uuid.uuid4().hex
+    page.press("#naming summary")
+    page.type("[name=given]", name, Keys.ENTER)
+    page.press(f"#naming a[href='#fits/@{name}']")
+    assert api.get(f"/v1/names/{name}").json()["fit"] == fit
+    eventually(lambda: page.shown_id == f"@{name}")
+    page.press("#naming [aria-label^=Remove]")
+    page.switch_to.alert.accept()
+    eventually(lambda: api.get(f"/v1/names/{name}").status_code == 404)
+
+
+def test_a_column_of_years_gives_a_fit_for_each_and_their_summary(visitor):
+    page = visitor
+    years = {2001: COUNTS, 2002: COUNTS.replace("30", "90"), 2003: "\nnorth,0,0,0\n"}
+    lines = [f"{line},{year}" for year, text in years.items() for line in text.splitlines()[1:]]
+    page.open()
+    page.choose("years.csv", "\n".join(["shop,tea,milk,cola,year", *lines]))
+    page.one("#doubts")
+    assert page.texts("#doubts button")[3:5] == ["“year” as time", "“year” with a fit for each"]
+    page.press("#doubts button:nth-child(5)")
+    page.is_read("in 3 parts")
+    page.type("[name=dimensions]", "1")
+    page.press("#fit")
+    page.says("#batch", "2 of 3 parts were fitted, and 1 could not be")
+    assert page.texts("#batch tbody th") == ["2001", "2002", "2003"]
+    assert "2003,failed" in page.download("Summary (CSV)", "years-summary.csv")
+    assert page.fits_the_screen()
+    page.press("#batch tbody tr:nth-child(2) a")
+    page.says("#membership", "year: 2002")
+    assert not page.all("#kept")
+    page.press("#membership a")
+    page.one("#batch")
+
+
+def test_a_pictures_title_colours_and_ellipses_stay_through_a_refit(visitor, api):
+    page = visitor
+    table = api.upload("caith", filename="caith.csv")["id"]
+    page.open(f"tables/{table}", standard_errors="asymptotic")
+    page.fit()
+    page.one("#map ellipse")
+    page.choose("shades.csv", "eye,shade\nblue,pale\nlight,pale\ndark,deep\n", into="#groups")
+    page.press("#style")
+    page.type("#title", "Eyes & <hair>", Keys.ENTER)
+    page.select("#ellipses", "false")
+    # A browser's own picker of colours is beyond the driver's reach.
+    pick = "arguments[0].value = '#112233'; arguments[0].dispatchEvent(new Event('change'))"
+    page.execute_script(pick, page.one("#styling [name=pale]"))
+    page.select("[name=standard_errors]", "robust")
+    page.fit()
+    page.one("#map path.rows[color='#112233']")
+    assert page.texts("#plane-title") == ["Eyes & <hair>"]
+    assert not page.all("#map ellipse")
+    picture = page.download("Picture (SVG)", "caith-map.svg")
+    assert "Eyes &amp; &lt;hair&gt;" in picture
+    assert "#112233" in picture
+
+    link = page.current_url
+    [*_, colours] = re.search(r"groups=(\w+)", link).groups()
+    page.press("#to-work")
+    page.press(f"#colour-files [data-id='{colours}'] [aria-label^=Delete]")
+    page.switch_to.alert.accept()
+    eventually(lambda: api.get(f"/v1/tables/{colours}").status_code == 404)
+    page.get(link)
+    page.one("#no-colours")
+    page.one("#map path.rows")
+
+
+def test_a_map_has_its_covariates_and_a_sought_row_its_ellipse(page, api):
+    random = np.random.default_rng(0)
+    damp = random.normal(size=120)
+    is_clay = np.arange(120) % 2
+    logs = 2 + np.outer(damp, [-0.5, 0, 0.5, 0.2]) + np.outer(is_clay, [0.5, -0.5, 0.3, 0])
+    sites = pd.DataFrame(random.poisson(np.exp(logs)), columns=[*"abcd"]).rename(
+        index="site{}".format
+    )
+    sites = sites.assign(damp=damp.round(2), soil=np.where(is_clay, "clay", "sand"))
+    query = {"covariates": ["damp", "soil"]}
+    table = api.post("/v1/tables", content=sites.to_csv(), params=query).json()["id"]
+    page.open(f"tables/{table}")
+    assert "damp (p = 0.001)" in page.fit()
+    page.one("#map .covariates")
+    assert len(page.all("#map .centroid")) == 2
+    assert "damp" in page.texts("#map text.leading")
+    assert not page.all("#map ellipse.rows")
+    page.type("#search", "site117")
+    page.one("#map ellipse.rows")

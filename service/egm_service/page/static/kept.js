@@ -5,6 +5,7 @@ import { MODEL } from "./controls.js";
 
 // Any other is usual when it is null, false or empty. So a new setting is kept with no line here.
 const USUAL = { main_effect: true, threads: "auto", overdispersion: "auto" };
+const BY_CASE = ["bradley_terry", "categorical", "discriminant", "rasch"]; // Their rows' totals are usually fixed.
 
 /** `{ value }` is the fit whose result has every setting of this work, if its form does not. */
 export function holderOf(work) {
@@ -18,7 +19,8 @@ export function holderOf(work) {
 /** Whether a control can show it. A split may be a word, or each person's group. */
 export const isShown = (name, value) => name in MODEL && (typeof value !== "object" || name === "clusters");
 
-function isUsual(name, value) {
+function isUsual(name, value, { family }) {
+  if (name === "sampling") return value === (BY_CASE.includes(family) ? "rows" : "poisson");
   if (name in USUAL) return value === USUAL[name];
   return value === null || value === false || (typeof value === "object" && !Object.keys(value).length);
 }
@@ -28,7 +30,7 @@ export function keptOf(holder) {
   const isMember = holder?.id.includes("-"); // A comparison sets `nested` and `folds` itself.
   const unshown = (settings = {}) =>
     Object.entries(settings).filter(([name, value]) =>
-      name !== "family" && !isShown(name, value) && !isUsual(name, value) && !(isMember && ["nested", "folds"].includes(name)));
+      name !== "family" && !isShown(name, value) && !isUsual(name, value, holder.result.model) && !(isMember && ["nested", "folds"].includes(name)));
   return { model: Object.fromEntries(unshown(holder?.result?.model)), options: Object.fromEntries(unshown(holder?.result?.options)) };
 }
 

@@ -62,7 +62,7 @@ function tableSource(named) {
   if (!named) return null;
   const { value: table, error } = answerAt(`v1/tables/${named.id}`);
   const name = table?.filename ?? named.filename ?? (table && "Unnamed table");
-  if (!table) return { name, lost: error, busy: !error };
+  if (!table) return { name, lost: error, busy: !error, columns: [] };
   return { name, table, file: fileOf(table), said: saidOf(table), columns: table.reading.preview, reading: table.reading };
 }
 

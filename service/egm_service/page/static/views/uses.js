@@ -31,7 +31,7 @@ const layoutOf = (source) => (source.reading ?? source.file?.last?.reading)?.lay
 
 /** For each role that applies, the columns that have it, or are spare and could. Among answers, any could. */
 export function candidatesFor({ source, form }) {
-  if (!source?.columns) return {};
+  if (!source?.columns?.length) return {};
   const roles = kinds()[form.family]?.roles ?? [];
   const layout = layoutOf(source);
   const isSpare = (column) => useOf(source, column) === "ignore" || (layout === "records" && !useOf(source, column) && form.family !== "discriminant");
