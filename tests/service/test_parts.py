@@ -12,6 +12,7 @@ import pytest
 
 from egm_core import EgmError, fit, fit_each, from_choices
 from egm_service.client import Client, ServiceError
+from tests import tables
 from tests.harness import QUICK_FIT, WAIT, problem_in, run_here, slow_fit
 from tests.shops import LAYOUTS, as_csv, purchases
 
@@ -253,3 +254,22 @@ def test_a_proxys_refusal_is_told_as_such(answer, code):
         with pytest.raises(ServiceError, match="proxy") as raised:
             own.upload(b"a,b\n1,2\n")
     assert (raised.value.code, len(keys), len(set(keys))) == (code, 2, 1)
+
+
+def test_a_nightly_append_needs_only_the_fits_name(client):
+    settings = {"family": "bradley_terry", "name": "appended"}
+    client.fit(client.upload(as_csv(GAMES[:100]), ignore="date"), **settings)
+    both = client.upload(GAMES[100:], append_to="@appended")
+    refit = client.fit(both, start_from="@appended", **settings)
+    assert refit.deviance == pytest.approx(fit(GAMES, family="bradley_terry").deviance)
+    client.delete_name("appended")
+
+
+def test_an_upload_of_format_2_is_fitted_but_not_appended_to(cluster):
+    backup = tables.ROOT / "tests" / "data" / "format_2" / "backup.zip"
+    assert run_here("restore", backup, **cluster.settings).exit_code == 0
+    api = cluster.start_api()
+    table_id = api.get("/v1/tables").json()["items"][0]["id"]
+    answer = api.post("/v1/tables", content=b"a,b\n1,2\n", params={"append_to": table_id})
+    assert "earlier release" in problem_in(answer, 422)["detail"]
+    assert api.submit({"table": {"id": table_id}})

@@ -189,7 +189,7 @@ def _write_fit(result: Result, source: inputs.Source, values: dict[str, Any]) ->
     _save_and_print(outputs, partial(_print, source, result, None if values["as_json"] else page))
 
 
-@click.command(params=[*fields.options_for([Choices]), *_SHARED])
+@click.command(params=[*fields.options_for([Choices]), *_SHARED, *drawing.PAPER_OPTIONS])
 @click.option(
     "--export",
     type=_Output("svg", "png", "csv", "xlsx"),
@@ -213,7 +213,10 @@ def compare(**values: Any) -> None:
             raise click.UsageError("--by is for `egm fit`. Choose a part with --where.")
         summary = caller.compare(table, choices, options, progress=sys.stderr.isatty(), **common)
     page = partial(pages.comparison_page, summary)
-    export = partial(files.comparison_file, summary, dialect=Dialect(values["csv_decimal"]))
+    dialect = Dialect(values["csv_decimal"])
+    export = partial(
+        files.comparison_file, summary, dialect=dialect, look=drawing.plain_look_in(values)
+    )
     _save_and_print(
         {path: partial(export, _kind(path)) for path in values["export"]},
         partial(_print, source, summary, None if values["as_json"] else page),

@@ -15,7 +15,7 @@ from egm_core.output import files
 from egm_core.output.exports import Dialect
 from egm_core.output.groups import Group
 from egm_core.output.look import Look, Names
-from egm_core.output.look_options import LookOptions
+from egm_core.output.look_options import LookOptions, PaperOptions
 from egm_core.output.overview import Overview, overview
 from egm_core.output.scene_parts import Scene
 from egm_core.schema.base import Strict
@@ -68,6 +68,10 @@ class CsvQuery(Strict):
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.decimal, self.delimiter)
+
+
+class SummaryQuery(CsvQuery, PaperOptions):
+    """A spreadsheet takes the decimal mark and the delimiter, and a chart the others."""
 
 
 def _names(desk: Desk, job_id: str) -> Names:
@@ -198,7 +202,7 @@ def _picture(
 async def export_comparison(
     id: str,
     format: Literal["svg", "png", "csv", "xlsx"],
-    query: Annotated[CsvQuery, Query()],
+    query: Annotated[SummaryQuery, Query()],
     table: ComparisonsFile,
     compute: Compute,
 ) -> Response:
@@ -207,11 +211,11 @@ async def export_comparison(
 
 
 def _summary_file(
-    desk: Desk, batch_id: str, kind: Literal["svg", "png", "csv", "xlsx"], query: CsvQuery
+    desk: Desk, batch_id: str, kind: Literal["svg", "png", "csv", "xlsx"], query: SummaryQuery
 ) -> bytes:
     if not (summary := summary_of(desk, desk.stores.batches.get(desk.tenant, batch_id))):
         raise RefusedError("no_result", "The comparison has not ended yet.")
-    return files.comparison_file(summary, kind, query.dialect)
+    return files.comparison_file(summary, kind, query.dialect, query.plain_look())
 
 
 @router.get("/batches/{id}/summary.xlsx", **_file_route("batches", "xlsx"))
