@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictBool
 from pydantic_core import from_json
 
-from egm_core import InvalidTableError, Note, ReadOptions, Restored, Table, predict
+from egm_core import InvalidTableError, Note, ReadOptions, Table, predict
 from egm_core.analysis.new_data import fixtures_in, new_lines_in, with_columns_named
 from egm_core.data.packing import pack
 from egm_core.fitted.prediction.predict import Prediction
@@ -104,7 +104,7 @@ class PredictRequest(Strict):
     strict: StrictBool = False
     """Refuse an unknown label or an impossible answer. Otherwise it is left out, with a note."""
 
-    def new_lines(self, uploads: Uploads) -> tuple[Table | None, Table | None]:
+    def _new_lines(self, uploads: Uploads) -> tuple[Table | None, Table | None]:
         """The tables of the new rows and of the new columns."""
         rows, columns = (
             form.build(uploads, (name,)) if form else None
@@ -120,17 +120,11 @@ class PredictRequest(Strict):
         return rows, columns
 
     def question(self, uploads: Uploads) -> Question:
-        rows, columns = self.new_lines(uploads)
+        rows, columns = self._new_lines(uploads)
         names = ("cells", "blocks", "offsets", "neutral", "time", "strict")
         others = {name: getattr(self, name) for name in names}
         covariates = self.cell_covariates and dict(self.cell_covariates)
         return Question(dict(others, rows=rows, columns=columns, cell_covariates=covariates), [])
-
-    def answer(self, fit: Restored, rows: Table | None, columns: Table | None) -> Prediction:
-        names = ("cells", "blocks", "offsets", "neutral", "time")
-        others = {name: getattr(self, name) for name in names}
-        covariates = self.cell_covariates and dict(self.cell_covariates)
-        return predict(fit, rows=rows, columns=columns, cell_covariates=covariates, **others)
 
 
 class FileQuery(ReadOptions):

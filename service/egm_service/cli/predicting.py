@@ -92,7 +92,7 @@ def _predicted(fit: str, server: str | None, given: dict[str, Any]) -> Predicted
         from egm_service.client import Client  # It is slow to import.
 
         with Client(server, retries=_RETRIES) as client:
-            return client.predict(fit, **given)  # type: ignore[attr-defined, no-any-return, unused-ignore]
+            return client.predict(fit, **given)
     if not Path(fit).is_file():
         raise click.BadParameter(
             f"There is no file {fit!r}. For a fit on a service, give --server.", param_hint="FIT"
