@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-import numpy as np
-
 from egm_core.data import Table
 from egm_core.data.dates import is_date
 from egm_core.data.fixtures import Fixtures
@@ -23,13 +21,17 @@ def new_lines_in(
     given: Choices,
     side: Literal["rows", "columns"] = "rows",
     most_bytes: int = MOST_BYTES,
+    *,
+    strict: bool,
 ) -> tuple[Table, list[Note]]:
     """`fitted` are the choices for the fit's own file, and `given` those for this one."""
     if not isinstance(scorer, MapScorer):
         raise no_map(side == "columns")
-    knows = scorer.knows if side == "rows" else lambda headings: np.zeros(len(headings), bool)
-    reading = FitsReading(fitted, knows, scorer.layout_of)
-    return read_new_lines(data, reading, {"family": scorer.family} | given, most_bytes)
+    reading = FitsReading(fitted)
+    if side == "rows":
+        reading = FitsReading(fitted, scorer.variables(), scorer.counted())
+    given = {"family": scorer.family} | given
+    return read_new_lines(data, reading, given, most_bytes, strict=strict)
 
 
 def fixtures_in(

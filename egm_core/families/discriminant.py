@@ -1,6 +1,5 @@
 """Ideal-point discriminant analysis (Takane, Bozdogan and Shibayama)."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -8,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import StrictBool
 
-from egm_core.arrays import Mask, listed_points
+from egm_core.arrays import listed_points
 from egm_core.data import Table
-from egm_core.data.checks import Labels, positions
+from egm_core.data.checks import Labels
 from egm_core.data.reading.hints import Hints
 from egm_core.data.records import (
     answers_of,
@@ -160,10 +159,10 @@ class _CaseScorer(MapScorer):
         self._text_levels: dict[str, list[str]] = levels
         self._target = target
 
-    def knows(self, headings: Sequence[str]) -> Mask:
+    def variables(self) -> Labels:
         coding = self.fit.sides[0].coding
-        predictors = (*coding.names, *coding.variables) if coding else ()
-        return super().knows(headings) | (positions(headings, predictors) >= 0)
+        predictors = (coding.variables or coding.names) if coding else ()
+        return *super().variables(), *predictors
 
     def new_rows(self, table: Table, findings: Findings) -> Table:
         """New cases as row covariates with no counts. They may come with a variable for each."""

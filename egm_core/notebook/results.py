@@ -298,9 +298,10 @@ class FittedModel(_WithSource, Result):
             )
         notes: list[Note] = []
         if rows is not None:
-            rows, notes = source.new(rows, scorer, "rows", roles, self.model.class_variable)
+            target = self.model.class_variable
+            rows, notes = source.new(rows, scorer, "rows", roles, target, strict=strict)
         if columns is not None:
-            columns, of_columns = source.new(columns, scorer, "columns", roles)
+            columns, of_columns = source.new(columns, scorer, "columns", roles, strict=strict)
             notes = notes + of_columns
         pairs = None if cells is None else frames.pairs_in(cells)
         predict_from = partial(

@@ -66,16 +66,18 @@ class Source:
         side: Literal["rows", "columns"],
         roles: dict[str, Any],
         target: str | None = None,
+        *,
+        strict: bool,
     ) -> tuple[Table, list[Note]]:
         """New rows or columns, and what the reader says of them."""
         if len(own := without_joined(roles)) < len(roles):
-            table, notes = self.new(data, scorer, side, own, target)
+            table, notes = self.new(data, scorer, side, own, target, strict=strict)
             return with_joined(table, roles), notes
         if isinstance(data, Table):
             return data, []
         if isinstance(data, list | tuple) or hasattr(data, "dtype"):
             return self._labelled(data, side, target), []
-        return new_lines_in(data, scorer, choices_of(self.reading), roles, side)
+        return new_lines_in(data, scorer, choices_of(self.reading), roles, side, strict=strict)
 
     def _labelled(self, matrix: Any, side: str, target: str | None) -> Table:
         """A matrix with no labels has the other side's, in their order."""

@@ -166,9 +166,7 @@ def test_new_rows_with_fewer_levels_land_where_the_fitted_ones_did():
 
 def test_new_rows_need_no_weights():
     reading = Source.of(frame(), None, None, {"family": "rasch", **ROLES}).reading
-    fitted = FitsReading(
-        choices_of(reading), lambda names: np.char.startswith(names, "q"), lambda _: "records"
-    )
+    fitted = FitsReading(choices_of(reading), variables=["q1", "q2", "q3"])
     for new in (frame(), frame().drop(columns="wt")):
         table, _ = read_new_lines(new, fitted, {})
         assert table.groups == ("f", "m", "f", "m")

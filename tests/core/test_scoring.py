@@ -124,12 +124,14 @@ def test_a_new_person_has_a_raw_score_an_ability_and_a_fit_and_no_other_coordina
     [
         (b"q0,q1,q2,q3,q4\n1,0,1,1,0\n", ["1"]),
         (b"q4;q3;q2;q1;q0;pupil\r\n0;1;1;0;1;7\r\n", ["7"]),
+        (b"Pupil,Q0,Q1,Q2,Q3,Q4,seen by\n7,1,0,1,1,0,me\n", ["7"]),
         (b"name,q0,q1,q2,q3,q4\nAda,1,0,1,1,0\n", ["Ada"]),
         (b"id,item,answer\nAda,q0,1\nAda,q2,1\nAda,q3,1\nBo,q0,0\n", ["Ada", "Bo"]),
     ],
 )
 def test_one_line_is_read_rightly_with_or_without_the_fits_other_columns(exam, file, labels):
-    found = exam.predict(file, strict=True)
+    found = exam.predict(file)
+    assert not found.unknown_labels
     assert (found.rows.labels, found.details["raw_scores"][0]) == (labels, 3)
 
 
@@ -175,3 +177,11 @@ def test_the_command_scores_a_file_with_a_saved_fit(exam, tmp_path):
     assert (fields["label"], fields["raw_scores"], fields["answered"]) == ("'=7", "1", "2")
     assert "'q2:3'" in scored.stderr
     assert "scores 3 on 'q2'" in run_here(*arguments, "--strict").stderr
+
+
+@pytest.mark.parametrize("family", ["rasch", "categorical"])
+def test_a_high_answer_that_the_fit_has_is_no_code_for_a_gap(family):
+    ratings = pd.DataFrame(RANDOM.integers(0, 11, (200, 3)), columns=["a", "b", "c"])
+    settings = {"dimensions": 0} if family == "categorical" else {}
+    fit = egm_core.fit(ratings, family=family, **settings)
+    assert not fit.predict(b"a,b,c\n1,9,2\n2,1,0\n", strict=True).notes

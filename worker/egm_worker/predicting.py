@@ -144,7 +144,9 @@ class FileQuery(ReadOptions):
             fixtures = fixtures_in(data, scorer, fit.choices, roles, most_bytes)
             fixtures = fixtures.given(neutral=neutral, time=time)
             return Question({"fixtures": fixtures, "strict": self.strict}, [])
-        table, notes = new_lines_in(data, scorer, fit.choices, roles, self.side, most_bytes)
+        table, notes = new_lines_in(
+            data, scorer, fit.choices, roles, self.side, most_bytes, strict=self.strict
+        )
         return Question({self.side: table, "strict": self.strict}, notes)
 
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats
 from egm_core.data import Covariates, Table
-from egm_core.data.checks import Labels, positions
+from egm_core.data.checks import Labels
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.new_covariates import with_indicators_of
-from egm_core.data.reading.hints import hints_for
 from egm_core.fitted.prediction.cells import cell_values
 from egm_core.fitted.prediction.findings import Findings
 from egm_core.fitted.prediction.fitted_map import FittedMap
@@ -76,18 +75,14 @@ class MapScorer(Scorer):
         """Of new rows, from their coordinates."""
         return None
 
-    def layout_of(self, headings: Sequence[str]) -> str:
-        """Of a file that has these columns, and a line for each new row."""
-        variables = self.fit.sides[COLUMNS].block_names or ()
-        has_variables = not set(variables).isdisjoint(headings)
-        takes_answers = hints_for(self.family).expected == "records"
-        return "records" if takes_answers or has_variables else "wide"
+    def variables(self) -> Labels:
+        """What the columns of a file of answers are called, if the fit has blocks."""
+        return self.fit.sides[COLUMNS].block_names or ()
 
-    def knows(self, headings: Sequence[str]) -> Mask:
-        """Which of a file's columns are the fit's own: columns of counts, or variables."""
-        columns = self.fit.sides[COLUMNS]
-        is_counted = columns.labels.find(self.fit.names(tuple(headings), 0)) >= 0
-        return is_counted | (positions(headings, columns.block_names or ()) >= 0)
+    def counted(self) -> list[str]:
+        """What the columns of a file of counts are called. With layers it is a list."""
+        labels = self.fit.sides[COLUMNS].labels
+        return [] if self.fit.layers else labels.at(range(len(labels)))
 
     def place(
         self, rows: Table | None, columns: Table | None, circumstances: Circumstances

@@ -84,6 +84,10 @@ def of_checking(table: Table, model: Family) -> int:
         n_rows = n_columns = max(n_rows, n_columns, len({*table.rows, *table.columns}) * n_layers)
     covariates = (table.row_covariates, table.column_covariates, table.cell_covariates)
     n_covariates = sum(len(given.names) for given in (*covariates, table.meetings) if given)
+    if model.hints.is_by_case:  # Its variables become covariates.
+        n_covariates += len(table.columns)
+    if getattr(model, "ordered", False):  # Each column is written in terms of every variable.
+        n_rows += n_columns
     n_lines = n_rows + n_columns
     # Covariates are made orthogonal to each other, and to the effects.
     cells = (n_rows * n_columns + n_lines * n_covariates) * (1 + n_covariates)
