@@ -198,7 +198,7 @@ def test_every_fit_that_an_earlier_release_stored_gives_its_own_rows_points(fold
     [
         ({"counts": [[0] * 600, [100] * 600]}, {"family": "rasch"}),
         ({"records": [[0] * 600, [100] * 600]}, {"family": "rasch"}),
-        ({"layers": {str(k): {"cells": [[k, k, 1], [0, k, 1]]} for k in range(60)}}, {}),
+        ({"layers": {str(k): {"cells": [[k + 1, k + 1, 1], [0, 0, 1]]} for k in range(60)}}, {}),
         ({"periods": {str(k): {"cells": [[k, k, 1]]} for k in range(300)}}, {}),
     ],
 )
