@@ -38,14 +38,16 @@ _VISIBLE = "return [...document.querySelectorAll(arguments[0])].filter((e) => e.
 # About how many presses of Tab lead from the focus to an element. It is negative for Shift and Tab.
 _TABS = """
 const [target, now] = [arguments[0], document.activeElement];
-const stops = [...document.querySelectorAll("a, button, input, select, textarea, summary, [tabindex]")]
+const controls = "a, button, input, select, textarea, summary, [tabindex]";
+const stops = [...document.querySelectorAll(controls)]
   .filter((e) => e === now || (e.tabIndex >= 0 && !e.disabled && e.checkVisibility()));
 if (!stops.includes(target)) throw new Error(`The keyboard cannot reach ${target.outerHTML}`);
 return stops.indexOf(target) - stops.indexOf(now);
 """
 _IS_IN_SIGHT = """
 const box = arguments[0].getClientRects()[0];
-return arguments[0].contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+return arguments[0].contains(top);
 """
 
 

@@ -22,8 +22,8 @@ pytestmark = pytest.mark.skipif(not (CHROMIUM and DRIVER), reason="Needs chromiu
 WAYS = os.environ.get("PAGE_WAYS", "keyboard-phone").split()
 SLOW = {"geometry": "distance", "dimensions": 3, "starts": 1000}
 COUNTS = "shop,tea,milk,cola\nnorth,30,10,12\nsouth,11,40,13\nwest,12,15,50\n"
-SURVEY = "who,q1,q2,q3,age\n" + "".join(
-    f"p{k},{k % 5 + 1},{k % 3 + 1},{k % 4 + 1},{30 + k % 2}\n" for k in range(20)
+SURVEY = "who,q1,q2,q3,q4\n" + "".join(
+    f"p{k},{k % 5 + 1},{k % 3 + 1},{k % 4 + 1},{k % 2 + 1}\n" for k in range(20)
 )
 PAIRS = "ann,bo\nbo,cy\ncy,ann\nann,cy\nbo,ann\nann,di\ndi,bo\ncy,di\nann,bo\n"
 
@@ -180,7 +180,7 @@ def test_the_form_suits_the_file_that_was_chosen_last(page, api):
     ("text", "family", "fitted"),
     [
         (SURVEY, "categorical", "20 cases and 4 variables"),
-        (PAIRS, "bradley_terry", "4 players: as estimated, ann ranks first"),
+        (PAIRS, "bradley_terry", "4 players: ann has the highest estimate"),
         ("from,to\n" + PAIRS, "network", "4 nodes"),
     ],
     ids=["survey", "matches", "edges"],
@@ -369,7 +369,7 @@ def test_a_refusal_stands_beside_its_control_in_the_pages_words(page):
     page.select("[name=family]", "bradley_terry")
     page.says(".problem", "“Winner” and “Loser”")
     page.choose("bad.csv", ",a,set `layout` to 'wide'\nx,1,2\ny,3,-4\n")
-    page.says("#data .problem", """row 'y', column "set `layout` to 'wide'" holds -4""")
+    page.says("#data .problem", """column "set `layout` to 'wide'" holds '-4'""")
 
 
 def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):
@@ -412,7 +412,11 @@ def test_no_refusal_of_a_file_or_a_form_names_an_option(page, api):
 def test_earlier_work_is_reopened_changed_and_deleted(page, api):
     name = f"{uuid.uuid4().hex}.csv"
     table = api.upload("mental_health", filename=name)
-    model = {"dimensions": 1, "offsets": {"rows": {"1": 0.5}}, "main_effect": False}
+    model = {
+        "dimensions": 1,
+        "offsets": {"rows": dict.fromkeys("ABCDE", 0) | {"F": 0.5}},
+        "main_effect": False,
+    }
     options = {"seed": 7, "weighting": "uniform", "confidence": 0.9, "overdispersion": False}
     job = again = api.submit({"table": table, "model": model, "options": options})
     first = api.ended(job)["result"]
@@ -593,7 +597,12 @@ def test_a_survey_takes_weights_groups_covariates_and_an_order(visitor):
     page.press("[name=ordered]")
     page.type("[name=dimensions]", "1")
     brief = page.fit()
-    for words in ("partial credit", "weighted (", "for group north (95% interval", "that income"):
+    for words in (
+        "partial credit",
+        "weighted (",
+        "for group north (95% interval",
+        "for income (95% interval",
+    ):
         assert words in brief
     assert {"groups", "income", "north less east"} <= {*page.texts("#asked tbody th")}
     slope = page.texts("#asked [aria-label='Estimates: regression'] td")

@@ -70,6 +70,13 @@ export const onFile = (take) => ({ target }) => {
   target.value = "";
 };
 
+/** The room for a picture, if it is less than the usual one needs. A narrow one is laid out afresh, and not shrunk. */
+export function narrowWidth() {
+  const [least, usual, step, padding] = [300, 760, 20, 34];
+  const room = (document.getElementById("output")?.clientWidth ?? usual + padding) - padding;
+  return room < usual ? Math.max(least, step * Math.floor(room / step)) : null;
+}
+
 export function Picture({ path, alt }) {
   const { value, latest, error } = imageAt(path);
   if (error) return html`<${Problem} error=${error} />`;

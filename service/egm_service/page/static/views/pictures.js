@@ -5,7 +5,7 @@ import { attemptAt, colourByFile } from "../actions.js";
 import { answerAt } from "../api.js";
 import { colourSettings, ITEMS_AT_ONCE, lookOf } from "../look.js";
 import { capital, count, matching } from "../text.js";
-import { html, onFile, Options, Picture, Problem } from "./parts.js";
+import { html, narrowWidth, onFile, Options, Picture, Problem } from "./parts.js";
 import { Plane } from "./plane.js";
 
 const MOST_NAMED = 4;
@@ -57,13 +57,6 @@ export function Pictures({ state, overview, view }) {
       : scene.error ? html`<p><a href=${`#${state.path}`}>Show the plain picture</a></p>`
       : scene.latest ? html`<${Plane} key=${picture} scene=${scene.latest} find=${find} busy=${!scene.value} />`
       : waiting}`;
-}
-
-/** The room for a picture, if it is less than the usual one needs. A narrow one is laid out afresh, and not shrunk. */
-function narrowWidth() {
-  const [least, usual, step, padding] = [300, 760, 20, 34];
-  const room = document.getElementById("output").clientWidth - padding;
-  return room < usual ? Math.max(least, step * Math.floor(room / step)) : null;
 }
 
 function found(text, { estimates }, scene) {
