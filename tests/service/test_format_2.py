@@ -66,6 +66,9 @@ def test_what_the_release_wrote_opens_whole_and_its_fits_can_be_named(source, tm
         stack.callback(served.stop)
         api.headers["Authorization"] = f"Bearer {KEY}"
         for path, answered in recorded["answers"].items():
+            if summary := answered.get("summary"):  # It is drawn afresh from the members' figures.
+                figures = [{n: line[n] for n in ("deviance", "df")} for line in summary["models"]]
+                answered["summary"] = {"models": figures}
             assert holds(api.get(path).json(), answered), path
         for job_id in recorded["queued"]:
             assert api.ended(job_id)["result"]["deviance"] == pytest.approx(QUICK_DEVIANCE)
