@@ -16,6 +16,7 @@ Rotation = Literal["oblimin", "varimax", "none"]
 _MOST_STEPS = 5_000
 _SETTLED = 1e-14  # Errors are found by differences, so a rotation must be exact to rounding.
 _NEARBY = 0.01  # A root that is further from the minimum is another one.
+_NEARLY_LEVEL = 1e-5  # A minimiser stops at such a gradient.
 _RANDOM_STARTS = 4  # Both criteria have local optima, though few.
 
 
@@ -84,7 +85,8 @@ def _quartimin(entries: Floats, loadings: Floats) -> tuple[float, Floats]:
 def _oblimin(loadings: Floats, start: Floats) -> Floats:
     """A minimiser stops at half the digits, and a root of the gradient has them all."""
     entries = (start / np.linalg.norm(start, axis=0)).ravel()
-    entries = scipy.optimize.minimize(_quartimin, entries, (loadings,), "BFGS", jac=True).x
+    if np.abs(_quartimin(entries, loadings)[1]).max() > _NEARLY_LEVEL:
+        entries = scipy.optimize.minimize(_quartimin, entries, (loadings,), "BFGS", jac=True).x
 
     def gradient(at: Floats) -> Floats:
         return _quartimin(at, loadings)[1]

@@ -35,11 +35,11 @@ class Evidence(ABC):
         return log_weights
 
     @abstractmethod
-    def residuals(self, shares: Floats, means: Floats, weights: Floats) -> Floats:
-        """(nodes, columns): the loss's slopes in the log rates, if the patterns have these weights.
+    def residuals(self, shares: Floats, moments: Floats) -> Floats:
+        """(nodes, columns): the slopes in the log rates of the patterns' losses at the nodes.
 
-        `shares` is `of_patterns` times the weights, shared out among the nodes by the posteriors.
-        `means` are those of z, (patterns, dimensions).
+        Each pattern has a weight at each node. `shares` is the sum of those times `of_patterns`,
+        (nodes, any), and `moments` their sum times 1 and times z, (patterns, 1 + dimensions).
         """
 
 
@@ -56,7 +56,7 @@ class ByColumn(Evidence):
     def chances(self) -> Floats:
         return np.exp(self.of_nodes)
 
-    def residuals(self, shares: Floats, means: Floats, weights: Floats) -> Floats:
+    def residuals(self, shares: Floats, moments: Floats) -> Floats:
         return self.chances * self._blocks.spread(self._blocks.add_up(shares)) - shares
 
 
@@ -90,11 +90,10 @@ class ByScore(Evidence):
     def added_to(self, log_weights: LogWeights) -> LogWeights:
         return log_weights.tilted(self._patterns.answers @ self._slopes.T)
 
-    def residuals(self, shares: Floats, means: Floats, weights: Floats) -> Floats:
+    def residuals(self, shares: Floats, moments: Floats) -> Floats:
         """The answers are not shared out. Any with the same sums over the design do as well."""
         design = self._design
-        answers = self._patterns.answers
-        sums = np.column_stack([weights, weights[:, None] * means]).T @ answers
+        sums = moments.T @ self._patterns.answers
         residuals = self._blocks.spread(shares @ self._patterns.booklets.totals / self._totals)
         residuals *= self._rates
         residuals -= design @ np.linalg.solve(design.T @ design, sums)

@@ -5,8 +5,8 @@ patterns of answers times that matrix give every posterior at once.
 """
 
 import copy
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -236,42 +236,55 @@ class Marginal(Reduced):
         )
 
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
-        """With its gradient, by Fisher's identity. If `exact`, always in double precision."""
+        """With its gradient. If `exact`, always in double precision."""
+        precision = np.float32 if self._single_precision and not exact else float
+        loss, gradient = self._summed(phi, precision)
+        departures = phi[self._in_populations]
+        gradient[self._in_populations] += _POPULATIONS_RIDGE * departures
+        return loss + _POPULATIONS_RIDGE * float(departures @ departures) / 2, gradient
+
+    def _summed(
+        self, phi: Floats, precision: Any, factors: Callable[[Posterior], Floats] | None = None
+    ) -> tuple[float, Floats]:
+        """The patterns' losses, and by Fisher's identity their gradient.
+
+        That is the posterior mean of the gradient at a known point, here times any `factors`,
+        (patterns, nodes).
+        """
         chain, evidence = at_nodes = self._at_nodes(phi)
         weights = self._patterns.weights
-        precision = np.float32 if self._single_precision and not exact else float
         priors = self._priors(phi, precision)
-        powers = (priors.powers if priors else self._z).astype(precision)
+        powers = np.column_stack([self._design[:, 0], priors.powers if priors else self._z])
+        powers = powers.astype(precision)
         loss = -float(self._column_counts @ evidence.at_centre)
         shares = np.zeros(evidence.of_nodes.shape)
         moments = np.empty((len(weights), powers.shape[1]))
         for posterior in self._posteriors(at_nodes, priors, precision):
             patterns, nodes = posterior.piece
-            own_weights = weights[patterns]
-            shares[nodes] += posterior.shared_out(own_weights[:, None] * posterior.counts)
-            moments[patterns] = posterior.means(powers)
-            loss -= float(own_weights @ posterior.log_likelihoods)
+            if factors:
+                posterior.odds[...] *= factors(posterior)
+            own_weights = weights[patterns, None]
+            shares[nodes] += posterior.shared_out(own_weights * posterior.counts)
+            moments[patterns] = own_weights * posterior.means(powers)
+            loss -= float(posterior.log_likelihoods @ own_weights[:, 0])
         # All the patterns meet the same rounding of the nodes' factor, so it would add up.
         loss -= float(np.vdot(shares, evidence.of_nodes - evidence.of_nodes.astype(precision)))
-        residuals = evidence.residuals(shares, moments[:, : self._z.shape[1]], weights)[None]
+        residuals = evidence.residuals(shares, moments[:, : self._design.shape[1]])[None]
         gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))[0]
         if self._free_in_law.any():
             in_nodes = chain.side_gradient(ROWS, residuals)[:, 1:]
             gradient[self._in_law] = self._pulled_to_law(in_nodes)[0]
         if priors:
-            departures = phi[self._in_populations]
-            loss += _POPULATIONS_RIDGE * float(departures @ departures) / 2
-            pull = _POPULATIONS_RIDGE * departures
-            gradient[self._in_populations] = self._in_priors(departures, priors, moments) + pull
+            gradient[self._in_populations] = self._in_priors(phi, priors, moments)
         return loss, gradient
 
-    def _in_priors(self, departures: Floats, priors: Priors, moments: Floats) -> Floats:
-        """The gradient in the populations' parameters, from the patterns' posterior `moments`."""
+    def _in_priors(self, phi: Floats, priors: Priors, moments: Floats) -> Floats:
+        """The gradient in the populations' parameters. `moments` are of 1 and of the powers."""
         assert self._populations
-        gaps = (priors.moments[priors.kinds] - moments) * self._patterns.weights[:, None]
+        gaps = priors.moments[priors.kinds] * moments[:, :1] - moments[:, 1:]
         by_kind = np.column_stack([sums(priors.kinds, gap, len(priors.moments)) for gap in gaps.T])
         slopes = priors.slopes(slice(None), by_kind)
-        return self._populations.gradient(departures, priors.distinct, slopes)
+        return self._populations.gradient(phi[self._in_populations], priors.distinct, slopes)
 
     def _pulled_to_law(self, in_nodes: Floats, nodes: slice | Indices = slice(None)) -> Floats:
         """Derivatives in its parameters, from those in the nodes, (any, dimensions, nodes)."""
@@ -318,14 +331,48 @@ class Marginal(Reduced):
             log_likelihoods=log_likelihoods[self._patterns.of_rows],
         )
 
+    def uncertainty(self, phi: Floats) -> tuple[Floats, Floats]:
+        """The posterior covariance of z that is expected of a row, and its slopes in phi.
+
+        They are (dimensions, dimensions) and (dimensions, dimensions, phi). The slopes allow for the
+        change in which patterns are given.
+        """
+        precision = np.float32 if self._single_precision else float
+        means, covariances, _ = self.moments(phi, precision)
+        weights = self._patterns.weights
+        expected = np.average(covariances, axis=0, weights=weights)
+
+        def products(one: int, other: int, posterior: Posterior) -> Floats:
+            patterns, nodes = posterior.piece
+            first, second = (self._z[nodes, k] - means[patterns, k, None] for k in (one, other))
+            return np.asarray(first * second - expected[one, other])
+
+        slopes = np.empty((*expected.shape, len(phi)))
+        for one, other in zip(*np.triu_indices(len(expected)), strict=True):
+            self._check_in()
+            gradient = self._summed(phi, precision, partial(products, one, other))[1]
+            slopes[one, other] = slopes[other, one] = -gradient / weights.sum()
+        return expected, slopes
+
     def column_totals(self, phi: Floats) -> Floats:
         """Those that are expected of rows drawn from the law."""
+        return np.asarray(self._expected_counts(phi, self._at_nodes(phi)).sum(axis=0))
+
+    def total_slopes(self, phi: Floats, factors: Floats) -> Floats:
+        """(any, phi): of `factors` @ `column_totals`, in the columns' parameters alone."""
+        chain, evidence = at_nodes = self._at_nodes(phi)
+        counts = self._expected_counts(phi, at_nodes)
+        means = self._blocks.add_up(evidence.chances * factors[:, None])
+        residuals = counts * (factors[:, None] - self._blocks.spread(means))
+        return self.pulled(chain.side_gradient(COLUMNS, residuals))
+
+    def _expected_counts(self, phi: Floats, at_nodes: _AtNodes) -> Floats:
+        """(nodes, columns)"""
         cells = self.problem.cells
-        chances = self._at_nodes(phi).evidence.chances
         block_totals = cells.totals.sum(axis=0)[cells.columns.blocks]
         priors = self._priors(phi)
         weights = priors.pooled() if priors else np.exp(self._law.nodes[1])
-        return np.asarray(weights @ chances * block_totals)
+        return np.asarray(weights[:, None] * at_nodes.evidence.chances * block_totals)
 
     def score_variance(self, phi: Floats) -> Floats:
         return self._cross_product(phi, self._patterns.squared_weights)

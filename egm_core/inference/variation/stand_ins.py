@@ -1,0 +1,143 @@
+"""A few rows that stand for all those of a reduced fit, and follow a move of its columns.
+
+The normalisation sees the rows only through their mean effect and their points' moments.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from egm_core.arrays import Floats, ratio
+from egm_core.fitted.fit import Fit
+from egm_core.fitted.normalisation import Towards
+from egm_core.kernels.groups import groups_of
+from egm_core.model.law import COARSEST_SPACING, Law
+from egm_core.model.pairs import Grid
+from egm_core.model.points import Points
+from egm_core.solver.reduced.base import Reduced
+from egm_core.solver.reduced.marginal import Marginal
+
+_ROWS = 120  # So many show how the mean effect answers a move, to a few per cent.
+_PATTERNS = 1_000  # So many show how the posteriors' spread does.
+
+
+def stand_ins_for(fit: Fit, likelihood: Reduced) -> "StandIns":
+    if not isinstance(likelihood, Marginal):
+        return _ByTotals(fit, likelihood)
+    return (StandIns if fit.design.task.reframe else _ByTheLaw)(fit, likelihood)
+
+
+class StandIns:
+    """They stay where they are, since the law sets the frame."""
+
+    def __init__(self, whole: Fit, likelihood: Reduced) -> None:
+        self.likelihood = likelihood
+        self.origin = likelihood.phi(whole.theta)
+        n_rows = whole.design.cells.shape[0]
+        self._all_points = whole.theta[likelihood.shared :].reshape(whole.dimensions, n_rows)
+        rows = np.arange(n_rows)
+        if n_rows > _ROWS:  # They are spread evenly over the points' order.
+            places = ((np.arange(_ROWS) + 0.5) * n_rows / _ROWS).astype(int)
+            rows = np.sort(np.argsort(self._all_points.sum(axis=0), kind="stable")[places])
+        self.fit = whole.of_rows(rows) if n_rows > _ROWS else whole
+        self.points = self._all_points[:, rows]
+        # The columns keep the weights that all the rows give them.
+        totals, own = (fit.design.cells.transposed.totals[:, 0] for fit in (whole, self.fit))
+        self._extra_totals = totals * own.sum() / totals.sum() - own
+
+    def at(self, move: Floats) -> Fit:
+        law = self.likelihood.law(self.origin + move)
+        points, extra_totals = self._followers(move, law)
+        extra = Points(np.zeros(1), self._extra_totals + extra_totals)
+        theta = np.append((self.origin + move)[: self.likelihood.shared], points)
+        return self.fit.at(theta, Towards(self.fit.estimates, False, extra), law=law)
+
+    def _followers(self, move: Floats, law: Law | None) -> tuple[Floats, Floats | float]:
+        """The rows' points, (dimensions, rows), and the change in the columns' totals."""
+        return self.points, 0.0
+
+    def channels(self, by_row: Floats, by_column: Floats) -> Floats:
+        """(any, phi): gradients whose span has all that the following does to some sums.
+
+        Those are the sums of the points times each of `by_row`, (any, rows), and of the columns'
+        totals times each of `by_column`, (any, columns).
+        """
+        return np.zeros((0, len(self.origin)))
+
+
+def chances_in(fit: Fit) -> Floats:
+    """(rows, columns): of each column within its block, or 0 if that was not answered."""
+    cells = fit.design.cells
+    grid = Grid(*(slice(0, size) for size in cells.shape))
+    logs = fit.parameters.log_rates(grid) - cells.log_weights
+    return np.exp(np.where(cells.observed(grid.rows), logs, -np.inf))
+
+
+class _ByTotals(StandIns):
+    """Of a conditional fit. Each row keeps the total that it expects."""
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """(rows, phi): of their points."""
+        cells = self.fit.design.cells
+        chances = chances_in(self.fit)
+        blocks = groups_of(chances[:1], cells.columns.blocks, cells.totals.shape[1])
+        scores = self.likelihood.columns(self.origin)[0, 1]
+        deviations = scores - blocks.spread(blocks.add_up(chances * scores))
+        information = (chances * deviations**2).sum(axis=1, keepdims=True)
+        slots = np.zeros((len(deviations), *self.likelihood.layout.columns.shape))
+        slots[:, 0] = -ratio(chances * deviations, information)
+        return self.likelihood.pulled(slots)
+
+    def _followers(self, move: Floats, law: Law | None) -> tuple[Floats, Floats | float]:
+        return self.points + self._slopes @ move, 0.0
+
+    def channels(self, by_row: Floats, by_column: Floats) -> Floats:
+        return by_row @ self._slopes
+
+
+class _ByTheLaw(StandIns):
+    """A sample that gave other estimates had other rows, and those set the map's centre and scale.
+
+    At any maximum, the posterior means have the law's mean, and its covariance less their own.
+    """
+
+    def __init__(self, whole: Fit, likelihood: Marginal) -> None:
+        super().__init__(whole, likelihood)
+        assert whole.law
+        self._uncertainty = likelihood.sample(_PATTERNS).uncertainty(self.origin)
+        # A smooth function's mean over a whole law needs no fine grid.
+        is_smooth = not (whole.law.populations or whole.kernel.predictor.kinked)
+        law = whole.law._replace(spacing=COARSEST_SPACING) if is_smooth else whole.law
+        self._of_sample = Marginal(self.fit.kernel.problem, law)
+        mean, covariance = _moments(self.points, self.fit.weights.rows)
+        self._standard = np.linalg.pinv(_root(covariance)) @ (self.points - mean[:, None])
+        found = *_moments(self._all_points, whole.weights.rows), np.zeros(1)
+        expected = self._expected(0 * self.origin, whole.law)
+        self._gaps = list(map(np.subtract, found, expected))
+
+    def _expected(self, move: Floats, law: Law) -> tuple[Floats, Floats, Floats]:
+        """The mean and the covariance of the posterior means, and the columns' totals."""
+        mean, covariance = law.of_all(self._of_sample.problem.background, self.fit.weights.rows)
+        within, slopes = self._uncertainty
+        covariance = covariance - law.root.T @ (within + slopes @ move) @ law.root
+        return mean, covariance, self._of_sample.column_totals(self.origin + move)
+
+    def _followers(self, move: Floats, law: Law | None) -> tuple[Floats, Floats | float]:
+        assert law
+        mean, covariance, totals = map(np.add, self._expected(move, law), self._gaps)
+        return mean[:, None] + _root(covariance) @ self._standard, totals
+
+    def channels(self, by_row: Floats, by_column: Floats) -> Floats:
+        within, slopes = self._uncertainty
+        of_totals = self._of_sample.total_slopes(self.origin, by_column)
+        return np.vstack([slopes[np.triu_indices(len(within))], of_totals])
+
+
+def _moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    return points @ weights, np.atleast_2d(np.cov(points, aweights=weights, bias=True))
+
+
+def _root(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.sqrt(values.clip(0)) @ vectors.T)
