@@ -9,6 +9,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.base import Kernel
+from egm_core.kernels.profiled import best_effects
 from egm_core.model.design import Design
 from egm_core.model.law import Law, MapAtHand
 from egm_core.model.parameters import Parameters
@@ -73,7 +74,7 @@ def normalise(
         slots = solved.map_seat.of(points.at(0))._replace(columns=y[:, : len(columns.kept)])
         association = solved.map.association(slots, weights)
 
-    profiled = kernel.profiled_effects(points) if solved.effects.profiled else None
+    profiled = best_effects(kernel, points) if solved.effects.profiled else None
     found = Parameters.of(solved, points.at(0), profiled)
     maps = found.coordinates
     for frame in solved.map.frames if solved.map.present and not solved.map.fixes_points else ():

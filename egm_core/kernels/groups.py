@@ -1,5 +1,8 @@
 """The groups of a matrix of cells: each row's cells in each block of columns."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -15,22 +18,36 @@ def groups_of(counts: Floats, blocks: Indices, n_blocks: int) -> Groups:
     The counts may be those of several tables, one for each start.
     """
     m = counts.shape[-1]
-    indicators = (
-        (blocks[:, None] == np.arange(n_blocks)) * 1.0
-        if n_blocks <= _MOST_DENSE_BLOCKS
-        else csr_array((np.ones(m), (np.arange(m), blocks)), (m, n_blocks))
-    )
-    *tables, i, j = np.nonzero(counts)
-    anchors = np.zeros((*counts.shape[:-1], n_blocks), dtype=np.intp)
-    anchors[(*tables, i, blocks[j])] = np.flatnonzero(counts)
+    add_up = adding_up(blocks, n_blocks)
 
-    def add_up(values: Floats) -> Floats:
-        flat: Floats = values.reshape(-1, m) @ indicators
-        return flat.reshape(*values.shape[:-1], n_blocks)
+    @cache
+    def anchors() -> Indices:
+        """The place of a counted cell in each group."""
+        places = np.flatnonzero(counts > 0)
+        lines, columns = np.divmod(places, m)
+        found = np.zeros((*counts.shape[:-1], n_blocks), dtype=np.intp)
+        found.reshape(-1)[lines * n_blocks + blocks[columns]] = places
+        return found
 
     return Groups(
         add_up(counts),
         add_up,
         lambda by_group: by_group.take(blocks, axis=-1),
-        lambda values: values.reshape(*values.shape[: -counts.ndim], -1).take(anchors, axis=-1),
+        lambda values: values.reshape(*values.shape[: -counts.ndim], -1).take(anchors(), axis=-1),
     )
+
+
+def adding_up(blocks: Indices, n_blocks: int) -> Callable[[Floats], Floats]:
+    """From (..., columns) to the sums in each block, (..., blocks)."""
+    m = len(blocks)
+    indicators = (
+        (blocks[:, None] == np.arange(n_blocks)) * 1.0
+        if n_blocks <= _MOST_DENSE_BLOCKS
+        else csr_array((np.ones(m), (np.arange(m), blocks)), (m, n_blocks))
+    )
+
+    def add_up(values: Floats) -> Floats:
+        flat: Floats = values.reshape(-1, m) @ indicators
+        return flat.reshape(*values.shape[:-1], n_blocks)
+
+    return add_up

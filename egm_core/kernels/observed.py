@@ -13,6 +13,7 @@ from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
 
 _BAND_CELLS = 250_000  # Their working copies stay in the cache.
+_MISFIT_CELLS = 50_000  # A misfit makes a dozen copies of them.
 _FEWEST_SAMPLED_ROWS = 50  # Fewer would not stand for rows of every size.
 
 
@@ -84,7 +85,7 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
         return np.append(sums, likelihood.saturated(counts))
 
     with np.errstate(over="ignore"):
-        bands = crew.in_order(of_band, cells.bands(2 * _BAND_CELLS))
+        bands = crew.in_order(of_band, cells.bands(_MISFIT_CELLS))
         sums = sum(bands, np.zeros(len(Misfit._fields)))
     return Misfit(*(cells.weight * sums).tolist())
 
@@ -100,6 +101,7 @@ def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Float
     logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))
     if not cells.complete:
         logs[~cells.observed(rows)] = NOTHING
-    counted = logs[i - rows.start, j]
-    logs[i - rows.start, j] = NOTHING
+    places = (i - rows.start) * np.intp(cells.shape[1]) + j
+    counted = logs.take(places)
+    logs.put(places, NOTHING)
     return counts, counted, logs

@@ -308,7 +308,7 @@ def _moved(
         target = slice(edges[band], edges[band + 1])
         i = new_numbers.rows.take(places.rows.take(source))
         j = new_numbers.columns.take(places.columns.take(source))
-        order = (i * np.int64(len(new_numbers.columns)) + j).argsort()
+        order = _order_of(i * np.int64(len(new_numbers.columns)) + j)
         moved.rows[target] = i.take(order)
         moved.columns[target] = j.take(order)
         if len(values):
@@ -316,3 +316,15 @@ def _moved(
 
     list(crew.in_order(fill, range(n_bands)))
     return moved, moved_values
+
+
+def _order_of(keys: Indices) -> Indices:
+    """Their `argsort`. Sorting is far quicker, so each key carries its position if it has room."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits >= np.iinfo(np.int64).bits:
+        return keys.argsort()
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys

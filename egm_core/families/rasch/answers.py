@@ -98,7 +98,11 @@ class Answers(_Listed):
     @cached_property
     def counts(self) -> Floats:
         """(items, `score_values`): how many gave each."""
-        return np.asarray(np.ones(self.n_persons) @ self._marks).reshape(self.n_items, -1)
+        return self.by_score(np.ones(self.n_persons))
+
+    def by_score(self, values: Floats) -> Floats:
+        """(..., items, `score_values`): the sums of the persons' values, (..., persons)."""
+        return np.asarray(values @ self._marks).reshape(*values.shape[:-1], self.n_items, -1)
 
     def ranges(self, anchored_tops: Indices | None = None) -> tuple[Indices, Indices]:
         """Each item's lowest and highest score. The lowest is the higher if nobody answered.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from egm_core.arrays import Floats, Mask, ratio, sums
+from egm_core.arrays import Floats, Mask, ratio
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.families.rasch.anchors import Anchors
@@ -17,6 +17,7 @@ from egm_core.schema.errors import InvalidModelError, quoted
 
 _LEVEL = 0.01  # The chance of naming any item, were every one of them pure noise.
 _LEAST_CORRELATION = 0.1  # With the rest. An item that is nearer 0 is weak, whichever its sign.
+_LEAST_SPREAD = 1e-5  # Of the rest's standardised scores. A smaller one is rounding error.
 _MOST_ANSWERS = 200_000  # A sample of so many shows any such correlation.
 _MOST_TURNED = 500  # Each takes a pass over the answers.
 _MOST_NAMED = 20  # More would make a note unreadable.
@@ -72,7 +73,7 @@ def reversed_items(test: ScoredTest) -> tuple[list[str], list[Note]]:
     is_in_doubt = ~(test.anchors.slopes < 0)  # A bank's negative slope is known already.
     against = is_in_doubt.copy()
     for measures in test.pattern.T:
-        of_dimension = answers.only((measures & is_in_doubt)[answers.items])
+        of_dimension = answers.only((measures & is_in_doubt).take(answers.items))
         against &= _against_the_rest(of_dimension, test.weights) | ~measures
     names = [test.scores.columns[item] for item in np.flatnonzero(against)]
     if not names:
@@ -90,27 +91,31 @@ def _against_the_rest(answers: Answers, person_weights: Floats) -> Mask:
 
     Reversed items spoil the rest score, so the plainest is turned before the next is judged.
     """
-    weights = person_weights[answers.persons]
+    weights = np.array([person_weights, person_weights**2])
+    by_score, squared_weights = answers.by_score(weights)
+    counts = by_score.sum(axis=1)
 
-    def by_item(values: Floats) -> Floats:
-        return sums(answers.items, weights * values, answers.n_items)
+    def mean(by_scores: Floats) -> Floats:
+        """(items, 1), from weighted sums at each score."""
+        return ratio(by_scores.sum(axis=1), counts)[:, None]
 
-    counts = by_item(np.ones(1))
-
-    def standardised(values: Floats) -> Floats:
-        centred = values - ratio(by_item(values), counts)[answers.items]
-        return ratio(centred, np.sqrt(ratio(by_item(centred**2), counts))[answers.items])
-
-    scores = standardised(answers.scores * 1.0)
-    varies = by_item(scores**2) > 0
+    centred = answers.score_values - mean(by_score * answers.score_values)
+    varies = np.count_nonzero(by_score, axis=1) > 1
+    scores = ratio(centred, np.sqrt(mean(by_score * centred**2)) * varies[:, None])
     critical = ndtri(_LEVEL / max(varies.sum(), 1))
     turned = np.zeros(answers.n_items, dtype=bool)
     for _ in range(_MOST_TURNED):
-        signed = np.where(turned[answers.items], -scores, scores)
-        rest = sums(answers.persons, signed, answers.n_persons)[answers.persons] - signed
-        products = signed * standardised(rest)
-        totals = by_item(products)
-        z = ratio(totals, np.sqrt(by_item(weights * products**2)))
+        signed = np.where(turned[:, None], -scores, scores)
+        whole = answers.summed(signed)
+        firsts = answers.by_score(weights * whole)
+        seconds = answers.by_score(weights * whole**2)
+        # The rest is the whole less the item's own score. Less its mean too, it is whole - own.
+        own = signed + mean(firsts[0])
+        squares = seconds - 2 * own * firsts + own**2 * np.array([by_score, squared_weights])
+        spreads = np.sqrt(mean(squares[0]).clip(0))[:, 0]
+        products = (signed * (firsts[0] - own * by_score)).sum(axis=1) * (spreads > _LEAST_SPREAD)
+        totals = ratio(products, spreads)
+        z = ratio(products, np.sqrt((signed**2 * squares[1]).sum(axis=1).clip(0)))
         z[np.abs(totals) < _LEAST_CORRELATION * counts] = 0
         # An item is turned on a hint, and named only if it then plainly agrees with the rest.
         if z.min() > -1:

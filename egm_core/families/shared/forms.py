@@ -29,6 +29,8 @@ class Forms(NamedTuple):
     def of(cls, table: Table) -> Self | None:
         """Of a table whose blocks are questions, if it has forms that shared questions link."""
         questions = tuple(sorted(set(table.column_blocks or ())))
+        if table.form == "records" and len(table.values) == len(table.rows) * len(questions):
+            return None  # Everyone answered everything.
         answered = _answered(table, questions)
         if table.case_weights is not None:
             answered = answered[table.case_weights > 0]

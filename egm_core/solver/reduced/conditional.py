@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, grouped, pieces, ratio, sums
 from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     log_score_chances,
@@ -57,8 +57,8 @@ class Conditional(Reduced):
         self._item_columns = _item_columns(cells.columns.blocks, column_scores, answered.shape[1])
         self._column_counts = cells.transposed.totals[:, 0]
 
-        scores = column_scores[cells.counted.columns] * 1.0
-        self._row_totals = sums(cells.counted.rows, scores, cells.shape[0]).astype(int)
+        totals = cells.sparse(cells.counted, cells.counts) @ column_scores / cells.case_weights
+        self._row_totals = totals.round().astype(int)
         self._n_totals = len(self._booklets) * top_score + 1
         # A row's total and booklet, as a flat index into `_total_counts`, (totals, booklets).
         self._row_keys = self._row_totals * self._n_booklets + self._row_booklets
@@ -66,18 +66,21 @@ class Conditional(Reduced):
         self._total_counts = counts.reshape(self._n_totals, self._n_booklets)
         self.work = work_for(self._n_booklets, len(self._booklets), top_score)
 
-    def _central_log_chances(self, phi: Floats) -> tuple[Floats, float]:
-        """(items + 1, scores): log chances at a point in the middle of the scale, and that point.
+    def _central_log_chances(self, phis: Floats) -> tuple[Floats, Floats]:
+        """(phis, items + 1, scores): log chances in the middle of the scale, and where that is.
 
         Any point gives the same likelihood. There the products are furthest from underflow.
         """
-        effects = np.append(self.columns(phi)[0, 0], _PADDING_EFFECTS)[self._item_columns]
-        scores = np.arange(effects.shape[1])
-        possible = np.isfinite(effects)
+        padding = np.tile(_PADDING_EFFECTS, (len(phis), 1))
+        effects = np.hstack([self.layout.columns.expand(phis)[:, 0], padding])[:, self._item_columns]
+        n_scores = effects.shape[2]
+        scores = np.arange(n_scores)
+        possible = self._item_columns != len(self._column_counts)
         mean_scores = possible @ scores / possible.sum(axis=1).clip(1)
         deviations = (scores - mean_scores[:, None])[possible]
-        centre = -(deviations @ effects[possible]) / (deviations @ deviations or 1)
-        return log_score_chances(effects.T, np.full(len(effects), centre)).T, float(centre)
+        centres = -(effects[:, possible] @ deviations) / (deviations @ deviations or 1)
+        logs = log_score_chances(effects.reshape(-1, n_scores).T, centres.repeat(len(possible)))
+        return logs.T.reshape(effects.shape), centres
 
     def loss(self, phi: Floats) -> tuple[float, Floats]:
         losses, gradients = self._losses(phi[None])
@@ -102,7 +105,7 @@ class Conditional(Reduced):
         n_phis = len(phis)
         n_columns = len(self._column_counts)
         n_padded = n_columns + len(_PADDING_EFFECTS)
-        log_chances = np.array([self._central_log_chances(phi)[0] for phi in phis])
+        log_chances = self._central_log_chances(phis)[0]
         chances = self._chances(log_chances)
         by_column = np.zeros((n_phis, n_padded))
         by_column[:, self._item_columns] = log_chances
@@ -128,14 +131,14 @@ class Conditional(Reduced):
     def score_variance(self, phi: Floats) -> Floats:
         """A row's score is its answers less those that its total and booklet lead one to expect."""
         cells = self.problem.cells
-        _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
+        firsts, kinds = grouped(self._row_keys)
         squares = cells.case_weights**2
         answers = cells.sparse(cells.counted, cells.unweighted.counts)
         weighted = answers.multiply(squares[:, None]).tocsr()
         members = sparse.csr_array((np.ones(len(kinds)), (kinds, np.arange(len(kinds)))))
         by_kind = members @ weighted
         kind_squares = members @ squares
-        chances = self._chances(self._central_log_chances(phi)[0])
+        chances = self._chances(self._central_log_chances(phi[None])[0][0])
         product = (answers.T @ weighted).toarray()
         for piece in pieces(0, len(firsts), self._cases_at_once):
             expected = self._expected_answers(chances, firsts[piece])
@@ -181,8 +184,8 @@ class Conditional(Reduced):
 
     def rows(self, phi: Floats) -> Rows:
         """Where each expects its own total. Those with the same total and booklet are of a kind."""
-        effects, centre = self._central_log_chances(phi)
-        _, firsts, kinds = np.unique(self._row_keys, return_index=True, return_inverse=True)
+        (effects,), (centre,) = self._central_log_chances(phi[None])
+        firsts, kinds = grouped(self._row_keys)
         items = self._booklets[:, self._row_booklets[firsts]]  # (answers, kinds)
         lowest, highest = score_ranges(effects)
         least = lowest[items].sum(axis=0)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
+from scipy.linalg.blas import dsyrk
+from scipy.linalg.lapack import dtrtri
 
 from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.kernels.chain import Chain
@@ -225,14 +227,14 @@ class Marginal(Reduced):
         return Priors(self.law(phi), background, precision) if background else None
 
     def _posteriors(
-        self, at_nodes: _AtNodes, priors: Priors | None, precision: Any = float
+        self, at_nodes: _AtNodes, priors: Priors | None, precision: Any = float, width: int = 0
     ) -> Iterator[Posterior]:
-        """Their log-likelihoods lack the evidence's part `at_centre`."""
+        """Their log-likelihoods lack the evidence's part `at_centre`. `width` is `posteriors`'."""
         evidence = at_nodes.evidence
         log_weights = priors.log_weights if priors else log_weights_for(self._law, None)
         of_nodes = evidence.of_nodes.astype(precision, copy=False)
         return posteriors(
-            evidence.of_patterns, of_nodes, evidence.added_to(log_weights), self._pieces
+            evidence.of_patterns, of_nodes, evidence.added_to(log_weights), self._pieces, width
         )
 
     def loss(self, phi: Floats, *, exact: bool = False) -> tuple[float, Floats]:
@@ -334,8 +336,8 @@ class Marginal(Reduced):
     def uncertainty(self, phi: Floats) -> tuple[Floats, Floats]:
         """The posterior covariance of z that is expected of a row, and its slopes in phi.
 
-        They are (dimensions, dimensions) and (dimensions, dimensions, phi). The slopes allow for the
-        change in which patterns are given.
+        They are (dimensions, dimensions) and (dimensions, dimensions, phi). The slopes allow for
+        the change in which patterns are given.
         """
         precision = np.float32 if self._single_precision else float
         means, covariances, _ = self.moments(phi, precision)
@@ -391,13 +393,15 @@ class Marginal(Reduced):
         expected_column_slopes = column_chances * column_slopes
         # A row's own effect is no parameter.
         node_slopes = np.broadcast_to(row_slopes[1:], (len(row_slopes) - 1, *column_chances.shape))
-        product = np.zeros((len(phi), len(phi)))
-        for posterior in self._posteriors(at_nodes, priors, precision):
+        booklets = self._patterns.booklets
+        asked = self._blocks.spread(booklets.totals).astype(precision)
+        product = np.zeros((len(phi), len(phi)), order="F")
+        for posterior in self._posteriors(at_nodes, priors, precision, len(phi)):
             self._check_in()
             piece = posterior.piece
             chances = posterior.chances
             counts = dense_rows(self._patterns.answers, piece.patterns).astype(precision)
-            totals = self._blocks.spread(self._blocks.add_up(counts)).astype(precision)
+            totals = dense_rows(booklets.of_patterns, piece.patterns).astype(precision) @ asked
             expected = totals * (chances @ expected_column_slopes[:, piece.nodes])
             in_slots = expected - counts * (chances @ column_slopes[:, piece.nodes])
             scores = self.pulled(in_slots.swapaxes(0, 1))
@@ -415,8 +419,8 @@ class Marginal(Reduced):
                     priors.slopes(kinds, gaps),
                 )
             scores *= np.sqrt(weights[piece.patterns, None])
-            product += scores.T @ scores
-        return product
+            product = dsyrk(1.0, scores.T, 1.0, product, overwrite_c=True)  # Its upper half.
+        return np.asarray(product + np.triu(product, 1).T)
 
     def whitening(self, phi: Floats) -> Floats | None:
         """An inverse square root of a sample's cross product, if there are rows enough."""
@@ -433,7 +437,7 @@ class Marginal(Reduced):
         product = np.nan_to_num(sample.cross_product(phi) * scales * scales[:, None])
         added = _ADDED_INFORMATION + _ROUNDING * product.trace()
         factor = np.linalg.cholesky(product + added * np.eye(len(phi)))
-        whitening = scipy.linalg.lapack.dtrtri(factor, lower=1)[0] * scales
+        whitening = dtrtri(factor, lower=1)[0] * scales
         self._whitened[:] = [(phi, factor, whitening)]
         return np.asarray(whitening)
 

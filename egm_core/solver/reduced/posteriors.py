@@ -11,6 +11,7 @@ from egm_core.model.likelihoods import Groups
 NODE_SMOOTHING = 0.1  # Of a distance's kink. A sharper one would catch on the nodes.
 _PIECE_ENTRIES = 130_000  # Patterns times nodes. They stay in the cache.
 _FEWEST_IN_A_PIECE = 32  # Patterns. With fewer, the calls would cost more than the arithmetic.
+_COPIES = 2  # A caller's numbers are in double precision.
 _NEGLIGIBLE = -30.0  # A log posterior this far below its peak adds nothing, and would be slow.
 
 
@@ -69,12 +70,12 @@ def log_chances_in_blocks(log_rates: Floats, blocks: Groups) -> Floats:
 
 
 def posteriors(
-    patterns: Any, log_chances: Floats, log_weights: LogWeights, chosen: Sequence[Piece] = ()
+    patterns: Any, log_chances: Floats, log_weights: LogWeights, chosen: Sequence[Piece] = (), width: int = 0
 ) -> Iterator[Posterior]:
     """A piece at a time, in the precision of `log_chances`, (nodes, columns).
 
     `patterns` is (patterns, columns), dense or sparse. Unless pieces are `chosen`, each has every
-    node.
+    node, and leaves room in the cache for the caller's `width` of numbers for each pattern.
     """
     precision = log_chances.dtype
     n_patterns, n_columns = patterns.shape
@@ -84,7 +85,7 @@ def posteriors(
         tilts = np.empty((n_patterns, 0))
     # One product of these with the patterns' own numbers gives all of the log posterior.
     of_nodes = np.hstack([log_chances, powers, shared[:, None]], dtype=precision)
-    size = max(_PIECE_ENTRIES // max(of_nodes.shape), _FEWEST_IN_A_PIECE)
+    size = max(_PIECE_ENTRIES // max(*of_nodes.shape, _COPIES * width), _FEWEST_IN_A_PIECE)
     for piece in chosen or map(Piece, pieces(0, n_patterns, size)):
         counts = dense_rows(patterns, piece.patterns)
         own = np.ones((of_nodes.shape[1], len(counts)), precision)
