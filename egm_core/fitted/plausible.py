@@ -42,8 +42,7 @@ def plausible_values(fit: Fit) -> list[Any] | None:
     """(rows, draws, dimensions), if any were asked for. A row with no answers has its prior."""
     design = fit.design
     n_draws = design.options.plausible_values
-    likelihood = fit.reduced
-    if not (n_draws and fit.law and isinstance(likelihood, Marginal)):
+    if not (n_draws and fit.law and isinstance(likelihood := fit.reduced, Marginal)):
         return None
     law = fit.law
     table = design.task.table

@@ -7,7 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells
-from egm_core.model.likelihoods import NOTHING, Likelihood
+from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Grid, Listed
 from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
@@ -91,7 +91,7 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
 
 
 def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Floats, Floats, Floats]:
-    """Some rows' positive counts, their log rates, and the zeros' among any number of nothings."""
+    """Some rows' positive counts, their log rates, and the zeros'."""
     within = cells.counted.within(rows)
     counts = cells.counts[within]
     i, j = cells.counted.only(within)
@@ -99,9 +99,7 @@ def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Float
         logs = parameters.log_rates(Listed(*cells.observed_places(rows)))[0]
         return counts, logs[: len(counts)], logs[len(counts) :]
     logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))
-    if not cells.complete:
-        logs[~cells.observed(rows)] = NOTHING
     places = (i - rows.start) * np.intp(cells.shape[1]) + j
-    counted = logs.take(places)
-    logs.put(places, NOTHING)
-    return counts, counted, logs
+    is_zero = cells.observed(rows).reshape(-1)
+    is_zero[places] = False
+    return counts, logs.take(places), logs.compress(is_zero)

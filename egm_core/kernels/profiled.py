@@ -30,7 +30,9 @@ def best_effects(kernel: Kernel, points: Points) -> Floats:
         i = (i - rows.start).astype(np.intp)
         anchors = np.zeros(totals.shape)
         anchors.reshape(-1)[i * totals.shape[1] + blocks.take(j)] = logs.take(i * len(blocks) + j)
-        groups = Groups(totals, add_up, lambda by_group: by_group.take(blocks, -1), lambda _: anchors)
+        groups = Groups(
+            totals, add_up, lambda by_group: by_group.take(blocks, -1), lambda _: anchors
+        )
         return groups.shifts(logs)
 
     return np.vstack([of_band(rows) for rows in cells.bands(_BAND_CELLS)])

@@ -1,12 +1,13 @@
 """A test's scores as a list of answers, and which persons and items in it are extreme."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.data import Table
 from egm_core.data.row_data import with_mean_one
 from egm_core.schema import limits
@@ -32,6 +33,18 @@ class Answers(_Listed):
         return self._replace(
             persons=self.persons[chosen], items=self.items[chosen], scores=self.scores[chosen]
         )
+
+    def in_runs(self, size: int) -> Iterator[tuple[slice, "Answers"]]:
+        """Runs of persons, each with its answers: about so many. It numbers its persons anew."""
+        order, starts = self._order
+        persons, items, scores = self.persons[order], self.items[order], self.scores[order]
+        for run in pieces(0, self.n_persons, max(size * self.n_persons // max(len(items), 1), 1)):
+            own = slice(starts[run.start], starts[run.stop])
+            n_persons = run.stop - run.start
+            yield (
+                run,
+                Answers(persons[own] - run.start, items[own], scores[own], n_persons, self.n_items),
+            )
 
     def of_persons(self, chosen: Indices) -> "Answers":
         """These persons' alone, who are numbered anew in this order."""

@@ -9,6 +9,7 @@ from egm_core.families.rasch.abilities import Measures
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scale import Scale
 
+_ANSWERS_AT_ONCE = 25_000  # Their working copies stay in the cache.
 _LEAST_VARIANCE = 1e-12  # Abilities that vary less are equal but for rounding.
 
 
@@ -26,14 +27,20 @@ def mean_squares(
 
     A person counts towards an item's by their entry in `weights`.
     """
-    means, variances = scale.moments(answers, np.nan_to_num(abilities))
-    squares = (answers.scores - means) ** 2
-    standardised = ratio(squares, variances)
-
-    matrices = [answers.matrix(values) for values in (squares, variances, standardised)]
-    matrices.append(answers.matrix(np.ones(len(squares))))
-    of_items = _from_sums(*(weights @ matrix for matrix in matrices))
-    return of_items, _from_sums(*(matrix @ np.ones(answers.n_items) for matrix in matrices))
+    abilities = np.nan_to_num(abilities)
+    by_item = np.zeros((4, answers.n_items))
+    by_person = np.zeros((4, answers.n_persons))
+    for persons, some in answers.in_runs(_ANSWERS_AT_ONCE):
+        means, variances = scale.moments(some, abilities[persons])
+        squares = (some.scores - means) ** 2
+        standardised = squares / np.where(variances > 0, variances, np.inf)
+        matrix = some.matrix(squares)
+        transposed = matrix.T
+        for k, values in enumerate((squares, variances, standardised, np.ones(len(squares)))):
+            matrix.data = transposed.data = values
+            by_item[k] += transposed @ weights[persons]
+            by_person[k, persons] = matrix @ np.ones(answers.n_items)
+    return _from_sums(*by_item), _from_sums(*by_person)
 
 
 def _from_sums(

@@ -227,12 +227,26 @@ class Effects(Term):
             count += int(determined[side].sum()) * margin.on
             if margin.fixed is not None:
                 count -= int((~np.isnan(margin.fixed)).sum())
-        if self.both_free and not self.tied:
-            # A constant can pass between the sides' effects in each pair of blocks of each layer.
-            rows, column_blocks = determined[ROWS].nonzero()
-            block_pairs = self._sections(ROWS)[rows] * determined[ROWS].shape[1] + column_blocks
-            count -= int(np.count_nonzero(np.bincount(block_pairs)))
+        if self.both and not self.tied:
+            count -= self._passing_constants(determined[ROWS])
         return count
+
+    def _passing_constants(self, rows_determined: Mask) -> int:
+        """One can pass between the sides' effects in each pair of blocks of each layer.
+
+        A fixed effect on either side of the pair stops that.
+        """
+        sections = self._sections(ROWS)
+        order = np.argsort(sections, kind="stable")
+        present, firsts = np.unique(sections[order], return_index=True)
+        pairs = np.logical_or.reduceat(rows_determined[order], firsts)  # (sections, column blocks)
+        rows, columns = self.margins
+        if rows.fixed is not None:
+            pairs[np.isin(present, sections[~np.isnan(rows.fixed)])] = False
+        if columns.fixed is not None:
+            met = present[:, None] // rows.n_blocks * columns.n_blocks + np.arange(pairs.shape[1])
+            pairs[np.isin(met, self._sections(COLUMNS)[~np.isnan(columns.fixed)])] = False
+        return int(pairs.sum())
 
     def count_is_rank(self, cells: Cells) -> bool:
         plain = all(margin.blocks is None and margin.fixed is None for margin in self.margins)

@@ -72,7 +72,9 @@ class Conditional(Reduced):
         Any point gives the same likelihood. There the products are furthest from underflow.
         """
         padding = np.tile(_PADDING_EFFECTS, (len(phis), 1))
-        effects = np.hstack([self.layout.columns.expand(phis)[:, 0], padding])[:, self._item_columns]
+        effects = np.hstack([self.layout.columns.expand(phis)[:, 0], padding])[
+            :, self._item_columns
+        ]
         n_scores = effects.shape[2]
         scores = np.arange(n_scores)
         possible = self._item_columns != len(self._column_counts)

@@ -70,7 +70,11 @@ def log_chances_in_blocks(log_rates: Floats, blocks: Groups) -> Floats:
 
 
 def posteriors(
-    patterns: Any, log_chances: Floats, log_weights: LogWeights, chosen: Sequence[Piece] = (), width: int = 0
+    patterns: Any,
+    log_chances: Floats,
+    log_weights: LogWeights,
+    chosen: Sequence[Piece] = (),
+    width: int = 0,
 ) -> Iterator[Posterior]:
     """A piece at a time, in the precision of `log_chances`, (nodes, columns).
 
