@@ -126,7 +126,8 @@ def _seen_gradients(stand_ins: StandIns, members: Indices) -> Floats:
                 is_shared[likelihood.layout.slices[block.name]] = True
     alone = np.flatnonzero(is_shared)[:, None] == np.arange(len(is_shared))
     channels = stand_ins.channels(by_row, np.array(by_column))
-    return np.vstack([likelihood.pulled(np.array(in_slots)), channels, alone]) * likelihood.free
+    seen = np.vstack([likelihood.pulled(np.array(in_slots)), channels, alone])
+    return np.where(likelihood.free, seen, 0)
 
 
 def _of_middles(slots: Floats, axis: Floats, blocks: Indices, is_fitted: Mask) -> Floats:

@@ -7,6 +7,7 @@ patterns of answers times that matrix give every posterior at once.
 import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -350,7 +351,7 @@ class Marginal(Reduced):
             return np.asarray(first * second - expected[one, other])
 
         slopes = np.empty((*expected.shape, len(phi)))
-        for one, other in zip(*np.triu_indices(len(expected)), strict=True):
+        for one, other in combinations_with_replacement(range(len(expected)), 2):
             self._check_in()
             gradient = self._summed(phi, precision, partial(products, one, other))[1]
             slopes[one, other] = slopes[other, one] = -gradient / weights.sum()
