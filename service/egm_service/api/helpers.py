@@ -10,6 +10,7 @@ import math
 import signal
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import anyio.from_thread
@@ -53,10 +54,18 @@ class _Helper:
         log.info("helper_started", extra={"pid": self.pid})
 
     def measure(self) -> None:
+        """With the child that some formats are parsed in."""
         with contextlib.suppress(psutil.Error):  # Its pipe tells of its death.
-            process = psutil.Process(self.pid)
-            self.bytes = process.memory_info().rss
-            self.seconds = sum(process.cpu_times()[:2])
+            family = list(map(psutil.Process, [self.pid, *self._children()]))
+            self.bytes = sum(process.memory_info().rss for process in family)
+            self.seconds = sum(sum(process.cpu_times()[:4]) for process in family)
+
+    def _children(self) -> list[int]:
+        """As Linux lists them. psutil would look at every process of the machine."""
+        with contextlib.suppress(OSError):
+            listed = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text()
+            return list(map(int, listed.split()))
+        return []
 
     def retire(self) -> None:
         self._fork_server.end(self.pid)
