@@ -45,6 +45,8 @@ _NO_QUERY = FileQuery()
 def _query_parameters() -> list[dict[str, Any]]:
     """The route reads them itself. FastAPI would take a millisecond over them in every call."""
     fields = FileQuery.model_json_schema()["properties"]
+    for field in fields.values():  # A generated client would send it, also beside JSON.
+        field.pop("default", None)
     return [
         {"name": name, "in": "query", "description": field.get("description", ""), "schema": field}
         for name, field in fields.items()
