@@ -289,3 +289,11 @@ def test_cases_that_are_claimed_or_compressed_count_against_the_limits(tmp_path)
 def test_a_file_that_is_cut_short_is_refused(survey):
     with pytest.raises(EgmError, match="SPSS file"):
         read_table(survey[:-60])
+
+
+def test_stata_that_is_cut_among_its_labels_is_refused_or_noted(tmp_path):
+    labels = {"variable_value_labels": {"sex": SEXES}}
+    with pytest.raises(EgmError, match="cut short"):
+        read_table(saved(tmp_path, "dta", SURVEY, **labels)[:-70])
+    old = saved(tmp_path, "dta", SURVEY, version=12, **labels)[:-10]
+    assert "'sex'" in notes_on(old, family="categorical", missing="9")["labels_lacking"]

@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from array import array
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -64,11 +65,12 @@ def sheets(data: bytes, most_fields: int, most_bytes: int, suffix: str) -> list[
             sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             merged = []
         top, left = sheet.start or (0, 0)
-        n_fields += sheet.height * sheet.width
+        n_fields += (top + sheet.height) * sheet.width
         _check(n_fields, most_fields, "fields")
         rows = []
-        lines: list[list[Any]] = sheet.to_python(preserve_errors=True)
-        for number, row in enumerate(lines, top + 1):
+        # These begin at the sheet's first row, but at its first column that is in use.
+        lines: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+        for number, row in enumerate(lines, 1):
             if row.count("") < len(row):
                 cells = [x.value if isinstance(x, calamine.CellError) else x for x in row]
                 n_bytes += sum(len(cell) for cell in cells if isinstance(cell, str))
@@ -117,6 +119,7 @@ def variables(
         codes = array("i", map(positions.__getitem__, values))
         n_bytes += sum(len(value) for value in positions if isinstance(value, str))
         _check(n_bytes, most_bytes, "bytes")
+        label_set = about.variable_to_label.get(name)
         found.append(
             {
                 "name": str(name),
@@ -125,6 +128,7 @@ def variables(
                 "is_text": about.readstat_variable_types[name] == "string",
                 "display": about.original_variable_types.get(name) or "",
                 "labels": about.variable_value_labels.get(name, {}),
+                "lacks_labels": bool(label_set) and label_set not in about.value_labels,
                 "missing": [(x["lo"], x["hi"]) for x in about.missing_ranges.get(name, ())],
             }
         )

@@ -14,8 +14,9 @@ from egm_core.schema.errors import UnreadableFileError, quoted
 _SAMPLE_CHARACTERS = 10_000
 _TAG = r'\[ *+(?P<name>\w++) ++"(?P<value>(?:\\.|[^"\\\n]|"(?! *+\]))*+)" *+\]'
 _START = re.compile(rf"(?:\s++|[%;].*+|\{{[^{{}}]*+\}})*+{_TAG}")
-# A comment may hold anything, and so is passed over whole.
-_TOKEN = re.compile(rf"{_TAG}|\{{[^{{}}]*+\}}|;.*+|^%.*+|(?P<moves>[^\s\[{{;][^\[{{;\n]*+)", re.M)
+_PASSED_OVER = r"\{[^{}]*+\}|[;\[].*+|^%.*+"  # Comments, which may hold anything, and broken tags.
+_MOVES = r"(?P<moves>[^\s\[{;][^\[{;\n]*+)"
+_TOKEN = re.compile(f"{_TAG}|{_PASSED_OVER}|{_MOVES}", re.M)
 _NEEDED = ("White", "Black", "Result")
 _UNKNOWN = {"?", "-", "*"}
 _DATE = re.compile(r"(\d{4})[./-](\d\d|\?\?)[./-](\d\d|\?\?)")

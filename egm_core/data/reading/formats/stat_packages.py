@@ -12,7 +12,8 @@ from egm_core.data.reading.formats.value_labels import Variable, labelled_frame
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import tidy
 from egm_core.data.records import text_of
-from egm_core.schema.errors import UnreadableFileError
+from egm_core.schema.base import Note
+from egm_core.schema.errors import UnreadableFileError, quoted
 
 _SIGNATURES = {
     "sav": re.compile(rb"\$FL[23].{61}\0", re.S),
@@ -37,6 +38,8 @@ def package_suffix(data: bytes) -> str | None:
 
 def read_package(suffix: str, data: bytes, options: ReadOptions, most_bytes: int) -> StatedFrame:
     package = "Stata" if suffix == "dta" else "SPSS"
+    if data.startswith(b"<stata_dta>") and b"</stata_dta>" not in data[-100:]:
+        raise UnreadableFileError("The Stata file is cut short. Copy it again, or save it again.")
     encoding = options.encoding and options.encoding.replace("_", "-")  # As iconv spells it.
     try:
         found = parsed_apart("variables", f"{package} file", data, most_bytes, suffix, encoding)
@@ -49,8 +52,12 @@ def read_package(suffix: str, data: bytes, options: ReadOptions, most_bytes: int
         ) from None
     if not found or len({len(variable["codes"]) for variable in found}) > 1:
         raise UnreadableFileError(f"The {package} file has no whole cases. Save it again.")
+    unlabelled = [variable["name"] for variable in found if variable.pop("lacks_labels")]
     frame = labelled_frame([_variable(**variable) for variable in found], options)
     frame.source = {"format": package.lower(), "encoding": options.encoding}
+    if unlabelled:
+        message = f"The file lacks the value labels of {quoted(unlabelled)}. It may be cut short."
+        frame.notes.append(Note(code="labels_lacking", message=message))
     return frame
 
 
