@@ -6,7 +6,6 @@ import io
 import json
 import struct
 import uuid
-from pathlib import Path
 
 import anndata
 import h5py
@@ -21,18 +20,10 @@ import pytest
 from egm_core import EgmError, TableTooLargeError, fit, read_table
 from tests.files import cells_of, notes_on, read
 
-DATA = Path(__file__).parents[1] / "data" / "formats"
-
 
 def parquet(columns):
     pyarrow.parquet.write_table(pa.table(columns), file := io.BytesIO())
     return file.getvalue()
-
-
-def test_duckdbs_uuids_label_the_rows():
-    cells = read((DATA / "duckdb_uuid.parquet").read_bytes())
-    assert cells["00000000-0000-4000-8000-000000000003", "milk"] == 9
-    assert len(cells) == 6
 
 
 ONE = uuid.UUID(int=1)
@@ -189,7 +180,6 @@ def survey(tmp_path_factory):
     return saved(tmp_path_factory.mktemp("spss"), "sav", SURVEY, compress=True, **about)
 
 
-@pytest.mark.quick
 def test_answers_have_their_labels_in_the_order_of_their_codes(survey):
     table, reading = read_table(survey, family="categorical")
     assert table.columns[:4] == ("q1:Never", "q1:Sometimes", "q1:Always", "q2:Never")

@@ -1,4 +1,4 @@
-"""The formats that native parsers and networkx read, through the API, the command and the client."""
+"""Files that other libraries parse, through the API, the command and the client."""
 
 import json
 import struct
