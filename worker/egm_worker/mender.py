@@ -16,7 +16,7 @@ from egm_worker.store import Connection, StoreError
 from egm_worker.store.checking import Report, ask_for_check, check_store, is_due
 
 _LOOK_EVERY_SECONDS = 1.0
-_REST = 4  # Times as long as a check took, so that checks never take most of Redis's time.
+_REST = 4  # Times as long as a check took, so that a script that keeps failing cannot flood Redis.
 _AFTER_A_FAILURE_SECONDS = 30.0
 _PLACES_LOGGED = 20
 
@@ -28,41 +28,44 @@ class Mender(threading.Thread):
         super().__init__(name="mender", daemon=True)
         self._connection = connection
         self._server: bytes | None = None
+        self._rested_at = 0.0
         self._stopped = threading.Event()
 
     def stop(self) -> None:
         self._stopped.set()
 
     def run(self) -> None:
-        pause = 0.0
-        while not self._stopped.wait(pause):
+        while True:
             try:
-                pause = _LOOK_EVERY_SECONDS + self._look()
+                self._look()
             except (RedisError, StoreError) as error:
-                pause = _LOOK_EVERY_SECONDS
                 if not (isinstance(error, RedisError) and will_pass(error)):
                     log.warning("check_failed", extra={"error": cause_of(error)})
-                    pause = _AFTER_A_FAILURE_SECONDS
+                    self._rest(_AFTER_A_FAILURE_SECONDS)
             except Exception:  # The next restart of Redis still needs its check.
                 log.exception("check_error")
-                pause = _AFTER_A_FAILURE_SECONDS
+                self._rest(_AFTER_A_FAILURE_SECONDS)
+            if self._stopped.wait(_LOOK_EVERY_SECONDS):
+                return
 
-    def _look(self) -> float:
-        """Check the store if that is due. The seconds to rest after that."""
+    def _rest(self, seconds: float) -> None:
+        self._rested_at = time.monotonic() + seconds
+
+    def _look(self) -> None:
         if self._server is None:
             ask_for_check(self._connection)
         server, due = is_due(self._connection)
         if server != self._server:
+            self._server = server
+            self._rest(0)
             for weakness in weaknesses_of(self._connection.client):
                 log.warning("store_not_durable", extra={"detail": weakness})
-            self._server = server
-        if not due:
-            return 0
         began = time.monotonic()
-        report = check_store(self._connection, only_if_due=True)
-        seconds = time.monotonic() - began
-        _log(report, seconds)
-        return _REST * seconds if report.has_settled else _AFTER_A_FAILURE_SECONDS
+        if due and began >= self._rested_at:
+            report = check_store(self._connection, only_if_due=True)
+            seconds = time.monotonic() - began
+            _log(report, seconds)
+            self._rest(_REST * seconds if report.has_settled else _AFTER_A_FAILURE_SECONDS)
 
 
 def _log(report: Report, seconds: float) -> None:

@@ -32,7 +32,7 @@ KINDS = {
     "damaged": "Records that have lost a table or a result, and cannot be mended",
 }
 
-_AT_A_TIME = 100  # Keys or entries in one script, which then takes a few milliseconds.
+_AT_A_TIME = 50  # Keys or entries in one script, which then takes a few milliseconds.
 _MOST_PASSES = 6  # Mending one thing can show up another, but not for long.
 _MOST_INTERRUPTIONS = 3
 _WAIT_SECONDS = 0.1  # Between looks at whether another check has ended.
@@ -146,8 +146,9 @@ class _Pass:
             long_values += [name for name in names if name.startswith("long:")]
             self._check_records(names)
         for names in self._keys():
-            self._check_dependents(names)
-            self._check_collections(names)
+            others = [name for name in names if not _RECORD.fullmatch(name)]
+            self._check_dependents(others)
+            self._check_collections(others)
         for names in _in_groups(long_values):
             keys = (("long", PREFIX + name, name.removeprefix("long:")) for name in names)
             self._step("check_keys", *_flat(keys))
