@@ -124,15 +124,20 @@ def test_the_wording_below_short_names_is_no_case():
     assert variables_in(text, header_lines=2) == (["a:Visited?", "b:Hours?", "c:Staff?"], 12)
 
 
-def test_a_first_case_with_one_odd_word_is_a_case():
-    text = text_of(["id", "a", "b", "c"], [["p0", "absent", "absent", "absent"], *CASES])
+@pytest.mark.parametrize(
+    "first",
+    [["Ann", *["absent"] * 3], ["p0", "Maybe", "Fair", "Fine"], ["Ann", "Poor", "Yes", "No"]],
+)
+def test_a_first_case_with_odd_answers_is_a_case(first):
+    cases = [[f"p{case}", *answers] for case, *answers in CASES]
+    text = text_of(["id", "a", "b", "c"], [first, *cases])
     assert variables_in(text)[1] == 13
 
 
 def test_prose_with_no_space_after_its_hash_is_a_comment():
     text = "#calls made in one week\n#by the six desks here\n1 2 3\n2 3 4\n3 1 5\n3 2 1\n"
     assert read(text, family="network") == read(text[text.index("1 2 3") :], family="network")
-    assert "lines_skipped" in notes_on(text, family="network")
+    assert "'#calls made in one week'" in notes_on(text, family="network")["lines_skipped"]
 
 
 @pytest.mark.parametrize("module", [bz2, lzma])

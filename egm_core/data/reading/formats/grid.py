@@ -102,8 +102,11 @@ class Grid:
     def skip(self, lines: Iterable[int], kind: str = "titles or notes") -> None:
         if not (skipped := list(lines)):
             return
-        texts = [text for k in skipped[:_MOST_FOOTNOTES] for text in self.texts(k) if text]
+        fields = [list(filter(None, self.texts(k))) for k in skipped[:_MOST_FOOTNOTES]]
+        texts = list(chain.from_iterable(fields))
         self.titles += texts
+        if self.source.get("delimiter") == " ":  # The fields are then a sentence's words.
+            texts = list(map(" ".join, fields))
         self.note_skipped(texts, kind)
         self.keep(~np.isin(np.arange(len(self.codes)), skipped))
 

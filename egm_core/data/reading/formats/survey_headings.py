@@ -16,6 +16,8 @@ from egm_core.schema.errors import UnreadableFileError
 _NO_PART = re.compile(r"(open-ended )?response", re.I)  # SurveyMonkey's, under a plain question.
 _LINES_AN_ANSWER = 4  # A closed question has at least so many cases for each of its answers.
 _FEWEST_CLOSED = 2
+_FEWEST_CASES = 10  # Among fewer, a case's answers may all be its own by chance.
+_DIGITS = re.compile(r"\d+")
 _MOST_TITLES = 5
 
 
@@ -76,15 +78,24 @@ def joined_names(grid: Grid, line: int) -> list[str]:
 
 
 def has_wording(grid: Grid, options: ReadOptions) -> bool:
-    """Whether the second line has words of its own over every closed question, as no case has."""
-    if not _expects_answers(options) or NUMBER in grid.words.kinds[grid.codes[1]]:
+    """Whether the second line has words of its own over every closed question, as no case has.
+
+    A line is a case if any of its words comes again, or its label is like the others, as p1 is.
+    """
+    second = grid.codes[1]
+    below = grid.codes[2:SAMPLE_LINES]
+    if not _expects_answers(options) or len(below) < _FEWEST_CASES:
         return False
-    below = np.sort(grid.codes[2:SAMPLE_LINES], axis=0)
-    n_answers = 1 + np.count_nonzero(np.diff(below, axis=0), axis=0)
-    is_closed = (_LINES_AN_ANSWER * n_answers <= len(below)) & below.any(axis=0)
-    words = grid.codes[1, is_closed]
+    if NUMBER in grid.words.kinds[second] or np.isin(second[second > 0], below).any():
+        return False
+    labels = [_DIGITS.sub("0", grid.words.texts[code]) for code in grid.codes[1:100, 0].tolist()]
+    if labels[0] and labels[0] in labels[1:]:
+        return False
+    n_answers = 1 + np.count_nonzero(np.diff(np.sort(below, axis=0), axis=0), axis=0)
+    words = second[(_LINES_AN_ANSWER * n_answers <= len(below)) & below.any(axis=0)]
     # One word for them all, such as "absent", is a case's.
-    return len(set(words.tolist())) >= _FEWEST_CLOSED and bool(_is_new(grid, 1)[is_closed].all())
+    is_varied = len(np.unique(words)) >= _FEWEST_CLOSED
+    return is_varied and bool((grid.words.kinds[words] == TEXT).all())
 
 
 def _expects_answers(options: ReadOptions) -> bool:
