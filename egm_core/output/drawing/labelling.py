@@ -19,6 +19,7 @@ _MOST_AVOIDED = 3_000  # Of a larger crowd, a sample stands for it.
 _POINTS_ALONG = 10  # A line is looked at in so many places.
 _FEW_MISSED = 6  # With more, there is no room for all in any order.
 _MOST_TRIES = 5
+_NEAR = 4  # In points.
 _MARKER = 3.5  # Half the side of the square that labels leave clear for a marker, in points.
 
 
@@ -58,6 +59,9 @@ class _Room:
         is_beside = _DISTANCES[free] == _REACHES[0]
         covered = np.minimum(_within(self._crowd, boxes[free]).sum(axis=0), 12)
         costs = _DISTANCES[free] + 6 * covered + _REACHES[3] * (is_beside & label.has_line)
+        # A name that touches another's marker would be read as that one's.
+        others = self._markers[~_within(origin[None], self._markers)[0]]
+        costs += _REACHES[2] * _overlapping(boxes[free] + _NEAR * np.array([-1, -1, 1, 1]), others)
         best = free[np.argsort(costs, kind="stable")]
         lines = np.stack([origin + 3 * _DIRECTIONS[best], anchors[best]], axis=1)
         return _Choices(boxes[best], lines, _DISTANCES[best] == _REACHES[0])
@@ -70,12 +74,16 @@ class _Choices(NamedTuple):
     lines: Floats  # (places, 2, 2)
     is_beside: Mask
 
-    def first_clear_of(self, taken: Floats) -> int | None:
-        """Neither it nor the line that leads to it may run through another label's box."""
+    def first_clear_of(self, taken: Floats, lines: Floats) -> int | None:
+        """Neither it nor the line that leads to it may run through another label's box.
+
+        Nor may it hide another's line. `lines` are points along those.
+        """
         steps = np.linspace(0.1, 1, _POINTS_ALONG)[:, None]
         along = self.lines[:, :1] + np.diff(self.lines, axis=1) * steps
         hits = _within(along.reshape(-1, 2), taken).any(axis=1).reshape(-1, _POINTS_ALONG)
-        clear = np.flatnonzero(~_overlapping(self.boxes, taken) & ~hits.any(axis=1))
+        hides = _within(lines, self.boxes).any(axis=0)
+        clear = np.flatnonzero(~(_overlapping(self.boxes, taken) | hits.any(axis=1) | hides))
         return int(clear[0]) if len(clear) else None
 
 
@@ -109,7 +117,7 @@ def place(
             axes.plot(
                 *to_data(choices[k].lines[spot]).T,
                 color=label.colour,
-                linewidth=0.7 if label.bold else 0.45,
+                linewidth=0.7 if label.bold else 0.55,
                 alpha=0.8,
                 zorder=3.8,
                 scalex=False,
@@ -125,10 +133,13 @@ def _arranged(choices: list[_Choices], are_first: list[bool]) -> dict[int, int]:
     for _ in range(_MOST_TRIES):
         chosen = {}
         taken = np.zeros((0, 4))
+        lines = np.zeros((0, 2))
         for k in order:
-            if (spot := choices[k].first_clear_of(taken)) is not None:
+            if (spot := choices[k].first_clear_of(taken, lines)) is not None:
                 chosen[k] = spot
                 taken = np.vstack([taken, choices[k].boxes[spot]])
+                if not choices[k].is_beside[spot]:
+                    lines = np.vstack([lines, np.linspace(*choices[k].lines[spot], _POINTS_ALONG)])
         best = max(best, chosen, key=len)
         if not 0 < len(order) - len(chosen) <= _FEW_MISSED:
             break
