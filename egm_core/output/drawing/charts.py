@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from egm_core.analysis.ranking import Summary
 from egm_core.analysis.restoring import Restored
-from egm_core.data.checks import positions
+from egm_core.analysis.result import Result
+from egm_core.data.checks import Labels, positions
 from egm_core.fitted.residuals import cells_of, contributions, residuals
 from egm_core.output import captions, digits, labels
 from egm_core.output.drawing.canvas import FAINT, Paper
@@ -98,6 +99,7 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     # Layers go one under another, in the same columns.
     headings, index = fit.translation.view.cell_names(fit.design, rows, columns)["column"]
     # A player who moves has a column for each time. Those are drawn as one.
+    headings = _without_times(fit.result, headings)
     distinct = tuple(dict.fromkeys(headings))
     index = positions(headings, distinct)[index]
     headings = distinct
@@ -172,6 +174,13 @@ def draw_residuals(paper: Paper, fit: Restored, look: Look) -> Axes:
     bar = panel.figure.colorbar(image, ax=panel, label="Deviance residual", aspect=25, **where)
     bar.outline.set_visible(False)
     return panel
+
+
+def _without_times(result: Result, headings: Labels) -> Labels:
+    """If they are the history's entries, the player of each."""
+    owners = result.history.labels if result.history else []
+    are_entries = len(owners) == len(headings) and all(map(str.startswith, headings, owners))
+    return tuple(owners) if are_entries else headings
 
 
 def _room_for(texts: list[str]) -> float:
