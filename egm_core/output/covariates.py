@@ -101,24 +101,36 @@ def overlay(fit: Restored, axes: list[int], colouring: Colouring) -> Overlay:
     return Overlay(correlations[:_MOST_ARROWS], kept, left_out)
 
 
+def _with_levels(cloud: _Cloud, covariates: Covariates) -> dict[str, list[int]]:
+    """The variables that are indicators of levels, with their columns."""
+    found = {}
+    for variable, columns in covariates.by_variable().items():
+        values = covariates.values[:, columns][cloud.in_table]
+        are_indicators = np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all()
+        if are_indicators and covariates.names[columns[0]] != variable:
+            found[variable] = columns
+    return found
+
+
 def _of_numbers(cloud: _Cloud, covariates: Covariates) -> list[Correlation]:
+    indicators = {k for columns in _with_levels(cloud, covariates).values() for k in columns}
     found = [
         Correlation(name, cloud.correlations(covariates.values[cloud.in_table, k]))
         for k, name in enumerate(covariates.names)
-        if not covariates.variables or covariates.variables[k] == name
+        if k not in indicators
     ]
     return [each for each in found if not np.isnan(each.values).any()]
 
 
 def _of_levels(cloud: _Cloud, covariates: Covariates) -> list[Centroid]:
-    """The first level of each text covariate has no indicator, and is where the others are 0."""
-    columns = covariates.by_variable()
+    """A variable's first level has no indicator, and is where the others are all 0."""
+    baselines = dict(covariates.baselines)
     found = []
-    for variable, baseline in covariates.baselines:
-        indicators = covariates.values[:, columns[variable]][cloud.in_table]
+    for variable, columns in _with_levels(cloud, covariates).items():
+        indicators = covariates.values[:, columns][cloud.in_table]
         levels = np.where(indicators.any(axis=1), 1 + indicators.argmax(axis=1), 0)
-        names = [f"{variable}:{baseline}", *(covariates.names[k] for k in columns[variable])]
-        found += cloud.centroids(names, levels)
+        first = f"{variable}:{baselines.get(variable, 'other')}"
+        found += cloud.centroids([first, *(covariates.names[k] for k in columns)], levels)
     return list(filter(None, found))
 
 

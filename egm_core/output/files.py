@@ -208,7 +208,9 @@ class Drawing(NamedTuple):
 
     def draw(self, paper: Any) -> Any:
         paper.look = self.look
-        return self.lay_out(paper)
+        first = self.lay_out(paper)
+        paper.finish(first)
+        return first
 
     def saved(self, kind: Image) -> bytes:
         from egm_core.output.drawing.canvas import Paper, styled

@@ -106,6 +106,33 @@ def test_every_level_has_its_centroid_and_so_has_the_first():
     assert centroids.counts == frame("aravo_sites").ZoogD.value_counts().sort_index().tolist()
 
 
+def test_the_commands_file_of_covariates_names_every_level(tmp_path):
+    outcome = fit_by_command(
+        tables.TABLES / "aravo.csv",
+        *(f"--row-covariates={tables.TABLES}/aravo_sites.csv", f"--map={tmp_path}/map.svg"),
+        penalty=1,
+        permutations=0,
+        **ROUGH,
+    )
+    assert outcome.exit_code == 0, outcome.stderr
+    texts = set(texts_in((tmp_path / "map.svg").read_bytes()))
+    assert {"Snow", "ZoogD:high", "ZoogD:no", "ZoogD:some"} <= texts
+
+
+def test_a_users_own_indicators_have_centroids_and_other_terms_have_arrows():
+    size = np.arange(12.0)
+    table = Table.from_counts(tables.counts("author")).with_covariates(
+        "rows",
+        ["size", "square", "wet", "dry"],
+        np.c_[size, size**2, size % 3 == 1, size % 3 == 2],
+        variables=["curve", "curve", "soil", "soil"],
+    )
+    drawn = scene(result := fit(table, starts=1, permutations=0))
+    assert sorted(drawn.arrows.labels) == ["size", "square"]
+    assert drawn.centroids.labels == ["soil:other", "wet", "dry"]
+    assert_allclose(drawn.centroids.places, points(result.rows).groupby(size % 3).mean())
+
+
 def test_columns_covariates_have_arrows_and_a_constant_has_none():
     size = np.arange(5.0)
     table = Table.from_counts(tables.counts("caith"))
@@ -290,7 +317,7 @@ def test_a_title_says_what_is_shown_and_the_statistics_are_in_the_caption():
     plain = texts_in(svg(result, title="", caption=""))
     assert not [text for text in plain if "Map of" in text or "deviance" in text]
     axes = Figure().subplots()
-    assert result.plot(ax=axes, title="Caithness").get_title() == "Caithness"
+    assert result.plot(ax=axes, title="Caithness").get_title("left") == "Caithness"
 
 
 @pytest.mark.parametrize("kind", ["map", "residuals", "trace"])

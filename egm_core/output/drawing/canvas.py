@@ -194,6 +194,9 @@ class Paper:
         self._top += height + _MARGIN / 2
         self._make_room()
 
+    def finish(self, first: Axes) -> None:
+        """Called once all is drawn, with the first panel."""
+
     def settle(self) -> None:
         """Fix the panels' sizes, so that labels can be placed."""
         self.figure.draw_without_rendering()
@@ -217,8 +220,6 @@ class OnAxes(Paper):
         self, size: tuple[float, float], title: str, caption: str, *grid: int, **settings: Any
     ) -> list[Axes]:
         room = self._axes.get_subplotspec()
-        if self.look.title:
-            self._axes.set_title(captions.chosen(self.look.title, title), loc="center", pad=20)
         if math.prod(grid) == 1:
             return [self._axes]
         if room is None:
@@ -236,6 +237,10 @@ class OnAxes(Paper):
     def legend(self, panel: Axes, keys: Sequence[Line2D], title: str | None = None) -> None:
         """Wherever it hides least, since the room around the axes is the user's."""
         _legend(panel, keys, title, loc="best")
+
+    def finish(self, first: Axes) -> None:
+        if title := captions.chosen(self.look.title, ""):
+            first.set_title(f"{title}\n{first.get_title('left')}".strip(), loc="left")
 
     def settle(self) -> None:
         self._axes.autoscale_view()
