@@ -45,7 +45,8 @@ def _joined(table: Table, name: str, given: Any) -> Table:
         if is_by_cell:
             return table.with_cell_covariates(given["names"], given["values"], given.get("cells"))
         about = given.get("labels"), given.get("variables")
-        return table.with_covariates(side, given["names"], given["values"], *about)
+        baselines = tuple((name, level) for name, level in given.get("baselines", ()))
+        return table.with_covariates(side, given["names"], given["values"], *about, baselines)
     frame = read_columns(given, ReadOptions(header=True))
     if is_by_cell:
         covariates = _covariates(frame, frame.columns[2:])

@@ -109,6 +109,8 @@ def covariate_fields(
     is_by_cell = name == "cell_covariates"
     labels, covariates, notes = read_covariates(data, 1 + is_by_cell, beside)
     whose: dict[str, Any] = {"labels": labels[0], "variables": list(covariates.variables)}
+    if covariates.baselines:
+        whose["baselines"] = [list(pair) for pair in covariates.baselines]
     if is_by_cell:
         whose = {"cells": list(zip(*labels, strict=True))}
     values = as_lists(covariates.values)

@@ -55,6 +55,8 @@ class Covariates(Strict):
     """Whose each line is; by default the table's order."""
     variables: Labels = None
     """For indicators of your own, the variable that each name stands for. It is tested as one."""
+    baselines: tuple[tuple[Label, Label], ...] = ()
+    """[variable, level] for each of those whose first level has no indicator. A map names it."""
 
 
 class CellCovariates(Strict):
