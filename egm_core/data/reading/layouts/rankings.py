@@ -29,8 +29,10 @@ _PLACE = re.compile(
 )
 _FEWEST_PLACES = 3
 _SAMPLED_LINES = 1_000  # Enough to tell which columns share their values.
-_SURE = 0.02  # A column that is less likely than this to look as it does is no place.
+_SURE = 1e-3  # A column that is less likely than this to look as it does is no place.
 _LIKELY = 0.3  # And one that is likelier than this is one.
+_LEAST_EXCLUSIVE = 0.25  # The best and the worst items keep to their places more than others do.
+_PEERS = 0.05  # The odds that those who rank are items too, as pupils are who rank each other.
 _REMEDY = (
     "If each column holds an item's ranks, name it for that item. If the columns hold items from "
     "best to worst, name them 1st, 2nd, 3rd and so on."
@@ -136,15 +138,15 @@ def _set_others_aside(roles: Roles) -> None:
         is_label = is_label or bool(names.TIME.fullmatch(column.key)) or column.is_constant
         if chance < _SURE or (are_named and not shares[column] > 0.5):
             (naming if is_label else doubted).append(column)
-        elif chance < _LIKELY or are_named:
+        elif are_named or (chance < _LIKELY and not roles["id"]):
             doubted.append(column)
     if roles.options.row_labels is False and not are_named:
         return
     if not (are_named or roles.options.layout):  # They may say who won, so that this is no ranking.
         doubted += [column for column in naming if not column.is_unique]
-    if doubted:
-        _refuse_doubted(roles, doubted)
     unique = [column for column in naming if column.is_unique]
+    if doubted:
+        _refuse_doubted(roles, doubted, unique)
     if unique and not (roles["id"] or roles.options.row_labels is False):
         roles.assign("id", unique[0])
     roles.skip([column for column in naming if column in roles.free])
@@ -155,36 +157,46 @@ def _chance_of_place(
 ) -> float:
     """That a place would have values that all differ, or that are in no other column."""
     values = list(filter(None, samples[column]))
-    others = [other for other in samples if other is not column and shares[other] > 0]
+    others = [other for other in samples if other is not column and any(samples[other])]
     is_unique = len(set(values)) == len(samples[column])
     if is_unique and names.ID.fullmatch(column.name):
         return 0.0
     if not (values and others):
         return 1.0
-    is_unlike = all(other.holds_text != column.holds_text for other in others)
-    if (is_unlike and shares[column] == 0) or (np.floor(column.values) < column.values).all():
+    sharing = [other for other in others if shares[other] > 0]
+    is_unlike = sharing and all(other.holds_text != column.holds_text for other in sharing)
+    if (is_unlike and not shares[column]) or (column.values % 0.5 > 0).any():
         return 0.0
-    if (shares[column] < 0.5 and is_unique) or shares[column] == 0:
-        recurring = float(np.median([shares[other] for other in others]))
-        return float((1 - 0.9 * recurring) ** (len(set(values)) * (1 - 2 * shares[column])))
-    if not is_unique:
-        return 1.0
-    repeats = [sum(n * (n - 1) / 2 for v, n in Counter(samples[o]).items() if v) for o in others]
-    return float(np.exp(-np.median(repeats)))
+    chance = 1.0
+    if is_unique:
+        times = [Counter(filter(None, samples[other])).values() for other in others]
+        chance = np.exp(-np.median([sum(n * (n - 1) / 2 for n in own) for own in times]))
+    if shares[column] >= 0.5:
+        return float(chance / _PEERS)
+    if len(set(values)) == 1:  # An item may always come first, if the others keep their places too.
+        kept = np.mean([max(Counter(samples[other]).values()) for other in others]) / len(values)
+        return max(_SURE, float(kept ** ((len(values) - 1) / 2) / _PEERS))
+    # One item may well be always first or last, so its lines count as one.
+    apart = len(values) * (1 - 2 * shares[column]) - max(Counter(values).values()) + 1
+    exclusive = max(_LEAST_EXCLUSIVE, 1 - np.mean([shares[other] for other in others]))
+    return float(chance * exclusive ** max(apart, 0))
 
 
-def _refuse_doubted(roles: Roles, doubted: list[Column]) -> None:
+def _refuse_doubted(roles: Roles, doubted: list[Column], unique: list[Column]) -> None:
+    """`unique` are columns that plainly name the lines."""
     called = roles.names_of(doubted)
     remedies: list[dict[str, object]] = [{"ignore": called}]
     advice = "Give it the role `ignore`"
     if len(doubted) == 1 and not doubted[0].holds_text:
         role = "count" if row_labels.is_whole(doubted[0]) else "case_weight"
         remedies.insert(0, {role: called[0]})
+    remedies.append({"id": roles.names_of(unique[:1])} if unique else {"row_labels": False})
     if not all(column.holds_text for column in doubted):
         advice = "Give it the role `count`, `case_weight` or `ignore`"
     raise roles.doubt(
-        f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If every column is "
-        "a place, name them 1st, 2nd, 3rd and so on. If these are contests, set `layout`.",
+        f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If it is a "
+        "place, name the lines' labels in `id`, or set `row_labels` to false. If these are "
+        "contests, set `layout`.",
         doubted,
         *remedies,
     )

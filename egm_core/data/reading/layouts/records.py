@@ -102,8 +102,10 @@ def _crossed_pair(roles: Roles) -> list[Column]:
             continue
         chances = [_chance_alike(column) for column in pair + roles["time"]]
         repeats = lines * (lines - 1) / 2 * np.prod(chances)
+        is_full = 4 * lines >= 3 * pair[0].distinct * pair[1].distinct
         is_bare = roles.expected and pair == free[:-1]
-        if (is_bare or repeats > _NO_CHANCE) and identify(pair + roles["time"]):
+        is_likely = is_full or 2 * repeats > _NO_CHANCE or names.ID.fullmatch(pair[0].name)
+        if ((is_bare and is_likely) or repeats > _NO_CHANCE) and identify(pair + roles["time"]):
             return pair
     return []
 

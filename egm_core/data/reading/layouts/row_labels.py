@@ -1,6 +1,7 @@
 """Which columns label the rows of a wide table or of records."""
 
 from itertools import takewhile
+from string import digits
 
 import numpy as np
 
@@ -217,6 +218,9 @@ def _is_like_others(roles: Roles, column: Column) -> bool:
         return False
     others = [other for other in roles.free if other is not column]
     if column.holds_text:
+        stem = column.key.rstrip(digits)
+        if stem != column.key and any(other.key.rstrip(digits) == stem != "" for other in others):
+            return roles.frame.named and column.distinct <= _FEWEST_IN_A_RUN  # As q1 beside q2.
         return not {label for other in others for label in other.coded[0]}.isdisjoint(
             filter(None, column.coded[0])
         )

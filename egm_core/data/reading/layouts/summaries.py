@@ -17,12 +17,16 @@ from egm_core.arrays import Floats, Indices, Mask
 Kind = Literal["sum", "mean", "multiple of the sum"]
 
 SURE = 1e-6  # A line that is less likely than this to match by chance is no data.
-_DOUBTED_SUM = 2e-3  # Data seldom have the size of a sum, so chance is rarer than is reckoned.
+_DOUBTED_SUM = 1e-2  # Data seldom have the size of a sum, so chance is rarer than is reckoned.
 _DOUBTED_MEAN = 1e-4  # A mean has the size of any line.
 _NAME_SAYS = 1e-4  # What a name such as "percent" multiplies the chance by.
 _FRACTIONS_SAY = 1e-3  # And fractions, where the parts are whole numbers.
 _ROUNDED = 1e-3  # The relative error of a line that is named as a total.
-_NEARLY = 0.05  # The relative error, or the share of slips, that still puts a line in doubt.
+_NEARLY = 0.05  # The relative error that still puts a named line in doubt.
+_MOST_SLIPS = 0.1  # The share of places at which a sum may be mistyped.
+_CASE_AGREES = 0.25  # The chance that an item has the sum of others, where that is none of them.
+_FEWEST_PLACES = 5  # With fewer, shares of a handful of cases may match by chance.
+_FEW_LINES = 20  # Among so few, a mean is looked for anywhere.
 _FIRST_LINES = 3  # Means and percentages stand at an edge, perhaps beyond a total.
 _LAST_LINES = 5
 _MOST_NAMED = 10  # That are held against all the other lines.
@@ -31,8 +35,9 @@ _PROJECTIONS = 4  # Random ones, which few runs pass by chance.
 _MOST_MISSES = 50  # Among the runs that do pass, from the largest down.
 _MOST_DEPTH = 10  # Of subtotals within subtotals.
 _MOST_DECIMALS = 6
-_FEWEST_BEYOND_RANK = 10  # Distinct places that a weighted sum must match, beyond its weights.
-_MOST_WEIGHED = 300  # Lines among which weighted sums are looked for.
+_STEP_VALUES = 10_000  # Enough to show the step between them.
+_FEWEST_SPARE = 6  # Places that a weighted sum must match, beyond those that set its weights.
+_MOST_WEIGHED = 300  # Lines among which weighted sums, and sums of distant runs, are looked for.
 _WEIGHED_PLACES = 1_000
 
 
@@ -91,6 +96,10 @@ class Lines:
             return self
         return Lines(self.values[:, :_TRIAL_PLACES], self.gaps[:, :_TRIAL_PLACES])
 
+    @property
+    def stored(self) -> Floats:
+        return np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.data)
+
     @cached_property
     def totals(self) -> Floats:
         return np.asarray(self.values.sum(axis=1), dtype=float)
@@ -119,6 +128,7 @@ def summaries_in(lines: Lines, named: Mask) -> list[Summary]:
     for _ in range(_MOST_DEPTH):
         matches = [*_of_all_others(lines, named[kept]), *_of_runs(lines, named[kept])]
         best = {match.line: match for match in sorted(matches, key=lambda match: -match.chance)}
+        best |= _as_series(list(best.values()), len(lines))
         fresh = [match for match in best.values() if match.is_doubted]
         fresh += _of_lone_parts(lines, fresh)
         last = best.get(len(lines) - 1)
@@ -146,48 +156,92 @@ def _of_all_others(lines: Lines, named: Mask) -> Iterator[Summary]:
         trials += [(k, range(start, n)) for k in range(start)]
     for line, parts in trials:
         spans_all = len(parts) >= n - 1
-        if match := _judged(lines, line, parts, named[line], 1 if spans_all else len(trials)):
+        if match := _judged(lines, line, parts, named[line], 1 if spans_all else _LAST_LINES):
+            yield match
+    # Levels come in any order. A middle row of whole numbers is often a mean in made-up tables.
+    for line in range(1, n - 1) if n <= _FEW_LINES else ():
+        is_level = not isinstance(lines.values, np.ndarray)
+        may_be_mean = is_level or _unit_of(lines.trial.values[line]) < 1
+        if may_be_mean and (match := _judged(lines, line, range(n), named[line], n)):
             yield match
 
 
+def _as_series(matches: list[Summary], n_lines: int) -> dict[int, Summary]:
+    """Subtotals that share out most of the lines, all from one side, vouch for each other."""
+    for step in (1, -1):
+        series: list[Summary] = []
+        taken: set[int] = set()
+        for match in sorted(matches, key=lambda match: (len(match.parts), match.chance)):
+            is_subtotal = match.kind == "sum" and match.line not in match.parts
+            own = {match.line, *match.parts} if is_subtotal and match.chance < 1 else None
+            if own and match.line - step in own and taken.isdisjoint(own):
+                series.append(match)
+                taken |= own
+        if len(series) > 1 and 3 * len(taken) > 2 * n_lines:
+            chance = float(np.prod([match.chance for match in series]))
+            return {match.line: match._replace(chance=chance) for match in series}
+    return {}
+
+
 def _of_runs(lines: Lines, named: Mask) -> Iterator[Summary]:
-    """Lines that are the sum of some of those just before or after them."""
+    """Lines that are the sum of a run of others."""
+    n = len(lines)
     marks = np.flatnonzero(named).tolist()
-    for before, line, after in zip([-1, *marks], marks, [*marks[1:], len(lines)], strict=False):
+    for before, line, after in zip([-1, *marks], marks, [*marks[1:], n], strict=False):
         for parts in (range(before + 1, line), range(line + 1, after)):
             if parts and (match := _judged(lines, line, parts, True, len(marks))):
                 yield match
     misses = 0
     for line, start, stop in _likely_runs(lines):
-        is_named = named[line] and lines.values.shape[1] > 2  # Some run adds up to any one number.
-        match = _judged(lines, line, range(start, stop), is_named, 2 * len(lines))
-        if match and match.is_doubted:
+        is_beside = line in (start - 1, stop)
+        # Some run adds up to any one number, whatever its name.
+        is_named = named[line] and is_beside and lines.values.shape[1] > 2
+        match = _judged(lines, line, range(start, stop), is_named, 2 * n if is_beside else n * n)
+        if match:
             yield match
-        elif (misses := misses + 1) > _MOST_MISSES:
+        misses += not (match and match.is_doubted)
+        if misses > _MOST_MISSES:
             return
+
+
+def _runs_with_totals(totals: Floats) -> Indices:
+    """(3, runs): a line, and the start and stop of a run whose total is nearest to the line's.
+
+    The run lies beside the line. For a line at an edge, it may lie anywhere.
+    """
+    n = len(totals)
+    running = np.append(0, np.cumsum(totals))
+
+    def nearest(wanted: Floats) -> Indices:
+        above = running.searchsorted(wanted).clip(1, n)
+        found: Indices = above - (wanted - running[above - 1] < running[above] - wanted)
+        return found
+
+    own = np.arange(n)
+    runs = [(own, nearest(running[:-1] - totals), own)]
+    runs.append((own, own + 1, nearest(running[1:] + totals)))
+    for line in {*own[:_FIRST_LINES], *own[-_LAST_LINES:]} if n <= _MOST_WEIGHED else ():
+        stops = nearest(running[:-1] + totals[line])
+        is_apart = (line < own - 1) | (line > stops)
+        runs.append((np.full(is_apart.sum(), line), own[is_apart], stops[is_apart]))
+    found = np.hstack(runs)
+    return found.compress(found[2] - found[1] > 1, axis=1)
 
 
 def _likely_runs(lines: Lines) -> Iterator[list[int]]:
-    """A line, and the start and stop of a run that has its total and its projections."""
+    """Those that also agree with their lines in some random projections, the largest first."""
     totals = lines.totals
-    n, m = lines.values.shape
-    running = np.append(0, np.cumsum(totals))
-    own = np.tile(np.arange(n), 2)
-    wanted = np.append(running[:-1] - totals, running[1:] + totals)
-    ends = running.searchsorted(wanted).clip(1, n)
-    ends -= wanted - running[ends - 1] < running[ends] - wanted
-    runs = np.array([own, np.append(ends[:n], own[n:] + 1), np.append(own[:n], ends[n:])])
-    runs = runs[:, runs[2] - runs[1] > 1]
+    n_places = lines.values.shape[1]
+    runs = _runs_with_totals(totals)
     random = np.random.default_rng(0)
-    projected = totals
-    for _ in range(_PROJECTIONS + 1):
+    for k in range(_PROJECTIONS + 1):
+        projected = lines.values @ random.uniform(-1, 1, n_places) if k else totals
         line, start, stop = runs
         running = np.append(0, np.cumsum(projected))
-        rounding = np.minimum(_NEARLY * totals[line], np.sqrt(m * (stop - start)))
+        rounding = np.minimum(_NEARLY * totals[line], np.sqrt(n_places * (stop - start)))
         runs = runs[:, np.abs(running[stop] - running[start] - projected[line]) < rounding]
         if not runs.size:
             return
-        projected = lines.values @ random.uniform(-1, 1, m)
     for k in np.argsort(-totals[runs[0]]):
         yield runs[:, k].tolist()
 
@@ -197,15 +251,18 @@ def _of_lone_parts(lines: Lines, found: list[Summary]) -> list[Summary]:
     lone = []
     for step, edge in ((1, -1), (-1, len(lines))):  # From a group's parts to its subtotal.
         alike = [s for s in found if s.kind == "sum" and s.line - step in s.parts]
-        alike = [s for s in alike if s.line not in s.parts and len(s.parts) < len(lines) - 1]
-        taken = {summary.line for summary in found}
-        for boundary in [edge, *(summary.line for summary in alike)] if alike else ():
+        alike = [s for s in alike if 3 * len(s.parts) < 2 * len(lines)]
+        if not alike:
+            continue
+        taken = {summary.line for summary in found}.union(*(summary.parts for summary in alike))
+        chance = max(summary.chance for summary in alike)
+        for boundary in [edge, *(summary.line for summary in alike)]:
             while 0 <= (line := boundary + 2 * step) < len(lines) and line not in taken:
                 part = range(line - step, line - step + 1)
                 repeated = lines.over(range(line, line + 1))[0]
                 if not (repeated.any() and np.array_equal(lines.over(part)[0], repeated)):
                     break
-                lone.append(Summary(line, "sum", min(s.chance for s in alike), part))
+                lone.append(Summary(line, "sum", chance, part))
                 boundary = line
     return lone
 
@@ -238,9 +295,12 @@ class _Comparison(NamedTuple):
         rounding: Floats = self.unit * (0.5 + 0.6 * np.sqrt(self.counts.clip(0)))
         return rounding
 
+    def _are_slips(self, wrong: Mask) -> bool:
+        return bool(wrong.sum() <= _MOST_SLIPS * np.count_nonzero(self.values))
+
     def kind(self, *, named: bool) -> Kind | None:
         slack = np.maximum(self.rounding, named * _NEARLY * np.abs(self.sums))
-        if (self.misfits <= slack).sum() >= (1 - _NEARLY) * len(slack):
+        if self._are_slips(self.misfits > slack):
             return "sum"
         half = 0.51 * self.unit
         means = self.sums / self.counts.clip(1)
@@ -250,6 +310,57 @@ class _Comparison(NamedTuple):
         return (
             "multiple of the sum" if is_multiple or _is_multiple(self.values, means, half) else None
         )
+
+    def chance_as_named(self, kind: Kind) -> float | None:
+        """0 if it is what a summary's name says, and SURE if nearly so. Else its values decide."""
+        if kind != "sum":
+            return 0.0 if kind == "mean" and (self.values > self.unit).any() else None
+        sizes = np.abs(self.sums)
+        if (self.misfits <= np.maximum(_ROUNDED * sizes, self.rounding * (self.unit < 1))).all():
+            return 0.0
+        if (self.misfits <= _NEARLY * sizes).all():
+            return 0.0 if (self.misfits <= self.rounding).all() else SURE
+        return None
+
+    def chance(self, kind: Kind, parts: Lines) -> float:
+        """That a line of data matches so well."""
+        step, are_whole = _step_of(parts)
+        width = max(self.unit, step)  # Of the interval that each value had to fall in.
+        if kind == "sum":
+            chance = self._chance_of_sum(parts, width)
+        else:
+            width = self.unit if are_whole and self.unit < 1 else width
+            # Someone who gives one answer throughout is no mean.
+            values = self.values if parts.places_are_cases else np.unique(self.values)
+            is_free = kind == "multiple of the sum"  # Then one value sets the multiple.
+            chance = _chance_of_hits(np.sort(values)[: len(values) - is_free], parts, width)
+        if are_whole:
+            return chance * (_FRACTIONS_SAY if self.unit < 1 and chance < 1 else 1)
+        return max(chance, SURE) if np.count_nonzero(self.values) < _FEWEST_PLACES else chance
+
+    def _chance_of_sum(self, parts: Lines, width: float) -> float:
+        """Its parts may have been rounded, or else a few slips leave it in doubt at best."""
+        is_exact = self.misfits < self.unit / 2
+        chance = _chance_of_hits(self.values[is_exact], parts, width)
+        if parts.places_are_cases:
+            least = (parts.values != parts.over(range(len(parts)))[0]).sum(axis=1).min()
+            chance = min(chance, _CASE_AGREES ** np.clip(least - 2 * (~is_exact).sum(), 0, 100))
+        if is_exact.all():
+            return chance
+        chance = max(chance, SURE) if self._are_slips(~is_exact) else 1.0
+        if (self.misfits > self.rounding).any():
+            return chance
+        return min(chance, _chance_of_hits(self.values, parts, width + 2 * self.misfits.max()))
+
+
+def _chance_of_hits(values: Floats, parts: Lines, width: float) -> float:
+    """A Poisson count falls near n with a chance of at most about width / sqrt(2 pi n).
+
+    A count of 1 says nothing: a line of ones adds up wherever the others share out the places.
+    """
+    sizes = np.abs(values)
+    spreads = np.sqrt(2 * np.pi * _dispersion_of(parts) * sizes[sizes > 1.5 * width])
+    return float(np.exp(-min(np.log(np.maximum(spreads / width, 1)).sum(), 100)))
 
 
 def _unit_of(values: Floats) -> float:
@@ -275,75 +386,68 @@ def _judged(lines: Lines, line: int, parts: range, named: bool, tries: int) -> S
         compared = _Comparison.of(lines, line, parts)
     if not (compared.values.any() and (kind := compared.kind(named=named))):
         return None
-    values, sums, _, unit = compared
-    misfits = compared.misfits
-    width = unit  # Of the interval that each value had to fall in.
-    least = 0.0
-    if kind == "sum":
-        exact = np.maximum(_ROUNDED * np.abs(sums), compared.rounding * (unit < 1))
-        if named and (misfits <= exact).all():
-            return Summary(line, kind, 0.0, parts)
-        agree = misfits <= compared.rounding
-        if named and (misfits <= _NEARLY * np.abs(sums)).all():
-            return Summary(line, kind, 0.0 if agree.all() else SURE, parts)
-        if not (agree.any() and (values := values[agree]).any()):
-            return None
-        width += 2 * misfits[agree].max()
-        least = 0.0 if agree.all() else SURE
-    elif named and kind == "mean" and len(parts) - (line in parts) > 1 and (values > unit).any():
-        return Summary(line, kind, 0.0, parts)
-    elif not lines.places_are_cases:
-        values = np.unique(values)  # Someone who gives one answer throughout is near the mean.
-    dispersion, are_whole = _spread_of(lines, line, parts)
-    # A count of 1 says nothing: a line of ones adds up wherever the others share out the places.
-    spreads = np.sqrt(2 * np.pi * dispersion * np.abs(values[np.abs(values) > 1.5 * unit]))
-    evidence = np.sort(np.log(np.maximum(spreads / width, 1)))
-    if kind == "multiple of the sum":
-        evidence = evidence[:-1]  # One value sets the multiple.
-    chance = tries * np.exp(-min(evidence.sum(), 700))
-    chance *= _NAME_SAYS if named else 1
-    chance *= _FRACTIONS_SAY if are_whole and unit < 1 and evidence.any() else 1
-    if kind == "sum" and chance >= _DOUBTED_SUM and misfits.max() > unit / 2:
+    others = np.setdiff1d(np.arange(parts.start, parts.stop), line, assume_unique=True)
+    if kind != "sum" and len(others) == 1:
         return None
-    return Summary(line, kind, max(chance, least), parts)
+    if named and (stated := compared.chance_as_named(kind)) is not None:
+        return Summary(line, kind, stated, parts)
+    chance = compared.chance(kind, lines.only(others)) * tries * (_NAME_SAYS if named else 1)
+    if kind == "sum" and (compared.misfits > compared.rounding).any():
+        chance = max(chance, SURE)
+    is_rough = kind == "sum" and compared.misfits.max() > compared.unit / 2
+    if is_rough and chance >= _DOUBTED_SUM * (_NAME_SAYS if named else 1):
+        return None
+    return Summary(line, kind, chance, parts)
 
 
-def _spread_of(lines: Lines, line: int, parts: range) -> tuple[float, bool]:
-    """The parts' variance about proportion, over Poisson's and at most 1; and if they are whole.
+def _dispersion_of(parts: Lines) -> float:
+    """Their variance about proportion, over Poisson's, and at most 1.
 
     Parts that are all in proportion make every line a multiple of their sum, which shows nothing.
     """
-    values = lines.values[np.setdiff1d(np.arange(parts.start, parts.stop), line, True)]
-    stored = values if isinstance(values, np.ndarray) else values.data
-    by_line = values.sum(axis=1)
-    by_place = values.sum(axis=0)
+    by_place = parts.values.sum(axis=0)
     if not (squares := by_place @ by_place):
-        return 0.0, False
-    explained = np.square(values @ by_place).sum() / squares
-    residual = max(float(np.vdot(stored, stored) - explained), 0.0)
-    dispersion = min(1.0, 2 * residual / np.abs(by_line).sum())
-    return dispersion, bool((np.rint(stored) == stored).all())
+        return 0.0
+    explained = np.square(parts.values @ by_place).sum() / squares
+    residual = max(float(np.vdot(parts.stored, parts.stored) - explained), 0.0)
+    return min(1.0, 2 * residual / float(np.abs(parts.totals).sum()))
 
 
-def weighted_sums_in(lines: Lines) -> list[int]:
-    """Of dense lines: the larger ones that are exactly a weighted sum of the smaller."""
+def _step_of(parts: Lines) -> tuple[float, bool]:
+    """The step between the values that they can take, and whether those are whole numbers.
+
+    Counts rounded to tens, and percentages of few cases, add up by chance far more often.
+    """
+    values = np.unique(np.append(parts.stored.ravel()[:_STEP_VALUES], 0))
+    if (np.rint(values) == values).all():
+        return max(float(np.gcd.reduce(values.clip(-(2**53), 2**53).astype(np.int64))), 1), True
+    return float(np.sqrt(_unit_of(values) * np.median(np.diff(values)))), False
+
+
+def weighted_sums_in(lines: Lines) -> dict[int, bool]:
+    """Of dense lines: the larger ones that are a weighted sum of the smaller, and if that is sure.
+
+    A scale's score is so, wherever its items stand and whichever of them are reversed.
+    """
     if not 3 <= len(lines) <= _MOST_WEIGHED:
-        return []
-    sample = np.unique(lines.values[:, :_WEIGHED_PLACES], axis=1)
+        return {}
+    sample = lines.values[:, :_WEIGHED_PLACES]
     tops = sample.max(axis=1)
     is_large = tops > np.sort(tops)[(len(tops) - 1) // 2]
-    if not is_large.any():
-        return []
+    sample = sample[:, ~lines.gaps[is_large, :_WEIGHED_PLACES].any(axis=0)]
+    if not (is_large.any() and sample.size):
+        return {}
     terms = np.column_stack([sample[~is_large].T, np.ones(sample.shape[1])])
     weights, _, rank, _ = np.linalg.lstsq(terms, sample[is_large].T)
-    found = []
+    found = {}
     for line, own in zip(np.flatnonzero(is_large).tolist(), weights.T, strict=True):
-        varied = (sample[line] != np.median(sample[line])).sum()
-        if min(len(terms) - rank, varied) < _FEWEST_BEYOND_RANK:
+        if (np.abs(own[:-1]) > 1e-6).sum() < 2 or not np.allclose(terms @ own, sample[line]):
             continue
-        if (np.abs(own[:-1]) > 1e-6).sum() > 1 and np.allclose(terms @ own, sample[line]):
-            whole = own[:-1] @ lines.values[~is_large] + own[-1]
-            found += [line] * np.allclose(whole, lines.values[line])
+        varied = (sample[line] != np.median(sample[line])).sum()
+        spare = min(len(terms) - rank, 2 * varied, 4 * (len(np.unique(terms, axis=0)) - rank))
+        agree = np.isclose(own[:-1] @ lines.values[~is_large] + own[-1], lines.values[line])
+        if spare >= _FEWEST_SPARE and (agree | lines.gaps[line]).all():
+            found[line] = spare >= 3 * _FEWEST_SPARE
     return found
 
 
@@ -351,7 +455,9 @@ def fractions_among_whole(lines: Lines) -> Mask:
     """Of dense lines: those that are mostly fractions, where the others are whole numbers."""
     is_fraction = np.rint(lines.values) != lines.values
     fractions = is_fraction.sum(axis=1)
-    if not fractions.any():
+    totals = lines.totals[lines.totals > 0]
+    are_shares = len(totals) and np.ptp(totals) < _NEARLY * totals.max()
+    if are_shares or not fractions.any():
         return np.zeros(len(lines), dtype=bool)
     stated = np.count_nonzero(lines.values, axis=1)
     only_halves = (np.rint(2 * lines.values) == 2 * lines.values).all(axis=1)  # As ties give.

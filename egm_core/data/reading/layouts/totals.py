@@ -52,7 +52,8 @@ class _Totals:
         is_named = np.zeros(n, dtype=bool)
         is_named[named] = True
         reasons = {}
-        for summary in summaries.summaries_in(lines, is_named):
+        found = summaries.summaries_in(lines, is_named)
+        for summary in found:
             line, kind, _, parts = summary
             if summary.is_sure:
                 reasons[line] = (f"is the {kind} of others", True)
@@ -65,12 +66,14 @@ class _Totals:
                 )
                 self._roles.note("possible_total", message)
             beyond = range(line + 1, n)
-            is_grand = kind == "sum" and parts.start == 0 and len(parts) > len(beyond)
+            is_grand = kind == "sum" and parts.start == 0 and len(beyond) < len(parts) <= line
+            is_grand = is_grand and all(other.line >= line for other in found)
             if line in reasons and is_grand and is_matrix and len(beyond) < _EDGE:
                 reasons = dict.fromkeys(beyond, ("comes after a total", False)) | reasons
         if noun == "column" and self._of_cases:
-            weighted = summaries.weighted_sums_in(lines)
-            reasons |= dict.fromkeys(weighted, ("is a sum of others", True))
+            for line, is_sure in summaries.weighted_sums_in(lines).items():
+                if line not in reasons or (is_sure and not reasons[line][1]):
+                    reasons[line] = (f"{'is' if is_sure else 'may be'} a sum of others", is_sure)
         if noun == "column" and self._of_cases and not self._roles.hints.has_scores:
             return reasons
         for line in named:
