@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, ratio
 from egm_core.families.rasch.abilities import Measures
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scale import Scale
 
+_ANSWERS_AT_ONCE = 25_000  # Their working copies stay in the cache.
 _LEAST_VARIANCE = 1e-12  # Abilities that vary less are equal but for rounding.
 
 
@@ -26,21 +27,26 @@ def mean_squares(
 
     A person counts towards an item's by their entry in `weights`.
     """
-    means, variances = scale.moments(answers, np.nan_to_num(abilities))
-    squares = (answers.scores - means) ** 2
-    standardised = ratio(squares, variances)
+    abilities = np.nan_to_num(abilities)
+    by_item = np.zeros((4, answers.n_items))
+    by_person = np.zeros((4, answers.n_persons))
+    for persons, some in answers.in_runs(_ANSWERS_AT_ONCE):
+        means, variances = scale.moments(some, abilities[persons])
+        squares = (some.scores - means) ** 2
+        standardised = squares / np.where(variances > 0, variances, np.inf)
+        matrix = some.matrix(squares)
+        transposed = matrix.T
+        for k, values in enumerate((squares, variances, standardised, np.ones(len(squares)))):
+            matrix.data = transposed.data = values
+            by_item[k] += transposed @ weights[persons]
+            by_person[k, persons] = matrix @ np.ones(answers.n_items)
+    return _from_sums(*by_item), _from_sums(*by_person)
 
-    def by(index: Indices, size: int, shares: Floats) -> MeanSquares:
-        def total(values: Floats) -> Floats:
-            return sums(index, shares * values, size)
 
-        return MeanSquares(
-            infit=ratio(total(squares), total(variances), np.nan),
-            outfit=ratio(total(standardised), sums(index, shares, size), np.nan),
-        )
-
-    of_items = by(answers.items, answers.n_items, weights[answers.persons])
-    return of_items, by(answers.persons, answers.n_persons, np.ones(len(squares)))
+def _from_sums(
+    squares: Floats, variances: Floats, standardised: Floats, counts: Floats
+) -> MeanSquares:
+    return MeanSquares(ratio(squares, variances, np.nan), ratio(standardised, counts, np.nan))
 
 
 def reliabilities(measures: Measures, weights: Floats) -> Floats:

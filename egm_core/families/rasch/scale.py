@@ -53,8 +53,14 @@ class Scale(NamedTuple):
 
     def moments(self, answers: Answers, abilities: Floats, order: int = 2) -> Floats:
         """The answers' `score_moments`, at abilities of shape (persons, dimensions)."""
-        locations = np.vecdot(abilities[answers.persons], self.loadings[answers.items])
-        return score_moments(self.effects, answers.items, locations, order)
+        return score_moments(self.effects, answers.items, self.locations(answers, abilities), order)
+
+    def locations(self, answers: Answers, abilities: Floats) -> Floats:
+        """(answers,)"""
+        locations = np.zeros(len(answers.items))
+        for of_persons, of_items in zip(abilities.T, self.loadings.T, strict=True):
+            locations += of_persons.take(answers.persons) * of_items.take(answers.items)
+        return locations
 
 
 def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
@@ -70,6 +76,12 @@ def reported_scale(test: ScoredTest, fit: Fit) -> tuple[Scale, Law | None]:
     if test.corrects_bias:
         scale = _bias_corrected(scale)
     return scale, fit.law and fit.law.in_frame(frame)
+
+
+def frame_of(test: ScoredTest, fit: Fit) -> Reframing:
+    """From the points of a fit's map to its reported abilities."""
+    columns = fit.columns
+    return _frame(test, fitted_scale(test, columns.coordinates, columns.effects[:, 0]), fit.law)
 
 
 def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:

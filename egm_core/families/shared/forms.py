@@ -29,6 +29,8 @@ class Forms(NamedTuple):
     def of(cls, table: Table) -> Self | None:
         """Of a table whose blocks are questions, if it has forms that shared questions link."""
         questions = tuple(sorted(set(table.column_blocks or ())))
+        if table.form == "records" and len(table.values) == len(table.rows) * len(questions):
+            return None  # Everyone answered everything.
         answered = _answered(table, questions)
         if table.case_weights is not None:
             answered = answered[table.case_weights > 0]
@@ -43,6 +45,16 @@ class Forms(NamedTuple):
             return None
         # The form that has the first question comes first, whatever the order of the rows.
         return cls(questions, asked[np.lexsort(~asked.T[::-1])])
+
+    def for_scoring(self) -> dict[str, Any]:
+        return {"questions": list(self.questions), "forms": self.asked.tolist()}
+
+    @classmethod
+    def scored_in(cls, stated: dict[str, Any]) -> Self | None:
+        """The reverse of `for_scoring`."""
+        if "forms" not in stated:
+            return None
+        return cls(tuple(stated["questions"]), np.array(stated["forms"], dtype=bool))
 
     @property
     def names(self) -> list[str]:

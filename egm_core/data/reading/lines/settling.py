@@ -1,5 +1,6 @@
 """Settle the columns' roles once, so that every part and every later file is read alike."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from egm_core.data.reading import names
 from egm_core.data.reading.frame import Frame
 from egm_core.data.reading.layouts.roles import Roles, conditions
 from egm_core.data.reading.lines import frames
@@ -24,6 +26,7 @@ from egm_core.schema.errors import EgmError, TableTooLargeError
 SETTLED = (*ROLES, "layout", "row_labels")  # The options that say what each column is for.
 
 _TRIED_PARTS = 8  # Of the largest, and again of those that are spread over the file.
+_DECISIVE_LINES = 1_000  # So many do not look like an id or a sum by chance.
 _OUTCOMES = ("first_won", "second_won", "tie")
 _MOST_CODES = 100  # Numbers among the answers. With more, none looks like a code for missing.
 _FROM_ANY_COLUMN = ("total_dropped", "labels_filled")  # Notes that an ignored one may have led to.
@@ -48,14 +51,19 @@ def _roles_of(reading: Reading) -> dict[str, Any]:
     return {name: getattr(reading, name) for name in SETTLED}
 
 
+def unread_columns(frame: Frame, options: ReadOptions) -> set[int]:
+    """The positions of those that are ignored, and that no condition looks at."""
+    roles = roles_on_copy(frame, options)
+    unread = {roles.find(name, "ignore") for name in options.ignore}
+    unread -= {roles.find(name, "where") for name in conditions(options.where)}
+    return {k for k, column in enumerate(roles.frame.columns) if column in unread}
+
+
 def _kept(frame: Frame, given: ReadOptions, reading: Reading, conventions: dict[str, Any]) -> Lines:
     """Columns that are not read are emptied, since they may be large or private."""
     options = with_changes(given, **_roles_of(reading), by=reading.by)
     if not any(note.code in _FROM_ANY_COLUMN for note in reading.notes):
-        find = roles_on_copy(frame, ReadOptions()).find
-        unread = {find(name, "ignore") for name in options.ignore}
-        unread -= {find(name, "where") for name in conditions(options.where)}
-        frame = frames.emptied(frame, {k for k, one in enumerate(frame.columns) if one in unread})
+        frame = frames.emptied(frame, unread_columns(frame, options))
     return Lines(frames.taken(frame), options, conventions)
 
 
@@ -76,16 +84,26 @@ def _settle_parts(frame: Frame, options: ReadOptions, most_parts: int | None) ->
 
 
 def _guessed(parts: Parts) -> Reading:
-    """From the largest part that can be read.
+    """From the largest parts that can be read. They vote, since a small one may mislead by chance.
 
-    The whole would mislead: an id or a row's label repeats there, and so looks like neither.
+    The whole cannot tell: an id or a row's label repeats there, and so looks like neither.
     """
     refusals = []
+    readings: dict[str, Reading] = {}
+    votes: Counter[str] = Counter()  # Lines, for each choice of roles.
     for part in _telling_parts(parts):
         try:
-            return parts.read(part)[1]
+            reading = parts.read(part)[1]
         except EgmError as error:
             refusals.append((part, error))
+            continue
+        choice = repr(_roles_of(reading))
+        readings.setdefault(choice, reading)
+        votes[choice] += int(parts.sizes[part])
+        if votes[choice] >= _DECISIVE_LINES:
+            break
+    if votes:
+        return readings[votes.most_common(1)[0][0]]
     # The whole may show who plays whom, or which way round dates are, where no part does.
     with suppress(EgmError):
         reading = read_opened(frames.copied(parts.frame), parts.options)[1]
@@ -121,7 +139,7 @@ def _conventions(parts: Parts, whole: Pooled) -> dict[str, Any]:
     # Once outcomes are named, one that is not is refused, as a share of 0.3 would be.
     if not any(is_number(text) for one in roles["outcome"] for text in {*one.coded[0]} - named):
         found |= outcomes
-    if whole.n_parts == len(parts):
+    if whole.n_parts > len(parts) / 2:
         found |= _cleared_doubts(roles, whole)
     return {name: value for name, value in found.items() if value not in (None, [])}
 
@@ -132,7 +150,9 @@ def _cleared_doubts(roles: Roles, whole: Pooled) -> dict[str, Any]:
     table = whole.table
     found: dict[str, Any] = {}
     has_totals = any(note.code == "total_dropped" for note in whole.reading.notes)
-    if options.layout == "long" and not (has_totals or options.totals):
+    sides = roles["row"] + roles["column"] + (roles["id"] or roles.free[:1])
+    has_totals |= any(column.matches(names.ANY_TOTAL).any() for column in sides)
+    if options.layout in ("long", "records") and not (has_totals or options.totals):
         found["totals"] = "keep"
     if roles.expected == "edges" and table.rows == table.columns and options.two_mode is None:
         found["two_mode"] = False
@@ -145,7 +165,7 @@ def _cleared_doubts(roles: Roles, whole: Pooled) -> dict[str, Any]:
 
 def _account(parts: Parts, given: ReadOptions, guessed: Reading, whole: Pooled) -> Reading:
     """The whole's reading, under the roles of a part."""
-    names = list(parts.by)
+    by = list(parts.by)
     told = {note.code for note in whole.reading.notes}
     notes = [note for note in guessed.notes if note.code not in told] + whole.reading.notes
     if whole.n_parts < len(parts):
@@ -156,12 +176,12 @@ def _account(parts: Parts, given: ReadOptions, guessed: Reading, whole: Pooled) 
         )
         notes.append(Note(code="parts_left_out", message=message))
     preview = [
-        column.model_copy(update={"role": "by" if column.name in names else of_part.role})
+        column.model_copy(update={"role": "by" if column.name in by else of_part.role})
         for column, of_part in zip(whole.reading.preview, guessed.preview, strict=True)
     ]
     changes = _roles_of(guessed) | {
-        "by": names[0] if len(names) == 1 else names,
-        "ignore": [name for name in guessed.ignore if name not in names],
+        "by": by[0] if len(by) == 1 else by,
+        "ignore": [name for name in guessed.ignore if name not in by],
         "where": given.where,
         "factors": given.factors,
         "preview": preview,
