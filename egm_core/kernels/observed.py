@@ -7,12 +7,13 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells
-from egm_core.model.likelihoods import NOTHING, Likelihood
+from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Grid, Listed
 from egm_core.model.parameters import Parameters
 from egm_core.runtime.threads import Crew
 
 _BAND_CELLS = 250_000  # Their working copies stay in the cache.
+_MISFIT_CELLS = 50_000  # A misfit makes a dozen copies of them.
 _FEWEST_SAMPLED_ROWS = 50  # Fewer would not stand for rows of every size.
 
 
@@ -84,13 +85,13 @@ def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: C
         return np.append(sums, likelihood.saturated(counts))
 
     with np.errstate(over="ignore"):
-        bands = crew.in_order(of_band, cells.bands(2 * _BAND_CELLS))
+        bands = crew.in_order(of_band, cells.bands(_MISFIT_CELLS))
         sums = sum(bands, np.zeros(len(Misfit._fields)))
     return Misfit(*(cells.weight * sums).tolist())
 
 
 def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Floats, Floats, Floats]:
-    """Some rows' positive counts, their log rates, and the zeros' among any number of nothings."""
+    """Some rows' positive counts, their log rates, and the zeros'."""
     within = cells.counted.within(rows)
     counts = cells.counts[within]
     i, j = cells.counted.only(within)
@@ -98,8 +99,7 @@ def _log_rates(cells: Cells, parameters: Parameters, rows: slice) -> tuple[Float
         logs = parameters.log_rates(Listed(*cells.observed_places(rows)))[0]
         return counts, logs[: len(counts)], logs[len(counts) :]
     logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))
-    if not cells.complete:
-        logs[~cells.observed(rows)] = NOTHING
-    counted = logs[i - rows.start, j]
-    logs[i - rows.start, j] = NOTHING
-    return counts, counted, logs
+    places = (i - rows.start) * np.intp(cells.shape[1]) + j
+    is_zero = cells.observed(rows).reshape(-1)
+    is_zero[places] = False
+    return counts, logs.take(places), logs.compress(is_zero)
