@@ -139,7 +139,8 @@ def _arranged(choices: list[_Choices], are_first: list[bool]) -> dict[int, int]:
                 chosen[k] = spot
                 taken = np.vstack([taken, choices[k].boxes[spot]])
                 if not choices[k].is_beside[spot]:
-                    lines = np.vstack([lines, np.linspace(*choices[k].lines[spot], _POINTS_ALONG)])
+                    start, end = choices[k].lines[spot]
+                    lines = np.vstack([lines, np.linspace(start, end, _POINTS_ALONG)])
         best = max(best, chosen, key=len)
         if not 0 < len(order) - len(chosen) <= _FEW_MISSED:
             break
