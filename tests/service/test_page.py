@@ -663,7 +663,7 @@ def test_a_column_of_years_gives_a_fit_for_each_and_their_summary(visitor):
     page.open()
     page.choose("years.csv", "\n".join(["shop,tea,milk,cola,year", *lines]))
     page.one("#doubts")
-    assert page.texts("#doubts button")[3:5] == ["“year” as time", "“year” with a fit for each"]
+    assert page.texts("#doubts button")[3:5] == ["Time: “year”", "A fit for each: “year”"]
     page.press("#doubts button:nth-child(5)")
     page.is_read("in 3 parts")
     page.type("[name=dimensions]", "1")

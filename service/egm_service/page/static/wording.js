@@ -48,9 +48,8 @@ export function remedyWords(remedy) {
   const part = ([name, value]) => {
     const values = [value].flat().map(String);
     const named = values.slice(0, MOST_NAMED).map((text) => `“${text}”`).join(", ") + (values.length > MOST_NAMED ? ` and ${values.length - MOST_NAMED} more` : "");
-    if (name === "ignore") return `Leave out ${named}`;
-    if (name in ROLES) return `${named} as ${ROLES[name].toLowerCase()}`.replace("as a fit for each", "with a fit for each");
-    return `${lookUp(LABELS, name) ?? name.replaceAll("_", " ")}: ${lookUp(lookUp(READING, name)?.choices ?? CONTROLS[name]?.choices ?? {}, values[0]) ?? named}`;
+    const { choices = {} } = lookUp(READING, name) ?? lookUp(CONTROLS, name) ?? {};
+    return `${lookUp(LABELS, name) ?? name.replaceAll("_", " ")}: ${lookUp(choices, values[0]) ?? named}`;
   };
   return Object.entries(remedy).map(part).join("; ");
 }

@@ -20,7 +20,7 @@ function decimalsOf(values) {
   return ofColumns.get(values);
 }
 
-/** [heading, the text of line k] for an estimate, its error and its interval. */
+/** [heading, the text of line k] for an estimate, its interval and its error. */
 function cellsOf(name, { columns, has_own_units: hasOwnUnits }, level) {
   const [values, errors, lower, upper] = ["", " se", " lower", " upper"].map((part) => columns[name + part]);
   const decimals = (k) => (hasOwnUnits ? Math.max(decimalsFor(values[k], 3), decimalsFor(errors?.[k], 2)) : decimalsOf(values));
@@ -31,8 +31,8 @@ function cellsOf(name, { columns, has_own_units: hasOwnUnits }, level) {
   if (name === "method") return [[heading, (k) => METHODS[values[k]] ?? values[k].replaceAll("_", " ")]];
   return [
     [heading, text(values)],
-    errors && ["Std. error", text(errors)],
     (lower || upper) && [`${+(100 * level).toFixed(2)}% interval`, (k) => `${text(lower)(k)} to ${text(upper)(k)}`.replace("– to –", "–")],
+    errors && ["Std. error", text(errors)],
   ].filter(Boolean);
 }
 

@@ -9,9 +9,14 @@ const [LINE, TICK_ROOM] = [14, 16];
 
 const ruler = document.createElement("canvas").getContext("2d");
 
-/** Earlier points choose first, and `extras` take what room is left. One that was found is always named. */
+/**
+ * Earlier points choose first, and `extras` take what room is left. Those in bold choose before all others,
+ * and may cover a marker. One that was found is always named.
+ */
 export function placeLabels(points, extras, { width, height }) {
-  const taken = points.map(({ xy: [x, y], radius: r }) => [x - r, y - r, x + r, y + r]);
+  const boxOf = ({ xy: [x, y], radius: r }) => [x - r, y - r, x + r, y + r];
+  const [bold, plain] = [true, false].map((wanted) => points.filter(({ found, isBold = found }) => Boolean(isBold) === wanted));
+  const taken = bold.map(boxOf);
   const inside = ([left, top, right, bottom]) => left > 0 && top > 0 && right < width && bottom < height - TICK_ROOM;
   const free = (box) => inside(box) && taken.every((other) => box[0] >= other[2] || box[2] <= other[0] || box[1] >= other[3] || box[3] <= other[1]);
   const [leaders, texts] = [[], []];
@@ -35,7 +40,10 @@ export function placeLabels(points, extras, { width, height }) {
     return false;
   };
 
-  REACHES.reduce((waiting, reach) => waiting.filter(place(reach)), points);
+  const placeAll = (some) => REACHES.reduce((waiting, reach) => waiting.filter(place(reach)), some);
+  placeAll(bold);
+  taken.push(...plain.map(boxOf));
+  placeAll(plain);
   extras.forEach(place(0));
   return { nodes: [leaders, texts], placed: texts.length };
 }

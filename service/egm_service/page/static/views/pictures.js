@@ -11,7 +11,7 @@ import { Plane } from "./plane.js";
 const MOST_NAMED = 4;
 const MOST_OUTLINED = 2000; // A scene has every ellipse of a side of up to so many points.
 const GROUPINGS = { groups: "group", blocks: "variable or block", layers: "layer" };
-const ELLIPSES = [["", "for a few points"], ["true", "for all"], ["false", "for none"]];
+const ELLIPSES = [["", "if they are few"], ["true", "for all"], ["false", "for none"]];
 
 /** The picture that is shown, and all that follows from that. */
 export function viewOf({ work, settings }, overview) {
