@@ -209,7 +209,7 @@ class Family(Strict):
     @property
     def name(self) -> str:
         """What it is called in a comparison."""
-        return self.family
+        return self.title or self.family
 
     @property
     def words(self) -> str:

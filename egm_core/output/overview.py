@@ -52,6 +52,8 @@ class Overview(Report):
     """What its points can be coloured by."""
     items: list[str]
     """Those whose curves can be drawn."""
+    contest_covariates: list[str]
+    """Those that a forecast must be given, each as a number."""
     asked: list[Estimates]
     """What the model adds to its points, such as a home advantage, and the tests."""
     estimates: list[Estimates]
@@ -63,6 +65,7 @@ def overview(fit: Restored, names: Names) -> Overview:
     title = captions.model_name(result)
     if result.dimensions and result.model.takes_dimensions:
         title += f", {counted(result.dimensions, 'dimension')}"
+    meetings = fit.given_table.meetings
     pictures = files.pictures_of(result)
     titles = _titles(result, captions.side_names(fit, names), names.layers)
     return Overview(
@@ -74,6 +77,7 @@ def overview(fit: Restored, names: Names) -> Overview:
         planes=files.planes_of(result),
         group_by=groups.choices(fit, Look()),
         items=curves.item_names(fit) if "items" in pictures else [],
+        contest_covariates=list(meetings.names) if meetings else [],
         asked=[_sorted(result, listing, titles) for listing in readable.asked(result)],
         estimates=[_sorted(result, listing, titles) for listing in readable.of_labels(result)],
     )

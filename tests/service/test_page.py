@@ -656,6 +656,22 @@ def test_matches_are_followed_through_time_forecast_and_named(visitor, api):
     eventually(lambda: api.get(f"/v1/names/{name}").status_code == 404)
 
 
+def test_a_forecast_asks_for_the_covariates_of_contests_and_not_of_players(page, api):
+    """On grass the first player wins 3 in 4, and otherwise half."""
+    results = [(0, 1), (0, 0)] * 2 + [(1, 1)] * 3 + [(1, 0)]
+    lines = [(a, b, *own) for a in "abc" for b in "abc" if a != b for own in results]
+    table = {
+        "contests": [[a, b, won] for a, b, _, won in lines],
+        "cell_covariates": {"names": ["grass"], "values": [[line[2]] for line in lines]},
+        "row_covariates": {"names": ["age"], "labels": [*"abc"], "values": [[20], [25], [35]]},
+    }
+    page.open(f"fits/{api.submit({'table': table, 'model': {'family': 'bradley_terry'}})}")
+    page.says("#chances", "wins: 50.0%")
+    assert page.values("#forecast input") == ["0"]
+    page.type("[name='with.grass']", Keys.BACKSPACE, "1", Keys.ENTER)
+    page.says("#chances", "wins: 75.0%")
+
+
 def test_a_column_of_years_gives_a_fit_for_each_and_their_summary(visitor):
     page = visitor
     years = {2001: COUNTS, 2002: COUNTS.replace("30", "90"), 2003: "\nnorth,0,0,0\n"}

@@ -4,7 +4,7 @@ import { withQuery } from "../address.js";
 import { asSent, comparisonRequest, csvOptions, curlFor } from "../requests.js";
 import { count, number, percent, pValue } from "../text.js";
 import { reworded, withModelsNamed } from "../wording.js";
-import { arrive, Curl, Downloads, Edited, html, Notes, Picture, Table, TableName } from "./parts.js";
+import { arrive, Curl, Downloads, Edited, html, narrowWidth, Notes, Picture, Table, TableName } from "./parts.js";
 
 const HEADINGS = ["Model", "Deviance", "df", "p", "AIC", "BIC", "Explained", "Held-out deviance", "Last axis"];
 const VERDICTS = { true: "real", false: "noise" };
@@ -35,7 +35,7 @@ export function Comparison({ state }) {
       <${Table} label="The models" headings=${HEADINGS} lines=${lines} />
       <p class="key">★ is recommended, and a name opens its fit. A last axis is real if it is stronger than noise would show. Lower AIC, BIC and held-out deviance are better.</p>
       <${Notes} notes=${causes} />
-      <${Picture} path=${path("svg")} alt="A chart of the BIC and held-out deviance in the table" />
+      <${Picture} path=${withQuery(path("svg"), { width: narrowWidth() })} alt="A chart of the BIC and held-out deviance in the table" />
       <${Downloads} files=${files} />
       ${request && html`<${Curl} text=${curlFor("comparisons", request, source)} />`}
     </section>`;

@@ -8,10 +8,10 @@ import { Field, html, Notes, Options, Problem } from "./parts.js";
 
 const MOST_IN_A_MENU = 1000;
 
-/** `ranking` has the players, best first. The address holds the fixture. */
-export function Forecast({ state: { work: { id, result }, settings }, ranking }) {
+/** The address holds the fixture. At first it is between the two best players. */
+export function Forecast({ state: { work: { id, result }, settings }, overview }) {
+  const { estimates: [{ labels: ranking }], contest_covariates: covariates } = overview;
   const { first = ranking[0], second = ranking[1], neutral, when } = settings;
-  const covariates = result.coefficients?.names ?? [];
   const valueOf = (name) => settings[`with.${name}`] ?? "0";
   const json = {
     cells: [[first, second]],
@@ -35,7 +35,7 @@ export function Forecast({ state: { work: { id, result }, settings }, ranking })
         ${player("first", result.model.order_effect ? "First, or at home" : "One player", first)}
         ${player("second", "Against", second)}
         ${result.history && text("when", "When", when, "the latest")}
-        ${covariates.map((name) => text(`with.${name}`, name, valueOf(name), "0"))}
+        ${covariates.map((name) => text(`with.${name}`, name.includes(":") ? `${name} (1 if so, else 0)` : name, valueOf(name), "0"))}
         ${result.model.order_effect && html`
           <${Field} name="neutral" label="On neutral ground" check>${(attributes) => html`
             <input ...${attributes} type="checkbox" checked=${Boolean(neutral)} onChange=${({ target }) => change({ neutral: target.checked || null })} />`}<//>`}

@@ -5,6 +5,7 @@ import { Component } from "../vendor/preact.js";
 import { layersOf, projection } from "./marks.js";
 import { html } from "./parts.js";
 
+const OWN_GROUPINGS = ["groups", "blocks", "layers"]; // Any other has the name of a variable.
 const STEP = 1.4;
 const REACH = { mouse: 12, touch: 24 }; // Pixels within which a point is pointed at.
 const TAP = 8; // A finger that moves less has tapped.
@@ -169,7 +170,7 @@ export class Plane extends Component {
       <figure id="plane" aria-busy=${busy}>
         <h3 id="plane-title">${scene.title}</h3>
         <div id="legend">
-          <p>${scene.groups.length > 0 && html`<span>${scene.group_by}:</span>`}${keys.map(([mark, name, colour]) => html`<span style=${{ color: colour }}>${mark} ${name}</span>`)}</p>
+          <p>${scene.groups.length > 0 && !OWN_GROUPINGS.includes(scene.group_by) && html`<span>${scene.group_by}:</span>`}${keys.map(([mark, name, colour]) => html`<span style=${{ color: colour }}>${mark} ${name}</span>`)}</p>
           <span id="zoom">
             <button id="zoom-in" type="button" aria-label="Zoom in" onClick=${() => this.zoom(STEP)}>+</button>
             <button id="zoom-out" type="button" aria-label="Zoom out" onClick=${() => this.zoom(1 / STEP)}>−</button>

@@ -37,7 +37,7 @@ export function Result({ state }) {
           <summary>What the model adds, and its tests</summary>
           ${overview.asked.map((listing) => html`<${Listing} listing=${listing} level=${level} />`)}
         </details>`}
-      ${result.model.family === "bradley_terry" && html`<${Forecast} state=${state} ranking=${overview.estimates[0].labels} />`}
+      ${result.model.family === "bradley_terry" && html`<${Forecast} state=${state} overview=${overview} />`}
       <details id="estimates" open=${!view.isPlane || Boolean(view.find)}>
         <summary>Estimates</summary>
         ${overview.estimates.map((listing) => html`<${Listing} listing=${listing} find=${view.find} level=${level} />`)}
