@@ -21,6 +21,7 @@ import httpx
 from egm_core import compare, fit
 from egm_worker.store import Connection
 from egm_worker.store.checking import is_due
+from egm_worker.store.records import digest
 from tests import tables
 from tests.harness import egm, eventually, slow_fit
 from tests.replicas import Replicated
@@ -201,15 +202,21 @@ def work_through(clients, fits):
             for _ in range(clients.open("fits", metadata="long"), LONG_AT_ONCE):
                 clients.send_long()
         time.sleep(0.5)
-    return {own[2]: clients.ended(*own[:3]) for own in clients.sent}
+    return {own[2]: in_short(clients.ended(*own[:3])) for own in clients.sent}
+
+
+def in_short(answers):
+    """A digest, and the first one's attempts. All the answers together would take gigabytes."""
+    return digest(json.dumps(answers).encode()), answers[0].get("attempts")
 
 
 def verdict(clients, caller, answers):
     """Counts of what went wrong."""
     wrong = Counter(dict.fromkeys(["not succeeded", "unequal", "changed", "doubled", "left"], 0))
     for key, path, record_id, kinds, _ in clients.sent:
-        wrong["changed"] += clients.ended(key, path, record_id) != answers[record_id]
-        for kind, answer in zip(kinds, answers[record_id], strict=True):
+        again = clients.ended(key, path, record_id)
+        wrong["changed"] += in_short(again) != answers[record_id]
+        for kind, answer in zip(kinds, again, strict=True):
             if answer["status"] != "succeeded":
                 wrong["not succeeded"] += 1
                 print("Not succeeded:", kind, answer)
@@ -253,7 +260,7 @@ def main(fits=20_000, takeovers=100):
             caller.join()
         seconds, wrong = time.monotonic() - began, verdict(clients, caller, answers)
         mended = mended_in(cluster)
-    taken = sum(answers[job_id][0]["attempts"] > attempt for job_id, attempt in faults.interrupted)
+    taken = sum(answers[job_id][1] > attempt for job_id, attempt in faults.interrupted)
     kinds = Counter(kind for *_, own, _ in clients.sent for kind, _ in own)
     print(f"{sum(own[-1] for own in clients.sent):,} fits in {seconds:.0f} s: {dict(kinds)}")
     print(f"{faults.counts.total()} faults: {dict(faults.counts)}")

@@ -203,9 +203,11 @@ def test_an_outage_costs_a_fit_none_of_its_time_and_one_that_overruns_still_fail
     job_id = store.submit()
     lease = store.claim()
     cluster.redis.signal_group(signal.SIGSTOP)
-    lease.save(b"page")
+    lease.save(b"one")
+    lease.save(b"two")
     assert lease.report(None) == lease.report(None) == 1
     cluster.redis.signal_group(signal.SIGCONT)
+    eventually(lambda: store.client.lrange(f"egm:journal:{job_id}", 0, -1) == [b"one", b"two"])
     store.client.hset(f"egm:usage:{TENANT}", "fit_seconds", 2)
     key = f"egm:job:{job_id}"
     store.client.hincrby(key, "claimed_at", -11_000)  # With no renewal since.

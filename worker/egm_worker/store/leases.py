@@ -1,6 +1,7 @@
 """Jobs as a worker sees them. Only the owner of a job's lease can change the job."""
 
 import socket
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from egm_worker.store.connection import Connection
 from egm_worker.store.courier import Courier
 from egm_worker.store.held import Held, stored_table
 from egm_worker.store.pieces import PIECE_BYTES
-from egm_worker.store.records import Failure, Outcome, new_id, refusal
+from egm_worker.store.records import Failure, Outcome, StoreError, new_id, refusal
 
 # A fit that kills its own process is probably the cause. The loss of a whole worker is
 # usually a machine's, so a job may see more of those.
@@ -128,7 +129,8 @@ class Lease:
         self._connection = leases.connection
         self._owner = owner
         self._reports = Courier[int | None](busy)
-        self._saves = Courier[int | None](None)
+        self._saves = Courier[None](None)
+        self._unsaved: deque[bytes] = deque()
         self._fields = fields
         self.tenant = self.field("tenant").decode()
         self.batch = self.field("batch").decode()
@@ -177,7 +179,18 @@ class Lease:
         return self._reports.send(partial(self._run, "report", text)) or 0
 
     def save(self, page: bytes) -> None:
-        self._saves.send(partial(self._run, "save", page))
+        """A page is of use only after all before it, so they wait while Redis is away."""
+        self._unsaved.append(page)
+        self._saves.send(self._save_pages)
+
+    def _save_pages(self) -> None:
+        while self._unsaved:
+            try:
+                self._run("save", self._unsaved[0])
+            except StoreError:  # There is no room for them.
+                self._unsaved.clear()
+                raise
+            self._unsaved.popleft()
 
     def finish(self, outcome: Outcome) -> bool:
         """For a chunk of replicates, this ends their fit."""

@@ -33,7 +33,7 @@ local function part(batch, name)
 end
 
 local function get(kind, id, ...)
-  return unpack(call('HMGET', key(kind, id), ...))
+  return unpack(redis.call('HMGET', key(kind, id), ...))
 end
 
 -- The name and the size of a value that is kept in pieces, if this stands for one.
