@@ -39,8 +39,13 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
+def or_zero(values: Floats) -> Floats:
+    """With 0 for NaN. On a short array it takes a fifth of the time of `nan_to_num`."""
+    return np.where(np.isnan(values), 0, values)
+
+
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
-    out = np.full(np.broadcast_shapes(np.shape(above), np.shape(below)), otherwise)
+    out = np.full(np.broadcast(above, below).shape, otherwise)
     np.divide(above, below, out=out, where=below > 0)
     return out
 

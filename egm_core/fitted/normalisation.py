@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, or_zero
 from egm_core.fitted.estimates import Estimates
 from egm_core.kernels.base import Kernel
 from egm_core.model.design import Design
@@ -139,19 +139,25 @@ def map_weights(design: Design) -> Points:
     return _shared(_margins(design, None), design.problem.predictor.map.tied)
 
 
+def weighed_totals(design: Design, side: int) -> Floats:
+    """Each line's counts, as they give it its marginal weight."""
+    totals: Floats = (design.cells.transposed if side else design.cells).totals.sum(axis=1)
+    if design.task.model.diagonal == "free":
+        return totals + np.nan_to_num(design.free_diagonal)[design.axes[side].kept]
+    return totals
+
+
 def _margins(design: Design, extra: Points | None) -> Points:
     weights = []
     views = (design.cells, design.cells.transposed)
-    for side, (view, more) in enumerate(zip(views, extra or (0, 0), strict=True)):
+    for side, (view, more) in enumerate(zip(views, extra or np.zeros(2), strict=True)):
         axis = design.axes[side]
-        owners = axis.categories
-        totals = view.totals.sum(axis=1) + more
-        if design.task.model.diagonal == "free":
-            totals = totals + np.nan_to_num(design.free_diagonal)[axis.kept]
-        equal = axis.has_point / np.bincount(owners)[owners]
-        if view.rows.weights is not None:
-            equal = equal * view.case_weights * totals / view.totals.sum(axis=1)
-        chosen = equal if design.options.weighting == "uniform" else totals
+        chosen = weighed_totals(design, side) + more
+        if design.options.weighting == "uniform":
+            equal = axis.has_point / np.bincount(axis.categories)[axis.categories]
+            if view.rows.weights is not None:
+                equal = equal * view.case_weights * chosen / view.totals.sum(axis=1)
+            chosen = equal
         weights.append(chosen / chosen.sum())
     return Points(*weights)
 
@@ -193,7 +199,7 @@ def _turn(design: Design, maps: Points, frame: Frame, weights: Points, towards: 
     products = np.add(
         *(
             (maps[side] * weights[side])[:, frame[side]]
-            @ np.nan_to_num(goal.coordinates[design.axes[side].kept[frame[side]]])
+            @ or_zero(goal.coordinates[design.axes[side].kept[frame[side]]])
             for side, goal in zip(design.order, towards.estimates.sides, strict=True)
         )
     )

@@ -46,7 +46,9 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     found, noise = variability.spread
     notes = []
     along = partial(slopes_along, quantities, variation)
-    slopes = passed_through(variation, found.sampled, along)
+    slopes = None if variation.is_partial else passed_through(quantities, variation, found, along)
+    if slopes is None and found.is_by_line and not variation.is_partial:
+        return errors_under(Variability(variability.fit, variability.noise, by_line=False))
     slopes = along(found.sampled) if slopes is None else slopes
     deviations = np.vstack(
         [slopes, _of_exact_counts(quantities, noise), of_own_answers(quantities, variation)]
@@ -60,7 +62,10 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     notes += of_weights
     unidentified = moving_freely(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
-    intervals = allowing_for_bias(quantities, variation, errors * widening, deviations, noise)
+    by_line = slice(found.whole, len(slopes)) if found.is_by_line else slice(0)
+    intervals = allowing_for_bias(
+        quantities, variation, errors * widening, deviations, noise, by_line
+    )
     errors, deviations, intervals = allowing_for_unexplained(
         quantities, variation, errors, deviations, noise, intervals
     )
@@ -109,7 +114,7 @@ def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) ->
 
 def slopes_along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
     """The derivative of every estimate along each move, (moves, estimates)."""
-    centre = quantities.of(variation.at(0.0))
+    centre = quantities.of(variation.unmoved)
     centre[np.isinf(centre)] = np.nan
     slopes = np.empty((len(moves), len(centre)))
     for slope, move in zip(slopes, moves, strict=True):

@@ -24,8 +24,20 @@ class _Strengths(NamedTuple):
     is_signed: bool = False
 
 
+class _Scatter(NamedTuple):
+    """The deviations. Those `by_line` move each line alone, and so cannot move the whole map."""
+
+    deviations: Floats
+    by_line: slice = slice(0)
+
+
 def allowing_for_bias(
-    quantities: Quantities, variation: Variation, errors: Floats, deviations: Floats, noise: Noise
+    quantities: Quantities,
+    variation: Variation,
+    errors: Floats,
+    deviations: Floats,
+    noise: Noise,
+    by_line: slice = slice(0),
 ) -> Intervals:
     """They always hold the estimate. `variation` is of the fit, or of one that is less shrunk."""
     values = quantities.values
@@ -34,7 +46,7 @@ def allowing_for_bias(
         values if variation.fit is quantities.fit else _finite(quantities.of(variation.fit), values)
     )
     reach *= _blurring(quantities, anchor, errors)
-    inflated = list(_strengths(quantities, anchor, np.nan_to_num(deviations)))
+    inflated = list(_strengths(quantities, anchor, _Scatter(np.nan_to_num(deviations), by_line)))
 
     def around(centres: Floats) -> Intervals:
         figures = np.array([centres, centres - reach, centres + reach])
@@ -47,7 +59,7 @@ def allowing_for_bias(
         # Few counts drive points outwards, by an unknown part of what the penalty draws them in.
         with np.errstate(all="ignore"):
             unshrunk = quantities.of(variation.at(variation.unshrinking()))
-            shrinkage = unshrunk - quantities.of(variation.at(0.0))
+            shrinkage = unshrunk - quantities.of(variation.unmoved)
         outer = around(_finite(anchor + shrinkage, anchor))
         middles = (intervals.centres + outer.centres) / 2
         intervals = intervals.holding(outer)._replace(centres=middles)
@@ -56,7 +68,7 @@ def allowing_for_bias(
 
 def positions_of_strengths(quantities: Quantities, deviations: Floats) -> Indices:
     """The estimates that noise inflates."""
-    inflated = _strengths(quantities, quantities.values, np.nan_to_num(deviations))
+    inflated = _strengths(quantities, quantities.values, _Scatter(np.nan_to_num(deviations)))
     return np.concatenate([np.zeros(0, int), *(strengths.positions for strengths in inflated)])
 
 
@@ -97,15 +109,15 @@ def _deflated(figures: Floats, strengths: _Strengths) -> Floats:
     return np.vstack([truths[:1], np.sort(truths[1:], axis=0)])
 
 
-def _strengths(quantities: Quantities, values: Floats, deviations: Floats) -> Iterator[_Strengths]:
+def _strengths(quantities: Quantities, values: Floats, scatter: _Scatter) -> Iterator[_Strengths]:
     fit = quantities.fit
     reports = fit.shown.reports
     layers = reports.get("layers")
     has_layer_strengths = bool(layers and layers.association and fit.dimensions)
     if fit.dimensions and (fit.shown.association is not None or has_layer_strengths):
-        columns = _shares_by_map(quantities, values, deviations, COLUMNS)
+        columns = _shares_by_map(quantities, values, scatter, COLUMNS)
         # A law's spread has none of the rows' noise.
-        rows = 0 * columns if fit.law else _shares_by_map(quantities, values, deviations, ROWS)
+        rows = 0 * columns if fit.law else _shares_by_map(quantities, values, scatter, ROWS)
         if fit.shown.association is not None:
             yield _Strengths(quantities.association, rows[0], columns[0])
         if layers and has_layer_strengths:
@@ -119,20 +131,22 @@ def _strengths(quantities: Quantities, values: Floats, deviations: Floats) -> It
         placed = np.array([point is not None for point in skew.coordinates])
         positions = quantities.field("skew", "coordinates").reshape(-1, 2)
         weights = _weights(quantities, 1, len(placed))[placed]
-        shares = _noise_shares(values[positions], deviations[:, positions], weights)
+        shares = _noise_shares(values[positions], scatter.deviations[:, positions], weights)
         share = shares.mean(keepdims=True)
         yield _Strengths(quantities.field("skew", "association"), share, share)
 
 
-def _shares_by_map(quantities: Quantities, values: Floats, deviations: Floats, side: int) -> Floats:
+def _shares_by_map(quantities: Quantities, values: Floats, scatter: _Scatter, side: int) -> Floats:
     """(maps, axes). There is one map, unless each layer has its own."""
     points = quantities.points(values, side)
-    moves = quantities.points(deviations, side)
+    moves = quantities.points(scatter.deviations, side)
     design = quantities.fit.design
     size = len((design.rows, design.columns)[side].fields.categories)
     weights = _weights(quantities, side, size)
     maps = (slice(first, first + size) for first in range(0, len(points), size))
-    return np.array([_noise_shares(points[lines], moves[:, lines], weights) for lines in maps])
+    return np.array(
+        [_noise_shares(points[lines], moves[:, lines], weights, scatter.by_line) for lines in maps]
+    )
 
 
 def _weights(quantities: Quantities, side: int, size: int) -> Floats:
@@ -142,7 +156,9 @@ def _weights(quantities: Quantities, side: int, size: int) -> Floats:
     return sums(fit.design.axes[problem_side].categories, fit.weights[problem_side], size)
 
 
-def _noise_shares(points: Floats, moves: Floats, weights: Floats) -> Floats:
+def _noise_shares(
+    points: Floats, moves: Floats, weights: Floats, by_line: slice = slice(0)
+) -> Floats:
     """For each axis, the points' variance over their spread. `moves` is (any, lines, axes).
 
     A move that only shifts, stretches or turns the map adds nothing to its spread.
@@ -153,6 +169,7 @@ def _noise_shares(points: Floats, moves: Floats, weights: Floats) -> Floats:
     basis = np.linalg.qr(np.hstack([roots, axes])).Q
     weighted = moves[:, placed] * roots
     within = basis.T @ weighted
+    within[by_line] = 0
     variances = np.einsum("rik,rik->k", weighted, weighted) - np.einsum(
         "rbk,rbk->k", within, within
     )

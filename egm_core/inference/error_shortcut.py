@@ -4,89 +4,85 @@ The normalisation sees only a few weighted sums of the points. Along a move that
 alone, each estimate follows its own line's parameters, and a few probes show how.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import orth
 
-from egm_core.arrays import Floats, pieces, ratio
+from egm_core.arrays import Floats, Indices, ratio
+from egm_core.inference.quantities import Quantities
 from egm_core.inference.variation.base import JointVariation, Variation
-from egm_core.model.points import SIDES
+from egm_core.kernels.directions import Directions
 
 Along = Callable[[Floats], Floats]
 
-_FEWEST_MOVES = 50  # With fewer, there is little to save.
-_WORTHWHILE = 1.5  # The least number of moves for each evaluation that the shortcut still needs.
-_PROBES = 4  # Each parameter has a direction of its own among so many.
-_AGREED = 1e-3  # A trial must agree to this share of each error.
-_NOISE = 1e-5  # Of the largest error. The rounding of differences is far less.
-_MATCHED_AT_ONCE = 1_000
+_WORTHWHILE = 1.3  # The least number of moves for each evaluation that the shortcut still needs.
+_SPARE_PROBES = 2  # Beyond a line's parameters. They show whether its estimates follow only those.
+_AGREED = 5e-5  # Of a slope, or of 1 if that is more. The error of a difference is less.
+_JITTER = 1e-12  # It lets a line's slopes be solved for where it has fewer parameters than slots.
 
 
-def passed_through(variation: Variation, moves: Floats, along: Along) -> Floats | None:
-    """Vectors with the same outer products as `along(moves)`, if a trial move confirms it."""
+def passed_through(
+    quantities: Quantities, variation: Variation, found: Directions, along: Along
+) -> Floats | None:
+    """Vectors that give each line's estimates the same covariances as `along` each move would.
+
+    None if that would save nothing, or if the probes show that it does not hold.
+    """
+    if not (isinstance(variation, JointVariation) and variation.has_plain_lines):
+        return None
+    moves = found.sampled
+    seen = variation.seen_gradients
+    if found.is_by_line:
+        shared, own = np.split(moves, [found.whole or 0])
+    elif len(moves) < _WORTHWHILE * (len(seen) + _n_probes(variation)):
+        return None
+    else:
+        basis = np.linalg.qr(moves @ seen.T).Q
+        shared = basis.T @ moves
+        own = moves - basis @ shared
+    by_line = _LineSlopes.probed(quantities, variation, along)
+    return by_line and np.vstack([along(shared), by_line.along(own)])
+
+
+def _n_probes(variation: JointVariation) -> int:
     layout = variation.fit.kernel.layout
-    random = np.random.default_rng(0)
-    if len(moves) < _FEWEST_MOVES or layout.predictor.effects.profiled:
-        return None
-    if moves.shape[1] > layout.size:  # They change the cases' weights too.
-        return None
-    if not (isinstance(variation, JointVariation) and variation.is_exact):
-        return None
-    sums = np.array(list(_sums(variation)))
-    long = []
-    short = []
-    for block in (block for seat in layout.predictor.seats for block in seat.term.blocks):
-        parameters = layout.slices[block.name]
-        for run in pieces(parameters.start, parameters.stop, block.span or 1):
-            fixed = orth(ratio(sums[:, run].T, np.linalg.norm(sums[:, run], axis=1)))
-            if block.span > fixed.shape[1] + _PROBES:
-                long.append((run, fixed))
-            else:
-                short.append(np.eye(block.span, layout.size, run.start))
-    seen = np.vstack([sums, *short])
-    if _WORTHWHILE * (len(seen) + _PROBES * len(long)) > len(moves):
-        return None
-    basis = np.linalg.qr(moves @ seen.T).Q
-    others = moves - basis @ (basis.T @ moves)
-    mix = random.normal(size=len(moves))
-    trial = along((mix @ others)[None])[0]
-    passed = np.zeros((len(moves), len(trial)))
-    for run, fixed in long:
-        probes = np.zeros((_PROBES, layout.size))
-        drawn = random.normal(size=(_PROBES, len(fixed))) * (layout.stiffness[run] == 0)
-        probes[:, run] = drawn - drawn @ fixed @ fixed.T
-        owners, slopes = _matched(probes[:, run], np.nan_to_num(along(probes)))
-        passed += others[:, run][:, owners] * slopes
-    errors = np.linalg.norm(passed, axis=0)
-    if (np.abs(trial - mix @ passed) > _AGREED * errors + _NOISE * errors.max()).any():
-        return None
-    return np.vstack([along(basis.T @ moves), passed + 0 * trial])
+    return max(len(side.own_parameters) for side in (layout.rows, layout.columns)) + _SPARE_PROBES
 
 
-def _matched(probes: Floats, changes: Floats) -> tuple[np.ndarray, Floats]:
-    """For each estimate, the one parameter whose probes its changes follow, and its slope."""
-    lengths = np.linalg.norm(probes, axis=0).clip(_NOISE)
-    parts = pieces(0, changes.shape[1], _MATCHED_AT_ONCE)
-    owners = np.concatenate(
-        [np.abs(changes[:, part].T @ (probes / lengths)).argmax(axis=1) for part in parts]
-    )
-    return owners, np.vecdot(changes.T, probes.T[owners]) / lengths[owners] ** 2
+class _LineSlopes(NamedTuple):
+    """Both are (the most that a line has, estimates). An estimate that is NaN has NaN slopes."""
 
+    parameters: Indices  # Those of each estimate's line.
+    slopes: Floats
 
-def _sums(variation: JointVariation) -> Iterator[Floats]:
-    """The gradients of each side's first and second moments, weighted and plain."""
-    fit = variation.fit
-    layout = fit.kernel.layout
-    points = layout.view(variation.origin[None]).at(0)
-    width = 1 + fit.dimensions
-    for side in SIDES:
-        values = points[side][:width, : len(fit.weights[side])]
-        factors = np.vstack([np.ones(values.shape[1]), values[1:]])
-        for factor in (*factors, *factors * fit.weights[side]):
-            slots = layout.predictor.blank(width)
-            slots[side][range(width), range(width), : len(factor)] = factor
-            yield from layout.pull(slots)
-        if variation.total_slopes:
-            products = (factors[:, None] * factors)[np.triu_indices(width)]
-            yield from np.vstack([values[:1], products]) @ variation.total_slopes[side]
+    @classmethod
+    def probed(cls, quantities: Quantities, variation: JointVariation, along: Along) -> Self | None:
+        layout = variation.fit.kernel.layout
+        seen = variation.seen_gradients
+        probes = np.random.default_rng(0).normal(size=(_n_probes(variation), layout.size))
+        probes *= layout.stiffness == 0
+        basis = orth(ratio(seen.T, np.linalg.norm(seen, axis=1)))
+        probes -= probes @ basis @ basis.T
+        changes = along(probes)
+
+        shape = len(probes) - _SPARE_PROBES, changes.shape[1]
+        found = cls(np.zeros(shape, dtype=np.intp), np.zeros(shape) * changes[0])
+        for side, lines in zip((layout.rows, layout.columns), quantities.owners(), strict=True):
+            own = side.own_parameters
+            estimates = np.flatnonzero(lines >= 0)
+            moved = probes[:, own].T  # (lines, parameters of a line, probes)
+            least_squares = np.linalg.solve(moved @ moved.mT + _JITTER * np.eye(len(own)), moved)
+            slopes = np.einsum("ekr,re->ke", least_squares[lines[estimates]], changes[:, estimates])
+            found.parameters[: len(own), estimates] = own[:, lines[estimates]]
+            found.slopes[: len(own), estimates] = slopes
+        allowed = _AGREED * np.abs(changes).max(axis=0).clip(1)
+        return None if (np.abs(changes - found.along(probes)) > allowed).any() else found
+
+    def along(self, moves: Floats) -> Floats:
+        """(moves, estimates)"""
+        changes = np.zeros((len(moves), self.slopes.shape[1]))
+        for parameters, slopes in zip(self.parameters, self.slopes, strict=True):
+            changes += moves.take(parameters, axis=1) * slopes
+        return changes

@@ -81,6 +81,25 @@ class Quantities:
         values = getattr(self.fit.interpretation[0], name)
         return np.flatnonzero(~np.isnan(self._of_details({name: values})))
 
+    def owners(self) -> tuple[Indices, Indices]:
+        """For each side of the problem, the line that each estimate belongs to, or -1."""
+        design = self.fit.design
+        details = self.fit.interpretation[0]
+        owners = np.full((2, len(self.values)), -1)
+        for side, name in enumerate(("rows", "columns")):
+            of_side = owners[design.order[side]]
+            lines = design.axes[design.order[side]].positions
+            if len(lines) != len(self.fit.shown.sides[side].labels):
+                continue
+            for array in (side, 2 + side):  # Its points and its effects.
+                of_side[self._slices[array]] = np.repeat(lines, self._shapes[array][1])
+            for field in details.listings.get(name, ()) if details else ():
+                if field in (self._template["details"] or ()):
+                    entries = getattr(details, field) or ()
+                    counts = [_n_numbers(entry) for entry in entries]
+                    of_side[self.detail(field)] = np.repeat(lines[: len(counts)], counts)
+        return owners[0], owners[1]
+
     def _arrays_of(self, shown: Estimates) -> _Arrays[Floats]:
         arrays = _arrays(shown)
         if self.fit.estimator.by_row:
@@ -221,6 +240,10 @@ def errors_from(deviations: Floats) -> Floats:
 
 def no_errors(reason: str) -> Note:
     return Note(code="no_standard_errors", message=reason)
+
+
+def _n_numbers(entry: Any) -> int:
+    return sum(map(_n_numbers, entry)) if isinstance(entry, list) else isinstance(entry, float)
 
 
 def _listed_matrices(matrices: Floats) -> list[Any]:

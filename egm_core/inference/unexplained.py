@@ -28,7 +28,7 @@ def allowing_for_unexplained(
         return errors, deviations, intervals
     # The estimates that these moves reach are linear in them.
     moved = np.array([quantities.of(variation.at(move)) for move in unexplained.moves])
-    slopes = np.nan_to_num(moved - quantities.of(variation.at(0.0)))
+    slopes = np.nan_to_num(moved - quantities.of(variation.unmoved))
     exposures = errors_from(slopes) ** 2
     added = unexplained.variance * exposures
     variances = errors**2 + added

@@ -23,16 +23,19 @@ class Spread(NamedTuple):
 class Variability:
     """Nothing is computed until it is asked for, and then only once."""
 
-    def __init__(self, fit: Fit, noise: Noise, *, only_coefficients: bool = False) -> None:
+    def __init__(
+        self, fit: Fit, noise: Noise, *, only_coefficients: bool = False, by_line: bool = True
+    ) -> None:
         self.fit = fit
         self.noise = noise
         self._only_coefficients = only_coefficients
+        self._by_line = by_line
 
     @cached_property
     def variation(self) -> Variation:
         light = lightened(self.fit, self.noise)
         self.fit.monitor.check_in()  # A refit that the time limit cut short must not be kept.
-        variation = variation_of(light)
+        variation = variation_of(light, by_line=self._by_line)
         variation.only_coefficients = self._only_coefficients
         return variation
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, ratio
 from egm_core.model.likelihoods import Groups
-from egm_core.model.pairs import Grid
+from egm_core.model.pairs import Grid, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
 
@@ -54,6 +54,15 @@ class Chain:
     def __init__(self, predictor: Predictor, points: Points, grid: Grid, smoothing: float) -> None:
         self.slopes, self._bends = predictor.slopes(points, grid, smoothing)
         self._separable = predictor.separable
+        self._grid = grid
+
+    def along(self, move: Points) -> Floats:
+        """Each log rate's slope along a move of the slots."""
+        x, y = self._grid.spread(move)
+        rows, columns = self.slopes
+        if self._separable:
+            return self._grid.dot(np.hstack([x, columns]), np.hstack([rows, y]))
+        return sum_of_products(x, rows) + sum_of_products(columns, y)
 
     def side_gradient(self, side: int, residuals: Floats) -> Floats:
         """Of the sum of these times the log rates."""

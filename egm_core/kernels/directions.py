@@ -18,6 +18,7 @@ class Directions(NamedTuple):
     sampled: Floats  # (rank, parameters). Their outer products add up to the covariance.
     flat: Floats  # Those along which the fit does not change.
     whole: int | None = None  # Only so many of the first are exact, if the rest are a sample.
+    is_by_line: bool = False  # Then the rest are no sample, and are exact for each line on its own.
 
     @classmethod
     def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":

@@ -25,7 +25,6 @@ from egm_core.model.points import SIDES, Points
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
 _MOST_PARAMETERS = 2_500
 _MOST_SLOPES = 30_000_000
-_NUDGE = 1e-5  # Of a log rate, for the slope of its mean.
 _SLOT_NUDGE = 1e-7  # Of a coordinate. It leaves a second derivative about seven digits.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 
@@ -167,18 +166,6 @@ class Jacobian:
     def diagonal_in_parameters(self, diagonals: Floats) -> Floats:
         """(any, parameters), from the diagonals of matrices in the slots."""
         return np.asarray(diagonals @ self.to_slots.power(2))
-
-    def total_slopes(self) -> tuple[Any, Any]:
-        """Of each row's fitted total and of each column's: sparse, (lines, parameters)."""
-        means = self.kernel.problem.likelihood.means
-        sides: list[Any] = [0, 0]
-        for band in self.bands():
-            logs = band.cells.logs
-            slopes = (means(logs + _NUDGE) - means(logs - _NUDGE)) / (2 * _NUDGE)
-            for side, n_lines in enumerate(self.kernel.cells.shape):
-                places = band.cells[side], np.arange(len(logs))
-                sides[side] += band.sums(sparse.csr_array((slopes, places), (n_lines, len(logs))))
-        return sides[0] @ self.to_slots, sides[1] @ self.to_slots
 
     def leverages(self, found: Directions | None) -> Iterator[tuple[Band, Floats, Floats]]:
         """Each band, its cells' slopes along the exact directions, and their leverages.

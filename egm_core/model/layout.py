@@ -31,6 +31,7 @@ class SideMap:
     def __init__(self, feeds: list[Feed], shape: tuple[int, int]) -> None:
         self.feeds = feeds
         self.shape = shape
+        self._matrix: Any = None
         self.one_to_one = all(feed.design is None and feed.copies == 1 for feed in self.feeds)
         self.is_sparse = not self.one_to_one and any(sparse.issparse(feed.design) for feed in feeds)
         # The commonest map is a plain slice, and small fits spend much of their time here.
@@ -46,14 +47,26 @@ class SideMap:
 
         These are positions in a flattened (slots, slots, lines), and the two parameters of each.
         """
-        parameter_of = np.full(self.shape, -1)
-        for slots, parameters, _, _ in self.feeds:
-            parameter_of.reshape(-1)[slots] = np.arange(parameters.start, parameters.stop)
+        parameter_of = self.line_parameters
         ones, others = (
             grid.ravel() for grid in np.broadcast_arrays(parameter_of[:, None], parameter_of)
         )
         fed = np.flatnonzero((ones >= 0) & (others >= 0))
         return fed, ones[fed], others[fed]
+
+    @cached_property
+    def line_parameters(self) -> Indices:
+        """Where in theta each slot of each line is, (slots, lines). It is -1 if lines share it."""
+        positions = np.full(self.shape, -1)
+        for slots, parameters, design, copies in self.feeds:
+            if design is None and copies == 1:
+                positions.flat[slots] = np.arange(parameters.start, parameters.stop)
+        return positions
+
+    @property
+    def own_parameters(self) -> Indices:
+        """The same without the slots that lines share."""
+        return self.line_parameters[self.line_parameters[:, 0] >= 0, :]
 
     def expand(self, theta: Floats) -> Floats:
         """L theta, (starts, slots, lines). It may share the memory of theta, (starts, size)."""
@@ -84,17 +97,24 @@ class SideMap:
         return out
 
     def matrix(self, n_parameters: int) -> Any:
-        """L itself, sparse."""
-        shape = self.shape[0] * self.shape[1], n_parameters
-        total = sparse.csr_array(shape)
+        """L itself, sparse. It is kept, and so is for reading only."""
+        if self._matrix is None:
+            self._matrix = self._assembled(n_parameters)
+        return self._matrix
+
+    def _assembled(self, n_parameters: int) -> Any:
+        entries = [(np.zeros(0), np.zeros(0, dtype=int), np.zeros(0, dtype=int))]
         for slots, parameters, design, copies in self.feeds:
-            once = (
-                sparse.eye_array(parameters.stop - parameters.start) if design is None else design
-            )
-            part = sparse.vstack([sparse.coo_array(once)] * copies, format="coo")
-            places = part.row + slots.start, part.col + parameters.start
-            total = total + sparse.csr_array((part.data, places), shape=shape)
-        return total
+            if design is None:
+                rows = columns = np.arange(parameters.stop - parameters.start)
+                values = np.ones(len(rows))
+            else:
+                once = sparse.coo_array(design)
+                values, rows, columns = once.data, once.row, once.col
+            for first in range(slots.start, slots.stop, (slots.stop - slots.start) // copies):
+                entries.append((values, rows + first, columns + parameters.start))
+        values, *places = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((values, places), (self.shape[0] * self.shape[1], n_parameters))
 
 
 class Layout:

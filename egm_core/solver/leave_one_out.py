@@ -21,7 +21,7 @@ from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import Observed, joined, observed_cells
 from egm_core.model.cells import Cells, Places
-from egm_core.model.layout import Layout, SideMap
+from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Bernoulli
 from egm_core.model.pairs import Listed
 from egm_core.model.points import COLUMNS, ROWS, SIDES
@@ -168,17 +168,8 @@ def _goes_by_line(layout: Layout) -> bool:
     effects = layout.predictor.effects
     if effects.profiled or effects.copies > 1:
         return False
-    of_lines = np.append(_line_parameters(layout.rows), _line_parameters(layout.columns))
+    of_lines = np.append(layout.rows.line_parameters, layout.columns.line_parameters)
     return bool(np.isin(np.flatnonzero(layout.ridge), of_lines).all())
-
-
-def _line_parameters(side: SideMap) -> Indices:
-    """Where in theta each slot of each line is, (slots, lines). It is -1 if lines share it."""
-    positions = np.full(side.shape, -1)
-    for feed in side.feeds:
-        if feed.design is None and feed.copies == 1:
-            positions.flat[feed.slots] = np.arange(feed.parameters.start, feed.parameters.stop)
-    return positions
 
 
 def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple[Observed, Floats]:
@@ -194,7 +185,7 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
     points = layout.view(theta[None]).at(0)
     slopes, _ = kernel.predictor.slopes(points, Listed(*places), stage.smoothing)
     information = kernel.problem.likelihood.information(cells.logs)
-    positions = [_line_parameters(layout.rows), _line_parameters(layout.columns)]
+    positions = [layout.rows.line_parameters, layout.columns.line_parameters]
     tied = np.intersect1d(positions[ROWS], positions[COLUMNS]).max(initial=-1) >= 0
 
     odds = np.zeros(len(information))

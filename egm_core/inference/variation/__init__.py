@@ -7,6 +7,7 @@ way to it that suits some fits.
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, Variation, linearised
 from egm_core.inference.variation.by_case import IterativeByCase, WholeByCase
+from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.inference.variation.iterative import IterativeVariation
 from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
 from egm_core.inference.variation.moving import MovingVariation
@@ -14,7 +15,8 @@ from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.whole import WholeVariation
 
 
-def variation_of(fit: Fit) -> Variation:
+def variation_of(fit: Fit, *, by_line: bool = True) -> Variation:
+    """Without `by_line`, its directions can each be followed through the normalisation."""
     if fit.design.problem.walk:
         return MovingVariation(fit)
     if fit.reduced:
@@ -25,6 +27,9 @@ def variation_of(fit: Fit) -> Variation:
         return kind(fit, jacobian)
     if fit.design.cells.rows.weights is not None and not fit.design.options.clusters:
         return (WholeByCase if jacobian.is_small else IterativeByCase)(fit, jacobian)
+    eliminated = EliminatedVariation(fit, jacobian)
+    if by_line and eliminated.is_suited:
+        return eliminated
     return (WholeVariation if jacobian.is_small else IterativeVariation)(fit, jacobian)
 
 

@@ -11,10 +11,12 @@ from scipy import sparse
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import Towards
+from egm_core.fitted.normalisation import Towards, weighed_totals
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
+from egm_core.kernels.totals import total_slopes
+from egm_core.model.layout import Layout
 from egm_core.model.points import SIDES, Points
 from egm_core.model.terms.effects import NAMES
 
@@ -56,6 +58,10 @@ class Variation(ABC):
     def at(self, move: Floats | float) -> Fit:
         """The fit that a sample would have given, had it moved the parameters by this."""
 
+    @cached_property
+    def unmoved(self) -> Fit:
+        return self.at(0.0)
+
 
 def linearised(fit: Fit) -> Jacobian:
     """At the fit, or under a penalty at the equivalent map for which the penalty is least."""
@@ -90,7 +96,7 @@ class JointVariation(Variation):
     def total_slopes(self) -> tuple[Any, Any] | None:
         """If the weights follow the totals. On the largest tables they are taken as known."""
         if self.fit.design.options.weighting == "marginal" and self.jacobian.fits_in_memory:
-            return self.jacobian.total_slopes()
+            return total_slopes(self.jacobian)
         return None
 
     def exact_directions(self) -> Floats:
@@ -128,6 +134,41 @@ class JointVariation(Variation):
                 totals = self.total_slopes[side]
                 yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
 
+    @property
+    def has_plain_lines(self) -> bool:
+        """Whether `seen_gradients` has all that a line's estimates take from the other lines."""
+        design = self.fit.design
+        effects = self.fit.kernel.predictor.effects
+        is_whole = not (effects.profiled or effects.copies > 1 or effects.layers)
+        return self.is_exact and is_whole and design.cells.rows.weights is None
+
+    @cached_property
+    def seen_gradients(self) -> Floats:
+        """(any, parameters): of all that the normalisation and the family's details look at.
+
+        Those are each side's first and second moments, and the parameters that lines share.
+        """
+        fit = self.fit
+        layout = fit.kernel.layout
+        details = fit.interpretation[0]
+        gradients = []
+        for side in SIDES:
+            weights = fit.weights[side]
+            moments, slopes = _moments(layout, self.origin, side)
+            gradients.append(layout.pull(_on_side(layout, side, slopes * weights)))
+            if self.total_slopes:
+                departures = moments - (moments @ weights)[:, None]
+                weighing = SIDES if layout.predictor.tied else (side,)
+                total = weighed_totals(fit.design, side).sum() * len(weighing)
+                for by in weighing:
+                    gradients[-1] += departures / total @ self.total_slopes[by]
+            if details and details.estimates:  # A family may standardise without weights.
+                gradients.append(layout.pull(_on_side(layout, side, slopes)))
+        owned = np.append(layout.rows.own_parameters, layout.columns.own_parameters)
+        shared = np.setdiff1d(np.arange(layout.size), owned)
+        gradients.append((shared[:, None] == np.arange(layout.size)) * 1.0)
+        return np.vstack(gradients)
+
     def fixed_totals(self, information: Any) -> tuple[Any, Any]:
         """Sparse, (totals that the sampling fixed, parameters): S and T.
 
@@ -138,6 +179,28 @@ class JointVariation(Variation):
         pulls = sparse.csr_array(scaling @ information)
         sizes = scaling.multiply(pulls).sum(axis=1)
         return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
+
+
+def _moments(layout: Layout, theta: Floats, side: int) -> tuple[Floats, Floats]:
+    """Each line's effect, coordinates and their products, (moments, lines); and the slopes of
+    those in its slots, (moments, slots, lines).
+    """
+    slots = layout.view(theta[None])[side][0]
+    width = 1 + layout.predictor.map.dimensions
+    ones, others = (1 + axes for axes in np.triu_indices(width - 1))
+    moments = np.vstack([slots[:width], slots[ones] * slots[others]])
+    slopes = np.zeros((len(moments), *slots.shape))
+    slopes[range(width), range(width)] = 1
+    products = np.arange(width, len(moments))
+    slopes[products, ones] += slots[others]
+    slopes[products, others] += slots[ones]
+    return moments, slopes
+
+
+def _on_side(layout: Layout, side: int, values: Floats) -> Points:
+    slots = layout.predictor.blank(len(values))
+    slots[side][...] = values
+    return slots
 
 
 def _scaling_moves(fit: Fit) -> Any:

@@ -199,7 +199,7 @@ class ByCase(JointVariation):
             for coupling in _dense_pieces(share.coupling):
                 self.fit.monitor.check_in()
                 complement -= coupling.T @ coupling
-        root, flat, _ = Directions.of(complement, self.jacobian.free[: self._n_shared], _FLAT)
+        root, flat, *_ = Directions.of(complement, self.jacobian.free[: self._n_shared], _FLAT)
         moves = self._with_rows(np.vstack([pulls @ root.T @ root, flat]))
         return moves[: len(pulls)], moves[len(pulls) :]
 
