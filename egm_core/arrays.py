@@ -50,6 +50,15 @@ def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
     return out
 
 
+def log1p(values: Floats) -> Floats:
+    """As NumPy's, which most processors run one number at a time. This mends log's rounding."""
+    rounded = 1 + values
+    excess = rounded - 1
+    excess -= values
+    excess /= rounded
+    return np.subtract(np.log(rounded, out=rounded), excess, out=excess)
+
+
 def pieces(first: int, end: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, end)) for start in range(first, end, size)]
 

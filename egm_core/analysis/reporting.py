@@ -16,6 +16,7 @@ from egm_core.fitted.identification import Identification, identify
 from egm_core.fitted.notes import notes
 from egm_core.fitted.prediction.describing import scoring_of
 from egm_core.inference.ordination import jackknifed_sides
+from egm_core.runtime.collection import collector_paused
 from egm_core.schema.base import VERSION
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Convergence, Status, TracePoint
@@ -27,6 +28,7 @@ from egm_core.solver.estimators.base import Criteria
 _LONGEST_TRACE = 2_000  # A longer one is thinned. No picture could show more.
 
 
+@collector_paused()
 def report(fit: Fit, found: Estimate) -> Result:
     design = fit.design
     problem = fit.design.problem

@@ -12,6 +12,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
 from egm_core.fitted.translation import Details
 from egm_core.inference import measured
+from egm_core.runtime.collection import collector_paused
 from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Corrected, Figures, Noise, SideFigures, StandardErrors
 
@@ -170,6 +171,7 @@ class Quantities:
         figures.details = nested["details"]  # Validating JSON of any shape is very slow.
         return figures
 
+    @collector_paused()
     def report(
         self,
         errors: Floats,

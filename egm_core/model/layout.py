@@ -117,6 +117,13 @@ class SideMap:
         return sparse.csr_array((values, places), (self.shape[0] * self.shape[1], n_parameters))
 
 
+class LineBlocks(NamedTuple):
+    """The parameters that each line has to itself. A tie makes one line of a row and a column."""
+
+    parameters: Indices  # (parameters of a line, lines)
+    feeds: dict[int, Floats]  # For each side that they reach, (those, slots): 1 where they do.
+
+
 class Layout:
     """The terms' blocks as one vector, theta: those that reach the columns, and then the rest."""
 
@@ -186,6 +193,19 @@ class Layout:
                 parameters = slice(first + k * block.span, first + (k + step) * block.span)
                 feeds.append(Feed(slots, parameters, design, copies))
         return SideMap(feeds, (self.predictor.widths[side], n_lines))
+
+    @cached_property
+    def line_blocks(self) -> list[LineBlocks]:
+        positions = [self.rows.line_parameters, self.columns.line_parameters]
+        is_tied = np.intersect1d(*(side[:, 0] for side in positions)).max(initial=-1) >= 0
+        found = []
+        for sides in [SIDES] if is_tied else [(ROWS,), (COLUMNS,)]:
+            every_slot = np.vstack([positions[side] for side in sides])
+            firsts, slots = np.unique(every_slot[:, 0], return_index=True)
+            parameters = every_slot[slots[firsts >= 0]]
+            feeds = {side: (parameters[:, :1] == positions[side][:, 0]) * 1.0 for side in sides}
+            found.append(LineBlocks(parameters, feeds))
+        return found
 
     @cached_property
     def last_axis(self) -> Floats:

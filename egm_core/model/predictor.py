@@ -124,7 +124,9 @@ class Predictor:
         """
         x, y = pairs.spread(points)
         shapes = (y.shape[-2:], x.shape[-2:]) if self.separable else (pairs.shape, pairs.shape)
-        slopes = Points(np.empty(x.shape[:-2] + shapes[0]), np.empty(y.shape[:-2] + shapes[1]))
+        slopes = Points(
+            np.empty(x.shape[:-2] + shapes[0], x.dtype), np.empty(y.shape[:-2] + shapes[1], y.dtype)
+        )
         bends = []
         for seat, rows, columns in self._cuts:
             out = Points(slopes.rows[rows], slopes.columns[columns])

@@ -8,8 +8,6 @@ where h is the cell's leverage. It is cross-validation with a fold for every cel
 random number, so the seed and the labels cannot change it.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import logit
 
@@ -24,7 +22,7 @@ from egm_core.model.cells import Cells, Places
 from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Bernoulli
 from egm_core.model.pairs import Listed
-from egm_core.model.points import COLUMNS, ROWS, SIDES
+from egm_core.model.points import COLUMNS, ROWS
 from egm_core.model.problem import Problem
 
 # Of cells times slots. They are held in memory at once, and take a fifth of a second a penalty.
@@ -185,20 +183,17 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
     points = layout.view(theta[None]).at(0)
     slopes, _ = kernel.predictor.slopes(points, Listed(*places), stage.smoothing)
     information = kernel.problem.likelihood.information(cells.logs)
-    positions = [layout.rows.line_parameters, layout.columns.line_parameters]
-    tied = np.intersect1d(positions[ROWS], positions[COLUMNS]).max(initial=-1) >= 0
 
     odds = np.zeros(len(information))
-    for sides in [SIDES] if tied else [(ROWS,), (COLUMNS,)]:
-        parameters, side_slopes = _by_parameter(
-            [positions[side] for side in sides], [slopes[side][:, 0] for side in sides]
-        )
+    for parameters, feeds in layout.line_blocks:
+        sides = list(feeds)
+        side_slopes = [feeds[side] @ slopes[side][:, 0] for side in sides]
         width, n_lines = parameters.shape
         blocks = np.zeros((n_lines, width, width))
         for side, values in zip(sides, side_slopes, strict=True):
+            weighted = kernel.cells.weight * information * values
             for k, h in zip(*np.tril_indices(width), strict=True):
-                products = kernel.cells.weight * information * values[k] * values[h]
-                blocks[:, k, h] += sums(places[side], products, n_lines)
+                blocks[:, k, h] += sums(places[side], weighted[k] * values[h], n_lines)
                 blocks[:, h, k] = blocks[:, k, h]
         diagonals = np.einsum("ikk->ik", blocks)
         diagonals += _JITTER * (diagonals + kernel.unit)
@@ -206,20 +201,8 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
         covariances = np.linalg.inv(blocks)
         for side, values in zip(sides, side_slopes, strict=True):
             variances = np.zeros(len(information))
-            for k, h in np.ndindex(width, width):
-                variances += covariances[:, k, h].take(places[side]) * values[k] * values[h]
+            for k, h in zip(*np.tril_indices(width), strict=True):
+                doubled = covariances[:, k, h] * (1 + (k != h))
+                variances += doubled.take(places[side]) * values[k] * values[h]
             odds += _odds(information * variances)
     return cells, odds / (1 + odds)
-
-
-def _by_parameter(
-    positions: Sequence[Indices], slopes: Sequence[Floats]
-) -> tuple[Indices, list[Floats]]:
-    """The parameters that some sides give each line, (width, lines), and each side's slopes in
-    them, (width, cells). Tied sides give a line the same parameter twice, and it is kept once.
-    """
-    every_slot = np.vstack(positions)
-    firsts, slots = np.unique(every_slot[:, 0], return_index=True)
-    parameters = every_slot[slots[firsts >= 0]]
-    feeding = [parameters[:, :1] == side[:, 0] for side in positions]
-    return parameters, [feeds @ side for feeds, side in zip(feeding, slopes, strict=True)]

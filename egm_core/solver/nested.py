@@ -17,7 +17,7 @@ from egm_core.solver.tuning import with_tuned_likelihood
 def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) -> Estimate:
     """By the estimator that the options ask for. `given` are starts too."""
 
-    def search(problem: Problem) -> Estimate:
+    def search(problem: Problem, *known: Earlier) -> Estimate:
         geometry = problem.predictor.map
         smaller = None
         found = None
@@ -33,7 +33,12 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
                 smaller = found
             if found.status is Status.TIME_LIMIT:
                 break
-        starts = [*_start(smaller, problem), *given, *part_by_part(design, problem, monitor)]
+        starts = [
+            *_start(smaller, problem),
+            *given,
+            *known,
+            *part_by_part(design, problem, monitor),
+        ]
         whole = estimator_for(design, problem).estimate(problem, monitor, starts)
         return replace(whole, smaller=found) if design.options.nested else whole
 

@@ -8,6 +8,7 @@ from benchmarks.coverage import covered
 from benchmarks.studies import Noise, as_table, axes, layered, margins
 from egm_core import fit, from_contests
 from egm_core.inference import variation
+from egm_core.inference.variation import eliminated
 from egm_core.inference.variation.whole import WholeVariation
 from egm_core.kernels import jacobian
 from tests.tables import codes
@@ -96,6 +97,7 @@ def test_a_negative_binomial_association_has_its_error_without_the_whole_matrix(
     settings = {"dimensions": 1, "distribution": "negative_binomial"}
     whole = fit(counts, **settings, **FORMULA).standard_errors.association
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
+    monkeypatch.setattr(eliminated, "_MOST_SHARED", 0)
     assert fit(counts, **settings, **FORMULA).standard_errors.association == pytest.approx(
         whole, 0.05
     )

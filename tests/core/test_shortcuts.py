@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 
 from egm_core import EgmError, fit
 from egm_core.arrays import grouped
-from egm_core.inference import asymptotic
-from egm_core.kernels import directions
+from egm_core.inference import asymptotic, variation
+from egm_core.inference.variation import eliminated
+from egm_core.kernels import directions, jacobian
 from tests import tables
 
 
@@ -48,6 +49,7 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(settings, monkeypa
     quick = errors()
     assert used[0] is not None
     monkeypatch.setattr(asymptotic, "passed_through", lambda *_: None)
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     monkeypatch.setattr(directions, "_MOST_BY_EIGENVALUES", np.inf)
     assert_allclose(quick, errors(), rtol=1e-3)
 
@@ -91,3 +93,45 @@ def test_the_chosen_penalty_keeps_a_long_gradient_in_order():
     assert result.estimator == "penalized"
     assert result.deviance < 0.1 * fit(counts, dimensions=0).deviance
     assert abs(np.diff(np.argsort(np.ravel(result.columns.coordinates)))).tolist() == [1] * 5
+
+
+def long_table(seed, theta=None):
+    random = np.random.default_rng(seed)
+    n, m = random.integers(80, 120), random.integers(8, 20)
+    logs = random.normal(1.5, 0.5, (n, 1)) + random.normal(0, 0.5, m)
+    means = np.exp(logs + 0.4 * random.normal(size=(n, 2)) @ random.normal(size=(2, m)))
+    counts = random.poisson(means * (random.gamma(theta, 1 / theta, (n, m)) if theta else 1))
+    return np.where(random.random((n, m)) < 0.05, np.nan, counts)
+
+
+@pytest.mark.parametrize(
+    ("theta", "settings"),
+    [
+        (None, {}),
+        (3, {"penalty": 1}),
+        (5, {"dimensions": 1, "distribution": "negative_binomial"}),
+        (None, {"dimensions": 0, "standard_errors": "robust"}),
+        (None, {"geometry": "distance", "penalty": 1}),
+        (None, {"geometry": "squared_distance", "weighting": "uniform"}),
+        (None, {"column_effects": False, "dimensions": 1}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("kept", [0, 10**7])
+def test_eliminating_the_rows_gives_the_errors_of_the_whole_matrix(
+    theta, settings, kept, monkeypatch
+):
+    def errors():
+        asked = {"standard_errors": "asymptotic", "starts": 1} | settings
+        found = fit(long_table(len(str(settings)), theta), **asked).standard_errors
+        parts = [found.rows.effects, found.columns.effects, found.association or []]
+        parts += [found.rows.coordinates, found.columns.coordinates]
+        return np.concatenate([np.array(part, float).ravel() for part in parts])
+
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
+    whole = errors()
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
+    monkeypatch.setattr(eliminated, "_KEPT_ENTRIES", kept)
+    monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 5_000)
+    monkeypatch.setattr(variation, "WholeVariation", None)
+    assert_allclose(errors(), whole, rtol=1e-3, atol=1e-7)

@@ -130,7 +130,7 @@ class JointVariation(Variation):
                 slots = predictor.blank()
                 slots[side][0, slot] = weights * values
                 yield layout.pull(slots)[0]
-            if self.total_slopes:  # An axis's spread also moves with the weights.
+            if self.total_slopes and p:  # An axis's spread also moves with the weights.
                 totals = self.total_slopes[side]
                 yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
 

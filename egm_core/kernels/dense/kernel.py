@@ -1,5 +1,6 @@
 """The objective and its exact derivatives, for many starts at once."""
 
+import copy
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -19,6 +20,8 @@ from egm_core.model.terms.effects import LEVEL, NAMES
 # Past this many second derivatives a batch leaves the cache, and gains nothing from being one.
 _BATCH_ENTRIES = 150_000
 _PROBE = 0.2  # The share of a step over which its bend is measured.
+_ROUGH_NOISE = 1e-6  # For each cell: the rounding of a deviance that L-BFGS does not notice.
+_LEAST_ROUGH_UNIT = 1e-6  # Rates around smaller counts would vanish in single precision.
 
 # Measured costs, in microseconds.
 _CALLS = 200  # Of a step's calls into NumPy.
@@ -90,6 +93,26 @@ class DenseKernel(Kernel):
         if (name := effects.level_holder) and self.problem.likelihood.loglinear:
             self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
 
+    @cached_property
+    def rough(self) -> Self:
+        """The same in single precision, if that can still tell one start from another."""
+        counts = self.counts.values
+        noise = np.finfo(np.float32).eps * np.linalg.norm(counts)
+        is_fine = noise < _ROUGH_NOISE * self.cells.n_observed * min(self.unit, 1)
+        if self.groups or not (is_fine and self.unit > _LEAST_ROUGH_UNIT):
+            return self
+        rough = copy.copy(self)
+        rough._ones = self._ones.astype(np.float32)
+        rough.counts = Counts(counts.astype(np.float32), self.counts.observed, float(self.unit))
+        if self._closed and (name := self.predictor.effects.level_holder):
+            rough._followers = rough._groups_of(name)
+        return rough
+
+    def _points(self, theta: Floats) -> Points:
+        rows, columns = self.layout.view(theta)
+        kind = self._ones.dtype
+        return Points(rows.astype(kind, copy=False), columns.astype(kind, copy=False))
+
     def _groups_of(self, block: str) -> Groups:
         axes = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block]
         ones = self._ones[:, None]
@@ -113,7 +136,7 @@ class DenseKernel(Kernel):
 
     def evaluate(self, theta: Floats, stage: Stage) -> Evaluation:
         """Updates the closed-form parameters in `theta`. A point that overflows gets NaN or inf."""
-        logs = self.predictor.log_rates(self.layout.view(theta), self.grid, stage.smoothing)
+        logs = self.predictor.log_rates(self._points(theta), self.grid, stage.smoothing)
         losses, residuals, curvatures, shifts = self.problem.likelihood.respond(
             logs, self.counts, self._followers
         )
@@ -124,7 +147,7 @@ class DenseKernel(Kernel):
             residuals = weight * residuals
             curvatures = weight * curvatures
             by_row = weight * by_row
-        half_deviance = np.add.reduce(by_row, 1)
+        half_deviance = np.add.reduce(by_row, 1, float)
         objective = half_deviance + (self.penalty(theta, stage) if stage.penalty else 0)
         return Evaluation(theta, residuals, curvatures, by_row, half_deviance, objective)
 
@@ -164,7 +187,7 @@ class DenseKernel(Kernel):
         return self._chain(at, stage).fisher(at.curvatures)
 
     def _chain(self, at: Evaluation, stage: Stage) -> Chain:
-        return Chain(self.predictor, self.layout.view(at.theta), self.grid, stage.smoothing)
+        return Chain(self.predictor, self._points(at.theta), self.grid, stage.smoothing)
 
     def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:
         hessian = chain.hessian(curvatures, residuals)
@@ -176,7 +199,7 @@ class DenseKernel(Kernel):
         return np.asarray(blocks[:, None] == blocks, dtype=float)
 
     def _gradient(self, chain: Chain, at: Evaluation, stage: Stage) -> Floats:
-        gradient = self.layout.pull(chain.gradient(at.residuals))
+        gradient = self.layout.pull(chain.gradient(at.residuals)).astype(float, copy=False)
         if stage.penalty:
             gradient += self.ridge(stage) * at.theta
         return gradient

@@ -29,7 +29,7 @@ def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew
     assert at.curvature
     layout = kernel.layout
     added = damping_for(kernel, at, stage)
-    if layout.predictor.tied or not (layout.rows.one_to_one and layout.columns.one_to_one):
+    if not (layout.rows.one_to_one and layout.columns.one_to_one):
         return _by_factoring(layout, at.curvature, added)
     return _by_point(layout, at.curvature, added, crew)
 
@@ -44,22 +44,25 @@ def damping_for(kernel: SweptKernel, at: Evaluation, stage: Stage) -> Floats:
 
 def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:
     parts = []
-    for blocks, parameters in zip(
-        curvature, (slice(layout.shared, None), slice(0, layout.shared)), strict=True
-    ):
-        if width := len(added[parameters]) // blocks.shape[-1]:
-            diagonal = added[parameters].reshape(width, -1)
-            parts.append((parameters, _inverses(blocks[-width:, -width:], diagonal, crew)))
+    for parameters, feeds in layout.line_blocks:
+        if len(parameters):
+            blocks = sum(_fed(feeds[side], curvature[side]) for side in feeds)
+            parts.append((parameters, _inverses(np.asarray(blocks), added[parameters], crew)))
 
     def solve(right: Floats) -> Floats:
         solution = np.empty_like(right)
         for parameters, inverses in parts:
-            solution[parameters] = np.einsum(
-                "kli,li->ki", inverses, right[parameters].reshape(len(inverses), -1)
-            ).ravel()
+            solution[parameters] = np.einsum("kli,li->ki", inverses, right.take(parameters))
         return solution
 
     return solve
+
+
+def _fed(feeds: Floats, blocks: Floats) -> Floats:
+    """From each line's block in its slots to that in its parameters."""
+    slots = feeds.argmax(axis=1)
+    is_fed = feeds.max(axis=1)
+    return np.asarray(blocks[slots[:, None], slots] * np.outer(is_fed, is_fed)[..., None])
 
 
 def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
@@ -75,7 +78,7 @@ def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
 
 
 def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
-    """Ties, covariates and the level join the points' blocks into a sparse matrix."""
+    """Covariates and the level join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
         k, h, line = np.indices(blocks.shape).reshape(3, -1)

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, log1p
 from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood
-from egm_core.model.likelihoods.responses import Counts, Response
+from egm_core.model.likelihoods.responses import Counts, Groups, Response
+from egm_core.model.likelihoods.sparse import Share, SparseCounts, SparseLoss
 
 _CERTAIN = 40.0  # Past these log odds, log(1 + odds) is the log odds to the last digit.
 
@@ -15,16 +16,16 @@ class Bernoulli(Likelihood):
     ceiling = 1.0
     extreme = "that is tied to none or to all"
 
+    @property
+    def sparse(self) -> SparseLoss:
+        return _SparseBernoulli(self.respond)
+
     def at(self, logs: Floats, counts: Counts) -> Response:
         """In the odds against what was observed, which keep their digits as they vanish."""
         signs = 1 - 2 * counts.values
-        against = np.maximum(np.multiply(logs, signs, out=logs), LOWEST_LOG_RATIO, out=logs)
-        odds = counts.masked(np.exp(np.minimum(against, _CERTAIN)), 0)
-        losses = np.maximum(np.log1p(odds), counts.masked(against, 0), out=against)
-        hits = 1 / (1 + odds)
-        misses = np.multiply(odds, hits, out=odds)
-        hits *= misses
-        return Response(losses, np.multiply(misses, signs, out=misses), hits)
+        losses, misses, curvatures, _ = _of_odds_against(np.multiply(logs, signs, out=logs))
+        misses *= signs
+        return Response(*(counts.masked(part, 0) for part in (losses, misses, curvatures)))
 
     def means(self, logs: Floats) -> Floats:
         return expit(logs)
@@ -52,3 +53,28 @@ class Bernoulli(Likelihood):
     def misplaced(self, logs: Floats, counts: Floats) -> Floats:
         """A trial that leaves "yes" arrives at "no", which is not a cell of its own."""
         return 2 * super().misplaced(logs, counts)
+
+
+def _of_odds_against(logs: Floats) -> Response:
+    """The response of a zero. It overwrites the log odds."""
+    np.maximum(logs, LOWEST_LOG_RATIO, out=logs)
+    odds = np.exp(np.minimum(logs, _CERTAIN))
+    losses = np.maximum(log1p(odds), logs, out=logs)
+    hits = 1 / (1 + odds)
+    misses = np.multiply(odds, hits, out=odds)
+    hits *= misses
+    return Response(losses, misses, hits)
+
+
+class _SparseBernoulli(SparseLoss):
+    """A one is a zero with the odds reversed."""
+
+    def share(
+        self, logs: Floats, counts: SparseCounts, groups: Groups | None, *, curvature: bool
+    ) -> Share:
+        if groups:
+            return super().share(logs, counts, groups, curvature=curvature)
+        logs.reshape(-1)[counts.positions] *= -1
+        losses, slopes, curvatures, _ = _of_odds_against(logs)
+        slopes.reshape(-1)[counts.positions] *= -1
+        return Share(float(losses.sum(dtype=float)), slopes, curvatures, None)

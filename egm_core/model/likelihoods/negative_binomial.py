@@ -1,20 +1,26 @@
 """Counts whose variance is mean + mean^2 / theta: Poisson counts at rates that vary as a gamma."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 from scipy.special import betaln, expit
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, log1p
 from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood
 from egm_core.model.likelihoods.poisson import Poisson
-from egm_core.model.likelihoods.responses import Counts, Response
+from egm_core.model.likelihoods.responses import Counts, Groups, Response
+from egm_core.model.likelihoods.sparse import Share, SparseCounts, SparseLoss
 
 _FIRST_GUESS = 5.0  # Mild enough for a map to show, and wide enough that no one cell rules it.
 _LEAST = 1e-4  # The least theta that a request may give, too.
 _MOST = 1e4  # Times the largest mean. No variance is then a ten-thousandth above Poisson's.
 _SETTLED = 1e-5  # In the logarithm of theta.
+_SHIFT = 0.004  # Of that logarithm, for differences. They err by its square.
+_LAST_STEP = 0.01  # Newton's step leaves about its square.
+_MOST_STEPS = 6
+_PLAIN_BOWL = 4.0  # The curvature at which the logarithm's standard error is a half.
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class NegativeBinomial(Likelihood):
         how = "estimated by the Cox-Reid adjusted profile likelihood" if self.estimated else "fixed"
         return f"negative binomial counts (theta = {self.theta:.4g}, {how})"
 
+    @property
+    def sparse(self) -> SparseLoss:
+        return _SparseNegativeBinomial(self)
+
     def at(self, logs: Floats, counts: Counts) -> Response:
         """In ratios to the counts, as for Poisson."""
         logs -= counts.log_reference
@@ -39,7 +49,7 @@ class NegativeBinomial(Likelihood):
         weights = counts.values + self.theta
         shares = means + self.theta
         logs *= counts.values
-        losses = weights * np.log1p(gaps / weights) - logs
+        losses = weights * log1p(gaps / weights) - logs
         shares = np.divide(self.theta, shares, out=shares)
         return Response(losses, gaps * shares, means * shares * shares * (weights / self.theta))
 
@@ -54,10 +64,8 @@ class NegativeBinomial(Likelihood):
         return np.asarray(self.theta * expit(logs - np.log(self.theta)))
 
     def saturated(self, counts: Floats) -> float:
-        n = counts[counts > 0]
-        theta = self.theta
-        ways = -betaln(n, theta) - np.log(n)
-        return float((ways - n * np.log1p(theta / n) - theta * np.log1p(n / theta)).sum())
+        n, times = np.unique(counts[counts > 0], return_counts=True)
+        return float(times @ (_log_ways(n, self.theta) - _least_losses(n, self.theta)))
 
     def simulate(
         self, means: Floats, counts: Floats, fixed: Indices | None, random: np.random.Generator
@@ -70,23 +78,89 @@ class NegativeBinomial(Likelihood):
 
         So this has the adjusted profile likelihood's slope, and repeating it finds the maximum.
         """
-        observed = Counts(counts)
+        means = np.exp(logs)
+        exposures = counts - leverages / 2
+        n, times = np.unique(counts[counts > 0], return_counts=True)
 
         def loss(log_theta: float) -> float:
-            tried = NegativeBinomial(float(np.exp(log_theta)))
-            adjustment = leverages @ -np.log1p(np.exp(logs) / tried.theta) / 2
-            return float(
-                tried.at(logs.copy(), observed).losses.sum() - tried.saturated(counts) + adjustment
-            )
+            """But for a constant."""
+            theta = float(np.exp(log_theta))
+            of_means = (exposures + theta) @ log1p(means / theta)
+            return float(of_means + times @ (n * log_theta - _log_ways(n, theta)))
 
         bounds = np.log(_LEAST), np.log(_MOST) + max(logs.max(), 0)
-        best = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": _SETTLED})
-        if loss(bounds[1]) <= best.fun + _SETTLED:
-            return _NoSpread()
-        return NegativeBinomial(float(np.exp(best.x)))
+        best = _nearby_minimum(loss, np.log(self.theta), bounds)
+        if best is None:
+            found = scipy.optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": _SETTLED})
+            if loss(bounds[1]) <= found.fun + _SETTLED:
+                return _NoSpread()
+            best = found.x
+        return NegativeBinomial(float(np.exp(best)))
 
     def reported(self, dispersion: float | None) -> Likelihood:
         return _NoSpread() if dispersion is None else NegativeBinomial(dispersion, self.estimated)
+
+
+def _log_ways(counts: Floats, theta: float) -> Floats:
+    """Of the binomial coefficient in the chance of each count above 0."""
+    return np.asarray(-betaln(counts, theta) - np.log(counts))
+
+
+def _least_losses(counts: Floats, theta: float) -> Floats:
+    """Minus the logarithm of the rest of that chance, at a mean that is the count."""
+    return counts * log1p(theta / counts) + theta * log1p(counts / theta)
+
+
+def _nearby_minimum(
+    loss: Callable[[float], float], at: float, bounds: tuple[float, float]
+) -> float | None:
+    """By Newton's steps on differences, if the loss is plainly a bowl there."""
+    for _ in range(_MOST_STEPS):
+        below, here, above = (loss(at + shift) for shift in (-_SHIFT, 0, _SHIFT))
+        curvature = (below - 2 * here + above) / _SHIFT**2
+        if not curvature > _PLAIN_BOWL:
+            return None
+        step = (below - above) / (2 * _SHIFT * curvature)
+        at += min(max(step, -1), 1)
+        if not bounds[0] < at < bounds[1]:
+            return None
+        if abs(step) < _LAST_STEP:
+            return at
+    return None
+
+
+class _SparseNegativeBinomial(SparseLoss):
+    """With p = mean / (mean + theta), every cell loses -theta log(1 - p), and a count -n log p."""
+
+    def __init__(self, likelihood: NegativeBinomial) -> None:
+        super().__init__(likelihood.respond)
+        self._theta = likelihood.theta
+
+    def share(
+        self, logs: Floats, counts: SparseCounts, groups: Groups | None, *, curvature: bool
+    ) -> Share:
+        if groups:
+            whole = super().share(logs, counts, groups, curvature=curvature)
+            return whole._replace(loss=whole.loss - self.constant(counts.values))
+        counted = counts.positions.astype(np.intp, copy=False)
+        n = counts.values.astype(logs.dtype, copy=False)
+        odds = np.exp(logs, out=logs)
+        odds /= self._theta
+        loss = self._theta * log1p(odds).sum(dtype=float)
+        loss += (n * log1p(1 / odds.take(counted))).sum(dtype=float)
+        complements = 1 / (1 + odds)
+        chances = np.multiply(odds, complements, out=odds)
+        pulls = n * complements.take(counted)
+        slopes = self._theta * chances
+        curvatures = slopes
+        if curvature:
+            curvatures = slopes * complements
+            curvatures.reshape(-1)[counted] += pulls * chances.take(counted)
+        slopes.reshape(-1)[counted] -= pulls
+        return Share(float(loss), slopes, curvatures, None)
+
+    def constant(self, counts: Floats) -> float:
+        return -float(_least_losses(counts, self._theta).sum())
 
 
 class _NoSpread(Poisson):

@@ -33,7 +33,7 @@ class Poisson(Likelihood):
         shifts = None
         if groups:
             shifts = _match_totals(rates, groups)
-            logs += groups.spread(shifts)
+            logs += groups.spread(shifts.astype(logs.dtype, copy=False))
             if anchors is not None:
                 shifts -= anchors
         residuals = rates - counts.values

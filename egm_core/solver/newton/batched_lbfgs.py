@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Mask, or_zero
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
 from egm_core.runtime.monitor import Monitor
@@ -43,7 +43,7 @@ def minimise(
     kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort, monitor: Monitor
 ) -> None:
     """Advance the runs in place. It counts as one iteration."""
-    batch = _Batch(kernel, np.array([run.theta for run in runs]), stage)
+    batch = _Batch(kernel.rough, np.array([run.theta for run in runs]), stage)
     calls_work = _CALLS_SHARE * kernel.step_work(0)
     start_work = _STARTS_SHARE * kernel.start_work
     try:
@@ -98,7 +98,7 @@ class _Batch:
 
         curved = self._remember(Pair.of(change, gradient - self._gradient), gains)
         good = gains >= 0
-        mean_gains = gains + (1 - _LATEST) * np.nan_to_num(self._mean_gains - gains)
+        mean_gains = gains + (1 - _LATEST) * or_zero(self._mean_gains - gains)
         self._mean_gains = np.where(good, mean_gains, self._mean_gains)
         factors = np.where(good, _LONGER, np.where(curved, _SHORTER, _MUCH_SHORTER))
         self._lengths = np.where(good & curved, 1, self._lengths * factors)

@@ -1,0 +1,61 @@
+"""Whether an optimum's weakest axis is so far ahead of what it leaves that no other can be better.
+
+If the cells' information were a product of its margins, the fit would be a weighted PCA, which has
+no local optimum. The more it departs from that, the larger the lead has to be.
+"""
+
+import numpy as np
+
+from egm_core.arrays import Floats
+from egm_core.kernels.base import Kernel
+from egm_core.model.likelihoods import Counts
+from egm_core.model.pairs import Grid
+
+# Of 1,093 simulated tables, another start won on 81, and on none below 0.7.
+_CLEAR_LEAD = 0.6
+_POWER_STEPS = 15  # They find the strength of a pattern, and come within a twentieth of noise's.
+_MOST_CELLS = 1_500_000  # A larger table has one start in any case.
+
+
+def is_plain(kernel: Kernel) -> bool:
+    """Whether it is a free inner product with both effects, on a whole table of counts."""
+    predictor = kernel.predictor
+    if not (len(predictor.seats) == 2 and predictor.map.present and predictor.effects.both_free):
+        return False
+    return all(seat.term.count_is_rank(kernel.cells) for seat in predictor.seats)
+
+
+def can_be_judged(kernel: Kernel) -> bool:
+    is_of_counts = kernel.problem.likelihood.ceiling == np.inf
+    return is_of_counts and kernel.cells.n_observed <= _MOST_CELLS and is_plain(kernel)
+
+
+def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
+    cells = kernel.cells
+    likelihood = kernel.problem.likelihood
+    points = kernel.layout.view(theta[None]).at(0)
+    logs = kernel.predictor.log_rates(points, Grid(*(slice(0, size) for size in cells.shape)))
+    information = likelihood.information(logs)
+    rows = information.sum(axis=1)
+    columns = information.sum(axis=0) / rows.sum()
+    product = np.outer(rows, columns)
+    spread = np.log(information / product).std()
+
+    counts = Counts(cells.sparse(cells.counted, cells.counts).toarray())
+    left = _largest_singular_value(likelihood.at(logs, counts).slopes / np.sqrt(product))
+    x, y = map(_factor, kernel.predictor.coordinates(points), (rows, columns))
+    weakest = np.linalg.svdvals(x @ y.T)[-1]
+    return bool(left * np.exp(spread) < _CLEAR_LEAD * weakest)
+
+
+def _factor(points: Floats, weights: Floats) -> Floats:
+    """A triangular root of their weighted sums of squares and products about their mean."""
+    centred = points.T - np.average(points, axis=1, weights=weights)
+    return np.linalg.qr(centred * np.sqrt(weights)[:, None], mode="r")
+
+
+def _largest_singular_value(matrix: Floats) -> float:
+    vector = np.random.default_rng(0).normal(size=matrix.shape[1])
+    for _ in range(_POWER_STEPS):
+        vector = matrix @ (vector / np.linalg.norm(vector)) @ matrix
+    return float(np.linalg.norm(vector) ** 0.5)
