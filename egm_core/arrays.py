@@ -45,7 +45,8 @@ def or_zero(values: Floats) -> Floats:
 
 
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
-    out = np.full(np.broadcast(above, below).shape, otherwise)
+    out = np.empty(np.broadcast(above, below).shape)
+    out.fill(otherwise)
     np.divide(above, below, out=out, where=below > 0)
     return out
 

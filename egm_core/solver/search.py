@@ -13,6 +13,7 @@ from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
+from egm_core.solver import lead
 from egm_core.solver.basins import Basin, Basins, parents_among
 from egm_core.solver.method import Method
 from egm_core.solver.runs import Run
@@ -21,6 +22,7 @@ from egm_core.solver.stopping import AMONG_ESCAPES, FOR_ANY_FINITE, RUGGED, USUA
 
 ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _FIRST_ROUND_WORK = 2e6  # With its verdicts, in the units of Kernel.step_work: about two seconds.
+_DEAR_STEP = 600  # From this much work, a start costs about as much alone as in a batch.
 _MANY_BASINS = 5  # More rounds will follow, so they are doubled where that adds little cost.
 _FIRST_BATCH = 8  # Of verdicts. Each batch raises the bar for the next,
 _LARGEST_BATCH = 32  # but if there are many, larger ones cost less.
@@ -64,6 +66,8 @@ class Search:
         self._make = Starts(method, options.seed)
         self._under_way: list[Run] = []  # Those that have no basin yet.
         self._bar = np.inf  # A finite maximum with a higher half deviance is of no use.
+        self._scouts = 0  # The starts that went ahead of the first round, in case they would do.
+        self._lead: tuple[Basin, bool] | None = None
 
     def run(self) -> Self:
         """Make rounds until the rule stops them, and finish the basins that could be the answer."""
@@ -71,11 +75,12 @@ class Search:
         while count := self._next_round_size():
             made = len(self.basins.starts)
             work_before = monitor.work
+            is_first = made <= self._scouts
             with self._counting(count):
                 reached = self._explore(
-                    self._later_round(count) if made else self._first_round(count)
+                    self._first_round(count) if is_first else self._later_round(count)
                 )
-            if made <= 1:  # The first verdicts steer the other rounds.
+            if is_first or made == 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
             self._rule.note_round(
                 [basin.objective for basin in reached], monitor.work - work_before
@@ -194,8 +199,23 @@ class Search:
         if isinstance(self._wanted, int):
             return min(max(self._wanted, len(self._firsts)) - made, 2 * ROUND)
         if not made:
-            return self._first_round_size()
-        return 0 if self._is_foregone else self._size_under(self._rule)
+            self._scouts = max(len(self._firsts), 1) * self._is_worth_scouting
+            return self._scouts or self._first_round_size()
+        if made == self._scouts and (rest := self._first_round_size() - made) > 0:
+            return 0 if self._best_leads or self._has_one_finite_basin else rest
+        size = 0 if self._is_foregone else self._size_under(self._rule)
+        return 0 if size and self._scouts and self._best_leads else size
+
+    @property
+    def _is_worth_scouting(self) -> bool:
+        return self.kernel.step_work(1) > _DEAR_STEP and lead.can_be_judged(self.kernel)
+
+    @property
+    def _best_leads(self) -> bool:
+        best = self.basins.ranked[0]
+        if not (self._lead and self._lead[0] is best):
+            self._lead = best, lead.leads_clearly(self.kernel, best.theta)
+        return self._lead[1]
 
     def _size_under(self, rule: StoppingRule) -> int:
         cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
@@ -214,13 +234,20 @@ class Search:
     @property
     def _is_foregone(self) -> bool:
         """Whether the table itself shows what further starts would find, so no rule is needed."""
+        return self._has_one_finite_basin or self.runs_off_plainly
+
+    @property
+    def _has_one_finite_basin(self) -> bool:
+        made_spectral = len(self.basins.starts) > len(self._firsts)
         finite = self.basins.ranked[0].run.status is Status.CONVERGED
-        return (finite and self.method.one_start_will_do) or self.runs_off_plainly
+        return made_spectral and finite and self.method.one_start_will_do
 
     def _first_round(self, count: int) -> Round:
         """The given starts, the spectral one, and random ones."""
-        direct = [Run(theta.copy(), self.penalty, resumed=True) for theta in self._firsts[:count]]
-        if len(direct) < count:
+        made = len(self.basins.starts)
+        firsts = self._firsts[made:][:count]
+        direct = [Run(theta.copy(), self.penalty, resumed=True) for theta in firsts]
+        if len(direct) < count and made <= len(self._firsts):
             direct.append(Run(self._make.spectral()[0], self.penalty))
         fresh = self._fresh(count - len(direct))
         # Where each point has one basin, plain starts mostly agree. Pay for more if they do not.
@@ -277,7 +304,7 @@ class Search:
 
     def _leaving(self, moving: list[Run]) -> list[Run]:
         """A first round's starts that seem to run off alike. The lowest, first, serves for all."""
-        if self._follow_escapes or self.basins.starts:
+        if self._follow_escapes or len(self.basins.starts) > self._scouts:
             return []
         leaving = [run for run in moving if self.method.prospects.is_leaving(run.theta)]
         return sorted(leaving, key=lambda run: run.objective)

@@ -19,9 +19,8 @@ _MOST_CELLS = 500_000  # A sample of so many fixes one parameter to a fraction o
 _MOST_TURNS = 12  # The two are nearly orthogonal, so each turn leaves a tenth of the error or less.
 _FEW_CELLS = 100_000  # And so many well enough for the search.
 _CLOSELY = 1e-3  # The relative change at which it has settled: a small share of its standard error.
-_MOST_EXACT_WORK = (
-    1e7  # Of cells times parameters. Past it, a line's leverage is shared among its cells.
-)
+# Of cells times parameters. Past it, a line's leverage is shared among its cells.
+_MOST_EXACT_WORK = 1e7
 
 
 def with_tuned_likelihood(

@@ -70,11 +70,18 @@ export const onFile = (take) => ({ target }) => {
   target.value = "";
 };
 
+/** The room for a picture, if it is less than the usual one needs. A narrow one is laid out afresh, and not shrunk. */
+export function narrowWidth() {
+  const [least, usual, step, padding] = [300, 760, 20, 34];
+  const room = (document.getElementById("output")?.clientWidth ?? usual + padding) - padding;
+  return room < usual ? Math.max(least, step * Math.floor(room / step)) : null;
+}
+
 export function Picture({ path, alt }) {
-  const { value, error } = imageAt(path);
+  const { value, latest, error } = imageAt(path);
   if (error) return html`<${Problem} error=${error} />`;
-  if (!value) return html`<p class="waiting" role="status">Drawing…</p>`;
-  return html`<img id="chart" alt=${alt} src=${value} />`;
+  if (!latest) return html`<p class="waiting" role="status">Drawing…</p>`;
+  return html`<img id="chart" alt=${alt} src=${latest} aria-busy=${!value} />`;
 }
 
 export function CopyButton({ place, text, children }) {
