@@ -8,7 +8,7 @@ import scipy
 from scipy.special import betaln, expit
 
 from egm_core.arrays import Floats, Indices, log1p
-from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood
+from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood, filled_cells
 from egm_core.model.likelihoods.poisson import Poisson
 from egm_core.model.likelihoods.responses import Counts, Groups, Response
 from egm_core.model.likelihoods.sparse import Share, SparseCounts, SparseLoss
@@ -62,6 +62,17 @@ class NegativeBinomial(Likelihood):
 
     def information(self, logs: Floats) -> Floats:
         return np.asarray(self.theta * expit(logs - np.log(self.theta)))
+
+    def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
+        """For zeros, each sum has a short form."""
+        if counts is not None:
+            return super().misfit(logs, counts)
+        means = np.exp(logs, out=logs)
+        odds = means / self.theta
+        deviance = 2 * self.theta * log1p(odds).sum()
+        pearson = (means / (1 + odds)).sum()
+        excess = pearson * (1 + self.clumping)
+        return np.array([deviance, pearson, means.sum() / 2, excess, filled_cells(means)])
 
     def saturated(self, counts: Floats) -> float:
         n, times = np.unique(counts[counts > 0], return_counts=True)
