@@ -186,8 +186,13 @@ def summarise(plan: Plan, outcomes: Sequence[Result | str]) -> Summary:
 
 def fit_each(table: Table, planned: Plan, host: Host | None) -> Iterator[Result | str]:
     """In this process."""
-    for model in planned.fits:
+    kinds = [model.model_dump_json(exclude={"dimensions"}) for model in planned.fits]
+    ladders: dict[str, dict[Any, Any]] = {}
+    for position, (model, kind) in enumerate(zip(planned.fits, kinds, strict=True)):
+        ladder = ladders.pop(kind, {})
+        if kind in kinds[position + 1 :]:
+            ladders[kind] = ladder
         try:
-            yield fit_model(table, model, planned.options, host)
+            yield fit_model(table, model, planned.options, (host or Host())._replace(ladder=ladder))
         except EgmError as error:
             yield str(error)

@@ -100,7 +100,7 @@ def _disconnected(design: Design) -> Iterator[Note]:
     predictor = design.problem.predictor
     axis = design.axes[side]
     parts = design.problem.parts[side]
-    numbers = np.unique(parts)
+    numbers = np.flatnonzero(np.bincount(parts))
     if (predictor.map.present or predictor.effects.both) and len(
         numbers
     ) > predictor.effects.n_layers:

@@ -9,11 +9,14 @@ from egm_core.runtime.monitor import Monitor
 # Newton needs far fewer steps than a sweep does, and judges an escape more surely.
 _SWEEPS_FOR_A_NEWTON_STEP = 15
 _CHEAP_STEP = 10_000  # A fit of such steps takes about a second, and is worth its sureness.
+_SHARE_IF_PLAIN = 0.3  # Of both of those. On a plain inner product, L-BFGS needs few steps.
 _MOST_SECOND_DERIVATIVES = 3_000_000  # With their working copies, about 100 MB.
 
 
 def fits_densely(problem: Problem) -> bool:
     affordable = max(_CHEAP_STEP, _SWEEPS_FOR_A_NEWTON_STEP * swept.step_work(problem))
+    if problem.is_plain_map:
+        affordable *= _SHARE_IF_PLAIN
     small = dense.second_derivatives(problem.layout) <= _MOST_SECOND_DERIVATIVES
     return small and dense.step_work(problem.layout, 1) <= affordable
 

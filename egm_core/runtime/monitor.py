@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from egm_core.runtime.journal import Journal
 from egm_core.runtime.machine import all_cores
@@ -29,6 +29,8 @@ class Host(NamedTuple):
     # A long search hands `save` a page now and then. Given those pages, another goes on from there.
     save: Callable[[bytes], None] | None = None
     saved: Sequence[bytes] = ()
+    # Nested fits that differ only in their dimensions leave their steps here for each other.
+    ladder: dict[Any, Any] | None = None
 
 
 class OutOfTimeError(Exception):
@@ -41,6 +43,7 @@ class Monitor:
     def __init__(self, options: Options, host: Host | None = None) -> None:
         self._host = host = host or Host()
         self.journal = Journal(host.saved, host.save)
+        self.ladder = host.ladder
         self.work = 0.0
         self.starts_done = 0
         self.starts_planned = 1

@@ -17,17 +17,9 @@ _POWER_STEPS = 15  # They find the strength of a pattern, and come within a twen
 _MOST_CELLS = 1_500_000  # A larger table has one start in any case.
 
 
-def is_plain(kernel: Kernel) -> bool:
-    """Whether it is a free inner product with both effects, on a whole table of counts."""
-    predictor = kernel.predictor
-    if not (len(predictor.seats) == 2 and predictor.map.present and predictor.effects.both_free):
-        return False
-    return all(seat.term.count_is_rank(kernel.cells) for seat in predictor.seats)
-
-
 def can_be_judged(kernel: Kernel) -> bool:
     is_of_counts = kernel.problem.likelihood.ceiling == np.inf
-    return is_of_counts and kernel.cells.n_observed <= _MOST_CELLS and is_plain(kernel)
+    return is_of_counts and kernel.cells.n_observed <= _MOST_CELLS and kernel.problem.is_plain_map
 
 
 def leads_clearly(kernel: Kernel, theta: Floats) -> bool:

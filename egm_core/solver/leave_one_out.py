@@ -11,7 +11,7 @@ random number, so the seed and the labels cannot change it.
 import numpy as np
 from scipy.special import logit
 
-from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.arrays import Floats, Mask, ratio, sums
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian
@@ -20,9 +20,8 @@ from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import Observed, joined, observed_cells
 from egm_core.model.cells import Cells, Places
 from egm_core.model.layout import Layout
-from egm_core.model.likelihoods import Bernoulli
+from egm_core.model.likelihoods import Bernoulli, Counts
 from egm_core.model.pairs import Listed
-from egm_core.model.points import COLUMNS, ROWS
 from egm_core.model.problem import Problem
 
 # Of cells times slots. They are held in memory at once, and take a fifth of a second a penalty.
@@ -85,17 +84,15 @@ def _odds(leverages: Floats) -> Floats:
 
 def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
     likelihood = problem.likelihood
-    information = likelihood.information(cells.logs)
-    variances = likelihood.variances(cells.logs)
-    # A variance is the mean's slope squared over the information.
-    steps = ratio(cells.counts - likelihood.means(cells.logs), np.sqrt(information * variances))
+    counts = Counts(cells.counts)
+    fitted = likelihood.at(cells.logs.copy(), counts)
     share = _spared_share(problem)
-    logs = cells.logs - _odds(share * leverages) * steps
+    steps = ratio(fitted.slopes, likelihood.information(cells.logs))
+    logs = cells.logs + _odds(share * leverages) * steps
     if likelihood.ceiling == np.inf:
-        ceilings = _HEADROOM * _largest_counts(problem.cells, cells.i, cells.j)
-        logs = np.minimum(logs, np.log(np.maximum(ceilings, likelihood.means(cells.logs))))
-    fitted = likelihood.deviances(cells.logs, cells.counts)
-    return fitted + (likelihood.deviances(logs, cells.counts) - fitted) / share
+        logs = np.minimum(logs, np.maximum(_log_ceilings(problem.cells, cells), cells.logs))
+    halves = fitted.losses.clip(0)
+    return 2 * (halves + (likelihood.at(logs, counts).losses.clip(0) - halves) / share)
 
 
 def _spared_share(problem: Problem) -> float:
@@ -110,13 +107,14 @@ def _spared_share(problem: Problem) -> float:
     return float(max(1 - parameters_a_cell**_SHARE_POWER, _LEAST_SHARE))
 
 
-def _largest_counts(cells: Cells, i: Indices, j: Indices) -> Floats:
-    """The largest count in row i[k] or in column j[k]."""
-    by_row = np.zeros(cells.shape[ROWS])
-    by_column = np.zeros(cells.shape[COLUMNS])
-    np.maximum.at(by_row, cells.counted.rows, cells.counts)
-    np.maximum.at(by_column, cells.counted.columns, cells.counts)
-    return np.maximum(by_row[i], by_column[j])
+def _log_ceilings(table: Cells, cells: Observed) -> Floats:
+    """For each of some cells, from the largest count in its row or in its column."""
+    sides = []
+    for size, counted, lines in zip(table.shape, table.counted, cells[:2], strict=True):
+        largest = np.full(size, np.finfo(float).tiny)
+        np.maximum.at(largest, counted, table.counts)
+        sides.append(np.log(_HEADROOM * largest).take(lines))
+    return np.asarray(np.maximum(*sides))
 
 
 def _of_answers(cells: Observed, leverages: Floats) -> Floats:

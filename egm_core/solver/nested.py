@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,16 @@ from egm_core.solver.tuning import with_tuned_likelihood
 def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) -> Estimate:
     """By the estimator that the options ask for. `given` are starts too."""
 
+    ladder: dict[Any, Estimate] = {} if given or monitor.ladder is None else monitor.ladder
+
+    def step_up(problem: Problem, starts: list[Earlier]) -> Estimate:
+        """It depends on the smaller fits alone, so another model's serves."""
+        key = problem.predictor.map.dimensions, problem.likelihood.dispersion, design.transposed
+        found = ladder.get(key) or estimator_for(design, problem).estimate(problem, monitor, starts)
+        if ladder is monitor.ladder and found.status is not Status.TIME_LIMIT:
+            ladder[key] = found
+        return found
+
     def search(problem: Problem, *known: Earlier) -> Estimate:
         geometry = problem.predictor.map
         smaller = None
@@ -25,7 +36,7 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
         steps = geometry.dimensions if design.options.nested else _has_further_parameters(problem)
         for dimensions in range(0 if problem.predictor.convex or geometry.fixes_points else steps):
             step = problem.with_dimensions(dimensions)
-            found = estimator_for(design, step).estimate(step, monitor, _start(smaller, step))
+            found = step_up(step, _start(smaller, step))
             # A fit that is no maximum of any likelihood does not replace one that is.
             if not (
                 found.estimator.name == "penalized" and smaller and not smaller.estimator.penalty
@@ -33,13 +44,11 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
                 smaller = found
             if found.status is Status.TIME_LIMIT:
                 break
-        starts = [
-            *_start(smaller, problem),
-            *given,
-            *known,
-            *part_by_part(design, problem, monitor),
-        ]
-        whole = estimator_for(design, problem).estimate(problem, monitor, starts)
+        starts = _start(smaller, problem)
+        if others := [*given, *known, *part_by_part(design, problem, monitor)]:
+            whole = estimator_for(design, problem).estimate(problem, monitor, starts + others)
+        else:
+            whole = step_up(problem, starts)
         return replace(whole, smaller=found) if design.options.nested else whole
 
     if design.problem.likelihood.estimated:

@@ -17,6 +17,7 @@ from egm_core.solver.estimators import Earlier, Estimate, Estimator, Penalised
 
 _MOST_CELLS = 500_000  # A sample of so many fixes one parameter to a fraction of a per cent.
 _MOST_TURNS = 12  # The two are nearly orthogonal, so each turn leaves a tenth of the error or less.
+_FEW_CELLS = 100_000  # And so many well enough for the search.
 _CLOSELY = 1e-3  # The relative change at which it has settled: a small share of its standard error.
 # Of cells times parameters. Past it, a line's leverage is shared among its cells.
 _MOST_EXACT_WORK = 1e7
@@ -32,7 +33,9 @@ def with_tuned_likelihood(
     quick = options.model_copy(update={"starts": 1})
     pilot = Penalised(quick, min(1, problem.cells.total / len(problem.cells.counts)))
     first = pilot.estimate(problem, monitor)
-    likelihood = problem.likelihood if first.status is Status.TIME_LIMIT else _tuned(first)
+    likelihood = (
+        problem.likelihood if first.status is Status.TIME_LIMIT else _tuned(first, _FEW_CELLS)
+    )
     found = search(replace(problem, likelihood=likelihood), first.as_start)
     last = _by_turns(replace(found.estimator, options=quick), found, problem, monitor)
     return replace(found, kernel=last.kernel, run=last.run, status=last.status)
@@ -56,7 +59,7 @@ def _by_turns(
     return found
 
 
-def _tuned(found: Estimate) -> Likelihood:
+def _tuned(found: Estimate, most_cells: int = _MOST_CELLS) -> Likelihood:
     """The likelihood that suits the fitted rates, allowing for the cells' leverages."""
     kernel = found.kernel
     directions = None
@@ -66,7 +69,7 @@ def _tuned(found: Estimate) -> Likelihood:
         if kernel.cells.n_observed * kernel.layout.size <= _MOST_EXACT_WORK:
             ridge = np.diag(kernel.ridge(Stage(found.estimator.penalty)))
             directions = Directions.of(jacobian.information() + ridge, jacobian.free)
-        share = _MOST_CELLS / kernel.cells.n_observed
+        share = most_cells / kernel.cells.n_observed
         random = np.random.default_rng(0)
         for band, _, leverages in jacobian.leverages(directions):
             chosen = random.random(len(leverages)) < share

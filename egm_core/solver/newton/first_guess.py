@@ -5,7 +5,6 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import COLUMNS, ROWS, Points
-from egm_core.solver.lead import is_plain
 
 _PRIOR = 0.5  # It is added to each count, so that a zero has a log.
 _PRIOR_SHARE = 0.25  # Of a typical count, if that is less.
@@ -87,7 +86,7 @@ def has_a_clear_lead(kernel: DenseKernel) -> bool:
     """
     predictor = kernel.predictor
     counts = kernel.counts.values
-    if not (kernel.problem.likelihood.loglinear and is_plain(kernel)):
+    if not (kernel.problem.likelihood.loglinear and kernel.problem.is_plain_map):
         return False
     total = kernel.cells.total
     prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
