@@ -33,9 +33,9 @@ def with_tuned_likelihood(
     quick = options.model_copy(update={"starts": 1})
     pilot = Penalised(quick, min(1, problem.cells.total / len(problem.cells.counts)))
     first = pilot.estimate(problem, monitor)
-    likelihood = (
-        problem.likelihood if first.status is Status.TIME_LIMIT else _tuned(first, _FEW_CELLS)
-    )
+    likelihood = problem.likelihood
+    if first.status is not Status.TIME_LIMIT:
+        likelihood = _tuned(first, _FEW_CELLS)
     found = search(replace(problem, likelihood=likelihood), first.as_start)
     last = _by_turns(replace(found.estimator, options=quick), found, problem, monitor)
     return replace(found, kernel=last.kernel, run=last.run, status=last.status)
