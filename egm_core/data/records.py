@@ -17,6 +17,8 @@ from egm_core.schema.errors import InvalidTableError, quoted
 
 Coded = tuple[Labels, Indices]  # A variable's answers, and each row's among them; -1 for none.
 
+_MOST_LOOKED_UP = 1_000  # Whole answers up to this are counted, which is quicker than sorting.
+
 
 def from_records(
     records: Iterable[Sequence[Any]],
@@ -227,6 +229,11 @@ def _coded(variable: str, answers: Sequence[Any], declared: Sequence[Any] | None
 
 def coded_numbers(answers: Floats) -> Coded:
     """Among the distinct numbers, from the smallest. NaN is unanswered."""
+    if len(answers) and (np.rint(answers.clip(0, _MOST_LOOKED_UP)) == answers).all():
+        whole = answers.astype(np.intp)
+        is_given = np.bincount(whole) > 0
+        codes = (np.cumsum(is_given, dtype=np.int32) - 1).take(whole)
+        return tuple(map(str, np.flatnonzero(is_given).tolist())), codes
     numbers = np.unique(answers[~np.isnan(answers)])
     codes = np.where(np.isnan(answers), -1, np.searchsorted(numbers, answers))
     return tuple(map(text_of, numbers)), codes.astype(np.int32)

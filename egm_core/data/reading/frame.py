@@ -83,8 +83,12 @@ class Column:
     @cached_property
     def coded(self) -> Coded:
         firsts, which = first_seen(self.cells)
-        text = self.words.texts.__getitem__ if self.words else text_of
-        return tuple(map(text, self.cells[firsts].tolist())), which
+        cells = self.cells[firsts]
+        if self.words:
+            return tuple(map(self.words.texts.__getitem__, cells.tolist())), which
+        if cells.dtype.kind == "f" and (np.rint(cells.clip(-1e15, 1e15)) == cells).all():
+            return tuple(map(str, cells.astype(np.int64).tolist())), which  # Five times quicker.
+        return tuple(map(text_of, cells.tolist())), which
 
     @cached_property
     def holds_text(self) -> bool:

@@ -83,12 +83,14 @@ def read_rankings(roles: Roles) -> Table:
     _set_others_aside(roles)
     skipping.skip_incomplete(roles)
     places = roles.free
-    if _hold_ranks(roles, places):
+    hold_ranks = _hold_ranks(roles, places)
+    if hold_ranks:
         lines = _by_ranks(roles, places)
     else:
         lines = _by_places(roles, sorted(places, key=_place_numbers(places).__getitem__))
     if roles.options.unranked == "last":
-        items = dict.fromkeys(item for line in lines for part in line for item in part)
+        ranked = (item for best, _ in lines for item in best)
+        items = [column.name for column in places] if hold_ranks else list(dict.fromkeys(ranked))
         lines = [(best, [item for item in items if item not in best]) for best, _ in lines]
     _check_lines(roles, places, lines)
     return from_rankings(
@@ -138,7 +140,9 @@ def _set_others_aside(roles: Roles) -> None:
         is_label = is_label or bool(names.TIME.fullmatch(column.key)) or column.is_constant
         if chance < _SURE or (are_named and not shares[column] > 0.5):
             (naming if is_label else doubted).append(column)
-        elif are_named or (chance < _LIKELY and not roles["id"]):
+        elif are_named:
+            doubted += [column] * (not _is_further_place(column, named, samples))
+        elif chance < _LIKELY and not roles["id"]:
             doubted.append(column)
     if roles.options.row_labels is False and not are_named:
         return
@@ -150,6 +154,16 @@ def _set_others_aside(roles: Roles) -> None:
     if unique and not (roles["id"] or roles.options.row_labels is False):
         roles.assign("id", unique[0])
     roles.skip([column for column in naming if column in roles.free])
+
+
+def _is_further_place(
+    column: Column, named: list[Column], samples: dict[Column, list[str]]
+) -> bool:
+    """Whether it follows the columns that are named as places, and has items that they lack."""
+    order = list(samples)
+    lines = zip(samples[column], *(samples[place] for place in named), strict=True)
+    is_new = not any(item and item in earlier for item, *earlier in lines)
+    return column.holds_text and order.index(column) > order.index(named[-1]) and is_new
 
 
 def _chance_of_place(
@@ -190,12 +204,15 @@ def _refuse_doubted(roles: Roles, doubted: list[Column], unique: list[Column]) -
     if len(doubted) == 1 and not doubted[0].holds_text:
         role = "count" if row_labels.is_whole(doubted[0]) else "case_weight"
         remedies.insert(0, {role: called[0]})
-    remedies.append({"id": roles.names_of(unique[:1])} if unique else {"row_labels": False})
     if not all(column.holds_text for column in doubted):
         advice = "Give it the role `count`, `case_weight` or `ignore`"
+    if len(roles.named(_PLACE)) >= _FEWEST_PLACES:
+        advice += ". If it is a place, name it as the others are"
+    else:
+        remedies.append({"id": roles.names_of(unique[:1])} if unique else {"row_labels": False})
+        advice += ". If it is a place, name the lines' labels in `id`, or set `row_labels` to false"
     raise roles.doubt(
-        f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If it is a "
-        "place, name the lines' labels in `id`, or set `row_labels` to false. If these are "
+        f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If these are "
         "contests, set `layout`.",
         doubted,
         *remedies,

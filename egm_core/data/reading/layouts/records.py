@@ -1,5 +1,6 @@
 """Answers: a case on each line, or one case's answer to one variable."""
 
+import math
 import re
 from itertools import combinations
 
@@ -31,6 +32,7 @@ from egm_core.schema.errors import UnreadableFileError
 _FEWEST_LISTED = 8  # Fewer cases may all differ in two variables by chance.
 _VALUE = re.compile("value|score|rating|points|result|outcome")
 _MOST_LISTED = 30  # A list of answers has fewer columns.
+_EARLY_LINES = 200  # Two columns with few values must repeat a pair within these.
 _NO_CHANCE = 9  # If so many repeats of a pair were to be expected, none is no chance.
 _SET_ROLES = "Give the case the role `row`, the variable `column` and the answer `answer`"
 
@@ -97,7 +99,12 @@ def _crossed_pair(roles: Roles) -> list[Column]:
     if roles["count"] or count_column(roles):
         return []
     sides = [column for column in free if not column.is_unique]
+    early = {
+        column: len(np.unique(column.cells[:_EARLY_LINES])) for column in sides + roles["time"]
+    }
     for pair in map(list, combinations(sides, 2)):
+        if math.prod(map(early.__getitem__, pair + roles["time"])) < min(lines, _EARLY_LINES):
+            continue
         if not identify(pair + roles["time"], SAMPLE_LINES):
             continue
         chances = [_chance_alike(column) for column in pair + roles["time"]]

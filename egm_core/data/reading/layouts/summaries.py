@@ -5,7 +5,7 @@ comes with the chance that a line of data would match so well, which says how su
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -35,6 +35,7 @@ _PROJECTIONS = 4  # Random ones, which few runs pass by chance.
 _MOST_MISSES = 50  # Among the runs that do pass, from the largest down.
 _MOST_DEPTH = 10  # Of subtotals within subtotals.
 _MOST_DECIMALS = 6
+_SAMPLED_PARTS = 1_000  # Enough to show how they vary.
 _STEP_VALUES = 10_000  # Enough to show the step between them.
 _FEWEST_SPARE = 6  # Places that a weighted sum must match, beyond those that set its weights.
 _MOST_WEIGHED = 300  # Lines among which weighted sums, and sums of distant runs, are looked for.
@@ -61,6 +62,7 @@ class Lines:
     values: Any  # (lines, places), dense or CSR, with 0 in the gaps.
     gaps: Any  # Likewise: where nothing is stated.
     places_are_cases: bool = False  # Then a value that recurs along a line is fresh evidence.
+    _sums: dict[tuple[int, int], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, values: Floats) -> Self:
@@ -104,18 +106,21 @@ class Lines:
     def totals(self) -> Floats:
         return np.asarray(self.values.sum(axis=1), dtype=float)
 
-    @cached_property
-    def _margins(self) -> Floats:
-        return self._summed(0, len(self))
-
     def _summed(self, start: int, stop: int) -> Floats:
-        return np.array([part[start:stop].sum(axis=0) for part in (self.values, self.gaps)], float)
+        """Remembered for the lines at an edge, which are asked for again and again."""
+        if (known := self._sums.get((start, stop))) is not None:
+            return known
+        sums = np.array([part[start:stop].sum(axis=0) for part in (self.values, self.gaps)], float)
+        if start <= _FIRST_LINES or stop >= len(self) - _LAST_LINES:
+            self._sums[start, stop] = sums
+        return sums
 
     def over(self, lines: range) -> Floats:
         """(2, places): the sums of these lines, and their numbers of gaps."""
-        if 2 * len(lines) <= len(self):
+        n = len(self)
+        if 2 * len(lines) <= n:
             return self._summed(lines.start, lines.stop)
-        return self._margins - self._summed(0, lines.start) - self._summed(lines.stop, len(self))
+        return self._summed(0, n) - self._summed(0, lines.start) - self._summed(lines.stop, n)
 
 
 def summaries_in(lines: Lines, named: Mask) -> list[Summary]:
@@ -154,6 +159,9 @@ def _of_all_others(lines: Lines, named: Mask) -> Iterator[Summary]:
         trials += [(k, range(stop)) for k in range(stop, n)]
     for start in range(1, min(_FIRST_LINES + 1, n - 1)):
         trials += [(k, range(start, n)) for k in range(start)]
+    if n > _FEW_LINES and isinstance(lines.values, np.ndarray):
+        odd = {k for k in dict(trials) if not _are_binary(lines.trial.values[k])}
+        trials = [(line, parts) for line, parts in trials if line in odd or line in parts]
     for line, parts in trials:
         spans_all = len(parts) >= n - 1
         if match := _judged(lines, line, parts, named[line], 1 if spans_all else _LAST_LINES):
@@ -164,6 +172,11 @@ def _of_all_others(lines: Lines, named: Mask) -> Iterator[Summary]:
         may_be_mean = is_level or _unit_of(lines.trial.values[line]) < 1
         if may_be_mean and (match := _judged(lines, line, range(n), named[line], n)):
             yield match
+
+
+def _are_binary(values: Floats) -> bool:
+    """Such a line cannot show that it summarises many others, and tests have many of them."""
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _as_series(matches: list[Summary], n_lines: int) -> dict[int, Summary]:
@@ -386,11 +399,13 @@ def _judged(lines: Lines, line: int, parts: range, named: bool, tries: int) -> S
         compared = _Comparison.of(lines, line, parts)
     if not (compared.values.any() and (kind := compared.kind(named=named))):
         return None
-    others = np.setdiff1d(np.arange(parts.start, parts.stop), line, assume_unique=True)
-    if kind != "sum" and len(others) == 1:
+    says_nothing = not named and np.abs(compared.values).max() <= compared.unit
+    if kind != "sum" and (says_nothing or len(parts) - (line in parts) == 1):
         return None
     if named and (stated := compared.chance_as_named(kind)) is not None:
         return Summary(line, kind, stated, parts)
+    stride = 1 if lines.places_are_cases else len(parts) // _SAMPLED_PARTS + 1
+    others = np.array([k for k in parts[::stride] if k != line])
     chance = compared.chance(kind, lines.only(others)) * tries * (_NAME_SAYS if named else 1)
     if kind == "sum" and (compared.misfits > compared.rounding).any():
         chance = max(chance, SURE)
