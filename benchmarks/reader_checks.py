@@ -1,7 +1,6 @@
 """Processor time to read ordinary files that the checks of values look at. Run it in two checkouts.
 
-It times the step from columns to a table, where the checks are, and the whole reading. An argument
-multiplies the numbers of lines.
+An argument multiplies the numbers of lines.
 """
 
 import sys
@@ -12,9 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import print_table
-from egm_core import ReadOptions, read_table
-from egm_core.data.reading.layouts.choosing import read_frame
-from egm_core.data.reading.reader import read_columns
+from egm_core import read_table
 
 LINES = 1_000_000
 
@@ -50,18 +47,13 @@ def frames(lines: int) -> Iterator[tuple[str, dict[str, str], pd.DataFrame]]:
 def timings(lines: int) -> Iterator[tuple[str, ...]]:
     for name, options, frame in frames(lines):
         data = frame.to_csv(index=False).encode()
-        columns = read_columns(data, ReadOptions(**options))
         began = time.process_time()
-        read_frame(columns, ReadOptions(**options))
-        laid_out = time.process_time()
-        del columns
         read_table(data, **options)
-        ended = time.process_time()
-        yield name, f"{len(frame):,}", f"{laid_out - began:.2f} s", f"{ended - laid_out:.2f} s"
+        yield name, f"{len(frame):,}", f"{time.process_time() - began:.2f} s"
 
 
 if __name__ == "__main__":
     print_table(
-        ("file", "lines", "from columns to table", "whole reading"),
+        ("file", "lines", "processor time"),
         timings(int(LINES * float([*sys.argv, 1][1]))),
     )

@@ -110,7 +110,7 @@ class Lines:
         """Remembered for the lines at an edge, which are asked for again and again."""
         if (known := self._sums.get((start, stop))) is not None:
             return known
-        sums = np.array([part[start:stop].sum(axis=0) for part in (self.values, self.gaps)], float)
+        sums = np.array([_sum_of(part, start, stop) for part in (self.values, self.gaps)], float)
         if start <= _FIRST_LINES or stop >= len(self) - _LAST_LINES:
             self._sums[start, stop] = sums
         return sums
@@ -121,6 +121,14 @@ class Lines:
         if 2 * len(lines) <= n:
             return self._summed(lines.start, lines.stop)
         return self._summed(0, n) - self._summed(0, lines.start) - self._summed(lines.stop, n)
+
+
+def _sum_of(matrix: Any, start: int, stop: int) -> Any:
+    """Of these rows. SciPy's own slicing and sum take twenty times as long on a few."""
+    if isinstance(matrix, np.ndarray):
+        return matrix[start:stop].sum(axis=0)
+    stored = slice(matrix.indptr[start], matrix.indptr[stop])
+    return np.bincount(matrix.indices[stored], matrix.data[stored], matrix.shape[1])
 
 
 def summaries_in(lines: Lines, named: Mask) -> list[Summary]:

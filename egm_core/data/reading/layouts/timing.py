@@ -113,7 +113,7 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
 def _holds_dates(column: Column) -> bool:
     """Whether most of its first lines do. Of numbers, only those such as 20200106 count."""
     texts = list(map(column.text, range(len(column.cells))[:_SAMPLED_LINES]))
-    dates = [text for text in texts if is_date(text) and (text.isdecimal() or not is_number(text))]
+    dates = [text for text in texts if (text.isdecimal() or not is_number(text)) and is_date(text)]
     return 2 * len(dates) > len(texts)
 
 
