@@ -295,7 +295,9 @@ class _Headings:
         if any(known.pairs(keys, (*known.ENDS, *known.VERDICTS))):
             return True
         if not again.any():  # Labels such as u17 may occur only once.
-            coded = is_list and all(re.search(r"\d", key) for key in keys[:2])
+            starts = self.grid.texts(0)[:2] + self.grid.texts(1)[:2]
+            coded = is_list and all(re.search(r"\d", text) for text in starts)
+            coded = coded and [key[:1] for key in keys[:2]] != ["1", "2"]  # As 1st and 2nd are.
             return not coded or any(known.pairs(keys, known.ORDERED))
         # An outcome may be the name of a player's column.
         return any(map(known.OUTCOME.fullmatch, keys)) if is_list else not again.all()
