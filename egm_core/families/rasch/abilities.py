@@ -24,10 +24,9 @@ from egm_core.model.item_response import (
 from egm_core.solver import separately
 from egm_core.solver.reduced.base import distinct_rows
 
-_ANSWERS_AT_ONCE = (
-    100_000  # A step keeps a dozen numbers for each, and they should stay in the cache.
-)
-_TOLERANCE = 1e-7  # In logits, far below any ability's standard error.
+_ANSWERS_AT_ONCE = 100_000  # A step keeps a dozen numbers for each, which should stay in the cache.
+_TOLERANCE = 1e-5  # Of the last step, in logits. Newton's leaves an error of its square.
+_WARM_TOLERANCE = 1e-6  # His steps have only a rough curvature.
 _LEAST_RIDGE = 1e-10  # It lets a person with no answers be solved along with the others.
 _ENDLESS_ERROR = 1e3  # In logits. Only the least ridge holds an ability that has a larger one.
 _CERTAIN = 1e-3  # An answer whose expected score is this near its own is fitted perfectly.
@@ -72,8 +71,10 @@ def measured_both_ways(
     lowest, highest = score_ranges(scale.effects)
     possible = answers.score_values.clip(lowest[:, None], highest[:, None])
     totals = answers.summed(possible[..., None] * scale.loadings[:, None])
-    booklets = grouped(answers.person_keys())[1]
-    firsts, kinds = distinct_rows(totals, booklets)
+    booklets = firsts = kinds = np.zeros(1, dtype=int)
+    if answers.n_persons != 1:
+        booklets = grouped(answers.person_keys())[1]
+        firsts, kinds = distinct_rows(totals, booklets)
     signs = extremes(answers, lowest, highest, scale.loadings)[firsts]
     sample = _Sample(scale, answers, firsts, booklets[firsts], totals[firsts], ridge, check_in)
     plain = sample.measured(signs)
@@ -107,7 +108,7 @@ class _Sample:
         size = _ANSWERS_AT_ONCE * self.answers.n_persons // max(len(self.answers.persons), 1)
         for piece in pieces(0, len(left), max(size, 1)):
             some = left[piece]
-            starts = None if plain is None else np.nan_to_num(plain[some])
+            starts = None if plain is None else np.where(np.isnan(plain[some]), 0, plain[some])
             for whole, part in zip(found, self._solved(some, signs[some], starts), strict=True):
                 whole[some] = part
         return found
@@ -151,7 +152,7 @@ class _Sample:
         targets = possible * 1.0 if warm else _adjusted_scores(scale, answers, signs)
         persons = _Persons(scale, answers, targets, self.ridge, warm, self.check_in)
         abilities, errors = persons.solved(plain)
-        if not warm and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
+        if not warm and signs.shape[1] > 1 and (np.count_nonzero(scale.loadings, axis=1) > 1).any():
             ran_off, moves = _runaways(persons, abilities, errors)
             if ran_off.any():
                 signs = np.where(ran_off & (signs == 0), np.copysign(1, abilities), signs)
@@ -166,6 +167,8 @@ def _adjusted_scores(scale: Scale, answers: Answers, extreme_signs: Floats) -> F
 
     The adjustment is shared among a person's answers, so that each stays attainable.
     """
+    if not (np.abs(extreme_signs) == 1).any():
+        return answers.scores * 1.0
     loadings = scale.loadings[answers.items]
     shares = EXTREME_ADJUSTMENT / np.maximum(answers.by_person(loadings != 0), 1)
     moves = (np.nan_to_num(extreme_signs) * shares)[answers.persons] * np.sign(loadings)
@@ -204,7 +207,8 @@ def _first_guess(scale: Scale, answers: Answers, targets: Floats) -> Floats:
     gained += answers.by_person((targets - highest)[:, None] * loadings.clip(max=0))
     most = answers.by_person((highest - lowest)[:, None] * sizes)
     log_odds = np.log(ratio(gained, most - gained, 1.0).clip(*_STARTING_ODDS))
-    difficulties = np.nan_to_num(scale.difficulties)[answers.items, None]
+    difficulties = scale.difficulties[answers.items, None]
+    difficulties[np.isnan(difficulties)] = 0
     return ratio(
         answers.by_person(difficulties * loadings) + log_odds * answers.by_person(sizes),
         answers.by_person(sizes * sizes.sum(axis=1, keepdims=True)),
@@ -236,13 +240,14 @@ class _Persons:
     def solved(self, starts: Floats | None = None) -> tuple[Floats, Floats]:
         """The abilities and their errors."""
         starts = _first_guess(self.scale, self.answers, self.targets) if starts is None else starts
-        abilities, _ = separately.minimise(self.losses_of, starts, _TOLERANCE)
+        tolerance = _WARM_TOLERANCE if self.warm else _TOLERANCE
+        abilities, _ = separately.minimise(self.losses_of, starts, tolerance)
         return abilities, self.errors(abilities)
 
     def errors(self, abilities: Floats) -> Floats:
         variances = self.scale.moments(self.answers, abilities)[1]
-        covariances = np.linalg.inv(self._information(variances))
-        return np.asarray(np.sqrt(np.einsum("ikk->ik", covariances)))
+        covariances, _ = _inverted(self._information(variances))
+        return np.asarray(np.sqrt(covariances.diagonal(axis1=1, axis2=2)))
 
     @cached_property
     def _loadings(self) -> Floats:
@@ -258,9 +263,12 @@ class _Persons:
 
     def _information(self, variances: Floats) -> Floats:
         """(persons, dimensions, dimensions), from the variance of each answer."""
-        ridge = (self.ridge + _LEAST_RIDGE) * np.eye(self._loadings.shape[1])
         by_person = self.answers.by_person(variances[:, None] * self._outer_loadings)
-        return by_person.reshape(-1, *ridge.shape) + ridge
+        return by_person.reshape(-1, *self._ridges.shape) + self._ridges
+
+    @cached_property
+    def _ridges(self) -> Floats:
+        return (self.ridge + _LEAST_RIDGE) * np.eye(self._loadings.shape[1])
 
     def local(self, abilities: Floats) -> separately.Local:
         self.check_in()
@@ -271,21 +279,31 @@ class _Persons:
         )
         scored = self.targets * locations
         loss = sums(answers.persons, logs - scored, answers.n_persons)
-        loss = loss + self.ridge / 2 * np.vecdot(abilities, abilities)
         magnitude = sums(answers.persons, 1 + np.abs(logs) + np.abs(scored), answers.n_persons)
         slopes = moments[0] - self.targets
         curvature = self._information(moments[1])
         if self.warm:
-            covariances = np.linalg.inv(curvature).reshape(answers.n_persons, -1)
-            location_variances = np.vecdot(covariances[answers.persons], self._outer_loadings)
-            loss -= np.linalg.slogdet(curvature).logabsdet / 2
+            covariances, log_determinants = _inverted(curvature)
+            by_answer = covariances.reshape(answers.n_persons, -1)[answers.persons]
+            location_variances = np.vecdot(by_answer, self._outer_loadings)
+            loss -= log_determinants / 2
             slopes -= moments[2] * location_variances / 2
             # The weight curves about as much as each answer's leverage times its own information.
             curvature = self._information(moments[1] * (1 + moments[1] * location_variances))
-        gradient = answers.by_person(slopes[:, None] * self._loadings) + self.ridge * abilities
+        gradient = answers.by_person(slopes[:, None] * self._loadings)
+        if self.ridge:
+            loss += self.ridge / 2 * np.vecdot(abilities, abilities)
+            gradient += self.ridge * abilities
         return separately.Local(
             loss, magnitude, lambda: separately.Derivatives(gradient, curvature)
         )
+
+
+def _inverted(matrices: Floats) -> tuple[Floats, Floats]:
+    """With the logarithms of their determinants. Those of one number need no LAPACK."""
+    if matrices.shape[1] == 1:
+        return 1 / matrices, np.log(matrices[:, 0, 0])
+    return np.linalg.inv(matrices), np.linalg.slogdet(matrices).logabsdet
 
 
 def extreme_difficulty(abilities: Floats, *, passed: bool) -> float:

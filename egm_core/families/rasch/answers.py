@@ -48,7 +48,9 @@ class Answers(_Listed):
 
     def of_persons(self, chosen: Indices) -> "Answers":
         """These persons' alone, who are numbered anew in this order."""
-        some = self._marks[chosen]
+        if len(chosen) == self.n_persons == 1:
+            return self
+        some = sparse.csr_array(self._marks[chosen])
         items, scores = np.divmod(some.indices, len(self.score_values))
         persons = np.arange(len(chosen)).repeat(np.diff(some.indptr))
         return Answers(persons, items, scores, len(chosen), self.n_items)
@@ -69,7 +71,7 @@ class Answers(_Listed):
 
     def by_person(self, values: Floats | Mask) -> Floats:
         """Each person's sums, from (answers, k) to (persons, k)."""
-        return np.column_stack([sums(self.persons, column, self.n_persons) for column in values.T])
+        return np.array([sums(self.persons, column, self.n_persons) for column in values.T]).T
 
     @cached_property
     def score_values(self) -> Indices:
@@ -88,9 +90,11 @@ class Answers(_Listed):
 
     @cached_property
     def _marks(self) -> Any:
-        """Sparse (persons, items * `score_values`), with a 1 for each answer."""
+        """(persons, items * `score_values`), with a 1 for each answer. Sparse, if that pays."""
         width = len(self.score_values)
         columns = self.items * width + self.scores
+        if self.n_persons == 1:
+            return sums(columns, None, self.n_items * width)[None]
         return self._by_rows(np.ones(len(columns)), columns, self.n_items * width)
 
     def _by_rows(self, values: Floats, columns: Indices, n_columns: int) -> Any:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, ratio, sums
 from egm_core.families.rasch.abilities import Measures
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scale import Scale
@@ -31,16 +31,28 @@ def mean_squares(
     by_item = np.zeros((4, answers.n_items))
     by_person = np.zeros((4, answers.n_persons))
     for persons, some in answers.in_runs(_ANSWERS_AT_ONCE):
-        means, variances = scale.moments(some, abilities[persons])
-        squares = (some.scores - means) ** 2
-        standardised = squares / np.where(variances > 0, variances, np.inf)
-        matrix = some.matrix(squares)
+        terms = _terms(scale, some, abilities[persons])
+        matrix = some.matrix(terms[0])
         transposed = matrix.T
-        for k, values in enumerate((squares, variances, standardised, np.ones(len(squares)))):
+        for k, values in enumerate(terms):
             matrix.data = transposed.data = values
             by_item[k] += transposed @ weights[persons]
             by_person[k, persons] = matrix @ np.ones(answers.n_items)
     return _from_sums(*by_item), _from_sums(*by_person)
+
+
+def person_mean_squares(scale: Scale, answers: Answers, abilities: Floats) -> MeanSquares:
+    """The persons' alone."""
+    terms = _terms(scale, answers, np.where(np.isnan(abilities), 0, abilities))
+    return _from_sums(*(sums(answers.persons, values, answers.n_persons) for values in terms))
+
+
+def _terms(scale: Scale, answers: Answers, abilities: Floats) -> tuple[Floats, ...]:
+    """For each answer, what it adds to each of the arguments of `_from_sums`."""
+    means, variances = scale.moments(answers, abilities)
+    squares = (answers.scores - means) ** 2
+    standardised = squares / np.where(variances > 0, variances, np.inf)
+    return squares, variances, standardised, np.ones(len(squares))
 
 
 def _from_sums(

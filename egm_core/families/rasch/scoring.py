@@ -12,7 +12,7 @@ from egm_core.data.records import as_numbers
 from egm_core.data.table import Absent
 from egm_core.families.rasch.abilities import Measures, measured_both_ways, persons_ridge
 from egm_core.families.rasch.answers import Answers, answers_in, of_extreme_persons
-from egm_core.families.rasch.fit_statistics import mean_squares
+from egm_core.families.rasch.fit_statistics import person_mean_squares
 from egm_core.families.rasch.reporting import by_person, person_fields
 from egm_core.families.rasch.reversal import Reversal
 from egm_core.families.rasch.scale import Scale, frame_of, reported_scale
@@ -134,11 +134,10 @@ class PersonScorer(AnswerScorer):
         if measures.extreme_persons.any():
             pattern = self._scale.loadings != 0
             usual = answers.only(~of_extreme_persons(answers, measures.extreme_signs, pattern))
-        _, fit = mean_squares(self._scale, usual, measures.abilities, np.ones(n_persons))
+        fit = person_mean_squares(self._scale, usual, measures.abilities)
+        raw_scores = sums(answers.persons, answers.scores * 1.0, n_persons)
         return {
-            "raw_scores": sums(answers.persons, answers.scores * 1.0, n_persons)
-            .astype(int)
-            .tolist(),
+            "raw_scores": raw_scores.astype(int).tolist(),
             "answered": np.bincount(answers.persons, minlength=n_persons).tolist(),
             "person_infit": listed(fit.infit),
             "person_outfit": listed(fit.outfit),

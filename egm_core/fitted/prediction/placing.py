@@ -12,7 +12,7 @@ from egm_core.arrays import Floats, Indices, Mask, any_in_row, pieces
 from egm_core.fitted.prediction.facing import Facing
 from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.groups import groups_of
-from egm_core.model.likelihoods import Counts, Likelihood, Response
+from egm_core.model.likelihoods import Counts, Groups, Likelihood, Response
 from egm_core.solver import separately
 
 _PIECE_CELLS = 60_000  # Their working copies stay in the cache.
@@ -126,6 +126,15 @@ def _held(cells: NewCells, candidates: Floats) -> Found:
     return best_points(cells._replace(penalty=penalty), candidates, no_points)
 
 
+def _groups(counts: Floats, blocks: Indices) -> Groups:
+    """With one block, a newcomer's effect reaches its cells with no copy for each."""
+    if n_others := int(blocks.max()):
+        return groups_of(counts, blocks, 1 + n_others)
+    ones = np.ones((len(blocks), 1))
+    anchors = counts.argmax(axis=1, keepdims=True) + len(blocks) * np.arange(len(counts))[:, None]
+    return Groups(counts @ ones, lambda cells: cells @ ones, np.asarray, lambda x: x.take(anchors))
+
+
 class _Evaluation(NamedTuple):
     loss: Floats  # (newcomers,), with the penalty.
     response: Response
@@ -143,9 +152,7 @@ class _Newcomers:
             self._counts = Counts(np.where(is_missing, 0, cells.counts), ~is_missing)
         # With its loss, this is the size of a loss's terms, which sets its rounding error.
         self._sizes = 1 + self._counts.values.sum(axis=1)
-        self._groups = None
-        if cells.blocks is not None:
-            self._groups = groups_of(self._counts.values, cells.blocks, int(cells.blocks.max()) + 1)
+        self._groups = None if cells.blocks is None else _groups(self._counts.values, cells.blocks)
 
     def _only(self, chosen: Indices) -> "_Newcomers":
         return _Newcomers(self._cells.only(chosen))

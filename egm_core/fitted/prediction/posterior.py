@@ -35,7 +35,7 @@ class RowPosteriors:
         """(rows, dimensions), from (rows, columns). `table` has the rows' groups and covariates."""
         background = self._background and self._background.of_new_rows(table, ("rows",))
         by_piece = posteriors(counts, log_chances, log_weights_for(self._law, background))
-        return np.vstack([posterior.chances @ self._nodes for posterior in by_piece])
+        return np.vstack([posterior.means(self._nodes) for posterior in by_piece])
 
 
 def _background(law: RowLaw, coding: Covariates | None, means: Floats) -> Background:
