@@ -15,7 +15,7 @@ def prediction_columns(prediction: Prediction, cells: Sequence[Sequence[str]]) -
     details: dict[str, Any] = prediction.details or {}
     if prediction.fixtures:
         return prediction.fixtures | details
-    if listings := list(_placed_listings(prediction)):
+    if listings := _placed_listings(prediction):
         headings = dict.fromkeys(name for listing in listings for name in listing.columns)
         columns: Columns = {name: [] for name in ("side", "label", *headings)}
         for listing in listings:

@@ -1,6 +1,7 @@
 """A prediction's work at the desk: it is answered there if it is small, and otherwise queued."""
 
 import contextlib
+from functools import partial
 from typing import NamedTuple, Self
 
 from pydantic_core import from_json, to_json
@@ -16,8 +17,17 @@ from egm_service.api.spools import Spool
 from egm_worker.predicting import FileQuery, PredictRequest, Question, QueuedFile
 from egm_worker.ready import ReadyFit
 from egm_worker.requests import field_of, uploads_in
-from egm_worker.store import Admission, Blob, Draft, NotFoundError, admitting
+from egm_worker.store import (
+    Admission,
+    Blob,
+    Connection,
+    Draft,
+    NotFoundError,
+    StoreError,
+    admitting,
+)
 from egm_worker.store.held import references_to
+from egm_worker.store.names import NameStore
 
 WANTED_SECONDS = 30  # If the API dies, the job goes after this long.
 
@@ -39,23 +49,24 @@ class Order(NamedTuple):
     """A request, but for its body."""
 
     reference: str  # The fit's id or name, as it was sent.
-    fit_id: str
     query: FileQuery
     is_file: bool
     as_csv: bool
     later: bool
     idempotency_key: str | None
     admission: Admission
+    fit_id: str = ""  # Once the name has been read.
 
 
 class Receipt(NamedTuple):
     """The first line of what the work gives. The answer follows, unless it was queued."""
 
+    fit_id: str
     job_id: str = ""
     note_codes: str = ""
 
     def before(self, answer: bytes = b"") -> bytes:
-        return f"{self.job_id}/{self.note_codes}\n".encode() + answer
+        return f"{self.fit_id}/{self.job_id}/{self.note_codes}\n".encode() + answer
 
     @classmethod
     def and_answer(cls, given: Spool) -> tuple[Self, Spool]:
@@ -72,9 +83,23 @@ def answer_or_queue(order: Order, desk: Desk) -> bytes:
         described = "prediction", order.reference, order.query.model_dump(), body
         admission = idempotency.keyed(order.admission, order.idempotency_key, *described)
         if earlier := idempotency.made_before(desk, admission):
-            return Receipt(earlier).before()
+            return Receipt(fit_of(desk.stores.connection, desk.tenant, earlier), earlier).before()
         order = order._replace(admission=admission)
-    return (_of_file if order.is_file else _of_request)(order, desk)
+    resolved = partial(NameStore(desk.stores.connection).resolve, desk.tenant, order.reference)
+    fit_id = resolved()
+    while True:
+        try:
+            return (_of_file if order.is_file else _of_request)(order._replace(fit_id=fit_id), desk)
+        except StoreError as error:
+            # The name may have moved meanwhile, and its old fit been deleted.
+            if error.code != "not_found" or fit_id == (fit_id := resolved()):
+                raise
+
+
+def fit_of(connection: Connection, tenant: str, job_id: str) -> str:
+    """The id of the fit that gives a queued prediction."""
+    fit_id: bytes = connection.fields("prediction", tenant, job_id, "fit")["fit"]
+    return fit_id.decode()
 
 
 def _of_request(order: Order, desk: Desk) -> bytes:
@@ -146,7 +171,7 @@ def _answered(order: Order, question: Question, fit: ReadyFit, desk: Desk) -> by
     prediction = desk.using(fit, question.answer)
     if order.as_csv:
         return _as_csv(prediction, question.cells)
-    return Receipt().before(to_json(prediction))
+    return Receipt(fit.id).before(to_json(prediction))
 
 
 def _queued(
@@ -169,7 +194,8 @@ def _queued(
     reserved = costs.of_prediction(n_answers)
     wanted_for = 0 if order.later else WANTED_SECONDS
     draft = Draft("prediction", fields, list(held.values()), reserved, wanted_for=wanted_for)
-    return Receipt(admitting.accept(desk.stores.connection, order.admission, draft)).before()
+    job_id = admitting.accept(desk.stores.connection, order.admission, draft)
+    return Receipt(order.fit_id, job_id).before()
 
 
 def job_as_csv(desk: Desk, job_id: str) -> bytes:
@@ -184,4 +210,5 @@ def job_as_csv(desk: Desk, job_id: str) -> bytes:
 
 def _as_csv(prediction: Prediction, cells: list[list[str]]) -> bytes:
     codes = ", ".join(dict.fromkeys(note.code for note in prediction.notes))
-    return Receipt(note_codes=codes).before(columns_as_csv(prediction_columns(prediction, cells)))
+    table = columns_as_csv(prediction_columns(prediction, cells))
+    return Receipt(prediction.fit or "", note_codes=codes).before(table)

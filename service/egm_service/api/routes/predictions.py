@@ -3,9 +3,9 @@
 import contextlib
 import re
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -21,7 +21,6 @@ from egm_service.api.backend import Backend, Service
 from egm_service.api.bodies import MOST_SMALL_BYTES
 from egm_service.api.computing import Compute, Computer, while_connected
 from egm_service.api.deleting import Delete
-from egm_service.api.naming import FitId
 from egm_service.api.parameters import Everything, IdempotencyKey, JobFilter, Prefer
 from egm_service.api.problems import RefusedError, declared, problem_of
 from egm_service.api.spools import Spool
@@ -82,11 +81,9 @@ def _query_of(request: Request) -> FileQuery:
     },
 )
 async def predict_from_fit(
-    id: FitId,
+    id: Annotated[str, Path(description="A fit's id, or `@` and a name.")],
     request: Request,
     tenant: Tenant,
-    service: Service,
-    compute: Compute,
     prefer: Prefer,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
@@ -97,9 +94,11 @@ async def predict_from_fit(
 
     With `Prefer: respond-async` the answer is a job to fetch later, unless it ends within `wait`.
     """
+    # FastAPI's dependencies for these and for the name would add a fifth to a small call's cost.
+    service: Backend = request.app.state.backend.answering()
+    compute = Computer(request, tenant)
     order = Order(
-        reference=request.path_params["id"],
-        fit_id=id,
+        reference=id,
         query=_query_of(request),
         is_file=_has_file(request),
         as_csv=_wants_csv(request),
@@ -118,16 +117,15 @@ async def predict_from_fit(
         if not is_kept:
             await _drop(service, tenant, order.admission.id)  # It may just have been queued.
         raise
+    if receipt.fit_id != id:
+        request.state.named = tenant, id, receipt.fit_id
     if not (job_id := receipt.job_id):
         return _response(receipt, answer, as_csv=order.as_csv)
     if order.later:
         read = partial(service.predictions.get, tenant, job_id)
         job = await service.wait(job_id, read, prefer.seconds)
-        fit_id = await run_in_threadpool(_fit_of, service, tenant, job_id)
-        if fit_id != id:  # The name has moved since the request was first sent.
-            request.state.named = tenant, order.reference, fit_id
         if not (prefer.wait and job.status.ended):
-            response = _job_response(service, job, fit_id, status=202)
+            response = _job_response(service, job, receipt.fit_id, status=202)
             response.headers["Location"] = f"/v1/predictions/{job.id}"
             return response
     try:
@@ -189,11 +187,6 @@ async def _outcome(
     return answer.response(_JSON)
 
 
-def _fit_of(service: Backend, tenant: str, job_id: str) -> str:
-    fit_id: bytes = service.connection.fields("prediction", tenant, job_id, "fit")["fit"]
-    return fit_id.decode()
-
-
 def _job_response(service: Backend, job: JobRecord, fit_id: str, status: int = 200) -> Response:
     fields, *result = Job.as_json(job)
     with_fit = f'{{"fit":"{fit_id}",'.encode() + fields.removeprefix(b"{")
@@ -233,7 +226,8 @@ async def get_prediction(
     job = await service.wait(id, partial(service.predictions.get, tenant, id), prefer.seconds)
     if job.result and _wants_csv(request):
         return await _outcome(service, compute, job, as_csv=True)
-    return _job_response(service, job, await run_in_threadpool(_fit_of, service, tenant, id))
+    fit_id = await run_in_threadpool(answering.fit_of, service.connection, tenant, id)
+    return _job_response(service, job, fit_id)
 
 
 @router.delete("/predictions/{id}", status_code=204)
