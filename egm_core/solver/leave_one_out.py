@@ -8,12 +8,10 @@ where h is the cell's leverage. It is cross-validation with a fold for every cel
 random number, so the seed and the labels cannot change it.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import logit
 
-from egm_core.arrays import Floats, Indices, Mask, ratio, sums
+from egm_core.arrays import Floats, Mask, ratio, sums
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian
@@ -21,10 +19,9 @@ from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import Observed, joined, observed_cells
 from egm_core.model.cells import Cells, Places
-from egm_core.model.layout import Layout, SideMap
-from egm_core.model.likelihoods import Bernoulli
+from egm_core.model.layout import Layout
+from egm_core.model.likelihoods import Bernoulli, Counts
 from egm_core.model.pairs import Listed
-from egm_core.model.points import COLUMNS, ROWS, SIDES
 from egm_core.model.problem import Problem
 
 # Of cells times slots. They are held in memory at once, and take a fifth of a second a penalty.
@@ -87,17 +84,15 @@ def _odds(leverages: Floats) -> Floats:
 
 def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
     likelihood = problem.likelihood
-    information = likelihood.information(cells.logs)
-    variances = likelihood.variances(cells.logs)
-    # A variance is the mean's slope squared over the information.
-    steps = ratio(cells.counts - likelihood.means(cells.logs), np.sqrt(information * variances))
+    counts = Counts(cells.counts)
+    fitted = likelihood.at(cells.logs.copy(), counts)
     share = _spared_share(problem)
-    logs = cells.logs - _odds(share * leverages) * steps
+    steps = ratio(fitted.slopes, likelihood.information(cells.logs))
+    logs = cells.logs + _odds(share * leverages) * steps
     if likelihood.ceiling == np.inf:
-        ceilings = _HEADROOM * _largest_counts(problem.cells, cells.i, cells.j)
-        logs = np.minimum(logs, np.log(np.maximum(ceilings, likelihood.means(cells.logs))))
-    fitted = likelihood.deviances(cells.logs, cells.counts)
-    return fitted + (likelihood.deviances(logs, cells.counts) - fitted) / share
+        logs = np.minimum(logs, np.maximum(_log_ceilings(problem.cells, cells), cells.logs))
+    halves = fitted.losses.clip(0)
+    return 2 * (halves + (likelihood.at(logs, counts).losses.clip(0) - halves) / share)
 
 
 def _spared_share(problem: Problem) -> float:
@@ -112,13 +107,14 @@ def _spared_share(problem: Problem) -> float:
     return float(max(1 - parameters_a_cell**_SHARE_POWER, _LEAST_SHARE))
 
 
-def _largest_counts(cells: Cells, i: Indices, j: Indices) -> Floats:
-    """The largest count in row i[k] or in column j[k]."""
-    by_row = np.zeros(cells.shape[ROWS])
-    by_column = np.zeros(cells.shape[COLUMNS])
-    np.maximum.at(by_row, cells.counted.rows, cells.counts)
-    np.maximum.at(by_column, cells.counted.columns, cells.counts)
-    return np.maximum(by_row[i], by_column[j])
+def _log_ceilings(table: Cells, cells: Observed) -> Floats:
+    """For each of some cells, from the largest count in its row or in its column."""
+    sides = []
+    for size, counted, lines in zip(table.shape, table.counted, cells[:2], strict=True):
+        largest = np.full(size, np.finfo(float).tiny)
+        np.maximum.at(largest, counted, table.counts)
+        sides.append(np.log(_HEADROOM * largest).take(lines))
+    return np.asarray(np.maximum(*sides))
 
 
 def _of_answers(cells: Observed, leverages: Floats) -> Floats:
@@ -168,17 +164,8 @@ def _goes_by_line(layout: Layout) -> bool:
     effects = layout.predictor.effects
     if effects.profiled or effects.copies > 1:
         return False
-    of_lines = np.append(_line_parameters(layout.rows), _line_parameters(layout.columns))
+    of_lines = np.append(layout.rows.line_parameters, layout.columns.line_parameters)
     return bool(np.isin(np.flatnonzero(layout.ridge), of_lines).all())
-
-
-def _line_parameters(side: SideMap) -> Indices:
-    """Where in theta each slot of each line is, (slots, lines). It is -1 if lines share it."""
-    positions = np.full(side.shape, -1)
-    for feed in side.feeds:
-        if feed.design is None and feed.copies == 1:
-            positions.flat[feed.slots] = np.arange(feed.parameters.start, feed.parameters.stop)
-    return positions
 
 
 def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple[Observed, Floats]:
@@ -194,20 +181,17 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
     points = layout.view(theta[None]).at(0)
     slopes, _ = kernel.predictor.slopes(points, Listed(*places), stage.smoothing)
     information = kernel.problem.likelihood.information(cells.logs)
-    positions = [_line_parameters(layout.rows), _line_parameters(layout.columns)]
-    tied = np.intersect1d(positions[ROWS], positions[COLUMNS]).max(initial=-1) >= 0
 
     odds = np.zeros(len(information))
-    for sides in [SIDES] if tied else [(ROWS,), (COLUMNS,)]:
-        parameters, side_slopes = _by_parameter(
-            [positions[side] for side in sides], [slopes[side][:, 0] for side in sides]
-        )
+    for parameters, feeds in layout.line_blocks:
+        sides = list(feeds)
+        side_slopes = [feeds[side] @ slopes[side][:, 0] for side in sides]
         width, n_lines = parameters.shape
         blocks = np.zeros((n_lines, width, width))
         for side, values in zip(sides, side_slopes, strict=True):
+            weighted = kernel.cells.weight * information * values
             for k, h in zip(*np.tril_indices(width), strict=True):
-                products = kernel.cells.weight * information * values[k] * values[h]
-                blocks[:, k, h] += sums(places[side], products, n_lines)
+                blocks[:, k, h] += sums(places[side], weighted[k] * values[h], n_lines)
                 blocks[:, h, k] = blocks[:, k, h]
         diagonals = np.einsum("ikk->ik", blocks)
         diagonals += _JITTER * (diagonals + kernel.unit)
@@ -215,20 +199,8 @@ def _leverages_by_line(jacobian: Jacobian, theta: Floats, stage: Stage) -> tuple
         covariances = np.linalg.inv(blocks)
         for side, values in zip(sides, side_slopes, strict=True):
             variances = np.zeros(len(information))
-            for k, h in np.ndindex(width, width):
-                variances += covariances[:, k, h].take(places[side]) * values[k] * values[h]
+            for k, h in zip(*np.tril_indices(width), strict=True):
+                doubled = covariances[:, k, h] * (1 + (k != h))
+                variances += doubled.take(places[side]) * values[k] * values[h]
             odds += _odds(information * variances)
     return cells, odds / (1 + odds)
-
-
-def _by_parameter(
-    positions: Sequence[Indices], slopes: Sequence[Floats]
-) -> tuple[Indices, list[Floats]]:
-    """The parameters that some sides give each line, (width, lines), and each side's slopes in
-    them, (width, cells). Tied sides give a line the same parameter twice, and it is kept once.
-    """
-    every_slot = np.vstack(positions)
-    firsts, slots = np.unique(every_slot[:, 0], return_index=True)
-    parameters = every_slot[slots[firsts >= 0]]
-    feeding = [parameters[:, :1] == side[:, 0] for side in positions]
-    return parameters, [feeds @ side for feeds, side in zip(feeding, slopes, strict=True)]

@@ -92,9 +92,6 @@ class Layered(Map):
     def notes(self) -> Iterator[Note]:
         return self.plain.notes()
 
-    def facing(self, slots: Points, points: Floats, layers: Indices) -> tuple[Map, Floats]:
-        return self.plain, points
-
     def of_rows(self, rows: Indices) -> None:
         return None
 
