@@ -86,13 +86,26 @@ local function check_asked_name(index)
   end
 end
 
+-- A journal and replicates can be computed again.
+local function note_lost_value()
+  local kind, id = string.match(whose, '^(%a+):(.*)$')
+  if kind == 'journal' then
+    drop_journal(id)
+  elseif kind == 'batch' and get(kind, id, 'parent') then
+    remove_batch(id)
+  else
+    return found('damaged', PREFIX .. whose)
+  end
+  found('orphan', PREFIX .. whose)
+end
+
 local function check_long_value(long)
   if call('SISMEMBER', name, long) == 0 or call('EXISTS', PREFIX .. whose) == 0 then
     return
   elseif call('PERSIST', key('long', long)) == 1 then
     found('unclosed', PREFIX .. whose)
   elseif call('EXISTS', key('long', long)) == 0 then
-    found('damaged', PREFIX .. whose)
+    note_lost_value()
   end
   call('HSET', CHECK, 'kept ' .. long, 1)
 end

@@ -51,12 +51,13 @@ local function take_up_dropped(last)
   local covered, parent, cut = on_their_way(last), get('batch', batch, 'parent', 'cut')
   local dropped, run_end = false, nil
   for index = last, first - 1, -1 do
-    local is_dropped = index >= first and not covered[index] and call('HEXISTS', part(batch, 'outcomes'), index) == 0
-    dropped = dropped or is_dropped
-    if is_dropped and not parent and call('HEXISTS', part(batch, 'requests'), index) == 0 then
-      record(batch, { { index, 'canceled', '' } })
-      is_dropped = false
+    local is_left = index >= first and call('HEXISTS', part(batch, 'outcomes'), index) == 0
+    if is_left and not parent and call('HEXISTS', part(batch, 'requests'), index) == 0 then
+      record(batch, { { index, 'canceled', '' } }) -- Only a cancel removes a request.
+      dropped, is_left = true, false
     end
+    local is_dropped = is_left and not covered[index]
+    dropped = dropped or is_dropped
     if is_dropped then
       run_end = run_end or index
     elseif run_end then
