@@ -1,5 +1,6 @@
 """A picture's title and caption, and what it calls a fit's sides."""
 
+import re
 from collections.abc import Iterable
 
 from egm_core.analysis.restoring import Restored
@@ -10,12 +11,26 @@ from egm_core.output.listings import is_tied
 from egm_core.output.look import Names
 from egm_core.output.scales import Scale
 
+_GEOMETRIES = {"IP": "Inner product", "SD": "Squared distance", "ND": "Distance"}
+_MODEL_CODE = re.compile(r"EGM-(IP|SD|ND)-\(([m1][a1][b1])\)")
+
 
 def model_name(result: Result) -> str:
     parts = [result.model.title]
     if result.dimensions and (geometry := result.model.chosen_geometry):
         parts.append(geometry.replace("_", " "))
     return labels.capital(", ".join(filter(None, parts)) or "no map")
+
+
+def with_models_named(text: str) -> str:
+    """With each of the papers' codes, such as EGM-IP-(m1b), spelt out."""
+
+    def spelt(code: re.Match[str]) -> str:
+        letters = zip(("main", "row", "column"), code[2], strict=True)
+        lacking = " or ".join(effect for effect, letter in letters if letter == "1")
+        return _GEOMETRIES[code[1]] + f" with no {lacking} effects" * bool(lacking)
+
+    return _MODEL_CODE.sub(spelt, text)
 
 
 def whole(result: Result, how_to_read: str) -> str:

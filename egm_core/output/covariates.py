@@ -7,13 +7,15 @@ import numpy as np
 from egm_core.analysis.restoring import Restored
 from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.data.checks import positions
+from egm_core.data.records import score_of
 from egm_core.data.table import Covariates
-from egm_core.output import groups, surveys
+from egm_core.output import groups, labels, surveys
 from egm_core.output.groups import Colouring
 from egm_core.output.listings import is_tied
 
 _MOST_ARROWS = 16  # The longest. More would hide each other's names.
 _MOST_CENTROIDS = 40  # Those with the most points.
+_LONGEST_STEM = 20  # Letters of a variable's name, before each of its codes.
 
 
 class Correlation(NamedTuple):
@@ -141,7 +143,8 @@ def _of_groups(fit: Restored, axes: list[int], colouring: Colouring) -> list[Cen
     are_own = colouring.title == groups.GROUPS
     if members is not None and (are_own or surveys.is_survey(fit.result)):
         cloud = _Cloud.of(fit, 0, axes)
-        found = cloud.centroids([each.name for each in colouring.groups], members[cloud.in_result])
+        names = _telling([group.name for group in colouring.groups], colouring.title)
+        found = cloud.centroids(names, members[cloud.in_result])
         return [
             centroid._replace(colour=group.colour)
             for centroid, group in zip(found[: colouring.named], colouring.groups, strict=False)
@@ -151,4 +154,11 @@ def _of_groups(fit: Restored, axes: list[int], colouring: Colouring) -> list[Cen
         return []
     cloud = _Cloud.of(fit, 0, axes)
     names = sorted(set(given))
-    return list(filter(None, cloud.centroids(names, positions(given, names)[cloud.in_table])))
+    levels = positions(given, names)[cloud.in_table]
+    return list(filter(None, cloud.centroids(_telling(names, None), levels)))
+
+
+def _telling(names: list[str], variable: str | None) -> list[str]:
+    """A group that is only a code, such as 0, would be taken for an answer."""
+    stem = labels.inline(groups.heading(variable) or "group", _LONGEST_STEM)
+    return [name if score_of(name) is None else f"{stem} {name}" for name in names]

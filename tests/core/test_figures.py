@@ -168,6 +168,7 @@ def test_a_surveys_map_leads_with_the_answers_and_shows_the_groups_unasked():
     texts = set(texts_in(svg(factors())))
     assert {"men", "women", "age", "N1:5", "A3:5"} <= texts
     assert not texts & set(respondents.labels)
+    assert scene(factors(), group_by="N1").centroids.labels == [f"N1 {k}" for k in range(6)]
 
 
 def test_answers_are_joined_in_their_stated_order_and_centroids_are_weighted():
@@ -415,5 +416,7 @@ def test_the_command_takes_the_librarys_options(tmp_path):
 def test_a_comparisons_chart_takes_a_title_and_a_width(tmp_path):
     found = compare(tables.TABLES / "caith.csv", dimensions=[0, 1], starts=1)
     found.export(path := tmp_path / "models.svg", title="Which?", width=340)
-    assert "Which?" in texts_in(path.read_bytes())
+    assert "Which?" in (texts := texts_in(path.read_bytes()))
+    assert "Inner product, 1 dimension" in " ".join(texts)
+    assert "EGM-" not in " ".join(texts)
     assert ElementTree.parse(path).getroot().get("width") == "255pt"

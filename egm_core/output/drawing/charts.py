@@ -203,7 +203,9 @@ def draw_comparison(paper: Paper, summary: Summary) -> Axes:
         f"{summary.reason} Further left is better; the scales are linear to 10 and then "
         "logarithmic."
     )
-    names = labels.shown([line.name for line in lines], paper.label_letters)
+    caption = captions.with_models_named(caption)
+    names = [captions.with_models_named(line.name) for line in lines]
+    names = labels.shown(names, paper.label_letters)
     line_inches = 0.22 + 0.12 * max((label.count("\n") for label in names), default=0)
     grid = (2, 1) if paper.is_narrow else (1, 2)
     size = paper.inches(), (line_inches * len(lines) + 1.0) * grid[0]

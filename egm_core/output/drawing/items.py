@@ -122,7 +122,7 @@ def draw_items(paper: Paper, fit: Restored, look: Look) -> Axes:
     drawn, total = curves.item_curves(fit, list(look.items))
     across = min(math.ceil(len(drawn) ** 0.5), int(paper.inches() / _ITEM_INCHES))
     down = math.ceil(len(drawn) / across)
-    titles = labels.shown([item.item for item in drawn], int(11 * paper.inches() / across))
+    titles = labels.shown([item.item for item in drawn], int(11 * (paper.inches() - 0.6) / across))
     caption = "Lines are the model's chance of each answer. Dots are the shares seen in groups."
     if len(drawn) < total:
         which = "" if look.items else "the first "
