@@ -151,9 +151,9 @@ def weighed_totals(design: Design, side: int) -> Floats:
 def _margins(design: Design, extra: Points | None) -> Points:
     weights = []
     views = (design.cells, design.cells.transposed)
-    for side, (view, more) in enumerate(zip(views, extra or np.zeros(2), strict=True)):
+    for side, view in enumerate(views):
         axis = design.axes[side]
-        chosen = weighed_totals(design, side) + more
+        chosen = weighed_totals(design, side) + (extra[side] if extra else 0)
         if design.options.weighting == "uniform":
             equal = axis.has_point / np.bincount(axis.categories)[axis.categories]
             if view.rows.weights is not None:

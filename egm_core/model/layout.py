@@ -197,7 +197,9 @@ class Layout:
     @cached_property
     def line_blocks(self) -> list[LineBlocks]:
         positions = [self.rows.line_parameters, self.columns.line_parameters]
-        is_tied = np.intersect1d(*(side[:, 0] for side in positions)).max(initial=-1) >= 0
+        is_tied = (
+            np.intersect1d(positions[ROWS][:, 0], positions[COLUMNS][:, 0]).max(initial=-1) >= 0
+        )
         found = []
         for sides in [SIDES] if is_tied else [(ROWS,), (COLUMNS,)]:
             every_slot = np.vstack([positions[side] for side in sides])

@@ -43,7 +43,7 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
 def _factor(points: Floats, weights: Floats) -> Floats:
     """A triangular root of their weighted sums of squares and products about their mean."""
     centred = points.T - np.average(points, axis=1, weights=weights)
-    return np.linalg.qr(centred * np.sqrt(weights)[:, None], mode="r")
+    return np.asarray(np.linalg.qr(centred * np.sqrt(weights)[:, None], mode="r"))
 
 
 def _largest_singular_value(matrix: Floats) -> float:

@@ -92,7 +92,8 @@ def _of_cells(problem: Problem, cells: Observed, leverages: Floats) -> Floats:
     if likelihood.ceiling == np.inf:
         logs = np.minimum(logs, np.maximum(_log_ceilings(problem.cells, cells), cells.logs))
     halves = fitted.losses.clip(0)
-    return 2 * (halves + (likelihood.at(logs, counts).losses.clip(0) - halves) / share)
+    left_out = likelihood.at(logs, counts).losses.clip(0)
+    return np.asarray(2 * (halves + (left_out - halves) / share))
 
 
 def _spared_share(problem: Problem) -> float:

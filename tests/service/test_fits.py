@@ -188,7 +188,8 @@ def test_contests_rankings_and_two_modes_go_through_the_service(api):
     job = fitted({"contests": contests, "cell_covariates": home}, family="bradley_terry")
     assert job["result"]["coefficients"]["values"] == [pytest.approx(0.3023, abs=1e-4)]
     assert min(job["result"]["standard_errors"]["lower"]["details"]["ranks"]) == 1
-    chances = api.post(f"/v1/fits/{job['id']}/predict", json={"cells": [games[1][:2]]}).json()
+    fixture = {"cells": [games[1][:2]], "cell_covariates": home | {"values": [[1]]}}
+    chances = api.post(f"/v1/fits/{job['id']}/predict", json=fixture).json()
     assert sum(own for [own] in chances["details"].values()) == pytest.approx(1)
     for path in ("map.svg", "result.xlsx", "cells", "contributions"):
         assert api.get(f"/v1/fits/{job['id']}/{path}").status_code == 200
