@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio
+from egm_core.arrays import Floats, ratio
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.terms.base import Bend, Bends, Block
 from egm_core.model.terms.inner_product import InnerProduct
 from egm_core.model.terms.layered import Layered, Shared
-from egm_core.model.terms.maps import Map
 from egm_core.model.terms.stretches import least_penalty_scale, stretch_block
 from egm_core.schema.base import Report
 
@@ -213,14 +212,6 @@ class Scaled(Shared):
             stretches[mean_weights < 0] *= -1
         self._write_stretches(slots, _sort_axes(points, stretches, np.abs(mean_weights)))
 
-    def facing(self, slots: Points, points: Floats, layers: Indices) -> tuple[Map, Floats]:
-        """A new point is in several layers, so the fitted points carry the stretches."""
-        stretches = self._unpack(slots)[1].T[layers]
-        if self._is_inner_product:
-            return self.plain, stretches * points
-        mirrored = _Mirrored(self.effects, self.dimensions, kind=self.kind, strata=self.strata)
-        return mirrored, np.hstack([points, stretches - 1])
-
     # What users see.
 
     def association(self, slots: Points, weights: Points) -> Floats | None:
@@ -242,26 +233,6 @@ class Scaled(Shared):
             weights = np.array(known.get(name, []), dtype=float)[: self.dimensions]
             stretches[: len(weights), k] = np.sqrt(np.abs(weights)) if self._power == 2 else weights
         self._write_stretches(out, stretches)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Mirrored(Scaled):
-    """The same formula, where the columns carry the stretches."""
-
-    @property
-    def widths(self) -> tuple[int, int]:
-        return self.dimensions, 2 * self.dimensions
-
-    def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
-        return super().values(y, x, pairs, smoothing)
-
-    def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        bends = super().slopes(y, x, pairs, smoothing, Points(out.columns, out.rows))
-        mirrored = [
-            Bend((1 - sides[1], 1 - sides[0]), (slots[1], slots[0]), values)
-            for sides, slots, values in bends.diagonal
-        ]
-        return Bends(mirrored, bends.along)
 
 
 def _through_gaps(gaps: Floats, stretches: Floats, slopes: Floats, bends: Bends) -> _InStretches:
