@@ -5,7 +5,7 @@ import pytest
 
 from egm_core import EgmError, ReadOptions, read_table
 from egm_core.data.reading.layouts.doubts import followed
-from tests.core.test_reading_values import SUMS, TAXA, X, grid, ranked, scores, text
+from tests.core.test_reading_values import SUMS, TAXA, X, grid, listed, ranked, scores, text
 from tests.files import cells_of, notes_on, text_of
 
 RNG = np.random.default_rng(0)
@@ -86,6 +86,19 @@ CASES = {
         "ikä",
         text_of(["r,c,n"], ((*pair, 1) for pair in PAIRS)),
     ),
+    "a measure before pairs": (
+        text_of(["ikä,r,c"], ((age, *pair) for pair, age in zip(PAIRS, AGES, strict=False))),
+        {},
+        "ikä",
+        text_of(["r,c,n"], ((*pair, 1) for pair in PAIRS)),
+    ),
+    "counts by year under any name": (
+        listed({2020: X - X // 3, 2021: X // 3}),
+        {},
+        "jahr zahl",
+        COUNTS,
+    ),
+    "a line of percentages": (COUNTS + "osuus" + ",16.7%" * 6, {}, "c0", COUNTS),
     "a quiz": (quiz(), RASCH, "Tila Aika c0", TEST + "r40,,,,,\n"),
     "all that is no item": (
         text(grid(ITEMS, 2, Ikä=AGES, Paino=RNG.uniform(1, 3, 40).round(2), Sp=list("mn") * 20)),

@@ -231,3 +231,10 @@ def test_ids_are_no_counts():
         data = text_of([name, "region", "drink"], lines)
         assert read(data, layout="long") == read(data, layout="long", ignore=name)
         assert set(read(data, layout="long").values()) == {2}
+
+
+def test_a_third_player_who_judges_makes_no_ranking():
+    games = text_of(
+        ["home,away,umpire,hg,ag"], ((*own[:3], 2, k % 2) for k, own in enumerate(ranked()))
+    )
+    assert read_table(games.encode(), **RANKINGS)[1].layout == "contests"

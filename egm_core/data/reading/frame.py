@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from string import digits
 from typing import Any, Self
 
 import numpy as np
@@ -79,6 +80,11 @@ class Column:
     @cached_property
     def key(self) -> str:
         return key_of(self.name)
+
+    @property
+    def stem(self) -> str:
+        """Its key without a number at the end."""
+        return self.key.rstrip(digits)
 
     @cached_property
     def coded(self) -> Coded:

@@ -25,7 +25,8 @@ def _why_zero(roles: Roles, columns: Sequence[Column], *, is_pivot: bool) -> str
     blanks = np.array([column.kinds() == BLANK for column in columns], dtype=bool)
     if is_pivot and blanks.any():
         return "This is a pivot table"
-    if 2 * blanks.sum() <= blanks.size or roles.hints.has_answers or _is_triangle(blanks):
+    is_mostly_blank = blanks.size / 2 < blanks.sum() < blanks.size
+    if not is_mostly_blank or roles.hints.has_answers or _is_triangle(blanks):
         return None
     if any((column.values == 0).any() for column in columns):
         return None

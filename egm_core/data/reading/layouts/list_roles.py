@@ -195,7 +195,14 @@ def _is_crossed(
     has_ids = first.is_unique and (
         first.holds_text or (first.name and names.ID.fullmatch(first.name))
     )
-    if has_ids or any((column.kinds() == BLANK).any() for column in texts):
+    if has_ids:
+        return False
+    if measure := _lone_measure(texts, varied):
+        if len(texts + varied) > 3:
+            _check_for_crossing(roles, [c for c in texts + varied if c is not measure], measure)
+        elif not roles.expected and _recur(texts):
+            return True  # Reading it as a list asks what the number is.
+    if any((column.kinds() == BLANK).any() for column in texts):
         return False
     lines = len(roles.frame.lines)
     combinations = math.prod(column.distinct for column in texts)
@@ -214,6 +221,32 @@ def _is_crossed(
         *(_as_list(roles, texts, column) for column in varied[:_MOST_BESIDE_ENDS]),
         {"layout": "records"},
     )
+
+
+def _lone_measure(texts: list[Column], numeric: list[Column]) -> Column | None:
+    """The one column of numbers that has far more values than any of the others."""
+    if not numeric or len(numeric) > _MOST_BESIDE_ENDS or len(numeric[0].cells) < _FEWEST_CROSSED:
+        return None
+    *others, most = sorted(texts + numeric, key=lambda column: column.distinct)
+    is_far = most.distinct > max(2 * others[-1].distinct, _FEWEST_CROSSED)
+    return most if is_far and most in numeric else None
+
+
+def _check_for_crossing(roles: Roles, labels: list[Column], count: Column) -> None:
+    """Refuse a list that has a line for most combinations of some of its labels."""
+    full = [column for column in labels if (column.kinds() != BLANK).all()]
+    full.sort(key=lambda column: -column.distinct)
+    for sides in (full[:k] for k in range(2, len(full) + 1)):
+        if math.prod(column.distinct for column in sides) > 1.5 * len(count.cells):
+            return
+        if identify(sides):
+            two = [column for column in labels if column in sides[:2]]
+            raise _more_sides(roles, count, two + [c for c in labels if c not in two])
+
+
+def _recur(labels: list[Column]) -> bool:
+    """Whether their combinations come many times."""
+    return bool(len(labels[0].cells) >= _MANY_TIMES * (codes_of(labels).max() + 1))
 
 
 def _by_content(columns: list[Column]) -> list[Column]:
@@ -309,8 +342,7 @@ def _check_for_measure(roles: Roles, number: Column) -> None:
         return
     sides = roles["row"] + roles["column"]
     further = [column for column in roles.free if column is not number and not column.is_unique]
-    cells = codes_of(sides + roles["layer"] + roles["time"] + further).max() + 1
-    if lines < _MANY_TIMES * cells:
+    if not _recur(sides + roles["layer"] + roles["time"] + further):
         return
     name = roles.name_of(number)
     remedies = [{**_as_list(roles, sides, None), "ignore": [name]}, {"count": name}]

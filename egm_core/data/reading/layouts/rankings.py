@@ -29,6 +29,7 @@ _PLACE = re.compile(
 )
 _FEWEST_PLACES = 3
 _SAMPLED_LINES = 1_000  # Enough to tell which columns share their values.
+_SHORTEST_CODE = 4  # Digits. Counts of rankings are seldom all so large.
 _SURE = 1e-3  # A column that is less likely than this to look as it does is no place.
 _LIKELY = 0.3  # And one that is likelier than this is one.
 _LEAST_EXCLUSIVE = 0.25  # The best and the worst items keep to their places more than others do.
@@ -70,7 +71,9 @@ def are_listed(roles: Roles) -> bool:
     shared = [samples[c] for c, share in _recurrence(samples).items() if share > 0.5]
     lines = [list(filter(None, line)) for line in zip(*shared, strict=True)]
     repeats = sum(len(set(line)) < len(line) for line in lines)
-    is_contest = roles.named(names.OUTCOME) or roles.pairs(names.VERDICTS)
+    scores = [c for c in roles.free if not (c.holds_text or c.is_unique or c.is_constant)]
+    sides = (*names.VERDICTS, *names.HOME[:-1], ("white", "black"))
+    is_contest = len(scores) > 1 or roles.named(names.OUTCOME) or roles.pairs(sides)
     return len(shared) >= _FEWEST_PLACES and 10 * repeats <= len(lines) and not is_contest
 
 
@@ -135,9 +138,7 @@ def _set_others_aside(roles: Roles) -> None:
     doubted: list[Column] = []
     for column in [column for column in free if not (are_named and column in named)]:
         chance = _chance_of_place(column, samples, shares)
-        # Ranks and items that are numbers are whole. Others may be counts or weights.
-        is_label = column.holds_text or row_labels.numbers_the_lines(column)
-        is_label = is_label or bool(names.TIME.fullmatch(column.key)) or column.is_constant
+        is_label = _may_label(column)
         if chance < _SURE or (are_named and not shares[column] > 0.5):
             (naming if is_label else doubted).append(column)
         elif are_named:
@@ -154,6 +155,17 @@ def _set_others_aside(roles: Roles) -> None:
     if unique and not (roles["id"] or roles.options.row_labels is False):
         roles.assign("id", unique[0])
     roles.skip([column for column in naming if column in roles.free])
+
+
+def _may_label(column: Column) -> bool:
+    """Other numbers may be counts or weights. Ids run evenly, or are long and of one length."""
+    if column.holds_text or column.is_constant or names.TIME.fullmatch(column.key):
+        return True
+    if not (column.is_unique and row_labels.is_whole(column)):
+        return False
+    lengths = set(map(len, column.coded[0]))
+    is_code = len(lengths) == 1 and min(lengths) >= _SHORTEST_CODE
+    return is_code or row_labels.numbers_the_lines(column) or row_labels.evenly_spaced(column)
 
 
 def _is_further_place(
@@ -173,13 +185,16 @@ def _chance_of_place(
     values = list(filter(None, samples[column]))
     others = [other for other in samples if other is not column and any(samples[other])]
     is_unique = len(set(values)) == len(samples[column])
-    if is_unique and names.ID.fullmatch(column.name):
+    is_serial = len(values) > len(samples) and row_labels.evenly_spaced(column)
+    if is_unique and (is_serial or names.ID.fullmatch(column.name)):
         return 0.0
     if not (values and others):
         return 1.0
     sharing = [other for other in others if shares[other] > 0]
     is_unlike = sharing and all(other.holds_text != column.holds_text for other in sharing)
-    if (is_unlike and not shares[column]) or (column.values % 0.5 > 0).any():
+    if (is_unlike and not shares[column]) or row_labels.has_fractions(
+        column.values, but_halves=True
+    ):
         return 0.0
     chance = 1.0
     if is_unique:

@@ -263,6 +263,11 @@ class Roles:
         if column.kinds()[line] == NUMBER:
             cause = f"is not a number with a decimal {self._decimal or 'point'}. Correct it"
             return self.fault(column, line, f"{cause}, or set `decimal`")
+        has_numbers = any(other.kinds(slice(line, line + 1))[0] == NUMBER for other in self.free)
+        if self["id"] and len(self.free) > 1 and not has_numbers and column.text(line)[-1] == "%":
+            condition = f"{self.name_of(self['id'][-1])}!={self['id'][-1].text(line)}"
+            cause = f"is not a count. Leave the line out by setting `where` to {condition[:200]!r}"
+            return self.fault(column, line, cause, {"where": [condition]})
         cause = "is not a number. Correct it, or list it in `missing` if it means that"
         is_word = not any(map(str.isdecimal, column.text(line)))
         return self.fault(column, line, cause, *[{"missing": [column.text(line)]}] * is_word)

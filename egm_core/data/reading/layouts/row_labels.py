@@ -1,7 +1,6 @@
 """Which columns label the rows of a wide table or of records."""
 
 from itertools import takewhile
-from string import digits
 
 import numpy as np
 
@@ -19,10 +18,14 @@ _FEWEST_SERIAL = 12  # Fewer counts may be all of a range of numbers by chance.
 _FEWEST_IN_A_RUN = 5  # Fewer counts in a frame may go up by one by chance.
 
 
+def has_fractions(values: np.ndarray, *, but_halves: bool = False) -> bool:
+    fractions = np.abs(np.modf(values)[0])
+    return bool(((fractions > 0) & ~(but_halves & (fractions == 0.5))).any())
+
+
 def is_whole(column: Column) -> bool:
     """Whether it holds whole numbers, but for gaps and a few words."""
-    values = column.values
-    return not (column.holds_text or (np.floor(values) < values).any())
+    return not (column.holds_text or has_fractions(column.values))
 
 
 def numbers_the_lines(column: Column) -> bool:
@@ -69,7 +72,7 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
     if len(named) == 1:
         return named
     alone = len(texts) == 1 and len(free) > 2 and len(roles.frame.lines) > 1
-    if alone and labels and not _evenly_spaced(free[0]):
+    if alone and labels and not evenly_spaced(free[0]):
         return labels
     # Among counts of words, "id" and "name" are words.
     if roles.expected == "records" or roles.options.layout == "records" or texts:
@@ -86,7 +89,7 @@ def _steps(column: Column) -> np.ndarray:
     return np.diff(values) if whole else np.array([np.nan])
 
 
-def _evenly_spaced(column: Column) -> bool:
+def evenly_spaced(column: Column) -> bool:
     """As years and codes are, and counts are not."""
     steps = _steps(column)
     return len(steps) > 1 and bool((steps == steps[0]).all()) and steps[0] != 0
@@ -218,8 +221,7 @@ def _is_like_others(roles: Roles, column: Column) -> bool:
         return False
     others = [other for other in roles.free if other is not column]
     if column.holds_text:
-        stem = column.key.rstrip(digits)
-        if stem != column.key and any(other.key.rstrip(digits) == stem != "" for other in others):
+        if column.key != column.stem != "" and any(other.stem == column.stem for other in others):
             return roles.frame.named and column.distinct <= _FEWEST_IN_A_RUN  # As q1 beside q2.
         return not {label for other in others for label in other.coded[0]}.isdisjoint(
             filter(None, column.coded[0])

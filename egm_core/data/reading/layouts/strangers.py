@@ -67,7 +67,7 @@ def check_counts(roles: Roles, by_column: Lines) -> None:
         reasons |= dict.fromkeys(numbering * (len(numbering) < 3), "numbers the lines")
     odd = list(compress(columns, fractions_among_whole(by_column)))
     reasons |= dict.fromkeys(odd, _FRACTIONS)
-    placed = [c for c in roles.named(names.PLACE) if (np.floor(c.values) < c.values).any()]
+    placed = [c for c in roles.named(names.PLACE) if row_labels.has_fractions(c.values)]
     _question(roles, reasons | dict.fromkeys(placed, "holds coordinates"), "wide", "counts")
 
 
@@ -87,8 +87,8 @@ def _apart_from_counts(roles: Roles) -> list[Column]:
     if len(counts) > 2 and lineages.are_lineages([column.name for column in counts]):
         last = max(k for k, column in enumerate(counts) if lineages.is_lineage(column.name))
         counts = counts[: last + 1]
-    apart = free.difference(counts)
-    return [column for column in roles.free if column in apart]
+    stems = {column.stem for column in counts}  # Sample12 goes with Sample1, wherever it stands.
+    return [column for column in roles.free if column.stem not in stems]
 
 
 def skip_names(roles: Roles, count: Column | None) -> None:
@@ -134,7 +134,8 @@ def check_answers(
     """A column whose range or number of values is far from its neighbours' is not one of them."""
     answered = {column: own for column, own in coded.items() if own[0]}
     values = {c: np.array(answered[c][0], dtype=float) for c in numeric if c in answered}
-    odd = [column for column, own in values.items() if (np.rint(2 * own) != 2 * own).any()]
+    but_halves = not roles.hints.has_answers  # Those may be ties.
+    odd = [c for c, own in values.items() if row_labels.has_fractions(own, but_halves=but_halves)]
     reasons = {}
     if roles.hints.has_answers and len(answered) > 1:
         reasons = _with_many_values(answered, values) | _with_large_values(roles, values)

@@ -35,6 +35,7 @@ _PROJECTIONS = 4  # Random ones, which few runs pass by chance.
 _MOST_MISSES = 50  # Among the runs that do pass, from the largest down.
 _MOST_DEPTH = 10  # Of subtotals within subtotals.
 _MOST_DECIMALS = 6
+_LARGEST = 1e50  # A larger number is taken for a gap, so that no square overflows.
 _SAMPLED_PARTS = 1_000  # Enough to show how they vary.
 _STEP_VALUES = 10_000  # Enough to show the step between them.
 _FEWEST_SPARE = 6  # Places that a weighted sum must match, beyond those that set its weights.
@@ -67,7 +68,7 @@ class Lines:
     @classmethod
     def of(cls, values: Floats) -> Self:
         """From a matrix that has NaN in its gaps. It is overwritten."""
-        gaps = ~np.isfinite(values)
+        gaps = ~(np.abs(values) < _LARGEST)
         values[gaps] = 0
         return cls(values, gaps)
 
@@ -75,7 +76,7 @@ class Lines:
     def of_cells(cls, lines: Indices, places: Indices, values: Floats) -> Self:
         """Cells that repeat add up."""
         shape = (int(lines.max()) + 1, int(places.max()) + 1)
-        gaps = ~np.isfinite(values)
+        gaps = ~(np.abs(values) < _LARGEST)
         return cls(
             sparse.csr_array((np.where(gaps, 0, values), (lines, places)), shape),
             sparse.csr_array((gaps[gaps], (lines[gaps], places[gaps])), shape),
