@@ -82,15 +82,11 @@ def _leading_axes(matrix: Floats, count: int, *, tied: bool) -> tuple[Floats, Fl
 def has_a_clear_lead(kernel: DenseKernel) -> bool:
     """Whether the last axis is so far ahead of the next that they cannot change places.
 
-    If the counts were a product of their margins, this would be a weighted PCA, which has no local
-    optimum. The more they depart from that, the larger the lead has to be.
+    This is `lead.py`'s question, asked of the counts themselves before any start.
     """
     predictor = kernel.predictor
     counts = kernel.counts.values
-    plain = len(predictor.seats) == 2 and predictor.map.present and predictor.effects.both_free
-    if not (plain and kernel.problem.likelihood.loglinear):
-        return False
-    if not all(seat.term.count_is_rank(kernel.cells) for seat in predictor.seats):
+    if not (kernel.problem.likelihood.loglinear and kernel.problem.is_plain_map):
         return False
     total = kernel.cells.total
     prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
