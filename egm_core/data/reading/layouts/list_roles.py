@@ -234,10 +234,10 @@ def _lone_measure(texts: list[Column], numeric: list[Column]) -> Column | None:
 
 def _check_for_crossing(roles: Roles, labels: list[Column], count: Column) -> None:
     """Refuse a list that has a line for most combinations of some of its labels."""
-    full = [column for column in labels if (column.kinds() != BLANK).all()]
+    full = [column for column in labels if (column.kinds()[:-1] != BLANK).all()]  # But for a total.
     full.sort(key=lambda column: -column.distinct)
     for sides in (full[:k] for k in range(2, len(full) + 1)):
-        if math.prod(column.distinct for column in sides) > 1.5 * len(count.cells):
+        if math.prod(column.distinct for column in sides) > 2 * len(count.cells):
             return
         if identify(sides):
             two = [column for column in labels if column in sides[:2]]
