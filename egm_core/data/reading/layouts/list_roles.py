@@ -184,7 +184,7 @@ def _is_crossed(
     varied = [
         column
         for column in numeric
-        if not (column.is_constant or row_labels.numbers_the_lines(column))
+        if not (_is_constant_above_total(column) or row_labels.numbers_the_lines(column))
     ]
     if count and (len(texts + varied) == 2 or identify(texts[:2])):
         return True
@@ -221,6 +221,12 @@ def _is_crossed(
         *(_as_list(roles, texts, column) for column in varied[:_MOST_BESIDE_ENDS]),
         {"layout": "records"},
     )
+
+
+def _is_constant_above_total(column: Column) -> bool:
+    """A last line that is a total leaves it blank."""
+    ends_blank = len(column.cells) > _FEWEST_CROSSED and not column.text(-1)
+    return column.is_constant or bool(ends_blank and (column.cells[:-1] == column.cells[0]).all())
 
 
 def _lone_measure(texts: list[Column], numeric: list[Column]) -> Column | None:
