@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from egm_core.arrays import Floats, Mask
 from egm_core.kernels.base import Kernel
@@ -11,7 +12,7 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian, schur_complement
 from egm_core.model.problem import Problem
 
-_MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first.
+_MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first, and to pivot.
 _COSTLY = 10_000
 _NUDGE = 1e-11  # It parts points that coincide, and leaves the order of the others.
 _NO_SMOOTHING = 1e-100
@@ -19,6 +20,7 @@ _NO_SMOOTHING = 1e-100
 _ZERO = 1e-12  # Of the largest diagonal entry.
 _ZERO_IF_ELIMINATED = 1e-10  # Of that, once the rows are eliminated.
 _ZERO_IN_A_ROW = 1e-11  # Of the largest eigenvalue in a row's own block.
+_PIVOT_SLACK = 10  # A large matrix's pivots are quicker to find, and that much less exact.
 
 
 class Identification(NamedTuple):
@@ -67,7 +69,10 @@ def _rank(kernel: DenseKernel, theta: Floats) -> int:
     else:
         matrix = dense_hessian(layout, hessian)[0]
         zero = _ZERO
-    return rank + int((np.linalg.eigvalsh(matrix[np.ix_(free, free)]) > zero * scale).sum())
+    matrix = matrix[np.ix_(free, free)]
+    if len(matrix) > _MOST_PARAMETERS_AT_ONCE:
+        return rank + int(dpstrf(matrix, tol=_PIVOT_SLACK * zero * scale)[2])
+    return rank + int((np.linalg.eigvalsh(matrix) > zero * scale).sum())
 
 
 def _pseudo_inverse_roots(hessian: Hessian, free: Mask) -> tuple[Floats, int]:

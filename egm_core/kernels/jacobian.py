@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from egm_core.arrays import Floats, ratio, sums
+from egm_core.kernels import by_layer
 from egm_core.kernels.base import FINAL_SMOOTHING, Kernel
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.dense.kernel import DenseKernel
@@ -133,6 +134,21 @@ class Jacobian:
             chain = Chain(kernel.predictor, self._points.at(None), kernel.grid, FINAL_SMOOTHING)
             return dense_hessian(kernel.layout, chain.hessian(grid, None))[0, :]
         return np.asarray(self.sparse_cross_product(weighted).toarray())
+
+    def layered_cross_products(self, weighings: list[Callable[[Band], Floats]]) -> list[Any]:
+        """Sparse, and one for each way to weigh a band's cells. The table has layers."""
+        folding = self.kernel.predictor.effects.folding
+        if not (folding and folding.has_large_grids(self.kernel.cells)):
+            return [
+                self.sparse_cross_product((band, weigh(band)) for band in self.bands()).tocsr()
+                for weigh in weighings
+            ]
+        weights = [np.zeros(folding.shape) for _ in weighings]
+        for band in self.bands():
+            positions = folding.positions(band.cells.i, band.cells.j)
+            for folded, weigh in zip(weights, weighings, strict=True):
+                folded.put(positions, weigh(band))
+        return by_layer.cross_products(self.kernel.layout, self._points, folding, weights)
 
     def sparse_cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Any:
         total = 0

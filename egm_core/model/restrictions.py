@@ -102,6 +102,13 @@ def independent_of(
     return basis, used
 
 
+def are_plainly_independent(columns: Floats, rounding: Floats) -> bool:
+    """Whether `independent_of` is sure to use them all, and would with any further rows."""
+    if len(columns) < columns.shape[1]:
+        return False
+    return bool(np.linalg.svdvals(columns)[-1] > max(_UNSEEN_ROUNDING, rounding.max()))
+
+
 def covariates_for(
     table: Table, model: Specification
 ) -> tuple[Covariates | None, Covariates | None]:

@@ -4,11 +4,13 @@ import numpy as np
 import scipy
 
 from egm_core.arrays import Floats, Indices
+from egm_core.kernels.directions import root_of
 
 _EQUAL_ABILITIES = 1e-6  # Convergence leaves equal abilities closer than this.
 _N_DRAWS = 400  # They fix a critical value to about 3%.
 # The floor on a difference's variance, as a share of the largest. Rounding may take one below 0.
 _LEAST_VARIANCE_SHARE = 1e-12
+_LEAST_START = 0.1  # Of the least variance of a gap to that player.
 
 
 def league_numbers(leagues: Indices) -> Indices:
@@ -51,18 +53,24 @@ def quasi_errors(covariance: Floats) -> Floats:
     variances = _difference_variances(covariance)
     if n_players == 2:  # Any split of the one variance fits, so take the even one.
         return np.full(2, (variances[0, 1] / 2) ** 0.5)
-    off_diagonal = 1 - np.eye(n_players)
 
-    def loss_and_gradient(log_quasi_variances: Floats) -> tuple[float, Floats]:
-        quasi_variances = np.exp(log_quasi_variances)
+    def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
+        quasi_variances = start * np.exp(unit * steps)
         pair_sums = np.add.outer(quasi_variances, quasi_variances)
-        log_ratios = np.log(pair_sums / variances) * off_diagonal
-        gradient = 4 * quasi_variances * (log_ratios / pair_sums).sum(axis=1)
-        return float(np.vdot(log_ratios, log_ratios)), gradient
+        log_ratios = np.log(pair_sums / variances)
+        np.fill_diagonal(log_ratios, 0)
+        loss = float(np.vdot(log_ratios, log_ratios))
+        log_ratios /= pair_sums
+        return loss, 4 * unit * quasi_variances * log_ratios.sum(axis=1)
 
-    start = np.log((variances * off_diagonal).sum(axis=1) / (2 * n_players - 2))
-    best = scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B")
-    return np.asarray(np.exp(best.x / 2))
+    # Least squares on the variances themselves comes close, unless it takes one below 0.
+    totals = variances.sum(axis=1, where=~np.eye(n_players, dtype=bool))
+    start = (totals - totals.sum() / (2 * n_players - 2)) / (n_players - 2)
+    start = start.clip(_LEAST_START * variances.min(axis=1))
+    unit = n_players**-0.5  # The loss then curves by about 1, as L-BFGS at first supposes.
+    steps = np.zeros(n_players)
+    best = scipy.optimize.minimize(loss_and_gradient, steps, jac=True, method="L-BFGS-B")
+    return np.sqrt(start * np.exp(unit * best.x))
 
 
 def rank_limits(
@@ -74,17 +82,24 @@ def rank_limits(
     """
     n_players = len(abilities)
     errors = _difference_variances(covariance) ** 0.5
-    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
-    root = eigenvectors * np.sqrt(eigenvalues.clip(0))
-    normals = np.random.default_rng(0).normal(size=(_N_DRAWS, n_players))
-    draws = (normals @ root.T).astype(np.float32)
-    # (n_players, n_draws): each player's largest standardised gap to any other.
-    largest_gaps = [
-        (np.abs(draws - draws[:, [player]]) / gap_errors).max(axis=1)
-        for player, gap_errors in enumerate(errors.astype(np.float32))
-    ]
+    root = root_of(covariance)
+    draws = root.T @ np.random.default_rng(0).normal(size=(len(root), _N_DRAWS))
+    largest_gaps = _largest_gaps(draws.astype(np.float32), (1 / errors).astype(np.float32))
     margins = np.quantile(largest_gaps, confidence, axis=1)[:, None] * errors
     gaps = abilities - abilities[:, None]  # How far the column's player is above the row's.
     n_surely_better = (gaps > margins).sum(axis=1)
     n_surely_worse = (gaps < -margins).sum(axis=1)
     return 1 + n_surely_better, n_players - n_surely_worse
+
+
+def _largest_gaps(draws: Floats, precisions: Floats) -> Floats:
+    """(n_players, n_draws), as `draws` is: each player's largest standardised gap to any other."""
+    largest = np.zeros_like(draws)
+    room = np.empty_like(draws)
+    for player in range(1, len(draws)):  # A gap serves both its players.
+        gaps = np.subtract(draws[:player], draws[player], out=room[:player])
+        gaps *= precisions[player, :player, None]
+        np.abs(gaps, out=gaps)
+        largest[player] = gaps.max(axis=0)
+        np.maximum(largest[:player], gaps, out=largest[:player])
+    return largest

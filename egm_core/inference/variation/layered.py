@@ -16,7 +16,9 @@ from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.kernels.directions import Directions
+from egm_core.kernels.jacobian import Band
 from egm_core.model.points import SIDES
+from egm_core.model.terms.effects import NAMES
 
 _SHARED = -1
 _FIXED = -2
@@ -121,26 +123,50 @@ def _directions(matrix: Floats) -> Directions:
     return Directions.of(matrix, np.ones(len(matrix), dtype=bool))
 
 
+def _information_in(band: Band) -> Floats:
+    return band.weights
+
+
 class LayeredVariation(JointVariation):
     """What several layers bear on gets exact directions. Probes serve each layer's own points."""
 
     @cached_property
+    def _of_the_counts(self) -> Any:
+        """The information, without a penalty's."""
+        return self.jacobian.layered_cross_products([_information_in])[0]
+
+    @cached_property
     def _information(self) -> Any:
-        return self._matrix(Filling(lambda band: band.weights))
+        return self._with_ridge(self._of_the_counts, 1.0)
 
     @cached_property
     def _inverse_root(self) -> _InverseRoot:
         return _InverseRoot(self._information, self.fit)
 
-    def _matrix(self, filling: Filling) -> Any:
-        weighted = ((band, filling.weights(band)) for band in self.jacobian.bands())
-        ridge = sparse.diags_array(filling.ridge_factor * self.ridge)
-        return (self.jacobian.sparse_cross_product(weighted) + ridge).tocsr()
+    def _with_ridge(self, matrix: Any, factor: float) -> Any:
+        return matrix + sparse.diags_array(factor * self.ridge) if self.ridge.any() else matrix
+
+    def _variance(self, filling: Filling) -> Any:
+        """The information comes from the same pass over the cells."""
+        weighings = [_information_in, filling.weights]
+        self._of_the_counts, variance = self.jacobian.layered_cross_products(weighings)
+        return self._with_ridge(variance, filling.ridge_factor)
+
+    @cached_property
+    def total_slopes(self) -> tuple[Any, Any] | None:
+        """Under a log-linear likelihood, a total's slopes are its effect's information."""
+        kernel = self.fit.kernel
+        effects = kernel.predictor.effects
+        has_them = kernel.problem.likelihood.loglinear and effects.folding and not effects.tied
+        if not (has_them and self.fit.design.options.weighting == "marginal"):
+            return super().total_slopes
+        rows, columns = (self._of_the_counts[kernel.layout.slices[name]] for name in NAMES)
+        return rows, columns
 
     def directions(self, filling: Filling | None = None) -> Directions:
         """The scores are z R M: z is standard normal, and R an inverse root of their variance M."""
+        variance = self._variance(filling) if filling else self._information
         inverse = self._inverse_root
-        variance = self._matrix(filling) if filling else self._information
         root = _InverseRoot(variance, self.fit) if filling else inverse
         scaling, pulls = self.fixed_totals(self._information)
 

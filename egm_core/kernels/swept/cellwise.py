@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, pieces, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.kernels.groups import groups_of
 from egm_core.kernels.swept.sums import Request, Sums
+from egm_core.model.folding import LayerGrid
 from egm_core.model.likelihoods import Counts, Groups, beyond_groups
 from egm_core.model.pairs import Grid, Listed, Pairs
 from egm_core.model.points import SIDES, Points
@@ -24,11 +25,12 @@ _CELLS_FOR_A_COLUMN = 4  # Each chunk has sums for all the columns, which must n
 
 # Weighted sums of some arrays by cell, for each of a chunk's lines on one side.
 _Totals = Callable[[Floats, Floats], Floats]
+_ON_A_GRID = partial(np.einsum, "kij,ij->ki"), partial(np.einsum, "kij,ij->kj")
 
 
 class _Chunk(NamedTuple):
-    rows: slice
-    columns: slice  # In `Points`.
+    rows: slice | Indices
+    columns: slice | Indices  # In `Points`.
     pairs: Pairs
     counts: Counts
     groups: Groups | None
@@ -44,6 +46,11 @@ class CellSweep:
         cells = problem.cells
         self._unit = cells.total / len(cells.counts)
         self._copies = problem.predictor.effects.copies
+        folding = problem.predictor.effects.folding
+        if folding and folding.has_large_grids(cells):
+            folded = folding.counts(cells)
+            self._chunks = [self._layer(grid, *folded) for grid in folding.grids(_CHUNK_CELLS)]
+            return
         n, m = cells.shape
         if cells.full:
             bounds = np.searchsorted(cells.rows.blocks, np.arange(self._copies + 1)).tolist()
@@ -57,6 +64,10 @@ class CellSweep:
         shares = [rows for rows in shares if cells.sizes[rows].any()]
         self._chunks = list(crew.in_order(self._band if cells.full else self._list, shares))
 
+    def _layer(self, grid: LayerGrid, counts: Floats, observed: Mask) -> _Chunk:
+        held = Counts(grid.of(counts), grid.of(observed), self._unit)
+        return _Chunk(*grid.lines, grid, held, None, _ON_A_GRID)
+
     def _band(self, rows: slice) -> _Chunk:
         cells = self._problem.cells
         groups = None
@@ -67,9 +78,8 @@ class CellSweep:
             groups = groups_of(counts, cells.columns.blocks, cells.totals.shape[1])
         columns = slice(first, first + m)
         observed = None if cells.complete else cells.observed(rows)
-        totals = partial(np.einsum, "kij,ij->ki"), partial(np.einsum, "kij,ij->kj")
         grid = Grid(rows, slice(0, m), columns)
-        return _Chunk(rows, columns, grid, Counts(counts, observed, self._unit), groups, totals)
+        return _Chunk(rows, columns, grid, Counts(counts, observed, self._unit), groups, _ON_A_GRID)
 
     def _list(self, rows: slice) -> _Chunk:
         cells = self._problem.cells

@@ -10,8 +10,9 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import CellData
 from egm_core.data.checks import Labels
-from egm_core.model.cells import Cells
-from egm_core.model.pairs import Listed, Pairs
+from egm_core.model.cells import Cells, Places
+from egm_core.model.folding import Folding
+from egm_core.model.pairs import Grid, Listed, Pairs
 from egm_core.model.plan import Plan
 from egm_core.model.task import Task
 from egm_core.model.terms.base import Term
@@ -57,42 +58,60 @@ class CellValues:
     values: Floats  # (names, rows, columns), or (names, keys)
     given: Mask  # (rows, columns) or (keys,): the cells that have numbers.
     keys: Indices | None = None  # row * columns + column. The last is past every cell.
+    # With layers, the keys are in any order, and a folded matrix has each cell's place among them.
+    lookup: tuple[Folding, Indices] | None = None
 
     @classmethod
-    def of(cls, names: Labels, sources: Sequence[CellData], lines: Orientation) -> "CellValues":
-        """Matched by label. Where several sources have a cell, the first one counts."""
+    def of(cls, source: CellData, lines: Orientation, folding: Folding | None) -> "CellValues":
+        """Matched by label."""
         rows, columns = lines.labels()
-        keys = []
-        values = []
+        i, j = (source.transposed() if lines.transposed else source).among(rows, columns)
+        inside = (i >= 0) & (j >= 0)
+        chosen = slice(None) if inside.all() else inside
         shape = len(rows), len(columns)
-        for source in sources:
-            i, j = (source.transposed() if lines.transposed else source).among(rows, columns)
-            inside = (i >= 0) & (j >= 0)
-            keys.append((i * np.int64(shape[1]) + j)[inside])
-            values.append(source.values[inside].T[[source.names.index(name) for name in names]])
-        return cls._listed(names, shape, np.concatenate(keys), np.hstack(values))
+        places = Places(i, j).only(chosen)
+        return cls._listed(source.names, shape, places, source.values[chosen].T, folding)
 
     @classmethod
     def _listed(
-        cls, names: Labels, shape: tuple[int, int], keys: Indices, values: Floats
+        cls,
+        names: Labels,
+        shape: tuple[int, int],
+        places: Places,
+        values: Floats,
+        folding: Folding | None = None,
     ) -> "CellValues":
-        """From (names, keys) values, in the form that suits how many cells they fill."""
-        keys, first = np.unique(keys, return_index=True)
+        """From (names, places) values, in the form that suits how many cells they fill."""
+        keys = places.rows * np.int64(shape[1]) + places.columns
         n_cells = shape[0] * shape[1]
-        if len(keys) < _LEAST_FILL * n_cells:
-            # A last entry of zeros stands for every cell that is not listed.
-            padded = np.pad(values[:, first], ((0, 0), (0, 1)))
-            given = np.arange(len(keys) + 1) < len(keys)
-            return cls(names, shape, padded, given, np.append(keys, n_cells))
-        matrices = np.zeros((len(names), n_cells))
-        matrices[:, keys] = values[:, first]
-        given = np.zeros(n_cells, dtype=bool)
-        given[keys] = True
-        return cls(names, shape, matrices.reshape(-1, *shape), given.reshape(shape))
+        if len(keys) >= _LEAST_FILL * n_cells:
+            matrices = np.zeros((len(names), n_cells))
+            for matrix, numbers in zip(matrices, values, strict=True):
+                matrix[keys] = numbers
+            given = np.zeros(n_cells, dtype=bool)
+            given[keys] = True
+            return cls(names, shape, matrices.reshape(-1, *shape), given.reshape(shape))
+        lookup = None
+        order: Indices | slice = slice(None)
+        if folding:
+            lookup = folding, np.full(folding.shape, -1)
+            lookup[1].put(folding.positions(*places), np.arange(len(keys)))
+        else:
+            order = keys.argsort()
+        # A last entry of zeros stands for every cell that is not listed.
+        padded = np.zeros((len(names), len(keys) + 1))
+        padded[:, :-1] = values[:, order]
+        given = np.arange(len(keys) + 1) < len(keys)
+        return cls(names, shape, padded, given, np.append(keys[order], n_cells), lookup)
 
     def at(self, pairs: Pairs) -> Floats:
         """These cells' numbers, (names, *pairs.shape)."""
-        values: Floats = pairs.constant(self, lambda pairs: self._picked(self.values, pairs))
+        values: Floats = pairs.constant(self, self.picked)
+        return values
+
+    def picked(self, pairs: Pairs) -> Floats:
+        """As `at`, but the pairs do not keep them."""
+        values: Floats = self._picked(self.values, pairs)
         return values
 
     def known(self, pairs: Pairs) -> Mask:
@@ -102,11 +121,16 @@ class CellValues:
 
     def _picked(self, stored: Any, pairs: Pairs) -> Any:
         """These cells' entries of `values` or of `given`."""
-        if self.keys is None:
+        if self.keys is None and isinstance(pairs, Grid):
             return pairs.pick(stored)
         i, j = pairs.indices
         wanted = i * np.int64(self.shape[1]) + j
-        found = self.keys.searchsorted(wanted)
+        if self.keys is None:
+            return stored.reshape(*stored.shape[:-2], -1).take(wanted, axis=-1)
+        if self.lookup:
+            found = self.lookup[1].take(self.lookup[0].positions(i, j))
+        else:
+            found = self.keys.searchsorted(wanted)
         return stored.take(np.where(self.keys[found] == wanted, found, -1), axis=-1)
 
     def of_rows(self, rows: Indices) -> "CellValues":
@@ -116,8 +140,8 @@ class CellValues:
             return CellValues(self.names, shape, self.values[:, rows], self.given[rows])
         i, j = np.divmod(self.keys, shape[1])
         kept = np.isin(i, rows)
-        keys = rows.searchsorted(i[kept]) * shape[1] + j[kept]
-        return self._listed(self.names, shape, keys, self.values[:, kept])
+        places = Places(rows.searchsorted(i[kept]), j[kept])
+        return self._listed(self.names, shape, places, self.values[:, kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +170,7 @@ class CellTerm(Term):
         if (source := cls.source(task)) is None:
             return None
         lines = Orientation.of(plan)
-        data = CellValues.of(source.names, [source], lines)
+        data = CellValues.of(source, lines, effects.folding)
         for rows in cells.bands():
             i, j = cells.observed_places(rows)
             if not (known := data.known(Listed(i, j))[0]).all():

@@ -14,11 +14,16 @@ from scipy.linalg import null_space
 
 from egm_core.arrays import Floats, Indices, Mask, listed
 from egm_core.data import CellData
-from egm_core.model.cells import Cells
+from egm_core.model.cells import Cells, Places
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Listed, Pairs, sum_of_products
-from egm_core.model.points import COLUMNS, Points
-from egm_core.model.restrictions import DEPENDENT, independent_of, rounding_of
+from egm_core.model.points import COLUMNS, ROWS, Points
+from egm_core.model.restrictions import (
+    DEPENDENT,
+    are_plainly_independent,
+    independent_of,
+    rounding_of,
+)
 from egm_core.model.task import Task
 from egm_core.model.terms.base import STRAIGHT, Bends, Block, Escape
 from egm_core.model.terms.by_cell import CellTerm, CellValues
@@ -28,6 +33,7 @@ from egm_core.schema.errors import quoted
 from egm_core.schema.parameters import Coefficients
 
 _NEGLIGIBLE = DEPENDENT**0.5  # A change of a log rate or a coefficient that is only rounding.
+_SAMPLED_CELLS = 3_000  # They take no time, and show most covariates to be independent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +60,28 @@ class CellCovariates(CellTerm):
         """Find the covariates that add anything, and any zeros that they can single out."""
         every_row = slice(0, cells.shape[0])
         places = cells.observed_places(every_row)
-        values = data.at(Listed(*places))[:, 0].T  # (places, covariates)
+        values = data.picked(Listed(*places))[:, 0].T  # (places, covariates)
         means = values.mean(axis=0) * effects.scales
-        spreads = np.sqrt(((values - means) ** 2).mean(axis=0))
+        spreads = np.sqrt([np.vecdot(gaps, gaps) / len(gaps) for gaps in (values - means).T])
         spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
-        standard = (values - means) / spreads
+        rounding = rounding_of(values) / spreads
 
+        # What some counted cells tell apart, they all do, and it can single out no zeros.
+        sample = _some_counted(cells, effects)
+        standard = (data.picked(Listed(*sample))[:, 0].T - means) / spreads
+        if are_plainly_independent(
+            effects.unexplained(cells, sample, standard) / len(values) ** 0.5, rounding
+        ):
+            every = np.arange(len(means))
+            rows, columns = (np.zeros(size, dtype=bool) for size in cells.shape)
+            return cls(data, effects, every, _scales(spreads), means, every < 0, (rows, columns))
+
+        standard = (values - means) / spreads
         residuals = effects.unexplained(cells, places, standard)
         _, independent = independent_of(
             residuals / len(residuals) ** 0.5,
             basis=residuals[:, :0],
-            rounding=rounding_of(values) / spreads,
+            rounding=rounding,
             kept=task.keeps(data.names),
         )
         used = np.flatnonzero(independent)
@@ -79,8 +96,7 @@ class CellCovariates(CellTerm):
             falls[is_zero] = -residuals[is_zero] @ direction
         i, j = places.only(falls > _NEGLIGIBLE)
         emptied = np.isin(np.arange(cells.shape[0]), i), np.isin(np.arange(cells.shape[1]), j)
-        scales = 2 ** np.rint(np.log2(spreads[used]))
-        return cls(data, effects, used, scales, means[used], separating, emptied)
+        return cls(data, effects, used, _scales(spreads[used]), means[used], separating, emptied)
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -101,8 +117,10 @@ class CellCovariates(CellTerm):
 
     def _standard(self, pairs: Pairs) -> Floats:
         """The covariates in the units of their slots, (used, a, b)."""
-        centres = (self.means * self.centred)[:, None, None]
-        return np.asarray((self.data.at(pairs)[self.used] - centres) / self.scales[:, None, None])
+        standard = self.data.picked(pairs)[self.used]
+        standard -= (self.means * self.centred)[:, None, None]
+        standard /= self.scales[:, None, None]
+        return standard
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
         return sum_of_products(y, pairs.constant(self, self._standard))
@@ -144,6 +162,18 @@ class CellCovariates(CellTerm):
                 f"nothing, and gets no coefficient: {quoted(names, 20)}."
             )
             yield Note(code="redundant_covariate", message=message)
+
+
+def _scales(spreads: Floats) -> Floats:
+    return np.asarray(2 ** np.rint(np.log2(spreads)))
+
+
+def _some_counted(cells: Cells, effects: Effects) -> Places:
+    """The first rows' counted cells. With layers, those of one layer."""
+    places = cells.counted
+    if effects.layers:
+        places = places.only((effects.layers[ROWS] == 0)[places.rows])
+    return places.only(slice(_SAMPLED_CELLS))
 
 
 def _separation(counted: Floats, zeros: Floats) -> Floats:

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import cg
 from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.model import connectivity
 from egm_core.model.cells import Cells, Places
+from egm_core.model.folding import Folding
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Pairs
 from egm_core.model.plan import Plan, Side
@@ -96,6 +97,12 @@ class Effects(Term):
     @property
     def n_layers(self) -> int:
         return 1 if self.layers is None else int(self.layers[ROWS].max()) + 1
+
+    @cached_property
+    def folding(self) -> Folding | None:
+        """Of layers in which each line has one effect, and that a parameter."""
+        is_plain = not self.profiled and self.copies == 1
+        return Folding(self.layers) if self.layers and is_plain else None
 
     def _layers(self, side: int) -> Indices:
         return self.layers[side] if self.layers else np.zeros(self.margins[side].size, dtype=int)

@@ -1,0 +1,67 @@
+"""The cross products of a layered fit's slopes, from one layer's grid at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from egm_core.arrays import Floats, Indices
+from egm_core.kernels.base import FINAL_SMOOTHING
+from egm_core.kernels.chain import Chain
+from egm_core.model.folding import Folding
+from egm_core.model.layout import Layout, SideMap
+from egm_core.model.points import SIDES, Points
+
+_GRID_CELLS = 100_000  # With a copy for each pair of slots, they take a few megabytes.
+
+
+def cross_products(
+    layout: Layout, points: Points, folding: Folding, weights: list[Floats]
+) -> list[Any]:
+    """Sparse, in the parameters: one for each folded matrix of the cells' weights."""
+    side_maps = layout.rows, layout.columns
+    own = [Points(*(np.zeros((len(side), *side.shape)) for side in points)) for _ in weights]
+    between: list[list[tuple[Floats, Indices, Indices]]] = [[] for _ in weights]
+    for grid in folding.grids(_GRID_CELLS):
+        chain = Chain(layout.predictor, points.at(None), grid, FINAL_SMOOTHING)
+        (ones, left), (others, right) = (
+            _reaching(side_maps[side], grid.lines[side], layout.size) for side in SIDES
+        )
+        for folded, blocks, parts in zip(weights, own, between, strict=True):
+            hessian = chain.hessian(grid.of(folded)[None], None)
+            for side in SIDES:
+                blocks[side][..., grid.lines[side]] += hessian[side][0]
+            cross = left @ hessian.cross.reshape(left.shape[1], -1) @ right.T
+            parts.append((cross.ravel(), ones.repeat(len(others)), np.tile(others, len(ones))))
+    return [
+        sum(_own_parts(layout, blocks), _with_its_transpose(parts, layout.size))
+        for blocks, parts in zip(own, between, strict=True)
+    ]
+
+
+def _reaching(side: SideMap, lines: Indices, size: int) -> tuple[Indices, Any]:
+    """The parameters that reach some lines' slots, and the sparse (those, slots) that says how."""
+    width, n_lines = side.shape
+    slopes = side.matrix(size)[(np.arange(width)[:, None] * n_lines + lines).ravel()]
+    parameters, numbers = np.unique(slopes.indices, return_inverse=True)
+    shape = len(parameters), slopes.shape[0]
+    return parameters.astype(np.int32), sparse.csc_array(
+        (slopes.data, numbers, slopes.indptr), shape
+    )
+
+
+def _with_its_transpose(parts: list[tuple[Floats, Indices, Indices]], size: int) -> Any:
+    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    half = sparse.csr_array((values, places), (size, size))
+    return half + half.T
+
+
+def _own_parts(layout: Layout, own: Points) -> Iterator[Any]:
+    """From each line's block in its own slots, (slots, slots, lines)."""
+    for side, blocks in zip((layout.rows, layout.columns), own, strict=True):
+        k, h, line = np.indices(blocks.shape).reshape(3, -1)
+        n_lines = blocks.shape[-1]
+        in_slots = sparse.csr_array((blocks.ravel(), (k * n_lines + line, h * n_lines + line)))
+        slopes = side.matrix(layout.size)
+        yield slopes.T @ (in_slots @ slopes)
