@@ -33,9 +33,9 @@ def with_tuned_likelihood(
     quick = options.model_copy(update={"starts": 1})
     pilot = Penalised(quick, min(1, problem.cells.total / len(problem.cells.counts)))
     first = pilot.estimate(problem, monitor)
-    likelihood = (
-        problem.likelihood if first.status is Status.TIME_LIMIT else _tuned(first, _FEW_CELLS)
-    )
+    likelihood = problem.likelihood
+    if first.status is not Status.TIME_LIMIT:
+        likelihood = _tuned(first, _FEW_CELLS)
     found = search(replace(problem, likelihood=likelihood), first.as_start)
     last = _by_turns(replace(found.estimator, options=quick), found, problem, monitor)
     return replace(found, kernel=last.kernel, run=last.run, status=last.status)
@@ -49,7 +49,7 @@ def _by_turns(
         if found.status not in (Status.CONVERGED, Status.UNBOUNDED):
             break
         before = found.kernel.problem.likelihood.dispersion
-        after = _tuned(found, _MOST_CELLS)
+        after = _tuned(found)
         if (
             before == after.dispersion
             or abs((after.dispersion or 0) / (before or np.inf) - 1) < _CLOSELY
@@ -59,7 +59,7 @@ def _by_turns(
     return found
 
 
-def _tuned(found: Estimate, most_cells: int) -> Likelihood:
+def _tuned(found: Estimate, most_cells: int = _MOST_CELLS) -> Likelihood:
     """The likelihood that suits the fitted rates, allowing for the cells' leverages."""
     kernel = found.kernel
     directions = None
