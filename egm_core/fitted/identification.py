@@ -10,7 +10,9 @@ from egm_core.kernels.base import Kernel
 from egm_core.kernels.chain import Chain, Hessian
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian, schur_complement
+from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
+from egm_core.model.terms.covariates import CellCovariates
 
 _MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first, and to pivot.
 _COSTLY = 10_000
@@ -41,10 +43,22 @@ def identify(
     observed = round(cells.weight * cells.n_observed)
     if all(term.count_is_rank(cells) for term in terms):
         return Identification(min(nominal, observed), nominal)
+    if _is_effects_and_covariates(kernel.predictor):
+        n_parts = len(np.unique(np.concatenate(problem.parts)))
+        return Identification(nominal - n_parts + kernel.predictor.effects.n_layers, nominal)
     if not isinstance(kernel, DenseKernel) or (by_row and kernel.step_work(1) > _COSTLY):
         lost = sum(term.lost(cells, problem.parts) for term in terms)
         return Identification(min(nominal - lost, observed), nominal)
     return Identification(_rank(kernel, theta), nominal)
+
+
+def _is_effects_and_covariates(predictor: Predictor) -> bool:
+    """Then all that is lost is a constant in each part. A redundant covariate is left out."""
+    effects = predictor.effects
+    is_plain = effects.both_free and not effects.tied
+    is_plain &= all(margin.blocks is None for margin in effects.margins)
+    terms = (seat.term for seat in predictor.seats[1:] if seat.term.blocks)
+    return is_plain and all(isinstance(term, CellCovariates) for term in terms)
 
 
 def _rank(kernel: DenseKernel, theta: Floats) -> int:

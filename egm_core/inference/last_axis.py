@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import LinearOperator, eigsh, lsmr
 
 from egm_core.arrays import Floats, ratio
@@ -155,7 +156,7 @@ def _largest_eigenvalue(left: Any, right: Any) -> float:
     if size <= _LARGEST_DENSE:
         product = left if right is None else left @ right
         dense = product if isinstance(product, np.ndarray) else product.toarray()
-        return float(np.linalg.eigvalsh(dense)[-1])
+        return float(eigvalsh(dense, subset_by_index=(size - 1, size - 1), check_finite=False)[0])
 
     def times(vector: Floats) -> Any:
         return left @ (vector if right is None else right @ vector)

@@ -13,7 +13,23 @@ from egm_core.model.folding import Folding
 from egm_core.model.layout import Layout, SideMap
 from egm_core.model.points import SIDES, Points
 
+SHARED = -1
 _GRID_CELLS = 100_000  # With a copy for each pair of slots, they take a few megabytes.
+
+_Entries = tuple[Floats, Indices, Indices]  # Of a sparse matrix, with their rows and columns.
+
+
+def layer_of_each_parameter(layout: Layout) -> Indices:
+    """A parameter is a layer's own if it belongs to one line. The others are SHARED."""
+    layers = layout.predictor.effects.layers
+    assert layers
+    found = np.full(layout.size, SHARED)
+    for seat in layout.predictor.seats:
+        for block in seat.term.blocks:
+            if block.design is None:
+                of_lines = np.resize(layers[block.sides[-1]], block.span)
+                found[layout.slices[block.name]] = np.tile(of_lines, block.width)
+    return found
 
 
 def cross_products(
@@ -22,7 +38,7 @@ def cross_products(
     """Sparse, in the parameters: one for each folded matrix of the cells' weights."""
     side_maps = layout.rows, layout.columns
     own = [Points(*(np.zeros((len(side), *side.shape)) for side in points)) for _ in weights]
-    between: list[list[tuple[Floats, Indices, Indices]]] = [[] for _ in weights]
+    between: list[list[_Entries]] = [[] for _ in weights]
     for grid in folding.grids(_GRID_CELLS):
         chain = Chain(layout.predictor, points.at(None), grid, FINAL_SMOOTHING)
         (ones, left), (others, right) = (
@@ -35,7 +51,7 @@ def cross_products(
             cross = left @ hessian.cross.reshape(left.shape[1], -1) @ right.T
             parts.append((cross.ravel(), ones.repeat(len(others)), np.tile(others, len(ones))))
     return [
-        sum(_own_parts(layout, blocks), _with_its_transpose(parts, layout.size))
+        _with_its_transpose([*parts, *_own_halves(layout, blocks)], layout.size)
         for blocks, parts in zip(own, between, strict=True)
     ]
 
@@ -51,17 +67,18 @@ def _reaching(side: SideMap, lines: Indices, size: int) -> tuple[Indices, Any]:
     )
 
 
-def _with_its_transpose(parts: list[tuple[Floats, Indices, Indices]], size: int) -> Any:
+def _with_its_transpose(parts: list[_Entries], size: int) -> Any:
     values, *places = map(np.concatenate, zip(*parts, strict=True))
     half = sparse.csr_array((values, places), (size, size))
     return half + half.T
 
 
-def _own_parts(layout: Layout, own: Points) -> Iterator[Any]:
+def _own_halves(layout: Layout, own: Points) -> Iterator[_Entries]:
     """From each line's block in its own slots, (slots, slots, lines)."""
     for side, blocks in zip((layout.rows, layout.columns), own, strict=True):
         k, h, line = np.indices(blocks.shape).reshape(3, -1)
         n_lines = blocks.shape[-1]
         in_slots = sparse.csr_array((blocks.ravel(), (k * n_lines + line, h * n_lines + line)))
         slopes = side.matrix(layout.size)
-        yield slopes.T @ (in_slots @ slopes)
+        whole = (slopes.T @ (in_slots @ slopes)).tocoo()
+        yield whole.data / 2, whole.row.astype(np.int32), whole.col.astype(np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, ratio
 from egm_core.model.likelihoods import Groups
-from egm_core.model.pairs import Grid, sum_of_products
+from egm_core.model.pairs import Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
 
@@ -51,7 +51,7 @@ class Hessian(NamedTuple):
 
 
 class Chain:
-    def __init__(self, predictor: Predictor, points: Points, grid: Grid, smoothing: float) -> None:
+    def __init__(self, predictor: Predictor, points: Points, grid: Pairs, smoothing: float) -> None:
         self.slopes, self._bends = predictor.slopes(points, grid, smoothing)
         self._separable = predictor.separable
         self._grid = grid
@@ -69,7 +69,11 @@ class Chain:
         slopes = self.slopes[side]
         if self._separable:
             return slopes[..., 0] @ residuals if side else slopes[:, :, 0] @ residuals.mT
-        sums: Floats = np.einsum(_FIRST[side], slopes, residuals)
+        return self._sums(_FIRST, side, slopes, residuals)
+
+    def _sums(self, subscripts: tuple[str, str], side: int, *arrays: Floats) -> Floats:
+        """Of the arrays' products, over each of a side's lines."""
+        sums: Floats = np.einsum(subscripts[side], *arrays)
         return sums
 
     def gradient(self, residuals: Floats) -> Points:
@@ -115,21 +119,21 @@ class Chain:
             left = slopes if side else curvatures[:, None] * slopes
             return flat.reshape(starts, width, width, -1), flat[:, :: width + 1], left
         left = curvatures[:, None] * slopes
-        fisher = np.einsum(_DIAGONAL[side], left, slopes)
+        fisher = self._sums(_DIAGONAL, side, left, slopes)
         if residuals is None:
-            return np.einsum(_SECOND[side], left, slopes), fisher, left
+            return self._sums(_SECOND, side, left, slopes), fisher, left
         for seat, (_, along) in self._bends:
             if along is not None:
                 term_slots = seat.columns if side else seat.rows
                 left[:, term_slots] += (residuals * along)[:, None] * slopes[:, term_slots]
-        blocks = np.einsum(_SECOND[side], left, slopes)
+        blocks = self._sums(_SECOND, side, left, slopes)
         for seat, (diagonal, along) in self._bends:
             term_slots = seat.columns if side else seat.rows
             for rest in _outside(term_slots, len(slopes[0])) if along is not None else ():
                 blocks[:, term_slots, rest] = blocks[:, rest, term_slots].swapaxes(1, 2)
             for sides, slots, values in diagonal:
                 if sides == (side, side):
-                    pulls = np.einsum(_TOTAL[side], residuals * values)
+                    pulls = self._sums(_TOTAL, side, residuals * values)
                     for k, h in seat.slot_pairs(sides, slots):
                         blocks[:, k, h] += pulls
         return blocks, fisher, left

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from egm_core.arrays import Floats, Indices, Mask
 
@@ -22,7 +21,7 @@ class Directions(NamedTuple):
 
     @classmethod
     def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":
-        matrix = information[np.ix_(free, free)]
+        matrix = information if free.all() else information[np.ix_(free, free)]
         diagonal = matrix.diagonal()
         largest = matrix.diagonal().max(initial=0)
         scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
@@ -43,12 +42,13 @@ def _by_pivots(matrix: Floats, flat: float) -> tuple[Floats, int]:
     """The same at a tenth of the cost. They differ by moves that no estimate sees."""
     root, order, rank = _pivoted(matrix, flat * _PIVOT_SLACK)
     root[rank:, rank:] = np.eye(len(root) - rank)
-    return solve_triangular(root, np.eye(len(root)), lower=True)[:, np.argsort(order)], rank
+    inverse = dtrtri(root.T, lower=0, overwrite_c=1)[0].T
+    return inverse.take(np.argsort(order), axis=1), rank
 
 
 def _pivoted(matrix: Floats, least: float) -> tuple[Floats, Indices, int]:
-    root, order, rank, _ = dpstrf(matrix, tol=least, lower=1)
-    return np.tril(root), order, rank
+    root, order, rank, _ = dpstrf(matrix.T, tol=least, lower=0)  # In the order that LAPACK wants.
+    return np.tril(root.T), order, rank
 
 
 def root_of(matrix: Floats) -> Floats:

@@ -4,6 +4,7 @@ A folded matrix is (rows, width). Each row has only the columns of its own layer
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Folding:
     def __init__(self, layers: tuple[Indices, Indices]) -> None:
         """`layers` has each row's and each column's."""
         self.layers = layers
-        self.parts = list(zip(*map(_members, layers), strict=True))  # Each layer's lines.
+        self.parts = list(zip(*map(_by_layer, layers), strict=True))  # Each layer's lines.
         self.width = max(len(columns) for _, columns in self.parts)
         self.shape = len(layers[ROWS]), self.width
         self.places = np.empty(len(layers[COLUMNS]), dtype=np.intp)  # Each column's in its layer.
@@ -76,6 +77,17 @@ class Folding:
         columns = np.array([np.resize(columns, self.width) for _, columns in self.parts])
         return _Chosen(np.arange(self.shape[ROWS])[:, None], columns[self.layers[ROWS]])
 
+    def column_sums(self, folded: Floats) -> Floats:
+        """From (..., rows, width) to (..., columns)."""
+        by_layer = self._members.astype(folded.dtype) @ folded
+        places = self.layers[COLUMNS] * self.width + self.places
+        return by_layer.reshape(*folded.shape[:-2], -1).take(places, axis=-1)
+
+    @cached_property
+    def _members(self) -> Mask:
+        """(layers, rows)"""
+        return np.equal.outer(np.arange(len(self.parts)), self.layers[ROWS])
+
     def has_large_grids(self, cells: Cells) -> bool:
         """Whether it is quicker to take the layers in turn, each as a grid, than to list cells."""
         size = self.shape[ROWS] * self.width
@@ -88,5 +100,5 @@ class Folding:
                 yield LayerGrid(rows[piece], columns)
 
 
-def _members(layers: Indices) -> list[Indices]:
+def _by_layer(layers: Indices) -> list[Indices]:
     return np.split(np.argsort(layers, kind="stable"), np.cumsum(np.bincount(layers))[:-1])

@@ -68,6 +68,15 @@ class SideMap:
         """The same without the slots that lines share."""
         return self.line_parameters[self.line_parameters[:, 0] >= 0, :]
 
+    @cached_property
+    def common_parameters(self) -> tuple[Indices, Floats]:
+        """Those that several lines share, and how each moves the slots: (those, slots, lines)."""
+        is_common = np.zeros(max((feed.parameters.stop for feed in self.feeds), default=0), bool)
+        for feed in self.feeds:
+            is_common[feed.parameters] = feed.design is not None or feed.copies > 1
+        common = np.flatnonzero(is_common)
+        return common, self.expand((common[:, None] == np.arange(len(is_common))) * 1.0)
+
     def expand(self, theta: Floats) -> Floats:
         """L theta, (starts, slots, lines). It may share the memory of theta, (starts, size)."""
         if self.run:

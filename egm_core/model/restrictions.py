@@ -72,7 +72,7 @@ def _rounding(values: Floats) -> float:
 
 def _are_multiples(sizes: Floats, steps: Floats | float) -> bool:
     multiples = sizes / steps
-    return bool(np.allclose(multiples, np.rint(multiples), rtol=_EXACT, atol=0))
+    return bool((np.abs(multiples - np.rint(multiples)) <= _EXACT * np.rint(multiples)).all())
 
 
 def independent_of(

@@ -4,12 +4,15 @@ If the cells' information were a product of its margins, the fit would be a weig
 no local optimum. The more it departs from that, the larger the lead has to be.
 """
 
+import math
+
 import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.model.likelihoods import Counts
 from egm_core.model.pairs import Grid
+from egm_core.solver.pattern_lead import Unfolded
 
 # Of 1,093 simulated tables, another start won on 81, and on none below 0.7.
 _CLEAR_LEAD = 0.6
@@ -19,7 +22,9 @@ _MOST_CELLS = 1_500_000  # A larger table has one start in any case.
 
 def can_be_judged(kernel: Kernel) -> bool:
     is_of_counts = kernel.problem.likelihood.ceiling == np.inf
-    return is_of_counts and kernel.cells.n_observed <= _MOST_CELLS and kernel.problem.is_plain_map
+    if not is_of_counts or math.prod(kernel.cells.shape) > _MOST_CELLS:
+        return False
+    return kernel.problem.is_plain_map or bool(Unfolded.of(kernel.problem))
 
 
 def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
@@ -27,16 +32,22 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
     likelihood = kernel.problem.likelihood
     points = kernel.layout.view(theta[None]).at(0)
     logs = kernel.predictor.log_rates(points, Grid(*(slice(0, size) for size in cells.shape)))
+    counts = cells.sparse(cells.counted, cells.counts).toarray()
+    if unfolded := Unfolded.of(kernel.problem):
+        logs = logs[unfolded.places]
+        counts = counts[unfolded.places]
     information = likelihood.information(logs)
     rows = information.sum(axis=1)
     columns = information.sum(axis=0) / rows.sum()
     product = np.outer(rows, columns)
     spread = np.log(information / product).std()
 
-    counts = Counts(cells.sparse(cells.counted, cells.counts).toarray())
-    left = _largest_singular_value(likelihood.at(logs, counts).slopes / np.sqrt(product))
-    x, y = map(_factor, kernel.predictor.coordinates(points), (rows, columns))
-    weakest = np.linalg.svdvals(x @ y.T)[-1]
+    left = _largest_singular_value(likelihood.at(logs, Counts(counts)).slopes / np.sqrt(product))
+    if unfolded:
+        weakest = unfolded.strength(points, rows, columns)
+    else:
+        x, y = map(_factor, kernel.predictor.coordinates(points), (rows, columns))
+        weakest = np.linalg.svdvals(x @ y.T)[-1]
     return bool(left * np.exp(spread) < _CLEAR_LEAD * weakest)
 
 

@@ -48,6 +48,11 @@ class Method(ABC, Generic[_K]):
         self.prospects = Prospects(kernel)
 
     @property
+    def step_work(self) -> float:
+        """Of one start's step."""
+        return self.kernel.step_work(1)
+
+    @property
     @abstractmethod
     def exploring_penalty(self) -> float:
         """Basins are found under this, so that every start comes to rest. It is the first rung."""

@@ -33,7 +33,9 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
         smaller = None
         found = None
         # A map can mimic a further term, so that term's best without a map is always a start.
-        steps = geometry.dimensions if design.options.nested else _has_further_parameters(problem)
+        steps = geometry.dimensions
+        if not design.options.nested:
+            steps = min(steps, _has_further_parameters(problem))
         for dimensions in range(0 if problem.predictor.convex or geometry.fixes_points else steps):
             step = problem.with_dimensions(dimensions)
             found = step_up(step, _start(smaller, step))

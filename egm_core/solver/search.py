@@ -227,7 +227,7 @@ class Search:
         if method.one_start_will_do:
             return len(self._firsts) + 1
         steps = method.steps_for_a_start + (0 if self.penalty else method.steps_for_a_verdict)
-        affordable = _FIRST_ROUND_WORK / (steps * self.kernel.step_work(1))
+        affordable = _FIRST_ROUND_WORK / (steps * method.step_work)
         size = int(np.clip(affordable, method.fewest_starts, min(ROUND, self._most_starts)))
         return max(size, len(self._firsts))
 

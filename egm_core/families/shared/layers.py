@@ -253,9 +253,10 @@ def _stacked_covariates(
         names = names or covariates.names
         i, j = covariates.among(holder.rows, holder.columns)
         inside = (i >= 0) & (j >= 0)
-        row_parts.append(k * n_rows + i[inside])
-        column_parts.append(k * n_columns + column_positions[j[inside]])
-        value_parts.append(covariates.values[inside][:, positions(names, covariates.names)])
+        chosen = slice(None) if inside.all() else inside
+        row_parts.append(k * n_rows + i[chosen])
+        column_parts.append(k * n_columns + column_positions[j[chosen]])
+        value_parts.append(covariates.values[chosen].take(positions(names, covariates.names), 1))
     if not value_parts:
         return None
     return CellData(

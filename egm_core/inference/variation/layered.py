@@ -10,21 +10,19 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import orth
 
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, JointVariation
+from egm_core.kernels.by_layer import SHARED, layer_of_each_parameter
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
 from egm_core.model.points import SIDES
 from egm_core.model.terms.effects import NAMES
 
-_SHARED = -1
 _FIXED = -2
 _LARGEST_PART = 6_000  # Parameters in one dense matrix. It takes a few seconds to factor.
 _LAYERS_FOR_ONE_SET = 64  # Among so many, one set of probes gives errors to about 2%.
-_DEPENDENT = 1e-9  # Of unit vectors, a singular value that is rounding error.
 
 
 def has_small_parts(fit: Fit) -> bool:
@@ -34,16 +32,8 @@ def has_small_parts(fit: Fit) -> bool:
 
 
 def _layer_of_each_parameter(fit: Fit) -> Indices:
-    """A parameter is a layer's own if it belongs to one line."""
     layout = fit.kernel.layout
-    layers = layout.predictor.effects.layers
-    assert layers
-    found = np.full(layout.size, _SHARED)
-    for seat in layout.predictor.seats:
-        for block in seat.term.blocks:
-            if block.design is None:
-                of_lines = np.resize(layers[block.sides[-1]], block.span)
-                found[layout.slices[block.name]] = np.tile(of_lines, block.width)
+    found = layer_of_each_parameter(layout)
     found[layout.fixed] = _FIXED
     return found
 
@@ -54,7 +44,7 @@ class _InverseRoot:
     def __init__(self, matrix: Any, fit: Fit) -> None:
         layers = _layer_of_each_parameter(fit)
         self._size = len(layers)
-        self.shared = np.flatnonzero(layers == _SHARED)
+        self.shared = np.flatnonzero(layers == SHARED)
         self._private = [np.flatnonzero(layers == k) for k in range(layers.max() + 1)]
         self.blocks = []
         borders = []
@@ -164,23 +154,26 @@ class LayeredVariation(JointVariation):
         return rows, columns
 
     def directions(self, filling: Filling | None = None) -> Directions:
-        """The scores are z R M: z is standard normal, and R an inverse root of their variance M."""
+        """A probe's scores are z R M, with R an inverse root of the scores' variance M."""
         variance = self._variance(filling) if filling else self._information
         inverse = self._inverse_root
-        root = _InverseRoot(variance, self.fit) if filling else inverse
         scaling, pulls = self.fixed_totals(self._information)
 
         gradients = np.vstack(list(self._of_several_layers()))
         gradients -= gradients @ scaling.T @ pulls
-        seen = root.draws(inverse.solve(gradients) @ variance)
-        draws = orth(ratio(seen.T, np.linalg.norm(seen, axis=1)), _DEPENDENT).T
-        exact = len(draws)
+        covariances = inverse.solve(gradients)
+        if filling:
+            covariances = inverse.solve(covariances @ variance)
+        sizes = np.sqrt(np.vecdot(gradients, covariances).clip(0))[:, None]
+        gradients = ratio(gradients, sizes)
+        covariances = ratio(covariances, sizes)
+        unit = _directions(gradients @ covariances.T).sampled
+        moves = exact = unit @ covariances
         if self._has_separate_maps:
-            probes = root.probes()
-            draws = np.vstack([draws, probes - probes @ draws.T @ draws])
-        moves = inverse.solve(root.moves(draws) @ variance)
-        moves -= moves @ pulls.T @ scaling
-        return Directions(moves, inverse.flat(), exact)
+            root = _InverseRoot(variance, self.fit) if filling else inverse
+            probes = inverse.solve(root.moves(root.probes()) @ variance)
+            moves = np.vstack([exact, probes - probes @ gradients.T @ unit.T @ exact])
+        return Directions(moves - moves @ pulls.T @ scaling, inverse.flat(), len(exact))
 
     @property
     def _has_separate_maps(self) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.chain import Chain, Hessian
+from egm_core.kernels.dense.linear import NewtonSystem, newton_system
 from egm_core.kernels.groups import groups_of
 from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Counts, Groups
-from egm_core.model.pairs import Grid
+from egm_core.model.pairs import Grid, Pairs
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.model.terms.effects import LEVEL, NAMES
@@ -73,7 +74,7 @@ class DenseKernel(Kernel):
         effects = self.predictor.effects
         n, m = cells.shape
         copies = effects.copies
-        self.grid = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
+        self.grid: Pairs = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
         counts = np.zeros((n, copies * m))
         self.observed = cells.observed(slice(0, n))
         counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
@@ -187,7 +188,15 @@ class DenseKernel(Kernel):
         return self._chain(at, stage).fisher(at.curvatures)
 
     def _chain(self, at: Evaluation, stage: Stage) -> Chain:
-        return Chain(self.predictor, self._points(at.theta), self.grid, stage.smoothing)
+        return self._chain_at(self._points(at.theta), stage)
+
+    def _chain_at(self, points: Points, stage: Stage) -> Chain:
+        return Chain(self.predictor, points, self.grid, stage.smoothing)
+
+    def newton_system(
+        self, hessian: Hessian, stage: Stage, scale: Floats, damping: Floats
+    ) -> NewtonSystem:
+        return newton_system(self.layout, hessian, self.ridge(stage), scale, damping)
 
     def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:
         hessian = chain.hessian(curvatures, residuals)
@@ -229,7 +238,7 @@ class DenseKernel(Kernel):
         if groups := self.groups:
             means = ratio(groups.add_up(weights), groups.add_up(at.curvatures))
             weights -= at.curvatures * groups.spread(means)
-        chain = Chain(self.predictor, points.at(slice(len(change))), self.grid, stage.smoothing)
+        chain = self._chain_at(points.at(slice(len(change))), stage)
         return self.layout.pull(chain.gradient(weights))
 
     def rebalanced(self, at: Evaluation, stage: Stage) -> Evaluation:

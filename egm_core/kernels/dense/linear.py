@@ -12,8 +12,8 @@ from egm_core.kernels.blocks import inverse_roots
 from egm_core.kernels.chain import Hessian
 from egm_core.model.layout import Layout, SideMap
 
-_DAMPING_GROWTH = 4.0  # After each failure to factor.
-_MOST_DAMPING = 1e12  # A matrix that fails even then holds a NaN, and its start takes no step.
+DAMPING_GROWTH = 4.0  # After each failure to factor.
+MOST_DAMPING = 1e12  # A matrix that fails even then holds a NaN, and its start takes no step.
 # Of starts x parameters^3. Below this, eliminating costs more in calls than it saves.
 _MOST_WITHOUT_ELIMINATION = 2.5e6
 
@@ -81,13 +81,13 @@ class _Cholesky:
         self.added: Floats = damping[:, None] * scale
         diagonals[...] = undamped + self.added
         for s in range(len(matrix) if ridge.size else 0):
-            while damping[s] < _MOST_DAMPING:
+            while damping[s] < MOST_DAMPING:
                 # The transpose is the same matrix in the order that LAPACK wants.
                 factor, failed = dpotrf(matrix[s].T, lower=1, clean=0)
                 if not failed:
                     self._factors[s] = factor
                     break
-                damping[s] *= _DAMPING_GROWTH
+                damping[s] *= DAMPING_GROWTH
                 self.added[s] = added = damping[s] * scale[s]
                 diagonals[s] = undamped[s] + added
 
@@ -165,8 +165,7 @@ def add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats)
         if coupling is not None:
             square -= coupling
     elif coupling is None and side.one_to_one:
-        slots, ones, others = side.block_entries
-        out[:, ones, others] += blocks.reshape(starts, -1)[:, slots]
+        _add_of_own_parameters(side, blocks, out)
     elif coupling is None and side.is_sparse:
         slopes = side.matrix(free)
         for start_blocks, total in zip(blocks, out, strict=True):
@@ -175,12 +174,30 @@ def add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats)
             )
             total += (slopes.T @ (spread @ slopes)).toarray()
     elif coupling is None and size > free:  # Few parameters feed many slots.
-        weighted = np.einsum("skli,tli->stki", blocks, side.expand(np.eye(free)))
-        side.pull(weighted.reshape(starts, free, size), out)
+        _add_of_own_parameters(side, blocks, out)
+        _add_of_common_parameters(side, blocks, out)
     else:
         in_slots = np.zeros((starts, size, size)) if coupling is None else -coupling
         _add_blocks(in_slots, blocks)
         _pull_twice(in_slots, side, side, out)
+
+
+def _add_of_own_parameters(side: SideMap, blocks: Floats, out: Floats) -> None:
+    slots, ones, others = side.block_entries
+    out[:, ones, others] += blocks.reshape(len(blocks), -1)[:, slots]
+
+
+def _add_of_common_parameters(side: SideMap, blocks: Floats, out: Floats) -> None:
+    """The lines and the columns of the matrix for the parameters that several lines share."""
+    common, moves = side.common_parameters
+    weighted = np.einsum("skli,tli->stki", blocks, moves)
+    shape = len(blocks), len(common)
+    lines = side.pull(
+        weighted.reshape(*shape, blocks[0, 0].size), np.zeros((*shape, out.shape[-1]))
+    )
+    out[:, common] += lines
+    lines[..., common] = 0
+    out[..., common] += lines.mT
 
 
 def _add_blocks(matrix: Floats, blocks: Floats) -> None:

@@ -114,6 +114,12 @@ class CellValues:
         values: Floats = self._picked(self.values, pairs)
         return values
 
+    def observed(self, cells: Cells) -> Floats:
+        """The numbers of all the observed cells, (names, cells), in some order."""
+        if self.keys is not None and len(self.keys) == cells.n_observed + 1:
+            return self.values[:, :-1]
+        return self.picked(Listed(*cells.observed_places(slice(0, cells.shape[0]))))[:, 0]
+
     def known(self, pairs: Pairs) -> Mask:
         """Which of these cells have numbers."""
         known: Mask = self._picked(self.given, pairs)

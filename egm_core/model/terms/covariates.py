@@ -58,9 +58,7 @@ class CellCovariates(CellTerm):
     @classmethod
     def suited(cls, data: CellValues, task: Task, cells: Cells, effects: Effects) -> Self:
         """Find the covariates that add anything, and any zeros that they can single out."""
-        every_row = slice(0, cells.shape[0])
-        places = cells.observed_places(every_row)
-        values = data.picked(Listed(*places))[:, 0].T  # (places, covariates)
+        values = data.observed(cells).T  # (cells, covariates)
         means = values.mean(axis=0) * effects.scales
         spreads = np.sqrt([np.vecdot(gaps, gaps) / len(gaps) for gaps in (values - means).T])
         spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
@@ -76,7 +74,9 @@ class CellCovariates(CellTerm):
             rows, columns = (np.zeros(size, dtype=bool) for size in cells.shape)
             return cls(data, effects, every, _scales(spreads), means, every < 0, (rows, columns))
 
-        standard = (values - means) / spreads
+        every_row = slice(0, cells.shape[0])
+        places = cells.observed_places(every_row)
+        standard = (data.picked(Listed(*places))[:, 0].T - means) / spreads
         residuals = effects.unexplained(cells, places, standard)
         _, independent = independent_of(
             residuals / len(residuals) ** 0.5,

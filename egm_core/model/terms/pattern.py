@@ -110,7 +110,7 @@ class Pattern(Term):
         in_pattern = int(self.known.sum()) - n_lines + n_parts
         return in_pattern + (self.strata.count - 1) * (self.scaled and in_pattern > 0)
 
-    def _unpack(self, slots: Points) -> tuple[Floats, Floats]:
+    def unpack(self, slots: Points) -> tuple[Floats, Floats]:
         """Copies of the pattern, (..., rows, columns), and of the strengths, (..., layers)."""
         strata = self.strata
         one_row_each = np.unique(strata.owners[ROWS], return_index=True)[1]
@@ -118,7 +118,7 @@ class Pattern(Term):
         return slots.rows[..., : strata.shape[COLUMNS], one_row_each].mT, strengths
 
     def _write(self, slots: Points, pattern: Floats, strengths: Floats) -> None:
-        """The reverse of `_unpack`. If there are no strengths, the pattern overwrites them."""
+        """The reverse of `unpack`. If there are no strengths, the pattern overwrites them."""
         slots.rows[..., -1, :] = strengths[..., self.strata.layers[ROWS]] - 1
         lines = (pattern * self.known).mT[..., self.strata.owners[ROWS]]
         slots.rows[..., : pattern.shape[-1], :] = lines
@@ -130,8 +130,8 @@ class Pattern(Term):
     def normalise(self, slots: Points, effects: Points, weights: Points) -> None:
         """Double-centre it, and share its scale with the strengths as a penalty prefers."""
         strata = self.strata
-        pattern, strengths = self._unpack(slots)
-        means = self._additive_part(pattern, strata.pooled(weights))
+        pattern, strengths = self.unpack(slots)
+        means = self.additive_part(pattern, np.outer(*strata.pooled(weights)) * self.known)
         for side, mean in enumerate(means):
             effects[side][...] += strengths[:, strata.layers[side]] * mean[:, strata.owners[side]]
         pattern = (pattern - means.rows[..., None] - means.columns[:, None]) * self.known
@@ -143,15 +143,14 @@ class Pattern(Term):
             strengths = strengths * scale[:, None]
         self._write(slots, pattern, strengths)
 
-    def _additive_part(self, pattern: Floats, weights: Points) -> Points:
-        """Row and column terms, (starts, categories), by weighted least squares on known cells."""
-        shares = np.outer(*weights) * self.known
+    def additive_part(self, pattern: Floats, shares: Floats) -> Points:
+        """Row and column terms, (starts, categories), by least squares with these weights."""
         normal = np.block([[np.diag(shares.sum(1)), shares], [shares.T, np.diag(shares.sum(0))]])
         totals = np.concatenate([(shares * pattern).sum(axis) for axis in (-1, -2)], axis=-1)
         return Points(*np.split(np.linalg.lstsq(normal, totals.T)[0].T, [len(shares)], axis=-1))
 
     def report(self, slots: Points, weights: Points) -> dict[str, Report]:
-        pattern, strengths = self._unpack(slots)
+        pattern, strengths = self.unpack(slots)
         whole = np.full([len(labels) for labels in self.strata.labels], np.nan)
         whole[np.ix_(*self.strata.present)] = np.where(self.known, pattern, np.nan)
         # If the first layer has no association at all, it cannot be the unit.

@@ -12,6 +12,7 @@ from egm_core.model.terms.base import Block
 
 _SPREAD = 0.5  # Most random starts then keep each layer's sign.
 _NEWTON_STEPS = 12  # Any scale fits alike, so one that is nearly the best will do.
+_SETTLED = 1e-5  # After a step of this share, the next would be its square.
 
 
 def stretch_block(name: str, strata: Strata, width: int, first_slot: int) -> Block:
@@ -40,5 +41,8 @@ def least_penalty_scale(squares: Floats, stretches: Floats, power: int) -> Float
         pull = power * squares / t ** (power + 1)
         slope = 2 * (t * total_square - total) - pull
         curvature = 2 * total_square + (power + 1) * pull / t
-        t = np.maximum(t - ratio(slope, curvature), t / 2)
+        steps = ratio(slope, curvature)
+        t = np.maximum(t - steps, t / 2)
+        if (np.abs(steps) < _SETTLED * t).all():
+            break
     return t

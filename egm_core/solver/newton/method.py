@@ -7,6 +7,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, pieces
 from egm_core.kernels.base import FINAL_SMOOTHING, Stage
+from egm_core.kernels.dense import folded
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.points import Points
 from egm_core.schema import limits
@@ -85,7 +86,16 @@ class Newton(Method[DenseKernel]):
             return None
         return relocation.relocated(self.kernel, theta, random, closely=self.is_rugged)
 
+    @cached_property
+    def _stepping(self) -> DenseKernel:
+        return folded.for_steps(self.kernel)
+
+    @property
+    def step_work(self) -> float:
+        return self._stepping.step_work(1)
+
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
+        kernel = self._stepping if kernel is self.kernel else folded.for_steps(kernel)
         if effort.by_lbfgs and batched_lbfgs.is_worthwhile(kernel, len(runs)):
             for part in pieces(0, len(runs), _LBFGS_BATCHES * kernel.batch_size):
                 batched_lbfgs.minimise(kernel, runs[part], stage, effort, self.monitor)

@@ -9,7 +9,6 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.kernels.base import Stage
 from egm_core.kernels.dense.kernel import DenseKernel, Evaluation
-from egm_core.kernels.dense.linear import newton_system
 from egm_core.model.points import Points
 from egm_core.runtime.monitor import Monitor
 from egm_core.solver.runs import FIRST_DAMPING, LEAST_OBJECTIVE, Effort, Run
@@ -129,7 +128,7 @@ def _step(
     """One step of every start. None ends higher than it began."""
     gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
     scale = damping_scale(kernel, hessian.fisher)
-    system = newton_system(kernel.layout, hessian, kernel.ridge(stage), scale, damping)
+    system = kernel.newton_system(hessian, stage, scale, damping)
     change = system.solve(-gradient)
     gain = 0.5 * np.vecdot(change, system.added * change - gradient)
     if curved:
