@@ -70,7 +70,7 @@ def quasi_errors(covariance: Floats) -> Floats:
     unit = n_players**-0.5  # The loss then curves by about 1, as L-BFGS at first supposes.
     steps = np.zeros(n_players)
     best = scipy.optimize.minimize(loss_and_gradient, steps, jac=True, method="L-BFGS-B")
-    return np.sqrt(start * np.exp(unit * best.x))
+    return np.asarray(np.sqrt(start * np.exp(unit * best.x)))
 
 
 def rank_limits(

@@ -30,8 +30,9 @@ def for_steps(kernel: DenseKernel) -> DenseKernel:
     layout = kernel.layout
     layers = layer_of_each_parameter(layout)
     in_blocks = (np.bincount(layers[layers != SHARED]) ** 3.0).sum()
-    # A few long layers are better served by eliminating the rows.
-    if layout.rows_are_private and in_blocks > layout.size * layout.shared**2:
+    # Eliminating the rows suits a few long layers, and steps better where a row's loss is no bowl.
+    are_long = in_blocks > layout.size * layout.shared**2
+    if layout.rows_are_private and (are_long or kernel.predictor.kinked):
         return kernel
     return FoldedKernel(kernel, folding)
 
@@ -64,8 +65,6 @@ class FoldedKernel(DenseKernel):
         self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
         self.batch_size = whole.batch_size * len(folding.parts)
         self._ones = np.ones(folding.width)
-        if self._closed and (name := self.predictor.effects.level_holder):
-            self._followers = self._groups_of(name)
 
     def step_work(self, starts: int) -> float:
         calls = super().step_work(0)

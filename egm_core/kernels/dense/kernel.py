@@ -75,24 +75,38 @@ class DenseKernel(Kernel):
         n, m = cells.shape
         copies = effects.copies
         self.grid: Pairs = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
-        counts = np.zeros((n, copies * m))
-        self.observed = cells.observed(slice(0, n))
-        counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
-        if copies > 1:
-            in_block = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
-            self.observed = np.tile(self.observed, copies) & in_block
         self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
         self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
-        self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
-        self.groups = self._followers = None
-        if effects.profiled:
-            blocks = np.tile(self.cells.columns.blocks, effects.copies)
-            width = self.cells.totals.shape[1]
-            self.groups = self._followers = groups_of(counts, blocks, width)
-        # Parameters that are set to their closed form at every evaluation.
-        self._closed: slice | None = None
-        if (name := effects.level_holder) and self.problem.likelihood.loglinear:
-            self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
+        # The block that is set to its closed form at every evaluation.
+        self._closed = effects.level_holder if self.problem.likelihood.loglinear else None
+
+    @cached_property
+    def observed(self) -> Mask:
+        n, m = self.cells.shape
+        observed = self.cells.observed(slice(0, n))
+        if (copies := self.predictor.effects.copies) == 1:
+            return observed
+        in_block = self.cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
+        return np.asarray(np.tile(observed, copies) & in_block)
+
+    @cached_property
+    def counts(self) -> Counts:
+        cells = self.cells
+        counts = np.zeros(self.grid.shape)
+        counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
+        return Counts(counts, None if self.observed.all() else self.observed, self.unit)
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """Those whose effects are minimised out."""
+        if not self.predictor.effects.profiled:
+            return None
+        blocks = np.tile(self.cells.columns.blocks, self.predictor.effects.copies)
+        return groups_of(self.counts.values, blocks, self.cells.totals.shape[1])
+
+    @cached_property
+    def _followers(self) -> Groups | None:
+        return self._groups_of(self._closed) if self._closed else self.groups
 
     @cached_property
     def rough(self) -> Self:
@@ -105,8 +119,8 @@ class DenseKernel(Kernel):
         rough = copy.copy(self)
         rough._ones = self._ones.astype(np.float32)
         rough.counts = Counts(counts.astype(np.float32), self.counts.observed, float(self.unit))
-        if self._closed and (name := self.predictor.effects.level_holder):
-            rough._followers = rough._groups_of(name)
+        if self._closed:
+            rough._followers = rough._groups_of(self._closed)
         return rough
 
     def _points(self, theta: Floats) -> Points:
@@ -142,7 +156,7 @@ class DenseKernel(Kernel):
             logs, self.counts, self._followers
         )
         if self._closed and shifts is not None:
-            theta[:, self._closed] += shifts.reshape(len(theta), -1)
+            theta[:, self.layout.slices[self._closed]] += shifts.reshape(len(theta), -1)
         by_row = losses @ self._ones
         if (weight := self.cells.weight) != 1:
             residuals = weight * residuals

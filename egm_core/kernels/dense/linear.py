@@ -191,10 +191,8 @@ def _add_of_common_parameters(side: SideMap, blocks: Floats, out: Floats) -> Non
     """The lines and the columns of the matrix for the parameters that several lines share."""
     common, moves = side.common_parameters
     weighted = np.einsum("skli,tli->stki", blocks, moves)
-    shape = len(blocks), len(common)
-    lines = side.pull(
-        weighted.reshape(*shape, blocks[0, 0].size), np.zeros((*shape, out.shape[-1]))
-    )
+    lines = np.zeros((len(blocks), len(common), out.shape[-1]))
+    side.pull(weighted.reshape(*lines.shape[:2], blocks[0, 0].size), lines)
     out[:, common] += lines
     lines[..., common] = 0
     out[..., common] += lines.mT
