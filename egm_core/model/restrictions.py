@@ -72,7 +72,7 @@ def _rounding(values: Floats) -> float:
 
 def _are_multiples(sizes: Floats, steps: Floats | float) -> bool:
     multiples = sizes / steps
-    return bool(np.allclose(multiples, np.rint(multiples), rtol=_EXACT, atol=0))
+    return bool((np.abs(multiples - np.rint(multiples)) <= _EXACT * np.rint(multiples)).all())
 
 
 def independent_of(
@@ -100,6 +100,13 @@ def independent_of(
             basis_errors = np.column_stack([basis_errors, error / length])
             used[k] = True
     return basis, used
+
+
+def are_plainly_independent(columns: Floats, rounding: Floats) -> bool:
+    """Whether `independent_of` is sure to use them all, and would with any further rows."""
+    if len(columns) < columns.shape[1]:
+        return False
+    return bool(np.linalg.svdvals(columns)[-1] > max(_UNSEEN_ROUNDING, rounding.max()))
 
 
 def covariates_for(
