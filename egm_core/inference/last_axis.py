@@ -5,6 +5,7 @@ total. So the pattern that the smaller fit leaves is set against those of tables
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh, lsmr
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import Simulator, dispersions, may_be_misfit, model_noise
+from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.kernels.observed import sampled_cells
 from egm_core.model.cells import Places
@@ -33,6 +35,7 @@ _SOFT_LIMIT = 2.0  # Of a residual. A pattern lies in many cells, and one wild c
 _LEAST_RATIO = 0.01  # Of a count to its mean. A zero has no log.
 _TOLERANCE = 1e-3  # Of the projection and of the eigenvalue. The patterns vary by several per cent.
 _LARGEST_DENSE = 100  # Past this, Lanczos's iteration finds an eigenvalue sooner.
+_MOST_FACTORED = 400  # Parameters. Factoring so many costs less than iterating on nine tables.
 
 
 def last_axis(fit: Fit, smaller: Estimate, noise: Noise, df: int) -> AxisTest:
@@ -116,7 +119,7 @@ class _Patterns:
         cells = self._cells
         residuals = self._problem.likelihood.pearson(cells.logs, self._evened(counts))
         weighted = residuals * self._root_weights
-        fitted = self._slopes @ lsmr(self._slopes, weighted, atol=_TOLERANCE, btol=0)[0]
+        fitted = self._slopes @ self._least_squares(weighted)
         residuals -= fitted / self._root_weights
         residuals = _SOFT_LIMIT * np.tanh(residuals * self._scales / _SOFT_LIMIT)
         residuals *= self._root_weights
@@ -124,6 +127,17 @@ class _Patterns:
             residuals /= np.sqrt(np.mean(residuals**2)) or 1
         matrix = sparse.csr_array((residuals, (cells.i, cells.j)), self._problem.cells.shape)
         return self._first_axis(matrix)
+
+    def _least_squares(self, values: Floats) -> Any:
+        """The parameters whose slopes come nearest to these."""
+        if self._slopes.shape[1] > _MOST_FACTORED:
+            return lsmr(self._slopes, values, atol=_TOLERANCE, btol=0)[0]
+        return self._inverse_root @ (values @ self._slopes) @ self._inverse_root
+
+    @cached_property
+    def _inverse_root(self) -> Floats:
+        products = (self._slopes.T @ self._slopes).toarray()
+        return Directions.of(products, np.ones(len(products), dtype=bool)).sampled
 
     def _evened(self, counts: Floats) -> Floats:
         """Where noise grows with the mean, on a log scale, on which a strong axis has rank one."""

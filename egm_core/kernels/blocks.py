@@ -1,8 +1,20 @@
 """Many tiny symmetric matrices at once, one for each point."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from egm_core.arrays import Floats
+
+
+def block_diagonal(blocks: Floats) -> Any:
+    """Sparse, over a side's flattened (slots, lines), from each line's (slots, slots, lines)."""
+    width, _, n_lines = blocks.shape
+    size = width * n_lines
+    columns = np.tile(np.arange(size).reshape(width, n_lines).T.ravel(), width)
+    starts = np.arange(size + 1) * width
+    return sparse.csr_array((blocks.transpose(0, 2, 1).ravel(), columns, starts), (size, size))
 
 
 def inverse_roots(blocks: Floats, diagonal: Floats) -> Floats:

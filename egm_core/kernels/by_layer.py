@@ -8,6 +8,7 @@ from scipy import sparse
 
 from egm_core.arrays import Floats, Indices
 from egm_core.kernels.base import FINAL_SMOOTHING
+from egm_core.kernels.blocks import block_diagonal
 from egm_core.kernels.chain import Chain
 from egm_core.model.folding import Folding
 from egm_core.model.layout import Layout, SideMap
@@ -76,9 +77,6 @@ def _with_its_transpose(parts: list[_Entries], size: int) -> Any:
 def _own_halves(layout: Layout, own: Points) -> Iterator[_Entries]:
     """From each line's block in its own slots, (slots, slots, lines)."""
     for side, blocks in zip((layout.rows, layout.columns), own, strict=True):
-        k, h, line = np.indices(blocks.shape).reshape(3, -1)
-        n_lines = blocks.shape[-1]
-        in_slots = sparse.csr_array((blocks.ravel(), (k * n_lines + line, h * n_lines + line)))
         slopes = side.matrix(layout.size)
-        whole = (slopes.T @ (in_slots @ slopes)).tocoo()
+        whole = (slopes.T @ (block_diagonal(blocks) @ slopes)).tocoo()
         yield whole.data / 2, whole.row.astype(np.int32), whole.col.astype(np.int32)

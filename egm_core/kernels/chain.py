@@ -119,9 +119,10 @@ class Chain:
             left = slopes if side else curvatures[:, None] * slopes
             return flat.reshape(starts, width, width, -1), flat[:, :: width + 1], left
         left = curvatures[:, None] * slopes
+        if residuals is None or not self._bends:
+            blocks = self._sums(_SECOND, side, left, slopes)
+            return blocks, np.einsum("skki->ski", blocks), left
         fisher = self._sums(_DIAGONAL, side, left, slopes)
-        if residuals is None:
-            return self._sums(_SECOND, side, left, slopes), fisher, left
         for seat, (_, along) in self._bends:
             if along is not None:
                 term_slots = seat.columns if side else seat.rows

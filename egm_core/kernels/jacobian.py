@@ -122,18 +122,24 @@ class Jacobian:
 
     def information(self) -> Floats:
         """Fisher's, in the free parameters."""
-        return self.cross_product((band, band.weights) for band in self.bands())
+        weighted = ((band, band.weights) for band in self.bands())
+        if isinstance(self.kernel, DenseKernel):
+            return self._on_the_grid(self.kernel, weighted)
+        return self.cross_product(weighted)
 
     def cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
         """Of the slopes in the free parameters, with a weight for each cell."""
-        kernel = self.kernel
-        if isinstance(kernel, DenseKernel) and not kernel.groups:  # Then it is far quicker.
-            grid = np.zeros((1, *kernel.grid.shape))
-            for band, weights in weighted:
-                grid[0, band.cells.i, kernel.cells.copy_of(Places(*band.cells[:2]))] = weights
-            chain = Chain(kernel.predictor, self._points.at(None), kernel.grid, FINAL_SMOOTHING)
-            return dense_hessian(kernel.layout, chain.hessian(grid, None))[0, :]
+        if isinstance(self.kernel, DenseKernel) and not self.kernel.groups:
+            return self._on_the_grid(self.kernel, weighted)
         return np.asarray(self.sparse_cross_product(weighted).toarray())
+
+    def _on_the_grid(self, kernel: DenseKernel, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
+        """Far quicker than a list. It takes the groups' means under the same weights."""
+        grid = np.zeros((1, *kernel.grid.shape))
+        for band, weights in weighted:
+            grid[0, band.cells.i, kernel.cells.copy_of(Places(*band.cells[:2]))] = weights
+        chain = Chain(kernel.predictor, self._points.at(None), kernel.grid, FINAL_SMOOTHING)
+        return dense_hessian(kernel.layout, kernel.hessian(chain, grid, None))[0, :]
 
     def layered_cross_products(self, weighings: list[Callable[[Band], Floats]]) -> list[Any]:
         """Sparse, and one for each way to weigh a band's cells. The table has layers."""

@@ -117,9 +117,12 @@ class SideMap:
             if design is None:
                 rows = columns = np.arange(parameters.stop - parameters.start)
                 values = np.ones(len(rows))
-            else:
-                once = sparse.coo_array(design)
+            elif sparse.issparse(design):
+                once = design.tocoo()
                 values, rows, columns = once.data, once.row, once.col
+            else:
+                rows, columns = design.nonzero()
+                values = design[rows, columns]
             for first in range(slots.start, slots.stop, (slots.stop - slots.start) // copies):
                 entries.append((values, rows + first, columns + parameters.start))
         values, *places = map(np.concatenate, zip(*entries, strict=True))

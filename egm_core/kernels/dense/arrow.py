@@ -4,6 +4,7 @@ Two layers share no cell, so the Hessian is an arrow: a block for each layer's p
 and a border for those that the layers share.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,31 +62,34 @@ class Arrow:
         )
         x, y = (_Feeds.of(side, layout.size) for side in (layout.rows, layout.columns))
         across = x.at(np.s_[:, :, None, None]), _Feeds(*(a[:, columns].swapaxes(0, 1) for a in y))
-        self._rules = (
+        parts = (
             self._joining([(x.at(np.s_[:, None]), x)]),
             self._joining([(y.at(np.s_[:, None]), y)]),
             self._joining([across, (across[1], across[0])]),
         )
+        factors, positions, counts = map(np.concatenate, zip(*parts, strict=True))
+        shape = self.shape[0] * self.shape[1], len(counts)
+        self._rule = sparse.csc_array((factors, positions, np.append(0, counts.cumsum())), shape)
+        self._rule.eliminate_zeros()
 
-    def _joining(self, pairs: list[tuple[_Feeds, _Feeds]]) -> Any:
-        """Sparse: from flattened second derivatives in these pairs of slots, to the arrow's."""
+    def _joining(self, pairs: list[tuple[_Feeds, _Feeds]]) -> tuple[Floats, Indices, Indices]:
+        """For the second derivatives in these pairs of slots: by what factors they go to which
+        positions, and to how many each goes.
+        """
         positions = []
         factors = []
         for one, other in pairs:
             lines = self.lines[one.parameters][..., None] * self.shape[1]
             positions.append(lines + self._places[other.parameters][..., None, :])
             factors.append(one.factors[..., None] * other.factors[..., None, :])
-        entries = np.stack(factors, axis=-1).ravel(), np.stack(positions, axis=-1).ravel()
-        each = len(pairs) * factors[0].shape[-2] * factors[0].shape[-1]
-        starts = np.arange(0, len(entries[0]) + 1, each)
-        size = self.shape[0] * self.shape[1]
-        return sparse.csc_array((*entries, starts), (size, len(starts) - 1))
+        *slots, left, right = factors[0].shape
+        counts = np.full(math.prod(slots), len(pairs) * left * right)
+        return np.stack(factors, axis=-1).ravel(), np.stack(positions, axis=-1).ravel(), counts
 
     def filled(self, hessian: Hessian, start: int) -> Floats:
         """In `shape`. A shared line's first entries are of no use."""
-        parts = zip(self._rules, hessian[:3], strict=True)
-        flat: Any = sum(rule @ part[start].ravel() for rule, part in parts)
-        return np.asarray(flat.reshape(self.shape))
+        flat = np.concatenate([part[start].ravel() for part in hessian[:3]])
+        return np.asarray(self._rule @ flat).reshape(self.shape)
 
     def by_line(self, values: Floats, padding: float) -> Floats:
         """From (parameters,)."""

@@ -4,11 +4,10 @@ from itertools import product
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from egm_core.arrays import Floats
-from egm_core.kernels.blocks import inverse_roots
+from egm_core.kernels.blocks import block_diagonal, inverse_roots
 from egm_core.kernels.chain import Hessian
 from egm_core.model.layout import Layout, SideMap
 
@@ -168,11 +167,9 @@ def add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats)
         _add_of_own_parameters(side, blocks, out)
     elif coupling is None and side.is_sparse:
         slopes = side.matrix(free)
+        backwards = slopes.T.tocsr()
         for start_blocks, total in zip(blocks, out, strict=True):
-            spread = sparse.block_array(
-                [[sparse.diags_array(part) for part in k] for k in start_blocks]
-            )
-            total += (slopes.T @ (spread @ slopes)).toarray()
+            total += (backwards @ (block_diagonal(start_blocks) @ slopes)).toarray()
     elif coupling is None and size > free:  # Few parameters feed many slots.
         _add_of_own_parameters(side, blocks, out)
         _add_of_common_parameters(side, blocks, out)

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 
 from egm_core.arrays import Floats, pieces
 from egm_core.kernels.base import Stage
-from egm_core.kernels.blocks import inverse_roots
+from egm_core.kernels.blocks import block_diagonal, inverse_roots
 from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.model.layout import Layout
 from egm_core.model.points import Points
@@ -81,11 +81,8 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
     """Covariates and the level join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
-        k, h, line = np.indices(blocks.shape).reshape(3, -1)
-        size = blocks.shape[-1]
-        block_diagonal = sparse.csr_array((blocks.ravel(), (k * size + line, h * size + line)))
         slopes = side.matrix(layout.size)
-        matrix = matrix + slopes.T @ (block_diagonal @ slopes)
+        matrix = matrix + slopes.T @ (block_diagonal(blocks) @ slopes)
     # With the most widely shared parameters last, eliminating fills in next to nothing.
     matrix = matrix.tocsr()
     order = np.argsort(-np.diff(matrix.indptr), kind="stable")[::-1]
