@@ -23,9 +23,10 @@ def contests(size: int, players: int, ties: float, style: float = 0) -> pd.DataF
     return pd.DataFrame(columns | ({"style": styles} if style else {}))
 
 
-def answers(people: int, items: int) -> pd.DataFrame:
+def answers(people: int, items: int, *, slopes: bool = False) -> pd.DataFrame:
     random = np.random.default_rng(0)
     logits = random.normal(size=(people, 1)) - np.linspace(-2, 2, items)
+    logits *= random.uniform(0.7, 1.8, items) if slopes else 1
     right = (random.random(logits.shape) < expit(logits)) * 1
     return pd.DataFrame(right, columns=[f"q{k:02}" for k in range(items)])
 
@@ -57,6 +58,11 @@ def rasch(frame: pd.DataFrame) -> list:
     return result.details.difficulties
 
 
+def two_parameters(frame: pd.DataFrame) -> list:
+    settings = {"discriminations": True, "standard_errors": "asymptotic"}
+    return egm_core.fit(frame, family="rasch", threads=1, **settings).details.discriminations
+
+
 def gravity(frame: pd.DataFrame) -> list:
     roles = {"row": "exporter", "column": "importer", "count": "trade"}
     roles |= {"covariates": ["x0", "x1", "x2", "x3"]} | (
@@ -74,6 +80,9 @@ WORK = {
         *(lambda: contests(20_000, 60, 0, 0.3), styled, "bradleyterry2.R"),
     ),
     "Rasch with errors, 5,000 by 40": (lambda: answers(5_000, 40), rasch, "psychotools.R"),
+    "2PL with errors and abilities, 5,000 by 40": (
+        *(lambda: answers(5_000, 40, slopes=True), two_parameters, "mirt_2pl.py"),
+    ),
     "Gravity with robust errors, 200 by 200": (lambda: flows(200, 1), gravity, "pyfixest_ppml.py"),
     "Gravity panel, 200 by 200 by 20": (lambda: flows(200, 20), gravity, "pyfixest_ppml.py"),
 }

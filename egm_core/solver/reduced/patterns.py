@@ -12,8 +12,6 @@ from egm_core.model.cells import Cells
 from egm_core.solver.reduced.base import distinct_rows
 
 _MOST_AS_NUMBERS = 2_000_000  # Entries. With more, the room that they take matters.
-_DENSE_SHARE = 0.1  # A fuller matrix takes less room, and time, dense than sparse.
-_DIGITS = 12  # Dividing a weight out again leaves rounding error beyond these.
 _FEWEST_OF_A_GROUP = 100  # A sample has so many of each group's patterns, or all of them.
 
 
@@ -24,17 +22,16 @@ class Booklets(NamedTuple):
     totals: Floats  # (any, blocks)
 
     @classmethod
-    def of(cls, totals: Floats) -> Self:
-        """By the distinct rows of these totals, or by the blocks that vary if those are fewer."""
-        varies = (totals != totals[0]).any(axis=0)
-        if not varies.any():
-            return cls(np.ones((len(totals), 1)), totals[:1].copy())
+    def of(cls, answers: Any, blocks: Indices, n_blocks: int) -> Self:
+        """Of sparse answers: by their distinct totals, or by block if those are fewer."""
+        n_patterns = answers.shape[0]
+        stored = answers.data, blocks.astype(np.int32).take(answers.indices), answers.indptr
+        totals = sparse.csr_array(stored, (n_patterns, n_blocks))
         firsts, kinds = distinct_rows(totals)
-        if len(firsts) <= varies.sum():
-            return cls(_compact(kinds[:, None] == np.arange(len(firsts))), totals[firsts])
-        of_patterns = np.column_stack([np.ones(len(totals)), totals[:, varies]])
-        alone = np.eye(len(varies))[varies]
-        return cls(_compact(of_patterns), np.vstack([totals[0] * ~varies, alone]))
+        if len(firsts) >= n_blocks:
+            return cls(_dense_if_small(totals), np.eye(n_blocks))
+        flags = sparse.csr_array((np.ones(n_patterns), kinds, np.arange(n_patterns + 1)))
+        return cls(_dense_if_small(flags), totals[firsts].toarray())
 
 
 class Patterns(NamedTuple):
@@ -50,14 +47,10 @@ class Patterns(NamedTuple):
         counts = cells.unweighted.counts
         by_row = cells.sparse(cells.counted, counts)
         firsts, of_rows = distinct_rows(by_row, background.kinds[1] if background else None)
-        kept = slice(None) if len(firsts) == len(of_rows) else firsts
-        totals = cells.totals[kept]
-        if cells.rows.weights is not None:
-            totals = (totals / cells.rows.weights[kept, None]).round(_DIGITS)
-        answers = by_row if isinstance(kept, slice) else by_row[firsts]
+        answers = by_row if len(firsts) == len(of_rows) else by_row[firsts]
         return cls(
-            answers.toarray() if math.prod(answers.shape) <= _MOST_AS_NUMBERS else answers,
-            Booklets.of(totals),
+            _dense_if_small(answers),
+            Booklets.of(answers, cells.columns.blocks, cells.rows.live.shape[1]),
             weights=sums(of_rows, cells.case_weights, len(firsts)),
             squared_weights=sums(of_rows, cells.case_weights**2, len(firsts)),
             background=background and background.of_rows(firsts),
@@ -85,9 +78,5 @@ class Patterns(NamedTuple):
         )
 
 
-def _compact(matrix: Any) -> Any:
-    """As flags if it has only zeros and ones, and sparse if it is large and nearly empty."""
-    flags = matrix.astype(bool)
-    if matrix.size > _MOST_AS_NUMBERS and flags.mean() < _DENSE_SHARE:
-        return sparse.csr_array(matrix)
-    return flags if (flags == matrix).all() else matrix
+def _dense_if_small(matrix: Any) -> Any:
+    return matrix.toarray() if math.prod(matrix.shape) <= _MOST_AS_NUMBERS else matrix
