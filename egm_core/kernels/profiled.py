@@ -1,14 +1,17 @@
 """The rows' best effects at one set of points, without laying the table out for a search."""
 
+from functools import partial
+
 import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.groups import adding_up
-from egm_core.model.likelihoods import NOTHING, Groups
+from egm_core.model.likelihoods import Groups
 from egm_core.model.pairs import Grid
 from egm_core.model.points import Points
 
+_SAFE_LOG_RATE = 300.0  # Rates that are no further out neither overflow nor vanish.
 _BAND_CELLS = 40_000  # Their working copies stay in the cache.
 
 
@@ -23,16 +26,17 @@ def best_effects(kernel: Kernel, points: Points) -> Floats:
 
     def of_band(rows: slice) -> Floats:
         logs = predictor.log_rates(points, Grid(rows, slice(0, len(blocks))))[0]
+        anchors = partial(anchors_of, rows) if np.abs(logs).max() > _SAFE_LOG_RATE else None
         if not cells.complete:
-            logs[~cells.observed(rows)] = NOTHING
-        totals = cells.totals[rows]
+            logs[~cells.observed(rows)] = -np.inf
+        spread = partial(np.take, indices=blocks, axis=-1)
+        return Groups(cells.totals[rows], add_up, spread, anchors).shifts(logs)
+
+    def anchors_of(rows: slice, logs: Floats) -> Floats:
+        """The log rate of a counted cell in each group."""
         i, j = cells.counted.only(cells.counted.within(rows))
-        i = (i - rows.start).astype(np.intp)
-        anchors = np.zeros(totals.shape)
-        anchors.reshape(-1)[i * totals.shape[1] + blocks.take(j)] = logs.take(i * len(blocks) + j)
-        groups = Groups(
-            totals, add_up, lambda by_group: by_group.take(blocks, -1), lambda _: anchors
-        )
-        return groups.shifts(logs)
+        anchors = np.zeros(cells.totals[rows].shape)
+        anchors[i - rows.start, blocks[j]] = logs[i - rows.start, j]
+        return anchors
 
     return np.vstack([of_band(rows) for rows in cells.bands(_BAND_CELLS)])

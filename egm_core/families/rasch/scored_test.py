@@ -14,6 +14,7 @@ from egm_core.families.rasch.anchors import Anchors
 from egm_core.families.rasch.answers import Answers, weights_in
 from egm_core.families.rasch.details import AnchorDrift, SplitTest
 from egm_core.fitted.fit import Fit
+from egm_core.model.ones import shared_ones
 from egm_core.model.task import Task
 from egm_core.model.terms.scored import along_scores
 from egm_core.schema.base import Note
@@ -102,7 +103,7 @@ class ScoredTest:
             columns=tuple(f"{names[j]}:{k}" for j, k in zip(items, scores, strict=True)),
             row_index=answers.persons,
             column_index=column_of[answers.items, answers.scores],
-            values=np.ones(len(answers.scores)),
+            values=shared_ones(len(answers.scores)),
             absent="zero",
             form="records",
             column_blocks=tuple(names[j] for j in items),

@@ -9,6 +9,7 @@ from scipy import sparse
 from egm_core.arrays import Floats, Indices, sums
 from egm_core.model.background import Background
 from egm_core.model.cells import Cells
+from egm_core.model.ones import shared_ones
 from egm_core.solver.reduced.base import distinct_rows
 
 _MOST_AS_NUMBERS = 2_000_000  # Entries. With more, the room that they take matters.
@@ -44,7 +45,8 @@ class Patterns(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, background: Background | None) -> Self:
-        counts = cells.unweighted.counts
+        is_single = cells.holds_single_answers
+        counts = shared_ones(len(cells.counts)) if is_single else cells.unweighted.counts
         by_row = cells.sparse(cells.counted, counts)
         firsts, of_rows = distinct_rows(by_row, background.kinds[1] if background else None)
         answers = by_row if len(firsts) == len(of_rows) else by_row[firsts]

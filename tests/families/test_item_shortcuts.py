@@ -1,0 +1,90 @@
+"""What makes large tests and surveys quick, against the same figures found the long way."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special
+
+from egm_core import Table, fit, from_records
+from egm_core.inference import block_shortcut
+from tests.core.test_marginal import survey
+from tests.families.test_rasch import simulate
+
+SLOPES = np.linspace(0.6, 2, 14)
+DIFFICULTIES = np.tile([-1.0, 0.3, 1.2, -0.2, 0.7, -1.5, 0.0], 2)
+TWO_PARAMETERS = {"family": "rasch", "discriminations": True}
+
+
+def scores(people, steps=(0.0,), missing=0.0):
+    random = np.random.default_rng(0)
+    thresholds = SLOPES[:, None] * (DIFFICULTIES[:, None] + steps)
+    given = simulate(SLOPES * random.normal(size=(people, 1)), thresholds, seed=1)
+    return np.where(random.random(given.shape) < missing, np.nan, given)
+
+
+def test_abilities_that_are_read_off_a_curve_solve_their_equations():
+    given = scores(1500)
+    details = fit(Table.from_counts(given), **TWO_PARAMETERS).details
+    slopes = np.array(details.discriminations)
+
+    def chances(ability):
+        return special.expit(slopes * (ability - np.array(details.difficulties)))
+
+    def information(ability):
+        return slopes**2 @ (chances(ability) * (1 - chances(ability)))
+
+    def score(ability, answers, is_warm):
+        p = chances(ability)
+        warm = slopes**3 @ (p * (1 - p) * (1 - 2 * p)) / (2 * information(ability))
+        return slopes @ (answers - p) + is_warm * warm
+
+    found = [
+        (details.abilities, details.ability_errors),
+        (details.warm_abilities, details.warm_errors),
+    ]
+    for person in np.flatnonzero(~np.array(details.extreme_persons))[::10]:
+        for is_warm, (abilities, errors) in enumerate(found):
+            ability = optimize.brentq(score, -15, 15, (given[person], is_warm), xtol=1e-12)
+            assert abilities[person] == pytest.approx(ability, abs=1e-6)
+            assert errors[person] == pytest.approx(information(ability) ** -0.5, abs=1e-6)
+
+
+@pytest.mark.parametrize("missing", [0, 0.002, 0.3])
+def test_the_likelihood_is_the_integral_however_many_booklets_there_are(missing):
+    given = scores(300, missing=missing)
+    result = fit(Table.from_counts(given), **TWO_PARAMETERS)
+    z, weights = special.roots_hermitenorm(100)
+    logits = np.array(result.details.discriminations) * (z[:, None] - result.details.difficulties)
+    logs = (given == 1) @ special.log_expit(logits).T + (given == 0) @ special.log_expit(-logits).T
+    expected = np.log(np.exp(logs) @ weights / weights.sum()).sum()
+    assert result.log_likelihood == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("table", "model"),
+    [
+        (Table.from_counts(scores(400, (-0.5, 0.5), 0.1)), {"family": "rasch"}),
+        (Table.from_counts(scores(400, (-0.5, 0.5), 0.1)), TWO_PARAMETERS),
+        (from_records(survey(0, 400, 10, 2)[0].tolist()), {"family": "categorical"}),
+    ],
+)
+def test_errors_from_probing_the_blocks_are_those_from_every_move(table, model, monkeypatch):
+    def errors():
+        found = fit(table, **model, starts=1, standard_errors="asymptotic").standard_errors
+        thresholds = (found.details or {}).get("thresholds", [])
+        parts = found.main_effect, found.columns.effects, found.columns.coordinates, thresholds
+        return np.concatenate([np.ravel(np.array(part, float)) for part in parts])
+
+    probed = errors()
+    monkeypatch.setattr(block_shortcut, "_WORTHWHILE", np.inf)
+    assert_allclose(probed, errors(), rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_anchors", [1, 2])
+def test_a_joint_fit_with_anchors_is_identified(n_anchors):
+    given = scores(80)
+    anchors = {str(item + 1): DIFFICULTIES[item] for item in range(n_anchors)}
+    result = fit(Table.from_counts(given), family="rasch", method="joint", anchors=anchors)
+    n_persons = (np.ptp(given, axis=1) > 0).sum()
+    assert "not_identified" not in [note.code for note in result.notes]
+    assert result.parameters == n_persons + len(SLOPES) - n_anchors
