@@ -38,12 +38,12 @@ def groups_of(counts: Floats, blocks: Indices, n_blocks: int) -> Groups:
 
 
 def adding_up(blocks: Indices, n_blocks: int) -> Callable[[Floats], Floats]:
-    """From (..., columns) to the sums in each block, (..., blocks)."""
+    """From (..., columns) to the sums in each block, (..., blocks), in the same precision."""
     m = len(blocks)
     indicators = (
-        (blocks[:, None] == np.arange(n_blocks)) * 1.0
+        (blocks[:, None] == np.arange(n_blocks)).astype(np.float32)
         if n_blocks <= _MOST_DENSE_BLOCKS
-        else csr_array((np.ones(m), (np.arange(m), blocks)), (m, n_blocks))
+        else csr_array((np.ones(m, np.float32), (np.arange(m), blocks)), (m, n_blocks))
     )
 
     def add_up(values: Floats) -> Floats:

@@ -10,6 +10,7 @@ from scipy import sparse
 from egm_core.arrays import Floats, Indices, Mask, pieces, sums
 from egm_core.data import Table
 from egm_core.data.row_data import with_mean_one
+from egm_core.model.ones import shared_ones
 from egm_core.schema import limits
 from egm_core.schema.errors import InvalidTableError
 
@@ -95,7 +96,7 @@ class Answers(_Listed):
         columns = self.items * width + self.scores
         if self.n_persons == 1:
             return sums(columns, None, self.n_items * width)[None]
-        return self._by_rows(np.ones(len(columns)), columns, self.n_items * width)
+        return self._by_rows(shared_ones(len(columns)), columns, self.n_items * width)
 
     def _by_rows(self, values: Floats, columns: Indices, n_columns: int) -> Any:
         order, starts = self._order

@@ -69,7 +69,7 @@ class ByScore(Evidence):
     def __init__(
         self, patterns: Patterns, blocks: Groups, design: Floats, coefficients: Floats
     ) -> None:
-        """`blocks` are those of a single node."""
+        """`blocks` are those of a single node. Arrays by node have the design's precision."""
         self._patterns = patterns
         self._blocks = blocks
         self._design = design
@@ -77,9 +77,9 @@ class ByScore(Evidence):
         self.at_centre = log_chances_in_blocks(coefficients[:1], blocks)[0]
         slopes = coefficients[1:]
         self._slopes = slopes - blocks.spread(blocks.add_up(slopes * np.exp(self.at_centre)))
-        self._rates = design @ np.vstack([self.at_centre, self._slopes])
+        self._rates = design @ np.vstack([self.at_centre, self._slopes], dtype=design.dtype)
         np.exp(self._rates, out=self._rates)
-        self._totals = blocks.add_up(self._rates).clip(np.finfo(float).tiny)
+        self._totals = blocks.add_up(self._rates).clip(np.finfo(design.dtype).tiny)
         self.of_patterns = patterns.booklets.of_patterns
         self.of_nodes = -np.log(self._totals) @ patterns.booklets.totals.T
 
@@ -94,7 +94,8 @@ class ByScore(Evidence):
         """The answers are not shared out. Any with the same sums over the design do as well."""
         design = self._design
         sums = moments.T @ self._patterns.answers
-        residuals = self._blocks.spread(shares @ self._patterns.booklets.totals / self._totals)
+        factors = shares @ self._patterns.booklets.totals / self._totals
+        residuals = self._blocks.spread(factors.astype(design.dtype, copy=False))
         residuals *= self._rates
-        residuals -= design @ np.linalg.solve(design.T @ design, sums)
+        residuals -= design @ np.linalg.solve(design.T @ design, sums).astype(design.dtype)
         return residuals

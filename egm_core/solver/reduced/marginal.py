@@ -46,6 +46,7 @@ _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
 # Precision and storage.
 _MOST_IN_DOUBLE = 2_000_000  # Entries, such as patterns times nodes. With more, speed matters.
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
+_MOST_NODES_IN_DOUBLE = 2_000  # With more, their own rounding errors average out.
 _SINGLE_TOLERANCE = 1e-9  # As a share of the loss, the least gain that single precision sees.
 # Quasi-random nodes are out by a thousand times more. Smaller gains only turn the map to suit them.
 _QUASI_RANDOM_TOLERANCE = 1e-6
@@ -64,7 +65,7 @@ _ROWS_FOR_ERRORS = 4  # With fewer for each, it is too rough for standard errors
 _SAMPLE_TO_WHITEN = 20  # Patterns for each. More would hardly improve a step.
 _SAMPLE_FOR_ERRORS = 100  # Patterns for each. More would hardly change an error.
 _NODES_TO_WHITEN = 200  # With more, a coarser grid guides a step as well for less.
-_STILL_WHITE = 3.0  # In standard errors. A whitening serves for points that are so near its own.
+_STILL_WHITE = 0.12  # A whitening serves while the parameters have typically moved by less.
 _ROUNDING = 1e-12  # Of a cross product's trace. Its eigenvalues may be out by so much.
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _MOST_WHITENED = 2_000  # Parameters. The cross product of more costs more than it saves.
@@ -99,8 +100,8 @@ class Marginal(Reduced):
         self._in_populations = slice(self._in_law.stop, None)
         self._n_rows = problem.cells.shape[0]
         self._patterns = Patterns.of(problem.cells, background)
-        # The latest whitening, with its point and its inverse. Copies share the list.
-        self._whitened: list[tuple[Floats, Floats, Floats]] = []
+        # The latest whitening, after the point at which it was found. Copies share the list.
+        self._whitened: list[tuple[Floats, Floats]] = []
         self._use_law(law)
 
     def _use_law(self, law: Law) -> None:
@@ -205,7 +206,7 @@ class Marginal(Reduced):
         rows = np.vstack([np.zeros(len(self._z)), (law.mean + self._z @ law.root).T])
         return Points(rows[None], self.columns(phi))
 
-    def _at_nodes(self, phi: Floats) -> _AtNodes:
+    def _at_nodes(self, phi: Floats, precision: Any = float) -> _AtNodes:
         points = self._points(phi)
         chain = Chain(self._predictor, points, self._grid, NODE_SMOOTHING)
         if not self._predictor.separable:
@@ -215,7 +216,8 @@ class Marginal(Reduced):
         slopes = self.law(phi).root @ chain.slopes.rows[0, 1:, 0]
         intercepts = self._predictor.log_rates(points, first_node)[0] - self._z[0] @ slopes
         coefficients = np.vstack([intercepts, slopes])
-        return _AtNodes(chain, ByScore(self._patterns, self._blocks, self._design, coefficients))
+        design = self._design.astype(precision if len(self._z) > _MOST_NODES_IN_DOUBLE else float)
+        return _AtNodes(chain, ByScore(self._patterns, self._blocks, design, coefficients))
 
     def log_chances(self, phi: Floats) -> Floats:
         """(nodes, columns): of each column within its block."""
@@ -254,7 +256,7 @@ class Marginal(Reduced):
         That is the posterior mean of the gradient at a known point, here times any `factors`,
         (patterns, nodes).
         """
-        chain, evidence = at_nodes = self._at_nodes(phi)
+        chain, evidence = at_nodes = self._at_nodes(phi, precision)
         weights = self._patterns.weights
         priors = self._priors(phi, precision)
         powers = np.column_stack([self._design[:, 0], priors.powers if priors else self._z])
@@ -428,8 +430,8 @@ class Marginal(Reduced):
         if len(phi) > min(_MOST_WHITENED, self._n_rows / _ROWS_TO_WHITEN):
             return None
         scales = self.scales * self.free
-        for centre, factor, whitening in self._whitened:
-            if np.mean(((phi - centre) / self.scales @ factor) ** 2) < _STILL_WHITE**2:
+        for centre, whitening in self._whitened:
+            if np.mean((phi - centre) ** 2) < _STILL_WHITE**2:
                 return whitening
         coarse = self
         if len(self._z) > _NODES_TO_WHITEN:
@@ -439,7 +441,7 @@ class Marginal(Reduced):
         added = _ADDED_INFORMATION + _ROUNDING * product.trace()
         factor = np.linalg.cholesky(product + added * np.eye(len(phi)))
         whitening = dtrtri(factor, lower=1)[0] * scales
-        self._whitened[:] = [(phi, factor, whitening)]
+        self._whitened[:] = [(phi, whitening)]
         return np.asarray(whitening)
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:

@@ -10,7 +10,7 @@ from egm_core.model.likelihoods import Groups
 
 NODE_SMOOTHING = 0.1  # Of a distance's kink. A sharper one would catch on the nodes.
 _PIECE_ENTRIES = 130_000  # Patterns times nodes. They stay in the cache.
-_FEWEST_IN_A_PIECE = 32  # Patterns. With fewer, the calls would cost more than the arithmetic.
+_FEWEST_IN_A_PIECE = 64  # Patterns. With fewer, the calls would cost more than the arithmetic.
 _COPIES = 2  # A caller's numbers are in double precision.
 _NEGLIGIBLE = -30.0  # A log posterior this far below its peak adds nothing, and would be slow.
 
