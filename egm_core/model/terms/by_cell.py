@@ -16,7 +16,7 @@ from egm_core.model.plan import Plan
 from egm_core.model.task import Task
 from egm_core.model.terms.base import Term
 from egm_core.model.terms.effects import Effects
-from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place, quoted
+from egm_core.schema.errors import InvalidModelError, InvalidTableError, Place
 
 _LEAST_FILL = 0.25  # A matrix is much quicker to read than a list, and worth some empty room.
 
@@ -162,14 +162,6 @@ class CellTerm(Term):
 
     def has_data(self, pairs: Pairs) -> Mask:
         return self.data.known(pairs)
-
-    def on_lines(self, tasks: Sequence[Task], lines: Orientation) -> Self:
-        """The same term on other lines, with its data from the first task that has each cell."""
-        sources = [source for task in tasks if (source := self.source(task))]
-        for source in sources:
-            if lacking := [name for name in self.data.names if name not in source.names]:
-                raise InvalidTableError(f"The new {self.noun} lack {quoted(lacking)}.")
-        return replace(self, data=CellValues.of(self.data.names, sources, lines))
 
     def of_rows(self, rows: Indices) -> Self:
         return replace(self, data=self.data.of_rows(rows))
