@@ -73,6 +73,11 @@ def listed(values: Floats) -> Any:
     finite = np.isfinite(values)
     if finite.all():
         return (values + 0.0).tolist()
+    if values.ndim == 1 and finite.mean() > 1 / 2:
+        numbers = (values + 0.0).tolist()
+        for gap in np.flatnonzero(~finite).tolist():
+            numbers[gap] = None
+        return numbers
     entries = np.full(values.shape, None)
     entries[finite] = (values[finite] + 0.0).tolist()
     return entries.tolist()

@@ -11,6 +11,7 @@ from egm_core.fitted.noise import dispersions, quantile
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
 from egm_core.inference.bias import allowing_for_bias
+from egm_core.inference.block_shortcut import by_blocks
 from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.line_jackknife import jackknife_moves, resting_on_one_line
 from egm_core.inference.ordination import jackknifed_sides
@@ -49,6 +50,7 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     slopes = None if variation.is_partial else passed_through(quantities, variation, found, along)
     if slopes is None and found.is_by_line and not variation.is_partial:
         return errors_under(Variability(variability.fit, variability.noise, by_line=False))
+    slopes = by_blocks(variation, found.sampled, along) if slopes is None else slopes
     slopes = along(found.sampled) if slopes is None else slopes
     deviations = np.vstack(
         [slopes, _of_exact_counts(quantities, noise), of_own_answers(quantities, variation)]

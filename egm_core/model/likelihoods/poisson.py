@@ -4,7 +4,12 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from egm_core.arrays import Floats, Indices
-from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood, filled_cells
+from egm_core.model.likelihoods.base import (
+    LEAST_VARIANCE,
+    LOWEST_LOG_RATIO,
+    Likelihood,
+    filled_cells,
+)
 from egm_core.model.likelihoods.responses import Counts, Groups, Response, beyond_groups
 from egm_core.model.likelihoods.sparse import Share, SparseCounts, SparseLoss
 
@@ -49,9 +54,9 @@ class Poisson(Likelihood):
     variances = means
 
     def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
-        """For zeros, all but the last sum are multiples of the rates' total."""
+        """Counts are positive. For zeros, all but the last sum are multiples of the rates' total."""
         if counts is not None:
-            return super().misfit(logs, counts)
+            return _misfit_of_positive(logs, counts)
         rates = np.exp(logs, out=logs)
         total = float(rates.sum())
         return np.array([2 * total, total, total / 2, total, filled_cells(rates)])
@@ -125,6 +130,19 @@ class _SparsePoisson(SparseLoss):
 
     def remainder(self, total_slope: float) -> float:
         return total_slope
+
+
+def _misfit_of_positive(logs: Floats, counts: Floats) -> Floats:
+    """As `Likelihood.misfit`, with one exp() in the place of four."""
+    log_ratios = logs - np.log(counts)
+    means = np.exp(log_ratios) * counts
+    gaps = counts - means
+    deviance = -2 * np.minimum(gaps + counts * log_ratios, 0).sum()
+    inverses = 1 / np.maximum(means, LEAST_VARIANCE)
+    squares = gaps * gaps
+    misplaced = np.abs(gaps).sum() / 2
+    excess = (squares - counts) @ inverses
+    return np.array([deviance + 0.0, squares @ inverses, misplaced, excess, filled_cells(means)])
 
 
 def _match_totals(rates: Floats, groups: Groups) -> Floats:

@@ -47,6 +47,7 @@ _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
 _MOST_IN_DOUBLE = 2_000_000  # Entries, such as patterns times nodes. With more, speed matters.
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
 _MOST_NODES_IN_DOUBLE = 2_000  # With more, their own rounding errors average out.
+_MOST_SINGLE_LOG_RATE = 40  # Twice this is near the end of single precision's range.
 _SINGLE_TOLERANCE = 1e-9  # As a share of the loss, the least gain that single precision sees.
 # Quasi-random nodes are out by a thousand times more. Smaller gains only turn the map to suit them.
 _QUASI_RANDOM_TOLERANCE = 1e-6
@@ -216,7 +217,9 @@ class Marginal(Reduced):
         slopes = self.law(phi).root @ chain.slopes.rows[0, 1:, 0]
         intercepts = self._predictor.log_rates(points, first_node)[0] - self._z[0] @ slopes
         coefficients = np.vstack([intercepts, slopes])
-        design = self._design.astype(precision if len(self._z) > _MOST_NODES_IN_DOUBLE else float)
+        is_mild = np.abs(slopes).sum(axis=0).max() * self._z.max(initial=0) < _MOST_SINGLE_LOG_RATE
+        is_rough = is_mild and len(self._z) > _MOST_NODES_IN_DOUBLE
+        design = self._design.astype(precision if is_rough else float)
         return _AtNodes(chain, ByScore(self._patterns, self._blocks, design, coefficients))
 
     def log_chances(self, phi: Floats) -> Floats:
