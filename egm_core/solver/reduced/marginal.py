@@ -41,14 +41,15 @@ from egm_core.solver.reduced.priors import PopulationParameters, Priors, log_wei
 # Leaving out far nodes, near an optimum.
 _NEIGHBOURS = 256  # So many close patterns share their nodes, and so one matrix product.
 _LEAST_ODDS = 1e-9  # A node with less for all of them is lost in single precision anyway.
+_FEWEST_TO_THIN = 100  # Nodes. With fewer, choosing among them costs more than it saves.
 _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
 
 # Precision and storage.
-_MOST_IN_DOUBLE = 2_000_000  # Entries, such as patterns times nodes. With more, speed matters.
+_MOST_IN_DOUBLE = 1_000_000  # Entries, such as patterns times nodes. With more, speed matters.
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
 _MOST_NODES_IN_DOUBLE = 2_000  # With more, their own rounding errors average out.
 _MOST_SINGLE_LOG_RATE = 40  # Twice this is near the end of single precision's range.
-_SINGLE_TOLERANCE = 1e-9  # As a share of the loss, the least gain that single precision sees.
+_SINGLE_TOLERANCE = 1e-10  # As a share of the loss, the least gain that single precision sees.
 # Quasi-random nodes are out by a thousand times more. Smaller gains only turn the map to suit them.
 _QUASI_RANDOM_TOLERANCE = 1e-6
 
@@ -155,7 +156,8 @@ class Marginal(Reduced):
 
     def near(self, phi: Floats) -> Self:
         """For use close to `phi` alone. It leaves out the nodes that are far from a pattern."""
-        if not self._single_precision or len(self._law.mean) > MOST_GRID_DIMENSIONS:
+        is_small = not self._single_precision or len(self._z) < _FEWEST_TO_THIN
+        if is_small or len(self._law.mean) > MOST_GRID_DIMENSIONS:
             return self
         coarse = self.with_nodes(min(_COARSER * self._law.spacing, COARSEST_SPACING))
         means, _, _ = coarse.moments(phi, np.float32)
