@@ -426,6 +426,7 @@ def test_earlier_work_is_reopened_changed_and_deleted(page, api):
         page.press(f"#fits [data-id='{again}'] .button")
         page.has_focus("#model-title")
         page.says("#kept", "offsets")
+        assert not page.all("#preview")
         page.type("[name=dimensions]", Keys.BACKSPACE, str(dimensions), Keys.ENTER)
         page.says("#brief", words)
         again = page.shown_id

@@ -56,6 +56,7 @@ export const hasLayers = ({ reading }) => Boolean(reading.layer || reading.sheet
 export const variablesOf = (reading) => reading.preview.filter(({ role }) => !role).map(({ name }) => name);
 
 const hasTime = ({ reading }) => reading.time;
+const hasMap = (_, { family, dimensions }) => dimensions !== "0" && !["bradley_terry", "rankings", "rasch", "unidiff"].includes(family);
 const isOfCases = (_, { family }) => ["rasch", "categorical"].includes(family);
 
 // A control has `choices`, is a checkbox with its `ticked` default, or else takes text. "" is the
@@ -86,14 +87,14 @@ export const MODEL = {
     choices: (table) => ({ "": "no test", ...((!table || table.reading.group) && { groups: "in the groups" }), median: "below and above the median score", mean: "below and above the mean score" }),
   },
   edges: { label: "An edge is", choices: { "": "(as the data show)", count: "a count", binary: "present or absent" } },
-  directed: { label: "Edges have a direction", choices: { "": "(as the data show)", ...YES_NO } },
+  directed: { label: "Edges have a direction", applies: (_, { family }) => family !== "two_mode", choices: { "": "(as the data show)", ...YES_NO } },
   node_effects: { label: "Allow for each node’s popularity", ticked: true },
   target: {
     label: "The class",
     choices: (table) => Object.fromEntries([["", "(the last column)"], ...(table ? variablesOf(table.reading) : []).map((name) => [name, name])]),
   },
   distribution: { label: "Counts vary", usual: "poisson", applies: (_, { edges }) => edges !== "binary", choices: { "": "by chance (Poisson)", negative_binomial: "in clumps (negative binomial)" } },
-  align: { label: "Turn the parts’ maps to match", part: "batch", ticked: false, applies: ({ parts }, form) => parts && form.dimensions !== "0" && !["bradley_terry", "rankings", "rasch", "unidiff"].includes(form.family) },
+  align: { label: "Turn the parts’ maps to match", part: "batch", ticked: false, applies: (table, form) => table.parts && hasMap(table, form) },
   standard_errors: {
     label: "Uncertainty", part: "options",
     choices: { "": "None", asymptotic: "From the formula (quick)", robust: "Robust (sandwich)", bootstrap: "By simulation (bootstrap)", jackknife: "By leaving out counts (jackknife)" },
@@ -114,7 +115,7 @@ export const MODEL = {
   replicates: { label: "Simulated tables", part: "options", more: true, number: true, usual: "200", hint: "200", applies: (_, form) => form.standard_errors === "bootstrap" },
   permutations: { label: "Permutations in a test", part: "options", more: true, number: true, usual: "999", hint: "999", applies: ({ reading }) => reading.covariates.length && reading.layout === "wide" },
   plausible_values: { label: "Plausible values for each case", part: "options", more: true, number: true, usual: "0", hint: "0", applies: isOfCases },
-  weighting: { label: "The map is centred", part: "options", more: true, usual: "marginal", choices: { "": "by the totals", uniform: "with equal weights" } },
+  weighting: { label: "The map is centred", part: "options", more: true, usual: "marginal", applies: hasMap, choices: { "": "by the totals", uniform: "with equal weights" } },
   estimator: {
     label: "Estimator", part: "options", more: true, usual: "auto",
     choices: { "": "(to suit the data)", maximum_likelihood: "maximum likelihood", penalized: "penalised", marginal: "marginal" },

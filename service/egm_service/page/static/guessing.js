@@ -40,7 +40,8 @@ export function likelyOfRefused(columns) {
   return columns.length === 2 && columns.every(({ holds }) => holds === "text") ? ["egm", "two_mode", "network", "bradley_terry"] : COMMONEST;
 }
 
-export const isTime = ({ name, values }) => TIME.test(name) || values.every((value) => YEAR.test(value) || DATE.test(value));
+export const holdsDates = ({ values }) => values.every((value) => DATE.test(value));
+export const isTime = (column) => TIME.test(column.name) || holdsDates(column) || column.values.every((value) => YEAR.test(value));
 
 /** No line has an item or a rank twice, and the columns have theirs in common. */
 function areRankings(columns) {

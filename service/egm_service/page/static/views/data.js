@@ -15,7 +15,7 @@ const FIRST_COLUMNS = 12;
 const EMPTY = '""';
 
 export function Data({ state }) {
-  const { source, work, form } = state;
+  const { source, work, form, kind, id, settings } = state;
   const { name, table, refusal, busy, columns, reading } = source;
   if (source.forgotten) return html`<p id="data" class="card">A file is kept only until the page is loaded again. Choose it once more.</p>`;
   if (source.lost) {
@@ -26,9 +26,11 @@ export function Data({ state }) {
   const named = new Set(doubts.flatMap(({ names }) => names));
   // What the data are may settle the roles and the layout.
   const isKindInDoubt = table || (columns.length > 0 && [...named].some((option) => option in ROLES || ["layout", "family"].includes(option)));
+  // A table that has been fitted makes way for the form and the result.
+  const wasFitted = Boolean(work || (settings.like && kind === "tables" && source.file?.unfitted !== id));
   const size = table && `: ${counted(table.shape[0], "row")} by ${counted(table.shape[1], "column")}, total ${count(table.total)}${table.parts ? `, in ${counted(table.parts, "part")}` : ""}`;
   return html`
-    <details id="data" key=${Boolean(work)} class="card" open=${!work} aria-busy=${Boolean(busy)}>
+    <details id="data" key=${wasFitted} class="card" open=${!wasFitted} aria-busy=${Boolean(busy)}>
       <summary><span id="data-summary" role="status">${name}${size ?? (busy ? ": reading…" : ": not read")}</span></summary>
       <${Doubts} state=${state} doubts=${doubts} />
       ${source.said && html`<${Choices} id="settling" state=${state} names=${Object.keys(READING).filter((option) => named.has(option))} />`}

@@ -1,7 +1,7 @@
 // The form's part on what the file's other columns are for: layers, time, parts, weights, groups and covariates.
 
 import { giveRole, readAgain } from "../actions.js";
-import { isTime } from "../guessing.js";
+import { holdsDates, isTime } from "../guessing.js";
 import { kinds } from "../kinds.js";
 import { roleSaid, withRole } from "../said.js";
 import { distinctive } from "../text.js";
@@ -22,7 +22,7 @@ const USES = {
   group: { label: "Groups to compare", layouts: ["records"], suits: isLabel },
   case_weight: { label: "Sampling weights", layouts: [...CONTESTS, "records"], suits: isNumeric },
   by: { label: "A fit for each", layouts: [...LISTS, ...CONTESTS, "records", "wide"], suits: isLabel },
-  covariates: { layouts: [...LISTS, "contests", "records", "wide"], suits: () => true },
+  covariates: { layouts: [...LISTS, "contests", "records", "wide"], suits: (column) => !holdsDates(column) },
 };
 
 const roleOf = ({ said }, { name, role }) => roleSaid(said, name) ?? role;
