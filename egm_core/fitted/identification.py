@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from egm_core.arrays import Floats, Mask
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.chain import Chain, Hessian
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.kernels.dense.linear import dense_hessian, schur_complement
+from egm_core.model.predictor import Predictor
 from egm_core.model.problem import Problem
+from egm_core.model.terms.covariates import CellCovariates
 
-_MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first.
+_MOST_PARAMETERS_AT_ONCE = 300  # Past this, it pays to eliminate the rows first, and to pivot.
 _COSTLY = 10_000
 _NUDGE = 1e-11  # It parts points that coincide, and leaves the order of the others.
 _NO_SMOOTHING = 1e-100
@@ -19,6 +22,7 @@ _NO_SMOOTHING = 1e-100
 _ZERO = 1e-12  # Of the largest diagonal entry.
 _ZERO_IF_ELIMINATED = 1e-10  # Of that, once the rows are eliminated.
 _ZERO_IN_A_ROW = 1e-11  # Of the largest eigenvalue in a row's own block.
+_PIVOT_SLACK = 10  # A large matrix's pivots are quicker to find, and that much less exact.
 
 
 class Identification(NamedTuple):
@@ -39,10 +43,22 @@ def identify(
     observed = round(cells.weight * cells.n_observed)
     if all(term.count_is_rank(cells) for term in terms):
         return Identification(min(nominal, observed), nominal)
+    if _is_effects_and_covariates(kernel.predictor):
+        n_parts = len(np.unique(np.concatenate(problem.parts)))
+        return Identification(nominal - n_parts + kernel.predictor.effects.n_layers, nominal)
     if not isinstance(kernel, DenseKernel) or (by_row and kernel.step_work(1) > _COSTLY):
         lost = sum(term.lost(cells, problem.parts) for term in terms)
         return Identification(min(nominal - lost, observed), nominal)
     return Identification(_rank(kernel, theta), nominal)
+
+
+def _is_effects_and_covariates(predictor: Predictor) -> bool:
+    """Then all that is lost is a constant in each part. A redundant covariate is left out."""
+    effects = predictor.effects
+    is_plain = effects.both_free and not effects.tied
+    is_plain &= all(margin.blocks is None for margin in effects.margins)
+    terms = (seat.term for seat in predictor.seats[1:] if seat.term.blocks)
+    return is_plain and all(isinstance(term, CellCovariates) for term in terms)
 
 
 def _rank(kernel: DenseKernel, theta: Floats) -> int:
@@ -67,7 +83,10 @@ def _rank(kernel: DenseKernel, theta: Floats) -> int:
     else:
         matrix = dense_hessian(layout, hessian)[0]
         zero = _ZERO
-    return rank + int((np.linalg.eigvalsh(matrix[np.ix_(free, free)]) > zero * scale).sum())
+    matrix = matrix[np.ix_(free, free)]
+    if len(matrix) > _MOST_PARAMETERS_AT_ONCE:
+        return rank + int(dpstrf(matrix, tol=_PIVOT_SLACK * zero * scale)[2])
+    return rank + int((np.linalg.eigvalsh(matrix) > zero * scale).sum())
 
 
 def _pseudo_inverse_roots(hessian: Hessian, free: Mask) -> tuple[Floats, int]:
