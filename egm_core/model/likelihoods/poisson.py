@@ -54,7 +54,7 @@ class Poisson(Likelihood):
     variances = means
 
     def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
-        """Counts are positive. For zeros, all but the last sum are multiples of their total rate."""
+        """Counts are positive. For zeros, all but the last sum are multiples of one total."""
         if counts is not None:
             return _misfit_of_positive(logs, counts)
         rates = np.exp(logs, out=logs)
