@@ -57,7 +57,7 @@ class _Totals:
             line, kind, _, parts = summary
             if summary.is_sure:
                 reasons[line] = (f"is the {kind} of others", True)
-            elif summary.is_doubted or self._is_too_odd_to_keep(noun):
+            elif summary.is_doubted or self._is_too_odd_to_keep(noun, lines, line):
                 reasons[line] = (f"may be the {kind} of others", False)
             else:
                 message = (
@@ -81,10 +81,11 @@ class _Totals:
                 reasons[line] = ("is named like a total, but is not the sum of the others", False)
         return reasons
 
-    def _is_too_odd_to_keep(self, noun: str) -> bool:
+    def _is_too_odd_to_keep(self, noun: str, lines: Lines, line: int) -> bool:
         """Of a line that adds up, but may do so by chance."""
         is_item = noun == "column" and self._roles.hints.has_scores
-        return is_item or self._roles.options.totals == "drop"
+        is_larger = is_item and lines.values[line].max() > lines.values[:line].max()
+        return bool(is_larger) or self._roles.options.totals == "drop"
 
     def _named(self, n: int, label_of: Callable[[int], str], noun: str) -> list[int]:
         if self._roles.hints.has_words:
