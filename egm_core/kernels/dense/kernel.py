@@ -9,10 +9,11 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.kernels.base import Kernel, Stage
 from egm_core.kernels.chain import Chain, Hessian
+from egm_core.kernels.dense.linear import NewtonSystem, newton_system
 from egm_core.kernels.groups import groups_of
 from egm_core.model.layout import Layout
 from egm_core.model.likelihoods import Counts, Groups
-from egm_core.model.pairs import Grid
+from egm_core.model.pairs import Grid, Pairs
 from egm_core.model.points import Points
 from egm_core.model.problem import Problem
 from egm_core.model.terms.effects import LEVEL, NAMES
@@ -73,25 +74,39 @@ class DenseKernel(Kernel):
         effects = self.predictor.effects
         n, m = cells.shape
         copies = effects.copies
-        self.grid = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
-        counts = np.zeros((n, copies * m))
-        self.observed = cells.observed(slice(0, n))
-        counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
-        if copies > 1:
-            in_block = cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
-            self.observed = np.tile(self.observed, copies) & in_block
+        self.grid: Pairs = Grid(slice(0, n), slice(0, m), slice(0, copies * m))
         self.batch_size = max(1, _BATCH_ENTRIES // second_derivatives(self.layout))
         self._ones = np.ones(copies * m)  # A product sums short rows faster than sum does.
-        self.counts = Counts(counts, None if self.observed.all() else self.observed, self.unit)
-        self.groups = self._followers = None
-        if effects.profiled:
-            blocks = np.tile(self.cells.columns.blocks, effects.copies)
-            width = self.cells.totals.shape[1]
-            self.groups = self._followers = groups_of(counts, blocks, width)
-        # Parameters that are set to their closed form at every evaluation.
-        self._closed: slice | None = None
-        if (name := effects.level_holder) and self.problem.likelihood.loglinear:
-            self._closed, self._followers = self.layout.slices[name], self._groups_of(name)
+        # The block that is set to its closed form at every evaluation.
+        self._closed = effects.level_holder if self.problem.likelihood.loglinear else None
+
+    @cached_property
+    def observed(self) -> Mask:
+        n, m = self.cells.shape
+        observed = self.cells.observed(slice(0, n))
+        if (copies := self.predictor.effects.copies) == 1:
+            return observed
+        in_block = self.cells.rows.blocks[:, None] == np.repeat(np.arange(copies), m)
+        return np.asarray(np.tile(observed, copies) & in_block)
+
+    @cached_property
+    def counts(self) -> Counts:
+        cells = self.cells
+        counts = np.zeros(self.grid.shape)
+        counts[cells.counted.rows, cells.copy_of(cells.counted)] = cells.counts
+        return Counts(counts, None if self.observed.all() else self.observed, self.unit)
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """Those whose effects are minimised out."""
+        if not self.predictor.effects.profiled:
+            return None
+        blocks = np.tile(self.cells.columns.blocks, self.predictor.effects.copies)
+        return groups_of(self.counts.values, blocks, self.cells.totals.shape[1])
+
+    @cached_property
+    def _followers(self) -> Groups | None:
+        return self._groups_of(self._closed) if self._closed else self.groups
 
     @cached_property
     def rough(self) -> Self:
@@ -104,8 +119,8 @@ class DenseKernel(Kernel):
         rough = copy.copy(self)
         rough._ones = self._ones.astype(np.float32)
         rough.counts = Counts(counts.astype(np.float32), self.counts.observed, float(self.unit))
-        if self._closed and (name := self.predictor.effects.level_holder):
-            rough._followers = rough._groups_of(name)
+        if self._closed:
+            rough._followers = rough._groups_of(self._closed)
         return rough
 
     def _points(self, theta: Floats) -> Points:
@@ -141,7 +156,7 @@ class DenseKernel(Kernel):
             logs, self.counts, self._followers
         )
         if self._closed and shifts is not None:
-            theta[:, self._closed] += shifts.reshape(len(theta), -1)
+            theta[:, self.layout.slices[self._closed]] += shifts.reshape(len(theta), -1)
         by_row = losses @ self._ones
         if (weight := self.cells.weight) != 1:
             residuals = weight * residuals
@@ -187,7 +202,15 @@ class DenseKernel(Kernel):
         return self._chain(at, stage).fisher(at.curvatures)
 
     def _chain(self, at: Evaluation, stage: Stage) -> Chain:
-        return Chain(self.predictor, self._points(at.theta), self.grid, stage.smoothing)
+        return self._chain_at(self._points(at.theta), stage)
+
+    def _chain_at(self, points: Points, stage: Stage) -> Chain:
+        return Chain(self.predictor, points, self.grid, stage.smoothing)
+
+    def newton_system(
+        self, hessian: Hessian, stage: Stage, scale: Floats, damping: Floats
+    ) -> NewtonSystem:
+        return newton_system(self.layout, hessian, self.ridge(stage), scale, damping)
 
     def hessian(self, chain: Chain, curvatures: Floats, residuals: Floats | None) -> Hessian:
         hessian = chain.hessian(curvatures, residuals)
@@ -229,7 +252,7 @@ class DenseKernel(Kernel):
         if groups := self.groups:
             means = ratio(groups.add_up(weights), groups.add_up(at.curvatures))
             weights -= at.curvatures * groups.spread(means)
-        chain = Chain(self.predictor, points.at(slice(len(change))), self.grid, stage.smoothing)
+        chain = self._chain_at(points.at(slice(len(change))), stage)
         return self.layout.pull(chain.gradient(weights))
 
     def rebalanced(self, at: Evaluation, stage: Stage) -> Evaluation:
