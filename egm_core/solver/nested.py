@@ -18,13 +18,15 @@ from egm_core.solver.tuning import with_tuned_likelihood
 def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) -> Estimate:
     """By the estimator that the options ask for. `given` are starts too."""
 
-    ladder: dict[Any, Estimate] = {} if given or monitor.ladder is None else monitor.ladder
+    ladder: dict[Any, Estimate] | None = None if given else monitor.ladder
 
     def step_up(problem: Problem, starts: list[Earlier]) -> Estimate:
         """It depends on the smaller fits alone, so another model's serves."""
-        key = problem.predictor.map.dimensions, problem.likelihood.dispersion, design.transposed
+        if ladder is None:
+            return estimator_for(design, problem).estimate(problem, monitor, starts)
+        key = problem.predictor.map.dimensions, problem.likelihood.dispersion, _kind_of(design)
         found = ladder.get(key) or estimator_for(design, problem).estimate(problem, monitor, starts)
-        if ladder is monitor.ladder and found.status is not Status.TIME_LIMIT:
+        if found.status is not Status.TIME_LIMIT:
             ladder[key] = found
         return found
 
@@ -56,6 +58,13 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
     if design.problem.likelihood.estimated:
         return with_tuned_likelihood(search, design.problem, design.options, monitor)
     return search(design.problem)
+
+
+def _kind_of(design: Design) -> tuple[Any, ...]:
+    """A family may translate one table in another way when it is given dimensions."""
+    model = design.task.model.model_dump_json(exclude={"dimensions"})
+    further = tuple(type(seat.term) for seat in design.problem.predictor.further)
+    return model, further, design.transposed, design.cells.shape, len(design.cells.counts)
 
 
 def _has_further_parameters(problem: Problem) -> bool:

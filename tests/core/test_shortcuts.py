@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, fit
+from egm_core import EgmError, compare, fit
+from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.variation import eliminated
@@ -135,3 +136,23 @@ def test_eliminating_the_rows_gives_the_errors_of_the_whole_matrix(
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 5_000)
     monkeypatch.setattr(variation, "WholeVariation", None)
     assert_allclose(errors(), whole, rtol=1e-3, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["egm", "quasi_symmetry", "shepard_luce"])
+def test_a_comparisons_fits_are_those_made_alone(family):
+    table = tables.table("hauser79")
+    found = compare(table, family=family, folds=2, starts=2)
+    for shared in filter(None, found.fits):
+        alone = fit_model(table, shared.model, shared.options)
+        assert (shared.deviance, shared.df) == (alone.deviance, alone.df)
+
+
+@pytest.mark.parametrize("distribution", ["poisson", "negative_binomial"])
+def test_a_large_table_stops_at_one_start_only_if_its_last_axis_is_clear(distribution):
+    random = np.random.default_rng(3)
+    logs = 1.5 + 0.5 * np.outer(random.normal(size=250), random.normal(size=60))
+    counts = random.poisson(np.exp(logs) * random.gamma(20, 1 / 20, logs.shape))
+    real, noise = (fit(counts, dimensions=p, distribution=distribution) for p in (1, 2))
+    searched = fit(counts, dimensions=1, distribution=distribution, starts=4)
+    assert len(real.convergence.starts) == 1 < len(noise.convergence.starts)
+    assert real.log_likelihood == pytest.approx(searched.log_likelihood, abs=0.01)
