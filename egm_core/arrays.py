@@ -33,7 +33,10 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
         if most - least < _WIDEST_RANGE * len(keys):
             places = np.subtract(keys, keys.min(), dtype=np.intp, casting="unsafe")
             firsts = np.full(most - least + 1, len(keys))
-            np.minimum.at(firsts, places, np.arange(len(keys)))
+            for part in pieces(0, len(keys), max(_LONGEST_INDEX, len(firsts))):
+                np.minimum.at(firsts, places[part], np.arange(part.start, part.stop))
+                if firsts.max() < len(keys):  # The range has no gaps.
+                    return firsts, places
             found = firsts < len(keys)
             return firsts[found], (np.cumsum(found) - 1).take(places)
     return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -12,7 +12,7 @@ from egm_core.kernels.blocks import block_diagonal
 from egm_core.kernels.chain import Chain
 from egm_core.model.folding import Folding
 from egm_core.model.layout import Layout, SideMap
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 
 SHARED = -1
 _GRID_CELLS = 100_000  # With a copy for each pair of slots, they take a few megabytes.
@@ -47,8 +47,8 @@ def cross_products(
         )
         for folded, blocks, parts in zip(weights, own, between, strict=True):
             hessian = chain.hessian(grid.of(folded)[None], None)
-            for side in SIDES:
-                blocks[side][..., grid.lines[side]] += hessian[side][0]
+            blocks.rows[..., grid.lines[ROWS]] += hessian.rows[0]
+            blocks.columns[..., grid.lines[COLUMNS]] += hessian.columns[0]
             cross = left @ hessian.cross.reshape(left.shape[1], -1) @ right.T
             parts.append((cross.ravel(), ones.repeat(len(others)), np.tile(others, len(ones))))
     return [
@@ -69,7 +69,8 @@ def _reaching(side: SideMap, lines: Indices, size: int) -> tuple[Indices, Any]:
 
 
 def _with_its_transpose(parts: list[_Entries], size: int) -> Any:
-    values, *places = map(np.concatenate, zip(*parts, strict=True))
+    entries: Any = map(np.concatenate, zip(*parts, strict=True))
+    values, *places = entries
     half = sparse.csr_array((values, places), (size, size))
     return half + half.T
 

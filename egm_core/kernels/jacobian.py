@@ -149,7 +149,7 @@ class Jacobian:
                 self.sparse_cross_product((band, weigh(band)) for band in self.bands()).tocsr()
                 for weigh in weighings
             ]
-        weights = [np.zeros(folding.shape) for _ in weighings]
+        weights: list[Floats] = [np.zeros(folding.shape) for _ in weighings]
         for band in self.bands():
             positions = folding.positions(band.cells.i, band.cells.j)
             for folded, weigh in zip(weights, weighings, strict=True):

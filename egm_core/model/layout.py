@@ -118,7 +118,7 @@ class SideMap:
                 rows = columns = np.arange(parameters.stop - parameters.start)
                 values = np.ones(len(rows))
             elif sparse.issparse(design):
-                once = design.tocoo()
+                once = sparse.coo_array(design)
                 values, rows, columns = once.data, once.row, once.col
             else:
                 rows, columns = design.nonzero()

@@ -61,15 +61,19 @@ class Arrow:
             layers == SHARED, self.lines - self.n_private + self.width, self.lines % self.width
         )
         x, y = (_Feeds.of(side, layout.size) for side in (layout.rows, layout.columns))
-        across = x.at(np.s_[:, :, None, None]), _Feeds(*(a[:, columns].swapaxes(0, 1) for a in y))
+        by_cell = _Feeds(
+            y.parameters[:, columns].swapaxes(0, 1), y.factors[:, columns].swapaxes(0, 1)
+        )
+        by_row = x.at(np.s_[:, :, None, None])
         parts = (
             self._joining([(x.at(np.s_[:, None]), x)]),
             self._joining([(y.at(np.s_[:, None]), y)]),
-            self._joining([across, (across[1], across[0])]),
+            self._joining([(by_row, by_cell), (by_cell, by_row)]),
         )
         factors, positions, counts = map(np.concatenate, zip(*parts, strict=True))
         shape = self.shape[0] * self.shape[1], len(counts)
-        self._rule = sparse.csc_array((factors, positions, np.append(0, counts.cumsum())), shape)
+        entries: Any = factors, positions, np.append(0, counts.cumsum())
+        self._rule = sparse.csc_array(entries, shape)
         self._rule.eliminate_zeros()
 
     def _joining(self, pairs: list[tuple[_Feeds, _Feeds]]) -> tuple[Floats, Indices, Indices]:
