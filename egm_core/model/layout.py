@@ -117,12 +117,12 @@ class SideMap:
             if design is None:
                 rows = columns = np.arange(parameters.stop - parameters.start)
                 values = np.ones(len(rows))
-            elif sparse.issparse(design):
-                once = sparse.coo_array(design)
-                values, rows, columns = once.data, once.row, once.col
-            else:
+            elif isinstance(design, np.ndarray):
                 rows, columns = design.nonzero()
                 values = design[rows, columns]
+            else:
+                once = sparse.coo_array(design)
+                values, rows, columns = once.data, once.row, once.col
             for first in range(slots.start, slots.stop, (slots.stop - slots.start) // copies):
                 entries.append((values, rows + first, columns + parameters.start))
         values, *places = map(np.concatenate, zip(*entries, strict=True))
