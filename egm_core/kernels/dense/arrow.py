@@ -133,9 +133,10 @@ class ArrowSystem:
         private = matrix[: arrow.n_private].reshape(arrow.n_layers, arrow.width, -1)
         roots = private[..., : arrow.width].copy()
         np.einsum("kii->ki", roots)[...] += diagonal[: arrow.n_private].reshape(len(roots), -1)
-        for block in roots:  # In place: its transpose is in the order that LAPACK wants.
-            if dpotrf(block.T, lower=0, overwrite_a=1)[1]:
-                return None
+        # In place: a block's transpose is in the order that LAPACK wants.
+        if any(dpotrf(block.T, lower=0, overwrite_a=1)[1] for block in roots):
+            return None
+        for block in roots:
             dtrtri(block.T, lower=0, overwrite_c=1)
         border = (roots @ private[..., arrow.width :]).reshape(arrow.n_private, -1)
         corner = matrix[arrow.n_private :, arrow.width :] - border.T @ border
