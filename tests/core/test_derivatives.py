@@ -20,6 +20,7 @@ from egm_core.model.design import prepare
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.task import Task
 from egm_core.model.terms import Term
+from egm_core.model.terms.moving_strengths import MovingStrengths
 from egm_core.model.terms.pattern import Pattern
 from egm_core.model.terms.skew import Skew
 from egm_core.model.terms.strengths import Pairings, Strengths
@@ -54,6 +55,7 @@ TERMS = {
     "line offsets": {"offsets": {"rows": OFFSETS[0], "columns": OFFSETS[1]}},
     "cell offsets": {"offsets": {"cells": OFFSETS}, "row_blocks": BATCHES},
     "contests": {"dimensions": 0, "column_blocks": ["all"] * N, "covariates": "pairings"},
+    "contests in time": {"dimensions": 0, "column_blocks": ["all"] * N, "covariates": "entries"},
     "cell covariates": {"covariates": "cells"},
     "cell covariates and blocks": {
         "covariates": "cells",
@@ -89,6 +91,11 @@ def problem_with(geometry, name, likelihood="Poisson", *, as_list=False, gaps=0.
         design = sparse.csr_array(random.normal(size=(N, 4)))
         pairings = Pairings(*random.integers(4, size=(2, N)), design, random.normal(size=N), 0)
         terms = (partial(Strengths.build, pairings),)
+    elif side == "entries":
+        first, second = np.arange(N) % 4, (np.arange(N) + 1 + np.arange(N) // 4) % 4
+        design = np.c_[np.eye(4)[first] - np.eye(4)[second], random.normal(size=N)]
+        pairings = Pairings(first, second, sparse.csr_array(design), random.normal(size=N), 4)
+        terms = (partial(MovingStrengths.build, pairings),)
     elif side == "cells":
         table = table.with_cell_covariates("uv", random.normal(3, [1, 20], (N * N, 2)))
     elif side:
@@ -127,7 +134,7 @@ def test_every_kind_of_term_is_tried():
         return {leaf for child in children for leaf in leaves(child)} or {kind}
 
     problems = (problem_with(geometry, name) for geometry in GEOMETRIES for name in TERMS)
-    assert {type(seat.term) for own in problems for seat in own.predictor.seats} == leaves(Term)
+    assert {type(seat.term) for own in problems for seat in own.predictor.seats} >= leaves(Term)
 
 
 @every_model
