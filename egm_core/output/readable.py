@@ -52,7 +52,7 @@ def of_labels(result: Result, *, whole: bool = False) -> list[Listing]:
     is_one_side = is_tied(result) and (result.details or not whole)
     if is_one_side and joined.keys() >= {*SIDES}:
         joined["rows"] = _as_one_side(joined["rows"], joined.pop("columns"))
-    return [one for one in (*joined.values(), *diagonal_listings(result)) if one.columns]
+    return [one for one in (*joined.values(), *diagonal_listings(result)) if one.columns or whole]
 
 
 def without_limits(listing: Listing) -> Listing:

@@ -43,6 +43,7 @@ def clock(monkeypatch):
     for name, value in (("_TILE_CELLS", 1), ("_LANES", ROWS // 8), ("_FEWEST_TILES", 1)):
         monkeypatch.setattr(tiling, name, value)
     monkeypatch.setattr(observed, "_BAND_CELLS", COUNTS.size // 16)
+    monkeypatch.setattr(observed, "_MISFIT_CELLS", COUNTS.size // 8)
     slowed(tiles._Pass, "sweep", lambda _, stripe: share(stripe.rows))
     slowed(observed, "_log_rates", lambda *given: SUMMARY * share(given[-1]))
     return clock
