@@ -125,6 +125,7 @@ class Faults(threading.Thread):
         if what in TEARS:
             return self.tear_log(what)
         node, name = self.nodes[k]
+        assert node.popen.poll() is None, "A worker has ended by itself."
         node.signal_group(signal.SIGSTOP)  # So that what it holds can be read.
         held = {
             job_id.decode(): job

@@ -4,11 +4,14 @@ import os
 import signal
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from kombu.asynchronous import Hub
 
 from egm_core import fit
+from egm_worker.pool import Pool
 from egm_worker.store import FORMAT_VERSION
 from egm_worker.store.connection import QUEUES
 from tests import tables
@@ -163,6 +166,21 @@ def test_a_fit_outlasts_a_redis_that_is_away_frozen_or_full_and_each_shows(clust
     assert (job["error"], job["attempts"], node.popen.poll()) == (None, 1, None)
     cluster.store.config_set("maxmemory", 0)
     assert api.fit(QUICK_FIT)["df"] == 8
+
+
+def test_a_process_that_ends_while_redis_is_away_does_not_end_its_worker():
+    """Celery watches a process, sees it end, and watches again on reconnecting."""
+    sentinel, other_end = os.pipe()
+    process, hub = SimpleNamespace(_popen=SimpleNamespace(sentinel=sentinel)), Hub()
+    pool = object.__new__(Pool.Pool)
+    pool._track_child_process(process, hub)
+    assert len(hub.readers) == 1
+    pool._untrack_child_process(process, hub)
+    pool._track_child_process(process, hub)
+    assert not hub.readers
+    hub.close()
+    os.close(sentinel)
+    os.close(other_end)
 
 
 def test_a_graceful_stop_hands_its_job_back_at_once_and_costs_no_attempt(cluster):

@@ -14,6 +14,7 @@ from egm_worker import broker, memory
 from egm_worker.keeper import Keeper
 from egm_worker.logs import configure_logging
 from egm_worker.mender import Mender
+from egm_worker.pool import Pool
 from egm_worker.running import take_turn
 from egm_worker.server import check_server
 from egm_worker.settings import Settings
@@ -78,6 +79,7 @@ def run(processes: int, *, reserved: bool) -> int:
     worker = app.Worker(
         hostname=f"egm-{identity.name}",
         concurrency=processes,
+        pool_cls=Pool,
         queues=[QUEUES["quick"]] if reserved else list(QUEUES.values()),
         quiet=True,
         without_gossip=True,
