@@ -106,12 +106,13 @@ class Visitor:
     def tab_to(self, element):
         for _ in range(_MOST_TRIES):
             if not (steps := self.execute_script(_TABS, element)):
-                assert self.execute_script(_IS_IN_SIGHT, element)
-                return
+                if self.execute_script(_IS_IN_SIGHT, element):
+                    return
+                steps = -1  # A picture that came late may have moved it. Go back, and come again.
             keys = ActionChains(self, duration=0)
             keys = keys.key_down(Keys.SHIFT) if steps < 0 else keys
             keys.send_keys(Keys.TAB * abs(steps)).key_up(Keys.SHIFT).perform()
-        raise AssertionError(f"Tab does not lead to {element.get_attribute('outerHTML')}")
+        raise AssertionError(f"Tab does not bring into sight {element.get_attribute('outerHTML')}")
 
     def press(self, selector):
         def by_keys(element):
