@@ -20,12 +20,15 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
 
     ladder: dict[Any, Estimate] | None = None if given else monitor.ladder
 
+    def fitted(problem: Problem, starts: list[Earlier]) -> Estimate:
+        return estimator_for(design, problem).estimate(problem, monitor, starts)
+
     def step_up(problem: Problem, starts: list[Earlier]) -> Estimate:
         """It depends on the smaller fits alone, so another model's serves."""
         if ladder is None:
-            return estimator_for(design, problem).estimate(problem, monitor, starts)
+            return fitted(problem, starts)
         key = problem.predictor.map.dimensions, problem.likelihood.dispersion, _kind_of(design)
-        found = ladder.get(key) or estimator_for(design, problem).estimate(problem, monitor, starts)
+        found = ladder.get(key) or fitted(problem, starts)
         if found.status is not Status.TIME_LIMIT:
             ladder[key] = found
         return found
@@ -50,7 +53,7 @@ def estimate(design: Design, monitor: Monitor, given: Sequence[Earlier] = ()) ->
                 break
         starts = _start(smaller, problem)
         if others := [*given, *known, *part_by_part(design, problem, monitor)]:
-            whole = estimator_for(design, problem).estimate(problem, monitor, starts + others)
+            whole = fitted(problem, starts + others)
         else:
             whole = step_up(problem, starts)
         return replace(whole, smaller=found) if design.options.nested else whole
