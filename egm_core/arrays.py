@@ -39,7 +39,23 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
                     return firsts, places
             found = firsts < len(keys)
             return firsts[found], (np.cumsum(found) - 1).take(places)
+        if least >= 0 and most < 2 ** (63 - len(keys).bit_length()):
+            return _grouped_by_sorting(keys)
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
+    """Each key takes its position along in its low bits: sorting is far quicker than argsort."""
+    bits = len(keys).bit_length()
+    tagged = keys.astype(np.int64) << bits
+    tagged |= np.arange(len(keys))
+    tagged.sort()
+    order = tagged & (2**bits - 1)
+    tagged >>= bits
+    is_new = np.append(True, tagged[1:] != tagged[:-1])
+    which = np.empty(len(keys), dtype=np.intp)
+    which[order] = np.cumsum(is_new) - 1
+    return order[is_new], which
 
 
 def or_zero(values: Floats) -> Floats:
