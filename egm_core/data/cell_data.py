@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, grouped
+from egm_core.arrays import Floats, Indices, any_in_row, grouped
 from egm_core.data import checks
 from egm_core.data.checks import Labels, positions
 from egm_core.schema import limits
@@ -86,8 +86,8 @@ class CellData:
                 f"{limits.MAX_STORED_CELLS:,}. Use fewer of them.",
                 place,
             )
-        if (bad := np.argwhere(np.abs(matrix) >= limits.MAX_COVARIATE)).size:
-            line, k = map(int, bad[0])
+        if (bad := np.abs(matrix) >= limits.MAX_COVARIATE).any():
+            line, k = map(int, np.argwhere(bad)[0])
             message = f"Covariate {labels[k]!r} holds {matrix[line, k]:g}. Correct or rescale it."
             raise InvalidTableError(message, (*place, line, k))
         if pairs is None:
@@ -104,8 +104,9 @@ class CellData:
                 "two different lines of covariates. List it once.",
                 (*place, line),
             )
-        first = first[~np.isnan(matrix[first]).any(axis=1)]
-        return cls(labels, rows, columns, i[first], j[first], matrix[first])
+        if (gaps := np.isnan(matrix)).any():
+            first = first[~any_in_row(gaps)[first]]
+        return cls(labels, rows, columns, i[first], j[first], matrix.take(first, axis=0))
 
     def by_variable(self) -> dict[str, list[int]]:
         """The positions of each variable's names. It is tested as one term.

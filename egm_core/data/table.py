@@ -135,7 +135,7 @@ class Table:
             and {name: layer.transposed() for name, layer in self.layers.items()},
         )
 
-    def only(self, stored: Mask) -> Self:
+    def only(self, stored: Mask | Indices) -> Self:
         """With some of its stored cells."""
         i = self.row_index[stored]
         j = self.column_index[stored]
@@ -175,8 +175,10 @@ class Table:
             j = matrix.col
             values = matrix.data
         else:
-            i, j = np.nonzero(matrix)
-            values = matrix[i, j]
+            is_stored = np.ascontiguousarray(matrix != 0)
+            i = np.repeat(np.arange(n, dtype=np.int32), is_stored.sum(axis=1))
+            j = np.broadcast_to(np.arange(m, dtype=np.int32), (n, m))[is_stored]
+            values = matrix[is_stored]
         checks.check_counts(
             values,
             lambda k: (row_labels[i[k]], column_labels[j[k]], (*place, int(i[k]), int(j[k]))),
@@ -215,7 +217,7 @@ class Table:
         keys = i.astype(np.int64) * len(self.columns) + j
         first, which = grouped(keys)
         totals = np.bincount(which, weights=values).astype(float)
-        if (clash := np.isnan(totals[which]) & ~np.isnan(values)).any():
+        if np.isnan(totals).any() and (clash := np.isnan(totals[which]) & ~np.isnan(values)).any():
             raise InvalidTableError(
                 f"The cell in {self.cell_name(int(clash.argmax()))} is listed both as missing and "
                 "with a count. Remove one of the two.",

@@ -59,7 +59,7 @@ class Column:
 
     def change(self, cells: np.ndarray) -> None:
         self.cells = cells
-        for cached in ("coded", "holds_text", "is_unique"):
+        for cached in ("_seen", "coded", "holds_text", "is_unique"):
             self.__dict__.pop(cached, None)
 
     def text(self, line: int) -> str:
@@ -68,14 +68,19 @@ class Column:
 
     def kinds(self, lines: slice | Indices = slice(None)) -> np.ndarray:
         cells = self.cells[lines]
-        return (
-            self.words.kinds.take(cells) if self.words else np.where(np.isnan(cells), BLANK, NUMBER)
-        )
+        if self.words:
+            return self.words.kinds.take(cells)
+        return np.where(np.isnan(cells), np.uint8(BLANK), np.uint8(NUMBER))
+
+    @property
+    def blanks(self) -> Mask:
+        found: Mask = self.cells == 0 if self.words else np.isnan(self.cells)
+        return found
 
     @property
     def values(self) -> np.ndarray:
         """With a decimal point, and NaN for words: enough to tell what kind of numbers they are."""
-        return self.words.values[0, self.cells] if self.words else self.cells
+        return self.words.values[0].take(self.cells) if self.words else self.cells
 
     @cached_property
     def key(self) -> str:
@@ -86,9 +91,22 @@ class Column:
         """Its key without a number at the end."""
         return self.key.rstrip(digits)
 
+    def each_once(self) -> "Column":
+        """With a line for each of the labels in `coded`."""
+        return Column(self.name, self.cells[self.first_lines], self.words, self.typed_as_text)
+
+    @cached_property
+    def _seen(self) -> tuple[Indices, Indices]:
+        return first_seen(self.cells)
+
+    @property
+    def first_lines(self) -> Indices:
+        """Where each of the labels in `coded` first appears."""
+        return self._seen[0]
+
     @cached_property
     def coded(self) -> Coded:
-        firsts, which = first_seen(self.cells)
+        firsts, which = self._seen
         cells = self.cells[firsts]
         if self.words:
             return tuple(map(self.words.texts.__getitem__, cells.tolist())), which
@@ -108,7 +126,7 @@ class Column:
 
     @property
     def distinct(self) -> int:
-        return len(self.coded[0])
+        return len(self.first_lines)
 
     @cached_property
     def is_unique(self) -> bool:
@@ -116,7 +134,7 @@ class Column:
 
     @property
     def is_constant(self) -> bool:
-        return bool((self.cells == self.cells[0]).all() or (self.kinds() == BLANK).all())
+        return bool((self.cells == self.cells[0]).all() or self.blanks.all())
 
     def among(self, texts: Iterable[str]) -> Mask:
         labels, which = self.coded
@@ -140,10 +158,9 @@ def _combined(columns: Sequence[Column], lines: slice = slice(None)) -> np.ndarr
     """A value for each line, which is the same where all these columns are."""
     keys = columns[0].cells[lines]
     for column in columns[1:]:
-        left, right = (
-            np.unique(cells, return_inverse=True)[1] for cells in (keys, column.cells[lines])
-        )
-        keys = left * len(right) + right
+        left = grouped(keys)[1]
+        right = grouped(column.cells[lines])[1]
+        keys = left * (right.max(initial=0) + 1) + right
     return keys
 
 

@@ -3,7 +3,9 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain, count
 from typing import Self
 
 import numpy as np
@@ -65,17 +67,20 @@ class Words:
 
     def __init__(self, texts: list[str], *, has_nulls: bool) -> None:
         self.texts = texts
-        self.values = np.fromiter(map(values_of, texts), np.dtype((float, 2)), len(texts)).T
+        both = np.fromiter(chain.from_iterable(map(values_of, texts)), float, 2 * len(texts))
+        self.values = np.ascontiguousarray(both.reshape(-1, 2).T)
         self.kinds = np.where(np.isnan(self.values).all(axis=0), TEXT, NUMBER).astype(np.uint8)
         if not has_nulls:  # Where a format has nulls of its own, "NA" is text.
-            self.kinds[np.fromiter(map(is_missing, texts), bool, len(texts))] = MISSING
+            words = np.flatnonzero(self.kinds == TEXT).tolist()
+            self.kinds[[k for k in words if is_missing(texts[k])]] = MISSING
         self.kinds[0] = BLANK
+        self.depend_on_mark = not np.array_equal(self.values[0], self.values[1], equal_nan=True)
 
     @classmethod
     def of(cls, texts: Iterable[str], *, has_nulls: bool = False) -> tuple[Self, Indices]:
         """And each text's position among them."""
-        positions = {"": 0}
-        codes = np.fromiter((positions.setdefault(t, len(positions)) for t in texts), np.int32)
+        positions: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
+        codes = np.fromiter(map(positions.__getitem__, texts), np.int32)
         return cls(list(positions), has_nulls=has_nulls), codes
 
     def mark(self, texts: Iterable[str], kind: int) -> None:

@@ -1,11 +1,12 @@
 """Lines of text fields, and where among them the table is."""
 
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
-from typing import Any, Self
+from itertools import chain, count
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,15 +19,20 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError, quoted
 
 Line = tuple[int, list[str]]  # Its number in the file, and its fields.
-Batch = tuple[Indices, Sequence[list[str]]]  # Several lines' numbers, and their fields.
 
-_BATCH_LINES = 500  # More would outlive the youngest generation, and slow the garbage collector.
-_BATCH_FIELDS = 50_000  # So that wide lines are not all in memory as Python's strings.
-_FIRST_LINES = 10  # Enough to show how wide the others are.
 _MOST_FOOTNOTES = 100
 _FOOTNOTE = re.compile(
     r"[*†#]|(sources?|notes?|quelle|fuente|fonte)\b|.*: |(\S+ ){2}|n ?=|[a-z]\. ", re.I
 )
+
+
+class Fields(NamedTuple):
+    """Those of all lines, one after another."""
+
+    texts: Iterable[str]
+    codes: Indices  # Each field's position among the texts.
+    numbers: Indices  # Each line's number in the file.
+    widths: Indices  # And how many fields it has.
 
 
 @dataclass
@@ -45,35 +51,17 @@ class Grid:
     @classmethod
     def of(cls, lines: Iterable[Line], source: dict[str, Any], notes: list[Note]) -> Self:
         """Without its empty lines."""
-        return cls.of_batches(_batched(lines), source, notes)
+        return cls.of_fields(_fields_of(lines), source, notes)
 
     @classmethod
-    def of_batches(
-        cls, batches: Iterable[Batch], source: dict[str, Any], notes: list[Note]
-    ) -> Self:
-        """The same, from many lines at a time."""
-        positions: dict[str, int] = defaultdict(count().__next__)
-        parts = [(np.empty(0, dtype=np.int32),) * 3]  # Each batch's codes, numbers and widths.
-        n_lines = 0
-        widest = 1
-        for numbers, lines in batches:
-            widths = np.fromiter(map(len, lines), np.int32, len(lines))
-            n_lines += int(np.count_nonzero(widths))
-            widest = max(widest, int(widths.max()))
-            check_fields(n_lines * widest)
-            fields = map(positions.__getitem__, chain.from_iterable(lines))
-            codes = np.fromiter(fields, np.int32, int(widths.sum()))
-            _check_distinct(len(positions))
-            parts.append((codes, numbers[widths > 0].astype(np.int32), widths[widths > 0]))
-        checks.check_size(min(n_lines, limits.MAX_LABELS), widest - 1, 0)
-        codes, numbers, widths = map(np.concatenate, zip(*parts, strict=True))
-        parts.clear()
-        words, tidied = Words.of(map(tidy, positions))
-        padded = np.zeros((n_lines, widest), dtype=np.int32)
-        padded[np.arange(widest) < widths[:, None]] = tidied.take(codes)
-        grid = cls(padded, words, numbers, widths, source, list(notes))
-        if not (filled := np.asarray(padded.any(axis=1))).all():
-            grid.keep(filled)
+    def of_fields(cls, fields: Fields, source: dict[str, Any], notes: list[Note]) -> Self:
+        words, tidied = Words.of(map(tidy, fields.texts))
+        widest = int(fields.widths.max(initial=1))
+        check_fields(len(fields.widths) * widest)
+        checks.check_size(min(len(fields.widths), limits.MAX_LABELS), widest - 1, 0)
+        codes = _padded(tidied[fields.codes], fields.widths, widest)
+        grid = cls(codes, words, fields.numbers, fields.widths, source, list(notes))
+        grid.keep(np.asarray(codes.any(axis=1)))
         return grid
 
     @property
@@ -91,11 +79,13 @@ class Grid:
         return [self.words.texts[code] for code in self.codes[line].tolist()]
 
     def columns(self, names: list[str], start: int) -> list[Column]:
-        cells = np.ascontiguousarray(self.codes[start:].T)
+        cells = self.codes[start:].T
         return [Column(name, codes, self.words) for name, codes in zip(names, cells, strict=True)]
 
     def keep(self, lines: Mask | slice) -> None:
-        self.codes = self.codes[lines]
+        if isinstance(lines, np.ndarray) and lines.all():
+            return
+        self.codes = np.asfortranarray(self.codes[lines])
         self.numbers = self.numbers[lines]
         self.widths = self.widths[lines]
 
@@ -117,7 +107,7 @@ class Grid:
     def trim(self) -> None:
         """Skip titles above the table, comments in it and footnotes below it."""
         filled = self.codes > 0
-        if not (several := filled.sum(axis=1) > 1).any():
+        if not (several := filled.sum(axis=1, dtype=np.int32) > 1).any():
             raise UnreadableFileError(
                 "The file holds no table: no line has two fields. Separate them with commas, "
                 "semicolons or tabs, or set `delimiter`."
@@ -174,21 +164,29 @@ class Grid:
                     "every line the same number, with an empty field for a missing count."
                 )
         if not used.all():
-            self.codes = self.codes[:, used]
+            self.codes = self.codes.T[used].T
 
 
-def batch_size(width: int) -> int:
-    """How many lines of so many fields to take at once. Few, while that is not yet known."""
-    return max(1, min(_BATCH_LINES, _BATCH_FIELDS // width)) if width else _FIRST_LINES
+def _padded(codes: Indices, widths: Indices, widest: int) -> Indices:
+    """(lines, fields), stored column by column, as it will be used."""
+    if len(codes) == len(widths) * widest:
+        return np.asfortranarray(codes.reshape(-1, widest))
+    padded = np.zeros((len(widths), widest), dtype=np.int32, order="F")
+    padded[np.arange(widest) < widths[:, None]] = codes
+    return padded
 
 
-def _batched(lines: Iterable[Line]) -> Iterator[Batch]:
-    remaining = iter(lines)
-    width = 0
-    while batch := list(islice(remaining, batch_size(width))):
-        numbers, fields = zip(*batch, strict=True)
-        width = max(width, *map(len, fields))
-        yield np.array(numbers), fields
+def _fields_of(lines: Iterable[Line]) -> Fields:
+    positions: dict[str, int] = defaultdict(count().__next__)
+    codes, numbers, widths = array("i"), array("i"), array("i")
+    for number, fields in lines:
+        if fields:
+            codes.extend(map(positions.__getitem__, fields))
+            numbers.append(number)
+            widths.append(len(fields))
+            check_fields(len(codes))
+            check_distinct(len(positions))
+    return Fields(positions, np.asarray(codes), np.asarray(numbers), np.asarray(widths))
 
 
 def filled_right(groups: list[str]) -> list[str]:
@@ -197,7 +195,7 @@ def filled_right(groups: list[str]) -> list[str]:
     return [groups[k] for k in latest]
 
 
-def _check_distinct(count: int) -> None:
+def check_distinct(count: int) -> None:
     if count > limits.MAX_DISTINCT_FIELDS:
         raise TableTooLargeError(
             f"The file has more than {limits.MAX_DISTINCT_FIELDS:,} different fields. Remove the "

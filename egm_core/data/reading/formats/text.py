@@ -2,19 +2,14 @@
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
-
-from egm_core.data.reading.formats.grid import Batch, Grid, batch_size
-from egm_core.data.reading.frame import check_fields
+from egm_core.data.reading.formats.delimited import fields_in
+from egm_core.data.reading.formats.grid import Grid
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import is_number
 from egm_core.schema.base import Note
@@ -81,62 +76,19 @@ def read_text(decoded: Text, options: ReadOptions) -> Grid:
         text[: text.find("\n") + 1 or None]
     ):  # As networkx writes an edge's attributes.
         text = _EDGE_DATA.sub(lambda data: f" {data[1] or 1}", text)
-    delimiter = delimiter or _delimiter(text[:_SAMPLE_CHARACTERS])
+    delimiter = delimiter or _delimiter(_first_lines(text))
     if delimiter == " ":
         text = text.replace("\t", " ")
-    else:
-        check_fields(text.count(delimiter) + text.count("\n"))
     source = {"format": "text", "encoding": decoded.encoding, "delimiter": delimiter}
-    grid = Grid.of_batches(_batches(text, delimiter, len(comments)), source, decoded.notes)
+    grid = Grid.of_fields(fields_in(text, delimiter, len(comments)), source, decoded.notes)
     grid.comments = [comment for comment in comments if comment.strip()]
     return grid
 
 
-def _batches(text: str, delimiter: str, skipped: int) -> Iterator[Batch]:
-    """The records, many at a time, so that Python does nothing for each one."""
-    # The last line is empty, unless an open quote has swallowed it.
-    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=delimiter, skipinitialspace=True)
-    lines = cache(partial(text.split, "\n"))  # Needed only if a field holds a line break.
-    n_read = 0  # Of the text's lines.
-    width = 0  # Of the latest record that is not empty.
-    unclosed = None  # The line on which the latest record starts, unless that is empty.
-    while True:
-        records: list[list[str]] = []
-        is_overlong = False
-        try:
-            records.extend(islice(reader, batch_size(width)))
-        except csv.Error:  # A field has grown past the module's limit.
-            is_overlong = True
-        spans = np.ones(len(records), dtype=np.int32)
-        if reader.line_num - n_read != len(records):
-            spans += np.array(["".join(fields).count("\n") for fields in records], dtype=np.int32)
-        starts = n_read + 1 + np.cumsum(spans) - spans
-        for k in np.flatnonzero(spans > 1).tolist():
-            above = next((len(records[j]) for j in reversed(range(k)) if records[j]), width)
-            if _are_whole_lines(lines()[starts[k] - 1 : starts[k] + 1], delimiter, above):
-                raise _unended(starts[k] + skipped)
-        n_read += int(spans.sum())
-        if is_overlong:
-            raise _unended(n_read + 1 + skipped)
-        if not records:
-            break
-        width = next(filter(None, map(len, reversed(records))), width)
-        unclosed = starts[-1] if records[-1] else None
-        yield starts + skipped, records
-    if unclosed:
-        raise _unended(unclosed + skipped)
-
-
-def _unended(line: int) -> UnreadableFileError:
-    return UnreadableFileError(
-        f"A field on line {line} does not end there. If it opens with a quote, close the quote or "
-        'remove it. Inside quotes, a quote is written "".'
-    )
-
-
-def _are_whole_lines(lines: list[str], delimiter: str, width: int) -> bool:
-    """A line break inside quotes is allowed, but not one that has joined two lines of the table."""
-    return all(line.count(delimiter) == width - 1 > 0 for line in lines)
+def _first_lines(text: str) -> str:
+    """Without the empty ones."""
+    lines = (found[0].strip(" ") for found in re.finditer(".+", text[:_SAMPLE_CHARACTERS]))
+    return "\n".join(islice(filter(str.strip, lines), _SAMPLE_LINES))
 
 
 def _delimiter(sample: str) -> str:
@@ -155,7 +107,7 @@ def _delimiter(sample: str) -> str:
 
 def _score(sample: str, mark: str) -> tuple[int, float]:
     lines: list[list[str]] = []
-    filled = islice((line.strip(" ") for line in sample.split("\n") if line.strip()), _SAMPLE_LINES)
+    filled = (line.strip(" ") for line in sample.split("\n"))
     with suppress(csv.Error):
         lines.extend(csv.reader(filled, delimiter=mark, skipinitialspace=True))
     if not (widths := Counter(len(line) for line in lines if len(line) > 1)):

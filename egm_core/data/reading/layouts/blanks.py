@@ -7,7 +7,6 @@ import numpy as np
 from egm_core.arrays import Mask
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.words import BLANK
 
 
 def blank_count(roles: Roles, columns: Sequence[Column], *, is_pivot: bool = False) -> float:
@@ -22,7 +21,7 @@ def blank_count(roles: Roles, columns: Sequence[Column], *, is_pivot: bool = Fal
 
 
 def _why_zero(roles: Roles, columns: Sequence[Column], *, is_pivot: bool) -> str | None:
-    blanks = np.array([column.kinds() == BLANK for column in columns], dtype=bool)
+    blanks = np.array([column.blanks for column in columns], dtype=bool)
     if is_pivot and blanks.any():
         return "This is a pivot table"
     is_mostly_blank = blanks.size / 2 < blanks.sum() < blanks.size

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Indices
 from egm_core.data import checks
 from egm_core.data.forms import Contests
 from egm_core.data.reading import names
@@ -16,7 +16,6 @@ from egm_core.data.reading.layouts.list_roles import count_column
 from egm_core.data.reading.layouts.listed_weights import weights_of_lines
 from egm_core.data.reading.layouts.lists import check_labels
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.words import BLANK
 from egm_core.data.table import Table
 from egm_core.schema.errors import UnreadableFileError
 
@@ -243,13 +242,25 @@ def _shares(roles: Roles) -> tuple[Floats, Floats, Floats]:
     return shares, 1 - shares, draws
 
 
+def _numbered_players(first: Column, second: Column) -> tuple[checks.Labels, Indices, Indices]:
+    """In the order that they first appear. Also each line's two among them."""
+    labels, among = checks.numbered(first.coded[0] + second.coded[0], ("table",))
+    sides = np.split(among, [first.distinct])
+    appearances = np.append(2 * first.first_lines, 2 * second.first_lines + 1)
+    in_order = among[np.argsort(appearances)]
+    in_order = in_order[first_seen(in_order)[0]]
+    numbers = np.argsort(in_order).astype(np.int32)
+    i, j = (numbers[own].take(c.coded[1]) for own, c in zip(sides, (first, second), strict=True))
+    return tuple(labels[k] for k in in_order), i, j
+
+
 def read_contests(roles: Roles) -> Table:
     timing.find_neutral(roles)
     _settle(roles)
     roles.skip(roles.free)
     first, second = roles["winner"] + roles["loser"] + roles["first"] + roles["second"]
     if roles["winner"]:
-        unplayed = (first.kinds() == BLANK) & (second.kinds() == BLANK)
+        unplayed = first.blanks & second.blanks
         roles.skip_lines(unplayed, "has neither a winner nor a loser")
     check_labels(roles, [[first], [second]])
     skipping.skip_self_pairs(roles, [first], [second])
@@ -261,12 +272,8 @@ def read_contests(roles: Roles) -> Table:
         lost = lost[~unplayed]
         drawn = drawn[~unplayed]
     frequencies = _amounts(roles, roles["count"])[0] if roles["count"] else np.ones(len(won))
-    labels, among = checks.numbered(first.coded[0] + second.coded[0], ("table",))
-    ends = np.column_stack([among[first.coded[1]], among[first.distinct + second.coded[1]]])
-    firsts, order = first_seen(ends.ravel())
-    players = tuple(labels[k] for k in ends.ravel()[firsts])
-    i, j = order.reshape(-1, 2).T
-    if (alone := (i == j) & (frequencies * (won + lost + drawn) > 0)).any():
+    players, i, j = _numbered_players(first, second)
+    if (i == j).any() and (alone := (i == j) & (frequencies * (won + lost + drawn) > 0)).any():
         cause = "is also the other player. Correct the line, or set `skip_self_pairs`"
         raise roles.fault(second, int(alone.argmax()), cause, {"skip_self_pairs": True})
     covariates = covariates_in(roles, roles["covariates"]) if roles["covariates"] else None

@@ -29,8 +29,7 @@ def terms_of(roles: Roles, columns: Sequence[Column]) -> list[Term]:
         else:
             term = number_term(name, roles.numbers([column])[0])
         terms.append(term)
-        known = term.values[~np.isnan(term.values[:, 0]), 0]
-        if (known == known[:1]).all():
+        if not np.fmin.reduce(term.values[:, 0]) < np.fmax.reduce(term.values[:, 0]):
             roles.note(
                 "constant_covariate", f"The covariate {name!r} is constant, and says nothing."
             )

@@ -58,7 +58,7 @@ def _named_ends(roles: Roles) -> list[Column]:
 
 def _is_mostly_blank(column: Column) -> bool:
     """As flags and footnotes are."""
-    return bool(2 * (column.kinds() == BLANK).sum() > len(column.cells))
+    return bool(2 * column.blanks.sum() > len(column.cells))
 
 
 def _as_list(roles: Roles, sides: list[Column], count: Column | None) -> dict[str, Any]:
@@ -202,7 +202,7 @@ def _is_crossed(
             _check_for_crossing(roles, [c for c in texts + varied if c is not measure], measure)
         elif not roles.expected and _recur(texts):
             return True  # Reading it as a list asks what the number is.
-    if any((column.kinds() == BLANK).any() for column in texts):
+    if any(column.blanks.any() for column in texts):
         return False
     lines = len(roles.frame.lines)
     combinations = math.prod(column.distinct for column in texts)
@@ -309,9 +309,7 @@ def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
     named = [
         column for column in left if names.AMOUNT.fullmatch(column.key) and not column.holds_text
     ]
-    numeric = [
-        column for column in left if not column.holds_text and (column.kinds() != BLANK).any()
-    ]
+    numeric = [column for column in left if not column.holds_text and not column.blanks.all()]
     if len(candidates) > 3 or roles.expected == "edges":
         numeric = [
             column

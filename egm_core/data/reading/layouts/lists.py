@@ -17,7 +17,6 @@ from egm_core.data.reading.layouts.covariates import covariates_of
 from egm_core.data.reading.layouts.modes import check_one_kind_of_node
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.timing import times_of_lines
-from egm_core.data.reading.words import BLANK
 from egm_core.data.repeats import added_up_notes
 from egm_core.data.table import Table
 
@@ -27,11 +26,11 @@ def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
     if roles.options.totals != "keep":
         levels = [column for side in sides for column in side]
         summing = outline.total_lines(levels)
-        if (bare := np.all([column.kinds() == BLANK for column in levels], axis=0)).any():
+        if (bare := np.all([column.blanks for column in levels], axis=0)).any():
             summing |= bare & roles.frame.columns[0].matches(names.TOTAL)
         roles.skip_lines(summing, "is a total", "total_dropped")
     for side in sides:
-        blank = np.all([column.kinds() == BLANK for column in side], axis=0)
+        blank = np.all([column.blanks for column in side], axis=0)
         if blank.all():
             raise roles.doubt(
                 f"Column {roles.show(side)} is empty, but each line needs two labels. Fill it in.",
@@ -51,7 +50,7 @@ def check_labels(roles: Roles, sides: list[list[Column]]) -> None:
 def _lone_nodes(roles: Roles) -> list[str]:
     """In an edge list, a line with only its first end declares a node."""
     start, *more, end = roles["row"] + roles["column"]
-    alone = (end.kinds() == BLANK) & (start.kinds() != BLANK)
+    alone = end.blanks & ~start.blanks
     if roles.expected != "edges" or more or not alone.any() or alone.all():
         return []
     alone &= ~start.matches(names.TOTAL)
@@ -162,7 +161,7 @@ def _lacks_only_its_diagonal(lines: Table) -> bool:
     if (diagonal_columns < 0).all() or len(lines.values) + n < n * m:
         return False
     listed = np.zeros((n, m), dtype=bool)
-    listed[lines.row_index, lines.column_index] = True
+    np.put(listed, lines.row_index * np.int64(m) + lines.column_index, True)
     return bool((listed != (diagonal_columns[:, None] == np.arange(m))).all())
 
 
@@ -172,16 +171,13 @@ def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
     check_layers(len(names), *lines.shape)
     covariates = roles["covariates"] and covariates_of(roles, roles["covariates"])
     for k, name in enumerate(names):
-        layer_lines = lines.only(which == k)
-        table = layer_lines.added_up(("table",))
+        own = np.flatnonzero(which == k)
+        part = lines.only(own)
+        table = part.added_up(("table",))
         if covariates:
-            cells = ListedCells(
-                layer_lines.rows,
-                layer_lines.columns,
-                layer_lines.row_index,
-                layer_lines.column_index,
-            )
-            table = table.with_cell_covariates(covariates[0], covariates[1][which == k], cells)
+            cells = ListedCells(part.rows, part.columns, part.row_index, part.column_index)
+            values = covariates[1].take(own, axis=0)
+            table = table.with_cell_covariates(covariates[0], values, cells)
         yield name, table
 
 

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask, sums
+from egm_core.arrays import Floats, Indices, Mask, sums
 from egm_core.data.checks import positions
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, key_of
+from egm_core.data.reading.layouts.covariates import gaps_in
 from egm_core.data.reading.layouts.roles import Roles, holding
 from egm_core.data.reading.schema import listed
-from egm_core.data.reading.words import BLANK, NUMBER, values_of
+from egm_core.data.reading.words import values_of
 from egm_core.schema.errors import UnreadableFileError, quoted
 
 Vocabulary = Callable[[str], float | None]  # The first player's share, if the value is one of its.
@@ -29,6 +31,7 @@ _NO = re.compile(r"l|loss|lost|lose|loses|defeat|false|f|no|n")
 _POINTS = r"(1/2|½|\d{1,9}(?:[.,]5)?)"
 _SCORE = re.compile(rf"{_POINTS} ?[-:\u2013\u2212] ?{_POINTS}")
 _SIDE = "(?:model|player|team|option|item|response|p)?(?:{})(?:team)?(?:wins?|won|(?:is)?better)?"
+_MOST_REPORTED = 20  # More values are scores or shares, and are not listed in the reading.
 _SET_VALUES = "Set `first_won`, `second_won` and `tie` to the values that mean those"
 
 
@@ -141,12 +144,23 @@ def _vocabularies(roles: Roles, outcome: Column) -> Iterator[Vocabulary]:
             yield from (_share, _yes_or_no)
 
 
-def _by_name(roles: Roles, outcome: Column) -> Floats:
-    """1 or 0 where it is the name of one of that line's players."""
+def _by_name(roles: Roles, outcome: Column, is_open: Mask, is_unknown: Mask) -> Floats | None:
+    """1 or 0 on the lines where it names a player. None unless most of its unknown values do.
+
+    The masks are of its labels: those that no option explains, and of these all but the ties.
+    """
     labels, which = outcome.coded
-    first, second = (
-        positions(labels, column.coded[0])[which] == column.coded[1] for column in _players(roles)
-    )
+    players = _players(roles)
+    named = [np.where(is_open, positions(labels, column.coded[0]), -1) for column in players]
+    if np.max(named) < 0 or roles.options.first_won or roles.options.second_won:
+        return None
+    first, second = (own[which] == c.coded[1] for own, c in zip(named, players, strict=True))
+    unknown = is_unknown[which]
+    if 2 * (first | second).sum() <= unknown.sum():
+        return None
+    if (strangers := unknown & ~(first | second)).any():
+        cause = f"is neither of the players. Correct it. {_SET_VALUES}, if it is not a name"
+        raise roles.fault(outcome, int(strangers.argmax()), cause)
     return np.where(first, 1, np.where(second, 0, np.nan))
 
 
@@ -154,60 +168,56 @@ def shares_in(roles: Roles, outcome: Column) -> tuple[Floats, dict[str, Any]]:
     """The first player's share of each win, NaN if unplayed, and the values that were so read."""
     options = roles.options
     labels, which = outcome.coded
-    shares = np.full(len(which), np.nan)
+    values = outcome.each_once()
+    meanings = np.full(len(labels), np.nan)  # Each label's share.
     for option, share in _MEANINGS.items():
-        shares[holding(outcome, listed(getattr(options, option)))] = share
-    unplayed = (
-        (outcome.kinds() < NUMBER) | outcome.matches(_UNPLAYED) | holding(outcome, options.missing)
-    )
-    open_ = np.isnan(shares) & ~unplayed
-    ties = outcome.among(label for label in labels if _TIE.fullmatch(key_of(label)))
-    if {key_of(label) for label in labels} - {""} == {"t", "f"}:
-        ties[:] = False
-    named = _by_name(roles, outcome)
-    told = bool(options.first_won or options.second_won)
-    by_name = not told and 2 * (~np.isnan(named) & open_).sum() > (open_ & ~ties).sum()
-    if by_name:
-        shares = np.where(open_, named, shares)
-    shares[open_ & ties & np.isnan(shares)] = 0.5
-    if (open_ := open_ & np.isnan(shares)).any():
-        if by_name:
-            cause = f"is neither of the players. Correct it. {_SET_VALUES}, if it is not a name"
-            raise roles.fault(outcome, int(open_.argmax()), cause)
-        shares[open_] = _decoded(roles, outcome, open_)[which[open_]]
-    blank = (outcome.kinds() == BLANK) & np.isnan(shares)
-    chosen = by_name or names.CHOSEN.fullmatch(outcome.key)
-    if chosen and blank.any() and not ((shares == 0.5).any() or options.blank == "missing"):
+        meanings[holding(values, listed(getattr(options, option)))] = share
+    unplayed = gaps_in(roles, values) | values.matches(_UNPLAYED)
+    is_open = np.isnan(meanings) & ~unplayed
+    keys = list(map(key_of, labels))
+    is_tie = np.array([bool(_TIE.fullmatch(key)) for key in keys]) & ({*keys} - {""} != {"t", "f"})
+    meanings[is_open & is_tie] = 0.5
+    is_unknown = is_open & ~is_tie
+    named = _by_name(roles, outcome, is_open, is_unknown)
+    by_name = named is not None
+    if is_unknown.any() and not by_name:
+        meanings[is_unknown] = _decoded(roles, outcome, np.flatnonzero(is_unknown))
+    shares = meanings.take(which)
+    if named is not None:
+        shares = np.where(np.isnan(named), shares, named)
+    names_winner = by_name or names.CHOSEN.fullmatch(outcome.key)
+    is_empty = values.blanks & np.isnan(meanings)
+    if names_winner and is_empty.any() and not (0.5 in shares or options.blank == "missing"):
         cause = "may be a tie or a contest that was not played. Set `tie` to an empty text"
         cause += ", or `blank` to 'missing'"
-        raise roles.fault(outcome, int(blank.argmax()), cause, {"blank": "missing"}, {"tie": [""]})
+        line = int(outcome.blanks.argmax())
+        raise roles.fault(outcome, line, cause, {"blank": "missing"}, {"tie": [""]})
     read = {
-        option: [labels[k] for k in np.flatnonzero(sums(which, shares == share, len(labels)))]
+        option: list(compress(labels, meanings == share))
         for option, share in _MEANINGS.items()
         if option == "tie" or not by_name
     }
-    return shares, read if len(labels) <= 20 or by_name else {}
+    return shares, read if len(labels) <= _MOST_REPORTED or by_name else {}
 
 
-def _decoded(roles: Roles, outcome: Column, lines: Mask) -> Floats:
-    """The share for each of the column's values."""
+def _decoded(roles: Roles, outcome: Column, used: Indices) -> Floats:
+    """The shares for these of the column's labels."""
     options = roles.options
     labels, which = outcome.coded
-    used = np.flatnonzero(times := sums(which, lines, len(labels)))
     values = [labels[k] for k in used]
-    shares = np.full(len(labels), np.nan)
     if options.first_won or options.second_won:
         if len(values) == 1 and not (options.first_won and options.second_won):
-            shares[used] = 0.0 if options.first_won else 1.0
-            return shares
-        raise roles.fault(outcome, int(lines.argmax()), f"is not a known outcome. {_SET_VALUES}")
+            return np.array([0.0 if options.first_won else 1.0])
+        line = int((which == used[0]).argmax())
+        raise roles.fault(outcome, line, f"is not a known outcome. {_SET_VALUES}")
     readings = [
         np.array([*map(vocabulary, values)], dtype=float)
         for vocabulary in _vocabularies(roles, outcome)
     ]
-    shares[used] = min(readings, key=lambda reading: float(times[used] @ np.isnan(reading)))
-    if (unknown := lines & np.isnan(shares[which])).any():
-        k = int(unknown.argmax())
+    times = sums(which, None, len(labels))[used]
+    shares = min(readings, key=lambda reading: float(times @ np.isnan(reading)))
+    if np.isnan(shares).any():
+        k = int((which == used[np.isnan(shares)][0]).argmax())
         held = quoted([value[:40] for value in values])
         ways = [sorted(values), sorted(values)[::-1]] if len(values) == 2 else []
         raise roles.doubt(

@@ -21,7 +21,7 @@ def fill_down(roles: Roles) -> None:
         rest = frame.columns[depth:]
         if identify(levels[:-1]) and (first.kinds()[:-1] != BLANK).all():
             return
-        if not any((column.kinds() == BLANK).any() for column in levels[:-1]):
+        if not any(column.blanks.any() for column in levels[:-1]):
             continue
         if (is_known or _is_outline(levels, rest)) and (filled := _filled(levels)):
             for column, whole in zip(levels, filled, strict=True):
@@ -64,7 +64,7 @@ def _filled(levels: list[Column]) -> list[Column] | None:
 
 def total_lines(levels: list[Column]) -> Mask:
     """Those that have a label named like a total, and another that is blank."""
-    blank = np.any([column.kinds() == BLANK for column in levels], axis=0)
+    blank = np.any([column.blanks for column in levels], axis=0)
     if len(levels) < 2 or not blank.any():
         return np.zeros(len(blank), dtype=bool)
     found: Mask = blank & np.any([column.matches(names.ANY_TOTAL) for column in levels], axis=0)

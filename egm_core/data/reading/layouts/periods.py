@@ -12,7 +12,6 @@ from egm_core.data.reading import names
 from egm_core.data.reading.frame import first_seen, identify, joined
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.layouts.timing import times_in
-from egm_core.data.reading.words import BLANK
 from egm_core.data.table import Table
 from egm_core.data.times import Times
 from egm_core.schema.errors import UnreadableFileError
@@ -43,7 +42,7 @@ def settle_id(roles: Roles) -> None:
 
 def rows_of_lines(roles: Roles) -> PeriodRows:
     """A row for each line, by its `id` and its `time`."""
-    if (blank := np.all([column.kinds() == BLANK for column in roles["id"]], axis=0)).any():
+    if (blank := np.all([column.blanks for column in roles["id"]], axis=0)).any():
         raise roles.fault(roles["id"][0], int(blank.argmax()), "is no label. Fill it in")
     rows, row_of_line = rows_in_periods(*joined(roles["id"]), times_in(roles, roles["time"][0]))
     if (repeats := row_of_line != np.arange(len(row_of_line))).any():

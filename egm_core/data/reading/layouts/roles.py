@@ -238,7 +238,7 @@ class Roles:
             values = np.empty((len(columns), len((columns or self.frame.columns)[0].cells)))
             for numbers, column in zip(values, columns, strict=True):
                 cells = column.cells
-                numbers[:] = column.words.values[mark].take(cells) if column.words else cells
+                numbers[:] = column.words.values[mark][cells] if column.words else cells
             if codes:
                 values[np.isin(values, codes)] = np.nan
             return values
@@ -274,9 +274,9 @@ class Roles:
 
     def _mark(self, columns: Sequence[Column]) -> Decimal:
         """The mark under which more of the fields are numbers. Once settled, it holds for all."""
-        used: dict[Any, Mask] = {}
+        used: dict[Words, Mask] = {}
         for column in columns:
-            if column.words and not self._decimal:
+            if column.words and column.words.depend_on_mark and not self._decimal:
                 if column.words not in used:
                     used[column.words] = np.zeros(len(column.words.texts), dtype=bool)
                 used[column.words][column.cells] = True

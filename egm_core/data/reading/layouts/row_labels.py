@@ -64,7 +64,7 @@ def _by_name_or_text(roles: Roles) -> list[Column]:
     different = [c for c in texts if c.is_unique and not _is_like_others(roles, c)]
     if different[:1] == free[:1]:
         return free[:1]
-    labels = [column for column in different if (column.kinds() != BLANK).all()]
+    labels = [column for column in different if not column.blanks.any()]
     if numbers_the_lines(free[0]) and (free[0].name or not roles.frame.typed):
         # Numbers label the lines well enough, unless names follow them.
         return labels if texts == labels == free[1:2] and len(free) > 3 else free[:1]

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask
+from egm_core.arrays import Floats, Indices, Mask, grouped
 
 Kind = Literal["sum", "mean", "multiple of the sum"]
 
@@ -77,8 +77,11 @@ class Lines:
         """Cells that repeat add up."""
         shape = (int(lines.max()) + 1, int(places.max()) + 1)
         gaps = ~(np.abs(values) < _LARGEST)
+        firsts, cells = grouped(lines * np.int64(shape[1]) + places)
+        sums = np.bincount(cells, np.where(gaps, 0, values))
+        starts = lines[firsts].searchsorted(np.arange(shape[0] + 1))
         return cls(
-            sparse.csr_array((np.where(gaps, 0, values), (lines, places)), shape),
+            sparse.csr_array((sums, places[firsts], starts), shape),
             sparse.csr_array((gaps[gaps], (lines[gaps], places[gaps])), shape),
         )
 

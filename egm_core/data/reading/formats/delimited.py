@@ -1,0 +1,111 @@
+"""From delimited text to its fields, with Arrow's CSV reader.
+
+Arrow takes only lines of one length, and titles and footnotes are shorter. So each field is put on
+a line of its own, with a mark after those that end a line of the file, and all are read as one
+column. That also gives every column the same dictionary.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from egm_core.arrays import Indices
+from egm_core.data.reading.formats.grid import Fields, check_distinct
+from egm_core.data.reading.frame import check_fields
+from egm_core.schema.errors import UnreadableFileError
+
+# Decoded text has no NUL and no carriage return, and UTF-8 has no byte 0xff.
+_LINE_END = b"\0"
+_BETWEEN_FIELDS = b"\r"
+_COMMA = b"\xff"  # Arrow would split a field at a real one.
+_LARGEST_BLOCK = 2**31 - 1
+
+
+def fields_in(text: str, delimiter: str, n_skipped: int) -> Fields:
+    """`n_skipped` lines of the file came before the text."""
+    data = _field_by_field(text, delimiter)
+    distinct, codes = _encoded(data, skips_empty=delimiter == " ")
+    ends_line = np.array([field.endswith(_LINE_END) for field in distinct])
+    is_last = ends_line[codes]
+    is_last[-1] = True
+    ends = np.flatnonzero(is_last)
+    texts = _restored(distinct, delimiter)
+    numbers = np.arange(n_skipped + 1, n_skipped + len(ends) + 1, dtype=np.int32)
+    widths = np.diff(ends, prepend=-1).astype(np.int32)
+    if "\n" in "".join(texts):
+        breaks = np.array([own.count("\n") for own in texts], dtype=np.int32).take(codes)
+        breaks = np.add.reduceat(breaks, ends + 1 - widths)
+        numbers += np.cumsum(breaks) - breaks
+        _check_quotes(text, delimiter, numbers, widths, n_skipped)
+    if distinct[codes[-1]] != _LINE_END:  # An open quote has swallowed the empty last line.
+        raise _unended(numbers[-1])
+    is_empty = (widths == 1) & (codes[ends] == codes[-1])
+    codes = np.delete(codes, ends[is_empty])
+    return Fields(texts, codes, numbers[~is_empty], widths[~is_empty])
+
+
+def _field_by_field(text: str, delimiter: str) -> bytes:
+    """It ends in an empty line."""
+    if delimiter != " " and " " in text and ' "' in text:  # Arrow would take that quote as text.
+        text = re.sub(rf'(?<![^\n{re.escape(delimiter)}]) *("(?:[^"]|"")*+")', r"\1", text)
+    data = (text + "\n\n").encode(errors="surrogatepass")
+    data = data.replace(b"\n", _LINE_END + b"\n")
+    data = data.replace(delimiter.encode(), b"\n")
+    return data.replace(b",", _COMMA)
+
+
+def _encoded(data: bytes, *, skips_empty: bool) -> tuple[list[bytes], Indices]:
+    """The distinct lines, without their quotes, and each line's position among them."""
+    import pyarrow as pa  # It is slow to import.
+    from pyarrow import csv
+
+    check_fields(int(np.count_nonzero(_ends_field(data, skips_empty=skips_empty))) - 2)
+    table = csv.read_csv(
+        pa.py_buffer(data),
+        csv.ReadOptions(
+            use_threads=False, block_size=min(len(data), _LARGEST_BLOCK), column_names=["field"]
+        ),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=skips_empty),
+        csv.ConvertOptions(column_types={"field": pa.dictionary(pa.int32(), pa.binary())}),
+        memory_pool=pa.system_memory_pool(),  # Arrow's own keeps what is freed from NumPy.
+    )
+    chunks = table["field"]
+    column: Any = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    check_distinct(len(column.dictionary))
+    codes: Any = np.from_dlpack(column.indices)  # `to_numpy` would import pandas.
+    return column.dictionary.to_pylist(), codes
+
+
+def _ends_field(data: bytes, *, skips_empty: bool) -> np.ndarray:
+    is_break: np.ndarray = np.frombuffer(data, np.uint8) == ord("\n")
+    return is_break[1:] > is_break[:-1] if skips_empty else is_break
+
+
+def _restored(fields: list[bytes], delimiter: str) -> list[str]:
+    """As the file has them. Only within quotes can there be delimiters and line breaks."""
+    data = _BETWEEN_FIELDS.join(field.removesuffix(_LINE_END) for field in fields)
+    data = data.replace(_COMMA, b",")
+    data = data.replace(b"\n", delimiter.encode())
+    data = data.replace(_LINE_END + delimiter.encode(), b"\n")
+    return data.decode(errors="surrogatepass").split(_BETWEEN_FIELDS.decode())
+
+
+def _check_quotes(
+    text: str, delimiter: str, numbers: Indices, widths: Indices, n_skipped: int
+) -> None:
+    """A line break inside quotes is allowed, but not one that has joined two lines of the table."""
+    lines = text.split("\n")
+    latest_full = np.maximum.accumulate(np.where(widths > 1, np.arange(len(widths)), 0))
+    for k in np.flatnonzero(np.diff(numbers) > 1).tolist():
+        first = numbers[k] - n_skipped - 1
+        n_delimiters = widths[latest_full[k - 1]] - 1 if k else 0
+        if all(line.count(delimiter) == n_delimiters > 0 for line in lines[first : first + 2]):
+            raise _unended(numbers[k])
+
+
+def _unended(line: int) -> UnreadableFileError:
+    return UnreadableFileError(
+        f"A field on line {line} does not end there. If it opens with a quote, close the quote or "
+        'remove it. Inside quotes, a quote is written "".'
+    )
