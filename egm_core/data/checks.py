@@ -1,7 +1,7 @@
 """What any table must satisfy, with errors that name the place."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def unique_labels(given: Iterable[object], side: str) -> Labels:
             "Rename them, or add their counts together.",
             ("table", side, labels.index(repeated[0], labels.index(repeated[0]) + 1)),
         )
-    _check_lengths(labels, ("table", side))
+    _check_labels(labels, ("table", side))
     return labels
 
 
@@ -64,7 +64,7 @@ def numbered(labels: Iterable[object], place: Place, known: Labels = ()) -> tupl
     """The distinct labels in order of first appearance, and each one's position among them."""
     positions = {label: k for k, label in enumerate(known)}
     index = [positions.setdefault(label, len(positions)) for label in map(str, labels)]
-    _check_lengths(positions, place)
+    _check_labels(positions, place)
     return tuple(positions), np.array(index, dtype=np.int32)
 
 
@@ -74,7 +74,21 @@ def positions(labels: Iterable[str], among: Iterable[str]) -> Indices:
     return np.array([position.get(label, -1) for label in labels], dtype=int)
 
 
-def _check_lengths(labels: Iterable[str], place: Place) -> None:
+def check_unicode(texts: Iterable[str], place: Place = ()) -> None:
+    """Python's strings may hold half of a character, which no file and no request can."""
+    try:
+        "\n".join(texts).encode()
+    except UnicodeEncodeError as error:
+        shown = error.object[: error.end].rpartition("\n")[2][-40:]
+        raise InvalidTableError(
+            f"The text {shown!r} is not valid Unicode. Correct it, or decode its source with the "
+            "right encoding.",
+            place,
+        ) from None
+
+
+def _check_labels(labels: Collection[str], place: Place) -> None:
+    check_unicode(labels, place)
     if len(longest := max(labels, key=len, default="")) > limits.MAX_LABEL_LENGTH:
         raise InvalidTableError(
             f"The label that begins {longest[:40]!r} is longer than {limits.MAX_LABEL_LENGTH} "

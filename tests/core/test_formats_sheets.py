@@ -3,6 +3,7 @@
 import bz2
 import io
 import lzma
+import struct
 import zipfile
 from pathlib import Path
 
@@ -31,6 +32,39 @@ def test_the_first_table_is_read_below_its_title_with_its_merged_labels(book):
     assert dict(zip(table.rows, table.dense().tolist(), strict=True)) == DRINKS
     assert (reading.sheet, table.columns) == ("Drinks", ("tea", "milk", "cola"))
     assert "'Notes', 'Games', 'Errors'." in reading.notes[0].message
+
+
+def record(kind, body=b""):
+    """Of Excel's binary format: its kind in seven bits to a byte, its length, and itself."""
+    head = [kind] if kind < 128 else [kind % 128 + 128, kind // 128]
+    return bytes([*head, len(body)]) + body
+
+
+def wide_string(text):
+    return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+
+def test_a_binary_workbook_is_read():
+    sheet = record(129) + record(148, struct.pack("<4I", 0, 2, 0, 2)) + record(145)
+    for i, line in enumerate([["k", "tea", "milk"], ["north", 1, 2], ["south", 3, 4.5]]):
+        sheet += record(0, struct.pack("<I21x", i))
+        for j, value in enumerate(line):
+            is_text = isinstance(value, str)
+            stored = wide_string(value) if is_text else struct.pack("<d", value)
+            sheet += record(6 if is_text else 5, struct.pack("<2I", j, 0) + stored)
+    listed = record(156, struct.pack("<2I", 0, 1) + wide_string("r1") + wide_string("Drinks"))
+    parts = {
+        "_rels/.rels": '<Relationships><Relationship Id="r0" Target="xl/workbook.bin" Type="http://'
+        'schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument"/>'
+        "</Relationships>",
+        "xl/workbook.bin": record(131) + record(143) + listed + record(144) + record(132),
+        "xl/_rels/workbook.bin.rels": '<Relationships><Relationship Id="r1" '
+        'Target="worksheets/sheet1.bin"/></Relationships>',
+        "xl/worksheets/sheet1.bin": sheet + record(146) + record(130),
+    }
+    table, reading = read_table(archive(parts))
+    assert (reading.format, reading.sheet) == ("xlsb", "Drinks")
+    assert (table.rows, table.dense().tolist()) == (("north", "south"), [[1, 2], [3, 4.5]])
 
 
 def test_dates_stay_dates(book):

@@ -260,7 +260,8 @@ def test_a_list_of_winners_and_losers_needs_no_option():
     assert reading.layout == "contests"
     assert fit(table, family="bradley_terry").details.wins == [2, 1]
     scored = b"a,b,score\nann,bo,1\nann,bo,0.5\nbo,ann,0\n"
-    assert "contests" in read_table(scored)[1].notes[0].message
+    with pytest.raises(EgmError, match="'contests'"):
+        read_table(scored)
     assert_array_equal(
         read_table(scored, ReadOptions(layout="contests"))[0].dense(), [[0, 2.5], [0.5, 0]]
     )
@@ -310,8 +311,8 @@ def test_counts_are_not_taken_for_answers_in_silence():
     cube = "a,b,c,Freq\n" + "".join(f"{a},{b},{c},3\n" for a in "pq" for b in "rs" for c in "tu")
     with pytest.raises(EgmError, match=r"'Freq' holds counts by 'a', 'b'.*`layout`"):
         read_table(cube.encode())
-    reading = read_table(with_column(ANSWERS, "count", "{}").encode())[1]
-    assert (reading.layout, reading.notes[0].code) == ("records", "read_as_records")
+    with pytest.raises(EgmError, match="'count'"):
+        read_table(with_column(ANSWERS, "count", "{}").encode())
 
 
 def test_labels_need_not_come_first():

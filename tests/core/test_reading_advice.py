@@ -22,6 +22,10 @@ WON = "winner,loser\nann,bo\nbo,cy\ncy,ann\nann,cy\n"
 VOTES = [(f"b{k % 4}", f"m{k // 4}", RNG.choice(["ja", "nein"])) for k in range(40)]
 CODES = RNG.choice([1, 2, 5, 6, 7, 8, 9], (40, 9), p=[0.45, 0.01, 0.01, 0.4, 0.01, 0.01, 0.11])
 PLACES = ["1st", "2nd", "3rd", "4th"]
+DAYS = [f"2021-05-0{k % 5 + 1}" for k in range(40)]
+WORDS = np.array(["ei", "joo"])[ITEMS]
+LONG_TEST = scores(15, 20)
+SHARES = {f"p{j}": np.rint(100 * X[:, j] / X[:, :3].sum(axis=1)).astype(int) for j in range(3)}
 BOXES = ["Milk", "Tea", "Milk;Tea", "Tea"]
 
 
@@ -180,6 +184,138 @@ CASES = {
         GAMES,
         "ääniä",
         text_of(["count", *PLACES], ((k % 3 + 1, *own) for k, own in enumerate(ranked()))),
+    ),
+    "postcodes among counts": (
+        text(grid(X % 90, 1, PLZ=10_115 + 977 * AGES[:7])),
+        {},
+        "PLZ",
+        text(grid(X % 90)),
+    ),
+    "a few serial numbers": (text(grid(X, 1, Lp=range(1, 8))), {}, "Lp", COUNTS),
+    "dates among counts": (text(grid(X, 1, Pvm=DAYS[:7])), {}, "Pvm", COUNTS),
+    "text beside a few small counts": (
+        text(grid(X[:3] // 50, Maa=list("aba"))),
+        {},
+        "Maa",
+        text(grid(X[:3] // 50)),
+    ),
+    "percentages beside their counts": (
+        text(grid(X[:, :3], **SHARES)),
+        {},
+        "p0 p1 p2",
+        text(grid(X[:, :3])),
+    ),
+    "a total with a remainder": (text(grid(X, Kaikki=SUMS + AGES[:7] % 5)), {}, "Kaikki", COUNTS),
+    "a small total that is not last": (
+        ",a,b,c\nw,2,3,2\nx,2,2,1\ny,3,9,3\nYht,7,14,6\nKa,2,5,2\n",
+        {},
+        "1",
+        ",a,b,c\nw,2,3,2\nx,2,2,1\ny,3,9,3\n",
+    ),
+    "a line after the means": (
+        COUNTS + text([["Ka", *X.mean(axis=0).round(2)], ["Maks", *X.max(axis=0)]]),
+        {},
+        "kuka",
+        COUNTS,
+    ),
+    "a level of percentages": (
+        listed({"kpl": X, "osuus": (100 * X / SUMS[:, None]).round(1)}),
+        {"row": "von", "column": "nach", "count": "zahl"},
+        "jahr",
+        listed({"kpl": X}),
+    ),
+    "ages among numbers, with no family": (text(grid(ITEMS, 2, Ikä=AGES)), {}, "Ikä", TEST),
+    "ages among words, with no family": (
+        text(grid(WORDS, 2, Ikä=AGES)),
+        {},
+        "Ikä",
+        text(grid(WORDS)),
+    ),
+    "dates among answers": (text(grid(WORDS, 1, Pvm=DAYS)), SURVEY, "Pvm", text(grid(WORDS))),
+    "tallies below words": (
+        text([*grid(WORDS), ["N", *[40] * 5]]),
+        SURVEY,
+        "kuka",
+        text(grid(WORDS)),
+    ),
+    "a pass mark after the total": (
+        text(grid(ITEMS, P=ITEMS.sum(axis=1), Läpi=(ITEMS.sum(axis=1) > 2) * 1)),
+        RASCH,
+        "Läpi",
+        TEST,
+    ),
+    "codes 1 and 2 among items": (text(grid(ITEMS, 1, Sp=1 + AGES % 2)), RASCH, "Sp", TEST),
+    "scores of scales, among few cases": (
+        text(grid(LONG_TEST, A=LONG_TEST[:, ::2].sum(axis=1), B=LONG_TEST[:, 1::2].sum(axis=1))),
+        RASCH,
+        "A B",
+        text(grid(LONG_TEST)),
+    ),
+    "a code of -1": (
+        text(grid(ITEMS + 1, x=np.where(AGES > 60, -1, 1 + AGES % 2))),
+        SURVEY,
+        "x",
+        text(grid(ITEMS + 1, x=np.where(AGES > 60, "", (1 + AGES % 2).astype(str)))),
+    ),
+    "years beside edges": (
+        "van,naar,jaar\na,b,2015\nb,c,2019\na,b,2020\n",
+        {"family": "network"},
+        "jaar",
+        "van,naar\na,b\nb,c\na,b\n",
+    ),
+    "two kinds of node": (
+        "person_id,event_id\n1,1\n1,2\n2,2\n",
+        {"family": "network"},
+        "person_id event_id",
+        "a,b\nperson_id:1,event_id:1\nperson_id:1,event_id:2\nperson_id:2,event_id:2\n",
+    ),
+    "shares beside a list's counts": (
+        "r,c,u,v\na,x,1,0.1\na,y,2,0.2\nb,x,3,0.3\nb,y,4,0.4\n",
+        {},
+        "u v",
+        LONG,
+    ),
+    "results taken for counts": (
+        "a,b,x\nann,bo,1\nann,bo,0.5\nbo,ann,0\n",
+        {},
+        "x",
+        "home,away,result\nann,bo,H\nann,bo,D\nbo,ann,A\n",
+    ),
+    "any two of three labels": (
+        "a,b,c\np,x,u\np,x,v\nq,y,u\n",
+        {"layout": "pairs"},
+        "a b c",
+        "a,b\np,x\np,x\nq,y\n",
+    ),
+    "labels that repeat": (
+        "k,l,a,b\nx,u,1,2\nx,v,3,4\n",
+        {"id": "k", "layout": "records"},
+        "k",
+        "k,a,b\nx:u,1,2\nx:v,3,4\n",
+    ),
+    "scores beside a round": (
+        "k,home,away,x,y\n1,ann,bo,2,0\n1,bo,cy,3,1\n1,ann,cy,1,4\n2,cy,ann,0,2\n",
+        GAMES,
+        "x y",
+        WON,
+    ),
+    "a contest with no covariate": (
+        "winner,loser,x\nann,bo,1\nbo,cy,\ncy,ann,2\n",
+        GAMES | {"covariates": "x"},
+        "x",
+        "winner,loser,x\nann,bo,1\ncy,ann,2\n",
+    ),
+    "rankers who may be items": (
+        "wer,x,y,z\nann,fig,yam,pea\nbo,nut,fig,oat\ncy,rye,kale,leek\n",
+        GAMES | {"layout": "rankings"},
+        "wer",
+        "1st,2nd,3rd\nfig,yam,pea\nnut,fig,oat\nrye,kale,leek\n",
+    ),
+    "means below ranks": (
+        "wer,a,b,c\nj1,1,2,3\nj2,3,1,2\nj3,2,1,3\nj4,1,3,2\nKa,1.75,1.75,2.5\n",
+        GAMES | {"layout": "rankings"},
+        "a",
+        "a,b,c\n1,2,3\n3,1,2\n2,1,3\n1,3,2\n",
     ),
     "zero for no rank": (
         "a,b,c\n1,2,0\n3,1,2\n",

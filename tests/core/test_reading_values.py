@@ -110,6 +110,23 @@ def test_scores_of_scales_and_names_of_cases_are_no_items(family, top):
     assert read(text(with_means), family=family) == clean
 
 
+def test_a_total_among_listed_answers_is_no_item():
+    items = scores(60, 6)
+    roles = {"family": "rasch", "row": "kuka", "column": "mikä", "answer": "arvo"}
+    clean, summed = (
+        text_of(["kuka,mikä,arvo"], ((f"r{i}", f"c{j}", n) for (i, j), n in np.ndenumerate(own)))
+        for own in (items, np.column_stack([items, items.sum(axis=1)]))
+    )
+    assert read(summed, **roles) == read(clean, **roles)
+
+
+def test_moments_that_nearly_all_differ_are_no_answers():
+    items = scores(30, 4)
+    stamps = [f"01.03.2024 10:{max(k, 1):02}:11" for k in range(30)]
+    found = read(text(grid(items, 1, Aikaleima=stamps)), family="categorical")
+    assert found == read(text(grid(items)), family="categorical")
+
+
 def test_numbers_that_all_differ_name_the_cases_wherever_they_stand():
     numbers = np.random.default_rng(0).permutation(900)[:30] + 100
     lines = [line[1:] for line in grid(scores(30, 4), 3, nro=numbers)]
@@ -135,6 +152,12 @@ def test_coincidences_lose_nothing():
     for tiny in ("q1,q2\nja,nein\nnein,nein\nmal,ja\n", "q1,q2,q3\n1,2,4\n3,5,4\n4,2,1\n"):
         table = read_table(tiny.encode(), family="categorical")[0]
         assert table.column_blocks[0] == "q1"
+
+
+def test_something_common_is_counted_like_the_rest():
+    sizes = np.arange(2, 10)[:, None]
+    table = np.random.default_rng(0).poisson(sizes * [4000, 30, 90, 55])
+    assert read_table(text(grid(table)).encode())[0].shape == table.shape
 
 
 def test_a_table_that_is_mostly_blank_has_zeros_there():

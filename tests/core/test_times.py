@@ -154,10 +154,9 @@ def test_a_files_bad_date_is_refused_with_its_line(bad):
         read_table(games("13/1/2020", "14/1/2020", bad), time="when")
 
 
-def test_eight_digits_that_cannot_all_be_dates_are_numbers():
-    table, reading = read_table(games(20200106, 20200107, 20201399), time="when")
-    assert times_of(table) == [20200106, 20200107, 20201399]
-    assert "line 4" in reading.notes[0].message
+def test_eight_digits_that_are_no_date_among_dates_are_refused():
+    with pytest.raises(EgmError, match=r"Line 4.*'20201399', which is no date"):
+        read_table(games(20200106, 20200107, 20201399), time="when")
 
 
 def test_dates_are_used_only_when_asked_for():

@@ -51,6 +51,25 @@ def test_a_fit_is_the_librarys_and_leaves_no_upload(client, api, data, settings)
     assert uploads(api) == before
 
 
+HALVED = pd.Series(["a", "b\udc80"], dtype=object)
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (pd.DataFrame({"r": HALVED, "c": ["x", "y"], "n": [1, 2]}), {}),
+        (pd.DataFrame({"r": HALVED}), {"append_to": "any"}),
+        ([[1, 2], [3, 4]], {"rows": ["a", "b\udc80"]}),
+        ([[1, 2], [3, 4]], {"filename": "b\udc80.csv"}),
+        ([[1, 2], [3, 4]], {"metadata": {"shop": "b\udc80"}}),
+        (b",x,y\na,1,2\nb,3,4\n", {"missing": "b\udc80"}),
+    ],
+)
+def test_an_upload_with_half_a_character_is_refused_in_words(client, data, said):
+    with pytest.raises(egm_core.EgmError, match=r"b\\udc80.* is not valid Unicode"):
+        client.upload(data, **said)
+
+
 def test_an_upload_serves_fits_and_comparisons(client):
     upload = client.upload(HEALTH)
     first = client.submit(upload, dimensions=1)

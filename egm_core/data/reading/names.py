@@ -33,7 +33,7 @@ ANNOTATION = re.compile(
 # Beside counts, these describe the rows. In a survey they may be variables.
 BIOLOGY = re.compile(r"(gene|hgnc)?symbol|gene(name|(bio)?type)|biotype|sequence|taxon")
 RANKS = re.compile(r"domain|kingdom|phylum|class|order|family|genus|species")
-PLACE = re.compile(r"lat(itude)?|lon(g|gitude)?|lng")
+WHEN_OR_WHERE = re.compile(r"year|lat(itude)?|lon(g|gitude)?|lng")
 
 # These match the name as it is written.
 PERSON = re.compile(r"(.*[ _.])?id|(?-i:.*[a-z]I[dD])|person|respondent|participant|student", re.I)

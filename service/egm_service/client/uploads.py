@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from egm_core import EgmError, Reading, ReadOptions, Table
+from egm_core.data.checks import check_unicode
 from egm_core.data.inputs import is_to_be_read
 from egm_core.data.joined_covariates import with_joined, without_joined
 from egm_core.data.packing import pack
@@ -123,6 +125,8 @@ class Uploads:
         self._connection.send("DELETE", _path(_id_of(upload)))
 
     def _sent(self, data: bytes, query: dict[str, Any]) -> Any:
+        values = (own if isinstance(own, list) else [own] for own in query.values())
+        check_unicode(map(str, chain.from_iterable(values)))
         return self._connection.create("tables", params=query, content=data)
 
     def _packed(self, source: Source, query: dict[str, Any]) -> Upload:

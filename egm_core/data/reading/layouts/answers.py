@@ -22,8 +22,7 @@ _SCORES = {
     **dict.fromkeys(("true", "t", "yes", "y", "correct", "right"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "incorrect", "wrong"), 0.0),
 }
-_CODES_FOR_MISSING = {8, 9, 77, 88, 97, 98, 99, 997, 998, 999, 9999}
-_CODES_FOR_MISSING |= {-7, -8, -9, -77, -88, -99, -999}
+_NO_ANSWER = re.compile(r"8|9|([5-9])\1+|9+[678]|-\d+")  # How codes for it are written.
 _VALLEY = 5  # A code is off the scale if an answer below it is so many times rarer.
 _FEWEST_TO_COMPARE = 10  # Times that a code must occur for that to show.
 _MOST_STRAY_WORDS = 5  # More different words among scores are not all codes for no answer.
@@ -55,9 +54,9 @@ def answers_in(roles: Roles, columns: Sequence[Column]) -> dict[Column, records.
     return coded
 
 
-def values_for_sums(roles: Roles) -> Values:
+def values_for_sums(roles: Roles, variables: Sequence[Column]) -> Values:
     """What a total of the answers would add up: their numbers, and in a test 1 for `yes`."""
-    numbers_in = roles.lenient_numbers([column for column in roles.free if not column.holds_text])
+    numbers_in = roles.lenient_numbers([column for column in variables if not column.holds_text])
 
     def values_in(columns: Sequence[Column]) -> Floats:
         values = numbers_in(columns)
@@ -117,18 +116,7 @@ def _check_scores(roles: Roles, columns: list[Column]) -> None:
         for column, own in words.items()
         if column.holds_text and 2 * sum(holders[word] > 2 for word in own) < len(own)
     ]
-    if texts and len(texts) < len(roles.free):
-        called = roles.names_of(texts)
-        skipped = [column for column in roles["ignore"] if column not in roles.given("ignore")]
-        raise roles.doubt(
-            f"{roles.show(texts, 30)} holds text, such as {words[texts[0]][0][:40]!r}, which is "
-            "not a score. Give each the role `ignore`, `covariates` or `group`. If the answers "
-            "are words, list them in `answer_order`."
-            + f" {roles.show(skipped, 30)} would not be read."
-            * bool(skipped),
-            texts,
-            *({"ignore": called}, {"covariates": called}, {"group": called}),
-        )
+    strangers.refuse_text(roles, {column: words[column][0] for column in texts})
     column = next(iter(words))
     are_stray = len(holders) <= _MOST_STRAY_WORDS and all(
         2 * v.sum() < len(v) for v in bad.values()
@@ -148,14 +136,18 @@ def _check_codes(roles: Roles, coded: dict[Column, records.Coded]) -> None:
         for column, (texts, _) in coded.items()
         if len(texts) <= strangers.MOST_CODES
     }
-    suspects = _CODES_FOR_MISSING.intersection(np.concatenate([[], *scales.values()]).tolist())
-    if not (suspects := suspects - {*numbers_among(roles.options.not_missing)}):
+    answers = set(np.concatenate([[], *scales.values()]).tolist())
+    codes = {answer for answer in answers if _NO_ANSWER.fullmatch(f"{answer:g}")}
+    top = max(answers - codes, default=0)
+    if -top in codes:  # The scale runs as far below 0 as above.
+        codes = {code for code in codes if not -top <= code < 0}
+    if not (suspects := codes - {*numbers_among(roles.options.not_missing)}):
         return
     times: Counter[float] = Counter()
     for column, scale in scales.items():
         times.update(dict(zip(scale.tolist(), np.bincount(coded[column][1] + 1)[1:], strict=True)))
     for code in sorted(suspects):
-        holding = [c for c, scale in scales.items() if code in scale and _is_beyond(code, scale)]
+        holding = [c for c, own in scales.items() if code in own and _is_beyond(code, own, codes)]
         if holding and _is_off_scale(code, times):
             raise roles.doubt(
                 f"{roles.show(holding)} holds {code:g}, apart from the other answers. If it "
@@ -166,9 +158,10 @@ def _check_codes(roles: Roles, coded: dict[Column, records.Coded]) -> None:
             )
 
 
-def _is_beyond(code: float, scale: Floats) -> bool:
-    others = np.abs(scale[~np.isin(scale, list(_CODES_FOR_MISSING))])
-    return bool(len(others) and others.max() < min(abs(code), strangers.MOST_CODES))
+def _is_beyond(code: float, scale: Floats, codes: set[float]) -> bool:
+    others = np.abs(scale[~np.isin(scale, list(codes))])
+    bound = strangers.MOST_CODES if code < 0 else min(code, strangers.MOST_CODES)
+    return bool(len(others) and others.max() < bound)
 
 
 def _is_off_scale(code: float, times: Counter[float]) -> bool:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Frame
+from egm_core.data.reading.frame import Column, Frame
 from egm_core.data.reading.layouts import (
     contests,
     lineages,
@@ -44,6 +44,7 @@ _ONLY_FOR = {
     "taxon_rank": ("wide", "long", "pairs"),
     "skip_self_pairs": ("contests", "long", "pairs"),
 }
+_STAMP = re.compile(r"\d{1,4}([-./]\d{1,4}){2}.{1,3}\d:\d\d.*")  # A date with its time of day.
 _READERS = {
     "wide": wide.read_wide,
     "long": lists.read_list,
@@ -120,9 +121,7 @@ def _skip_annotations(roles: Roles) -> None:
             break
     remarks = roles.named(names.ANNOTATION)
     if roles.expected == "records":
-        remarks += [
-            column for column in roles.named(re.compile("timestamp")) if not column.is_unique
-        ]
+        remarks += [c for c in roles.free if _STAMP.fullmatch(c.text(0)) and _nearly_all_differ(c)]
     elif roles.free and roles.free[0].is_unique:
         ranks = roles.named(names.RANKS)
         remarks += [
@@ -144,6 +143,11 @@ def _skip_annotations(roles: Roles) -> None:
         ]
     if len(others) >= 3:
         roles.skip(remarks)
+
+
+def _nearly_all_differ(column: Column) -> bool:
+    """If all do, they may label the lines."""
+    return len(column.cells) / 2 <= column.distinct < len(column.cells)
 
 
 def _implied(roles: Roles) -> Layout | None:

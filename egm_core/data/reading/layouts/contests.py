@@ -1,7 +1,7 @@
 """Lists of contests: two players on each line, and how they fared."""
 
 import re
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -192,10 +192,12 @@ def _no_result(roles: Roles, left: list[Column]) -> UnreadableFileError:
     players = roles["first"] + roles["second"]
     first, second = roles.names_of(players)
     sides = {"first": first, "second": second}
-    numeric = roles.names_of([column for column in left if not column.holds_text])
+    numeric = [column for column in left if not column.holds_text]
     remedies = []
-    if len(numeric) == 2:
-        remedies += [sides | dict(zip(both, numeric, strict=True)) for both in _PAIRED[2:]]
+    if len(numeric) > 1:
+        alike = min(pairwise(numeric), key=lambda pair: abs(pair[0].distinct - pair[1].distinct))
+        called = roles.names_of(alike)
+        remedies += [sides | dict(zip(both, called, strict=True)) for both in _PAIRED[2:]]
     elif len(left) == 1:
         remedies.append(sides | {"outcome": roles.name_of(left[0])})
     elif not (left or roles.options.first):

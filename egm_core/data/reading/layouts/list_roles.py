@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, codes_of, identify
 from egm_core.data.reading.layouts import row_labels
@@ -14,6 +16,7 @@ _MOST_BESIDE_ENDS = 8  # Among more numbers, "from" and "to" are words of a wide
 _FEWEST_CROSSED = 8  # Fewer cases may all differ by chance.
 _MANY_TIMES = 2  # On average, for the lines of a pair.
 _CLOCK = 1e8  # Seconds since 1970.
+_LEAST_KEY = 1e5  # Weights of edges are seldom all so large, and within one order of magnitude.
 _SET_ROLES = "Set the roles `row`, `column` and `count`"
 
 
@@ -212,15 +215,24 @@ def _is_crossed(
     if len(texts) == 2 and len(varied) == 1:
         return not names.PERSON.fullmatch(varied[0].name)
     wide = [{"id": roles.names_of(texts)}] * (len(varied) > 1)
+    lists = [_as_list(roles, texts, column) for column in _likeliest_counts(varied)]
     raise roles.doubt(
         f"Each line is one combination of {roles.show(texts)}, with numbers in "
         f"{roles.show(varied)}. {_SET_ROLES} for a long table, `id` once for each column of "
         "labels for a wide one, or `layout` to 'records' if each line is one case.",
         texts + varied,
-        *wide,
-        *(_as_list(roles, texts, column) for column in varied[:_MOST_BESIDE_ENDS]),
+        *(wide + lists if sum(map(_may_be_counts, varied)) != 1 else lists + wide),
         {"layout": "records"},
     )
+
+
+def _may_be_counts(column: Column) -> bool:
+    is_label = row_labels.holds_years(column) or row_labels.holds_codes(column)
+    return row_labels.is_whole(column) and not is_label
+
+
+def _likeliest_counts(columns: list[Column]) -> list[Column]:
+    return sorted(columns[:_MOST_BESIDE_ENDS], key=_may_be_counts, reverse=True)
 
 
 def _is_constant_above_total(column: Column) -> bool:
@@ -316,17 +328,19 @@ def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
             for column in numeric
             if not (names.TIME.fullmatch(column.key) or names.ID.fullmatch(column.name))
         ]
-    if numbering := [c for c in numeric if row_labels.numbers_the_lines(c) and not identify(sides)]:
-        numeric = [column for column in numeric if column not in numbering]
+    may_be_counts = len(numeric) == 1 and identify(sides)
+    numbering = [c for c in numeric if row_labels.numbers_the_lines(c) and not may_be_counts]
+    numeric = [column for column in numeric if column not in numbering]
     found = named or [column for column in numeric if not column.is_constant] or numeric
-    if len(found) > 1 or (found and not roles.frame.named and (found[0].values > _CLOCK).all()):
+    if len(found) > 1:
         once = {**_as_list(roles, sides, None), "layout": "pairs"}
-        counted = [_as_list(roles, sides, column) for column in found[:_MOST_BESIDE_ENDS]]
+        counted = [_as_list(roles, sides, column) for column in _likeliest_counts(found)]
         raise roles.doubt(
             f"The counts may be in {roles.show(found)}. {_SET_ROLES}, or only `row` and `column` "
             "if each line counts once.",
             found,
-            *([*counted, once] if len(found) > 1 else [once, *counted]),
+            *counted,
+            once,
         )
     if found and not named:
         _check_for_measure(roles, found[0])
@@ -338,26 +352,45 @@ def _only_amount(roles: Roles, candidates: list[Column]) -> Column | None:
 
 
 def _check_for_measure(roles: Roles, number: Column) -> None:
-    """Pairs that recur many times beside a number are cases, and it may be an age or an id."""
-    lines = len(number.cells)
-    if lines < _FEWEST_CROSSED or roles.expected == "edges" or number.is_constant:
-        return
-    if roles.options.layout and not (number.is_unique and row_labels.is_whole(number)):
-        return
+    """Refuse the one number beside the labels, where it may as well be an age, a date or a key."""
     sides = roles["row"] + roles["column"]
-    further = [column for column in roles.free if column is not number and not column.is_unique]
-    if not _recur(sides + roles["layer"] + roles["time"] + further):
+    if not (reason := _why_no_count(roles, number, sides)):
         return
     name = roles.name_of(number)
     remedies = [{**_as_list(roles, sides, None), "ignore": [name]}, {"count": name}]
     advice = ""
-    if not set(sides[0].coded[0]).isdisjoint(sides[-1].coded[0]) and number.values.max() <= 1:
-        remedies.insert(0, {"layout": "contests"})
-        advice = " If it says who won, set `layout` to 'contests'."
+    if _may_be_outcomes(number, sides):
+        players = dict(zip(("first", "second"), roles.names_of(sides), strict=False))
+        remedies.insert(0, players | {"outcome": name, "layout": "contests"})
+        advice = " If it says who won, set `layout` to 'contests', and give it the role `outcome`."
     raise roles.doubt(
-        f"The same pairs of {roles.show(sides)} recur on many lines, so {roles.show([number])} may "
-        "not hold counts. Give it the role `count` to add it up, or `ignore` to count each line "
-        f"once.{advice}",
+        f"{reason}, so {roles.show([number])} may not hold counts. Give it the role `count` to add "
+        f"it up, or `ignore` to count each line once.{advice}",
         [number],
         *remedies,
     )
+
+
+def _may_be_outcomes(number: Column, sides: list[Column]) -> bool:
+    are_shares = np.isin(number.values, (0, 0.5, 1)).all()
+    return bool(are_shares) and not set(sides[0].coded[0]).isdisjoint(sides[-1].coded[0])
+
+
+def _why_no_count(roles: Roles, number: Column, sides: list[Column]) -> str | None:
+    if number.is_constant:
+        return None
+    if roles.expected == "edges" or not roles.frame.named:
+        is_key = number.values.min() >= _LEAST_KEY and row_labels.holds_codes(number)
+        if is_key or row_labels.holds_years(number) or number.values.min() > _CLOCK:
+            return "The numbers look like dates or keys"
+    is_asked = roles.expected or roles.options.layout
+    if not is_asked and 0.5 in number.values and _may_be_outcomes(number, sides):
+        return "The numbers look like the results of contests"
+    if len(number.cells) < _FEWEST_CROSSED or roles.expected == "edges":
+        return None
+    if roles.options.layout and not (number.is_unique and row_labels.is_whole(number)):
+        return None
+    further = [column for column in roles.free if column is not number and not column.is_unique]
+    if _recur(sides + roles["layer"] + roles["time"] + further):
+        return f"The same pairs of {roles.show(sides)} recur on many lines"
+    return None

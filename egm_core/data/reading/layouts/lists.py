@@ -97,8 +97,6 @@ def read_list(roles: Roles) -> Table:
     table = table.added_up(("table",))
     if in_periods:
         table = in_periods.on(table)
-    elif roles["count"]:
-        _note_outcomes(roles, table, counts)
     if roles["covariates"]:
         covariates = covariates_of(roles, roles["covariates"])
         table = table.with_cell_covariates(*covariates, ListedCells(rows, columns, i, j))
@@ -179,15 +177,3 @@ def _layers(roles: Roles, lines: Table) -> Iterator[tuple[str, Table]]:
             values = covariates[1].take(own, axis=0)
             table = table.with_cell_covariates(covariates[0], values, cells)
         yield name, table
-
-
-def _note_outcomes(roles: Roles, table: Table, counts: np.ndarray) -> None:
-    """Counts of only 0, 0.5 and 1 between the same labels may be the results of contests."""
-    shares = np.isin(counts, (0, 0.5, 1)).all() and (counts != 1).any()
-    if (
-        shares
-        and not (roles.expected or roles.options.layout)
-        and set(table.rows) & set(table.columns)
-    ):
-        message = "If the numbers are outcomes of contests, set `layout` to 'contests'."
-        roles.note("read_as_counts", message)

@@ -5,8 +5,6 @@ import re
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.schema import Doubt
-from egm_core.schema.errors import UnreadableFileError
 
 _SHARED_LETTERS = 3  # As caller and callee have, or citing and cited.
 _NO_KIND = re.compile(r"(id|no|nr|number|code|index)$|\d+")
@@ -22,13 +20,7 @@ def check_one_kind_of_node(roles: Roles) -> None:
             f"{roles.show(ends)} are both numbered from the start, and may be two kinds of node. "
             "Set `two_mode` to true if they are, or to false if a number is the same node in both."
         )
-        error = UnreadableFileError(message)
-        remedies = [{"two_mode": True}, {"two_mode": False}]
-        columns = list(map(roles.name_of, ends))
-        error.doubts = [
-            Doubt(message=message, columns=columns, options=["two_mode"], remedies=remedies)
-        ]
-        raise error
+        raise roles.doubt(message, ends, {"two_mode": True}, {"two_mode": False})
 
 
 def _is_numbered(end: Column) -> bool:

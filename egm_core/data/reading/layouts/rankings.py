@@ -5,6 +5,7 @@ Or a column for each item, which holds its ranks.
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -136,20 +137,25 @@ def _set_others_aside(roles: Roles) -> None:
     are_named = len(named) >= _FEWEST_PLACES
     naming: list[Column] = []
     doubted: list[Column] = []
+    unlikely: list[Column] = []
     for column in [column for column in free if not (are_named and column in named)]:
         chance = _chance_of_place(column, samples, shares)
-        is_label = _may_label(column)
+        may_be_rankers = column is free[0] and column.is_unique and len(column.cells) > 2
         if chance < _SURE or (are_named and not shares[column] > 0.5):
-            (naming if is_label else doubted).append(column)
+            (naming if _may_label(column) else doubted).append(column)
         elif are_named:
             doubted += [column] * (not _is_further_place(column, named, samples))
-        elif chance < _LIKELY and not roles["id"]:
-            doubted.append(column)
+        elif chance < _LIKELY or (may_be_rankers and not shares[column]):
+            unlikely.append(column)
     if roles.options.row_labels is False and not are_named:
         return
-    if not (are_named or roles.options.layout):  # They may say who won, so that this is no ranking.
-        doubted += [column for column in naming if not column.is_unique]
     unique = [column for column in naming if column.is_unique]
+    if not roles["id"]:
+        doubted += [column for column in unlikely if not (unique and shares[column])]
+    # Those that repeat may say who won a contest, or be the last place of short rankings.
+    is_plain = roles.options.layout and len(free) - len(naming) >= _FEWEST_PLACES
+    repeating = [column for column in naming if not (column.is_unique or are_named)]
+    doubted += [c for c in repeating if not is_plain or _looks_like_others(c, samples)]
     if doubted:
         _refuse_doubted(roles, doubted, unique)
     if unique and not (roles["id"] or roles.options.row_labels is False):
@@ -178,6 +184,16 @@ def _is_further_place(
     return column.holds_text and order.index(column) > order.index(named[-1]) and is_new
 
 
+def _forms_of(values: Iterable[str]) -> set[str]:
+    """p7 and p12 have the same."""
+    return {re.sub(r"\d+", "0", value) for value in set(values) if value}
+
+
+def _looks_like_others(column: Column, samples: dict[Column, list[str]]) -> bool:
+    others = (value for other, own in samples.items() if other is not column for value in own)
+    return not _forms_of(samples[column]).isdisjoint(_forms_of(others))
+
+
 def _chance_of_place(
     column: Column, samples: dict[Column, list[str]], shares: dict[Column, float]
 ) -> float:
@@ -190,11 +206,13 @@ def _chance_of_place(
         return 0.0
     if not (values and others):
         return 1.0
+    is_numbered = is_unique and len(_forms_of(values)) == 1 < len(values)
+    if is_numbered and not _looks_like_others(column, samples):
+        return 0.0
     sharing = [other for other in others if shares[other] > 0]
     is_unlike = sharing and all(other.holds_text != column.holds_text for other in sharing)
-    if (is_unlike and not shares[column]) or row_labels.has_fractions(
-        column.values, but_halves=True
-    ):
+    n_fractions = np.count_nonzero(np.modf(2 * column.values)[0] > 0)
+    if (is_unlike and not shares[column]) or 2 * n_fractions > len(column.cells):
         return 0.0
     chance = 1.0
     if is_unique:
@@ -216,7 +234,7 @@ def _refuse_doubted(roles: Roles, doubted: list[Column], unique: list[Column]) -
     called = roles.names_of(doubted)
     remedies: list[dict[str, object]] = [{"ignore": called}]
     advice = "Give it the role `ignore`"
-    if len(doubted) == 1 and not doubted[0].holds_text:
+    if len(doubted) == 1 and not (doubted[0].holds_text or doubted[0].is_constant):
         role = "count" if row_labels.is_whole(doubted[0]) else "case_weight"
         remedies.insert(0, {role: called[0]})
     if not all(column.holds_text for column in doubted):
@@ -225,6 +243,9 @@ def _refuse_doubted(roles: Roles, doubted: list[Column], unique: list[Column]) -
         advice += ". If it is a place, name it as the others are"
     else:
         remedies.append({"id": roles.names_of(unique[:1])} if unique else {"row_labels": False})
+        first = roles.free[0]
+        if first in doubted and first.holds_text and first.is_unique and not unique:
+            remedies.insert(0, {"id": [roles.name_of(first)]})
         advice += ". If it is a place, name the lines' labels in `id`, or set `row_labels` to false"
     raise roles.doubt(
         f"{roles.show(doubted, 30)} may be no part of the rankings. {advice}. If these are "
@@ -296,12 +317,14 @@ def _by_ranks(roles: Roles, columns: list[Column]) -> list[Ranking]:
     if (bad := (is_placed & (ordered != np.arange(1, len(columns) + 1))).any(axis=1)).any():
         line = int(bad.argmax())
         codes = np.unique(ranks[(ranks < 1) | (ranks > len(columns))])
+        remedies = [{"missing": [f"{code:g}"]} for code in codes if len(codes) == 1]
+        remedies += [{"where": [f"{roles.name_of(c)}!={c.text(line)}"]} for c in roles["id"][:1]]
         raise roles.doubt(
             f"{roles.frame.place(line)} does not hold the ranks 1, 2, 3 and so on, once each but "
             "for a shared last place. Correct it, and leave an item with no rank blank, or list "
-            f"its code in `missing`. {_REMEDY}",
+            f"its code in `missing`. `where` can leave the line out. {_REMEDY}",
             columns,
-            *[{"missing": [f"{code:g}" for code in codes]}] * (len(codes) == 1),
+            *remedies,
             line=line,
         )
     roles.note("numbers_as_ranks", "Each column was read as an item's ranks, with 1 the best.")

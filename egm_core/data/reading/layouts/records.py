@@ -159,11 +159,11 @@ def _read_cases(roles: Roles) -> Table:
         raise UnreadableFileError("With `time`, each line is one case. Leave `count` out.")
     periods.settle_id(roles)
     row_labels.settle(roles, "records")
-    if roles.hints.has_answers:
+    if roles.hints.has_answers or not (roles.hints.is_by_case or roles.options.layout):
         strangers.skip_names(roles, count_column(roles))
     refuse_transposed(roles, ("case_weight", "group", "covariates"))
     recoding.recode(roles, roles.free)
-    totals.drop_from_matrix(roles, answers.values_for_sums(roles), of_cases=True)
+    totals.drop_from_matrix(roles, answers.values_for_sums(roles, roles.free), of_cases=True)
     skipping.skip_incomplete(roles)
     _check_for_counts(roles)
     if not (columns := roles.free):
@@ -222,6 +222,7 @@ def _read_list(roles: Roles) -> Table:
     check_labels(roles, sides)
     skipping.skip_incomplete(roles)
     recoding.recode(roles, roles["answer"])
+    totals.drop_from_answers(roles, answers.values_for_sums(roles, roles["answer"]))
     (cases, i), (variables, k) = map(joined, sides)
     in_periods = None
     if times := times_of_lines(roles):
@@ -262,15 +263,14 @@ def _repeated(roles: Roles, rows: checks.Labels) -> checks.Labels:
 
 
 def _check_for_counts(roles: Roles) -> None:
-    """Refuse or note a column that is named like counts, but was not given that role."""
+    """Refuse a column that is named like counts, but was not given that role."""
     if roles["count"] or roles.options.layout or not (count := count_column(roles)):
         return
-    doubt = (
-        f"{roles.show([count])} may be the number of cases that a line stands for. If so, give it "
-        "the role `count`"
-    )
     others = [column for column in roles.free if column is not count]
-    if roles.expected and others and (identify(others) or not roles["id"]):
-        message = f"{doubt}. If it is an answer, set `layout` to 'records'."
-        raise roles.doubt(message, [count], {"count": roles.name_of(count)}, {"layout": "records"})
-    roles.note("read_as_records", f"{doubt}. It was read as an answer.")
+    if others and (identify(others) or not roles["id"]):
+        raise roles.doubt(
+            f"{roles.show([count])} may be the number of cases that a line stands for. If so, give "
+            "it the role `count`. If it is an answer, set `layout` to 'records'.",
+            [count],
+            *({"count": roles.name_of(count)}, {"layout": "records"}),
+        )

@@ -14,6 +14,9 @@ from egm_core.data.reading.words import BLANK, TEXT
 from egm_core.schema.errors import UnreadableFileError
 
 _LARGEST_CODE = 10  # Answers are seldom coded with larger numbers.
+_YEARS = 1800, 2100
+_LEAST_CODE = 1_000
+_CODES_SPAN = 20  # The largest over the least, which may have lost a leading zero.
 _FEWEST_SERIAL = 12  # Fewer counts may be all of a range of numbers by chance.
 _FEWEST_IN_A_RUN = 5  # Fewer counts in a frame may go up by one by chance.
 
@@ -35,7 +38,23 @@ def numbers_the_lines(column: Column) -> bool:
     if names.ID.fullmatch(column.name):
         return True
     values = column.values
-    return len(values) >= _FEWEST_SERIAL and np.ptp(values) == len(values) - 1 and is_whole(column)
+    is_in_order = (
+        len(values) >= _FEWEST_IN_A_RUN and values[0] <= 1 and (np.diff(values) == 1).all()
+    )
+    is_a_range = len(values) >= _FEWEST_SERIAL and np.ptp(values) == len(values) - 1
+    return bool(is_in_order or is_a_range) and is_whole(column)
+
+
+def holds_years(column: Column) -> bool:
+    values = column.values
+    return bool(((values >= _YEARS[0]) & (values <= _YEARS[1])).all())
+
+
+def holds_codes(column: Column) -> bool:
+    """Long whole numbers of about one length, as postcodes, keys and a clock's readings are."""
+    values = column.values
+    is_long = len(values) >= _FEWEST_IN_A_RUN and values.min() >= _LEAST_CODE
+    return bool(is_long and values.max() < _CODES_SPAN * values.min()) and is_whole(column)
 
 
 def levels_in(roles: Roles) -> list[Column]:
@@ -110,8 +129,8 @@ def leaves_answers(roles: Roles) -> bool:
         roles.assign("id", *_by_name_or_text(roles))
         roles.skip(texts)
         return False
-    if len(numeric) > max(len(texts), 2) and _look_like_counts(numeric):
-        raise text_among_counts(roles, texts)
+    if _look_like_counts(numeric, len(texts)):
+        return False
     if 2 * len(texts) < len(numeric):
         roles.note(
             "read_as_records",
@@ -121,20 +140,9 @@ def leaves_answers(roles: Roles) -> bool:
     return True
 
 
-def text_among_counts(roles: Roles, texts: list[Column]) -> UnreadableFileError:
-    called = roles.names_of(texts)
-    return roles.doubt(
-        f"{roles.show(texts, 30)} holds text, such as {texts[0].text(0)[:40]!r}, among numbers "
-        "that look like counts. Give it the role `ignore`, `covariates` or `id`. If each "
-        "line is one case's answers, set `layout` to 'records'.",
-        texts,
-        *({"ignore": called}, {"covariates": called}, {"layout": "records"}),
-    )
-
-
 def holds_words(column: Column) -> bool:
     """A column of dashes may be one of zeros."""
-    return any(map(str.isalpha, "".join(column.coded[0][:10])))
+    return any(map(str.isalnum, "".join(column.coded[0][:10])))
 
 
 def _says_nothing(column: Column) -> bool:
@@ -142,14 +150,18 @@ def _says_nothing(column: Column) -> bool:
     return len(column.cells) > 3 and (column.is_constant or column.is_unique)
 
 
-def _look_like_counts(columns: list[Column]) -> bool:
-    large = 0
-    for column in columns:
-        values = column.values
-        if ((np.floor(values) < values) | (values < 0)).any():
-            return False
-        large += bool((values > (1 if (values == 0).any() else _LARGEST_CODE)).any())
-    return 2 * large >= len(columns)
+def _look_like_counts(columns: list[Column], n_texts: int) -> bool:
+    """Whether they are most of the columns, and hold whole numbers beyond a scale's codes."""
+    values = [column.values for column in columns]
+    if len(values) < max(n_texts, 2) or any(has_fractions(v) or (v < 0).any() for v in values):
+        return False
+    n_large = sum((own > _LARGEST_CODE).any() for own in values)
+    if len(values) > max(n_texts, 2):  # Then less will do.
+        if n_large and len(values[0]) < _FEWEST_SERIAL:  # Too few lines to show a scale.
+            return True
+        n_large = sum((own > (1 if 0 in own else _LARGEST_CODE)).any() for own in values)
+        return bool(2 * n_large >= len(values))
+    return bool(n_large == len(values))
 
 
 def settle(roles: Roles, layout: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from itertools import compress, groupby
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,21 @@ from egm_core.data.reading import names
 from egm_core.data.reading.frame import SAMPLE_LINES, Column
 from egm_core.data.reading.layouts import lineages, row_labels
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.layouts.summaries import Lines, fractions_among_whole
+from egm_core.data.reading.layouts.timing import holds_dates
+from egm_core.data.reading.summaries.derived import fractions_among_whole
+from egm_core.data.reading.summaries.lines import Lines
 from egm_core.schema import limits
+from egm_core.schema.errors import UnreadableFileError
 
 MOST_CODES = 12  # A scale seldom has more values, or larger ones.
 _FAR = 3  # Times what is usual among the neighbours.
+_VAST = 1_000  # Times all the other counts of any line.
+_CORRELATED = 0.5
 _FEWEST_DIFFERENT = 6  # Fewer answers may nearly all differ by chance.
 _FEWEST_NAMED = 12  # And fewer lines may all differ.
-_YEARS = 1800, 2100
+_FEWEST_FOR_A_RANGE = 30  # Among fewer cases, none may have an item's lowest score.
+_HIGHEST_SCORE = 5  # Partial credit seldom goes further beside items that are right or wrong.
+_LARGER = "holds much larger numbers than the other columns"
 _FRACTIONS = "holds fractions, as a `case_weight` does and the other columns do not"
 
 
@@ -27,48 +35,104 @@ def _usual(amounts: Sequence[float]) -> float:
     return sorted(amounts)[(len(amounts) - 1) // 2]
 
 
-def _question(roles: Roles, reasons: Mapping[Column, str], layout: str, data: str) -> None:
-    """Refuse them all at once. A user who has set the layout is only told."""
-    if not reasons:
-        return
+def _refusal(
+    roles: Roles, reasons: Mapping[Column, str], advice: str, *further: dict[str, Any]
+) -> UnreadableFileError:
+    """Of them all at once. `advice` and the `further` remedies are for those that are data."""
     columns = [column for column in roles.frame.columns if column in reasons]
-    told = " ".join(
-        f"{roles.show([c for c in columns if reasons[c] == reason], 30)} {reason}."
+    called = roles.names_of(columns)
+    return roles.doubt(
+        f"{_told(roles, reasons)} Give each that is not data the role `ignore`, `covariates` or "
+        f"`id`. {advice}",
+        columns,
+        *({"ignore": called}, {"covariates": called}, *further),
+    )
+
+
+def _told(roles: Roles, reasons: Mapping[Column, str]) -> str:
+    return " ".join(
+        f"{roles.show([c for c in roles.frame.columns if reasons.get(c) == reason], 30)} {reason}."
         for reason in dict.fromkeys(reasons.values())
     )
-    if roles.options.layout:
-        roles.note("odd_columns", f"{told} That was read as {data}, because `layout` is set.")
+
+
+def _question(roles: Roles, reasons: Mapping[Column, str], layout: str, data: str) -> None:
+    """A user who has set the layout is only told."""
+    if reasons and roles.options.layout:
+        message = f"{_told(roles, reasons)} That was read as {data}, because `layout` is set."
+        roles.note("odd_columns", message)
+    elif reasons:
+        is_weight = list(reasons.values()) == [_FRACTIONS]
+        weights = [{"case_weight": roles.name_of(column)} for column in reasons if is_weight]
+        advice = f"If any holds {data}, set `layout` to {layout!r}."
+        raise _refusal(roles, reasons, advice, *weights, {"layout": layout})
+
+
+def refuse_text(roles: Roles, examples: Mapping[Column, str]) -> None:
+    """Columns of text among counts or scores, each with one of its words."""
+    if not 0 < len(examples) < len(roles.free):
         return
-    called = roles.names_of(columns)
-    remedies: list[dict[str, object]] = [{"ignore": called}, {"covariates": called}]
-    if list(reasons.values()) == [_FRACTIONS]:
-        remedies.append({"case_weight": called[0]})
-    remedies.append({"layout": layout})
-    raise roles.doubt(
-        f"{told} Give each that does not hold {data} the role `ignore`, `covariates` or "
-        f"`id`. If any does, set `layout` to {layout!r}.",
-        columns,
-        *remedies,
-    )
+    reason = f"holds text, such as {next(iter(examples.values()))[:40]!r}, among numbers"
+    reasons = dict.fromkeys(examples, reason)
+    if not roles.hints.has_scores:
+        advice = "If each line is one case's answers, set `layout` to 'records'."
+        raise _refusal(roles, reasons, advice, {"layout": "records"})
+    advice = "It may also be a `group`. If the answers are words, list them in `answer_order`."
+    if skipped := [column for column in roles["ignore"] if column not in roles.given("ignore")]:
+        advice += f" {roles.show(skipped, 30)} would not be read."
+    raise _refusal(roles, reasons, advice, {"group": roles.names_of(list(examples))})
 
 
 def check_counts(roles: Roles, by_column: Lines) -> None:
     """`by_column` has the values of the free columns of a wide table."""
     columns = roles.free
     reasons = dict.fromkeys(_apart_from_counts(roles), "stands apart from the counts")
-    tops = by_column.values.max(axis=1)
-    large = (tops >= _YEARS[0] / 2).sum()
-    for column, top in zip(columns, tops, strict=True):
-        may_be_years = _YEARS[0] <= top <= _YEARS[1] and (column.values >= _YEARS[0]).all()
-        if may_be_years and (column.key == "year" or large == 1 < len(column.cells) - 2):
-            reasons[column] = "holds years"
+    reasons |= _above_the_rest(columns, by_column)
     if roles["id"] and len(columns) > 2:
         numbering = [c for c in columns if c.name and c.key != "id" and _is_serial(c)]
         reasons |= dict.fromkeys(numbering * (len(numbering) < 3), "numbers the lines")
-    odd = list(compress(columns, fractions_among_whole(by_column)))
-    reasons |= dict.fromkeys(odd, _FRACTIONS)
-    placed = [c for c in roles.named(names.PLACE) if row_labels.has_fractions(c.values)]
-    _question(roles, reasons | dict.fromkeys(placed, "holds coordinates"), "wide", "counts")
+    reasons |= dict.fromkeys(compress(columns, fractions_among_whole(by_column)), _FRACTIONS)
+    for column in roles.named(names.WHEN_OR_WHERE):
+        if row_labels.holds_years(column) or row_labels.has_fractions(column.values):
+            reasons[column] = "holds years or coordinates"
+    _question(roles, reasons, "wide", "counts")
+
+
+def _above_the_rest(columns: list[Column], by_column: Lines) -> dict[Column, str]:
+    """Those whose least value is above all the others', if they are codes or those are a scale.
+
+    Without either, they may be the counts of something common.
+    """
+    tops = by_column.values.max(axis=1)
+    lows = by_column.values.min(axis=1, where=~by_column.gaps, initial=np.inf)
+    is_above = (lows > _usual(tops.tolist())) & (lows < np.inf)
+    others = tops[~is_above]
+    n_lines = len(columns[0].cells)
+    if n_lines < 3 or not is_above.any():
+        return {}
+    top = others.max()
+    is_scale = top <= MOST_CODES and 2 * (others == top).sum() > max(len(others), 4)
+    sizes = by_column.values.sum(axis=0, where=~is_above[:, None])
+    found = {}
+    for column, low in zip(compress(columns, is_above), lows[is_above], strict=True):
+        if low > 2 * top and row_labels.holds_years(column):
+            found[column] = "holds years"
+        elif low > _FAR * top and len(others) > 2 and _is_no_count(column, sizes):
+            found[column] = _LARGER
+        elif is_scale and n_lines >= _FEWEST_NAMED and low > MOST_CODES:
+            found[column] = "is off the others' scale. If those hold answers, set `family` too"
+    return found
+
+
+def _is_no_count(column: Column, sizes: Floats) -> bool:
+    """Of large numbers. Counts would grow with the `sizes` of the lines, and be nearer to them."""
+    values = column.values
+    if values.min() > _VAST * sizes.max():
+        return True
+    if not row_labels.holds_codes(column):
+        return False
+    own, others = values - values.mean(), sizes - sizes.mean()
+    return bool(own @ others <= _CORRELATED * np.linalg.norm(own) * np.linalg.norm(others))
 
 
 def _is_serial(column: Column) -> bool:
@@ -137,8 +201,10 @@ def check_answers(
     but_halves = not roles.hints.has_answers  # Those may be ties.
     odd = [c for c, own in values.items() if row_labels.has_fractions(own, but_halves=but_halves)]
     reasons = {}
-    if roles.hints.has_answers and len(answered) > 1:
+    if len(answered) > 1:
         reasons = _with_many_values(answered, values) | _with_large_values(roles, values)
+        dated = [column for column in answered if column.holds_text and holds_dates(column)]
+        reasons |= dict.fromkeys(dated * (2 * len(dated) < len(answered)), "holds dates")
     # With no family, these may be measurements that are to tell classes apart.
     if (2 if roles.hints.has_answers else 4) * len(odd) <= len(answered):
         reasons |= dict.fromkeys(odd, _FRACTIONS)
@@ -160,12 +226,19 @@ def _with_many_values(
 
 
 def _with_large_values(roles: Roles, values: Mapping[Column, Floats]) -> dict[Column, str]:
-    """`values` are each one's distinct numbers, in order. One large answer may be only a code."""
+    """`values` are each one's distinct numbers, in order."""
     top = _usual([float(own[-1]) for own in values.values()] or [0])
+    is_shared = 4 * sum(own[-1] == top for own in values.values()) >= 3 * len(values)
     found = []
     for column, own in values.items():
-        size = own[-1] if roles.hints.has_scores else own[len(own) // 2]
-        is_above_all = own[0] > 2 * max(top, 2) and (roles.hints.has_scores or len(own) > 1)
-        if size > max(MOST_CODES, (_FAR + roles.hints.has_scores) * top) or is_above_all:
+        is_above_all = own[0] > 2 * max(top, 2)
+        if roles.hints.has_scores:
+            shows_range = is_shared and len(column.cells) >= _FEWEST_FOR_A_RANGE
+            is_above_all |= shows_range and own[-1] > own[0] >= top > 0
+            is_far = is_above_all or own[-1] > max(_HIGHEST_SCORE, (_FAR + 1) * top)
+        else:  # One large answer may be only a code.
+            is_large = own[len(own) // 2] > max(MOST_CODES, _FAR * top)
+            is_far = is_large or (is_above_all and len(own) > 1)
+        if is_far:
             found.append(column)
-    return dict.fromkeys(found, "holds much larger numbers than the other columns")
+    return dict.fromkeys(found, _LARGER)

@@ -77,13 +77,9 @@ def times_in(roles: Roles, column: Column) -> Times:
         times, roles.chosen["date_format"] = read_times(texts, date_format)
     except UnreadableTimeError as fault:
         raise roles.fault(column, int((which == fault.position).argmax()), fault.cause) from None
-    if not are_dates(times) and _holds_dates(column):
+    if not are_dates(times) and holds_dates(column):
         line = int((~column.among(filter(is_date, column.coded[0]))).argmax())
-        roles.note(
-            "times_as_numbers",
-            f"{roles.show([column])} was read as numbers and not as dates, because "
-            f"{roles.frame.place(line).lower()} holds {column.text(line)!r}.",
-        )
+        raise roles.fault(column, line, "is no date, as most of the others are. Correct it")
     return times.only(which)
 
 
@@ -102,7 +98,7 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
         return
     unwanted = roles.given("ignore")
     skipped = [column for column in roles["ignore"] if column not in unwanted]
-    if dated := [column for column in skipped if _holds_dates(column) and not column.is_constant]:
+    if dated := [column for column in skipped if holds_dates(column) and not column.is_constant]:
         roles.note(
             "dates_not_used",
             f"{roles.show(dated)} holds dates, which were not used. To follow change over time, "
@@ -110,7 +106,7 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
         )
 
 
-def _holds_dates(column: Column) -> bool:
+def holds_dates(column: Column) -> bool:
     """Whether most of its first lines do. Of numbers, only those such as 20200106 count."""
     texts = list(map(column.text, range(len(column.cells))[:_SAMPLED_LINES]))
     dates = [text for text in texts if (text.isdecimal() or not is_number(text)) and is_date(text)]

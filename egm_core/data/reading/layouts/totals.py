@@ -11,9 +11,12 @@ from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import checks
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, Frame, codes_of, identify, joined
-from egm_core.data.reading.layouts import lineages, summaries
+from egm_core.data.reading.layouts import lineages
 from egm_core.data.reading.layouts.roles import Roles, conditions, plain
-from egm_core.data.reading.layouts.summaries import Lines
+from egm_core.data.reading.summaries import derived
+from egm_core.data.reading.summaries.lines import Lines
+from egm_core.data.reading.summaries.matching import Summary
+from egm_core.data.reading.summaries.search import summaries_in
 from egm_core.data.reading.words import NUMBER, TEXT
 from egm_core.schema.errors import quoted
 
@@ -24,6 +27,7 @@ _VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a
 _EDGE = 5  # Summaries of records, and what follows a total, are within so many lines of an end.
 _MOST_LEVELS = 1_000  # A column with more values is no variable that a list was broken down by.
 _PHRASE = re.compile("[ :]").search
+_MOST_GAPS = 4  # Cells for each listed answer. A sparser list is no sheet of scores made long.
 _MOST_ROUNDS = 3  # Leaving out one side's summaries may show the other's.
 
 
@@ -43,18 +47,15 @@ class _Totals:
         self._of_cases = of_cases
         self._verdicts: dict[tuple[str, str], _Verdict] = {}
 
-    def reasons(
-        self, noun: str, lines: Lines, label_of: Callable[[int], str], *, is_matrix: bool
-    ) -> Reasons:
-        """In a matrix, as against a list, what follows a total is in doubt too."""
-        n = len(lines)
-        named = self._named(n, label_of, noun)
-        is_named = np.zeros(n, dtype=bool)
+    def reasons(self, noun: str, lines: Lines, label_of: Callable[[int], str]) -> Reasons:
+        named = self._named(len(lines), label_of, noun)
+        is_named = np.zeros(len(lines), dtype=bool)
         is_named[named] = True
+        are_variables = noun == "column" and self._of_cases
         reasons = {}
-        found = summaries.summaries_in(lines, is_named)
+        found = summaries_in(lines, is_named)
         for summary in found:
-            line, kind, _, parts = summary
+            line, kind, *_ = summary
             if summary.is_sure:
                 reasons[line] = (f"is the {kind} of others", True)
             elif summary.is_doubted or self._is_too_odd_to_keep(noun, lines, line):
@@ -65,21 +66,35 @@ class _Totals:
                     "If it is a total, set `totals` to 'drop'."
                 )
                 self._roles.note("possible_total", message)
-            beyond = range(line + 1, n)
-            is_grand = kind == "sum" and parts.start == 0 and len(beyond) < len(parts) <= line
-            is_grand = is_grand and all(other.line >= line for other in found)
-            if line in reasons and is_grand and is_matrix and len(beyond) < _EDGE:
-                reasons = dict.fromkeys(beyond, ("comes after a total", False)) | reasons
-        if noun == "column" and self._of_cases:
-            for line, is_sure in summaries.weighted_sums_in(lines).items():
+        if found and found[0].line in reasons:
+            beyond = self._beyond(found[0], lines, are_variables=are_variables)
+            reasons = dict.fromkeys(beyond, ("comes after a total", False)) | reasons
+        if are_variables:
+            for line, is_sure in derived.weighted_sums_in(lines).items():
                 if line not in reasons or (is_sure and not reasons[line][1]):
                     reasons[line] = (f"{'is' if is_sure else 'may be'} a sum of others", is_sure)
-        if noun == "column" and self._of_cases and not self._roles.hints.has_scores:
+        if are_variables and not self._roles.hints.has_scores:
             return reasons
         for line in named:
-            if line not in reasons and n > 1 and names.TOTAL.fullmatch(label_of(line)):
+            if line not in reasons and len(lines) > 1 and names.TOTAL.fullmatch(label_of(line)):
                 reasons[line] = ("is named like a total, but is not the sum of the others", False)
+        if noun == "level" or (noun == "row" and lines.is_dense):  # A column may get a role.
+            odd = np.flatnonzero(derived.fractions_among_whole(lines)).tolist()
+            reasons = dict.fromkeys(odd, ("holds fractions among whole numbers", False)) | reasons
+        if lines.is_dense and not self._of_cases:
+            odd = np.flatnonzero(derived.percentages_among_counts(lines)).tolist()
+            reasons |= dict.fromkeys(odd, ("holds the percentages of another", False))
         return reasons
+
+    def _beyond(self, summary: Summary, lines: Lines, *, are_variables: bool) -> Sequence[int]:
+        """The few lines after a summary of all before it. Variables only if it sets them."""
+        beyond = range(summary.line + 1, len(lines))
+        is_grand = summary.parts.start == 0 and len(beyond) < len(summary.parts) <= summary.line
+        if not (is_grand and lines.is_dense and len(beyond) < _EDGE):
+            return []
+        if are_variables:
+            return [line for line in beyond if derived.is_set_by(lines, line, summary.line)]
+        return beyond
 
     def _is_too_odd_to_keep(self, noun: str, lines: Lines, line: int) -> bool:
         """Of a line that adds up, but may do so by chance."""
@@ -109,7 +124,7 @@ class _Totals:
         if lineages.are_nested(labels):
             return dropped
         holder = columns[0] if len(columns) == 1 else None
-        reasons = self.reasons(noun, lines, labels.__getitem__, is_matrix=False)
+        reasons = self.reasons(noun, lines, labels.__getitem__)
         reasons |= self.outer_reasons(noun, labels, lines)
         if not reasons:
             return dropped
@@ -128,7 +143,7 @@ class _Totals:
         outer, which = checks.numbered((label.partition(":")[0] for label in labels), ("table",))
         if not 2 < len(outer) < len(labels):
             return {}
-        reasons = self.reasons(noun, lines.pooled(which), outer.__getitem__, is_matrix=False)
+        reasons = self.reasons(noun, lines.pooled(which), outer.__getitem__)
         return {k: reasons[level] for k, level in enumerate(which.tolist()) if level in reasons}
 
     def is_asked_for(self, column: Column | None, label: str) -> bool:
@@ -207,6 +222,25 @@ def drop_from_list(roles: Roles) -> None:
     _drop_lines(roles, dropped)
 
 
+def drop_from_answers(roles: Roles, values_of: Values) -> None:
+    """From a list of answers, the variables that summarise the others."""
+    if roles.options.totals == "keep" or roles.options.transpose or roles["time"]:
+        return
+    labels, which = joined(roles["column"])
+    cases = codes_of(roles["row"])
+    shape = len(labels), int(cases.max()) + 1
+    if shape[0] * shape[1] > _MOST_GAPS * len(cases):
+        return
+    values = np.full(shape, np.nan)
+    values[which, cases] = values_of(roles["answer"])[0]
+    lines = Lines.of(values)
+    lines.places_are_cases = True
+    totals = _Totals(roles, of_cases=True)
+    dropped = totals.among_levels("column", roles["column"], labels, lines)
+    totals.conclude()
+    _drop_lines(roles, dropped)
+
+
 def _drop_lines(roles: Roles, dropped: Mask) -> None:
     if dropped.any() and not dropped.all():
         roles.frame.keep(~dropped)
@@ -255,7 +289,7 @@ def _drop_columns(
         own.places_are_cases = of_cases and not roles.options.transpose
         labels = [column.name for column in among]
         if not lineages.are_nested(labels):
-            reasons = totals.reasons("column", own, labels.__getitem__, is_matrix=not of_cases)
+            reasons = totals.reasons("column", own, labels.__getitem__)
             reasons |= totals.outer_reasons("column", labels, own)
             found = {among[k]: reason for k, reason in reasons.items()} | {
                 column: reason for column, reason in found.items() if reason[1]
@@ -290,6 +324,17 @@ def _drop_rows(
     _drop_lines(roles, dropped)
 
 
+def _tallies(answers: list[Column]) -> list[int]:
+    """The last lines, if they alone have numbers under all the answers that are words."""
+    worded = [column for column in answers if column.holds_text]
+    if len(worded) < 2 or NUMBER not in worded[0].kinds(slice(-1, None)):
+        return []
+    numbers = np.array([column.kinds() == NUMBER for column in worded])
+    first = int(numbers.any(axis=0).argmax())
+    is_footer = max(numbers.shape[1] - _EDGE, _EDGE) <= first and numbers[:, first:].all()
+    return list(range(first, numbers.shape[1])) if is_footer else []
+
+
 def _among_lines(
     roles: Roles, totals: _Totals, frame: Frame, lines: Lines, *, of_cases: bool
 ) -> Indices:
@@ -306,9 +351,8 @@ def _among_lines(
 
     if not labelling or (ids and lineages.are_nested_in(ids[0])):
         return np.zeros(0, dtype=int)
-    reasons = totals.reasons("row", lines, label_of, is_matrix=not of_cases)
-    odd = np.flatnonzero(summaries.fractions_among_whole(lines)).tolist()
-    reasons = dict.fromkeys(odd, ("holds fractions among whole numbers", False)) | reasons
+    reasons = dict.fromkeys(_tallies(answers), ("holds numbers below words", False))
+    reasons |= totals.reasons("row", lines, label_of)
     found = []
     for line, reason in reasons.items():
         is_labelled = label_of(line) and (ids or labelling[0].kinds()[line] != NUMBER)

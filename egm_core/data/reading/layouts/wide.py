@@ -13,7 +13,7 @@ from egm_core.data.reading.layouts import (
 from egm_core.data.reading.layouts.blanks import blank_count
 from egm_core.data.reading.layouts.lists import refuse_bad_counts
 from egm_core.data.reading.layouts.roles import Roles
-from egm_core.data.reading.layouts.summaries import Lines
+from egm_core.data.reading.summaries.lines import Lines
 from egm_core.data.table import Table
 
 
@@ -27,7 +27,8 @@ def read_wide(roles: Roles) -> Table:
     if len(levels) > 1 and options.totals != "keep":
         roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
     cases.refuse_transposed(roles, ("case_weight", "group"))
-    _refuse_text(roles)
+    texts = [c for c in roles.free if c.holds_text and row_labels.holds_words(c)]
+    strangers.refuse_text(roles, {column: column.text(0) for column in texts})
     totals.drop_from_matrix(roles, roles.lenient_numbers(roles.free), of_cases=False)
     skipping.skip_incomplete(roles)
     columns = roles.free
@@ -48,10 +49,3 @@ def read_wide(roles: Roles) -> Table:
 
 def _last_labels(roles: Roles) -> list[str]:
     return [roles.frame.columns[-1].name, *(column.text(-1) for column in roles["id"])]
-
-
-def _refuse_text(roles: Roles) -> None:
-    """All its columns at once. A few words among numbers are refused as they are met."""
-    texts = [c for c in roles.free if c.holds_text and row_labels.holds_words(c)]
-    if texts and len(texts) < len(roles.free):
-        raise row_labels.text_among_counts(roles, texts)

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from egm_core.data.checks import check_unicode
 from egm_core.data.reading.formats.packed import check_format
 from egm_core.data.reading.formats.stated import StatedFrame
 from egm_core.data.reading.formats.unpacking import gunzipped
@@ -81,6 +82,8 @@ def pack_lines(lines: Lines) -> bytes:
     steps = Column("", np.diff(frame.lines, prepend=0))
     columns = [steps, *filter(None, [frame.row_numbers]), *frame.columns]
     distinct = dict.fromkeys(column.words for column in columns if column.words)
+    for texts in ([column.name for column in columns], *(words.texts for words in distinct)):
+        check_unicode(texts)
     positions: dict[Words | None, int] = {words: k for k, words in enumerate(distinct)}
     arrays = [_narrowed(column.cells) for column in columns]
     stated = None
