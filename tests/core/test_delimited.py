@@ -6,6 +6,7 @@ import io
 import numpy as np
 import pytest
 
+from egm_core import EgmError
 from egm_core.data.reading.formats.delimited import fields_in
 
 PIECES = ["a", "é", "7", "b c", ",", ";", "§", '"', "\n", "\x01"]
@@ -37,3 +38,9 @@ def test_quotes_delimiters_and_lines_of_any_length(delimiter, padding):
             wanted[start] = [own.strip() for own in fields]
         start = reader.line_num + 1
     assert lines_of(text, delimiter) == wanted
+
+
+@pytest.mark.parametrize("field", ["x" * 140_000, '"x'], ids=["overlong", "unclosed"])
+def test_a_field_with_no_end_is_refused_with_its_line(field):
+    with pytest.raises(EgmError, match="line 5 does not end"):
+        fields_in(f'a,"b\nc"\n\nd,{field}\ne,f\n', ",", 1)

@@ -194,10 +194,10 @@ CASES = {
     "a few serial numbers": (text(grid(X, 1, Lp=range(1, 8))), {}, "Lp", COUNTS),
     "dates among counts": (text(grid(X, 1, Pvm=DAYS[:7])), {}, "Pvm", COUNTS),
     "text beside a few small counts": (
-        text(grid(X[:3] // 50, Maa=list("aba"))),
+        text(grid(X[:3] % 9 + 1, Maa=list("aba"))),
         {},
         "Maa",
-        text(grid(X[:3] // 50)),
+        text(grid(X[:3] % 9 + 1)),
     ),
     "percentages beside their counts": (
         text(grid(X[:, :3], **SHARES)),

@@ -19,6 +19,7 @@ from egm_core.schema.errors import UnreadableFileError
 _LINE_END = b"\0"
 _BETWEEN_FIELDS = b"\r"
 _COMMA = b"\xff"  # Arrow would split a field at a real one.
+_LONGEST_FIELD = 131_072
 _LARGEST_BLOCK = 2**31 - 1
 
 
@@ -38,6 +39,9 @@ def fields_in(text: str, delimiter: str, n_skipped: int) -> Fields:
         breaks = np.add.reduceat(breaks, ends + 1 - widths)
         numbers += np.cumsum(breaks) - breaks
         _check_quotes(text, delimiter, numbers, widths, n_skipped)
+    if max(map(len, texts)) > _LONGEST_FIELD:
+        is_long = np.array([len(own) > _LONGEST_FIELD for own in texts])
+        raise _unended(numbers[ends.searchsorted(is_long[codes].argmax())])
     if distinct[codes[-1]] != _LINE_END:  # An open quote has swallowed the empty last line.
         raise _unended(numbers[-1])
     is_empty = (widths == 1) & (codes[ends] == codes[-1])

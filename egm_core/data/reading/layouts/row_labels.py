@@ -155,13 +155,12 @@ def _look_like_counts(columns: list[Column], n_texts: int) -> bool:
     values = [column.values for column in columns]
     if len(values) < max(n_texts, 2) or any(has_fractions(v) or (v < 0).any() for v in values):
         return False
-    n_large = sum((own > _LARGEST_CODE).any() for own in values)
-    if len(values) > max(n_texts, 2):  # Then less will do.
-        if n_large and len(values[0]) < _FEWEST_SERIAL:  # Too few lines to show a scale.
-            return True
-        n_large = sum((own > (1 if 0 in own else _LARGEST_CODE)).any() for own in values)
-        return bool(2 * n_large >= len(values))
-    return bool(n_large == len(values))
+    if len(values) == max(n_texts, 2):
+        return all((own > _LARGEST_CODE).any() for own in values)
+    if len(values) > 2 * n_texts and len(values[0]) < _FEWEST_SERIAL:
+        return True  # The lines are too few to show a scale.
+    n_large = sum((own > (1 if 0 in own else _LARGEST_CODE)).any() for own in values)
+    return bool(2 * n_large >= len(values))
 
 
 def settle(roles: Roles, layout: str) -> None:
