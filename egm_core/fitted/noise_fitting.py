@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.observed import Observed, sampled_cells
@@ -140,7 +140,7 @@ def _expected_squares(fit: Fit, sample: Observed, information: Floats, used: flo
 
 def _total(members: Indices, values: Floats) -> Floats:
     """For each cell, over all those of its row, column or group."""
-    return sums(members, values, int(members.max()) + 1)[members]
+    return np.bincount(members, values)[members]
 
 
 def _parameters_per_line(fit: Fit, used: float) -> Floats:

@@ -261,10 +261,18 @@ class Cells:
     def observed_counts(self, rows: slice) -> Floats:
         """The counts at `observed_places`."""
         if self.full:
-            matrix: Floats = self.sparse(self.counted, self.counts, rows).toarray()
-            return matrix[self.observed(rows)]
+            matrix = self.dense_counts(rows)
+            return matrix.ravel() if self.complete else matrix[self.observed(rows)]
         zeros = self.listed.within(rows)
         return np.append(self.counts[self.counted.within(rows)], np.zeros(zeros.stop - zeros.start))
+
+    def dense_counts(self, rows: slice) -> Floats:
+        """These rows as a matrix, with 0 where a cell is not observed."""
+        within = self.counted.within(rows)
+        i, j = self.counted.only(within)
+        matrix = np.zeros((rows.stop - rows.start, self.shape[1]))
+        matrix.put((i - rows.start) * np.intp(self.shape[1]) + j, self.counts[within])
+        return matrix
 
     def sparse(self, places: Places, values: Floats, rows: slice | None = None) -> Any:
         """Values at sorted places as a SciPy matrix, of all the rows or of some, with no copy."""

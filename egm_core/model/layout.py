@@ -81,7 +81,7 @@ class SideMap:
         """L theta, (starts, slots, lines). It may share the memory of theta, (starts, size)."""
         if self.run:
             return theta[:, self.run].reshape(len(theta), *self.shape)
-        flat = np.zeros((len(theta), self.shape[0] * self.shape[1]))
+        flat = np.zeros((len(theta), self.shape[0] * self.shape[1]), theta.dtype)
         for slots, parameters, design, copies in self.feeds:
             part = theta[:, parameters] if design is None else theta[:, parameters] @ design.T
             flat[:, slots] += part if copies == 1 else np.tile(part, copies)
@@ -168,7 +168,8 @@ class Layout:
         self._values = np.full(self.size, np.nan)  # Of the fixed parameters.
         for _, block in blocks:
             parameters = self.slices[block.name]
-            self.ridge[parameters] = block.ridge * np.tile(self._ridge_scales(block), block.width)
+            by_slot = self.ridge[parameters].reshape(block.width, block.span)
+            by_slot[...] = block.ridge * self._ridge_scales(block)
             self.spread[parameters] = block.spread
             if block.fixed is not None:
                 self._values[parameters] = block.fixed.ravel()
@@ -177,11 +178,11 @@ class Layout:
         self.spread[self.fixed] = 0
         self.stiffness = np.where(np.isnan(self._values), 0, _STIFF)
 
-    def _ridge_scales(self, block: Block) -> Floats:
+    def _ridge_scales(self, block: Block) -> Floats | int:
         """(span,). A row's own ridge has its weight, so that its answers alone set its point."""
         if self._case_weights is not None and block.sides == (ROWS,) and block.design is None:
             return self._case_weights
-        return np.full(block.span, float(len(block.sides)))
+        return len(block.sides)
 
     def _side_map(self, side: int, blocks: list[tuple[Seat, Block]]) -> SideMap:
         effects = self.predictor.effects

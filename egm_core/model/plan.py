@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, any_in_row, sums
+from egm_core.arrays import Floats, Indices, Mask, any_in_row, or_zero, sums
 from egm_core.data.checks import Labels
 from egm_core.model import restrictions
 from egm_core.model.axis import Axis
@@ -103,7 +103,7 @@ def plan_for(task: Task, options: Options, gathered: Gathered, cells: Cells) -> 
         _side(side, task, gathered, by_label[side], has_point[side], has_effect[side])
         for side in SIDES
     )
-    row_totals = cells.totals.sum(axis=1) + np.nan_to_num(gathered.free_diagonal)
+    row_totals = cells.totals.sum(axis=1) + or_zero(gathered.free_diagonal)
     fields = gathered.fields[ROWS]
     return Plan(task, options, (rows, columns), sums(fields.layer, row_totals, fields.n_layers))
 

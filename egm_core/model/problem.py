@@ -65,13 +65,17 @@ class Problem:
         """Whether each of the rows' groups holds one choice among its columns."""
         return self.likelihood.loglinear and not self.can_clump
 
-    @property
+    @cached_property
     def is_plain_map(self) -> bool:
         """Whether it is a free inner product with both effects, on a whole table."""
         predictor = self.predictor
         if len(predictor.seats) != 2 or not (predictor.map.present and predictor.effects.both_free):
             return False
         return all(seat.term.count_is_rank(self.cells) for seat in predictor.seats)
+
+    @property
+    def is_plain_poisson_map(self) -> bool:
+        return self.likelihood.loglinear and self.is_plain_map
 
     def solved(self, held: Container[int] = ()) -> "Problem":
         """The equivalent problem that is easiest to solve. A penalty is to hold these terms."""

@@ -32,7 +32,7 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
     likelihood = kernel.problem.likelihood
     points = kernel.layout.view(theta[None]).at(0)
     logs = kernel.predictor.log_rates(points, Grid(*(slice(0, size) for size in cells.shape)))
-    counts = cells.sparse(cells.counted, cells.counts).toarray()
+    counts = cells.dense_counts(slice(0, cells.shape[0]))
     if unfolded := Unfolded.of(kernel.problem):
         logs = logs[unfolded.places]
         counts = counts[unfolded.places]

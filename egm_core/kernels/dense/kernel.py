@@ -124,9 +124,7 @@ class DenseKernel(Kernel):
         return rough
 
     def _points(self, theta: Floats) -> Points:
-        rows, columns = self.layout.view(theta)
-        kind = self._ones.dtype
-        return Points(rows.astype(kind, copy=False), columns.astype(kind, copy=False))
+        return self.layout.view(theta.astype(self._ones.dtype, copy=False))
 
     def _groups_of(self, block: str) -> Groups:
         axes = {LEVEL: (1, 2), NAMES[0]: (2,), NAMES[1]: (1,)}[block]

@@ -11,38 +11,65 @@ _PRIOR_SHARE = 0.25  # Of a typical count, if that is less.
 _WILDEST = 3  # Rare rows get wild scores, and exp() would make them wilder.
 _EMPTY_TOTAL = 0.1  # In the kernel's unit. It stands in for a total of 0, which has no log.
 _UNSEEN = -1e300  # A missing cell's log rate. Minus infinity would give NaN.
-# Half of 4,000 simulated tables were below this. Another start won on 105, none below 1.4.
-_CLEAR_LEAD = 1.25
+# Of 2,700 simulated tables, a quarter were below this. Another start won on 94, none below 1.14.
+_CLEAR_LEAD = 1.1
+_TINY = np.finfo(float).tiny
 _NO_AXIS = 1e-3  # A weaker axis leads nothing.
 
 
-def spectral_map(kernel: DenseKernel) -> Points:
+class Spectrum:
     """The weighted SVD of the log ratio of the counts to the model without a map."""
-    geometry = kernel.predictor.map
-    margins = kernel.predictor.effects.margins
-    ratios = _log_ratios(kernel)
-    row_shares, column_shares = _shares(kernel)
-    # What the effects will take up must not use up an axis.
-    if margins[COLUMNS].free:
-        ratios -= row_shares @ ratios
-    if margins[ROWS].free:
-        ratios -= (ratios @ column_shares)[:, None]
-    if (basis := geometry.restrictions[ROWS].basis) is not None:
-        ratios = basis @ (basis.T @ ratios)
-    if (basis := geometry.restrictions[COLUMNS].basis) is not None:
-        ratios = (ratios @ basis) @ basis.T
 
-    row_roots = np.sqrt(row_shares)
-    column_roots = np.sqrt(column_shares)
-    weighted = ratios * row_roots[:, None] * column_roots
-    strengths, left, right = _leading_axes(weighted, geometry.dimensions, tied=geometry.tied)
-    scales = np.sqrt(strengths)[:, None]
-    points = kernel.predictor.blank()
-    x, y = kernel.predictor.coordinates(points)
-    axes = slice(len(strengths))
-    x[0, axes] = np.clip(scales * left / row_roots, -_WILDEST, _WILDEST)
-    y[0, axes, : len(column_roots)] = np.clip(scales * right / column_roots, -_WILDEST, _WILDEST)
-    return points
+    def __init__(self, kernel: DenseKernel) -> None:
+        self._kernel = kernel
+        self._ratios = _log_ratios(kernel)
+        row_shares, column_shares = _shares(kernel)
+        self._row_roots = np.sqrt(row_shares)
+        self._column_roots = np.sqrt(column_shares)
+        left_over = _left_for_the_map(kernel, self._ratios, row_shares, column_shares)
+        weighted = left_over * self._row_roots[:, None] * self._column_roots
+        geometry = kernel.predictor.map
+        axes = _leading_axes(weighted, geometry.dimensions + 1, tied=geometry.tied)
+        self._strengths, self._left, self._right = axes
+
+    def map(self) -> Points:
+        """Its leading axes as one start, with no effects."""
+        predictor = self._kernel.predictor
+        axes = slice(min(len(self._strengths), predictor.map.dimensions))
+        scales = np.sqrt(self._strengths[axes, None])
+        points = predictor.blank()
+        x, y = predictor.coordinates(points)
+        rows = scales * self._left[axes] / self._row_roots
+        columns = scales * self._right[axes] / self._column_roots
+        x[0, axes] = rows.clip(-_WILDEST, _WILDEST)
+        y[0, axes, : columns.shape[1]] = columns.clip(-_WILDEST, _WILDEST)
+        return points
+
+    @property
+    def has_a_clear_lead(self) -> bool:
+        """Whether the last axis is so far ahead of the next that they cannot change places.
+
+        This is `lead.py`'s question, asked of the counts themselves before any start.
+        """
+        last, following = self._strengths[-2:]
+        return bool(following * np.exp(2 * self._ratios.std()) + _NO_AXIS < _CLEAR_LEAD * last)
+
+
+def _left_for_the_map(
+    kernel: DenseKernel, ratios: Floats, row_shares: Floats, column_shares: Floats
+) -> Floats:
+    """What the effects will take up, or the map cannot, must not use up an axis."""
+    margins = kernel.predictor.effects.margins
+    restrictions = kernel.predictor.map.restrictions
+    if margins[COLUMNS].free:
+        ratios = ratios - row_shares @ ratios
+    if margins[ROWS].free:
+        ratios = ratios - (ratios @ column_shares)[:, None]
+    if (basis := restrictions[ROWS].basis) is not None:
+        ratios = basis @ (basis.T @ ratios)
+    if (basis := restrictions[COLUMNS].basis) is not None:
+        ratios = (ratios @ basis) @ basis.T
+    return ratios
 
 
 def _log_ratios(kernel: DenseKernel) -> Floats:
@@ -75,30 +102,8 @@ def _leading_axes(matrix: Floats, count: int, *, tied: bool) -> tuple[Floats, Fl
         return np.abs(eigenvalues[::-1][:count]) / 2, vectors, vectors
     right = np.linalg.eigh(matrix.T @ matrix)[1].T[::-1][:count]
     left = right @ matrix.T
-    strengths = np.linalg.norm(left, axis=1)
-    return strengths, left / np.maximum(strengths, np.finfo(float).tiny)[:, None], right
-
-
-def has_a_clear_lead(kernel: DenseKernel) -> bool:
-    """Whether the last axis is so far ahead of the next that they cannot change places.
-
-    This is `lead.py`'s question, asked of the counts themselves before any start.
-    """
-    predictor = kernel.predictor
-    counts = kernel.counts.values
-    if not (kernel.problem.likelihood.loglinear and kernel.problem.is_plain_map):
-        return False
-    total = kernel.cells.total
-    prior = min(_PRIOR, _PRIOR_SHARE * kernel.unit)
-    row_shares = counts.sum(axis=1) / total
-    column_shares = counts.sum(axis=0) / total
-    shares = row_shares[:, None] * column_shares
-    ratios = np.log((counts + prior) / (total * shares + prior))
-    spread = ratios.std()
-    ratios = ratios - row_shares @ ratios
-    strengths = np.linalg.svdvals((ratios - (ratios @ column_shares)[:, None]) * np.sqrt(shares))
-    last, following = strengths[predictor.map.dimensions - 1 :][:2]
-    return bool(following * np.exp(2 * spread) + _NO_AXIS < _CLEAR_LEAD * last)
+    strengths = np.sqrt(np.vecdot(left, left))
+    return strengths, left / np.maximum(strengths, _TINY)[:, None], right
 
 
 def with_effects(kernel: DenseKernel, theta: Floats) -> Floats:

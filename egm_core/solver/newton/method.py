@@ -14,7 +14,7 @@ from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver import verdict
 from egm_core.solver.method import Method
-from egm_core.solver.newton import batched_lbfgs, first_guess, relocation, steps
+from egm_core.solver.newton import batched_lbfgs, cycles, first_guess, relocation, steps
 from egm_core.solver.runs import Effort, Run
 from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
@@ -73,10 +73,14 @@ class Newton(Method[DenseKernel]):
 
     @cached_property
     def one_start_will_do(self) -> bool:
-        return first_guess.has_a_clear_lead(self.kernel)
+        return self.kernel.problem.is_plain_poisson_map and self._spectrum.has_a_clear_lead
+
+    @cached_property
+    def _spectrum(self) -> first_guess.Spectrum:
+        return first_guess.Spectrum(self.kernel)
 
     def spectral_map(self, random: np.random.Generator) -> Points:
-        return first_guess.spectral_map(self.kernel)
+        return self._spectrum.map()
 
     def with_effects(self, theta: Floats, kernel: DenseKernel | None = None) -> Floats:
         return first_guess.with_effects(kernel or self.kernel, theta)
@@ -124,7 +128,9 @@ class Newton(Method[DenseKernel]):
         if len(runs) == 1 and not kinked:
             self.minimise(runs, stage, _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed))
             return
-        if kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
+        if kernel.problem.is_plain_poisson_map:
+            cycles.advance(kernel, [run for run in direct if not run.resumed], stage.penalty)
+        elif kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
             self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
         self.minimise(runs, stage, _FIRST_LEG)
 

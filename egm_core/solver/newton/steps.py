@@ -65,6 +65,8 @@ def minimise(
     # These use Fisher's information, which is safer than the Hessian far from an optimum.
     scoring = set(runs if effort.scoring else ())
     work = kernel.step_work(len(runs))
+    least_objective = LEAST_OBJECTIVE * kernel.unit
+    least_gain = effort.tolerance * least_objective + kernel.noise
     for step in itertools.count():
         staying = [
             not (step >= effort.steps or run.converged or len(run.trace) >= max_iterations)
@@ -83,7 +85,7 @@ def minimise(
         curved = step >= effort.straight_steps
         expected = bool(scoring) and (len(runs) == 1 or np.array([run in scoring for run in runs]))
         at, outcomes = _step(kernel, at, stage, damping, scoring=expected, curved=curved)
-        enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
+        enough = effort.tolerance * at.objective + least_gain
         settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
         _record(runs, at, stage, settled, outcomes.next_damping, monitor.seconds)
         if scoring:
@@ -214,7 +216,7 @@ def _hold_back_rows(
 
     def losses(tried: Evaluation) -> Floats:
         penalties = (ridge * tried.theta[:, of_rows] ** 2).reshape(by_row).sum(axis=1)
-        return np.asarray(np.nan_to_num(tried.by_row + penalties, nan=np.inf, posinf=np.inf))
+        return np.asarray(np.fmin(tried.by_row + penalties, np.inf))  # NaN becomes infinite.
 
     def moved(fractions: Floats | float) -> Floats:
         move = change[poor]
