@@ -42,7 +42,7 @@ from egm_core.schema.progress import Status
 from egm_core.schema.uncertainty import AxisTest, Noise, StandardErrors
 from egm_core.solver import nested
 from egm_core.solver.estimators import Earlier, Estimate, estimator_for
-from egm_core.solver.search import ROUND
+from egm_core.solver.method import ROUND
 
 _SECONDS_FOR_A_START = 60e-6  # For each unit of a step's work: about sixty steps.
 _RUGGED_STARTS = 6 * ROUND  # Where a point can have several basins, the first round seldom agrees.

@@ -24,7 +24,13 @@ class Basin:
     lineage: int  # Shared by a fresh start and all that were varied from it.
     floor: float = -np.inf  # Finishing it will not bring its loss below this.
     finished: bool = False  # It has a verdict, or was dropped on the way to one.
+    far_out: bool = False  # Its map is wider than finite optima come.
     varied: int = 0  # How many starts have been made from it.
+
+    @property
+    def finite_loss(self) -> float:
+        """Half the deviance of the finite maximum that it has led to, or else infinity."""
+        return self.run.half_deviance if self.run.status is Status.CONVERGED else np.inf
 
 
 class Basins:

@@ -19,6 +19,7 @@ from egm_core.solver.verdict import RUNG, Descent, Prospects, Rigour, Rung
 
 _K = TypeVar("_K", bound=Kernel)
 
+ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _NEW_AXIS = 0.01  # The noise on an axis that an earlier fit lacked. An empty one is a saddle.
 
 # Squeezing in. All of it is rough, since it only chooses a basin.
@@ -51,6 +52,11 @@ class Method(ABC, Generic[_K]):
     def step_work(self) -> float:
         """Of one start's step."""
         return self.kernel.step_work(1)
+
+    @property
+    def full_round(self) -> int:
+        """The starts that go down together in a long search."""
+        return ROUND
 
     @property
     @abstractmethod

@@ -15,15 +15,20 @@ from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
 from egm_core.solver import lead
 from egm_core.solver.basins import Basin, Basins, parents_among
-from egm_core.solver.method import Method
+from egm_core.solver.method import ROUND, Method
 from egm_core.solver.runs import Run
 from egm_core.solver.starts import Starts
-from egm_core.solver.stopping import AMONG_ESCAPES, FOR_ANY_FINITE, RUGGED, USUAL, StoppingRule
+from egm_core.solver.stopping import (
+    AMONG_ESCAPES,
+    FOR_ANY_FINITE,
+    RUGGED,
+    USUAL,
+    Arrival,
+    StoppingRule,
+)
 
-ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _FIRST_ROUND_WORK = 2e6  # With its verdicts, in the units of Kernel.step_work: about two seconds.
 _DEAR_STEP = 600  # From this much work, a start costs about as much alone as in a batch.
-_MANY_BASINS = 5  # More rounds will follow, so they are doubled where that adds little cost.
 _FIRST_BATCH = 8  # Of verdicts. Each batch raises the bar for the next,
 _LARGEST_BATCH = 32  # but if there are many, larger ones cost less.
 
@@ -77,14 +82,18 @@ class Search:
             work_before = monitor.work
             is_first = made <= self._scouts
             with self._counting(count):
-                reached = self._explore(
-                    self._first_round(count) if is_first else self._later_round(count)
-                )
+                starts = self._first_round(count) if is_first else self._later_round(count)
+                reached = self._explore(starts)
             if is_first or made == 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
-            self._rule.note_round(
-                [basin.objective for basin in reached], monitor.work - work_before
-            )
+            in_play = set(self._in_play)
+            arrivals = [
+                Arrival(basin.objective, basin, run not in starts.parents)
+                if basin in in_play
+                else Arrival(np.inf, None, run not in starts.parents)
+                for run, basin in reached
+            ]
+            self._rule.note_round(arrivals, monitor.work - work_before)
         self._finish_contenders()
         return self
 
@@ -101,7 +110,7 @@ class Search:
         """The lowest basins have been varied, and led only to escapes. Try the others."""
         rule = StoppingRule(FOR_ANY_FINITE)
         while not self.basins.finite and (count := self._size_under(rule)):
-            neglected = sorted(self.basins.ranked, key=lambda basin: basin.varied)
+            neglected = sorted(self._parents, key=lambda basin: basin.varied)
             self._play_in_full(self._mixed_round(neglected, count), rule)
 
     def _vary_the_finite(self) -> None:
@@ -117,10 +126,12 @@ class Search:
         """A round with its verdicts, in which only a finite maximum counts as a gain."""
         work_before = self.method.monitor.work
         with self._counting(len(starts.direct) + len(starts.eased)):
-            runs = [basin.run for basin in self._explore(starts)]
+            reached = self._explore(starts)
         self._finish_contenders()
-        losses = [run.half_deviance if run.status is Status.CONVERGED else np.inf for run in runs]
-        rule.note_round(losses, self.method.monitor.work - work_before)
+        arrivals = [
+            Arrival(basin.finite_loss, basin, run not in starts.parents) for run, basin in reached
+        ]
+        rule.note_round(arrivals, self.method.monitor.work - work_before)
 
     def add(self, theta: Floats) -> None:
         """One start more."""
@@ -171,10 +182,19 @@ class Search:
         verdicts = {basin.run.status for basin in self.basins.found} - {None}
         if verdicts != {Status.UNBOUNDED} or self._follow_escapes:
             return False
-        prospects = self.method.prospects
-        return prospects.escapes_alike or all(
-            prospects.is_far_out(self.kernel.radii(basin.theta)) for basin in self.basins.found
-        )
+        return self.method.escapes_alike or all(basin.far_out for basin in self.basins.found)
+
+    @property
+    def _in_play(self) -> list[Basin]:
+        """Best first. Once one that is far out has escaped, the others that are would too."""
+        ranked = self.basins.ranked
+        if any(basin.far_out and self._is_unfollowed(basin.run) for basin in ranked):
+            return [basin for basin in ranked if not basin.far_out]
+        return ranked
+
+    @property
+    def _parents(self) -> list[Basin]:
+        return self._in_play or self.basins.ranked
 
     def _is_unfollowed(self, run: Run | None) -> bool:
         return run is not None and run.status is Status.UNBOUNDED and not self._follow_escapes
@@ -218,9 +238,7 @@ class Search:
         return self._lead[1]
 
     def _size_under(self, rule: StoppingRule) -> int:
-        cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
-        size = 2 * ROUND if cheap and len(self.basins.found) >= _MANY_BASINS else ROUND
-        return min(size, rule.starts_left(len(self.basins.found), ROUND))
+        return min(self.method.full_round, rule.starts_left(ROUND))
 
     def _first_round_size(self) -> int:
         method = self.method
@@ -256,7 +274,7 @@ class Search:
 
     def _later_round(self, count: int) -> Round:
         favourite = self.best(bounded=not self._follow_escapes)
-        ranked = sorted(self.basins.ranked, key=lambda basin: basin.run is not favourite)
+        ranked = sorted(self._parents, key=lambda basin: basin.run is not favourite)
         return self._mixed_round(ranked, count)
 
     def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
@@ -277,8 +295,8 @@ class Search:
     def _fresh(self, count: int) -> list[Run]:
         return [Run(theta, self.penalty) for theta in self._make.fresh(count)] if count else []
 
-    def _explore(self, starts: Round) -> list[Basin]:
-        """Take a round to its basins, and give the one that each start reached."""
+    def _explore(self, starts: Round) -> list[tuple[Run, Basin]]:
+        """Take a round to its basins, and give each start with the one that it reached."""
         method = self.method
         runs = starts.eased + starts.direct
         self._under_way = starts.direct + starts.eased
@@ -295,12 +313,14 @@ class Search:
             if run not in leaving:
                 self.basins.place(run, starts.parents.get(run))
         self._under_way = []
+        new = self.basins.found[known:]
+        for basin in () if self._follow_escapes else new:
+            basin.far_out = method.prospects.is_far_out(self.kernel.radii(basin.theta))
         if len(self.basins.found) > 1 and (self.penalty or not self._follow_escapes):
-            new = self.basins.found[known:]
             floors = method.floors([basin.run for basin in new], self.penalty)
             for basin, floor in zip(new, floors, strict=True):
                 basin.floor = floor
-        return [basin for _, basin in self.basins.starts[-len(runs) :]]
+        return self.basins.starts[-len(runs) :]
 
     def _leaving(self, moving: list[Run]) -> list[Run]:
         """A first round's starts that seem to run off alike. The lowest, first, serves for all."""
@@ -341,7 +361,11 @@ class Search:
         """How many to finish together, after so many. None is all."""
         if self.method.basins_are_dear:
             return 1
-        return None if self._follow_escapes else min(max(_FIRST_BATCH, finished), _LARGEST_BATCH)
+        return (
+            None
+            if self._follow_escapes
+            else max(self.method.full_round * 2 // 3, min(finished, _LARGEST_BATCH))
+        )
 
     def _close(self, basins: list[Basin]) -> None:
         for basin in basins:
@@ -357,7 +381,7 @@ class Search:
 
     def _contenders(self) -> list[Basin]:
         """Best first. While an escape leads and there is no bar, all would be, so none are."""
-        unfinished = [basin for basin in self.basins.ranked if not basin.finished]
+        unfinished = [basin for basin in self._in_play if not basin.finished]
         if not unfinished:
             return []
         lowest = self.best()

@@ -1,15 +1,19 @@
 """When a search has made enough starts.
 
 The rule: stop once the best basin has stood against seven later starts for each basin that has
-been found. Where basins keep turning up that never comes, so patience has a limit, and so has the
-whole search. All are counted in starts and in work, and never in time.
+been found, or against twenty times the fresh starts that it takes to reach it once. Where basins
+keep turning up and the best is rare, neither comes. So patience has a limit, and so has the whole
+search. All are counted in starts and in work, and never in time.
 """
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 # By Boender and Rinnooy Kan's estimate, under 2% of further starts would then find a new basin.
 _STARTS_FOR_A_BASIN = 7
+# On 66 tables under a distance, a better basin was up to ten times as hard to reach.
+_HARDER_TO_REACH = 20
 _NOTABLE_GAIN = 1e-3  # A basin that is better by a smaller share is the same map, a point apart.
 
 
@@ -28,11 +32,19 @@ class Allowance(NamedTuple):
 USUAL = Allowance(1, 72, 3e5, 120, 1.4e6)
 # Untied distances have hundreds of basins, of which the best may draw one start in a hundred. Round
 # kinks can also lead a whole round to the same wrong one.
-RUGGED = Allowance(24, 216, 1e6, 600, 4e6)
+RUGGED = Allowance(24, 168, 7e5, 600, 4e6)
 # Among escapes, each start needs a verdict too, at several times the cost.
 AMONG_ESCAPES = Allowance(12, 48, 5e5, 144, 1.5e6)
-# Whether any finite maximum is found decides the estimator, so few basins are no reason to stop.
-FOR_ANY_FINITE = Allowance(288, 288, 7e5, 288, 7e5)
+# Whether any finite maximum is found decides the estimator, so few basins do not stop it soon.
+FOR_ANY_FINITE = Allowance(96, 288, 7e5, 288, 7e5)
+
+
+class Arrival(NamedTuple):
+    """What one start came to."""
+
+    loss: float
+    basin: Hashable
+    is_fresh: bool  # It did not vary an earlier optimum.
 
 
 class StoppingRule:
@@ -41,36 +53,45 @@ class StoppingRule:
     def __init__(self, allowance: Allowance, record: float = math.inf) -> None:
         self._allowance = allowance
         self._record = record
+        self._basins: set[Hashable] = set()
+        self._fresh_losses: list[float] = []
         self._starts = 0
         self._starts_since_record = 0
         self._work = 0.0
 
-    def note_round(self, losses: list[float], work: float) -> None:
-        """What each of its starts came to, and what they cost together."""
+    def note_round(self, arrivals: list[Arrival], work: float) -> None:
+        """`work` is what they cost together."""
         self._work += work
-        for loss in losses:
+        for loss, basin, is_fresh in arrivals:
+            self._basins.add(basin)
+            if is_fresh:
+                self._fresh_losses.append(loss)
             self._starts += 1
             self._starts_since_record += 1
             if loss < self._record * (1 - _NOTABLE_GAIN):
                 self._record = loss
                 self._starts_since_record = 0
 
-    def starts_left(self, basins_found: int, round_size: int) -> int:
-        """The most that may still be made. It is 0 if the search should stop."""
+    def starts_left(self, round_size: int) -> int:
+        """How many more it asks for, if none of them sets a record. With 0 the search stops."""
         allowance = self._allowance
         if (self._starts + round_size) * self._work_for_a_start > allowance.most_work:
             return 0
-        if self._starts >= allowance.fewest_starts and self._has_stood(basins_found):
-            return 0
-        return max(allowance.most_starts - self._starts, 0)
+        to_stand = self._patience - self._starts_since_record
+        wanted = max(to_stand, allowance.fewest_starts - self._starts, 0)
+        in_whole_rounds = math.ceil(wanted / round_size) * round_size
+        return max(min(in_whole_rounds, allowance.most_starts - self._starts), 0)
 
-    def _has_stood(self, basins_found: int) -> bool:
-        since = self._starts_since_record
-        return (
-            since >= _STARTS_FOR_A_BASIN * basins_found
-            or since >= self._allowance.patient_starts
-            or since * self._work_for_a_start >= self._allowance.patient_work
-        )
+    @property
+    def _patience(self) -> float:
+        """How many later starts the record must stand against."""
+        allowance = self._allowance
+        limits = [allowance.patient_starts, _STARTS_FOR_A_BASIN * float(len(self._basins))]
+        if self._work:
+            limits.append(allowance.patient_work / self._work_for_a_start)
+        if hits := sum(loss < self._record * (1 + _NOTABLE_GAIN) for loss in self._fresh_losses):
+            limits.append(_HARDER_TO_REACH * len(self._fresh_losses) / hits)
+        return min(limits)
 
     @property
     def _work_for_a_start(self) -> float:

@@ -36,7 +36,7 @@ _LEAST_BATCH_WORK = 120  # The same for all the starts together.
 def is_worthwhile(kernel: DenseKernel, starts: int) -> bool:
     """Whether Newton's step costs much more than its calls into NumPy."""
     work = kernel.start_work
-    return work > _LEAST_START_WORK and starts * work > _LEAST_BATCH_WORK
+    return (work > _LEAST_START_WORK and starts * work > _LEAST_BATCH_WORK) or starts * work > 300
 
 
 def minimise(

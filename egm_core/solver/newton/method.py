@@ -13,7 +13,7 @@ from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver import verdict
-from egm_core.solver.method import Method
+from egm_core.solver.method import ROUND, Method
 from egm_core.solver.newton import batched_lbfgs, cycles, first_guess, relocation, steps
 from egm_core.solver.runs import Effort, Run
 from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
@@ -36,6 +36,8 @@ _DEAR_START = 100  # Without kinks, L-BFGS first pays only where a start's step 
 _FIRST_LEG = Effort(_SAME_BASIN, 14)  # Most finite optima are reached within it.
 _SECOND_LEG = Effort(_SAME_BASIN, 66, straight_steps=0)
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
+_RUGGED_ROUND_WORK = 2000
+_MOST_ROUNDS = 4
 _LBFGS_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
 
 # Finishing a run.
@@ -97,6 +99,16 @@ class Newton(Method[DenseKernel]):
     @property
     def step_work(self) -> float:
         return self._stepping.step_work(1)
+
+    @property
+    def full_round(self) -> int:
+        """So many that a step's arithmetic outweighs its calls."""
+        if self.is_rugged:
+            return ROUND * int(
+                np.clip(_RUGGED_ROUND_WORK / ROUND / self.kernel.start_work, 1, _MOST_ROUNDS)
+            )
+        is_cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
+        return 2 * ROUND if is_cheap else ROUND
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
         kernel = self._stepping if kernel is self.kernel else folded.for_steps(kernel)
