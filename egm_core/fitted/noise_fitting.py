@@ -140,7 +140,7 @@ def _expected_squares(fit: Fit, sample: Observed, information: Floats, used: flo
 
 def _total(members: Indices, values: Floats) -> Floats:
     """For each cell, over all those of its row, column or group."""
-    return np.bincount(members, values)[members]
+    return np.asarray(np.bincount(members, values)[members])
 
 
 def _parameters_per_line(fit: Fit, used: float) -> Floats:

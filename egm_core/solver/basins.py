@@ -24,7 +24,7 @@ class Basin:
     lineage: int  # Shared by a fresh start and all that were varied from it.
     floor: float = -np.inf  # Finishing it will not bring its loss below this.
     finished: bool = False  # It has a verdict, or was dropped on the way to one.
-    far_out: bool = False  # Its map is wider than finite optima come.
+    far_out: bool = False  # Only finite optima are wanted, and its map is wider than they come.
     varied: int = 0  # How many starts have been made from it.
 
     @property
@@ -46,6 +46,18 @@ class Basins:
     @property
     def ranked(self) -> list[Basin]:
         return sorted(self.found, key=lambda basin: basin.objective)
+
+    @property
+    def in_play(self) -> list[Basin]:
+        """Best first. Once one that is far out has escaped, so would the others that are."""
+        if any(basin.far_out and basin.run.status is Status.UNBOUNDED for basin in self.found):
+            return [basin for basin in self.ranked if not basin.far_out]
+        return self.ranked
+
+    @property
+    def worth_varying(self) -> list[Basin]:
+        """Best first, and never none."""
+        return self.in_play or self.ranked
 
     def add(self, run: Run, parent: Basin | None = None) -> Basin:
         """Record a start as the first in a basin."""

@@ -86,16 +86,22 @@ class Search:
                 reached = self._explore(starts)
             if is_first or made == 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
-            in_play = set(self._in_play)
-            arrivals = [
-                Arrival(basin.objective, basin, run not in starts.parents)
-                if basin in in_play
-                else Arrival(np.inf, None, run not in starts.parents)
-                for run, basin in reached
-            ]
+            arrivals = self._arrivals(starts, reached)
             self._rule.note_round(arrivals, monitor.work - work_before)
         self._finish_contenders()
         return self
+
+    def _arrivals(self, starts: Round, reached: list[tuple[Run, Basin]]) -> list[Arrival]:
+        """For the stopping rule. The basins that are out of play count as one, and as no gain."""
+        in_play = set(self.basins.in_play)
+        arrivals = []
+        for run, basin in reached:
+            is_fresh = run not in starts.parents
+            if basin in in_play:
+                arrivals.append(Arrival(basin.objective, basin, is_fresh))
+            else:
+                arrivals.append(Arrival(np.inf, None, is_fresh))
+        return arrivals
 
     def go_on(self, bar: float) -> None:
         """Past an escape, for any finite maximum whose half deviance is below `bar`."""
@@ -110,14 +116,15 @@ class Search:
         """The lowest basins have been varied, and led only to escapes. Try the others."""
         rule = StoppingRule(FOR_ANY_FINITE)
         while not self.basins.finite and (count := self._size_under(rule)):
-            neglected = sorted(self._parents, key=lambda basin: basin.varied)
+            neglected = sorted(self.basins.worth_varying, key=lambda basin: basin.varied)
             self._play_in_full(self._mixed_round(neglected, count), rule)
 
     def _vary_the_finite(self) -> None:
         """Better finite maxima lie near the known ones, more often than near the escapes."""
-        if not self.basins.finite:
+        finite = self.basins.finite
+        if not finite or finite[0] is self.basins.worth_varying[0]:  # The search has varied that.
             return
-        rule = StoppingRule(AMONG_ESCAPES, self.basins.finite[0].run.half_deviance)
+        rule = StoppingRule(AMONG_ESCAPES, finite[0].finite_loss)
         while count := self._size_under(rule):
             parents = self._varied(self.basins.finite, count)
             self._play_in_full(Round(list(parents), [], parents), rule)
@@ -184,18 +191,6 @@ class Search:
             return False
         return self.method.escapes_alike or all(basin.far_out for basin in self.basins.found)
 
-    @property
-    def _in_play(self) -> list[Basin]:
-        """Best first. Once one that is far out has escaped, the others that are would too."""
-        ranked = self.basins.ranked
-        if any(basin.far_out and self._is_unfollowed(basin.run) for basin in ranked):
-            return [basin for basin in ranked if not basin.far_out]
-        return ranked
-
-    @property
-    def _parents(self) -> list[Basin]:
-        return self._in_play or self.basins.ranked
-
     def _is_unfollowed(self, run: Run | None) -> bool:
         return run is not None and run.status is Status.UNBOUNDED and not self._follow_escapes
 
@@ -213,17 +208,20 @@ class Search:
             monitor.starts_done += count
 
     def _next_round_size(self) -> int:
+        """With 0 the search is over."""
         made = len(self.basins.starts)
         if self.kernel.predictor.convex:
             return max(1 - made, 0)
         if isinstance(self._wanted, int):
             return min(max(self._wanted, len(self._firsts)) - made, 2 * ROUND)
         if not made:
-            self._scouts = max(len(self._firsts), 1) * self._is_worth_scouting
+            self._scouts = max(len(self._firsts), 1) if self._is_worth_scouting else 0
             return self._scouts or self._first_round_size()
-        if made == self._scouts and (rest := self._first_round_size() - made) > 0:
-            return 0 if self._best_leads or self._has_one_finite_basin else rest
-        size = 0 if self._is_foregone else self._size_under(self._rule)
+        if self._has_one_finite_basin:
+            return 0
+        size = self._first_round_size() - made if made == self._scouts else 0
+        if size <= 0:
+            size = 0 if self.runs_off_plainly else self._size_under(self._rule)
         return 0 if size and self._scouts and self._best_leads else size
 
     @property
@@ -250,11 +248,6 @@ class Search:
         return max(size, len(self._firsts))
 
     @property
-    def _is_foregone(self) -> bool:
-        """Whether the table itself shows what further starts would find, so no rule is needed."""
-        return self._has_one_finite_basin or self.runs_off_plainly
-
-    @property
     def _has_one_finite_basin(self) -> bool:
         made_spectral = len(self.basins.starts) > len(self._firsts)
         finite = self.basins.ranked[0].run.status is Status.CONVERGED
@@ -274,7 +267,7 @@ class Search:
 
     def _later_round(self, count: int) -> Round:
         favourite = self.best(bounded=not self._follow_escapes)
-        ranked = sorted(self._parents, key=lambda basin: basin.run is not favourite)
+        ranked = sorted(self.basins.worth_varying, key=lambda basin: basin.run is not favourite)
         return self._mixed_round(ranked, count)
 
     def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
@@ -313,14 +306,17 @@ class Search:
             if run not in leaving:
                 self.basins.place(run, starts.parents.get(run))
         self._under_way = []
-        new = self.basins.found[known:]
+        self._appraise(self.basins.found[known:])
+        return self.basins.starts[-len(runs) :]
+
+    def _appraise(self, new: list[Basin]) -> None:
+        """Note what may spare them a verdict."""
         for basin in () if self._follow_escapes else new:
-            basin.far_out = method.prospects.is_far_out(self.kernel.radii(basin.theta))
+            basin.far_out = self.method.prospects.is_far_out(self.kernel.radii(basin.theta))
         if len(self.basins.found) > 1 and (self.penalty or not self._follow_escapes):
-            floors = method.floors([basin.run for basin in new], self.penalty)
+            floors = self.method.floors([basin.run for basin in new], self.penalty)
             for basin, floor in zip(new, floors, strict=True):
                 basin.floor = floor
-        return self.basins.starts[-len(runs) :]
 
     def _leaving(self, moving: list[Run]) -> list[Run]:
         """A first round's starts that seem to run off alike. The lowest, first, serves for all."""
@@ -361,11 +357,7 @@ class Search:
         """How many to finish together, after so many. None is all."""
         if self.method.basins_are_dear:
             return 1
-        return (
-            None
-            if self._follow_escapes
-            else max(self.method.full_round * 2 // 3, min(finished, _LARGEST_BATCH))
-        )
+        return None if self._follow_escapes else min(max(_FIRST_BATCH, finished), _LARGEST_BATCH)
 
     def _close(self, basins: list[Basin]) -> None:
         for basin in basins:
@@ -381,7 +373,7 @@ class Search:
 
     def _contenders(self) -> list[Basin]:
         """Best first. While an escape leads and there is no bar, all would be, so none are."""
-        unfinished = [basin for basin in self._in_play if not basin.finished]
+        unfinished = [basin for basin in self.basins.in_play if not basin.finished]
         if not unfinished:
             return []
         lowest = self.best()

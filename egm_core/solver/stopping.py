@@ -14,7 +14,8 @@ from typing import NamedTuple
 _STARTS_FOR_A_BASIN = 7
 # On 66 tables under a distance, a better basin was up to ten times as hard to reach.
 _HARDER_TO_REACH = 20
-_NOTABLE_GAIN = 1e-3  # A basin that is better by a smaller share is the same map, a point apart.
+_SAME_MAP = 1e-3  # Two basins that differ by a smaller share are the same map, a point apart.
+_NOTABLE_GAIN = 3e-3  # A smaller one is no reason for patience to begin again.
 
 
 class Allowance(NamedTuple):
@@ -53,6 +54,7 @@ class StoppingRule:
     def __init__(self, allowance: Allowance, record: float = math.inf) -> None:
         self._allowance = allowance
         self._record = record
+        self._lowest = record
         self._basins: set[Hashable] = set()
         self._fresh_losses: list[float] = []
         self._starts = 0
@@ -66,6 +68,7 @@ class StoppingRule:
             self._basins.add(basin)
             if is_fresh:
                 self._fresh_losses.append(loss)
+            self._lowest = min(self._lowest, loss)
             self._starts += 1
             self._starts_since_record += 1
             if loss < self._record * (1 - _NOTABLE_GAIN):
@@ -89,7 +92,7 @@ class StoppingRule:
         limits = [allowance.patient_starts, _STARTS_FOR_A_BASIN * float(len(self._basins))]
         if self._work:
             limits.append(allowance.patient_work / self._work_for_a_start)
-        if hits := sum(loss < self._record * (1 + _NOTABLE_GAIN) for loss in self._fresh_losses):
+        if hits := sum(loss < self._lowest * (1 + _SAME_MAP) for loss in self._fresh_losses):
             limits.append(_HARDER_TO_REACH * len(self._fresh_losses) / hits)
         return min(limits)
 

@@ -10,7 +10,7 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.design import prepare
 from egm_core.model.task import Task
 from egm_core.solver.reduced import conditional
-from egm_core.solver.stopping import Allowance, StoppingRule
+from egm_core.solver.stopping import Allowance, Arrival, StoppingRule
 from egm_core.solver.verdict import Descent, Rigour, Rung
 from tests import tables
 from tests.tables import codes
@@ -123,12 +123,27 @@ def test_a_rugged_table_gets_its_finite_maximum_however_it_is_laid_out():
     assert result.deviance == pytest.approx(tables.deviance(counts, tables.fitted(result)))
 
 
+def varied(losses):
+    return [Arrival(loss, basin=loss, is_fresh=False) for loss in losses]
+
+
 def test_the_search_stops_once_its_best_has_stood_against_enough_starts():
     rule = StoppingRule(Allowance(1, 30, np.inf, 100, np.inf))
-    rule.note_round([5.0] * 12, 1)
-    assert not rule.starts_left(1, 12)
-    assert rule.starts_left(2, 12) == 88
-    rule.note_round([5.0] * 11 + [4.0], 1)
-    assert rule.starts_left(1, 12)
-    rule.note_round([3.9999] * 30, 1)  # Too small a gain to begin again for.
-    assert not rule.starts_left(50, 12)
+    rule.note_round(varied([5.0] * 12), 1)
+    assert not rule.starts_left(12)
+    rule.note_round(varied([5.0] * 11 + [4.0]), 1)
+    assert rule.starts_left(12) == 24  # Seven for each of two basins, in whole rounds.
+    rule.note_round(varied(np.linspace(3.9999, 3.999, 30)), 1)  # Too small a gain to begin again.
+    assert not rule.starts_left(12)
+
+
+def test_a_best_basin_that_fresh_starts_often_reach_need_stand_against_fewer():
+    def starts_left(n_hits):
+        rule = StoppingRule(Allowance(1, 168, np.inf, 600, np.inf))
+        losses = [1.0] * n_hits + list(range(2, 50 - n_hits))
+        rule.note_round([Arrival(loss, basin=loss, is_fresh=True) for loss in losses], 1)
+        return rule.starts_left(1)
+
+    assert starts_left(24) == 0  # Twenty times two starts, and 47 have followed the first.
+    assert starts_left(12) == 20 * 4 - 47
+    assert starts_left(1) == 168 - 47

@@ -29,14 +29,16 @@ _LONGEST_MOVE = 1.0  # Further off, exp() is no parabola.
 _SHORTER = 0.5  # After a step that failed.
 _MUCH_SHORTER = 0.25  # After one that failed and showed no curvature either.
 _LONGER = 2  # After one that gained and showed no curvature.
-_LEAST_START_WORK = 25  # Where a start adds less to Newton's step, there is nothing to save.
-_LEAST_BATCH_WORK = 120  # The same for all the starts together.
+_LEAST_BATCH_WORK = 120  # Where the starts add less to Newton's step, there is nothing to save.
+_LEAST_START_WORK = 25  # On a table where each adds less, Newton needs few steps,
+_LEAST_TINY_BATCH_WORK = 300  # and only a large batch gains.
 
 
 def is_worthwhile(kernel: DenseKernel, starts: int) -> bool:
     """Whether Newton's step costs much more than its calls into NumPy."""
     work = kernel.start_work
-    return (work > _LEAST_START_WORK and starts * work > _LEAST_BATCH_WORK) or starts * work > 300
+    least = _LEAST_BATCH_WORK if work > _LEAST_START_WORK else _LEAST_TINY_BATCH_WORK
+    return starts * work > least
 
 
 def minimise(

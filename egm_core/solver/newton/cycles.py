@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, any_in_row
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.solver.runs import Run
 
@@ -29,7 +29,7 @@ def advance(kernel: DenseKernel, runs: list[Run], penalty: float) -> None:
         _move_lines(rows, columns, counts, rates, penalty)
         _move_lines(columns, rows, counts.T, rates.mT, penalty)
     thetas = kernel.layout.pack(points)
-    is_finite = np.isfinite(thetas).all(axis=1)
+    is_finite = ~any_in_row(~np.isfinite(thetas))
     balanced = kernel.balanced(thetas[is_finite])
     for run, theta in zip(compress(runs, is_finite), balanced, strict=True):
         run.theta = theta

@@ -36,8 +36,9 @@ _DEAR_START = 100  # Without kinks, L-BFGS first pays only where a start's step 
 _FIRST_LEG = Effort(_SAME_BASIN, 14)  # Most finite optima are reached within it.
 _SECOND_LEG = Effort(_SAME_BASIN, 66, straight_steps=0)
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
-_RUGGED_ROUND_WORK = 2000
-_MOST_ROUNDS = 4
+_ROUND_WORK = 400  # What a full round's starts add to Newton's step: twice its calls.
+_RUGGED_ROUND_WORK = 2000  # There most steps are L-BFGS's, to which a start adds far less.
+_MOST_ROUNDS_AT_ONCE = 4  # More would leave too few generations of varied starts.
 _LBFGS_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
 
 # Finishing a run.
@@ -103,12 +104,9 @@ class Newton(Method[DenseKernel]):
     @property
     def full_round(self) -> int:
         """So many that a step's arithmetic outweighs its calls."""
-        if self.is_rugged:
-            return ROUND * int(
-                np.clip(_RUGGED_ROUND_WORK / ROUND / self.kernel.start_work, 1, _MOST_ROUNDS)
-            )
-        is_cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
-        return 2 * ROUND if is_cheap else ROUND
+        work = _RUGGED_ROUND_WORK if self.is_rugged else _ROUND_WORK
+        n_rounds = int(work / self.kernel.start_work) // ROUND
+        return ROUND * min(max(n_rounds, 1), _MOST_ROUNDS_AT_ONCE)
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
         kernel = self._stepping if kernel is self.kernel else folded.for_steps(kernel)

@@ -9,13 +9,13 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices
 from egm_core.kernels.dense.kernel import DenseKernel
-from egm_core.model.pairs import Grid
+from egm_core.model.pairs import Grid, sum_of_products
 from egm_core.model.points import SIDES, Points
 from egm_core.solver.newton.first_guess import with_effects
 
 _PLACES = 100  # Of each of two kinds.
 _MOST_CONSIDERED = 500  # With the places, that makes it cost about one step.
-_NEAR_SHARE = 0.3  # So many of the places are taken to lie in a point's present basin.
+_NEAR_PLACES = 59  # So many of the places are taken to lie in a point's present basin.
 _MOST_GAMBLES = 6  # More moves that lose would spoil what is good in the map.
 _LUCK = 0.1  # Noise on the losses, as a share of their median, so that the gambles vary.
 _BESIDE = 0.1  # How far a place is from its point, as a share of the map's spread.
@@ -48,7 +48,7 @@ def relocated(
         maps = kernel.predictor.coordinates(points.at(0))
         movers = maps[side][:, chosen]
         places = _places(maps, side, random)
-        near = np.quantile(_squared_gaps(movers, places), _NEAR_SHARE, axis=1, keepdims=True)
+        near = np.partition(_squared_gaps(movers, places), _NEAR_PLACES)[:, _NEAR_PLACES, None]
         if closely:
             places = np.hstack([places, _mirrored(movers[:, :_PLACES], maps[1 - side])])
         targets, rises = _best_places(kernel, points, side, chosen, places, near)
@@ -77,7 +77,8 @@ def _best_places(
 
 
 def _squared_gaps(movers: Floats, places: Floats) -> Floats:
-    return np.asarray(((movers[:, :, None] - places[:, None]) ** 2).sum(axis=0))
+    gaps = movers[:, :, None] - places[:, None]
+    return sum_of_products(gaps, gaps)
 
 
 def _mirrored(movers: Floats, others: Floats) -> Floats:
