@@ -15,15 +15,20 @@ from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
 from egm_core.solver import lead
 from egm_core.solver.basins import Basin, Basins, parents_among
-from egm_core.solver.method import Method
+from egm_core.solver.method import ROUND, Method
 from egm_core.solver.runs import Run
 from egm_core.solver.starts import Starts
-from egm_core.solver.stopping import AMONG_ESCAPES, FOR_ANY_FINITE, RUGGED, USUAL, StoppingRule
+from egm_core.solver.stopping import (
+    AMONG_ESCAPES,
+    FOR_ANY_FINITE,
+    RUGGED,
+    USUAL,
+    Arrival,
+    StoppingRule,
+)
 
-ROUND = 12  # A batch of so many small starts costs about as much as three single ones.
 _FIRST_ROUND_WORK = 2e6  # With its verdicts, in the units of Kernel.step_work: about two seconds.
 _DEAR_STEP = 600  # From this much work, a start costs about as much alone as in a batch.
-_MANY_BASINS = 5  # More rounds will follow, so they are doubled where that adds little cost.
 _FIRST_BATCH = 8  # Of verdicts. Each batch raises the bar for the next,
 _LARGEST_BATCH = 32  # but if there are many, larger ones cost less.
 
@@ -77,16 +82,26 @@ class Search:
             work_before = monitor.work
             is_first = made <= self._scouts
             with self._counting(count):
-                reached = self._explore(
-                    self._first_round(count) if is_first else self._later_round(count)
-                )
+                starts = self._first_round(count) if is_first else self._later_round(count)
+                reached = self._explore(starts)
             if is_first or made == 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
-            self._rule.note_round(
-                [basin.objective for basin in reached], monitor.work - work_before
-            )
+            arrivals = self._arrivals(starts, reached)
+            self._rule.note_round(arrivals, monitor.work - work_before)
         self._finish_contenders()
         return self
+
+    def _arrivals(self, starts: Round, reached: list[tuple[Run, Basin]]) -> list[Arrival]:
+        """For the stopping rule. The basins that are out of play count as one, and as no gain."""
+        in_play = set(self.basins.in_play)
+        arrivals = []
+        for run, basin in reached:
+            is_fresh = run not in starts.parents
+            if basin in in_play:
+                arrivals.append(Arrival(basin.objective, basin, is_fresh))
+            else:
+                arrivals.append(Arrival(np.inf, None, is_fresh))
+        return arrivals
 
     def go_on(self, bar: float) -> None:
         """Past an escape, for any finite maximum whose half deviance is below `bar`."""
@@ -101,14 +116,15 @@ class Search:
         """The lowest basins have been varied, and led only to escapes. Try the others."""
         rule = StoppingRule(FOR_ANY_FINITE)
         while not self.basins.finite and (count := self._size_under(rule)):
-            neglected = sorted(self.basins.ranked, key=lambda basin: basin.varied)
+            neglected = sorted(self.basins.worth_varying, key=lambda basin: basin.varied)
             self._play_in_full(self._mixed_round(neglected, count), rule)
 
     def _vary_the_finite(self) -> None:
         """Better finite maxima lie near the known ones, more often than near the escapes."""
-        if not self.basins.finite:
+        finite = self.basins.finite
+        if not finite or finite[0] is self.basins.worth_varying[0]:  # The search has varied that.
             return
-        rule = StoppingRule(AMONG_ESCAPES, self.basins.finite[0].run.half_deviance)
+        rule = StoppingRule(AMONG_ESCAPES, finite[0].finite_loss)
         while count := self._size_under(rule):
             parents = self._varied(self.basins.finite, count)
             self._play_in_full(Round(list(parents), [], parents), rule)
@@ -117,10 +133,12 @@ class Search:
         """A round with its verdicts, in which only a finite maximum counts as a gain."""
         work_before = self.method.monitor.work
         with self._counting(len(starts.direct) + len(starts.eased)):
-            runs = [basin.run for basin in self._explore(starts)]
+            reached = self._explore(starts)
         self._finish_contenders()
-        losses = [run.half_deviance if run.status is Status.CONVERGED else np.inf for run in runs]
-        rule.note_round(losses, self.method.monitor.work - work_before)
+        arrivals = [
+            Arrival(basin.finite_loss, basin, run not in starts.parents) for run, basin in reached
+        ]
+        rule.note_round(arrivals, self.method.monitor.work - work_before)
 
     def add(self, theta: Floats) -> None:
         """One start more."""
@@ -171,10 +189,7 @@ class Search:
         verdicts = {basin.run.status for basin in self.basins.found} - {None}
         if verdicts != {Status.UNBOUNDED} or self._follow_escapes:
             return False
-        prospects = self.method.prospects
-        return prospects.escapes_alike or all(
-            prospects.is_far_out(self.kernel.radii(basin.theta)) for basin in self.basins.found
-        )
+        return self.method.escapes_alike or all(basin.far_out for basin in self.basins.found)
 
     def _is_unfollowed(self, run: Run | None) -> bool:
         return run is not None and run.status is Status.UNBOUNDED and not self._follow_escapes
@@ -193,17 +208,20 @@ class Search:
             monitor.starts_done += count
 
     def _next_round_size(self) -> int:
+        """With 0 the search is over."""
         made = len(self.basins.starts)
         if self.kernel.predictor.convex:
             return max(1 - made, 0)
         if isinstance(self._wanted, int):
             return min(max(self._wanted, len(self._firsts)) - made, 2 * ROUND)
         if not made:
-            self._scouts = max(len(self._firsts), 1) * self._is_worth_scouting
+            self._scouts = max(len(self._firsts), 1) if self._is_worth_scouting else 0
             return self._scouts or self._first_round_size()
-        if made == self._scouts and (rest := self._first_round_size() - made) > 0:
-            return 0 if self._best_leads or self._has_one_finite_basin else rest
-        size = 0 if self._is_foregone else self._size_under(self._rule)
+        if self._has_one_finite_basin:
+            return 0
+        size = self._first_round_size() - made if made == self._scouts else 0
+        if size <= 0:
+            size = 0 if self.runs_off_plainly else self._size_under(self._rule)
         return 0 if size and self._scouts and self._best_leads else size
 
     @property
@@ -218,9 +236,7 @@ class Search:
         return self._lead[1]
 
     def _size_under(self, rule: StoppingRule) -> int:
-        cheap = self.kernel.step_work(ROUND) < 2 * self.kernel.step_work(0)
-        size = 2 * ROUND if cheap and len(self.basins.found) >= _MANY_BASINS else ROUND
-        return min(size, rule.starts_left(len(self.basins.found), ROUND))
+        return min(self.method.full_round, rule.starts_left(ROUND))
 
     def _first_round_size(self) -> int:
         method = self.method
@@ -230,11 +246,6 @@ class Search:
         affordable = _FIRST_ROUND_WORK / (steps * method.step_work)
         size = int(np.clip(affordable, method.fewest_starts, min(ROUND, self._most_starts)))
         return max(size, len(self._firsts))
-
-    @property
-    def _is_foregone(self) -> bool:
-        """Whether the table itself shows what further starts would find, so no rule is needed."""
-        return self._has_one_finite_basin or self.runs_off_plainly
 
     @property
     def _has_one_finite_basin(self) -> bool:
@@ -256,7 +267,7 @@ class Search:
 
     def _later_round(self, count: int) -> Round:
         favourite = self.best(bounded=not self._follow_escapes)
-        ranked = sorted(self.basins.ranked, key=lambda basin: basin.run is not favourite)
+        ranked = sorted(self.basins.worth_varying, key=lambda basin: basin.run is not favourite)
         return self._mixed_round(ranked, count)
 
     def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
@@ -277,8 +288,8 @@ class Search:
     def _fresh(self, count: int) -> list[Run]:
         return [Run(theta, self.penalty) for theta in self._make.fresh(count)] if count else []
 
-    def _explore(self, starts: Round) -> list[Basin]:
-        """Take a round to its basins, and give the one that each start reached."""
+    def _explore(self, starts: Round) -> list[tuple[Run, Basin]]:
+        """Take a round to its basins, and give each start with the one that it reached."""
         method = self.method
         runs = starts.eased + starts.direct
         self._under_way = starts.direct + starts.eased
@@ -295,12 +306,17 @@ class Search:
             if run not in leaving:
                 self.basins.place(run, starts.parents.get(run))
         self._under_way = []
+        self._appraise(self.basins.found[known:])
+        return self.basins.starts[-len(runs) :]
+
+    def _appraise(self, new: list[Basin]) -> None:
+        """Note what may spare them a verdict."""
+        for basin in () if self._follow_escapes else new:
+            basin.far_out = self.method.prospects.is_far_out(self.kernel.radii(basin.theta))
         if len(self.basins.found) > 1 and (self.penalty or not self._follow_escapes):
-            new = self.basins.found[known:]
-            floors = method.floors([basin.run for basin in new], self.penalty)
+            floors = self.method.floors([basin.run for basin in new], self.penalty)
             for basin, floor in zip(new, floors, strict=True):
                 basin.floor = floor
-        return [basin for _, basin in self.basins.starts[-len(runs) :]]
 
     def _leaving(self, moving: list[Run]) -> list[Run]:
         """A first round's starts that seem to run off alike. The lowest, first, serves for all."""
@@ -357,7 +373,7 @@ class Search:
 
     def _contenders(self) -> list[Basin]:
         """Best first. While an escape leads and there is no bar, all would be, so none are."""
-        unfinished = [basin for basin in self.basins.ranked if not basin.finished]
+        unfinished = [basin for basin in self.basins.in_play if not basin.finished]
         if not unfinished:
             return []
         lowest = self.best()

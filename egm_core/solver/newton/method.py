@@ -13,8 +13,8 @@ from egm_core.model.points import Points
 from egm_core.schema import limits
 from egm_core.schema.progress import Status
 from egm_core.solver import verdict
-from egm_core.solver.method import Method
-from egm_core.solver.newton import batched_lbfgs, first_guess, relocation, steps
+from egm_core.solver.method import ROUND, Method
+from egm_core.solver.newton import batched_lbfgs, cycles, first_guess, relocation, steps
 from egm_core.solver.runs import Effort, Run
 from egm_core.solver.verdict import RUNG, Descent, Rigour, Rung
 
@@ -36,6 +36,9 @@ _DEAR_START = 100  # Without kinks, L-BFGS first pays only where a start's step 
 _FIRST_LEG = Effort(_SAME_BASIN, 14)  # Most finite optima are reached within it.
 _SECOND_LEG = Effort(_SAME_BASIN, 66, straight_steps=0)
 _NEAR_ITS_OPTIMUM = Effort(2e-3, 80)  # A lone start is compared with no other.
+_ROUND_WORK = 400  # What a full round's starts add to Newton's step: twice its calls.
+_RUGGED_ROUND_WORK = 2000  # There most steps are L-BFGS's, to which a start adds far less.
+_MOST_ROUNDS_AT_ONCE = 4  # More would leave too few generations of varied starts.
 _LBFGS_BATCHES = 4  # With no Hessian, so many of Newton's batches fit in the cache.
 
 # Finishing a run.
@@ -73,10 +76,14 @@ class Newton(Method[DenseKernel]):
 
     @cached_property
     def one_start_will_do(self) -> bool:
-        return first_guess.has_a_clear_lead(self.kernel)
+        return self.kernel.problem.is_plain_poisson_map and self._spectrum.has_a_clear_lead
+
+    @cached_property
+    def _spectrum(self) -> first_guess.Spectrum:
+        return first_guess.Spectrum(self.kernel)
 
     def spectral_map(self, random: np.random.Generator) -> Points:
-        return first_guess.spectral_map(self.kernel)
+        return self._spectrum.map()
 
     def with_effects(self, theta: Floats, kernel: DenseKernel | None = None) -> Floats:
         return first_guess.with_effects(kernel or self.kernel, theta)
@@ -93,6 +100,13 @@ class Newton(Method[DenseKernel]):
     @property
     def step_work(self) -> float:
         return self._stepping.step_work(1)
+
+    @property
+    def full_round(self) -> int:
+        """So many that a step's arithmetic outweighs its calls."""
+        work = _RUGGED_ROUND_WORK if self.is_rugged else _ROUND_WORK
+        n_rounds = int(work / self.kernel.start_work) // ROUND
+        return ROUND * min(max(n_rounds, 1), _MOST_ROUNDS_AT_ONCE)
 
     def _advance(self, kernel: DenseKernel, runs: list[Run], stage: Stage, effort: Effort) -> None:
         kernel = self._stepping if kernel is self.kernel else folded.for_steps(kernel)
@@ -124,7 +138,9 @@ class Newton(Method[DenseKernel]):
         if len(runs) == 1 and not kinked:
             self.minimise(runs, stage, _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed))
             return
-        if kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
+        if kernel.problem.is_plain_poisson_map:
+            cycles.advance(kernel, [run for run in direct if not run.resumed], stage.penalty)
+        elif kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
             self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
         self.minimise(runs, stage, _FIRST_LEG)
 

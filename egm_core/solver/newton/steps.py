@@ -25,7 +25,7 @@ _MILD_TURN = 0.25  # Of the step's squared length. A larger turn is no longer a 
 _EAGER = 1.05  # A step that gains this share of its promise is doubled.
 _NEXT_TO_NOTHING = 1e-5  # Of the objective. A step that promised so little is not doubled.
 _BACKTRACKS = (0.4, 0.1)  # The shares of a failed step that are tried.
-_MANY_ROWS = 24  # With fewer, damping all of them for one that overshoots costs little.
+_MANY_ROWS = 64  # With fewer, damping all of them for one that overshoots costs little.
 _POOR = 0.5  # The share of its promise below which a step's rows are looked at one by one.
 _ROW_BACKTRACKS = (0.3, 0.0)  # The shares of its step that each such row tries.
 _SHRUNK_AXIS = 0.03  # Of its line's weight. It damps an axis that has shrunk to nothing.
@@ -65,6 +65,8 @@ def minimise(
     # These use Fisher's information, which is safer than the Hessian far from an optimum.
     scoring = set(runs if effort.scoring else ())
     work = kernel.step_work(len(runs))
+    least_objective = LEAST_OBJECTIVE * kernel.unit
+    least_gain = effort.tolerance * least_objective + kernel.noise
     for step in itertools.count():
         staying = [
             not (step >= effort.steps or run.converged or len(run.trace) >= max_iterations)
@@ -83,7 +85,7 @@ def minimise(
         curved = step >= effort.straight_steps
         expected = bool(scoring) and (len(runs) == 1 or np.array([run in scoring for run in runs]))
         at, outcomes = _step(kernel, at, stage, damping, scoring=expected, curved=curved)
-        enough = effort.tolerance * (at.objective + LEAST_OBJECTIVE * kernel.unit) + kernel.noise
+        enough = effort.tolerance * at.objective + least_gain
         settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
         _record(runs, at, stage, settled, outcomes.next_damping, monitor.seconds)
         if scoring:
@@ -214,7 +216,7 @@ def _hold_back_rows(
 
     def losses(tried: Evaluation) -> Floats:
         penalties = (ridge * tried.theta[:, of_rows] ** 2).reshape(by_row).sum(axis=1)
-        return np.asarray(np.nan_to_num(tried.by_row + penalties, nan=np.inf, posinf=np.inf))
+        return np.asarray(np.fmin(tried.by_row + penalties, np.inf))  # NaN becomes infinite.
 
     def moved(fractions: Floats | float) -> Floats:
         move = change[poor]
