@@ -21,8 +21,9 @@ LARGE = b" " * 2_100_000
 FAULTY_READER = """
 import csv, ctypes, os, pathlib, resource, time
 
-def reader(text, *arguments, sound=csv.reader, **options):
-    word = getattr(text, "getvalue", str)().partition(" ")[0]
+def reader(lines, *arguments, sound=csv.reader, **options):
+    lines = list(lines)
+    word = "".join(lines[:1]).partition(" ")[0]
     if word == "segfault":
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         ctypes.string_at(0)
@@ -40,7 +41,7 @@ def reader(text, *arguments, sound=csv.reader, **options):
         (folder / f"waiting.{os.getpid()}").touch()
         while not (folder / "go").exists():
             time.sleep(0.01)
-    return sound(text, *arguments, **options)
+    return sound(lines, *arguments, **options)
 
 csv.reader = reader
 """

@@ -39,8 +39,8 @@ def fields_in(text: str, delimiter: str, n_skipped: int) -> Fields:
         breaks = np.add.reduceat(breaks, ends + 1 - widths)
         numbers += np.cumsum(breaks) - breaks
         _check_quotes(text, delimiter, numbers, widths, n_skipped)
-    if max(map(len, texts)) > _LONGEST_FIELD:
-        is_long = np.array([len(own) > _LONGEST_FIELD for own in texts])
+    is_long = np.fromiter(map(len, map(str.strip, texts)), int) > _LONGEST_FIELD
+    if is_long.any():
         raise _unended(numbers[ends.searchsorted(is_long[codes].argmax())])
     if distinct[codes[-1]] != _LINE_END:  # An open quote has swallowed the empty last line.
         raise _unended(numbers[-1])
