@@ -10,6 +10,7 @@ Indices = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 
 _LONGEST_INDEX = 200_000  # bincount widens its index, and a copy this long stays in the cache.
+_FACTORS = 8  # So many numbers of single precision's range have a finite product in double.
 _WIDEST_RANGE = 4  # Of keys that are looked up, as a multiple of their number.
 
 
@@ -77,6 +78,19 @@ def log1p(values: Floats) -> Floats:
     excess -= values
     excess /= rounded
     return np.subtract(np.log(rounded, out=rounded), excess, out=excess)
+
+
+def sum_of_log1p(values: Floats) -> float:
+    """Of values from 0 up, with far fewer logarithms: (1 + a)(1 + b) is 1 + (a + b + ab)."""
+    flat = values.reshape(-1)
+    whole = len(flat) - len(flat) % _FACTORS
+    factors = flat[:whole].reshape(_FACTORS, -1).astype(float, copy=False)
+    while half := len(factors) // 2:
+        joined = factors[:half] + 1
+        joined *= factors[half:]
+        joined += factors[:half]
+        factors = joined
+    return float(log1p(factors).sum() + np.log1p(flat[whole:], dtype=float).sum())
 
 
 def pieces(first: int, end: int, size: int) -> list[slice]:

@@ -27,6 +27,7 @@ from egm_core.solver.estimators import Estimate
 _TABLES = 99  # To beat them all is a test at 1%.
 _FEWEST_TABLES = 9  # They show the spread of the noise's patterns well enough for the next rule.
 _PLAINLY_BEYOND = 10  # Standard deviations above their mean. No further table would reach that.
+_DENSE_SHARE = 0.08  # With more of its cells, a matrix's dense products are the quicker.
 _ENOUGH_CELLS = 1_000_000  # Of a larger table, some rows are taken.
 # Times a single count's square, it is added to each variance. Otherwise one count in a cell that
 # expects next to none would be the strongest pattern.
@@ -125,8 +126,17 @@ class _Patterns:
         residuals *= self._root_weights
         if self._is_studentised:  # An estimated noise is too small by what the axis took from it.
             residuals /= np.sqrt(np.mean(residuals**2)) or 1
-        matrix = sparse.csr_array((residuals, (cells.i, cells.j)), self._problem.cells.shape)
-        return self._first_axis(matrix)
+        return self._first_axis(self._as_matrix(residuals))
+
+    def _as_matrix(self, values: Floats) -> Any:
+        """With 0 for the cells that were not observed or not sampled."""
+        places = self._cells.i, self._cells.j
+        shape = self._problem.cells.shape
+        if len(values) < _DENSE_SHARE * shape[0] * shape[1]:
+            return sparse.csr_array((values, places), shape)
+        matrix = np.zeros(shape)
+        matrix[places] = values
+        return matrix
 
     def _least_squares(self, values: Floats) -> Any:
         """The parameters whose slopes come nearest to these."""

@@ -24,6 +24,10 @@ class Feed(NamedTuple):
     design: Any = None  # (lines, parameters); None is one to one.
     copies: int = 1  # How many times over the slots hold the outcome.
 
+    @property
+    def is_one_to_one(self) -> bool:
+        return self.design is None and self.copies == 1
+
 
 class SideMap:
     """The linear map L from the free parameters to one side's slots."""
@@ -32,7 +36,7 @@ class SideMap:
         self.feeds = feeds
         self.shape = shape
         self._matrix: Any = None
-        self.one_to_one = all(feed.design is None and feed.copies == 1 for feed in self.feeds)
+        self.one_to_one = all(feed.is_one_to_one for feed in feeds)
         self.is_sparse = not self.one_to_one and any(sparse.issparse(feed.design) for feed in feeds)
         # The commonest map is a plain slice, and small fits spend much of their time here.
         self.run = None
@@ -73,7 +77,7 @@ class SideMap:
         """Those that several lines share, and how each moves the slots: (those, slots, lines)."""
         is_common = np.zeros(max((feed.parameters.stop for feed in self.feeds), default=0), bool)
         for feed in self.feeds:
-            is_common[feed.parameters] = feed.design is not None or feed.copies > 1
+            is_common[feed.parameters] = not feed.is_one_to_one
         common = np.flatnonzero(is_common)
         return common, self.expand((common[:, None] == np.arange(len(is_common))) * 1.0)
 

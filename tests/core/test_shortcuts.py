@@ -1,5 +1,7 @@
 """What is done to save time must leave the answers alone."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from egm_core import EgmError, compare, fit
 from egm_core.analysis.fitting import fit_model
-from egm_core.arrays import grouped
+from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.variation import eliminated
 from egm_core.kernels import directions, jacobian
@@ -156,3 +158,11 @@ def test_a_large_table_stops_at_one_start_only_if_its_last_axis_is_clear(distrib
     searched = fit(counts, dimensions=1, distribution=distribution, starts=4)
     assert len(real.convergence.starts) == 1 < len(noise.convergence.starts)
     assert real.log_likelihood == pytest.approx(searched.log_likelihood, abs=0.01)
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1e-20, 1e-3, 1, 1e30])
+def test_a_sum_of_logarithms_keeps_its_digits_at_any_scale(scale, precision):
+    values = (scale * np.random.default_rng(0).exponential(size=(13, 7))).astype(precision)
+    exact = math.fsum(map(math.log1p, values.ravel().tolist()))
+    assert sum_of_log1p(values) == pytest.approx(exact, rel=1e-14, abs=0)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import strmm
 
 from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
@@ -139,12 +140,14 @@ class EliminatedVariation(JointVariation):
         of_columns = exact[:, : layout.shared].T
         # What is left is small and nearly diagonal, so single precision keeps its digits.
         left = columns.covariance - of_columns @ of_columns.T
-        rough = left.astype(np.float32)
+        lower_half = np.tril(left, -1) + np.diag(left.diagonal() / 2)
+        rough = lower_half.astype(np.float32)
         moves = np.zeros((max(layout.predictor.widths), layout.size))
         for rows in bands:
             cross = rows.cross.astype(np.float32)
             passed_on = _times(rows.cross, of_columns)
-            blocks = rows.variance + _times(cross, rough) @ cross.mT + passed_on @ passed_on.mT
+            halves = _times_lower(cross, rough) @ cross.mT
+            blocks = rows.variance + halves + halves.mT + passed_on @ passed_on.mT
             if rows.surplus is not None:
                 taken = _times(rows.surplus, columns.inverse) @ rows.cross.mT
                 blocks -= taken + taken.mT
@@ -216,6 +219,13 @@ def _times(by_row: Floats, matrix: Floats) -> Floats:
     """As one product, which is far quicker than one for each row."""
     product: Floats = by_row.reshape(-1, len(matrix)) @ matrix
     return product.reshape(*by_row.shape[:2], -1)
+
+
+def _times_lower(by_row: Floats, triangle: Floats) -> Floats:
+    """The same with a lower triangle in single precision, at half the cost."""
+    flat = by_row.reshape(-1, len(triangle))
+    product: Floats = strmm(1.0, triangle.T, flat.T).T  # In the order that BLAS wants.
+    return product.reshape(by_row.shape)
 
 
 def _inverse_roots(blocks: Floats, free: Mask) -> tuple[Floats, Floats]:

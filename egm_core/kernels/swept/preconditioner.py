@@ -13,6 +13,7 @@ from egm_core.kernels.blocks import block_diagonal, inverse_roots
 from egm_core.kernels.swept.kernel import Evaluation, SweptKernel
 from egm_core.model.layout import Layout
 from egm_core.model.points import Points
+from egm_core.model.terms.effects import LEVEL
 from egm_core.runtime.threads import Crew
 
 Preconditioner = Callable[[Floats], Floats]
@@ -29,9 +30,16 @@ def preconditioner(kernel: SweptKernel, at: Evaluation, stage: Stage, crew: Crew
     assert at.curvature
     layout = kernel.layout
     added = damping_for(kernel, at, stage)
-    if not (layout.rows.one_to_one and layout.columns.one_to_one):
-        return _by_factoring(layout, at.curvature, added)
-    return _by_point(layout, at.curvature, added, crew)
+    if _shares_only_the_level(layout):
+        return _by_point(layout, at, added, crew)
+    return _by_factoring(layout, at.curvature, added)
+
+
+def _shares_only_the_level(layout: Layout) -> bool:
+    """Whether every other parameter is one line's own."""
+    level = layout.slices.get(LEVEL)
+    feeds = layout.rows.feeds + layout.columns.feeds
+    return all(feed.is_one_to_one or feed.parameters == level for feed in feeds)
 
 
 def damping_for(kernel: SweptKernel, at: Evaluation, stage: Stage) -> Floats:
@@ -42,7 +50,11 @@ def damping_for(kernel: SweptKernel, at: Evaluation, stage: Stage) -> Floats:
     return np.asarray(added + (kernel.ridge(stage) + layout.stiffness))
 
 
-def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> Preconditioner:
+def _by_point(layout: Layout, at: Evaluation, added: Floats, crew: Crew) -> Preconditioner:
+    curvature = at.curvature
+    assert curvature
+    level = layout.slices.get(LEVEL, slice(0))
+    of_level = at.diagonal(layout)[level] + added[level]
     parts = []
     for parameters, feeds in layout.line_blocks:
         if len(parameters):
@@ -51,6 +63,7 @@ def _by_point(layout: Layout, curvature: Points, added: Floats, crew: Crew) -> P
 
     def solve(right: Floats) -> Floats:
         solution = np.empty_like(right)
+        solution[level] = right[level] / of_level
         for parameters, inverses in parts:
             solution[parameters] = np.einsum("kli,li->ki", inverses, right.take(parameters))
         return solution
@@ -78,7 +91,7 @@ def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
 
 
 def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
-    """Covariates and the level join the points' blocks into a sparse matrix."""
+    """Covariates join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
         slopes = side.matrix(layout.size)

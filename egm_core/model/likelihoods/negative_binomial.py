@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from scipy.special import betaln, expit
+from scipy.special import betaln
 
-from egm_core.arrays import Floats, Indices, log1p
+from egm_core.arrays import Floats, Indices, log1p, sum_of_log1p
 from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood, filled_cells
 from egm_core.model.likelihoods.poisson import Poisson
 from egm_core.model.likelihoods.responses import Counts, Groups, Response
@@ -61,7 +61,8 @@ class NegativeBinomial(Likelihood):
         return means * (1 + means / self.theta)
 
     def information(self, logs: Floats) -> Floats:
-        return np.asarray(self.theta * expit(logs - np.log(self.theta)))
+        with np.errstate(over="ignore"):
+            return np.asarray(1 / (np.exp(-logs) + self.clumping))
 
     def misfit(self, logs: Floats, counts: Floats | None) -> Floats:
         """For zeros, each sum has a short form."""
@@ -157,7 +158,7 @@ class _SparseNegativeBinomial(SparseLoss):
         n = counts.values.astype(logs.dtype, copy=False)
         odds = np.exp(logs, out=logs)
         odds /= self._theta
-        loss = self._theta * log1p(odds).sum(dtype=float)
+        loss = self._theta * sum_of_log1p(odds)
         loss += (n * log1p(1 / odds.take(counted))).sum(dtype=float)
         complements = 1 / (1 + odds)
         chances = np.multiply(odds, complements, out=odds)
@@ -167,7 +168,7 @@ class _SparseNegativeBinomial(SparseLoss):
         if curvature:
             curvatures = slopes * complements
             curvatures.reshape(-1)[counted] += pulls * chances.take(counted)
-        slopes.reshape(-1)[counted] -= pulls
+        slopes.put(counted, slopes.take(counted) - pulls)
         return Share(float(loss), slopes, curvatures, None)
 
     def constant(self, counts: Floats) -> float:

@@ -14,21 +14,21 @@ from egm_core.solver.runs import Run
 
 _CYCLES = 7  # More gain less than they cost.
 _LONGEST_MOVE = 2.0  # In any log rate. Further off, exp() is no parabola.
-_POWERS = np.arange(3)
+_POWERS = np.arange(3, dtype=np.int8)
 
 
 def advance(kernel: DenseKernel, runs: list[Run], penalty: float) -> None:
     """In place. A start that overflows stays where it was."""
     if not runs:
         return
-    points = kernel.layout.expand(np.array([run.theta for run in runs]))
-    rows, columns = points
-    counts = kernel.counts.values
+    counts = kernel.rough.counts.values
+    starts = np.array([run.theta for run in runs], dtype=counts.dtype)
+    rows, columns = points = kernel.layout.expand(starts)
     rates = np.exp(kernel.log_rates(points))
     for _ in range(_CYCLES):
         _move_lines(rows, columns, counts, rates, penalty)
         _move_lines(columns, rows, counts.T, rates.mT, penalty)
-    thetas = kernel.layout.pack(points)
+    thetas = kernel.layout.pack(points).astype(float)
     is_finite = ~any_in_row(~np.isfinite(thetas))
     balanced = kernel.balanced(thetas[is_finite])
     for run, theta in zip(compress(runs, is_finite), balanced, strict=True):
