@@ -35,7 +35,8 @@ def test_cells_are_paged_and_sorted_and_their_squares_add_up():
         )
         largest = sorted(cells, key=lambda cell: -abs(getattr(cell, kind)))[5:15]
         for found, cell in zip(fitted_cells(own, kind, 5, 10)[0], largest, strict=True):
-            assert dict(found) == pytest.approx(dict(cell), rel=1e-12)
+            assert (found.row, found.column) == (cell.row, cell.column)
+            assert getattr(found, kind) == pytest.approx(getattr(cell, kind), rel=1e-12)
     shares = contributions(own).rows
     assert_allclose(
         shares.deviance,
