@@ -9,6 +9,7 @@ from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.schema.progress import Status
 from egm_core.solver.runs import LEAST_OBJECTIVE, Run
+from egm_core.solver.verdict import Prospects
 
 _SAME_OPTIMUM = 1e-8  # The relative difference that convergence leaves between two runs to it.
 _ABOVE_NOISE = 10  # And so many times the rounding error.
@@ -24,7 +25,6 @@ class Basin:
     lineage: int  # Shared by a fresh start and all that were varied from it.
     floor: float = -np.inf  # Finishing it will not bring its loss below this.
     finished: bool = False  # It has a verdict, or was dropped on the way to one.
-    far_out: bool = False  # Only finite optima are wanted, and its map is wider than they come.
     varied: int = 0  # How many starts have been made from it.
 
     @property
@@ -36,10 +36,12 @@ class Basin:
 class Basins:
     """Those found at one penalty. Two starts agree if their objectives do, to the share `same`."""
 
-    def __init__(self, kernel: Kernel, penalty: float, same: float) -> None:
+    def __init__(self, kernel: Kernel, penalty: float, same: float, prospects: Prospects) -> None:
         self._kernel = kernel
         self._penalty = penalty
         self._same = same
+        self._prospects = prospects
+        self._far_out: dict[Basin, bool] = {}
         self.found: list[Basin] = []
         self.starts: list[tuple[Run, Basin]] = []
 
@@ -47,17 +49,19 @@ class Basins:
     def ranked(self) -> list[Basin]:
         return sorted(self.found, key=lambda basin: basin.objective)
 
-    @property
-    def in_play(self) -> list[Basin]:
-        """Best first. Once one that is far out has escaped, so would the others that are."""
-        if any(basin.far_out and basin.run.status is Status.UNBOUNDED for basin in self.found):
-            return [basin for basin in self.ranked if not basin.far_out]
-        return self.ranked
+    def is_far_out(self, basin: Basin) -> bool:
+        """Whether its map is wider than finite optima come."""
+        if basin not in self._far_out:
+            self._far_out[basin] = self._prospects.is_far_out(self._kernel.radii(basin.theta))
+        return self._far_out[basin]
 
     @property
-    def worth_varying(self) -> list[Basin]:
-        """Best first, and never none."""
-        return self.in_play or self.ranked
+    def may_be_finite(self) -> list[Basin]:
+        """Best first. Once one that is far out has escaped, so would the others that are."""
+        escapes = (basin for basin in self.found if basin.run.status is Status.UNBOUNDED)
+        if any(map(self.is_far_out, escapes)):
+            return [basin for basin in self.ranked if not self.is_far_out(basin)]
+        return self.ranked
 
     def add(self, run: Run, parent: Basin | None = None) -> Basin:
         """Record a start as the first in a basin."""

@@ -61,7 +61,7 @@ class Search:
         self.kernel: Kernel = method.kernel
         self.method = method
         self.penalty = penalty
-        self.basins = Basins(method.kernel, penalty, method.same_basin)
+        self.basins = Basins(method.kernel, penalty, method.same_basin, method.prospects)
         allowance = RUGGED if method.is_rugged else USUAL
         self._most_starts = most_starts or allowance.most_starts
         self._rule = StoppingRule(allowance._replace(most_starts=self._most_starts))
@@ -93,7 +93,7 @@ class Search:
 
     def _arrivals(self, starts: Round, reached: list[tuple[Run, Basin]]) -> list[Arrival]:
         """For the stopping rule. The basins that are out of play count as one, and as no gain."""
-        in_play = set(self.basins.in_play)
+        in_play = set(self._in_play)
         arrivals = []
         for run, basin in reached:
             is_fresh = run not in starts.parents
@@ -116,13 +116,13 @@ class Search:
         """The lowest basins have been varied, and led only to escapes. Try the others."""
         rule = StoppingRule(FOR_ANY_FINITE)
         while not self.basins.finite and (count := self._size_under(rule)):
-            neglected = sorted(self.basins.worth_varying, key=lambda basin: basin.varied)
+            neglected = sorted(self._worth_varying, key=lambda basin: basin.varied)
             self._play_in_full(self._mixed_round(neglected, count), rule)
 
     def _vary_the_finite(self) -> None:
         """Better finite maxima lie near the known ones, more often than near the escapes."""
         finite = self.basins.finite
-        if not finite or finite[0] is self.basins.worth_varying[0]:  # The search has varied that.
+        if not finite or finite[0] is self._worth_varying[0]:  # The search has varied that.
             return
         rule = StoppingRule(AMONG_ESCAPES, finite[0].finite_loss)
         while count := self._size_under(rule):
@@ -189,7 +189,16 @@ class Search:
         verdicts = {basin.run.status for basin in self.basins.found} - {None}
         if verdicts != {Status.UNBOUNDED} or self._follow_escapes:
             return False
-        return self.method.escapes_alike or all(basin.far_out for basin in self.basins.found)
+        return self.method.escapes_alike or all(map(self.basins.is_far_out, self.basins.found))
+
+    @property
+    def _in_play(self) -> list[Basin]:
+        """Those that could be the answer, best first."""
+        return self.basins.ranked if self._follow_escapes else self.basins.may_be_finite
+
+    @property
+    def _worth_varying(self) -> list[Basin]:
+        return self._in_play or self.basins.ranked
 
     def _is_unfollowed(self, run: Run | None) -> bool:
         return run is not None and run.status is Status.UNBOUNDED and not self._follow_escapes
@@ -267,7 +276,7 @@ class Search:
 
     def _later_round(self, count: int) -> Round:
         favourite = self.best(bounded=not self._follow_escapes)
-        ranked = sorted(self.basins.worth_varying, key=lambda basin: basin.run is not favourite)
+        ranked = sorted(self._worth_varying, key=lambda basin: basin.run is not favourite)
         return self._mixed_round(ranked, count)
 
     def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
@@ -306,13 +315,11 @@ class Search:
             if run not in leaving:
                 self.basins.place(run, starts.parents.get(run))
         self._under_way = []
-        self._appraise(self.basins.found[known:])
+        self._set_floors(self.basins.found[known:])
         return self.basins.starts[-len(runs) :]
 
-    def _appraise(self, new: list[Basin]) -> None:
-        """Note what may spare them a verdict."""
-        for basin in () if self._follow_escapes else new:
-            basin.far_out = self.method.prospects.is_far_out(self.kernel.radii(basin.theta))
+    def _set_floors(self, new: list[Basin]) -> None:
+        """They may spare a basin its verdict."""
         if len(self.basins.found) > 1 and (self.penalty or not self._follow_escapes):
             floors = self.method.floors([basin.run for basin in new], self.penalty)
             for basin, floor in zip(new, floors, strict=True):
@@ -373,7 +380,7 @@ class Search:
 
     def _contenders(self) -> list[Basin]:
         """Best first. While an escape leads and there is no bar, all would be, so none are."""
-        unfinished = [basin for basin in self.basins.in_play if not basin.finished]
+        unfinished = [basin for basin in self._in_play if not basin.finished]
         if not unfinished:
             return []
         lowest = self.best()
