@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -161,12 +162,12 @@ def own_seconds(work: Callable[[], object]) -> float:
 
 def call_of(interface: Any, settings: dict[str, Any]) -> Callable[..., Any]:
     """The library and the client have the same ones."""
-    return interface.fit_each if "by" in settings else interface.fit
+    return partial(interface.fit_each if "by" in settings else interface.fit, progress=False)
 
 
 def in_the_library(path: Path, settings: dict[str, Any]) -> float:
     if "by" in settings:  # Its pool's processes would go uncounted.
-        settings = settings | {"cores": 1, "progress": False}
+        settings = settings | {"cores": 1}
     return own_seconds(lambda: call_of(egm_core, settings)(path, **settings))
 
 

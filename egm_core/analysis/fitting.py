@@ -195,7 +195,8 @@ def check(
     )
     starts = starts * (1 + options.nested * problem.predictor.map.dimensions) + (options.folds or 0)
     starts += backtester.n_refits if backtester else 0
-    seconds = _SECONDS_FOR_A_START * starts * choice.step_work(problem)
+    together = min(starts, ROUND) if problem.predictor.map.one_basin else 1
+    seconds = _SECONDS_FOR_A_START * choice.step_work(problem, together) * starts / together
     return min(seconds, options.time_limit or np.inf)
 
 

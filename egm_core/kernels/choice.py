@@ -21,8 +21,11 @@ def fits_densely(problem: Problem) -> bool:
     return small and dense.step_work(problem.layout, 1) <= affordable
 
 
-def step_work(problem: Problem) -> float:
-    return dense.step_work(problem.layout, 1) if fits_densely(problem) else swept.step_work(problem)
+def step_work(problem: Problem, starts: int) -> float:
+    """Of a step that so many take together."""
+    if fits_densely(problem):
+        return dense.step_work(problem.layout, starts)
+    return starts * swept.step_work(problem)
 
 
 def kernel_for(problem: Problem, monitor: Monitor) -> Kernel:

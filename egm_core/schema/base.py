@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import sys
 from datetime import date
 from functools import cache
 from importlib.metadata import version
@@ -30,9 +31,15 @@ VERSION = version("egm-service")
 class Strict(BaseModel):
     """Input that refuses unknown fields, NaN and infinity."""
 
-    model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **settings: Any) -> None:
+        """Pydantic can read the fields' docstrings itself, but that slows every command."""
+        super().__pydantic_init_subclass__(**settings)
+        for name, text in _docstrings(cls):
+            if field := cls.__pydantic_fields__.get(name):
+                field.description = field.description or text
 
 
 def one_message(message: str) -> WrapValidator:
@@ -81,7 +88,7 @@ class Report(BaseModel):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
-        """Pydantic can read the fields' docstrings at import, but that slows every command."""
+        """Its fields' docstrings are wanted only here, and so are not read at import."""
         schema = handler(core)
         fields = handler.resolve_ref_schema(schema).get("properties", {})
         for ancestor in cls.__mro__[: cls.__mro__.index(Report)]:
@@ -90,15 +97,23 @@ class Report(BaseModel):
         return schema
 
 
-@cache
 def _docstrings(kind: type) -> list[tuple[str, str]]:
     """The name and the docstring of each field that the class itself declares."""
     found = []
-    for pair in pairwise(getattr(ast.parse(inspect.getsource(kind)).body[0], "body", ())):
+    for pair in pairwise(_class_bodies(kind.__module__).get(kind.__name__, ())):
         match pair:
             case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                 found.append((name, inspect.cleandoc(text)))
     return found
+
+
+@cache
+def _class_bodies(module: str) -> dict[str, list[ast.stmt]]:
+    try:
+        statements = ast.parse(inspect.getsource(sys.modules[module])).body
+    except (OSError, TypeError):  # A notebook's classes have no file.
+        return {}
+    return {node.name: node.body for node in statements if isinstance(node, ast.ClassDef)}
 
 
 def absent_from_older(*names: str) -> ConfigDict:

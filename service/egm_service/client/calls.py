@@ -1,7 +1,6 @@
 """Uploads, jobs, and the calls that make them."""
 
 import contextlib
-import json
 import math
 import os
 import time
@@ -35,7 +34,8 @@ from egm_core.notebook.pool import Outcome
 from egm_core.notebook.progress import progress_bar
 from egm_core.notebook.source import Source
 from egm_core.notebook.splitting import GivenParts, given_parts, joined_in
-from egm_service.client.connection import Connection, ServiceError
+from egm_core.runtime.collection import collector_paused
+from egm_service.client.connection import Connection, ServiceError, parsed
 from egm_service.client.names import Names
 from egm_service.client.predicting import Predicting
 from egm_service.client.queries import as_query
@@ -73,7 +73,7 @@ class Job(Generic[_T]):
     def _refresh(self, seconds: int) -> None:
         headers = {"Prefer": f"wait={seconds}"} if seconds else {}
         path = f"{self._kind}/{self.id}"
-        self._state = self._connection.send("GET", path, headers=headers).json()
+        self._state = parsed(self._connection.send("GET", path, headers=headers).content)
 
     @property
     def status(self) -> str:
@@ -102,7 +102,8 @@ class Job(Generic[_T]):
                     show(now)
         if self._state["status"] != "succeeded" and self._kind != "batches":
             raise _failure(self._state)
-        return self._outcome(self._state)
+        with collector_paused():
+            return self._outcome(self._state)
 
     def finish(self, *, progress: bool = False) -> _T:
         """Wait, and cancel it if the user interrupts."""
@@ -338,7 +339,7 @@ def _members(
     query = as_query({"status": status}) | {"limit": _MEMBERS_ON_A_PAGE}
     while True:
         page = connection.send("GET", f"batches/{batch_id}/results", params=query)
-        yield from map(json.loads, page.content.splitlines())
+        yield from map(parsed, page.content.splitlines())
         if not (cursor := page.headers.get("next-cursor")):
             return
         query["cursor"] = cursor

@@ -6,10 +6,11 @@ import uuid
 from typing import Any
 
 import httpx
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from egm_core import EgmError
 from egm_core.data.reading.schema import ColumnPreview, Doubt
+from egm_core.runtime.collection import collector_paused
 from egm_service.client.queries import plain
 
 _WORTH_REPEATING = (429, 502, 503, 504)
@@ -81,7 +82,7 @@ class Connection:
     def create(self, path: str, headers: dict[str, str] | None = None, **how: Any) -> Any:
         """Its key makes a repeat safe, even if the first was accepted and the answer was lost."""
         keyed = (headers or {}) | {"Idempotency-Key": str(uuid.uuid4())}
-        return self.send("POST", path, headers=keyed, **how).json()
+        return parsed(self.send("POST", path, headers=keyed, **how).content)
 
     def submit(self, path: str, request: Any, wait: int = 0) -> Any:
         headers = {"Content-Type": "application/json"}
@@ -95,6 +96,12 @@ class Connection:
 
 def _unreachable(error: Exception) -> ServiceError:
     return ServiceError({"code": "unreachable", "detail": f"Cannot reach the service: {error}"})
+
+
+@collector_paused()
+def parsed(body: bytes) -> Any:
+    """An answer that may hold a large result."""
+    return from_json(body)
 
 
 def _accepted(response: httpx.Response, is_json: bool) -> httpx.Response:
