@@ -125,7 +125,7 @@ class Search:
         if not finite or finite[0] is self._worth_varying[0]:  # The search has varied that.
             return
         rule = StoppingRule(AMONG_ESCAPES, finite[0].finite_loss)
-        while count := self._size_under(rule):
+        while count := min(rule.starts_left(ROUND), ROUND):  # Small rounds make more generations.
             parents = self._varied(self.basins.finite, count)
             self._play_in_full(Round(list(parents), [], parents), rule)
 

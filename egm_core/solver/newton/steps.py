@@ -25,7 +25,7 @@ _MILD_TURN = 0.25  # Of the step's squared length. A larger turn is no longer a 
 _EAGER = 1.05  # A step that gains this share of its promise is doubled.
 _NEXT_TO_NOTHING = 1e-5  # Of the objective. A step that promised so little is not doubled.
 _BACKTRACKS = (0.4, 0.1)  # The shares of a failed step that are tried.
-_MANY_ROWS = 64  # With fewer, damping all of them for one that overshoots costs little.
+_MANY_ROWS = 24  # With fewer, damping all of them for one that overshoots costs little.
 _POOR = 0.5  # The share of its promise below which a step's rows are looked at one by one.
 _ROW_BACKTRACKS = (0.3, 0.0)  # The shares of its step that each such row tries.
 _SHRUNK_AXIS = 0.03  # Of its line's weight. It damps an axis that has shrunk to nothing.
@@ -206,7 +206,7 @@ def _hold_back_rows(
     """Shorten, in place, the steps of the rows that overshot, in the starts whose step was poor.
 
     Given the columns the rows are independent. Among many, some always overshoot, and damping
-    them all for it would bring the fit to a crawl.
+    them all for it would bring the fit to a crawl, which a verdict takes for an escape.
     """
     if not poor.any():
         return
