@@ -19,9 +19,7 @@ from egm_core.schema.options import Options
 Outcome = bytes | EgmError  # A result as JSON, which takes a fraction of its objects' memory.
 
 _LEAST_SECONDS = 0.005  # That a part takes, however small it is.
-_WORTH_A_POOL_SECONDS = (
-    6.0  # Its processes take over one to start, and `check` errs high.
-)
+_WORTH_A_POOL_SECONDS = 6.0  # Its processes take over one to start, and `check` errs high.
 _TASK_SECONDS = 0.3  # Long beside the cost of sending a task, and short for the progress bar.
 _TASKS_FOR_A_CORE = 4  # At least, so that the cores end together.
 _TIMED_PARTS = 5

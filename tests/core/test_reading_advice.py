@@ -27,6 +27,7 @@ WORDS = np.array(["ei", "joo"])[ITEMS]
 LONG_TEST = scores(15, 20)
 SHARES = {f"p{j}": np.rint(100 * X[:, j] / X[:, :3].sum(axis=1)).astype(int) for j in range(3)}
 BOXES = ["Milk", "Tea", "Milk;Tea", "Tea"]
+RATINGS = np.random.default_rng(1).integers(1, 6, (40, 5))
 
 
 def quiz():
@@ -317,6 +318,18 @@ CASES = {
         "a",
         "a,b,c\n1,2,3\n3,1,2\n2,1,3\n1,3,2\n",
     ),
+    "the extremes and the median": (
+        text([*grid(X), *([f.__name__, *f(X, axis=0)] for f in (np.min, np.median, np.max))]),
+        {},
+        "",
+        COUNTS,
+    ),
+    "an item beside its reverse": (
+        text(grid(RATINGS, R=6 - RATINGS[:, 1])),
+        SURVEY,
+        "R",
+        text(grid(RATINGS)),
+    ),
     "zero for no rank": (
         "a,b,c\n1,2,0\n3,1,2\n",
         GAMES | {"layout": "rankings"},
@@ -358,6 +371,16 @@ def test_each_other_remedy_settles_its_doubt(case):
         else:
             messages = []
         assert first.message not in messages
+
+
+def test_matches_with_no_family_are_not_taken_for_records():
+    pairs = [("abcd"[k % 4], "abcd"[(k + 1 + k // 4 % 3) % 4]) for k in range(24)]
+    lines = [(*pair, k % 3, k % 5) for k, pair in enumerate(pairs)]
+    data = text([["Thuis", "Uit", "Voor", "Tegen"], *lines])
+    meant = text([["home", "away", "home_score", "away_score"], *lines])
+    (doubt,) = refusal_of(data).doubts
+    table = read_table(data.encode(), **doubt.remedies[0])[0]
+    assert cells_of(table) == cells_of(read_table(meant.encode(), **GAMES)[0])
 
 
 def test_a_refusal_marks_its_cell():

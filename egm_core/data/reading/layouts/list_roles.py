@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from egm_core.data import checks
 from egm_core.data.reading import names
 from egm_core.data.reading.frame import Column, codes_of, identify
 from egm_core.data.reading.layouts import row_labels
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import BLANK
-from egm_core.schema.errors import UnreadableFileError
+from egm_core.schema.errors import UnreadableFileError, marked
 
 _MOST_BESIDE_ENDS = 8  # Among more numbers, "from" and "to" are words of a wide table.
 _FEWEST_CROSSED = 8  # Fewer cases may all differ by chance.
@@ -200,6 +201,7 @@ def _is_crossed(
     )
     if has_ids:
         return False
+    _check_for_matches(roles, texts, varied)
     if measure := _lone_measure(texts, varied):
         if len(texts + varied) > 3:
             _check_for_crossing(roles, [c for c in texts + varied if c is not measure], measure)
@@ -222,6 +224,29 @@ def _is_crossed(
         "labels for a wide one, or `layout` to 'records' if each line is one case.",
         texts + varied,
         *(wide + lists if sum(map(_may_be_counts, varied)) != 1 else lists + wide),
+        {"layout": "records"},
+    )
+
+
+def _check_for_matches(roles: Roles, texts: list[Column], numeric: list[Column]) -> None:
+    """Refuse two columns of the same names that never meet themselves, beside two numbers."""
+    if roles.expected or len(texts) != 2 or len(numeric) != 2 or identify(texts):
+        return
+    (first_names, first), (second_names, second) = (column.coded for column in texts)
+    shared = set(first_names) & set(second_names)
+    if len(first) < _FEWEST_CROSSED or 2 * len(shared) <= len(first_names):
+        return
+    if (checks.positions(first_names, second_names)[first] == second).any():
+        return
+    sides = ("first", "second", "first_score", "second_score")
+    as_matches = dict(zip(sides, roles.names_of(texts + numeric), strict=True))
+    raise roles.doubt(
+        f"Each line pairs two of the same names, in {roles.show(texts)}. If those played for the "
+        f"scores in {roles.show(numeric)}, give the four {marked(sides)}. {_SET_ROLES} for a long "
+        "table, or `layout` to 'records' if each line is one case.",
+        texts + numeric,
+        as_matches,
+        *(_as_list(roles, texts, column) for column in numeric),
         {"layout": "records"},
     )
 

@@ -98,7 +98,7 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
         return
     unwanted = roles.given("ignore")
     skipped = [column for column in roles["ignore"] if column not in unwanted]
-    if dated := [column for column in skipped if holds_dates(column) and not column.is_constant]:
+    if dated := [column for column in skipped if not column.is_constant and holds_dates(column)]:
         roles.note(
             "dates_not_used",
             f"{roles.show(dated)} holds dates, which were not used. To follow change over time, "

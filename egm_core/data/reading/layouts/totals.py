@@ -73,6 +73,8 @@ class _Totals:
             for line, is_sure in derived.weighted_sums_in(lines).items():
                 if line not in reasons or (is_sure and not reasons[line][1]):
                     reasons[line] = (f"{'is' if is_sure else 'may be'} a sum of others", is_sure)
+            for line in derived.reversals_in(lines):
+                reasons.setdefault(line, ("is another with its scale reversed", False))
         if are_variables and not self._roles.hints.has_scores:
             return reasons
         for line in named:
@@ -84,6 +86,8 @@ class _Totals:
         if lines.is_dense and not self._of_cases:
             odd = np.flatnonzero(derived.percentages_among_counts(lines)).tolist()
             reasons |= dict.fromkeys(odd, ("holds the percentages of another", False))
+            for line, statistic in derived.ranked_summaries_in(lines).items():
+                reasons.setdefault(line, (f"may be the {statistic} of others", False))
         return reasons
 
     def _beyond(self, summary: Summary, lines: Lines, *, are_variables: bool) -> Sequence[int]:

@@ -1,14 +1,18 @@
-"""Lines that were computed from others, though they are no plain sum: scores and percentages."""
+"""Lines that were computed from others and are no plain sum, such as scores and extremes."""
 
 import numpy as np
 
 from egm_core.arrays import Mask, grouped, ratio
-from egm_core.data.reading.summaries.lines import Lines
-from egm_core.data.reading.summaries.matching import NEARLY
+from egm_core.data.reading.summaries.lines import LAST_LINES, Lines
+from egm_core.data.reading.summaries.matching import NEARLY, chance_of_hits, unit_of
 
 _FEWEST_SPARE = 6  # Places that a weighted sum must match, beyond those that set its weights.
 _MOST_WEIGHED = 300  # Lines among which weighted sums are looked for.
 _WEIGHED_PLACES = 1_000
+_FEWEST_TO_MIRROR = 12  # Cases with other than the commonest answer. Fewer may mirror by chance.
+_FEWEST_RANKED = 4  # Lines. Among fewer, any one is likely to be the middle or an extreme.
+_DOUBTED = 1e-4  # As for a mean, since these too have the size of any line.
+_MOST_RANKED = 2_000  # A longer table was made by a program, and not summed up by hand.
 
 
 def weighted_sums_in(lines: Lines) -> dict[int, bool]:
@@ -35,6 +39,49 @@ def weighted_sums_in(lines: Lines) -> dict[int, bool]:
         agree = np.isclose(own[:-1] @ lines.values[~is_large] + own[-1], lines.values[line])
         if spare >= _FEWEST_SPARE and (agree | lines.gaps[line]).all():
             found[line] = spare >= 3 * _FEWEST_SPARE
+    return found
+
+
+def reversals_in(lines: Lines) -> list[int]:
+    """Of dense lines: each that is an earlier one with its scale reversed.
+
+    Two votes may be opposite throughout, so the scale must have three values or more.
+    """
+    if len(lines) > _MOST_WEIGHED:
+        return []
+    sample = lines.values[:, :_WEIGHED_PLACES]
+    is_stated = ~lines.gaps[:, :_WEIGHED_PLACES]
+    mirrors = set()
+    found = []
+    for line, (values, stated) in enumerate(zip(sample, is_stated, strict=True)):
+        own = values[stated]
+        if not (len(own) and ((own > own.min()) & (own < own.max())).any()):
+            continue
+        if np.count_nonzero(own != np.median(own)) < _FEWEST_TO_MIRROR:
+            continue
+        if (stated.tobytes(), (own - own.min()).tobytes()) in mirrors:
+            found.append(line)
+        mirrors.add((stated.tobytes(), (own.max() - own).tobytes()))
+    return found
+
+
+def ranked_summaries_in(lines: Lines) -> dict[int, str]:
+    """Of dense lines: the last ones that are the maximum, minimum or median of those before."""
+    sample = lines.trial
+    if sample.gaps.any() or len(lines) > _MOST_RANKED:
+        return {}
+    found: dict[int, str] = {}
+    for stop in range(max(len(lines) - LAST_LINES, _FEWEST_RANKED), len(lines)):
+        parts = sample.values[:stop]
+        ranked = np.sort(parts, axis=0)
+        middle = (ranked[stop // 2] + ranked[(stop - 1) // 2]) / 2
+        for kind, summary in (("maximum", ranked[-1]), ("minimum", ranked[0]), ("median", middle)):
+            for line in stop + np.flatnonzero((sample.values[stop:] == summary).all(axis=1)):
+                is_a_copy = (parts == summary).all(axis=1).any()
+                among = sample.only(np.arange(stop))
+                chance = chance_of_hits(np.unique(summary), among, unit_of(parts))
+                if chance < _DOUBTED and not is_a_copy:
+                    found.setdefault(int(line), kind)
     return found
 
 

@@ -142,7 +142,7 @@ class _Comparison(NamedTuple):
             # Someone who gives one answer throughout is no mean.
             values = self.values if parts.places_are_cases else np.unique(self.values)
             is_free = kind == "multiple of the sum"  # Then one value sets the multiple.
-            chance = _chance_of_hits(np.sort(values)[: len(values) - is_free], parts, width)
+            chance = chance_of_hits(np.sort(values)[: len(values) - is_free], parts, width)
         if are_whole:
             return chance * (_FRACTIONS_SAY if self.unit < 1 and chance < 1 else 1)
         return max(chance, SURE) if np.count_nonzero(self.values) < _FEWEST_PLACES else chance
@@ -150,17 +150,17 @@ class _Comparison(NamedTuple):
     def _chance_of_sum(self, parts: Lines, width: float) -> float:
         """Its parts may have been rounded, or else a few slips leave it in doubt at best."""
         is_exact = self.misfits < self.unit / 2
-        chance = _chance_of_hits(self.values[is_exact], parts, width)
+        chance = chance_of_hits(self.values[is_exact], parts, width)
         if parts.places_are_cases:
             least = (parts.values != parts.over(range(len(parts)))[0]).sum(axis=1).min()
             chance = min(chance, _CASE_AGREES ** np.clip(least - 2 * (~is_exact).sum(), 0, 100))
         if is_exact.all():
             return chance
         chance = max(chance, SURE) if self._are_slips(~is_exact) else 1.0
-        return min(chance, _chance_of_hits(self.values, parts, width + 2 * self.misfits.max()))
+        return min(chance, chance_of_hits(self.values, parts, width + 2 * self.misfits.max()))
 
 
-def _chance_of_hits(values: Floats, parts: Lines, width: float) -> float:
+def chance_of_hits(values: Floats, parts: Lines, width: float) -> float:
     """A Poisson count falls near n with a chance of at most about width / sqrt(2 pi n).
 
     A count of 1 says nothing: a line of ones adds up wherever the others share out the places.
