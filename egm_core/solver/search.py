@@ -1,11 +1,12 @@
 """Rounds of starts at one penalty. Each start finds a basin, and the best basins are finished.
 
-`basins.py` keeps the record, `stopping.py` says when to stop, and `verdict.py` what escapes.
+`rounds.py` makes the starts, and `basins.py` keeps the record. `stopping.py` says when to stop, and
+`verdict.py` what escapes.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from egm_core.kernels.base import Kernel
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Status
 from egm_core.solver import lead
-from egm_core.solver.basins import Basin, Basins, parents_among
+from egm_core.solver.basins import Basin, Basins
 from egm_core.solver.method import ROUND, Method
+from egm_core.solver.rounds import Round, Rounds
 from egm_core.solver.runs import Run
-from egm_core.solver.starts import Starts
 from egm_core.solver.stopping import (
     AMONG_ESCAPES,
     FOR_ANY_FINITE,
@@ -31,14 +32,6 @@ _FIRST_ROUND_WORK = 2e6  # With its verdicts, in the units of Kernel.step_work: 
 _DEAR_STEP = 600  # From this much work, a start costs about as much alone as in a batch.
 _FIRST_BATCH = 8  # Of verdicts. Each batch raises the bar for the next,
 _LARGEST_BATCH = 32  # but if there are many, larger ones cost less.
-
-
-class Round(NamedTuple):
-    """Starts that go down together."""
-
-    direct: list[Run]
-    eased: list[Run]  # These go by way of one more dimension.
-    parents: dict[Run, Basin]  # Of those that vary an earlier optimum.
 
 
 class Search:
@@ -68,7 +61,7 @@ class Search:
         self._wanted = options.starts  # A number overrides the rule.
         self._firsts = firsts
         self._follow_escapes = follow_escapes
-        self._make = Starts(method, options.seed)
+        self._rounds = Rounds(method, penalty, options.seed, firsts)
         self._under_way: list[Run] = []  # Those that have no basin yet.
         self._bar = np.inf  # A finite maximum with a higher half deviance is of no use.
         self._scouts = 0  # The starts that went ahead of the first round, in case they would do.
@@ -82,7 +75,7 @@ class Search:
             work_before = monitor.work
             is_first = made <= self._scouts
             with self._counting(count):
-                starts = self._first_round(count) if is_first else self._later_round(count)
+                starts = self._rounds.first(count, made) if is_first else self._later_round(count)
                 reached = self._explore(starts)
             if is_first or made == 1:  # The first verdicts steer the other rounds.
                 self._finish_contenders(only_the_best=not self.method.escapes_alike)
@@ -117,7 +110,7 @@ class Search:
         rule = StoppingRule(FOR_ANY_FINITE)
         while not self.basins.finite and (count := self._size_under(rule)):
             neglected = sorted(self._worth_varying, key=lambda basin: basin.varied)
-            self._play_in_full(self._mixed_round(neglected, count), rule)
+            self._play_in_full(self._rounds.mixed(neglected, count), rule)
 
     def _vary_the_finite(self) -> None:
         """Better finite maxima lie near the known ones, more often than near the escapes."""
@@ -126,13 +119,12 @@ class Search:
             return
         rule = StoppingRule(AMONG_ESCAPES, finite[0].finite_loss)
         while count := min(rule.starts_left(ROUND), ROUND):  # Small rounds make more generations.
-            parents = self._varied(self.basins.finite, count)
-            self._play_in_full(Round(list(parents), [], parents), rule)
+            self._play_in_full(self._rounds.varied(self.basins.finite, count), rule)
 
     def _play_in_full(self, starts: Round, rule: StoppingRule) -> None:
         """A round with its verdicts, in which only a finite maximum counts as a gain."""
         work_before = self.method.monitor.work
-        with self._counting(len(starts.direct) + len(starts.eased)):
+        with self._counting(starts.size):
             reached = self._explore(starts)
         self._finish_contenders()
         arrivals = [
@@ -159,8 +151,7 @@ class Search:
         """Time has run out. Each run that is under way ends at its best point."""
         runs = [run for run in self._under_way if run.best]
         if needs_a_point and not (runs or self.basins.found):
-            firsts = self._firsts or self._make.plain()
-            runs = self._under_way[:1] or [Run(firsts[0], self.penalty, bool(self._firsts))]
+            runs = self._under_way[:1] or [self._rounds.last_resort()]
         for run in runs:
             self.basins.add(run)
         for basin in self.basins.found:
@@ -262,47 +253,17 @@ class Search:
         finite = self.basins.ranked[0].run.status is Status.CONVERGED
         return made_spectral and finite and self.method.one_start_will_do
 
-    def _first_round(self, count: int) -> Round:
-        """The given starts, the spectral one, and random ones."""
-        made = len(self.basins.starts)
-        firsts = self._firsts[made:][:count]
-        direct = [Run(theta.copy(), self.penalty, resumed=True) for theta in firsts]
-        if len(direct) < count and made <= len(self._firsts):
-            direct.append(Run(self._make.spectral()[0], self.penalty))
-        fresh = self._fresh(count - len(direct))
-        # Where each point has one basin, plain starts mostly agree. Pay for more if they do not.
-        eased = 0 if self.kernel.predictor.map.one_basin else (len(fresh) + 1) // 2
-        return Round(direct + fresh[eased:], fresh[:eased], {})
-
     def _later_round(self, count: int) -> Round:
         favourite = self.best(bounded=not self._follow_escapes)
         ranked = sorted(self._worth_varying, key=lambda basin: basin.run is not favourite)
-        return self._mixed_round(ranked, count)
-
-    def _mixed_round(self, ranked: list[Basin], count: int) -> Round:
-        """Good optima differ from better ones in a few points, so half the starts vary them."""
-        parents = self._varied(ranked, count // 2 or 1)
-        fresh = self._fresh(count - len(parents))
-        eased = (len(fresh) + 1) // 2
-        return Round([*parents, *fresh[eased:]], fresh[:eased], parents)
-
-    def _varied(self, ranked: list[Basin], count: int) -> dict[Run, Basin]:
-        """New starts, each with the basin that it varies."""
-        parents = parents_among(ranked, count)
-        thetas = self._make.varied(np.array([basin.theta for basin in parents]))
-        return {
-            Run(theta, self.penalty): basin for theta, basin in zip(thetas, parents, strict=True)
-        }
-
-    def _fresh(self, count: int) -> list[Run]:
-        return [Run(theta, self.penalty) for theta in self._make.fresh(count)] if count else []
+        return self._rounds.mixed(ranked, count)
 
     def _explore(self, starts: Round) -> list[tuple[Run, Basin]]:
         """Take a round to its basins, and give each start with the one that it reached."""
         method = self.method
         runs = starts.eased + starts.direct
         self._under_way = starts.direct + starts.eased
-        method.approach(starts.eased, starts.direct, self.penalty, self._make.random)
+        method.approach(starts.eased, starts.direct, self.penalty, self._rounds.random)
         moving = [run for run in runs if not run.converged]
         leaving = self._leaving(moving)
         method.settle([run for run in moving if run not in leaving[1:]], self.penalty)
@@ -340,8 +301,7 @@ class Search:
         # A start far out, from an escape or from a fit in other units, can overflow.
         if lost := [basin for basin in finished if not basin.run.half_deviance < np.inf]:
             self.basins.forget(lost)
-            spectral = [Run(self._make.spectral()[0], self.penalty) for _ in lost]
-            self._explore(Round(spectral, [], {}))
+            self._explore(self._rounds.spectral(len(lost)))
             self._finish(only_the_best=False)
 
     def _finish(self, *, only_the_best: bool) -> list[Basin]:
