@@ -81,7 +81,7 @@ def log1p(values: Floats) -> Floats:
 
 
 def sum_of_log1p(values: Floats) -> float:
-    """Of values from 0 up, with far fewer logarithms: (1 + a)(1 + b) is 1 + (a + b + ab)."""
+    """Of values from 0 to 1e38, with fewer logarithms: (1 + a)(1 + b) is 1 + (a + b + ab)."""
     flat = values.reshape(-1)
     whole = len(flat) - len(flat) % _FACTORS
     factors = flat[:whole].reshape(_FACTORS, -1).astype(float, copy=False)

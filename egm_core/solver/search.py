@@ -219,10 +219,17 @@ class Search:
             return self._scouts or self._first_round_size()
         if self._has_one_finite_basin:
             return 0
-        size = self._first_round_size() - made if made == self._scouts else 0
-        if size <= 0:
-            size = 0 if self.runs_off_plainly else self._size_under(self._rule)
-        return 0 if size and self._scouts and self._best_leads else size
+        wanted = self._starts_wanted()
+        if wanted and self._scouts and self._best_leads:
+            return 0
+        return wanted
+
+    def _starts_wanted(self) -> int:
+        """The rest of the first round if scouts went ahead of it, and then as the rule says."""
+        made = len(self.basins.starts)
+        if made == self._scouts and made < self._first_round_size():
+            return self._first_round_size() - made
+        return 0 if self.runs_off_plainly else self._size_under(self._rule)
 
     @property
     def _is_worth_scouting(self) -> bool:

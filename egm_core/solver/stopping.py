@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 # By Boender and Rinnooy Kan's estimate, under 2% of further starts would then find a new basin.
 _STARTS_FOR_A_BASIN = 7
-# On 66 tables under a distance, a better basin was up to ten times as hard to reach.
+# On 66 tables under a distance, ten would have missed two better basins that twenty found.
 _HARDER_TO_REACH = 20
 _SAME_MAP = 1e-3  # Two basins that differ by a smaller share are the same map, a point apart.
 _NOTABLE_GAIN = 3e-3  # A smaller one is no reason for patience to begin again.
@@ -44,7 +44,7 @@ class Arrival(NamedTuple):
     """What one start came to."""
 
     loss: float
-    basin: Hashable
+    basin: Hashable  # None for any that is out of play.
     is_fresh: bool  # It did not vary an earlier optimum.
 
 

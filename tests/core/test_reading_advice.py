@@ -330,6 +330,29 @@ CASES = {
         "R",
         text(grid(RATINGS)),
     ),
+    "labels of which most are numbers": (
+        text(grid(X, 1, Vene=[7, 5, 3, "C", 8, "D", 1])),
+        {},
+        "Vene",
+        COUNTS,
+    ),
+    "text and a rate beside counts": (
+        text(grid(X, 1, Kuu=list("abcabca"), Osuus=np.linspace(1.1, 6.2, 7).round(2))),
+        {},
+        "Kuu Osuus",
+        COUNTS,
+    ),
+    "three sides of which two are numbers": (
+        text(
+            [
+                ["nr", "Freq", "r", "l", "s"],
+                *([k + 1, 3 * k + 2, k % 3, k // 3 % 3, "fm"[k // 9]] for k in range(18)),
+            ]
+        ),
+        {},
+        "r l s Freq",
+        text([["r", "l", "Freq"], *([k % 3, k // 3, 6 * k + 31] for k in range(9))]),
+    ),
     "zero for no rank": (
         "a,b,c\n1,2,0\n3,1,2\n",
         GAMES | {"layout": "rankings"},
@@ -381,6 +404,10 @@ def test_matches_with_no_family_are_not_taken_for_records():
     (doubt,) = refusal_of(data).doubts
     table = read_table(data.encode(), **doubt.remedies[0])[0]
     assert cells_of(table) == cells_of(read_table(meant.encode(), **GAMES)[0])
+
+
+def test_a_quote_that_opens_after_a_space_must_close_too():
+    assert "line 2" in str(refusal_of('k,x,y\n "a,1,20\nb,40,5\nc,7,8\n'))
 
 
 def test_a_refusal_marks_its_cell():

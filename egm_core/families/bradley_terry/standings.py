@@ -10,6 +10,7 @@ _EQUAL_ABILITIES = 1e-6  # Convergence leaves equal abilities closer than this.
 _N_DRAWS = 400  # They fix a critical value to about 3%.
 # The floor on a difference's variance, as a share of the largest. Rounding may take one below 0.
 _LEAST_VARIANCE_SHARE = 1e-12
+_LONGEST_TRIAL = 100  # In a variance's logarithm. A line search may try more, and would overflow.
 _LEAST_START = 0.1  # Of the least variance of a gap to that player.
 
 
@@ -55,7 +56,7 @@ def quasi_errors(covariance: Floats) -> Floats:
         return np.full(2, (variances[0, 1] / 2) ** 0.5)
 
     def loss_and_gradient(steps: Floats) -> tuple[float, Floats]:
-        quasi_variances = start * np.exp(unit * steps)
+        quasi_variances = start * np.exp((unit * steps).clip(-_LONGEST_TRIAL, _LONGEST_TRIAL))
         pair_sums = np.add.outer(quasi_variances, quasi_variances)
         log_ratios = np.log(pair_sums / variances)
         np.fill_diagonal(log_ratios, 0)

@@ -40,14 +40,16 @@ def _move_lines(
 ) -> None:
     """One Newton step on each axis, in place on the lines' slots and on the rates.
 
-    The slots are (starts, slots, lines), and the rates (starts, lines, others).
+    The slots are (starts, slots, lines), and the rates (starts, lines, others). Slot 0 is the
+    effect, which keeps the line's total as observed. So a coordinate's pull is the counts' sum of
+    the others' scores less the fitted sum, and its curvature the total times the scores' variance.
     """
     totals = counts.sum(axis=1)
     for slot in range(1, lines.shape[1]):
         scores = others[:, slot]
-        fitted, first, second = (rates @ scores[..., None] ** _POWERS).transpose(2, 0, 1)
-        mean = first / fitted
-        variance = second / fitted - mean * mean
+        fitted, of_scores, of_squares = (rates @ scores[..., None] ** _POWERS).transpose(2, 0, 1)
+        mean = of_scores / fitted
+        variance = of_squares / fitted - mean * mean
         pull = scores @ counts.T - totals * mean - penalty * lines[:, slot]
         longest = _LONGEST_MOVE / np.abs(scores).max(axis=1, keepdims=True)
         move = np.minimum(np.maximum(pull / (totals * variance + penalty), -longest), longest)

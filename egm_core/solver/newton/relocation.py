@@ -15,7 +15,7 @@ from egm_core.solver.newton.first_guess import with_effects
 
 _PLACES = 100  # Of each of two kinds.
 _MOST_CONSIDERED = 500  # With the places, that makes it cost about one step.
-_NEAR_PLACES = 59  # So many of the places are taken to lie in a point's present basin.
+_NEAR_PLACES = int(0.3 * 2 * _PLACES) - 1  # These are taken to lie in a point's present basin.
 _MOST_GAMBLES = 6  # More moves that lose would spoil what is good in the map.
 _LUCK = 0.1  # Noise on the losses, as a share of their median, so that the gambles vary.
 _BESIDE = 0.1  # How far a place is from its point, as a share of the map's spread.

@@ -2,7 +2,13 @@
 
 Arrow takes only lines of one length, and titles and footnotes are shorter. So each field is put on
 a line of its own, with a mark after those that end a line of the file, and all are read as one
-column. That also gives every column the same dictionary.
+column. That also gives every column the same dictionary. With | for the mark:
+
+    a;"b;c"        a
+    1,5;2     →    "b
+                   c"|
+                   1?5        A comma is hidden, and `_restored` undoes each change in reverse.
+                   2|
 """
 
 import re
@@ -52,7 +58,7 @@ def fields_in(text: str, delimiter: str, n_skipped: int) -> Fields:
 def _field_by_field(text: str, delimiter: str) -> bytes:
     """It ends in an empty line."""
     if delimiter != " " and " " in text and ' "' in text:  # Arrow would take that quote as text.
-        text = re.sub(rf'(?<![^\n{re.escape(delimiter)}]) *("(?:[^"]|"")*+")', r"\1", text)
+        text = re.sub(rf'(?<![^\n{re.escape(delimiter)}]) *("(?:[^"]|"")*+"?)', r"\1", text)
     data = (text + "\n\n").encode(errors="surrogatepass")
     data = data.replace(b"\n", _LINE_END + b"\n")
     data = data.replace(delimiter.encode(), b"\n")
@@ -64,7 +70,8 @@ def _encoded(data: bytes, *, skips_empty: bool) -> tuple[list[bytes], Indices]:
     import pyarrow as pa  # It is slow to import.
     from pyarrow import csv
 
-    check_fields(int(np.count_nonzero(_ends_field(data, skips_empty=skips_empty))) - 2)
+    n_ends = int(np.count_nonzero(_ends_field(data, skips_empty=skips_empty)))
+    check_fields(n_ends - 2)  # The file's own last break and the added empty line hold none.
     table = csv.read_csv(
         pa.py_buffer(data),
         csv.ReadOptions(

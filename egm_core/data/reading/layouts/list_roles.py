@@ -92,6 +92,8 @@ def is_list(roles: Roles) -> bool:
     texts = _label_columns(others)
     numeric = [column for column in others if not column.holds_text]
     index_labels_rows = _is_indexed(roles) and not (texts and (count or roles.expected))
+    if count and not (roles["count"] or roles.expected or _named_ends(roles)):
+        _check_for_coded_sides(roles, others, count)
     if len(others) < 2 or index_labels_rows:
         return False
     if (ends := _named_ends(roles)) and _are_ends_of_list(roles, ends, free, numeric, count):
@@ -149,6 +151,15 @@ def _check_for_layers(roles: Roles, ends: list[Column], count: Column | None) ->
     further = [column for column in further if not column.is_constant]
     if count and further and roles.expected != "edges" and not identify(ends):
         raise _more_sides(roles, count, ends + further)
+
+
+def _check_for_coded_sides(roles: Roles, others: list[Column], count: Column) -> None:
+    """Refuse counts by three variables or more, of which some are coded in numbers."""
+    sides = [column for column in others if not (column.is_unique or column.is_constant)]
+    n_cells = math.prod(column.distinct for column in sides)
+    is_crossed = len(sides) > 2 and n_cells <= 2 * len(count.cells) and identify(sides)
+    if is_crossed and not all(column.holds_text for column in sides):
+        raise _more_sides(roles, count, sides)
 
 
 def _more_sides(roles: Roles, count: Column, sides: list[Column]) -> UnreadableFileError:

@@ -270,7 +270,12 @@ class Roles:
             return self.fault(column, line, cause, {"where": [condition]})
         cause = "is not a number. Correct it, or list it in `missing` if it means that"
         is_word = not any(map(str.isdecimal, column.text(line)))
-        return self.fault(column, line, cause, *[{"missing": [column.text(line)]}] * is_word)
+        remedies = [{"missing": [column.text(line)]}] * is_word
+        if is_word and column in self.free and len(self.free) > 2:
+            cause += ". If the column holds labels, give it the role `ignore`"
+            has_other_words = len(np.unique(column.cells[column.kinds() == TEXT])) > 1
+            remedies.insert(0 if has_other_words else 1, {"ignore": [self.name_of(column)]})
+        return self.fault(column, line, cause, *remedies)
 
     def _mark(self, columns: Sequence[Column]) -> Decimal:
         """The mark under which more of the fields are numbers. Once settled, it holds for all."""

@@ -152,8 +152,9 @@ def _says_nothing(column: Column) -> bool:
 
 def _look_like_counts(columns: list[Column], n_texts: int) -> bool:
     """Whether they are most of the columns, and hold whole numbers beyond a scale's codes."""
-    values = [column.values for column in columns]
-    if len(values) < max(n_texts, 2) or any(has_fractions(v) or (v < 0).any() for v in values):
+    values = [c.values for c in columns if not (has_fractions(c.values) or (c.values < 0).any())]
+    n_measures = len(columns) - len(values)
+    if len(values) < max(n_texts, 2) or (n_measures and len(values) < max(n_measures, 3)):
         return False
     if len(values) == max(n_texts, 2):
         return all((own > _LARGEST_CODE).any() for own in values)

@@ -50,10 +50,12 @@ def _refusal(
 
 
 def _told(roles: Roles, reasons: Mapping[Column, str]) -> str:
-    return " ".join(
-        f"{roles.show([c for c in roles.frame.columns if reasons.get(c) == reason], 30)} {reason}."
-        for reason in dict.fromkeys(reasons.values())
-    )
+    sentences = []
+    for reason in dict.fromkeys(reasons.values()):
+        columns = [column for column in roles.frame.columns if reasons.get(column) == reason]
+        lead = "Each of " if len(columns) > 1 else ""
+        sentences.append(f"{lead}{roles.show(columns, 30)} {reason}.")
+    return " ".join(sentences)
 
 
 def _question(roles: Roles, reasons: Mapping[Column, str], layout: str, data: str) -> None:

@@ -14,6 +14,7 @@ from egm_core.data.reading.layouts.blanks import blank_count
 from egm_core.data.reading.layouts.lists import refuse_bad_counts
 from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.summaries.lines import Lines
+from egm_core.data.reading.words import TEXT
 from egm_core.data.table import Table
 
 
@@ -28,7 +29,7 @@ def read_wide(roles: Roles) -> Table:
         roles.skip_lines(outline.total_lines(levels), "is a total", "total_dropped")
     cases.refuse_transposed(roles, ("case_weight", "group"))
     texts = [c for c in roles.free if c.holds_text and row_labels.holds_words(c)]
-    strangers.refuse_text(roles, {column: column.text(0) for column in texts})
+    strangers.refuse_text(roles, {c: c.text(int((c.kinds() == TEXT).argmax())) for c in texts})
     totals.drop_from_matrix(roles, roles.lenient_numbers(roles.free), of_cases=False)
     skipping.skip_incomplete(roles)
     columns = roles.free
