@@ -34,6 +34,7 @@ from egm_core.model.design import Design, prepare
 from egm_core.model.walk import Scales
 from egm_core.model.weighted_cases import check_weighted_options
 from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
+from egm_core.runtime.pages import keep_freed_pages
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError
@@ -91,6 +92,7 @@ def _fit_under(
     start_from: Result | None,
     towards: Aim | None = None,
 ) -> tuple[Result, Resampling | None]:
+    keep_freed_pages()
     resampling = None
     with one_blas_thread():
         translation = model.under(options).translate(table)
