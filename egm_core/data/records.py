@@ -108,7 +108,7 @@ def as_numbers(table: Table) -> Table:
     if table.form != "records":
         return table
     variables, block = checks.numbered(table.column_blocks or (), ("table",))
-    used = set(np.unique(table.column_index).tolist())
+    used = set(np.flatnonzero(np.bincount(table.column_index)).tolist())
     numbers = np.zeros(len(table.columns))
     ranked = {
         variable: given

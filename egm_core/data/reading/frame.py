@@ -70,7 +70,9 @@ class Column:
         cells = self.cells[lines]
         if self.words:
             return self.words.kinds.take(cells)
-        return np.where(np.isnan(cells), np.uint8(BLANK), np.uint8(NUMBER))
+        kinds = np.full(len(cells), NUMBER, np.uint8)
+        kinds[np.isnan(cells)] = BLANK
+        return kinds
 
     @property
     def blanks(self) -> Mask:
@@ -111,7 +113,9 @@ class Column:
         if self.words:
             return tuple(map(self.words.texts.__getitem__, cells.tolist())), which
         if cells.dtype.kind == "f" and (np.rint(cells.clip(-1e15, 1e15)) == cells).all():
-            return tuple(map(str, cells.astype(np.int64).tolist())), which  # Five times quicker.
+            cells = cells.astype(np.int64)
+        if cells.dtype.kind in "iu":
+            return tuple(map(str, cells.tolist())), which  # Five times quicker.
         return tuple(map(text_of, cells.tolist())), which
 
     @cached_property

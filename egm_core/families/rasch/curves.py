@@ -8,7 +8,7 @@ import scipy
 from egm_core.arrays import Floats
 
 # In logits on a typical item: closest in the middle, and out to where hardly anyone is.
-_KNOTS = 2 * np.sinh(np.linspace(-2, 2, 161))
+_KNOTS = 2 * np.sinh(np.linspace(-2, 2, 241))
 _DEGREE = 7
 # Of a spline through every other knot. One through them all is a hundred times nearer.
 _ROUGH_ERROR = 1e-6
@@ -35,6 +35,7 @@ def read_off(
         rough = fit(at_knots[::2], values[::2], _DEGREE)(at_knots[1::2])
         is_sure = (np.abs(rough - values[1::2]) < _ROUGH_ERROR * unit).all(axis=1)
         spans = at_knots[::2].searchsorted(totals)
-        sure = np.pad(is_sure, 1)[spans]
+        sure = np.flatnonzero(np.pad(is_sure, 1)[spans])
+        sure = sure[totals[sure].argsort()]  # A spline finds each one's span from the last one's.
         found[sure] = fit(at_knots, values, _DEGREE)(totals[sure])
     return found[:, 0], found[:, 1]
