@@ -30,6 +30,8 @@ def advance(kernel: DenseKernel, runs: list[Run], penalty: float) -> None:
         _move_lines(columns, rows, counts.T, rates.mT, penalty)
     thetas = kernel.layout.pack(points).astype(float)
     is_finite = ~any_in_row(~np.isfinite(thetas))
+    if not is_finite.any():
+        return
     balanced = kernel.balanced(thetas[is_finite])
     for run, theta in zip(compress(runs, is_finite), balanced, strict=True):
         run.theta = theta
