@@ -45,15 +45,28 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
-    """Each key takes its position along in its low bits: sorting is far quicker than argsort."""
+def sort_with_order(keys: Indices) -> Indices:
+    """Sort 64-bit keys from 0 up in place, and give their stable `argsort`.
+
+    Sorting is far quicker than that, so each key carries its position if it has room.
+    """
     bits = len(keys).bit_length()
-    tagged = keys.astype(np.int64) << bits
-    tagged |= np.arange(len(keys))
-    tagged.sort()
-    order = tagged & (2**bits - 1)
-    tagged >>= bits
-    is_new = np.append(True, tagged[1:] != tagged[:-1])
+    if int(keys.max(initial=0)).bit_length() + bits >= np.iinfo(np.int64).bits:
+        order = keys.argsort(kind="stable")
+        keys[:] = keys[order]
+        return order
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    keys >>= bits
+    return order
+
+
+def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
+    in_order = keys.astype(np.int64)
+    order = sort_with_order(in_order)
+    is_new = np.append(True, in_order[1:] != in_order[:-1])
     which = np.empty(len(keys), dtype=np.intp)
     which[order] = np.cumsum(is_new) - 1
     return order[is_new], which

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices, Mask, pieces, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, sort_with_order, sums
 from egm_core.runtime.threads import Crew
 
 _BAND_PLACES = 200_000  # Their working copies stay in the cache.
@@ -316,7 +316,7 @@ def _moved(
         target = slice(edges[band], edges[band + 1])
         i = new_numbers.rows.take(places.rows.take(source))
         j = new_numbers.columns.take(places.columns.take(source))
-        order = _order_of(i * np.int64(len(new_numbers.columns)) + j)
+        order = sort_with_order(i * np.int64(len(new_numbers.columns)) + j)
         moved.rows[target] = i.take(order)
         moved.columns[target] = j.take(order)
         if len(values):
@@ -324,15 +324,3 @@ def _moved(
 
     list(crew.in_order(fill, range(n_bands)))
     return moved, moved_values
-
-
-def _order_of(keys: Indices) -> Indices:
-    """Their `argsort`. Sorting is far quicker, so each key carries its position if it has room."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits >= np.iinfo(np.int64).bits:
-        return keys.argsort()
-    keys <<= bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return keys

@@ -62,9 +62,9 @@ class SideMap:
     def line_parameters(self) -> Indices:
         """Where in theta each slot of each line is, (slots, lines). It is -1 if lines share it."""
         positions = np.full(self.shape, -1)
-        for slots, parameters, design, copies in self.feeds:
-            if design is None and copies == 1:
-                positions.flat[slots] = np.arange(parameters.start, parameters.stop)
+        for feed in self.feeds:
+            if feed.is_one_to_one:
+                positions.flat[feed.slots] = np.arange(feed.parameters.start, feed.parameters.stop)
         return positions
 
     @property
@@ -183,7 +183,7 @@ class Layout:
         self.stiffness = np.where(np.isnan(self._values), 0, _STIFF)
 
     def _ridge_scales(self, block: Block) -> Floats | int:
-        """(span,). A row's own ridge has its weight, so that its answers alone set its point."""
+        """A row's own ridge has its weight, so that its answers alone set its point."""
         if self._case_weights is not None and block.sides == (ROWS,) and block.design is None:
             return self._case_weights
         return len(block.sides)

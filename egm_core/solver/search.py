@@ -227,8 +227,8 @@ class Search:
     def _starts_wanted(self) -> int:
         """The rest of the first round if scouts went ahead of it, and then as the rule says."""
         made = len(self.basins.starts)
-        if made == self._scouts and made < self._first_round_size():
-            return self._first_round_size() - made
+        if made == self._scouts and (rest := self._first_round_size() - made) > 0:
+            return rest
         return 0 if self.runs_off_plainly else self._size_under(self._rule)
 
     @property

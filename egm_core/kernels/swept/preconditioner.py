@@ -54,7 +54,9 @@ def _by_point(layout: Layout, at: Evaluation, added: Floats, crew: Crew) -> Prec
     curvature = at.curvature
     assert curvature
     level = layout.slices.get(LEVEL, slice(0))
-    of_level = at.diagonal(layout)[level] + added[level]
+    of_level = added[level]
+    if len(of_level):
+        of_level = at.diagonal(layout)[level] + of_level
     parts = []
     for parameters, feeds in layout.line_blocks:
         if len(parameters):

@@ -10,6 +10,7 @@ from egm_core.data.reading.layouts import (
     contests,
     lineages,
     list_roles,
+    list_signs,
     lists,
     outline,
     periods,
@@ -179,7 +180,7 @@ def _guessed(roles: Roles) -> Layout:
             return "contests"
         if not roles.expected and records.are_listed_by_name(roles):
             return "records"
-        if list_roles.is_list(roles):
+        if list_signs.is_list(roles):
             return "long"
     periods.settle_id(roles)
     if roles["count"]:
