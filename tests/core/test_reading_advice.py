@@ -24,7 +24,9 @@ CODES = RNG.choice([1, 2, 5, 6, 7, 8, 9], (40, 9), p=[0.45, 0.01, 0.01, 0.4, 0.0
 PLACES = ["1st", "2nd", "3rd", "4th"]
 DAYS = [f"2021-05-0{k % 5 + 1}" for k in range(40)]
 WORDS = np.array(["ei", "joo"])[ITEMS]
+PATTERNS = "0000 1111 1011 1111 1000 0001 1010 0001 1000 1010 1010 1010 1010 1011 1011"
 LONG_TEST = scores(15, 20)
+SHORT_TEST = np.array([list(map(int, own)) for own in PATTERNS.split()])
 SHARES = {f"p{j}": np.rint(100 * X[:, j] / X[:, :3].sum(axis=1)).astype(int) for j in range(3)}
 BOXES = ["Milk", "Tea", "Milk;Tea", "Tea"]
 RATINGS = np.random.default_rng(1).integers(1, 6, (40, 5))
@@ -56,6 +58,15 @@ CASES = {
     "a total that is not the sum": (text(grid(X, Total=SUMS // 2 + 7)), {}, "Total", COUNTS),
     "a row of fractions": (COUNTS + text([["sd", *X.std(axis=0).round(1)]]), {}, "kuka", COUNTS),
     "a parent with a remainder": (TAXA.replace("B,10", "B,14"), {}, "taxon", TAXA),
+    "a difference among counts": (text(grid(X, D=X[:, 0] - X[:, 1])), {}, "D", COUNTS),
+    "the numbers of answers below a test": (TEST + text([["N", *[40] * 5]]), RASCH, "kuka", TEST),
+    "halves below a test": (TEST + text([["SD", *[0.5] * 5]]), RASCH, "kuka", TEST),
+    "the sums of two items in a short test": (
+        text(grid(SHORT_TEST, A=SHORT_TEST[:, ::2].sum(axis=1))),
+        RASCH,
+        "A",
+        text(grid(SHORT_TEST)),
+    ),
     "words for missing": (LONG.replace("2", "-"), {}, "n", LONG.replace("2", "NA")),
     "a negative code": (LONG.replace("2", "-9"), {}, "n", LONG.replace("2", "NA")),
     "either decimal mark": (

@@ -100,7 +100,15 @@ CASES = [
         {("B", "x"): 4, ("B", "y"): 6},
         {"covariates": None, "ignore": "z"},
     ),
+    (LONG + "/c,x,-", LIST, "Write 0", COUNTS, ("-", "0")),
     # Answers.
+    (
+        "q1,q2/" + "/".join(f"{own},no" for own in "abcdef"),
+        SURVEY,
+        "Set `row_labels`",
+        {(str(k), said): 1 for k, own in enumerate("abcdef", 1) for said in (f"q1:{own}", "q2:no")},
+        {"row_labels": False, "layout": "records"},
+    ),
     (
         ASKED,
         SURVEY | {"answer_order": ["lo", "hi"]},

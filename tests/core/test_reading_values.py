@@ -56,6 +56,23 @@ def test_a_summary_is_no_count(kind, at, way):
     assert read(text(way(grid(X, at, **SUMMARIES[kind])))) == read(text(way(grid(X))))
 
 
+@pytest.mark.parametrize("way", [list, turned])
+@pytest.mark.parametrize(("n", "m"), [(7, 6), (6, 24), (60, 50)])
+def test_a_sum_of_lines_that_stand_apart_is_no_count(n, m, way):
+    values = counts(n, m, mean=3_000)
+    with_sums = grid(values, 3, EU=values[:, 1:].sum(axis=1), EA=values[:, 1::2].sum(axis=1))
+    assert read(text(way(with_sums))) == read(text(way(grid(values))))
+
+
+def test_a_blank_level_that_sums_the_others_is_not_added():
+    """As SQL's ROLLUP writes it."""
+    layers = {"f": counts(4, 5), "m": counts(4, 5, seed=1)}
+    layers[""] = layers["f"] + layers["m"]
+    lines = [(i, j, k, own[i, j]) for k, own in layers.items() for i, j in np.ndindex(4, 5)]
+    found = read(text_of("rcsn", lines), row="r", column="c", count="n")
+    assert found == {(str(i), str(j)): layers[""][i, j] for i, j in np.ndindex(4, 5)}
+
+
 @pytest.mark.parametrize("above", [True, False])
 def test_subtotals_are_found_also_of_a_group_of_one(above):
     header, *clean = grid(X)
@@ -246,6 +263,11 @@ def test_a_covariate_may_be_a_logarithm_and_its_gaps_left_out():
     flows = "r,c,n,km\na,x,1,2\na,y,2,\nb,x,3,4\nb,y,4,9\n"
     roles = {"row": "r", "column": "c", "count": "n", "covariates": "km"}
     assert read(flows, **roles, skip_incomplete=True)["a", "y"] is None
+
+
+def test_a_few_scores_that_rise_are_no_labels():
+    found = read("q1,q2,q3\n1,0,1\n3,0,0\n4,1,1\n", family="rasch")
+    assert {column for _, column in found} >= {"q1:1", "q1:3", "q1:4"}
 
 
 def test_ids_are_no_counts():

@@ -5,12 +5,12 @@ from typing import Any
 
 from egm_core.data.fixtures import Fixtures
 from egm_core.data.reading import names
-from egm_core.data.reading.frame import Column, Frame
+from egm_core.data.reading.frame import Column
 from egm_core.data.reading.layouts import timing
 from egm_core.data.reading.layouts.contests import named_players
 from egm_core.data.reading.layouts.covariates import covariates_in
 from egm_core.data.reading.layouts.roles import NoSuchColumnError, Roles
-from egm_core.data.reading.reader import open_data
+from egm_core.data.reading.reader import read_columns
 from egm_core.data.reading.schema import ReadOptions
 from egm_core.data.reading.words import BLANK
 from egm_core.schema.errors import UnreadableFileError
@@ -36,7 +36,7 @@ def read_fixtures(
     """
     inherited = {name: earlier[name] for name in _INHERITED if name in earlier}
     options: ReadOptions = validated(ReadOptions, inherited | roles)
-    found = Roles(_columns_in(data, options, most_bytes), options)
+    found = Roles(read_columns(data, options, most_bytes), options)
     found.take_given()
     _find_players(found, earlier)
     for role in ("time", "neutral"):
@@ -55,15 +55,6 @@ def read_fixtures(
         covariates=covariates_in(found, found["covariates"]) if found["covariates"] else None,
         times=timing.times_of_lines(found) if has_time or options.time else None,
     )
-
-
-def _columns_in(data: Any, options: ReadOptions, most_bytes: int) -> Frame:
-    frame = open_data(data, options, most_bytes)
-    if not (isinstance(frame, Frame) and len(frame.lines) and frame.columns):
-        raise UnreadableFileError(
-            "There are no lines to read. Give a file or a frame with columns."
-        )
-    return frame
 
 
 def _columns_called(roles: Roles, wanted: Sequence[str | None]) -> list[Column]:

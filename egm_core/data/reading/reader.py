@@ -114,9 +114,9 @@ def read_covariates(
     return labels, covariates_in(Roles(frame, options), frame.columns[n_labels:]), frame.notes
 
 
-def read_columns(data: Any, options: ReadOptions) -> Frame:
+def read_columns(data: Any, options: ReadOptions, most_bytes: int = unpacking.MOST_BYTES) -> Frame:
     """A file or a frame that is a list, before any column has a role."""
-    frame = open_data(data, options, unpacking.MOST_BYTES)
+    frame = open_data(data, options, most_bytes)
     if not (isinstance(frame, Frame) and len(frame.lines) and frame.columns):
         raise UnreadableFileError(
             "There are no lines to read. Give a file or a frame with columns."

@@ -132,9 +132,13 @@ def refuse_bad_counts(roles: Roles, columns: list[Column], counts: Floats) -> No
     if (bad := (counts < 0) | (counts == np.inf)).any():
         k, line = map(int, np.argwhere(bad)[0])
         cause = "is no count. Correct it, or list it in `missing` if it means that"
-        remedy = {"missing": [columns[k].text(line)]}
+        remedies = [{"missing": [columns[k].text(line)]}]
+        if len(columns) > 2 and bad.any(axis=1).sum() < len(columns) / 2:
+            cause += ". If the column holds no counts, give it the role `ignore`"
+            is_one_code = len(np.unique(counts[k, bad[k]])) == 1
+            remedies.insert(int(is_one_code), {"ignore": [roles.name_of(columns[k])]})
         lead = "Counts cannot be negative or infinite. "
-        raise roles.fault(columns[k], line, cause, remedy, lead=lead)
+        raise roles.fault(columns[k], line, cause, *remedies, lead=lead)
 
 
 def _note_repeats(roles: Roles, lines: Table) -> None:

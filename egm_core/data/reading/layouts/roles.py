@@ -269,6 +269,8 @@ class Roles:
             cause = f"is not a count. Leave the line out by setting `where` to {condition[:200]!r}"
             return self.fault(column, line, cause, {"where": [condition]})
         cause = "is not a number. Correct it, or list it in `missing` if it means that"
+        if not any(map(str.isalnum, column.text(line))):
+            cause = "is not a number. Write 0 if it means none, or list it in `missing` if unknown"
         is_word = not any(map(str.isdecimal, column.text(line)))
         remedies = [{"missing": [column.text(line)]}] * is_word
         if is_word and column in self.free and len(self.free) > 2:

@@ -206,8 +206,7 @@ def _labels_counts(roles: Roles, first: Column) -> bool:
 
 def _labels_or_data(roles: Roles, first: Column, data: str) -> UnreadableFileError:
     return roles.doubt(
-        f"The first column holds numbers, which may be row labels or {data}. Set `row_labels` to "
-        "true or false.",
+        f"The first column may hold row labels or {data}. Set `row_labels` to true or false.",
         [first],
         *({"row_labels": choice} for choice in (first.is_unique, not first.is_unique)),
     )
@@ -220,7 +219,8 @@ def _labels_cases(roles: Roles, first: Column) -> bool:
     if roles.frame.typed:
         return False
     if _is_like_others(roles, first):
-        if (_steps(first) == 1).all() and first.text(0) == "1":
+        counts_from_one = (_steps(first) == 1).all() and first.text(0) == "1"
+        if counts_from_one or (first.distinct > _FEWEST_IN_A_RUN and not _recurs(roles, first)):
             raise _labels_or_data(roles, first, "answers")
         return False
     return bool((first.kinds() == TEXT).any() or (_steps(first) > 0).all())
@@ -232,18 +232,23 @@ def _is_like_others(roles: Roles, column: Column) -> bool:
     if not is_records or len(column.cells) >= _FEWEST_SERIAL or names.ID.fullmatch(column.name):
         return False
     others = [other for other in roles.free if other is not column]
+    is_in_series = column.key != column.stem != "" and column.stem in {c.stem for c in others}
+    if is_in_series and roles.frame.named:  # As q1 beside q2.
+        return True
     if column.holds_text:
-        if column.key != column.stem != "" and any(other.stem == column.stem for other in others):
-            return roles.frame.named and column.distinct <= _FEWEST_IN_A_RUN  # As q1 beside q2.
-        return not {label for other in others for label in other.coded[0]}.isdisjoint(
-            filter(None, column.coded[0])
-        )
+        return _recurs(roles, column)
     tops = [np.fmax.reduce(other.values) for other in others if not other.holds_text]
     top = np.fmax.reduce([0, *tops])
     is_number = TEXT not in column.kinds() and len(column.cells) <= _FEWEST_IN_A_RUN
     return bool(
         is_number and top > 1 and np.fmax.reduce(column.values) <= min(top + 2, _LARGEST_CODE)
     )
+
+
+def _recurs(roles: Roles, column: Column) -> bool:
+    """Whether another column has one of its values."""
+    others = {label for other in roles.free if other is not column for label in other.coded[0]}
+    return not others.isdisjoint(filter(None, column.coded[0]))
 
 
 def labels_of(roles: Roles) -> Labels:

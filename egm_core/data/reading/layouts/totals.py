@@ -135,7 +135,8 @@ class _Totals:
         present, which = joined(columns)
         found = checks.positions((labels[line] for line in reasons), present)
         for k, reason in zip(found.tolist(), reasons.values(), strict=True):
-            if k >= 0 and present[k] and not self.is_asked_for(holder, present[k]):
+            is_level = k >= 0 and (present[k] or noun == "level")  # SQL's ROLLUP leaves it blank.
+            if is_level and not self.is_asked_for(holder, present[k]):
                 self.add(_Verdict(noun, present[k], *reason, holder))
                 dropped |= which == k
         return dropped
@@ -329,14 +330,27 @@ def _drop_rows(
 
 
 def _tallies(answers: list[Column]) -> list[int]:
-    """The last lines, if they alone have numbers under all the answers that are words."""
+    """The last lines, if all their numbers are unlike the answers above them."""
     worded = [column for column in answers if column.holds_text]
-    if len(worded) < 2 or NUMBER not in worded[0].kinds(slice(-1, None)):
+    telling = worded if len(worded) > 1 else answers
+    if len(telling) < 2:
         return []
-    numbers = np.array([column.kinds() == NUMBER for column in worded])
-    first = int(numbers.any(axis=0).argmax())
-    is_footer = max(numbers.shape[1] - _EDGE, _EDGE) <= first and numbers[:, first:].all()
-    return list(range(first, numbers.shape[1])) if is_footer else []
+    first = max(len(telling[0].cells) - _EDGE, _EDGE)
+    lines = np.arange(first, len(telling[0].cells))
+    for column in telling:
+        if len(lines):
+            lines = lines[_are_unlike(column.values[lines], column.values[:first])]
+    return list(map(int, lines))
+
+
+def _are_unlike(numbers: Floats, earlier: Floats) -> Mask:
+    """Any number is unlike words. Fractions and far larger numbers are unlike whole ones."""
+    stated = earlier[np.isfinite(earlier)]
+    if not len(stated):
+        return np.isfinite(numbers)
+    is_odd = (numbers > 2 * max(stated.max(), 2)) | (np.rint(numbers) != numbers)
+    are_unlike: Mask = is_odd & np.isfinite(numbers) & (np.rint(stated) == stated).all()
+    return are_unlike
 
 
 def _among_lines(
@@ -355,7 +369,7 @@ def _among_lines(
 
     if not labelling or (ids and lineages.are_nested_in(ids[0])):
         return np.zeros(0, dtype=int)
-    reasons = dict.fromkeys(_tallies(answers), ("holds numbers below words", False))
+    reasons = dict.fromkeys(_tallies(answers), ("holds numbers that are no answers", False))
     reasons |= totals.reasons("row", lines, label_of)
     found = []
     for line, reason in reasons.items():

@@ -35,10 +35,12 @@ def weighted_sums_in(lines: Lines) -> dict[int, bool]:
         if (np.abs(own[:-1]) > 1e-6).sum() < 2 or not np.allclose(terms @ own, sample[line]):
             continue
         varied = (sample[line] != np.median(sample[line])).sum()
-        spare = min(len(terms) - rank, 2 * varied, 4 * (len(np.unique(terms, axis=0)) - rank))
+        is_plain_sum = np.allclose(own, own > 0.5, atol=1e-6) and own[-1] < 0.5
+        spent = rank / 2 if is_plain_sum else rank  # Weights of 0 or 1 have less room to fit.
+        spare = min(len(terms) - spent, 2 * varied, 4 * (len(np.unique(terms, axis=0)) - spent))
         agree = np.isclose(own[:-1] @ lines.values[~is_large] + own[-1], lines.values[line])
         if spare >= _FEWEST_SPARE and (agree | lines.gaps[line]).all():
-            found[line] = spare >= 3 * _FEWEST_SPARE
+            found[line] = bool(spare >= 3 * _FEWEST_SPARE)
     return found
 
 

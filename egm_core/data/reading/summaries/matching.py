@@ -98,7 +98,7 @@ class _Comparison(NamedTuple):
         return rounding
 
     def _are_slips(self, wrong: Mask) -> bool:
-        return bool(wrong.sum() <= _MOST_SLIPS * np.count_nonzero(self.values))
+        return bool(wrong.sum() <= round(_MOST_SLIPS * np.count_nonzero(self.values)))
 
     def kind(self) -> Kind | None:
         slack = np.maximum(self.rounding, NEARLY * np.abs(self.sums))

@@ -7,6 +7,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data.reading.summaries.lines import FIRST_LINES, LAST_LINES, Lines
 from egm_core.data.reading.summaries.matching import NEARLY, Summary, judged, unit_of
+from egm_core.data.reading.summaries.scattered import scattered_sums
 
 _FEW_LINES = 20  # Among so few, a mean is looked for anywhere.
 _MOST_NAMED = 10  # That are held against all the other lines.
@@ -29,6 +30,7 @@ def summaries_in(lines: Lines, named: Mask) -> list[Summary]:
         best |= _as_series(list(best.values()), len(lines))
         fresh = [match for match in best.values() if match.is_doubted]
         fresh += _of_lone_parts(lines, fresh)
+        fresh = fresh or list(scattered_sums(lines))
         last = best.get(len(lines) - 1)
         is_possible = last and last.kind == "sum" and len(last.parts) >= len(lines) - 1
         for line, kind, chance, parts in fresh or ([last] if last and is_possible else []):
