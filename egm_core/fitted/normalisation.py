@@ -92,9 +92,10 @@ def normalise(
     effects = found.effects
     shares = _shared(margins, solved.tied)
     # The rows' effects are reported for one case, and so are centred without their weights.
-    effects.rows[...] -= design.cells.log_weights
+    log_weights = design.cells.log_weights
+    effects.rows[...] -= log_weights
     level = solved.effects.centre(effects, shares, design.cells, design.order[0])
-    effects.rows[...] += design.cells.log_weights
+    effects.rows[...] += log_weights
     for side, axis in enumerate(design.axes):
         if not whole:
             maps[side][:, ~axis.has_point] = np.nan

@@ -47,9 +47,9 @@ def _what_limits_dimensions(plan: Plan, n_rows: int, n_columns: int) -> str:
 
 def checked_options(plan: Plan, dimensions: int) -> Options:
     """The plan's options, with `sampling` filled in. The plan is untransposed."""
-    map_term = build_map(plan, dimensions)
-    options = _with_sampling(plan, map_term.effects)
-    _check_positive_labels(plan, map_term)
+    options = _with_sampling(plan, Effects.build(plan))
+    if options.positive_labels:
+        _check_positive_labels(plan, build_map(plan, dimensions))
     return options
 
 
@@ -79,7 +79,7 @@ def _with_sampling(plan: Plan, effects: Effects) -> Options:
 def _check_positive_labels(plan: Plan, map_term: Map) -> None:
     """Each must name a point, for an axis whose direction is free."""
     labels = plan.options.positive_labels
-    if labels and map_term.fixes_points:
+    if map_term.fixes_points:
         raise InvalidModelError(
             "The fixed coordinates already set each axis's direction. Leave `positive_labels` out.",
             ("options", "positive_labels"),

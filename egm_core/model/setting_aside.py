@@ -24,7 +24,8 @@ def observed_groups(cells: Cells) -> tuple[Mask, Mask]:
 def set_aside(task: Task, cells: Cells, fixed: Sequence[Fixed]) -> Cells:
     """Drop the groups whose effect would be infinite: all zeros, or all at the counts' ceiling."""
     remaining = _without_extreme_groups(task, cells, fixed)
-    if task.table.form == "records":  # There an empty group is only an unanswered variable.
+    # Among records, an empty group is only an unanswered variable.
+    if remaining is cells or task.table.form == "records":
         return remaining
     n_empty = sum(
         int((before & ~after)[any_in_row(after)].sum())

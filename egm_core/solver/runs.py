@@ -73,6 +73,10 @@ class Run:
             if at_goal < (best.objective if best else math.inf):
                 self.best[stage.smoothing] = Mark(at_goal, half_deviance, theta)
 
+    def follow(self, leader: "Run") -> None:
+        """Take the path of a run that it has met."""
+        vars(self).update(vars(leader), trace=list(leader.trace), best=dict(leader.best))
+
     def saved(self, stage: Stage, iterations: int) -> tuple[list[Any], list[Floats]]:
         """What one stage has changed since it had so many iterations, for a journal."""
         best = self.best.get(stage.smoothing)

@@ -161,7 +161,7 @@ class DenseKernel(Kernel):
             curvatures = weight * curvatures
             by_row = weight * by_row
         half_deviance = np.add.reduce(by_row, 1, float)
-        objective = half_deviance + (self.penalty(theta, stage) if stage.penalty else 0)
+        objective = half_deviance + (self.penalty(theta, stage) if stage.penalty else 0.0)
         return Evaluation(theta, residuals, curvatures, by_row, half_deviance, objective)
 
     def log_rates(self, points: Points, smoothing: float = 0.0) -> Floats:

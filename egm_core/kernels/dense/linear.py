@@ -65,7 +65,8 @@ def newton_system(
     layout: Layout, hessian: Hessian, ridge: Floats, scale: Floats, damping: Floats
 ) -> NewtonSystem:
     """Factor Hessian + diag(ridge + damping * scale), raising the damping where it must."""
-    ridge = ridge + layout.stiffness
+    if len(layout.fixed):
+        ridge = ridge + layout.stiffness
     if _pays_to_eliminate(layout, len(damping)):
         return _RowsEliminated(layout, hessian, ridge, scale, damping)
     return _Cholesky(dense_hessian(layout, hessian), ridge, scale, damping)
@@ -75,7 +76,8 @@ class _Cholesky:
     def __init__(self, matrix: Floats, ridge: Floats, scale: Floats, damping: Floats) -> None:
         self.damping = damping = damping.copy()
         self._factors = {}
-        diagonals = np.einsum("sii->si", matrix)
+        diagonals = matrix.diagonal(0, 1, 2)
+        diagonals.setflags(write=True)
         undamped = diagonals + ridge
         self.added: Floats = damping[:, None] * scale
         diagonals[...] = undamped + self.added

@@ -243,11 +243,13 @@ class Effects(Term):
 
         A fixed effect on either side of the pair stops that.
         """
+        rows, columns = self.margins
+        if self.n_layers * rows.n_blocks * columns.n_blocks == 1:
+            return int(self.both_free)
         sections = self._sections(ROWS)
         order = np.argsort(sections, kind="stable")
         present, firsts = np.unique(sections[order], return_index=True)
         pairs = np.logical_or.reduceat(rows_determined[order], firsts)  # (sections, column blocks)
-        rows, columns = self.margins
         if rows.fixed is not None:
             pairs[np.isin(present, sections[~np.isnan(rows.fixed)])] = False
         if columns.fixed is not None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, sums
+from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
@@ -140,6 +140,9 @@ class InnerProduct(Map):
         """Give each side the root of each singular value of the weighted X Y', never forming it."""
         if self.tied:
             return super()._principal_axes(x, y, moments)
+        if self.dimensions == 1:  # As below, without the cost of calling LAPACK.
+            of_rows, of_columns = moments**0.25
+            return ratio(of_columns, of_rows) * x, ratio(of_rows, of_columns) * y
         variances, axes = np.linalg.eigh(moments)
         # Any invertible factors keep X Y' exactly, so rounding here can only blur the balance.
         variances = np.maximum(variances, _LEAST_VARIANCE_SHARE * variances[..., -1:])

@@ -135,14 +135,20 @@ class Newton(Method[DenseKernel]):
             self.minimise(runs, stage._replace(smoothing=_ROUND_SMOOTHING), _WHILE_ROUND)
         if not self.layout.ridge.any():
             return
-        if len(runs) == 1 and not kinked:
-            self.minimise(runs, stage, _NEAR_ITS_OPTIMUM._replace(scoring=not runs[0].resumed))
-            return
-        if kernel.problem.is_plain_poisson_map:
-            cycles.advance(kernel, [run for run in direct if not run.resumed], stage.penalty)
-        elif kernel.start_work > _DEAR_START and not (kinked or self.predictor.convex):
-            self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
-        self.minimise(runs, stage, _FIRST_LEG)
+        fresh = [run for run in direct if not run.resumed]
+        has_cycled = kernel.problem.is_plain_poisson_map
+        followers = cycles.advance(kernel, fresh, stage.penalty) if has_cycled else []
+        leaders = [run for run in runs if run not in followers]
+        if len(leaders) == 1 and not kinked:
+            is_far = not (has_cycled or leaders[0].resumed)
+            self.minimise(leaders, stage, _NEAR_ITS_OPTIMUM._replace(scoring=is_far))
+        else:
+            is_dear = kernel.start_work > _DEAR_START
+            if is_dear and not (has_cycled or kinked or self.predictor.convex):
+                self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
+            self.minimise(leaders, stage, _FIRST_LEG)
+        for run in followers:
+            run.follow(fresh[0])
 
     def settle(self, runs: list[Run], penalty: float) -> None:
         if self.layout.ridge.any():

@@ -1,8 +1,8 @@
 """Damped Newton on the exact Hessian, advancing many starts as one batch."""
 
 import itertools
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,19 +32,25 @@ _SHRUNK_AXIS = 0.03  # Of its line's weight. It damps an axis that has shrunk to
 _NO_CELLS = 1e-9  # In the kernel's units. It damps a line that has been set aside.
 
 
-class _Outcomes(NamedTuple):
-    """Of each start's step, (starts,)."""
+class _Outcome:
+    """Of one start's step. For a few starts, Python's numbers are quicker than arrays."""
 
-    gain: Floats  # What it promised.
-    damping: Floats  # As used.
-    agreement: Floats  # The share of the promise that it kept; NaN if the trial overflowed.
+    def __init__(
+        self, gain: float, damping: float, before: float, after: float, rounding: float
+    ) -> None:
+        self.gain = gain  # What it promised.
+        self.damping = damping  # As used.
+        gained = before - after + rounding
+        self.is_fine = 0 <= gained < math.inf
+        self.agreement = gained / (abs(gain) + rounding)  # NaN if the trial overflowed.
+        is_worth_more = self.agreement > _EAGER and gain > _NEXT_TO_NOTHING * before
+        self.is_eager = self.is_fine and is_worth_more
 
     @property
-    def next_damping(self) -> Floats:
+    def next_damping(self) -> float:
         """Nielsen's rule with a faster fall."""
-        lean = 2 * np.fmax(self.agreement, _WORST_AGREEMENT) - 1
-        factors: Floats = np.maximum(1 - lean * lean * lean, _FASTEST_FALL)
-        return np.maximum(self.damping * factors, _LEAST_DAMPING)
+        lean = 2 * max(_WORST_AGREEMENT, self.agreement) - 1  # In this order, NaN is the worst.
+        return max(self.damping * max(1 - lean * lean * lean, _FASTEST_FALL), _LEAST_DAMPING)
 
 
 def minimise(
@@ -85,12 +91,15 @@ def minimise(
         curved = step >= effort.straight_steps
         expected = bool(scoring) and (len(runs) == 1 or np.array([run in scoring for run in runs]))
         at, outcomes = _step(kernel, at, stage, damping, scoring=expected, curved=curved)
-        enough = effort.tolerance * at.objective + least_gain
-        settled = outcomes.gain * np.maximum(1, outcomes.damping * caution) < enough
-        _record(runs, at, stage, settled, outcomes.next_damping, monitor.seconds)
-        if scoring:
-            still_far = (outcomes.gain > _FAR * at.objective) & ~settled
-            scoring &= set(itertools.compress(runs, still_far))
+        seconds = monitor.seconds
+        for (run, theta, half, objective), outcome in zip(reached(runs, at), outcomes, strict=True):
+            enough = effort.tolerance * objective + least_gain
+            run.converged = outcome.gain * max(1, outcome.damping * caution) < enough
+            run.damping = outcome.next_damping
+            run.reach(theta, half, objective, stage)
+            run.trace.append((half, seconds))
+            if run.converged or not outcome.gain > _FAR * objective:
+                scoring.discard(run)
         monitor.spend(len(runs), work, min(run.reported_deviance for run in runs))
 
 
@@ -107,17 +116,6 @@ def _those_staying(runs: list[Run], staying: list[bool]) -> list[Run]:
     return list(itertools.compress(runs, staying))
 
 
-def _record(
-    runs: list[Run], at: Evaluation, stage: Stage, settled: Mask, damping: Floats, seconds: float
-) -> None:
-    news = zip(reached(runs, at), settled.tolist(), damping.tolist(), strict=True)
-    for (run, theta, half_deviance, objective), has_settled, next_damping in news:
-        run.converged = has_settled
-        run.damping = next_damping
-        run.reach(theta, half_deviance, objective, stage)
-        run.trace.append((half_deviance, seconds))
-
-
 def _step(
     kernel: DenseKernel,
     at: Evaluation,
@@ -126,7 +124,7 @@ def _step(
     *,
     scoring: Mask | bool,
     curved: bool,
-) -> tuple[Evaluation, _Outcomes]:
+) -> tuple[Evaluation, list[_Outcome]]:
     """One step of every start. None ends higher than it began."""
     gradient, hessian = kernel.derivatives(at, stage, expected=scoring)
     scale = damping_scale(kernel, hessian.fisher)
@@ -150,15 +148,18 @@ def _step(
         poor = ~(at.objective - trial.objective > _POOR * gain - rounding)
         _hold_back_rows(kernel, stage, at, trial, change, poor)
 
-    gained = at.objective - trial.objective + rounding
-    agreement = gained / (np.abs(gain) + rounding)
-    fine = (gained >= 0) & np.isfinite(trial.objective)
-    eager = (agreement > _EAGER) & (gain > _NEXT_TO_NOTHING * at.objective) & fine
-    if eager.any():
-        _go_further(kernel, stage, at, trial, change, eager.nonzero()[0])
-    if not fine.all():
-        _backtrack(kernel, stage, at, trial, change, (~fine).nonzero()[0])
-    return trial, _Outcomes(gain, system.damping, agreement)
+    figures = (
+        gain.tolist(),
+        system.damping.tolist(),
+        at.objective.tolist(),
+        trial.objective.tolist(),
+    )
+    outcomes = list(map(_Outcome, *figures, itertools.repeat(rounding)))
+    if eager := [k for k, outcome in enumerate(outcomes) if outcome.is_eager]:
+        _go_further(kernel, stage, at, trial, change, np.array(eager))
+    if worse := [k for k, outcome in enumerate(outcomes) if not outcome.is_fine]:
+        _backtrack(kernel, stage, at, trial, change, np.array(worse))
+    return trial, outcomes
 
 
 def _go_further(
