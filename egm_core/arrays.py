@@ -72,6 +72,17 @@ def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
     return order[is_new], which
 
 
+def tallied(counts: Floats) -> tuple[Floats, Floats | Indices]:
+    """The positive counts, and how often each occurs. Small whole ones are each listed once."""
+    if len(counts) and counts.max() < len(counts):
+        whole = counts.astype(np.intp)
+        if (whole == counts).all():
+            times = np.bincount(whole)[1:]
+            return np.flatnonzero(times) + 1.0, times[times > 0]
+    positive = counts[counts > 0]
+    return positive, np.ones(len(positive))
+
+
 def or_zero(values: Floats) -> Floats:
     """With 0 for NaN. On a short array it takes a fifth of the time of `nan_to_num`."""
     return np.where(np.isnan(values), 0, values)

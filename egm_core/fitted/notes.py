@@ -122,7 +122,7 @@ def _separate_parts(design: Design) -> Iterator[Note]:
     by_covariates = any(restriction.basis is not None for restriction in predictor.map.restrictions)
     if predictor.map.linear or by_covariates or len(cells.counts) == cells.n_observed:
         return
-    if connectivity.has_a_hub(cells):
+    if cells.has_a_hub:
         return
     axis = design.axes[side]
     view = (cells, cells.transposed)[side]

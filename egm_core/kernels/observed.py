@@ -49,10 +49,11 @@ def observed_cells(
     cells: Cells, parameters: Parameters, size: int = _BAND_CELLS
 ) -> Iterator[Observed]:
     """A symmetric table's pairs come twice."""
+    n_columns = cells.shape[1]
     for rows in cells.bands(size):
         i, j = cells.observed_places(rows)
         if cells.full:
-            logs = parameters.log_rates(Grid(rows, slice(0, cells.shape[1])))[i - rows.start, j]
+            logs = cells.at_observed(rows, parameters.log_rates(Grid(rows, slice(0, n_columns))))
         else:
             logs = parameters.log_rates(Listed(i, j))[0]
         yield Observed(i, j, cells.observed_counts(rows), logs)

@@ -239,7 +239,7 @@ class Cells:
             observed = np.zeros((len(self.rows.blocks[rows]), self.shape[1]), dtype=bool)
         for places in (self.listed,) if self.full else (self.listed, self.counted):
             i, j = places.only(places.within(rows))
-            observed[i - rows.start, j] = not self.full
+            observed.put((i - rows.start) * np.intp(self.shape[1]) + j, not self.full)
         return observed
 
     def bands(self, cells: int = _BAND_PLACES) -> list[slice]:
@@ -250,9 +250,10 @@ class Cells:
 
     def observed_places(self, rows: slice) -> Places:
         """These rows' observed cells: by row if `full`, and otherwise with the counted first."""
-        if self.full:
-            i, j = np.nonzero(self.observed(rows))
-            return Places(i + rows.start, j)
+        if self.full:  # This is four times quicker than `nonzero`.
+            grids = np.indices((rows.stop - rows.start, self.shape[1]))
+            grids[0] += rows.start
+            return Places(*(self.at_observed(rows, grid) for grid in grids))
         counted, zeros = (
             places.only(places.within(rows)) for places in (self.counted, self.listed)
         )
@@ -261,10 +262,22 @@ class Cells:
     def observed_counts(self, rows: slice) -> Floats:
         """The counts at `observed_places`."""
         if self.full:
-            matrix = self.dense_counts(rows)
-            return matrix.ravel() if self.complete else matrix[self.observed(rows)]
+            return np.asarray(self.at_observed(rows, self.dense_counts(rows)))
         zeros = self.listed.within(rows)
         return np.append(self.counts[self.counted.within(rows)], np.zeros(zeros.stop - zeros.start))
+
+    def at_observed(self, rows: slice, matrix: Any) -> Any:
+        """The entries of these rows' matrix at `observed_places`, if `full`."""
+        return matrix.ravel() if self.complete else matrix[self.observed(rows)]
+
+    @cached_property
+    def has_a_hub(self) -> bool:
+        """A quick proof that the counts are one part: each row shares a column with the fullest."""
+        i, j = self.counted
+        hub = np.zeros(self.shape[1], dtype=bool)
+        sizes = np.bincount(i)
+        hub[j[i == sizes.argmax()]] = True
+        return bool(np.count_nonzero(np.bincount(i[hub.take(j)])) == np.count_nonzero(sizes))
 
     def dense_counts(self, rows: slice) -> Floats:
         """These rows as a matrix, with 0 where a cell is not observed."""

@@ -24,7 +24,7 @@ _ZEROS_FOR_A_LINE = 12  # Enough that nearly all the nodes of a binary table mer
 def parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:
     """A number for each row and column, shared by those that observed cells or ties link."""
     n_rows, n_columns = cells.shape
-    if cells.complete:
+    if cells.complete or _counts_link_all(cells):
         return np.zeros(n_rows, dtype=int), np.zeros(n_columns, dtype=int)
     stored = [cells.counted] if cells.full else [cells.counted, cells.listed]
     arrows = [(i, n_rows + j) for i, j in stored]
@@ -54,6 +54,8 @@ def runaway(
     """
     capped = ceiling < np.inf
     if not (len(cells.listed.rows) or capped or (tied and cells.full)):
+        return None
+    if not capped and _counts_link_all(cells):
         return None
     n_row_groups = cells.rows.live.size
     n_nodes = cells.rows.live.size + cells.columns.live.size
@@ -156,13 +158,12 @@ def _components(size: int, arrows: list[Arrows], connection: Literal["weak", "st
     return numbers
 
 
-def has_a_hub(cells: Cells) -> bool:
-    """A quick proof that the counts are one part: each row shares a column with the fullest."""
-    i, j = cells.counted
-    hub = np.zeros(cells.shape[1], dtype=bool)
-    sizes = np.bincount(i)
-    hub[j[i == sizes.argmax()]] = True
-    return bool(np.count_nonzero(np.bincount(i[hub[j]])) == np.count_nonzero(sizes))
+def _counts_link_all(cells: Cells) -> bool:
+    """Whether it is plain, without a search, that they link every effect. It may miss that."""
+    views = cells, cells.transposed
+    return (
+        all(view.totals.shape[1] == 1 and view.totals.all() for view in views) and cells.has_a_hub
+    )
 
 
 def counted_parts(cells: Cells, tied: bool) -> tuple[Indices, Indices]:

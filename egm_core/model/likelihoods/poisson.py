@@ -1,9 +1,9 @@
 """Poisson counts: half the deviance is rate - count - count * log(rate / count)."""
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, tallied
 from egm_core.model.likelihoods.base import (
     LEAST_VARIANCE,
     LOWEST_LOG_RATIO,
@@ -64,10 +64,8 @@ class Poisson(Likelihood):
     def saturated(self, counts: Floats) -> float:
         if not counts.any():
             return 0.0
-        # Most of a sparse table's counts are 1, and each of those adds -1.
-        counts = counts[counts != 1] if (ones := int((counts == 1).sum())) else counts
-        counts = counts[counts != 0]
-        return float((xlogy(counts, counts) - counts - gammaln(counts + 1)).sum()) - ones
+        n, times = tallied(counts.ravel())
+        return float(times @ (n * np.log(n) - n - gammaln(n + 1)))
 
     def splits(self, counts: Floats) -> bool:
         """The parts of a whole Poisson count are Poisson again, and independent."""

@@ -115,18 +115,20 @@ class CellCovariates(CellTerm):
             for k, ridge in enumerate(ridges.tolist())
         ]
 
-    def _standard(self, pairs: Pairs) -> Floats:
-        """The covariates in the units of their slots, (used, a, b)."""
-        standard = self.data.picked(pairs)[self.used]
-        standard -= (self.means * self.centred)[:, None, None]
-        standard /= self.scales[:, None, None]
-        return standard
+    @cached_property
+    def _standard(self) -> CellValues:
+        """The covariates that are used, in the units of their slots."""
+        values = self.data.values[self.used]
+        for own, mean, scale in zip(values, self.means * self.centred, self.scales, strict=True):
+            own -= mean
+            own /= scale
+        return replace(self.data, values=values)
 
     def values(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float) -> Floats:
-        return sum_of_products(y, pairs.constant(self, self._standard))
+        return sum_of_products(y, self._standard.at(pairs))
 
     def slopes(self, x: Floats, y: Floats, pairs: Pairs, smoothing: float, out: Points) -> Bends:
-        out.columns[...] = pairs.constant(self, self._standard)
+        out.columns[...] = self._standard.at(pairs)
         return STRAIGHT
 
     def solved(self) -> Self:

@@ -52,7 +52,7 @@ def _have_met(counts: Floats, first: Floats, others: Floats) -> Mask:
     """
     misfit = ((counts - first) ** 2 / first).sum()
     distances: Floats = ((others - first) ** 2 / first).sum(axis=(1, 2))
-    return distances < _MET * misfit / min(counts.shape)
+    return distances < float(_MET * misfit / min(counts.shape))
 
 
 def _move_lines(

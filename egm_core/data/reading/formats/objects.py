@@ -60,8 +60,9 @@ def _labels(index: Iterable[Any]) -> list[str]:
 def _column(name: str, values: Any) -> Column:
     """From a pandas Series or Index."""
     if values.dtype.kind in "iuf":
-        whole = values.dtype.kind != "f" and not values.hasnans
-        cells = np.asarray(values) if whole else values.to_numpy(dtype=float, na_value=np.nan)
+        is_plain = isinstance(values.dtype, np.dtype)  # Only pandas's own types have nulls.
+        whole = values.dtype.kind != "f" and (is_plain or not values.hasnans)
+        cells = np.asarray(values.array) if whole else values.to_numpy(dtype=float, na_value=np.nan)
         return Column(name, cells)
     try:
         codes, distinct = values.factorize()

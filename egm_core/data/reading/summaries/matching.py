@@ -3,11 +3,12 @@
 Each match comes with the chance that a line of data would match so well, which says how sure it is.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask
+from egm_core.arrays import Floats, Mask, ratio
 from egm_core.data.reading.summaries.lines import Lines
 
 Kind = Literal["sum", "mean", "multiple of the sum"]
@@ -25,6 +26,7 @@ _SEVERAL = 3
 _TOWERS = 1e-3  # The chance of a line that is as large as several together, and adds up.
 _FEWEST_PLACES = 5  # With fewer, shares of a handful of cases may match by chance.
 _MOST_DECIMALS = 6
+_UNIT_OF_LARGE = 1e-6  # Of the largest value, if there are more decimals.
 _SAMPLED_PARTS = 1_000  # Enough to show how they vary.
 _STEP_VALUES = 10_000  # Enough to show the step between them.
 
@@ -69,6 +71,29 @@ def judged(lines: Lines, line: int, parts: range, named: bool, tries: int) -> Su
     return Summary(line, kind, chance, parts)
 
 
+def may_match(lines: Lines, trials: Sequence[tuple[int, range]]) -> Mask:
+    """Of some lines, each with its parts: those that are worth judging. All are tried at once.
+
+    It allows for rounding to whole numbers, and so passes whatever `judged` would.
+    """
+    trial = lines.trial
+    own = np.array([trial.over(range(line, line + 1)) for line, _ in trials])
+    is_inside = np.array([line in parts for line, parts in trials])[:, None]
+    others = np.array([trial.over(parts) for _, parts in trials]) - own * is_inside[..., None]
+    values = own[:, 0]
+    sums = others[:, 0] * (own[:, 1] == 0)
+    counts = np.array([len(parts) for _, parts in trials])[:, None] - is_inside - others[:, 1]
+    compared = _Comparison(values, sums, counts, max(1, _UNIT_OF_LARGE * np.abs(values).max()))
+    # Were it a multiple, its rounding errors would give a factor that is out by their mean.
+    bases = np.array([sums, compared.means]).clip(0)
+    shares = ratio(bases, bases.sum(axis=2, keepdims=True))
+    gaps = np.abs(values - shares * values.sum(axis=1, keepdims=True))
+    are_multiples = (gaps <= compared.unit * (1 + shares * values.shape[1])).all(axis=2)
+    are_means = (np.abs(values - compared.means) <= compared.unit).all(axis=1)
+    found: Mask = compared.is_near_the_sum | are_means | are_multiples.any(axis=0)
+    return found
+
+
 class _Comparison(NamedTuple):
     """A line and its parts, at the places where it is stated."""
 
@@ -97,21 +122,26 @@ class _Comparison(NamedTuple):
         rounding: Floats = self.unit * (0.5 + 0.6 * np.sqrt(self.counts.clip(0)))
         return rounding
 
-    def _are_slips(self, wrong: Mask) -> bool:
-        return bool(wrong.sum() <= round(_MOST_SLIPS * np.count_nonzero(self.values)))
+    @property
+    def means(self) -> Floats:
+        return self.sums / np.maximum(self.counts, 1)
+
+    def _are_slips(self, wrong: Mask) -> Mask:
+        are_few: Mask = wrong.sum(axis=-1) <= np.rint(_MOST_SLIPS * (self.values != 0).sum(axis=-1))
+        return are_few
+
+    @property
+    def is_near_the_sum(self) -> Mask:
+        return self._are_slips(self.misfits > np.maximum(self.rounding, NEARLY * np.abs(self.sums)))
 
     def kind(self) -> Kind | None:
-        slack = np.maximum(self.rounding, NEARLY * np.abs(self.sums))
-        if self._are_slips(self.misfits > slack):
+        if self.is_near_the_sum:
             return "sum"
         half = 0.51 * self.unit
-        means = self.sums / self.counts.clip(1)
-        if (np.abs(self.values - means) <= half).all():
+        if (np.abs(self.values - self.means) <= half).all():
             return "mean"
-        is_multiple = _is_multiple(self.values, self.sums, half)
-        return (
-            "multiple of the sum" if is_multiple or _is_multiple(self.values, means, half) else None
-        )
+        is_multiple = any(_is_multiple(self.values, of, half) for of in (self.sums, self.means))
+        return "multiple of the sum" if is_multiple else None
 
     def towers_over(self, parts: Lines) -> bool:
         """Whether it is the exact sum of several, at several places, and far above each."""
@@ -174,7 +204,7 @@ def unit_of(values: Floats) -> float:
     for decimals in range(_MOST_DECIMALS + 1):
         if (np.abs(values - values.round(decimals)) < 1e-9).all():
             return 10.0**-decimals
-    return 10.0**-_MOST_DECIMALS * float(np.abs(values).max())
+    return _UNIT_OF_LARGE * float(np.abs(values).max())
 
 
 def _is_multiple(values: Floats, sums: Floats, slack: float) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data.reading.summaries.lines import FIRST_LINES, LAST_LINES, Lines
-from egm_core.data.reading.summaries.matching import NEARLY, Summary, judged, unit_of
+from egm_core.data.reading.summaries.matching import NEARLY, Summary, judged, may_match
 from egm_core.data.reading.summaries.scattered import scattered_sums
 
 _FEW_LINES = 20  # Among so few, a mean is looked for anywhere.
@@ -54,23 +54,26 @@ def _of_all_others(lines: Lines, named: Mask) -> Iterator[Summary]:
         trials += [(k, range(stop)) for k in range(stop, n)]
     for start in range(1, min(FIRST_LINES + 1, n - 1)):
         trials += [(k, range(start, n)) for k in range(start)]
-    if n > _FEW_LINES and lines.is_dense:
-        odd = {k for k in dict(trials) if not _are_binary(lines.trial.values[k])}
-        trials = [(line, parts) for line, parts in trials if line in odd or line in parts]
-    for line, parts in trials:
-        spans_all = len(parts) >= n - 1
-        if match := judged(lines, line, parts, named[line], 1 if spans_all else LAST_LINES):
-            yield match
+    tries = [1 if len(parts) >= n - 1 else LAST_LINES for _, parts in trials]
     # Levels come in any order. A middle row of whole numbers is often a mean in made-up tables.
     for line in range(1, n - 1) if n <= _FEW_LINES else ():
-        is_level = not lines.is_dense
-        may_be_mean = is_level or unit_of(lines.trial.values[line]) < 1
-        if may_be_mean and (match := judged(lines, line, range(n), named[line], n)):
+        if not lines.is_dense or (lines.trial.values[line] % 1).any():
+            trials.append((line, range(n)))
+            tries.append(n)
+    if not (trials and lines.values.shape[1]):
+        return
+    for k in np.flatnonzero(may_match(lines, trials)).tolist():
+        line, parts = trials[k]
+        is_telling = line in parts or not _is_one_of_many_binary(lines, line)
+        if is_telling and (match := judged(lines, line, parts, named[line], tries[k])):
             yield match
 
 
-def _are_binary(values: Floats) -> bool:
-    """Such a line cannot show that it summarises many others, and tests have many of them."""
+def _is_one_of_many_binary(lines: Lines, line: int) -> bool:
+    """Such a line cannot show that it summarises others, and tests have many of them."""
+    if len(lines) <= _FEW_LINES or not lines.is_dense:
+        return False
+    values = lines.trial.values[line]
     return bool(((values == 0) | (values == 1)).all())
 
 
@@ -104,7 +107,9 @@ def _of_runs(lines: Lines, named: Mask) -> Iterator[Summary]:
         is_beside = line in (start - 1, stop)
         # Some run adds up to any one number, whatever its name.
         is_named = named[line] and is_beside and lines.values.shape[1] > 2
-        match = judged(lines, line, range(start, stop), is_named, 2 * n if is_beside else n * n)
+        tries = 2 * n if is_beside else n * n
+        is_telling = not _is_one_of_many_binary(lines, line)
+        match = judged(lines, line, range(start, stop), is_named, tries) if is_telling else None
         if match:
             yield match
         misses += not (match and match.is_doubted)
