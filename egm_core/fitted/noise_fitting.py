@@ -7,7 +7,7 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.kernels.base import FINAL_SMOOTHING
-from egm_core.kernels.observed import Observed, sampled_cells
+from egm_core.kernels.observed import Observed, joined, sampled_cells
 from egm_core.model.cells import Places
 from egm_core.model.design import Design
 from egm_core.model.points import SIDES
@@ -15,6 +15,9 @@ from egm_core.schema.uncertainty import Noise
 
 _ENOUGH_COUNTS = 5_000  # So many cells that are not zero fix a standard error to about 2%.
 _SAMPLED_SHARE = 0.02  # Of a very large table, where it costs next to nothing.
+_MOST_UNTHINNED = 200_000  # Cells in a sample. Of more, only some of the zeros are kept.
+_SURELY_KEPT = 0.25  # A zero that has this mean is. One with less has a chance in proportion,
+_LEAST_CHANCE = 0.05  # down to this.
 _HIGHEST_LEVERAGE = 0.9  # A crude leverage must not make a cell seem to be fitted exactly.
 _REWEIGHTINGS = 3  # Each leaves about a fifth of the error in a and b.
 # A count's excess kurtosis is this times its variance over its squared mean. It is 1 for Poisson
@@ -58,35 +61,34 @@ def fitted_noise(fit: Fit, used: float) -> FittedNoise:
     """
     cells = fit.design.cells
     likelihood = fit.design.problem.likelihood
-    share = max(_ENOUGH_COUNTS / len(cells.counts), _SAMPLED_SHARE)
-    sample = sampled_cells(cells, fit.parameters, share)
+    sample, stands_for = _sample(fit)
+    size = stands_for.sum()
     observed = round(cells.weight * cells.n_observed)
 
     # Both are taken in units of their own mean, so that the arithmetic is the same at any scale.
     information = likelihood.information(sample.logs)
-    unit = float(information.mean())
+    unit = float(stands_for @ information / size)
     information = information / unit + _NEXT_TO_NOTHING
     squares = likelihood.pearson(sample.logs, sample.counts) ** 2
-    level = max(float(squares.mean()), _NEXT_TO_NOTHING**2 * unit)
+    level = max(float(stands_for @ squares / size), _NEXT_TO_NOTHING**2 * unit)
     squares /= level
 
-    design = _expected_squares(fit, sample, information, used)
-    leverages = 1 - design[0] + _NEXT_TO_NOTHING
+    design = _expected_squares(fit, sample, stands_for, information, used)
+    leverages = stands_for * (1 - design[0] + _NEXT_TO_NOTHING)
     if len(squares) == cells.n_observed:  # Then the leverages' sum is known.
         design *= (observed - used) / (cells.weight * design[0].sum())
-    cell_df = design[0].copy()
+    cell_df = stands_for * design[0]
     shapes = np.array([np.ones(len(squares)), information])  # Of a's and b's part in a dispersion.
     if clumping := likelihood.clumping * unit:
         for terms in (design, shapes):
             terms[0] = np.maximum(terms[0] - clumping * terms[1], _NEXT_TO_NOTHING)
 
     kurtosis = min(_KURTOSIS * level / unit, 1 / _NEXT_TO_NOTHING)
-    coefficients = np.array([1, clumping]) * len(squares) / cell_df.sum()
+    coefficients = np.array([1, clumping]) * size / cell_df.sum()
     for _ in range(_REWEIGHTINGS):
         coefficients += _NEXT_TO_NOTHING
-        tails = (
-            2 + kurtosis * (coefficients @ shapes) / information
-        )  # A square's relative variance.
+        # A square's relative variance.
+        tails = 2 + kurtosis * (coefficients @ shapes) / information
         weighted = design * (cell_df / (tails * (coefficients @ design) ** 2))
         equations = _NormalEquations.of(weighted @ design.T, weighted @ squares)
         coefficients = np.array(equations.nonnegative_solution())
@@ -104,7 +106,32 @@ def fitted_noise(fit: Fit, used: float) -> FittedNoise:
     return FittedNoise(noise, level * (equations.variance_of(1, 0) / cells.weight) ** 0.5)
 
 
-def _expected_squares(fit: Fit, sample: Observed, information: Floats, used: float) -> Floats:
+def _sample(fit: Fit) -> tuple[Observed, Floats]:
+    """Some rows' cells, and how many of them each stands for.
+
+    A zero with a small mean says little, and a sparse table's would outnumber its counts by far.
+    """
+    cells = fit.design.cells
+    share = max(_ENOUGH_COUNTS / len(cells.counts), _SAMPLED_SHARE)
+    bands = sampled_cells(cells, fit.parameters, share)
+    if min(share, 1) * cells.n_observed <= _MOST_UNTHINNED:
+        whole = joined(list(bands))
+        return whole, np.ones(len(whole.i))
+    random = np.random.default_rng(0)
+    parts = []
+    weights = []
+    for band in bands:
+        means = fit.design.problem.likelihood.means(band.logs)
+        chances = np.where(band.counts > 0, 1, (means / _SURELY_KEPT).clip(_LEAST_CHANCE, 1))
+        kept = np.flatnonzero(random.random(len(chances)) < chances)
+        parts.append(band.only(kept))
+        weights.append(1 / chances[kept])
+    return joined(parts), np.concatenate(weights)
+
+
+def _expected_squares(
+    fit: Fit, sample: Observed, stands_for: Floats, information: Floats, used: float
+) -> Floats:
     """(2, cells): the squared Pearson residuals, were each dispersion 1, or its cell's information.
 
     A row's own parameters take a share h of a cell's noise away, and pass it some of the noise of
@@ -120,6 +147,11 @@ def _expected_squares(fit: Fit, sample: Observed, information: Floats, used: flo
     ]
     if fit.kernel.predictor.effects.profiled:
         sets.append((cells.groups(places), cells.totals.ravel(), 1.0))
+
+    def total(members: Indices, values: Floats) -> Floats:
+        """For each cell, over all those of its row, column or group."""
+        return np.asarray(np.bincount(members, stands_for * values)[members])
+
     design = np.array([np.ones(len(means)), information])
     for members, totals, parameters in sets:
         shares = ratio(means, totals[members]).clip(max=_HIGHEST_LEVERAGE)
@@ -128,19 +160,14 @@ def _expected_squares(fit: Fit, sample: Observed, information: Floats, used: flo
         if parameters > 1:
             # A heavy cell takes up one parameter at most, and its noise then stays in that one.
             kept = (1 - shares) ** parameters
-            leverages = (1 - kept) * ratio(_total(members, leverages), _total(members, 1 - kept))
+            leverages = (1 - kept) * ratio(total(members, leverages), total(members, 1 - kept))
             leverages = leverages.clip(max=_HIGHEST_LEVERAGE)
             givers = leverages * (1 - leverages) ** (1 - 1 / parameters)
         given = givers * information
-        others = ratio(_total(members, given) - given, _total(members, givers) - givers)
+        others = ratio(total(members, given) - given, total(members, givers) - givers)
         design[0] *= 1 - leverages
         design[1] *= (1 - leverages) * (1 - leverages + leverages * others / information)
     return design
-
-
-def _total(members: Indices, values: Floats) -> Floats:
-    """For each cell, over all those of its row, column or group."""
-    return np.asarray(np.bincount(members, values)[members])
 
 
 def _parameters_per_line(fit: Fit, used: float) -> Floats:

@@ -19,7 +19,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import Simulator, dispersions, may_be_misfit, model_noise
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Jacobian
-from egm_core.kernels.observed import sampled_cells
+from egm_core.kernels.observed import joined, sampled_cells
 from egm_core.model.cells import Places
 from egm_core.schema.uncertainty import AxisTest, Noise
 from egm_core.solver.estimators import Estimate
@@ -78,7 +78,7 @@ class _Patterns:
         problem = smaller.kernel.problem
         jacobian = Jacobian(smaller.kernel, smaller.run.theta)
         share = _ENOUGH_CELLS / problem.cells.n_observed
-        cells = sampled_cells(problem.cells, jacobian.parameters, share)
+        cells = joined(list(sampled_cells(problem.cells, jacobian.parameters, share)))
         if fit.design.task.symmetric:
             cells = cells.only(cells.i < cells.j)
         self._root_weights = np.sqrt(problem.cells.case_weights[cells.i])

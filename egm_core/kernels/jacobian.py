@@ -50,6 +50,10 @@ class Band(NamedTuple):
         """(groups, slots)"""
         return self.groups.multiply(self.group_leverages).tocsr() @ self.slopes
 
+    def in_parameters(self, to_slots: Any) -> "Band":
+        """With its slopes in the free parameters."""
+        return self._replace(sloping=cache(lambda: self.slopes @ to_slots))
+
     def sums(self, weights: Any) -> Any:
         """Of the slopes, under each row of a sparse (any, cells)."""
         plain = weights @ self.slopes
@@ -157,14 +161,16 @@ class Jacobian:
         return by_layer.cross_products(self.kernel.layout, self._points, folding, weights)
 
     def sparse_cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Any:
-        total = 0
-        for band, weights in weighted:
+        total: Any = 0
+        for in_slots, weights in weighted:
+            # There may be far more slots than parameters, and each product would go through all.
+            band = in_slots.in_parameters(self.to_slots)
             left = band.slopes.multiply(weights[:, None]).T.tocsr()
             total += band.sums(left)
             # Under the information's own weights, the slopes' departures from their means sum to 0.
             if band.groups.nnz and weights is not band.weights:
                 total -= band.group_means.T @ band.sums(band.groups.multiply(weights).tocsr())
-        return self.to_slots.T @ (total @ self.to_slots)
+        return total
 
     def hessian(self, band: Band, scores: Floats) -> Any:
         """Sparse: a band's share of the loss's. `scores` are its slopes in the cells' log rates."""

@@ -59,7 +59,7 @@ def observed_cells(
         yield Observed(i, j, cells.observed_counts(rows), logs)
 
 
-def sampled_cells(cells: Cells, parameters: Parameters, share: float) -> Observed:
+def sampled_cells(cells: Cells, parameters: Parameters, share: float) -> Iterator[Observed]:
     """The observed cells of about this share of the rows, or of them all if that is over half.
 
     The rows are evenly spread over the order of their totals, and heavy ones are more likely.
@@ -67,16 +67,17 @@ def sampled_cells(cells: Cells, parameters: Parameters, share: float) -> Observe
     n_rows = cells.shape[0]
     count = max(int(n_rows * share), _FEWEST_SAMPLED_ROWS)
     if 2 * count > n_rows:
-        return joined(list(observed_cells(cells, parameters)))
+        yield from observed_cells(cells, parameters)
+        return
     totals = cells.totals.sum(axis=1)
     order = np.argsort(totals, kind="stable")
     reach = np.cumsum(totals[order] + totals.mean())
     rows = np.unique(order[reach.searchsorted((np.arange(count) + 0.5) / count * reach[-1])])
     sample = cells.of_rows(rows)
-    every = slice(0, len(rows))
-    i, j = sample.observed_places(every)
-    logs = parameters.log_rates(Listed(rows[i], j))[0]
-    return Observed(rows[i], j, sample.observed_counts(every), logs)
+    for band in sample.bands(_BAND_CELLS):
+        i, j = sample.observed_places(band)
+        logs = parameters.log_rates(Listed(rows[i], j))[0]
+        yield Observed(rows[i], j, sample.observed_counts(band), logs)
 
 
 def misfit(cells: Cells, likelihood: Likelihood, parameters: Parameters, crew: Crew) -> Misfit:

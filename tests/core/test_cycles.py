@@ -34,3 +34,15 @@ def test_a_start_that_overflows_stays_where_it_was(kernel, n_sound):
     with np.errstate(all="ignore"):
         cycles.advance(kernel, [wild, *sound], 0.1)
     assert (wild.theta == 1e3).all()
+
+
+def test_starts_meet_only_in_one_basin():
+    """Two axes of nearly one strength, of which a map can have either."""
+    first, second = np.array([[1, 1, -1, -1], [1, -1, 1, -1]])
+    counts = 100 * np.exp(0.5 * np.outer(first, first) + 0.48 * np.outer(second, second))
+    task = Model(dimensions=1).translate(Table.from_counts(counts)).task
+    kernel = DenseKernel(prepare(task, Options()).problem)
+    points = kernel.predictor.blank(3)
+    points.rows[:, 1] = points.columns[:, 1] = 0.7 * first, -0.5 * first, 0.7 * second
+    runs = list(map(Run, kernel.layout.pack(points)))
+    assert cycles.advance(kernel, runs, 1e-3) == [runs[1]]

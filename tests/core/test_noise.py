@@ -149,3 +149,11 @@ def test_pairs_that_met_once_allow_no_test_of_fit():
         1 * np.isin(np.subtract.outer(range(7), range(7)) % 7, [1, 2, 4]), family="bradley_terry"
     )
     assert (result.p_value, codes(result)) == (None, ["no_test_of_fit"])
+
+
+def test_the_noise_of_a_large_sparse_table_is_recovered_from_few_of_its_zeros():
+    random = np.random.default_rng(0)
+    means = np.exp(random.normal(-5, 1.2, (1_000, 1)) + random.normal(0, 1.2, 600))
+    found = fit(random.poisson(means * random.gamma(1, 1, means.shape)), dimensions=0).noise
+    assert_allclose(found.linear, 1, atol=0.1)
+    assert_allclose(found.quadratic, 1, atol=0.35)
