@@ -137,8 +137,8 @@ def _reframe(design: Design, found: Parameters, law: Law, towards: Towards | Non
     return law.in_frame(frame)
 
 
-def map_weights(design: Design) -> Points:
-    return _shared(_margins(design, None), design.problem.predictor.map.tied)
+def map_weights(design: Design, extra_totals: Points | None = None) -> Points:
+    return _shared(_margins(design, extra_totals), design.problem.predictor.map.tied)
 
 
 def weighed_totals(design: Design, side: int) -> Floats:

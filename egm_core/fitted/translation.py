@@ -14,6 +14,7 @@ from egm_core.fitted.forecasting import Backtester
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
+from egm_core.model.points import Points
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
 from egm_core.schema.parameters import Side
@@ -174,8 +175,10 @@ class View:
         """As the result has them."""
         return estimates
 
-    def shown_at(self, fit: "Fit", theta: Floats) -> Estimates | None:
-        """The same at other parameters, if that needs no pass over the cells."""
+    def shown_at(
+        self, fit: "Fit", theta: Floats, weights: Callable[[], Points]
+    ) -> Estimates | None:
+        """The same at other parameters and lines' weights, if that needs no pass over the cells."""
         return None
 
     def unshown(self, estimates: Estimates) -> Estimates:

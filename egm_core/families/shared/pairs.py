@@ -129,6 +129,6 @@ def centred(values: Floats, groups: Indices) -> Floats:
 def centred_column_effects(fit: Fit) -> Floats:
     """(n_categories,), with sum zero in each connected part of the table."""
     kept = fit.design.columns.kept
-    effects = fit.columns.effects[:, 0].copy()
+    effects = fit.shown.rows.effects[:, 0].copy()
     effects[kept] = centred(effects[kept], fit.design.problem.parts[COLUMNS])
     return effects

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import Towards, weighed_totals
+from egm_core.fitted.normalisation import Towards, map_weights, weighed_totals
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
@@ -83,14 +83,20 @@ class JointVariation(Variation):
     def at(self, move: Floats | float) -> Fit:
         """The map's weights are totals, and so move too."""
         theta = self.origin + move
-        if shown := self.fit.translation.view.shown_at(self.fit, theta):
+
+        def extra_totals() -> Points | None:
+            if not (np.ndim(move) and self.total_slopes):
+                return None
+            return Points(*(slopes @ move for slopes in self.total_slopes))
+
+        def weights() -> Points:
+            return map_weights(self.fit.design, extra_totals())
+
+        if shown := self.fit.translation.view.shown_at(self.fit, theta, weights):
             moved = copy.copy(self.fit)
             moved.shown = shown
             return moved
-        extra_totals = None
-        if np.ndim(move) and self.total_slopes:
-            extra_totals = Points(*(slopes @ move for slopes in self.total_slopes))
-        return self.fit.at(theta, Towards(self.fit.estimates, False, extra_totals))
+        return self.fit.at(theta, Towards(self.fit.estimates, False, extra_totals()))
 
     @cached_property
     def total_slopes(self) -> tuple[Any, Any] | None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask, grouped, pieces, ratio, sums
+from egm_core.arrays import Floats, Indices, Mask, grouped, pieces, sums
 from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     log_score_chances,
@@ -22,13 +22,14 @@ from egm_core.model.item_response import (
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.solver import separately
-from egm_core.solver.reduced.base import DIFFERENCE_STEP, Reduced, Rows, distinct_rows
+from egm_core.solver.reduced.base import Reduced, Rows, distinct_rows
 
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
 _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wider exponent.
 _CALL_COST = 10  # Microseconds for each score of each item.
 _ENTRY_COST = 0.004  # Microseconds for each entry of its product.
 _MANY_SCORES = 8  # With more, a sum along each window is quicker than a pass for each score.
+_RAISE = 1e-7  # Of a log chance. It leaves a second derivative about seven digits.
 _LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
 # Two made-up columns follow the real ones: one is never chosen, and the other always.
 _PADDING_EFFECTS = (-np.inf, 0.0)
@@ -66,69 +67,78 @@ class Conditional(Reduced):
         self._total_counts = counts.reshape(self._n_totals, self._n_booklets)
         self.work = work_for(self._n_booklets, len(self._booklets), top_score)
 
-    def _central_log_chances(self, phis: Floats) -> tuple[Floats, Floats]:
-        """(phis, items + 1, scores): log chances in the middle of the scale, and where that is.
+    def _central_log_chances(self, phi: Floats) -> tuple[Floats, float]:
+        """(items + 1, scores): log chances in the middle of the scale, and where that is.
 
         Any point gives the same likelihood. There the products are furthest from underflow.
         """
-        padding = np.tile(_PADDING_EFFECTS, (len(phis), 1))
-        effects = np.hstack([self.layout.columns.expand(phis)[:, 0], padding])[
-            :, self._item_columns
-        ]
-        n_scores = effects.shape[2]
-        scores = np.arange(n_scores)
+        effects = np.append(self.columns(phi)[0, 0], _PADDING_EFFECTS)[self._item_columns]
+        scores = np.arange(effects.shape[1])
         possible = self._item_columns != len(self._column_counts)
         mean_scores = possible @ scores / possible.sum(axis=1).clip(1)
         deviations = (scores - mean_scores[:, None])[possible]
-        centres = -(effects[:, possible] @ deviations) / (deviations @ deviations or 1)
-        logs = log_score_chances(effects.reshape(-1, n_scores).T, centres.repeat(len(possible)))
-        return logs.T.reshape(effects.shape), centres
+        centre = float(-(effects[possible] @ deviations) / (deviations @ deviations or 1))
+        return log_score_chances(effects.T, np.full(len(effects), centre)).T, centre
 
     def loss(self, phi: Floats) -> tuple[float, Floats]:
-        losses, gradients = self._losses(phi[None])
-        return float(losses[0]), gradients[0]
+        """The sum over rows of log P(total) - log P(answers)."""
+        n_columns = len(self._column_counts)
+        log_chances = self._central_log_chances(phi)[0]
+        chances = self._chances(log_chances)
+        by_column = np.zeros(n_columns + len(_PADDING_EFFECTS))
+        by_column[self._item_columns] = log_chances
+        loss = -float(by_column[:n_columns] @ self._column_counts)
+        expected = np.zeros(len(by_column))
+        for booklets in pieces(0, self._n_booklets, self._cases_at_once):
+            items = self._booklets[:, booklets]
+            by_item = chances[items].swapaxes(1, 2)
+            of_totals, answers = self._given_totals(by_item, self._total_counts[:, booklets])
+            loss += of_totals
+            columns = self._item_columns[items].swapaxes(1, 2)
+            expected += sums(columns.ravel(), answers.ravel(), len(expected))
+        return loss, self._pulled_effects((expected[:n_columns] - self._column_counts)[None])[0]
 
-    def value(self, phi: Floats) -> float:
-        losses, _ = self._losses(phi[None], with_gradients=False)
-        return float(losses[0])
+    def _given_totals(self, by_item: Floats, counts: Floats) -> tuple[float, Floats]:
+        """The totals' log-likelihood, and each answer's expected count, in the shape of `by_item`.
+
+        That has the answers' chances, (items, scores, cases), and `counts` is (totals, cases).
+        """
+        *products, total_chances = _products(by_item, self._check_in)
+        total_chances = np.where(counts > 0, total_chances, 1)
+        answers = _expected(by_item, products, counts / total_chances, self._check_in)
+        return float((counts * np.log(total_chances)).sum()), answers
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
-        """With few booklets an evaluation is all overhead, so the differences share one."""
-        steps = np.diag(DIFFERENCE_STEP * self.scales * self.free)
-        gradients = self._losses(np.vstack([phi, phi + steps]))[1] * self.free
-        hessian = ratio(gradients[1:] - gradients[0], steps.diagonal()[:, None])
+        """By differences within each booklet, which may hold few of a bank's items."""
+        n_columns = len(self._column_counts)
+        chances = self._chances(self._central_log_chances(phi)[0])
+        n_raised = len(self._booklets) * (chances.shape[1] - 1)
+        in_columns = np.zeros((n_columns + len(_PADDING_EFFECTS),) * 2)
+        for cases in pieces(0, self._n_booklets * n_raised, self._cases_at_once):
+            booklets, raised = np.divmod(np.arange(cases.start, cases.stop), n_raised)
+            self._add_differences(in_columns, chances, booklets, raised)
+        # An item's effects rise together for nothing, which gives the line of its score 0.
+        in_columns[self._item_columns[:, 0]] = -in_columns[self._item_columns[:, 1:]].sum(axis=1)
+        halfway = self._pulled_effects(in_columns[:n_columns, :n_columns])
+        hessian = self._pulled_effects(halfway.T) * self.free * self.free[:, None]
         return np.asarray((hessian + hessian.T) / 2 + np.diag(strength * self.free))
 
-    def _losses(self, phis: Floats, *, with_gradients: bool = True) -> tuple[Floats, Floats]:
-        """At each row of `phis`, with gradients of the same shape unless those are not wanted.
-
-        The loss is the sum over rows of log P(total) - log P(answers).
-        """
-        n_phis = len(phis)
-        n_columns = len(self._column_counts)
-        n_padded = n_columns + len(_PADDING_EFFECTS)
-        log_chances = self._central_log_chances(phis)[0]
-        chances = self._chances(log_chances)
-        by_column = np.zeros((n_phis, n_padded))
-        by_column[:, self._item_columns] = log_chances
-        losses = -by_column[:, :n_columns] @ self._column_counts
-        expected = np.zeros(n_phis * n_padded)
-        # A case is one booklet at one phi.
-        for cases in pieces(0, n_phis * self._n_booklets, self._cases_at_once):
-            which_phi, booklets = np.divmod(np.arange(cases.start, cases.stop), self._n_booklets)
-            items = self._booklets[:, booklets]
-            by_item = chances[which_phi, items].swapaxes(1, 2)
-            counts = self._total_counts[:, booklets]
-            *products, total_chances = _products(by_item, self._check_in)
-            total_chances = np.where(counts > 0, total_chances, 1)
-            by_case = (counts * np.log(total_chances)).sum(axis=0).astype(float)
-            losses += sums(which_phi, by_case, n_phis)
-            if with_gradients:
-                answers = _expected(by_item, products, counts / total_chances, self._check_in)
-                columns = self._item_columns[items].swapaxes(1, 2) + which_phi * n_padded
-                expected += sums(columns.ravel(), answers.ravel(), len(expected))
-        in_effects = expected.reshape(n_phis, -1)[:, :n_columns] - self._column_counts
-        return losses, self._pulled_effects(in_effects)
+    def _add_differences(
+        self, in_columns: Floats, chances: Floats, booklets: Indices, raised: Indices
+    ) -> None:
+        """A case is a booklet with one of its answers above 0 `raised`. Booklets come in order."""
+        n_cases = len(booklets)
+        places, scores = np.divmod(raised, chances.shape[1] - 1)
+        changed = places, scores + 1, np.arange(n_cases)
+        with_unchanged = np.append(booklets, np.arange(booklets[0], booklets[-1] + 1))
+        items = self._booklets[:, with_unchanged]
+        by_item = chances[items].swapaxes(1, 2)
+        by_item[changed] *= np.exp(_RAISE)
+        answers = self._given_totals(by_item, self._total_counts[:, with_unchanged])[1]
+        slopes = (answers[..., :n_cases] - answers[..., n_cases + booklets - booklets[0]]) / _RAISE
+        columns = self._item_columns[items[:, :n_cases]].swapaxes(1, 2)
+        positions = columns[changed] * len(in_columns) + columns
+        np.add.at(in_columns.reshape(-1), positions.ravel(), slopes.ravel())
 
     def score_variance(self, phi: Floats) -> Floats:
         """A row's score is its answers less those that its total and booklet lead one to expect."""
@@ -140,7 +150,7 @@ class Conditional(Reduced):
         members = sparse.csr_array((np.ones(len(kinds)), (kinds, np.arange(len(kinds)))))
         by_kind = members @ weighted
         kind_squares = members @ squares
-        chances = self._chances(self._central_log_chances(phi[None])[0][0])
+        chances = self._chances(self._central_log_chances(phi)[0])
         product = (answers.T @ weighted).toarray()
         for piece in pieces(0, len(firsts), self._cases_at_once):
             expected = self._expected_answers(chances, firsts[piece])
@@ -153,15 +163,11 @@ class Conditional(Reduced):
         """(rows, columns), given each one's total and booklet."""
         items = self._booklets[:, self._row_booklets[rows]]
         by_item = chances[items].swapaxes(1, 2)
-        *products, total_chances = _products(by_item, self._check_in)
         is_total = np.arange(self._n_totals)[:, None] == self._row_totals[rows]
-        slopes = is_total / np.where(is_total, total_chances, 1)
         n_columns = len(self._column_counts)
         expected = np.zeros((len(rows), n_columns + len(_PADDING_EFFECTS)))
         columns = self._item_columns[items].swapaxes(1, 2)
-        expected[np.arange(len(rows)), columns] = _expected(
-            by_item, products, slopes, self._check_in
-        )
+        expected[np.arange(len(rows)), columns] = self._given_totals(by_item, is_total * 1.0)[1]
         return expected[:, :n_columns]
 
     def _chances(self, log_chances: Floats) -> Floats:
@@ -186,7 +192,7 @@ class Conditional(Reduced):
 
     def rows(self, phi: Floats) -> Rows:
         """Where each expects its own total. Those with the same total and booklet are of a kind."""
-        (effects,), (centre,) = self._central_log_chances(phi[None])
+        effects, centre = self._central_log_chances(phi)
         firsts, kinds = grouped(self._row_keys)
         items = self._booklets[:, self._row_booklets[firsts]]  # (answers, kinds)
         lowest, highest = score_ranges(effects)

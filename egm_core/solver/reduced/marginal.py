@@ -464,7 +464,8 @@ class Marginal(Reduced):
             n_sampled = self._n_rows * len(sample._patterns.weights) / len(self._patterns.weights)
             if n_sampled > _ROWS_FOR_ERRORS * rank:  # Its inverse is too large by n / (n - k).
                 return np.asarray(product / (1 - rank / n_sampled) + penalty)
-        return self.differences(lambda point: self.loss(point, exact=True)[1], phi) + penalty
+        near = self.near(phi)
+        return self.differences(lambda point: near.loss(point, exact=True)[1], phi) + penalty
 
 
 def _free_in_law(predictor: Predictor) -> Mask:
