@@ -7,7 +7,6 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_points
 from egm_core.data.checks import Labels, positions
-from egm_core.model import restrictions
 from egm_core.model.design import Axis, Design
 from egm_core.model.parameters import Parameters
 from egm_core.model.points import ROWS, SIDES, Points
@@ -140,11 +139,9 @@ def _picked(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
 def _weights(axis: Axis, points: Floats) -> Weights | None:
     if (covariates := axis.covariates) is None or (used := axis.independent) is None:
         return None
-    standard, means, lengths = restrictions.standardised(covariates.values[axis.kept])
-    slopes = np.zeros((len(means), points.shape[1]))
+    solver, means, spreads = axis.regression
     centre = points.mean(axis=0)
-    slopes[used] = np.linalg.lstsq(standard[:, used], points - centre)[0] / lengths[used, None]
-    spreads = lengths / max(len(points) - 1, 1) ** 0.5
+    slopes = solver @ (points - centre)
 
     def of_used(lines: Floats) -> list[list[float] | None]:
         return [line if keep else None for line, keep in zip(listed(lines), used, strict=True)]

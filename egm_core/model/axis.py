@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Indices, Mask
+from egm_core.arrays import Floats, Indices, Mask
 from egm_core.data import Covariates
 from egm_core.data.checks import Labels
 from egm_core.model.gathering import Partition
 from egm_core.model.line_fields import LineFields
+from egm_core.model.restrictions import standardised
+
+
+class Regression(NamedTuple):
+    solver: Floats  # (covariates, kept): from centred values to their slopes.
+    means: Floats
+    spreads: Floats
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,16 @@ class Axis:
         positions = np.full(len(self.labels), -1)
         positions[self.kept] = np.arange(len(self.kept))
         return positions
+
+    @cached_property
+    def regression(self) -> Regression:
+        """On the covariates, if it has any. Errors need it for each move of the points."""
+        assert self.covariates
+        used = self.independent
+        standard, means, lengths = standardised(self.covariates.values[self.kept])
+        solver = np.zeros((len(means), len(self.kept)))
+        solver[used] = np.linalg.pinv(standard[:, used]) / lengths[used, None]
+        return Regression(solver, means, lengths / max(len(self.kept) - 1, 1) ** 0.5)
 
     def only(self, chosen: Indices) -> Self:
         """Of a plain table that had just these of the kept lines, in this order."""

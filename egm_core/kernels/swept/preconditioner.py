@@ -1,10 +1,12 @@
 """The inverse of the Hessian that ignores how one point's move affects the others."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import splu
 
 from egm_core.arrays import Floats, pieces
@@ -23,6 +25,7 @@ _FEWEST_POINTS = 100  # In a piece, whose calls would otherwise cost more than i
 # Single precision leaves a far point's block indefinite by about this share of its diagonal.
 _BLUR = 1e-4
 _LEAST_CURVATURE = 1e-12  # In the kernel's unit. A line that is set aside has none.
+_MOST_DENSE = 3_000  # Parameters. Their whole matrix is factored in under a second.
 _LONGEST_STEP = 5.0  # Where the gradient dwarfs the curvature.
 
 
@@ -98,6 +101,11 @@ def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Precondit
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
         slopes = side.matrix(layout.size)
         matrix = matrix + slopes.T @ (block_diagonal(blocks) @ slopes)
+    n_own = layout.rows.own_parameters.size + layout.columns.own_parameters.size
+    if 2 * n_own < layout.size <= _MOST_DENSE:  # As of players, whose meetings would fill it in.
+        return partial(
+            lu_solve, lu_factor(matrix.toarray(), check_finite=False), check_finite=False
+        )
     # With the most widely shared parameters last, eliminating fills in next to nothing.
     matrix = matrix.tocsr()
     order = np.argsort(-np.diff(matrix.indptr), kind="stable")[::-1]
