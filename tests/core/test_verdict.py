@@ -9,7 +9,7 @@ from egm_core import Model, Options, Table, fit
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.design import prepare
 from egm_core.model.task import Task
-from egm_core.solver.reduced import conditional
+from egm_core.solver.reduced import total_chances
 from egm_core.solver.stopping import Allowance, Arrival, StoppingRule
 from egm_core.solver.verdict import Descent, Rigour, Rung
 from tests import tables
@@ -100,7 +100,7 @@ def test_a_conditional_maximum_exists_just_when_the_items_are_linked(people, lin
 
 def test_a_long_conditional_evaluation_stops_at_the_limit(monkeypatch):
     scores = np.random.default_rng(0).integers(13, size=(200, 4))
-    monkeypatch.setattr(conditional, "_expected", lambda *_: pytest.fail("It went on."))
+    monkeypatch.setattr(total_chances, "_expected", lambda *_: pytest.fail("It went on."))
     result = fit(scores, family="rasch", method="conditional", time_limit=1e-9)
     assert result.convergence.status == "time_limit"
 

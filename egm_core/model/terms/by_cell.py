@@ -1,5 +1,6 @@
 """For terms that are given numbers for each cell: finding, checking and keeping those."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -132,7 +133,7 @@ class CellValues:
         i, j = pairs.indices
         wanted = i * np.int64(self.shape[1]) + j
         if self.keys is None:
-            return stored.reshape(*stored.shape[:-2], -1).take(wanted, axis=-1)
+            return stored.reshape(*stored.shape[:-2], math.prod(self.shape)).take(wanted, axis=-1)
         if self.lookup:
             found = self.lookup[1].take(self.lookup[0].positions(i, j))
         else:

@@ -5,11 +5,9 @@ item, and a booklet is a set of items that some row answered. The chance of each
 coefficient of the product of a booklet's polynomials: an elementary symmetric function.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from egm_core.arrays import Floats, Indices, Mask, grouped, pieces, sums
@@ -23,12 +21,12 @@ from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.solver import separately
 from egm_core.solver.reduced.base import Reduced, Rows, distinct_rows
+from egm_core.solver.reduced.total_chances import TotalChances
 
 _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the way back.
 _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wider exponent.
 _CALL_COST = 10  # Microseconds for each score of each item.
 _ENTRY_COST = 0.004  # Microseconds for each entry of its product.
-_MANY_SCORES = 8  # With more, a sum along each window is quicker than a pass for each score.
 _RAISE = 1e-7  # Of a log chance. It leaves a second derivative about seven digits.
 _LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
 # Two made-up columns follow the real ones: one is never chosen, and the other always.
@@ -81,6 +79,12 @@ class Conditional(Reduced):
         return log_score_chances(effects.T, np.full(len(effects), centre)).T, centre
 
     def loss(self, phi: Floats) -> tuple[float, Floats]:
+        return self._loss(phi, with_gradient=True)
+
+    def value(self, phi: Floats) -> float:
+        return self._loss(phi, with_gradient=False)[0]
+
+    def _loss(self, phi: Floats, *, with_gradient: bool) -> tuple[float, Floats]:
         """The sum over rows of log P(total) - log P(answers)."""
         n_columns = len(self._column_counts)
         log_chances = self._central_log_chances(phi)[0]
@@ -91,22 +95,13 @@ class Conditional(Reduced):
         expected = np.zeros(len(by_column))
         for booklets in pieces(0, self._n_booklets, self._cases_at_once):
             items = self._booklets[:, booklets]
-            by_item = chances[items].swapaxes(1, 2)
-            of_totals, answers = self._given_totals(by_item, self._total_counts[:, booklets])
-            loss += of_totals
-            columns = self._item_columns[items].swapaxes(1, 2)
-            expected += sums(columns.ravel(), answers.ravel(), len(expected))
+            totals = TotalChances(chances[items].swapaxes(1, 2), self._check_in)
+            counts = self._total_counts[:, booklets]
+            loss += totals.log_likelihood(counts)
+            if with_gradient:
+                columns = self._item_columns[items].swapaxes(1, 2)
+                expected += sums(columns.ravel(), totals.answers(counts).ravel(), len(expected))
         return loss, self._pulled_effects((expected[:n_columns] - self._column_counts)[None])[0]
-
-    def _given_totals(self, by_item: Floats, counts: Floats) -> tuple[float, Floats]:
-        """The totals' log-likelihood, and each answer's expected count, in the shape of `by_item`.
-
-        That has the answers' chances, (items, scores, cases), and `counts` is (totals, cases).
-        """
-        *products, total_chances = _products(by_item, self._check_in)
-        total_chances = np.where(counts > 0, total_chances, 1)
-        answers = _expected(by_item, products, counts / total_chances, self._check_in)
-        return float((counts * np.log(total_chances)).sum()), answers
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """By differences within each booklet, which may hold few of a bank's items."""
@@ -134,7 +129,9 @@ class Conditional(Reduced):
         items = self._booklets[:, with_unchanged]
         by_item = chances[items].swapaxes(1, 2)
         by_item[changed] *= np.exp(_RAISE)
-        answers = self._given_totals(by_item, self._total_counts[:, with_unchanged])[1]
+        answers = TotalChances(by_item, self._check_in).answers(
+            self._total_counts[:, with_unchanged]
+        )
         slopes = (answers[..., :n_cases] - answers[..., n_cases + booklets - booklets[0]]) / _RAISE
         columns = self._item_columns[items[:, :n_cases]].swapaxes(1, 2)
         positions = columns[changed] * len(in_columns) + columns
@@ -167,7 +164,9 @@ class Conditional(Reduced):
         n_columns = len(self._column_counts)
         expected = np.zeros((len(rows), n_columns + len(_PADDING_EFFECTS)))
         columns = self._item_columns[items].swapaxes(1, 2)
-        expected[np.arange(len(rows)), columns] = self._given_totals(by_item, is_total * 1.0)[1]
+        expected[np.arange(len(rows)), columns] = TotalChances(by_item, self._check_in).answers(
+            is_total * 1.0
+        )
         return expected[:, :n_columns]
 
     def _chances(self, log_chances: Floats) -> Floats:
@@ -250,43 +249,3 @@ def _item_columns(column_items: Indices, column_scores: Indices, n_items: int) -
     columns[column_items, column_scores] = np.arange(len(column_scores))
     columns[n_items, 0] = always
     return columns
-
-
-def _products(chances: Floats, check_in: Callable[[], None]) -> list[Floats]:
-    """The chance of each total, (totals, cases), over the first 0, 1, 2... items.
-
-    `chances` are of each answer, (items, scores, cases).
-    """
-    _, n_scores, n_cases = chances.shape
-    products = [np.ones((1, n_cases), chances.dtype)]
-    for item in chances:
-        before = products[-1]
-        if n_scores > _MANY_SCORES:
-            padded = np.pad(before, ((n_scores - 1, n_scores - 1), (0, 0)))
-            after = np.vecdot(sliding_window_view(padded, n_scores, axis=0), item[::-1].T)
-        else:
-            after = np.zeros((len(before) + n_scores - 1, n_cases), chances.dtype)
-            for score, chance in enumerate(item):
-                after[score : score + len(before)] += chance * before
-        products.append(after)
-        check_in()
-    return products
-
-
-def _expected(
-    chances: Floats, products: list[Floats], slopes: Floats, check_in: Callable[[], None]
-) -> Floats:
-    """Each answer's expected count given the totals, by the chain rule back through `_products`.
-
-    It has the shape of `chances`. `slopes`, (totals, cases), are the log-likelihood's in the last
-    product, which is not among `products`.
-    """
-    n_scores = chances.shape[1]
-    expected = np.empty(chances.shape)
-    for item in reversed(range(len(chances))):
-        before = products[item]
-        shifted = np.stack([slopes[score : score + len(before)] for score in range(n_scores)])
-        expected[item] = chances[item] * np.einsum("stc,tc->sc", shifted, before)
-        slopes = np.einsum("stc,sc->tc", shifted, chances[item])
-        check_in()
-    return expected
