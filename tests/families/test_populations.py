@@ -11,6 +11,7 @@ from egm_core import EgmError, Options, Table
 from egm_core.families import model_from
 from egm_core.model.design import prepare
 from egm_core.model.law import Law
+from egm_core.solver.reduced import conditional
 from egm_core.solver.reduced.conditional import Conditional
 from egm_core.solver.reduced.marginal import Marginal
 from tests.tables import GEOMETRIES, interaction
@@ -127,6 +128,20 @@ def test_the_conditional_sandwich_has_each_rows_own_score():
     rows = range(problem.cells.shape[0])
     each = np.array([Conditional(problem.of_rows(np.array([i]))).loss(phi)[1] for i in rows])
     assert_allclose(Conditional(problem).score_variance(phi), each.T @ each, atol=1e-9)
+
+
+@pytest.mark.parametrize("at_once", [2_000_000, 500])
+def test_a_banks_conditional_information_is_the_slope_of_its_gradient(at_once, monkeypatch):
+    monkeypatch.setattr(conditional, "_PIECE_ENTRIES", at_once)
+    random = np.random.default_rng(0)
+    scores = scored(random.normal(size=200), random, items=12, top=2)
+    scores[:, :3] = scores[:, :3].clip(max=1)
+    scores[random.random(scores.shape) < 0.5] = np.nan
+    task = model_from(RASCH).translate(Table.from_counts(scores)).task
+    likelihood = Conditional(prepare(task, Options()).problem)
+    phi = random.normal(0, 0.3, len(likelihood.free)) * likelihood.free
+    expected = likelihood.differences(lambda at: likelihood.objective(at, 0.0)[1], phi)
+    assert_allclose(likelihood.information(phi, 0.0, robust=False), expected, atol=1e-4)
 
 
 def test_the_scale_is_that_of_the_abilities():
