@@ -265,6 +265,25 @@ def test_a_covariate_may_be_a_logarithm_and_its_gaps_left_out():
     assert read(flows, **roles, skip_incomplete=True)["a", "y"] is None
 
 
+@pytest.mark.parametrize(
+    ("line", "code", "said"), [(-1, 99, {"missing": "99"}), (-3, 2.5, {"layout": "records"})]
+)
+def test_an_odd_respondent_near_the_end_is_no_tally(line, code, said):
+    answers = scores(30, 6, top=3) * 1.0
+    answers[line] = code
+    table, _ = read_table(text(grid(answers)).encode(), family="categorical", **said)
+    assert len(table.rows) == 30
+
+
+def test_names_beside_numbers_are_labels_under_any_header():
+    lines = [(f"p{k}", k % 2, k // 2 % 2) for k in range(8)]
+    assert ("p7", "V2:1") in read(text_of(["V1", "V2", "V3"], lines), family="categorical")
+
+
+def test_answers_whose_signs_cancel_are_read():
+    assert len(read("id,a,b,c\nx,1,-1,0\ny,-1,0,1\nz,0,-1,1\n", family="categorical")) == 9
+
+
 def test_a_few_scores_that_rise_are_no_labels():
     found = read("q1,q2,q3\n1,0,1\n3,0,0\n4,1,1\n", family="rasch")
     assert {column for _, column in found} >= {"q1:1", "q1:3", "q1:4"}

@@ -40,8 +40,9 @@ def advance(kernel: DenseKernel, runs: list[Run], penalty: float) -> list[Run]:
     for run, theta in zip(compress(runs, is_finite), balanced, strict=True):
         run.theta = theta
         run.damping = _DAMPING
-    others = runs[1:]
-    return others and list(compress(others, _have_met(counts, rates[0], rates[1:])))
+    if len(runs) == 1:
+        return []
+    return list(compress(runs[1:], _have_met(counts, rates[0], rates[1:])))
 
 
 def _have_met(counts: Floats, first: Floats, others: Floats) -> Mask:

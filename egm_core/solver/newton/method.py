@@ -137,17 +137,17 @@ class Newton(Method[DenseKernel]):
             return
         fresh = [run for run in direct if not run.resumed]
         # Cycles may leave a lone start's basin for a worse one, if there is any.
-        has_cycled = (
+        cycles_first = (
             kernel.problem.is_plain_poisson_map if len(runs) > 1 else self.one_start_will_do
         )
-        followers = cycles.advance(kernel, fresh, stage.penalty) if has_cycled else []
+        followers = cycles.advance(kernel, fresh, stage.penalty) if cycles_first else []
         leaders = [run for run in runs if run not in followers]
         if len(leaders) == 1 and not kinked:
-            is_far = not (has_cycled or leaders[0].resumed)
+            is_far = not (cycles_first or leaders[0].resumed)
             self.minimise(leaders, stage, _NEAR_ITS_OPTIMUM._replace(scoring=is_far))
         else:
             is_dear = kernel.start_work > _DEAR_START
-            if is_dear and not (has_cycled or kinked or self.predictor.convex):
+            if is_dear and not (cycles_first or kinked or self.predictor.convex):
                 self.minimise([run for run in runs if not run.resumed], stage, _TOWARDS_A_BASIN)
             self.minimise(leaders, stage, _FIRST_LEG)
         for run in followers:

@@ -233,7 +233,8 @@ def _is_like_others(roles: Roles, column: Column) -> bool:
         return False
     others = [other for other in roles.free if other is not column]
     is_in_series = column.key != column.stem != "" and column.stem in {c.stem for c in others}
-    if is_in_series and roles.frame.named:  # As q1 beside q2.
+    is_of_their_kind = any(other.holds_text == column.holds_text for other in others)
+    if is_in_series and is_of_their_kind and roles.frame.named:  # As q1 beside q2.
         return True
     if column.holds_text:
         return _recurs(roles, column)

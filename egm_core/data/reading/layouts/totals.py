@@ -25,6 +25,7 @@ Reasons = dict[int, tuple[str, bool]]  # By line: why it may be no data, and whe
 
 _VOCABULARY = 50  # Among more labels than this, "total" in the middle is only a word.
 _EDGE = 5  # Summaries of records, and what follows a total, are within so many lines of an end.
+_FEWEST_FOR_A_SCALE = 12  # Fewer answers may all be low by chance.
 _MOST_LEVELS = 1_000  # A column with more values is no variable that a list was broken down by.
 _PHRASE = re.compile("[ :]").search
 _MOST_GAPS = 4  # Cells for each listed answer. A sparser list is no sheet of scores made long.
@@ -329,28 +330,28 @@ def _drop_rows(
     _drop_lines(roles, dropped)
 
 
-def _tallies(answers: list[Column]) -> list[int]:
-    """The last lines, if all their numbers are unlike the answers above them."""
+def _tallies(roles: Roles, answers: list[Column]) -> Sequence[int]:
+    """The last few lines, if all their numbers are unlike the answers above them."""
     worded = [column for column in answers if column.holds_text]
     telling = worded if len(worded) > 1 else answers
     if len(telling) < 2:
         return []
-    first = max(len(telling[0].cells) - _EDGE, _EDGE)
-    lines = np.arange(first, len(telling[0].cells))
-    for column in telling:
-        if len(lines):
-            lines = lines[_are_unlike(column.values[lines], column.values[:first])]
-    return list(map(int, lines))
+    numbers_in = roles.lenient_numbers([])
+    n_lines = len(telling[0].cells)
+    for first in range(max(n_lines - _EDGE, _EDGE), n_lines):
+        if all(_are_unlike(*np.split(numbers_in([column])[0], [first])) for column in telling):
+            return range(first, n_lines)
+    return []
 
 
-def _are_unlike(numbers: Floats, earlier: Floats) -> Mask:
-    """Any number is unlike words. Fractions and far larger numbers are unlike whole ones."""
+def _are_unlike(earlier: Floats, numbers: Floats) -> bool:
+    """Any number is unlike words. Fractions and far larger numbers are unlike many whole ones."""
     stated = earlier[np.isfinite(earlier)]
-    if not len(stated):
-        return np.isfinite(numbers)
+    if not (np.isfinite(numbers).all() and len(stated)):
+        return bool(np.isfinite(numbers).all())
     is_odd = (numbers > 2 * max(stated.max(), 2)) | (np.rint(numbers) != numbers)
-    are_unlike: Mask = is_odd & np.isfinite(numbers) & (np.rint(stated) == stated).all()
-    return are_unlike
+    shows_scale = len(stated) >= _FEWEST_FOR_A_SCALE and (np.rint(stated) == stated).all()
+    return bool(shows_scale and is_odd.all())
 
 
 def _among_lines(
@@ -369,7 +370,7 @@ def _among_lines(
 
     if not labelling or (ids and lineages.are_nested_in(ids[0])):
         return np.zeros(0, dtype=int)
-    reasons = dict.fromkeys(_tallies(answers), ("holds numbers that are no answers", False))
+    reasons = dict.fromkeys(_tallies(roles, answers), ("holds numbers that are no answers", False))
     reasons |= totals.reasons("row", lines, label_of)
     found = []
     for line, reason in reasons.items():

@@ -226,7 +226,7 @@ def _dispersion_of(parts: Lines) -> float:
         return 0.0
     explained = np.square(parts.values @ by_place).sum() / squares
     residual = max(float(np.vdot(parts.stored, parts.stored) - explained), 0.0)
-    return min(1.0, 2 * residual / float(np.abs(parts.totals).sum()))
+    return min(1.0, 2 * residual / float(np.abs(parts.stored).sum()))
 
 
 def _step_of(parts: Lines) -> tuple[float, bool]:
