@@ -57,6 +57,15 @@ def test_booklets_do_not_stretch_the_scale(method):
     assert np.polyfit(difficulties, found, 1)[0] == pytest.approx(1, abs=0.04)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_booklets_that_share_no_item_leave_every_level_unknown(seed):
+    random = np.random.default_rng(seed)
+    scores = simulate(random.normal(size=(300, 1)), random.normal(0, 0.5, (8, 1)))
+    scores[:150, :4] = scores[150:, 4:] = np.nan
+    errors = rasch(scores, standard_errors="asymptotic").standard_errors
+    assert set(errors.details["difficulties"]) == set(errors.columns.effects) == {None}
+
+
 def test_the_marginal_method_agrees_with_ltm():
     result = rasch(LSAT, method="marginal")
     assert (result.log_likelihood, result.parameters) == (pytest.approx(-2466.938, abs=1e-3), 6)

@@ -34,9 +34,9 @@ class Variation(ABC):
     fit: Fit
     origin: Floats  # The parameters that the moves are added to.
     only_coefficients = False  # Nothing else is wanted, so other directions may be spared.
+    blur = 1.0  # How far its flat directions are from flat, beside exact ones.
 
     is_exact: ClassVar[bool] = True  # If not, most directions are only a sample.
-    blur: ClassVar[float] = 1.0  # How far its flat directions are from flat, beside exact ones.
 
     @property
     def is_partial(self) -> bool:

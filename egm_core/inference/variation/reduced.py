@@ -15,11 +15,10 @@ from egm_core.solver.reduced.base import Reduced
 class ReducedVariation(Variation):
     """The rows follow each move. An observation is a whole row, so a filling is that of rows."""
 
-    blur = 100.0
-
     def __init__(self, fit: Fit, likelihood: Reduced) -> None:
         self.fit = fit
         self.origin = likelihood.phi(fit.theta)
+        self.blur = likelihood.blur
         self._likelihood = likelihood
 
     def directions(self, filling: Filling | None = None) -> Directions:

@@ -41,6 +41,7 @@ class Reduced(ABC):
 
     work: float  # Of one evaluation, in the units of `Kernel.step_work`.
     tolerance = 1e-13  # As a share of its value, the least gain that it can see.
+    blur = 1.0  # How far its flat directions are from flat, beside exact ones.
 
     def __init__(self, problem: Problem, n_law_parameters: int = 0) -> None:
         self.problem = problem

@@ -90,6 +90,8 @@ class Marginal(Reduced):
     The law's stretch and shift it, where the map has no such freedom itself.
     """
 
+    blur = 100.0  # Its nodes do not turn or move with the map.
+
     def __init__(self, problem: Problem, law: Law) -> None:
         self._free_in_law = _free_in_law(problem.predictor)
         self._populations = None
