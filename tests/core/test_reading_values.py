@@ -1,6 +1,7 @@
 """What is planted among the data is told by its values, under names that say nothing."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from egm_core import EgmError, from_choices, from_rankings, read_table
@@ -302,3 +303,19 @@ def test_a_third_player_who_judges_makes_no_ranking():
         ["home,away,umpire,hg,ag"], ((*own[:3], 2, k % 2) for k, own in enumerate(ranked()))
     )
     assert read_table(games.encode(), **RANKINGS)[1].layout == "contests"
+
+
+@pytest.mark.parametrize("at", [0, 4])
+def test_a_chosen_item_beside_rankings_is_named_and_a_word_for_none_is_not(at):
+    random = np.random.default_rng(0)
+    items = ["tea", "milk", "cola", "water"]
+    ranked = pd.DataFrame([random.permutation(items) for _ in range(30)], columns=list("abcd"))
+    said = {"family": "bradley_terry", "layout": "rankings"}
+    meant = cells_of(read_table(ranked, **said)[0])
+    with pytest.raises(EgmError, match="list it in `missing`"):
+        read_table(ranked.assign(c="no more", d="no more"), **said)
+    ranked.insert(at, "bought", random.choice(items, 30))
+    with pytest.raises(EgmError, match="'bought' are in another column") as refusal:
+        read_table(ranked, **said)
+    (remedy,) = refusal.value.doubts[0].remedies
+    assert cells_of(read_table(ranked, **said, **remedy)[0]) == meant

@@ -34,6 +34,7 @@ _SHORTEST_CODE = 4  # Digits. Counts of rankings are seldom all so large.
 _SURE = 1e-3  # A column that is less likely than this to look as it does is no place.
 _LIKELY = 0.3  # And one that is likelier than this is one.
 _LEAST_EXCLUSIVE = 0.25  # The best and the worst items keep to their places more than others do.
+_NEARLY_ALL = 0.9
 _PEERS = 0.05  # The odds that those who rank are items too, as pupils are who rank each other.
 _REMEDY = (
     "If each column holds an item's ranks, name it for that item. If the columns hold items from "
@@ -109,6 +110,7 @@ def read_rankings(roles: Roles) -> Table:
 def _check_lines(roles: Roles, places: list[Column], lines: list[Ranking]) -> None:
     for k, (best, last) in enumerate(lines):
         if len(set(best)) < len(best):
+            _check_for_repeating_column(roles, places)
             twice = [item for item, times in Counter(best).items() if times > 1]
             raise roles.doubt(
                 f"{roles.frame.place(k)} has an item twice: {twice[0][:100]!r}. Write each item "
@@ -124,6 +126,26 @@ def _check_lines(roles: Roles, places: list[Column], lines: list[Ranking]) -> No
                 *[{"unranked": "last"}] * bool(best and not roles.options.unranked),
                 line=k,
             )
+
+
+def _check_for_repeating_column(roles: Roles, places: list[Column]) -> None:
+    """One that repeats an item on nearly every line is another question, such as the one bought."""
+    samples = _samples(places)
+    lines = [Counter(filter(None, line)) for line in zip(*samples.values(), strict=True)]
+    repeating = []
+    for column in reversed(places):
+        own = samples[column]
+        repeats = [item for line, item in zip(lines, own, strict=True) if line[item] > 1]
+        # If it is always the same item, that may be a word for none.
+        if len(repeats) > _NEARLY_ALL * sum(map(bool, own)) and len(set(repeats)) > 1:
+            repeating.append(column)
+    if repeating:
+        raise roles.doubt(
+            f"The items in {roles.show(repeating)} are in another column of their lines too. "
+            "Give a column that is no part of the rankings the role `ignore`.",
+            repeating,
+            *[{"ignore": [name]} for name in roles.names_of(repeating)],
+        )
 
 
 def _set_others_aside(roles: Roles) -> None:
