@@ -21,7 +21,7 @@ from egm_core.families.bradley_terry.tabulation import Tabulation
 from egm_core.families.shared.pairs import (
     PairView,
     SetView,
-    centred_column_effects,
+    centred_category_effects,
     find_pairs,
     pairs_of,
     task_for_sets,
@@ -59,7 +59,7 @@ class BySet(SetView, Tabulation):
         return self.shown(fit.estimates._replace(columns=fit.columns._replace(effects=effects)))
 
     def abilities(self, fit: Fit) -> Floats:
-        return centred_column_effects(fit)
+        return centred_category_effects(fit)
 
     def leagues(self, fit: Fit) -> Indices:
         return fit.parts[COLUMNS]

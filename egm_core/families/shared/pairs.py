@@ -126,7 +126,7 @@ def centred(values: Floats, groups: Indices) -> Floats:
     return values - sums(groups, values, n_groups)[groups] / sums(groups, None, n_groups)[groups]
 
 
-def centred_column_effects(fit: Fit) -> Floats:
+def centred_category_effects(fit: Fit) -> Floats:
     """(n_categories,), with sum zero in each connected part of the table."""
     kept = fit.design.columns.kept
     effects = fit.shown.rows.effects[:, 0].copy()

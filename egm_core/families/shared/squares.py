@@ -8,7 +8,7 @@ from egm_core.arrays import Floats, Indices
 from egm_core.data import Table
 from egm_core.families.shared.pairs import (
     PairView,
-    centred_column_effects,
+    centred_category_effects,
     find_pairs,
     members_of,
     pairs_of,
@@ -86,7 +86,7 @@ class FreePairsView(PairView, SquareView):
         return ExactCells(i, j, fit.design.problem.likelihood.means(self.log_rates(fit, i, j)))
 
     def asymmetry(self, fit: Fit) -> Floats:
-        return centred_column_effects(fit)
+        return centred_category_effects(fit)
 
     def _every_log_rate(self, fit: Fit) -> Floats:
         pairs = self.task.table
