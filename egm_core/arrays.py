@@ -72,15 +72,15 @@ def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
     return order[is_new], which
 
 
-def tallied(counts: Floats) -> tuple[Floats, Floats | Indices]:
-    """The positive counts, and how often each occurs. Small whole ones are each listed once."""
+def tallied(counts: Floats) -> tuple[Floats, Indices]:
+    """The distinct positive counts, and how often each occurs. Small whole ones need no sort."""
+    counts = counts.ravel()
     if len(counts) and counts.max() < len(counts):
         whole = counts.astype(np.intp)
         if (whole == counts).all():
             times = np.bincount(whole)[1:]
             return np.flatnonzero(times) + 1.0, times[times > 0]
-    positive = counts[counts > 0]
-    return positive, np.ones(len(positive))
+    return np.unique(counts[counts > 0], return_counts=True)
 
 
 def or_zero(values: Floats) -> Floats:

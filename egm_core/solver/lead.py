@@ -10,6 +10,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
+from egm_core.model.likelihoods import Counts
 from egm_core.model.pairs import Grid
 from egm_core.solver.pattern_lead import Unfolded
 
@@ -41,7 +42,7 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
     product = np.outer(rows, columns)
     spread = np.log(information / product).std()
 
-    slopes = information * (1 - counts / likelihood.means(logs))
+    slopes = likelihood.at(logs, Counts(counts)).slopes
     left = _largest_singular_value(slopes / np.sqrt(product))
     if unfolded:
         weakest = unfolded.strength(points, rows, columns)

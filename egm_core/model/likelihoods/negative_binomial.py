@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from scipy.special import betaln
 
-from egm_core.arrays import Floats, Indices, log1p, sum_of_log1p
+from egm_core.arrays import Floats, Indices, log1p, sum_of_log1p, tallied
 from egm_core.model.likelihoods.base import LOWEST_LOG_RATIO, Likelihood, filled_cells
 from egm_core.model.likelihoods.poisson import Poisson
 from egm_core.model.likelihoods.responses import Counts, Groups, Response
@@ -76,7 +76,7 @@ class NegativeBinomial(Likelihood):
         return np.array([deviance, pearson, means.sum() / 2, excess, filled_cells(means)])
 
     def saturated(self, counts: Floats) -> float:
-        n, times = np.unique(counts[counts > 0], return_counts=True)
+        n, times = tallied(counts)
         return float(times @ (_log_ways(n, self.theta) - _least_losses(n, self.theta)))
 
     def simulate(
@@ -92,7 +92,7 @@ class NegativeBinomial(Likelihood):
         """
         means = np.exp(logs)
         exposures = counts - leverages / 2
-        n, times = np.unique(counts[counts > 0], return_counts=True)
+        n, times = tallied(counts)
 
         def loss(log_theta: float) -> float:
             """But for a constant."""

@@ -64,7 +64,7 @@ class Poisson(Likelihood):
     def saturated(self, counts: Floats) -> float:
         if not counts.any():
             return 0.0
-        n, times = tallied(counts.ravel())
+        n, times = tallied(counts)
         return float(times @ (n * np.log(n) - n - gammaln(n + 1)))
 
     def splits(self, counts: Floats) -> bool:
