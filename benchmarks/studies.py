@@ -185,6 +185,19 @@ def gravity(random: Generator, noise: Noise) -> Trial:
     return Trial(table, {"dimensions": 0}, [[-1]])
 
 
+def ordination(random: Generator, noise: Noise) -> Trial:
+    """The sites' points are exact functions of two covariates."""
+    plain, strengths = clear_map(random, noise, lambda: (size(random, 20, 60), 15), 1)
+    values = axes(random, len(plain), 2)
+    means = plain * np.exp(values @ [[0.8], [0.6]] * strengths @ axes(random, 15, 1).T)
+    exact, table = (
+        Table.from_counts(cells).with_covariates("rows", "ab", values)
+        for cells in (means, noise.counts(means, random))
+    )
+    truth = fit(exact, dimensions=1, starts=2, overdispersion=False)
+    return Trial(table, {"dimensions": 1}, [POINTS.pick(truth), EFFECTS.pick(truth)])
+
+
 def binary_network(random: Generator, _: Noise) -> Trial:
     n = size(random, 30, 70)
     strength = random.uniform(0.8, 2)
@@ -258,6 +271,7 @@ def detail(name: str, *, is_signed: bool = False) -> Figure:
 ASSOCIATION = Figure("association", lambda found: found.association)
 POINTS = Figure("points", lambda found: [x or [None] for x in found.rows.coordinates], True)
 PLANE = POINTS._replace(pick=lambda found: [x or [None] * 2 for x in found.rows.coordinates])
+EFFECTS = Figure("rows' effects", lambda found: found.rows.effects)
 BY_LAYER = Figure("layers' association", lambda found: found.layers.association)
 STRENGTHS = Figure("strengths", lambda found: dict(found.details)["strengths"][1:])
 SKEW = Figure("association", lambda found: found.skew.association)
@@ -279,6 +293,7 @@ STUDIES = {
     "Penalised": of_counts(sparse, ASSOCIATION, POINTS, dimensions=1, estimator="penalized"),
     "Tied map": of_counts(square, ASSOCIATION, POINTS, dimensions=1, **TIED),
     "Tied distances": of_counts(distances, PLANE, geometry="distance", **TIED),
+    "Ordination": Study(ordination, [POINTS, EFFECTS]),
     "Wordfish": of_counts(texts, detail("positions", is_signed=True), family="wordfish"),
     "Shared layers": of_counts(
         lambda *given: layered(*given), ASSOCIATION, dimensions=1, layer_association="shared"
@@ -287,8 +302,12 @@ STUDIES = {
     "Separate layers": of_counts(layered, BY_LAYER, dimensions=1, layer_association="separate"),
     "UNIDIFF": of_counts(layered, STRENGTHS, family="unidiff"),
     "Skew": of_counts(circling, SKEW, family="quasi_symmetry", skew=True),
-    "Quasi-symmetry": of_counts(square, detail("asymmetry"), family="quasi_symmetry"),
-    "Shepard-Luce": of_counts(distances, detail("biases"), family="shepard_luce"),
+    "Quasi-symmetry": of_counts(
+        square, detail("asymmetry"), detail("symmetric"), family="quasi_symmetry"
+    ),
+    "Shepard-Luce": of_counts(
+        distances, detail("biases"), detail("similarities"), family="shepard_luce"
+    ),
     "Undirected network": of_counts(
         undirected, POINTS, family="network", directed=False, dimensions=1
     ),

@@ -1,7 +1,7 @@
 """Caussinus's quasi-symmetry, symmetry, and their versions with a map."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import StrictBool
@@ -13,7 +13,7 @@ from egm_core.families.base import Family
 from egm_core.families.shared import squares
 from egm_core.families.shared.skew import with_skew
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.fitted.translation import Details, Interpretation, PairMatrix, Translation
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
 
@@ -23,6 +23,7 @@ class QuasiSymmetryDetails(Details):
 
     estimates = ("symmetric", "asymmetry")
     centred = ("asymmetry",)
+    pair_matrix = PairMatrix("symmetric")
     listings = {"rows": ("asymmetry",)}
 
     family: Literal["quasi_symmetry"] = "quasi_symmetry"
@@ -55,7 +56,8 @@ class QuasiSymmetry(Family):
         task = view.task
         if self.skew:
             task = with_skew(task, "pairs" if self.dimensions is None else "square")
-        return Translation(self, task, partial(_interpret, view), view=view)
+        estimated = partial(_estimated, view)
+        return Translation(self, task, partial(_interpret, view), estimated=estimated, view=view)
 
     def _view(self, table: Table) -> squares.SquareView:
         square = self.square(table)
@@ -73,6 +75,10 @@ class QuasiSymmetry(Family):
                 ("model", "diagonal"),
             )
         return squares.with_free_pairs(square, "category", tied_effects=self.tied_effects)
+
+
+def _estimated(view: squares.SquareView, fit: Fit) -> dict[str, Any]:
+    return {"asymmetry": listed(view.asymmetry(fit))}
 
 
 def _interpret(view: squares.SquareView, fit: Fit) -> Interpretation:

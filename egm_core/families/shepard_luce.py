@@ -1,17 +1,17 @@
 """The similarity-choice model of Shepard and Luce, for confusion matrices."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from egm_core.arrays import listed
+from egm_core.arrays import Floats, listed
 from egm_core.data import Table
 from egm_core.data.reading.hints import Hints
 from egm_core.families.base import Family
 from egm_core.families.shared import squares
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.translation import Details, Interpretation, Translation
+from egm_core.fitted.translation import Details, Interpretation, PairMatrix, Translation
 from egm_core.schema.base import Note
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import Diagonal, Dimensions, Geometry, Specification
@@ -21,6 +21,7 @@ class ShepardLuceDetails(Details):
     """The chance of response j to stimulus i is proportional to bias_j * similarity_ij."""
 
     estimates = ("biases", "similarities")
+    pair_matrix = PairMatrix("similarities", is_relative=True)
     listings = {"rows": ("biases",)}
 
     family: Literal["shepard_luce"] = "shepard_luce"
@@ -49,7 +50,9 @@ class ShepardLuce(Family):
 
     def _translate(self, table: Table) -> Translation:
         view = self._view(table)
-        return Translation(self, view.task, partial(_interpret, view), view=view)
+        interpret = partial(_interpret, view)
+        estimated = partial(_estimated, view)
+        return Translation(self, view.task, interpret, estimated=estimated, view=view)
 
     def _view(self, table: Table) -> squares.SquareView:
         square = self.square(table)
@@ -66,18 +69,27 @@ class ShepardLuce(Family):
         return squares.with_free_pairs(square, "stimulus")
 
 
+def _log_recognitions(view: squares.SquareView, fit: Fit) -> Floats:
+    """NaN for a stimulus that was never recognised."""
+    logs = view.log_diagonal(fit)
+    return np.where(np.isinf(logs), np.nan, logs)
+
+
+def _biases(view: squares.SquareView, fit: Fit) -> Floats:
+    """With d the asymmetry, bias_j is proportional to sqrt(rate_jj / exp(d_j))."""
+    logs = (_log_recognitions(view, fit) - view.asymmetry(fit)) / 2
+    biases: Floats = np.exp(logs - np.fmax.reduce(logs))
+    return np.asarray(biases / (np.nansum(biases) or 1))
+
+
+def _estimated(view: squares.SquareView, fit: Fit) -> dict[str, Any]:
+    return {"biases": listed(_biases(view, fit))}
+
+
 def _interpret(view: squares.SquareView, fit: Fit) -> Interpretation:
-    """From the rates: with d the asymmetry,
-
-    bias_j is proportional to sqrt(rate_jj / exp(d_j)), and
-    similarity_ij = sqrt(rate_ij * rate_ji / (rate_ii * rate_jj)).
-    """
-    log_diagonal = view.log_diagonal(fit)
-    log_diagonal[np.isinf(log_diagonal)] = np.nan  # A stimulus that was never recognised.
-    log_biases = (log_diagonal - view.asymmetry(fit)) / 2
-    biases = np.exp(log_biases - np.fmax.reduce(log_biases))
-    biases /= np.nansum(biases) or 1
-
+    """similarity_ij = sqrt(rate_ij * rate_ji / (rate_ii * rate_jj))"""
+    log_diagonal = _log_recognitions(view, fit)
+    biases = _biases(view, fit)
     notes = []
     similarities = None
     log_symmetric = view.log_symmetric(fit)

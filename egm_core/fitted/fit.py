@@ -16,6 +16,7 @@ from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.base import Kernel
 from egm_core.kernels.choice import kernel_for
 from egm_core.kernels.observed import Observed, observed_cells
+from egm_core.model.cells import Places
 from egm_core.model.design import Design
 from egm_core.model.law import Law
 from egm_core.model.pairs import Grid, Listed
@@ -96,13 +97,12 @@ class Fit:
         theta: Floats,
         towards: Towards | None = None,
         *,
-        design: Design | None = None,
         law: Law | None = None,
         shortest: bool = False,
     ) -> "Fit":
         """The same model at other parameters, or in another frame."""
         normalised = normalise(self.design, self.kernel, theta, towards, law=law, shortest=shortest)
-        given = self.translation, design or self.design, self.estimator, self.monitor
+        given = self.translation, self.design, self.estimator, self.monitor
         fit = Fit(*given, normalised, self.kernel)
         fit.is_turned = bool(towards and towards.estimates.is_turned)
         return fit
@@ -189,10 +189,11 @@ class Fit:
 
     def log_rates_at(self, i: Indices, j: Indices) -> Floats:
         """Of the cells (i[k], j[k])."""
-        pairs, kept = self._pairs(i, j)
-        return np.where(kept, self._of_one_case.log_rates(pairs)[0], np.nan)
+        places, kept = self.places_of(i, j)
+        return np.where(kept, self._of_one_case.log_rates(Listed(*places))[0], np.nan)
 
-    def _pairs(self, i: Indices, j: Indices) -> tuple[Listed, Mask]:
+    def places_of(self, i: Indices, j: Indices) -> tuple[Places, Mask]:
+        """Where those cells are in the problem, and which of them it has."""
         places = self.design.rows.positions[i], self.design.columns.positions[j]
         rows, columns = (places[k].clip(min=0) for k in self.design.order)
-        return Listed(rows, columns), (places[0] >= 0) & (places[1] >= 0)
+        return Places(rows, columns), (places[0] >= 0) & (places[1] >= 0)

@@ -13,7 +13,7 @@ from egm_core.kernels.profiled import best_effects
 from egm_core.model.design import Design
 from egm_core.model.law import Law, MapAtHand
 from egm_core.model.parameters import Parameters
-from egm_core.model.points import Points
+from egm_core.model.points import SIDES, Points
 from egm_core.model.problem import Problem
 from egm_core.model.terms.maps import Frame
 from egm_core.solver.moving.frame import frame_weights, has_free_scale
@@ -37,6 +37,7 @@ class Towards(NamedTuple):
     estimates: Estimates
     rotate: bool  # By Procrustes; otherwise axes are only reversed.
     extra_totals: Points | None = None  # Added to the totals that give the weights.
+    extra_effects: Floats | float = 0.0  # Added to those that are minimised out, (rows, blocks).
 
 
 def normalise(
@@ -74,7 +75,9 @@ def normalise(
         slots = solved.map_seat.of(points.at(0))._replace(columns=y[:, : len(columns.kept)])
         association = solved.map.association(slots, weights)
 
-    profiled = best_effects(kernel, points) if solved.effects.profiled else None
+    profiled = None
+    if solved.effects.profiled:
+        profiled = best_effects(kernel, points) + (towards.extra_effects if towards else 0)
     found = Parameters.of(solved, points.at(0), profiled)
     maps = found.coordinates
     for frame in solved.map.frames if solved.map.present and not solved.map.fixes_points else ():
@@ -137,8 +140,8 @@ def _reframe(design: Design, found: Parameters, law: Law, towards: Towards | Non
     return law.in_frame(frame)
 
 
-def map_weights(design: Design, extra_totals: Points | None = None) -> Points:
-    return _shared(_margins(design, extra_totals), design.problem.predictor.map.tied)
+def map_weights(design: Design) -> Points:
+    return _shared(_margins(design, None), design.problem.predictor.map.tied)
 
 
 def weighed_totals(design: Design, side: int) -> Floats:
@@ -149,19 +152,21 @@ def weighed_totals(design: Design, side: int) -> Floats:
     return totals
 
 
+def own_weights(design: Design, side: int, extra_totals: Floats | float = 0.0) -> Floats:
+    """One side's, before any tie shares them with the other's."""
+    view = design.cells.transposed if side else design.cells
+    axis = design.axes[side]
+    chosen = weighed_totals(design, side) + extra_totals
+    if design.options.weighting == "uniform":
+        equal = axis.has_point / np.bincount(axis.categories)[axis.categories]
+        if view.rows.weights is not None:
+            equal = equal * view.case_weights * chosen / view.totals.sum(axis=1)
+        chosen = equal
+    return np.asarray(chosen / chosen.sum())
+
+
 def _margins(design: Design, extra: Points | None) -> Points:
-    weights = []
-    views = (design.cells, design.cells.transposed)
-    for side, view in enumerate(views):
-        axis = design.axes[side]
-        chosen = weighed_totals(design, side) + (extra[side] if extra else 0)
-        if design.options.weighting == "uniform":
-            equal = axis.has_point / np.bincount(axis.categories)[axis.categories]
-            if view.rows.weights is not None:
-                equal = equal * view.case_weights * chosen / view.totals.sum(axis=1)
-            chosen = equal
-        weights.append(chosen / chosen.sum())
-    return Points(*weights)
+    return Points(*(own_weights(design, side, extra[side] if extra else 0) for side in SIDES))
 
 
 def _shared(weights: Points, tied: bool) -> Points:

@@ -14,7 +14,6 @@ from egm_core.fitted.forecasting import Backtester
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.kernels.observed import Observed
 from egm_core.model.design import Axis, Design
-from egm_core.model.points import Points
 from egm_core.model.task import Task
 from egm_core.schema.base import Note, Report, Strict
 from egm_core.schema.parameters import Side
@@ -45,6 +44,13 @@ class FurtherListing(NamedTuple):
     columns: dict[str, list[Any]]
 
 
+class PairMatrix(NamedTuple):
+    """An estimate whose entry (i, j) is the geometric mean of that cell's rate and its mirror's."""
+
+    field: str
+    is_relative: bool = False  # Whether it is over the same mean of (i, i) and (j, j).
+
+
 class Details(Report):
     """A subclass narrows `family` to its own name."""
 
@@ -54,6 +60,7 @@ class Details(Report):
     measured: ClassVar[dict[str, str]] = {}
     # An estimate that is a factor of another, and that other, whose noise blurs it.
     multiplies: ClassVar[dict[str, str]] = {}
+    pair_matrix: ClassVar[PairMatrix | None] = None
     # The fields that have an entry for each of "rows", "columns" or a field's own labels. The
     # first of each is the one to chart.
     listings: ClassVar[dict[str, tuple[str, ...]]] = {}
@@ -176,9 +183,9 @@ class View:
         return estimates
 
     def shown_at(
-        self, fit: "Fit", theta: Floats, weights: Callable[[], Points]
+        self, fit: "Fit", theta: Floats, column_weights: Callable[[], Floats]
     ) -> Estimates | None:
-        """The same at other parameters and lines' weights, if that needs no pass over the cells."""
+        """The same at other parameters and weights, if that needs no pass over the cells."""
         return None
 
     def unshown(self, estimates: Estimates) -> Estimates:
@@ -206,6 +213,10 @@ class View:
         """From the task's table to positions among `cell_labels`."""
         return part
 
+    def task_cells(self, design: Design, i: Indices, j: Indices) -> tuple[Indices, Indices]:
+        """The way back. The row is -1 for a cell that the task lacks."""
+        return i, j
+
     @property
     def unlisted_value(self) -> float | None:
         """Without a map: the fitted value of a cell that is not among the `exact_cells`."""
@@ -226,7 +237,8 @@ class Translation(NamedTuple):
     again: "Callable[[Table], Translation] | None" = None
     # What its scorer needs to know of the table, as JSON for the result's `scoring.family`.
     for_scoring: Callable[["Fit"], dict[str, Any]] = lambda _: {}
-    # The details' estimates alone, if that is much quicker. It may lack those that are measured.
+    # The details' estimates alone, if that is much quicker. It may lack those that are measured,
+    # and lacks a `pair_matrix`.
     estimated: Callable[["Fit"], dict[str, Any]] | None = None
     corrects_bias: bool = False  # Whether those have had their bias taken out already.
     # Of a scored test: (items, scores) on its reported scale, minus infinity for an unused score.

@@ -1,5 +1,6 @@
 """Errors from the information matrix, carried through the normalisation by differences."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 
@@ -8,13 +9,14 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import dispersions, quantile
-from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
 from egm_core.inference.bias import allowing_for_bias
 from egm_core.inference.block_shortcut import by_blocks
 from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.line_jackknife import jackknife_moves, resting_on_one_line
 from egm_core.inference.ordination import jackknifed_sides
+from egm_core.inference.own_effects import of_own_effects
+from egm_core.inference.pair_matrix import add_matrix_figures
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variability import Variability
@@ -41,7 +43,7 @@ def asymptotic(fit: Fit, noise: Noise) -> tuple[StandardErrors, list[Note]]:
 
 def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     """As `asymptotic`, with whatever the tests have computed already."""
-    quantities = Quantities(variability.fit)
+    quantities = Quantities(variability.fit, with_matrix=False)
     variation = variability.variation
     options = variability.fit.design.options
     found, noise = variability.spread
@@ -52,9 +54,10 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
         return errors_under(Variability(variability.fit, variability.noise, by_line=False))
     slopes = by_blocks(variation, found.sampled, along) if slopes is None else slopes
     slopes = along(found.sampled) if slopes is None else slopes
-    deviations = np.vstack(
-        [slopes, _of_exact_counts(quantities, noise), of_own_answers(quantities, variation)]
-    )
+    # A total that is fitted exactly has no residual, so even robust errors take the noise's word.
+    of_exact = _of_exact_counts(quantities, variability.noise)
+    of_effects = of_own_effects(quantities, variation, variability.noise)
+    deviations = np.vstack([slopes, of_exact, of_effects, of_own_answers(quantities, variation)])
     errors = errors_from(deviations)
     if variation.is_partial:
         errors[~quantities.coefficients] = np.nan
@@ -71,7 +74,9 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     errors, deviations, intervals = allowing_for_unexplained(
         quantities, variation, errors, deviations, noise, intervals
     )
-    return quantities.report(errors, deviations, noise, intervals), notes
+    reported = quantities.report(errors, deviations, noise, intervals)
+    add_matrix_figures(reported, variability)
+    return reported, notes
 
 
 def _by_whole_lines(
@@ -141,8 +146,9 @@ def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
     exact = fit.design.task.exact
 
     def at(counts: Floats) -> Floats:
-        design = replace(fit.design, task=replace(fit.design.task, exact=counts))
-        return quantities.of(fit.at(fit.theta, Towards(fit.estimates, False), design=design))
+        recounted = copy.copy(fit)
+        recounted.design = replace(fit.design, task=replace(fit.design.task, exact=counts))
+        return quantities.of(recounted)
 
     if not len(counted := np.flatnonzero(exact)):
         return np.zeros((0, len(quantities.values)))

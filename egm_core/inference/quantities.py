@@ -49,11 +49,14 @@ class Quantities:
     It leaves out what measured.py has.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, *, with_matrix: bool = True) -> None:
+        """A `pair_matrix` is too large to follow along every direction, and has another way."""
         self.fit = fit
         details = fit.interpretation[0]
+        matrix = {details.pair_matrix.field} if details and details.pair_matrix else set()
+        self._has_matrix = with_matrix and bool(matrix)
         # The parts that are nested lists. Their numbers are taken in the order of this one's.
-        nested = _nested(fit.shown, _estimated(details))
+        nested = _nested(fit.shown, _estimated(details, () if with_matrix else matrix))
         self._template = _planned(nested)
         self._terms = nested["terms"]
         arrays = self._arrays_of(fit.shown)
@@ -142,7 +145,7 @@ class Quantities:
         shown = other.shown
         details = None
         if self._template["details"]:
-            quick = other.translation.estimated
+            quick = None if self._has_matrix else other.translation.estimated
             details = quick(other) if quick else _estimated(other.interpretation[0])
         return self._vector(self._arrays_of(shown), _nested(shown, details))
 
@@ -280,10 +283,10 @@ def _arrays(shown: Estimates) -> _Arrays[Floats]:
     )
 
 
-def _estimated(details: Details | None) -> dict[str, Any] | None:
+def _estimated(details: Details | None, left_out: Iterable[str] = ()) -> dict[str, Any] | None:
     if not (details and details.estimates):
         return None
-    return details.model_dump(include=set(details.estimates) - details.measured.keys())
+    return details.model_dump(include=set(details.estimates).difference(details.measured, left_out))
 
 
 def _nested(shown: Estimates, details: dict[str, Any] | None) -> dict[str, Any]:

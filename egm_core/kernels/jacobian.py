@@ -96,9 +96,10 @@ class Jacobian:
             numbers = problem.cells.groups(places)
             groups = sparse.csr_array((np.ones(size), (numbers - numbers.min(), np.arange(size))))
         weights = problem.cells.weight * problem.likelihood.information(part.logs)
-        return Band(part, weights, cache(partial(self._slopes, places)), groups)
+        return Band(part, weights, cache(partial(self.slopes_at, places)), groups)
 
-    def _slopes(self, places: Places, points: Points | None = None) -> Any:
+    def slopes_at(self, places: Places, points: Points | None = None) -> Any:
+        """Sparse, (places, slots). They need not be observed."""
         points = points or self._points
         x, y = points
         copies = self.kernel.cells.copy_of(places)
@@ -178,7 +179,7 @@ class Jacobian:
         if self.kernel.predictor.convex:
             return information
         places = Places(band.cells.i, band.cells.j)
-        slopes = self._slopes(places)
+        slopes = self.slopes_at(places)
         slots = slopes.indices.reshape(len(scores), -1)  # Each cell's, the row's first.
         n_slots = slopes.shape[1]
         bends = sparse.csr_array((n_slots, n_slots))
@@ -188,7 +189,7 @@ class Jacobian:
                 nudged[side][slot] += _SLOT_NUDGE
                 entries = scores / _SLOT_NUDGE, (slots[:, first + slot], np.arange(len(scores)))
                 by_slot = sparse.csr_array(entries, (n_slots, len(scores)))
-                bends += by_slot @ (self._slopes(places, nudged) - slopes)
+                bends += by_slot @ (self.slopes_at(places, nudged) - slopes)
         return information + self.to_slots.T @ ((bends + bends.T) / 2 @ self.to_slots)
 
     def diagonal_in_parameters(self, diagonals: Floats) -> Floats:

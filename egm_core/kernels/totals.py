@@ -27,14 +27,14 @@ def total_slopes(jacobian: Jacobian) -> tuple[Any, Any]:
         return _OnAGrid(jacobian).operators()
     sides: list[Any] = [0, 0]
     for band in jacobian.bands():
-        slopes = _slopes_of_means(jacobian.kernel.problem.likelihood, band.cells.logs)
+        slopes = slopes_of_means(jacobian.kernel.problem.likelihood, band.cells.logs)
         for side, n_lines in enumerate(cells.shape):
             places = band.cells[side], np.arange(len(slopes))
             sides[side] += band.sums(sparse.csr_array((slopes, places), (n_lines, len(slopes))))
     return sides[0] @ jacobian.to_slots, sides[1] @ jacobian.to_slots
 
 
-def _slopes_of_means(likelihood: Likelihood, logs: Floats) -> Floats:
+def slopes_of_means(likelihood: Likelihood, logs: Floats) -> Floats:
     """A cell's information is that slope squared over its variance."""
     if likelihood.loglinear:
         return likelihood.means(logs)
@@ -51,7 +51,7 @@ class _OnAGrid:
         points = kernel.layout.view(jacobian.theta[None])
         logs = kernel.predictor.log_rates(points, grid)[0]
         logs[~kernel.cells.observed(rows)] = NOTHING
-        self._slopes = _slopes_of_means(kernel.problem.likelihood, logs)
+        self._slopes = slopes_of_means(kernel.problem.likelihood, logs)
         self._chain = Chain(kernel.predictor, points, grid, FINAL_SMOOTHING)
         self._latest = b"", self._slopes
 

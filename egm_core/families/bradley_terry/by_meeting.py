@@ -39,7 +39,6 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.translation import Lines, TestedTerm
 from egm_core.fitted.unexplained import Unexplained
 from egm_core.model.design import Design
-from egm_core.model.points import Points
 from egm_core.model.task import BuildTerm, Outcomes, Task
 from egm_core.model.terms import strengths
 from egm_core.model.terms.strengths import Pairings, Strengths
@@ -198,7 +197,7 @@ class ByMeeting(Tabulation):
         parameters = np.array(estimates.reports[strengths.NAME].values)
         return self._by_player(parameters, estimates.columns.effects[:, 0])
 
-    def shown_at(self, fit: Fit, theta: Floats, weights: Callable[[], Points]) -> Estimates:
+    def shown_at(self, fit: Fit, theta: Floats, column_weights: Callable[[], Floats]) -> Estimates:
         layout = fit.kernel.layout
         outcome_effects = np.full(len(fit.design.columns.labels), np.nan)
         outcome_effects[fit.design.columns.kept] = layout.columns.expand(theta[None])[0, 0]

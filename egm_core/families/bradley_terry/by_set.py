@@ -1,6 +1,5 @@
 """Contests as one row for each set of players who met, and one column for each player."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +25,8 @@ from egm_core.families.shared.pairs import (
     pairs_of,
     task_for_sets,
 )
-from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
-from egm_core.model.points import COLUMNS, Points
+from egm_core.model.points import COLUMNS
 from egm_core.model.task import Halves, Outcomes
 from egm_core.schema.base import Note
 
@@ -48,15 +46,6 @@ class BySet(SetView, Tabulation):
             weighted_cases=sets.weighted_cases,
             words=data_in_words("choices from sets", sets.weighted_cases),
         )
-
-    def shown_at(self, fit: Fit, theta: Floats, weights: Callable[[], Points]) -> Estimates:
-        axis = fit.design.columns
-        has_effect = axis.has_effect[:, 0]
-        fitted = fit.kernel.layout.columns.expand(theta[None])[0, 0, has_effect]
-        centre = np.average(fitted, weights=weights().columns[has_effect])
-        effects = np.full((len(axis.labels), 1), np.nan)
-        effects[axis.kept[has_effect], 0] = fitted - centre
-        return self.shown(fit.estimates._replace(columns=fit.columns._replace(effects=effects)))
 
     def abilities(self, fit: Fit) -> Floats:
         return centred_category_effects(fit)

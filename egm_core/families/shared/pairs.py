@@ -4,6 +4,7 @@ Cell (i, j) goes to its pair's row and to column i, so a column's effect is how 
 outweighs the other one. That is Bradley and Terry's model, and it is quasi-symmetry too.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,21 @@ class SetView(View):
         columns = rows._replace(effects=0 * rows.effects)
         return estimates._replace(rows=rows, columns=columns, main_effect=0.0)
 
+    def shown_at(
+        self, fit: Fit, theta: Floats, column_weights: Callable[[], Floats]
+    ) -> Estimates | None:
+        if fit.kernel.predictor.further:  # Centring a skew moves the effects too.
+            return None
+        axis = fit.design.columns
+        has_effect = axis.has_effect[:, 0]
+        if not has_effect.any():
+            return fit.shown
+        fitted = fit.kernel.layout.columns.expand(theta[None])[0, 0, has_effect]
+        centre = np.average(fitted, weights=column_weights()[has_effect])
+        effects = np.full((len(axis.labels), 1), np.nan)
+        effects[axis.kept[has_effect], 0] = fitted - centre
+        return self.shown(fit.estimates._replace(columns=fit.columns._replace(effects=effects)))
+
     def unshown(self, estimates: Estimates) -> Estimates:
         return estimates._replace(rows=empty_placement(), columns=estimates.rows)
 
@@ -51,6 +67,9 @@ class PairView(SetView):
         # The sum of a pair's two indices, less one of them, is the other.
         index_sums = members_of(design.task.table).sum(axis=1)
         return part._replace(i=part.j, j=index_sums[part.i] - part.j)
+
+    def task_cells(self, design: Design, i: Indices, j: Indices) -> tuple[Indices, Indices]:
+        return find_pairs(design.task.table, i, j), i
 
 
 def empty_placement() -> Placement:

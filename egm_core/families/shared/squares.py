@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, grouped
 from egm_core.data import Table
 from egm_core.families.shared.pairs import (
     PairView,
@@ -82,11 +82,18 @@ class FreePairsView(PairView, SquareView):
         size = np.int64(len(square.rows))
         stored = square.row_index * size + square.column_index
         mirrored = square.column_index * size + square.row_index
-        i, j = np.divmod(np.union1d(stored, mirrored), size)
+        keys = np.append(stored, mirrored)
+        i, j = np.divmod(keys[grouped(keys)[0]], size)
         return ExactCells(i, j, fit.design.problem.likelihood.means(self.log_rates(fit, i, j)))
 
     def asymmetry(self, fit: Fit) -> Floats:
         return centred_category_effects(fit)
+
+    def log_diagonal(self, fit: Fit) -> Floats:
+        categories = np.arange(len(self.square.rows))
+        with np.errstate(divide="ignore"):
+            logs = np.log(fit.design.task.exact)
+        return np.where(np.isnan(self.square.at(categories, categories)), np.nan, logs)
 
     def _every_log_rate(self, fit: Fit) -> Floats:
         pairs = self.task.table

@@ -11,13 +11,13 @@ from scipy import sparse
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import Towards, map_weights, weighed_totals
+from egm_core.fitted.normalisation import Towards, own_weights, weighed_totals
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.kernels.totals import total_slopes
 from egm_core.model.layout import Layout
-from egm_core.model.points import SIDES, Points
+from egm_core.model.points import COLUMNS, SIDES, Points
 from egm_core.model.terms.effects import NAMES
 
 _MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
@@ -84,19 +84,20 @@ class JointVariation(Variation):
         """The map's weights are totals, and so move too."""
         theta = self.origin + move
 
-        def extra_totals() -> Points | None:
+        def extra_totals(side: int) -> Floats:
             if not (np.ndim(move) and self.total_slopes):
-                return None
-            return Points(*(slopes @ move for slopes in self.total_slopes))
+                return np.zeros(1)
+            return np.asarray(self.total_slopes[side] @ move)
 
-        def weights() -> Points:
-            return map_weights(self.fit.design, extra_totals())
+        def column_weights() -> Floats:
+            return own_weights(self.fit.design, COLUMNS, extra_totals(COLUMNS))
 
-        if shown := self.fit.translation.view.shown_at(self.fit, theta, weights):
+        if shown := self.fit.translation.view.shown_at(self.fit, theta, column_weights):
             moved = copy.copy(self.fit)
             moved.shown = shown
             return moved
-        return self.fit.at(theta, Towards(self.fit.estimates, False, extra_totals()))
+        extra = Points(*map(extra_totals, SIDES))
+        return self.fit.at(theta, Towards(self.fit.estimates, False, extra))
 
     @cached_property
     def total_slopes(self) -> tuple[Any, Any] | None:
@@ -184,6 +185,10 @@ class JointVariation(Variation):
         scaling = _scaling_moves(self.fit)
         pulls = sparse.csr_array(scaling @ information)
         sizes = scaling.multiply(pulls).sum(axis=1)
+        if scaling.nnz and self.fit.kernel.predictor.effects.profiled:
+            # That information lacks what the rows' effects would take up, and a total does not.
+            in_slots = sum(band.weights @ band.slopes.power(2) for band in self.jacobian.bands())
+            sizes = scaling @ self.jacobian.diagonal_in_parameters(np.asarray(in_slots))
         return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
 
 
