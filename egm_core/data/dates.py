@@ -55,7 +55,8 @@ def checked_format(date_format: str) -> str:
 
 
 def is_date(text: str) -> bool:
-    return any(_moments([text], order)[0] for order in _ORDERS)
+    has_a_year = re.search(r"\d\d", text)  # Trying every format on a word is slow.
+    return bool(has_a_year) and any(_moments([text], order)[0] for order in _ORDERS)
 
 
 def text_of_serial(days: float) -> str:

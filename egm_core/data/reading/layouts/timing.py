@@ -1,6 +1,7 @@
 """The roles `time` and `neutral`: when each line took place, and whether on neutral ground."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -108,9 +109,9 @@ def note_unused_dates(roles: Roles, layout: str) -> None:
 
 def holds_dates(column: Column) -> bool:
     """Whether most of its first lines do. Of numbers, only those such as 20200106 count."""
-    texts = list(map(column.text, range(len(column.cells))[:_SAMPLED_LINES]))
+    texts = Counter(map(column.text, range(len(column.cells))[:_SAMPLED_LINES]))
     dates = [text for text in texts if (text.isdecimal() or not is_number(text)) and is_date(text)]
-    return 2 * len(dates) > len(texts)
+    return 2 * sum(texts[text] for text in dates) > texts.total()
 
 
 def find_neutral(roles: Roles) -> None:
