@@ -48,7 +48,7 @@ def passed_through(
 
 def _n_probes(variation: JointVariation) -> int:
     layout = variation.fit.kernel.layout
-    return max(len(side.own_parameters) for side in (layout.rows, layout.columns)) + _SPARE_PROBES
+    return max(len(lines.parameters) for lines in layout.line_blocks) + _SPARE_PROBES
 
 
 class _LineSlopes(NamedTuple):
@@ -69,8 +69,9 @@ class _LineSlopes(NamedTuple):
 
         shape = len(probes) - _SPARE_PROBES, changes.shape[1]
         found = cls(np.zeros(shape, dtype=np.intp), np.zeros(shape) * changes[0])
-        for side, lines in zip((layout.rows, layout.columns), quantities.owners(), strict=True):
-            own = side.own_parameters
+        owners = np.array(quantities.owners())
+        for own, feeds in layout.line_blocks:
+            lines = owners[list(feeds)].max(axis=0)
             estimates = np.flatnonzero(lines >= 0)
             moved = probes[:, own].T  # (lines, parameters of a line, probes)
             least_squares = np.linalg.solve(moved @ moved.mT + _JITTER * np.eye(len(own)), moved)

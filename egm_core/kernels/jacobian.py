@@ -3,6 +3,7 @@
 Effects that are minimised out follow the others, so slopes are taken about their group's mean.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _MOST_PARAMETERS = 2_500
 _MOST_SLOPES = 30_000_000
 _SLOT_NUDGE = 1e-7  # Of a coordinate. It leaves a second derivative about seven digits.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
+_LEAST_FILLED = 0.15  # With this share of non-zeros in both matrices, a dense product is quicker.
 
 
 class Band(NamedTuple):
@@ -57,7 +59,9 @@ class Band(NamedTuple):
     def sums(self, weights: Any) -> Any:
         """Of the slopes, under each row of a sparse (any, cells)."""
         plain = weights @ self.slopes
-        return plain - weights @ self.groups.T @ self.group_means if self.groups.nnz else plain
+        if not self.groups.nnz:
+            return plain
+        return plain - _product(weights @ self.groups.T, self.group_means)
 
     def along(self, moves: Floats) -> Floats:
         """(cells, moves), from (slots, moves)."""
@@ -170,7 +174,8 @@ class Jacobian:
             total += band.sums(left)
             # Under the information's own weights, the slopes' departures from their means sum to 0.
             if band.groups.nnz and weights is not band.weights:
-                total -= band.group_means.T @ band.sums(band.groups.multiply(weights).tocsr())
+                by_group = band.sums(band.groups.multiply(weights).tocsr())
+                total -= _product(band.group_means.T, by_group)
         return total
 
     def hessian(self, band: Band, scores: Floats) -> Any:
@@ -232,3 +237,10 @@ class Jacobian:
                 for count, side in zip(counts, totals, strict=True)
             )
         )
+
+
+def _product(left: Any, right: Any) -> Any:
+    """Of sparse matrices. Those of long groups, such as whole rows, are well filled."""
+    if all(matrix.nnz > _LEAST_FILLED * math.prod(matrix.shape) for matrix in (left, right)):
+        return sparse.csr_array(left.toarray() @ right.toarray())
+    return left @ right

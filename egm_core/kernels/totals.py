@@ -13,7 +13,7 @@ from egm_core.kernels.chain import Chain
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.likelihoods import NOTHING, Likelihood
 from egm_core.model.pairs import Grid
-from egm_core.model.points import COLUMNS, SIDES
+from egm_core.model.points import COLUMNS, ROWS, SIDES
 
 _LEAST_FILLED = 0.25  # The share of observed cells from which a grid is quicker than a list.
 
@@ -25,13 +25,18 @@ def total_slopes(jacobian: Jacobian) -> tuple[Any, Any]:
     is_filled = cells.n_observed >= _LEAST_FILLED * cells.shape[0] * cells.shape[1]
     if is_filled and not effects.profiled and effects.copies == 1:
         return _OnAGrid(jacobian).operators()
-    sides: list[Any] = [0, 0]
-    for band in jacobian.bands():
-        slopes = slopes_of_means(jacobian.kernel.problem.likelihood, band.cells.logs)
-        for side, n_lines in enumerate(cells.shape):
+    likelihood = jacobian.kernel.problem.likelihood
+    totals = [sparse.csr_array((n_lines, len(jacobian.free))) for n_lines in cells.shape]
+    # A log-linear model's effects that are minimised out keep the rows' totals as they are.
+    moving = (COLUMNS,) if effects.profiled and likelihood.loglinear else SIDES
+    for in_slots in jacobian.bands():
+        band = in_slots.in_parameters(jacobian.to_slots)
+        slopes = slopes_of_means(likelihood, band.cells.logs)
+        for side in moving:
             places = band.cells[side], np.arange(len(slopes))
-            sides[side] += band.sums(sparse.csr_array((slopes, places), (n_lines, len(slopes))))
-    return sides[0] @ jacobian.to_slots, sides[1] @ jacobian.to_slots
+            by_line = sparse.csr_array((slopes, places), (cells.shape[side], len(slopes)))
+            totals[side] += band.sums(by_line)
+    return totals[ROWS], totals[COLUMNS]
 
 
 def slopes_of_means(likelihood: Likelihood, logs: Floats) -> Floats:

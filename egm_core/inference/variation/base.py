@@ -145,8 +145,11 @@ class JointVariation(Variation):
     def has_plain_lines(self) -> bool:
         """Whether `seen_gradients` has all that a line's estimates take from the other lines."""
         design = self.fit.design
-        effects = self.fit.kernel.predictor.effects
-        is_whole = not (effects.profiled or effects.copies > 1 or effects.layers)
+        layout = self.fit.kernel.layout
+        effects = layout.predictor.effects
+        if effects.profiled and not layout.rows_are_private:
+            return False
+        is_whole = not (effects.copies > 1 or effects.layers)
         return self.is_exact and is_whole and design.cells.rows.weights is None
 
     @cached_property
@@ -174,7 +177,22 @@ class JointVariation(Variation):
         owned = np.append(layout.rows.own_parameters, layout.columns.own_parameters)
         shared = np.setdiff1d(np.arange(layout.size), owned)
         gradients.append((shared[:, None] == np.arange(layout.size)) * 1.0)
+        if layout.predictor.effects.profiled:
+            gradients += self._seen_through_profiled_effects()
         return np.vstack(gradients)
+
+    def _seen_through_profiled_effects(self) -> list[Floats]:
+        """Those follow every column, and their mean is the level. Blocks are centred by totals."""
+        layout = self.fit.kernel.layout
+        row_weights = self.fit.weights.rows
+        in_slots = sum(
+            (row_weights[band.cells.i] * band.group_leverages) @ band.slopes
+            for band in self.jacobian.bands()
+        )
+        gradients = [np.eye(layout.shared, layout.size), in_slots @ self.jacobian.to_slots]
+        if self.total_slopes:
+            gradients.append(self.total_slopes[COLUMNS].toarray())
+        return gradients
 
     def fixed_totals(self, information: Any) -> tuple[Any, Any]:
         """Sparse, (totals that the sampling fixed, parameters): S and T.

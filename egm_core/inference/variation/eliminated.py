@@ -57,6 +57,8 @@ class EliminatedVariation(JointVariation):
         options = self.fit.design.options
         if options.clusters or options.sampling != "poisson" or not self.has_plain_lines:
             return False
+        if layout.predictor.effects.profiled:
+            return False
         if any(side.basis is not None for side in layout.predictor.map.restrictions):
             return False
         private = layout.size - layout.shared
