@@ -34,7 +34,7 @@ def total_slopes(jacobian: Jacobian) -> tuple[Any, Any]:
         slopes = slopes_of_means(likelihood, band.cells.logs)
         for side in moving:
             places = band.cells[side], np.arange(len(slopes))
-            by_line = sparse.csr_array((slopes, places), (cells.shape[side], len(slopes)))
+            by_line: Any = sparse.csr_array((slopes, places), (cells.shape[side], len(slopes)))
             totals[side] += band.sums(by_line)
     return totals[ROWS], totals[COLUMNS]
 

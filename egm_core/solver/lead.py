@@ -1,10 +1,12 @@
 """Whether an optimum's weakest axis is so far ahead of what it leaves that no other can be better.
 
 If the cells' information were a product of its margins, the fit would be a weighted PCA, which has
-no local optimum. The more it departs from that, the larger the lead has to be.
+no local optimum. The more it departs from that, the larger the lead has to be. With covariates on
+the lines, it would be a PCA of the part that they span.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +14,11 @@ from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
 from egm_core.model.likelihoods import Counts
 from egm_core.model.pairs import Grid
+from egm_core.model.problem import Problem
 from egm_core.solver.pattern_lead import Unfolded
 
 # Of 1,093 simulated tables, another start won on 81, and on none below 0.7.
+# Of 1,531 with covariates, another won on 6, and on none below 0.9.
 _CLEAR_LEAD = 0.6
 _POWER_STEPS = 15  # They find the strength of a pattern, and come within a twentieth of noise's.
 _MOST_CELLS = 1_500_000  # A larger table has one start in any case.
@@ -24,7 +28,16 @@ def can_be_judged(kernel: Kernel) -> bool:
     is_of_counts = kernel.problem.likelihood.ceiling == np.inf
     if not is_of_counts or math.prod(kernel.cells.shape) > _MOST_CELLS:
         return False
-    return kernel.problem.is_plain_map or bool(Unfolded.of(kernel.problem))
+    return _without_covariates(kernel.problem).is_plain_map or bool(Unfolded.of(kernel.problem))
+
+
+def _without_covariates(problem: Problem) -> Problem:
+    term = problem.predictor.map
+    rows, columns = (
+        side if side.scores else side._replace(basis=None) for side in term.restrictions
+    )
+    free = replace(term, restrictions=(rows, columns))
+    return replace(problem, predictor=problem.predictor.replacing(term, free))
 
 
 def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
@@ -32,6 +45,8 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
     likelihood = kernel.problem.likelihood
     points = kernel.layout.view(theta[None]).at(0)
     logs = kernel.predictor.log_rates(points, Grid(*(slice(0, size) for size in cells.shape)))
+    if kernel.predictor.effects.profiled:
+        logs += kernel.profiled_effects(points.at(None))
     counts = cells.dense_counts(slice(0, cells.shape[0]))
     if unfolded := Unfolded.of(kernel.problem):
         logs = logs[unfolded.places]
@@ -43,13 +58,23 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
     spread = np.log(information / product).std()
 
     slopes = likelihood.at(logs, Counts(counts)).slopes
-    left = _largest_singular_value(slopes / np.sqrt(product))
+    residuals = slopes / np.sqrt(product)
+    for side, weights in zip(kernel.predictor.map.restrictions, (rows, columns), strict=True):
+        residuals = _within(side.basis, weights, residuals).T
+    left = _largest_singular_value(residuals)
     if unfolded:
         weakest = unfolded.strength(points, rows, columns)
     else:
         x, y = map(_factor, kernel.predictor.coordinates(points), (rows, columns))
         weakest = np.linalg.svdvals(x @ y.T)[-1]
     return bool(left * np.exp(spread) < _CLEAR_LEAD * weakest)
+
+
+def _within(basis: Floats | None, weights: Floats, residuals: Floats) -> Floats:
+    """The part that a map can follow, if its lines along the first axis are held to a basis."""
+    if basis is None:
+        return residuals
+    return np.asarray(np.linalg.qr(basis * np.sqrt(weights)[:, None]).Q.T @ residuals)
 
 
 def _factor(points: Floats, weights: Floats) -> Floats:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, compare, fit
+from egm_core import EgmError, Table, compare, fit
 from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
@@ -28,22 +28,55 @@ def test_one_start_serves_only_where_more_find_nothing_better():
     assert 10 < lone < 60
 
 
+@pytest.mark.parametrize(("strength", "has_one_start"), [(0.3, True), (0, False)])
+def test_an_ordination_has_one_start_only_if_its_axes_stand_out(strength, has_one_start):
+    random = np.random.default_rng(3)
+    covariates = random.normal(size=(400, 4))
+    logs = 1 + strength * covariates[:, :2] @ random.normal(size=(2, 80))
+    table = Table.from_counts(random.poisson(np.exp(logs)))
+    table = table.with_covariates("rows", "abcd", covariates)
+    default = fit(table, dimensions=2)
+    assert (len(default.convergence.starts) == 1) == has_one_start
+    assert default.deviance == pytest.approx(fit(table, dimensions=2, starts=12).deviance)
+
+
+def mite():
+    return tables.table("mite")
+
+
+def flows_in_a_plane():
+    random = np.random.default_rng(0)
+    places = random.normal(0, 0.6, (40, 2))
+    distances = ((places[:, None] - places) ** 2).sum(axis=2)
+    return random.poisson(np.exp(random.normal(4, 0.3, (40, 1)) - distances / 2))
+
+
+def short_test():
+    random = np.random.default_rng(0)
+    logits = random.logistic(size=(200, 8)) + random.normal(size=(200, 1))
+    return pd.DataFrame((logits > np.linspace(-1, 1, 8)) * 1, columns=list("abcdefgh"))
+
+
 @pytest.mark.parametrize(
-    "settings",
+    ("data", "settings"),
     [
-        {"dimensions": 1},
-        {"family": "wordfish"},
-        {"dimensions": 2, "penalty": 30, "starts": 1},
-        {"dimensions": 0, "standard_errors": "robust"},
+        (mite, {"dimensions": 1}),
+        (mite, {"family": "wordfish"}),
+        (mite, {"dimensions": 2, "penalty": 30, "starts": 1}),
+        (mite, {"dimensions": 0, "standard_errors": "robust"}),
+        (flows_in_a_plane, {"family": "quasi_symmetry", "dimensions": 2}),
+        (short_test, {"family": "rasch", "method": "joint"}),
+        (short_test, {"family": "rasch", "method": "joint", "standard_errors": "robust"}),
     ],
-    ids=str,
+    ids=lambda given: getattr(given, "__name__", str(given)),
 )
-def test_errors_by_the_shortcuts_are_those_of_every_direction(settings, monkeypatch):
+def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, monkeypatch):
     def errors():
-        found = fit(tables.table("mite"), **{"standard_errors": "asymptotic"} | settings)
-        own = found.standard_errors
-        parts = [own.rows.coordinates, own.columns.effects, own.association, own.main_effect]
-        return np.concatenate([*map(np.ravel, parts + list((own.details or {}).values()))])
+        own = fit(data(), **{"standard_errors": "asymptotic"} | settings).standard_errors
+        parts = [own.columns.effects, own.association, own.main_effect]
+        parts += [point for point in own.rows.coordinates if point]
+        parts += (own.details or {}).values()
+        return np.concatenate([np.array(part, float).ravel() for part in parts])
 
     shortcut, used = asymptotic.passed_through, []
     monkeypatch.setattr(
