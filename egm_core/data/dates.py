@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 _ORDERS = {"day_first": "%d %m", "month_first": "%m %d"}
@@ -55,8 +55,7 @@ def checked_format(date_format: str) -> str:
 
 
 def is_date(text: str) -> bool:
-    has_a_year = re.search(r"\d\d", text)  # Trying every format on a word is slow.
-    return bool(has_a_year) and any(_moments([text], order)[0] for order in _ORDERS)
+    return any(_moments([text], order)[0] for order in _ORDERS)
 
 
 def text_of_serial(days: float) -> str:
@@ -124,8 +123,10 @@ def _moments(texts: Sequence[str], date_format: str) -> list[datetime | None]:
             elif _ISO.fullmatch(text):
                 moment = datetime.fromisoformat(text)
             else:
-                day, clock = _split(text)
-                moment = datetime.combine(day_of(day), clock)
+                day_text, clock = _split(text)
+                if not (day := day_of(day_text)):
+                    raise ValueError(text)
+                moment = datetime.combine(day, clock)
             moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
         except (ValueError, OverflowError):
             moments.append(None)
@@ -145,15 +146,22 @@ def _split(text: str) -> tuple[str, time]:
     return text[: clock.start()], time.fromisoformat(iso_clock)
 
 
-def _day(text: str, order: str) -> date:
+def _day(text: str, order: str) -> date | None:
     if not re.fullmatch(r"\w[\w\s,./-]*", text):
-        raise ValueError(text)
+        return None
     parts = re.findall(r"\d+|[^\W\d]+", _FILLERS.sub(" ", text))
     plain = " ".join(part[:3] if _MONTH.fullmatch(part) else part for part in parts)
-    for date_format in (f"{_ORDERS[order]} %Y", f"{_ORDERS[order]} %y", *_PLAIN_FORMATS):
+    for date_format in _formats_for(order, tuple(not part.isdecimal() for part in parts)):
         with suppress(ValueError):
             day = datetime.strptime(plain, date_format).date()
             # strptime takes 66 for 2066, but results are of the past.
             is_ahead = "%y" in date_format and day.year > date.today().year + 1
             return day.replace(year=day.year - 100) if is_ahead else day
-    raise ValueError(text)
+    return None
+
+
+@lru_cache
+def _formats_for(order: str, are_words: tuple[bool, ...]) -> list[str]:
+    """Those with a month's name where the text has a word. strptime is slow to try many."""
+    formats = f"{_ORDERS[order]} %Y", f"{_ORDERS[order]} %y", *_PLAIN_FORMATS
+    return [one for one in formats if tuple(code == "%b" for code in one.split()) == are_words]
