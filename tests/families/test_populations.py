@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 from scipy.optimize import approx_fprime
 
 import egm_core
@@ -11,7 +12,7 @@ from egm_core import EgmError, Options, Table
 from egm_core.families import model_from
 from egm_core.model.design import prepare
 from egm_core.model.law import Law
-from egm_core.solver.reduced import conditional
+from egm_core.solver.reduced import conditional, observed_information
 from egm_core.solver.reduced.conditional import Conditional
 from egm_core.solver.reduced.marginal import Marginal
 from tests.tables import GEOMETRIES, interaction
@@ -118,6 +119,38 @@ def test_the_gradient_and_the_rows_scores_are_those_of_the_likelihood(name):
     assert_allclose(likelihood.score_variance(phi), scores.T @ scores, atol=1e-3)
 
 
+@pytest.mark.parametrize("at_once", [2_000_000, 1_000])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_marginal_hessian_is_the_slope_of_its_gradient(name, at_once, monkeypatch):
+    monkeypatch.setattr(observed_information, "_ENTRIES_AT_ONCE", at_once)
+    problem = prepare(model_from(MODELS[name]).translate(sample(n=60)).task, Options()).problem
+    likelihood = Marginal(problem.solved(), Law.standard(problem.predictor.map.dimensions))
+    free = likelihood.free
+    phi = likelihood.plain() + np.random.default_rng(0).normal(0, 0.3, len(free)) * free
+    expected = approx_fprime(phi, lambda at: likelihood.loss(at)[1], 1e-7)
+    assert_allclose(likelihood.hessian(phi)[free][:, free], expected[free][:, free], atol=2e-4)
+
+
+@pytest.mark.parametrize(("items", "top"), [(2, 1), (4, 2), (150, 1), (5, 12)])
+def test_the_conditional_information_of_like_items_is_hypergeometric(items, top):
+    """With binomial effects, an item's score is a draw of `top` trials from all of a row's."""
+    random = np.random.default_rng(0)
+    scores = random.binomial(top, random.uniform(0.1, 0.9, (300, 1)), (300, items))
+    task = model_from(RASCH).translate(Table.from_counts(scores)).task
+    likelihood = Conditional(prepare(task, Options()).problem)
+    layout = likelihood.layout
+    points = layout.predictor.blank()
+    column_scores = layout.predictor.map.restrictions[1].fixed[0]
+    points.columns[0, 0] = np.log(special.binom(top, column_scores))
+    phi = likelihood.phi(layout.pack(points)[0])
+    points.columns[0, 0] = column_scores * (likelihood.problem.cells.columns.blocks == 0)
+    harder = likelihood.phi(layout.pack(points, change=True)[0])
+    shares = scores.mean(axis=1) / top
+    variances = top * shares * (1 - shares) * (items - 1) * top / (items * top - 1)
+    information = likelihood.information(phi, 0.0, robust=False)
+    assert harder @ information @ harder == pytest.approx(variances.sum(), rel=1e-9)
+
+
 def test_the_conditional_sandwich_has_each_rows_own_score():
     random = np.random.default_rng(0)
     scores = scored(random.normal(size=40), random, items=5, top=2)
@@ -130,9 +163,9 @@ def test_the_conditional_sandwich_has_each_rows_own_score():
     assert_allclose(Conditional(problem).score_variance(phi), each.T @ each, atol=1e-9)
 
 
-@pytest.mark.parametrize("at_once", [2_000_000, 500])
+@pytest.mark.parametrize("at_once", [20_000, 100])
 def test_a_banks_conditional_information_is_the_slope_of_its_gradient(at_once, monkeypatch):
-    monkeypatch.setattr(conditional, "_PIECE_ENTRIES", at_once)
+    monkeypatch.setattr(conditional, "_CHANCES_AT_ONCE", at_once)
     random = np.random.default_rng(0)
     scores = scored(random.normal(size=200), random, items=12, top=2)
     scores[:, :3] = scores[:, :3].clip(max=1)

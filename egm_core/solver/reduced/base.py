@@ -121,9 +121,9 @@ class Reduced(ABC):
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
         return None
 
+    @abstractmethod
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """The Hessian, with the penalty's. Unless `robust`, it may take the model to be true."""
-        return self.differences(lambda point: self.objective(point, strength)[1], phi)
 
     def directions(self, phi: Floats, strength: float, *, robust: bool = False) -> Directions:
         """How phi varies. It is a sandwich by row if `robust`, and always under case weights."""
@@ -142,14 +142,20 @@ class Reduced(ABC):
         self.directions(phi, strength, robust=robust)
         return self._directions[phi.tobytes(), strength, robust][0].sampled
 
-    def differences(self, gradient_at: Callable[[Floats], Floats], phi: Floats) -> Floats:
-        """A Hessian, by forward differences of its gradient in the free parameters."""
+    def differences(
+        self, gradient_at: Callable[[Floats], Floats], phi: Floats, first: int = 0
+    ) -> Floats:
+        """A Hessian, by forward differences of its gradient in the free parameters.
+
+        Those before the `first` have 0 among themselves.
+        """
         hessian = np.zeros((len(phi), len(phi)))
         gradient = gradient_at(phi)
-        for k in np.flatnonzero(self.free):
+        for k in first + np.flatnonzero(self.free[first:]):
             self._check_in()
             step = DIFFERENCE_STEP * self.scales[k]
             hessian[k] = (gradient_at(phi + step * (np.arange(len(phi)) == k)) - gradient) / step
+        hessian[:first] = hessian[:, :first].T
         return (hessian + hessian.T) / 2
 
     def objective(self, phi: Floats, strength: float) -> tuple[float, Floats, float]:

@@ -5,6 +5,7 @@ item, and a booklet is a set of items that some row answered. The chance of each
 coefficient of the product of a booklet's polynomials: an elementary symmetric function.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from egm_core.model.item_response import (
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.solver import separately
+from egm_core.solver.reduced.answer_covariance import summed_covariance
 from egm_core.solver.reduced.base import Reduced, Rows, distinct_rows
 from egm_core.solver.reduced.total_chances import TotalChances
 
@@ -27,7 +29,8 @@ _PIECE_ENTRIES = 2_000_000  # Of the partial products, which are kept for the wa
 _MOST_IN_DOUBLE = 250  # Past this total, the rarest totals' chances need a wider exponent.
 _CALL_COST = 10  # Microseconds for each score of each item.
 _ENTRY_COST = 0.004  # Microseconds for each entry of its product.
-_RAISE = 1e-7  # Of a log chance. It leaves a second derivative about seven digits.
+_CHANCES_AT_ONCE = 20_000  # For the information, in which each has some dozens of terms.
+_FEW_ITEMS = 100  # Rows that answered no more among them are taken together, to spare calls.
 _LEAST_INFORMATION = 1e-9  # It keeps the step finite where every answer is certain.
 # Two made-up columns follow the real ones: one is never chosen, and the other always.
 _PADDING_EFFECTS = (-np.inf, 0.0)
@@ -104,38 +107,49 @@ class Conditional(Reduced):
         return loss, self._pulled_effects((expected[:n_columns] - self._column_counts)[None])[0]
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
-        """By differences within each booklet, which may hold few of a bank's items."""
+        """The rows' covariances of their answers, each given its total and booklet."""
         n_columns = len(self._column_counts)
-        chances = self._chances(self._central_log_chances(phi)[0])
-        n_raised = len(self._booklets) * (chances.shape[1] - 1)
+        effects, centre = self._central_log_chances(phi)
+        locations = self.rows(phi).points[0] - centre
+        firsts = grouped(self._row_keys)[0]
+        by_booklet = firsts[np.argsort(self._row_booklets[firsts], kind="stable")]
         in_columns = np.zeros((n_columns + len(_PADDING_EFFECTS),) * 2)
-        for cases in pieces(0, self._n_booklets * n_raised, self._cases_at_once):
-            booklets, raised = np.divmod(np.arange(cases.start, cases.stop), n_raised)
-            self._add_differences(in_columns, chances, booklets, raised)
-        # An item's effects rise together for nothing, which gives the line of its score 0.
-        in_columns[self._item_columns[:, 0]] = -in_columns[self._item_columns[:, 1:]].sum(axis=1)
+        for rows, items in self._sharing_items(by_booklet):
+            self._check_in()
+            chances = self._chances_of_answers(effects, rows, items, locations[rows])
+            weights = self._total_counts.take(self._row_keys[rows])
+            columns = self._item_columns[items, 1:].ravel()
+            covariance = summed_covariance(chances, self._row_totals[rows], weights)
+            in_columns[np.ix_(columns, columns)] += covariance
+        # An item's effects rise together for nothing, which gives the lines of its score 0.
+        for lines in (in_columns, in_columns.T):
+            lines[self._item_columns[:, 0]] = -lines[self._item_columns[:, 1:]].sum(axis=1)
         halfway = self._pulled_effects(in_columns[:n_columns, :n_columns])
         hessian = self._pulled_effects(halfway.T) * self.free * self.free[:, None]
-        return np.asarray((hessian + hessian.T) / 2 + np.diag(strength * self.free))
+        return np.asarray(hessian + np.diag(strength * self.free))
 
-    def _add_differences(
-        self, in_columns: Floats, chances: Floats, booklets: Indices, raised: Indices
-    ) -> None:
-        """A case is a booklet with one of its answers above 0 `raised`. Booklets come in order."""
-        n_cases = len(booklets)
-        places, scores = np.divmod(raised, chances.shape[1] - 1)
-        changed = places, scores + 1, np.arange(n_cases)
-        with_unchanged = np.append(booklets, np.arange(booklets[0], booklets[-1] + 1))
-        items = self._booklets[:, with_unchanged]
-        by_item = chances[items].swapaxes(1, 2)
-        by_item[changed] *= np.exp(_RAISE)
-        answers = TotalChances(by_item, self._check_in).answers(
-            self._total_counts[:, with_unchanged]
-        )
-        slopes = (answers[..., :n_cases] - answers[..., n_cases + booklets - booklets[0]]) / _RAISE
-        columns = self._item_columns[items[:, :n_cases]].swapaxes(1, 2)
-        positions = columns[changed] * len(in_columns) + columns
-        np.add.at(in_columns.reshape(-1), positions.ravel(), slopes.ravel())
+    def _sharing_items(self, rows: Indices) -> Iterator[tuple[Indices, Indices]]:
+        """Runs of these rows that answered few items among them, with those items."""
+        items = np.unique(self._booklets[:, self._row_booklets[rows]])
+        is_narrow = len(items) <= max(2 * len(self._booklets), _FEW_ITEMS)
+        is_small = len(rows) * self._item_columns[items].size <= _CHANCES_AT_ONCE
+        if len(rows) == 1 or (is_narrow and is_small):
+            yield rows, items
+            return
+        for half in np.array_split(rows, 2):
+            yield from self._sharing_items(half)
+
+    def _chances_of_answers(
+        self, effects: Floats, rows: Indices, items: Indices, locations: Floats
+    ) -> Floats:
+        """(rows, items, scores). An item that a row did not answer is sure to add 0."""
+        own = self._booklets[:, self._row_booklets[rows]]
+        found = log_score_chances(effects[own.ravel()].T, np.tile(locations, len(own)))
+        chances = np.zeros((len(rows), len(items), len(found)))
+        chances[..., 0] = 1
+        places = np.arange(len(rows)), np.searchsorted(items, own)
+        chances[places] = np.exp(found.T).reshape(*own.shape, -1)
+        return chances
 
     def score_variance(self, phi: Floats) -> Floats:
         """A row's score is its answers less those that its total and booklet lead one to expect."""

@@ -27,6 +27,7 @@ from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
 from egm_core.solver.reduced.base import Reduced, Rows
 from egm_core.solver.reduced.evidence import ByColumn, ByScore, Evidence
+from egm_core.solver.reduced.observed_information import Nodes, hessian_in_slots
 from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import (
     NODE_SMOOTHING,
@@ -452,8 +453,10 @@ class Marginal(Reduced):
         return np.asarray(whitening)
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
-        """By differences, or from the cross product where those are slow and rows are many."""
-        penalty = strength * self.differences(lambda point: self.penalty(point)[1], phi)
+        """The Hessian, or the cross product where that is far quicker and rows are many."""
+        penalty: Floats | float = 0.0
+        if strength:
+            penalty = strength * self.differences(lambda point: self.penalty(point)[1], phi)
         is_ample = self._n_rows > _AMPLE_ROWS * len(phi) and not robust
         if len(phi) * self.work > (_LITTLE_WORK if is_ample else _MOST_WORK):
             # A sample would leave a small group, or the few heavy rows, to chance.
@@ -466,8 +469,20 @@ class Marginal(Reduced):
             n_sampled = self._n_rows * len(sample._patterns.weights) / len(self._patterns.weights)
             if n_sampled > _ROWS_FOR_ERRORS * rank:  # Its inverse is too large by n / (n - k).
                 return np.asarray(product / (1 - rank / n_sampled) + penalty)
-        near = self.near(phi)
-        return self.differences(lambda point: near.loss(point, exact=True)[1], phi) + penalty
+        return self.near(phi).hessian(phi) + penalty
+
+    def hessian(self, phi: Floats) -> Floats:
+        """Of the loss. Under an inner product, only the law's part needs differences."""
+        first = self.shared if self._predictor.separable else 0
+        hessian = self.differences(lambda point: self.loss(point, exact=True)[1], phi, first)
+        if first:
+            chain, evidence = at_nodes = self._at_nodes(phi)
+            slopes = chain.slopes.columns[0, :, :, 0].T
+            nodes = Nodes(evidence.chances, slopes, self.problem.cells.columns.blocks)
+            found = self._posteriors(at_nodes, self._priors(phi))
+            in_slots = hessian_in_slots(nodes, self._patterns, found, self._check_in)
+            hessian += self.pulled(self.pulled(in_slots).T)
+        return hessian
 
 
 def _free_in_law(predictor: Predictor) -> Mask:
