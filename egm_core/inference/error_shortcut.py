@@ -5,6 +5,7 @@ alone, each estimate follows its own line's parameters, and a few probes show ho
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,7 +43,9 @@ def passed_through(
         basis = np.linalg.qr(moves @ seen.T).Q
         shared = basis.T @ moves
         own = moves - basis @ shared
-    by_line = _LineSlopes.probed(quantities, variation, along)
+    probed = partial(_LineSlopes.probed, quantities, variation)
+    # Axes of nearly equal strength turn so readily that only central differences are straight.
+    by_line = probed(along) or probed(lambda probes: (along(probes) - along(-probes)) / 2)
     return by_line and np.vstack([along(shared), by_line.along(own)])
 
 

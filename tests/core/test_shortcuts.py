@@ -40,6 +40,16 @@ def test_an_ordination_has_one_start_only_if_its_axes_stand_out(strength, has_on
     assert default.deviance == pytest.approx(fit(table, dimensions=2, starts=12).deviance)
 
 
+def test_axes_of_nearly_equal_strength_keep_their_exact_errors(monkeypatch):
+    random = np.random.default_rng(0)
+    drawn = (random.normal(size=(n, 2)) for n in (300, 20))
+    rows, columns = (np.linalg.qr(axes - axes.mean(axis=0)).Q for axes in drawn)
+    means = np.exp(5 + rows * [10, 10.001] @ columns.T)
+    monkeypatch.setattr(variation, "WholeVariation", None)
+    result = fit(means, weighting="uniform", overdispersion=False, standard_errors="asymptotic")
+    assert_allclose(result.standard_errors.association, np.exp(-5 / 2) / 6000**0.5, rtol=0.1)
+
+
 def mite():
     return tables.table("mite")
 

@@ -130,7 +130,7 @@ class Conditional(Reduced):
 
     def _sharing_items(self, rows: Indices) -> Iterator[tuple[Indices, Indices]]:
         """Runs of these rows that answered few items among them, with those items."""
-        items = np.unique(self._booklets[:, self._row_booklets[rows]])
+        items = np.flatnonzero(np.bincount(self._booklets[:, self._row_booklets[rows]].ravel()))
         is_narrow = len(items) <= max(2 * len(self._booklets), _FEW_ITEMS)
         is_small = len(rows) * self._item_columns[items].size <= _CHANCES_AT_ONCE
         if len(rows) == 1 or (is_narrow and is_small):
