@@ -72,7 +72,8 @@ _STILL_WHITE = 0.12  # A whitening serves while the parameters have typically mo
 _ROUNDING = 1e-12  # Of a cross product's trace. Its eigenvalues may be out by so much.
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _MOST_WHITENED = 2_000  # Parameters. The cross product of more costs more than it saves.
-_MOST_WORK = 2e6  # Of a Hessian by differences, where the cross product would serve.
+_MOST_WORK = 2e6  # Of an evaluation for each parameter, where the cross product would serve.
+_MOST_SLOTS = 5_000  # Of all the columns. A Hessian in more takes too much memory.
 _AMPLE_ROWS = 40  # For each parameter. Errors then differ by about 2% from the Hessian's.
 _LITTLE_WORK = 3e4  # With so many rows, only a Hessian that costs less is worth having.
 _ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
@@ -473,7 +474,8 @@ class Marginal(Reduced):
 
     def hessian(self, phi: Floats) -> Floats:
         """Of the loss. Under an inner product, only the law's part needs differences."""
-        first = self.shared if self._predictor.separable else 0
+        is_small = self.columns(phi).size <= _MOST_SLOTS
+        first = self.shared if self._predictor.separable and is_small else 0
         hessian = self.differences(lambda point: self.loss(point, exact=True)[1], phi, first)
         if first:
             chain, evidence = at_nodes = self._at_nodes(phi)
