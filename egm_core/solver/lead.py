@@ -59,15 +59,14 @@ def leads_clearly(kernel: Kernel, theta: Floats) -> bool:
 
     slopes = likelihood.at(logs, Counts(counts)).slopes
     residuals = slopes / np.sqrt(product)
-    for side, weights in zip(kernel.predictor.map.restrictions, (rows, columns), strict=True):
-        residuals = _within(side.basis, weights, residuals).T
-    left = _largest_singular_value(residuals)
     if unfolded:
         weakest = unfolded.strength(points, rows, columns)
     else:
         x, y = map(_factor, kernel.predictor.coordinates(points), (rows, columns))
         weakest = np.linalg.svdvals(x @ y.T)[-1]
-    return bool(left * np.exp(spread) < _CLEAR_LEAD * weakest)
+        for side, weights in zip(kernel.predictor.map.restrictions, (rows, columns), strict=True):
+            residuals = _within(side.basis, weights, residuals).T
+    return bool(_largest_singular_value(residuals) * np.exp(spread) < _CLEAR_LEAD * weakest)
 
 
 def _within(basis: Floats | None, weights: Floats, residuals: Floats) -> Floats:

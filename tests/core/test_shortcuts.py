@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Table, compare, fit
+from egm_core import EgmError, Table, compare, fit, from_layers
 from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
@@ -38,6 +38,15 @@ def test_an_ordination_has_one_start_only_if_its_axes_stand_out(strength, has_on
     default = fit(table, dimensions=2)
     assert (len(default.convergence.starts) == 1) == has_one_start
     assert default.deviance == pytest.approx(fit(table, dimensions=2, starts=12).deviance)
+
+
+def test_a_large_unidiff_with_a_plain_pattern_has_one_start():
+    random = np.random.default_rng(0)
+    logs = 4 + np.linspace(0.5, 1.5, 10)[:, None, None] * random.normal(0, 0.3, (10, 10))
+    table = from_layers(dict(zip("abcdefghij", random.poisson(np.exp(logs)), strict=True)))
+    default = fit(table, family="unidiff")
+    assert len(default.convergence.starts) == 1
+    assert default.deviance == pytest.approx(fit(table, family="unidiff", starts=6).deviance)
 
 
 def test_axes_of_nearly_equal_strength_keep_their_exact_errors(monkeypatch):
