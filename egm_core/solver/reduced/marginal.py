@@ -13,9 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy
 from scipy.linalg.blas import dsyrk
-from scipy.linalg.lapack import dtrtri
 
-from egm_core.arrays import Floats, Indices, Mask, pieces, sums
+from egm_core.arrays import Floats, pieces, sums
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.groups import groups_of
 from egm_core.model.law import COARSEST_SPACING, MOST_GRID_DIMENSIONS, Law, Populations
@@ -27,6 +26,7 @@ from egm_core.model.problem import Problem
 from egm_core.model.terms import LineOffsets
 from egm_core.solver.reduced.base import Reduced, Rows
 from egm_core.solver.reduced.evidence import ByColumn, ByScore, Evidence
+from egm_core.solver.reduced.law_parameters import LawParameters
 from egm_core.solver.reduced.observed_information import Nodes, hessian_in_slots
 from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import (
@@ -38,6 +38,7 @@ from egm_core.solver.reduced.posteriors import (
     posteriors,
 )
 from egm_core.solver.reduced.priors import PopulationParameters, Priors, log_weights_for, powers_of
+from egm_core.solver.reduced.score_products import as_information, as_whitening
 
 # Leaving out far nodes, near an optimum.
 _NEIGHBOURS = 256  # So many close patterns share their nodes, and so one matrix product.
@@ -64,19 +65,15 @@ _COLUMN_COST = 1e-4  # What each column adds to that.
 
 # The scores' cross product nears the Hessian as the rows for each parameter grow.
 _ROWS_TO_WHITEN = 3  # With fewer for each, it is no guide to a step.
-_ROWS_FOR_ERRORS = 4  # With fewer for each, it is too rough for standard errors.
 _SAMPLE_TO_WHITEN = 20  # Patterns for each. More would hardly improve a step.
 _SAMPLE_FOR_ERRORS = 100  # Patterns for each. More would hardly change an error.
 _NODES_TO_WHITEN = 200  # With more, a coarser grid guides a step as well for less.
 _STILL_WHITE = 0.12  # A whitening serves while the parameters have typically moved by less.
-_ROUNDING = 1e-12  # Of a cross product's trace. Its eigenvalues may be out by so much.
-_RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _MOST_WHITENED = 2_000  # Parameters. The cross product of more costs more than it saves.
 _MOST_WORK = 2e6  # Of an evaluation for each parameter, where the cross product would serve.
 _MOST_SLOTS = 5_000  # Of all the columns. A Hessian in more takes too much memory.
 _AMPLE_ROWS = 40  # For each parameter. Errors then differ by about 2% from the Hessian's.
 _LITTLE_WORK = 3e4  # With so many rows, only a Hessian that costs less is worth having.
-_ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
 
 
 class _AtNodes(NamedTuple):
@@ -87,20 +84,17 @@ class _AtNodes(NamedTuple):
 
 
 class Marginal(Reduced):
-    """After the columns' parameters come the law's, and then those of its populations.
-
-    The law's stretch and shift it, where the map has no such freedom itself.
-    """
+    """After the columns' parameters come the law's, and then those of its populations."""
 
     blur = 100.0  # Its nodes do not turn or move with the map.
 
     def __init__(self, problem: Problem, law: Law) -> None:
-        self._free_in_law = _free_in_law(problem.predictor)
+        self._of_law = LawParameters(problem.predictor, law)
         self._populations = None
         if background := problem.background:
             origin = law.populations or Populations.alike(background, len(law.mean))
             self._populations = PopulationParameters(background, origin)
-        n_in_law = int(self._free_in_law.sum())
+        n_in_law = self._of_law.size
         super().__init__(problem, n_in_law + (self._populations.size if self._populations else 0))
         self._in_law = slice(self.shared, self.shared + n_in_law)
         self._in_populations = slice(self._in_law.stop, None)
@@ -175,12 +169,11 @@ class Marginal(Reduced):
         return local
 
     def law(self, phi: Floats) -> Law:
-        change = np.zeros(self._free_in_law.shape)
-        change[self._free_in_law] = phi[self._in_law]
+        mean, root = self._of_law.at(phi[self._in_law])
         parameters = self._populations
         return self._law._replace(
-            mean=self._law.mean + change[-1],
-            root=self._law.root + change[:-1] @ self._law.root,
+            mean=mean,
+            root=root,
             populations=parameters.at(phi[self._in_populations]) if parameters else None,
         )
 
@@ -285,9 +278,9 @@ class Marginal(Reduced):
         loss -= float(np.vdot(shares, evidence.of_nodes - evidence.of_nodes.astype(precision)))
         residuals = evidence.residuals(shares, moments[:, : self._design.shape[1]])[None]
         gradient = self.pulled(chain.side_gradient(COLUMNS, residuals))[0]
-        if self._free_in_law.any():
+        if self._of_law.size:
             in_nodes = chain.side_gradient(ROWS, residuals)[:, 1:]
-            gradient[self._in_law] = self._pulled_to_law(in_nodes)[0]
+            gradient[self._in_law] = self._of_law.pulled(in_nodes, self._z)[0]
         if priors:
             gradient[self._in_populations] = self._in_priors(phi, priors, moments)
         return loss, gradient
@@ -300,23 +293,15 @@ class Marginal(Reduced):
         slopes = priors.slopes(slice(None), by_kind)
         return self._populations.gradient(phi[self._in_populations], priors.distinct, slopes)
 
-    def _pulled_to_law(self, in_nodes: Floats, nodes: slice | Indices = slice(None)) -> Floats:
-        """Derivatives in its parameters, from those in the nodes, (any, dimensions, nodes)."""
-        in_stretches = (self._law.root @ in_nodes @ self._z[nodes]).mT
-        in_shift = in_nodes.sum(axis=2)[:, None]
-        return np.concatenate([in_stretches, in_shift], axis=1)[:, self._free_in_law]
-
     def penalty(self, phi: Floats) -> tuple[float, Floats]:
         """A ridge on the columns' points, and on the law's spread where that is estimated."""
         gradient = np.zeros(len(phi))
         gradient[: self.shared] = self.layout.ridge[: self.shared] * phi[: self.shared]
-        squares = float(gradient @ phi)
-        if self._free_in_law.any():
-            root = self.law(phi).root
-            in_law = np.vstack([root @ self._law.root.T, np.zeros(len(root))])
-            gradient[self._in_law] = in_law[self._free_in_law]
-            squares += float((root * root).sum())
-        return squares / 2, gradient
+        penalty = float(gradient @ phi) / 2
+        if self._of_law.size:
+            of_law, gradient[self._in_law] = self._of_law.penalty(phi[self._in_law])
+            penalty += of_law
+        return penalty, gradient
 
     def moments(self, phi: Floats, precision: Any = float) -> tuple[Floats, Floats, Floats]:
         """Each pattern's posterior mean and covariance in z, and its log-likelihood.
@@ -417,11 +402,11 @@ class Marginal(Reduced):
             expected = totals * (chances @ expected_column_slopes[:, piece.nodes])
             in_slots = expected - counts * (chances @ column_slopes[:, piece.nodes])
             scores = self.pulled(in_slots.swapaxes(0, 1))
-            if self._free_in_law.any():
+            if self._of_law.size:
                 slopes = node_slopes[:, piece.nodes]
                 in_nodes = totals @ (column_chances[piece.nodes] * slopes).mT - counts @ slopes.mT
-                in_law = self._pulled_to_law((chances * in_nodes).swapaxes(0, 1), piece.nodes)
-                scores[:, self._in_law] = in_law
+                weighted = (chances * in_nodes).swapaxes(0, 1)
+                scores[:, self._in_law] = self._of_law.pulled(weighted, self._z[piece.nodes])
             if priors and self._populations:
                 kinds = priors.kinds[piece.patterns]
                 gaps = priors.moments[kinds] - posterior.means(priors.powers)
@@ -438,7 +423,6 @@ class Marginal(Reduced):
         """An inverse square root of a sample's cross product, if there are rows enough."""
         if len(phi) > min(_MOST_WHITENED, self._n_rows / _ROWS_TO_WHITEN):
             return None
-        scales = self.scales * self.free
         for centre, whitening in self._whitened:
             if np.mean((phi - centre) ** 2) < _STILL_WHITE**2:
                 return whitening
@@ -446,12 +430,9 @@ class Marginal(Reduced):
         if len(self._z) > _NODES_TO_WHITEN:
             coarse = self.with_nodes(min(2 * self._law.spacing, COARSEST_SPACING))
         sample = coarse.rough(_SAMPLE_TO_WHITEN * len(phi))
-        product = np.nan_to_num(sample.cross_product(phi) * scales * scales[:, None])
-        added = _ADDED_INFORMATION + _ROUNDING * product.trace()
-        factor = np.linalg.cholesky(product + added * np.eye(len(phi)))
-        whitening = dtrtri(factor, lower=1)[0] * scales
+        whitening = as_whitening(sample.cross_product(phi), self.scales * self.free)
         self._whitened[:] = [(phi, whitening)]
-        return np.asarray(whitening)
+        return whitening
 
     def information(self, phi: Floats, strength: float, *, robust: bool) -> Floats:
         """The Hessian, or the cross product where that is far quicker and rows are many."""
@@ -464,12 +445,9 @@ class Marginal(Reduced):
             is_uneven = self.problem.background or self.problem.cells.rows.weights is not None
             sample = self if is_uneven else self.sample(_SAMPLE_FOR_ERRORS * len(phi))
             product = sample.cross_product(phi)
-            scales = self.scales * self.free
-            scaled = product * scales * scales[:, None]
-            rank = np.linalg.matrix_rank(scaled, _RANK_TOLERANCE, hermitian=True)
             n_sampled = self._n_rows * len(sample._patterns.weights) / len(self._patterns.weights)
-            if n_sampled > _ROWS_FOR_ERRORS * rank:  # Its inverse is too large by n / (n - k).
-                return np.asarray(product / (1 - rank / n_sampled) + penalty)
+            if (found := as_information(product, self.scales * self.free, n_sampled)) is not None:
+                return found + penalty
         return self.near(phi).hessian(phi) + penalty
 
     def hessian(self, phi: Floats) -> Floats:
@@ -485,23 +463,3 @@ class Marginal(Reduced):
             in_slots = hessian_in_slots(nodes, self._patterns, found, self._check_in)
             hessian += self.pulled(self.pulled(in_slots).T)
         return hessian
-
-
-def _free_in_law(predictor: Predictor) -> Mask:
-    """(dimensions + 1, dimensions): the free entries of the law's stretch, then of its shift."""
-    term = predictor.map
-    dimensions = term.dimensions
-    restriction = term.restrictions[COLUMNS]
-    if restriction.scores and restriction.fixed is not None:
-        # Slopes set an axis's unit, unless one of them is known. Zeros keep the axes from turning.
-        is_anchored = np.nan_to_num(restriction.fixed).any(axis=1)
-        stretches = np.triu(np.ones((dimensions, dimensions)), 1) + np.diag(is_anchored)
-        return np.vstack([stretches, is_anchored]).astype(bool)
-    if restriction.fixed is not None:
-        stretches = np.triu(np.ones((dimensions, dimensions)))
-        # Free column effects would absorb a shift of the rows alone.
-        shifts = not (term.shifts_apart and predictor.effects.margins[COLUMNS].free)
-    else:
-        stretches = np.eye(dimensions) * (not term.shifts_apart)
-        shifts = False
-    return np.vstack([stretches, np.full(dimensions, shifts)]) > 0
