@@ -16,6 +16,7 @@ from egm_core.model.item_response import (
     EXTREME_ADJUSTMENT,
     log_score_chances,
     log_total_and_moments,
+    score_chances,
     score_ranges,
 )
 from egm_core.model.points import COLUMNS
@@ -144,11 +145,11 @@ class Conditional(Reduced):
     ) -> Floats:
         """(rows, items, scores). An item that a row did not answer is sure to add 0."""
         own = self._booklets[:, self._row_booklets[rows]]
-        found = log_score_chances(effects[own.ravel()].T, np.tile(locations, len(own)))
+        found = score_chances(effects[own.ravel()].T, np.tile(locations, len(own)))
         chances = np.zeros((len(rows), len(items), len(found)))
         chances[..., 0] = 1
         places = np.arange(len(rows)), np.searchsorted(items, own)
-        chances[places] = np.exp(found.T).reshape(*own.shape, -1)
+        chances[places] = found.T.reshape(*own.shape, -1)
         return chances
 
     def score_variance(self, phi: Floats) -> Floats:
