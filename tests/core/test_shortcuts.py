@@ -93,7 +93,7 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, mo
     def errors():
         own = fit(data(), **{"standard_errors": "asymptotic"} | settings).standard_errors
         parts = [own.columns.effects, own.association, own.main_effect]
-        parts += [point for point in own.rows.coordinates if point]
+        parts += [point for point in own.rows.coordinates if point or data is not short_test]
         parts += (own.details or {}).values()
         return np.concatenate([np.array(part, float).ravel() for part in parts])
 
@@ -106,7 +106,8 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, mo
     monkeypatch.setattr(asymptotic, "passed_through", lambda *_: None)
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     monkeypatch.setattr(directions, "_MOST_BY_EIGENVALUES", np.inf)
-    assert_allclose(quick, errors(), rtol=1e-3)
+    # A person with an extreme score has no errors, and nor have the slopes of Rasch's model.
+    assert_allclose(quick, errors(), rtol=1e-3, equal_nan=data is short_test)
 
 
 @pytest.mark.parametrize("kind", [np.int8, np.uint64, np.int64, float])

@@ -163,8 +163,9 @@ def test_the_conditional_sandwich_has_each_rows_own_score():
     assert_allclose(Conditional(problem).score_variance(phi), each.T @ each, atol=1e-9)
 
 
-@pytest.mark.parametrize("at_once", [20_000, 100])
+@pytest.mark.parametrize("at_once", [2_000_000, 500, 100])
 def test_a_banks_conditional_information_is_the_slope_of_its_gradient(at_once, monkeypatch):
+    monkeypatch.setattr(conditional, "_PIECE_ENTRIES", at_once)
     monkeypatch.setattr(conditional, "_CHANCES_AT_ONCE", at_once)
     random = np.random.default_rng(0)
     scores = scored(random.normal(size=200), random, items=12, top=2)
