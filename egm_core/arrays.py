@@ -11,6 +11,7 @@ Mask = NDArray[np.bool_]
 
 _LONGEST_INDEX = 200_000  # bincount widens its index, and a copy this long stays in the cache.
 _FACTORS = 8  # So many numbers of single precision's range have a finite product in double.
+_FEWEST_TO_TALLY = 500  # Finding the repeats among fewer counts takes longer than it saves.
 _WIDEST_RANGE = 4  # Of keys that are looked up, as a multiple of their number.
 
 
@@ -45,27 +46,24 @@ def grouped(keys: NDArray[Any]) -> tuple[Indices, Indices]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def sort_with_order(keys: Indices) -> Indices:
-    """Sort 64-bit keys from 0 up in place, and give their stable `argsort`.
+def stable_order(keys: Indices, size: int) -> Indices:
+    """The stable `argsort` of 64-bit keys from 0 up to `size`.
 
-    Sorting is far quicker than that, so each key carries its position if it has room.
+    NumPy sorts 16-bit digits by counting, which takes as long in any order and on any CPU.
     """
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + bits >= np.iinfo(np.int64).bits:
-        order = keys.argsort(kind="stable")
-        keys[:] = keys[order]
-        return order
-    keys <<= bits
-    keys |= np.arange(len(keys))
-    keys.sort()
-    order = keys & ((1 << bits) - 1)
-    keys >>= bits
-    return order
+    digits = keys.astype("<i8", copy=False).view("<u2").reshape(-1, 4).T
+    return np.lexsort(digits[: 1 + size.bit_length() // 16])
 
 
 def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
+    """Sorting is far quicker than `argsort`, so each key carries its position in its last bits."""
+    bits = len(keys).bit_length()
     in_order = keys.astype(np.int64)
-    order = sort_with_order(in_order)
+    in_order <<= bits
+    in_order |= np.arange(len(keys))
+    in_order.sort()
+    order = in_order & ((1 << bits) - 1)
+    in_order >>= bits
     is_new = np.append(True, in_order[1:] != in_order[:-1])
     which = np.empty(len(keys), dtype=np.intp)
     which[order] = np.cumsum(is_new) - 1
@@ -73,9 +71,12 @@ def _grouped_by_sorting(keys: Indices) -> tuple[Indices, Indices]:
 
 
 def tallied(counts: Floats) -> tuple[Floats, Indices]:
-    """The distinct positive counts, and how often each occurs. Small whole ones need no sort."""
+    """The positive counts, and how often each occurs. Small whole ones need no sort."""
     counts = counts.ravel()
-    if len(counts) and counts.max() < len(counts):
+    if len(counts) < _FEWEST_TO_TALLY:
+        positive = counts[counts > 0]
+        return positive, np.ones(len(positive), np.intp)
+    if counts.max() < len(counts):
         whole = counts.astype(np.intp)
         if (whole == counts).all():
             times = np.bincount(whole)[1:]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices, Mask, pieces, sort_with_order, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, stable_order, sums
 from egm_core.runtime.threads import Crew
 
 _BAND_PLACES = 200_000  # Their working copies stay in the cache.
@@ -315,6 +315,7 @@ def _moved(
     """
     if not len(places.rows):
         return places, values
+    n_rows, n_columns = map(len, new_numbers)
     n_bands = min(1 + len(places.rows) // _BAND_PLACES, _MOST_BANDS)
     row_bands = new_numbers.rows * n_bands // (new_numbers.rows.max() + 1)
     bands = row_bands.astype(np.int8)[places.rows]
@@ -329,7 +330,7 @@ def _moved(
         target = slice(edges[band], edges[band + 1])
         i = new_numbers.rows.take(places.rows.take(source))
         j = new_numbers.columns.take(places.columns.take(source))
-        order = sort_with_order(i * np.int64(len(new_numbers.columns)) + j)
+        order = stable_order(i * np.int64(n_columns) + j, n_rows * n_columns)
         moved.rows[target] = i.take(order)
         moved.columns[target] = j.take(order)
         if len(values):

@@ -68,6 +68,8 @@ class Grid(Pairs):
         return Points(points.rows[..., self.rows, None], points.columns[..., None, self._points])
 
     def dot(self, x: Floats, y: Floats) -> Floats:
+        if x.shape[-3] == 1:  # NumPy leaves a product over one slot to a slow loop of its own.
+            return x[..., 0, :, :] * y[..., 0, :, :]
         return x[..., 0].mT @ y[..., 0, :]
 
     def pick(self, matrices: Any) -> Any:

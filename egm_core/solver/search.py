@@ -78,7 +78,8 @@ class Search:
                 starts = self._rounds.first(count, made) if is_first else self._later_round(count)
                 reached = self._explore(starts)
             if is_first or made == 1:  # The first verdicts steer the other rounds.
-                self._finish_contenders(only_the_best=not self.method.escapes_alike)
+                are_several = len(self.basins.found) > 1
+                self._finish_contenders(only_the_best=are_several and not self.method.escapes_alike)
             arrivals = self._arrivals(starts, reached)
             self._rule.note_round(arrivals, monitor.work - work_before)
         self._finish_contenders()
@@ -251,7 +252,7 @@ class Search:
             return len(self._firsts) + 1
         steps = method.steps_for_a_start + (0 if self.penalty else method.steps_for_a_verdict)
         affordable = _FIRST_ROUND_WORK / (steps * method.step_work)
-        size = int(np.clip(affordable, method.fewest_starts, min(ROUND, self._most_starts)))
+        size = min(max(int(affordable), method.fewest_starts), ROUND, self._most_starts)
         return max(size, len(self._firsts))
 
     @property

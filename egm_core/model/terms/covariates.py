@@ -62,7 +62,7 @@ class CellCovariates(CellTerm):
         means = values.mean(axis=0) * effects.scales
         spreads = np.sqrt([np.vecdot(gaps, gaps) / len(gaps) for gaps in (values - means).T])
         spreads[spreads <= DEPENDENT**2 * np.abs(means)] = np.inf  # Constant but for rounding.
-        rounding = rounding_of(values) / spreads
+        rounding = rounding_of(_some_with_extremes(values)) / spreads
 
         # What some counted cells tell apart, they all do, and it can single out no zeros.
         sample = _some_counted(cells, effects)
@@ -168,6 +168,14 @@ class CellCovariates(CellTerm):
 
 def _scales(spreads: Floats) -> Floats:
     return np.asarray(2 ** np.rint(np.log2(spreads)))
+
+
+def _some_with_extremes(values: Floats) -> Floats:
+    """Of (cells, covariates). The extremes show a covariate that is 0 in nearly every cell."""
+    if len(values) <= _SAMPLED_CELLS:
+        return values
+    drawn = np.random.default_rng(0).integers(len(values), size=_SAMPLED_CELLS)
+    return values[np.concatenate([drawn, values.argmin(axis=0), values.argmax(axis=0)]), :]
 
 
 def _some_counted(cells: Cells, effects: Effects) -> Places:

@@ -16,6 +16,7 @@ _CYCLES = 7  # More gain less than they cost.
 _CYCLES_ALONE = 2  # Newton's steps cost less for one start, and it is seldom a random one.
 _DAMPING = 2e-3  # Of the Newton step that follows, which is near its optimum.
 _LONGEST_MOVE = 2.0  # In any log rate. Further off, exp() is no parabola.
+_MOST_IN_DOUBLE = 1_000  # Cells of all the starts. With fewer, single precision saves nothing.
 _MET = 0.25  # Of the mean strength of the axes that are left over.
 
 
@@ -23,7 +24,8 @@ def advance(kernel: DenseKernel, runs: list[Run], penalty: float) -> list[Run]:
     """In place. Gives the later starts that have met the first. One that overflows stays put."""
     if not runs:
         return []
-    counts = kernel.rough.counts.values
+    is_large = len(runs) * kernel.cells.n_observed > _MOST_IN_DOUBLE
+    counts = (kernel.rough if is_large else kernel).counts.values
     starts = np.array([run.theta for run in runs], dtype=counts.dtype)
     rows, columns = points = kernel.layout.expand(starts)
     rates = np.exp(kernel.log_rates(points))

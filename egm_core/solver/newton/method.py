@@ -1,6 +1,5 @@
 """Take small tables' starts from the eased problem that found their basin to the real one."""
 
-from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -202,7 +201,7 @@ class Newton(Method[DenseKernel]):
         Newton then cuts the gradient a millionfold within a few steps. A run that does not come to
         such an optimum is put back, to go down the rungs.
         """
-        saved = [(copy(run), run.iterations) for run in runs]
+        saved = [(run.theta, run.damping, run.half_deviance, run.iterations) for run in runs]
         self._sharpen(runs, self.exploring_penalty, _EXPLORING_SMOOTHING)
         stage = Stage(0.0, FINAL_SMOOTHING)
         pending = runs
@@ -217,15 +216,15 @@ class Newton(Method[DenseKernel]):
                     run.gradient_norm = norm
                 elif not norm < verdict.flat_gradient(self.kernel):
                     pending.append(run)
-        for run, (before, iterations) in zip(runs, saved, strict=True):
+        for run, (theta, damping, half_deviance, iterations) in zip(runs, saved, strict=True):
             if run.status:
                 continue
             if self.stopped(run):
                 run.status = Status.ITERATION_LIMIT
             else:
-                run.theta = before.theta
-                run.damping = before.damping
-                run.half_deviance = before.half_deviance
+                run.theta = theta
+                run.damping = damping
+                run.half_deviance = half_deviance
                 del run.trace[iterations:]
 
     def _rung(self, run: Run, penalty: float) -> Rung:
