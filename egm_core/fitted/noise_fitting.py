@@ -39,8 +39,7 @@ def has_amounts(design: Design) -> bool:
         return False
     if design.task.weighted_cases:
         return False
-    counts = design.cells.counts
-    return bool((counts != np.rint(counts)).any())
+    return design.cells.has_fractions
 
 
 def parameters_used(fit: Fit, identified: float) -> float:

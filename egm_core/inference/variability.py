@@ -35,9 +35,7 @@ class Variability:
     def variation(self) -> Variation:
         light = lightened(self.fit, self.noise)
         self.fit.monitor.check_in()  # A refit that the time limit cut short must not be kept.
-        variation = variation_of(light, by_line=self._by_line)
-        variation.only_coefficients = self._only_coefficients
-        return variation
+        return variation_of(light, by_line=self._by_line, only_coefficients=self._only_coefficients)
 
     @cached_property
     def spread(self) -> Spread:

@@ -10,7 +10,7 @@ import numpy as np
 
 from egm_core.arrays import Floats, ratio
 from egm_core.model.likelihoods import Groups
-from egm_core.model.pairs import Pairs, sum_of_products
+from egm_core.model.pairs import Pairs
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 from egm_core.model.predictor import Predictor
 
@@ -54,15 +54,6 @@ class Chain:
     def __init__(self, predictor: Predictor, points: Points, grid: Pairs, smoothing: float) -> None:
         self.slopes, self._bends = predictor.slopes(points, grid, smoothing)
         self._separable = predictor.separable
-        self._grid = grid
-
-    def along(self, move: Points) -> Floats:
-        """Each log rate's slope along a move of the slots."""
-        x, y = self._grid.spread(move)
-        rows, columns = self.slopes
-        if self._separable:
-            return self._grid.dot(np.hstack([x, columns]), np.hstack([rows, y]))
-        return sum_of_products(x, rows) + sum_of_products(columns, y)
 
     def side_gradient(self, side: int, residuals: Floats) -> Floats:
         """Of the sum of these times the log rates."""
@@ -87,17 +78,48 @@ class Chain:
         """The diagonal of the Hessian's expectation."""
         return Points(*(self._own(side, curvatures, None)[1] for side in SIDES))
 
+    def across(
+        self, side: int, curvatures: Floats, moves: Floats, width: int | None = None
+    ) -> Floats:
+        """For one start: Fisher's information between the sides, times moves of the other side.
+
+        The moves and the product are (lines, slots, any), and may have only the first slots: the
+        product has `width`. `curvatures` is (rows, columns).
+        """
+        own = self.slopes[side][0, :width]
+        other = self.slopes[1 - side][0, : moves.shape[1]]
+        if side == COLUMNS:
+            own, other, curvatures = own.mT, other.mT, curvatures.T
+        if not self._separable:
+            weighted = (curvatures * slopes for slopes in own)
+            by_slot = [((left * other) @ moves.swapaxes(0, 1)).sum(axis=0) for left in weighted]
+            return np.stack(by_slot, axis=1)
+        # One wide product. Each side's slopes belong to the other's lines.
+        spread = moves[:, :, None] * own[:, 0].T[:, None, :, None]
+        summed = curvatures @ spread.reshape(len(spread), -1)
+        by_line = other[..., 0].T[:, None] @ summed.reshape(len(summed), len(other), -1)
+        return by_line.reshape(len(summed), len(own), -1)
+
+    def cross(self, weighted: Floats) -> Floats:
+        """As `Hessian.cross` without the bends, from the rows' slopes times the curvatures."""
+        return np.multiply(weighted[:, :, :, None], self._of_columns, order="C")
+
+    @property
+    def _of_columns(self) -> Floats:
+        """Their slopes, laid out as `Hessian.cross` is."""
+        return self.slopes.columns.swapaxes(1, 2)[:, None]
+
     def hessian(self, curvatures: Floats, residuals: Floats | None) -> Hessian:
         rows, row_fisher, left = self._own(ROWS, curvatures, residuals)
         columns, column_fisher, _ = self._own(COLUMNS, curvatures, residuals)
-        right = self.slopes.columns.swapaxes(1, 2)[:, None]
-        cross = np.multiply(left[:, :, :, None], right, order="C")
+        cross = self.cross(left)
         hessian = Hessian(rows, columns, cross, Points(row_fisher, column_fisher))
         if residuals is None:
             return hessian
         for seat, (diagonal, along) in self._bends:
             if along is not None:  # `left` holds it, but it applies only within the term's slots.
                 plain = (curvatures[:, None] * self.slopes.rows[:, seat.rows])[:, :, :, None]
+                right = self._of_columns
                 for rest in _outside(seat.columns, len(right[0, 0, 0])):
                     np.multiply(plain, right[:, :, :, rest], out=cross[:, seat.rows, :, rest])
             for sides, slots, values in diagonal:

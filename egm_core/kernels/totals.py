@@ -13,7 +13,7 @@ from egm_core.kernels.chain import Chain
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.likelihoods import NOTHING, Likelihood
 from egm_core.model.pairs import Grid
-from egm_core.model.points import COLUMNS, ROWS, SIDES
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 
 _LEAST_FILLED = 0.25  # The share of observed cells from which a grid is quicker than a list.
 
@@ -58,15 +58,16 @@ class _OnAGrid:
         logs[~kernel.cells.observed(rows)] = NOTHING
         self._slopes = slopes_of_means(kernel.problem.likelihood, logs)
         self._chain = Chain(kernel.predictor, points, grid, FINAL_SMOOTHING)
-        self._latest = b"", self._slopes
+        self._in_own_slots = self._chain.gradient(self._slopes[None]).at(0)
 
     def operators(self) -> tuple[Any, Any]:
         size = self._kernel.layout.size
         rows, columns = (
             LinearOperator(
                 (self._slopes.shape[side], size),
-                partial(self._changes, side),
-                partial(self._gradient, side),
+                matvec=partial(self._changes, side),
+                rmatvec=partial(self._gradients, side),
+                rmatmat=partial(self._gradients, side),
                 dtype=float,
             )
             for side in SIDES
@@ -74,15 +75,15 @@ class _OnAGrid:
         return rows, columns
 
     def _changes(self, side: int, move: Floats) -> Floats:
-        """In each total along a move. The two sides ask for the same one in turn."""
-        if self._latest[0] != (key := move.tobytes()):
-            by_cell = self._chain.along(self._kernel.layout.view(move.reshape(1, -1)))[0]
-            by_cell *= self._slopes
-            self._latest = key, by_cell
-        by_cell = self._latest[1].T if side == COLUMNS else self._latest[1]
-        return by_cell @ np.ones(by_cell.shape[1])
+        """In each total along a move. A total weighs its cells as slot 0 does, the effect's."""
+        slots = self._kernel.layout.view(move.reshape(1, -1))
+        across = self._chain.across(side, self._slopes, slots[1 - side].T, width=1)
+        return np.asarray(across.ravel() + (self._in_own_slots[side] * slots[side][0]).sum(axis=0))
 
-    def _gradient(self, side: int, weights: Floats) -> Floats:
-        """Of the sum of the totals times these."""
-        by_cell = self._slopes * weights.reshape((1, -1) if side == COLUMNS else (-1, 1))
-        return self._kernel.layout.pull(self._chain.gradient(by_cell[None]))[0, :]
+    def _gradients(self, side: int, weights: Floats) -> Floats:
+        """(parameters, any): of the sums of the totals times the weights, (lines, any)."""
+        moves = weights.reshape(len(weights), 1, -1)
+        own = self._in_own_slots[side] * moves.T
+        other = self._chain.across(1 - side, self._slopes, moves).T
+        in_slots = Points(other, own) if side == COLUMNS else Points(own, other)
+        return self._kernel.layout.pull(in_slots).T

@@ -143,6 +143,10 @@ class Cells:
         return observed.least_count, observed.total / len(observed.counts)
 
     @cached_property
+    def has_fractions(self) -> bool:
+        return bool((self.counts != np.rint(self.counts)).any())
+
+    @cached_property
     def least_count(self) -> float:
         return float(self.counts.min())
 

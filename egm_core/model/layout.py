@@ -87,7 +87,9 @@ class SideMap:
             return theta[:, self.run].reshape(len(theta), *self.shape)
         flat = np.zeros((len(theta), self.shape[0] * self.shape[1]), theta.dtype)
         for slots, parameters, design, copies in self.feeds:
-            part = theta[:, parameters] if design is None else theta[:, parameters] @ design.T
+            part = theta[:, parameters]
+            if design is not None:  # With a single parameter, `dot` is far quicker than @.
+                part = design.dot(part.T).T
             flat[:, slots] += part if copies == 1 else np.tile(part, copies)
         return flat.reshape(len(theta), *self.shape)
 

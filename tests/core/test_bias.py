@@ -97,7 +97,7 @@ def test_a_negative_binomial_association_has_its_error_without_the_whole_matrix(
     settings = {"dimensions": 1, "distribution": "negative_binomial"}
     whole = fit(counts, **settings, **FORMULA).standard_errors.association
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
-    monkeypatch.setattr(eliminated, "_MOST_SHARED", 0)
+    monkeypatch.setattr(eliminated, "_MOST_WORK", 0)
     assert fit(counts, **settings, **FORMULA).standard_errors.association == pytest.approx(
         whole, 0.05
     )

@@ -160,7 +160,7 @@ def test_a_large_table_gives_the_errors_that_the_whole_matrix_does(dimensions, m
     table, settings = with_covariates(counts, **z), {"dimensions": dimensions, "starts": 1}
     exact = fit(table, **settings, **ERRORS).standard_errors
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
-    monkeypatch.setattr(eliminated, "_MOST_SHARED", 0)
+    monkeypatch.setattr(eliminated, "_MOST_WORK", 0)
     solved = fit(table, **settings, **ERRORS).standard_errors
     assert_allclose(solved.coefficients.values, exact.coefficients.values, rtol=0.005)
 

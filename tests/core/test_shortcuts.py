@@ -12,7 +12,7 @@ from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.variation import eliminated
-from egm_core.kernels import directions, jacobian
+from egm_core.kernels import coupling, cross_product, directions, jacobian
 from tests import tables
 
 
@@ -187,10 +187,71 @@ def test_eliminating_the_rows_gives_the_errors_of_the_whole_matrix(
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     whole = errors()
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
-    monkeypatch.setattr(eliminated, "_KEPT_ENTRIES", kept)
+    monkeypatch.setattr(cross_product, "_MOST_KEPT", kept)
+    monkeypatch.setattr(cross_product, "_MOST_FORMED", kept)
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 5_000)
     monkeypatch.setattr(variation, "WholeVariation", None)
     assert_allclose(errors(), whole, rtol=1e-3, atol=1e-7)
+
+
+def wide_table(seed, theta=None, missing=0.0, covariates=0):
+    random = np.random.default_rng(seed)
+    n, m = random.integers(250, 350), random.integers(90, 130)
+    logs = random.normal(1.5, 0.5, (n, 1)) + random.normal(0, 0.5, m)
+    logs += 0.3 * random.normal(size=(n, 2)) @ random.normal(size=(2, m))
+    z = random.normal(size=(n, m, covariates))
+    means = np.exp(logs + 0.1 * z.sum(axis=2))
+    counts = random.poisson(means * (random.gamma(theta, 1 / theta, (n, m)) if theta else 1))
+    table = Table.from_counts(np.where(random.random((n, m)) < missing, np.nan, counts))
+    return table.with_cell_covariates("ab"[:covariates], z.reshape(n * m, -1)) if z.size else table
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        ({}, {}),
+        ({"theta": 3}, {"penalty": 1}),
+        ({"theta": 5}, {"dimensions": 1, "distribution": "negative_binomial"}),
+        ({"missing": 0.01}, {"standard_errors": "robust"}),
+        ({"covariates": 2}, {"dimensions": 0, "standard_errors": "robust"}),
+        ({"covariates": 1}, {"dimensions": 1}),
+        ({}, {"geometry": "squared_distance", "row_effects": False, "penalty": 1}),
+    ],
+    ids=str,
+)
+def test_a_few_directions_give_the_errors_of_the_whole_matrix(data, settings, monkeypatch):
+    table = wide_table(len(str(settings)), **data)
+
+    def errors():
+        asked = {"standard_errors": "asymptotic", "starts": 1} | settings
+        found = fit(table, **asked).standard_errors
+        parts = [found.rows.effects, found.columns.effects, found.association or []]
+        parts += [found.rows.coordinates, found.columns.coordinates]
+        coefficients = found.coefficients.values if found.coefficients else []
+        return np.concatenate([np.array(part, float).ravel() for part in parts]), coefficients
+
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
+    whole, exact = errors()
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
+    monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
+    monkeypatch.setattr(cross_product, "_MOST_FORMED", 0)
+    monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 100_000)
+    monkeypatch.setattr(coupling, "whole_coupling", None)
+    monkeypatch.setattr(variation, "WholeVariation", None)
+    found, coefficients = errors()
+    assert_allclose(found, whole, rtol=3e-3, atol=1e-7)
+    assert_allclose(coefficients, exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_searched", [False, True])
+def test_a_long_table_in_parts_has_no_errors_that_would_compare_them(is_searched, monkeypatch):
+    if is_searched:
+        monkeypatch.setattr(eliminated, "WEAK", np.inf)
+        monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
+    counts = wide_table(0).dense()
+    counts[:140, :50] = counts[140:, 50:] = np.nan
+    found = fit(counts, starts=1, standard_errors="asymptotic").standard_errors
+    assert set(found.rows.effects) == set(found.columns.effects) == {None}
 
 
 @pytest.mark.parametrize("family", ["egm", "quasi_symmetry", "shepard_luce"])

@@ -157,7 +157,7 @@ def test_errors_without_the_whole_matrix_are_those_with_it(name, monkeypatch):
     table, settings = LARGE[name]
     whole = fit(table, starts=1, **settings, **FORMULA).standard_errors
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
-    monkeypatch.setattr(eliminated, "_MOST_SHARED", 0)
+    monkeypatch.setattr(eliminated, "_MOST_WORK", 0)
     solved = fit(table, starts=1, **settings, **FORMULA).standard_errors
     assert_allclose(every_error(solved), every_error(whole), rtol=0.08, atol=1e-6)
 

@@ -15,22 +15,22 @@ from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.whole import WholeVariation
 
 
-def variation_of(fit: Fit, *, by_line: bool = True) -> Variation:
+def variation_of(fit: Fit, *, by_line: bool = True, only_coefficients: bool = False) -> Variation:
     """Without `by_line`, its directions can each be followed through the normalisation."""
     if fit.design.problem.walk:
         return MovingVariation(fit)
     if fit.reduced:
         return ReducedVariation(fit, fit.reduced)
     jacobian = linearised(fit)
+    given = fit, jacobian, only_coefficients
     if fit.design.rows.fields.layers:
         kind = LayeredVariation if has_small_parts(fit) else IterativeVariation
-        return kind(fit, jacobian)
+        return kind(*given)
     if fit.design.cells.rows.weights is not None and not fit.design.options.clusters:
-        return (WholeByCase if jacobian.is_small else IterativeByCase)(fit, jacobian)
-    eliminated = EliminatedVariation(fit, jacobian)
-    if by_line and eliminated.is_suited:
+        return (WholeByCase if jacobian.is_small else IterativeByCase)(*given)
+    if by_line and (eliminated := EliminatedVariation(*given)).is_suited:
         return eliminated
-    return (WholeVariation if jacobian.is_small else IterativeVariation)(fit, jacobian)
+    return (WholeVariation if jacobian.is_small else IterativeVariation)(*given)
 
 
 __all__ = ["Filling", "Variation", "variation_of"]

@@ -74,8 +74,9 @@ def linearised(fit: Fit) -> Jacobian:
 class JointVariation(Variation):
     """Of a fit in which every point is a parameter."""
 
-    def __init__(self, fit: Fit, jacobian: Jacobian) -> None:
+    def __init__(self, fit: Fit, jacobian: Jacobian, only_coefficients: bool = False) -> None:
         self.fit = fit
+        self.only_coefficients = only_coefficients
         self.jacobian = jacobian
         self.origin = jacobian.theta
         self.ridge = fit.kernel.ridge(Stage(fit.penalty))
@@ -174,9 +175,9 @@ class JointVariation(Variation):
                     gradients[-1] += departures / total @ self.total_slopes[by]
             if details and details.estimates:  # A family may standardise without weights.
                 gradients.append(layout.pull(_on_side(layout, side, slopes)))
-        owned = np.append(layout.rows.own_parameters, layout.columns.own_parameters)
-        shared = np.setdiff1d(np.arange(layout.size), owned)
-        gradients.append((shared[:, None] == np.arange(layout.size)) * 1.0)
+        is_shared = np.ones(layout.size, dtype=bool)
+        is_shared[layout.rows.own_parameters] = is_shared[layout.columns.own_parameters] = False
+        gradients.append((np.flatnonzero(is_shared)[:, None] == np.arange(layout.size)) * 1.0)
         if layout.predictor.effects.profiled:
             gradients += self._seen_through_profiled_effects()
         return np.vstack(gradients)

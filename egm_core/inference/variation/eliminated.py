@@ -1,52 +1,28 @@
-"""The exact variation of a long table, with the rows' parameters eliminated a band at a time.
+"""The variation of a long table, with the rows eliminated along the directions that couple them.
 
-In the units of its own information, a row moves by z - W c. Here z is its score, c is the columns'
-move and W is the information between the two. Only the columns' matrix is ever formed. What the
-normalisation sees gets whole directions, and of the rest only each line's own covariance is kept.
+What the normalisation sees gets whole directions. Of the rest, only each line's own covariance is
+kept. The work is done in the units of each line's own information, as `kernels/coupling.py` has it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import strmm
 
-from egm_core.arrays import Floats, Indices, Mask, ratio
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
-from egm_core.kernels.base import FINAL_SMOOTHING
-from egm_core.kernels.chain import Chain, Hessian
-from egm_core.kernels.dense.linear import add_own, whitened_cross
+from egm_core.kernels.coupling import WEAK, Coupling, OwnUnits, coupling_of, whole_coupling
+from egm_core.kernels.cross_product import CrossProduct, LineMatrices
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
-from egm_core.model.pairs import Grid
 
 _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix is as quick.
-_MOST_SHARED = 3_000  # A few matrices of this order take 400 MB.
-_MOST_WORK = 3e11  # Multiplications in a pass: about ten seconds. Past that, probes are quicker.
-_KEPT_ENTRIES = 12_000_000  # Of W. Up to so many are kept for the second pass, and not made again.
-_SINGULAR = 1e-10  # An eigenvalue of a line's own block, at a diagonal of ones.
+_MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
+_LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
+_MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
+_USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
 
-
-class _Rows(NamedTuple):
-    """A band. Its arrays are (rows, parameters of a row, ...)."""
-
-    parameters: Indices
-    roots: Floats  # R, with R' R the inverse of a row's own information. It moves by R' (z - W c).
-    flat: Floats  # A random move that its own cells cannot see.
-    cross: Floats  # W
-    variance: Floats  # Of z.
-    # The covariance of z with the columns' score less W' z. It is None if M is H.
-    surplus: Floats | None
-
-
-class _Columns(NamedTuple):
-    """What the first pass gives."""
-
-    directions: Directions  # Of the Schur complement.
-    inverse: Floats
-    covariance: Floats  # Of c.
+Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for A B' + B A'.
 
 
 class EliminatedVariation(JointVariation):
@@ -61,187 +37,133 @@ class EliminatedVariation(JointVariation):
             return False
         if any(side.basis is not None for side in layout.predictor.map.restrictions):
             return False
-        private = layout.size - layout.shared
-        is_small = layout.shared <= _MOST_SHARED and private * layout.shared**2 <= _MOST_WORK
-        return layout.rows_are_private and private >= _FEWEST_PRIVATE and is_small
+        if not layout.rows_are_private or layout.size - layout.shared < _FEWEST_PRIVATE:
+            return False
+        expected = layout.shared if self._is_patchy else min(self._usual_directions, layout.shared)
+        return expected <= self._most_directions and self._coupling is not None
 
-    def directions(self, filling: Filling | None = None) -> Directions:
-        seen = np.array(list(self.shared_gradients())) if self.is_partial else self.seen_gradients
-        columns, bands = self._first_pass(filling)
-        moves = self._covariances_with(seen, columns, bands)
-        unit = Directions.of(seen @ moves.T, np.ones(len(seen), dtype=bool)).sampled
-        exact = unit @ moves
+    @property
+    def _is_patchy(self) -> bool:
+        """Whether so many cells are missing that every direction couples the sides."""
+        cells = self.fit.kernel.cells
+        n_rows, n_columns = cells.shape
+        row_width, _ = self.fit.kernel.predictor.widths
+        return row_width * (n_rows / cells.n_observed - 1 / n_columns) > WEAK
 
-        flat = self._flat(columns, bands)
-        own = exact[:0] if self.is_partial else self._by_line(exact, columns, bands)
-        return Directions(np.vstack([exact, own]), flat, len(exact), is_by_line=True)
+    @property
+    def _usual_directions(self) -> int:
+        row_width, column_width = self.fit.kernel.predictor.widths
+        return _USUAL_DIRECTIONS * row_width * column_width
 
-    def unshrinking(self) -> Floats:
-        pull = (self.ridge * self.origin)[None]
-        return self._covariances_with(pull, *self._first_pass(None))[0, :]
-
-    def _first_pass(self, filling: Filling | None) -> tuple[_Columns, Iterable[_Rows]]:
-        """The bands can be gone through again and again."""
+    @property
+    def _most_directions(self) -> int:
         layout = self.fit.kernel.layout
-        shared = slice(layout.shared)
-        complement = np.diag(self.ridge[shared])
-        variance = np.diag(filling.ridge_factor * self.ridge[shared]) if filling else None
-        are_kept = (layout.size - layout.shared) * layout.shared <= _KEPT_ENTRIES
-        kept = []
-        for rows, information, scores in self._bands(filling):
-            cross = rows.cross.reshape(-1, layout.shared)
-            add_own(layout.columns, information.columns, None, complement[None])
-            complement -= cross.T @ cross
-            if scores and variance is not None and rows.surplus is not None:
-                add_own(layout.columns, scores.columns, None, variance[None])
-                halved = rows.surplus + rows.variance @ rows.cross / 2
-                taken = cross.T @ halved.reshape(cross.shape)
-                variance -= taken + taken.T
-            kept += [rows] * are_kept
-        found = Directions.of(complement, self.jacobian.free[shared])
-        inverse = found.sampled.T @ found.sampled
-        covariance = inverse if variance is None else inverse @ variance @ inverse
-        remade = _Remade(lambda: (rows for rows, *_ in self._bands(filling)))
-        return _Columns(found, inverse, covariance), kept or remade
-
-    def _covariances_with(self, seen: Floats, columns: _Columns, bands: Iterable[_Rows]) -> Floats:
-        """Of the parameters with the sums that have these gradients: (sums, parameters)."""
-        shared = len(columns.inverse)
-        through_columns = seen[:, :shared].T.copy()
-        through_surplus = np.zeros(through_columns.shape)
-        for rows in bands:
-            pulls = _in_own_units(rows, seen).reshape(-1, len(seen))
-            through_columns -= rows.cross.reshape(-1, shared).T @ pulls
-            if rows.surplus is not None:
-                through_surplus += rows.surplus.reshape(-1, shared).T @ pulls
-        of_columns = columns.covariance @ through_columns + columns.inverse @ through_surplus
-        solved = columns.inverse @ through_columns
-        moves = np.zeros(seen.shape)
-        moves[:, :shared] = of_columns.T
-        for rows in bands:
-            moved = rows.variance @ _in_own_units(rows, seen) - _times(rows.cross, of_columns)
-            if rows.surplus is not None:
-                moved += _times(rows.surplus, solved)
-            moves[:, rows.parameters] = (rows.roots.mT @ moved).transpose(2, 0, 1)
-        return moves
-
-    def _flat(self, columns: _Columns, bands: Iterable[_Rows]) -> Floats:
-        """Two random moves that change no cell: of the columns with the rows, and of rows alone."""
-        mix = np.random.default_rng(0).normal(size=len(columns.directions.flat))
-        of_columns = mix @ columns.directions.flat
-        flat = np.zeros((2, len(self.origin)))
-        flat[0, : len(of_columns)] = of_columns
-        for rows in bands:
-            flat[0, rows.parameters] = -np.einsum("ik,ikh->ih", rows.cross @ of_columns, rows.roots)
-            flat[1, rows.parameters] = rows.flat
-        return ratio(flat, np.abs(flat).max(axis=1, keepdims=True))
-
-    def _by_line(self, exact: Floats, columns: _Columns, bands: Iterable[_Rows]) -> Floats:
-        """Moves that give each line what the `exact` ones leave of its own covariance."""
-        layout = self.fit.kernel.layout
-        of_columns = exact[:, : layout.shared].T
-        # What is left is small and nearly diagonal, so single precision keeps its digits.
-        left = columns.covariance - of_columns @ of_columns.T
-        lower_half = np.tril(left, -1) + np.diag(left.diagonal() / 2)
-        rough = lower_half.astype(np.float32)
-        moves = np.zeros((max(layout.predictor.widths), layout.size))
-        for rows in bands:
-            cross = rows.cross.astype(np.float32)
-            passed_on = _times(rows.cross, of_columns)
-            halves = _times_lower(cross, rough) @ cross.mT
-            blocks = rows.variance + halves + halves.mT + passed_on @ passed_on.mT
-            if rows.surplus is not None:
-                taken = _times(rows.surplus, columns.inverse) @ rows.cross.mT
-                blocks -= taken + taken.mT
-            along = exact[:, rows.parameters].transpose(1, 2, 0)
-            _fill(moves, rows.parameters, rows.roots.mT @ blocks @ rows.roots - along @ along.mT)
-        own = layout.columns.own_parameters.T
-        _fill(moves, own, left[own[:, :, None], own[:, None]])
-        return moves
-
-    def _bands(self, filling: Filling | None) -> Iterator[tuple[_Rows, Hessian, Hessian | None]]:
-        """With the information in their cells, and the variance of those cells' scores."""
-        kernel = self.fit.kernel
-        layout = kernel.layout
-        n_rows, n_columns = kernel.cells.shape
-        points = layout.view(self.origin[None])
-        per_cell = n_rows * n_columns / kernel.cells.n_observed * np.prod(kernel.predictor.widths)
-        for band in self.jacobian.bands(int(per_cell)):
-            self.fit.monitor.check_in()
-            if not len(band.weights):
-                continue
-            grid = Grid(slice(band.cells.i.min(), band.cells.i.max() + 1), slice(0, n_columns))
-            chain = Chain(kernel.predictor, points, grid, FINAL_SMOOTHING)
-            information = chain.hessian(_on_grid(band, band.weights, grid), None)
-            parameters = self._own[grid.rows]
-            own = self._own_blocks(information, parameters, 1.0)
-            roots, flat = _inverse_roots(own, self.jacobian.free[parameters])
-            cross = whitened_cross(layout, information, roots[None])[0]
-            rows = _Rows(parameters, roots, flat, cross, roots @ own @ roots.mT, None)
-            if not filling:
-                yield rows, information, None
-                continue
-            scores = chain.hessian(_on_grid(band, filling.weights(band), grid), None)
-            variance = roots @ self._own_blocks(scores, parameters, filling.ridge_factor) @ roots.mT
-            surplus = whitened_cross(layout, scores, roots[None])[0] - variance @ cross
-            yield rows._replace(variance=variance, surplus=surplus), information, scores
+        by_work = _MOST_WORK / max((layout.size - layout.shared) * layout.shared, 1)
+        return int(min(by_work, max(_MOST_ENTRIES / layout.size, self._usual_directions)))
 
     @cached_property
-    def _own(self) -> Indices:
-        return self.fit.kernel.layout.rows.own_parameters.T
+    def _seen(self) -> Floats:
+        """(any, parameters): the gradients of the sums that get whole directions."""
+        return np.array(list(self.shared_gradients())) if self.is_partial else self.seen_gradients
 
-    def _own_blocks(self, hessian: Hessian, parameters: Indices, ridge_factor: float) -> Floats:
-        width = parameters.shape[1]
-        blocks = hessian.rows[0, -width:, -width:].transpose(2, 0, 1)
-        return blocks + ridge_factor * self.ridge[parameters, None] * np.eye(width)
+    @cached_property
+    def _information(self) -> CrossProduct:
+        return self._cross_product(lambda band: band.weights, 1.0)
+
+    def _cross_product(self, weigh: Callable[[Band], Floats], ridge_factor: float) -> CrossProduct:
+        ridge = ridge_factor * self.ridge
+        return CrossProduct(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
+
+    @cached_property
+    def _units(self) -> OwnUnits:
+        return OwnUnits(self._information.by_line(), self.jacobian.free)
+
+    @cached_property
+    def _coupling(self) -> Coupling | None:
+        layout = self.fit.kernel.layout
+        if self._is_patchy or (layout.size - layout.shared) * layout.shared**2 <= _LITTLE_WORK:
+            return whole_coupling(self._information, self._units)
+        return coupling_of(self._information, self._units, self._guesses(), self._most_directions)
+
+    def _guesses(self) -> Floats:
+        """The sums that are seen, and the columns' linear moves, of which the flat are some."""
+        layout = self.fit.kernel.layout
+        own = layout.columns.own_parameters
+        points = layout.predictor.coordinates(layout.view(self.origin[None]).at(0)).columns
+        features = np.vstack([np.ones(points.shape[1]), points]).T
+        moves = np.zeros((layout.shared, len(own), features.shape[1]))
+        for slot, parameters in enumerate(own):
+            moves[parameters, slot] = features
+        pulls = self._information.among_shared(moves.reshape(layout.shared, -1))
+        return np.hstack([pulls, self._seen[:, : layout.shared].T])
+
+    def directions(self, filling: Filling | None = None) -> Directions:
+        coupling = self._coupling
+        assert coupling
+        units = self._units
+        pulls = units.of_gradients(self._seen.T)
+        moves = coupling.solved(pulls)
+        variance = filling and self._cross_product(*filling)
+        if variance:
+            moves = coupling.solved(self._in_own_units(variance, moves))
+        exact = moves @ Directions.of(pulls.T @ moves, np.ones(len(self._seen), bool)).sampled.T
+        found = units.as_moves(exact).T
+        if not self.is_partial:
+            found = np.vstack([found, self._by_line(coupling, exact, variance)])
+        return Directions(found, self._flat(coupling), exact.shape[1], is_by_line=True)
+
+    def unshrinking(self) -> Floats:
+        assert self._coupling
+        pull = self._units.of_gradients((self.ridge * self.origin)[:, None])
+        return self._units.as_moves(self._coupling.solved(pull))[:, 0]
+
+    def _in_own_units(self, product: CrossProduct, vectors: Floats) -> Floats:
+        return self._units.of_gradients(product.times(self._units.as_moves(vectors)))
+
+    def _flat(self, coupling: Coupling) -> Floats:
+        """Moves that change no cell: of the sides together, and a random one of lines alone."""
+        flat = np.vstack([self._units.as_moves(coupling.flat).T, self._units.flat])
+        return ratio(flat, np.abs(flat).max(axis=1, keepdims=True))
+
+    def _by_line(self, coupling: Coupling, exact: Floats, variance: CrossProduct | None) -> Floats:
+        """Moves that give each line what the `exact` ones leave of its own covariance."""
+        layout = self.fit.kernel.layout
+        pairs = [*self._beyond_own_blocks(coupling, variance), (exact, -exact / 2)]
+        own_blocks = (variance or self._information).by_line()
+        moves = np.zeros((max(layout.predictor.widths), layout.size))
+        for (parameters, roots), (_, own) in zip(self._units.roots, own_blocks, strict=True):
+            blocks = roots @ own @ roots.mT * coupling.is_apart[parameters, None]
+            blocks += sum(_blocks_of(pair, parameters) for pair in pairs)
+            _fill(moves, LineMatrices(parameters, roots.mT @ blocks @ roots))
+        moves[:, self._information.common] = 0  # Their directions are whole.
+        return moves
+
+    def _beyond_own_blocks(self, coupling: Coupling, variance: CrossProduct | None) -> list[Pair]:
+        """Within a line, the covariance (P + F F') M (P + F F') less that of its own score."""
+        _, basis, moves, _ = coupling
+        if not variance:
+            return [(moves, moves / 2), (basis, -basis / 2)]
+        units = self._units
+        of_moves = self._in_own_units(variance, moves)
+        of_basis = units.of_gradients(variance.among_shared(units.as_moves(basis)))
+        return [
+            (moves, coupling.apart(of_moves) + moves @ (moves.T @ of_moves / 2)),
+            (basis, basis @ (basis.T @ of_basis / 2) - of_basis),
+        ]
 
 
-@dataclass(frozen=True)
-class _Remade:
-    """Bands that are too large to keep."""
-
-    make: Callable[[], Iterator[_Rows]]
-
-    def __iter__(self) -> Iterator[_Rows]:
-        return self.make()
-
-
-def _on_grid(band: Band, values: Floats, grid: Grid) -> Floats:
-    """(1, rows, columns), with 0 where a cell is not observed."""
-    filled = np.zeros((1, *grid.shape))
-    filled[0, band.cells.i - grid.rows.start, band.cells.j] = values
-    return filled
+def _blocks_of(pair: Pair, parameters: Indices) -> Floats | float:
+    """For each line. A pair that has only the shared parameters adds nothing to a row's."""
+    one, other = pair
+    if parameters[0, 0] >= len(one):
+        return 0.0
+    half: Floats = one[parameters] @ other[parameters].mT
+    return half + half.mT
 
 
-def _in_own_units(rows: _Rows, gradients: Floats) -> Floats:
-    return rows.roots @ gradients[:, rows.parameters].transpose(1, 2, 0)
-
-
-def _times(by_row: Floats, matrix: Floats) -> Floats:
-    """As one product, which is far quicker than one for each row."""
-    product: Floats = by_row.reshape(-1, len(matrix)) @ matrix
-    return product.reshape(*by_row.shape[:2], -1)
-
-
-def _times_lower(by_row: Floats, triangle: Floats) -> Floats:
-    """The same with a lower triangle in single precision, at half the cost."""
-    flat = by_row.reshape(-1, len(triangle))
-    product: Floats = strmm(1.0, triangle.T, flat.T).T  # In the order that BLAS wants.
-    return product.reshape(by_row.shape)
-
-
-def _inverse_roots(blocks: Floats, free: Mask) -> tuple[Floats, Floats]:
-    """Of each line's block in its `free` parameters, and a random move along which it is flat."""
-    scales = ratio(free * 1.0, np.sqrt(np.einsum("ikk->ik", blocks)))
-    values, vectors = np.linalg.eigh(blocks * scales[:, None] * scales[..., None])
-    is_flat = values < _SINGULAR
-    roots = vectors.mT * scales[:, None] / np.sqrt(np.where(is_flat, np.inf, values))[..., None]
-    mix = is_flat * np.random.default_rng(0).normal(size=values.shape)
-    return roots, np.vecdot(vectors, mix[:, None]) * np.where(scales > 0, scales, free)
-
-
-def _fill(moves: Floats, parameters: Indices, blocks: Floats) -> None:
+def _fill(moves: Floats, covariances: LineMatrices) -> None:
     """Put in the root of each line's block."""
+    parameters, blocks = covariances
     scales = np.sqrt(np.einsum("ikk->ik", blocks).clip(0))
     values, vectors = np.linalg.eigh(ratio(blocks, scales[:, None] * scales[..., None]))
     roots = scales[..., None] * vectors * np.sqrt(values.clip(0))[:, None]

@@ -52,8 +52,8 @@ def dense_hessian(layout: Layout, hessian: Hessian) -> Floats:
         else:
             _pull_twice(cross, layout.rows, layout.columns, matrix)
         matrix += matrix.mT.copy()
-    add_own(layout.rows, hessian.rows, None, matrix)
-    add_own(layout.columns, hessian.columns, hessian.coupling, matrix)
+    _add_own(layout.rows, hessian.rows, None, matrix)
+    _add_own(layout.columns, hessian.columns, hessian.coupling, matrix)
     return matrix
 
 
@@ -138,14 +138,14 @@ class _RowsEliminated:
 def schur_complement(layout: Layout, hessian: Hessian, roots: Floats) -> tuple[Floats, Floats]:
     """C - B' A^-1 B and R B, given each row's R with R' R = A^-1: (starts, n, width, width)."""
     starts, n, width, _ = roots.shape
-    whitened = whitened_cross(layout, hessian, roots).reshape(starts, n * width, layout.shared)
+    whitened = _whitened_cross(layout, hessian, roots).reshape(starts, n * width, layout.shared)
     complement: Floats = whitened.mT @ whitened
     complement *= -1
-    add_own(layout.columns, hessian.columns, hessian.coupling, complement)
+    _add_own(layout.columns, hessian.columns, hessian.coupling, complement)
     return complement, whitened
 
 
-def whitened_cross(layout: Layout, hessian: Hessian, roots: Floats) -> Floats:
+def _whitened_cross(layout: Layout, hessian: Hessian, roots: Floats) -> Floats:
     """R B: (starts, n, width, the parameters that reach the columns)."""
     starts, a, n, b, m = hessian.cross.shape
     width = roots.shape[-1]
@@ -155,7 +155,7 @@ def whitened_cross(layout: Layout, hessian: Hessian, roots: Floats) -> Floats:
     return roots @ cross.swapaxes(1, 2)
 
 
-def add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats) -> None:
+def _add_own(side: SideMap, blocks: Floats, coupling: Floats | None, out: Floats) -> None:
     """Add what one side's slots have with themselves to a matrix over the free parameters."""
     starts = len(blocks)
     size = side.shape[0] * side.shape[1]
