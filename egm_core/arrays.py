@@ -122,6 +122,12 @@ def pieces(first: int, end: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, end)) for start in range(first, end, size)]
 
 
+def places_in(mask: Mask) -> tuple[Indices, Indices]:
+    """As `nonzero` of a matrix, in 32 bits and several times as fast."""
+    rows, columns = (np.arange(size, dtype=np.int32) for size in mask.shape)
+    return rows.repeat(mask.sum(axis=1)), np.broadcast_to(columns, mask.shape)[mask]
+
+
 def any_in_row(mask: Mask) -> Mask:
     return np.asarray(mask.any(axis=1))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, grouped
+from egm_core.arrays import Floats, Indices, grouped, places_in
 from egm_core.data import checks
 from egm_core.data.checks import Labels
 from egm_core.data.table import Covariates, Table
@@ -243,8 +243,9 @@ def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:
     """From every row's answer to each variable, which `coded` has variable by variable."""
     checks.check_size(len(rows), len(variables), len(rows) * len(variables))
     codes = np.column_stack([codes for _, codes in coded])
-    i, k = np.nonzero(codes >= 0)
-    return in_blocks(rows, variables, [names for names, _ in coded], i, k, codes[i, k])
+    is_given = codes >= 0
+    i, k = places_in(is_given)
+    return in_blocks(rows, variables, [names for names, _ in coded], i, k, codes[is_given])
 
 
 def from_answers(rows: Labels, variables: Labels, i: Indices, k: Indices, answers: Coded) -> Table:
@@ -275,8 +276,8 @@ def in_blocks(
     return Table(
         rows,
         checks.unique_labels((f"{variable}:{answer}" for variable, answer in pairs), "columns"),
-        i.astype(np.int32),
-        (firsts[k] + codes).astype(np.int32),
+        i.astype(np.int32, copy=False),
+        np.add(firsts.astype(np.int32).take(k), codes, dtype=np.int32),
         np.ones(len(i)),
         form="records",
         column_blocks=tuple(variable for variable, _ in pairs),

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from egm_core.arrays import Floats, Indices, Mask, grouped
+from egm_core.arrays import Floats, Indices, Mask, grouped, places_in
 from egm_core.data import checks, row_data
 from egm_core.data.cell_data import CellData, ListedCells
 from egm_core.data.checks import Labels
@@ -176,8 +176,7 @@ class Table:
             values = matrix.data
         else:
             is_stored = np.ascontiguousarray(matrix != 0)
-            i = np.repeat(np.arange(n, dtype=np.int32), is_stored.sum(axis=1))
-            j = np.broadcast_to(np.arange(m, dtype=np.int32), (n, m))[is_stored]
+            i, j = places_in(is_stored)
             values = matrix[is_stored]
         checks.check_counts(
             values,

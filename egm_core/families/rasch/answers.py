@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, Mask, pieces, sums
+from egm_core.arrays import Floats, Indices, Mask, pieces, places_in, sums
 from egm_core.data import Table
 from egm_core.data.row_data import with_mean_one
 from egm_core.model.ones import shared_ones
@@ -151,7 +151,7 @@ def answers_in(table: Table) -> Answers:
         )
     if table.absent == "zero":
         matrix = table.dense()
-        persons, items = (index.astype(np.int32) for index in np.nonzero(~np.isnan(matrix)))
+        persons, items = places_in(~np.isnan(matrix))
         return Answers(persons, items, matrix[persons, items].astype(np.int32), *table.shape)
     missing = np.isnan(table.values)
     given = table.only(~missing) if missing.any() else table

@@ -28,7 +28,7 @@ from egm_core.solver.reduced.base import Reduced, Rows
 from egm_core.solver.reduced.evidence import ByColumn, ByScore, Evidence
 from egm_core.solver.reduced.law_parameters import LawParameters
 from egm_core.solver.reduced.observed_information import Nodes, hessian_in_slots
-from egm_core.solver.reduced.patterns import Patterns
+from egm_core.solver.reduced.patterns import patterns_of
 from egm_core.solver.reduced.posteriors import (
     NODE_SMOOTHING,
     Piece,
@@ -65,7 +65,7 @@ _COLUMN_COST = 1e-4  # What each column adds to that.
 
 # The scores' cross product nears the Hessian as the rows for each parameter grow.
 _ROWS_TO_WHITEN = 3  # With fewer for each, it is no guide to a step.
-_SAMPLE_TO_WHITEN = 20  # Patterns for each. More would hardly improve a step.
+_SAMPLE_TO_WHITEN = 12  # Patterns for each. More would hardly improve a step.
 _SAMPLE_FOR_ERRORS = 100  # Patterns for each. More would hardly change an error.
 _NODES_TO_WHITEN = 200  # With more, a coarser grid guides a step as well for less.
 _STILL_WHITE = 0.12  # A whitening serves while the parameters have typically moved by less.
@@ -99,7 +99,7 @@ class Marginal(Reduced):
         self._in_law = slice(self.shared, self.shared + n_in_law)
         self._in_populations = slice(self._in_law.stop, None)
         self._n_rows = problem.cells.shape[0]
-        self._patterns = Patterns.of(problem.cells, background)
+        self._patterns = patterns_of(problem)
         # The latest whitening, after the point at which it was found. Copies share the list.
         self._whitened: list[tuple[Floats, Floats]] = []
         self._use_law(law)
@@ -117,7 +117,6 @@ class Marginal(Reduced):
         self._grid = Grid(slice(0, n_nodes), slice(0, cells.shape[1]))
         self._design = np.column_stack([np.ones(n_nodes), self._z])
         self._blocks = self._blocks_of(1 if predictor.separable else n_nodes)
-        self._column_counts = self._patterns.weights @ self._patterns.answers
         self._pieces: list[Piece] = []
         n_entries = n_nodes * len(self._patterns.weights)
         self._single_precision = n_entries > _MOST_IN_DOUBLE
@@ -263,7 +262,7 @@ class Marginal(Reduced):
         priors = self._priors(phi, precision)
         powers = np.column_stack([self._design[:, 0], priors.powers if priors else self._z])
         powers = powers.astype(precision)
-        loss = -float(self._column_counts @ evidence.at_centre)
+        loss = -float(self._patterns.column_counts @ evidence.at_centre)
         shares = np.zeros(evidence.of_nodes.shape)
         moments = np.empty((len(weights), powers.shape[1]))
         for posterior in self._posteriors(at_nodes, priors, precision):
@@ -398,9 +397,10 @@ class Marginal(Reduced):
             piece = posterior.piece
             chances = posterior.chances
             counts = dense_rows(self._patterns.answers, piece.patterns).astype(precision)
-            totals = dense_rows(booklets.of_patterns, piece.patterns).astype(precision) @ asked
-            expected = totals * (chances @ expected_column_slopes[:, piece.nodes])
-            in_slots = expected - counts * (chances @ column_slopes[:, piece.nodes])
+            totals = dense_rows(booklets.of_patterns, piece.patterns).astype(precision).dot(asked)
+            in_slots = chances @ expected_column_slopes[:, piece.nodes]
+            in_slots *= totals
+            in_slots -= counts * (chances @ column_slopes[:, piece.nodes])
             scores = self.pulled(in_slots.swapaxes(0, 1))
             if self._of_law.size:
                 slopes = node_slopes[:, piece.nodes]
@@ -443,7 +443,7 @@ class Marginal(Reduced):
         if len(phi) * self.work > (_LITTLE_WORK if is_ample else _MOST_WORK):
             # A sample would leave a small group, or the few heavy rows, to chance.
             is_uneven = self.problem.background or self.problem.cells.rows.weights is not None
-            sample = self if is_uneven else self.sample(_SAMPLE_FOR_ERRORS * len(phi))
+            sample = self.rough(self._n_rows if is_uneven else _SAMPLE_FOR_ERRORS * len(phi))
             product = sample.cross_product(phi)
             n_sampled = self._n_rows * len(sample._patterns.weights) / len(self._patterns.weights)
             if (found := as_information(product, self.scales * self.free, n_sampled)) is not None:

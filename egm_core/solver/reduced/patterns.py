@@ -2,6 +2,7 @@
 
 import math
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,7 @@ from egm_core.arrays import Floats, Indices, sums
 from egm_core.model.background import Background
 from egm_core.model.cells import Cells
 from egm_core.model.ones import shared_ones
+from egm_core.model.problem import Problem
 from egm_core.solver.reduced.base import distinct_rows
 
 _MOST_AS_NUMBERS = 2_000_000  # Entries. With more, the room that they take matters.
@@ -41,6 +43,7 @@ class Patterns(NamedTuple):
     weights: Floats  # The sum of the case weights of each pattern's rows.
     squared_weights: Floats  # The sum of their squares.
     background: Background | None  # Rows whose backgrounds differ have different patterns.
+    column_counts: Floats  # The weighted sums of the answers.
     of_rows: Indices  # Each row's pattern. A sample has no use for it.
 
     @classmethod
@@ -56,6 +59,7 @@ class Patterns(NamedTuple):
             weights=sums(of_rows, cells.case_weights, len(firsts)),
             squared_weights=sums(of_rows, cells.case_weights**2, len(firsts)),
             background=background and background.of_rows(firsts),
+            column_counts=cells.transposed.totals.sum(axis=1),
             of_rows=of_rows,
         )
 
@@ -71,13 +75,26 @@ class Patterns(NamedTuple):
         by_group = [np.flatnonzero(groups == group)[::step] for group, step in enumerate(strides)]
         chosen = np.concatenate(by_group)
         multiples = strides[groups[chosen]]
+        answers = self.answers[chosen]
+        weights = self.weights[chosen] * multiples
         return self._replace(
-            answers=self.answers[chosen],
+            answers=answers,
             booklets=self.booklets._replace(of_patterns=self.booklets.of_patterns[chosen]),
-            weights=self.weights[chosen] * multiples,
+            weights=weights,
             squared_weights=self.squared_weights[chosen] * multiples,
             background=self.background and self.background.of_rows(chosen),
+            column_counts=weights @ answers,
         )
+
+
+_OF_PROBLEMS: WeakKeyDictionary[Problem, Patterns] = WeakKeyDictionary()
+
+
+def patterns_of(problem: Problem) -> Patterns:
+    """They are kept while the problem is, since its errors and its tests need them again."""
+    if problem not in _OF_PROBLEMS:
+        _OF_PROBLEMS[problem] = Patterns.of(problem.cells, problem.background)
+    return _OF_PROBLEMS[problem]
 
 
 def _dense_if_small(matrix: Any) -> Any:
