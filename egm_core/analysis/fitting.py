@@ -33,7 +33,7 @@ from egm_core.kernels import choice
 from egm_core.model.design import Design, prepare
 from egm_core.model.walk import Scales
 from egm_core.model.weighted_cases import check_weighted_options
-from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError
+from egm_core.runtime.monitor import Host, Monitor, OutOfTimeError, Stages, finished
 from egm_core.runtime.pages import keep_freed_pages
 from egm_core.runtime.threads import ALONE, Crew, one_blas_thread
 from egm_core.schema.base import Note
@@ -59,12 +59,21 @@ def fit_model(
     host: Host | None = None,
     *,
     start_from: Result | None = None,
-    towards: Aim | None = None,
 ) -> Result:
     """Fit a table. With `start_from`, the first start is that earlier fit, matched by label."""
-    result, resampling = _fit_under(
-        Monitor(options, host), table, model, options, start_from, towards
-    )
+    return finished(fit_in_stages(table, model, options, host, start_from))
+
+
+def fit_in_stages(
+    table: Table,
+    model: Family,
+    options: Options,
+    host: Host | None = None,
+    start_from: Result | None = None,
+    towards: Aim | None = None,
+) -> Stages[Result]:
+    monitor = Monitor(options, host)
+    result, resampling = yield from _stages(monitor, table, model, options, start_from, towards)
     if not resampling:
         return result
     host = (host or Host())._replace(save=None, saved=())  # The journal is the fit's own.
@@ -85,19 +94,26 @@ def fit_once(
 
 
 def _fit_under(
+    monitor: Monitor, table: Table, model: Family, options: Options, start_from: Result | None
+) -> tuple[Result, Resampling | None]:
+    return finished(_stages(monitor, table, model, options, start_from))
+
+
+def _stages(
     monitor: Monitor,
     table: Table,
     model: Family,
     options: Options,
     start_from: Result | None,
     towards: Aim | None = None,
-) -> tuple[Result, Resampling | None]:
+) -> Stages[tuple[Result, Resampling | None]]:
     keep_freed_pages()
     resampling = None
     with one_blas_thread():
         translation = model.under(options).translate(table)
         backtester = backtester_for(translation, model, options)
         design, given = _prepared(translation, options, start_from, monitor.crew)
+        yield from monitor.paused()
         found = nested.estimate(
             design, monitor, given or pooled_starts(translation, design, monitor)
         )
@@ -106,8 +122,11 @@ def _fit_under(
             start = found.as_start
             del found  # Its kernel may be large.
             found = nested.estimate(design, monitor, [start])
+        yield from monitor.paused()
         fitted = Fit.of(translation, design, found, monitor, towards(design) if towards else None)
+        yield from monitor.paused()
         result = report(fitted, found)
+        yield from monitor.paused()
         place_weightless_rows(result, fitted, table)
         result.last_axis = _last_axis(fitted, found, result)
         wants_all = options.standard_errors and not options.resamples

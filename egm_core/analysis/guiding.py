@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.analysis.fitting import fit_model
+from egm_core.analysis.fitting import fit_in_stages, fit_model
 from egm_core.analysis.restoring import Restored
 from egm_core.analysis.result import Result
 from egm_core.arrays import Floats
@@ -21,7 +21,7 @@ from egm_core.families import Family
 from egm_core.fitted.estimates import Estimates, Placement
 from egm_core.fitted.normalisation import Towards
 from egm_core.model.design import Design
-from egm_core.runtime.monitor import Host
+from egm_core.runtime.monitor import Host, Stages
 from egm_core.schema.base import Note
 from egm_core.schema.errors import EgmError
 from egm_core.schema.options import Options
@@ -86,10 +86,10 @@ def fit_guided(
     guide: Guide | None,
     host: Host | None = None,
     start_from: Result | None = None,
-) -> Result:
+) -> Stages[Result]:
     """A part's fit, turned towards the guide if there is one and the model has a map."""
     if not guide:
-        return fit_model(table, model, options, host, start_from=start_from)
+        return (yield from fit_in_stages(table, model, options, host, start_from))
     obstacle = guide.obstacle
     is_rotated = False
 
@@ -108,7 +108,7 @@ def fit_guided(
         goal = Estimates(rows, columns, 0, None, {}, is_turned=True)
         return None if obstacle else Towards(goal, rotate=True)
 
-    result = fit_model(table, model, options, host, start_from=start_from, towards=towards)
+    result = yield from fit_in_stages(table, model, options, host, start_from, towards)
     if result.dimensions and obstacle:
         message = f"The map was not turned, because {obstacle}"
         result.notes.append(Note(code="not_aligned", message=message))

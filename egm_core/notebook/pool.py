@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from egm_core.analysis.fitting import check
@@ -12,7 +13,8 @@ from egm_core.arrays import pieces
 from egm_core.data import Table
 from egm_core.families import Family
 from egm_core.notebook.splitting import Split
-from egm_core.runtime.monitor import Host
+from egm_core.runtime.ahead import Ahead
+from egm_core.runtime.monitor import Host, Stages, finished
 from egm_core.schema.errors import EgmError, InvalidRequestError
 from egm_core.schema.options import Options
 
@@ -45,7 +47,7 @@ def outcomes(parts: Split, recipe: Recipe, cores: int) -> Iterator[Outcome]:
     seconds = _seconds_for_a_part(parts, recipe)
     processes = min(cores, len(parts))
     if processes == 1 or seconds * len(parts) < _WORTH_A_POOL_SECONDS:
-        yield from (_outcome(parts, part, recipe, cores) for part in range(len(parts)))
+        yield from _in_order(parts, recipe, cores)
         return
     # Unlike multiprocessing's, loky's processes do not run the user's script again.
     from joblib import Parallel, delayed
@@ -72,14 +74,28 @@ def _seconds_for_a_part(parts: Split, recipe: Recipe) -> float:
 
 
 def _outcomes(parts: Split, recipe: Recipe, cores: int) -> list[Outcome]:
-    return [_outcome(parts, part, recipe, cores) for part in range(len(parts))]
+    return list(_in_order(parts, recipe, cores))
 
 
-def _outcome(parts: Split, part: int, recipe: Recipe, cores: int) -> Outcome:
+def _in_order(parts: Split, recipe: Recipe, cores: int) -> Iterator[Outcome]:
+    works = [partial(_fitted, parts, part, recipe) for part in range(len(parts))]
+    ahead = Ahead(works)
+    for part, work in enumerate(works):
+        done = ahead.take(part)
+        yield done.outcome if done else _outcome(work(Host(idle_cores=lambda: cores)))
+
+
+def _fitted(parts: Split, part: int, recipe: Recipe, host: Host) -> Stages[bytes]:
     model, options, start_from, guide, _ = recipe
-    host = Host(idle_cores=lambda: cores)
+    table = recipe.table(parts, part)
+    yield
+    result = yield from fit_guided(table, model, options, guide, host, start_from)
+    return result.__pydantic_serializer__.to_json(result)
+
+
+def _outcome(stages: Stages[bytes]) -> Outcome:
     try:
-        result = fit_guided(recipe.table(parts, part), model, options, guide, host, start_from)
+        return finished(stages)
     except (InvalidRequestError, OSError) as error:  # The first cannot be pickled.
         return EgmError(str(error))
     except EgmError as error:
@@ -89,4 +105,3 @@ def _outcome(parts: Split, part: int, recipe: Recipe, cores: int) -> Outcome:
     except Exception as error:  # One part's fault must not cost the others' fits.
         log.exception("A part's fit met an unexpected error.")
         return EgmError(f"The fit met an unexpected error: {error!r}")
-    return result.__pydantic_serializer__.to_json(result)

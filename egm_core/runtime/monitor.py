@@ -2,15 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from egm_core.runtime.journal import Journal
 from egm_core.runtime.machine import all_cores
 from egm_core.runtime.threads import Crew
 from egm_core.schema.options import Options
 from egm_core.schema.progress import Progress
+
+_T = TypeVar("_T")
+
+Stages = Generator[None, None, _T]  # Work that pauses now and then, and returns its outcome.
 
 _REPORT_EVERY_SECONDS = 0.1
 # What a result takes, in sweeps of the whole table: a last gradient and the summary, and before
@@ -31,6 +35,15 @@ class Host(NamedTuple):
     saved: Sequence[bytes] = ()
     # Nested fits that differ only in their dimensions leave their steps here for each other.
     ladder: dict[Any, Any] | None = None
+
+
+def finished(stages: Stages[_T]) -> _T:
+    while True:
+        try:
+            next(stages)
+        except StopIteration as end:
+            outcome: _T = end.value
+            return outcome
 
 
 class OutOfTimeError(Exception):
@@ -68,6 +81,12 @@ class Monitor:
     def restore(self, counters: list[float]) -> None:
         self.work, iterations, self._lowest, seconds = counters
         self._iterations = int(iterations)
+        self._began = time.perf_counter() - seconds
+
+    def paused(self) -> Stages[None]:
+        """The end of a stage. The clock stands still until the next."""
+        seconds = self.seconds
+        yield
         self._began = time.perf_counter() - seconds
 
     @property

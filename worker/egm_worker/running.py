@@ -11,11 +11,13 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 from redis import RedisError
 
-from egm_core import EgmError, Host, Options, Progress, Restored, Result, fit_model
-from egm_core.analysis.fitting import fit_once, resampling_of, with_replicates
+from egm_core import EgmError, Host, Options, Progress, Restored, Result
+from egm_core.analysis.fitting import fit_in_stages, fit_once, resampling_of, with_replicates
 from egm_core.analysis.guiding import Guide, fit_guided, guide_of
 from egm_core.inference.resampling import Resampling
+from egm_core.runtime.ahead import Ahead
 from egm_core.runtime.machine import all_cores
+from egm_core.runtime.monitor import Stages, finished
 from egm_core.schema.validation import validated
 from egm_worker.committing import commit, failed, refused_by_redis
 from egm_worker.logs import key_name
@@ -170,13 +172,16 @@ def _run_chunk(lease: Lease) -> None:
 
     watch.before_report = narrow
     following = lease.members.stop
-    for index, request in members.items():
-        work = (
-            partial(_member, lease, request, watch.host(lease.saved()))
-            if request
-            else partial(_replicate, lease, watch, index)
-        )
-        done[index] = _attempt(f"{lease.batch}-{index}", work)
+    ahead = Ahead([partial(_member, lease, request) for request in members.values() if request])
+    for number, (index, request) in enumerate(members.items()):
+        member_id = f"{lease.batch}-{index}"
+        if not request:
+            done[index] = _attempt(member_id, partial(_replicate, lease, watch, index))
+        elif made := ahead.take(number):
+            done[index] = Outcome("succeeded", *made)
+        else:
+            stages = _member(lease, request, watch.host(lease.saved()))
+            done[index] = _attempt(member_id, partial(finished, stages))
         if alone or time.monotonic() - began > _CHUNK_SECONDS:
             following = index + 1
             break
@@ -197,24 +202,26 @@ def _advance(lease: Lease, done: dict[int, Outcome], following: int, *, going_on
     return commit(lease.id, partial(lease.advance, done, following, going_on=going_on), fail)
 
 
-def _member(lease: Lease, stored: bytes, host: Host) -> bytes:
+def _member(lease: Lease, stored: bytes, host: Host) -> Stages[bytes]:
     if (part := part_in(stored)) is not None:
-        return _part(lease, part, host)
+        return (yield from _part(lease, part, host))
     request: FitRequest = validated(FitRequest, from_json(lease.leases.connection.whole(stored)))
     table = request.table.build(lease.held.table)
     earlier = lease.held.result(request.start_from) if request.start_from else None
     options = _capped(request.options, lease)
-    return _json(fit_model(table, request.model, options, host, start_from=earlier))
+    yield
+    return _json((yield from fit_in_stages(table, request.model, options, host, earlier)))
 
 
-def _part(lease: Lease, part: int, host: Host) -> bytes:
+def _part(lease: Lease, part: int, host: Host) -> Stages[bytes]:
     held = HeldParts(lease.leases.connection, lease.field("references"))
     request = held.request
     table = held.table(part)
     earlier = lease.held.result(request.start_from) if request.start_from else None
     options = _capped(request.options, lease)
     guide = _guide(held, options, host) if request.align else None
-    return _json(fit_guided(table, request.model, options, guide, host, earlier))
+    yield
+    return _json((yield from fit_guided(table, request.model, options, guide, host, earlier)))
 
 
 def _guide(held: HeldParts, options: Options, host: Host) -> Guide:
