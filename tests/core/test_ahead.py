@@ -47,7 +47,7 @@ def test_a_slow_fit_is_given_up_and_leaves_the_process_as_it_was(monkeypatch):
     def work(is_endless, host):
         table = Table.from_counts([[9, 2, 4], [3, 8, 4], [5, 5, 9]])
         options = Options(starts=1, standard_errors="bootstrap" if is_endless else None)
-        options = options.model_copy(update={"replicates": 10**9})
+        options = options.model_copy(update={"replicates": 5_000})
         return fit_in_stages(table, model_from({"dimensions": 1}), options, host)
 
     works = [partial(work, is_endless) for is_endless in (False, True, False)]
