@@ -86,7 +86,7 @@ class _LineSlopes(NamedTuple):
 
     def along(self, moves: Floats) -> Floats:
         """(moves, estimates)"""
-        changes = np.zeros((len(moves), self.slopes.shape[1]))
-        for parameters, slopes in zip(self.parameters, self.slopes, strict=True):
-            changes += moves.take(parameters, axis=1) * slopes
+        changes = np.empty((len(moves), self.slopes.shape[1]))
+        for move, change in zip(moves, changes, strict=True):  # One at a time stays in the cache.
+            np.einsum("ke,ke->e", move.take(self.parameters), self.slopes, out=change)
         return changes

@@ -23,7 +23,6 @@ from egm_core.runtime.collection import collector_paused
 from egm_core.schema.uncertainty import Noise, StandardErrors
 
 _PAIRS_AT_ONCE = 200_000
-_DEVIATIONS_AT_ONCE = 400_000  # Pairs times directions. So many stay in the cache.
 _MOVING = 1e-3  # Along a flat direction whose largest step is 1. Less is rounding.
 
 
@@ -81,7 +80,7 @@ class _LogEntries:
         unshrinking = variation.unshrinking() if self._fit.penalty else 0 * variation.origin
         mixed = np.random.default_rng(0).normal(size=len(found.flat)) @ found.flat
         flat = ratio(mixed, np.abs(mixed).max(initial=0, keepdims=True))
-        moves = np.ascontiguousarray(found.sampled.T)
+        covariance = found.sampled.T @ found.sampled
         size = len(self._fit.shown.rows.labels)
         errors, shrinkages = np.empty((2, size, size))
         rows, columns = np.triu_indices(size)
@@ -89,10 +88,8 @@ class _LogEntries:
             i = rows[part]
             j = columns[part]
             slopes, variances = self._linearised(i, j)
-            for some in pieces(0, len(i), _DEVIATIONS_AT_ONCE // (moves.shape[1] or 1)):
-                self._fit.monitor.check_in()
-                deviations = slopes[some] @ moves
-                variances[some] += np.vecdot(deviations, deviations)
+            self._fit.monitor.check_in()
+            variances += _variances(slopes, covariance)
             variances[np.abs(slopes @ flat) > _MOVING] = np.nan
             errors[i, j] = errors[j, i] = np.sqrt(variances)
             shrinkages[i, j] = shrinkages[j, i] = slopes @ unshrinking
@@ -140,6 +137,20 @@ class _LogEntries:
             shares = _one_each(band.group_leverages, groups, cells.totals.size).T
             means += shares @ band.slopes @ jacobian.to_slots
         return means
+
+
+def _variances(slopes: Any, covariance: Floats) -> Floats:
+    """Of each row of sparse slopes, which has only a few of the parameters."""
+    lengths = np.diff(slopes.indptr)
+    is_stored = np.arange(lengths.max()) < lengths[:, None]
+    values = np.zeros(is_stored.shape)
+    parameters = np.zeros(is_stored.shape, dtype=np.intp)
+    values[is_stored] = slopes.data
+    parameters[is_stored] = slopes.indices
+    variances = np.zeros(len(lengths))
+    for slope, parameter in zip(values.T, parameters.T, strict=True):
+        variances += slope * np.vecdot(covariance[parameter[:, None], parameters], values)
+    return variances.clip(0)
 
 
 def _one_each(values: Floats, columns: Indices, n_columns: int) -> Any:

@@ -15,7 +15,7 @@ from egm_core.arrays import Floats, ratio, sums
 from egm_core.kernels import by_layer
 from egm_core.kernels.base import FINAL_SMOOTHING, Kernel
 from egm_core.kernels.chain import Chain
-from egm_core.kernels.dense.kernel import DenseKernel
+from egm_core.kernels.dense.kernel import DenseKernel, second_derivatives
 from egm_core.kernels.dense.linear import dense_hessian
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.observed import Observed, observed_cells
@@ -27,6 +27,7 @@ from egm_core.model.points import SIDES, Points
 # The whole information matrix takes a few seconds at these sizes: to factor, and to add up.
 _MOST_PARAMETERS = 2_500
 _MOST_SLOPES = 30_000_000
+_MOST_ON_A_GRID = 8_000_000  # Second derivatives. With their working copies, about 250 MB.
 _SLOT_NUDGE = 1e-7  # Of a coordinate. It leaves a second derivative about seven digits.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
 _LEAST_FILLED = 0.15  # With this share of non-zeros in both matrices, a dense product is quicker.
@@ -129,17 +130,29 @@ class Jacobian:
         layout = self.kernel.layout
         return sparse.vstack([side.matrix(layout.size) for side in (layout.rows, layout.columns)])
 
+    @cached_property
+    def _dense(self) -> DenseKernel | None:
+        """One matrix may be worth its grid, though each of a solver's steps was not."""
+        kernel = self.kernel
+        if isinstance(kernel, DenseKernel):
+            return kernel
+        cells = kernel.cells
+        is_filled = cells.n_observed > _LEAST_FILLED * math.prod(cells.shape)
+        is_plain = kernel.predictor.effects.copies == 1 and not kernel.predictor.effects.layers
+        is_small = second_derivatives(kernel.layout) <= _MOST_ON_A_GRID
+        return DenseKernel(kernel.problem) if is_filled and is_plain and is_small else None
+
     def information(self) -> Floats:
         """Fisher's, in the free parameters."""
         weighted = ((band, band.weights) for band in self.bands())
-        if isinstance(self.kernel, DenseKernel):
-            return self._on_the_grid(self.kernel, weighted)
+        if self._dense:
+            return self._on_the_grid(self._dense, weighted)
         return self.cross_product(weighted)
 
     def cross_product(self, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
         """Of the slopes in the free parameters, with a weight for each cell."""
-        if isinstance(self.kernel, DenseKernel) and not self.kernel.groups:
-            return self._on_the_grid(self.kernel, weighted)
+        if self._dense and not self.kernel.predictor.effects.profiled:
+            return self._on_the_grid(self._dense, weighted)
         return np.asarray(self.sparse_cross_product(weighted).toarray())
 
     def _on_the_grid(self, kernel: DenseKernel, weighted: Iterable[tuple[Band, Floats]]) -> Floats:
