@@ -1,4 +1,4 @@
-"""A shortcut for the derivatives of a reduced fit's estimates along many moves.
+"""A shortcut for the derivatives of the estimates along many moves, if the columns have blocks.
 
 The normalisation sees only a few sums over the columns. Along a move that leaves those alone,
 each estimate follows the parameters of one block, and a few probes show which and how.
@@ -10,7 +10,8 @@ import numpy as np
 from scipy.linalg import orth
 
 from egm_core.arrays import Floats, Indices, Mask, pieces, ratio, sums
-from egm_core.inference.variation.base import Variation
+from egm_core.inference import joint_blocks
+from egm_core.inference.variation.base import JointVariation, Variation
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.stand_ins import StandIns, chances_in
 from egm_core.model.points import COLUMNS
@@ -27,17 +28,30 @@ _TRIED_AT_ONCE = 1_000_000  # Blocks times estimates.
 def by_blocks(variation: Variation, moves: Floats, along: Along) -> Floats | None:
     """`along(moves)`. None if that would be no slower, or if the probes show that it must be."""
     is_linear = variation.fit.design.problem.predictor.separable
-    if not (isinstance(variation, ReducedVariation) and is_linear and variation.fit.dimensions):
+    if not (is_linear and variation.fit.dimensions):
         return None
-    stand_ins = variation.stand_ins
-    members = _members(stand_ins)
-    seen = _seen_gradients(stand_ins, members)
+    if isinstance(variation, ReducedVariation):
+        members = _members(_sole_blocks(variation.stand_ins))
+        seen = _seen_gradients(variation.stand_ins, members)
+        return _passed(moves, along, members, seen, variation.stand_ins.likelihood.free)
+    if isinstance(variation, JointVariation) and joint_blocks.has_plain_blocks(variation):
+        members = _members(joint_blocks.owners(variation))
+        seen = joint_blocks.seen_gradients(variation)
+        moves = joint_blocks.with_totals(variation, moves)
+        return _passed(moves, along, members, seen, np.ones(moves.shape[1], dtype=bool))
+    return None
+
+
+def _passed(
+    moves: Floats, along: Along, members: Indices, seen: Floats, free: Mask
+) -> Floats | None:
+    """`seen` has the gradients of all that one block's estimates take from the others."""
     basis = orth(ratio(seen.T, np.linalg.norm(seen, axis=1)))
     n_probes = members.shape[1] + _SPARE_PROBES
     if len(moves) < _WORTHWHILE * (basis.shape[1] + n_probes):
         return None
     probes = np.random.default_rng(0).normal(size=(n_probes, len(basis)))
-    probes *= stand_ins.likelihood.free
+    probes *= free
     probes -= probes @ basis @ basis.T
     changes = along(probes)
     by_block = np.where(members >= 0, probes[:, members], 0).swapaxes(0, 1)
@@ -69,8 +83,19 @@ def _owners(probes: Floats, changes: Floats) -> Indices:
     )
 
 
-def _members(stand_ins: StandIns) -> Indices:
-    """(blocks, any): the free parameters that reach each block and no other, padded with -1."""
+def _members(blocks: Indices) -> Indices:
+    """(blocks, any): the parameters of each, padded with -1. A parameter in none has block -1."""
+    own = np.flatnonzero(blocks >= 0)
+    own = own[np.argsort(blocks[own], kind="stable")]
+    owners = blocks[own]
+    places = np.arange(len(own)) - owners.searchsorted(owners)
+    members = np.full((owners.max(initial=0) + 1, places.max(initial=0) + 1), -1)
+    members[owners, places] = own
+    return members
+
+
+def _sole_blocks(stand_ins: StandIns) -> Indices:
+    """For each free parameter that reaches one block and no other, that block. Otherwise -1."""
     likelihood = stand_ins.likelihood
     blocks = likelihood.problem.cells.columns.blocks
     side = likelihood.layout.columns
@@ -78,14 +103,7 @@ def _members(stand_ins: StandIns) -> Indices:
     reach, firsts, seconds = side.pull(powers, np.zeros((3, len(likelihood.free))), power=2)
     means = ratio(firsts, reach)
     is_own = (reach > 0) & (ratio(seconds, reach) - means**2 < _AGREED) & likelihood.free
-    own = np.flatnonzero(is_own)
-    owners = means[own].round().astype(int)
-    order = np.argsort(owners, kind="stable")
-    owners = owners[order]
-    places = np.arange(len(own)) - owners.searchsorted(owners)
-    members = np.full((blocks.max() + 1, places.max(initial=0) + 1), -1)
-    members[owners, places] = own[order]
-    return members
+    return np.where(is_own, means.round().astype(int), -1)
 
 
 def _seen_gradients(stand_ins: StandIns, members: Indices) -> Floats:
@@ -96,7 +114,7 @@ def _seen_gradients(stand_ins: StandIns, members: Indices) -> Floats:
     fit = stand_ins.at(0 * stand_ins.origin)
     row_weights, weights = fit.weights
     rows = np.vstack([np.ones(len(row_weights)), np.nan_to_num(fit.parameters.coordinates.rows)])
-    shares = ratio(weights, sums(blocks, weights, len(members))[blocks])
+    shares = ratio(weights, sums(blocks, weights, blocks.max() + 1)[blocks])
     answered = row_weights[:, None] * (fit.design.cells.sizes > 0)[:, blocks]
     chances = row_weights[:, None] * chances_in(fit)
 

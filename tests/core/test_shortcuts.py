@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from egm_core import EgmError, Table, compare, fit, from_layers
+from egm_core import EgmError, Table, compare, fit, from_layers, from_records
 from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
@@ -108,6 +108,35 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, mo
     monkeypatch.setattr(directions, "_MOST_BY_EIGENVALUES", np.inf)
     # A person with an extreme score has no errors, and nor have the slopes of Rasch's model.
     assert_allclose(quick, errors(), rtol=1e-3, equal_nan=data is short_test)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"dimensions": 1}, {"weighting": "uniform"}, {"standard_errors": "robust"}],
+    ids=str,
+)
+def test_roll_calls_errors_block_by_block_are_those_of_every_direction(settings, monkeypatch):
+    random = np.random.default_rng(len(str(settings)))
+    liking = random.normal(size=(40, 2)) @ random.normal(size=(2, 90))
+    votes = np.digitize(liking + random.logistic(size=liking.shape), [-1, 1]) * 1.0
+    votes[random.random(votes.shape) < 0.1] = np.nan
+    asked = {"family": "categorical", "estimator": "penalized", "penalty": 1, "starts": 1}
+
+    def errors():
+        given = asked | {"standard_errors": "asymptotic"} | settings
+        found = fit(from_records(votes), **given).standard_errors
+        parts = [found.rows.coordinates, found.columns.coordinates, found.columns.effects]
+        parts += [found.association, found.main_effect]
+        return np.concatenate([np.array(part, float).ravel() for part in parts])
+
+    shortcut, used = asymptotic.by_blocks, []
+    monkeypatch.setattr(
+        asymptotic, "by_blocks", lambda *given: used.append(shortcut(*given)) or used[0]
+    )
+    quick = errors()
+    assert used[0] is not None
+    monkeypatch.setattr(asymptotic, "by_blocks", lambda *_: None)
+    assert_allclose(quick, errors(), rtol=1e-3)
 
 
 @pytest.mark.parametrize("kind", [np.int8, np.uint64, np.int64, float])

@@ -82,13 +82,19 @@ class JointVariation(Variation):
         self.ridge = fit.kernel.ridge(Stage(fit.penalty))
 
     def at(self, move: Floats | float) -> Fit:
-        """The map's weights are totals, and so move too."""
-        theta = self.origin + move
+        """The map's weights are totals, and so move too.
+
+        A move may go on past the parameters, with the relative changes in the columns' totals.
+        """
+        step, of_totals = np.split(np.atleast_1d(move), [len(self.origin)])
+        theta = self.origin + step
 
         def extra_totals(side: int) -> Floats:
+            if side == COLUMNS and len(of_totals):
+                return np.asarray(of_totals * weighed_totals(self.fit.design, COLUMNS))
             if not (np.ndim(move) and self.total_slopes):
                 return np.zeros(1)
-            return np.asarray(self.total_slopes[side] @ move)
+            return np.asarray(self.total_slopes[side] @ step)
 
         def column_weights() -> Floats:
             return own_weights(self.fit.design, COLUMNS, extra_totals(COLUMNS))
@@ -165,8 +171,8 @@ class JointVariation(Variation):
         gradients = []
         for side in SIDES:
             weights = fit.weights[side]
-            moments, slopes = _moments(layout, self.origin, side)
-            gradients.append(layout.pull(_on_side(layout, side, slopes * weights)))
+            moments, slopes = moments_of_lines(layout, layout.view(self.origin[None])[side][0])
+            gradients.append(layout.pull(on_side(layout, side, slopes * weights)))
             if self.total_slopes:
                 departures = moments - (moments @ weights)[:, None]
                 weighing = SIDES if layout.predictor.tied else (side,)
@@ -174,7 +180,7 @@ class JointVariation(Variation):
                 for by in weighing:
                     gradients[-1] += departures / total @ self.total_slopes[by]
             if details and details.estimates:  # A family may standardise without weights.
-                gradients.append(layout.pull(_on_side(layout, side, slopes)))
+                gradients.append(layout.pull(on_side(layout, side, slopes)))
         is_shared = np.ones(layout.size, dtype=bool)
         is_shared[layout.rows.own_parameters] = is_shared[layout.columns.own_parameters] = False
         gradients.append((np.flatnonzero(is_shared)[:, None] == np.arange(layout.size)) * 1.0)
@@ -211,11 +217,10 @@ class JointVariation(Variation):
         return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
 
 
-def _moments(layout: Layout, theta: Floats, side: int) -> tuple[Floats, Floats]:
+def moments_of_lines(layout: Layout, slots: Floats) -> tuple[Floats, Floats]:
     """Each line's effect, coordinates and their products, (moments, lines); and the slopes of
     those in its slots, (moments, slots, lines).
     """
-    slots = layout.view(theta[None])[side][0]
     width = 1 + layout.predictor.map.dimensions
     ones, others = (1 + axes for axes in np.triu_indices(width - 1))
     moments = np.vstack([slots[:width], slots[ones] * slots[others]])
@@ -227,7 +232,7 @@ def _moments(layout: Layout, theta: Floats, side: int) -> tuple[Floats, Floats]:
     return moments, slopes
 
 
-def _on_side(layout: Layout, side: int, values: Floats) -> Points:
+def on_side(layout: Layout, side: int, values: Floats) -> Points:
     slots = layout.predictor.blank(len(values))
     slots[side][...] = values
     return slots
