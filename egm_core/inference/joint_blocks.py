@@ -8,7 +8,8 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, ratio, sums
 from egm_core.fitted.normalisation import weighed_totals
-from egm_core.inference.variation.base import JointVariation, moments_of_lines, on_side
+from egm_core.inference.variation.base import JointVariation
+from egm_core.inference.variation.seen import moments_of_lines, on_side
 from egm_core.inference.variation.stand_ins import chances_in
 from egm_core.kernels.chain import Chain
 from egm_core.model.pairs import Grid
@@ -19,7 +20,8 @@ def has_plain_blocks(variation: JointVariation) -> bool:
     """Whether it has a free inner product, and every line has its parameters to itself."""
     layout = variation.fit.kernel.layout
     effects = layout.predictor.effects
-    is_free = layout.columns.one_to_one and not layout.predictor.map.fixes_points
+    is_free = layout.rows_are_private and layout.columns.one_to_one
+    is_free &= not layout.predictor.map.fixes_points
     has_blocks = effects.profiled and effects.margins[COLUMNS].blocks is not None
     return is_free and has_blocks and variation.has_plain_lines and not variation.is_partial
 

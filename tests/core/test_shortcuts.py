@@ -70,6 +70,15 @@ def flows_in_a_plane():
     return random.poisson(np.exp(random.normal(4, 0.3, (40, 1)) - distances / 2))
 
 
+def ordination():
+    random = np.random.default_rng(0)
+    covariates = random.normal(size=(150, 3))
+    logs = 1 + 0.3 * covariates[:, :2] @ random.normal(size=(2, 70))
+    return Table.from_counts(random.poisson(np.exp(logs))).with_covariates(
+        "rows", "abc", covariates
+    )
+
+
 def short_test():
     random = np.random.default_rng(0)
     logits = random.logistic(size=(200, 8)) + random.normal(size=(200, 1))
@@ -84,6 +93,7 @@ def short_test():
         (mite, {"dimensions": 2, "penalty": 30, "starts": 1}),
         (mite, {"dimensions": 0, "standard_errors": "robust"}),
         (flows_in_a_plane, {"family": "quasi_symmetry", "dimensions": 2}),
+        (ordination, {"dimensions": 2}),
         (short_test, {"family": "rasch", "method": "joint"}),
         (short_test, {"family": "rasch", "method": "joint", "standard_errors": "robust"}),
     ],
@@ -93,6 +103,7 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, mo
     def errors():
         own = fit(data(), **{"standard_errors": "asymptotic"} | settings).standard_errors
         parts = [own.columns.effects, own.association, own.main_effect]
+        parts += [own.rows.effects] if data is ordination else []
         parts += [point for point in own.rows.coordinates if point or data is not short_test]
         parts += (own.details or {}).values()
         return np.concatenate([np.array(part, float).ravel() for part in parts])

@@ -12,11 +12,11 @@ from scipy import sparse
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards, own_weights, weighed_totals
+from egm_core.inference.variation import seen
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.kernels.totals import total_slopes
-from egm_core.model.layout import Layout
 from egm_core.model.points import COLUMNS, SIDES, Points
 from egm_core.model.terms.effects import NAMES
 
@@ -151,55 +151,11 @@ class JointVariation(Variation):
     @property
     def has_plain_lines(self) -> bool:
         """Whether `seen_gradients` has all that a line's estimates take from the other lines."""
-        design = self.fit.design
-        layout = self.fit.kernel.layout
-        effects = layout.predictor.effects
-        if effects.profiled and not layout.rows_are_private:
-            return False
-        is_whole = not (effects.copies > 1 or effects.layers)
-        return self.is_exact and is_whole and design.cells.rows.weights is None
+        return self.is_exact and seen.are_complete(self.fit)
 
     @cached_property
     def seen_gradients(self) -> Floats:
-        """(any, parameters): of all that the normalisation and the family's details look at.
-
-        Those are each side's first and second moments, and the parameters that lines share.
-        """
-        fit = self.fit
-        layout = fit.kernel.layout
-        details = fit.interpretation[0]
-        gradients = []
-        for side in SIDES:
-            weights = fit.weights[side]
-            moments, slopes = moments_of_lines(layout, layout.view(self.origin[None])[side][0])
-            gradients.append(layout.pull(on_side(layout, side, slopes * weights)))
-            if self.total_slopes:
-                departures = moments - (moments @ weights)[:, None]
-                weighing = SIDES if layout.predictor.tied else (side,)
-                total = weighed_totals(fit.design, side).sum() * len(weighing)
-                for by in weighing:
-                    gradients[-1] += departures / total @ self.total_slopes[by]
-            if details and details.estimates:  # A family may standardise without weights.
-                gradients.append(layout.pull(on_side(layout, side, slopes)))
-        is_shared = np.ones(layout.size, dtype=bool)
-        is_shared[layout.rows.own_parameters] = is_shared[layout.columns.own_parameters] = False
-        gradients.append((np.flatnonzero(is_shared)[:, None] == np.arange(layout.size)) * 1.0)
-        if layout.predictor.effects.profiled:
-            gradients += self._seen_through_profiled_effects()
-        return np.vstack(gradients)
-
-    def _seen_through_profiled_effects(self) -> list[Floats]:
-        """Those follow every column, and their mean is the level. Blocks are centred by totals."""
-        layout = self.fit.kernel.layout
-        row_weights = self.fit.weights.rows
-        in_slots = sum(
-            (row_weights[band.cells.i] * band.group_leverages) @ band.slopes
-            for band in self.jacobian.bands()
-        )
-        gradients = [np.eye(layout.shared, layout.size), in_slots @ self.jacobian.to_slots]
-        if self.total_slopes:
-            gradients.append(self.total_slopes[COLUMNS].toarray())
-        return gradients
+        return seen.gradients(self.fit, self.jacobian, self.total_slopes)
 
     def fixed_totals(self, information: Any) -> tuple[Any, Any]:
         """Sparse, (totals that the sampling fixed, parameters): S and T.
@@ -215,27 +171,6 @@ class JointVariation(Variation):
             in_slots = sum(band.weights @ band.slopes.power(2) for band in self.jacobian.bands())
             sizes = scaling @ self.jacobian.diagonal_in_parameters(np.asarray(in_slots))
         return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
-
-
-def moments_of_lines(layout: Layout, slots: Floats) -> tuple[Floats, Floats]:
-    """Each line's effect, coordinates and their products, (moments, lines); and the slopes of
-    those in its slots, (moments, slots, lines).
-    """
-    width = 1 + layout.predictor.map.dimensions
-    ones, others = (1 + axes for axes in np.triu_indices(width - 1))
-    moments = np.vstack([slots[:width], slots[ones] * slots[others]])
-    slopes = np.zeros((len(moments), *slots.shape))
-    slopes[range(width), range(width)] = 1
-    products = np.arange(width, len(moments))
-    slopes[products, ones] += slots[others]
-    slopes[products, others] += slots[ones]
-    return moments, slopes
-
-
-def on_side(layout: Layout, side: int, values: Floats) -> Points:
-    slots = layout.predictor.blank(len(values))
-    slots[side][...] = values
-    return slots
 
 
 def _scaling_moves(fit: Fit) -> Any:
