@@ -113,7 +113,7 @@ def _stages(
         translation = model.under(options).translate(table)
         backtester = backtester_for(translation, model, options)
         design, given = _prepared(translation, options, start_from, monitor.crew)
-        yield from monitor.paused()
+        yield from monitor.end_of_stage()
         found = nested.estimate(
             design, monitor, given or pooled_starts(translation, design, monitor)
         )
@@ -122,11 +122,11 @@ def _stages(
             start = found.as_start
             del found  # Its kernel may be large.
             found = nested.estimate(design, monitor, [start])
-        yield from monitor.paused()
+        yield from monitor.end_of_stage()
         fitted = Fit.of(translation, design, found, monitor, towards(design) if towards else None)
-        yield from monitor.paused()
+        yield from monitor.end_of_stage()
         result = report(fitted, found)
-        yield from monitor.paused()
+        yield from monitor.end_of_stage()
         place_weightless_rows(result, fitted, table)
         result.last_axis = _last_axis(fitted, found, result)
         wants_all = options.standard_errors and not options.resamples

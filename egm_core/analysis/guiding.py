@@ -79,7 +79,7 @@ def guide_of(
     return Guide((rows, columns))
 
 
-def fit_guided(
+def fit_guided_in_stages(
     table: Table,
     model: Family,
     options: Options,

@@ -11,54 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from egm_core.arrays import Floats, Mask, ratio
-from egm_core.kernels.cross_product import CrossProduct, LineMatrices
-from egm_core.kernels.directions import Directions
+from egm_core.kernels.cross_product import CrossProduct
+from egm_core.kernels.directions import FLAT, Directions
+from egm_core.kernels.own_units import OwnUnits
 
-_FLAT = 1e-10  # An eigenvalue below this, at a diagonal of ones, is rounding error.
 WEAK = 0.005  # A direction that would add a smaller share to any variance may be left out.
 _RESIDUAL = 0.01  # Of a direction, in units of its own error. The variances are out by its square.
 _EXACT = 1e-6  # The same for a parameter that all the columns share, such as a coefficient.
 _FEWEST_PROBES = 8  # Random ones. A strong direction is hardly ever missed by so many.
 _MOST_SEARCHED = 0.4  # Of all the directions. To take them all is then quicker than to go on.
 _NEW = 1e-6  # A vector that has less than this share outside the basis adds nothing to it.
-
-
-class OwnUnits:
-    """R for each line, with R' R the inverse of its own block in its free parameters."""
-
-    def __init__(self, blocks: list[LineMatrices], free: Mask) -> None:
-        self.roots: list[LineMatrices] = []
-        self.is_live = np.zeros(len(free), dtype=bool)  # The units in which a line can move.
-        self.flat = np.zeros(len(free))  # A random move that no line's own cells can see.
-        random = np.random.default_rng(0)
-        for parameters, matrices in blocks:
-            scales = ratio(free[parameters] * 1.0, np.sqrt(np.einsum("ikk->ik", matrices)))
-            values, vectors = np.linalg.eigh(matrices * scales[:, None] * scales[..., None])
-            is_flat = values < _FLAT
-            lengths = np.sqrt(np.where(is_flat, np.inf, values))
-            roots = vectors.mT * scales[:, None] / lengths[..., None]
-            self.roots.append(LineMatrices(parameters, roots))
-            self.is_live[parameters] = ~is_flat
-            mix = is_flat * random.normal(size=values.shape)
-            sizes = np.where(scales > 0, scales, free[parameters])
-            self.flat[parameters] = np.vecdot(vectors, mix[:, None]) * sizes
-
-    def of_gradients(self, gradients: Floats, first: int = 0) -> Floats:
-        """R times them. They are of all the parameters, or of one side's from the `first` on."""
-        return self._times(self.roots, gradients, first)
-
-    def as_moves(self, vectors: Floats, first: int = 0) -> Floats:
-        """R' times them, likewise."""
-        transposed = [LineMatrices(parameters, roots.mT) for parameters, roots in self.roots]
-        return self._times(transposed, vectors, first)
-
-    @staticmethod
-    def _times(blocks: list[LineMatrices], vectors: Floats, first: int) -> Floats:
-        product = np.zeros(vectors.shape)
-        for parameters, matrices in blocks:
-            if 0 <= parameters[0, 0] - first < len(vectors):
-                product[parameters - first] = matrices @ vectors[parameters - first]
-        return product
 
 
 class Coupling(NamedTuple):
@@ -89,7 +51,7 @@ def whole_coupling(information: CrossProduct, units: OwnUnits) -> Coupling:
     moves = units.as_moves(np.eye(shared))
     of_rows = units.of_gradients(information.to_rows(moves), shared)
     own = units.of_gradients(information.among_shared(moves))
-    found = Directions.of(own - of_rows.T @ of_rows, units.is_live[:shared])
+    found = Directions.of(own - of_rows.T @ of_rows, units.is_live[:shared], is_scaled=True)
     followed = (np.vstack([part.T, of_rows @ -part.T]) for part in (found.sampled, found.flat))
     return Coupling(np.arange(len(units.is_live)) >= shared, np.zeros((shared, 0)), *followed)
 
@@ -99,7 +61,9 @@ def coupling_of(
 ) -> Coupling | None:
     """None if it takes over the `most` directions. `guesses` are pulls on the shared parameters.
 
-    The search ends when each direction is accurate, and random probes lead to few strong ones.
+    Each pass adds the residuals of the directions that are still rough, and what the last pass's
+    random probes led to. Probing ends once fewer than half of the probes led to a strong direction.
+    The search ends when nothing is left to add.
     """
     search = _Search(information, units)
     fresh = search.beyond(units.of_gradients(guesses))
@@ -135,7 +99,7 @@ class _Search:
         self._random = np.random.default_rng(0)
         self._basis: Floats = np.zeros((shared, 0))
         self._images = self._basis  # S times it.
-        self._of_rows: list[Floats] = []  # W times each part of it.
+        self._of_rows: list[Floats] = [np.zeros((len(units.is_live) - shared, 0))]  # W times it.
         self._values: Floats = np.zeros(0)  # The eigenvalues of S on the basis.
         self._vectors: Floats = np.zeros((0, 0))
 
@@ -181,16 +145,16 @@ class _Search:
     def residuals(self) -> Floats:
         """Those that are too large: of the eigenvectors, and of the common parameters' solves."""
         directions = self._basis @ self._vectors
-        errors = np.maximum(self._values, _FLAT) ** -0.5
+        errors = np.maximum(self._values, FLAT) ** -0.5
         residuals = (self._images @ self._vectors - directions * self._values) * errors
-        mixes = directions[self._information.common] * errors * (self._values > _FLAT)
+        mixes = directions[self._information.common] * errors * (self._values > FLAT)
         of_common = ratio(residuals @ mixes.T, np.linalg.norm(mixes, axis=1))
         are_rough = np.linalg.norm(residuals, axis=0) > _RESIDUAL
         are_inexact = np.linalg.norm(of_common, axis=0) > _EXACT
         return np.hstack([residuals[:, are_rough], of_common[:, are_inexact]])
 
     def outcome(self) -> Coupling:
-        is_flat = self._values < _FLAT
+        is_flat = self._values < FLAT
         mixes = self._vectors / np.sqrt(np.where(is_flat, 1, self._values))
         moves = np.vstack([self._basis, -np.hstack(self._of_rows)]) @ mixes
         flat, moves = np.hsplit(moves, [is_flat.sum()])  # The eigenvalues ascend.

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 from egm_core.arrays import Floats, Indices, Mask
 
 _EMPTY = 1e-13  # A diagonal entry below this share of the largest is rounding error.
-_FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
+FLAT = 1e-10  # So is an eigenvalue below this, at a diagonal of ones.
 _MOST_BY_EIGENVALUES = 150  # Past this size, a pivoted Cholesky factoring is much quicker.
 _PIVOT_SLACK = 10  # A pivot's rounding error is that much larger than an eigenvalue's.
 
@@ -20,12 +20,17 @@ class Directions(NamedTuple):
     is_by_line: bool = False  # Then the rest are no sample, and are exact for each line on its own.
 
     @classmethod
-    def of(cls, information: Floats, free: Mask, flat: float = _FLAT) -> "Directions":
+    def of(
+        cls, information: Floats, free: Mask, flat: float = FLAT, *, is_scaled: bool = False
+    ) -> "Directions":
+        """If it `is_scaled`, an entry of 1 is already a usual one, whatever its diagonal has."""
         matrix = information if free.all() else information[np.ix_(free, free)]
         diagonal = matrix.diagonal()
         largest = matrix.diagonal().max(initial=0)
         scale = np.sqrt(np.where(diagonal > _EMPTY * largest, diagonal, max(largest, 1)))
-        split = _by_pivots if len(matrix) > _MOST_BY_EIGENVALUES and flat <= _FLAT else _by_values
+        if is_scaled:
+            scale = np.ones(len(matrix))
+        split = _by_pivots if len(matrix) > _MOST_BY_EIGENVALUES and flat <= FLAT else _by_values
         moves, rank = split(matrix / scale / scale[:, None], flat)
         every = np.zeros((len(matrix), len(free)))
         every[:, free] = moves / scale

@@ -30,7 +30,7 @@ _MOST_SLOPES = 30_000_000
 _MOST_ON_A_GRID = 8_000_000  # Second derivatives. With their working copies, about 250 MB.
 _SLOT_NUDGE = 1e-7  # Of a coordinate. It leaves a second derivative about seven digits.
 _BAND_ENTRIES = 4_000_000  # Of cells times directions, in memory at once.
-_LEAST_FILLED = 0.15  # With this share of non-zeros in both matrices, a dense product is quicker.
+_LEAST_FILLED = 0.15  # From this share of entries that are not zero, dense arithmetic is quicker.
 
 
 class Band(NamedTuple):

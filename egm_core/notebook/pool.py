@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from egm_core.analysis.fitting import check
-from egm_core.analysis.guiding import Guide, fit_guided
+from egm_core.analysis.guiding import Guide, fit_guided_in_stages
 from egm_core.analysis.result import Result
 from egm_core.arrays import pieces
 from egm_core.data import Table
 from egm_core.families import Family
 from egm_core.notebook.splitting import Split
-from egm_core.runtime.ahead import Ahead
+from egm_core.runtime.lookahead import Lookahead
 from egm_core.runtime.monitor import Host, Stages, finished
 from egm_core.schema.errors import EgmError, InvalidRequestError
 from egm_core.schema.options import Options
@@ -78,9 +78,9 @@ def _outcomes(parts: Split, recipe: Recipe, cores: int) -> list[Outcome]:
 
 
 def _in_order(parts: Split, recipe: Recipe, cores: int) -> Iterator[Outcome]:
-    works = [partial(_fitted, parts, part, recipe) for part in range(len(parts))]
-    ahead = Ahead(works)
-    for part, work in enumerate(works):
+    works = {part: partial(_fitted, parts, part, recipe) for part in range(len(parts))}
+    ahead = Lookahead(works)
+    for part, work in works.items():
         done = ahead.take(part)
         yield done.outcome if done else _outcome(work(Host(idle_cores=lambda: cores)))
 
@@ -89,7 +89,7 @@ def _fitted(parts: Split, part: int, recipe: Recipe, host: Host) -> Stages[bytes
     model, options, start_from, guide, _ = recipe
     table = recipe.table(parts, part)
     yield
-    result = yield from fit_guided(table, model, options, guide, host, start_from)
+    result = yield from fit_guided_in_stages(table, model, options, guide, host, start_from)
     return result.__pydantic_serializer__.to_json(result)
 
 

@@ -83,8 +83,8 @@ class Monitor:
         self._iterations = int(iterations)
         self._began = time.perf_counter() - seconds
 
-    def paused(self) -> Stages[None]:
-        """The end of a stage. The clock stands still until the next."""
+    def end_of_stage(self) -> Stages[None]:
+        """The clock stands still until the next."""
         seconds = self.seconds
         yield
         self._began = time.perf_counter() - seconds

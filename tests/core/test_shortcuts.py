@@ -273,7 +273,7 @@ def test_a_few_directions_give_the_errors_of_the_whole_matrix(data, settings, mo
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     whole, exact = errors()
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
-    monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
+    monkeypatch.setattr(eliminated.EliminatedVariation, "_takes_every_direction", False)
     monkeypatch.setattr(cross_product, "_MOST_FORMED", 0)
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 100_000)
     monkeypatch.setattr(coupling, "whole_coupling", None)
@@ -283,11 +283,43 @@ def test_a_few_directions_give_the_errors_of_the_whole_matrix(data, settings, mo
     assert_allclose(coefficients, exact, rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["asymptotic", "robust"])
+@pytest.mark.parametrize(
+    ("width", "settings"),
+    [
+        (3, {}),
+        (2, {"dimensions": 1}),
+        (20, {"dimensions": 0, "column_effects": False}),
+        (
+            500,
+            {
+                "dimensions": 1,
+                "fixed_coordinates": {"columns": {str(j + 1): [j / 500] for j in range(500)}},
+                "fixed_effects": {"columns": {str(j + 1): 0 for j in range(500)}},
+            },
+        ),
+    ],
+    ids=["saturated", "saturated in one dimension", "nothing shared", "nothing shared is free"],
+)
+def test_a_long_table_whose_columns_have_nothing_left_to_estimate(
+    width, settings, method, monkeypatch
+):
+    counts = np.random.default_rng(width).poisson(30, (300, width))
+
+    def errors():
+        found = fit(counts, standard_errors=method, starts=1, **settings).standard_errors
+        parts = [found.rows.effects, found.rows.coordinates, found.association or []]
+        return np.concatenate([np.array(part, float).ravel() for part in parts])
+
+    quick = errors()
+    monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
+    assert_allclose(quick, errors(), rtol=1e-3, atol=1e-6)
+
+
 @pytest.mark.parametrize("is_searched", [False, True])
 def test_a_long_table_in_parts_has_no_errors_that_would_compare_them(is_searched, monkeypatch):
     if is_searched:
-        monkeypatch.setattr(eliminated, "WEAK", np.inf)
-        monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
+        monkeypatch.setattr(eliminated.EliminatedVariation, "_takes_every_direction", False)
     counts = wide_table(0).dense()
     counts[:140, :50] = counts[140:, 50:] = np.nan
     found = fit(counts, starts=1, standard_errors="asymptotic").standard_errors

@@ -13,9 +13,9 @@ from redis import RedisError
 
 from egm_core import EgmError, Host, Options, Progress, Restored, Result
 from egm_core.analysis.fitting import fit_in_stages, fit_once, resampling_of, with_replicates
-from egm_core.analysis.guiding import Guide, fit_guided, guide_of
+from egm_core.analysis.guiding import Guide, fit_guided_in_stages, guide_of
 from egm_core.inference.resampling import Resampling
-from egm_core.runtime.ahead import Ahead
+from egm_core.runtime.lookahead import Lookahead
 from egm_core.runtime.machine import all_cores
 from egm_core.runtime.monitor import Stages, finished
 from egm_core.schema.validation import validated
@@ -172,17 +172,18 @@ def _run_chunk(lease: Lease) -> None:
 
     watch.before_report = narrow
     following = lease.members.stop
-    ahead = Ahead([partial(_member, lease, request) for request in members.values() if request])
-    for number, (index, request) in enumerate(members.items()):
+    fits = {index: partial(_member, lease, stored) for index, stored in members.items() if stored}
+    ahead = Lookahead(fits)
+    for index in members:
         member_id = f"{lease.batch}-{index}"
-        if not request:
+        if index not in fits:
             done[index] = _attempt(member_id, partial(_replicate, lease, watch, index))
-        elif made := ahead.take(number):
+        elif made := ahead.take(index):
             done[index] = Outcome("succeeded", *made)
         else:
-            stages = _member(lease, request, watch.host(lease.saved()))
+            stages = fits[index](watch.host(lease.saved()))
             done[index] = _attempt(member_id, partial(finished, stages))
-        if alone or time.monotonic() - began > _CHUNK_SECONDS:
+        if alone or (time.monotonic() - began > _CHUNK_SECONDS and not ahead.done):
             following = index + 1
             break
     committed = _advance(lease, done, following, going_on=False)
@@ -221,7 +222,9 @@ def _part(lease: Lease, part: int, host: Host) -> Stages[bytes]:
     options = _capped(request.options, lease)
     guide = _guide(held, options, host) if request.align else None
     yield
-    return _json((yield from fit_guided(table, request.model, options, guide, host, earlier)))
+    return _json(
+        (yield from fit_guided_in_stages(table, request.model, options, guide, host, earlier))
+    )
 
 
 def _guide(held: HeldParts, options: Options, host: Host) -> Guide:

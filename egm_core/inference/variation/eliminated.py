@@ -11,10 +11,11 @@ import numpy as np
 
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
-from egm_core.kernels.coupling import WEAK, Coupling, OwnUnits, coupling_of, whole_coupling
+from egm_core.kernels.coupling import WEAK, Coupling, coupling_of, whole_coupling
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
+from egm_core.kernels.own_units import OwnUnits
 
 _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix is as quick.
 _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
@@ -37,14 +38,27 @@ class EliminatedVariation(JointVariation):
             return False
         if any(side.basis is not None for side in layout.predictor.map.restrictions):
             return False
-        if not layout.rows_are_private or layout.size - layout.shared < _FEWEST_PRIVATE:
+        if not (layout.rows_are_private and layout.shared) or self._private < _FEWEST_PRIVATE:
             return False
         expected = layout.shared if self._is_patchy else min(self._usual_directions, layout.shared)
         return expected <= self._most_directions and self._coupling is not None
 
     @property
+    def _private(self) -> int:
+        """How many parameters the rows have."""
+        return self.fit.kernel.layout.size - self.fit.kernel.layout.shared
+
+    @property
+    def _takes_every_direction(self) -> bool:
+        """Missing cells, and terms given by cell, couple the sides a little along every one."""
+        kernel = self.fit.kernel
+        is_smooth = kernel.cells.complete and not kernel.predictor.further
+        is_quick = self._private * kernel.layout.shared**2 <= _LITTLE_WORK
+        return is_quick or self._is_patchy or (self.jacobian.is_small and not is_smooth)
+
+    @property
     def _is_patchy(self) -> bool:
-        """Whether so many cells are missing that every direction couples the sides."""
+        """Whether so many cells are missing that the average direction is no longer weak."""
         cells = self.fit.kernel.cells
         n_rows, n_columns = cells.shape
         row_width, _ = self.fit.kernel.predictor.widths
@@ -58,7 +72,7 @@ class EliminatedVariation(JointVariation):
     @property
     def _most_directions(self) -> int:
         layout = self.fit.kernel.layout
-        by_work = _MOST_WORK / max((layout.size - layout.shared) * layout.shared, 1)
+        by_work = _MOST_WORK / (self._private * layout.shared)
         return int(min(by_work, max(_MOST_ENTRIES / layout.size, self._usual_directions)))
 
     @cached_property
@@ -80,8 +94,7 @@ class EliminatedVariation(JointVariation):
 
     @cached_property
     def _coupling(self) -> Coupling | None:
-        layout = self.fit.kernel.layout
-        if self._is_patchy or (layout.size - layout.shared) * layout.shared**2 <= _LITTLE_WORK:
+        if self._takes_every_direction:
             return whole_coupling(self._information, self._units)
         return coupling_of(self._information, self._units, self._guesses(), self._most_directions)
 
@@ -139,7 +152,11 @@ class EliminatedVariation(JointVariation):
         return moves
 
     def _beyond_own_blocks(self, coupling: Coupling, variance: CrossProduct | None) -> list[Pair]:
-        """Within a line, the covariance (P + F F') M (P + F F') less that of its own score."""
+        """The covariance is (P + F F') M (P + F F'), where M is the scores' variance.
+
+        Within a line, P M P is M's own block and a pair in V. The rest is a pair of F with
+        P M F + F (F' M F) / 2. If M is the information, it all comes to P + F F'.
+        """
         _, basis, moves, _ = coupling
         if not variance:
             return [(moves, moves / 2), (basis, -basis / 2)]
