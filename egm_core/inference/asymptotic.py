@@ -115,8 +115,22 @@ def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) ->
     if not moves.any():
         return np.zeros(len(quantities.values))
     slopes = slopes_along(quantities, variation, moves / np.abs(moves).max())
-    least = variation.blur * _MOVING * np.maximum(1, np.abs(quantities.values))
+    least = variation.blur * _MOVING * _usual_sizes(quantities, variation)
     return np.where(np.abs(slopes).max(axis=0) > least, 1.0, 0.0)
+
+
+def _usual_sizes(quantities: Quantities, variation: Variation) -> Floats:
+    """Of each estimate's slope. A coefficient's follows its covariate's unit, and not its value."""
+    sizes = np.maximum(1, np.abs(quantities.values))
+    are_coefficients = quantities.coefficients
+    if are_coefficients.any():
+        layout = variation.fit.kernel.layout
+        move = np.zeros((1, len(variation.origin)))
+        for block in (block for seat in layout.predictor.covariates for block in seat.term.blocks):
+            move[:, layout.slices[block.name]] = 1
+        slopes = slopes_along(quantities, variation, move)[0]
+        sizes[are_coefficients] = np.abs(slopes[are_coefficients])
+    return sizes
 
 
 def slopes_along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:

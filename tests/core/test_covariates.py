@@ -241,3 +241,19 @@ def test_covariates_of_a_list_must_name_their_cells():
         listed.with_cell_covariates(["z"], [[1], [2], [3], [4]])
     with pytest.raises(EgmError, match="a row's label and a column's"):
         listed.with_cell_covariates(["z"], [[1]], [["a"]])
+
+
+@pytest.mark.parametrize("n_rows", [20, 200])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("gap", [1e-4, 1e-5, 3e-6])
+def test_covariates_that_all_but_agree_get_large_errors_or_none(gap, unit, n_rows):
+    random = np.random.default_rng(0)
+    z = random.normal(size=(n_rows, 15, 2))
+    z[..., 1] = z[..., 0] + gap * z[..., 1]
+    table = Table.from_counts(random.poisson(5 * np.exp(0.3 * z.sum(axis=2))))
+    table = table.with_cell_covariates("ab", unit * z.reshape(-1, 2))
+    errors = fit(table, dimensions=0, standard_errors="asymptotic").standard_errors
+    # Only the gap tells them apart, and each count has about the information of its mean.
+    expected = 1 / (unit * gap * np.sqrt(table.dense().sum()))
+    for error in errors.coefficients.values:
+        assert error == pytest.approx(expected, rel=0.3) or (error is None and gap < 1e-4)
