@@ -13,7 +13,7 @@ from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.solver.runs import Run
 
 _CYCLES = 7  # More gain less than they cost.
-_CYCLES_ALONE = 2  # Newton's steps cost less for one start, and it is seldom a random one.
+_CYCLES_ALONE = 3  # Newton's steps cost less for one start, and it is seldom a random one.
 _DAMPING = 2e-3  # Of the Newton step that follows, which is near its optimum.
 _LONGEST_MOVE = 2.0  # In any log rate. Further off, exp() is no parabola.
 _MOST_IN_DOUBLE = 1_000  # Cells of all the starts. With fewer, single precision saves nothing.

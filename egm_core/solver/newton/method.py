@@ -135,10 +135,7 @@ class Newton(Method[DenseKernel]):
         if not self.layout.ridge.any():
             return
         fresh = [run for run in direct if not run.resumed]
-        # Cycles may leave a lone start's basin for a worse one, if there is any.
-        cycles_first = (
-            kernel.problem.is_plain_poisson_map if len(runs) > 1 else self.one_start_will_do
-        )
+        cycles_first = kernel.problem.is_plain_poisson_map
         followers = cycles.advance(kernel, fresh, stage.penalty) if cycles_first else []
         leaders = [run for run in runs if run not in followers]
         if len(leaders) == 1 and not kinked:
