@@ -88,8 +88,18 @@ class Jacobian:
     def bands(self, width: int = 1) -> Iterator[Band]:
         """Each holds whole rows, and has room for `width` numbers for each cell."""
         width = max(width, sum(self.kernel.predictor.widths), 16)
+        if len(self.kernel.cells.bands(_BAND_ENTRIES // width)) == 1:
+            yield self._only_band
+            return
         for part in observed_cells(self.kernel.cells, self.parameters, _BAND_ENTRIES // width):
             yield self.band(part)
+
+    @cached_property
+    def _only_band(self) -> Band:
+        """A small table's is kept for every pass, and so is for reading only."""
+        (part,) = observed_cells(self.kernel.cells, self.parameters, _BAND_ENTRIES)
+        part.logs.flags.writeable = False
+        return self.band(part)
 
     def band(self, part: Observed) -> Band:
         """Of some whole rows' cells."""

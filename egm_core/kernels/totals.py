@@ -1,5 +1,6 @@
 """How the lines' fitted totals move with the parameters. A map's weights follow those totals."""
 
+import operator
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 
 _LEAST_FILLED = 0.25  # The share of observed cells from which a grid is quicker than a list.
+_MOST_FORMED = 500_000  # Lines times slots. So few slopes are quickest to form, and then multiply.
 
 
 def total_slopes(jacobian: Jacobian) -> tuple[Any, Any]:
@@ -24,7 +26,10 @@ def total_slopes(jacobian: Jacobian) -> tuple[Any, Any]:
     effects = jacobian.kernel.predictor.effects
     is_filled = cells.n_observed >= _LEAST_FILLED * cells.shape[0] * cells.shape[1]
     if is_filled and not effects.profiled and effects.copies == 1:
-        return _OnAGrid(jacobian).operators()
+        on_a_grid = _OnAGrid(jacobian)
+        n_slots = sum(map(operator.mul, cells.shape, jacobian.kernel.predictor.widths))
+        is_small = max(cells.shape) * n_slots <= _MOST_FORMED
+        return on_a_grid.matrices() if is_small else on_a_grid.operators()
     likelihood = jacobian.kernel.problem.likelihood
     totals = [sparse.csr_array((n_lines, len(jacobian.free))) for n_lines in cells.shape]
     # A log-linear model's effects that are minimised out keep the rows' totals as they are.
@@ -47,7 +52,7 @@ def slopes_of_means(likelihood: Likelihood, logs: Floats) -> Floats:
 
 
 class _OnAGrid:
-    """It forms no slopes by cell, and makes one pass over the table for each product."""
+    """A total weighs its cells as slot 0 does, which is the effect's."""
 
     def __init__(self, jacobian: Jacobian) -> None:
         self._kernel = kernel = jacobian.kernel
@@ -60,7 +65,15 @@ class _OnAGrid:
         self._chain = Chain(kernel.predictor, points, grid, FINAL_SMOOTHING)
         self._in_own_slots = self._chain.gradient(self._slopes[None]).at(0)
 
+    def matrices(self) -> tuple[Floats, Floats]:
+        cross = self._chain.cross(self._slopes * self._chain.slopes.rows)[0]
+        rows, columns = (slopes * np.eye(slopes.shape[1])[:, None] for slopes in self._in_own_slots)
+        pull = self._kernel.layout.pull
+        of_rows = pull(Points(rows, cross[0]))
+        return of_rows, pull(Points(cross[:, :, 0].transpose(2, 0, 1), columns))
+
     def operators(self) -> tuple[Any, Any]:
+        """They make one pass over the table for each product."""
         size = self._kernel.layout.size
         rows, columns = (
             LinearOperator(
@@ -75,7 +88,7 @@ class _OnAGrid:
         return rows, columns
 
     def _changes(self, side: int, move: Floats) -> Floats:
-        """In each total along a move. A total weighs its cells as slot 0 does, the effect's."""
+        """In each total along a move."""
         slots = self._kernel.layout.view(move.reshape(1, -1))
         across = self._chain.across(side, self._slopes, slots[1 - side].T, width=1)
         return np.asarray(across.ravel() + (self._in_own_slots[side] * slots[side][0]).sum(axis=0))
