@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask, ratio
+from egm_core.arrays import Floats, Mask, pieces, ratio
 from egm_core.kernels.cross_product import CrossProduct
 from egm_core.kernels.directions import FLAT, Directions
 from egm_core.kernels.own_units import OwnUnits
@@ -20,6 +20,7 @@ _RESIDUAL = 0.01  # Of a direction, in units of its own error. The variances are
 _EXACT = 1e-6  # The same for a parameter that all the columns share, such as a coefficient.
 _FEWEST_PROBES = 8  # Random ones. A strong direction is hardly ever missed by so many.
 _MOST_SEARCHED = 0.4  # Of all the directions. To take them all is then quicker than to go on.
+_AT_ONCE = 10_000  # Of the rows' parameters. A copy of them all may be large.
 _NEW = 1e-6  # A vector that has less than this share outside the basis adds nothing to it.
 
 
@@ -156,6 +157,10 @@ class _Search:
     def outcome(self) -> Coupling:
         is_flat = self._values < FLAT
         mixes = self._vectors / np.sqrt(np.where(is_flat, 1, self._values))
-        moves = np.vstack([self._basis, -np.hstack(self._of_rows)]) @ mixes
+        moves = np.empty((len(self._units.is_live), self.size))
+        moves[: len(self._basis)] = self._basis @ mixes
+        of_rows = moves[len(self._basis) :]
+        for rows in pieces(0, len(of_rows), _AT_ONCE):
+            of_rows[rows] = np.hstack([part[rows] for part in self._of_rows]) @ -mixes
         flat, moves = np.hsplit(moves, [is_flat.sum()])  # The eigenvalues ascend.
         return Coupling(np.ones(len(moves), dtype=bool), self._basis, moves, flat)

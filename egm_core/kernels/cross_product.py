@@ -17,7 +17,7 @@ from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS
 
-_MOST_KEPT = 25_000_000  # Cells. The weights of more are made again for each product.
+_MOST_KEPT = 70_000_000  # Cells. The weights of more are made again for each product.
 _MOST_FORMED = 500_000  # Entries between the sides. So few are quickest to form, and then multiply.
 
 
@@ -26,6 +26,14 @@ class LineMatrices(NamedTuple):
 
     parameters: Indices  # (lines, width)
     matrices: Floats  # (lines, width, width)
+
+
+class _Weights(NamedTuple):
+    """Of a band of rows. Single precision halves their room, and leaves what is flat flat."""
+
+    grid: Grid
+    largest: float
+    roots: Floats  # Of their shares of the largest, which may span 70 orders. 0 if not observed.
 
 
 class CrossProduct:
@@ -67,8 +75,7 @@ class CrossProduct:
             self._layout.columns.pull(in_slots.reshape(*in_slots.shape[:2], -1), between[:, rows])
         return between.reshape(-1, self.shared)
 
-    def _weights(self) -> Iterator[tuple[Grid, Floats]]:
-        """A band of rows at a time, with 0 where a cell is not observed."""
+    def _weights(self) -> Iterator[_Weights]:
         cells = self._jacobian.kernel.cells
         n_rows, n_columns = cells.shape
         spread = 1 if cells.full else n_rows * n_columns / cells.n_observed  # From list to grid.
@@ -77,14 +84,19 @@ class CrossProduct:
                 continue
             i, j, _, _ = band.cells
             grid = Grid(slice(i.min(), i.max() + 1), slice(0, n_columns))
-            weights = np.zeros(grid.shape)
-            weights.put((i - grid.rows.start) * np.intp(n_columns) + j, self._weigh(band))
-            yield grid, weights
+            weights = self._weigh(band)
+            largest = float(weights.max()) or 1.0
+            roots = np.zeros(grid.shape, np.float32)
+            places = (i - grid.rows.start) * np.intp(n_columns) + j
+            roots.reshape(-1)[places] = np.sqrt(weights / largest)
+            yield _Weights(grid, largest, roots)
 
     def _bands(self) -> Iterator[tuple[slice, Chain, Floats]]:
         points = self._layout.view(self._jacobian.theta[None])
-        for grid, weights in self._kept or self._weights():
+        for grid, largest, roots in self._kept or self._weights():
             self._check_in()
+            weights = np.square(roots, dtype=float)
+            weights *= largest
             yield grid.rows, Chain(self._layout.predictor, points, grid, FINAL_SMOOTHING), weights
 
     def by_line(self) -> list[LineMatrices]:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio
+from egm_core.arrays import Floats, Indices, pieces, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.kernels.coupling import WEAK, Coupling, coupling_of, whole_coupling
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices
@@ -22,6 +22,7 @@ _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty se
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
 _MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
 _USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
+_LINES_AT_ONCE = 1_000  # Their directions stay in the cache.
 
 Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for A B' + B A'.
 
@@ -174,7 +175,8 @@ def _blocks_of(pair: Pair, parameters: Indices) -> Floats | float:
     one, other = pair
     if parameters[0, 0] >= len(one):
         return 0.0
-    half: Floats = one[parameters] @ other[parameters].mT
+    parts = (parameters[lines] for lines in pieces(0, len(parameters), _LINES_AT_ONCE))
+    half: Floats = np.vstack([one[some] @ other[some].mT for some in parts])
     return half + half.mT
 
 
