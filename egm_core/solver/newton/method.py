@@ -135,7 +135,9 @@ class Newton(Method[DenseKernel]):
         if not self.layout.ridge.any():
             return
         fresh = [run for run in direct if not run.resumed]
-        cycles_first = kernel.problem.is_plain_poisson_map
+        # On the sparse tables that need a penalty, cycles may take a lone start to a worse basin.
+        is_safe = len(runs) > 1 or not penalty or self.one_start_will_do
+        cycles_first = kernel.problem.is_plain_poisson_map and is_safe
         followers = cycles.advance(kernel, fresh, stage.penalty) if cycles_first else []
         leaders = [run for run in runs if run not in followers]
         if len(leaders) == 1 and not kinked:
