@@ -12,7 +12,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import weighed_totals
 from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.layout import Layout
-from egm_core.model.points import COLUMNS, SIDES, Points
+from egm_core.model.points import COLUMNS, ROWS, SIDES, Points
 
 _MOST_SPANNED = 200  # Directions in which an ordination's rows' effects are seen to move.
 _FEWEST_TO_SPAN = 100  # Parameters. With fewer, those directions would be most of them.
@@ -21,13 +21,18 @@ _UNSEEN = 1e-6  # A move of length 1 that changes the effects by less leaves the
 
 def are_complete(fit: Fit) -> bool:
     """Whether they are all that a line's estimates take from the other lines."""
-    cells = fit.design.cells
     layout = fit.kernel.layout
     effects = layout.predictor.effects
-    is_wide_ordination = cells.totals.shape[1] == 1 and layout.size > _FEWEST_TO_SPAN
-    if effects.profiled and not (layout.rows_are_private or is_wide_ordination):
+    if effects.profiled and not (layout.rows_are_private or _is_a_wide_ordination(layout)):
         return False
-    return not (effects.copies > 1 or effects.layers) and cells.rows.weights is None
+    return not (effects.copies > 1 or effects.layers) and fit.design.cells.rows.weights is None
+
+
+def _is_a_wide_ordination(layout: Layout) -> bool:
+    predictor = layout.predictor
+    follows_covariates = predictor.map.restrictions[ROWS].basis is not None
+    is_plain = predictor.separable and predictor.effects.margins[COLUMNS].blocks is None
+    return follows_covariates and is_plain and layout.size > _FEWEST_TO_SPAN
 
 
 def gradients(fit: Fit, jacobian: Jacobian, total_slopes: tuple[Any, Any] | None) -> Floats:
