@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from egm_core import EgmError, Host, Model, Options, Table, fit, fit_model, from_records
 from egm_core.kernels.dense.kernel import DenseKernel
 from egm_core.model.design import prepare
+from egm_core.model.problem import Problem
 from egm_core.model.task import Task
 from egm_core.runtime import journal
 from egm_core.solver.newton.first_guess import with_effects
@@ -200,8 +201,14 @@ def test_a_nested_fit_still_starts_from_the_fit_that_it_is_given():
     assert good.deviance < alone.deviance - 1
 
 
+@pytest.fixture
+def without_cycles(monkeypatch):
+    """Newton alone then takes many steps, and some of them rise."""
+    monkeypatch.setattr(Problem, "is_plain_poisson_map", False)
+
+
 @pytest.mark.parametrize("geometry", ["inner_product", "squared_distance"])
-def test_a_limit_gives_the_best_point_so_far(geometry, either_method):
+def test_a_limit_gives_the_best_point_so_far(geometry, either_method, without_cycles):
     for limit in range(1, 16):
         settings = {"geometry": geometry, "penalty": 0, "starts": 1, "max_iterations": limit}
         result = fit(tables.table("caith"), dimensions=2, **settings)
@@ -216,7 +223,7 @@ def test_a_limit_gives_the_best_point_so_far(geometry, either_method):
     )
 
 
-def test_a_limit_that_falls_on_a_rise_goes_back():
+def test_a_limit_that_falls_on_a_rise_goes_back(without_cycles):
     result = fit(tables.table("caith"), dimensions=2, penalty=0, starts=1, max_iterations=7)
     assert result.deviance == pytest.approx(5.4333, abs=1e-4)  # The seventh step is at 5.4471.
 
