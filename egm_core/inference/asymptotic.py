@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import dispersions, quantile
 from egm_core.inference import caveats
 from egm_core.inference.bias import allowing_for_bias
-from egm_core.inference.block_shortcut import by_blocks
-from egm_core.inference.error_shortcut import passed_through
 from egm_core.inference.line_jackknife import jackknife_moves, resting_on_one_line
 from egm_core.inference.ordination import jackknifed_sides
 from egm_core.inference.own_effects import of_own_effects
 from egm_core.inference.pair_matrix import add_matrix_figures
 from egm_core.inference.quantities import Quantities, errors_from, no_errors
+from egm_core.inference.shortcut import passed_through
+from egm_core.inference.slopes import STEP, slopes_along
 from egm_core.inference.unexplained import allowing_for_unexplained
 from egm_core.inference.variability import Variability
 from egm_core.inference.variation import Variation
@@ -26,8 +25,7 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.uncertainty import Noise, StandardErrors
 
-_STEP = 1e-6  # It leaves a derivative about six digits.
-_MOVING = 1e-3  # Far above that error, and far below any real slope.
+_MOVING = 1e-3  # Far above a difference's error, and far below any real slope.
 _KINK = 1e-4  # Smoothing leaves points that coincide closer than this.
 _CLUSTERED = "Only the coefficients have clustered errors. Their intervals are t's, on {} clusters."
 _TOO_LARGE = (
@@ -48,12 +46,11 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
     options = variability.fit.design.options
     found, noise = variability.spread
     notes = []
-    along = partial(slopes_along, quantities, variation)
-    slopes = None if variation.is_partial else passed_through(quantities, variation, found, along)
+    slopes = passed_through(quantities, variation, found)
     if slopes is None and found.is_by_line and not variation.is_partial:
         return errors_under(Variability(variability.fit, variability.noise, by_line=False))
-    slopes = by_blocks(variation, found.sampled, along) if slopes is None else slopes
-    slopes = along(found.sampled) if slopes is None else slopes
+    if slopes is None:
+        slopes = slopes_along(quantities, variation, found.sampled)
     # A total that is fitted exactly has no residual, so even robust errors take the noise's word.
     of_exact = _of_exact_counts(quantities, variability.noise)
     of_effects = of_own_effects(quantities, variation, variability.noise)
@@ -133,18 +130,6 @@ def _usual_sizes(quantities: Quantities, variation: Variation) -> Floats:
     return sizes
 
 
-def slopes_along(quantities: Quantities, variation: Variation, moves: Floats) -> Floats:
-    """The derivative of every estimate along each move, (moves, estimates)."""
-    centre = quantities.of(variation.unmoved)
-    centre[np.isinf(centre)] = np.nan
-    slopes = np.empty((len(moves), len(centre)))
-    for slope, move in zip(slopes, moves, strict=True):
-        quantities.fit.monitor.check_in()  # So that it can be canceled.
-        step = _STEP / (np.abs(move).max() or 1)
-        slope[:] = (quantities.of(variation.at(step * move)) - centre) / step
-    return slopes
-
-
 def of_own_answers(quantities: Quantities, variation: Variation) -> Floats:
     """What its own answers leave unknown of each row's point, if the directions lack that."""
     own = variation.own_deviations()
@@ -167,12 +152,12 @@ def _of_exact_counts(quantities: Quantities, noise: Noise) -> Floats:
     if not len(counted := np.flatnonzero(exact)):
         return np.zeros((0, len(quantities.values)))
     slopes = np.array(
-        [at(exact * (1 + _STEP * (np.arange(len(exact)) == k))) for k in counted]
+        [at(exact * (1 + STEP * (np.arange(len(exact)) == k))) for k in counted]
     ) - at(exact)
     likelihood = fit.design.problem.likelihood
     variances = likelihood.variances(np.log(exact[counted]))
     spreads = np.sqrt(variances * dispersions(noise, likelihood, exact[counted]))
-    return np.asarray(slopes * (spreads / (_STEP * exact[counted]))[:, None])
+    return np.asarray(slopes * (spreads / (STEP * exact[counted]))[:, None])
 
 
 def _blank_kinks(quantities: Quantities, errors: Floats) -> list[Note]:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, Indices, or_zero, pieces, ratio, sums
 from egm_core.fitted.noise import quantile
 from egm_core.inference.quantities import Intervals, Quantities
 from egm_core.inference.variation import Variation
 from egm_core.model.points import COLUMNS, ROWS
 from egm_core.schema.uncertainty import Noise
+
+_AT_ONCE = 50_000  # Of the deviations. Their working copies stay in the cache.
 
 
 class _Strengths(NamedTuple):
@@ -46,7 +48,7 @@ def allowing_for_bias(
         values if variation.fit is quantities.fit else _finite(quantities.of(variation.fit), values)
     )
     reach *= _blurring(quantities, anchor, errors)
-    inflated = list(_strengths(quantities, anchor, _Scatter(np.nan_to_num(deviations), by_line)))
+    inflated = list(_strengths(quantities, anchor, _Scatter(deviations, by_line)))
 
     def around(centres: Floats) -> Intervals:
         figures = np.array([centres, centres - reach, centres + reach])
@@ -68,7 +70,7 @@ def allowing_for_bias(
 
 def positions_of_strengths(quantities: Quantities, deviations: Floats) -> Indices:
     """The estimates that noise inflates."""
-    inflated = _strengths(quantities, quantities.values, _Scatter(np.nan_to_num(deviations)))
+    inflated = _strengths(quantities, quantities.values, _Scatter(deviations))
     return np.concatenate([np.zeros(0, int), *(strengths.positions for strengths in inflated)])
 
 
@@ -167,10 +169,12 @@ def _noise_shares(
     roots = np.sqrt(weights[placed])[:, None]
     axes = points[placed] * roots
     basis = np.linalg.qr(np.hstack([roots, axes])).Q
-    weighted = moves[:, placed] * roots
-    within = basis.T @ weighted
-    within[by_line] = 0
-    variances = np.einsum("rik,rik->k", weighted, weighted) - np.einsum(
-        "rbk,rbk->k", within, within
-    )
+    variances = np.zeros(points.shape[1])
+    is_of_whole_map = np.ones(len(moves), dtype=bool)
+    is_of_whole_map[by_line] = False
+    for some in pieces(0, len(moves), max(_AT_ONCE // max(points.size, 1), 1)):
+        weighted = or_zero(moves[some].mT.compress(placed, axis=2)) * roots.T
+        within = weighted[is_of_whole_map[some]] @ basis
+        variances += np.vecdot(weighted, weighted).sum(axis=0)
+        variances -= np.vecdot(within, within).sum(axis=0)
     return ratio(variances.clip(0), np.einsum("ik,ik->k", axes, axes))

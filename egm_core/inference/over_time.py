@@ -5,8 +5,8 @@ import numpy as np
 from egm_core.arrays import Floats, listed
 from egm_core.fitted.history import last_errors
 from egm_core.fitted.noise import quantile
-from egm_core.inference.asymptotic import slopes_along
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
+from egm_core.inference.slopes import slopes_along
 from egm_core.inference.variability import Variability
 from egm_core.model.design import Design
 from egm_core.model.points import ROWS

@@ -16,13 +16,13 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import dispersions
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference.quantities import Quantities
+from egm_core.inference.slopes import STEP
 from egm_core.inference.variation.base import JointVariation, Variation
 from egm_core.kernels.totals import slopes_of_means
 from egm_core.model.cells import Places
 from egm_core.model.points import ROWS, SIDES, Points
 from egm_core.schema.uncertainty import Noise
 
-_STEP = 1e-6  # It leaves a derivative about six digits.
 _PROBES = 3  # They show how each estimate follows its own row's effect.
 _DEPENDENT = 1e-8  # A sum that adds less to the others is a mix of them.
 
@@ -116,7 +116,7 @@ def _slopes(quantities: Quantities, variation: JointVariation, shifts: Floats) -
     """Of every estimate along each of some shifts of the effects: (shifts, estimates)."""
     fit = variation.fit
     shape = fit.design.cells.shape
-    steps = _STEP / np.abs(shifts).max(axis=1, keepdims=True).clip(_STEP)
+    steps = STEP / np.abs(shifts).max(axis=1, keepdims=True).clip(STEP)
     shifts = np.vstack([np.zeros(shifts.shape[1]), shifts * steps])
     totals = Points(*(np.zeros((len(shifts), n_lines)) for n_lines in shape))
     for cells in _in_bands(variation):

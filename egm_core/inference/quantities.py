@@ -1,7 +1,7 @@
 """Every estimate that a result reports, as one vector, and the way back to the result's shape."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -187,7 +187,7 @@ class Quantities:
         options = self.fit.design.options
         details = self.fit.interpretation[0]
         sides = (self.points(deviations, k) for k in (0, 1))
-        covariances = [np.einsum("rik,ril->ikl", side, side) for side in sides]
+        covariances = list(map(_covariances, sides))
         errors = errors + 0 * self.values
         for k, side in enumerate(covariances):
             side[~np.isfinite(self.points(errors, k).sum(axis=1))] = np.nan
@@ -247,6 +247,17 @@ def no_errors(reason: str) -> Note:
     return Note(code="no_standard_errors", message=reason)
 
 
+def _covariances(deviations: Floats) -> Floats:
+    """From (any, points, dimensions) to (points, dimensions, dimensions)."""
+    _, n_points, n_dimensions = deviations.shape
+    covariances = np.empty((n_points, n_dimensions, n_dimensions))
+    # One sum for them all would be several times slower, with its short inner loops.
+    for one, other in combinations_with_replacement(range(n_dimensions), 2):
+        products = np.einsum("ri,ri->i", deviations[..., one], deviations[..., other])
+        covariances[:, one, other] = covariances[:, other, one] = products
+    return covariances
+
+
 def _n_numbers(entry: Any) -> int:
     return sum(map(_n_numbers, entry)) if isinstance(entry, list) else isinstance(entry, float)
 
@@ -254,7 +265,7 @@ def _n_numbers(entry: Any) -> int:
 def _listed_matrices(matrices: Floats) -> list[Any]:
     """With None for one that is not known."""
     known = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
-    listing = zip(listed(np.nan_to_num(matrices)), known.tolist(), strict=True)
+    listing = zip(listed(np.where(known[:, None, None], matrices, 0)), known.tolist(), strict=True)
     return [matrix if is_known else None for matrix, is_known in listing]
 
 

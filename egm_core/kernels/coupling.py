@@ -49,11 +49,19 @@ class Coupling(NamedTuple):
 def whole_coupling(information: CrossProduct, units: OwnUnits) -> Coupling:
     """Along every direction, and so exact."""
     shared = information.shared
-    moves = units.as_moves(np.eye(shared))
-    of_rows = units.of_gradients(information.to_rows(moves), shared)
-    own = units.of_gradients(information.among_shared(moves))
-    found = Directions.of(own - of_rows.T @ of_rows, units.is_live[:shared], is_scaled=True)
-    followed = (np.vstack([part.T, of_rows @ -part.T]) for part in (found.sampled, found.flat))
+    of_shared = units.as_moves(np.eye(shared))
+    between = units.of_gradients(information.between(), shared)
+    own = units.of_gradients(information.among_shared(of_shared))
+    taken = units.of_gradients(units.of_gradients(between.T @ between).T)
+    found = Directions.of(own - taken, units.is_live[:shared], is_scaled=True)
+
+    def with_the_rows(directions: Floats) -> Floats:
+        moves = np.empty((len(units.is_live), len(directions)))
+        moves[:shared] = directions.T
+        np.matmul(between, -units.as_moves(moves[:shared]), out=moves[shared:])
+        return moves
+
+    followed = map(with_the_rows, (found.sampled, found.flat))
     return Coupling(np.arange(len(units.is_live)) >= shared, np.zeros((shared, 0)), *followed)
 
 

@@ -67,8 +67,11 @@ class CrossProduct:
         is_small = self._own.size * layout.shared <= _MOST_FORMED
         self._between = self._formed() if is_small else None
 
-    def _formed(self) -> Floats:
+    def between(self) -> Floats:
         """Its part between the sides: (the rows' parameters, the shared ones)."""
+        return self._formed() if self._between is None else self._between
+
+    def _formed(self) -> Floats:
         between = np.zeros((*self._own.shape[::-1], self.shared))
         for rows, chain, weights in self._bands():
             in_slots = chain.cross(weights[None, None] * chain.slopes.rows)[0, self._row_slots]

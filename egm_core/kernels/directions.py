@@ -31,10 +31,15 @@ class Directions(NamedTuple):
         if is_scaled:
             scale = np.ones(len(matrix))
         split = _by_pivots if len(matrix) > _MOST_BY_EIGENVALUES and flat <= FLAT else _by_values
-        moves, rank = split(matrix / scale / scale[:, None], flat)
-        every = np.zeros((len(matrix), len(free)))
-        every[:, free] = moves / scale
-        return cls(every[:rank], every[rank:])
+        scaled = matrix / scale
+        scaled /= scale[:, None]
+        moves, rank = split(scaled, flat)
+        moves /= scale
+        if not free.all():
+            of_free = moves
+            moves = np.zeros((len(matrix), len(free)))
+            moves[:, free] = of_free
+        return cls(moves[:rank], moves[rank:])
 
 
 def _by_values(matrix: Floats, flat: float) -> tuple[Floats, int]:

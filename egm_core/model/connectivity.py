@@ -114,8 +114,10 @@ def _some_zeros(cells: Cells) -> Places:
     keys = np.random.default_rng(0).integers(
         n_rows * n_columns, size=_ZEROS_FOR_A_LINE * (n_rows + n_columns)
     )
+    keys = np.unique(keys)
     stored = np.concatenate([i * np.int64(n_columns) + j for i, j in (cells.counted, cells.listed)])
-    i, j = np.divmod(np.setdiff1d(keys, stored), n_columns)
+    nearest = keys[:-1].searchsorted(stored)  # `setdiff1d` would sort all that is stored.
+    i, j = np.divmod(np.delete(keys, nearest[keys[nearest] == stored]), n_columns)
     return Places(i, j).only(cells.alive(Places(i, j)))
 
 

@@ -11,6 +11,7 @@ from egm_core import EgmError, Table, compare, fit, from_layers, from_records
 from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
+from egm_core.inference.shortcut import by_line
 from egm_core.inference.variation import eliminated
 from egm_core.kernels import coupling, cross_product, directions, jacobian
 from tests import tables
@@ -57,6 +58,18 @@ def test_axes_of_nearly_equal_strength_keep_their_exact_errors(monkeypatch):
     monkeypatch.setattr(variation, "WholeVariation", None)
     result = fit(means, weighting="uniform", overdispersion=False, standard_errors="asymptotic")
     assert_allclose(result.standard_errors.association, np.exp(-5 / 2) / 6000**0.5, rtol=0.1)
+
+
+def by_the_shortcut(errors, monkeypatch):
+    """It checks that the shortcut served, and then switches it off."""
+    shortcut, used = asymptotic.passed_through, []
+    monkeypatch.setattr(
+        asymptotic, "passed_through", lambda *given: used.append(shortcut(*given)) or used[0]
+    )
+    found = errors()
+    assert used[0] is not None
+    monkeypatch.setattr(asymptotic, "passed_through", lambda *_: None)
+    return found
 
 
 def mite():
@@ -108,13 +121,7 @@ def test_errors_by_the_shortcuts_are_those_of_every_direction(data, settings, mo
         parts += (own.details or {}).values()
         return np.concatenate([np.array(part, float).ravel() for part in parts])
 
-    shortcut, used = asymptotic.passed_through, []
-    monkeypatch.setattr(
-        asymptotic, "passed_through", lambda *own: used.append(shortcut(*own)) or used[0]
-    )
-    quick = errors()
-    assert used[0] is not None
-    monkeypatch.setattr(asymptotic, "passed_through", lambda *_: None)
+    quick = by_the_shortcut(errors, monkeypatch)
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     monkeypatch.setattr(directions, "_MOST_BY_EIGENVALUES", np.inf)
     # A person with an extreme score has no errors, and nor have the slopes of Rasch's model.
@@ -140,13 +147,8 @@ def test_roll_calls_errors_block_by_block_are_those_of_every_direction(settings,
         parts += [found.association, found.main_effect]
         return np.concatenate([np.array(part, float).ravel() for part in parts])
 
-    shortcut, used = asymptotic.by_blocks, []
-    monkeypatch.setattr(
-        asymptotic, "by_blocks", lambda *given: used.append(shortcut(*given)) or used[0]
-    )
-    quick = errors()
-    assert used[0] is not None
-    monkeypatch.setattr(asymptotic, "by_blocks", lambda *_: None)
+    monkeypatch.setattr(by_line, "ownership", None)
+    quick = by_the_shortcut(errors, monkeypatch)
     assert_allclose(quick, errors(), rtol=1e-3)
 
 

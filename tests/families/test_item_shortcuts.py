@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 from egm_core import Table, fit, from_records
-from egm_core.inference import block_shortcut
+from egm_core.inference.shortcut import passing
 from tests.core.test_marginal import survey
 from tests.families.test_rasch import simulate
 
@@ -76,7 +76,7 @@ def test_errors_from_probing_the_blocks_are_those_from_every_move(table, model, 
         return np.concatenate([np.ravel(np.array(part, float)) for part in parts])
 
     probed = errors()
-    monkeypatch.setattr(block_shortcut, "_WORTHWHILE", np.inf)
+    monkeypatch.setattr(passing, "_WORTHWHILE", np.inf)
     assert_allclose(probed, errors(), rtol=1e-3, atol=1e-6)
 
 

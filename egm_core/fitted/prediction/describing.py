@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, listed
+from egm_core.arrays import Floats, Indices, Mask, listed, ratio, sums
 from egm_core.data import Covariates
 from egm_core.fitted.estimates import Placement
 from egm_core.fitted.fit import Fit
@@ -140,15 +140,22 @@ def _frame(
     sides: list[tuple[Placement, Placement, Mask]], n_blocks: int, *, is_apart: bool
 ) -> PenaltyFrame:
     """From lines as reported and as solved. If `is_apart`, each block has its own origin."""
-    predictors = []
-    goals = []
+    by_side = []
     for reported, solved, among in sides:
         placed = among & ~np.isnan(reported.coordinates).any(axis=1)
-        indicators = (reported.blocks[placed] * is_apart)[:, None] == np.arange(n_blocks)
-        predictors.append(np.hstack([reported.coordinates[placed], indicators]))
-        goals.append(solved.coordinates[placed])
-    moves = np.linalg.lstsq(np.vstack(predictors), np.vstack(goals))[0]
-    matrix, shifts = np.split(moves, [moves.shape[1]])
+        blocks = reported.blocks[placed] * is_apart
+        by_side.append((blocks, reported.coordinates[placed], solved.coordinates[placed]))
+    blocks, points, goals = map(np.concatenate, zip(*by_side, strict=True))
+
+    def centres(lines: Floats) -> Floats:
+        """(blocks, dimensions)"""
+        totals = np.column_stack([sums(blocks, axis, n_blocks) for axis in lines.T])
+        return ratio(totals, sums(blocks, None, n_blocks)[:, None])
+
+    of_points = centres(points)
+    of_goals = centres(goals)
+    matrix = np.linalg.lstsq(points - of_points[blocks], goals - of_goals[blocks])[0]
+    shifts = of_goals - of_points @ matrix
     origins = -shifts[np.arange(n_blocks) * is_apart] @ np.linalg.pinv(matrix)
     return PenaltyFrame(origins=listed(origins), matrix=listed(matrix))
 

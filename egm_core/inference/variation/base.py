@@ -11,7 +11,7 @@ from scipy import sparse
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import Towards, own_weights, weighed_totals
+from egm_core.fitted.normalisation import Towards, own_weights
 from egm_core.inference.variation import seen
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
@@ -82,19 +82,18 @@ class JointVariation(Variation):
         self.ridge = fit.kernel.ridge(Stage(fit.penalty))
 
     def at(self, move: Floats | float) -> Fit:
-        """The map's weights are totals, and so move too.
+        return self.with_totals(move, None)
 
-        A move may go on past the parameters, with the relative changes in the columns' totals.
-        """
-        step, of_totals = np.split(np.atleast_1d(move), [len(self.origin)])
-        theta = self.origin + step
+    def with_totals(self, move: Floats | float, column_totals: Floats | None) -> Fit:
+        """The map's weights are totals, and so move too. The columns' change may be given."""
+        theta = self.origin + move
 
         def extra_totals(side: int) -> Floats:
-            if side == COLUMNS and len(of_totals):
-                return np.asarray(of_totals * weighed_totals(self.fit.design, COLUMNS))
+            if side == COLUMNS and column_totals is not None:
+                return column_totals
             if not (np.ndim(move) and self.total_slopes):
                 return np.zeros(1)
-            return np.asarray(self.total_slopes[side] @ step)
+            return np.asarray(self.total_slopes[side] @ move)
 
         def column_weights() -> Floats:
             return own_weights(self.fit.design, COLUMNS, extra_totals(COLUMNS))

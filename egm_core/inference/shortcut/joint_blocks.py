@@ -1,13 +1,18 @@
-"""What the block shortcut needs of a joint fit whose columns have blocks, as roll calls do.
+"""The owners of a joint fit's estimates, where its columns have blocks, as roll calls do.
 
 A block is centred by its columns' totals, and those move with every row's point. So each move is
 lengthened by what it does to them, and a block then counts its totals among its own parameters.
 """
 
+from functools import partial
+
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, ratio, sums
+from egm_core.arrays import Floats, Indices, ratio
+from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import weighed_totals
+from egm_core.inference.shortcut.blocks import BlockWeights
+from egm_core.inference.shortcut.passing import Ownership, members_of
 from egm_core.inference.variation.base import JointVariation
 from egm_core.inference.variation.seen import moments_of_lines, on_side
 from egm_core.inference.variation.stand_ins import chances_in
@@ -23,10 +28,26 @@ def has_plain_blocks(variation: JointVariation) -> bool:
     is_free = layout.rows_are_private and layout.columns.one_to_one
     is_free &= not layout.predictor.map.fixes_points
     has_blocks = effects.profiled and effects.margins[COLUMNS].blocks is not None
-    return is_free and has_blocks and variation.has_plain_lines and not variation.is_partial
+    return is_free and has_blocks
 
 
-def with_totals(variation: JointVariation, moves: Floats) -> Floats:
+def ownership(variation: JointVariation) -> Ownership:
+    owners = _owners(variation)
+    return Ownership(
+        members_of(owners),
+        _seen_gradients(variation),
+        free=np.ones(len(owners), dtype=bool),
+        lengthened=partial(_with_totals, variation),
+        at=partial(_at, variation),
+    )
+
+
+def _at(variation: JointVariation, lengthened: Floats) -> Fit:
+    move, shares = np.split(lengthened, [len(variation.origin)])
+    return variation.with_totals(move, shares * weighed_totals(variation.fit.design, COLUMNS))
+
+
+def _with_totals(variation: JointVariation, moves: Floats) -> Floats:
     """Each with the relative changes in the columns' totals at its end."""
     totals = weighed_totals(variation.fit.design, COLUMNS)
     changes: Floats = np.zeros((len(moves), len(totals)))
@@ -35,7 +56,7 @@ def with_totals(variation: JointVariation, moves: Floats) -> Floats:
     return np.hstack([moves, changes])
 
 
-def owners(variation: JointVariation) -> Indices:
+def _owners(variation: JointVariation) -> Indices:
     """For each entry of such a move: its block of columns, or after those its row."""
     layout = variation.fit.kernel.layout
     blocks = variation.fit.design.cells.columns.blocks
@@ -45,13 +66,13 @@ def owners(variation: JointVariation) -> Indices:
     return found
 
 
-def seen_gradients(variation: JointVariation) -> Floats:
+def _seen_gradients(variation: JointVariation) -> Floats:
     """(any, such a move): of each side's moments, and of the main effect."""
     fit = variation.fit
     layout = fit.kernel.layout
     row_weights, weights = fit.weights
     blocks = fit.design.cells.columns.blocks
-    shares = ratio(weights, sums(blocks, weights, blocks.max() + 1)[blocks])
+    shares, answered = BlockWeights.of(fit)
 
     def from_centres(values: Floats) -> Floats:
         """Along the last axis, which has the columns."""
@@ -65,7 +86,6 @@ def seen_gradients(variation: JointVariation) -> Floats:
 
     # The main effect is the mean of each row's log rates in each block that it answered.
     grid = Grid(*(slice(0, size) for size in fit.design.cells.shape))
-    answered = row_weights[:, None] * (fit.design.cells.sizes > 0)[:, blocks]
     chances = ratio(chances_in(fit), fit.design.cells.totals[:, blocks])
     chain = Chain(layout.predictor, points, grid, 0.0)
     of_level = layout.pull(chain.gradient((answered * (shares - chances))[None]))
