@@ -147,5 +147,9 @@ def listed(values: Floats) -> Any:
     return entries.tolist()
 
 
-def listed_points(points: Floats) -> list[list[float] | None]:
-    return [None if None in point else point for point in listed(points)]
+def listed_points(points: Floats) -> list[Any]:
+    """An entry for each, which is None unless all its numbers are finite. It may be a matrix."""
+    entries: list[Any] = (points + 0.0).tolist()
+    for gap in np.flatnonzero(~np.isfinite(points).all(axis=tuple(range(1, points.ndim)))).tolist():
+        entries[gap] = None
+    return entries

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, listed
+from egm_core.arrays import Floats, Indices, Mask, listed, listed_points
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
@@ -208,7 +208,7 @@ class Quantities:
             more = details.from_deviations(of_field, options.confidence)
             for part, added in zip((figures, lower, upper), more, strict=True):
                 part.details = (part.details or {}) | added
-        rows, columns = map(_listed_matrices, covariances)
+        rows, columns = map(listed_points, covariances)
         defaults = {
             "conditional": False,
             "dispersion": noise.factor,
@@ -260,13 +260,6 @@ def _covariances(deviations: Floats) -> Floats:
 
 def _n_numbers(entry: Any) -> int:
     return sum(map(_n_numbers, entry)) if isinstance(entry, list) else isinstance(entry, float)
-
-
-def _listed_matrices(matrices: Floats) -> list[Any]:
-    """With None for one that is not known."""
-    known = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
-    listing = zip(listed(np.where(known[:, None, None], matrices, 0)), known.tolist(), strict=True)
-    return [matrix if is_known else None for matrix, is_known in listing]
 
 
 def _side_figures(points: Floats, effects: Floats, weights: Any) -> SideFigures:

@@ -87,7 +87,7 @@ class Cells:
         """Each place's position among the rows' flattened groups."""
         if (n_blocks := self.rows.live.shape[1]) == 1:
             return places.rows
-        groups: Indices = places.rows * n_blocks + self.columns.blocks[places.columns]
+        groups: Indices = places.rows * n_blocks + self.columns.blocks.take(places.columns)
         return groups
 
     def by_group(self, places: Places, values: Floats | None = None) -> Floats:

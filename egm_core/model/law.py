@@ -94,7 +94,7 @@ class Law(NamedTuple):
         """The groups' mean, and their mean covariance."""
         means, covariances = self.of_groups()
         shares = background.shares if background and self.populations else np.ones(1)
-        return shares @ means, np.tensordot(shares, covariances, 1)
+        return shares @ means, covariances.T @ shares
 
     def of_all(self, rows: Background | None, weights: Floats) -> tuple[Floats, Floats]:
         """The mean and the covariance of these rows' points, taken together."""

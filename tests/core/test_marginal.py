@@ -17,7 +17,7 @@ from egm_core import (
     from_records,
     predict,
 )
-from egm_core.solver.reduced import marginal
+from egm_core.solver.reduced import integral, marginal
 from tests import tables
 from tests.tables import GEOMETRIES, interaction
 
@@ -155,10 +155,10 @@ def test_impossible_combinations_are_refused(settings, words):
 
 def test_the_shortcuts_of_a_large_survey_change_little(monkeypatch):
     answers, settings = survey(0, 1500, 12, 2)[0], {"starts": 1, "standard_errors": "asymptotic"}
-    monkeypatch.setattr(marginal, "_MOST_IN_DOUBLE", np.inf)
+    monkeypatch.setattr(integral, "_MOST_IN_DOUBLE", np.inf)
     monkeypatch.setattr(marginal, "_MOST_WORK", np.inf)
     exact = categorical(answers, **settings)
-    monkeypatch.setattr(marginal, "_MOST_IN_DOUBLE", 0)
+    monkeypatch.setattr(integral, "_MOST_IN_DOUBLE", 0)
     monkeypatch.setattr(marginal, "_MOST_WORK", 0)
     quick = categorical(answers, **settings)
     assert quick.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.01)

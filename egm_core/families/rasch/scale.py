@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Mask, ratio
+from egm_core.arrays import Floats, Mask, or_zero, ratio
 from egm_core.families.rasch.answers import Answers
 from egm_core.families.rasch.scored_test import ScoredTest
 from egm_core.fitted.fit import Fit
@@ -92,11 +92,11 @@ def ability_frame(test: ScoredTest, fitted: MapAtHand) -> Reframing:
 def fitted_scale(test: ScoredTest, points: Floats, column_effects: Floats) -> Scale:
     """From the columns of a fit's map, in which score k lies at k times its item's slopes."""
     effects: Floats = np.full(test.has_column.shape, -np.inf)
-    effects[test.has_column] = np.nan_to_num(column_effects, nan=-np.inf)
+    effects[test.has_column] = np.fmax(column_effects, -np.inf)  # It replaces NaN.
     if not test.has_slopes:
         return Scale(effects, test.pattern * 1.0)
     by_score = np.zeros((*effects.shape, len(test.dimensions)))
-    by_score[test.has_column] = np.nan_to_num(points)
+    by_score[test.has_column] = or_zero(points)
     score_sums = np.isfinite(effects) @ np.arange(test.has_column.shape[1]) * 1.0
     return Scale(effects, ratio(by_score.sum(axis=1), score_sums[:, None], 1.0) * test.pattern)
 

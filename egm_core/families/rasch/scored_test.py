@@ -53,7 +53,7 @@ class ScoredTest:
             return self.answers
         return self.answers.only((self.weights > 0)[self.answers.persons])
 
-    @property
+    @cached_property
     def has_column(self) -> Mask:
         """(items, scores): those that are columns of the task's table, in its order."""
         return np.arange(self.top_scores.max() + 1) <= self.top_scores[:, None]
@@ -102,7 +102,7 @@ class ScoredTest:
             rows=self.scores.rows,
             columns=tuple(f"{names[j]}:{k}" for j, k in zip(items, scores, strict=True)),
             row_index=answers.persons,
-            column_index=column_of[answers.items, answers.scores],
+            column_index=column_of[:, 0].take(answers.items) + answers.scores,
             values=shared_ones(len(answers.scores)),
             absent="zero",
             form="records",

@@ -23,7 +23,8 @@ from egm_core.solver.runs import Run
 
 _FEWEST_BLOCKS = 3  # With fewer, the answers cannot tell a map from the law's shape.
 _MOST_ANSWERS = 100  # So many fix a row's point, and would need a very fine grid.
-_SAMPLE = 4_000  # So many patterns find the basin and the spacing.
+_SAMPLE = 4_000  # So many patterns find the basin.
+_SAMPLE_FOR_SPACING = 1_000  # So many show the spacing that is needed, to about 1%.
 
 # The grid's spacing, in the standard deviations of the narrower posteriors.
 _NARROWER = 0.1  # That is this quantile of them.
@@ -176,7 +177,8 @@ class MarginalLikelihood(OfColumns):
 
     def _widest_spacing(self, likelihood: Marginal, phi: Floats) -> float:
         """That resolves the posteriors, and with no ridge the steepest item too."""
-        variances = np.linalg.eigvalsh(likelihood.sample(_SAMPLE).moments(phi, np.float32)[1])[:, 0]
+        _, covariances, _ = likelihood.sample(_SAMPLE_FOR_SPACING).moments(phi, np.float32)
+        variances = np.linalg.eigvalsh(covariances)[:, 0]
         widest = _WIDEST * float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
         if populations := likelihood.law(phi).populations:  # A small group may be the narrowest.
             widest = min(widest, _WIDEST * np.linalg.eigvalsh(populations.covariances).min() ** 0.5)

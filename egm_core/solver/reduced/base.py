@@ -205,7 +205,7 @@ class Reduced(ABC):
     def pulled(self, slots: Floats) -> Floats:
         """Derivatives in phi, (any, phi), from those in the slots, (any, slots, columns)."""
         flat = slots.reshape(len(slots), -1)
-        return self.layout.columns.pull(flat, np.zeros((len(flat), len(self.free))))
+        return self.layout.columns.pull(flat, np.zeros((len(flat), len(self.free)), flat.dtype))
 
     def plain(self, points: Points | None = None) -> Floats:
         """A start with this map or with none, and with effects that give the columns' totals."""

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dtrtri
 from egm_core.arrays import Floats
 
 _ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
-_ROUNDING = 1e-12  # Of a cross product's trace. Its eigenvalues may be out by so much.
+_ROUNDING = 1e-6  # Of a cross product's trace. In single precision its eigenvalues are so far out.
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 _ROWS_FOR_ERRORS = 4  # With fewer for each parameter, it is too rough for standard errors.
 
