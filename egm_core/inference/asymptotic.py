@@ -18,6 +18,7 @@ from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.shortcut import passed_through
 from egm_core.inference.slopes import STEP, slopes_along
 from egm_core.inference.unexplained import allowing_for_unexplained
+from egm_core.inference.unidentified import moving_freely
 from egm_core.inference.variability import Variability
 from egm_core.inference.variation import Variation
 from egm_core.inference.variation.base import JointVariation
@@ -25,7 +26,6 @@ from egm_core.schema.base import Note
 from egm_core.schema.errors import quoted
 from egm_core.schema.uncertainty import Noise, StandardErrors
 
-_MOVING = 1e-3  # Far above a difference's error, and far below any real slope.
 _KINK = 1e-4  # Smoothing leaves points that coincide closer than this.
 _CLUSTERED = "Only the coefficients have clustered errors. Their intervals are t's, on {} clusters."
 _TOO_LARGE = (
@@ -104,30 +104,6 @@ def _by_whole_lines(
             message = f"A weight that rests on a single {side.axis.noun} has no error: {names}."
             notes.append(no_errors(message))
     return widening, notes
-
-
-def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Floats:
-    """1 for each estimate that changes along a direction in which the fit does not."""
-    moves = np.random.default_rng(0).normal(size=(2, len(flat))) @ flat
-    if not moves.any():
-        return np.zeros(len(quantities.values))
-    slopes = slopes_along(quantities, variation, moves / np.abs(moves).max())
-    least = variation.blur * _MOVING * _usual_sizes(quantities, variation)
-    return np.where(np.abs(slopes).max(axis=0) > least, 1.0, 0.0)
-
-
-def _usual_sizes(quantities: Quantities, variation: Variation) -> Floats:
-    """Of each estimate's slope. A coefficient's follows its covariate's unit, and not its value."""
-    sizes = np.maximum(1, np.abs(quantities.values))
-    are_coefficients = quantities.coefficients
-    if are_coefficients.any():
-        layout = variation.fit.kernel.layout
-        move = np.zeros((1, len(variation.origin)))
-        for block in (block for seat in layout.predictor.covariates for block in seat.term.blocks):
-            move[:, layout.slices[block.name]] = 1
-        slopes = slopes_along(quantities, variation, move)[0]
-        sizes[are_coefficients] = np.abs(slopes[are_coefficients])
-    return sizes
 
 
 def of_own_answers(quantities: Quantities, variation: Variation) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, Mask
 from egm_core.fitted.notes import empty_axes
 from egm_core.inference.quantities import Quantities, no_errors
 from egm_core.schema.base import Note
@@ -25,7 +25,7 @@ def obstacle(status: Status, noise: Noise | None, options: Options) -> Note | No
     return None
 
 
-def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | None) -> list[Note]:
+def blank_out(quantities: Quantities, errors: Floats, unidentified: Mask | None) -> list[Note]:
     """Set the errors that have no meaning to NaN, in place, and say why."""
     fit = quantities.fit
     notes = []
@@ -37,7 +37,7 @@ def blank_out(quantities: Quantities, errors: Floats, unidentified: Floats | Non
         notes.append(no_errors("An empty axis is at the edge of the model, and has no errors."))
     if unidentified is None:
         return notes
-    lost = (unidentified > 0) & ~np.isnan(errors)
+    lost = unidentified & ~np.isnan(errors)
     errors[lost] = np.nan
     if fit.design.columns.partition:  # Beside an anchor, the other blocks' levels mean nothing.
         lost[quantities.effects] = lost[quantities.main_effect] = False

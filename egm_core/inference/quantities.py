@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from egm_core.arrays import Floats, Indices, Mask, listed, listed_points
 from egm_core.fitted.estimates import Estimates
@@ -17,6 +18,7 @@ from egm_core.schema.base import Note
 from egm_core.schema.uncertainty import Corrected, Figures, Noise, SideFigures, StandardErrors
 
 _T = TypeVar("_T")
+_N = TypeVar("_N", bound=np.generic)
 
 
 class Intervals(NamedTuple):
@@ -149,7 +151,7 @@ class Quantities:
             details = quick(other) if quick else _estimated(other.interpretation[0])
         return self._vector(self._arrays_of(shown), _nested(shown, details))
 
-    def points(self, vector: Floats, side: int) -> Floats:
+    def points(self, vector: NDArray[_N], side: int) -> NDArray[_N]:
         """A view of one side's coordinates, (..., labels, dimensions)."""
         return vector[..., self._slices[side]].reshape(*vector.shape[:-1], *self._shapes[side])
 

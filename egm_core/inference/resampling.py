@@ -11,12 +11,13 @@ from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
 from egm_core.fitted.normalisation import Towards
 from egm_core.inference import caveats
-from egm_core.inference.asymptotic import moving_freely, of_own_answers
+from egm_core.inference.asymptotic import of_own_answers
 from egm_core.inference.bias import allowing_for_bias, positions_of_strengths
 from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples, WeightedSamples
 from egm_core.inference.unexplained import allowing_for_unexplained
+from egm_core.inference.unidentified import moving_freely
 from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor

@@ -328,6 +328,22 @@ def test_a_long_table_in_parts_has_no_errors_that_would_compare_them(is_searched
     assert set(found.rows.effects) == set(found.columns.effects) == {None}
 
 
+@pytest.mark.parametrize(
+    ("n", "m", "dimensions", "seed"), [(12, 10, 2, 1), (40, 20, 1, 1), (300, 110, 1, 0)]
+)
+def test_a_map_in_parts_has_no_errors_even_where_its_slopes_are_level(n, m, dimensions, seed):
+    random = np.random.default_rng(seed)
+    logs = 3 + 0.4 * random.normal(size=(n, 2)) @ random.normal(size=(2, m))
+    counts = random.poisson(np.exp(logs)) * 1.0
+    counts[: n // 2, : m // 2] = counts[n // 2 :, m // 2 :] = np.nan
+    asked = {"starts": 1, "standard_errors": "asymptotic"}
+    found = fit(counts, dimensions=dimensions, **asked).standard_errors
+    assert {found.main_effect, *found.association, *np.ravel(found.rows.coordinates)} == {None}
+    # With no map the level is identified, and its error is that of the table's total.
+    level = fit(counts, dimensions=0, overdispersion=False, **asked).standard_errors.main_effect
+    assert level == pytest.approx(np.nansum(counts) ** -0.5, rel=0.3)
+
+
 @pytest.mark.parametrize("family", ["egm", "quasi_symmetry", "shepard_luce"])
 def test_a_comparisons_fits_are_those_made_alone(family):
     table = tables.table("hauser79")

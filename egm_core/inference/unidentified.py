@@ -1,0 +1,65 @@
+"""The estimates that other parameters would change, without changing the fit."""
+
+import numpy as np
+
+from egm_core.arrays import Floats, Mask
+from egm_core.inference.quantities import Quantities
+from egm_core.inference.slopes import slopes_along
+from egm_core.inference.variation import Variation
+from egm_core.model.points import ROWS, SIDES
+from egm_core.model.problem import Problem
+
+_MOVING = 1e-3  # Far above a difference's error, and below nearly every real slope.
+
+
+def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Mask:
+    """Those that change along the `flat` directions."""
+    moves = np.random.default_rng(0).normal(size=(2, len(flat))) @ flat
+    if not moves.any():
+        return np.zeros(len(quantities.values), dtype=bool)
+    slopes = slopes_along(quantities, variation, moves / np.abs(moves).max())
+    least = variation.blur * _MOVING * _usual_sizes(quantities, variation)
+    return np.asarray((np.abs(slopes).max(axis=0) > least) | _of_loose_parts(quantities))
+
+
+def _of_loose_parts(quantities: Quantities) -> Mask:
+    """All that depends on how a map's parts lie to each other, if nothing fixes that.
+
+    Slopes would miss some: a strength is level where two parts' axes are at right angles.
+    """
+    fit = quantities.fit
+    problem = fit.kernel.problem
+    found = np.zeros(len(quantities.values), dtype=bool)
+    if fit.penalty or fit.estimator.by_row or not _has_loose_parts(problem):
+        return found
+    for side in SIDES:
+        quantities.points(found, side)[...] = True
+    found[quantities.association] = True
+    if problem.predictor.map.shifts_apart and problem.predictor.effects.both_free:
+        found[quantities.effects] = found[quantities.main_effect] = True
+    return found
+
+
+def _has_loose_parts(problem: Problem) -> bool:
+    """Whether it has a free map, whose rows fall into parts that share no observation."""
+    predictor = problem.predictor
+    restrictions = predictor.map.restrictions
+    is_free = all(side.basis is None and side.fixed is None for side in restrictions)
+    if not (predictor.map.present and is_free) or predictor.effects.layers:
+        return False
+    has_cells = problem.cells.sizes.any(axis=1)
+    return len(np.unique(problem.parts[ROWS][has_cells])) > 1
+
+
+def _usual_sizes(quantities: Quantities, variation: Variation) -> Floats:
+    """Of each estimate's slope. A coefficient's follows its covariate's unit, and not its value."""
+    sizes = np.maximum(1, np.abs(quantities.values))
+    are_coefficients = quantities.coefficients
+    if are_coefficients.any():
+        layout = variation.fit.kernel.layout
+        move = np.zeros((1, len(variation.origin)))
+        for block in (block for seat in layout.predictor.covariates for block in seat.term.blocks):
+            move[:, layout.slices[block.name]] = 1
+        slopes = slopes_along(quantities, variation, move)[0]
+        sizes[are_coefficients] = np.abs(slopes[are_coefficients])
+    return sizes
