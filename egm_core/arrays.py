@@ -147,7 +147,7 @@ def listed(values: Floats) -> Any:
     return entries.tolist()
 
 
-def listed_points(points: Floats) -> list[Any]:
+def listed_or_none(points: Floats) -> list[Any]:
     """An entry for each, which is None unless all its numbers are finite. It may be a matrix."""
     entries: list[Any] = (points + 0.0).tolist()
     for gap in np.flatnonzero(~np.isfinite(points).all(axis=tuple(range(1, points.ndim)))).tolist():

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from egm_core.analysis.result import Result
-from egm_core.arrays import Floats, listed, listed_points
+from egm_core.arrays import Floats, listed, listed_or_none
 from egm_core.schema.base import Report
 from egm_core.schema.errors import InvalidModelError
 from egm_core.schema.parameters import Side
@@ -59,7 +59,7 @@ def align(result: Result, target: Result, *, scale: bool = False) -> Alignment:
         points = factor * originals[k] @ rotation + shift
         distances = listed(np.linalg.norm(points - other[k], axis=1))
         return Moved(
-            labels=sides[k][0].labels, coordinates=listed_points(points), distances=distances
+            labels=sides[k][0].labels, coordinates=listed_or_none(points), distances=distances
         )
 
     disparity = ((factor * left @ rotation - right) ** 2).sum() / ((right**2).sum() or 1)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import StrictBool
 
-from egm_core.arrays import listed_points
+from egm_core.arrays import listed_or_none
 from egm_core.data import Table
 from egm_core.data.checks import Labels
 from egm_core.data.reading.hints import Hints
@@ -188,7 +188,7 @@ def _interpret(classes: Labels, fit: Fit) -> Interpretation:
     assert fit.rows.weights
     details = DiscriminantDetails(
         classes=list(classes),
-        class_points=listed_points(fit.columns.coordinates),
+        class_points=listed_or_none(fit.columns.coordinates),
         weights=fit.rows.weights,
         confusion=confusion.tolist(),
         share_correct=confusion.trace() / confusion.sum(),

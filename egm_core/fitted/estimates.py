@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_points
+from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_or_none
 from egm_core.data.checks import Labels, positions
 from egm_core.model.design import Axis, Design
 from egm_core.model.parameters import Parameters
@@ -58,7 +58,7 @@ class Placement(NamedTuple):
         elif other.block_names:
             in_order = dict.fromkeys(other.blocks.tolist())
             by_block = {other.block_names[k]: effects[k] for k in in_order}
-        points = listed_points(self.coordinates)
+        points = listed_or_none(self.coordinates)
         if not self.coordinates.shape[1]:
             points = [[] if known else None for known in any_in_row(~np.isnan(self.effects))]
         side = Side(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from egm_core.arrays import Floats, listed, listed_points
+from egm_core.arrays import Floats, listed, listed_or_none
 from egm_core.model.background import Background
 from egm_core.model.law import LEAST_VARIANCE, Law, Populations
 from egm_core.schema.base import Note
@@ -41,8 +41,8 @@ def reported_law(law: Law, background: Background | None) -> RowLaw:
         report.weights = Weights(
             names=list(background.named.names),
             intercept=listed(mean - background.centre @ slopes),
-            slopes=listed_points(slopes * unestimated),
-            standardized=listed_points(slopes * unestimated * background.spreads[:, None]),
+            slopes=listed_or_none(slopes * unestimated),
+            standardized=listed_or_none(slopes * unestimated * background.spreads[:, None]),
         )
     return report
 

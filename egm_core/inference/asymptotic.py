@@ -18,7 +18,7 @@ from egm_core.inference.quantities import Quantities, errors_from, no_errors
 from egm_core.inference.shortcut import passed_through
 from egm_core.inference.slopes import STEP, slopes_along
 from egm_core.inference.unexplained import allowing_for_unexplained
-from egm_core.inference.unidentified import moving_freely
+from egm_core.inference.unidentified import unidentified_estimates
 from egm_core.inference.variability import Variability
 from egm_core.inference.variation import Variation
 from egm_core.inference.variation.base import JointVariation
@@ -62,7 +62,7 @@ def errors_under(variability: Variability) -> tuple[StandardErrors, list[Note]]:
         notes.append(no_errors(_CLUSTERED.format(n_clusters) if options.clusters else _TOO_LARGE))
     widening, of_weights = _by_whole_lines(quantities, variation, errors, noise)
     notes += of_weights
-    unidentified = moving_freely(quantities, variation, found.flat)
+    unidentified = unidentified_estimates(quantities, variation, found.flat)
     notes += _blank_kinks(quantities, errors) + caveats.blank_out(quantities, errors, unidentified)
     by_line = slice(found.whole, len(slopes)) if found.is_by_line else slice(0)
     intervals = allowing_for_bias(

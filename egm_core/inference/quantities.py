@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from egm_core.arrays import Floats, Indices, Mask, listed, listed_points
+from egm_core.arrays import Floats, Indices, Mask, listed, listed_or_none
 from egm_core.fitted.estimates import Estimates
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import quantile
@@ -210,7 +210,7 @@ class Quantities:
             more = details.from_deviations(of_field, options.confidence)
             for part, added in zip((figures, lower, upper), more, strict=True):
                 part.details = (part.details or {}) | added
-        rows, columns = map(listed_points, covariances)
+        rows, columns = map(listed_or_none, covariances)
         defaults = {
             "conditional": False,
             "dispersion": noise.factor,

@@ -17,7 +17,7 @@ from egm_core.inference.lightening import lightened
 from egm_core.inference.quantities import Intervals, Quantities, errors_from, no_errors
 from egm_core.inference.samples import Samples, WeightedSamples
 from egm_core.inference.unexplained import allowing_for_unexplained
-from egm_core.inference.unidentified import moving_freely
+from egm_core.inference.unidentified import unidentified_estimates
 from egm_core.inference.variation import variation_of
 from egm_core.model.design import Design, prepare
 from egm_core.runtime.monitor import Host, Monitor
@@ -163,7 +163,9 @@ class Resampling:
             errors = errors_from(deviations)
             unidentified = None
             if variation.is_exact:
-                unidentified = moving_freely(quantities, variation, variation.directions().flat)
+                unidentified = unidentified_estimates(
+                    quantities, variation, variation.directions().flat
+                )
             notes = self._notes(failed, int((~finite).sum()))
             notes += caveats.blank_out(quantities, errors, unidentified)
             allowing = allowing_for_bias(quantities, variation, errors, deviations, self._noise)

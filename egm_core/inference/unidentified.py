@@ -12,8 +12,8 @@ from egm_core.model.problem import Problem
 _MOVING = 1e-3  # Far above a difference's error, and below nearly every real slope.
 
 
-def moving_freely(quantities: Quantities, variation: Variation, flat: Floats) -> Mask:
-    """Those that change along the `flat` directions."""
+def unidentified_estimates(quantities: Quantities, variation: Variation, flat: Floats) -> Mask:
+    """Those that change along the `flat` directions. If there are none, all are identified."""
     moves = np.random.default_rng(0).normal(size=(2, len(flat))) @ flat
     if not moves.any():
         return np.zeros(len(quantities.values), dtype=bool)
@@ -28,9 +28,10 @@ def _of_loose_parts(quantities: Quantities) -> Mask:
     Slopes would miss some: a strength is level where two parts' axes are at right angles.
     """
     fit = quantities.fit
-    problem = fit.kernel.problem
+    problem = fit.design.problem
     found = np.zeros(len(quantities.values), dtype=bool)
-    if fit.penalty or fit.estimator.by_row or not _has_loose_parts(problem):
+    is_held = fit.penalty or fit.estimator.by_row  # By a ridge, or by the rows' common law.
+    if is_held or not _has_loose_parts(problem):
         return found
     for side in SIDES:
         quantities.points(found, side)[...] = True
@@ -41,14 +42,18 @@ def _of_loose_parts(quantities: Quantities) -> Mask:
 
 
 def _has_loose_parts(problem: Problem) -> bool:
-    """Whether it has a free map, whose rows fall into parts that share no observation."""
+    """Whether it has a free map in several parts that share no observation.
+
+    A stray line or two hold no map of their own, and leave the others' errors as they are.
+    """
     predictor = problem.predictor
     restrictions = predictor.map.restrictions
     is_free = all(side.basis is None and side.fixed is None for side in restrictions)
     if not (predictor.map.present and is_free) or predictor.effects.layers:
         return False
     has_cells = problem.cells.sizes.any(axis=1)
-    return len(np.unique(problem.parts[ROWS][has_cells])) > 1
+    sizes = np.bincount(problem.parts[ROWS][has_cells])
+    return int((sizes > predictor.map.dimensions + 1).sum()) > 1
 
 
 def _usual_sizes(quantities: Quantities, variation: Variation) -> Floats:

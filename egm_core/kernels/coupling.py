@@ -52,7 +52,8 @@ def whole_coupling(information: CrossProduct, units: OwnUnits) -> Coupling:
     of_shared = units.as_moves(np.eye(shared))
     between = units.of_gradients(information.between(), shared)
     own = units.of_gradients(information.among_shared(of_shared))
-    taken = units.of_gradients(units.of_gradients(between.T @ between).T)
+    half_scaled = units.of_gradients(between.T @ between)
+    taken = units.of_gradients(half_scaled.T)
     found = Directions.of(own - taken, units.is_live[:shared], is_scaled=True)
 
     def with_the_rows(directions: Floats) -> Floats:

@@ -116,7 +116,8 @@ def _some_zeros(cells: Cells) -> Places:
     )
     keys = np.unique(keys)
     stored = np.concatenate([i * np.int64(n_columns) + j for i, j in (cells.counted, cells.listed)])
-    nearest = keys[:-1].searchsorted(stored)  # `setdiff1d` would sort all that is stored.
+    # `setdiff1d` would sort all that is stored. Without the last key, no position is past the end.
+    nearest = keys[:-1].searchsorted(stored)
     i, j = np.divmod(np.delete(keys, nearest[keys[nearest] == stored]), n_columns)
     return Places(i, j).only(cells.alive(Places(i, j)))
 

@@ -344,6 +344,31 @@ def test_a_map_in_parts_has_no_errors_even_where_its_slopes_are_level(n, m, dime
     assert level == pytest.approx(np.nansum(counts) ** -0.5, rel=0.3)
 
 
+def test_the_level_of_tied_distances_in_parts_keeps_its_error():
+    random = np.random.default_rng(0)
+    places = random.normal(0, 0.7, 14)
+    counts = random.poisson(np.exp(4 - (places[:, None] - places) ** 2 / 2)) * 1.0
+    counts[:7, 7:] = counts[7:, :7] = np.nan
+    tied = {"geometry": "squared_distance", "tied_coordinates": True, "dimensions": 1}
+    found = fit(counts, **tied, standard_errors="asymptotic").standard_errors
+    assert found.association == [None]
+    assert found.main_effect == pytest.approx(0.019, rel=0.15)  # Its spread in 100 simulations.
+
+
+def test_a_stray_cell_leaves_a_maps_errors_as_they_are():
+    random = np.random.default_rng(0)
+    body = random.poisson(
+        np.exp(4 + 0.4 * np.outer(random.normal(size=20), random.normal(size=12)))
+    )
+    counts = np.full((21, 13), np.nan)
+    counts[:20, :12], counts[20, 12] = body, 1
+    alone, beside = (
+        fit(own, dimensions=1, standard_errors="asymptotic").standard_errors
+        for own in (body, counts)
+    )
+    assert_allclose(beside.association, alone.association, rtol=1e-3)
+
+
 @pytest.mark.parametrize("family", ["egm", "quasi_symmetry", "shepard_luce"])
 def test_a_comparisons_fits_are_those_made_alone(family):
     table = tables.table("hauser79")

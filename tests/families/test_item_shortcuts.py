@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 from egm_core import Table, fit, from_records
 from egm_core.inference.shortcut import passing
+from egm_core.inference.variation import stand_ins
 from tests.core.test_marginal import survey
 from tests.families.test_rasch import simulate
 
@@ -88,3 +89,41 @@ def test_a_joint_fit_with_anchors_is_identified(n_anchors):
     n_persons = (np.ptp(given, axis=1) > 0).sum()
     assert "not_identified" not in [note.code for note in result.notes]
     assert result.parameters == n_persons + len(SLOPES) - n_anchors
+
+
+@pytest.mark.parametrize("n_long", [3, 60])
+def test_the_few_who_took_a_long_form_have_the_posteriors_of_a_fine_grid(n_long):
+    random = np.random.default_rng(n_long)
+    difficulties = np.linspace(-1.5, 1.5, 90)
+    logits = random.normal(0, 2, (1500, 1)) - difficulties
+    given = (random.logistic(size=logits.shape) < logits) * 1.0
+    is_asked = random.random(given.shape) < 0.1
+    given[n_long:][~is_asked[n_long:]] = np.nan
+    asked = {"method": "marginal", "forms": False, "standard_errors": "asymptotic"}
+    result = fit(Table.from_counts(given), family="rasch", **asked)
+
+    details = result.details
+    grid = np.linspace(-15, 15, 3001)
+    fitted = grid[:, None] - details.difficulties
+    logs = given[:n_long] @ fitted.T - np.logaddexp(0, fitted).sum(axis=1)
+    logs -= (grid - details.ability_mean[0]) ** 2 / details.ability_covariance[0][0] / 2
+    chances = special.softmax(logs, axis=1)
+    means = chances @ grid
+    spreads = np.sqrt(chances @ grid**2 - means**2)
+    assert_allclose(np.ravel(result.rows.coordinates[:n_long]), means, atol=2e-3)
+    assert_allclose(np.ravel(result.standard_errors.rows.coordinates[:n_long]), spreads, rtol=5e-3)
+
+
+def test_the_stand_ins_have_each_form_in_its_share(monkeypatch):
+    random = np.random.default_rng(0)
+    logits = 1.5 * random.normal(size=(8000, 1)) + random.normal(0, 0.7, 60)
+    given = (logits + random.logistic(size=logits.shape) > 0) * 1.0
+    given[np.arange(8000) % 8 != 3, 15:] = np.nan
+
+    def error():
+        result = fit(Table.from_counts(given), **TWO_PARAMETERS, standard_errors="asymptotic")
+        return result.standard_errors.main_effect
+
+    by_a_few = error()
+    monkeypatch.setattr(stand_ins, "_ROWS", len(given))
+    assert by_a_few == pytest.approx(error(), rel=0.05)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_points, sums
+from egm_core.arrays import Floats, Indices, any_in_row, listed, listed_or_none, sums
 from egm_core.data import Table
 from egm_core.data.checks import positions
 from egm_core.data.records import as_numbers
@@ -94,7 +94,7 @@ class PersonScorer(AnswerScorer):
         if in_map:
             points = self._frame.of(points_of(in_map, self.fit.dimensions))
             details["posterior_means"] = by_person(points)
-        persons = Placed(labels=scores.rows, coordinates=listed_points(points), effects=None)
+        persons = Placed(labels=scores.rows, coordinates=listed_or_none(points), effects=None)
         return PlacedLines(persons, items, details)
 
     def _answers(self, table: Table, findings: Findings) -> tuple[Table, Answers]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from egm_core.arrays import Floats, listed, listed_points
+from egm_core.arrays import Floats, listed, listed_or_none
 from egm_core.data import Table
 from egm_core.fitted import notes
 from egm_core.fitted.estimates import Placement
@@ -35,7 +35,7 @@ def place_blocks(fit: FittedMap, table: Table, circumstances: Circumstances) -> 
     findings = circumstances.findings
     known = KnownTerms(fit, table, COLUMNS, 0, table.columns, circumstances.offsets)
     findings.notes += known.require_offsets(np.ones((len(table.columns), 1), dtype=bool))
-    points = zip(table.rows, listed_points(_row_points(fit, table)), strict=True)
+    points = zip(table.rows, listed_or_none(_row_points(fit, table)), strict=True)
     lines = fit.sides[ROWS].lines_of(table.rows)
     fixed: dict[str, Any] = {
         row: point

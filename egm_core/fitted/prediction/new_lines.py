@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, listed, listed_points, ratio
+from egm_core.arrays import Floats, Indices, listed, listed_or_none, ratio
 from egm_core.data import Table
 from egm_core.data.checks import Labels, positions
 from egm_core.fitted.prediction.fitted_map import SIDE_NAMES, FittedMap
@@ -67,7 +67,7 @@ class NewLines:
         placed: list[Placed | None] = [None, None]
         if columns and fit.sides[COLUMNS].block_names:
             points = place_blocks(fit, tables.pop(COLUMNS), self._circumstances)
-            coordinates = listed_points(points)
+            coordinates = listed_or_none(points)
             placed[COLUMNS] = Placed(
                 labels=list(columns.columns), coordinates=coordinates, effects=None
             )
@@ -122,7 +122,7 @@ class NewLines:
             found.append(
                 Placed(
                     labels=given,
-                    coordinates=listed_points(points[lines]),
+                    coordinates=listed_or_none(points[lines]),
                     effects=listed(effect) if has_one_effect[side] else None,
                 )
             )

@@ -20,9 +20,10 @@ from egm_core.kernels.directions import Directions
 def passed_through(
     quantities: Quantities, variation: Variation, found: Directions
 ) -> Floats | None:
-    """As `slopes_along` the sampled directions.
+    """What `slopes_along` would give for the sampled directions.
 
-    None if that would be no slower, or if the probes show that it must be.
+    Where those are by line, it keeps only the covariances within each line. It gives None if it
+    would save nothing, or if the probes show that it does not hold.
     """
     for ownership in _ownerships(quantities, variation):
         if (slopes := passed(quantities, variation, ownership, found)) is not None:

@@ -11,8 +11,8 @@ import numpy as np
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import weighed_totals
-from egm_core.inference.shortcut.blocks import BlockWeights
-from egm_core.inference.shortcut.passing import Ownership, members_of
+from egm_core.inference.shortcut.block_weights import BlockWeights
+from egm_core.inference.shortcut.passing import LongerMoves, Ownership, members_of
 from egm_core.inference.variation.base import JointVariation
 from egm_core.inference.variation.seen import moments_of_lines, on_side
 from egm_core.inference.variation.stand_ins import chances_in
@@ -32,19 +32,18 @@ def has_plain_blocks(variation: JointVariation) -> bool:
 
 
 def ownership(variation: JointVariation) -> Ownership:
-    owners = _owners(variation)
+    owners = _owners_of_entries(variation)
     return Ownership(
         members_of(owners),
         _seen_gradients(variation),
         free=np.ones(len(owners), dtype=bool),
-        lengthened=partial(_with_totals, variation),
-        at=partial(_at, variation),
+        longer=LongerMoves(partial(_with_totals, variation), partial(_at, variation)),
     )
 
 
 def _at(variation: JointVariation, lengthened: Floats) -> Fit:
     move, shares = np.split(lengthened, [len(variation.origin)])
-    return variation.with_totals(move, shares * weighed_totals(variation.fit.design, COLUMNS))
+    return variation.at_with_totals(move, shares * weighed_totals(variation.fit.design, COLUMNS))
 
 
 def _with_totals(variation: JointVariation, moves: Floats) -> Floats:
@@ -56,7 +55,7 @@ def _with_totals(variation: JointVariation, moves: Floats) -> Floats:
     return np.hstack([moves, changes])
 
 
-def _owners(variation: JointVariation) -> Indices:
+def _owners_of_entries(variation: JointVariation) -> Indices:
     """For each entry of such a move: its block of columns, or after those its row."""
     layout = variation.fit.kernel.layout
     blocks = variation.fit.design.cells.columns.blocks

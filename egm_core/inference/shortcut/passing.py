@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import orth
+from scipy.sparse import csr_array
 
 from egm_core.arrays import Floats, Indices, Mask, or_zero, pieces, ratio
 from egm_core.inference.quantities import Quantities
@@ -25,6 +25,13 @@ _JITTER = 1e-12  # It lets slopes be solved for where the probes leave some of t
 _TRIED_AT_ONCE = 1_000_000  # Owners times estimates.
 
 
+class LongerMoves(NamedTuple):
+    """For moves that hold more than the parameters."""
+
+    of: Callable[[Floats], Floats]  # From some plain moves.
+    at: Mover
+
+
 class Ownership(NamedTuple):
     """Which parameters each owner has, and what its estimates take from all the others."""
 
@@ -32,9 +39,7 @@ class Ownership(NamedTuple):
     seen: Floats  # (sums, a move's length): the gradients of what is taken.
     free: Mask  # Of a move's entries.
     owners: Indices | None = None  # Of each estimate. If None, the probes find them.
-    # If a move holds more than the parameters: what adds that to some moves, and what makes one.
-    lengthened: Callable[[Floats], Floats] = np.asarray
-    at: Mover | None = None
+    longer: LongerMoves | None = None
 
     @property
     def n_probes(self) -> int:
@@ -49,19 +54,20 @@ def passed(
     n_evaluations = len(ownership.seen) + ownership.n_probes
     if not found.is_by_line and len(found.sampled) < _WORTHWHILE * n_evaluations:
         return None
-    along = partial(slopes_along, quantities, variation, at=ownership.at)
+    longer = ownership.longer
+    along = partial(slopes_along, quantities, variation, at=longer.at if longer else None)
     seen = np.where(ownership.free, ownership.seen, 0)
     basis = orth(ratio(seen.T, np.linalg.norm(seen, axis=1)))
     if (own_slopes := _own_slopes(ownership, basis, along)) is None:
         return None
 
-    moves = ownership.lengthened(found.sampled)
+    moves = longer.of(found.sampled) if longer else found.sampled
     if found.is_by_line:
         whole, by_line = np.split(moves, [found.whole or 0])
         return np.vstack([along(whole), _times(own_slopes, by_line)])
     mixes = np.linalg.qr(moves @ basis).Q
-    whole = mixes.T @ moves
-    slopes = mixes @ (along(whole) - _times(own_slopes, whole))
+    seen_moves = mixes.T @ moves
+    slopes = mixes @ (along(seen_moves) - _times(own_slopes, seen_moves))
     slopes += _times(own_slopes, moves)
     return np.asarray(slopes)
 
@@ -77,8 +83,8 @@ def members_of(owners: Indices) -> Indices:
     return members
 
 
-def _own_slopes(ownership: Ownership, basis: Floats, along: Along) -> Any:
-    """Sparse, (estimates, a move's length), for moves that `basis` does not see; or None."""
+def _own_slopes(ownership: Ownership, basis: Floats, along: Along) -> csr_array | None:
+    """(estimates, a move's length), for the moves that `basis` does not see."""
     probes = np.random.default_rng(0).normal(size=(ownership.n_probes, len(basis)))
     probes *= ownership.free
     probes -= probes @ basis @ basis.T
@@ -89,7 +95,7 @@ def _own_slopes(ownership: Ownership, basis: Floats, along: Along) -> Any:
     return _explaining(ownership, probes, (forwards - along(-probes)) / 2)
 
 
-def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> Any:
+def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> csr_array | None:
     """The slopes by which the owners' parameters give these changes, if any do."""
     members = ownership.members
     moved = np.where(members[..., None] >= 0, probes.T[members], 0)  # (owners, members, probes)
@@ -100,7 +106,7 @@ def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> Any:
     is_member = places >= 0
     starts = np.append(0, is_member.sum(axis=1).cumsum())
     entries = values[is_member], places[is_member], starts
-    slopes = sparse.csr_array(entries, (len(owners), probes.shape[1]))
+    slopes = csr_array(entries, (len(owners), probes.shape[1]))
     allowed = _AGREED * np.abs(changes).max(axis=0).clip(1)
     return None if (np.abs(changes - _times(slopes, probes)) > allowed).any() else slopes
 
@@ -114,7 +120,7 @@ def _likeliest(moved: Floats, changes: Floats) -> Indices:
     )
 
 
-def _times(slopes: Any, moves: Floats) -> Floats:
+def _times(slopes: csr_array, moves: Floats) -> Floats:
     """(moves, estimates). One move at a time stays in the cache."""
     changes = np.empty((len(moves), slopes.shape[0]))
     for change, move in zip(changes, moves, strict=True):

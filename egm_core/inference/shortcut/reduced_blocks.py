@@ -3,7 +3,7 @@
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, or_zero, ratio
-from egm_core.inference.shortcut.blocks import BlockWeights
+from egm_core.inference.shortcut.block_weights import BlockWeights
 from egm_core.inference.shortcut.passing import Ownership, members_of
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.stand_ins import StandIns, chances_in

@@ -82,9 +82,9 @@ class JointVariation(Variation):
         self.ridge = fit.kernel.ridge(Stage(fit.penalty))
 
     def at(self, move: Floats | float) -> Fit:
-        return self.with_totals(move, None)
+        return self.at_with_totals(move, None)
 
-    def with_totals(self, move: Floats | float, column_totals: Floats | None) -> Fit:
+    def at_with_totals(self, move: Floats | float, column_totals: Floats | None) -> Fit:
         """The map's weights are totals, and so move too. The columns' change may be given."""
         theta = self.origin + move
 

@@ -36,9 +36,10 @@ class StandIns:
         n_rows = whole.design.cells.shape[0]
         self._all_points = whole.theta[likelihood.shared :].reshape(whole.dimensions, n_rows)
         rows = np.arange(n_rows)
-        if n_rows > _ROWS:  # They are spread evenly over the points' order.
+        if n_rows > _ROWS:  # They are spread evenly over the rows' lengths, and then their points.
+            order = np.lexsort([self._all_points.sum(axis=0), whole.design.cells.sizes.sum(axis=1)])
             places = ((np.arange(_ROWS) + 0.5) * n_rows / _ROWS).astype(int)
-            rows = np.sort(np.argsort(self._all_points.sum(axis=0), kind="stable")[places])
+            rows = np.sort(order[places])
         self.fit = whole.of_rows(rows) if n_rows > _ROWS else whole
         self.points = self._all_points[:, rows]
         # The columns keep the weights that all the rows give them.

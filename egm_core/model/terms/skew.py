@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, listed_points, ratio
+from egm_core.arrays import Floats, Indices, listed_or_none, ratio
 from egm_core.data.checks import Labels, positions
 from egm_core.model.cells import Cells
 from egm_core.model.pairs import Pairs
@@ -170,7 +170,7 @@ class Skew(Term):
         plane = SkewPlane(
             association=abs(np.linalg.det((centred * shares) @ centred.T)) ** 0.5,
             labels=list(self.labels),
-            coordinates=listed_points(coordinates),
+            coordinates=listed_or_none(coordinates),
         )
         return {NAME: plane}
 

@@ -23,8 +23,7 @@ from egm_core.solver.runs import Run
 
 _FEWEST_BLOCKS = 3  # With fewer, the answers cannot tell a map from the law's shape.
 _MOST_ANSWERS = 100  # So many fix a row's point, and would need a very fine grid.
-_SAMPLE = 4_000  # So many patterns find the basin.
-_SAMPLE_FOR_SPACING = 1_000  # So many show the spacing that is needed, to about 1%.
+_SAMPLE = 4_000  # So many patterns find the basin and the spacing.
 
 # The grid's spacing, in the standard deviations of the narrower posteriors.
 _NARROWER = 0.1  # That is this quantile of them.
@@ -69,6 +68,13 @@ def is_wanted(problem: Problem) -> bool:
         return False
     are_few = len(cells.counts) < _MOST_ANSWERS * cells.shape[0]
     return cells.holds_single_answers and are_few and not obstacle(problem)
+
+
+def _narrower_spread(likelihood: Marginal, phi: Floats) -> float:
+    """The standard deviation, in z, of its narrower posteriors across their narrowest direction."""
+    _, covariances, _ = likelihood.moments(phi, np.float32)
+    variances = np.linalg.eigvalsh(covariances)[:, 0]
+    return float(np.quantile(variances, _NARROWER, method="lower").clip(0) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -177,9 +183,10 @@ class MarginalLikelihood(OfColumns):
 
     def _widest_spacing(self, likelihood: Marginal, phi: Floats) -> float:
         """That resolves the posteriors, and with no ridge the steepest item too."""
-        _, covariances, _ = likelihood.sample(_SAMPLE_FOR_SPACING).moments(phi, np.float32)
-        variances = np.linalg.eigvalsh(covariances)[:, 0]
-        widest = _WIDEST * float(np.quantile(variances, _NARROWER).clip(0) ** 0.5)
+        spread = _narrower_spread(likelihood.sample(_SAMPLE), phi)
+        if fullest := likelihood.fullest():  # They may be few, and yet far the narrowest.
+            spread = min(spread, _narrower_spread(fullest.sample(_SAMPLE), phi))
+        widest = _WIDEST * spread
         if populations := likelihood.law(phi).populations:  # A small group may be the narrowest.
             widest = min(widest, _WIDEST * np.linalg.eigvalsh(populations.covariances).min() ** 0.5)
         if not self.penalty and (steepest := likelihood.steepest(phi)):

@@ -25,7 +25,7 @@ from egm_core.model.terms import LineOffsets
 from egm_core.solver.reduced.base import Reduced, Rows
 from egm_core.solver.reduced.evidence import ByColumn, ByScore, Evidence
 from egm_core.solver.reduced.law_parameters import LawParameters
-from egm_core.solver.reduced.patterns import patterns_of
+from egm_core.solver.reduced.patterns import Patterns, patterns_of
 from egm_core.solver.reduced.posteriors import (
     NODE_SMOOTHING,
     Piece,
@@ -40,6 +40,8 @@ _NEIGHBOURS = 256  # So many close patterns share their nodes, and so one matrix
 _LEAST_ODDS = 1e-9  # A node with less for all of them is lost in single precision anyway.
 _FEWEST_TO_THIN = 100  # Nodes. With fewer, choosing among them costs more than it saves.
 _COARSER = 3  # A grid that is this much coarser tells which patterns are close.
+
+_NEARLY_AS_FULL = 0.8  # With this share of the answers, a posterior is only a tenth wider.
 
 # Precision and storage.
 _MOST_IN_DOUBLE = 1_000_000  # Entries, such as patterns times nodes. With more, speed matters.
@@ -119,10 +121,22 @@ class Integral(Reduced):
 
     def sample(self, size: int) -> Self:
         """Of about so many of its patterns, weighted to stand for them all."""
-        sample = copy.copy(self)
-        sample._patterns = self._patterns.sample(size)
-        sample._use_law(self._law)
-        return sample
+        return self._of_patterns(self._patterns.sample(size))
+
+    def fullest(self) -> Self | None:
+        """Of the patterns that have about the most answers, unless most patterns do."""
+        of_patterns, totals = self._patterns.booklets
+        lengths = of_patterns @ totals.sum(axis=1)
+        chosen = np.flatnonzero(lengths >= _NEARLY_AS_FULL * lengths.max())
+        if 2 * len(chosen) > len(lengths):
+            return None
+        return self._of_patterns(self._patterns.only(chosen))
+
+    def _of_patterns(self, patterns: Patterns) -> Self:
+        narrowed = copy.copy(self)
+        narrowed._patterns = patterns
+        narrowed._use_law(self._law)
+        return narrowed
 
     def rough(self, size: int) -> Self:
         """A sample in single precision, where that is quicker."""

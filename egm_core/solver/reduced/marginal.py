@@ -34,6 +34,8 @@ _LITTLE_WORK = 3e4  # With so many rows, only a Hessian that costs less is worth
 
 
 class Marginal(Integral):
+    """The whole likelihood. It works on the integral's own nodes and posteriors."""
+
     def __init__(self, problem: Problem, law: Law) -> None:
         super().__init__(problem, law)
         # The latest whitening, after the point at which it was found. Copies share the list.

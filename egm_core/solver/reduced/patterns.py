@@ -74,7 +74,10 @@ class Patterns(NamedTuple):
             strides[:] = stride
         by_group = [np.flatnonzero(groups == group)[::step] for group, step in enumerate(strides)]
         chosen = np.concatenate(by_group)
-        multiples = strides[groups[chosen]]
+        return self.only(chosen, strides[groups[chosen]])
+
+    def only(self, chosen: Indices, multiples: Indices | int = 1) -> "Patterns":
+        """Each stands for so many like it."""
         answers = self.answers[chosen]
         weights = self.weights[chosen] * multiples
         return self._replace(
