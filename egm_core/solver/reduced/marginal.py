@@ -171,7 +171,7 @@ class Marginal(Integral):
             chain, evidence = at_nodes = self._at_nodes(phi)
             slopes = chain.slopes.columns[0, :, :, 0].T
             nodes = Nodes(evidence.chances, slopes, self.problem.cells.columns.blocks)
-            found = self._posteriors(at_nodes, self._priors(phi))
+            found = self._posteriors(at_nodes, self._priors(phi), width=len(nodes.blocks))
             in_slots = hessian_in_slots(nodes, self._patterns, found, self._check_in)
             hessian += self.pulled(self.pulled(in_slots).T)
         return hessian

@@ -1,8 +1,9 @@
 """The Hessian of a marginal likelihood in the columns' slots, by Louis's identity.
 
 It is the information that known points would give, less the posterior covariance of their scores.
-Under an inner product, a score is a residual times slopes that all the columns share. So each node
-needs one product of the residuals of the few patterns that may lie there.
+Under an inner product, a score is a residual c - t p times slopes that all the columns share: c is
+a pattern's counts, t its totals, and p a node's chances. Of the square of that residual, the parts
+with c need only posterior means. The part without is the same for all who have the same totals.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -12,115 +13,142 @@ import numpy as np
 from scipy import sparse
 
 from egm_core.arrays import Floats, Indices, pieces
+from egm_core.solver.reduced.base import distinct_rows
 from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import Posterior, dense_rows
 
-_ENTRIES_AT_ONCE = 2_000_000  # Of the patterns' answers, and of the nodes' products.
-_LEAST_CHANCE = 1e-10  # A pattern is taken not to lie at a node that has less.
+_ANSWERS_AT_ONCE = 250_000  # Patterns times columns. Each has several numbers for each factor.
+_ENTRIES_AT_ONCE = 1_000_000  # Of the nodes' products.
+_LEAST_CHANCE = 1e-13  # A pattern is taken not to lie at a node that has less.
 
 
 class Nodes(NamedTuple):
     chances: Floats  # (nodes, columns): of each column within its block.
-    slopes: Floats  # (nodes, slots): of any column's log rate in its own slots.
+    slopes: Floats  # (nodes, slots): of any column's log rate in its own slots. The first is 1.
     blocks: Indices  # (columns,)
 
+    @property
+    def factors(self) -> Floats:
+        """(pairs of slots, nodes): the products of their slopes. The first slot's pairs lead."""
+        ones, others = np.triu_indices(self.slopes.shape[1])
+        return np.asarray((self.slopes[:, ones] * self.slopes[:, others]).T)
 
-class _Answered(NamedTuple):
-    """Some patterns."""
+
+class _Means(NamedTuple):
+    """Of some patterns under their posteriors. Each is times the root of the pattern's weight."""
 
     counts: Floats  # (patterns, columns)
-    totals: Floats  # (patterns, columns): of the counts in the column's block.
-    weights: Floats  # (patterns,)
-    posteriors: Any  # Sparse, (patterns, nodes).
+    scores: Floats  # (patterns, each slot of each column)
+    partners: Floats  # (patterns, each factor by each column): of the factor times t p - c / 2.
 
 
 def hessian_in_slots(
     nodes: Nodes, patterns: Patterns, posteriors: Iterable[Posterior], check_in: Callable[[], None]
 ) -> Floats:
     """It has a line for each slot of each column."""
-    n_nodes, n_columns = nodes.chances.shape
-    n_patterns = len(patterns.weights)
-    chances = _likely_places(posteriors, n_patterns, n_nodes)
-    booklets = patterns.booklets
-    hessian = np.zeros((nodes.slopes.shape[1] * n_columns,) * 2)
-    for some in pieces(0, n_patterns, _ENTRIES_AT_ONCE // n_columns + 1):
-        totals = (booklets.of_patterns[some] @ booklets.totals)[:, nodes.blocks]
-        counts = dense_rows(patterns.answers, some)
-        answered = _Answered(counts, totals, patterns.weights[some], chances[some])
-        hessian += _share(nodes, answered, check_in)
+    n_columns = len(nodes.blocks)
+    n_slots = nodes.slopes.shape[1]
+    by_pair = np.zeros((len(nodes.factors), n_columns, n_columns))
+    hessian = np.zeros((n_slots * n_columns,) * 2)
+    of_patterns, in_blocks = patterns.booklets
+    firsts, booklets = distinct_rows(of_patterns)
+    likely = []  # Each piece's weight in each booklet at each node.
+
+    def by_piece() -> Iterator[_Means]:
+        for posterior in posteriors:
+            check_in()
+            likely.append(_by_booklet(posterior, patterns.weights, booklets, nodes))
+            yield _means(nodes, patterns, posterior)
+
+    for counts, scores, partners in _joined(by_piece()):
+        hessian += scores.T @ scores
+        by_pair += (partners.T @ counts).reshape(by_pair.shape)
+    by_pair += by_pair.mT.copy()
+
+    totals = dense_rows(of_patterns, firsts) @ in_blocks
+    values, i, k = map(np.concatenate, zip(*likely, strict=True))
+    weights = sparse.csc_array((values, (i, k)), (len(firsts), len(nodes.chances)))
+    by_pair += _at_known_points(nodes, (weights.T @ totals)[:, nodes.blocks])
+    for some, products in _of_expected(nodes, totals, weights):
+        check_in()
+        by_pair -= np.tensordot(nodes.factors[:, some], products, 1)
+
+    by_slots = hessian.reshape(n_slots, n_columns, n_slots, n_columns)
+    for one, other, part in zip(*np.triu_indices(n_slots), by_pair, strict=True):
+        by_slots[one, :, other] += part
+        if one != other:
+            by_slots[other, :, one] += part
     return hessian
 
 
-def _likely_places(posteriors: Iterable[Posterior], n_patterns: int, n_nodes: int) -> Any:
-    """The posteriors as a sparse matrix, (patterns, nodes)."""
-    every = np.arange(n_patterns, dtype=np.int32), np.arange(n_nodes, dtype=np.int32)
-    parts = []
-    for posterior in posteriors:
-        chances = posterior.chances
-        likely = np.nonzero(chances > _LEAST_CHANCE)
-        places = (
-            lines[own][k] for lines, own, k in zip(every, posterior.piece, likely, strict=True)
-        )
-        parts.append((chances[likely], *places))
-    values, patterns, nodes = map(np.concatenate, zip(*parts, strict=True))
-    return sparse.csr_array((values, (patterns, nodes)), (n_patterns, n_nodes))
+def _joined(by_piece: Iterable[_Means]) -> Iterator[_Means]:
+    """Several pieces at a time. Adding to a large Hessian for each one would be slow."""
+    batch = []
+    for means in by_piece:
+        batch.append(means)
+        if sum(part.counts.size for part in batch) >= _ANSWERS_AT_ONCE:
+            yield _Means(*map(np.concatenate, zip(*batch, strict=True)))
+            batch = []
+    if batch:
+        yield _Means(*map(np.concatenate, zip(*batch, strict=True)))
 
 
-def _share(nodes: Nodes, answered: _Answered, check_in: Callable[[], None]) -> Floats:
-    n_columns = len(nodes.blocks)
-    n_slots = nodes.slopes.shape[1]
-    weighted = answered.posteriors.multiply(answered.weights[:, None]).tocsc()
-    is_used = np.diff(weighted.indptr) > 0
-    nodes = Nodes(nodes.chances[is_used], nodes.slopes[is_used], nodes.blocks)
-    weighted = weighted[:, is_used]
-    pairs = np.triu_indices(n_slots)
-    factors = (nodes.slopes[:, pairs[0]] * nodes.slopes[:, pairs[1]]).T
-
-    by_pair = _at_known_points(nodes, weighted.T @ answered.totals, factors)
-    for some, products in _of_residuals(nodes, answered, weighted):
-        check_in()
-        by_pair -= np.tensordot(factors[:, some], products, 1)
-    hessian = np.empty((n_slots, n_columns, n_slots, n_columns))
-    hessian[pairs[0], :, pairs[1]] = hessian[pairs[1], :, pairs[0]] = by_pair
-
-    scores = _mean_scores(nodes, answered._replace(posteriors=answered.posteriors[:, is_used]))
-    return np.asarray(hessian.reshape(n_slots * n_columns, -1) + scores.T @ scores)
+def _means(nodes: Nodes, patterns: Patterns, posterior: Posterior) -> _Means:
+    chosen, near = posterior.piece
+    roots = np.sqrt(patterns.weights[chosen, None])
+    booklets = patterns.booklets
+    counts = dense_rows(patterns.answers, chosen) * roots
+    totals = (booklets.of_patterns[chosen] @ booklets.totals)[:, nodes.blocks] * roots
+    weighted = posterior.chances[:, None] * nodes.factors[:, near]  # (patterns, factors, nodes)
+    chances = weighted.reshape(-1, weighted.shape[2]) @ nodes.chances[near]
+    observed = weighted.sum(axis=2, keepdims=True) * counts[:, None]
+    expected = chances.reshape(observed.shape) * totals[:, None]
+    slots = slice(nodes.slopes.shape[1])
+    scores = observed[:, slots] - expected[:, slots]
+    partners = expected - observed / 2
+    return _Means(counts, scores.reshape(len(counts), -1), partners.reshape(len(counts), -1))
 
 
-def _at_known_points(nodes: Nodes, totals: Floats, factors: Floats) -> Floats:
+def _by_booklet(
+    posterior: Posterior, weights: Floats, booklets: Indices, nodes: Nodes
+) -> tuple[Floats, Indices, Indices]:
+    """The entries of a sparse (booklets, nodes): its patterns' weights, by their chances."""
+    chosen, near = posterior.piece
+    present, numbers = np.unique(booklets[chosen], return_inverse=True)
+    members = sparse.csr_array((weights[chosen], (numbers, np.arange(len(numbers)))))
+    shares = members @ posterior.chances
+    i, k = np.nonzero(shares > _LEAST_CHANCE * shares.sum(axis=1, keepdims=True))
+    return shares[i, k], present[i], np.arange(len(nodes.chances))[near][k]
+
+
+def _at_known_points(nodes: Nodes, totals: Floats) -> Floats:
     """(factors, columns, columns): the multinomial covariance of the `totals` at each node."""
     expected = totals * nodes.chances
     same_block = nodes.blocks[:, None] == nodes.blocks
     return np.array(
         [
             np.diag(factor @ expected) - same_block * ((expected.T * factor) @ nodes.chances)
-            for factor in factors
+            for factor in nodes.factors
         ]
     )
 
 
-def _of_residuals(
-    nodes: Nodes, answered: _Answered, weighted: Any
-) -> Iterator[tuple[slice, Floats]]:
-    """Some nodes at a time, with the weighted cross product at each: (those, columns, columns)."""
-    n_nodes, n_columns = nodes.chances.shape
-    roots = np.sqrt(weighted.data)
-    for some in pieces(0, n_nodes, max(_ENTRIES_AT_ONCE // n_columns**2, 1)):
-        products = np.empty((some.stop - some.start, n_columns, n_columns))
-        for node, product in enumerate(products, some.start):
-            stored = slice(*weighted.indptr[node : node + 2])
-            patterns = weighted.indices[stored]
-            residuals = answered.counts[patterns] - answered.totals[patterns] * nodes.chances[node]
-            residuals *= roots[stored, None]
-            np.matmul(residuals.T, residuals, out=product)
+def _of_expected(nodes: Nodes, totals: Floats, weights: Any) -> Iterator[tuple[Indices, Floats]]:
+    """Some nodes at a time, with the weighted cross product of t p: (those, columns, columns).
+
+    `totals` is (booklets, blocks), and `weights` is sparse, (booklets, nodes).
+    """
+    blocks = nodes.blocks
+    used = np.flatnonzero(np.diff(weights.indptr))
+    roots = np.sqrt(weights.data)
+    for part in pieces(0, len(used), max(_ENTRIES_AT_ONCE // len(blocks) ** 2, 1)):
+        some = used[part]
+        by_block = np.empty((len(some), totals.shape[1], totals.shape[1]))
+        for node, product in zip(some, by_block, strict=True):
+            stored = slice(*weights.indptr[node : node + 2])
+            weighted = totals[weights.indices[stored]] * roots[stored, None]
+            np.matmul(weighted.T, weighted, out=product)
+        products = by_block.take(blocks, axis=2) * nodes.chances[some, None]
+        products = products.take(blocks, axis=1)
+        products *= nodes.chances[some, :, None]
         yield some, products
-
-
-def _mean_scores(nodes: Nodes, answered: _Answered) -> Floats:
-    """(patterns, each slot of each column), times the root of each pattern's weight."""
-    counts, totals, weights, posteriors = answered
-    by_slot = [
-        counts * (posteriors @ slopes) - totals * (posteriors @ (slopes * nodes.chances))
-        for slopes in nodes.slopes.T[..., None]
-    ]
-    return np.asarray(np.hstack(by_slot) * np.sqrt(weights[:, None]))
