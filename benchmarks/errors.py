@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import egm_core
 from benchmarks.common import print_table
+from benchmarks.fields import answers
 
 TURNS = 3
 
@@ -55,6 +56,15 @@ WORK = {
     "Errors, an ordination of 2,000 by 200": (partial(ordination, 2_000, 200), {}, ERRORS),
     "Errors, 100 voters by 600 votes": (
         *(partial(votes, 100, 600), {"family": "categorical", "dimensions": 1}, ERRORS),
+    ),
+    "Errors, 435 voters by 900 votes": (
+        *(partial(votes, 435, 900), {"family": "categorical", "dimensions": 1}, ERRORS),
+    ),
+    "Errors, joint Rasch, 5,000 by 40": (
+        *(partial(answers, 5_000, 40), {"family": "rasch", "method": "joint"}, ERRORS),
+    ),
+    "Errors, 2,000 by 300, rows' totals fixed": (
+        *(partial(counts, 2_000, 300), {"sampling": "rows"}, ERRORS),
     ),
     "Errors, a network of 800": (partial(network, 800), {"family": "network"}, ERRORS),
     **{

@@ -3,7 +3,7 @@
 import numpy as np
 
 from egm_core.arrays import Floats, Mask, ratio
-from egm_core.kernels.cross_product import LineMatrices
+from egm_core.kernels.cross_product import LineMatrices, block_product
 from egm_core.kernels.directions import FLAT
 
 
@@ -29,17 +29,9 @@ class OwnUnits:
 
     def of_gradients(self, gradients: Floats, first: int = 0) -> Floats:
         """R times them. They are of all the parameters, or of one side's from the `first` on."""
-        return self._times(self.roots, gradients, first)
+        return block_product(self.roots, gradients, first)
 
     def as_moves(self, vectors: Floats, first: int = 0) -> Floats:
         """R' times them, likewise."""
         transposed = [LineMatrices(parameters, roots.mT) for parameters, roots in self.roots]
-        return self._times(transposed, vectors, first)
-
-    @staticmethod
-    def _times(blocks: list[LineMatrices], vectors: Floats, first: int) -> Floats:
-        product = np.zeros(vectors.shape)
-        for parameters, matrices in blocks:
-            if 0 <= parameters[0, 0] - first < len(vectors):
-                product[parameters - first] = matrices @ vectors[parameters - first]
-        return product
+        return block_product(transposed, vectors, first)

@@ -1,6 +1,7 @@
 """What is done to save time must leave the answers alone."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.shortcut import by_line
 from egm_core.inference.variation import eliminated
-from egm_core.kernels import coupling, cross_product, directions, jacobian
+from egm_core.kernels import coupling, directions, jacobian, line_cross_product
 from tests import tables
 
 
@@ -229,8 +230,8 @@ def test_eliminating_the_rows_gives_the_errors_of_the_whole_matrix(
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     whole = errors()
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
-    monkeypatch.setattr(cross_product, "_MOST_KEPT", kept)
-    monkeypatch.setattr(cross_product, "_MOST_FORMED", kept)
+    monkeypatch.setattr(line_cross_product, "_MOST_KEPT", kept)
+    monkeypatch.setattr(line_cross_product, "_MOST_FORMED", kept)
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 5_000)
     monkeypatch.setattr(variation, "WholeVariation", None)
     assert_allclose(errors(), whole, rtol=1e-3, atol=1e-7)
@@ -276,13 +277,69 @@ def test_a_few_directions_give_the_errors_of_the_whole_matrix(data, settings, mo
     whole, exact = errors()
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
     monkeypatch.setattr(eliminated.EliminatedVariation, "_takes_every_direction", False)
-    monkeypatch.setattr(cross_product, "_MOST_FORMED", 0)
+    monkeypatch.setattr(line_cross_product, "_MOST_FORMED", 0)
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 100_000)
     monkeypatch.setattr(coupling, "whole_coupling", None)
     monkeypatch.setattr(variation, "WholeVariation", None)
     found, coefficients = errors()
     assert_allclose(found, whole, rtol=3e-3, atol=1e-7)
     assert_allclose(coefficients, exact, rtol=1e-6)
+
+
+def questionnaire():
+    random = np.random.default_rng(0)
+    answers = {}
+    people = random.normal(size=(300, 2))
+    for question, size in enumerate(random.integers(2, 5, 60)):
+        liking = people @ random.normal(size=(2, size)) + random.gumbel(size=(300, size))
+        answers[f"q{question}"] = np.where(random.random(300) < 0.03, np.nan, liking.argmax(axis=1))
+    return pd.DataFrame(answers)
+
+
+def counts_in_blocks():
+    table = wide_table(1, theta=8)
+    return replace(table, column_blocks=tuple(f"b{j % 9}" for j in range(table.shape[1])))
+
+
+def plain_counts():
+    return wide_table(2)
+
+
+JOINT = {"family": "categorical", "estimator": "penalized", "penalty": 1}
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        (questionnaire, JOINT),
+        (questionnaire, JOINT | {"standard_errors": "robust", "dimensions": 1}),
+        (questionnaire, JOINT | {"geometry": "squared_distance"}),
+        (questionnaire, JOINT | {"weighting": "uniform"}),
+        (short_test, {"family": "rasch", "method": "joint"}),
+        (counts_in_blocks, {}),
+        (plain_counts, {"sampling": "rows"}),
+        (plain_counts, {"sampling": "columns", "standard_errors": "robust"}),
+        (plain_counts, {"sampling": "multinomial", "dimensions": 1}),
+    ],
+    ids=lambda given: getattr(given, "__name__", str(given)),
+)
+def test_large_tables_with_blocks_or_fixed_totals_have_the_errors_of_the_whole_matrix(
+    data, settings, monkeypatch
+):
+    def errors():
+        asked = {"standard_errors": "asymptotic", "starts": 1} | settings
+        found = fit(data(), **asked).standard_errors
+        parts = [found.rows.effects or [], found.columns.effects, found.association or []]
+        parts += [found.rows.coordinates, found.columns.coordinates, found.main_effect]
+        if data is short_test:
+            parts = [found.details["difficulties"], found.columns.effects, found.main_effect]
+        return np.concatenate([np.array(part, float).ravel() for part in parts])
+
+    whole = errors()
+    monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
+    monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
+    monkeypatch.setattr(variation, "IterativeVariation", None)
+    assert_allclose(errors(), whole, rtol=1e-2, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["asymptotic", "robust"])

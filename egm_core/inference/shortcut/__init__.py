@@ -36,12 +36,12 @@ def _ownerships(quantities: Quantities, variation: Variation) -> Iterator[Owners
     fit = variation.fit
     has_linear_map = fit.design.problem.predictor.separable and fit.dimensions > 0
     if isinstance(variation, ReducedVariation) and has_linear_map:
-        yield reduced_blocks.ownership(variation)
+        yield reduced_blocks.ownership(quantities, variation)
     if not isinstance(variation, JointVariation) or variation.is_partial:
         return
+    if variation.has_plain_blocks:
+        yield joint_blocks.ownership(quantities, variation)
     if variation.has_plain_lines:
-        if has_linear_map and joint_blocks.has_plain_blocks(variation):
-            yield joint_blocks.ownership(variation)
         yield by_line.ownership(quantities, variation)
 
 

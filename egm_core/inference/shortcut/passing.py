@@ -28,7 +28,7 @@ _TRIED_AT_ONCE = 1_000_000  # Owners times estimates.
 class LongerMoves(NamedTuple):
     """For moves that hold more than the parameters."""
 
-    of: Callable[[Floats], Floats]  # From some plain moves.
+    of: Callable[[Directions], Floats]  # From the sampled ones.
     at: Mover
 
 
@@ -38,12 +38,12 @@ class Ownership(NamedTuple):
     members: Indices  # (owners, any): their places in a move, padded with -1.
     seen: Floats  # (sums, a move's length): the gradients of what is taken.
     free: Mask  # Of a move's entries.
-    owners: Indices | None = None  # Of each estimate. If None, the probes find them.
+    owners: Indices  # Of each estimate. Where it is -1, the probes find it.
     longer: LongerMoves | None = None
 
     @property
     def n_probes(self) -> int:
-        spare = _SPARE_PROBES_TO_CHOOSE if self.owners is None else _SPARE_PROBES
+        spare = _SPARE_PROBES_TO_CHOOSE if (self.owners < 0).any() else _SPARE_PROBES
         return int(self.members.shape[1] + spare)
 
 
@@ -61,15 +61,13 @@ def passed(
     if (own_slopes := _own_slopes(ownership, basis, along)) is None:
         return None
 
-    moves = longer.of(found.sampled) if longer else found.sampled
-    if found.is_by_line:
-        whole, by_line = np.split(moves, [found.whole or 0])
-        return np.vstack([along(whole), _times(own_slopes, by_line)])
-    mixes = np.linalg.qr(moves @ basis).Q
-    seen_moves = mixes.T @ moves
-    slopes = mixes @ (along(seen_moves) - _times(own_slopes, seen_moves))
-    slopes += _times(own_slopes, moves)
-    return np.asarray(slopes)
+    moves = longer.of(found) if longer else found.sampled
+    whole = moves[: found.whole] if found.is_by_line else moves  # No sum sees the others.
+    mixes = np.linalg.qr(whole @ basis).Q
+    seen_moves = mixes.T @ whole
+    slopes = _times(own_slopes, moves)
+    slopes[: len(whole)] += mixes @ (along(seen_moves) - _times(own_slopes, seen_moves))
+    return slopes
 
 
 def members_of(owners: Indices) -> Indices:
@@ -99,7 +97,9 @@ def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> csr_ar
     """The slopes by which the owners' parameters give these changes, if any do."""
     members = ownership.members
     moved = np.where(members[..., None] >= 0, probes.T[members], 0)  # (owners, members, probes)
-    owners = _likeliest(moved, or_zero(changes)) if ownership.owners is None else ownership.owners
+    owners = ownership.owners.copy()
+    if (is_unknown := owners < 0).any():
+        owners[is_unknown] = _likeliest(moved, or_zero(changes[:, is_unknown]))
     solvers = np.linalg.solve(moved @ moved.mT + _JITTER * np.eye(moved.shape[1]), moved)
     values = np.einsum("emp,pe->em", solvers[owners], changes)
     places = members[owners]

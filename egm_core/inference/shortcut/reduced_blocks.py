@@ -3,8 +3,9 @@
 import numpy as np
 
 from egm_core.arrays import Floats, Indices, Mask, or_zero, ratio
-from egm_core.inference.shortcut.block_weights import BlockWeights
+from egm_core.inference.quantities import Quantities
 from egm_core.inference.shortcut.passing import Ownership, members_of
+from egm_core.inference.variation.block_weights import BlockWeights
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.stand_ins import StandIns, chances_in
 from egm_core.model.points import COLUMNS
@@ -12,10 +13,11 @@ from egm_core.model.points import COLUMNS
 _ONE_BLOCK = 5e-5  # A smaller variance of the blocks that a parameter reaches is rounding error.
 
 
-def ownership(variation: ReducedVariation) -> Ownership:
+def ownership(quantities: Quantities, variation: ReducedVariation) -> Ownership:
     members = members_of(_sole_blocks(variation.stand_ins))
     seen = _seen_gradients(variation, members)
-    return Ownership(members, seen, variation.stand_ins.likelihood.free)
+    unknown = np.full(len(quantities.values), -1)
+    return Ownership(members, seen, variation.stand_ins.likelihood.free, unknown)
 
 
 def _sole_blocks(stand_ins: StandIns) -> Indices:

@@ -8,6 +8,7 @@ from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, Variation, linearised
 from egm_core.inference.variation.by_case import IterativeByCase, WholeByCase
 from egm_core.inference.variation.eliminated import EliminatedVariation
+from egm_core.inference.variation.eliminated_blocks import EliminatedByBlock
 from egm_core.inference.variation.iterative import IterativeVariation
 from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
 from egm_core.inference.variation.moving import MovingVariation
@@ -28,7 +29,10 @@ def variation_of(fit: Fit, *, by_line: bool = True, only_coefficients: bool = Fa
         return kind(*given)
     if fit.design.cells.rows.weights is not None and not fit.design.options.clusters:
         return (WholeByCase if jacobian.is_small else IterativeByCase)(*given)
-    if by_line and (eliminated := EliminatedVariation(*given)).is_suited:
+    eliminating = (
+        EliminatedByBlock if fit.kernel.predictor.effects.profiled else EliminatedVariation
+    )
+    if by_line and (eliminated := eliminating(*given)).is_suited:
         return eliminated
     return (WholeVariation if jacobian.is_small else IterativeVariation)(*given)
 

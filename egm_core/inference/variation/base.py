@@ -12,7 +12,7 @@ from scipy import sparse
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards, own_weights
-from egm_core.inference.variation import seen
+from egm_core.inference.variation import seen, seen_by_block
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
@@ -156,13 +156,27 @@ class JointVariation(Variation):
     def seen_gradients(self) -> Floats:
         return seen.gradients(self.fit, self.jacobian, self.total_slopes)
 
+    @property
+    def has_plain_blocks(self) -> bool:
+        """The same for `seen_by_block`, and the estimates of a row or of a block of columns."""
+        return self.is_exact and seen_by_block.are_complete(self.fit)
+
+    @cached_property
+    def seen_by_block(self) -> tuple[Floats, Floats]:
+        return seen_by_block.gradients(self.fit, self.origin)
+
+    @cached_property
+    def scaling_moves(self) -> Any:
+        """Sparse: one that scales each total that the sampling fixed, if no effect follows it."""
+        return _scaling_moves(self.fit)
+
     def fixed_totals(self, information: Any) -> tuple[Any, Any]:
         """Sparse, (totals that the sampling fixed, parameters): S and T.
 
         Conditioning on a total takes away the variance of the effect that would follow it, so a
         move becomes move - move T' S. S has the move that scales each total.
         """
-        scaling = _scaling_moves(self.fit)
+        scaling = self.scaling_moves
         pulls = sparse.csr_array(scaling @ information)
         sizes = scaling.multiply(pulls).sum(axis=1)
         if scaling.nnz and self.fit.kernel.predictor.effects.profiled:

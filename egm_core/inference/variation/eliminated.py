@@ -8,13 +8,16 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag, orth
 
 from egm_core.arrays import Floats, Indices, pieces, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
+from egm_core.inference.variation.fixed_totals import FixedTotals
 from egm_core.kernels.coupling import WEAK, Coupling, coupling_of, whole_coupling
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
+from egm_core.kernels.line_cross_product import LineCrossProduct
 from egm_core.kernels.own_units import OwnUnits
 
 _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix is as quick.
@@ -22,6 +25,7 @@ _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty se
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
 _MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
 _USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
+_DEPENDENT = 1e-6  # A direction that adds less to the others is a mix of them.
 _LINES_AT_ONCE = 1_000  # Their directions stay in the cache.
 
 Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for A B' + B A'.
@@ -30,18 +34,24 @@ Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for
 class EliminatedVariation(JointVariation):
     @property
     def is_suited(self) -> bool:
-        """Clusters, constrained maps and fixed totals need directions that span every line."""
+        """Clusters and constrained maps need directions that span every line."""
         layout = self.fit.kernel.layout
         options = self.fit.design.options
-        if options.clusters or options.sampling != "poisson" or not self.has_plain_lines:
+        if options.clusters or not self.has_plain_lines:
             return False
-        if layout.predictor.effects.profiled:
+        if self.scaling_moves.nnz and self.jacobian.is_small:  # The whole matrix is then as quick.
             return False
         if any(side.basis is not None for side in layout.predictor.map.restrictions):
             return False
         if not (layout.rows_are_private and layout.shared) or self._private < _FEWEST_PRIVATE:
             return False
-        expected = layout.shared if self._is_patchy else min(self._usual_directions, layout.shared)
+        return self._has_coupling
+
+    @property
+    def _has_coupling(self) -> bool:
+        """Whether the directions that it needs are few enough to be found."""
+        shared = self.fit.kernel.layout.shared
+        expected = shared if self._is_patchy else min(self._usual_directions, shared)
         return expected <= self._most_directions and self._coupling is not None
 
     @property
@@ -87,7 +97,7 @@ class EliminatedVariation(JointVariation):
 
     def _cross_product(self, weigh: Callable[[Band], Floats], ridge_factor: float) -> CrossProduct:
         ridge = ridge_factor * self.ridge
-        return CrossProduct(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
+        return LineCrossProduct(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
 
     @cached_property
     def _units(self) -> OwnUnits:
@@ -111,19 +121,53 @@ class EliminatedVariation(JointVariation):
         pulls = self._information.among_shared(moves.reshape(layout.shared, -1))
         return np.hstack([pulls, self._seen[:, : layout.shared].T])
 
+    @cached_property
+    def _whole_pulls(self) -> Floats:
+        """(parameters, any): in the lines' own units, the gradients that get whole directions."""
+        gradients = self._seen.T
+        if fixed := self._fixed_totals:
+            gradients = np.hstack([fixed.of_gradients(gradients), fixed.gradient])
+        pulls = self._units.of_gradients(gradients)
+        if self._follows_totals_by_line:
+            return np.hstack([pulls, self._between_the_sides()])
+        return pulls
+
+    @cached_property
+    def _fixed_totals(self) -> FixedTotals | None:
+        """They change the effects alone, and so no coefficient."""
+        scaling = self.scaling_moves
+        is_needed = scaling.nnz and not self.is_partial
+        return FixedTotals(scaling, self._information) if is_needed else None
+
+    @property
+    def _follows_totals_by_line(self) -> bool:
+        """Whether the moves by line must show what they do to their own lines' totals."""
+        return bool(self._fixed_totals and self._fixed_totals.are_by_line)
+
+    def _between_the_sides(self) -> Floats:
+        """(parameters, any): in own units, each side's moves that reach the other's totals."""
+        assert self._coupling
+        coupled = np.hstack([self._coupling.flat, self._coupling.moves])
+        sides = np.vsplit(coupled, [self._information.shared])
+        spans = (orth(ratio(side, np.linalg.norm(side, axis=0)), _DEPENDENT) for side in sides)
+        return np.asarray(block_diag(*spans))
+
     def directions(self, filling: Filling | None = None) -> Directions:
         coupling = self._coupling
         assert coupling
         units = self._units
-        pulls = units.of_gradients(self._seen.T)
+        pulls = self._whole_pulls
         moves = coupling.solved(pulls)
         variance = filling and self._cross_product(*filling)
         if variance:
             moves = coupling.solved(self._in_own_units(variance, moves))
-        exact = moves @ Directions.of(pulls.T @ moves, np.ones(len(self._seen), bool)).sampled.T
-        found = units.as_moves(exact).T
-        if not self.is_partial:
-            found = np.vstack([found, self._by_line(coupling, exact, variance)])
+        exact = moves @ Directions.of(pulls.T @ moves, np.ones(pulls.shape[1], bool)).sampled.T
+        whole = units.as_moves(exact)
+        by_line = whole[:, :0] if self.is_partial else self._by_line(coupling, exact, variance).T
+        if fixed := self._fixed_totals:
+            whole = fixed.of_moves(whole)
+            by_line = fixed.of_lone_moves(by_line)
+        found = np.vstack([whole.T, by_line.T])
         return Directions(found, self._flat(coupling), exact.shape[1], is_by_line=True)
 
     def unshrinking(self) -> Floats:
@@ -144,7 +188,8 @@ class EliminatedVariation(JointVariation):
         layout = self.fit.kernel.layout
         pairs = [*self._beyond_own_blocks(coupling, variance), (exact, -exact / 2)]
         own_blocks = (variance or self._information).by_line()
-        moves = np.zeros((max(layout.predictor.widths), layout.size))
+        widest = max(parameters.shape[1] for parameters, _ in own_blocks)
+        moves = np.zeros((widest, layout.size))
         for (parameters, roots), (_, own) in zip(self._units.roots, own_blocks, strict=True):
             blocks = roots @ own @ roots.mT * coupling.is_apart[parameters, None]
             blocks += sum(_blocks_of(pair, parameters) for pair in pairs)
