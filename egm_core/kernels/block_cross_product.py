@@ -16,6 +16,8 @@ from egm_core.kernels.cross_product import CrossProduct, LineMatrices, block_pro
 from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.model.pairs import Grid
 
+_CANCELLED = 1e-12  # A smaller share of a sum is its rounding error.
+
 
 class BlockCrossProduct(CrossProduct):
     """Each column must have its parameters to itself too. Arrays by cell are (columns, rows)."""
@@ -35,14 +37,10 @@ class BlockCrossProduct(CrossProduct):
         grid = Grid(slice(0, n_rows), slice(0, n_columns))
         points = layout.view(jacobian.theta[None])
         slopes = Chain(layout.predictor, points, grid, FINAL_SMOOTHING).slopes
-        self._of_columns_slots = slopes.columns[0, :, :, 0].T  # (rows, a column's slots)
-        of_rows_slots = slopes.rows[0, 1:, 0]  # (dimensions, columns)
+        self._row_factors = slopes.columns[0, :, :, 0].T  # (rows, slots): 1, and the point.
+        column_factors = slopes.rows[0, 1:, 0]  # (dimensions, columns)
 
-        weights, information = np.zeros((2, n_columns, n_rows))
-        for band in jacobian.bands():
-            check_in()
-            weights[band.cells.j, band.cells.i] = weigh(band)
-            information[band.cells.j, band.cells.i] = band.weights
+        weights, information = _on_the_grid(jacobian, weigh, check_in)
         blocks = cells.columns.blocks
         in_block = sparse.csr_array((np.ones(n_columns), (blocks, np.arange(n_columns))))
 
@@ -51,7 +49,7 @@ class BlockCrossProduct(CrossProduct):
             return np.asarray((in_block @ values)[blocks])
 
         shares = ratio(information, over_block(information))
-        departures = [axis - over_block(shares * axis) for axis in of_rows_slots[..., None]]
+        departures = [axis - over_block(shares * axis) for axis in column_factors[..., None]]
         pulls = [weights * departure for departure in departures]
         self._of_rows = np.array(
             [[np.einsum("ji,ji->i", pull, other) for other in departures] for pull in pulls]
@@ -71,7 +69,7 @@ class BlockCrossProduct(CrossProduct):
         A group's effects have diag(w) - w p' - p w' + sum(w) p p', for weights w and shares p.
         That is diag(w) - q p' - p q', where q is the `partners`.
         """
-        slopes = np.ascontiguousarray(self._of_columns_slots.T)
+        slopes = np.ascontiguousarray(self._row_factors.T)
         n_slots, n_rows = slopes.shape
         width = members.shape[1]
         matrices = np.empty((len(members), width * n_slots, width * n_slots))
@@ -86,6 +84,10 @@ class BlockCrossProduct(CrossProduct):
         by_column = matrices.reshape(len(members), width, n_slots, width, n_slots)
         for k in range(width):
             by_column[:, k, :, k] += own[members[:, k]]
+        # Where no row had a choice, as in a block of one column, all but rounding error cancels.
+        uncancelled = np.einsum("jss->js", own)[members].reshape(len(members), -1)
+        is_real = np.einsum("bkk->bk", matrices) > _CANCELLED * uncancelled
+        matrices *= is_real[:, None] & is_real[..., None]
         parameters = self._layout.columns.own_parameters.T[members]
         return LineMatrices(parameters.reshape(len(members), -1), matrices)
 
@@ -96,9 +98,7 @@ class BlockCrossProduct(CrossProduct):
         return block_product(self._of_blocks, shared)
 
     def between(self) -> Floats:
-        by_axis = [
-            self._pulled(across[:, None] * self._of_columns_slots.T).T for across in self._across
-        ]
+        by_axis = [self._pulled(across[:, None] * self._row_factors.T).T for across in self._across]
         return np.vstack(by_axis)
 
     def to_rows(self, shared: Floats) -> Floats:
@@ -107,17 +107,29 @@ class BlockCrossProduct(CrossProduct):
         for across in self._across:
             self._check_in()
             summed = np.tensordot(across, moves, (0, 0))  # (rows, slots, any)
-            by_axis.append(np.einsum("is,isk->ik", self._of_columns_slots, summed))
+            by_axis.append(np.einsum("is,isk->ik", self._row_factors, summed))
         return np.vstack(by_axis)
 
     def to_shared(self, private: Floats) -> Floats:
-        n_rows, n_slots = self._of_columns_slots.shape
+        n_rows, n_slots = self._row_factors.shape
         by_axis = private.reshape(len(self._across), n_rows, 1, private.shape[1])
         in_slots = np.zeros((len(self._across[0]), n_slots, private.shape[1]))
         for across, moves in zip(self._across, by_axis, strict=True):
             self._check_in()
-            in_slots += np.tensordot(across, self._of_columns_slots[..., None] * moves, 1)
+            in_slots += np.tensordot(across, self._row_factors[..., None] * moves, 1)
         return self._pulled(in_slots)
+
+
+def _on_the_grid(
+    jacobian: Jacobian, weigh: Callable[[Band], Floats], check_in: Callable[[], object]
+) -> Floats:
+    """The cells' weights, and their information: (2, columns, rows)."""
+    weights, information = both = np.zeros((2, *jacobian.kernel.cells.shape[::-1]))
+    for band in jacobian.bands():
+        check_in()
+        weights[band.cells.j, band.cells.i] = weigh(band)
+        information[band.cells.j, band.cells.i] = band.weights
+    return both
 
 
 def _by_width(blocks: Indices) -> Iterator[Indices]:

@@ -13,7 +13,7 @@ from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.shortcut import by_line
-from egm_core.inference.variation import eliminated
+from egm_core.inference.variation import eliminated, iterative
 from egm_core.kernels import coupling, directions, jacobian, line_cross_product
 from tests import tables
 
@@ -297,8 +297,9 @@ def questionnaire():
 
 
 def counts_in_blocks():
-    table = wide_table(1, theta=8)
-    return replace(table, column_blocks=tuple(f"b{j % 9}" for j in range(table.shape[1])))
+    """Three of the blocks have one column each, and so say nothing."""
+    table = Table.from_counts(wide_table(1, theta=8).dense()[:, :40] + 1)
+    return replace(table, column_blocks=tuple(f"b{j if j < 3 else 3 + j % 9}" for j in range(40)))
 
 
 def plain_counts():
@@ -317,6 +318,8 @@ JOINT = {"family": "categorical", "estimator": "penalized", "penalty": 1}
         (questionnaire, JOINT | {"weighting": "uniform"}),
         (short_test, {"family": "rasch", "method": "joint"}),
         (counts_in_blocks, {}),
+        (counts_in_blocks, {"offsets": {"columns": np.linspace(-1, 1, 40).tolist()}}),
+        (short_test, {"family": "rasch", "method": "joint", "anchors": {"a": -1, "h": 1}}),
         (plain_counts, {"sampling": "rows"}),
         (plain_counts, {"sampling": "columns", "standard_errors": "robust"}),
         (plain_counts, {"sampling": "multinomial", "dimensions": 1}),
@@ -340,6 +343,27 @@ def test_large_tables_with_blocks_or_fixed_totals_have_the_errors_of_the_whole_m
     monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
     monkeypatch.setattr(variation, "IterativeVariation", None)
     assert_allclose(errors(), whole, rtol=1e-2, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        (short_test, {"family": "rasch", "method": "joint"}),
+        (plain_counts, {"sampling": "rows", "dimensions": 1}),
+    ],
+)
+def test_probes_keep_a_blocks_columns_apart_and_heed_fixed_totals(data, settings, monkeypatch):
+    def errors():
+        found = fit(data(), standard_errors="asymptotic", **settings).standard_errors
+        if data is short_test:
+            return found.details["difficulties"]
+        return [found.main_effect, np.mean(found.rows.effects)]
+
+    whole = errors()
+    monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
+    monkeypatch.setattr(eliminated.EliminatedVariation, "_has_coupling", False)
+    monkeypatch.setattr(iterative, "_MOST_PROBES", 24)
+    assert_allclose(errors(), whole, rtol=0.2)
 
 
 @pytest.mark.parametrize("method", ["asymptotic", "robust"])

@@ -30,7 +30,7 @@ def ownership(quantities: Quantities, variation: JointVariation) -> Ownership:
     return Ownership(
         members_of(of_entries),
         np.hstack(variation.seen_by_block),
-        free=np.ones(len(of_entries), dtype=bool),
+        free=np.append(layout.stiffness == 0, np.ones(len(of_columns), dtype=bool)),
         owners=np.select([rows >= 0, columns >= 0], [of_rows[rows], of_columns[columns]], -1),
         longer=LongerMoves(partial(_with_totals, variation), partial(_at, variation)),
     )

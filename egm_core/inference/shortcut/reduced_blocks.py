@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, Mask, or_zero, ratio
+from egm_core.arrays import Floats, Indices, or_zero, ratio
 from egm_core.inference.quantities import Quantities
 from egm_core.inference.shortcut.passing import Ownership, members_of
-from egm_core.inference.variation.block_weights import BlockWeights
+from egm_core.inference.variation.block_weights import BlockWeights, of_middles
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.stand_ins import StandIns, chances_in
 from egm_core.model.points import COLUMNS
@@ -53,7 +53,7 @@ def _seen_gradients(variation: ReducedVariation, members: Indices) -> Floats:
 
     restriction = likelihood.problem.predictor.map.restrictions[COLUMNS]
     if restriction.known:
-        in_slots += [_of_middles(slots, axis, blocks, weights > 0) for axis in slots[1:]]
+        in_slots += [of_middles(slots, axis, blocks, weights > 0) for axis in slots[1:]]
     elif not fit.design.task.reframe:  # The columns' second moments scale the map.
         for one, other in zip(*np.triu_indices(len(slots) - 1), strict=True):
             slopes = np.zeros(slots.shape)
@@ -71,19 +71,3 @@ def _seen_gradients(variation: ReducedVariation, members: Indices) -> Floats:
     alone = np.flatnonzero(is_shared)[:, None] == np.arange(len(is_shared))
     channels = stand_ins.channels(by_row, np.array(by_column))
     return np.vstack([likelihood.pulled(np.array(in_slots)), channels, alone])
-
-
-def _of_middles(slots: Floats, axis: Floats, blocks: Indices, is_fitted: Mask) -> Floats:
-    """The slopes in the slots of a sum over the blocks, about which a family may centre an axis.
-
-    It adds up where on that axis each block's end columns are equally probable.
-    """
-    columns = np.flatnonzero(is_fitted)
-    columns = columns[np.lexsort([axis[columns], blocks[columns]])]
-    is_first = np.diff(blocks[columns], prepend=-1) > 0
-    lowest = columns[is_first]
-    highest = columns[np.roll(is_first, -1)]
-    slopes = np.zeros(slots.shape)
-    slopes[0, lowest] = ratio(np.ones(1), axis[highest] - axis[lowest])
-    slopes[0, highest] -= slopes[0, lowest]
-    return slopes

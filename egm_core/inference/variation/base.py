@@ -13,6 +13,7 @@ from egm_core.arrays import Floats, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards, own_weights
 from egm_core.inference.variation import seen, seen_by_block
+from egm_core.inference.variation.seen_by_block import Gradients
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
@@ -162,7 +163,7 @@ class JointVariation(Variation):
         return self.is_exact and seen_by_block.are_complete(self.fit)
 
     @cached_property
-    def seen_by_block(self) -> tuple[Floats, Floats]:
+    def seen_by_block(self) -> Gradients:
         return seen_by_block.gradients(self.fit, self.origin)
 
     @cached_property
@@ -181,9 +182,13 @@ class JointVariation(Variation):
         sizes = scaling.multiply(pulls).sum(axis=1)
         if scaling.nnz and self.fit.kernel.predictor.effects.profiled:
             # That information lacks what the rows' effects would take up, and a total does not.
-            in_slots = sum(band.weights @ band.slopes.power(2) for band in self.jacobian.bands())
-            sizes = scaling @ self.jacobian.diagonal_in_parameters(np.asarray(in_slots))
+            sizes = scaling @ self.plain_diagonal()
         return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
+
+    def plain_diagonal(self) -> Floats:
+        """Of the information, with no effect minimised out."""
+        in_slots = sum(band.weights @ band.slopes.power(2) for band in self.jacobian.bands())
+        return self.jacobian.diagonal_in_parameters(np.asarray(in_slots))
 
 
 def _scaling_moves(fit: Fit) -> Any:

@@ -24,6 +24,7 @@ _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix i
 _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
 _MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
+_COPIES_FOR_TOTALS = 5  # Following each line's total takes so many times the room.
 _USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
 _DEPENDENT = 1e-6  # A direction that adds less to the others is a mix of them.
 _LINES_AT_ONCE = 1_000  # Their directions stay in the cache.
@@ -84,7 +85,8 @@ class EliminatedVariation(JointVariation):
     def _most_directions(self) -> int:
         layout = self.fit.kernel.layout
         by_work = _MOST_WORK / (self._private * layout.shared)
-        return int(min(by_work, max(_MOST_ENTRIES / layout.size, self._usual_directions)))
+        room = _MOST_ENTRIES / (_COPIES_FOR_TOTALS if self._has_totals_by_line else 1)
+        return int(min(by_work, max(room / layout.size, self._usual_directions)))
 
     @cached_property
     def _seen(self) -> Floats:
@@ -125,24 +127,24 @@ class EliminatedVariation(JointVariation):
     def _whole_pulls(self) -> Floats:
         """(parameters, any): in the lines' own units, the gradients that get whole directions."""
         gradients = self._seen.T
-        if fixed := self._fixed_totals:
+        if fixed := self._conditioning:
             gradients = np.hstack([fixed.of_gradients(gradients), fixed.gradient])
         pulls = self._units.of_gradients(gradients)
-        if self._follows_totals_by_line:
+        if self._has_totals_by_line:
             return np.hstack([pulls, self._between_the_sides()])
         return pulls
 
     @cached_property
-    def _fixed_totals(self) -> FixedTotals | None:
+    def _conditioning(self) -> FixedTotals | None:
         """They change the effects alone, and so no coefficient."""
         scaling = self.scaling_moves
         is_needed = scaling.nnz and not self.is_partial
         return FixedTotals(scaling, self._information) if is_needed else None
 
     @property
-    def _follows_totals_by_line(self) -> bool:
+    def _has_totals_by_line(self) -> bool:
         """Whether the moves by line must show what they do to their own lines' totals."""
-        return bool(self._fixed_totals and self._fixed_totals.are_by_line)
+        return bool(self.scaling_moves.shape[0] > 1 and not self.is_partial)
 
     def _between_the_sides(self) -> Floats:
         """(parameters, any): in own units, each side's moves that reach the other's totals."""
@@ -164,7 +166,7 @@ class EliminatedVariation(JointVariation):
         exact = moves @ Directions.of(pulls.T @ moves, np.ones(pulls.shape[1], bool)).sampled.T
         whole = units.as_moves(exact)
         by_line = whole[:, :0] if self.is_partial else self._by_line(coupling, exact, variance).T
-        if fixed := self._fixed_totals:
+        if fixed := self._conditioning:
             whole = fixed.of_moves(whole)
             by_line = fixed.of_lone_moves(by_line)
         found = np.vstack([whole.T, by_line.T])

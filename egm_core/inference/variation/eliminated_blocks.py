@@ -1,5 +1,6 @@
 """The rows eliminated where the columns have blocks, as a long questionnaire or roll calls do."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -10,41 +11,44 @@ from scipy.sparse.linalg import LinearOperator
 
 from egm_core.arrays import Floats, ratio
 from egm_core.fitted.normalisation import weighed_totals
-from egm_core.inference.variation import seen
 from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.kernels.block_cross_product import BlockCrossProduct
 from egm_core.kernels.jacobian import Band
 from egm_core.model.points import COLUMNS
 
-_MOST_ENTRIES = 25_000_000  # Cells times dimensions. With the working copies, about 1.5 GB.
+_MOST_CELLS = 25_000_000  # Cells times dimensions. With the working copies, about 1.5 GB.
 _WIDEST_BLOCK = 150  # In parameters. Each needs a move of its own.
-_MOST_SEEN = 600  # Shared parameters, where every one needs an evaluation.
 
 
 class EliminatedByBlock(EliminatedVariation):
     @property
     def is_suited(self) -> bool:
+        return self._applies and self._is_affordable and self._has_coupling
+
+    @property
+    def _applies(self) -> bool:
+        """Whether it is a large log-linear fit, and its only slots are an inner product's."""
         fit = self.fit
         layout = fit.kernel.layout
-        predictor = layout.predictor
-        cells = fit.kernel.cells
-        if self.is_partial or self.jacobian.is_small:
+        if self.is_partial or self.jacobian.is_small or self.scaling_moves.nnz:
             return False
-        has_only_a_map = predictor.separable and predictor.widths == (1 + fit.dimensions,) * 2
-        is_plain = has_only_a_map and fit.dimensions and fit.kernel.problem.likelihood.loglinear
-        if not (is_plain and layout.rows_are_private and layout.columns.run):
-            return False
-        if not seen.are_complete(fit) or self.scaling_moves.nnz:
-            return False
-        widest = np.bincount(cells.columns.blocks).max() * predictor.widths[COLUMNS]
-        is_in_reach = cells.shape[0] * cells.shape[1] * fit.dimensions <= _MOST_ENTRIES
-        is_in_reach &= self.has_plain_blocks or layout.shared <= _MOST_SEEN
-        return is_in_reach and widest <= _WIDEST_BLOCK and self._has_coupling
+        has_only_a_map = layout.predictor.widths == (1 + fit.dimensions,) * 2
+        is_loglinear = fit.kernel.problem.likelihood.loglinear
+        return (
+            self.has_plain_blocks and has_only_a_map and is_loglinear and bool(layout.columns.run)
+        )
+
+    @property
+    def _is_affordable(self) -> bool:
+        cells = self.fit.kernel.cells
+        dimensions = self.fit.dimensions
+        widest = int(np.bincount(cells.columns.blocks).max()) * (1 + dimensions)
+        return math.prod(cells.shape) * dimensions <= _MOST_CELLS and widest <= _WIDEST_BLOCK
 
     @property
     def has_plain_lines(self) -> bool:
-        """Its directions serve one kind of owner alone."""
-        return not self.has_plain_blocks
+        """Its directions keep the covariances within a block, and not those between blocks."""
+        return False
 
     def _cross_product(
         self, weigh: Callable[[Band], Floats], ridge_factor: float
@@ -78,8 +82,6 @@ class EliminatedByBlock(EliminatedVariation):
 
     @cached_property
     def _seen(self) -> Floats:
-        if not self.has_plain_blocks:
-            return self.seen_gradients
         in_parameters, in_totals = self.seen_by_block
         if not self.total_slopes:
             return in_parameters
@@ -87,5 +89,5 @@ class EliminatedByBlock(EliminatedVariation):
         return np.asarray(in_parameters + by_count @ self.total_slopes[COLUMNS])
 
     @property
-    def _follows_totals_by_line(self) -> bool:
-        return self.has_plain_blocks and self.total_slopes is not None
+    def _has_totals_by_line(self) -> bool:
+        return self.fit.design.options.weighting == "marginal"

@@ -19,19 +19,19 @@ class FixedTotals:
         self._scaling = scaling
         self._information = information
         self._own_blocks = information.by_line()
-        self.are_by_line = scaling.shape[0] > 1
+        self._are_by_line = scaling.shape[0] > 1
         every = scaling.T @ np.ones((scaling.shape[0], 1))
         own = block_product(self._own_blocks, every)
         # (parameters, 1): of the table's total.
         self.gradient = information.times(every)
-        self._sizes = scaling @ (own if self.are_by_line else self.gradient)
+        self._sizes = scaling @ (own if self._are_by_line else self.gradient)
 
     def of_moves(self, moves: Floats) -> Floats:
         return moves - self._explaining(self._information.times(moves))
 
     def of_lone_moves(self, moves: Floats) -> Floats:
         """For moves that stand for each line's own, and do nothing to another line's total."""
-        if not self.are_by_line:
+        if not self._are_by_line:
             return moves
         return moves - self._explaining(block_product(self._own_blocks, moves))
 

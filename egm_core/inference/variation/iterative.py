@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.kernels.base import Stage
@@ -29,6 +29,7 @@ _MOST_STEPS = 300  # Of Lanczos's iteration, which keeps a vector for each.
 _WORK_WANTED = 1e6  # On the probes of one side: about a second.
 _SWEEPS = 12  # A probe usually takes so many.
 _MOST_PROBES = 240  # An error is then good to about 5%.
+_SMALL_BLOCK = 12  # Lines. Each is worth a probe of its own, whatever that costs.
 
 
 class _Hessian:
@@ -42,7 +43,7 @@ class _Hessian:
         at_rest = at._replace(gradient=0 * at.gradient)
         self._solve = preconditioner(kernel, at_rest, self._stage, fit.monitor.crew)
 
-    def _times(self, move: Floats) -> Floats:
+    def times(self, move: Floats) -> Floats:
         step = _STEP / (np.abs(move).max() or 1)
         ahead = self.kernel.evaluate(self.at.theta + step * move, self._stage)
         return np.asarray((ahead.gradient - self.at.gradient) / step)
@@ -56,7 +57,7 @@ class _Hessian:
         basis = []
         diagonal = []
         beside: list[float] = []
-        pull = self._times(self._solve(pull))
+        pull = self.times(self._solve(pull))
         mix = np.zeros(0)
         for _ in range(_MOST_STEPS):
             move = self._solve(pull)
@@ -65,7 +66,7 @@ class _Hessian:
             beside.append(length)
             basis.append(move / length)
             pulls = [pulls[-1], pull / length]
-            diagonal.append((pull := self._times(basis[-1])) @ basis[-1])
+            diagonal.append((pull := self.times(basis[-1])) @ basis[-1])
             pull = pull - diagonal[-1] * pulls[1] - length * pulls[0]
             values, vectors = eigh_tridiagonal(diagonal, beside[1:])
             powers = (values > _FLAT) * values.clip(_FLAT) ** (exponent - 1)
@@ -111,7 +112,20 @@ class IterativeVariation(JointVariation):
             probes -= probes @ measures.T @ exact
         if filling:
             exact, probes = self._sandwiched(exact, probes, filling)
-        return Directions(np.vstack([exact, probes]), flat, len(exact))
+        moves = np.vstack([exact, probes])
+        if self.scaling_moves.nnz and not self.is_partial:
+            moves = self._given_the_totals(moves)
+        return Directions(moves, flat, len(exact))
+
+    def _given_the_totals(self, moves: Floats) -> Floats:
+        """As `fixed_totals` has it, with one product for each move."""
+        scaling = self.scaling_moves
+        if scaling.shape[0] == 1:
+            sizes = scaling @ self._hessian.times(scaling.toarray()[0])
+        else:
+            sizes = scaling @ self.plain_diagonal()
+        changes = np.array([scaling @ self._hessian.times(move) for move in moves])
+        return np.asarray(moves - ratio(changes, sizes) @ scaling)
 
     def _sandwiched(self, exact: Floats, probes: Floats, filling: Filling) -> tuple[Floats, Floats]:
         """The probes are only stretched, each parameter by its own share of M and of H."""
@@ -158,9 +172,10 @@ def _probes(hessian: _Hessian, roots: Points) -> Iterator[Floats]:
     layout = hessian.kernel.layout
     random = np.random.default_rng(0)
     count = min(_WORK_WANTED / (_SWEEPS * hessian.kernel.step_work(1)), _MOST_PROBES)
+    blocks = hessian.kernel.cells.rows.blocks, hessian.kernel.cells.columns.blocks
     for side, root in enumerate(roots):
         lines, width, _ = root.shape
-        colours = random.permutation(lines) % max(int(count // width), 1)
+        colours = _colours(blocks[side], int(count // width), lines, random)
         signs = random.choice([-1, 1], lines)
         for colour, k in np.ndindex(colours.max() + 1, width):
             (slots := layout.predictor.blank())[side][0] = (
@@ -168,3 +183,12 @@ def _probes(hessian: _Hessian, roots: Points) -> Iterator[Floats]:
             )
             if (pull := layout.pull(slots)[0]).any():
                 yield pull
+
+
+def _colours(blocks: Indices, count: int, n_lines: int, random: np.random.Generator) -> Indices:
+    """About so many. The lines of a small block hang together, and so never share one."""
+    blocks = np.resize(blocks, n_lines)
+    widest = np.bincount(blocks).max()
+    count = max(count, widest if widest <= _SMALL_BLOCK else 1)
+    order = np.lexsort([random.permutation(n_lines), random.permutation(blocks.max() + 1)[blocks]])
+    return np.argsort(order) % count

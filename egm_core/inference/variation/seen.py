@@ -73,7 +73,7 @@ def _through_effects_by_block(
     )
     found = [np.eye(layout.shared, layout.size), in_slots @ jacobian.to_slots]
     if total_slopes:
-        found.append(np.eye(total_slopes[COLUMNS].shape[0]) @ total_slopes[COLUMNS])
+        found.append(total_slopes[COLUMNS].toarray())
     return found
 
 

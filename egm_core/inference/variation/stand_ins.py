@@ -17,7 +17,7 @@ from egm_core.model.points import Points
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
 
-_ROWS = 120  # So many show how the mean effect answers a move, to a few per cent.
+_ROWS = 120  # So many show how the mean effect answers a move, to about a tenth.
 _PATTERNS = 1_000  # So many show how the posteriors' spread does.
 
 
