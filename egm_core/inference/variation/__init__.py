@@ -29,9 +29,8 @@ def variation_of(fit: Fit, *, by_line: bool = True, only_coefficients: bool = Fa
         return kind(*given)
     if fit.design.cells.rows.weights is not None and not fit.design.options.clusters:
         return (WholeByCase if jacobian.is_small else IterativeByCase)(*given)
-    eliminating = (
-        EliminatedByBlock if fit.kernel.predictor.effects.profiled else EliminatedVariation
-    )
+    is_profiled = fit.kernel.predictor.effects.profiled
+    eliminating = EliminatedByBlock if is_profiled else EliminatedVariation
     if by_line and (eliminated := eliminating(*given)).is_suited:
         return eliminated
     return (WholeVariation if jacobian.is_small else IterativeVariation)(*given)

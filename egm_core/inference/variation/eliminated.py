@@ -136,7 +136,7 @@ class EliminatedVariation(JointVariation):
 
     @cached_property
     def _conditioning(self) -> FixedTotals | None:
-        """They change the effects alone, and so no coefficient."""
+        """On the fixed totals. It changes the effects alone, and so no coefficient."""
         scaling = self.scaling_moves
         is_needed = scaling.nnz and not self.is_partial
         return FixedTotals(scaling, self._information) if is_needed else None

@@ -34,9 +34,8 @@ class EliminatedByBlock(EliminatedVariation):
             return False
         has_only_a_map = layout.predictor.widths == (1 + fit.dimensions,) * 2
         is_loglinear = fit.kernel.problem.likelihood.loglinear
-        return (
-            self.has_plain_blocks and has_only_a_map and is_loglinear and bool(layout.columns.run)
-        )
+        has_every_slot = layout.columns.run is not None
+        return self.has_plain_blocks and has_only_a_map and is_loglinear and has_every_slot
 
     @property
     def _is_affordable(self) -> bool:

@@ -113,7 +113,7 @@ class IterativeVariation(JointVariation):
         if filling:
             exact, probes = self._sandwiched(exact, probes, filling)
         moves = np.vstack([exact, probes])
-        if self.scaling_moves.nnz and not self.is_partial:
+        if not self.is_partial and self.scaling_moves.nnz:
             moves = self._given_the_totals(moves)
         return Directions(moves, flat, len(exact))
 
