@@ -4,7 +4,7 @@ Those effects are minimised out, so slopes are taken about their group's mean. T
 of a block together, and a block is here what a column is elsewhere.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,6 @@ from egm_core.arrays import Floats, Indices, ratio
 from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices, block_product
-from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.model.pairs import Grid
 
 _CANCELLED = 1e-12  # A smaller share of a sum is its rounding error.
@@ -22,16 +21,9 @@ _CANCELLED = 1e-12  # A smaller share of a sum is its rounding error.
 class BlockCrossProduct(CrossProduct):
     """Each column must have its parameters to itself too. Arrays by cell are (columns, rows)."""
 
-    def __init__(
-        self,
-        jacobian: Jacobian,
-        weigh: Callable[[Band], Floats],
-        ridge: Floats,
-        check_in: Callable[[], object],
-    ) -> None:
-        layout = jacobian.kernel.layout
-        super().__init__(layout, ridge)
-        self._check_in = check_in
+    def _add_up_cells(self) -> None:
+        jacobian = self._jacobian
+        layout = self._layout
         cells = jacobian.kernel.cells
         n_rows, n_columns = cells.shape
         grid = Grid(slice(0, n_rows), slice(0, n_columns))
@@ -40,7 +32,7 @@ class BlockCrossProduct(CrossProduct):
         self._row_factors = slopes.columns[0, :, :, 0].T  # (rows, slots): 1, and the point.
         column_factors = slopes.rows[0, 1:, 0]  # (dimensions, columns)
 
-        weights, information = _on_the_grid(jacobian, weigh, check_in)
+        weights, information = self._on_the_grid()
         blocks = cells.columns.blocks
         in_block = sparse.csr_array((np.ones(n_columns), (blocks, np.arange(n_columns))))
 
@@ -60,6 +52,15 @@ class BlockCrossProduct(CrossProduct):
         self._of_blocks = [
             self._matrices(members, weights, shares, partners) for members in _by_width(blocks)
         ]
+
+    def _on_the_grid(self) -> Floats:
+        """The cells' weights, and their information: (2, columns, rows)."""
+        weights, information = both = np.zeros((2, *self._jacobian.kernel.cells.shape[::-1]))
+        for band in self._jacobian.bands():
+            self._check_in()
+            weights[band.cells.j, band.cells.i] = self._weigh(band)
+            information[band.cells.j, band.cells.i] = band.weights
+        return both
 
     def _matrices(
         self, members: Indices, weights: Floats, shares: Floats, partners: Floats
@@ -118,18 +119,6 @@ class BlockCrossProduct(CrossProduct):
             self._check_in()
             in_slots += np.tensordot(across, self._row_factors[..., None] * moves, 1)
         return self._pulled(in_slots)
-
-
-def _on_the_grid(
-    jacobian: Jacobian, weigh: Callable[[Band], Floats], check_in: Callable[[], object]
-) -> Floats:
-    """The cells' weights, and their information: (2, columns, rows)."""
-    weights, information = both = np.zeros((2, *jacobian.kernel.cells.shape[::-1]))
-    for band in jacobian.bands():
-        check_in()
-        weights[band.cells.j, band.cells.i] = weigh(band)
-        information[band.cells.j, band.cells.i] = band.weights
-    return both
 
 
 def _by_width(blocks: Indices) -> Iterator[Indices]:

@@ -6,12 +6,13 @@ which reach the columns, and then the rows'.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from egm_core.arrays import Floats, Indices
-from egm_core.model.layout import Layout
+from egm_core.kernels.jacobian import Band, Jacobian
 
 
 class LineMatrices(NamedTuple):
@@ -33,12 +34,26 @@ def block_product(blocks: list[LineMatrices], vectors: Floats, first: int = 0) -
 class CrossProduct(ABC):
     _of_rows: Floats  # (rows, width, width): each one's own block, without the ridge.
 
-    def __init__(self, layout: Layout, ridge: Floats) -> None:
-        self._layout = layout
+    def __init__(
+        self,
+        jacobian: Jacobian,
+        weigh: Callable[[Band], Floats],
+        ridge: Floats,
+        check_in: Callable[[], object],
+    ) -> None:
+        self._jacobian = jacobian
+        self._weigh = weigh
         self._ridge = ridge
+        self._check_in = check_in
+        self._layout = layout = jacobian.kernel.layout
         self.shared = layout.shared  # How many of the parameters reach the columns.
         self.common = layout.columns.common_parameters[0]  # The parameters that columns share.
         self._own = layout.rows.own_parameters.T
+        self._add_up_cells()
+
+    @abstractmethod
+    def _add_up_cells(self) -> None:
+        """Set `_of_rows`, and whatever else its products need."""
 
     @abstractmethod
     def between(self) -> Floats:

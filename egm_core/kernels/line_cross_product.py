@@ -1,6 +1,6 @@
 """The cross product where no effects are minimised out, so that two columns share no cell."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from egm_core.arrays import Floats
 from egm_core.kernels.base import FINAL_SMOOTHING
 from egm_core.kernels.chain import Chain
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices
-from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS
 
@@ -26,18 +25,9 @@ class _Weights(NamedTuple):
 
 
 class LineCrossProduct(CrossProduct):
-    def __init__(
-        self,
-        jacobian: Jacobian,
-        weigh: Callable[[Band], Floats],
-        ridge: Floats,
-        check_in: Callable[[], object],
-    ) -> None:
-        layout = jacobian.kernel.layout
-        super().__init__(layout, ridge)
-        self._jacobian = jacobian
-        self._weigh = weigh
-        self._check_in = check_in
+    def _add_up_cells(self) -> None:
+        jacobian = self._jacobian
+        layout = self._layout
         # The rows' first slot has no parameter if they have no effects.
         self._row_slots = slice(layout.rows.shape[0] - self._own.shape[1], None)
         n_rows, n_columns = jacobian.kernel.cells.shape

@@ -6,6 +6,7 @@ kept. The work is done in the units of each line's own information, as `kernels/
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import block_diag, orth
@@ -33,6 +34,8 @@ Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for
 
 
 class EliminatedVariation(JointVariation):
+    _kind_of_product: ClassVar[type[CrossProduct]] = LineCrossProduct
+
     @property
     def is_suited(self) -> bool:
         """Clusters and constrained maps need directions that span every line."""
@@ -99,7 +102,7 @@ class EliminatedVariation(JointVariation):
 
     def _cross_product(self, weigh: Callable[[Band], Floats], ridge_factor: float) -> CrossProduct:
         ridge = ridge_factor * self.ridge
-        return LineCrossProduct(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
+        return self._kind_of_product(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
 
     @cached_property
     def _units(self) -> OwnUnits:

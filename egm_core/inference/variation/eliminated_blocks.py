@@ -1,7 +1,6 @@
 """The rows eliminated where the columns have blocks, as a long questionnaire or roll calls do."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,6 @@ from egm_core.arrays import Floats, ratio
 from egm_core.fitted.normalisation import weighed_totals
 from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.kernels.block_cross_product import BlockCrossProduct
-from egm_core.kernels.jacobian import Band
 from egm_core.model.points import COLUMNS
 
 _MOST_CELLS = 25_000_000  # Cells times dimensions. With the working copies, about 1.5 GB.
@@ -21,6 +19,8 @@ _WIDEST_BLOCK = 150  # In parameters. Each needs a move of its own.
 
 
 class EliminatedByBlock(EliminatedVariation):
+    _kind_of_product = BlockCrossProduct
+
     @property
     def is_suited(self) -> bool:
         return self._applies and self._is_affordable and self._has_coupling
@@ -48,12 +48,6 @@ class EliminatedByBlock(EliminatedVariation):
     def has_plain_lines(self) -> bool:
         """Its directions keep the covariances within a block, and not those between blocks."""
         return False
-
-    def _cross_product(
-        self, weigh: Callable[[Band], Floats], ridge_factor: float
-    ) -> BlockCrossProduct:
-        ridge = ridge_factor * self.ridge
-        return BlockCrossProduct(self.jacobian, weigh, ridge, self.fit.monitor.check_in)
 
     @cached_property
     def total_slopes(self) -> tuple[Any, Any] | None:
