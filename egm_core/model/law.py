@@ -101,7 +101,9 @@ class Law(NamedTuple):
         if not (rows and self.populations):
             return self.pooled(None)
         means = self.mean + self.populations.means_of(rows) @ self.root
-        within = np.average(self.of_groups()[1][rows.groups], axis=0, weights=weights)
+        covariances = self.of_groups()[1]
+        of_groups = np.bincount(rows.groups, weights, len(covariances))
+        within = np.average(covariances, axis=0, weights=of_groups)
         between = np.cov(means.T, aweights=weights, bias=True)
         return np.average(means, axis=0, weights=weights), within + between
 

@@ -127,3 +127,37 @@ def test_the_stand_ins_have_each_form_in_its_share(monkeypatch):
     by_a_few = error()
     monkeypatch.setattr(stand_ins, "_ROWS", len(given))
     assert by_a_few == pytest.approx(error(), rel=0.05)
+
+
+@pytest.mark.parametrize("missing", [0.0, 0.5])
+def test_the_stand_ins_weigh_as_much_as_the_rows_that_they_stand_for(monkeypatch, missing):
+    weights = np.random.default_rng(0).lognormal(0, 0.8, 3000)
+    table = Table.from_counts(scores(3000, missing=missing)).with_case_weights(weights)
+
+    def error():
+        asked = {"forms": False, "standard_errors": "asymptotic"}
+        return fit(table, **TWO_PARAMETERS, **asked).standard_errors.main_effect
+
+    by_a_few = error()
+    monkeypatch.setattr(stand_ins, "_ROWS", len(weights))
+    assert by_a_few == pytest.approx(error(), rel=0.05)
+
+
+def test_the_errors_of_a_surveys_groups_are_those_that_all_its_rows_give(monkeypatch):
+    random = np.random.default_rng(0)
+    groups = random.integers(3, size=800)
+    ages = random.normal(size=(800, 1))
+    traits = random.normal(size=(800, 1)) + (groups[:, None] + ages) / 2
+    answers = random.binomial(2, special.expit(traits + random.normal(size=10)))
+    table = from_records(answers).with_groups(groups).with_covariates("rows", ["age"], ages)
+    table = table.with_case_weights(random.lognormal(0, 0.8, 800))
+
+    def errors():
+        result = fit(table, family="categorical", dimensions=1, standard_errors="asymptotic")
+        law = result.standard_errors.law
+        parts = law.mean, law.groups.means, law.groups.gaps, law.weights["slopes"]
+        return np.concatenate([np.ravel(part) for part in parts])
+
+    by_a_few = errors()
+    monkeypatch.setattr(stand_ins, "_ROWS", len(answers))
+    assert_allclose(by_a_few, errors(), rtol=0.01, atol=1e-4)

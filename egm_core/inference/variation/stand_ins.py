@@ -7,17 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
-from egm_core.fitted.normalisation import Towards
+from egm_core.fitted.normalisation import Towards, weighed_totals
 from egm_core.kernels.groups import groups_of
 from egm_core.model.law import COARSEST_SPACING, Law
 from egm_core.model.pairs import Grid
-from egm_core.model.points import Points
+from egm_core.model.points import COLUMNS, SIDES, Points
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
 
-_ROWS = 120  # So many show how the mean effect answers a move, to about a tenth.
+_ROWS = 120  # So many show how the mean effect answers a move, to a few per cent.
+_ROWS_FOR_GAPS = 1_500  # More, times the share of unanswered blocks, to show who answered which.
 _PATTERNS = 1_000  # So many show how the posteriors' spread does.
 
 
@@ -35,21 +36,20 @@ class StandIns:
         self.origin = likelihood.phi(whole.theta)
         n_rows = whole.design.cells.shape[0]
         self._all_points = whole.theta[likelihood.shared :].reshape(whole.dimensions, n_rows)
-        rows = np.arange(n_rows)
-        if n_rows > _ROWS:  # They are spread evenly over the rows' lengths, and then their points.
-            order = np.lexsort([self._all_points.sum(axis=0), whole.design.cells.sizes.sum(axis=1)])
-            places = ((np.arange(_ROWS) + 0.5) * n_rows / _ROWS).astype(int)
-            rows = np.sort(order[places])
-        self.fit = whole.of_rows(rows) if n_rows > _ROWS else whole
+        rows, self._shares = _spread_over(whole, self._all_points)
+        self.fit = whole.of_rows(rows) if len(rows) < n_rows else whole
         self.points = self._all_points[:, rows]
-        # The columns keep the weights that all the rows give them.
-        totals, own = (fit.design.cells.transposed.totals[:, 0] for fit in (whole, self.fit))
-        self._extra_totals = totals * own.sum() / totals.sum() - own
+        # Each row weighs as much as those that it stands for, and each column as in the whole.
+        own = Points(*(weighed_totals(self.fit.design, side) for side in SIDES))
+        self._extra_totals = Points(
+            own.rows * (ratio(self._shares, self.fit.weights.rows) - 1),
+            weighed_totals(whole.design, COLUMNS) - own.columns,
+        )
 
     def at(self, move: Floats) -> Fit:
         law = self.likelihood.law(self.origin + move)
-        points, extra_totals = self._followers(move, law)
-        extra = Points(np.zeros(1), self._extra_totals + extra_totals)
+        points, more_totals = self._followers(move, law)
+        extra = self._extra_totals._replace(columns=self._extra_totals.columns + more_totals)
         theta = np.append((self.origin + move)[: self.likelihood.shared], points)
         return self.fit.at(theta, Towards(self.fit.estimates, False, extra), law=law)
 
@@ -64,6 +64,19 @@ class StandIns:
         totals times each of `by_column`, (any, columns).
         """
         return np.zeros((0, len(self.origin)))
+
+
+def _spread_over(whole: Fit, points: Floats) -> tuple[Indices, Floats]:
+    """Rows at even steps of weight, by length and then by point, and the share that each has."""
+    weights = whole.weights.rows
+    sizes = whole.design.cells.sizes
+    count = _ROWS + int(_ROWS_FOR_GAPS * np.mean(sizes == 0))
+    if len(weights) <= count:
+        return np.arange(len(weights)), weights
+    order = np.lexsort([points.sum(axis=0), sizes.sum(axis=1)])
+    places = weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)
+    rows, times = np.unique(order[places], return_counts=True)
+    return rows, times / count
 
 
 def chances_in(fit: Fit) -> Floats:
@@ -106,12 +119,13 @@ class _ByTheLaw(StandIns):
     def __init__(self, whole: Fit, likelihood: Marginal) -> None:
         super().__init__(whole, likelihood)
         assert whole.law
-        self._uncertainty = likelihood.sample(_PATTERNS).uncertainty(self.origin)
+        self._whole = whole
+        sample = likelihood.sample(_PATTERNS)
+        self._uncertainty = sample.uncertainty(self.origin)
         # A smooth function's mean over a whole law needs no fine grid.
         is_smooth = not (whole.law.populations or whole.kernel.predictor.kinked)
-        law = whole.law._replace(spacing=COARSEST_SPACING) if is_smooth else whole.law
-        self._of_sample = Marginal(self.fit.kernel.problem, law)
-        mean, covariance = _moments(self.points, self.fit.weights.rows)
+        self._of_sample = sample.with_nodes(COARSEST_SPACING) if is_smooth else sample
+        mean, covariance = _moments(self.points, self._shares)
         self._standard = np.linalg.pinv(_root(covariance)) @ (self.points - mean[:, None])
         found = *_moments(self._all_points, whole.weights.rows), np.zeros(1)
         expected = self._expected(0 * self.origin, whole.law)
@@ -119,7 +133,9 @@ class _ByTheLaw(StandIns):
 
     def _expected(self, move: Floats, law: Law) -> tuple[Floats, Floats, Floats]:
         """The mean and the covariance of the posterior means, and the columns' totals."""
-        mean, covariance = law.of_all(self._of_sample.problem.background, self.fit.weights.rows)
+        mean, covariance = law.of_all(
+            self._whole.design.problem.background, self._whole.weights.rows
+        )
         within, slopes = self._uncertainty
         covariance = covariance - law.root.T @ (within + slopes @ move) @ law.root
         return mean, covariance, self._of_sample.column_totals(self.origin + move)

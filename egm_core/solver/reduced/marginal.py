@@ -78,10 +78,11 @@ class Marginal(Integral):
 
     def _expected_counts(self, phi: Floats, at_nodes: AtNodes) -> Floats:
         """(nodes, columns)"""
-        cells = self.problem.cells
-        block_totals = cells.totals.sum(axis=0)[cells.columns.blocks]
+        blocks = self.problem.cells.columns.blocks
+        totals = self.problem.cells.transposed.totals[:, 0]
+        block_totals = np.bincount(blocks, totals)[blocks]
         priors = self._priors(phi)
-        weights = priors.pooled() if priors else np.exp(self._law.nodes[1])
+        weights = priors.pooled(self._patterns.weights) if priors else np.exp(self._law.nodes[1])
         return np.asarray(weights[:, None] * at_nodes.evidence.chances * block_totals)
 
     def score_variance(self, phi: Floats) -> Floats:

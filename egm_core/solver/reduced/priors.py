@@ -59,9 +59,9 @@ class Priors:
             tilts=densities.tilts[self.kinds], constants=-log_totals[self.kinds]
         )
 
-    def pooled(self) -> Floats:
-        """The nodes' weights over all the rows."""
-        shares = np.bincount(self.kinds)[:, None] / len(self.kinds)
+    def pooled(self, weights: Floats) -> Floats:
+        """The nodes' weights over all the rows, which have these weights."""
+        shares = np.bincount(self.kinds, weights)[:, None] / weights.sum()
         parts = [prior.shared_out(shares[prior.piece.patterns]) for prior in self._by_piece()]
         return np.asarray(np.sum(parts, axis=0)[:, 0])
 
