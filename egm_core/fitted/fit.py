@@ -77,6 +77,18 @@ class Fit:
         fit.is_turned = self.is_turned
         return fit
 
+    def with_effects_as_parameters(self) -> "Fit":
+        """The same fit, if each row has one effect and a kernel minimised it out."""
+        problem = self.design.problem
+        effects = problem.predictor.effects
+        predictor = problem.predictor.replacing(effects, replace(effects, profiled=False))
+        design = replace(self.design, problem=replace(problem, predictor=predictor))
+        parameters = replace(self.parameters, predictor=predictor)
+        normalised = Normalised(parameters, self.association, self.weights)
+        fit = Fit(self.translation, design, self.estimator, self.monitor, normalised)
+        fit.is_turned = self.is_turned
+        return fit
+
     @cached_property
     def reduced(self) -> Reduced | None:
         """The likelihood that was maximised, if the rows' points were not among its parameters."""

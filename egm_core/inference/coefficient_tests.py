@@ -23,7 +23,8 @@ def coefficient_tests(variability: Variability) -> Iterator[TermTest]:
         return
     variation = variability.variation
     directions, noise = variability.spread
-    places = np.array([fit.kernel.layout.slices[block.name].start for block in term.blocks])
+    layout = variation.fit.kernel.layout
+    places = np.array([layout.slices[block.name].start for block in term.blocks])
     flat = np.abs(directions.flat)
     least = variation.blur * _MOVING * flat.max(axis=1, keepdims=True, initial=0)
     is_unknown = term.separating | (flat[:, places] > least).any(axis=0)

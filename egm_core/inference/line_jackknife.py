@@ -15,6 +15,7 @@ from egm_core.arrays import Floats, Indices, Mask, pieces, ratio
 from egm_core.inference.ordination import Constrained
 from egm_core.inference.variation.base import JointVariation
 from egm_core.kernels.directions import root_of
+from egm_core.kernels.jacobian import Band
 from egm_core.model.likelihoods import Counts
 
 _MOST_SLOPES = 10_000_000  # Cells times directions, held at once for exact steps: 80 MB.
@@ -23,6 +24,15 @@ _BATCH_ENTRIES = 1_000_000  # Of the lines whose steps are solved together.
 # Without a line, its own effect has no information. This much keeps that effect where it is.
 _DAMPING = 1e-4
 _ROUNDING = 1e-8  # Of a leverage, and of a line's share in a weight.
+
+
+class _LeftOut(NamedTuple):
+    """A band's cells, once for each line that they are left out with."""
+
+    band: Band
+    lines: Indices
+    places: Indices  # In the band.
+    scores: Floats
 
 
 class _Pulls(NamedTuple):
@@ -42,7 +52,7 @@ def jackknife_moves(variation: JointVariation, side: Constrained) -> Floats:
     longest = view.sizes.sum(axis=1).max() * (1 + variation.fit.kernel.predictor.map.tied)
     slopes = n_lines * longest * len(directions)
     work = slopes * min(longest, len(directions))
-    if variation.is_exact and slopes <= _MOST_SLOPES and work <= _MOST_WORK:
+    if variation.has_every_direction and slopes <= _MOST_SLOPES and work <= _MOST_WORK:
         steps = _exact_steps(variation, side, directions)
     else:
         seen = directions @ np.array(list(variation.shared_gradients())).T
@@ -60,22 +70,27 @@ def resting_on_one_line(side: Constrained) -> Mask:
     return np.asarray((np.abs(shares[1:, is_alone]) > _ROUNDING).any(axis=1))
 
 
-def _pulls(variation: JointVariation, side: Constrained, directions: Floats) -> Iterator[_Pulls]:
-    """A tied point is left out with both its row and its column."""
+def _left_out(variation: JointVariation, side: Constrained, width: int) -> Iterator[_LeftOut]:
+    """A tied point is left out with both its row and its column. `width` is a band's."""
     problem = variation.fit.kernel.problem
-    jacobian = variation.jacobian
-    in_slots = jacobian.in_slots(directions)
-    for band in jacobian.bands(len(directions)):
+    for band in variation.jacobian.bands(width):
         variation.fit.monitor.check_in()
         cells = band.cells
         scores = problem.likelihood.at(cells.logs.copy(), Counts(cells.counts)).slopes
-        roots = np.sqrt(band.weights)
-        slopes = band.along(in_slots) * roots[:, None]
-        residuals = ratio(problem.cells.weight * scores, roots)
-        yield _Pulls(cells.j if side.side else cells.i, slopes, residuals)
+        lines = cells.j if side.side else cells.i
+        places = np.arange(len(lines))
         if problem.predictor.map.tied:
-            apart = cells.i != cells.j
-            yield _Pulls(cells.j[apart], slopes[apart], residuals[apart])
+            apart = np.flatnonzero(cells.i != cells.j)
+            lines = np.append(cells.i, cells.j[apart])
+            places = np.append(places, apart)
+        yield _LeftOut(band, lines, places, problem.cells.weight * scores[places])
+
+
+def _pulls(variation: JointVariation, side: Constrained, directions: Floats) -> Iterator[_Pulls]:
+    in_slots = variation.jacobian.in_slots(directions)
+    for band, lines, places, scores in _left_out(variation, side, len(directions)):
+        roots = np.sqrt(band.weights)[places]
+        yield _Pulls(lines, band.along(in_slots)[places] * roots[:, None], ratio(scores, roots))
 
 
 def _exact_steps(variation: JointVariation, side: Constrained, directions: Floats) -> Floats:
@@ -109,10 +124,10 @@ def _steps_by_leverage(variation: JointVariation, side: Constrained, directions:
     """For a large table: a line's share of the information is its leverage among the covariates."""
     n_lines = len(side.values)
     scores = np.zeros((n_lines, len(directions)))
-    for lines, slopes, residuals in _pulls(variation, side, directions):
-        present, numbers = np.unique(lines, return_inverse=True)
-        entries = residuals, (numbers, np.arange(len(lines)))
-        scores[present] += sparse.csr_array(entries, (len(present), len(lines))) @ slopes
+    in_slots = variation.jacobian.in_slots(directions)
+    for band, lines, places, of_cells in _left_out(variation, side, 1):
+        by_line = sparse.csr_array((of_cells, (lines, places)), (n_lines, len(band.weights)))
+        scores += band.sums(by_line) @ in_slots
     cells = variation.fit.design.cells
     totals = (cells.transposed if side.side else cells).totals.sum(axis=1)
     design = np.column_stack([np.ones(n_lines), side.values]) * np.sqrt(totals)[:, None]

@@ -16,12 +16,16 @@ from egm_core.kernels.directions import FLAT, Directions
 from egm_core.kernels.own_units import OwnUnits
 
 WEAK = 0.005  # A direction that would add a smaller share to any variance may be left out.
-_RESIDUAL = 0.01  # Of a direction, in units of its own error. The variances are out by its square.
-_EXACT = 1e-6  # The same for a parameter that all the columns share, such as a coefficient.
+_EXACT = 1e-6  # The residual of a parameter that all the columns share, such as a coefficient.
 _FEWEST_PROBES = 8  # Random ones. A strong direction is hardly ever missed by so many.
 _MOST_SEARCHED = 0.4  # Of all the directions. To take them all is then quicker than to go on.
 _AT_ONCE = 10_000  # Of the rows' parameters. A copy of them all may be large.
 _NEW = 1e-6  # A vector that has less than this share outside the basis adds nothing to it.
+
+
+class Tolerances(NamedTuple):
+    weak: float = WEAK  # A direction whose information is nearer to 1 need not be found.
+    residual: float = 0.01  # In units of its own error. The variances are out by its square.
 
 
 class Coupling(NamedTuple):
@@ -34,6 +38,7 @@ class Coupling(NamedTuple):
     basis: Floats  # V. It has only the shared parameters.
     moves: Floats  # F: along V, with the rows following. Each has unit information.
     flat: Floats  # The moves along V that have none.
+    values: Floats = np.zeros(0)  # The information along each of V's directions.
 
     def apart(self, vectors: Floats) -> Floats:
         """P times them."""
@@ -67,7 +72,7 @@ def whole_coupling(information: CrossProduct, units: OwnUnits) -> Coupling:
 
 
 def coupling_of(
-    information: CrossProduct, units: OwnUnits, guesses: Floats, most: int
+    information: CrossProduct, units: OwnUnits, guesses: Floats, most: int, tolerances: Tolerances
 ) -> Coupling | None:
     """None if it takes over the `most` directions. `guesses` are pulls on the shared parameters.
 
@@ -75,7 +80,7 @@ def coupling_of(
     random probes led to. Probing ends once fewer than half of the probes led to a strong direction.
     The search ends when nothing is left to add.
     """
-    search = _Search(information, units)
+    search = _Search(information, units, tolerances)
     fresh = search.beyond(units.of_gradients(guesses))
     n_probes = _FEWEST_PROBES
     n_followed = 0  # The probes that have led to some of the `fresh`.
@@ -101,8 +106,9 @@ def coupling_of(
 class _Search:
     """A growing basis, and on it S: what the rows leave of the shared parameters' information."""
 
-    def __init__(self, information: CrossProduct, units: OwnUnits) -> None:
+    def __init__(self, information: CrossProduct, units: OwnUnits, tolerances: Tolerances) -> None:
         shared = information.shared
+        self._tolerances = tolerances
         self._information = information
         self._units = units
         self._is_live = units.is_live[:shared]
@@ -119,7 +125,7 @@ class _Search:
 
     @property
     def n_strong(self) -> int:
-        return int((np.abs(1 - self._values) > WEAK).sum())
+        return int((np.abs(1 - self._values) > self._tolerances.weak).sum())
 
     def beyond(self, vectors: Floats) -> Floats:
         """An orthonormal basis of what they add."""
@@ -159,7 +165,7 @@ class _Search:
         residuals = (self._images @ self._vectors - directions * self._values) * errors
         mixes = directions[self._information.common] * errors * (self._values > FLAT)
         of_common = ratio(residuals @ mixes.T, np.linalg.norm(mixes, axis=1))
-        are_rough = np.linalg.norm(residuals, axis=0) > _RESIDUAL
+        are_rough = np.linalg.norm(residuals, axis=0) > self._tolerances.residual
         are_inexact = np.linalg.norm(of_common, axis=0) > _EXACT
         return np.hstack([residuals[:, are_rough], of_common[:, are_inexact]])
 
@@ -172,4 +178,5 @@ class _Search:
         for rows in pieces(0, len(of_rows), _AT_ONCE):
             of_rows[rows] = np.hstack([part[rows] for part in self._of_rows]) @ -mixes
         flat, moves = np.hsplit(moves, [is_flat.sum()])  # The eigenvalues ascend.
-        return Coupling(np.ones(len(moves), dtype=bool), self._basis, moves, flat)
+        is_apart = np.ones(len(moves), dtype=bool)
+        return Coupling(is_apart, self._basis @ self._vectors, moves, flat, self._values)

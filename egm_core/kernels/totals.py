@@ -79,6 +79,7 @@ class _OnAGrid:
             LinearOperator(
                 (self._slopes.shape[side], size),
                 matvec=partial(self._changes, side),
+                matmat=partial(self._changes, side),
                 rmatvec=partial(self._gradients, side),
                 rmatmat=partial(self._gradients, side),
                 dtype=float,
@@ -87,11 +88,12 @@ class _OnAGrid:
         )
         return rows, columns
 
-    def _changes(self, side: int, move: Floats) -> Floats:
-        """In each total along a move."""
-        slots = self._kernel.layout.view(move.reshape(1, -1))
+    def _changes(self, side: int, moves: Floats) -> Floats:
+        """(lines, any): in each total, along moves of the shape (parameters, any)."""
+        slots = self._kernel.layout.view(moves.reshape(len(moves), -1).T)
         across = self._chain.across(side, self._slopes, slots[1 - side].T, width=1)
-        return np.asarray(across.ravel() + (self._in_own_slots[side] * slots[side][0]).sum(axis=0))
+        own = np.einsum("sl,asl->la", self._in_own_slots[side], slots[side])
+        return np.asarray(across[:, 0] + own)
 
     def _gradients(self, side: int, weights: Floats) -> Floats:
         """(parameters, any): of the sums of the totals times the weights, (lines, any)."""

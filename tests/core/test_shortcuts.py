@@ -14,7 +14,7 @@ from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.shortcut import by_line
 from egm_core.inference.variation import eliminated, iterative
-from egm_core.kernels import coupling, directions, jacobian, line_cross_product
+from egm_core.kernels import coupling, directions, jacobian, line_cross_product, weighted_grid
 from tests import tables
 
 
@@ -230,7 +230,7 @@ def test_eliminating_the_rows_gives_the_errors_of_the_whole_matrix(
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", np.inf)
     whole = errors()
     monkeypatch.setattr(eliminated, "_FEWEST_PRIVATE", 0)
-    monkeypatch.setattr(line_cross_product, "_MOST_KEPT", kept)
+    monkeypatch.setattr(weighted_grid, "_MOST_KEPT", kept)
     monkeypatch.setattr(line_cross_product, "_MOST_FORMED", kept)
     monkeypatch.setattr(jacobian, "_BAND_ENTRIES", 5_000)
     monkeypatch.setattr(variation, "WholeVariation", None)

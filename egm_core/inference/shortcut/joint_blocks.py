@@ -4,6 +4,7 @@ A block is centred by its columns' totals, and those move with every row's point
 lengthened by what it does to them, and a block then counts its totals among its own parameters.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -36,9 +37,9 @@ def ownership(quantities: Quantities, variation: JointVariation) -> Ownership:
     )
 
 
-def _at(variation: JointVariation, lengthened: Floats) -> Fit:
-    move, shares = np.split(lengthened, [len(variation.origin)])
-    return variation.at_with_totals(move, shares * weighed_totals(variation.fit.design, COLUMNS))
+def _at(variation: JointVariation, lengthened: Floats) -> Iterator[Fit]:
+    moves, shares = np.hsplit(lengthened, [len(variation.origin)])
+    return variation.at_each(moves, shares * weighed_totals(variation.fit.design, COLUMNS))
 
 
 def _with_totals(variation: JointVariation, found: Directions) -> Floats:

@@ -7,6 +7,7 @@ way to it that suits some fits.
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, Variation, linearised
 from egm_core.inference.variation.by_case import IterativeByCase, WholeByCase
+from egm_core.inference.variation.coupled import coupled_variation
 from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.inference.variation.eliminated_blocks import EliminatedByBlock
 from egm_core.inference.variation.iterative import IterativeVariation
@@ -33,6 +34,8 @@ def variation_of(fit: Fit, *, by_line: bool = True, only_coefficients: bool = Fa
     eliminating = EliminatedByBlock if is_profiled else EliminatedVariation
     if by_line and (eliminated := eliminating(*given)).is_suited:
         return eliminated
+    if by_line and (coupled := coupled_variation(*given)):
+        return coupled
     return (WholeVariation if jacobian.is_small else IterativeVariation)(*given)
 
 

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from egm_core.kernels.totals import total_slopes
 from egm_core.model.points import COLUMNS, SIDES, Points
 from egm_core.model.terms.effects import NAMES
 
-_MOST_TURNING = 3  # In so many dimensions, each pair of axes gets its exact direction too.
+_MOST_TURNING = 3  # Dimensions. With more, probes stand in for each pair of axes' direction.
 
 
 class Filling(NamedTuple):
@@ -59,6 +59,9 @@ class Variation(ABC):
     def at(self, move: Floats | float) -> Fit:
         """The fit that a sample would have given, had it moved the parameters by this."""
 
+    def at_each(self, moves: Floats) -> Iterator[Fit]:
+        return map(self.at, moves)
+
     @cached_property
     def unmoved(self) -> Fit:
         return self.at(0.0)
@@ -83,19 +86,28 @@ class JointVariation(Variation):
         self.ridge = fit.kernel.ridge(Stage(fit.penalty))
 
     def at(self, move: Floats | float) -> Fit:
-        return self.at_with_totals(move, None)
+        if isinstance(move, np.ndarray):
+            return next(self.at_each(move[None]))
+        return self._at(self.origin + move, lambda _: np.zeros(1))
 
-    def at_with_totals(self, move: Floats | float, column_totals: Floats | None) -> Fit:
-        """The map's weights are totals, and so move too. The columns' change may be given."""
-        theta = self.origin + move
+    def at_each(self, moves: Floats, column_totals: Floats | None = None) -> Iterator[Fit]:
+        """The map's weights are totals, and so move too. The columns' changes may be given."""
 
-        def extra_totals(side: int) -> Floats:
+        @cache
+        def changes(side: int) -> Floats:
             if side == COLUMNS and column_totals is not None:
                 return column_totals
-            if not (np.ndim(move) and self.total_slopes):
-                return np.zeros(1)
-            return np.asarray(self.total_slopes[side] @ move)
+            if not self.total_slopes:
+                return np.zeros((len(moves), 1))
+            return np.asarray(self.total_slopes[side] @ moves.T).T
 
+        def change(k: int, side: int) -> Floats:
+            return changes(side)[k, :]
+
+        for k, move in enumerate(moves):
+            yield self._at(self.origin + move, partial(change, k))
+
+    def _at(self, theta: Floats, extra_totals: Callable[[int], Floats]) -> Fit:
         def column_weights() -> Floats:
             return own_weights(self.fit.design, COLUMNS, extra_totals(COLUMNS))
 
@@ -112,6 +124,11 @@ class JointVariation(Variation):
         if self.fit.design.options.weighting == "marginal" and self.jacobian.fits_in_memory:
             return total_slopes(self.jacobian)
         return None
+
+    @property
+    def has_every_direction(self) -> bool:
+        """Whether `exact_directions` span all the parameters."""
+        return self.is_exact
 
     def exact_directions(self) -> Floats:
         """Moves of unit information that serve all `shared_gradients`, under the model's noise."""
@@ -132,21 +149,19 @@ class JointVariation(Variation):
             yield from np.eye(run.stop - run.start, layout.size, run.start)
 
     def _gradients_of_moments(self) -> Iterator[Floats]:
-        """Of each side's weighted mean effect, and of its points' second moments."""
-        layout = self.fit.kernel.layout
-        predictor = layout.predictor
-        maps = predictor.coordinates(layout.view(self.origin[None]).at(0))
-        p = self.fit.dimensions
-        pairs = [(k, h) for k in range(p) for h in range(k + 1) if k == h or p <= _MOST_TURNING]
-        for side in SIDES:
-            weights = np.resize(self.fit.weights[side], maps[side].shape[1])
-            for slot, values in [(0, 1.0), *((1 + k, maps[side][h]) for k, h in pairs)]:
-                slots = predictor.blank()
-                slots[side][0, slot] = weights * values
-                yield layout.pull(slots)[0]
-            if self.total_slopes and p:  # An axis's spread also moves with the weights.
+        """Of each side's weighted mean effect, and of its points' first and second moments."""
+        fit = self.fit
+        layout = fit.kernel.layout
+        ones, others = np.triu_indices(fit.dimensions)
+        takes_turning = self.is_exact or fit.dimensions <= _MOST_TURNING
+        wanted = np.append(np.ones(1 + fit.dimensions, bool), (ones == others) | takes_turning)
+        for side, slots in enumerate(layout.view(self.origin[None]).at(0)):
+            moments, slopes = (part[wanted] for part in seen.moments_of_lines(layout, slots))
+            weights = np.resize(fit.weights[side], slots.shape[1])
+            yield from layout.pull(seen.on_side(layout, side, slopes * weights))
+            if self.total_slopes and fit.dimensions:  # The points' also move with the weights.
                 totals = self.total_slopes[side]
-                yield from maps[side][:, : totals.shape[0]] ** 2 @ totals
+                yield from moments[1:, : totals.shape[0]] @ totals
 
     @property
     def has_plain_lines(self) -> bool:

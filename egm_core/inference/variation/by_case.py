@@ -64,12 +64,14 @@ class ByCase(JointVariation):
         totals = np.pad(np.hstack([by_row, by_column]), ((0, len(prior)), (0, 0)))
         return Directions(np.hstack([moves, totals]), flat)
 
-    def at(self, move: Floats | float) -> Fit:
-        if np.size(move) <= len(self.origin):
-            return super().at(move)
+    def at_each(self, moves: Floats, column_totals: Floats | None = None) -> Iterator[Fit]:
+        if moves.shape[1] <= len(self.origin):
+            yield from super().at_each(moves, column_totals)
+            return
         ends = np.cumsum([len(self.origin), self.fit.design.cells.shape[0]])
-        step, *totals = np.split(np.asarray(move), ends)
-        return self.fit.at(self.origin + step, Towards(self.fit.estimates, False, Points(*totals)))
+        for step, *totals in zip(*np.hsplit(moves, ends), strict=True):
+            towards = Towards(self.fit.estimates, False, Points(*totals))
+            yield self.fit.at(self.origin + step, towards)
 
     def own_deviations(self) -> Floats:
         moves = self._own_moves()

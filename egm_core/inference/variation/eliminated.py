@@ -14,7 +14,7 @@ from scipy.linalg import block_diag, orth
 from egm_core.arrays import Floats, Indices, pieces, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.inference.variation.fixed_totals import FixedTotals
-from egm_core.kernels.coupling import WEAK, Coupling, coupling_of, whole_coupling
+from egm_core.kernels.coupling import WEAK, Coupling, Tolerances, coupling_of, whole_coupling
 from egm_core.kernels.cross_product import CrossProduct, LineMatrices
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
@@ -50,6 +50,10 @@ class EliminatedVariation(JointVariation):
         if not (layout.rows_are_private and layout.shared) or self._private < _FEWEST_PRIVATE:
             return False
         return self._has_coupling
+
+    @property
+    def has_every_direction(self) -> bool:
+        return False
 
     @property
     def _has_coupling(self) -> bool:
@@ -112,7 +116,8 @@ class EliminatedVariation(JointVariation):
     def _coupling(self) -> Coupling | None:
         if self._takes_every_direction:
             return whole_coupling(self._information, self._units)
-        return coupling_of(self._information, self._units, self._guesses(), self._most_directions)
+        most = self._most_directions
+        return coupling_of(self._information, self._units, self._guesses(), most, Tolerances())
 
     def _guesses(self) -> Floats:
         """The sums that are seen, and the columns' linear moves, of which the flat are some."""
@@ -178,7 +183,10 @@ class EliminatedVariation(JointVariation):
     def unshrinking(self) -> Floats:
         assert self._coupling
         pull = self._units.of_gradients((self.ridge * self.origin)[:, None])
-        return self._units.as_moves(self._coupling.solved(pull))[:, 0]
+        move = self._coupling.solved(pull)
+        # A second step makes up for the directions that were left out.
+        move += self._coupling.solved(pull - self._in_own_units(self._information, move))
+        return self._units.as_moves(move)[:, 0]
 
     def _in_own_units(self, product: CrossProduct, vectors: Floats) -> Floats:
         return self._units.of_gradients(product.times(self._units.as_moves(vectors)))
@@ -208,7 +216,8 @@ class EliminatedVariation(JointVariation):
         Within a line, P M P is M's own block and a pair in V. The rest is a pair of F with
         P M F + F (F' M F) / 2. If M is the information, it all comes to P + F F'.
         """
-        _, basis, moves, _ = coupling
+        basis = coupling.basis
+        moves = coupling.moves
         if not variance:
             return [(moves, moves / 2), (basis, -basis / 2)]
         units = self._units

@@ -133,9 +133,8 @@ class _ByTheLaw(StandIns):
 
     def _expected(self, move: Floats, law: Law) -> tuple[Floats, Floats, Floats]:
         """The mean and the covariance of the posterior means, and the columns' totals."""
-        mean, covariance = law.of_all(
-            self._whole.design.problem.background, self._whole.weights.rows
-        )
+        whole = self._whole
+        mean, covariance = law.of_all(whole.design.problem.background, whole.weights.rows)
         within, slopes = self._uncertainty
         covariance = covariance - law.root.T @ (within + slopes @ move) @ law.root
         return mean, covariance, self._of_sample.column_totals(self.origin + move)
