@@ -22,6 +22,7 @@ from egm_core.kernels.line_cross_product import LineCrossProduct
 from egm_core.kernels.own_units import OwnUnits
 
 _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix is as quick.
+_WIDE = 0.3  # The rows' parameters for each shared one.
 _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
 _MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
@@ -59,7 +60,8 @@ class EliminatedVariation(JointVariation):
     def _has_coupling(self) -> bool:
         """Whether the directions that it needs are few enough to be found."""
         shared = self.fit.kernel.layout.shared
-        expected = shared if self._is_patchy else min(self._usual_directions, shared)
+        every = self._private if self._is_wide else shared
+        expected = every if self._is_patchy else min(self._usual_directions, shared)
         return expected <= self._most_directions and self._coupling is not None
 
     @property
@@ -68,12 +70,21 @@ class EliminatedVariation(JointVariation):
         return self.fit.kernel.layout.size - self.fit.kernel.layout.shared
 
     @property
+    def _is_wide(self) -> bool:
+        """Whether the rows are so few, as voters are, that only their pulls need be followed."""
+        return self._private < _WIDE * self.fit.kernel.layout.shared
+
+    @property
     def _takes_every_direction(self) -> bool:
         """Missing cells, and terms given by cell, couple the sides a little along every one."""
         kernel = self.fit.kernel
         is_smooth = kernel.cells.complete and not kernel.predictor.further
-        is_quick = self._private * kernel.layout.shared**2 <= _LITTLE_WORK
-        return is_quick or self._is_patchy or (self.jacobian.is_small and not is_smooth)
+        return self._is_quick or self._is_patchy or (self.jacobian.is_small and not is_smooth)
+
+    @property
+    def _is_quick(self) -> bool:
+        """To take every direction."""
+        return self._private * self.fit.kernel.layout.shared**2 <= _LITTLE_WORK
 
     @property
     def _is_patchy(self) -> bool:
@@ -114,10 +125,14 @@ class EliminatedVariation(JointVariation):
 
     @cached_property
     def _coupling(self) -> Coupling | None:
-        if self._takes_every_direction:
-            return whole_coupling(self._information, self._units)
-        most = self._most_directions
-        return coupling_of(self._information, self._units, self._guesses(), most, Tolerances())
+        information = self._information
+        if not self._takes_every_direction:
+            guesses = self._guesses()
+        elif self._is_wide:
+            guesses = np.hstack([information.between().T, self._guesses()])
+        else:
+            return whole_coupling(information, self._units)
+        return coupling_of(information, self._units, guesses, self._most_directions, Tolerances())
 
     def _guesses(self) -> Floats:
         """The sums that are seen, and the columns' linear moves, of which the flat are some."""

@@ -14,6 +14,8 @@ from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.kernels.block_cross_product import BlockCrossProduct
 from egm_core.model.points import COLUMNS
 
+_FEWEST = 400  # Parameters. With fewer, the whole matrix is as quick.
+_LONG = 3  # The rows' parameters for each shared one.
 _MOST_CELLS = 25_000_000  # Cells times dimensions. With the working copies, about 1.5 GB.
 _WIDEST_BLOCK = 150  # In parameters. Each needs a move of its own.
 
@@ -23,14 +25,26 @@ class EliminatedByBlock(EliminatedVariation):
 
     @property
     def is_suited(self) -> bool:
-        return self._applies and self._is_affordable and self._has_coupling
+        is_quicker = not (self.jacobian.is_small and self._is_patchy and self._is_squarish)
+        return self._applies and is_quicker and self._is_affordable and self._has_coupling
+
+    @property
+    def _is_squarish(self) -> bool:
+        """Then every direction of the coupling is most of those of the whole matrix."""
+        shared = self.fit.kernel.layout.shared
+        return not self._is_wide and self._private < _LONG * shared
+
+    @property
+    def _takes_every_direction(self) -> bool:
+        """Each costs a whole direction here, so a few missing answers do not call for them all."""
+        return self._is_patchy or (self._is_quick and not self._is_squarish)
 
     @property
     def _applies(self) -> bool:
         """Whether it is a large log-linear fit, and its only slots are an inner product's."""
         fit = self.fit
         layout = fit.kernel.layout
-        if self.is_partial or self.jacobian.is_small or self.scaling_moves.nnz:
+        if self.is_partial or layout.size < _FEWEST or self.scaling_moves.nnz:
             return False
         has_only_a_map = layout.predictor.widths == (1 + fit.dimensions,) * 2
         is_loglinear = fit.kernel.problem.likelihood.loglinear
