@@ -82,8 +82,10 @@ class StoppingRule:
             return 0
         to_stand = self._patience - self._starts_since_record
         wanted = max(to_stand, allowance.fewest_starts - self._starts, 0)
-        in_whole_rounds = math.ceil(wanted / round_size) * round_size
-        return max(min(in_whole_rounds, allowance.most_starts - self._starts), 0)
+        all_agree = len(self._basins) == 1 and None not in self._basins
+        if not all_agree:  # Then there is more to find, and a whole round is worth making.
+            wanted = math.ceil(wanted / round_size) * round_size
+        return max(min(math.ceil(wanted), allowance.most_starts - self._starts), 0)
 
     @property
     def _patience(self) -> float:
