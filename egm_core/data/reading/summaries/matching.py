@@ -56,6 +56,8 @@ def judged(lines: Lines, line: int, parts: range, named: bool, tries: int) -> Su
     says_nothing = not named and np.abs(compared.values).max() <= compared.unit
     if kind != "sum" and (says_nothing or len(parts) - (line in parts) == 1):
         return None
+    if says_nothing and not compared.is_the_sum_but_for_slips:
+        return None
     if named and (stated := compared.chance_as_named(kind)) is not None:
         return Summary(line, kind, stated, parts)
     stride = 1 if lines.places_are_cases else len(parts) // _SAMPLED_PARTS + 1
@@ -71,7 +73,7 @@ def judged(lines: Lines, line: int, parts: range, named: bool, tries: int) -> Su
     return Summary(line, kind, chance, parts)
 
 
-def may_match(lines: Lines, trials: Sequence[tuple[int, range]]) -> Mask:
+def may_match(lines: Lines, trials: Sequence[tuple[int, range]], named: Mask) -> Mask:
     """Of some lines, each with its parts: those that are worth judging. All are tried at once.
 
     It allows for rounding to whole numbers, and so passes whatever `judged` would.
@@ -90,7 +92,9 @@ def may_match(lines: Lines, trials: Sequence[tuple[int, range]]) -> Mask:
     gaps = np.abs(values - shares * values.sum(axis=1, keepdims=True))
     are_multiples = (gaps <= compared.unit * (1 + shares * values.shape[1])).all(axis=2)
     are_means = (np.abs(values - compared.means) <= compared.unit).all(axis=1)
-    found: Mask = compared.is_near_the_sum | are_means | are_multiples.any(axis=0)
+    # Noughts and ones are within rounding of any mean, so only a name or a sum can tell.
+    may_say = named[[line for line, _ in trials]] | ((values != 0) & (values != 1)).any(axis=1)
+    found: Mask = compared.is_near_the_sum | may_say & (are_means | are_multiples.any(axis=0))
     return found
 
 
@@ -133,6 +137,10 @@ class _Comparison(NamedTuple):
     @property
     def is_near_the_sum(self) -> Mask:
         return self._are_slips(self.misfits > np.maximum(self.rounding, NEARLY * np.abs(self.sums)))
+
+    @property
+    def is_the_sum_but_for_slips(self) -> Mask:
+        return self._are_slips(self.misfits >= self.unit / 2)
 
     def kind(self) -> Kind | None:
         if self.is_near_the_sum:

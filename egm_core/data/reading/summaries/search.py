@@ -62,7 +62,7 @@ def _of_all_others(lines: Lines, named: Mask) -> Iterator[Summary]:
             tries.append(n)
     if not (trials and lines.values.shape[1]):
         return
-    for k in np.flatnonzero(may_match(lines, trials)).tolist():
+    for k in np.flatnonzero(may_match(lines, trials, named)).tolist():
         line, parts = trials[k]
         is_telling = line in parts or not _is_one_of_many_binary(lines, line)
         if is_telling and (match := judged(lines, line, parts, named[line], tries[k])):
