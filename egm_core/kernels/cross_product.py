@@ -97,6 +97,12 @@ class CrossProduct(ABC):
             if places.size
         ]
 
+    def diagonal(self) -> Floats:
+        diagonal = np.zeros(len(self._ridge))
+        for parameters, matrices in self.by_line():
+            diagonal[parameters] = np.einsum("ikk->ik", matrices)
+        return diagonal
+
     def _in_column_slots(self, shared: Floats) -> Floats:
         """(columns, slots, any)"""
         return np.ascontiguousarray(self._layout.columns.expand(shared.T).T)

@@ -13,7 +13,7 @@ from egm_core.analysis.fitting import fit_model
 from egm_core.arrays import grouped, sum_of_log1p
 from egm_core.inference import asymptotic, variation
 from egm_core.inference.shortcut import by_line
-from egm_core.inference.variation import eliminated, iterative
+from egm_core.inference.variation import eliminated, eliminated_blocks, iterative
 from egm_core.kernels import coupling, directions, jacobian, line_cross_product, weighted_grid
 from tests import tables
 
@@ -149,6 +149,7 @@ def test_roll_calls_errors_block_by_block_are_those_of_every_direction(settings,
         return np.concatenate([np.array(part, float).ravel() for part in parts])
 
     monkeypatch.setattr(by_line, "ownership", None)
+    monkeypatch.setattr(eliminated_blocks, "_FEWEST", np.inf)
     quick = by_the_shortcut(errors, monkeypatch)
     assert_allclose(quick, errors(), rtol=1e-3)
 
@@ -306,6 +307,17 @@ def plain_counts():
     return wide_table(2)
 
 
+def roll_calls(missing=0.1, voters=40):
+    random = np.random.default_rng(0)
+    liking = random.normal(size=(voters, 1)) * random.normal(size=200)
+    votes = (liking + random.logistic(size=liking.shape) > 0) * 1.0
+    return from_records(np.where(random.random(votes.shape) < missing, np.nan, votes))
+
+
+def patchy_roll_calls():
+    return roll_calls(missing=0.5, voters=60)
+
+
 JOINT = {"family": "categorical", "estimator": "penalized", "penalty": 1}
 
 
@@ -316,6 +328,8 @@ JOINT = {"family": "categorical", "estimator": "penalized", "penalty": 1}
         (questionnaire, JOINT | {"standard_errors": "robust", "dimensions": 1}),
         (questionnaire, JOINT | {"geometry": "squared_distance"}),
         (questionnaire, JOINT | {"weighting": "uniform"}),
+        (roll_calls, JOINT | {"dimensions": 1}),
+        (patchy_roll_calls, JOINT | {"standard_errors": "robust"}),
         (short_test, {"family": "rasch", "method": "joint"}),
         (counts_in_blocks, {}),
         (counts_in_blocks, {"offsets": {"columns": np.linspace(-1, 1, 40).tolist()}}),
@@ -338,7 +352,9 @@ def test_large_tables_with_blocks_or_fixed_totals_have_the_errors_of_the_whole_m
             parts = [found.details["difficulties"], found.columns.effects, found.main_effect]
         return np.concatenate([np.array(part, float).ravel() for part in parts])
 
+    monkeypatch.setattr(eliminated_blocks, "_FEWEST", np.inf)
     whole = errors()
+    monkeypatch.setattr(eliminated_blocks, "_FEWEST", 0)
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
     monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
     monkeypatch.setattr(variation, "IterativeVariation", None)

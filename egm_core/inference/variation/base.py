@@ -7,19 +7,18 @@ from functools import cache, cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import Towards, own_weights
 from egm_core.inference.variation import seen, seen_by_block
+from egm_core.inference.variation.fixed_totals import FixedTotals, scaling_moves
 from egm_core.inference.variation.seen_by_block import Gradients
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band, Jacobian
 from egm_core.kernels.totals import total_slopes
 from egm_core.model.points import COLUMNS, SIDES, Points
-from egm_core.model.terms.effects import NAMES
 
 _MOST_TURNING = 3  # Dimensions. With more, probes stand in for each pair of axes' direction.
 
@@ -183,43 +182,17 @@ class JointVariation(Variation):
 
     @cached_property
     def scaling_moves(self) -> Any:
-        """Sparse: one that scales each total that the sampling fixed, if no effect follows it."""
-        return _scaling_moves(self.fit)
+        return scaling_moves(self.fit)
 
-    def fixed_totals(self, information: Any) -> tuple[Any, Any]:
-        """Sparse, (totals that the sampling fixed, parameters): S and T.
-
-        Conditioning on a total takes away the variance of the effect that would follow it, so a
-        move becomes move - move T' S. S has the move that scales each total.
-        """
-        scaling = self.scaling_moves
-        pulls = sparse.csr_array(scaling @ information)
-        sizes = scaling.multiply(pulls).sum(axis=1)
-        if scaling.nnz and self.fit.kernel.predictor.effects.profiled:
-            # That information lacks what the rows' effects would take up, and a total does not.
-            sizes = scaling @ self.plain_diagonal()
-        return scaling, sparse.diags_array(ratio(np.ones(1), sizes)) @ pulls
+    def fixed_totals(self, information: Any) -> FixedTotals | None:
+        """If the sampling fixed some. The information is a matrix, dense or sparse."""
+        if not self.scaling_moves.nnz:
+            return None
+        is_plain = not self.fit.kernel.predictor.effects.profiled
+        diagonal = information.diagonal if is_plain else self.plain_diagonal
+        return FixedTotals(self.scaling_moves, information, diagonal)
 
     def plain_diagonal(self) -> Floats:
         """Of the information, with no effect minimised out."""
         in_slots = sum(band.weights @ band.slopes.power(2) for band in self.jacobian.bands())
         return self.jacobian.diagonal_in_parameters(np.asarray(in_slots))
-
-
-def _scaling_moves(fit: Fit) -> Any:
-    design = fit.design
-    layout = fit.kernel.layout
-    effects = layout.predictor.effects
-    sampling = design.options.sampling
-    if sampling == "multinomial" and not effects.profiled:
-        points = layout.predictor.blank()
-        points.effects[effects.level_side][...] = 1
-        if effects.tied:
-            points.rows[:, 0] = points.columns[:, 0] = 0.5
-        return sparse.csr_array(layout.pack(points, change=True))
-    side = design.order[sampling == "columns"]
-    block = layout.slices.get(NAMES[side])
-    if sampling not in ("rows", "columns") or not block:
-        return sparse.csr_array((0, layout.size))
-    moves = sparse.eye_array(block.stop - block.start, layout.size, k=block.start, format="csr")
-    return moves[design.axes[side].has_effect.T.ravel()]

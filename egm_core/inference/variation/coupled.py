@@ -4,6 +4,7 @@ In the lines' own units the information is I + W, and `kernels/coupling.py` find
 in which W is large. It has nothing within a line, so the others add only its square to a variance.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -60,8 +61,17 @@ class CoupledVariation(EliminatedVariation):
 
     @cached_property
     def _coupling(self) -> Coupling | None:
-        most = int(_MOST_DIRECTIONS * self.fit.kernel.layout.size)
+        most = self._most_directions
         return coupling_of(self._information, self._units, self._guesses(), most, _TOLERANCES)
+
+    @property
+    def _direction_work(self) -> float:
+        kernel = self.fit.kernel
+        return 2 * math.prod((*kernel.cells.shape, *kernel.predictor.widths))
+
+    @property
+    def _most_directions(self) -> int:
+        return min(super()._most_directions, int(_MOST_DIRECTIONS * len(self.origin)))
 
     def _guesses(self) -> Floats:
         """The sums that are seen, and the lines' linear moves, of which the flat are some."""

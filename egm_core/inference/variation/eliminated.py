@@ -13,9 +13,9 @@ from scipy.linalg import block_diag, orth
 
 from egm_core.arrays import Floats, Indices, pieces, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
-from egm_core.inference.variation.fixed_totals import FixedTotals
+from egm_core.inference.variation.fixed_totals import FixedTotals, symmetric_operator
 from egm_core.kernels.coupling import WEAK, Coupling, Tolerances, coupling_of, whole_coupling
-from egm_core.kernels.cross_product import CrossProduct, LineMatrices
+from egm_core.kernels.cross_product import CrossProduct, LineMatrices, block_product
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
 from egm_core.kernels.line_cross_product import LineCrossProduct
@@ -100,9 +100,13 @@ class EliminatedVariation(JointVariation):
         return _USUAL_DIRECTIONS * row_width * column_width
 
     @property
+    def _direction_work(self) -> float:
+        return self._private * self.fit.kernel.layout.shared
+
+    @property
     def _most_directions(self) -> int:
         layout = self.fit.kernel.layout
-        by_work = _MOST_WORK / (self._private * layout.shared)
+        by_work = _MOST_WORK / self._direction_work
         room = _MOST_ENTRIES / (_COPIES_FOR_TOTALS if self._has_totals_by_line else 1)
         return int(min(by_work, max(room / layout.size, self._usual_directions)))
 
@@ -161,8 +165,10 @@ class EliminatedVariation(JointVariation):
     def _conditioning(self) -> FixedTotals | None:
         """On the fixed totals. It changes the effects alone, and so no coefficient."""
         scaling = self.scaling_moves
-        is_needed = scaling.nnz and not self.is_partial
-        return FixedTotals(scaling, self._information) if is_needed else None
+        if self.is_partial or not scaling.nnz:
+            return None
+        information = symmetric_operator(self._information.times, len(self.origin))
+        return FixedTotals(scaling, information, self._information.diagonal)
 
     @property
     def _has_totals_by_line(self) -> bool:
@@ -191,7 +197,9 @@ class EliminatedVariation(JointVariation):
         by_line = whole[:, :0] if self.is_partial else self._by_line(coupling, exact, variance).T
         if fixed := self._conditioning:
             whole = fixed.of_moves(whole)
-            by_line = fixed.of_lone_moves(by_line)
+        if fixed and fixed.are_by_line:  # A line's own move reaches no other line's total.
+            pulls = block_product(self._information.by_line(), by_line)
+            by_line = by_line - fixed.explaining(self.scaling_moves @ pulls)
         found = np.vstack([whole.T, by_line.T])
         return Directions(found, self._flat(coupling), exact.shape[1], is_by_line=True)
 

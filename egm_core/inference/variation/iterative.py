@@ -6,7 +6,7 @@ line's own error, and the inverse root of the information then adds what the oth
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -14,6 +14,7 @@ from scipy.linalg import eigh_tridiagonal
 from egm_core.arrays import Floats, Indices, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import Filling, JointVariation
+from egm_core.inference.variation.fixed_totals import FixedTotals, symmetric_operator
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions, root_of
 from egm_core.kernels.swept.kernel import LEAST_SMOOTHING, SweptKernel
@@ -114,18 +115,11 @@ class IterativeVariation(JointVariation):
             exact, probes = self._sandwiched(exact, probes, filling)
         moves = np.vstack([exact, probes])
         if not self.is_partial and self.scaling_moves.nnz:
-            moves = self._given_the_totals(moves)
+            times = partial(np.apply_along_axis, hessian.times, 0)
+            information = symmetric_operator(times, len(self.origin))
+            fixed = FixedTotals(self.scaling_moves, information, self.plain_diagonal)
+            moves = fixed.of_moves(moves.T).T
         return Directions(moves, flat, len(exact))
-
-    def _given_the_totals(self, moves: Floats) -> Floats:
-        """As `fixed_totals` has it, with one product for each move."""
-        scaling = self.scaling_moves
-        if scaling.shape[0] == 1:
-            sizes = scaling @ self._hessian.times(scaling.toarray()[0])
-        else:
-            sizes = scaling @ self.plain_diagonal()
-        changes = np.array([scaling @ self._hessian.times(move) for move in moves])
-        return np.asarray(moves - ratio(changes, sizes) @ scaling)
 
     def _sandwiched(self, exact: Floats, probes: Floats, filling: Filling) -> tuple[Floats, Floats]:
         """The probes are only stretched, each parameter by its own share of M and of H."""

@@ -157,10 +157,11 @@ class LayeredVariation(JointVariation):
         """A probe's scores are z R M, with R an inverse root of the scores' variance M."""
         variance = self._variance(filling) if filling else self._information
         inverse = self._inverse_root
-        scaling, pulls = self.fixed_totals(self._information)
+        fixed = self.fixed_totals(self._information)
 
         gradients = np.vstack(list(self._of_several_layers()))
-        gradients -= gradients @ scaling.T @ pulls
+        if fixed:
+            gradients = fixed.of_gradients(gradients.T).T
         covariances = inverse.solve(gradients)
         if filling:
             covariances = inverse.solve(covariances @ variance)
@@ -168,12 +169,15 @@ class LayeredVariation(JointVariation):
         gradients = ratio(gradients, sizes)
         covariances = ratio(covariances, sizes)
         unit = _directions(gradients @ covariances.T).sampled
-        moves = exact = unit @ covariances
+        exact: Floats = unit @ covariances
+        moves = exact
         if self._has_separate_maps:
             root = _InverseRoot(variance, self.fit) if filling else inverse
             probes = inverse.solve(root.moves(root.probes()) @ variance)
             moves = np.vstack([exact, probes - probes @ gradients.T @ unit.T @ exact])
-        return Directions(moves - moves @ pulls.T @ scaling, inverse.flat(), len(exact))
+        if fixed:
+            moves = fixed.of_moves(moves.T).T
+        return Directions(moves, inverse.flat(), len(exact))
 
     @property
     def _has_separate_maps(self) -> bool:

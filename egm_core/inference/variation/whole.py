@@ -25,9 +25,8 @@ class WholeVariation(JointVariation):
             variance = self.jacobian.cross_product(weighted)
             variance += np.diag(filling.ridge_factor * self.ridge)
             moves = root_of(moves @ variance @ moves.T) @ moves
-        if self.fit.design.options.sampling != "poisson":
-            scaling, pulls = self.fixed_totals(self._information)
-            moves = moves - moves @ pulls.T @ scaling
+        if fixed := self.fixed_totals(self._information):
+            moves = fixed.of_moves(moves.T).T
         return self._inverse_root._replace(sampled=moves)
 
     def unshrinking(self) -> Floats:
