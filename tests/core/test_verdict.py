@@ -137,6 +137,14 @@ def test_the_search_stops_once_its_best_has_stood_against_enough_starts():
     assert not rule.starts_left(12)
 
 
+def test_starts_that_all_agree_need_no_whole_round_to_follow_them():
+    rule = StoppingRule(Allowance(1, 72, np.inf, 120, np.inf))
+    rule.note_round([Arrival(5.0, basin="one", is_fresh=True)] * 3, 1)
+    assert rule.starts_left(12) == 7 - 2
+    rule.note_round([Arrival(6.0, basin="another", is_fresh=True)], 1)
+    assert rule.starts_left(12) == 12
+
+
 def test_a_best_basin_that_fresh_starts_often_reach_need_stand_against_fewer():
     def starts_left(n_hits):
         rule = StoppingRule(Allowance(1, 168, np.inf, 600, np.inf))
