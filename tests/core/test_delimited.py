@@ -8,6 +8,7 @@ import pytest
 
 from egm_core import EgmError
 from egm_core.data.reading.formats.delimited import fields_in
+from egm_core.data.reading.words import Words, values_of
 
 PIECES = ["a", "é", "7", "b c", ",", ";", "§", '"', "\n", "\x01"]
 
@@ -44,3 +45,18 @@ def test_quotes_delimiters_and_lines_of_any_length(delimiter, padding):
 def test_a_field_with_no_end_is_refused_with_its_line(field):
     with pytest.raises(EgmError, match="line 5 does not end"):
         fields_in(f'a,"b\nc"\n\nd,{field}\ne,f\n', ",", 1)
+
+
+def test_many_fields_at_once_have_the_values_that_each_has_alone():
+    rng = np.random.default_rng(0)
+    pieces = ["-", "+", "0", "12", "345", "6789", ".", ".", ",", "e", "E-", " "]
+    texts = [
+        "",
+        "-12.6789",
+        "12.345",
+        *{"".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(20_000)},
+    ]
+    found = Words(texts, has_nulls=False).values
+    np.testing.assert_array_equal(found.T, list(map(values_of, texts)))
+    assert found[:, texts.index("-12.6789")].tolist()[0] == -12.6789
+    assert found[:, texts.index("12.345")].tolist() == [12.345, 12345]

@@ -5,12 +5,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Self
 
 import numpy as np
 
-from egm_core.arrays import Indices
+from egm_core.arrays import Floats, Indices
 
 # The kinds of field. The order matters: those below NUMBER hold no value.
 BLANK = 0
@@ -20,6 +20,8 @@ TEXT = 3
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
 _GAPS = " '\u2019\u00a0\u202f\u2009"
+# As programs write a fraction. Its point is no separator, since no three digits follow it.
+_PLAIN_FRACTION = re.compile(r"-?[0-9]++\.(?:[0-9]{4,}+|[0-9]{0,2}+)(?:[eE][+-]?[0-9]++)?")
 _NEITHER = math.nan, math.nan
 
 
@@ -40,13 +42,21 @@ def values_of(text: str) -> tuple[float, float]:
         return float(text), float(text)
     if not text or text[0].isalpha() or ":" in text:
         return _NEITHER
-    if text[-4:-3] != "." and text.replace(".", "", 1).isdecimal():
-        return float(text), math.nan
     point, comma = (
         float(text.translate(plain)) if pattern.fullmatch(text) else math.nan
         for pattern, plain in _CONVENTIONS
     )
     return point, comma
+
+
+def _all_values(texts: list[str]) -> Floats:
+    """(2, texts), as `values_of` has them. A file may hold millions of distinct fractions."""
+    is_plain = np.fromiter(map(_PLAIN_FRACTION.fullmatch, texts), bool, len(texts))
+    values = np.full((2, len(texts)), np.nan)
+    values[0, is_plain] = np.fromiter(map(float, compress(texts, is_plain.tolist())), float)
+    others = map(values_of, compress(texts, (~is_plain).tolist()))
+    values[:, ~is_plain] = np.fromiter(chain.from_iterable(others), float).reshape(-1, 2).T
+    return values
 
 
 def is_number(text: str) -> bool:
@@ -67,8 +77,7 @@ class Words:
 
     def __init__(self, texts: list[str], *, has_nulls: bool) -> None:
         self.texts = texts
-        both = np.fromiter(chain.from_iterable(map(values_of, texts)), float, 2 * len(texts))
-        self.values = np.ascontiguousarray(both.reshape(-1, 2).T)
+        self.values = _all_values(texts)
         self.kinds = np.where(np.isnan(self.values).all(axis=0), TEXT, NUMBER).astype(np.uint8)
         if not has_nulls:  # Where a format has nulls of its own, "NA" is text.
             words = np.flatnonzero(self.kinds == TEXT).tolist()
@@ -82,6 +91,14 @@ class Words:
         positions: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
         codes = np.fromiter(map(positions.__getitem__, texts), np.int32)
         return cls(list(positions), has_nulls=has_nulls), codes
+
+    @classmethod
+    def tidied(cls, distinct: list[str]) -> tuple[Self, Indices]:
+        """As `of`, for texts that all differ, and that begin with the empty one."""
+        texts = list(map(tidy, distinct))
+        if texts != distinct:  # Some may have become alike.
+            return cls.of(texts)
+        return cls(texts, has_nulls=False), np.arange(len(texts), dtype=np.int32)
 
     def mark(self, texts: Iterable[str], kind: int) -> None:
         """Numbers stay numbers: 9 may be a missing answer in one column and an id in the next."""

@@ -1,14 +1,16 @@
 """From delimited text to its fields, with Arrow's CSV reader.
 
 Arrow takes only lines of one length, and titles and footnotes are shorter. So each field is put on
-a line of its own, with a mark after those that end a line of the file, and all are read as one
+a line of its own, as is a mark for the end of each line of the file, and all are read as one
 column. That also gives every column the same dictionary. With | for the mark:
 
     a;"b;c"        a
     1,5;2     →    "b
-                   c"|
+                   c"
+                   |
                    1?5        A comma is hidden, and `_restored` undoes each change in reverse.
-                   2|
+                   2
+                   |
 """
 
 import re
@@ -23,6 +25,9 @@ from egm_core.schema.errors import UnreadableFileError
 
 # Decoded text has no NUL and no carriage return, and UTF-8 has no byte 0xff.
 _LINE_END = b"\0"
+_BREAK = b"\n" + _LINE_END + b"\n"
+_OPENING = _LINE_END + b'\n""\n'  # It gives the mark and the empty field these two codes.
+_MARK, _EMPTY = range(2)
 _BETWEEN_FIELDS = b"\r"
 _COMMA = b"\xff"  # Arrow would split a field at a real one.
 _LONGEST_FIELD = 131_072
@@ -32,27 +37,31 @@ _LARGEST_BLOCK = 2**31 - 1
 def fields_in(text: str, delimiter: str, n_skipped: int) -> Fields:
     """`n_skipped` lines of the file came before the text."""
     data = _field_by_field(text, delimiter)
-    distinct, codes = _encoded(data, skips_empty=delimiter == " ")
-    ends_line = np.array([field.endswith(_LINE_END) for field in distinct])
-    is_last = ends_line[codes]
-    is_last[-1] = True
-    ends = np.flatnonzero(is_last)
-    texts = _restored(distinct, delimiter)
-    numbers = np.arange(n_skipped + 1, n_skipped + len(ends) + 1, dtype=np.int32)
-    widths = np.diff(ends, prepend=-1).astype(np.int32)
+    distinct, marked = _encoded(data, skips_empty=delimiter == " ")
+    texts = _restored(distinct[_EMPTY:], delimiter)
+    is_field = marked != _MARK
+    stops = np.flatnonzero(~is_field)
+    is_open = is_field[-1]  # A quote has swallowed the last mark.
+    if is_open:
+        stops = np.append(stops, len(marked))
+    widths = np.diff(stops, prepend=-1).astype(np.int32) - 1
+    is_blank = (widths == 1) & (marked[stops - 1] == _EMPTY)
+    is_field[stops[is_blank] - 1] = False
+    codes = marked.compress(is_field) - _EMPTY
+    numbers = np.arange(n_skipped + 1, n_skipped + len(stops) + 1, dtype=np.int32)
+
     if "\n" in "".join(texts):
-        breaks = np.array([own.count("\n") for own in texts], dtype=np.int32).take(codes)
-        breaks = np.add.reduceat(breaks, ends + 1 - widths)
+        breaks = np.array([0, *(own.count("\n") for own in texts)], dtype=np.int32).take(marked)
+        breaks = np.add.reduceat(breaks, stops - widths)
         numbers += np.cumsum(breaks) - breaks
         _check_quotes(text, delimiter, numbers, widths, n_skipped)
-    is_long = np.fromiter(map(len, map(str.strip, texts)), int) > _LONGEST_FIELD
-    if is_long.any():
-        raise _unended(numbers[ends.searchsorted(is_long[codes].argmax())])
-    if distinct[codes[-1]] != _LINE_END:  # An open quote has swallowed the empty last line.
+    if max(map(len, map(str.strip, texts))) > _LONGEST_FIELD:
+        is_long = np.array([False, *(len(own.strip()) > _LONGEST_FIELD for own in texts)])
+        raise _unended(numbers[stops.searchsorted(is_long[marked].argmax())])
+    if is_open:
         raise _unended(numbers[-1])
-    is_empty = (widths == 1) & (codes[ends] == codes[-1])
-    codes = np.delete(codes, ends[is_empty])
-    return Fields(texts, codes, numbers[~is_empty], widths[~is_empty])
+    is_kept = (widths > 0) & ~is_blank
+    return Fields(texts, codes, numbers[is_kept], widths[is_kept])
 
 
 def _field_by_field(text: str, delimiter: str) -> bytes:
@@ -60,18 +69,20 @@ def _field_by_field(text: str, delimiter: str) -> bytes:
     if delimiter != " " and " " in text and ' "' in text:  # Arrow would take that quote as text.
         text = re.sub(rf'(?<![^\n{re.escape(delimiter)}]) *("(?:[^"]|"")*+"?)', r"\1", text)
     data = (text + "\n\n").encode(errors="surrogatepass")
-    data = data.replace(b"\n", _LINE_END + b"\n")
+    data = data.replace(b"\n", _BREAK)
     data = data.replace(delimiter.encode(), b"\n")
-    return data.replace(b",", _COMMA)
+    return _OPENING + data.replace(b",", _COMMA)
 
 
 def _encoded(data: bytes, *, skips_empty: bool) -> tuple[list[bytes], Indices]:
-    """The distinct lines, without their quotes, and each line's position among them."""
+    """The distinct lines, without their quotes, and where each line past the opening is."""
     import pyarrow as pa  # It is slow to import.
     from pyarrow import csv
 
     n_ends = int(np.count_nonzero(_ends_field(data, skips_empty=skips_empty)))
-    check_fields(n_ends - 2)  # The file's own last break and the added empty line hold none.
+    n_marks = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(_LINE_END)))
+    # The opening, the file's own last break and the added empty line hold no field.
+    check_fields(n_ends - n_marks - 3)
     table = csv.read_csv(
         pa.py_buffer(data),
         csv.ReadOptions(
@@ -85,7 +96,7 @@ def _encoded(data: bytes, *, skips_empty: bool) -> tuple[list[bytes], Indices]:
     column: Any = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     check_distinct(len(column.dictionary))
     codes: Any = np.from_dlpack(column.indices)  # `to_numpy` would import pandas.
-    return column.dictionary.to_pylist(), codes
+    return column.dictionary.to_pylist(), codes[2:]
 
 
 def _ends_field(data: bytes, *, skips_empty: bool) -> np.ndarray:
@@ -95,10 +106,11 @@ def _ends_field(data: bytes, *, skips_empty: bool) -> np.ndarray:
 
 def _restored(fields: list[bytes], delimiter: str) -> list[str]:
     """As the file has them. Only within quotes can there be delimiters and line breaks."""
-    data = _BETWEEN_FIELDS.join(field.removesuffix(_LINE_END) for field in fields)
+    data = _BETWEEN_FIELDS.join(fields)
     data = data.replace(_COMMA, b",")
+    data = data.replace(_BREAK, _LINE_END)
     data = data.replace(b"\n", delimiter.encode())
-    data = data.replace(_LINE_END + delimiter.encode(), b"\n")
+    data = data.replace(_LINE_END, b"\n")
     return data.decode(errors="surrogatepass").split(_BETWEEN_FIELDS.decode())
 
 

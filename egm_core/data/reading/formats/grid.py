@@ -13,7 +13,7 @@ import numpy as np
 from egm_core.arrays import Indices, Mask
 from egm_core.data import checks
 from egm_core.data.reading.frame import SAMPLE_LINES, Column, check_fields
-from egm_core.data.reading.words import NUMBER, TEXT, Words, tidy
+from egm_core.data.reading.words import NUMBER, TEXT, Words
 from egm_core.schema import limits
 from egm_core.schema.base import Note
 from egm_core.schema.errors import TableTooLargeError, UnreadableFileError, quoted
@@ -29,7 +29,7 @@ _FOOTNOTE = re.compile(
 class Fields(NamedTuple):
     """Those of all lines, one after another."""
 
-    texts: Iterable[str]
+    texts: list[str]  # They all differ, and the first is empty.
     codes: Indices  # Each field's position among the texts.
     numbers: Indices  # Each line's number in the file.
     widths: Indices  # And how many fields it has.
@@ -55,7 +55,7 @@ class Grid:
 
     @classmethod
     def of_fields(cls, fields: Fields, source: dict[str, Any], notes: list[Note]) -> Self:
-        words, tidied = Words.of(map(tidy, fields.texts))
+        words, tidied = Words.tidied(fields.texts)
         widest = int(fields.widths.max(initial=1))
         check_fields(len(fields.widths) * widest)
         checks.check_size(min(len(fields.widths), limits.MAX_LABELS), widest - 1, 0)
@@ -117,8 +117,9 @@ class Grid:
         first = int(several.argmax())
         width = self.width
         first -= self._is_below_a_lone_name(first)
-        hashed = np.array([text[:1] == "#" for text in self.words.texts])[self.codes[:, 0]]
-        comments = hashed & (self.widths != width)
+        comments = self.widths != width
+        firsts = self.codes[comments, 0].tolist()
+        comments[comments] = [self.words.texts[code].startswith("#") for code in firsts]
         if self.source.get("delimiter") == " " and "#" in self.words.texts:
             comments |= self.codes[:, 0] == self.words.texts.index("#")
         # A header may begin so, and lack its corner or end in a delimiter. Prose is longer.
@@ -177,7 +178,7 @@ def _padded(codes: Indices, widths: Indices, widest: int) -> Indices:
 
 
 def _fields_of(lines: Iterable[Line]) -> Fields:
-    positions: dict[str, int] = defaultdict(count().__next__)
+    positions: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
     codes, numbers, widths = array("i"), array("i"), array("i")
     for number, fields in lines:
         if fields:
@@ -186,7 +187,7 @@ def _fields_of(lines: Iterable[Line]) -> Fields:
             widths.append(len(fields))
             check_fields(len(codes))
             check_distinct(len(positions))
-    return Fields(positions, np.asarray(codes), np.asarray(numbers), np.asarray(widths))
+    return Fields(list(positions), np.asarray(codes), np.asarray(numbers), np.asarray(widths))
 
 
 def filled_right(groups: list[str]) -> list[str]:
