@@ -39,6 +39,14 @@ def friendships(random):
     return Table.from_counts(ties | ties.T)
 
 
+def letters(random):
+    """One node sends nothing, and another receives nothing."""
+    squares = squared_distances(random)
+    ties = random.random(squares.shape) < expit(1 - squares)
+    ties[0] = ties[:, 1] = False
+    return Table.from_counts(ties)
+
+
 def sites(random, n=400, m=110):
     """Its two axes are about as strong, and so turn readily."""
     covariates = random.normal(size=(n, 3))
@@ -66,6 +74,7 @@ def errors_of(table, settings):
     [
         (friendships, {"family": "network"}),
         (friendships, {"family": "network", "standard_errors": "robust", "penalty": 1}),
+        (letters, {"family": "network"}),
         (flows, {"family": "network"}),
         (flows, TIED | {"sampling": "multinomial"}),
         (patchy_flows, TIED),
@@ -96,3 +105,27 @@ def test_a_large_ordinations_weights_allow_for_the_turning_of_its_axes(least_wor
         for method in ("asymptotic", "robust")
     )
     assert_allclose(jackknifed, robust, rtol=0.1)
+
+
+def test_a_clumped_ordinations_errors_match_its_spread_over_samples(monkeypatch):
+    monkeypatch.setattr(coupled, "_LEAST_WORK", 0)
+    monkeypatch.setattr(coupled, "_FEWEST", 0)
+    monkeypatch.setattr(variation, "WholeVariation", None)
+    random = np.random.default_rng(0)
+    covariate = random.normal(size=(150, 1))
+    means = np.exp(random.normal(1.5, 0.7, 40) + 0.4 * covariate * random.normal(size=40))
+
+    def fitted(**settings):
+        table = Table.from_counts(random.poisson(means * random.gamma(3, 1 / 3, means.shape)))
+        table = table.with_covariates("rows", "a", covariate)
+        return fit(table, dimensions=1, starts=1, **settings)
+
+    def summary(found):
+        return [found.main_effect, found.association[0], *found.rows.effects]
+
+    spreads = np.std([summary(fitted()) for _ in range(120)], axis=0)
+    for method in ("asymptotic", "robust"):
+        ratios = summary(fitted(standard_errors=method).standard_errors) / spreads
+        # The sandwich of squared residuals is too small for the association, as at any size.
+        assert_allclose(ratios[: 2 if method == "asymptotic" else 1], 1, atol=0.25)
+        assert np.mean(ratios[2:] ** 2) == pytest.approx(1, abs=0.15)

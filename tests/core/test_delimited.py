@@ -50,13 +50,9 @@ def test_a_field_with_no_end_is_refused_with_its_line(field):
 def test_many_fields_at_once_have_the_values_that_each_has_alone():
     rng = np.random.default_rng(0)
     pieces = ["-", "+", "0", "12", "345", "6789", ".", ".", ",", "e", "E-", " "]
-    texts = [
-        "",
-        "-12.6789",
-        "12.345",
-        *{"".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(20_000)},
-    ]
+    drawn = ["".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(20_000)]
+    texts = ["", "-12.6789", "12.345", *drawn]
     found = Words(texts, has_nulls=False).values
     np.testing.assert_array_equal(found.T, list(map(values_of, texts)))
-    assert found[:, texts.index("-12.6789")].tolist()[0] == -12.6789
-    assert found[:, texts.index("12.345")].tolist() == [12.345, 12345]
+    assert found[0, 1] == -12.6789
+    assert found[:, 2].tolist() == [12.345, 12345]

@@ -265,3 +265,12 @@ def test_ranks_and_gene_names_beside_counts_are_left_out():
     for names, fields in (("Phylum,Class,Genus", "p,c,g"), ("gene_name", "A")):
         text = f"id,tea,coffee,juice,{names}\nyoung,9,4,0,{fields}\nold,3,15,7,{fields}\n"
         assert read(text) == TOWN
+
+
+@pytest.mark.parametrize("written", ["${}", "{} kg", "{}%", "{} €"])
+@pytest.mark.parametrize("header", ["origin,destination,amount", "a,b,c"])
+def test_amounts_with_a_unit_are_not_counted_as_ones_or_taken_for_answers(header, written):
+    cells = zip("ppqqrr", "xyxyxy", [1.5, 20, 3, 14, 5, 6], strict=True)
+    lines = [f"{row},{column},{written.format(amount)}" for row, column, amount in cells]
+    with pytest.raises(EgmError, match="holds amounts with a unit"):
+        read_table("\n".join([header, *lines]).encode())

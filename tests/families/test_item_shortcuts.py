@@ -161,3 +161,15 @@ def test_the_errors_of_a_surveys_groups_are_those_that_all_its_rows_give(monkeyp
     by_a_few = errors()
     monkeypatch.setattr(stand_ins, "_ROWS", len(answers))
     assert_allclose(by_a_few, errors(), rtol=0.01, atol=1e-4)
+
+
+def test_one_row_with_nearly_all_the_weight_is_not_the_only_stand_in(monkeypatch):
+    table = from_records(scores(600)).with_case_weights([1e6] + [1] * 599)
+
+    def errors():
+        result = fit(table, family="categorical", dimensions=1, standard_errors="asymptotic")
+        return result.standard_errors.association
+
+    by_a_few = errors()
+    monkeypatch.setattr(stand_ins, "_ROWS", 600)
+    assert_allclose(by_a_few, errors(), rtol=0.05)

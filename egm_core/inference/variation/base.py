@@ -31,7 +31,7 @@ class Filling(NamedTuple):
 
 
 class Variation(ABC):
-    fit: Fit
+    fit: Fit  # It may be less shrunk than the one reported, or have other parameters.
     origin: Floats  # The parameters that the moves are added to.
     only_coefficients = False  # Nothing else is wanted, so other directions may be spared.
     blur = 1.0  # How far its flat directions are from flat, beside exact ones.
@@ -155,12 +155,9 @@ class JointVariation(Variation):
         takes_turning = self.is_exact or fit.dimensions <= _MOST_TURNING
         wanted = np.append(np.ones(1 + fit.dimensions, bool), (ones == others) | takes_turning)
         for side, slots in enumerate(layout.view(self.origin[None]).at(0)):
-            moments, slopes = (part[wanted] for part in seen.moments_of_lines(layout, slots))
-            weights = np.resize(fit.weights[side], slots.shape[1])
-            yield from layout.pull(seen.on_side(layout, side, slopes * weights))
-            if self.total_slopes and fit.dimensions:  # The points' also move with the weights.
-                totals = self.total_slopes[side]
-                yield from moments[1:, : totals.shape[0]] @ totals
+            total_slopes = self.total_slopes if fit.dimensions else None
+            for gradients in seen.of_mean_moments(fit, side, slots, total_slopes):
+                yield from gradients[wanted]
 
     @property
     def has_plain_lines(self) -> bool:

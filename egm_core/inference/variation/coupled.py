@@ -12,7 +12,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import linearised
-from egm_core.inference.variation.eliminated import EliminatedVariation, Pair
+from egm_core.inference.variation.line_by_line import LineByLine, Pair
 from egm_core.kernels.coupling import WEAK, Coupling, Tolerances, coupling_of
 from egm_core.kernels.cross_product import CrossProduct, block_product
 from egm_core.kernels.jacobian import Jacobian
@@ -46,7 +46,7 @@ def coupled_variation(
     return variation if variation.is_suited else None
 
 
-class CoupledVariation(EliminatedVariation):
+class CoupledVariation(LineByLine):
     _kind_of_product = SharedCrossProduct
 
     @property

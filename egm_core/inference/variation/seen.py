@@ -3,6 +3,7 @@
 Those are each side's first and second moments, and the parameters that lines share.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -39,19 +40,11 @@ def gradients(fit: Fit, jacobian: Jacobian, total_slopes: tuple[Any, Any] | None
     """(sums, parameters). There are `total_slopes` if the map's weights follow the totals."""
     layout = fit.kernel.layout
     details = fit.interpretation[0]
-    found = []
+    found: list[Floats] = []
     for side, slots in enumerate(layout.view(jacobian.theta[None]).at(0)):
-        weights = fit.weights[side]
-        moments, slopes = moments_of_lines(layout, slots)
-        found.append(layout.pull(on_side(layout, side, slopes * weights)))
-        if total_slopes:
-            departures = moments - (moments @ weights)[:, None]
-            weighing = SIDES if layout.predictor.tied else (side,)
-            total = weighed_totals(fit.design, side).sum() * len(weighing)
-            for by in weighing:
-                found[-1] += departures / total @ total_slopes[by]
+        found += of_mean_moments(fit, side, slots, total_slopes)
         if details and details.estimates:  # A family may standardise without weights.
-            found.append(layout.pull(on_side(layout, side, slopes)))
+            found.append(layout.pull(on_side(layout, side, moments_of_lines(layout, slots)[1])))
     is_shared = np.ones(layout.size, dtype=bool)
     is_shared[layout.rows.own_parameters] = is_shared[layout.columns.own_parameters] = False
     found.append((np.flatnonzero(is_shared)[:, None] == np.arange(layout.size)) * 1.0)
@@ -60,6 +53,30 @@ def gradients(fit: Fit, jacobian: Jacobian, total_slopes: tuple[Any, Any] | None
     elif layout.predictor.effects.profiled:
         found.append(_span_of_rows_effects(jacobian))
     return np.vstack(found)
+
+
+def of_mean_moments(
+    fit: Fit, side: int, slots: Floats, total_slopes: tuple[Any, Any] | None
+) -> Iterator[Floats]:
+    """(moments, parameters): the gradients of a side's, under each way that they are weighted."""
+    layout = fit.kernel.layout
+    moments, slopes = moments_of_lines(layout, slots)
+    weights = fit.weights[side]
+    weighing = SIDES if layout.predictor.tied else (side,)
+    total = weighed_totals(fit.design, side).sum() * len(weighing)
+    subsets: list[Any] = [np.ones(len(weights), dtype=bool)]
+    # A node that sends nothing has a weight from what it receives, but no effect to centre.
+    has_effect = fit.design.axes[side].has_effect.any(axis=1)
+    if layout.predictor.tied and has_effect.any() and not has_effect.all():
+        subsets.append(has_effect)
+    for counted in subsets:
+        of_copies = np.resize(weights * counted, slots.shape[1])
+        found = layout.pull(on_side(layout, side, slopes * of_copies))
+        if total_slopes:
+            means = np.average(moments, axis=1, weights=of_copies)
+            departures = (moments[:, : len(weights)] - means[:, None]) * counted
+            found += sum(departures / total @ total_slopes[by] for by in weighing)
+        yield found
 
 
 def _through_effects_by_block(

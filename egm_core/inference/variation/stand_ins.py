@@ -19,6 +19,7 @@ from egm_core.solver.reduced.marginal import Marginal
 
 _ROWS = 120  # So many show how the mean effect answers a move, to a few per cent.
 _ROWS_FOR_GAPS = 1_500  # More, times the share of unanswered blocks, to show who answered which.
+_EVENLY = 0.15  # This share is chosen whatever the weights, of which one row may have nearly all.
 _PATTERNS = 1_000  # So many show how the posteriors' spread does.
 
 
@@ -74,9 +75,11 @@ def _spread_over(whole: Fit, points: Floats) -> tuple[Indices, Floats]:
     if len(weights) <= count:
         return np.arange(len(weights)), weights
     order = np.lexsort([points.sum(axis=0), sizes.sum(axis=1)])
-    places = weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)
+    chances = (1 - _EVENLY) * weights + _EVENLY / len(weights)
+    places = chances[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)
     rows, times = np.unique(order[places], return_counts=True)
-    return rows, times / count
+    shares = times * weights[rows] / chances[rows]
+    return rows, shares / shares.sum()
 
 
 def chances_in(fit: Fit) -> Floats:

@@ -1,6 +1,7 @@
 """Whether each line of a frame holds a cell, and what may as well be a list as something else."""
 
 import math
+import re
 
 from egm_core.data import checks
 from egm_core.data.reading import names
@@ -25,6 +26,9 @@ from egm_core.data.reading.layouts.roles import Roles
 from egm_core.data.reading.words import BLANK
 from egm_core.schema.errors import UnreadableFileError, marked
 
+_LINES_FOR_UNITS = 50
+_WITH_A_UNIT = re.compile(r"[A-Z]{0,3}[$€£¥₹] ?\d[\d., ]*|\d[\d.,]*( ?[%$€£¥₹]| [A-Za-z]{1,6})")
+
 
 def is_list(roles: Roles) -> bool:
     """Whether each line holds a cell: two labels, and perhaps a count.
@@ -35,6 +39,8 @@ def is_list(roles: Roles) -> bool:
     """
     free = candidate_columns(roles)
     count = count_column(roles)
+    if len(free) == 3 and not count:
+        _check_for_units(roles, free[:2], free[2])
     others = [column for column in free if column is not count]
     texts = label_columns(others)
     numeric = [column for column in others if not column.holds_text]
@@ -61,6 +67,24 @@ def is_list(roles: Roles) -> bool:
         sides = sides_by_content(others)
         return not any(side.is_unique for side in sides) and identify(sides)
     return _is_crossed(roles, texts, numeric, count)
+
+
+def _check_for_units(roles: Roles, sides: list[Column], amounts: Column) -> None:
+    """Refuse a long table whose amounts are text, such as $1,200 or 5 kg."""
+    texts = map(amounts.text, range(min(len(amounts.cells), _LINES_FOR_UNITS)))
+    have_units = [bool(_WITH_A_UNIT.fullmatch(text)) for text in texts]
+    if 2 * sum(have_units) <= len(have_units) or any(side.is_unique for side in sides):
+        return
+    if identify(sides):
+        raise roles.doubt(
+            f"{roles.show([amounts])} holds amounts with a unit or a currency sign. Save them as "
+            "plain numbers, or give it the role `ignore` to count each line once. If each line is "
+            "one case, set `layout` to 'records'.",
+            [amounts],
+            as_list(roles, sides, None) | {"ignore": [roles.name_of(amounts)]},
+            {"layout": "records"},
+            line=have_units.index(True),
+        )
 
 
 def _are_ends_of_list(
