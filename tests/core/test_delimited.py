@@ -47,11 +47,15 @@ def test_a_field_with_no_end_is_refused_with_its_line(field):
         fields_in(f'a,"b\nc"\n\nd,{field}\ne,f\n', ",", 1)
 
 
+def test_many_labels_with_no_fraction_among_them_are_text():
+    assert np.isnan(Words([f"r{k}" for k in range(40_000)], has_nulls=False).values).all()
+
+
 def test_many_fields_at_once_have_the_values_that_each_has_alone():
     rng = np.random.default_rng(0)
-    pieces = ["-", "+", "0", "12", "345", "6789", ".", ".", ",", "e", "E-", " "]
-    drawn = ["".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(20_000)]
-    texts = ["", "-12.6789", "12.345", *drawn]
+    pieces = ["-", "+", "0", "12", "345", "6789", ".", ".", ",", "e", "E-", " ", "é", "\n"]
+    drawn = ["".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(60_000)]
+    texts = ["", "-12.6789", "12.345", *drawn, *map(repr, rng.lognormal(0, 30, 999).tolist())]
     found = Words(texts, has_nulls=False).values
     np.testing.assert_array_equal(found.T, list(map(values_of, texts)))
     assert found[0, 1] == -12.6789

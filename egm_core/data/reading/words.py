@@ -21,7 +21,8 @@ TEXT = 3
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 # As programs write a fraction. Its point is no separator, since no three digits follow it.
-_PLAIN_FRACTION = re.compile(r"-?[0-9]++\.(?:[0-9]{4,}+|[0-9]{0,2}+)(?:[eE][+-]?[0-9]++)?")
+_PLAIN_FRACTION = r"^-?[0-9]+\.([0-9]{4,}|[0-9]{0,2})([eE][+-]?[0-9]{1,3})?$"
+_WORTH_ARROW = 30_000  # Texts. Fewer are read sooner than it is imported.
 _NEITHER = math.nan, math.nan
 
 
@@ -51,12 +52,29 @@ def values_of(text: str) -> tuple[float, float]:
 
 def _all_values(texts: list[str]) -> Floats:
     """(2, texts), as `values_of` has them. A file may hold millions of distinct fractions."""
-    is_plain = np.fromiter(map(_PLAIN_FRACTION.fullmatch, texts), bool, len(texts))
     values = np.full((2, len(texts)), np.nan)
-    values[0, is_plain] = np.fromiter(map(float, compress(texts, is_plain.tolist())), float)
-    others = map(values_of, compress(texts, (~is_plain).tolist()))
-    values[:, ~is_plain] = np.fromiter(chain.from_iterable(others), float).reshape(-1, 2).T
+    is_left = np.ones(len(texts), dtype=bool)
+    if len(texts) > _WORTH_ARROW:
+        positions, fractions = _plain_fractions(texts)
+        values[0, positions] = fractions
+        is_left[positions] = False
+    others = map(values_of, compress(texts, is_left.tolist()))
+    values[:, is_left] = np.fromiter(chain.from_iterable(others), float).reshape(-1, 2).T
     return values
+
+
+def _plain_fractions(texts: list[str]) -> tuple[Indices, Floats]:
+    """Where they are among the texts, and their values."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    # From buffers and through DLPack, since Arrow's usual conversions would import pandas.
+    ends = np.append(0, np.fromiter(map(len, texts), np.int64, len(texts)).cumsum())
+    characters = "".join(texts).encode("ascii", "replace")
+    column = pa.LargeStringArray.from_buffers(len(texts), *map(pa.py_buffer, (ends, characters)))
+    positions = compute.indices_nonzero(compute.match_substring_regex(column, _PLAIN_FRACTION))
+    fractions = column.take(positions).cast(pa.float64())
+    return np.from_dlpack(positions).astype(np.intp), np.from_dlpack(fractions).astype(float)
 
 
 def is_number(text: str) -> bool:
