@@ -26,7 +26,15 @@ def block_product(blocks: list[LineMatrices], vectors: Floats, first: int = 0) -
     """The blocks times vectors of all the parameters, or of one side's from the `first` on."""
     product = np.zeros(vectors.shape)
     for parameters, matrices in blocks:
-        if 0 <= parameters[0, 0] - first < len(vectors):
+        start = parameters[0, 0] - first
+        if not 0 <= start < len(vectors):
+            continue
+        if (np.diff(parameters.T.ravel()) == 1).all():  # Then views spare two large copies.
+            run = slice(start, start + parameters.size)
+            shape = *parameters.T.shape, vectors.shape[1]
+            given, out = (array[run].reshape(shape).swapaxes(0, 1) for array in (vectors, product))
+            np.matmul(matrices, given, out=out)
+        else:
             product[parameters - first] = matrices @ vectors[parameters - first]
     return product
 
