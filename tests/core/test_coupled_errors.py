@@ -109,7 +109,6 @@ def test_a_large_ordinations_weights_allow_for_the_turning_of_its_axes(least_wor
 
 def test_a_clumped_ordinations_errors_match_its_spread_over_samples(monkeypatch):
     monkeypatch.setattr(coupled, "_LEAST_WORK", 0)
-    monkeypatch.setattr(coupled, "_FEWEST", 0)
     monkeypatch.setattr(variation, "WholeVariation", None)
     random = np.random.default_rng(0)
     covariate = random.normal(size=(150, 1))

@@ -16,7 +16,7 @@ from egm_core import (
     fitted_cells,
     predict,
 )
-from egm_core.inference.variation import line_by_line
+from egm_core.inference.variation import eliminated
 from egm_core.kernels import jacobian
 from tests import tables
 from tests.tables import GEOMETRIES, codes, glm, log_rates, message, simulate
@@ -160,7 +160,7 @@ def test_a_large_table_gives_the_errors_that_the_whole_matrix_does(dimensions, m
     table, settings = with_covariates(counts, **z), {"dimensions": dimensions, "starts": 1}
     exact = fit(table, **settings, **ERRORS).standard_errors
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
-    monkeypatch.setattr(line_by_line, "_MOST_WORK", 0)
+    monkeypatch.setattr(eliminated, "_MOST_WORK", 0)
     solved = fit(table, **settings, **ERRORS).standard_errors
     assert_allclose(solved.coefficients.values, exact.coefficients.values, rtol=0.005)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from egm_core import EgmError, fit, from_contests, from_records
-from egm_core.inference.variation import line_by_line
+from egm_core.inference.variation import eliminated
 from egm_core.kernels import jacobian
 from tests import tables
 from tests.tables import codes, message, simulate
@@ -157,7 +157,7 @@ def test_errors_without_the_whole_matrix_are_those_with_it(name, monkeypatch):
     table, settings = LARGE[name]
     whole = fit(table, starts=1, **settings, **FORMULA).standard_errors
     monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
-    monkeypatch.setattr(line_by_line, "_MOST_WORK", 0)
+    monkeypatch.setattr(eliminated, "_MOST_WORK", 0)
     solved = fit(table, starts=1, **settings, **FORMULA).standard_errors
     assert_allclose(every_error(solved), every_error(whole), rtol=0.08, atol=1e-6)
 

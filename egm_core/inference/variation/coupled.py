@@ -4,7 +4,6 @@ In the lines' own units the information is I + W, and `kernels/coupling.py` find
 in which W is large. It has nothing within a line, so the others add only its square to a variance.
 """
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import linearised
-from egm_core.inference.variation.line_by_line import LineByLine, Pair
+from egm_core.inference.variation.line_by_line import MOST_ENTRIES, LineByLine, Pair
 from egm_core.kernels.coupling import WEAK, Coupling, Tolerances, coupling_of
 from egm_core.kernels.cross_product import CrossProduct, block_product
 from egm_core.kernels.jacobian import Jacobian
@@ -20,9 +19,11 @@ from egm_core.kernels.shared_cross_product import SharedCrossProduct
 from egm_core.model.points import COLUMNS
 
 _TOLERANCES = Tolerances(weak=WEAK**0.5, residual=WEAK**0.5)
-_FEWEST = 250  # Parameters. With fewer, the whole matrix is as quick.
-_LEAST_WORK = 3e7  # So it is with fewer cells times parameters.
-_MOST_DIRECTIONS = 0.3  # Of all there are.
+_FEWEST = 75  # Parameters. With fewer, the whole matrix is as quick.
+_LEAST_WORK = 1e7  # So it is with fewer cells times parameters.
+# Of directions. With more, the whole matrix or probes would be quicker.
+_MOST_OF_ALL = 0.3
+_MOST_OF_EXPECTED = 6
 
 
 def coupled_variation(
@@ -57,7 +58,7 @@ class CoupledVariation(LineByLine):
             return False
         if self.scaling_moves.shape[0] > 1 or not self.has_plain_lines or self._is_patchy:
             return False
-        return self._coupling is not None
+        return self._expected_directions <= self._most_directions and self._coupling is not None
 
     @cached_property
     def _coupling(self) -> Coupling | None:
@@ -65,13 +66,17 @@ class CoupledVariation(LineByLine):
         return coupling_of(self._information, self._units, self._guesses(), most, _TOLERANCES)
 
     @property
-    def _direction_work(self) -> float:
-        kernel = self.fit.kernel
-        return 2 * math.prod((*kernel.cells.shape, *kernel.predictor.widths))
+    def _expected_directions(self) -> int:
+        """Each parameter that lines share needs one."""
+        layout = self.fit.kernel.layout
+        n_common = layout.size - sum(kind.parameters.size for kind in layout.line_blocks)
+        return self._usual_directions + n_common
 
     @property
     def _most_directions(self) -> int:
-        return min(super()._most_directions, int(_MOST_DIRECTIONS * len(self.origin)))
+        size = len(self.origin)
+        by_work = _MOST_OF_EXPECTED * self._expected_directions
+        return int(min(by_work, _MOST_OF_ALL * size, MOST_ENTRIES / size))
 
     def _guesses(self) -> Floats:
         """The sums that are seen, and the lines' linear moves, of which the flat are some."""

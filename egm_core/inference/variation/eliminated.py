@@ -6,13 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from egm_core.arrays import Floats
-from egm_core.inference.variation.line_by_line import LineByLine
+from egm_core.inference.variation.line_by_line import MOST_ENTRIES, LineByLine
 from egm_core.kernels.coupling import Coupling, Tolerances, coupling_of, whole_coupling
 from egm_core.kernels.cross_product import CrossProduct
 from egm_core.kernels.line_cross_product import LineCrossProduct
 
 _FEWEST_PRIVATE = 150  # Of the rows' parameters. With fewer, the whole matrix is as quick.
 _WIDE = 0.3  # The rows' parameters for each shared one.
+_MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
+_COPIES_FOR_TOTALS = 5  # Following each line's total takes so many times the room.
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
 
 
@@ -65,8 +67,11 @@ class EliminatedVariation(LineByLine):
         return self._private * self.fit.kernel.layout.shared**2 <= _LITTLE_WORK
 
     @property
-    def _direction_work(self) -> float:
-        return self._private * self.fit.kernel.layout.shared
+    def _most_directions(self) -> int:
+        layout = self.fit.kernel.layout
+        by_work = _MOST_WORK / (self._private * layout.shared)
+        room = MOST_ENTRIES / (_COPIES_FOR_TOTALS if self._has_totals_by_line else 1)
+        return int(min(by_work, max(room / layout.size, self._usual_directions)))
 
     @cached_property
     def _coupling(self) -> Coupling | None:

@@ -21,9 +21,7 @@ from egm_core.kernels.directions import Directions
 from egm_core.kernels.jacobian import Band
 from egm_core.kernels.own_units import OwnUnits
 
-_MOST_WORK = 3e11  # For all the directions: about twenty seconds.
-_MOST_ENTRIES = 50_000_000  # Directions times parameters, if there are more than usual.
-_COPIES_FOR_TOTALS = 5  # Following each line's total takes so many times the room.
+MOST_ENTRIES = 50_000_000  # Directions times parameters.
 _USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
 _DEPENDENT = 1e-6  # A direction that adds less to the others is a mix of them.
 _LINES_AT_ONCE = 1_000  # Their directions stay in the cache.
@@ -37,12 +35,7 @@ class LineByLine(JointVariation):
     @cached_property
     @abstractmethod
     def _coupling(self) -> Coupling | None:
-        """None if it would take more than `_most_directions`."""
-
-    @property
-    @abstractmethod
-    def _direction_work(self) -> float:
-        """The multiplications that each direction costs."""
+        """None if it would take too many directions."""
 
     @property
     def has_every_direction(self) -> bool:
@@ -60,13 +53,6 @@ class LineByLine(JointVariation):
     def _usual_directions(self) -> int:
         row_width, column_width = self.fit.kernel.predictor.widths
         return _USUAL_DIRECTIONS * row_width * column_width
-
-    @property
-    def _most_directions(self) -> int:
-        layout = self.fit.kernel.layout
-        by_work = _MOST_WORK / self._direction_work
-        room = _MOST_ENTRIES / (_COPIES_FOR_TOTALS if self._has_totals_by_line else 1)
-        return int(min(by_work, max(room / layout.size, self._usual_directions)))
 
     @cached_property
     def _seen(self) -> Floats:
