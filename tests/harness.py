@@ -34,8 +34,8 @@ TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z")
 
 
 def slow_fit(**options):
-    """It runs for minutes, unless the options stop it."""
-    model = {"geometry": "distance", "dimensions": 3}
+    """It runs for a minute or more, unless the options stop it."""
+    model = {"geometry": "distance", "dimensions": 8}
     return {
         "table": tables.as_json("friend"),
         "model": model,

@@ -53,7 +53,7 @@ def test_work_waits_for_a_worker_and_survives_the_loss_of_its_message_and_of_the
 
 def test_a_takeover_goes_on_from_the_saved_search_to_the_same_digits(cluster):
     api, first = cluster.start_api(), cluster.start_node(**SHORT_LEASE)
-    request = slow_fit(starts=600, penalty=1)
+    request = slow_fit(starts=400, penalty=1)
     job_id, reports = api.submit(request), []
 
     def is_saved():
