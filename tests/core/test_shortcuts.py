@@ -287,14 +287,19 @@ def test_a_few_directions_give_the_errors_of_the_whole_matrix(data, settings, mo
     assert_allclose(coefficients, exact, rtol=1e-6)
 
 
-def questionnaire():
+def questionnaire(missing=0.03):
     random = np.random.default_rng(0)
     answers = {}
     people = random.normal(size=(300, 2))
     for question, size in enumerate(random.integers(2, 5, 60)):
         liking = people @ random.normal(size=(2, size)) + random.gumbel(size=(300, size))
-        answers[f"q{question}"] = np.where(random.random(300) < 0.03, np.nan, liking.argmax(axis=1))
+        is_missing = random.random(300) < missing
+        answers[f"q{question}"] = np.where(is_missing, np.nan, liking.argmax(axis=1))
     return pd.DataFrame(answers)
+
+
+def whole_questionnaire():
+    return questionnaire(missing=0)
 
 
 def counts_in_blocks():
@@ -326,7 +331,7 @@ JOINT = {"family": "categorical", "estimator": "penalized", "penalty": 1}
     [
         (questionnaire, JOINT),
         (questionnaire, JOINT | {"standard_errors": "robust", "dimensions": 1}),
-        (questionnaire, JOINT | {"geometry": "squared_distance"}),
+        (whole_questionnaire, JOINT | {"geometry": "squared_distance"}),
         (questionnaire, JOINT | {"weighting": "uniform"}),
         (roll_calls, JOINT | {"dimensions": 1}),
         (patchy_roll_calls, JOINT | {"standard_errors": "robust"}),
@@ -359,6 +364,25 @@ def test_large_tables_with_blocks_or_fixed_totals_have_the_errors_of_the_whole_m
     monkeypatch.setattr(eliminated, "_LITTLE_WORK", 0)
     monkeypatch.setattr(variation, "IterativeVariation", None)
     assert_allclose(errors(), whole, rtol=1e-2, atol=1e-6)
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_missing_answers_leave_a_squared_distances_smallest_errors_close(is_small, monkeypatch):
+    """An answer's effect is then a difference, whose error may be far below that of its parts."""
+
+    def errors():
+        asked = JOINT | {"geometry": "squared_distance", "standard_errors": "asymptotic"}
+        return np.array(fit(questionnaire(), starts=1, **asked).standard_errors.columns.effects)
+
+    monkeypatch.setattr(eliminated_blocks, "_FEWEST", np.inf)
+    whole = errors()
+    monkeypatch.undo()
+    monkeypatch.setattr(variation, "WholeVariation", None)
+    if is_small:
+        assert_allclose(errors(), whole, rtol=5e-3)
+    else:
+        monkeypatch.setattr(jacobian, "_MOST_PARAMETERS", 0)
+        assert_allclose(errors(), whole, rtol=5e-3, atol=5e-3 * np.median(whole))
 
 
 @pytest.mark.parametrize(

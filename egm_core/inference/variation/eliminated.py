@@ -16,6 +16,7 @@ _WIDE = 0.3  # The rows' parameters for each shared one.
 _MOST_WORK = 3e11  # Directions times the two sides' parameters: about twenty seconds.
 _COPIES_FOR_TOTALS = 5  # Following each line's total takes so many times the room.
 _LITTLE_WORK = 5e7  # If all the directions take less, none is left out.
+_WEAK_IF_SMALL = 0.001
 
 
 class EliminatedVariation(LineByLine):
@@ -67,6 +68,11 @@ class EliminatedVariation(LineByLine):
         return self._private * self.fit.kernel.layout.shared**2 <= _LITTLE_WORK
 
     @property
+    def _tolerances(self) -> Tolerances:
+        """A fit of few lines has more weak directions for its size, and can afford to find them."""
+        return Tolerances(weak=_WEAK_IF_SMALL) if self.jacobian.is_small else Tolerances()
+
+    @property
     def _most_directions(self) -> int:
         layout = self.fit.kernel.layout
         by_work = _MOST_WORK / (self._private * layout.shared)
@@ -82,7 +88,8 @@ class EliminatedVariation(LineByLine):
             guesses = np.hstack([information.between().T, self._guesses()])
         else:
             return whole_coupling(information, self._units)
-        return coupling_of(information, self._units, guesses, self._most_directions, Tolerances())
+        tolerances = self._tolerances
+        return coupling_of(information, self._units, guesses, self._most_directions, tolerances)
 
     def _guesses(self) -> Floats:
         """The sums that are seen, and the columns' linear moves, of which the flat are some."""
