@@ -1,5 +1,6 @@
 """Array types, and the few operations on them that NumPy lacks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -153,3 +154,14 @@ def listed_or_none(points: Floats) -> list[Any]:
     for gap in np.flatnonzero(~np.isfinite(points).all(axis=tuple(range(1, points.ndim)))).tolist():
         entries[gap] = None
     return entries
+
+
+def dense_if_at_most(n_entries: int, matrix: Any) -> Any:
+    """A sparse matrix, or if it is so small a dense one, whose products are quicker."""
+    return matrix.toarray() if math.prod(matrix.shape) <= n_entries else matrix
+
+
+def dense_rows(matrix: Any, rows: slice | Indices) -> Floats:
+    """Of a dense or a sparse matrix."""
+    some = matrix[rows]
+    return some if isinstance(some, np.ndarray) else np.asarray(some.toarray())

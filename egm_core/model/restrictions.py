@@ -1,10 +1,11 @@
 """Covariates and fixed values, from labels to arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices, Mask, ratio
+from egm_core.arrays import Floats, Indices, Mask, dense_if_at_most, ratio, sums
 from egm_core.data import Covariates, Table
 from egm_core.schema.errors import InvalidModelError, quoted
 from egm_core.schema.specification import FixedCoordinates, FixedEffects, Specification
@@ -18,6 +19,8 @@ _EXACT = 1e-14  # The relative error that reading and dividing leave in a double
 _SAMPLED = 1_000  # So many of a covariate's values show how it was rounded.
 _MOST_ROUNDING = 1e-3  # Of its spread. A step that is coarser is the covariate's own unit.
 _UNSEEN_ROUNDING = 1e-6  # Of its spread: what seven digits leave once a logarithm has hidden them.
+_SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
+_MOST_DENSE = 40_000  # Entries of a basis of scores. With fewer, a sparse product is the slower.
 _NO_POINTS = FixedCoordinates()
 _NO_EFFECTS = FixedEffects()
 SIDES = ("rows", "columns")
@@ -152,7 +155,7 @@ class Restriction(NamedTuple):
     """What holds one side's points."""
 
     # (lines, span): orthonormal columns that span the constant and the covariates.
-    basis: Floats | None = None
+    basis: Any = None  # Only one of scores may be sparse.
     fixed: Floats | None = None  # (dimensions, lines or span), NaN where free.
     # The basis is of known scores, with a slope for each block. It sets the map's origin and axes.
     scores: bool = False
@@ -166,16 +169,27 @@ class Restriction(NamedTuple):
     def n_fixed(self) -> int:
         return 0 if self.fixed is None else int((~np.isnan(self.fixed)).sum())
 
+    def n_spanned(self, blocks: Indices) -> int:
+        """How many independent shifts of whole blocks the basis allows."""
+        present, sizes = np.unique(blocks, return_counts=True)
+        if self.basis is None:
+            return len(present)
+        if self.scores:  # Each block has one vector of its own, which must be constant.
+            return int(np.isclose(self.basis.sum(axis=0) ** 2, sizes, _SPANNED).sum())
+        indicators = (blocks[:, None] == present) * 1.0
+        outside = indicators - self.basis @ (self.basis.T @ indicators)
+        return len(present) - int(np.linalg.matrix_rank(outside, tol=_SPANNED))
+
     def with_scores(self, scores: Floats, blocks: Indices, slopes: Floats | None) -> "Restriction":
         """Each line's point is its score times a slope that its block shares.
 
         `slopes`, (dimensions, lines), has those that are known, and NaN for the others.
         """
-        present, firsts = np.unique(blocks, return_index=True)
-        basis = (blocks[:, None] == present) * scores[:, None]
-        lengths = np.linalg.norm(basis, axis=0)
+        _, firsts, numbers = np.unique(blocks, return_index=True, return_inverse=True)
+        lengths = np.sqrt(sums(numbers, scores**2.0, len(firsts)))
+        basis = csr_array((ratio(scores, lengths[numbers]), numbers, np.arange(len(scores) + 1)))
         fixed = None if slopes is None else slopes[:, firsts] * lengths
-        return Restriction(ratio(basis, lengths), fixed, scores=True)
+        return Restriction(dense_if_at_most(_MOST_DENSE, basis), fixed, scores=True)
 
 
 class Fixed(NamedTuple):

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from egm_core.arrays import Floats, Indices, Mask
 from egm_core.model.cells import Cells
 from egm_core.model.likelihoods import Likelihood
@@ -167,8 +165,10 @@ class Term(ABC):
             if block.design is None:
                 found[block.name] = values[..., : block.span]
             else:
-                projected = values[..., : len(block.design)] @ block.design
-                found[block.name] = projected / np.vecdot(block.design.T, block.design.T)
+                n_lines = block.design.shape[0]
+                projected = values[..., :n_lines].reshape(-1, n_lines) @ block.design
+                projected = projected.reshape(*values.shape[:-1], block.span)
+                found[block.name] = projected / (block.design**2).sum(axis=0)
         return found
 
     def guess(self, cells: Cells, slots: Points) -> None:  # noqa: B027

@@ -20,7 +20,6 @@ _M = TypeVar("_M", bound="Map")
 Frame = tuple[Indices | slice, Indices | slice]  # Rows and columns that turn together.
 
 NAMES = ("row points", "column points")  # Of its blocks of parameters.
-_SPANNED = 1e-7  # What is left of a block's indicator, if the covariates span it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +91,12 @@ class Map(Term):
     def span(self, side: int) -> int:
         """A side's free parameters on one axis."""
         basis = self.restrictions[side].basis
-        return self.effects.margins[side].size if basis is None else basis.shape[1]
+        return self.effects.margins[side].size if basis is None else int(basis.shape[1])
 
     def shifts(self, side: int) -> int:
         """How many independent shifts of whole blocks keep the points linear in the covariates."""
         blocks = self.effects.margins[side].blocks
-        basis = self.restrictions[side].basis
-        if blocks is None:
-            return 1
-        present = np.unique(blocks)
-        if basis is None:
-            return len(present)
-        indicators = (blocks[:, None] == present) * 1.0
-        outside = indicators - basis @ (basis.T @ indicators)
-        return len(present) - int(np.linalg.matrix_rank(outside, tol=_SPANNED))
+        return 1 if blocks is None else self.restrictions[side].n_spanned(blocks)
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -8,16 +8,13 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from egm_core.arrays import Floats
+from egm_core.arrays import Floats, dense_rows
 from egm_core.model.law import COARSEST_SPACING, Law
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
 from egm_core.solver.reduced.integral import AtNodes, Integral
 from egm_core.solver.reduced.observed_information import Nodes, hessian_in_slots
-from egm_core.solver.reduced.posteriors import (
-    Posterior,
-    dense_rows,
-)
+from egm_core.solver.reduced.posteriors import Posterior
 from egm_core.solver.reduced.score_products import as_information, as_whitening
 
 # The scores' cross product nears the Hessian as the rows for each parameter grow.

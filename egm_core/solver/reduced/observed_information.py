@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, pieces
+from egm_core.arrays import Floats, Indices, dense_rows, pieces
 from egm_core.solver.reduced.base import distinct_rows
 from egm_core.solver.reduced.patterns import Patterns
-from egm_core.solver.reduced.posteriors import Posterior, dense_rows
+from egm_core.solver.reduced.posteriors import Posterior
 
 _ANSWERS_AT_ONCE = 250_000  # Patterns times columns. Each has several numbers for each factor.
 _ENTRIES_AT_ONCE = 1_000_000  # Of the nodes' products.

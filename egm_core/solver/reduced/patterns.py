@@ -1,13 +1,12 @@
 """The distinct patterns of answers. Equal rows are one row with a weight."""
 
-import math
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from egm_core.arrays import Floats, Indices, sums
+from egm_core.arrays import Floats, Indices, dense_if_at_most, sums
 from egm_core.model.background import Background
 from egm_core.model.cells import Cells
 from egm_core.model.ones import shared_ones
@@ -32,9 +31,9 @@ class Booklets(NamedTuple):
         totals = sparse.csr_array(stored, (n_patterns, n_blocks))
         firsts, kinds = distinct_rows(totals)
         if len(firsts) >= n_blocks:
-            return cls(_dense_if_small(totals), np.eye(n_blocks))
+            return cls(dense_if_at_most(_MOST_AS_NUMBERS, totals), np.eye(n_blocks))
         flags = sparse.csr_array((np.ones(n_patterns), kinds, np.arange(n_patterns + 1)))
-        return cls(_dense_if_small(flags), totals[firsts].toarray())
+        return cls(dense_if_at_most(_MOST_AS_NUMBERS, flags), totals[firsts].toarray())
 
 
 class Patterns(NamedTuple):
@@ -54,7 +53,7 @@ class Patterns(NamedTuple):
         firsts, of_rows = distinct_rows(by_row, background.kinds[1] if background else None)
         answers = by_row if len(firsts) == len(of_rows) else by_row[firsts]
         return cls(
-            _dense_if_small(answers),
+            dense_if_at_most(_MOST_AS_NUMBERS, answers),
             Booklets.of(answers, cells.columns.blocks, cells.rows.live.shape[1]),
             weights=sums(of_rows, cells.case_weights, len(firsts)),
             squared_weights=sums(of_rows, cells.case_weights**2, len(firsts)),
@@ -98,7 +97,3 @@ def patterns_of(problem: Problem) -> Patterns:
     if problem not in _OF_PROBLEMS:
         _OF_PROBLEMS[problem] = Patterns.of(problem.cells, problem.background)
     return _OF_PROBLEMS[problem]
-
-
-def _dense_if_small(matrix: Any) -> Any:
-    return matrix.toarray() if math.prod(matrix.shape) <= _MOST_AS_NUMBERS else matrix

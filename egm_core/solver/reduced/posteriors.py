@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, pieces
+from egm_core.arrays import Floats, Indices, dense_rows, pieces
 from egm_core.model.likelihoods import Groups
 
 NODE_SMOOTHING = 0.1  # Of a distance's kink. A sharper one would catch on the nodes.
@@ -106,9 +106,3 @@ def posteriors(
         if isinstance(constants, np.ndarray):
             log_likelihoods += constants[piece.patterns]
         yield Posterior(piece, own[:n_columns].T, odds, totals, log_likelihoods)
-
-
-def dense_rows(matrix: Any, rows: slice | Indices) -> Floats:
-    """Of a dense or a sparse matrix."""
-    some = matrix[rows]
-    return some if isinstance(some, np.ndarray) else np.asarray(some.toarray())

@@ -1,6 +1,9 @@
 """A start for a map whose columns lie at known scores, with a slope for each block."""
 
+from typing import Any
+
 import numpy as np
+from scipy.sparse import csc_array
 
 from egm_core.arrays import Floats, ratio
 from egm_core.model.points import COLUMNS
@@ -16,18 +19,21 @@ def scored_start(problem: Problem) -> Floats:
     term = problem.predictor.map
     basis, fixed, _ = term.restrictions[COLUMNS]
     assert basis is not None
-    scores = basis / np.where(basis, basis, np.inf).min(axis=0)  # (columns, blocks)
+    scores = csc_array(basis)  # (columns, blocks)
+    scores.eliminate_zeros()
+    units = scores.min(axis=0, explicit=True).toarray()
+    scores = scores * ratio(np.ones(len(units)), units)
     slopes = np.ones((term.dimensions, scores.shape[1]))
     if term.dimensions > 1 and fixed is None:
         slopes = _principal_slopes(problem, scores)[: term.dimensions]
     return np.asarray(slopes @ scores.T)
 
 
-def _principal_slopes(problem: Problem, scores: Floats) -> Floats:
+def _principal_slopes(problem: Problem, scores: Any) -> Floats:
     """(components, blocks), from the principal components of the standardised scores."""
     cells = problem.cells.unweighted
     rows = slice(None, None, 1 + cells.shape[0] // _SAMPLE)
-    given = cells.sparse(cells.counted, cells.counts)[rows] @ scores
+    given = (cells.sparse(cells.counted, cells.counts)[rows] @ scores).toarray()
     answered = cells.totals[rows][:, np.unique(cells.columns.blocks)] > 0
     n_answers = answered.sum(axis=0) * 1.0
     deviations = (given - ratio(given.sum(axis=0), n_answers)) * answered
