@@ -9,6 +9,7 @@ from scipy import sparse
 
 import egm_core
 from benchmarks.common import in_own_process, print_table
+from benchmarks.fields import answers, two_parameters
 from egm_core.output import files
 
 
@@ -28,8 +29,8 @@ def survey(people: int) -> egm_core.Table:
     random = np.random.default_rng(0)
     x = random.normal(size=(people, 2))
     pull = (x @ random.normal(0, 0.7, (2, 4)) + random.gumbel(size=(people, 4)) for _ in range(10))
-    answers = {f"q{k}": own.argmax(axis=1) for k, own in enumerate(pull)}
-    return egm_core.from_records(pd.DataFrame(answers))
+    chosen = {f"q{k}": own.argmax(axis=1) for k, own in enumerate(pull)}
+    return egm_core.from_records(pd.DataFrame(chosen))
 
 
 def fitted(rows: int) -> egm_core.FittedModel:
@@ -41,7 +42,7 @@ def _exports(result: egm_core.FittedModel) -> None:
         files.EXPORTS[kind](result)
 
 
-# What to make, what to time, and at how many rows.
+# What to make, what to time, and at what size.
 WORK: dict[str, tuple[Callable, Callable, int]] = {
     "A default fit of 2,000 columns, 2.4% filled": (
         lambda rows: sparse_counts(rows, 2_000, 0.024),
@@ -52,6 +53,11 @@ WORK: dict[str, tuple[Callable, Callable, int]] = {
         survey,
         lambda table: egm_core.fit(table, family="categorical", threads=1),
         1_000_000,
+    ),
+    "A 2PL of 100 people with errors, by its items": (
+        lambda items: answers(100, items, slopes=True),
+        two_parameters,
+        10_000,
     ),
     "A fit of 200 columns with errors": (
         lambda rows: sparse_counts(rows, 200, 0.3),
@@ -87,4 +93,4 @@ def measured(name: str) -> list[str]:
 
 if __name__ == "__main__":
     lines = (measured(name) for name in WORK if "".join(sys.argv[1:]) in name)
-    print_table(("work", "rows", "CPU time and peak memory", "at a tenth of the rows"), lines)
+    print_table(("work", "size", "CPU time and peak memory", "at a tenth of the size"), lines)

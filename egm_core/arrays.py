@@ -165,3 +165,14 @@ def dense_rows(matrix: Any, rows: slice | Indices) -> Floats:
     """Of a dense or a sparse matrix."""
     some = matrix[rows]
     return some if isinstance(some, np.ndarray) else np.asarray(some.toarray())
+
+
+def members_of(owners: Indices) -> Indices:
+    """(owners, any): the places that each one owns, padded with -1. An owner of -1 is none."""
+    own = np.flatnonzero(owners >= 0)
+    own = own[np.argsort(owners[own], kind="stable")]
+    in_order = owners[own]
+    places = np.arange(len(own)) - in_order.searchsorted(in_order)
+    members = np.full((in_order.max(initial=0) + 1, places.max(initial=0) + 1), -1)
+    members[in_order, places] = own
+    return members

@@ -23,6 +23,8 @@ def enriched(
     """The richer translation, if the fit has one and a score test rejects the fit beside it."""
     if not (translation.richer and found.law and found.status is Status.CONVERGED):
         return None
+    if design.cells.shape[0] <= (found.parameters or 0):  # No row's worth of variance is spared.
+        return None
     if not (richer := translation.richer(translation)):
         return None
     assert richer.task.background

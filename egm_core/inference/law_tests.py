@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
-from egm_core.fitted.fit import Fit
+from egm_core.inference.variability import Variability
 from egm_core.inference.wald import wald_test
 from egm_core.schema.term_tests import ALL, TermTest
-from egm_core.schema.uncertainty import Noise
 from egm_core.solver.reduced.marginal import Marginal
 
 
-def law_tests(fit: Fit, noise: Noise) -> Iterator[TermTest]:
+def law_tests(variability: Variability) -> Iterator[TermTest]:
+    fit = variability.fit
     background = fit.design.problem.background
     if not (background and fit.law and fit.law.populations):
         return
     likelihood = fit.reduced
     assert isinstance(likelihood, Marginal)
-    robust = fit.design.options.standard_errors == "robust"
-    moves = likelihood.directions(likelihood.phi(fit.theta), fit.penalty, robust=robust).sampled
+    moves = variability.spread.directions.sampled
     mean_moves, slope_moves = likelihood.population_changes(moves)
     means, _, slopes = fit.law.populations
     gaps = means[1:] - means[0]

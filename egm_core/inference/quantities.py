@@ -98,7 +98,8 @@ class Quantities:
             if len(lines) != len(self.fit.shown.sides[side].labels):
                 continue
             for array in (side, 2 + side):  # Its points and its effects.
-                of_side[self._slices[array]] = np.repeat(lines, self._shapes[array][1])
+                n_lines, width = self._shapes[array]
+                of_side[self._slices[array]] = np.repeat(lines[:n_lines], width)
             for field in details.listings.get(name, ()) if details else ():
                 if field in (self._template["details"] or ()):
                     entries = getattr(details, field) or ()

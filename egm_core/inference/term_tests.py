@@ -1,20 +1,13 @@
-"""Test each covariate, and the groups. A source gives the tests of the terms that it knows."""
+"""Test each covariate, and the groups."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 
-from egm_core.fitted.fit import Fit
 from egm_core.inference.coefficient_tests import coefficient_tests
 from egm_core.inference.family_tests import family_tests
 from egm_core.inference.law_tests import law_tests
 from egm_core.inference.permutation_tests import permutation_tests
 from egm_core.inference.variability import Variability
 from egm_core.schema.term_tests import TermTest
-from egm_core.schema.uncertainty import Noise
-
-Source = Callable[[Fit, Noise], Iterable[TermTest]]
-
-_SOURCES: list[Source] = [law_tests]
 
 
 def term_tests(variability: Variability, *, has_errors: bool) -> list[TermTest] | None:
@@ -24,7 +17,7 @@ def term_tests(variability: Variability, *, has_errors: bool) -> list[TermTest] 
     if has_errors:
         tests += coefficient_tests(variability)
         tests += family_tests(variability)
-        tests += [test for source in _SOURCES for test in source(fit, variability.noise)]
+        tests += law_tests(variability)
     return _named_apart(tests) or None
 
 

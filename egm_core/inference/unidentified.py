@@ -6,7 +6,7 @@ from egm_core.arrays import Floats, Mask
 from egm_core.inference.quantities import Quantities
 from egm_core.inference.slopes import slopes_along
 from egm_core.inference.variation import Variation
-from egm_core.model.points import ROWS, SIDES
+from egm_core.model.points import COLUMNS, ROWS, SIDES
 from egm_core.model.problem import Problem
 
 _MOVING = 1e-3  # Far above a difference's error, and below nearly every real slope.
@@ -19,7 +19,21 @@ def unidentified_estimates(quantities: Quantities, variation: Variation, flat: F
         return np.zeros(len(quantities.values), dtype=bool)
     slopes = slopes_along(quantities, variation, moves / np.abs(moves).max())
     least = variation.blur * _MOVING * _usual_sizes(quantities, variation)
-    return np.asarray((np.abs(slopes).max(axis=0) > least) | _of_loose_parts(quantities))
+    are_moved = np.abs(slopes).max(axis=0) > least
+    return np.asarray(are_moved | _of_loose_parts(quantities) | _of_unanchored_blocks(quantities))
+
+
+def _of_unanchored_blocks(quantities: Quantities) -> Mask:
+    """Beside a fixed effect no block is centred, so the effects of any other have no level."""
+    problem = quantities.fit.design.problem
+    margin = problem.predictor.effects.margins[COLUMNS]
+    found = np.zeros(len(quantities.values), dtype=bool)
+    if margin.blocks is None or margin.fixed is None or not problem.predictor.effects.profiled:
+        return found
+    is_anchored = np.isin(margin.blocks, margin.blocks[~np.isnan(margin.fixed)])
+    columns = quantities.owners()[COLUMNS]
+    found[quantities.effects] = ((columns >= 0) & ~is_anchored[columns])[quantities.effects]
+    return found
 
 
 def _of_loose_parts(quantities: Quantities) -> Mask:

@@ -35,3 +35,8 @@ class OwnUnits:
         """R' times them, likewise."""
         transposed = [LineMatrices(parameters, roots.mT) for parameters, roots in self.roots]
         return block_product(transposed, vectors, first)
+
+    def flat_moves(self, coupled: Floats) -> Floats:
+        """Moves that change no cell: these of several lines together, and one of lines alone."""
+        flat = np.vstack([self.as_moves(coupled).T, self.flat])
+        return ratio(flat, np.abs(flat).max(axis=1, keepdims=True))

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from egm_core.arrays import Floats, ratio
+from egm_core.arrays import Floats, members_of, ratio
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.normalisation import weighed_totals
 from egm_core.inference.quantities import Quantities
-from egm_core.inference.shortcut.passing import LongerMoves, Ownership, members_of
+from egm_core.inference.shortcut.passing import LongerMoves, Ownership
 from egm_core.inference.variation.base import JointVariation
 from egm_core.kernels.directions import Directions
 from egm_core.model.points import COLUMNS

@@ -22,7 +22,8 @@ _SPARE_PROBES = 2
 _SPARE_PROBES_TO_CHOOSE = 3  # With fewer, one of many owners might explain it by chance.
 _AGREED = 5e-5  # Of a slope, or of 1 if that is more. The error of a difference is less.
 _JITTER = 1e-12  # It lets slopes be solved for where the probes leave some of them alone.
-_TRIED_AT_ONCE = 1_000_000  # Owners times estimates.
+_TRIED_AT_ONCE = 250_000  # Owners times estimates.
+_FEWEST_AT_ONCE = 50  # Estimates. A product of fewer is slow.
 
 
 class LongerMoves(NamedTuple):
@@ -70,17 +71,6 @@ def passed(
     return slopes
 
 
-def members_of(owners: Indices) -> Indices:
-    """`Ownership.members`, from each parameter's owner. One that has none has -1."""
-    own = np.flatnonzero(owners >= 0)
-    own = own[np.argsort(owners[own], kind="stable")]
-    in_order = owners[own]
-    places = np.arange(len(own)) - in_order.searchsorted(in_order)
-    members = np.full((in_order.max(initial=0) + 1, places.max(initial=0) + 1), -1)
-    members[in_order, places] = own
-    return members
-
-
 def _own_slopes(ownership: Ownership, basis: Floats, along: Along) -> csr_array | None:
     """(estimates, a move's length), for the moves that `basis` does not see."""
     probes = np.random.default_rng(0).normal(size=(ownership.n_probes, len(basis)))
@@ -114,10 +104,12 @@ def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> csr_ar
 def _likeliest(moved: Floats, changes: Floats) -> Indices:
     """For each estimate, the owner whose parameters leave the least of its changes unexplained."""
     unexplained = np.linalg.svd(moved).Vh[:, -_SPARE_PROBES_TO_CHOOSE:]
-    parts = pieces(0, changes.shape[1], max(_TRIED_AT_ONCE // len(moved), 1))
-    return np.concatenate(
-        [((unexplained @ changes[:, part]) ** 2).sum(axis=1).argmin(axis=0) for part in parts]
-    )
+    # What is left is a quadratic form in the changes, so one product tries every owner.
+    ones, others = np.triu_indices(len(changes))
+    forms = (unexplained.mT @ unexplained)[:, ones, others] * np.where(ones == others, 1, 2)
+    parts = pieces(0, changes.shape[1], max(_TRIED_AT_ONCE // len(moved), _FEWEST_AT_ONCE))
+    squares = ((changes[ones, part] * changes[others, part]).T for part in parts)
+    return np.concatenate([(some @ forms.T).argmin(axis=1) for some in squares])
 
 
 def _times(slopes: csr_array, moves: Floats) -> Floats:

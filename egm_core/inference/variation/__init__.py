@@ -12,15 +12,19 @@ from egm_core.inference.variation.eliminated import EliminatedVariation
 from egm_core.inference.variation.eliminated_blocks import EliminatedByBlock
 from egm_core.inference.variation.iterative import IterativeVariation
 from egm_core.inference.variation.layered import LayeredVariation, has_small_parts
+from egm_core.inference.variation.long_test import LongTestVariation
 from egm_core.inference.variation.moving import MovingVariation
 from egm_core.inference.variation.reduced import ReducedVariation
 from egm_core.inference.variation.whole import WholeVariation
+from egm_core.solver.reduced.marginal import Marginal
 
 
 def variation_of(fit: Fit, *, by_line: bool = True, only_coefficients: bool = False) -> Variation:
     """Without `by_line`, its directions can each be followed through the normalisation."""
     if fit.design.problem.walk:
         return MovingVariation(fit)
+    if by_line and isinstance(fit.reduced, Marginal) and fit.reduced.is_long:
+        return LongTestVariation(fit, fit.reduced)
     if fit.reduced:
         return ReducedVariation(fit, fit.reduced)
     jacobian = linearised(fit)

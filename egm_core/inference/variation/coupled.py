@@ -11,7 +11,8 @@ import numpy as np
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
 from egm_core.inference.variation.base import linearised
-from egm_core.inference.variation.line_by_line import MOST_ENTRIES, LineByLine, Pair
+from egm_core.inference.variation.line_by_line import MOST_ENTRIES, LineByLine
+from egm_core.kernels.by_line import Pair
 from egm_core.kernels.coupling import WEAK, Coupling, Tolerances, coupling_of
 from egm_core.kernels.cross_product import CrossProduct, block_product
 from egm_core.kernels.jacobian import Jacobian

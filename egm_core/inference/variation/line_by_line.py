@@ -12,9 +12,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.linalg import block_diag, orth
 
-from egm_core.arrays import Floats, Indices, pieces, ratio
+from egm_core.arrays import Floats, ratio
 from egm_core.inference.variation.base import Filling, JointVariation
 from egm_core.inference.variation.fixed_totals import FixedTotals, symmetric_operator
+from egm_core.kernels.by_line import Pair, blocks_of, moves_by_line, whole_moves
 from egm_core.kernels.coupling import WEAK, Coupling
 from egm_core.kernels.cross_product import CrossProduct, block_product
 from egm_core.kernels.directions import Directions
@@ -24,9 +25,6 @@ from egm_core.kernels.own_units import OwnUnits
 MOST_ENTRIES = 50_000_000  # Directions times parameters.
 _USUAL_DIRECTIONS = 12  # For each pair of a row's and a column's slot.
 _DEPENDENT = 1e-6  # A direction that adds less to the others is a mix of them.
-_LINES_AT_ONCE = 1_000  # Their directions stay in the cache.
-
-Pair = tuple[Floats, Floats]  # A and B, each (parameters, any), which stand for A B' + B A'.
 
 
 class LineByLine(JointVariation):
@@ -113,7 +111,7 @@ class LineByLine(JointVariation):
         variance = filling and self._cross_product(*filling)
         if variance:
             moves = coupling.solved(self._in_own_units(variance, moves))
-        exact = moves @ Directions.of(pulls.T @ moves, np.ones(pulls.shape[1], bool)).sampled.T
+        exact = whole_moves(pulls, moves)
         whole = units.as_moves(exact)
         by_line = whole[:, :0] if self.is_partial else self._by_line(coupling, exact, variance).T
         if fixed := self._conditioning:
@@ -122,7 +120,7 @@ class LineByLine(JointVariation):
             pulls = block_product(self._information.by_line(), by_line)
             by_line = by_line - fixed.explaining(self.scaling_moves @ pulls)
         found = np.vstack([whole.T, by_line.T])
-        return Directions(found, self._flat(coupling), exact.shape[1], is_by_line=True)
+        return Directions(found, units.flat_moves(coupling.flat), exact.shape[1], is_by_line=True)
 
     def unshrinking(self) -> Floats:
         assert self._coupling
@@ -135,24 +133,16 @@ class LineByLine(JointVariation):
     def _in_own_units(self, product: CrossProduct, vectors: Floats) -> Floats:
         return self._units.of_gradients(product.times(self._units.as_moves(vectors)))
 
-    def _flat(self, coupling: Coupling) -> Floats:
-        """Moves that change no cell: of the sides together, and a random one of lines alone."""
-        flat = np.vstack([self._units.as_moves(coupling.flat).T, self._units.flat])
-        return ratio(flat, np.abs(flat).max(axis=1, keepdims=True))
-
     def _by_line(self, coupling: Coupling, exact: Floats, variance: CrossProduct | None) -> Floats:
         """Moves that give each line what the `exact` ones leave of its own covariance."""
-        layout = self.fit.kernel.layout
         pairs = [*self._beyond_own_blocks(coupling, variance), (exact, -exact / 2)]
         own_blocks = (variance or self._information).by_line()
-        widest = max(parameters.shape[1] for parameters, _ in own_blocks)
-        moves = np.zeros((widest, layout.size))
-        for (parameters, roots), (_, own) in zip(self._units.roots, own_blocks, strict=True):
-            blocks = roots @ own @ roots.mT * coupling.is_apart[parameters, None]
-            blocks += sum(_blocks_of(pair, parameters) for pair in pairs)
-            values, vectors = np.linalg.eigh(blocks)
-            of_lines = roots.mT @ (vectors * np.sqrt(values.clip(0))[:, None])
-            moves[: parameters.shape[1], parameters] = of_lines.transpose(2, 0, 1)
+        covariances = [
+            roots @ own @ roots.mT * coupling.is_apart[parameters, None]
+            + blocks_of(pairs, parameters)
+            for (parameters, roots), (_, own) in zip(self._units.roots, own_blocks, strict=True)
+        ]
+        moves = moves_by_line(self._units, covariances)
         moves[:, self._information.common] = 0  # Their directions are whole.
         return moves
 
@@ -173,13 +163,3 @@ class LineByLine(JointVariation):
             (moves, coupling.apart(of_moves) + moves @ (moves.T @ of_moves / 2)),
             (basis, basis @ (basis.T @ of_basis / 2) - of_basis),
         ]
-
-
-def _blocks_of(pair: Pair, parameters: Indices) -> Floats | float:
-    """For each line. A pair that has only the shared parameters adds nothing to a row's."""
-    one, other = pair
-    if parameters[0, 0] >= len(one):
-        return 0.0
-    parts = (parameters[lines] for lines in pieces(0, len(parameters), _LINES_AT_ONCE))
-    half: Floats = np.vstack([one[some] @ other[some].mT for some in parts])
-    return half + half.mT

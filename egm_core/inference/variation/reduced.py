@@ -6,6 +6,7 @@ import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.fitted.fit import Fit
+from egm_core.inference.variation import seen_by_reduced
 from egm_core.inference.variation.base import Filling, Variation
 from egm_core.inference.variation.stand_ins import StandIns, stand_ins_for
 from egm_core.kernels.directions import Directions
@@ -33,6 +34,10 @@ class ReducedVariation(Variation):
     @cached_property
     def stand_ins(self) -> StandIns:
         return stand_ins_for(self.fit, self._likelihood)
+
+    @cached_property
+    def seen_gradients(self) -> Floats:
+        return seen_by_reduced.gradients(self.stand_ins, self.unmoved)
 
     def at(self, move: Floats | float) -> Fit:
         return self.stand_ins.at(move + np.zeros(len(self.origin)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from egm_core.arrays import Floats, Indices, grouped
+from egm_core.arrays import Floats, Indices, grouped, members_of, ratio
 from egm_core.kernels.base import Stage
 from egm_core.kernels.directions import Directions, root_of
 from egm_core.model.law import Law
@@ -23,6 +23,7 @@ FLAT = 1e-4
 _OVERFLOWED = 1e300  # In place of a loss that is not finite, so that the line search backs off.
 # In log odds. A column this near its block's centre is not running off, however it moves.
 _LEAST_RADIUS = 2.0
+_ONE_BLOCK = 5e-5  # A smaller variance of the blocks that a parameter reaches is rounding error.
 
 
 class Rows(NamedTuple):
@@ -117,7 +118,23 @@ class Reduced(ABC):
         law_counts = np.full(self._n_law_parameters, cells.shape[0])
         return np.asarray(np.append(column_counts, law_counts) ** -0.5)
 
-    def whitening(self, phi: Floats) -> Floats | None:
+    @cached_property
+    def members(self) -> Indices:
+        """(blocks, any): the free parameters that reach each and no other, padded with -1."""
+        side = self.layout.columns
+        blocks = np.tile(self.problem.cells.columns.blocks, side.shape[0])
+        powers = blocks ** np.arange(3.0)[:, None]
+        reach, firsts, seconds = side.pull(powers, np.zeros((3, len(self.free))), power=2)
+        means = ratio(firsts, reach)
+        is_own = (reach > 0) & (ratio(seconds, reach) - means**2 < _ONE_BLOCK) & self.free
+        return members_of(np.where(is_own, means.round().astype(int), -1))
+
+    @cached_property
+    def common(self) -> Indices:
+        """The other free parameters."""
+        return np.setdiff1d(np.flatnonzero(self.free), self.members)
+
+    def whitening(self, phi: Floats) -> Any:
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
         return None
 
@@ -150,13 +167,22 @@ class Reduced(ABC):
         Those before the `first` have 0 among themselves.
         """
         hessian = np.zeros((len(phi), len(phi)))
-        gradient = gradient_at(phi)
-        for k in first + np.flatnonzero(self.free[first:]):
-            self._check_in()
-            step = DIFFERENCE_STEP * self.scales[k]
-            hessian[k] = (gradient_at(phi + step * (np.arange(len(phi)) == k)) - gradient) / step
+        chosen = first + np.flatnonzero(self.free[first:])
+        hessian[chosen] = self.differences_in(chosen, gradient_at, phi)
         hessian[:first] = hessian[:, :first].T
         return (hessian + hessian.T) / 2
+
+    def differences_in(
+        self, chosen: Indices, gradient_at: Callable[[Floats], Floats], phi: Floats
+    ) -> Floats:
+        """(chosen, phi): those parameters' rows of the Hessian."""
+        rows = np.empty((len(chosen), len(phi)))
+        gradient = gradient_at(phi) if len(chosen) else 0.0
+        for row, k in zip(rows, chosen, strict=True):
+            self._check_in()
+            step = DIFFERENCE_STEP * self.scales[k]
+            row[:] = (gradient_at(phi + step * (np.arange(len(phi)) == k)) - gradient) / step
+        return rows
 
     def objective(self, phi: Floats, strength: float) -> tuple[float, Floats, float]:
         """The penalised loss, its gradient in the free parameters, and the loss alone."""

@@ -3,19 +3,23 @@
 `integral.py` has the likelihood itself.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
 from egm_core.arrays import Floats, dense_rows
+from egm_core.kernels.directions import root_of
 from egm_core.model.law import COARSEST_SPACING, Law
 from egm_core.model.points import COLUMNS
 from egm_core.model.problem import Problem
+from egm_core.solver.reduced.block_inverse import BlockInverse, inverse_by_block, whitening_by_block
 from egm_core.solver.reduced.integral import AtNodes, Integral
-from egm_core.solver.reduced.observed_information import Nodes, hessian_in_slots
+from egm_core.solver.reduced.observed_information import Louis, Nodes, hessian_in_slots
 from egm_core.solver.reduced.posteriors import Posterior
-from egm_core.solver.reduced.score_products import as_information, as_whitening
+from egm_core.solver.reduced.score_products import ROWS_FOR_ERRORS, as_information, as_whitening
 
 # The scores' cross product nears the Hessian as the rows for each parameter grow.
 _ROWS_TO_WHITEN = 3  # With fewer for each, it is no guide to a step.
@@ -28,6 +32,8 @@ _MOST_WORK = 2e6  # Of an evaluation for each parameter, where the cross product
 _MOST_SLOTS = 5_000  # Of all the columns. A Hessian in more takes too much memory.
 _AMPLE_ROWS = 40  # For each parameter. Errors then differ by about 2% from the Hessian's.
 _LITTLE_WORK = 3e4  # With so many rows, only a Hessian that costs less is worth having.
+_FEWEST_IF_LONG = 600  # Parameters. With fewer, the whole matrix is as quick.
+_OWN_FOR_A_COMMON = 3  # With fewer parameters for each that blocks share, little is saved.
 
 
 class Marginal(Integral):
@@ -89,7 +95,20 @@ class Marginal(Integral):
         """(phi, phi): of the rows' score vectors. Its expectation is the information."""
         return self._cross_product(phi, self._patterns.weights)
 
+    def score_root(self, phi: Floats) -> Floats:
+        """(any, phi): vectors whose cross product is the `score_variance`."""
+        if len(self._patterns.weights) > len(phi):
+            return root_of(self.score_variance(phi))
+        return np.vstack(list(self._scores(phi, self._patterns.squared_weights)), dtype=float)
+
     def _cross_product(self, phi: Floats, weights: Floats) -> Floats:
+        product = np.zeros((len(phi), len(phi)))
+        for scores in self._scores(phi, weights):
+            product += scores.T @ scores
+        return product
+
+    def _scores(self, phi: Floats, weights: Floats) -> Iterator[Floats]:
+        """(some patterns, phi): each one's times the root of its weight."""
         chain, evidence = at_nodes = self._at_nodes(phi)
         precision = np.float32 if self._single_precision else float
         priors = self._priors(phi, precision)
@@ -101,7 +120,6 @@ class Marginal(Integral):
         node_slopes = np.broadcast_to(row_slopes[1:], (len(row_slopes) - 1, *column_chances.shape))
         booklets = self._patterns.booklets
         asked = self._blocks.spread(booklets.totals).astype(precision)
-        product = np.zeros((len(phi), len(phi)))
         for posterior in self._posteriors(at_nodes, priors, precision, len(phi)):
             self._check_in()
             piece = posterior.piece
@@ -126,13 +144,12 @@ class Marginal(Integral):
                     priors.slopes(kinds, gaps),
                 )
             scores *= np.sqrt(weights[piece.patterns, None]).astype(precision)
-            product += scores.T @ scores
-        return product
+            yield scores
 
-    def whitening(self, phi: Floats) -> Floats | None:
+    def whitening(self, phi: Floats) -> Any:
         """An inverse square root of a sample's cross product, if there are rows enough."""
         if len(phi) > min(_MOST_WHITENED, self._n_rows / _ROWS_TO_WHITEN):
-            return None
+            return whitening_by_block(self, self._louis(phi)) if self.is_long else None
         for centre, whitening in self._whitened:
             if np.mean((phi - centre) ** 2) < _STILL_WHITE**2:
                 return whitening
@@ -150,7 +167,8 @@ class Marginal(Integral):
         if strength:
             penalty = strength * self.differences(lambda point: self.penalty(point)[1], phi)
         is_ample = self._n_rows > _AMPLE_ROWS * len(phi) and not robust
-        if len(phi) * self.work > (_LITTLE_WORK if is_ample else _MOST_WORK):
+        is_costly = len(phi) * self.work > (_LITTLE_WORK if is_ample else _MOST_WORK)
+        if is_costly and self._n_rows > len(phi):
             # A sample would leave a small group, or the few heavy rows, to chance.
             is_uneven = self.problem.background or self.problem.cells.rows.weights is not None
             sample = self.rough(self._n_rows if is_uneven else _SAMPLE_FOR_ERRORS * len(phi))
@@ -166,10 +184,27 @@ class Marginal(Integral):
         first = self.shared if self._predictor.separable and is_small else 0
         hessian = self.differences(lambda point: self.loss(point, exact=True)[1], phi, first)
         if first:
-            chain, evidence = at_nodes = self._at_nodes(phi)
-            slopes = chain.slopes.columns[0, :, :, 0].T
-            nodes = Nodes(evidence.chances, slopes, self.problem.cells.columns.blocks)
-            found = self._posteriors(at_nodes, self._priors(phi), width=len(nodes.blocks))
-            in_slots = hessian_in_slots(nodes, self._patterns, found, self._check_in)
+            in_slots = hessian_in_slots(self._louis(phi))
             hessian += self.pulled(self.pulled(in_slots).T)
         return hessian
+
+    def _louis(self, phi: Floats) -> Louis:
+        chain, evidence = at_nodes = self._at_nodes(phi)
+        slopes = chain.slopes.columns[0, :, :, 0].T
+        nodes = Nodes(evidence.chances, slopes, self.problem.cells.columns.blocks)
+        found = partial(self._posteriors, at_nodes, self._priors(phi), width=len(nodes.blocks))
+        return Louis(nodes, self._patterns, found, self._check_in)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is a test of so many items that its information is best taken by block."""
+        n_parameters = len(self.free)
+        is_on_a_line = self._predictor.separable and len(self._law.mean) == 1
+        if not is_on_a_line or n_parameters < _FEWEST_IF_LONG:
+            return False
+        has_few_rows = self._n_rows < ROWS_FOR_ERRORS * n_parameters
+        return has_few_rows and _OWN_FOR_A_COMMON * len(self.common) < n_parameters
+
+    def block_inverse(self, phi: Floats, strength: float) -> BlockInverse:
+        """Of the Hessian, with the penalty's, if it `is_long`."""
+        return inverse_by_block(self, self._louis(phi), phi, strength)

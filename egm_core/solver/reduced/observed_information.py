@@ -34,6 +34,15 @@ class Nodes(NamedTuple):
         return np.asarray((self.slopes[:, ones] * self.slopes[:, others]).T)
 
 
+class Louis(NamedTuple):
+    """All that the identity needs."""
+
+    nodes: Nodes
+    patterns: Patterns
+    posteriors: Callable[[], Iterable[Posterior]]
+    check_in: Callable[[], None]
+
+
 class _Means(NamedTuple):
     """Of some patterns under their posteriors. Each is times the root of the pattern's weight."""
 
@@ -42,10 +51,9 @@ class _Means(NamedTuple):
     partners: Floats  # (patterns, each factor by each column): of the factor times t p - c / 2.
 
 
-def hessian_in_slots(
-    nodes: Nodes, patterns: Patterns, posteriors: Iterable[Posterior], check_in: Callable[[], None]
-) -> Floats:
+def hessian_in_slots(louis: Louis) -> Floats:
     """It has a line for each slot of each column."""
+    nodes, patterns, posteriors, check_in = louis
     n_columns = len(nodes.blocks)
     n_slots = nodes.slopes.shape[1]
     by_pair = np.zeros((len(nodes.factors), n_columns, n_columns))
@@ -55,7 +63,7 @@ def hessian_in_slots(
     likely = []  # Each piece's weight in each booklet at each node.
 
     def by_piece() -> Iterator[_Means]:
-        for posterior in posteriors:
+        for posterior in posteriors():
             check_in()
             likely.append(_by_booklet(posterior, patterns.weights, booklets, nodes))
             yield _means(nodes, patterns, posterior)
