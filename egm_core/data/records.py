@@ -1,5 +1,6 @@
 """Categorical records, as one block of indicator columns for each variable."""
 
+import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -18,6 +19,7 @@ from egm_core.schema.errors import InvalidTableError, quoted
 Coded = tuple[Labels, Indices]  # A variable's answers, and each row's among them; -1 for none.
 
 _MOST_LOOKED_UP = 1_000  # Whole answers up to this are counted, which is quicker than sorting.
+_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def from_records(
@@ -177,10 +179,10 @@ def as_pairs(table: Table) -> Table:
 
 def text_of(answer: Any) -> str:
     """An answer as a label: 2.0 is "2", and what is unanswered is ""."""
+    if isinstance(answer, (float, np.floating)):
+        return "" if math.isnan(answer) else repr(float(answer)).removesuffix(".0")
     if isinstance(answer, bool | np.bool_):
         return str(answer).lower()
-    if isinstance(answer, float | np.floating):
-        return "" if np.isnan(answer) else repr(float(answer)).removesuffix(".0")
     if isinstance(answer, datetime):
         return answer.isoformat(" ").removesuffix(" 00:00:00")
     return "" if answer is None or isinstance(answer, dict | list) else str(answer)
@@ -188,12 +190,13 @@ def text_of(answer: Any) -> str:
 
 def score_of(text: str) -> float | None:
     """The number that an answer stands for, if any. True is 1, and false is 0."""
-    return {"true": 1.0, "false": 0.0}.get(text.lower(), _number(text))
+    number = _number(text)
+    return _TRUTHS.get(text.lower()) if number is None else number
 
 
 def _number(text: str) -> float | None:
     try:
-        return number if np.isfinite(number := float(text)) else None
+        return number if math.isfinite(number := float(text)) else None
     except ValueError:
         return None
 
@@ -236,7 +239,7 @@ def coded_numbers(answers: Floats) -> Coded:
         return tuple(map(str, np.flatnonzero(is_given).tolist())), codes
     numbers = np.unique(answers[~np.isnan(answers)])
     codes = np.where(np.isnan(answers), -1, np.searchsorted(numbers, answers))
-    return tuple(map(text_of, numbers)), codes.astype(np.int32)
+    return tuple(map(text_of, numbers.tolist())), codes.astype(np.int32)
 
 
 def indicators(rows: Labels, variables: Labels, coded: list[Coded]) -> Table:

@@ -137,9 +137,9 @@ class _SideTest:
     def _basis_of_other_side(self, weights: Floats) -> Floats | None:
         """Of the axes that its covariates or known points allow. None if it may have any."""
         restriction = self._fit.design.problem.predictor.map.restrictions[1 - self._side.side]
-        allowed = (
-            None if restriction.basis is None else dense_rows(restriction.basis, slice(None)).T
-        )
+        allowed = None
+        if restriction.basis is not None:
+            allowed = dense_rows(restriction.basis, slice(None)).T
         if restriction.known and restriction.fixed is not None:
             allowed = np.vstack([np.ones(len(weights)), restriction.fixed])
             allowed = ratio(allowed, np.linalg.norm(allowed, axis=1, keepdims=True))

@@ -176,7 +176,8 @@ class Jacobian:
     def layered_cross_products(self, weighings: list[Callable[[Band], Floats]]) -> list[Any]:
         """Sparse, and one for each way to weigh a band's cells. The table has layers."""
         folding = self.kernel.predictor.effects.folding
-        if not (folding and folding.has_large_grids(self.kernel.cells)):
+        n_slots = max(self.kernel.predictor.widths)
+        if not (folding and folding.has_large_grids(self.kernel.cells, n_slots)):
             return [
                 self.sparse_cross_product((band, weigh(band)) for band in self.bands()).tocsr()
                 for weigh in weighings

@@ -14,7 +14,8 @@ from egm_core.model.pairs import Pairs, sum_of_products
 from egm_core.model.points import COLUMNS, ROWS, Points
 
 _LEAST_FILLED = 0.25  # The share of observed cells from which a grid is quicker than a list,
-_FEWEST_CELLS = 2_000  # if a layer has so many that they outweigh its calls into NumPy.
+_FEWEST_SLOPES = 6_000  # if a layer's cells have so many that they outweigh its calls into NumPy.
+_USUAL_SLOTS = 3  # Of a line. With fewer, a cell costs hardly less.
 
 
 class _Chosen(Pairs):
@@ -88,10 +89,11 @@ class Folding:
         """(layers, rows)"""
         return np.equal.outer(np.arange(len(self.parts)), self.layers[ROWS])
 
-    def has_large_grids(self, cells: Cells) -> bool:
+    def has_large_grids(self, cells: Cells, n_slots: int) -> bool:
         """Whether it is quicker to take the layers in turn, each as a grid, than to list cells."""
         size = self.shape[ROWS] * self.width
-        return cells.n_observed >= max(_LEAST_FILLED * size, _FEWEST_CELLS * len(self.parts))
+        fewest = _FEWEST_SLOPES / max(n_slots, _USUAL_SLOTS) * len(self.parts)
+        return cells.n_observed >= max(_LEAST_FILLED * size, fewest)
 
     def grids(self, most_cells: int) -> Iterator[LayerGrid]:
         """They cover the layers."""

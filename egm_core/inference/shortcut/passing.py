@@ -22,8 +22,8 @@ _SPARE_PROBES = 2
 _SPARE_PROBES_TO_CHOOSE = 3  # With fewer, one of many owners might explain it by chance.
 _AGREED = 5e-5  # Of a slope, or of 1 if that is more. The error of a difference is less.
 _JITTER = 1e-12  # It lets slopes be solved for where the probes leave some of them alone.
-_TRIED_AT_ONCE = 250_000  # Owners times estimates.
-_FEWEST_AT_ONCE = 50  # Estimates. A product of fewer is slow.
+_TRIED_AT_ONCE = 30_000  # Owners times estimates.
+_FEWEST_AT_ONCE = 8  # Estimates. A product of fewer is slow.
 
 
 class LongerMoves(NamedTuple):
@@ -103,13 +103,10 @@ def _explaining(ownership: Ownership, probes: Floats, changes: Floats) -> csr_ar
 
 def _likeliest(moved: Floats, changes: Floats) -> Indices:
     """For each estimate, the owner whose parameters leave the least of its changes unexplained."""
-    unexplained = np.linalg.svd(moved).Vh[:, -_SPARE_PROBES_TO_CHOOSE:]
-    # What is left is a quadratic form in the changes, so one product tries every owner.
-    ones, others = np.triu_indices(len(changes))
-    forms = (unexplained.mT @ unexplained)[:, ones, others] * np.where(ones == others, 1, 2)
+    unexplained = np.linalg.svd(moved).Vh[:, -_SPARE_PROBES_TO_CHOOSE:].transpose(1, 2, 0).copy()
     parts = pieces(0, changes.shape[1], max(_TRIED_AT_ONCE // len(moved), _FEWEST_AT_ONCE))
-    squares = ((changes[ones, part] * changes[others, part]).T for part in parts)
-    return np.concatenate([(some @ forms.T).argmin(axis=1) for some in squares])
+    left = (changes.T[part] @ unexplained for part in parts)  # (spare probes, estimates, owners)
+    return np.concatenate([np.einsum("seo,seo->eo", some, some).argmin(axis=1) for some in left])
 
 
 def _times(slopes: csr_array, moves: Floats) -> Floats:

@@ -47,7 +47,7 @@ class CellSweep:
         self._unit = cells.total / len(cells.counts)
         self._copies = problem.predictor.effects.copies
         folding = problem.predictor.effects.folding
-        if folding and folding.has_large_grids(cells):
+        if folding and folding.has_large_grids(cells, max(problem.predictor.widths)):
             folded = folding.counts(cells)
             self._chunks = [self._layer(grid, *folded) for grid in folding.grids(_CHUNK_CELLS)]
             return

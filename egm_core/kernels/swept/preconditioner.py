@@ -26,6 +26,7 @@ _FEWEST_POINTS = 100  # In a piece, whose calls would otherwise cost more than i
 _BLUR = 1e-4
 _LEAST_CURVATURE = 1e-12  # In the kernel's unit. A line that is set aside has none.
 _MOST_DENSE = 3_000  # Parameters. Their whole matrix is factored in under a second.
+_FEWEST_DENSE = 20  # Parameters that reach most lines. With fewer, a sparse product is as quick.
 _LONGEST_STEP = 5.0  # Where the gradient dwarfs the curvature.
 
 
@@ -95,12 +96,28 @@ def _inverses(blocks: Floats, diagonal: Floats, crew: Crew) -> Floats:
     return np.concatenate(list(crew.in_order(invert, cached)), axis=2)
 
 
+def _in_parameters(blocks: Floats, slopes: Any) -> Any:
+    """From the lines' blocks, (slots, slots, lines), and the slots' sparse slopes."""
+    curvature = block_diagonal(blocks)
+    is_dense = np.bincount(slopes.indices, minlength=slopes.shape[1]) > blocks.shape[-1] / 2
+    if is_dense.sum() < _FEWEST_DENSE:
+        return slopes.T @ (curvature @ slopes)
+    # A covariate's weight reaches every line, and a sparse product of many such is slow.
+    order = np.argsort(is_dense, kind="stable")
+    thin = slopes[:, ~is_dense]
+    thick = slopes[:, is_dense].toarray()
+    pulled = curvature @ thick
+    between = thin.T @ pulled
+    parts = [[thin.T @ (curvature @ thin), between], [between.T, thick.T @ pulled]]
+    back = np.argsort(order)
+    return sparse.block_array(parts, format="csr")[back][:, back]
+
+
 def _by_factoring(layout: Layout, curvature: Points, added: Floats) -> Preconditioner:
     """Covariates join the points' blocks into a sparse matrix."""
     matrix: Any = sparse.diags_array(added)
     for blocks, side in zip(curvature, (layout.rows, layout.columns), strict=True):
-        slopes = side.matrix(layout.size)
-        matrix = matrix + slopes.T @ (block_diagonal(blocks) @ slopes)
+        matrix = matrix + _in_parameters(blocks, side.matrix(layout.size))
     n_own = layout.rows.own_parameters.size + layout.columns.own_parameters.size
     if 2 * n_own < layout.size <= _MOST_DENSE:  # As of players, whose meetings would fill it in.
         return partial(

@@ -18,7 +18,8 @@ from egm_core.solver.reduced.patterns import Patterns
 from egm_core.solver.reduced.posteriors import Posterior
 
 _ANSWERS_AT_ONCE = 250_000  # Patterns times columns. Each has several numbers for each factor.
-_ENTRIES_AT_ONCE = 1_000_000  # Of the nodes' products.
+_ENTRIES_AT_ONCE = 4_000_000  # Of the nodes' products.
+_NODES_AT_ONCE = 16, 256  # A product of fewer is slow, and more would leave the cache.
 _LEAST_CHANCE = 1e-13  # A pattern is taken not to lie at a node that has less.
 
 
@@ -77,9 +78,7 @@ def hessian_in_slots(louis: Louis) -> Floats:
     values, i, k = map(np.concatenate, zip(*likely, strict=True))
     weights = sparse.csc_array((values, (i, k)), (len(firsts), len(nodes.chances)))
     by_pair += _at_known_points(nodes, (weights.T @ totals)[:, nodes.blocks])
-    for some, products in _of_expected(nodes, totals, weights):
-        check_in()
-        by_pair -= np.tensordot(nodes.factors[:, some], products, 1)
+    by_pair -= _of_expected(nodes, totals, weights, check_in)
 
     by_slots = hessian.reshape(n_slots, n_columns, n_slots, n_columns)
     for one, other, part in zip(*np.triu_indices(n_slots), by_pair, strict=True):
@@ -141,22 +140,40 @@ def _at_known_points(nodes: Nodes, totals: Floats) -> Floats:
     )
 
 
-def _of_expected(nodes: Nodes, totals: Floats, weights: Any) -> Iterator[tuple[Indices, Floats]]:
-    """Some nodes at a time, with the weighted cross product of t p: (those, columns, columns).
+def _of_expected(
+    nodes: Nodes, totals: Floats, weights: Any, check_in: Callable[[], None]
+) -> Floats:
+    """(factors, columns, columns): the weighted cross product of t p.
 
     `totals` is (booklets, blocks), and `weights` is sparse, (booklets, nodes).
     """
     blocks = nodes.blocks
+    factors = nodes.factors
+    members = [np.flatnonzero(blocks == block) for block in range(totals.shape[1])]
+    found = np.zeros((len(factors), len(blocks), len(blocks)))
+    for some, of_totals in _products_of_totals(totals, weights):
+        check_in()
+        chances = nodes.chances[some].T.copy()
+        weighted = factors[:, None, some] * chances
+        for columns, with_others in zip(members, of_totals, strict=True):
+            partners = with_others[blocks]
+            partners *= chances
+            products = weighted[:, columns].reshape(-1, len(some)) @ partners.T
+            found[:, columns] += products.reshape(len(factors), len(columns), len(blocks))
+    return found
+
+
+def _products_of_totals(totals: Floats, weights: Any) -> Iterator[tuple[Indices, Floats]]:
+    """Some nodes at a time, with the totals' cross product at each: (blocks, blocks, those)."""
+    n_blocks = totals.shape[1]
     used = np.flatnonzero(np.diff(weights.indptr))
     roots = np.sqrt(weights.data)
-    for part in pieces(0, len(used), max(_ENTRIES_AT_ONCE // len(blocks) ** 2, 1)):
+    size = np.clip(_ENTRIES_AT_ONCE // n_blocks**2, *_NODES_AT_ONCE)
+    for part in pieces(0, len(used), size):
         some = used[part]
-        by_block = np.empty((len(some), totals.shape[1], totals.shape[1]))
-        for node, product in zip(some, by_block, strict=True):
+        products = np.empty((len(some), n_blocks, n_blocks))
+        for node, product in zip(some, products, strict=True):
             stored = slice(*weights.indptr[node : node + 2])
             weighted = totals[weights.indices[stored]] * roots[stored, None]
             np.matmul(weighted.T, weighted, out=product)
-        products = by_block.take(blocks, axis=2) * nodes.chances[some, None]
-        products = products.take(blocks, axis=1)
-        products *= nodes.chances[some, :, None]
-        yield some, products
+        yield some, products.transpose(1, 2, 0)
