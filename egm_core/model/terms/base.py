@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-from egm_core.arrays import Floats, Indices, Mask
+from egm_core.arrays import Floats, Indices, Mask, ratio
 from egm_core.model.cells import Cells
 from egm_core.model.likelihoods import Likelihood
 from egm_core.model.pairs import Grid, Pairs
@@ -168,7 +168,7 @@ class Term(ABC):
                 n_lines = block.design.shape[0]
                 projected = values[..., :n_lines].reshape(-1, n_lines) @ block.design
                 projected = projected.reshape(*values.shape[:-1], block.span)
-                found[block.name] = projected / (block.design**2).sum(axis=0)
+                found[block.name] = ratio(projected, (block.design**2).sum(axis=0))
         return found
 
     def guess(self, cells: Cells, slots: Points) -> None:  # noqa: B027

@@ -20,7 +20,7 @@ from egm_core.solver.runs import Run
 DIFFERENCE_STEP = 1e-5  # Of a standard error. It leaves a second derivative about six digits.
 # Differences and a law's nodes leave an eigenvalue this large where the likelihood is flat.
 FLAT = 1e-4
-_OVERFLOWED = 1e300  # In place of a loss that is not finite, so that the line search backs off.
+_WILD = 10  # Times the least objective. From a higher one, the line search would back off to 0.
 # In log odds. A column this near its block's centre is not running off, however it moves.
 _LEAST_RADIUS = 2.0
 _ONE_BLOCK = 5e-5  # A smaller variance of the blocks that a parameter reaches is rounding error.
@@ -116,7 +116,7 @@ class Reduced(ABC):
         by_slot = np.tile(cells.transposed.totals[:, 0] + 1, n_slots)[None]
         column_counts = self.layout.columns.pull(by_slot, np.zeros((1, self.shared)), power=2)[0]
         law_counts = np.full(self._n_law_parameters, cells.shape[0])
-        return np.asarray(np.append(column_counts, law_counts) ** -0.5)
+        return np.asarray(np.append(column_counts, law_counts).clip(1) ** -0.5)
 
     @cached_property
     def members(self) -> Indices:
@@ -134,7 +134,7 @@ class Reduced(ABC):
         """The other free parameters."""
         return np.setdiff1d(np.flatnonzero(self.free), self.members)
 
-    def whitening(self, phi: Floats) -> Any:
+    def whitening(self, phi: Floats, strength: float) -> Any:
         """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
         return None
 
@@ -200,15 +200,16 @@ class Reduced(ABC):
         run.objective = np.inf
         tolerance = max(tolerance, self.tolerance)
         self._check_in = monitor.check_in
-        whitening = self.whitening(origin)
+        whitening = self.whitening(origin, strength)
         scales = self.scales * self.free
 
         def evaluate(step: Floats) -> tuple[float, Floats]:
             """The objective and its gradient, for a step that is in rough standard errors."""
             phi = origin + (step * scales if whitening is None else step @ whitening)
             value, gradient, loss = self.objective(phi, strength)
-            if not np.isfinite(value + gradient.sum()):
-                value = _OVERFLOWED
+            ceiling = min(_WILD * (abs(run.objective) + 1), np.finfo(float).max)
+            if not (value < ceiling and np.isfinite(value + gradient.sum())):
+                value = ceiling
                 gradient = np.zeros(len(phi))
             elif value < run.objective:
                 run.reach(phi, loss, value, stage)
@@ -222,7 +223,7 @@ class Reduced(ABC):
 
         most_steps = max(max_iterations - run.iterations, 1)
         descend(evaluate, len(origin), tolerance, most_steps, record_iteration)
-        run.converged = run.iterations < max_iterations
+        run.converged = run.iterations < max_iterations and np.isfinite(run.objective).item()
 
     def columns(self, phi: Floats) -> Floats:
         """Their slots, as a batch of one start: (1, slots, columns)."""

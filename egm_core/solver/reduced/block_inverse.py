@@ -16,12 +16,13 @@ from egm_core.kernels.coupling import Coupling
 from egm_core.kernels.cross_product import LineMatrices
 from egm_core.kernels.directions import Directions
 from egm_core.kernels.own_units import OwnUnits
-from egm_core.solver.reduced.base import FLAT
 from egm_core.solver.reduced.integral import Integral
 from egm_core.solver.reduced.louis_factors import at_known_points, score_deviations
 from egm_core.solver.reduced.observed_information import Louis
-from egm_core.solver.reduced.score_products import ADDED_INFORMATION
 
+# Of a common parameter's information. The grid leaves a tenth of this where nothing identifies it.
+_FLAT = 1e-3
+_LEAST_SHARE = 0.15  # Of the rough information. With less, steps fly out along an escape.
 _VECTORS_AT_ONCE = 1_000  # Adding to a large matrix for fewer would be slow.
 
 
@@ -34,10 +35,12 @@ class BlockInverse(NamedTuple):
         return self.units.as_moves(self.coupling.solved(self.units.of_gradients(gradients)))
 
 
-def whitening_by_block(likelihood: Integral, louis: Louis) -> Any:
+def whitening_by_block(likelihood: Integral, louis: Louis, strength: float) -> Any:
     """Sparse: an inverse square root of the information at known points."""
     rough = likelihood.scales**-2.0
-    units = _units(likelihood, louis, ADDED_INFORMATION * rough, rough[likelihood.common])
+    shared = slice(likelihood.shared)
+    added = _LEAST_SHARE * rough[shared] + strength * likelihood.layout.ridge[shared]
+    units = _units(likelihood, louis, added, rough[likelihood.common])
     entries = [
         np.broadcast_arrays(roots, parameters[..., None], parameters[:, None])
         for parameters, roots in units.roots
@@ -78,6 +81,7 @@ def _units(likelihood: Integral, louis: Louis, added: Floats, of_common: Floats)
         parameters = members[widths == width, :width]
         ones, others = np.broadcast_arrays(parameters[..., None], parameters[:, None])
         matrices = known[ones.ravel(), others.ravel()].reshape(ones.shape)
+        matrices[~np.isfinite(matrices).all(axis=(1, 2))] = 0  # Rates overflow along an escape.
         blocks.append(LineMatrices(parameters, matrices + added[parameters, None] * np.eye(width)))
     if len(of_common):
         blocks.append(LineMatrices(likelihood.common[:, None], of_common[:, None, None]))
@@ -90,7 +94,7 @@ def _bordered(own: Coupling, units: OwnUnits, common: Indices, of_common: Floats
     unit_moves[common, np.arange(len(common))] = 1
     pulls = units.of_gradients(of_common.T) @ units.as_moves(unit_moves)[common]
     followed = unit_moves - own.solved(pulls)
-    found = Directions.of(pulls.T @ followed, units.is_live[common], FLAT, is_scaled=True)
+    found = Directions.of(pulls.T @ followed, units.is_live[common], _FLAT, is_scaled=True)
     moves = np.hstack([own.moves, followed @ found.sampled.T])
     return own._replace(moves=moves, flat=np.hstack([own.flat, followed @ found.flat.T]))
 
@@ -132,5 +136,6 @@ def _among_own(deviations: Iterator[Floats], is_own: Mask) -> Coupling:
 
 
 def _directions_of_what_is_left(taken: Floats) -> Directions:
+    """No differences blur it. Its least eigenvalue, that of the scale, falls as the items grow."""
     size = len(taken)
     return Directions.of(np.eye(size) - taken, np.ones(size, dtype=bool), is_scaled=True)

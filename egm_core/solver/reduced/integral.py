@@ -242,6 +242,11 @@ class Integral(Reduced):
         loss, gradient = self._summed(phi, precision)
         departures = phi[self._in_populations]
         gradient[self._in_populations] += _POPULATIONS_RIDGE * departures
+        if self._populations:
+            n_answers = len(self.problem.cells.counts)  # So that no gain in fit outweighs it.
+            barrier, slopes = self._populations.barrier(departures)
+            loss += n_answers * barrier
+            gradient[self._in_populations] += n_answers * slopes
         return loss + _POPULATIONS_RIDGE * float(departures @ departures) / 2, gradient
 
     def _summed(

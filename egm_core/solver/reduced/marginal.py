@@ -146,10 +146,10 @@ class Marginal(Integral):
             scores *= np.sqrt(weights[piece.patterns, None]).astype(precision)
             yield scores
 
-    def whitening(self, phi: Floats) -> Any:
+    def whitening(self, phi: Floats, strength: float) -> Any:
         """An inverse square root of a sample's cross product, if there are rows enough."""
         if len(phi) > min(_MOST_WHITENED, self._n_rows / _ROWS_TO_WHITEN):
-            return whitening_by_block(self, self._louis(phi)) if self.is_long else None
+            return whitening_by_block(self, self._louis(phi), strength) if self.is_long else None
         for centre, whitening in self._whitened:
             if np.mean((phi - centre) ** 2) < _STILL_WHITE**2:
                 return whitening

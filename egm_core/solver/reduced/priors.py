@@ -15,6 +15,7 @@ from egm_core.model.law import LEAST_VARIANCE, Law, Populations
 from egm_core.solver.reduced.posteriors import LogWeights, posteriors
 
 _ROUGH_ERROR = 2.0  # Of a mean or a spread, times the root of the number of rows behind it.
+_SLACK = 0.05  # A group that has no spread may come to rest with a root so far below 0.
 
 
 def powers_of(z: Floats) -> Floats:
@@ -125,6 +126,18 @@ class PopulationParameters:
         roots = self._roots + roots
         covariances = roots.mT @ roots + LEAST_VARIANCE * np.eye(self._p)
         return Populations(self._origin.means + means, covariances, self._origin.slopes + slopes)
+
+    def barrier(self, phi: Floats) -> tuple[float, Floats]:
+        """Half the sum of squares by which the roots' diagonals are negative, with its gradient.
+
+        A covariance is blind to their signs. With one reversed, the mean root holds no scale.
+        """
+        roots = self._roots + self.changes(phi)[1]
+        excess = (roots * np.eye(self._p) + _SLACK).clip(max=0)
+        by_group = np.hstack([np.zeros((len(roots), self._p)), excess[:, *self._upper]])
+        gradient = np.zeros(self.size)
+        gradient[: self._of_groups] = (self._contrasts.T @ by_group).ravel()
+        return float(np.vdot(excess, excess)) / 2, gradient
 
     def gradient(self, phi: Floats, rows: Background, slopes: Slopes) -> Floats:
         """Of the sum of these rows' losses."""

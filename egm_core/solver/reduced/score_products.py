@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dtrtri
 
 from egm_core.arrays import Floats
 
-ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
+_ADDED_INFORMATION = 0.01  # Of a parameter's rough information, so that no direction has none.
 _ROUNDING = 1e-6  # Of a cross product's trace. In single precision its eigenvalues are so far out.
 _RANK_TOLERANCE = 1e-4  # Scaled by the rough errors, a smaller eigenvalue is a flat direction.
 ROWS_FOR_ERRORS = 4  # With fewer for each parameter, it is too rough for standard errors.
@@ -18,7 +18,7 @@ ROWS_FOR_ERRORS = 4  # With fewer for each parameter, it is too rough for standa
 def as_whitening(product: Floats, scales: Floats) -> Floats:
     """An inverse square root of it."""
     scaled = np.nan_to_num(product * scales * scales[:, None])
-    added = ADDED_INFORMATION + _ROUNDING * scaled.trace()
+    added = _ADDED_INFORMATION + _ROUNDING * scaled.trace()
     factor = np.linalg.cholesky(scaled + added * np.eye(len(scales)))
     return np.asarray(dtrtri(factor, lower=1)[0] * scales)
 
