@@ -159,13 +159,15 @@ def _add_tests(result: Result, variability: Variability) -> None:
     has_errors = not caveats.obstacle(status, result.noise, result.options)
     try:
         with variability.fit.monitor.limited():
-            result.tests = term_tests(variability, has_errors=has_errors)
+            tests, notes = term_tests(variability, has_errors=has_errors)
     except OutOfTimeError:
         message = "The time ran out before the covariates were tested. Raise `time_limit`."
         result.notes.append(Note(code="no_tests", message=message))
-    if result.tests:
-        result.methods = f"{result.methods} {words_for_tests(result.tests, result.options)}"
-        result.notes += notes_on_association(result)
+        return
+    if tests:
+        result.tests = tests
+        result.methods = f"{result.methods} {words_for_tests(tests, result.options)}"
+        result.notes += notes + notes_on_association(result)
 
 
 def _last_axis(fitted: Fit, found: Estimate, result: Result) -> AxisTest | None:

@@ -158,6 +158,11 @@ def words_for_tests(tests: list[TermTest], options: Options) -> str:
                 f"a score statistic with up to {options.permutations:,} permutations of the "
                 f"covariates' residuals among whole {test.side}"
             )
+        elif test.method == "two_step":
+            ways.append(
+                "the larger p-value of a Wald test and of a regression of the points of a map "
+                "that was fitted without the terms"
+            )
         else:
             ways.append(f"a {test.method.replace('wald', 'Wald').replace('_', '-')} test")
     return f"Each term was tested given the others, by {' or '.join(dict.fromkeys(ways))}."

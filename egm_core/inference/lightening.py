@@ -9,7 +9,6 @@ from dataclasses import replace
 from egm_core.fitted.fit import Fit
 from egm_core.fitted.noise import usual_dispersion
 from egm_core.fitted.normalisation import Towards
-from egm_core.runtime.monitor import Host, Monitor
 from egm_core.schema.uncertainty import Noise
 from egm_core.solver.estimators import Earlier
 
@@ -21,8 +20,6 @@ def lightened(fit: Fit, noise: Noise) -> Fit:
         return fit
     design = fit.design
     estimator = replace(fit.estimator, penalty=light).for_replicates(design.problem)
-    # It can be canceled, but has neither the fit's time limit nor its journal.
-    host = Host(lambda _: fit.monitor.check_in(), lambda: fit.monitor.crew.threads)
     start = Earlier(fit.estimates.start(design))
-    found = estimator.estimate(design.problem, Monitor(estimator.options, host), [start])
+    found = estimator.estimate(design.problem, fit.monitor.beside(estimator.options), [start])
     return Fit.of(fit.translation, design, found, fit.monitor, Towards(fit.estimates, False))

@@ -13,7 +13,6 @@ from egm_core.kernels.jacobian import Jacobian
 from egm_core.model.cells import Cells
 from egm_core.model.likelihoods import Counts
 from egm_core.model.points import Points
-from egm_core.runtime.monitor import Host, Monitor
 from egm_core.solver.estimators.maximum_likelihood import MaximumLikelihood
 
 _MOST_HELD_CELLS = 2_000_000  # Of a table whose zeros are not stored. They take 25 MB.
@@ -98,9 +97,7 @@ def _of_refit(fit: Fit) -> NullResiduals:
     """With the fit's own likelihood, offsets and cell covariates."""
     problem = fit.design.problem.with_dimensions(0)
     estimator = MaximumLikelihood(fit.design.options).for_replicates(problem)
-    # It stops when the fit would, but has no share in the fit's journal.
-    host = Host(lambda _: fit.monitor.check_in(), lambda: fit.monitor.crew.threads)
-    found = estimator.estimate(problem, Monitor(estimator.options, host))
+    found = estimator.estimate(problem, fit.monitor.beside(estimator.options))
 
     jacobian = Jacobian(found.kernel, found.run.theta)
     shape = problem.cells.shape

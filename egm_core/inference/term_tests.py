@@ -7,18 +7,21 @@ from egm_core.inference.family_tests import family_tests
 from egm_core.inference.law_tests import law_tests
 from egm_core.inference.permutation_tests import permutation_tests
 from egm_core.inference.variability import Variability
+from egm_core.schema.base import Note
 from egm_core.schema.term_tests import TermTest
 
 
-def term_tests(variability: Variability, *, has_errors: bool) -> list[TermTest] | None:
-    """None if the fit has nothing to test. Permutations need no optimum, and so no errors."""
+def term_tests(variability: Variability, *, has_errors: bool) -> tuple[list[TermTest], list[Note]]:
+    """With any notes on them. Permutations need no optimum, and so no errors."""
     fit = variability.fit
     tests = list(permutation_tests(fit))
+    notes: list[Note] = []
     if has_errors:
         tests += coefficient_tests(variability)
         tests += family_tests(variability)
-        tests += law_tests(variability)
-    return _named_apart(tests) or None
+        of_law, notes = law_tests(variability)
+        tests += of_law
+    return _named_apart(tests), notes
 
 
 def _named_apart(tests: list[TermTest]) -> list[TermTest]:

@@ -42,7 +42,7 @@ def coefficients(result: Result) -> str | None:
 
 def gaps(result: Result) -> Iterator[str]:
     """Of the groups' means, each against the first's."""
-    if not (groups := result.law and result.law.groups):
+    if not (groups := result.law and result.law.groups) or _may_be_chance(result):
         return
     first, *others = (f"group {inline(label)}" for label in groups.labels)
     if clause := _clause(result, "gap", others, ("law", "groups", "gaps")):
@@ -51,7 +51,7 @@ def gaps(result: Result) -> Iterator[str]:
 
 def slopes(result: Result) -> Iterator[str]:
     """How far a unit of each covariate moves a point. A discriminant's are its whole model."""
-    if result.model.class_variable or any(note.code == "no_association" for note in result.notes):
+    if result.model.class_variable or _may_be_chance(result):
         return
     parts = {"law": "a row's", "rows": "a row's", "columns": "a column's"}
     if is_tied(result):
@@ -60,6 +60,10 @@ def slopes(result: Result) -> Iterator[str]:
         names = value_at(result, (part, "weights", "names")) or []
         if clause := _clause(result, "slope", names, (part, "weights", "slopes")):
             yield f"For {whose} position, {clause}."
+
+
+def _may_be_chance(result: Result) -> bool:
+    return any(note.code in ("no_association", "spare_axis") for note in result.notes)
 
 
 def _clause(result: Result, noun: str, names: Sequence[str], path: Path) -> str | None:

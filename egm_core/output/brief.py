@@ -19,6 +19,7 @@ _WARNINGS = {
     "separate_parts": "the first axes only tell apart groups that share no counts",
     "no_finite_optimum": "some estimates would run off without limit",
     "no_association": "the map may be all noise",
+    "spare_axis": "an axis may only fit chance differences between the rows' groups or covariates",
     "not_counts": "the numbers do not look like counts",
     "not_identified": "the data do not fix every estimate",
     "looks_undirected": "every tie runs both ways, and so was counted twice",

@@ -101,6 +101,10 @@ class Monitor:
         other._time_limit = self._time_limit
         return other
 
+    def beside(self, options: Options) -> "Monitor":
+        """For another fit that stops when this one would, but has its own clock and no journal."""
+        return Monitor(options, Host(lambda _: self.check_in(), lambda: self.crew.threads))
+
     @contextmanager
     def limited(self, sweep: float = 0.0) -> Iterator[None]:
         """Apply the time limit, early enough for a result of a table whose sweep is this work."""

@@ -20,7 +20,7 @@ class TermTest(Report):
     """How many parameters the term has."""
     p_value: float
     method: str
-    """Such as `wald` or `permutation`."""
+    """Such as `wald`, `two_step` or `permutation`."""
     side: Whose = None
     """Whose covariate it is, in a map or a model of cells. A name that two share ends in it."""
 

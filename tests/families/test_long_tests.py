@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import ttest_ind
 
 from egm_core import fit
 from egm_core.inference import variation
@@ -85,6 +86,9 @@ def test_with_thousands_of_items_groups_differ_as_if_their_abilities_were_known(
     found = fit(frame, **SLOPES, **ERRORS, group="school")
     (gap,) = found.law.groups.means[1]
     (spread,) = found.law.groups.deviations[1]
+    north, south = np.split(abilities, [40])
+    assert gap == pytest.approx((south.mean() - north.mean()) / north.std(), abs=0.03)
+    assert spread == pytest.approx(south.std() / north.std(), abs=0.03)
     known = np.sqrt(1 / 40 + spread**2 / 20 + gap**2 / (2 * 40))
     assert found.standard_errors.law.groups.means[1][0] == pytest.approx(known, rel=0.03)
 
@@ -129,3 +133,41 @@ def test_beside_an_anchor_no_other_items_effects_have_errors():
     errors = fit(answers(people(200), 120), **SLOPES, **ERRORS, anchors=ANCHORS).standard_errors
     assert errors.columns.effects == [0, 0] + [None] * 238
     assert all(error > 0 for error in errors.details["difficulties"][1:])
+
+
+@pytest.mark.parametrize("settings", [SLOPES, {"family": "rasch"}], ids=str)
+def test_groups_that_share_no_item_are_not_tested(settings):
+    frame = answers(people(100), 320)
+    frame.iloc[:50, :160] = frame.iloc[50:, 160:] = np.nan
+    found = fit(
+        frame.assign(school=np.repeat(["a", "b"], 50)), **settings, **ERRORS, group="school"
+    )
+    assert found.tests is None
+    assert found.standard_errors.law.groups.means[1] == [None]
+
+
+def test_under_a_ridge_a_few_peoples_groups_differ_no_more_than_their_raw_scores_do():
+    """The ridge spreads them out beyond their law, which Wald's test alone takes for a gap."""
+    abilities = people(15) + 0.5 * (np.arange(15) < 5)
+    frame = answers(abilities, 220)
+    raw = ttest_ind(*np.split(frame.sum(axis=1).to_numpy(), [5])).pvalue
+    found = fit(frame.assign(school=["a"] * 5 + ["b"] * 10), **SLOPES, group="school")
+    assert found.penalty == 1
+    assert found.tests[0].p_value == pytest.approx(raw, rel=0.5)
+
+
+@pytest.mark.parametrize(("n_people", "n_items"), [(5, 300), (10, 50), (900, 20)])
+def test_a_very_heavy_penalty_leaves_no_slope(n_people, n_items):
+    """A first step then overflows, and must only be shortened."""
+    frame = answers(people(n_people), n_items)
+    found = fit(frame, **SLOPES, penalty=100 * n_people)
+    assert np.nanmax(np.abs(np.array(found.details.discriminations, float))) < 0.01
+
+
+def test_an_ordered_question_that_all_answer_alike_changes_nothing():
+    frame = answers(people(200), 8, top=2)
+    settings = {"family": "categorical", "ordered": True, "dimensions": 1, **ERRORS}
+    without = fit(frame, **settings)
+    found = fit(frame.assign(same=1), **settings)
+    assert found.log_likelihood == pytest.approx(without.log_likelihood)
+    assert_allclose(found.details.loadings[:8], without.details.loadings, rtol=1e-3)
