@@ -12,7 +12,7 @@ from egm_core.schema.errors import quoted
 from egm_core.schema.laws import GroupLaws, RowLaw
 from egm_core.schema.parameters import Weights
 
-_NO_SPREAD = 2 * LEAST_VARIANCE  # A group's variance that is less has fallen as far as it may.
+_NO_SPREAD = 3 * LEAST_VARIANCE  # A group's variance that is less has fallen as far as it may.
 _FAR = 4.0  # In the usual group's standard deviations, from the mean of all.
 
 

@@ -152,7 +152,7 @@ def test_under_a_ridge_a_few_peoples_groups_differ_no_more_than_their_raw_scores
     frame = answers(abilities, 220)
     raw = ttest_ind(*np.split(frame.sum(axis=1).to_numpy(), [5])).pvalue
     found = fit(frame.assign(school=["a"] * 5 + ["b"] * 10), **SLOPES, group="school")
-    assert found.penalty == 1
+    assert found.penalty
     assert found.tests[0].p_value == pytest.approx(raw, rel=0.5)
 
 

@@ -47,5 +47,4 @@ class LongTestVariation(ReducedVariation):
         return Directions(found, flat, exact.shape[1], is_by_line=True)
 
     def unshrinking(self) -> Floats:
-        pull = self.fit.penalty * self._marginal.penalty(self.origin)[1]
-        return self._inverse.solved(pull[:, None])[:, 0]
+        return self._inverse.solved(self._pull[:, None])[:, 0]

@@ -28,8 +28,12 @@ class ReducedVariation(Variation):
     def unshrinking(self) -> Floats:
         robust = self.fit.design.options.standard_errors == "robust"
         root = self._likelihood.inverse_root(self.origin, self.fit.penalty, robust=robust)
-        pull = self.fit.penalty * self._likelihood.penalty(self.origin)[1]
-        return np.asarray(root @ pull @ root)
+        return np.asarray(root @ self._pull @ root)
+
+    @property
+    def _pull(self) -> Floats:
+        """The penalty's, which the likelihood's own slope balances."""
+        return -self._likelihood.objective(self.origin, strength=0.0)[1]
 
     @cached_property
     def stand_ins(self) -> StandIns:

@@ -83,7 +83,11 @@ def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Est
     held = (0,) * (
         name == "penalized" and asked and not (predictor.map.present or predictor.shrunk)
     )
-    return replace(_KINDS[name](design.options), penalty=penalty, held=held)
+    estimator = _KINDS[name](design.options)
+    was_kept_finite = penalty and design.task.method and not asked
+    if was_kept_finite and isinstance(estimator, MarginalLikelihood):
+        estimator = estimator.kept_finite(design.problem)
+    return replace(estimator, penalty=penalty, held=held)
 
 
 __all__ = [

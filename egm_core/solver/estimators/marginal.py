@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
 from egm_core.arrays import Floats
 from egm_core.kernels.base import Kernel
-from egm_core.model.law import Law
+from egm_core.model.law import COARSEST_SPACING, Law
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
 from egm_core.solver.estimators.base import Earlier
-from egm_core.solver.estimators.reduced import ROUGH, OfColumns, Progress
+from egm_core.solver.estimators.reduced import ROUGH, WEAK_RIDGE, OfColumns, Progress
 from egm_core.solver.quasi_newton.first_guess import spectral_map
 from egm_core.solver.reduced.base import Reduced
 from egm_core.solver.reduced.marginal import Marginal
+from egm_core.solver.reduced.of_the_unit import OfTheUnit
 from egm_core.solver.reduced.scored_start import scored_start
 from egm_core.solver.runs import Run
 
@@ -193,6 +194,12 @@ class MarginalLikelihood(OfColumns):
             return min(widest, likelihood.law(phi).spacing * _STEEPEST / steepest)
         return widest
 
+    def kept_finite(self, problem: Problem) -> OfColumns:
+        restriction = problem.predictor.map.restrictions[COLUMNS]
+        if restriction.scores and not restriction.known:
+            return Unstretched(self.options, WEAK_RIDGE)
+        return super().kept_finite(problem)
+
     def parameters(self, likelihood: Reduced) -> int:
         """Less the moves of the map that leave the likelihood alone."""
         geometry = likelihood.problem.predictor.map
@@ -204,3 +211,47 @@ class MarginalLikelihood(OfColumns):
         elif geometry.shifts_apart and not geometry.fixes_points:
             moves = geometry.dimensions * geometry.shifts(COLUMNS) + rotations
         return super().parameters(likelihood) - moves
+
+
+@dataclass(frozen=True)
+class Unstretched(MarginalLikelihood):
+    """A ridge keeps the slopes finite, and then the unit is estimated again without it.
+
+    To spare itself, a ridge on many slopes spreads few rows out far beyond their law. `penalty` is
+    the ridge's strength in the new unit.
+    """
+
+    @property
+    def words(self) -> str:
+        return f"{super().words}, whose unit was then estimated again without the penalty"
+
+    def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> OfColumns:
+        likelihood = progress.likelihood
+        assert isinstance(likelihood, Marginal)
+        reach = _reach_if_stretched(likelihood.problem)
+        progress.likelihood = likelihood.with_nodes(COARSEST_SPACING, reach)
+        self.explore(progress, run, WEAK_RIDGE, monitor)
+        self._solve(progress, run, WEAK_RIDGE, monitor)
+        ridged = replace(run)
+        self._estimate_the_unit(progress, run, monitor)
+        run.gradient_norm = ridged.gradient_norm
+        before, after = (likelihood.penalty(each.theta)[0] for each in (ridged, run))
+        return replace(self, penalty=WEAK_RIDGE * before / after)
+
+    def _estimate_the_unit(self, progress: Progress, run: Run, monitor: Monitor) -> None:
+        """Under the ridge that one item would have, in case they all run off together."""
+        problem = progress.likelihood.problem
+        law = progress.likelihood.law(np.zeros_like(run.theta))  # That from which phi departs.
+        assert law
+        strength = WEAK_RIDGE / problem.cells.totals.shape[1]
+        progress.likelihood = likelihood = OfTheUnit(problem, law)
+        self.explore(progress, run, strength, monitor)
+        progress.likelihood = likelihood.with_nodes(law.spacing, reach=1.0)
+        self._solve(progress, run, strength, monitor)
+
+
+def _reach_if_stretched(problem: Problem) -> float:
+    """The rows' spread grows as the fourth root of the items for each of their coordinates."""
+    n_rows, n_items = problem.cells.totals.shape
+    n_coordinates = n_rows * problem.predictor.map.dimensions
+    return float(max(1.0, (n_items / n_coordinates) ** 0.25))

@@ -91,6 +91,15 @@ class OfColumns(Estimator):
         self.refine(progress, run, strength, monitor)
         self.converge(progress, run, strength, monitor)
 
+    def kept_finite(self, problem: Problem) -> "OfColumns":
+        """The estimator that stands in where there is no maximum."""
+        return replace(self, penalty=WEAK_RIDGE, chosen="which keeps it finite")
+
+    def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> "OfColumns":
+        """Gives the estimator with the penalty that it ended with."""
+        self._solve(progress, run, self.penalty, monitor)
+        return self
+
     def parameters(self, likelihood: Reduced) -> int:
         """Its free ones, less a level for each block that no fixed effect pins."""
         margin = likelihood.problem.predictor.effects.margins[COLUMNS]
@@ -125,9 +134,9 @@ class OfColumns(Estimator):
             monitor.starts_done += 1
         progress.best = run = min(progress.runs, key=lambda run: run.objective)
         if self.penalty:
-            self._solve(progress, run, self.penalty, monitor)
+            estimator = self.solve_penalised(progress, run, monitor)
             run.status = _ending(run)
-            return self, None
+            return estimator, None
 
         self.refine(progress, run, _FIRST_RUNG, monitor)
         first = Checkpoint(progress, run)
@@ -141,8 +150,7 @@ class OfColumns(Estimator):
             run.status = Status.UNBOUNDED
             return self, escape
         first.restore()
-        estimator = replace(self, penalty=WEAK_RIDGE, chosen="which keeps it finite")
-        estimator._solve(progress, run, WEAK_RIDGE, monitor)
+        estimator = self.kept_finite(kernel.problem).solve_penalised(progress, run, monitor)
         run.status = _ending(run)
         return estimator, escape
 

@@ -222,7 +222,8 @@ class Reduced(ABC):
             monitor.spend(1, 0, run.reported_deviance)
 
         most_steps = max(max_iterations - run.iterations, 1)
-        descend(evaluate, len(origin), tolerance, most_steps, record_iteration)
+        size = len(origin) if whitening is None else whitening.shape[0]
+        descend(evaluate, size, tolerance, most_steps, record_iteration)
         run.converged = run.iterations < max_iterations and np.isfinite(run.objective).item()
 
     def columns(self, phi: Floats) -> Floats:
