@@ -15,6 +15,7 @@ from egm_core.kernels.directions import root_of
 from egm_core.model.background import Background
 from egm_core.model.points import COLUMNS
 from egm_core.solver.estimators.reduced import WEAK_RIDGE
+from egm_core.solver.reduced.marginal import Marginal
 
 _EMPTY = 1e-10  # The rows' points have less variance on an axis that the ridge has emptied.
 _STRETCHED = 0.1  # The share by which the ridge raises the rows' variance, and so a Wald statistic.
@@ -37,9 +38,8 @@ def may_have_a_spare_axis(fit: Fit) -> bool:
 def is_stretched(fit: Fit) -> bool:
     """Whether a ridge on many items has spread few rows out beyond their law, to spare itself."""
     likelihood = fit.reduced
-    assert likelihood
-    squares = 2 * fit.penalty * likelihood.penalty(likelihood.phi(fit.theta))[0]
-    return bool(squares > _STRETCHED * fit.dimensions * fit.design.cells.shape[0])
+    assert isinstance(likelihood, Marginal)
+    return likelihood.stretch(likelihood.phi(fit.theta), fit.penalty) > _STRETCHED
 
 
 def two_step_regression(fit: Fit, background: Background) -> Regression:

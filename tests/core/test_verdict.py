@@ -77,7 +77,8 @@ def test_items_that_always_agree_have_no_finite_slopes():
         fit(answers, family="rasch", discriminations=True, penalty=penalty)
         for penalty in ("auto", 0)
     )
-    assert (default.penalty, default.convergence.status) == (1, "converged")
+    assert default.penalty > 0
+    assert default.convergence.status == "converged"
     assert "no_finite_optimum" in codes(default)
     assert plain.convergence.status == "unbounded"
 

@@ -1,4 +1,4 @@
-"""Where items run off, the ridge that holds them leaves the abilities' unit alone."""
+"""A ridge that was not asked for leaves the unit of the rows' points alone."""
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,29 @@ def test_groups_have_their_true_gap_and_spreads():
     assert found.penalty
     assert_allclose(found.law.groups.means, [[0], [1]], atol=0.15)
     assert_allclose(found.law.groups.deviations, [[1], [1.5]], atol=0.2)
+
+
+def survey_of_two_towns(n_people, n_questions, seed):
+    """Their means are a standard deviation apart."""
+    random = np.random.default_rng(seed)
+    points = np.append(people(n_people // 2), 1 + people(n_people // 2, seed=1))
+    logs = points[:, None, None] * random.normal(0, 0.8, (n_questions, 4))
+    chosen = (logs + random.gumbel(size=logs.shape)).argmax(axis=2)
+    frame = pd.DataFrame(np.array(list("abcd"))[chosen]).add_prefix("q")
+    return frame.assign(town=np.repeat(["north", "south"], n_people // 2))
+
+
+@pytest.mark.parametrize(
+    ("n_people", "n_questions", "geometry"),
+    [(60, 40, "inner_product"), (100, 90, "inner_product"), (150, 40, "squared_distance")],
+)
+def test_a_small_surveys_groups_are_their_true_gap_apart(n_people, n_questions, geometry):
+    gaps = []
+    for seed in range(5):
+        frame = survey_of_two_towns(n_people, n_questions, seed)
+        law = fit(frame, family="categorical", geometry=geometry, dimensions=1, group="town").law
+        gaps.append(abs(law.groups.gaps[0][0]) / law.covariance[0][0] ** 0.5)
+    assert np.mean(gaps) == pytest.approx(1, abs=0.12)
 
 
 def test_anchors_keep_their_values_and_set_the_unit():

@@ -60,8 +60,9 @@ def estimator_for(design: Design, problem: Problem | None = None) -> Estimator:
         return Automatic(options)
     # With no map to fall on, a penalty holds the effects, which are the first term.
     held = (0,) * (name == "penalized" and not (has_map or problem.predictor.shrunk))
-    weak = WEAK_RIDGE * (name == "marginal" and not method)
-    return _KINDS[name](options, weak if given is None else given, held)
+    if name == "marginal" and not method and given is None:
+        return MarginalLikelihood(options).with_own_ridge(problem)
+    return _KINDS[name](options, given or 0.0, held)
 
 
 def _moving(design: Design) -> Moving:
@@ -84,9 +85,8 @@ def estimator_behind(design: Design, name: EstimatorName, penalty: float) -> Est
         name == "penalized" and asked and not (predictor.map.present or predictor.shrunk)
     )
     estimator = _KINDS[name](design.options)
-    was_kept_finite = penalty and design.task.method and not asked
-    if was_kept_finite and isinstance(estimator, MarginalLikelihood):
-        estimator = estimator.kept_finite(design.problem)
+    if penalty and not asked and isinstance(estimator, MarginalLikelihood):
+        estimator = estimator.with_own_ridge(design.problem)
     return replace(estimator, penalty=penalty, held=held)
 
 

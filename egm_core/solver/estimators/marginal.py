@@ -36,6 +36,8 @@ _BESIDE_A_KINK = 0.5  # In the law's own. A wider grid would miss the kink.
 # likelihood. On a coarser grid a steep item comes to rest where the true integral would not.
 _STEEPEST = 2.5
 
+_NEGLIGIBLE_STRETCH = 0.01  # It changes a slope or a gap by half as much.
+
 _MOST_STARTS = 12  # A round of the joint estimators' search.
 _MOST_STARTS_IN_ONE_BASIN = 2  # Where each point has one basin, they nearly always agree.
 _STEPS = 80  # About so many evaluations bring a start to its basin.
@@ -194,11 +196,14 @@ class MarginalLikelihood(OfColumns):
             return min(widest, likelihood.law(phi).spacing * _STEEPEST / steepest)
         return widest
 
-    def kept_finite(self, problem: Problem) -> OfColumns:
-        restriction = problem.predictor.map.restrictions[COLUMNS]
-        if restriction.scores and not restriction.known:
+    def with_own_ridge(self, problem: Problem) -> OfColumns:
+        """The unit matters where slopes are reported, or gaps in units of the law."""
+        geometry = problem.solved().predictor.map
+        restriction = geometry.restrictions[COLUMNS]
+        columns_hold_the_unit = geometry.shifts_apart and not restriction.known
+        if columns_hold_the_unit and (restriction.scores or problem.background):
             return Unstretched(self.options, WEAK_RIDGE)
-        return super().kept_finite(problem)
+        return super().with_own_ridge(problem)
 
     def parameters(self, likelihood: Reduced) -> int:
         """Less the moves of the map that leave the likelihood alone."""
@@ -229,9 +234,12 @@ class Unstretched(MarginalLikelihood):
         likelihood = progress.likelihood
         assert isinstance(likelihood, Marginal)
         reach = _reach_if_stretched(likelihood.problem)
-        progress.likelihood = likelihood.with_nodes(COARSEST_SPACING, reach)
-        self.explore(progress, run, WEAK_RIDGE, monitor)
+        if reach > 1:
+            progress.likelihood = likelihood.with_nodes(COARSEST_SPACING, reach)
+            self.explore(progress, run, WEAK_RIDGE, monitor)
         self._solve(progress, run, WEAK_RIDGE, monitor)
+        if likelihood.stretch(run.theta, WEAK_RIDGE) < _NEGLIGIBLE_STRETCH:
+            return MarginalLikelihood(self.options, WEAK_RIDGE)
         ridged = replace(run)
         self._estimate_the_unit(progress, run, monitor)
         run.gradient_norm = ridged.gradient_norm
@@ -254,4 +262,4 @@ def _reach_if_stretched(problem: Problem) -> float:
     """The rows' spread grows as the fourth root of the items for each of their coordinates."""
     n_rows, n_items = problem.cells.totals.shape
     n_coordinates = n_rows * problem.predictor.map.dimensions
-    return float(max(1.0, (n_items / n_coordinates) ** 0.25))
+    return float((n_items / n_coordinates) ** 0.25)

@@ -91,8 +91,8 @@ class OfColumns(Estimator):
         self.refine(progress, run, strength, monitor)
         self.converge(progress, run, strength, monitor)
 
-    def kept_finite(self, problem: Problem) -> "OfColumns":
-        """The estimator that stands in where there is no maximum."""
+    def with_own_ridge(self, problem: Problem) -> "OfColumns":
+        """Under the ridge that it takes unasked, as where there is no maximum."""
         return replace(self, penalty=WEAK_RIDGE, chosen="which keeps it finite")
 
     def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> "OfColumns":
@@ -150,7 +150,7 @@ class OfColumns(Estimator):
             run.status = Status.UNBOUNDED
             return self, escape
         first.restore()
-        estimator = self.kept_finite(kernel.problem).solve_penalised(progress, run, monitor)
+        estimator = self.with_own_ridge(kernel.problem).solve_penalised(progress, run, monitor)
         run.status = _ending(run)
         return estimator, escape
 

@@ -302,6 +302,11 @@ class Integral(Reduced):
             penalty += of_law
         return penalty, gradient
 
+    def stretch(self, phi: Floats, strength: float) -> float:
+        """The share by which the rows' variance exceeds their law's, at a ridge's optimum."""
+        n_coordinates = self._n_rows * len(self._law.mean)
+        return 2 * strength * self.penalty(phi)[0] / n_coordinates
+
     def moments(self, phi: Floats, precision: Any = float) -> tuple[Floats, Floats, Floats]:
         """Each pattern's posterior mean and covariance in z, and its log-likelihood.
 
