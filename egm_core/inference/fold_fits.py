@@ -80,7 +80,7 @@ class FoldFitter:
         likelihood = estimator.reduced(training, self._found.law)
         assert likelihood
         run = Run(likelihood.phi(self._found.run.theta))
-        ridge = estimator.penalty or _LEAST_COLUMNS_RIDGE
+        ridge = estimator.ridge or _LEAST_COLUMNS_RIDGE
         steps = self._design.options.max_iterations
         likelihood.minimise(run, ridge, _MARGINAL_TOLERANCE, self._monitor, steps)
         kernel = kernel_for(training, self._monitor)

@@ -36,7 +36,7 @@ def may_have_a_spare_axis(fit: Fit) -> bool:
 
 
 def is_stretched(fit: Fit) -> bool:
-    """Whether a ridge on many items has spread few rows out beyond their law, to spare itself."""
+    """Whether the items were fitted to rows that a ridge had spread out beyond their law."""
     likelihood = fit.reduced
     assert isinstance(likelihood, Marginal)
     return likelihood.stretch(likelihood.phi(fit.theta), fit.penalty) > _STRETCHED

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from scipy.stats import chi2
 
 from egm_core import Restored, fit, load
 
@@ -78,7 +79,16 @@ def test_a_small_surveys_groups_are_their_true_gap_apart(n_people, n_questions, 
         frame = survey_of_two_towns(n_people, n_questions, seed)
         law = fit(frame, family="categorical", geometry=geometry, dimensions=1, group="town").law
         gaps.append(abs(law.groups.gaps[0][0]) / law.covariance[0][0] ** 0.5)
-    assert np.mean(gaps) == pytest.approx(1, abs=0.12)
+    # With 60 people, maximum likelihood itself is about 6% high. A plain ridge is 50% high.
+    assert np.mean(gaps) == pytest.approx(1, abs=0.15)
+
+
+def test_a_covariate_of_pure_noise_does_not_improve_a_small_surveys_criteria():
+    frame = survey_of_two_towns(100, 30, seed=0).drop(columns="town")
+    settings = {"family": "categorical", "dimensions": 1}
+    with_noise = fit(frame.assign(age=people(100, seed=5)), **settings, covariates=["age"])
+    gain = 2 * (with_noise.log_likelihood - fit(frame, **settings).log_likelihood)
+    assert 0 <= gain < chi2.ppf(0.99, df=1)
 
 
 def test_anchors_keep_their_values_and_set_the_unit():

@@ -105,6 +105,11 @@ class Estimator(ABC):
     def words(self) -> str:
         """What it is, for a methods section."""
 
+    @property
+    def ridge(self) -> float:
+        """The penalty under which it fits, before any change of the unit."""
+        return self.penalty
+
     def solved(self, problem: Problem) -> Problem:
         """The form in which it is minimised."""
         return problem.solved({*self.held, *problem.escapes})

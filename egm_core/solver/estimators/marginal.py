@@ -223,11 +223,18 @@ class Unstretched(MarginalLikelihood):
     """A ridge keeps the slopes finite, and then the unit is estimated again without it.
 
     To spare itself, a ridge on many slopes spreads few rows out far beyond their law. `penalty` is
-    the ridge's strength in the new unit.
+    the ridge's strength in the new unit. The run keeps the likelihood and the gradient of the
+    ridge's optimum, so that its criteria compare with those of other ridged fits.
     """
 
     @property
+    def ridge(self) -> float:
+        return WEAK_RIDGE
+
+    @property
     def words(self) -> str:
+        if self.penalty == self.ridge:  # The unit was close enough, or time ran out.
+            return super().words
         return f"{super().words}, whose unit was then estimated again without the penalty"
 
     def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> OfColumns:
@@ -236,26 +243,29 @@ class Unstretched(MarginalLikelihood):
         reach = _reach_if_stretched(likelihood.problem)
         if reach > 1:
             progress.likelihood = likelihood.with_nodes(COARSEST_SPACING, reach)
-            self.explore(progress, run, WEAK_RIDGE, monitor)
-        self._solve(progress, run, WEAK_RIDGE, monitor)
-        if likelihood.stretch(run.theta, WEAK_RIDGE) < _NEGLIGIBLE_STRETCH:
-            return MarginalLikelihood(self.options, WEAK_RIDGE)
-        ridged = replace(run)
-        self._estimate_the_unit(progress, run, monitor)
-        run.gradient_norm = ridged.gradient_norm
-        before, after = (likelihood.penalty(each.theta)[0] for each in (ridged, run))
-        return replace(self, penalty=WEAK_RIDGE * before / after)
+            self.explore(progress, run, self.ridge, monitor)
+        self._solve(progress, run, self.ridge, monitor)
+        ridged = run.theta
+        if not run.converged or likelihood.stretch(ridged, self.ridge) < _NEGLIGIBLE_STRETCH:
+            return replace(self, penalty=self.ridge)
+        progress.likelihood, run.theta = self._in_its_own_unit(progress.likelihood, ridged, monitor)
+        before, after = (likelihood.penalty(phi)[0] for phi in (ridged, run.theta))
+        return replace(self, penalty=self.ridge * before / after)
 
-    def _estimate_the_unit(self, progress: Progress, run: Run, monitor: Monitor) -> None:
+    def _in_its_own_unit(
+        self, ridged: Reduced, phi: Floats, monitor: Monitor
+    ) -> tuple[Reduced, Floats]:
         """Under the ridge that one item would have, in case they all run off together."""
-        problem = progress.likelihood.problem
-        law = progress.likelihood.law(np.zeros_like(run.theta))  # That from which phi departs.
+        law = ridged.law(np.zeros_like(phi))  # That from which phi departs.
         assert law
-        strength = WEAK_RIDGE / problem.cells.totals.shape[1]
-        progress.likelihood = likelihood = OfTheUnit(problem, law)
+        strength = self.ridge / ridged.problem.cells.totals.shape[1]
+        likelihood = OfTheUnit(ridged.problem, law)
+        progress = Progress(likelihood)
+        run = Run(phi)
         self.explore(progress, run, strength, monitor)
         progress.likelihood = likelihood.with_nodes(law.spacing, reach=1.0)
         self._solve(progress, run, strength, monitor)
+        return progress.likelihood, run.theta
 
 
 def _reach_if_stretched(problem: Problem) -> float:

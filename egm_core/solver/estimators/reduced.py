@@ -97,7 +97,7 @@ class OfColumns(Estimator):
 
     def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> "OfColumns":
         """Gives the estimator with the penalty that it ended with."""
-        self._solve(progress, run, self.penalty, monitor)
+        self._solve(progress, run, self.ridge, monitor)
         return self
 
     def parameters(self, likelihood: Reduced) -> int:
@@ -130,7 +130,7 @@ class OfColumns(Estimator):
         for phi in starts:
             progress.runs.append(run := Run(phi, 0.0))
             monitor.starts_planned = monitor.starts_done + 1
-            self.explore(progress, run, self.penalty or _FIRST_RUNG, monitor)
+            self.explore(progress, run, self.ridge or _FIRST_RUNG, monitor)
             monitor.starts_done += 1
         progress.best = run = min(progress.runs, key=lambda run: run.objective)
         if self.penalty:

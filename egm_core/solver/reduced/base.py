@@ -135,7 +135,10 @@ class Reduced(ABC):
         return np.setdiff1d(np.flatnonzero(self.free), self.members)
 
     def whitening(self, phi: Floats, strength: float) -> Any:
-        """A matrix from unit steps to rough standard errors, if it has a better than `scales`."""
+        """A matrix from unit steps to rough standard errors, if it has a better than `scales`.
+
+        With fewer rows than phi has entries, it confines the search to their span.
+        """
         return None
 
     @abstractmethod
