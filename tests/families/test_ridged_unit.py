@@ -87,7 +87,8 @@ def test_a_covariate_of_pure_noise_does_not_improve_a_small_surveys_criteria():
     frame = survey_of_two_towns(100, 30, seed=0).drop(columns="town")
     settings = {"family": "categorical", "dimensions": 1}
     with_noise = fit(frame.assign(age=people(100, seed=5)), **settings, covariates=["age"])
-    gain = 2 * (with_noise.log_likelihood - fit(frame, **settings).log_likelihood)
+    price = 2  # Of the covariate's one parameter.
+    gain = fit(frame, **settings).aic - with_noise.aic + price
     assert 0 <= gain < chi2.ppf(0.99, df=1)
 
 

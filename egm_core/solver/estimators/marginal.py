@@ -13,7 +13,7 @@ from egm_core.model.law import COARSEST_SPACING, Law
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.problem import Problem
 from egm_core.runtime.monitor import Monitor
-from egm_core.solver.estimators.base import Earlier
+from egm_core.solver.estimators.base import Criteria, Earlier, Totals
 from egm_core.solver.estimators.reduced import ROUGH, WEAK_RIDGE, OfColumns, Progress
 from egm_core.solver.quasi_newton.first_guess import spectral_map
 from egm_core.solver.reduced.base import Reduced
@@ -223,9 +223,11 @@ class Unstretched(MarginalLikelihood):
     """A ridge keeps the slopes finite, and then the unit is estimated again without it.
 
     To spare itself, a ridge on many slopes spreads few rows out far beyond their law. `penalty` is
-    the ridge's strength in the new unit. The run keeps the likelihood and the gradient of the
-    ridge's optimum, so that its criteria compare with those of other ridged fits.
+    the ridge's strength in the new unit. The run keeps the trace and the gradient of the ridge's
+    optimum.
     """
+
+    gain: float = 0.0  # In log-likelihood, from the new unit.
 
     @property
     def ridge(self) -> float:
@@ -236,6 +238,10 @@ class Unstretched(MarginalLikelihood):
         if self.penalty == self.ridge:  # The unit was close enough, or time ran out.
             return super().words
         return f"{super().words}, whose unit was then estimated again without the penalty"
+
+    def criteria(self, totals: Totals) -> Criteria:
+        """Those of the ridge's optimum, so that they compare with other ridged fits'."""
+        return super().criteria(totals._replace(log_likelihood=totals.log_likelihood - self.gain))
 
     def solve_penalised(self, progress: Progress, run: Run, monitor: Monitor) -> OfColumns:
         likelihood = progress.likelihood
@@ -248,13 +254,16 @@ class Unstretched(MarginalLikelihood):
         ridged = run.theta
         if not run.converged or likelihood.stretch(ridged, self.ridge) < _NEGLIGIBLE_STRETCH:
             return replace(self, penalty=self.ridge)
-        progress.likelihood, run.theta = self._in_its_own_unit(progress.likelihood, ridged, monitor)
+        progress.likelihood, freed = self._in_its_own_unit(progress.likelihood, ridged, monitor)
+        gain = run.half_deviance - freed.half_deviance
+        run.theta = freed.theta
+        run.half_deviance = freed.half_deviance
         before, after = (likelihood.penalty(phi)[0] for phi in (ridged, run.theta))
-        return replace(self, penalty=self.ridge * before / after)
+        return replace(self, penalty=self.ridge * before / after, gain=gain)
 
     def _in_its_own_unit(
         self, ridged: Reduced, phi: Floats, monitor: Monitor
-    ) -> tuple[Reduced, Floats]:
+    ) -> tuple[Reduced, Run]:
         """Under the ridge that one item would have, in case they all run off together."""
         law = ridged.law(np.zeros_like(phi))  # That from which phi departs.
         assert law
@@ -265,7 +274,7 @@ class Unstretched(MarginalLikelihood):
         self.explore(progress, run, strength, monitor)
         progress.likelihood = likelihood.with_nodes(law.spacing, reach=1.0)
         self._solve(progress, run, strength, monitor)
-        return progress.likelihood, run.theta
+        return progress.likelihood, run
 
 
 def _reach_if_stretched(problem: Problem) -> float:
