@@ -171,7 +171,14 @@ def _combined(columns: Sequence[Column], lines: slice = slice(None)) -> np.ndarr
 def identify(columns: Sequence[Column], lines: int | None = None) -> bool:
     """Whether no two lines agree in all of these columns. `lines` tries only the first so many."""
     parts = (_combined(columns, part) for part in (slice(100), slice(lines)))  # Repeats show early.
-    return all(np.diff(np.sort(keys)).all() for keys in parts)
+    return all(map(_all_differ, parts))
+
+
+def _all_differ(keys: np.ndarray) -> bool:
+    """Two blanks are alike, though as NaN they are unequal. They sort last."""
+    ordered = np.sort(keys)
+    is_repeated = (ordered[:-1] == ordered[1:]) | np.isnan(ordered[:-1])
+    return not is_repeated.any()
 
 
 def codes_of(columns: Sequence[Column]) -> Indices:
