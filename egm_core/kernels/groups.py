@@ -37,6 +37,25 @@ def groups_of(counts: Floats, blocks: Indices, n_blocks: int) -> Groups:
     )
 
 
+def all_on_offer(blocks: Indices, n_blocks: int) -> Groups:
+    """With a count of 1 in every cell, for any number of rows.
+
+    Each group is anchored at its highest rate, so that none overflows however steep the map is.
+    """
+    widths = np.bincount(blocks, minlength=n_blocks)
+    order = np.argsort(blocks, kind="stable")
+    is_present = widths > 0
+    starts = (widths.cumsum() - widths)[is_present]
+
+    def peaks(logs: Floats) -> Floats:
+        found = np.zeros((*logs.shape[:-1], n_blocks))
+        found[..., is_present] = np.maximum.reduceat(logs.take(order, axis=-1), starts, axis=-1)
+        return found
+
+    add_up = adding_up(blocks, n_blocks)
+    return Groups(widths * 1.0, add_up, lambda by_group: by_group.take(blocks, axis=-1), peaks)
+
+
 def adding_up(blocks: Indices, n_blocks: int) -> Callable[[Floats], Floats]:
     """From (..., columns) to the sums in each block, (..., blocks), in the same precision."""
     m = len(blocks)

@@ -171,3 +171,24 @@ def test_an_ordered_question_that_all_answer_alike_changes_nothing():
     found = fit(frame.assign(same=1), **settings)
     assert found.log_likelihood == pytest.approx(without.log_likelihood)
     assert_allclose(found.details.loadings[:8], without.details.loadings, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_people", "n_items", "top", "missing"), [(5, 12, 3, 0.4), (8, 12, 2, 0.3), (6, 12, 3, 0.4)]
+)
+def test_an_item_too_steep_for_floating_point_has_not_converged(n_people, n_items, top, missing):
+    """So few people are easily sorted by an item, whose slope then gains by growing for ever."""
+    frame = answers(people(n_people), n_items, top, missing)
+    found = fit(frame, **SLOPES, method="marginal", penalty=0)
+    assert found.convergence.status == "unbounded"
+    assert np.isfinite(found.log_likelihood)
+
+
+@pytest.mark.parametrize("n_answers", [0, 1, 2])
+def test_an_item_that_hardly_anyone_took_does_not_name_the_people(n_answers, tmp_path):
+    frame = answers(people(40), 6)
+    frame["rare"] = pd.Series([0.0, 1.0][:n_answers], dtype=float)
+    frame.to_csv(path := tmp_path / "answers.csv", index=False)
+    from_frame, from_file = (fit(source, family="rasch") for source in (frame, path))
+    assert from_frame.columns.labels == from_file.columns.labels
+    assert from_frame.log_likelihood == pytest.approx(from_file.log_likelihood)

@@ -6,7 +6,7 @@ from egm_core.arrays import Floats, Indices
 from egm_core.data import Covariates, Table
 from egm_core.fitted.laws import law_from
 from egm_core.fitted.prediction.facing import Facing
-from egm_core.kernels.groups import groups_of
+from egm_core.kernels.groups import all_on_offer
 from egm_core.model.background import Background
 from egm_core.schema.laws import RowLaw
 from egm_core.solver.reduced.posteriors import NODE_SMOOTHING, log_chances_in_blocks, posteriors
@@ -28,8 +28,7 @@ class RowPosteriors:
     def log_chances(self, facing: Facing, rest: Floats, blocks: Indices) -> Floats:
         """(nodes, columns). Every answer in a block is taken to have been on offer."""
         log_rates = facing.values(self._nodes, NODE_SMOOTHING) + rest
-        groups = groups_of(np.ones(log_rates.shape), blocks, int(blocks.max()) + 1)
-        return log_chances_in_blocks(log_rates, groups)
+        return log_chances_in_blocks(log_rates, all_on_offer(blocks, int(blocks.max()) + 1))
 
     def means(self, counts: Floats, log_chances: Floats, table: Table) -> Floats:
         """(rows, dimensions), from (rows, columns). `table` has the rows' groups and covariates."""

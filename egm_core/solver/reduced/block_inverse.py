@@ -22,7 +22,7 @@ from egm_core.solver.reduced.observed_information import Louis
 
 # Of a common parameter's information. The grid leaves a tenth of this where nothing identifies it.
 _FLAT = 1e-3
-_LEAST_SHARE = 0.15  # Of the rough information. With less, steps fly out along an escape.
+_LEAST_SHARE = 1e-4  # Of the rough information. With more, an item that runs off would crawl.
 _VECTORS_AT_ONCE = 1_000  # Adding to a large matrix for fewer would be slow.
 
 

@@ -69,7 +69,7 @@ class ByScore(Evidence):
     def __init__(
         self, patterns: Patterns, blocks: Groups, design: Floats, coefficients: Floats
     ) -> None:
-        """`blocks` are those of a single node. Arrays by node have the design's precision."""
+        """Arrays by node have the design's precision."""
         self._patterns = patterns
         self._blocks = blocks
         self._design = design

@@ -14,9 +14,8 @@ import scipy
 
 from egm_core.arrays import Floats, pieces, sums
 from egm_core.kernels.chain import Chain
-from egm_core.kernels.groups import groups_of
+from egm_core.kernels.groups import all_on_offer
 from egm_core.model.law import COARSEST_SPACING, MOST_GRID_DIMENSIONS, Law, Populations
-from egm_core.model.likelihoods import Groups
 from egm_core.model.pairs import Grid
 from egm_core.model.points import COLUMNS, ROWS, Points
 from egm_core.model.predictor import Predictor
@@ -48,6 +47,7 @@ _MOST_IN_DOUBLE = 1_000_000  # Entries, such as patterns times nodes. With more,
 _MOST_IN_DOUBLE_IF_ROUGH = 30_000  # With fewer entries, single precision saves nothing.
 _MOST_NODES_IN_DOUBLE = 2_000  # With more, their own rounding errors average out.
 _MOST_SINGLE_LOG_RATE = 40  # Twice this is near the end of single precision's range.
+_MOST_DOUBLE_LOG_RATE = 350  # And twice this, of double precision's.
 _SINGLE_TOLERANCE = 1e-10  # As a share of the loss, the least gain that single precision sees.
 # Quasi-random nodes are out by a thousand times more. Smaller gains only turn the map to suit them.
 _QUASI_RANDOM_TOLERANCE = 1e-6
@@ -85,6 +85,7 @@ class Integral(Reduced):
         self._in_populations = slice(self._in_law.stop, None)
         self._n_rows = problem.cells.shape[0]
         self._patterns = patterns_of(problem)
+        self._blocks = all_on_offer(problem.cells.columns.blocks, problem.cells.totals.shape[1])
         self._use_law(law)
 
     def _use_law(self, law: Law) -> None:
@@ -99,7 +100,6 @@ class Integral(Reduced):
         self._predictor = Predictor(predictor.effects, predictor.map, offsets)
         self._grid = Grid(slice(0, n_nodes), slice(0, cells.shape[1]))
         self._design = np.column_stack([np.ones(n_nodes), self._z])
-        self._blocks = self._blocks_of(1 if predictor.separable else n_nodes)
         self._pieces: list[Piece] = []
         n_entries = n_nodes * len(self._patterns.weights)
         self._single_precision = n_entries > _MOST_IN_DOUBLE
@@ -107,11 +107,6 @@ class Integral(Reduced):
         if len(law.mean) > MOST_GRID_DIMENSIONS:
             self.tolerance = _QUASI_RANDOM_TOLERANCE
         self.work = _CALLS_COST + n_entries * (_ENTRY_COST + _COLUMN_COST * cells.shape[1])
-
-    def _blocks_of(self, n_nodes: int) -> Groups:
-        cells = self.problem.cells
-        ones = np.ones((n_nodes, cells.shape[1]))
-        return groups_of(ones, cells.columns.blocks, cells.totals.shape[1])
 
     def with_nodes(self, spacing: float, reach: float | None = None) -> Self:
         """The same likelihood on another grid."""
@@ -204,21 +199,26 @@ class Integral(Reduced):
         points = self._points(phi)
         chain = Chain(self._predictor, points, self._grid, NODE_SMOOTHING)
         if not self._predictor.separable:
-            log_rates = self._predictor.log_rates(points, self._grid, NODE_SMOOTHING)[0]
-            return AtNodes(chain, ByColumn(self._patterns, self._blocks, log_rates))
-        first_node = Grid(slice(0, 1), slice(0, self._grid.shape[1]))
+            return AtNodes(chain, self._by_column(points))
         slopes = self.law(phi).root @ chain.slopes.rows[0, 1:, 0]
+        widest = np.abs(slopes).sum(axis=0).max() * self._z.max(initial=0)
+        if widest > _MOST_DOUBLE_LOG_RATE:  # An overflow would stop an escape as a maximum does.
+            return AtNodes(chain, self._by_column(points))
+        first_node = Grid(slice(0, 1), slice(0, self._grid.shape[1]))
         intercepts = self._predictor.log_rates(points, first_node)[0] - self._z[0] @ slopes
         coefficients = np.vstack([intercepts, slopes])
-        is_mild = np.abs(slopes).sum(axis=0).max() * self._z.max(initial=0) < _MOST_SINGLE_LOG_RATE
-        is_rough = is_mild and len(self._z) > _MOST_NODES_IN_DOUBLE
+        is_rough = widest < _MOST_SINGLE_LOG_RATE and len(self._z) > _MOST_NODES_IN_DOUBLE
         design = self._design.astype(precision if is_rough else float)
         return AtNodes(chain, ByScore(self._patterns, self._blocks, design, coefficients))
+
+    def _by_column(self, points: Points) -> ByColumn:
+        log_rates = self._predictor.log_rates(points, self._grid, NODE_SMOOTHING)[0]
+        return ByColumn(self._patterns, self._blocks, log_rates)
 
     def log_chances(self, phi: Floats) -> Floats:
         """(nodes, columns): of each column within its block."""
         log_rates = self._predictor.log_rates(self._points(phi), self._grid, NODE_SMOOTHING)[0]
-        return log_chances_in_blocks(log_rates, self._blocks_of(len(log_rates)))
+        return log_chances_in_blocks(log_rates, self._blocks)
 
     def _priors(self, phi: Floats, precision: Any = float) -> Priors | None:
         """The patterns', if those differ."""

@@ -65,7 +65,7 @@ class Posterior(NamedTuple):
 
 
 def log_chances_in_blocks(log_rates: Floats, blocks: Groups) -> Floats:
-    """(nodes, columns): of each column within its block. `blocks` has a 1 in every cell."""
+    """(nodes, columns): of each column within its block. `blocks` are `all_on_offer`."""
     return log_rates + blocks.spread(blocks.shifts(log_rates) - np.log(blocks.totals.clip(1)))
 
 
