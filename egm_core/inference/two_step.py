@@ -56,7 +56,8 @@ def two_step_regression(fit: Fit, background: Background) -> Regression:
     df = max(len(points) - design.shape[1], 1)
     of_axes = root_of(residuals.T @ residuals / df)
     of_terms = root_of(solver @ solver.T)
-    deviations = np.einsum("at,bk->abtk", of_terms, of_axes).reshape(-1, *coefficients.shape)
+    by_pair = np.einsum("at,bk->abtk", of_terms, of_axes)
+    deviations = by_pair.reshape(len(of_terms) * len(of_axes), *coefficients.shape)
 
     def as_terms(values: Floats) -> Floats:
         slopes = background.whitening @ values[..., n_groups:, :]

@@ -134,6 +134,16 @@ def test_a_footnote_is_no_row(footnote):
     assert read(f"age;tea;coffee;juice\nyoung;9;4;0\nold;3;15;7\n{footnote}\n") == TOWN
 
 
+@pytest.mark.parametrize(
+    ("answer", "last_lines"), [("1", ",,\n{},,\n,no,"), ("not at all", "{},,\n,no,")]
+)
+def test_a_last_line_with_one_answer_is_no_footnote(answer, last_lines):
+    text = f"q1,q2,q3\n{answer},no,yes\n0,yes,no\n{answer},no,no\n{last_lines.format(answer)}\n"
+    table, reading = read_table(text.encode(), layout="records")
+    assert len(table.rows) == 5
+    assert not reading.notes
+
+
 SITES = "site,{},a,b,c\nw,{},19,2,30\nx,{},4,25,6\ny,{},17,18,1\nz,{},2,2,40\n"
 
 

@@ -55,3 +55,12 @@ def test_a_real_gap_is_found(n_axes, ordered):
     found = p_values(fit(frame, **ROLES, ordered=ordered))
     assert known < found["groups"] < (known**0.4 if n_axes == 2 else 0.05)
     assert found["noise"] > 0.01
+
+
+def test_answers_that_show_no_axis_leave_nothing_for_groups_to_differ_on():
+    """Each pattern of answers is as common as any other, in each school."""
+    patterns = np.tile(np.indices((2, 2, 2, 2)).reshape(4, -1).T, (6, 1))
+    frame = pd.DataFrame(patterns).add_prefix("q")
+    frame["school"] = np.repeat(["north", "south"], len(frame) // 2)
+    frame["noise"] = np.cos(np.arange(len(frame)))
+    assert set(p_values(fit(frame, **ROLES)).values()) == {1}

@@ -145,10 +145,18 @@ class Grid:
             cited = self.words.texts[self.codes[k, 0]].endswith(":") and not numbers
             if several[k] and (self.widths[k] == width or numbers > 1) and not cited:
                 break
+            if not several[k] and self.widths[k] == width and self._is_a_lone_answer(k, several):
+                break
             apart = self.numbers[k] > self.numbers[k - 1] + 1 and not (several[k] and numbers)
             if self.widths[k] == 1 or apart or _FOOTNOTE.match(next(filter(None, self.texts(k)))):
                 end = k
         return end
+
+    def _is_a_lone_answer(self, line: int, several: Mask) -> bool:
+        """Its one value is also in that column of the table, as a note's is not."""
+        column = int(self.codes[line].argmax())
+        below_header = self.codes[several, column][1:]
+        return bool((below_header == self.codes[line, column]).any())
 
     def make_rectangular(self) -> None:
         """Refuse lines of unequal length, and drop the columns that are wholly empty."""
