@@ -127,7 +127,7 @@ class Descent:
             return self._moved_when_freed
         if self._is_lowest:
             return self._is_moving or not self._is_spent
-        beyond = self._latest.radii.max(initial=0) > self._horizon
+        beyond = self.is_beyond_horizon(self._latest.radii)
         if self._rigour >= Rigour.ROUGH and self._is_spent and (beyond or self._is_steady):
             return True
         if not self._is_moving:
@@ -139,6 +139,9 @@ class Descent:
         if not (self._suspect and self._is_running):
             return False
         return self._is_steady or self._rigour is Rigour.HASTY
+
+    def is_beyond_horizon(self, radii: Floats) -> bool:
+        return bool(radii.max(initial=0) > self._horizon)
 
     def would_escape(self, rung: Rung) -> bool:
         """Whether it would escape if this were the next rung."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -80,16 +80,9 @@ class OfColumns(Estimator):
     def refine(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
         """Make the likelihood exact enough near the run, if it is an approximation."""
 
-    def converge(
-        self, progress: Progress, run: Run, strength: float, monitor: Monitor, steps: float = np.inf
-    ) -> None:
-        """In full, unless that takes more than so many steps."""
-        limit = int(min(self.options.max_iterations, run.iterations + steps))
-        progress.likelihood.minimise(run, strength, 0, monitor, limit)
-
     def _solve(self, progress: Progress, run: Run, strength: float, monitor: Monitor) -> None:
         self.refine(progress, run, strength, monitor)
-        self.converge(progress, run, strength, monitor)
+        progress.likelihood.minimise(run, strength, 0, monitor, self.options.max_iterations)
 
     def with_own_ridge(self, problem: Problem) -> "OfColumns":
         """Under the ridge that it takes unasked, as where there is no maximum."""
@@ -211,14 +204,19 @@ class Ladder:
     def escapes(self, first: Checkpoint) -> bool:
         """The penalty goes at once. Only if that moves the run does it go a rung at a time."""
         run = self._run
-        if not self._escapes_when_freed(self._descent()):
+        at_once = self._descent()
+
+        def is_beyond_horizon() -> bool:
+            return at_once.is_beyond_horizon(self._progress.likelihood.radii(run.theta))
+
+        if not self._escapes_when_freed(at_once, is_beyond_horizon):
             return False
         freed = run.theta
-        made_a_step = self._rung(0.0).is_step_like
+        went_far = is_beyond_horizon() or self._rung(0.0).is_step_like
         first.restore()
         penalty = _FIRST_RUNG
         self._converge(penalty, _RUNG_STEPS)
-        descent = self._descent(far_out=made_a_step)
+        descent = self._descent(far_out=went_far)
         while not self._stopped:
             penalty /= RUNG
             self._estimator.refine(self._progress, run, penalty, self._monitor)
@@ -233,8 +231,10 @@ class Ladder:
                 return self._escapes_when_freed(descent)
         return False
 
-    def _escapes_when_freed(self, descent: Descent) -> bool:
-        self._converge(0.0, _RUNG_STEPS)
+    def _escapes_when_freed(
+        self, descent: Descent, is_far_enough: Callable[[], bool] = lambda: False
+    ) -> bool:
+        self._converge(0.0, _RUNG_STEPS, is_far_enough)
         if not (self._run.converged or self._stopped or descent.would_escape(self._rung(0.0))):
             self._converge(0.0)
         return descent.would_escape(self._rung(0.0))
@@ -250,8 +250,16 @@ class Ladder:
         steepest = self._progress.likelihood.steepest(run.theta)
         return Rung(penalty, run.half_deviance, radii, run.converged, steepest=steepest)
 
-    def _converge(self, penalty: float, steps: float = np.inf) -> None:
-        self._estimator.converge(self._progress, self._run, penalty, self._monitor, steps)
+    def _converge(
+        self,
+        penalty: float,
+        steps: float = np.inf,
+        is_far_enough: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """In full, unless that takes more than so many steps."""
+        run = self._run
+        limit = int(min(self._estimator.options.max_iterations, run.iterations + steps))
+        self._progress.likelihood.minimise(run, penalty, 0, self._monitor, limit, is_far_enough)
 
     @property
     def _stopped(self) -> bool:

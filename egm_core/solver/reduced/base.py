@@ -195,7 +195,13 @@ class Reduced(ABC):
         return loss + strength * penalty, gradient, loss
 
     def minimise(
-        self, run: Run, strength: float, tolerance: float, monitor: Monitor, max_iterations: int
+        self,
+        run: Run,
+        strength: float,
+        tolerance: float,
+        monitor: Monitor,
+        max_iterations: int,
+        is_far_enough: Callable[[], bool] = lambda: False,
     ) -> None:
         """By L-BFGS. The run is at its best point so far whenever the monitor is called."""
         origin = run.theta
@@ -223,6 +229,8 @@ class Reduced(ABC):
         def record_iteration() -> None:
             run.trace.append((run.half_deviance, monitor.seconds))
             monitor.spend(1, 0, run.reported_deviance)
+            if is_far_enough():
+                raise StopIteration  # SciPy's way for a callback to end the search.
 
         most_steps = max(max_iterations - run.iterations, 1)
         size = len(origin) if whitening is None else whitening.shape[0]
