@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.sparse import csr_array
 
-from egm_core.arrays import Floats, Indices
+from egm_core.arrays import Floats, Indices, members_of
 from egm_core.model.likelihoods import Groups
 
 _MOST_DENSE_BLOCKS = 64  # A sparse product costs about as much as a dense one of this width.
@@ -38,18 +38,22 @@ def groups_of(counts: Floats, blocks: Indices, n_blocks: int) -> Groups:
 
 
 def all_on_offer(blocks: Indices, n_blocks: int) -> Groups:
-    """With a count of 1 in every cell, for any number of rows.
+    """With a count of 1 in every cell, for arrays (rows, columns) of any number of rows.
 
     Each group is anchored at its highest rate, so that none overflows however steep the map is.
     """
     widths = np.bincount(blocks, minlength=n_blocks)
-    order = np.argsort(blocks, kind="stable")
-    is_present = widths > 0
-    starts = (widths.cumsum() - widths)[is_present]
+    members = members_of(blocks)
+    by_width = []
+    for width in np.unique(widths[widths > 0]):
+        alike = np.flatnonzero(widths == width)
+        by_width.append((alike, members[alike, :width].T))
 
     def peaks(logs: Floats) -> Floats:
-        found = np.zeros((*logs.shape[:-1], n_blocks))
-        found[..., is_present] = np.maximum.reduceat(logs.take(order, axis=-1), starts, axis=-1)
+        """Blocks of one width go together, since `reduceat` is slow on short runs."""
+        found = np.zeros((len(logs), n_blocks))
+        for alike, columns in by_width:
+            found[:, alike] = logs.T[columns].max(axis=0).T
         return found
 
     add_up = adding_up(blocks, n_blocks)
